@@ -22,9 +22,10 @@ def main(data: Path, centroids: Path) -> None:
     )
     subtypes = ucb.tl.train_subtypes(tcga)
     print(subtypes, f"{len(subtypes.variable_genes):,} variable genes", sep="\n")
+    print(f"{subtypes.clusters['core'].sum()} core samples of {tcga.n_obs}")
     ucb.tl.assign_by_centroids(tcga, centroids, key="consensus")
     for key in ("subtype", "consensus"):
-        show(pd.crosstab(tcga.obs[key], tcga.obs["mrna_subtype"]))
+        show(pd.crosstab(tcga.obs[key], tcga.obs["mrna_subtype"], margins=True, dropna=False))
     for cohort, label in ((imvigor, "Lund2"), (gse, "invasiveness")):
         ucb.tl.transfer_subtypes(cohort, subtypes)
         print({name: cohort.uns["subtype"][name] for name in ("n_shared", "cv_error")})

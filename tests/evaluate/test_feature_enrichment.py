@@ -1,10 +1,15 @@
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import uc_bridge as ucb
+from tests.models.saved.cohorts import recorded
 from uc_bridge.evaluate.feature_enrichment import COLUMNS, enrich_features
-from uc_bridge.models import ImmuneRisk, MethodSpec
+from uc_bridge.models import ImmuneRisk, LogitDA, MethodSpec, SignatureRidge
+from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.features import usable_genes
+from uc_bridge.models.gsp import Gsp
 from uc_bridge.report.page import Picture, write_page
 from uc_bridge.report.sections.enrichment import enrichment
 
@@ -58,6 +63,24 @@ def test_a_method_with_its_own_candidates_has_them_as_background(cohort, cycle):
     spec = MethodSpec.of("risk", ImmuneRisk(immune_genes=candidates), "")
     found = enrich_features(features(risk=(cycle[:5], 1)), cohort, {"c": cycle}, specs=[spec])
     assert found.table["background"].tolist() == [len(candidates)]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "count"),
+    [
+        (Gsp(quantile=False, approved_only=False), 100),
+        (SignatureRidge(selected=LogitDA()), 180),
+        (UserEstimator(LogisticRegression()), 300),
+    ],
+)
+def test_the_background_is_what_each_method_can_choose(cohort, estimator, count):
+    # A hundred genes each: variable, steady, barely expressed, and without reads.
+    swing = np.outer(np.resize([-1, 1], 40), np.repeat([2, 0.1, 0.1, 0], 100))
+    made = recorded(cohort, np.repeat([5, 5, 0.5, 0], 100) + swing, panel=False)
+    made.var_names = [f"LOC{n}" if 180 <= n < 200 else f"SIM{n}" for n in range(400)]
+    genes, spec = made.var_names, MethodSpec.of("mine", estimator, "")
+    found = enrich_features(features(mine=(genes[:5], 1)), made, {"a": genes[:20]}, specs=[spec])
+    assert found.table["background"].tolist() == [count]
 
 
 def test_without_go_or_a_selection_the_table_is_empty(cohort, cycle, monkeypatch):

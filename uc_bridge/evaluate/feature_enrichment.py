@@ -7,20 +7,27 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import r
+from uc_bridge.cohort import values
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT
+from uc_bridge.genes.approved import approved_symbols
 from uc_bridge.genes.matching import match_genes
+from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.features import usable_genes
+from uc_bridge.models.gsp import Gsp
 from uc_bridge.models.logitda.estimator import LogitDA
+from uc_bridge.models.logitda.refit import SignatureRidge
 from uc_bridge.models.logitda.selection import is_informative
 from uc_bridge.models.primus.estimator import Primus
 from uc_bridge.models.registry import registry
 from uc_bridge.models.ridge import RandomGenes
 from uc_bridge.models.risk.estimator import ImmuneRisk
 from uc_bridge.models.spec import MethodSpec
+from uc_bridge.pp.batches import varies
 from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES, go_immune_genes
 from uc_bridge.tl.enrichment import overlap
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
+from uc_bridge.tl.subtypes.preparation import variable_genes
 
 COLUMNS = ["method", *overlap.COLUMNS]
 MIN_SHARE_OF_FITS = 0.5
@@ -64,7 +71,7 @@ def enrich_features(
         if len(chosen) < MIN_GENES:
             reasons.append(f"{method} chose fewer than {MIN_GENES} genes in half of its fits.")
         else:
-            lists[method] = chosen, _candidates(spec, usable).union(used.index)
+            lists[method] = chosen, _candidates(spec, cohort, usable).union(used.index)
     if lists and gene_sets == "go-bp" and (absent := r.unavailable(*GO_PACKAGES)):
         lists, reasons = {}, [f"The Gene Ontology is not available. {absent}"]
     tables = []
@@ -94,9 +101,15 @@ def _may_select(spec: MethodSpec) -> bool:
     return is_open and not isinstance(spec.estimator, RandomGenes | Primus)
 
 
-def _candidates(spec: MethodSpec | None, usable: list[str]) -> frozenset[str]:
+def _candidates(spec: MethodSpec | None, cohort: AnnData, usable: list[str]) -> frozenset[str]:
     estimator = spec.estimator if spec else None
     if isinstance(estimator, ImmuneRisk):
         listed = go_immune_genes() if estimator.immune_genes is None else estimator.immune_genes
         return frozenset(match_genes(listed, pd.Index(usable)).values())
-    return frozenset(filter(is_informative, usable) if isinstance(estimator, LogitDA) else usable)
+    if isinstance(estimator, Gsp):
+        variable = frozenset(variable_genes(cohort, quantile=estimator.quantile))
+        return variable & approved_symbols() if estimator.approved_only else variable
+    if isinstance(estimator, UserEstimator):  # It is handed every gene, expressed or not.
+        return frozenset(cohort.var_names[varies(values(cohort))])
+    as_logitda = isinstance(estimator, LogitDA | SignatureRidge)
+    return frozenset(filter(is_informative, usable) if as_logitda else usable)

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.stats import hypergeom, rankdata
 
 import uc_bridge as ucb
 from tests.rscript import rscript
@@ -50,6 +51,23 @@ def test_entrez_ids_and_old_symbols_are_the_same_genes(tmp_path):
     table = over_representation(listed, path, background=[*listed, *GENES], min_size=1)
     found = dict(zip(table["gene_set"], table["genes"], strict=True))
     assert found == {"ids": "CD274 CD8A", "old": "CD8A HROB", "new": "CD8A HROB"}
+
+
+def test_a_set_keeps_its_genes_whatever_the_other_sets_call_them():
+    sets = {name: [name] for name in ("PDCD1LG1", "B7H1", "PD-L1")}
+    table = over_representation(["CD274"], sets, background=["CD274", *GENES], min_size=1)
+    assert table["genes"].tolist() == ["CD274"] * 3
+
+
+def test_genes_never_detected_or_not_tested_are_no_background():
+    cohort = ucb.datasets.simulate(12, 200)
+    genes = cohort.var_names
+    cohort.X[:, :100], cohort.X[:, 100:160], cohort.X[:, 160:] = np.eye(12)[:, :1], 0, np.nan
+    tested = pd.DataFrame({"p_value": [0.5] * 100 + [np.nan] * 100}, genes)
+    for background in (cohort, tested):
+        row = over_representation(genes[:10], {"a": genes[5:25]}, background=background).iloc[0]
+        assert row["background"] == 100
+        assert row["p_value"] == pytest.approx(hypergeom.sf(4, 100, 20, 10))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +137,28 @@ def test_ssgsea_follows_its_formula_and_each_sample_stands_alone(tmp_path):
     pd.testing.assert_frame_equal(ssgsea(cohort[[10], ::-1].copy(), sets, jobs=1), scores[10:11])
     cohort.write_h5ad(tmp_path / "c.h5ad")
     pd.testing.assert_frame_equal(ucb.io.load_cohort(tmp_path / "c.h5ad").obsm["ssgsea"], scores)
+
+
+def test_ssgsea_gives_tied_genes_their_mean_place_whatever_their_names():
+    cohort = ucb.datasets.simulate(12, 200)
+    tpm = cohort.layers["tpm"]
+    tpm[:, 8:100] = 0
+    ranks = rankdata(tpm, axis=1)
+    inside, outside = ranks[:, :15], ranks[:, 15:]
+    expected = (np.average(inside, 1, weights=inside**0.25) - outside.mean(axis=1)) / 200
+    for names in (GENES, GENES[::-1], np.random.default_rng(0).permutation(GENES)):
+        cohort.var_names = list(names)
+        np.testing.assert_allclose(ssgsea(cohort, {"a": names[:15]}, jobs=1)["a"], expected)
+
+
+def test_a_gap_changes_only_its_own_samples_ssgsea():
+    cohort = ucb.datasets.simulate(12, 80)
+    sets = {"a": cohort.var_names[:15], "small": cohort.var_names[:11]}
+    whole, without = (ssgsea(c.copy(), sets, jobs=1) for c in (cohort, cohort[:, 4:]))
+    cohort.layers["tpm"][0, :4], cohort.layers["tpm"][1] = np.nan, np.nan
+    found = ssgsea(cohort, sets, jobs=1)
+    pd.testing.assert_frame_equal(found[2:], whole[2:])
+    np.testing.assert_allclose(found[:2], [[without["a"].iloc[0], np.nan], [np.nan, np.nan]])
 
 
 def test_figures_show_the_numbers(ranked):

@@ -8,7 +8,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import false_discovery_control, hypergeom
 
+from uc_bridge.cohort import UNS_KEY, values
 from uc_bridge.errors import InputError, some
+from uc_bridge.pp.undetected import zero_is_undetected
 from uc_bridge.tl.enrichment.sets import (
     GeneSets,
     gene_names,
@@ -38,7 +40,7 @@ def over_representation(
     `size`, `overlap`, `selected`, `background`, `fold_enrichment`, `p_value`, `p_adjusted`
     (Benjamini and Hochberg's, over all these sets) and the `genes` of the overlap.
     """
-    listed, measured = gene_names(genes, "genes"), gene_names(background, "background")
+    listed, measured = gene_names(genes, "genes"), _universe(background)
     if listed.empty:
         raise InputError("The gene list is empty. Loosen the threshold, or use `ucb.tl.gsea`.")
     if not (found := measured_names(listed, measured)):
@@ -52,6 +54,19 @@ def over_representation(
         raise InputError("The list is the whole background. Give only the genes that stand out.")
     sets = sized(measured_sets(gene_sets, measured), len(measured), min_size, max_size)
     return overlap_tests(chosen, sets, len(measured))
+
+
+def _universe(background: Iterable[object] | AnnData) -> pd.Index:
+    """Genes that were never detected, or not tested, would make every expressed set look rich."""
+    if isinstance(background, AnnData) and background.X is not None:
+        x = values(background)
+        seen = ~np.isnan(x)
+        if UNS_KEY in background.uns and zero_is_undetected(background):
+            seen &= x != 0
+        background = background.var_names[seen.any(axis=0)]
+    elif isinstance(background, pd.DataFrame) and "p_value" in background:
+        background = background.dropna(subset="p_value")
+    return gene_names(background, "background")
 
 
 def overlap_tests(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from uc_bridge.pp.normalise import per_million
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRAINING, NEW = simulated(), simulated(30, seed=1)
+STORED = Path(__file__).parents[1] / "models/saved/stored/v1"
 
 
 def trained(method="ridge", cohort=TRAINING, **options):
@@ -57,6 +60,64 @@ def test_a_panels_million_is_made_up_of_the_same_genes():
         np.testing.assert_allclose(scores(cohort, model), expected, rtol=1e-12)
     with pytest.raises(ucb.InputError, match="another panel"):
         scores(as_panel(NEW[:, :95]), model)
+
+
+def test_a_panel_cut_down_after_import_is_not_taken_for_a_whole_one():
+    model, cut = trained(cohort=as_panel(TRAINING[:, :140])), as_panel(NEW)[:, :140]
+    expected = model.method.score_samples(as_panel(NEW[:, :140]))
+    np.testing.assert_allclose(scores(cut, model), expected, rtol=1e-12)
+    with pytest.raises(ucb.InputError, match="larger panel"):
+        scores(recorded(cut), model)
+    with pytest.raises(ucb.InputError, match="has since lost genes"):
+        trained(cohort=as_panel(TRAINING)[:, :140].copy())
+    kept_to = trained(cohort=as_panel(TRAINING), target=cut)
+    np.testing.assert_allclose(scores(NEW, kept_to), kept_to.method.score_samples(cut))
+
+
+def test_tpm_from_default_lengths_never_takes_the_scaling_of_other_tpm():
+    training, true = wide(), wide(12, 1)
+    new = recorded(true, layers=["counts"], default_lengths=True)
+    new.layers["tpm"] = true.layers["tpm"] * np.random.default_rng(0).lognormal(0, 0.4, new.n_vars)
+    frozen, of_z = trained("logitda49", training), trained("tge8", z_scored(training))
+    for model, reference in (
+        (frozen, None),
+        *((model, as_tpm(training)) for model in (frozen, of_z, "logitda49")),
+    ):
+        with pytest.raises(ucb.InputError, match="default gene lengths"):
+            scores(new, model, reference=reference)
+    # Where both have counts, lengths need play no part.
+    expected = scores(recorded(true), "logitda49", reference=recorded(training))
+    np.testing.assert_allclose(scores(new, "logitda49", reference=training), expected)
+
+
+def test_a_reference_from_another_platform_is_refused(ridge):
+    with pytest.raises(ucb.InputError, match="outside the reference"):
+        scores(recorded(NEW, NEW.X + 3), ridge, reference=TRAINING)
+    for start in range(0, 60, 10):
+        assert ucb.predict(NEW, ridge, reference=TRAINING[start : start + 10], top=0)["call"].any()
+
+
+def test_a_reference_leaves_undetected_genes_undetected_for_gsp():
+    model = ucb.load_model(STORED / "gsp.ucb")
+    inputs, reference = model.inputs, model.inputs.made_up(12)
+    z = (reference.X - reference.X.mean(axis=0)) / reference.X.std(axis=0, ddof=1)
+    reference.X = inputs.centre + z * inputs.spread
+    new = inputs.made_up(4)
+    new.X[:, ::6] = 0
+    expected = ucb.predict(new, model)
+    reference.X, new.X = reference.X + 1, np.where(new.X > 0, new.X + 1, 0)
+    found = ucb.predict(new, model, reference=reference)
+    np.testing.assert_allclose(found["score"], expected["score"], rtol=1e-6)
+    assert found["top_features"].equals(expected["top_features"])
+
+
+def test_one_absent_gene_costs_primus_the_weight_of_its_feature():
+    model = ucb.load_model(STORED / "primus.ucb")
+    new, weights = model.inputs.made_up(3), model.method.importances()
+    table = ucb.predict(new[:, new.var_names != "CD8A"], model)
+    np.testing.assert_allclose(table["coverage"], 1 - weights["cd8"] / weights.sum())
+    with pytest.raises(ucb.InputError, match=r"71\.4% of the weight"):
+        scores(new[:, ~new.var_names.isin(["CD8A", "IGHG1"])], model)
 
 
 @pytest.mark.parametrize("convert", [as_tpm, as_array, z_scored])

@@ -10,14 +10,17 @@ from anndata import AnnData
 from uc_bridge.api import arguments
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
 from uc_bridge.cohort import Floats, info, values
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError
 from uc_bridge.evaluate.explain.drivers import top_features
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.models.logitda.standardise import MIN_REFERENCE
+from uc_bridge.models.logitda.standardise import MIN_REFERENCE, has_scale
 from uc_bridge.models.origins import from_origin
 from uc_bridge.models.saved.alignment import align
+from uc_bridge.models.saved.coverage import absent_gene_notes, coverages
 from uc_bridge.models.saved.inputs import TPM, Inputs
+from uc_bridge.models.saved.kinds import pieces
 from uc_bridge.models.saved.model import Model, check_free, load_model
+from uc_bridge.models.saved.panels import on_own_million
 from uc_bridge.models.saved.published import PUBLISHED, published
 from uc_bridge.runtime.output import staged, write_table
 
@@ -63,6 +66,9 @@ def predict(
     new, scaler = load(cohort), None if reference is None else load(reference)
     if isinstance(opened, Model):
         _check_gene_lengths(opened, new, scaler)
+        if opened.training.get("whole_panel"):
+            new = on_own_million(new, opened.inputs.panel)
+            scaler = None if scaler is None else on_own_million(scaler, opened.inputs.panel)
         table = _score(opened, new, scaler, top, min_coverage)
     else:
         ready = published(str(opened), new, scaler, min_coverage)
@@ -81,14 +87,13 @@ def _check_gene_lengths(model: Model, cohort: AnnData, reference: AnnData | None
     """TPM from default lengths is off by a factor for each gene, which only a reference undoes."""
     inputs, record = model.inputs, info(cohort)
     scalable = inputs.scaling != "levels"
-    if inputs.scale != TPM or not inputs.genes or "tpm" not in cohort.layers:
+    if inputs.scale != TPM or not inputs.genes or not has_scale(cohort, TPM):
         return
     if reference is not None and scalable:
         other, expected = "the reference", info(reference).default_lengths
-    elif inputs.scaling != "within-cohort":
-        other, expected = "the training cohort", bool(model.training.get("default_lengths"))
     else:
-        return
+        other = "the cohort that the model was scaled on"
+        expected = bool(model.training.get("default_lengths"))
     if record.default_lengths != expected:
         which = f"'{record.name}'" if record.default_lengths else other
         raise InputError(
@@ -102,10 +107,11 @@ def _score(
     model: Model, cohort: AnnData, reference: AnnData | None, top: int, min_coverage: float
 ) -> pd.DataFrame:
     inputs, name = model.inputs, info(cohort).name
-    aligned = align(inputs, cohort, reference)
+    keep_zeros = any(getattr(piece, "mask_zeros", False) for piece in pieces(model.method))
+    aligned = align(inputs, cohort, reference, keep_zeros=keep_zeros)
     x, obs = values(aligned.cohort), aligned.cohort.obs
-    notes = aligned.notes + _check_coverage(inputs, x, name, min_coverage)
-    coverage = inputs.coverages(x).min(axis=1).to_numpy(dtype=float)
+    notes = aligned.notes + absent_gene_notes(model, x, name, min_coverage)
+    coverage = coverages(model, x).min(axis=1).to_numpy(dtype=float)
     has_nothing = obs.isna().all(axis=1).to_numpy() & np.isnan(x).all(axis=1)
     has_nothing &= bool(inputs.genes or inputs.fields) and not inputs.blocks
     scores = np.array(model.method.score_samples(aligned.cohort), dtype=float)
@@ -123,6 +129,8 @@ def _score(
     shifted = assumed and _is_shifted(inputs, distance)
     if shifted:
         notes.append(_shift_note(inputs, name))
+    if reference is not None and aligned.scaled_by is not None:
+        _check_like_reference(inputs, distance, name, reference)
     uncalled = ~scored | (far & assumed) | shifted | np.isnan(model.threshold)
     seen = np.logical_or(model.training_ids.holds(cohort), from_origin(cohort, model.derived_from))
     drivers = np.full(len(scores), "", dtype=object)
@@ -158,28 +166,22 @@ def _score(
     return table
 
 
-def _check_coverage(inputs: Inputs, x: Floats, name: str, min_coverage: float) -> list[str]:
-    absent = np.isnan(x + inputs.centre).all(axis=0)
-    if not absent.any():
-        return []
-    shares = inputs.coverages(np.where(absent, np.nan, 0.0)[None]).iloc[0]
-    found = (
-        f"'{name}' has {(~absent).sum():,} of the model's {absent.size:,} genes: "
-        f"{', '.join(f'{share:.1%} of the {what}' for what, share in shares.items())} "
-        f"(absent or unusable: {some(np.array(inputs.genes)[absent])})."
-    )
-    if absent.all() or shares.min() < min_coverage:
-        raise InputError(
-            f"{found} That is too little coverage: it takes {min_coverage:.0%}. Check that the "
-            "cohort has gene symbols, or train with it as --target, which keeps to shared genes."
-        )
-    return [found]
-
-
 def _is_shifted(inputs: Inputs, distance: Floats) -> bool:
     """A whole cohort can lie off the training data though few of its patients are far."""
     unusual = (distance > inputs.usual_limit) & (distance > _LEAST_SHIFT)
     return len(distance) >= MIN_REFERENCE and bool(unusual.mean() > 0.5)
+
+
+def _check_like_reference(inputs: Inputs, distance: Floats, name: str, reference: AnnData) -> None:
+    """A reference from another platform, such as the training cohort, undoes no shift."""
+    # Means and deviations from n patients widen other patients' z-scores by this much.
+    n = reference.n_obs
+    widening = np.sqrt((1 + 1 / n) * (n - 1) / (n - 3))
+    if _is_shifted(inputs, distance / widening):
+        raise InputError(
+            f"Most of '{name}' lies outside the reference '{info(reference).name}', as another "
+            "platform or batch would. Give patients measured as these were (the cohort will do)."
+        )
 
 
 def _shift_note(inputs: Inputs, name: str) -> str:

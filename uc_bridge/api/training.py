@@ -27,6 +27,7 @@ from uc_bridge.models.saved.encoding import encode
 from uc_bridge.models.saved.freezing import inputs_of
 from uc_bridge.models.saved.inputs import PANEL, TPM, Inputs
 from uc_bridge.models.saved.model import PERFORMANCE_COLUMNS, Model, check_free
+from uc_bridge.models.saved.panels import NEGLIGIBLE_LOSS, cut_samples
 from uc_bridge.models.saved.training_ids import TrainingIds
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.stats.folds import INNER_FOLDS
@@ -94,6 +95,14 @@ def train(
     inputs = inputs_of(fitted, spec.needs, given, home)
     if inputs.scale == PANEL and inputs.genes and home is usable:
         inputs = replace(inputs, panel=sorted(whole.var_names))
+    # Where the million is that of genes now gone, no other cohort can be put on it.
+    source = other if other is not None and home is other else whole
+    if inputs.panel and inputs.scaling != "ranks" and cut_samples(source, NEGLIGIBLE_LOSS).any():
+        raise InputError(
+            f"'{info(source).name}' is per million reads of a panel that has since lost genes, so "
+            "new patients could not be put on its scale. Give the whole panel, with `target` to "
+            "keep to fewer genes, or import only the genes that you want."
+        )
     _check_faithful(fitted, inputs, *((other, unlabelled) if home is other else (whole, given)))
 
     performance, notes = pd.DataFrame(columns=PERFORMANCE_COLUMNS), []
@@ -117,6 +126,7 @@ def train(
         "samples": int(known.sum()),
         "simulated": info(whole).simulated,
         "default_lengths": info(home).default_lengths,
+        "whole_panel": bool(inputs.panel) and not cut_samples(source).any(),
         "target": None if other is None else info(other).name,
         "repeats": repeats,
         "folds": folds,

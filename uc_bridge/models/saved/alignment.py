@@ -22,6 +22,7 @@ from uc_bridge.models.saved.inputs import (
 )
 from uc_bridge.pp.merge_record import RELATIVE
 from uc_bridge.pp.normalise import per_million
+from uc_bridge.pp.undetected import zero_is_undetected
 
 # Within each set, a sample's genes stand in one order. Between them, gene length changes it.
 _SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
@@ -40,8 +41,13 @@ class Aligned:
     """True when the values are in another unit, of which the model reads only the order."""
 
 
-def align(inputs: Inputs, cohort: AnnData, reference: AnnData | None) -> Aligned:
-    """The cohort with the model's genes and fields only, in the model's units."""
+def align(
+    inputs: Inputs, cohort: AnnData, reference: AnnData | None, *, keep_zeros: bool = False
+) -> Aligned:
+    """The cohort with the model's genes and fields only, in the model's units.
+
+    `keep_zeros` is for a model that reads a zero as undetected, which scaling must not hide.
+    """
     notes: list[str] = []
     x, scaled_by, tpm = _exactly(inputs, cohort), None, None
     only_ranks = x is None and inputs.scaling == "ranks" and reference is None
@@ -58,6 +64,8 @@ def align(inputs: Inputs, cohort: AnnData, reference: AnnData | None) -> Aligned
         notes.append("This formula reads expression levels, so the reference scaled no gene.")
     if scaled_by is not None:
         x = _standardised(inputs, cohort, scaled_by) * inputs.spread + inputs.centre
+        if keep_zeros and zero_is_undetected(cohort):
+            x[columns(cohort, inputs.genes) == 0] = 0
         if reference is None:
             notes.append(own_scaling_note(cohort))
     elif inputs.scale == TPM and "tpm" in cohort.layers:
@@ -91,9 +99,16 @@ def require_enough(reference: AnnData) -> None:
 
 def shared_scale(cohort: AnnData, reference: AnnData) -> str:
     """A scale on which the two can be compared."""
-    if has_scale(cohort, TPM) and has_scale(reference, TPM):
-        return TPM
     ours, theirs = info(cohort).scale, info(reference).scale
+    if has_scale(cohort, TPM) and has_scale(reference, TPM):
+        if info(cohort).default_lengths == info(reference).default_lengths:
+            return TPM
+        if ours != theirs or ours == TPM:
+            raise InputError(
+                f"The TPM of '{info(cohort).name}' and of the reference '{info(reference).name}' "
+                "are not comparable, since only one took default gene lengths. Import both with "
+                "their own lengths (--genes), or give a reference imported as these patients were."
+            )
     other_panel = ours == PANEL and set(cohort.var_names) != set(reference.var_names)
     if ours != theirs or other_panel:
         found = "counts of another panel" if ours == theirs else f"{theirs} values"
@@ -146,7 +161,7 @@ def _standardised(inputs: Inputs, cohort: AnnData, reference: AnnData) -> Floats
     x, known = _exactly(inputs, cohort), _exactly(inputs, reference)
     if x is None or known is None:
         own = info(cohort).scale
-        alike = own == info(reference).scale != PANEL
+        alike = own == info(reference).scale and own not in (PANEL, TPM)
         scale = own if alike else shared_scale(cohort, reference)
         x, known = (read_genes(each, inputs.genes, scale) for each in (cohort, reference))
     centre, spread = moments(known[name_order(reference.obs_names)])

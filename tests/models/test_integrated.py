@@ -101,3 +101,29 @@ def test_on_z_scores_of_imvigor210_it_says_so_and_is_called_optimistic(new):
     assert "from z-scores" in result.headline["note"].item()
     assert result.headline["estimate"].item() > 0.55
     assert "optimistic here and not ranked: integrated-rna" in result.summary()
+
+
+def test_on_another_platform_it_validates_on_each_cohorts_z_scores_and_says_so(new):
+    def z_scored(cohort):
+        x = cohort.to_df()
+        scaled = AnnData(((x - x.mean()) / x.std()).fillna(0), obs=cohort.obs)
+        set_info(scaled, Info("by hand", "zscore", "zscore"))
+        return scaled
+
+    training = ucb.datasets.simulate(100, 800, effect=2)
+    new.layers.clear()
+    new.X = new.X + np.random.default_rng(0).normal(0, 2, new.n_vars)
+    set_info(new, replace(info(new), unit="log2", scale="log2"))
+    options = {"repeats": 1, "folds": 2, "jobs": 1}
+    found, expected = (
+        ucb.compare(ours, "integrated-rna", validate=theirs, **options)
+        for ours, theirs in ((training, new), (z_scored(training), z_scored(new)))
+    )
+    external = "protocol == 'external'"
+    np.testing.assert_allclose(
+        found.predictions.query(external)["score"], expected.predictions.query(external)["score"]
+    )
+    rows = found.headline.set_index("protocol")
+    assert rows["transductive"].to_dict() == {"nested-cv": False, "external": True}
+    assert "programmes from within-sample ranks" in rows["note"]["nested-cv"]
+    assert "programmes from z-scores, not ranks" in rows["note"]["external"]

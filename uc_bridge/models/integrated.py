@@ -65,7 +65,7 @@ class Integrated(Method):
         folds = cohort_folds(cohort, self.endpoint, INNER_FOLDS, self.seed)
         fit = fit_ridge(self._scaled(x), outcome(cohort, self.endpoint), folds=folds)
         self.weights_, self.intercept_, self.penalty_ = fit.weights, fit.intercept, fit.penalty
-        how = "within-sample ranks" if self.programmes_.background else "z-scores"
+        how = "within-sample ranks" if self.programmes_.background else "z-scores, not ranks"
         self.notes_.append(f"programmes from {how}")
         if self.fields:
             self.notes_.append(f"uses {', '.join(self.fields_) or 'no field'}")

@@ -36,6 +36,8 @@ def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str
             for name in labelled(table.cells, ("gene", "name"))
             if table.cells[name].str.fullmatch(STABLE_ID).mean() < 0.5
         ]
+    # A `gene name` may be written out, as in "granzyme B".
+    symbols = [name for name in symbols if table.cells[name].str.contains(r"\w \w").mean() <= 0.5]
     if symbols:
         cells = table.cells[symbols[0]]
         # UNK is a gene. `A /// B` marks a probe that cannot tell two genes apart.

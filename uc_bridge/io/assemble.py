@@ -9,12 +9,13 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import UNITS, Info, check, info, set_info
+from uc_bridge.cohort import OUTCOME_FIELDS, UNITS, Info, check, info, set_info
 from uc_bridge.errors import InputError, some
 from uc_bridge.io import tcga
-from uc_bridge.io.annotation import UNNAMED, annotate, gene_records, matching_column
+from uc_bridge.io.annotation import LENGTH_LABELS, UNNAMED, annotate, gene_records, matching_column
 from uc_bridge.io.clinical.columns import resolve_mapping
 from uc_bridge.io.clinical.join import join_clinical
+from uc_bridge.io.clinical.readings import READINGS
 from uc_bridge.io.expression import INTENSITY, Expression, Options, tidy
 from uc_bridge.io.formats import ExpressionSource, paths_of, read_expression
 from uc_bridge.io.gather import is_sample_sheet
@@ -22,6 +23,7 @@ from uc_bridge.io.gene_naming import gene_names, read_catalogue, with_default_le
 from uc_bridge.io.samples import find_id_column, id_columns, match_samples
 from uc_bridge.io.side_tables import read_clinical, read_genes
 from uc_bridge.io.tables import Source, Table, read_table
+from uc_bridge.io.text import labelled
 from uc_bridge.io.transcripts import to_genes
 from uc_bridge.io.values import settle_unit
 from uc_bridge.io.workbooks import split_part
@@ -88,6 +90,15 @@ def read_cohort(
     source, obs, field_units, clinical_log = _samples(
         source, clinical_table, gene_table, mapping or {}, all_samples, log
     )
+    earlier = source.record or Info("", "", "")
+    if clinical is None:  # A cohort's own `tmb` no longer has the name that gave its unit.
+        mapped = {field.strip().lower() for field in mapping or {}}
+        field_units |= {f: u for f, u in earlier.field_units.items() if f not in mapped}
+    has_default_tpm = earlier.default_lengths and (source.tpm is not None or source.unit == "tpm")
+    has_lengths = gene_table is not None and labelled(gene_table.cells, LENGTH_LABELS)
+    if has_default_tpm and has_lengths and source.tpm is not None:
+        described = source.genes.drop(columns="length", errors="ignore")
+        source, has_default_tpm = replace(source, genes=described, tpm=None), False
     if gene_table is not None and (source.genes["source_id"] != "").any():
         source = replace(source, genes=annotate(source.genes, gene_table, log))
     names = _names(source, hgnc, log)
@@ -121,7 +132,8 @@ def read_cohort(
         scale=scaled.scale,
         panel=bool(scaled.panel),
         pseudocount=pseudocount,
-        default_lengths=described is not source.genes,
+        default_lengths=has_default_tpm or described is not source.genes,
+        simulated=earlier.simulated,
         field_units=field_units,
         sources={
             role: _fingerprint(found, source.files if role == "expression" else ())
@@ -189,7 +201,12 @@ def _samples(
             clinical, id_column = tcga.align(clinical, source.samples, id_column)
     source, id_column = _orient(source, clinical, id_column, genes)
     log += [*source.notes, *tcga_log]
-    source = tidy(source, log)
+    outcomes = [
+        column
+        for name, column in columns.items()
+        if column and name != "sample" and READINGS[name].target in OUTCOME_FIELDS
+    ]
+    source = tidy(source, outcomes, log)
     obs, field_units = pd.DataFrame(index=source.samples), dict[str, str]()
     if clinical and id_column:
         obs, field_units = join_clinical(clinical, id_column, source.samples, columns, clinical_log)

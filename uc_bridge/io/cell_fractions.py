@@ -10,7 +10,7 @@ from anndata import AnnData
 from uc_bridge.cohort import info, set_info
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.numbers import is_number
-from uc_bridge.io.samples import id_columns, is_row_numbers, match_samples
+from uc_bridge.io.samples import id_columns, match_samples, row_number_column
 from uc_bridge.io.tables import Source, Table, build_table, read_table
 from uc_bridge.io.text import SUMMARY, key
 
@@ -34,11 +34,10 @@ def add_cell_fractions(
     the counts to the log in `uns["uc_bridge"]`.
     """
     table, id_name, pairs = _by_sample(read_table(source, "table of fractions"), cohort.obs_names)
-    names = [name for name in table.cells if name not in (id_name, *id_columns(table))]
+    labels = (id_name, row_number_column(table), *id_columns(table))
+    names = [name for name in table.cells if name not in labels]
     joined = replace(table, cells=table.cells.iloc[[row for _, row in pairs]])
     is_data = [name for name in names if any(map(is_number, joined.cells[name]))]
-    if "column_1" in is_data and _counts_rows(table):
-        is_data.remove("column_1")
     cells = _cell_types(table.label, is_data, method)
     fractions = pd.DataFrame({cell: joined.numbers(name) for name, cell in cells.items()})
     fractions.index = pd.Index([sample for sample, _ in pairs])
@@ -58,8 +57,8 @@ def _by_sample(table: Table, samples: pd.Index) -> tuple[Table, str, list[tuple[
     """The table with samples in rows, its ID column, and each matched sample with its row."""
     header = list(table.cells)
     candidates = list(dict.fromkeys([*id_columns(table), *header[:2]]))
-    if id_columns(table) and _counts_rows(table):
-        candidates.remove("column_1")
+    if id_columns(table) and (numbering := row_number_column(table)):
+        candidates.remove(numbering)
     joins = {name: _matches(table.cells[name], samples) for name in candidates}
     best = max(joins, key=lambda name: len(dict(joins[name])))
     if len(_matches(header, samples)) > len(joins[best]):
@@ -75,10 +74,6 @@ def _by_sample(table: Table, samples: pd.Index) -> tuple[Table, str, list[tuple[
             f"start with {some(table.cells[best], 3)}. Give both the same sample IDs."
         )
     return table, best, joins[best]
-
-
-def _counts_rows(table: Table) -> bool:
-    return "column_1" in table.cells and is_row_numbers(table.cells["column_1"].tolist())
 
 
 def _matches(ids: Iterable[str], samples: pd.Index) -> list[tuple[str, int]]:

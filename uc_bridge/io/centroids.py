@@ -4,7 +4,7 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.numbers import is_number
-from uc_bridge.io.samples import is_row_numbers
+from uc_bridge.io.samples import is_row_numbers, row_number_column
 from uc_bridge.io.tables import Source, read_table
 from uc_bridge.io.text import GENE_LABELS, SUMMARY, SYMBOL_LABELS, labelled
 
@@ -25,7 +25,7 @@ def read_centroids(source: Source) -> pd.DataFrame:
         name
         for name in cells
         if name not in (*identifiers, *text) and cells[name].any()
-        if not is_row_numbers(cells[name])
+        if name != row_number_column(table) and not is_row_numbers(cells[name])
     ]
     if not symbols or len(classes) < 2:
         raise InputError(

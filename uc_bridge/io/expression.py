@@ -1,6 +1,7 @@
 """Expression values as a file gives them, before units and symbols."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path, PureWindowsPath
@@ -9,13 +10,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, Info
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.annotation import LENGTH_LABELS, STABLE_ID, describe_genes
 from uc_bridge.io.clinical.readings import is_clinical_name
 from uc_bridge.io.matrices import read_matrix
 from uc_bridge.io.numbers import is_number
-from uc_bridge.io.samples import id_columns, is_row_numbers
+from uc_bridge.io.samples import id_columns, is_row_numbers, row_number_column
 from uc_bridge.io.tables import Source, Table
 from uc_bridge.io.text import (
     GENE_LABELS,
@@ -89,6 +90,8 @@ class Expression:
     """False while the samples could be the genes."""
     headless: bool = False
     """True if the sample IDs could be a row of values."""
+    record: Info | None = None
+    """What the file records, if it is a cohort that is being made anew."""
 
     def transposed(self) -> Self:
         return replace(
@@ -169,12 +172,13 @@ def _starts_with_row_numbers(rows: Table) -> bool:
     first, *others = rows.cells
     if not others or key(first) in ID_LABELS:
         return False
-    is_unnamed = key(first) in ("column1", "x", "1", "unnamed0", "index")
+    beside = rows.cells[others[0]]
     has_ids = labelled(others, (*GENE_LABELS, *SAMPLE_LABELS)) or any(
         all(rows.cells[name]) for name in labelled(others, SYMBOL_LABELS)
     )
-    is_whole = rows.cells[first].str.fullmatch(r"0|[1-9]\d*").all()
-    return is_row_numbers(rows.cells[first]) or bool(is_unnamed and has_ids and is_whole)
+    if key(others[0]) not in _DESCRIPTIONS - ID_LABELS:
+        has_ids = has_ids or beside[beside.str.fullmatch(r"\S+")].nunique() > 0.9 * len(beside)
+    return is_row_numbers(rows.cells[first]) or bool(has_ids and row_number_column(rows))
 
 
 def _without_paths(columns: list[str], notes: list[str]) -> list[str]:
@@ -190,7 +194,7 @@ def _without_paths(columns: list[str], notes: list[str]) -> list[str]:
     return columns
 
 
-def tidy(expression: Expression, log: list[str]) -> Expression:
+def tidy(expression: Expression, outcomes: Collection[str], log: list[str]) -> Expression:
     """Refuse unusable sample IDs, and drop the rows and columns that are not measurements."""
     label, samples = expression.label, pd.Index(expression.samples)
     missing = np.isnan(expression.values)
@@ -200,20 +204,18 @@ def tidy(expression: Expression, log: list[str]) -> Expression:
         log.append(f"Dropped samples that are totals or empty: {some(samples[~keep_samples])}.")
     samples = samples[keep_samples]
     if "" in samples:
-        raise InputError(
-            f"{label} has values with no sample ID. Name every sample. If the header is shifted "
-            "one place to the left, as when a spreadsheet opens R's output, move it back."
-        )
+        raise InputError(f"{label} has values with no sample ID. Name every sample.")
     if samples.has_duplicates:
         raise InputError(
             f"{label} repeats the sample IDs {some(samples[samples.duplicated()])}. Give each "
             "sample its own ID, and tie a patient's samples together with a `patient` column."
         )
     ids = expression.genes["source_id"]
+    is_clinical = ids.map(is_clinical_name) | ids.isin(outcomes)
     dropped = {
         "summary rows, which are not genes": ids.str.fullmatch(SUMMARY).to_numpy(),
         # Left among the genes, an outcome would predict itself.
-        "clinical variables, which belong in --clinical": ids.map(is_clinical_name).to_numpy(),
+        "clinical variables, which belong in --clinical": is_clinical.to_numpy(),
         "rows with no values": missing[keep_samples].all(axis=0),
         "rows that repeat an identifier and its values": _repeats(expression),
     }

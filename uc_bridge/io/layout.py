@@ -62,6 +62,11 @@ class Layout:
                     f"{self.path}, line {line} has {len(_trimmed(row))} fields, and the header has "
                     f"{width}. Name every column, and quote text that holds {self.delimiter!r}."
                 )
+            if self.delimiter == " " and len(row) < width:
+                raise InputError(
+                    f"{self.path}, line {line} has {len(row)} fields, and the header has {width}. "
+                    "Spaces do not show which is missing. Write NA there, or save it as CSV."
+                )
             yield line, row[:width]
 
 
@@ -100,6 +105,13 @@ def find_layout(path: Path) -> Layout:
     skipped = some((" ".join(_trimmed(row))[:60] for row in rows[:at]), 2)
     notes = [f"Skipped {at} lines above the header of {path.name}: {skipped}."] if at else []
     head = [(row + [""] * width)[:width] for row in body if not _is_comment(row, width)]
+    has_unnamed_end = all(header[:-1]) and not header[-1]
+    if has_unnamed_end and 2 * sum(bool(row[-1]) for row in head) > len(head):
+        raise InputError(
+            f"{path} has values but no name in its last column, so every name may be one place "
+            "too far left, as when a spreadsheet opens R's output. If so, move the header to the "
+            "right. If not, name that column."
+        )
     return Layout(path, delimiter, header, numbered[at][0], head, notes)
 
 

@@ -8,6 +8,9 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io.tables import Table
 from uc_bridge.io.text import PATIENT_LABELS, SAMPLE_LABELS, labelled
 
+# What R, readr and pandas call a column that had no name.
+_UNNAMED = re.compile(r"column_1|X|\.\.\.1|Unnamed: 0|index", re.IGNORECASE)
+
 
 def _undamaged(sample: str) -> str:
     """What is left of an ID whatever R or a spreadsheet did to it."""
@@ -44,6 +47,14 @@ def is_row_numbers(cells: Sequence[str]) -> bool:
     return any(list(cells) == [str(n + start) for n in range(len(cells))] for start in (0, 1))
 
 
+def row_number_column(table: Table) -> str | None:
+    """The first column, if it could number the rows of a table since filtered or sorted."""
+    name = table.cells.columns[0]
+    cells = table.cells[name]
+    is_numbering = cells.is_unique and cells.str.fullmatch(r"0|[1-9]\d*").all()
+    return name if _UNNAMED.fullmatch(name) and is_numbering else None
+
+
 def id_columns(table: Table) -> list[str]:
     """The columns whose names say that they identify samples or patients, best first."""
     return labelled(table.cells, (*SAMPLE_LABELS, "id", *PATIENT_LABELS))
@@ -67,10 +78,12 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     if not any(sizes.values()):
         return None
     best, *rivals = (name for name in sizes if sizes[name] == max(sizes.values()))
+    if best == row_number_column(table):
+        rivals += [name for name in named if sizes[name]]
     is_settled = best in labelled(named, SAMPLE_LABELS[:1])
     if not is_settled and (differing := [name for name in rivals if joins[name] != joins[best]]):
         raise InputError(
-            f"{table.label}: the columns {some([best, *differing])} all hold the sample IDs, in "
+            f"{table.label}: the columns {some([best, *differing])} all hold sample IDs, in "
             "different rows. Name the right one with --map sample=COLUMN."
         )
     return best

@@ -4,7 +4,7 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.numbers import is_number
-from uc_bridge.io.samples import id_columns, is_row_numbers
+from uc_bridge.io.samples import id_columns, is_row_numbers, row_number_column
 from uc_bridge.io.tables import Source, read_table
 from uc_bridge.io.text import SAMPLE_LABELS, SUMMARY, labelled
 
@@ -19,7 +19,12 @@ def read_scores(path: Source) -> pd.DataFrame:
     cells = table.cells
     names = list(cells)
     named = id_columns(table)
-    if names[0] == "column_1" and named and is_row_numbers(cells[names[0]]):
+    if named and row_number_column(table):
+        if not (labelled(named, (*SAMPLE_LABELS, "id")) or is_row_numbers(cells[names[0]])):
+            raise InputError(
+                f"{table.label} starts with the numbers {some(cells[names[0]], 3)}, which could be "
+                "sample IDs or row numbers. Name the column of IDs 'sample'."
+            )
         names.pop(0)
     id_column = [*labelled(named, SAMPLE_LABELS), *(n for n in names[:1] if n == "column_1")]
     id_name = [*id_column, *named, names[0]][0]

@@ -1,7 +1,7 @@
 """TCGA barcodes: `TCGA-2F-A9KO` is a patient, `-01A` a sample and vial, the rest an aliquot."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -40,6 +40,12 @@ def one_tumour_each(source: Expression, log: list[str]) -> Expression:
     """
     depth = np.nansum(source.values, axis=1)
     codes = {at: code for at, name in enumerate(source.samples) if (code := barcode(name))}
+    bare = Counter(code for code in codes.values() if not code[_SAMPLE_TYPE])
+    if repeated := [code for code, count in bare.items() if count > 1]:
+        raise InputError(
+            f"{source.label} repeats {some(repeated)}, and a patient's barcode does not tell "
+            "tumour from normal tissue. Name the samples by at least 15 characters of theirs."
+        )
     normals = [at for at, code in codes.items() if code[_SAMPLE_TYPE] >= _FIRST_NORMAL]
     first: dict[str, int] = {}
     further = []

@@ -72,8 +72,8 @@ def _meaning(cell: str, number: float | None, reading: Reading) -> Value | None:
     if coded := re.fullmatch(r"([01])\s*:\s*(\D.*)", cell):  # cBioPortal's `1:DECEASED`
         by_code, by_word = reading.number(float(coded[1])), reading.words.get(key(coded[2]))
         return by_word if by_code is None else by_code if by_word in (None, by_code) else None
-    # `key` drops the signs that would make `>1` or `R?` something else.
-    return None if re.search(r"[<>\u2264\u2265?]", cell) else reading.words.get(word)
+    # `key` drops the signs that would make `>1`, `R?` or the stages `I/II` something else.
+    return None if re.search(r"(?i)[<>\u2264\u2265?]|i[\W_]+i", cell) else reading.words.get(word)
 
 
 def _meanings(table: Table, candidate: Candidate, preset: Preset) -> list[Value | None]:
@@ -98,6 +98,8 @@ def _read(table: Table, candidate: Candidate, preset: Preset, log: list[str]) ->
     if target == "patient":
         return _patients(cells, log)
     _refuse_alive_as_death(table, candidate)
+    if name.endswith("_percent"):
+        _refuse_fractions(table, column)
     values = pd.Series(_meanings(table, candidate, preset), index=cells.index, dtype=object)
     unread = np.array([value is None for value in values], dtype=bool)
     if not unread.any():
@@ -154,6 +156,15 @@ def _refuse_alive_as_death(table: Table, candidate: Candidate) -> None:
             f"{table.label}, column '{column}' holds {some(codes)}, and by its name says who is "
             f"alive, whereas {name} says who had the event. Give --map "
             f"{name.replace('_event', '_censored')}=COLUMN, or rename it if yes does mean death."
+        )
+
+
+def _refuse_fractions(table: Table, column: str) -> None:
+    numbers = pd.Series(table.parse(column), dtype=float)
+    if numbers.max() <= 1 and (fractions := numbers[numbers % 1 > 0]).size:
+        raise InputError(
+            f"{table.label}, column '{column}' holds {some(fractions, 3)} and nothing above 1, as "
+            "fractions do. A spreadsheet stores 5% as 0.05. Write percentages, from 0 to 100."
         )
 
 

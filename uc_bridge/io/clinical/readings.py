@@ -118,10 +118,11 @@ BARE_TIMES = {
 def _survival(endpoint: str) -> dict[str, Reading]:
     stem = _STEMS[endpoint]
     stems = (stem, "survival") if endpoint == "os" else (stem,)
+    # DOS is a gene, or the date of surgery.
     readings = {
         f"{endpoint}_{unit}": Reading(
             f"{endpoint}_months",
-            tuple(f"{s}(time)?(in)?{spelling}|{spelling}(of)?{s}" for s in stems),
+            tuple(f"{s}(time)?(in)?{spelling}|(?!dos$){spelling}(of)?{s}" for s in stems),
             f"times in {unit}, none negative or beyond 50 years",
             number=_between(0, _LONGEST_MONTHS, per_month),
         )
@@ -246,6 +247,8 @@ _ANY_NAME = re.compile(
             *(name for r in READINGS.values() for name in r.names),
             *(time.pattern for time in BARE_TIMES.values()),
             "(vital|survival|alive)?status|censos|label|class|outcome|target|event|group|batch",
+            "fustat|(is)?alive|censor(ed)?|cnsr|progressed",
+            "(dfs|rfs|dfi|pfi)(time|event|status|months|days)?",
         ]
     )
 )

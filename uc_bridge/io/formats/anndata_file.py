@@ -61,4 +61,4 @@ def from_anndata(
     notes = source.notes
     if left := [*data.obsm, *(entry for entry in data.uns if entry != UNS_KEY)]:
         notes = [*notes, f"The cohort is made anew, without its {some(left, 20)}."]
-    return replace(source, unit=unit, tpm=tpm, oriented=True, notes=notes)
+    return replace(source, unit=unit, tpm=tpm, oriented=True, notes=notes, record=info(data))

@@ -231,3 +231,10 @@ def test_gse176307_joins_runs_to_patients(series, publish):
     assert column(cohort, "os_months") == pytest.approx([727 / MONTH, 17 / MONTH])
     assert column(cohort, "pfs_months") == pytest.approx([700 / MONTH, 10 / MONTH])
     assert info(cohort).field_units == {"tmb": "per-mb"}
+
+
+def test_a_submitters_prose_need_not_be_utf8(tmp_path):
+    text = matrix("GSE99001", {}, description=["5 \u00b5g"] * 3)
+    (tmp_path / "GSE99001_series_matrix.txt").write_text(text, encoding="latin-1")
+    (tmp_path / "GPL1234.soft").write_text(PLATFORM)
+    np.testing.assert_array_equal(datasets.fetch("GSE99001", path=tmp_path).X.T, VALUES)

@@ -90,7 +90,7 @@ def open_series(dataset: Dataset, supply: Supply, role: str = "expression") -> S
 def _header(path: Path) -> tuple[dict[str, set[str]], bool]:
     """Each field's distinct values, and whether the table below them has rows."""
     fields: dict[str, set[str]] = defaultdict(set)
-    text = (line.replace('"', "").strip() for line in lines(path) if line.strip())
+    text = (line.replace('"', "").strip() for line in lines(path, "replace") if line.strip())
     for line in text:
         if line.startswith("!series_matrix_table_begin"):
             break

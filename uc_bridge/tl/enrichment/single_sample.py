@@ -51,8 +51,8 @@ def ssgsea(
         present = frozenset(expression.index)
         own = {at: members & present for at, members in enumerate(sets.values())}
         own = {at: left for at, left in own.items() if max(min_size, 1) <= len(left) < len(present)}
-        if columns := list(own):
-            found[np.ix_(rows, columns)] = _scores(expression.sort_index(), own, jobs)
+        if own:
+            found[rows[:, None], list(own)] = _scores(expression.sort_index(), own, jobs)
     scores = pd.DataFrame(found, index=cohort.obs_names, columns=names)
     if key is not None:
         cohort.obsm[key] = scores

@@ -49,3 +49,11 @@ def rscript(code, **tables):
             path.name: pd.read_csv(path, index_col=0, float_precision="round_trip")
             for path in (folder / "out").iterdir()
         }
+
+
+def library_with_matrix(version, folder, monkeypatch):
+    """Put first a library that records this version of Matrix, which glmnet and DESeq2 load."""
+    (folder / "Matrix" / "Meta").mkdir(parents=True)
+    (folder / "Matrix" / "Meta" / "package.rds").touch()
+    (folder / "Matrix" / "DESCRIPTION").write_text(f"Package: Matrix\nVersion: {version}\n")
+    monkeypatch.setenv("UC_BRIDGE_R_LIBS", str(folder))

@@ -44,6 +44,19 @@ def test_a_results_folder(cohort, tmp_path):
     assert [path.read_text() for path in own_files] == ["mine", "mine"]
 
 
+def test_other_parameters_or_gene_sets_make_other_results(cohort, tmp_path):
+    def run(penalty=1.0, genes=20):
+        spec = ucb.models.MethodSpec.of("mine", ucb.models.Ridge(penalty), "The same summary")
+        sets = {"first": list(cohort.var_names[:genes])}
+        ucb.compare(cohort, [spec], repeats=1, jobs=1, gene_sets=sets, output=tmp_path)
+
+    run()
+    run()
+    for change in ({"penalty": 2.0}, {"genes": 21}):
+        with pytest.raises(ucb.InputError, match="holds other results"):
+            run(**change)
+
+
 def test_a_failed_write_leaves_nothing(cohort, tmp_path):
     with pytest.raises(AttributeError):
         compare(cohort).write(tmp_path / "out", sections=["not a section"])

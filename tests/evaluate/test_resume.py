@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import uc_bridge as ucb
 from tests.processes import is_gone, wait_until
+from tests.rscript import library_with_matrix
 from uc_bridge.evaluate import resume
 from uc_bridge.evaluate.fitting import FitTask, Split, fit_and_score
 from uc_bridge.evaluate.inputs import restrict
@@ -59,8 +60,10 @@ def test_adding_a_method_fits_only_that_method(cohort, fitted):
     assert len(fitted) == 16
 
 
-@pytest.mark.parametrize("change", ["value", "outcome", "field", "parameter", "seed", "version"])
-def test_a_stale_fit_is_never_used(cohort, fitted, monkeypatch, change):
+@pytest.mark.parametrize(
+    "change", ["value", "outcome", "field", "parameter", "seed", "version", "R"]
+)
+def test_a_stale_fit_is_never_used(cohort, fitted, monkeypatch, tmp_path, change):
     method, options = ucb.models.get("clinical" if change == "field" else "ridge"), dict(QUICK)
     if change == "parameter":
         method = LogisticRegression()
@@ -77,9 +80,11 @@ def test_a_stale_fit_is_never_used(cohort, fitted, monkeypatch, change):
         method.C = 2.0
     elif change == "seed":
         options["seed"] = 1
+    elif change == "R":
+        library_with_matrix("99.0", tmp_path / "library", monkeypatch)
     else:
-        newer = resume.python_software() | {"uc_bridge source": "edited"}
-        monkeypatch.setattr(resume, "python_software", lambda: newer)
+        newer = resume.software() | {"uc_bridge source": "edited"}
+        monkeypatch.setattr(resume, "software", lambda: newer)
     ucb.compare(cohort, [method], **options)
     assert len(fitted) == 6
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from uc_bridge import r
-from uc_bridge.r.packages import catalogue
+from uc_bridge.r.packages import catalogue, software
 
 REQUIRED = [name for name, package in catalogue().items() if package.need == "required"]
 
@@ -17,6 +17,14 @@ def test_versions_are_those_that_r_reports():
     found = r.versions("limma", "absentpackage")
     assert list(found) == ["R", "limma"]
     assert found["limma"] == r.call("utils::packageDescription", "limma", fields="Version")
+
+
+def test_the_software_covers_every_package_that_r_loads():
+    r.stop()
+    for package in ("glmnet", "pamr"):
+        r.call("base::loadNamespace", package)
+    loaded = set(r.call("base::loadedNamespaces")) - {"base", "compiler", "datasets", "tools"}
+    assert {"Matrix", "survival"} <= loaded <= set(software())
 
 
 def test_a_missing_package_names_the_command():

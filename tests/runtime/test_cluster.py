@@ -15,9 +15,10 @@ from distributed import Client
 
 import uc_bridge as ucb
 from tests.processes import is_gone, wait_until
-from uc_bridge.evaluate import resume
+from tests.rscript import library_with_matrix
 from uc_bridge.runtime import store
 from uc_bridge.runtime.executor import run_tasks
+from uc_bridge.runtime.software import python_software
 
 DASK = Path(sys.executable).with_name("dask")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -69,14 +70,29 @@ def test_each_worker_gets_the_data_once_and_runs_one_task_on_one_thread(cluster)
         assert (own["start"].to_numpy()[1:] >= own["end"].to_numpy()[:-1]).all()
 
 
-def test_workers_with_other_software_are_refused(cluster, monkeypatch):
-    here = resume.python_software() | {"numpy": "0.1"}
-    monkeypatch.setattr(resume, "python_software", lambda: here)
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda cohort: ucb.compare(cohort, "tmb", repeats=1),
+        lambda cohort: ucb.shuffled_null(cohort, len, shuffles=2),
+    ],
+)
+def test_workers_with_other_r_packages_are_refused(cluster, monkeypatch, tmp_path, work):
+    library_with_matrix("0.1", tmp_path, monkeypatch)
+    with (
+        pytest.raises(ucb.UcBridgeError, match=r"Matrix \S+ there, 0\.1 here"),
+        ucb.running(scheduler=cluster.client),
+    ):
+        work(ucb.datasets.simulate(60, 50))
+
+
+def test_any_task_is_refused_by_workers_with_other_python_software(cluster, monkeypatch):
+    monkeypatch.setitem(python_software(), "numpy", "0.1")
     with (
         pytest.raises(ucb.UcBridgeError, match=r"numpy \S+ there, 0\.1 here"),
         ucb.running(scheduler=cluster.client),
     ):
-        ucb.compare(ucb.datasets.simulate(60, 50), "tmb", repeats=1)
+        run_tasks(max, 0, [1])
 
 
 def test_the_numbers_are_those_of_a_local_run_though_a_worker_is_killed(

@@ -18,6 +18,7 @@ from uc_bridge.evaluate.runs import Run, enrol, execute, with_fallbacks
 from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.evaluate.tables import tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
+from uc_bridge.runtime.paging import page_out
 from uc_bridge.runtime.results_folder import check_folder
 from uc_bridge.runtime.settings import running
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets
@@ -96,6 +97,10 @@ def compare(
         given = pd.DataFrame(folds)
         inputs.append(provenance.describe_table("folds", given))
         repeats = given.shape[1]
+    sets: GeneSets = "go-bp"
+    if gene_sets is not None:
+        sets = measured = measured_sets(gene_sets, main.var_names)
+        inputs.append(provenance.describe_gene_sets(measured))
     specs = choose(methods, endpoint, table)
     kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
     run: dict[str, Any] = {
@@ -118,7 +123,6 @@ def compare(
     }
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=FILES)
-    sets = "go-bp" if gene_sets is None else measured_sets(gene_sets, main.var_names)
 
     everyone, main = main, subgroups.subset(main, kept) if kept else main
     train, test = subgroups.hold_out(main, held) if held else (main, None)
@@ -139,6 +143,9 @@ def compare(
     usable = [each.spec for each in runs if each.trial is cv and not each.lacking]
     shuffles = [trials.permuted(cv, number + 1, seed) for number in range(permutations)]
     runs += [Run(shuffle, spec) for shuffle in shuffles for spec in usable]
+    # The fits use the trials' copies. A cohort that the caller holds is left as it is.
+    loaded = zip((everyone, *others), (cohort, *sources), strict=True)
+    page_out(*(each for each, source in loaded if each is not source))
     with running(scheduler=scheduler, cache=cache):
         execute(runs, seed=seed, jobs=jobs, progress=progress)
 

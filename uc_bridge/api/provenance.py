@@ -1,15 +1,19 @@
 """The record of a run: what went in, and which software ran."""
 
 import hashlib
-from collections.abc import Sequence
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from sklearn.base import BaseEstimator
 
 from uc_bridge import r
 from uc_bridge.cohort import info, layers, values
+from uc_bridge.models.registry import registry
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.software import python_software
 
@@ -37,17 +41,28 @@ def describe_table(role: str, table: pd.DataFrame) -> dict[str, Any]:
     return {"role": role, "name": ", ".join(map(str, table.columns)), "sha256": digest}
 
 
+def describe_gene_sets(sets: Mapping[str, Iterable[str]]) -> dict[str, Any]:
+    members = ["\t".join([name, *sorted(genes)]) for name, genes in sets.items()]
+    return {"role": "gene sets", "name": f"{len(sets)} sets", "sha256": _digest(members)}
+
+
 def describe_methods(specs: Sequence[MethodSpec]) -> dict[str, Any]:
-    return {
-        spec.name: {"summary": spec.summary, "genes": _digest(spec)} if spec.needs.gene_lists
-        else {"summary": spec.summary}
-        for spec in specs
-    }  # fmt: skip
+    return {spec.name: {"summary": spec.summary, **_definition(spec)} for spec in specs}
 
 
-def _digest(spec: MethodSpec) -> str:
-    genes = sorted(gene for genes in spec.needs.gene_lists.values() for gene in genes)
-    return hashlib.sha256("\t".join(genes).encode()).hexdigest()
+def _definition(spec: MethodSpec) -> dict[str, str]:
+    """What tells a method from another with the same name and summary."""
+    found = {}
+    if lists := spec.needs.gene_lists:
+        found["genes"] = _digest(gene for genes in lists.values() for gene in genes)
+    if spec is not registry().get(spec.name):
+        parameters = BaseEstimator.__repr__(spec.estimator, N_CHAR_MAX=sys.maxsize)
+        found["estimator"] = _digest([re.sub(r" at 0x[0-9a-f]+", "", parameters)])
+    return found
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return hashlib.sha256("\t".join(sorted(texts)).encode()).hexdigest()
 
 
 def versions(r_packages: Sequence[str]) -> dict[str, str]:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 from anndata import AnnData
 
-from uc_bridge.cohort import OUTCOME_FIELDS, outcome, patients
+from uc_bridge.cohort import outcome, patients
+from uc_bridge.evaluate.inputs import take_outcomes
 from uc_bridge.r.calls import current_seed, using
+from uc_bridge.r.packages import software
 from uc_bridge.runtime.executor import derive_seed, run_tasks
+from uc_bridge.stats.folds import shuffled_rows
 
 Result = TypeVar("Result")
 
@@ -31,16 +33,13 @@ def shuffled_null(
     known = cohort[outcome(cohort, endpoint).known].copy()
     seeds = [derive_seed(seed, "shuffled null", number) for number in range(shuffles)]
     work = partial(_on_shuffled, protocol, current_seed())
-    return run_tasks(work, known, seeds, jobs=jobs, progress="Shuffling")
+    return run_tasks(work, known, seeds, jobs=jobs, progress="Shuffling", software=software)
 
 
 def _on_shuffled(
     protocol: Callable[[AnnData], Result], r_seed: int, source: AnnData, seed: int
 ) -> Result:
-    _, first_row, patient = np.unique(patients(source), return_index=True, return_inverse=True)
-    rows = np.random.default_rng(seed).permutation(first_row)[patient]
     shuffled = source.copy()
-    for name in source.obs.columns.intersection(OUTCOME_FIELDS):
-        shuffled.obs[name] = source.obs[name].array[rows]
+    take_outcomes(shuffled, source, shuffled_rows(patients(source), seed))
     with using(seed=r_seed):
         return protocol(shuffled)

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from uc_bridge import r
-from uc_bridge.cohort import OUTCOME_FIELDS, Floats
+from uc_bridge.cohort import Floats
 from uc_bridge.errors import UcBridgeError
-from uc_bridge.evaluate.inputs import restrict
+from uc_bridge.evaluate.inputs import restrict, take_outcomes
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.settings import current
 
@@ -60,8 +60,7 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
     train = restrict(source, split.train, [spec.needs], outcomes=True)
     test = restrict(cohorts[task.test_key], split.test, [spec.needs], outcomes=False)
     if split.outcome_rows is not None:
-        for name in train.obs.columns.intersection(OUTCOME_FIELDS):
-            train.obs[name] = source.obs[name].array[split.outcome_rows[split.train]]
+        take_outcomes(train, source, split.outcome_rows[split.train])
     in_r = r.using(seed=task.seed, timeout=current().r_timeout)
     with warnings.catch_warnings(record=True) as caught, _global_seed(task.seed), in_r:
         warnings.simplefilter("always")

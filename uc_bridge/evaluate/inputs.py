@@ -67,5 +67,11 @@ def restrict(
     return part
 
 
+def take_outcomes(cohort: AnnData, source: AnnData, rows: NDArray[np.intp]) -> None:
+    """Give each sample all the outcomes of its row in `source`."""
+    for name in cohort.obs.columns.intersection(OUTCOME_FIELDS):
+        cohort.obs[name] = source.obs[name].array[rows]
+
+
 def _block_rows(block: Any, rows: NDArray[np.intp]) -> Any:
     return block.tocsr()[rows] if hasattr(block, "tocsr") else block.take(rows, axis=0)

@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge import r
 from uc_bridge.cohort import info, values
-from uc_bridge.errors import UcBridgeError
 from uc_bridge.evaluate.fitting import Fit, FitTask, fit_and_score
 from uc_bridge.evaluate.inputs import GENE_COLUMNS, declared
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.r.adapters.easier import resources
+from uc_bridge.r.packages import software
 from uc_bridge.runtime import store
 from uc_bridge.runtime.executor import run_tasks
 from uc_bridge.runtime.fingerprints import Opaque, fingerprint
+from uc_bridge.runtime.paging import page_out
 from uc_bridge.runtime.settings import current
-from uc_bridge.runtime.software import python_software
 
 _KIND = "fits"
 
@@ -32,8 +31,7 @@ def fit_all(
     progress: str | None,
 ) -> list[Fit]:
     """Each task's fit, from the cache where it is there. Failures are tried again every time."""
-    software = _software()
-    keys = _keys(cohorts, tasks, software) if current().cache else [None] * len(tasks)
+    keys = _keys(cohorts, tasks, software()) if current().cache else [None] * len(tasks)
     stored = [key and store.load(_KIND, key) for key in keys]
     fits = {at: _from_plain(entry) for at, entry in enumerate(stored) if entry}
     todo = [at for at in range(len(tasks)) if at not in fits]
@@ -43,33 +41,22 @@ def fit_all(
         if (key := keys[todo[position]]) and not fit.error:
             store.save(_KIND, key, _to_plain(fit))
 
-    expected = software if current().scheduler is not None else None
     remaining = [tasks[at] for at in todo]
-    run_tasks(_fit, (cohorts, expected), remaining, jobs=jobs, progress=progress, finished=keep)
+    run_tasks(
+        fit_and_score,
+        cohorts,
+        remaining,
+        jobs=jobs,
+        progress=progress,
+        finished=keep,
+        copied=lambda: page_out(*cohorts.values()),
+        software=software,
+    )
     return [fits[at] for at in range(len(tasks))]
 
 
-def _software() -> dict[str, str]:
-    return python_software() | r.versions()
-
-
-def _fit(shared: tuple[Mapping[str, AnnData], dict[str, str] | None], task: FitTask) -> Fit:
-    cohorts, expected = shared
-    if expected is not None and (found := _software()) != expected:
-        differences = "; ".join(
-            f"{name} {found.get(name, 'absent')} there, {expected.get(name, 'absent')} here"
-            for name in expected | found
-            if found.get(name) != expected.get(name)
-        )
-        raise UcBridgeError(
-            f"A worker's software is not this machine's ({differences}), so its numbers could "
-            "differ. Start the workers and the command from the same environment."
-        )
-    return fit_and_score(cohorts, task)
-
-
 def _keys(
-    cohorts: Mapping[str, AnnData], tasks: Sequence[FitTask], software: dict[str, str]
+    cohorts: Mapping[str, AnnData], tasks: Sequence[FitTask], versions: dict[str, str]
 ) -> list[str | None]:
     """None for a method whose code the versions do not settle, such as a user's own class."""
     matrices: dict[tuple[int, str | None], str] = {}
@@ -98,7 +85,7 @@ def _keys(
             data = [inputs(cohorts[name], spec) for name in dict.fromkeys(names)]
             downloads = resources.digests() if "easierData" in spec.needs.r_packages else ()
             try:
-                method = fingerprint(software, downloads, spec.estimator, spec.transductive, data)
+                method = fingerprint(versions, downloads, spec.estimator, spec.transductive, data)
             except Opaque:
                 method = None
             methods[(id(spec), *names)] = method

@@ -18,7 +18,7 @@ from uc_bridge.models.base import name_order
 from uc_bridge.models.spec import MethodSpec, Needs
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
 from uc_bridge.runtime.executor import derive_seed
-from uc_bridge.stats.folds import INNER_FOLDS, assign_folds
+from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 from uc_bridge.tl.identity.matches import Overlap, overlap
 
 _MEMBERSHIP = Needs(optional_fields=(MEMBER_COLUMN,))
@@ -108,9 +108,7 @@ def cross_validation(
 def permuted(trial: Trial, number: int, seed: int) -> Trial:
     """One round of the cross-validation, with all outcomes shuffled between patients."""
     groups = patients(trial.test)
-    _, first_row, patient = np.unique(groups, return_index=True, return_inverse=True)
-    rng = np.random.default_rng(derive_seed(seed, "permutation", number))
-    rows = rng.permutation(first_row)[patient]
+    rows = shuffled_rows(groups, derive_seed(seed, "permutation", number))
     n_folds = sum(split.repeat == 0 for split in trial.splits)
     event = trial.outcome(trial.endpoint).event[rows]
     folds = assign_folds(event, groups, n_folds, derive_seed(seed, "permuted folds", number))

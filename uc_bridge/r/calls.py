@@ -17,16 +17,19 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.r import session
 from uc_bridge.r.errors import RError, RUnavailable, RWarning
 from uc_bridge.r.from_r import decode
-from uc_bridge.r.packages import unavailable, versions
+from uc_bridge.r.packages import software, unavailable
 from uc_bridge.r.to_r import encode
 from uc_bridge.r.wire import LARGEST_INTEGER, Node
 from uc_bridge.runtime import store
 from uc_bridge.runtime.fingerprints import fingerprint
 from uc_bridge.runtime.settings import current
-from uc_bridge.runtime.software import SCRIPTS, python_software
+from uc_bridge.runtime.software import SCRIPTS
 
 _log = logging.getLogger("uc_bridge.r")
 _CACHE_KIND = "r-steps"
+# R keeps the gigabyte that such a step takes, and adds to it with each further one. A new R costs
+# a small part of the step's time.
+_LARGE_STEP_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -137,8 +140,11 @@ def call_expensive_step(package: str, function: str, /, *args: Any, **kwargs: An
     key = None
     if current().cache:
         deciding = _arguments(args, {k: v for k, v in kwargs.items() if k != "jobs"})
-        key = fingerprint(python_software(), versions(), package, function, deciding)
-    return _run(function, SCRIPTS / f"{package}.R", args, kwargs, label=package, cache_key=key)
+        key = fingerprint(software(), package, function, deciding)
+    value = _run(function, SCRIPTS / f"{package}.R", args, kwargs, label=package, cache_key=key)
+    if any(getattr(argument, "size", 0) >= _LARGE_STEP_VALUES for argument in args):
+        session.stop()
+    return value
 
 
 def _call_in(script: Path, function: str, /, *args: Any, **kwargs: Any) -> Any:

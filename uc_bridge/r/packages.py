@@ -7,7 +7,7 @@ from functools import cache
 
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
-from uc_bridge.runtime.software import SCRIPTS
+from uc_bridge.runtime.software import SCRIPTS, python_software
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,23 @@ def catalogue() -> dict[str, Package]:
         }
 
 
-def installed_version(package: str) -> str | None:
-    """The version that R would load, read without loading it."""
+def _description(package: str) -> bytes:
+    """Of the copy that R would load; empty if there is none."""
     for library in installation.find().libraries:
         if (library / package / "Meta" / "package.rds").is_file():
-            description = (library / package / "DESCRIPTION").read_bytes()
-            found = re.search(rb"^Version:\s*(\S+)", description, re.MULTILINE)
-            return found[1].decode() if found else None
-    return None
+            return (library / package / "DESCRIPTION").read_bytes()
+    return b""
+
+
+def installed_version(package: str) -> str | None:
+    """The version that R would load, read without loading it."""
+    found = re.search(rb"^Version:\s*(\S+)", _description(package), re.MULTILINE)
+    return found[1].decode() if found else None
+
+
+def _loaded_with(package: str) -> list[str]:
+    fields = re.findall(rb"^(?:Depends|Imports):(.*(?:\n[ \t].*)*)", _description(package), re.M)
+    return [name.decode() for name in re.findall(rb"(?:^|,)\s*([\w.]+)", b",".join(fields))]
 
 
 def remedy(*packages: str) -> str:
@@ -70,3 +79,11 @@ def versions(*packages: str) -> dict[str, str]:
     names = packages or [p.package for p in catalogue().values() if p.need != "development"]
     found = {name: version for name in names if (version := installed_version(name))}
     return {"R": installation.find().version, **found}
+
+
+def software() -> dict[str, str]:
+    """The versions of all that decides a number, down to the R packages that others load."""
+    names = [name for name in versions() if name != "R"]
+    for name in names:
+        names += [other for other in dict.fromkeys(_loaded_with(name)) if other not in names]
+    return python_software() | versions(*sorted(names))

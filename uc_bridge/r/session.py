@@ -52,9 +52,10 @@ class _Worker:
             os.close(their_replies)
         self.ready = False
 
-    def exchange(self, request: Any, timeout: float | None) -> Any:
+    def exchange(self, request: list[Any], timeout: float | None) -> Any:
         with open(self.requests.fileno(), "wb", closefd=False) as requests:
             pickle.dump(request, requests, protocol=5)
+        request.clear()  # Or the data would be held here too, for as long as R works.
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         with selectors.DefaultSelector() as selector:
             selector.register(self.replies, selectors.EVENT_READ)
@@ -89,7 +90,7 @@ _lock = threading.Lock()
 _worker: _Worker | None = None
 
 
-def exchange(request: Any, label: str, timeout: float | None) -> tuple[Any, str]:
+def exchange(request: list[Any], label: str, timeout: float | None) -> tuple[Any, str]:
     """Send one request; return the reply and what R printed."""
     global _worker
     r = installation.find()

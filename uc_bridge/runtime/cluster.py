@@ -11,13 +11,19 @@ from threadpoolctl import threadpool_limits
 
 from uc_bridge.errors import InputError, UcBridgeError
 
+Versions = Callable[[], dict[str, str]]
+
 _CONNECT_SECONDS = 15
 # A task owns its process: the R worker, NumPy's global seed and the warning filters.
 _one_task_at_a_time = threading.Lock()
 
 
 def on_cluster(
-    work: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], scheduler: Any
+    work: Callable[[Any, Any], Any],
+    shared: Any,
+    tasks: Sequence[Any],
+    scheduler: Any,
+    software: Versions,
 ) -> Generator[tuple[int, Any], None, None]:
     """Each task's position and result, as they finish."""
     try:
@@ -34,7 +40,8 @@ def on_cluster(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             data = client.submit(pickle.loads, cloudpickle.dumps(shared), pure=False)
-        packed = [cloudpickle.dumps((work, task)) for task in tasks]
+        expected = software()
+        packed = [cloudpickle.dumps((work, task, software, expected)) for task in tasks]
         futures = client.map(_run, packed, [data] * len(packed), pure=False, key="uc-bridge")
         positions = {future.key: at for at, future in enumerate(futures)}
         try:
@@ -82,6 +89,20 @@ def _client(scheduler: Any) -> Iterator[Any]:
 
 def _run(packed: bytes, shared: Any) -> bytes:
     with _one_task_at_a_time:
-        work, task = pickle.loads(packed)
+        work, task, software, expected = pickle.loads(packed)
+        _check_versions(software(), expected)
         with threadpool_limits(1):
             return pickle.dumps(work(shared, task))
+
+
+def _check_versions(found: dict[str, str], expected: dict[str, str]) -> None:
+    differences = [
+        f"{name} {found.get(name, 'absent')} there, {expected.get(name, 'absent')} here"
+        for name in expected | found
+        if found.get(name) != expected.get(name)
+    ]
+    if differences:
+        raise UcBridgeError(
+            f"A worker's software is not this machine's ({'; '.join(differences[:8])}), so its "
+            "numbers could differ. Start the workers and the command from the same environment."
+        )

@@ -13,9 +13,10 @@ from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
 from uc_bridge.errors import InputError
-from uc_bridge.runtime.cluster import on_cluster
+from uc_bridge.runtime.cluster import Versions, on_cluster
 from uc_bridge.runtime.processes import in_processes
 from uc_bridge.runtime.settings import Settings, applied, current
+from uc_bridge.runtime.software import python_software
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -36,10 +37,14 @@ def run_tasks(
     jobs: int | None = None,
     progress: str | None = None,
     finished: Callable[[int, Result], None] | None = None,
+    copied: Callable[[], None] = lambda: None,
+    software: Versions = python_software,
 ) -> list[Result]:
     """`function(shared, task)` for each task, in order. `progress` labels a bar on a terminal.
 
-    `finished` gets each task's position and result as soon as it is there.
+    `finished` gets each task's position and result as soon as it is there. `copied` is called if
+    workers on this machine get a copy of `shared`, once they have it. A cluster's worker is refused
+    if `software` gives other versions there.
     """
     if jobs is not None and jobs < 1 and jobs != -1:
         raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")
@@ -47,9 +52,9 @@ def run_tasks(
     work = partial(_with_settings, replace(settings, scheduler=None), function)
     workers = min(joblib.cpu_count() if jobs in (None, -1) else jobs, len(tasks))
     if settings.scheduler is not None and tasks:
-        arriving = on_cluster(work, shared, tasks, settings.scheduler)
+        arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
     elif workers > 1:
-        arriving = in_processes(work, shared, tasks, workers)
+        arriving = in_processes(work, shared, tasks, workers, copied)
     else:
         arriving = _here(work, shared, tasks)
     console = Console(stderr=True)

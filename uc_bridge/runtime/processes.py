@@ -25,7 +25,11 @@ _LARGE_BYTES = 50_000_000
 
 
 def in_processes(
-    work: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], workers: int
+    work: Callable[[Any, Any], Any],
+    shared: Any,
+    tasks: Sequence[Any],
+    workers: int,
+    copied: Callable[[], None],
 ) -> Generator[tuple[int, Any], None, None]:
     """Each task's position and result, as they finish."""
     scratch = _scratch(os.getpid())
@@ -40,6 +44,7 @@ def in_processes(
                 f"Cannot write the workers' copy of the data to {folder}: {error.strerror}. "
                 "Free some space, or set TMPDIR to another folder."
             ) from error
+        copied()
         parallel = joblib.Parallel(
             workers,
             backend=joblib.parallel.LokyBackend(inner_max_num_threads=1),

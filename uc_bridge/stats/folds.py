@@ -28,3 +28,9 @@ def assign_folds(strata: ArrayLike, groups: ArrayLike, n_folds: int, seed: int) 
 def cohort_folds(cohort: AnnData, endpoint: str, n_folds: int, seed: int) -> NDArray[np.int_]:
     """Folds for a cohort whose outcomes are all known, stratified by response or event."""
     return assign_folds(outcome(cohort, endpoint).event, patients(cohort), n_folds, seed)
+
+
+def shuffled_rows(groups: NDArray[np.str_], seed: int) -> NDArray[np.intp]:
+    """For each row, the first row of the group that a shuffle pairs its own group with."""
+    _, first_row, group = np.unique(groups, return_index=True, return_inverse=True)
+    return np.random.default_rng(seed).permutation(first_row)[group]

@@ -13,7 +13,7 @@ from uc_bridge.r.adapters.easier.expression import source_symbols
 from uc_bridge.r.adapters.progeny import progeny_scores, progeny_weights
 from uc_bridge.r.adapters.vst import fit_vst
 
-# Lower than for a signature: TCGA's protein-coding genes include only 64 of Trail's 100.
+# Lower than for a signature: TCGA's protein-coding genes include only 66 of Trail's 100.
 _MIN_COVERAGE = 0.6
 
 

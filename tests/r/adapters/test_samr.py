@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from tests.rscript import rscript
 from uc_bridge.errors import InputError
+from uc_bridge.r import calls
 from uc_bridge.r.adapters.samr import samr
 
 AWKWARD = ["HLA-DRA", "7SK", "0040", "NA"]
@@ -122,3 +123,12 @@ def test_unusable_values_are_refused(value, message):
 def test_bad_arguments(options, message):
     with pytest.raises(InputError, match=message):
         run(made(), **options)
+
+
+def test_only_a_large_step_ends_its_r(monkeypatch, table):
+    before = calls.call("Sys.getpid")
+    run(made())
+    assert calls.call("Sys.getpid") == before
+    monkeypatch.setattr(calls, "_LARGE_STEP_VALUES", 100)
+    pd.testing.assert_frame_equal(run(made()), table)
+    assert calls.call("Sys.getpid") != before

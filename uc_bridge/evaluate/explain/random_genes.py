@@ -13,6 +13,7 @@ from uc_bridge.evaluate.runs import Run
 from uc_bridge.evaluate.scored import Scored, primary_metric
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import usable_genes
+from uc_bridge.r.packages import software
 from uc_bridge.runtime.executor import derive_seed, run_tasks
 
 
@@ -76,7 +77,8 @@ def control(
             own_seed = derive_seed(seed, "random genes", draw, split.repeat, split.fold)
             fit = FitTask(spec, "cohort", "cohort", split, trial.endpoint, own_seed)
             tasks.append(_Task(fit, order[pool[order]][:count], listed))
-    fits = run_tasks(_fit, cohort, tasks, jobs=jobs, progress="Random genes" if progress else None)
+    label = "Random genes" if progress else None
+    fits = run_tasks(_fit, cohort, tasks, jobs=jobs, progress=label, software=software)
     per_draw = len(trial.splits)
     runs = [replace(run, fits=fits[at : at + per_draw]) for at in range(0, len(fits), per_draw)]
     keys = [(split.repeat + 1, split.fold + 1) for split in trial.splits]

@@ -1,9 +1,7 @@
 """The candidate genes: differentially expressed, ranked by BW ratio, and tested for shift."""
 
 import re
-import warnings
 from collections.abc import Sequence
-from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,6 @@ from uc_bridge.cohort import Floats, outcome, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.logitda.standardise import Domains
-from uc_bridge.runtime.fingerprints import fingerprint
 from uc_bridge.stats.shift import ks_p_values
 
 MIN_GENES = 15
@@ -25,11 +22,6 @@ _UNINFORMATIVE = re.compile(
     r"HIST\d|LOC\d|(H2A|H2B|H3|H4)C\d|(H1-[1-6]|H1-12P|H2ACP1|H2AW|H2BP[126]|H2BU1|H3-[247]"
     r"|H3P4|H3P26|H4-16)$"
 )
-
-# The variants of LogitDA meet the same training patients, and DESeq2 is most of their cost.
-_RECENT_TESTS = 64
-_recent: dict[str, tuple[pd.DataFrame, list[Warning | str]]] = {}
-_recent_lock = Lock()
 
 
 def is_informative(gene: str) -> bool:
@@ -82,7 +74,9 @@ def _differential(cohort: AnnData, genes: Sequence[str], test: str, fdr: float) 
     if by_counts:
         complete = cohort.var_names[~np.isnan(values(cohort, "counts")).any(axis=0)]
         genes = pd.Index(genes).intersection(complete, sort=False).tolist()
-    x = gene_matrix(cohort, genes, "counts" if by_counts else None)
+    x: np.ndarray = gene_matrix(cohort, genes, "counts" if by_counts else None)
+    if by_counts and np.array_equal(x, single := x.astype(np.float32)):
+        x = single  # It waits beside R for most of the fit.
     part = AnnData(
         x,
         obs=pd.DataFrame({"responder": outcome(cohort, "response").event == 1}, cohort.obs_names),
@@ -91,24 +85,10 @@ def _differential(cohort: AnnData, genes: Sequence[str], test: str, fdr: float) 
     )
     if not part.n_vars:
         return pd.DataFrame(columns=columns, dtype=float)
-    key = fingerprint(x, part.obs, part.var_names, test, fdr)
-    with _recent_lock:
-        if key not in _recent:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                table = _run_test(part, test, fdr)[columns]
-            table.attrs = {}
-            _recent[key] = table, [each.message for each in caught]
-        table, messages = _recent[key]
-        if len(_recent) > _RECENT_TESTS:
-            del _recent[next(iter(_recent))]
-    for message in messages:
-        warnings.warn(message, stacklevel=2)
-    return table
-
-
-def _run_test(cohort: AnnData, test: str, fdr: float) -> pd.DataFrame:
     contrast = ("responder", True, False)
     if test == "limma":
-        return r.limma(cohort, design="~ responder", contrast=contrast)
-    return r.deseq2(cohort, design="~ responder", contrast=contrast, alpha=fdr, jobs=1)
+        table = r.limma(part, design="~ responder", contrast=contrast)
+    else:
+        table = r.deseq2(part, design="~ responder", contrast=contrast, alpha=fdr, jobs=1)
+    table.attrs = {}  # pandas would copy them at every step.
+    return table[columns]

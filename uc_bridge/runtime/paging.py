@@ -1,0 +1,30 @@
+"""Keeping a cohort's matrices out of memory while other processes need it."""
+
+import tempfile
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from uc_bridge.cohort import layers
+
+_LARGE_BYTES = 20_000_000
+
+
+def page_out(*cohorts: AnnData) -> None:
+    """Move large matrices to files that have no name. Their values come back as they are read."""
+    with suppress(OSError):  # With no room on disk, they stay where they are.
+        for cohort in cohorts:
+            cohort.X = _mapped(cohort.X)
+            for name, matrix in layers(cohort).items():
+                cohort.layers[name] = _mapped(matrix)
+
+
+def _mapped(matrix: Any) -> Any:
+    is_large = isinstance(matrix, np.ndarray) and matrix.nbytes >= _LARGE_BYTES
+    if not is_large or isinstance(matrix.base, np.memmap):
+        return matrix
+    with tempfile.TemporaryFile() as file:
+        matrix.tofile(file)
+        return np.asarray(np.memmap(file, matrix.dtype, mode="c", shape=matrix.shape))

@@ -1,7 +1,7 @@
 """`import` and the default `compare` at the size of full IMvigor210, and ten times the patients.
 
     python benchmarks/growth.py commands FOLDER    the commands on 348 x 31,286 simulated counts
-    python benchmarks/growth.py steps FOLDER       each step's CPU time at 348 and 3,480 patients
+    python benchmarks/growth.py steps FOLDER       each step's time at 348 and 3,480 patients
 
 FOLDER takes the files, and a cache that starts empty.
 """
@@ -53,50 +53,80 @@ def commands(folder: Path) -> None:
     measure("compare, from the cache", lambda: run("compare cohort.h5ad -o results"))
 
 
-def steps(folder: Path, fit_genes: int) -> None:
-    import pandas as pd
-    import psutil
+def one_fit(cohorts, task) -> float:
+    """Seconds, after a small fit that loads and compiles."""
+    from uc_bridge.evaluate.fitting import fit_and_score
 
+    for each in task:
+        start = time.perf_counter()
+        fit = fit_and_score(cohorts, each)
+        assert not fit.error, fit.error
+    return time.perf_counter() - start
+
+
+def tree_loop(cohort) -> float:
+    """Seconds for scikit-learn's tree at every k in ten inner folds, scaled from four of the k."""
+    import numpy as np
+    from sklearn.tree import DecisionTreeRegressor
+
+    from uc_bridge.cohort import numeric
+    from uc_bridge.models.omc import search
+
+    ks = search.candidate_ks(cohort.n_obs, cohort.n_vars)
+    rows = np.arange(cohort.n_obs) % 10 > 0
+    x, y = cohort.X[rows], numeric(cohort, "recist")[rows]
+    ranked = search.rank(x, y, ks[-1]).matrix(x)
+    start = time.perf_counter()
+    for eighth in (1, 3, 5, 7):
+        DecisionTreeRegressor(random_state=0).fit(ranked[:, : ks[-1] * eighth // 8], y)
+    return (time.perf_counter() - start) / 4 * len(ks) * 10
+
+
+def steps_at(folder: Path, patients: int, genes: int) -> dict[str, float]:
     import uc_bridge as ucb
     from uc_bridge.evaluate import trials
-    from uc_bridge.evaluate.fitting import FitTask, fit_and_score
+    from uc_bridge.evaluate.fitting import FitTask
     from uc_bridge.models.registry import registry
-
-    def cpu() -> float:
-        family = (psutil.Process(), *psutil.Process().children(recursive=True))
-        return sum(sum(process.cpu_times()[:2]) for process in family)
+    from uc_bridge.runtime.executor import run_tasks
 
     def timed(step, work, *arguments, **options):
-        start = cpu()
+        start = time.perf_counter()
         result = work(*arguments, **options)
-        seconds.setdefault(step, {})[patients] = cpu() - start
-        print(f"{patients:>6} {step}: {seconds[step][patients]:.2f}", file=sys.stderr, flush=True)
+        seconds[step] = time.perf_counter() - start
         return result
 
-    seconds: dict[str, dict[int, float]] = {}
-    learned = [s for s in registry().values() if s.default and s.learns == "outcomes"]
-    # The forest is a hundred of omc-cart's trees, and would take longer than all the rest together.
-    learned = [spec for spec in learned if spec.name != "omc-rf"]
-    fixed = [s for s in registry().values() if s.default and s.learns != "outcomes"]
-    # The first, small round only loads and compiles.
-    for patients in (60, PATIENTS, 10 * PATIENTS):
-        write_tables(folder, patients, GENES if patients >= PATIENTS else 2000)
-        tables = {"clinical": folder / "clinical.csv", "genes": folder / "genes.csv"}
-        cohort = timed("import", ucb.io.read_cohort, folder / "counts.tsv", **tables)
-        options = {"repeats": 1, "jobs": 1}
-        result = timed("compare, markers and signatures", ucb.compare, cohort, fixed, **options)
-        timed("report and tables", result.write, folder / "results", overwrite=True)
-        cohort = cohort[:, :fit_genes].copy()
-        for spec in learned:
-            if "response" not in spec.endpoints or spec.needs.lacking(cohort):
-                continue
-            trial = trials.cross_validation(
-                cohort, [spec.needs], "response", folds=5, repeats=1, seed=0
-            )
-            task = FitTask(spec, "cohort", "cohort", trial.splits[0], "response", 0)
-            fit = timed(f"one fit of {spec.name}", fit_and_score, {"cohort": trial.train}, task)
-            assert not fit.error, fit.error
-    table = pd.DataFrame(seconds).T.drop(columns=60)
+    seconds: dict[str, float] = {}
+    write_tables(folder, patients, genes)
+    tables = {"clinical": folder / "clinical.csv", "genes": folder / "genes.csv"}
+    cohort = timed("import", ucb.io.read_cohort, folder / "counts.tsv", **tables)
+    specs = [s for s in registry().values() if s.default and "response" in s.endpoints]
+    fixed = [spec for spec in specs if spec.learns != "outcomes"]
+    result = timed("markers and signatures", ucb.compare, cohort, fixed, repeats=1, jobs=1)
+    timed("report and tables", result.write, folder / "results", overwrite=True)
+
+    learned = [s for s in specs if s.learns == "outcomes" and not s.needs.lacking(cohort)]
+    learned.sort(key=lambda spec: spec.name != "omc-rf")  # It takes as long as all the others.
+    needs, folds = [spec.needs for spec in learned], {"folds": 5, "repeats": 1, "seed": 0}
+    sources = {"small": ucb.datasets.simulate(60, 2000), "whole": cohort}
+    cv = {k: trials.cross_validation(c, needs, "response", **folds) for k, c in sources.items()}
+    del cohort, result, sources
+    tasks = [
+        [FitTask(spec, key, key, trial.splits[0], "response", 0) for key, trial in cv.items()]
+        for spec in learned
+    ]
+    fits = run_tasks(one_fit, {key: trial.train for key, trial in cv.items()}, tasks, jobs=2)
+    seconds |= {f"one fit of {s.name}": fit for s, fit in zip(learned, fits, strict=True)}
+    whole = cv["whole"]
+    seconds["omc-cart as a scikit-learn loop"] = tree_loop(whole.train[whole.splits[0].train])
+    return seconds
+
+
+def steps(folder: Path) -> None:
+    import pandas as pd
+
+    os.environ["UC_BRIDGE_NO_CACHE"] = "1"
+    steps_at(folder, 60, 2000)  # This round only loads and compiles.
+    table = pd.DataFrame({n: steps_at(folder, n, GENES) for n in (PATIENTS, 10 * PATIENTS)})
     print(table.assign(ratio=table[10 * PATIENTS] / table[PATIENTS]).round(2).to_string())
 
 
@@ -104,7 +134,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=("commands", "steps", "tables"))
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--fit-genes", type=int, default=2000, help="for the fits of `steps`")
     options = parser.parse_args()
     folder = options.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
@@ -113,7 +142,7 @@ def main() -> None:
     os.environ["UC_BRIDGE_CACHE"] = str(folder)
     os.environ.pop("UC_BRIDGE_NO_CACHE", None)
     shutil.rmtree(folder / "uc-bridge-cache", ignore_errors=True)
-    return commands(folder) if options.part == "commands" else steps(folder, options.fit_genes)
+    return commands(folder) if options.part == "commands" else steps(folder)
 
 
 if __name__ == "__main__":

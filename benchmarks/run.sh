@@ -78,6 +78,7 @@ speed() {
 full_size() { python "$here/growth.py" commands full_size; }
 growth() { python "$here/growth.py" steps growth; }
 coverage() { python "$here/interval_coverage.py"; }
+manual() { python "$here/manual/run.py" "$data"; }
 pages() { python "$here/result_pages.py" . "$here/../docs"; }
 
 for part in "$@"; do "$part"; done

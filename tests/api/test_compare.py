@@ -126,6 +126,13 @@ def test_a_failing_or_unfit_method_stops_no_other(cohort):
     assert "3 of 3 fits failed: RuntimeError: no luck" in rows.loc["broken", "note"]
     assert rows["estimate"].notna().sum() == 1
     assert "Failed: broken" in result.summary()
+    assert "Not run: tnb: needs 'tnb'" in result.summary()
+
+
+def test_the_genes_that_a_list_goes_without_are_named(cohort):
+    result = ucb.compare(cohort, {"mine": [*cohort.var_names[:5], "gzmb"]}, **QUICK)
+    assert result.headline["note"].iloc[0].startswith("5 of 6 genes (absent: 'gzmb')")
+    assert "mine was scored without 'gzmb'" in result.summary()
 
 
 def test_differences_are_paired_on_common_patients_and_corrected(cohort):
@@ -137,9 +144,19 @@ def test_differences_are_paired_on_common_patients_and_corrected(cohort):
     aucs = [roc_auc_score(both["responder"].astype(int), both[name]) for name in ("tmb", "tnb")]
     assert pairs.loc[("tmb", "tnb"), "n"] == len(both)
     assert pairs.loc[("tmb", "tnb"), "difference"] == pytest.approx(aucs[0] - aucs[1])
-    np.testing.assert_allclose(
-        pairs["p_adjusted"], multipletests(pairs["p_value"], method="holm")[1]
-    )
+
+    def holm(pair, family):
+        p = pairs["p_value"][[family is None or family in names for names in pairs.index]]
+        return multipletests(p, method="holm")[1][p.index.get_loc(pair)]
+
+    for pair, adjusted in pairs["p_adjusted"].items():
+        families = {"tmb", "pdl1"} & set(pair) or {None}
+        assert adjusted == pytest.approx(max(holm(pair, family) for family in families))
+    with_tmb = pairs.loc[("tmb", "oracle")]
+    assert (
+        f"On the {with_tmb['n']} patients that both can score, oracle has "
+        f"{with_tmb['estimate_b']:.2f} and TMB {with_tmb['estimate_a']:.2f}, a difference of +"
+    ) in result.summary()
     assert pairs.loc[("oracle", "twin"), "p_value"] == 1
     assert pairs.loc[("pdl1", "oracle"), "distinguishable"]
     assert "cannot tell oracle apart from twin" in result.summary()

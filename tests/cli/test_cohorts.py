@@ -1,9 +1,10 @@
 import pytest
 
 from uc_bridge.cli.cohorts import import_cohort
+from uc_bridge.cli.several_cohorts import overlap
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
-from uc_bridge.io import load_cohort
+from uc_bridge.io import load_cohort, read_cohort
 
 
 @pytest.fixture
@@ -29,6 +30,45 @@ def test_wrong_input_gets_one_message_and_no_output(cli, folder):
     assert done.stderr.startswith("Error: x.csv cannot be in the unit log2")
     assert done.stderr.count("\n") == 1
     assert sorted(path.name for path in folder.iterdir()) == ["c.csv", "x.csv"]
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "a.rds"])
+def test_importing_again_replaces_a_cohort_but_no_other_data(folder, name):
+    output = folder / name
+    import_cohort([folder / "x.csv"], output)
+    import_cohort([folder / "x.csv"], output, clinical=folder / "c.csv")
+    assert "recist" in read_cohort(output).obs
+    (folder / "y.csv").write_text("gene,0040,0999\nCD8A,100,5\nGZMB,7,900\n")
+    for content in (output.read_bytes(), b"notes"):
+        output.write_bytes(content)
+        with pytest.raises(InputError, match="--overwrite"):
+            import_cohort([folder / "y.csv"], output)
+        assert output.read_bytes() == content
+    import_cohort([folder / "y.csv"], output, overwrite=True)
+    assert "0999" in read_cohort(output).obs_names
+
+
+def test_overlap_replaces_no_other_table(folder):
+    import_cohort([folder / "x.csv"], cohort := folder / "a.h5ad")
+    (table := folder / "clinical.tsv").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        overlap(cohort, cohort, table)
+    assert table.read_text() == "mine"
+    overlap(cohort, cohort, table, overwrite=True)
+    overlap(cohort, cohort, table)
+    assert table.read_text().startswith("sample_a")
+
+
+def test_every_unreadable_clinical_column_is_named_at_once(folder):
+    (folder / "c.csv").write_text("id,recist,tmb\n0471,PD (clinical),QNS\n0040,CR,3\n")
+    with pytest.raises(InputError, match=r"(?s)'PD \(clinical\)'.*\n.*'QNS'") as raised:
+        import_cohort([folder / "x.csv"], folder / "a.h5ad", clinical=folder / "c.csv")
+    assert str(raised.value).count("\n") == 1
+
+
+def test_a_table_given_for_a_cohort_is_not_called_damaged(folder):
+    with pytest.raises(InputError, match=r"x\.csv is not an \.h5ad file\. Make a cohort"):
+        load_cohort(folder / "x.csv")
 
 
 def test_name_overrides_the_output_stem(folder):

@@ -4,6 +4,7 @@ import random
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,11 +51,12 @@ def assert_same(one, two):
         pd.testing.assert_frame_equal(getattr(one, table), getattr(two, table), check_exact=True)
 
 
-def test_adding_a_method_fits_only_that_method(cohort, fitted):
+def test_adding_a_method_fits_only_that_method(cohort, fitted, capsys):
     other = ucb.datasets.simulate(40, 100, seed=1)
     ucb.compare(cohort, ["ridge"], validate=other, **QUICK)
     resumed = ucb.compare(cohort, ["clinical", "ridge"], validate=other, **QUICK)
     assert fitted == ["ridge"] * 4 + ["clinical"] * 4
+    assert capsys.readouterr().err == "4 of 8 fits come from the cache.\n"
     with ucb.running(cache=False):
         assert_same(resumed, ucb.compare(cohort, ["clinical", "ridge"], validate=other, **QUICK))
     assert len(fitted) == 16
@@ -201,7 +203,10 @@ def test_an_interrupted_run_leaves_no_process_and_goes_on(cohort, fitted, tmp_pa
     for how in (signal.SIGINT, signal.SIGKILL):
         enough = finished() + 3
         environment = os.environ | {"TMPDIR": str(scratch)}
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as run:
+        # A test run in a shell's background would hand on its deafness to Ctrl-C.
+        listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        options = {"env": environment, "stderr": subprocess.PIPE, "preexec_fn": listen}
+        with subprocess.Popen(command, **options) as run:
             wait_until(lambda enough=enough: finished() >= enough)
             family = psutil.Process(run.pid).children(recursive=True)
             assert any("worker.py" in " ".join(each.cmdline()) for each in family)

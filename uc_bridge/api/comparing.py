@@ -14,7 +14,7 @@ from uc_bridge.api.result import FILES, Comparison
 from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.quality import assess
-from uc_bridge.evaluate.runs import Run, enrol, execute, with_fallbacks
+from uc_bridge.evaluate.runs import Run, enrol, execute, shortened_lists, with_fallbacks
 from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.evaluate.tables import tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
@@ -74,7 +74,7 @@ def compare(
         jobs: Processes to use; all cores by default.
         scheduler: A dask scheduler's address, or a `distributed.Client`, to run the fits on.
         cache: False neither reads nor stores finished fits. `ucb.running` has further settings.
-        progress: Show a progress bar on a terminal or in a notebook.
+        progress: Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
         output: A folder to write the results to. It is checked before any fitting.
         overwrite: Replace other results in `output`.
     """
@@ -161,7 +161,7 @@ def compare(
         quality=quality,
         components=components,
         overlap=plan.overlaps(),
-        notes=plan.notes(),
+        notes=plan.notes() + shortened_lists(runs),
         run=run | {"versions": provenance.versions(r_packages)},
     )
     if output is not None:

@@ -11,6 +11,7 @@ from uc_bridge.evaluate.inputs import take_outcomes
 from uc_bridge.r.calls import current_seed, using
 from uc_bridge.r.packages import software
 from uc_bridge.runtime.executor import derive_seed, run_tasks
+from uc_bridge.runtime.paging import page_out
 from uc_bridge.stats.folds import shuffled_rows
 
 Result = TypeVar("Result")
@@ -33,7 +34,15 @@ def shuffled_null(
     known = cohort[outcome(cohort, endpoint).known].copy()
     seeds = [derive_seed(seed, "shuffled null", number) for number in range(shuffles)]
     work = partial(_on_shuffled, protocol, current_seed())
-    return run_tasks(work, known, seeds, jobs=jobs, progress="Shuffling", software=software)
+    return run_tasks(
+        work,
+        known,
+        seeds,
+        jobs=jobs,
+        progress="Shuffling",
+        copied=partial(page_out, known),
+        software=software,
+    )
 
 
 def _on_shuffled(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, UcBridgeError
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 CohortOutput = Annotated[
     Path, typer.Option("--output", "-o", help="The cohort to write: .h5ad, or .rds for R.")
 ]
+Replace = Annotated[bool, typer.Option("--overwrite", help="Replace a file that holds other data.")]
 Maps = Annotated[
     list[str] | None,
     typer.Option(
@@ -50,10 +51,26 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
         )
 
 
-def write(cohort: "AnnData", output: Path) -> None:
-    """Write the cohort, and show its log."""
+def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
+    """Write the cohort, and show its log. It may replace a cohort of the same samples unasked."""
     from uc_bridge import io
     from uc_bridge.cohort import info
 
+    if output.exists() and not overwrite and not _has_only(cohort, output):
+        raise InputError(
+            f"{output} exists, and holds other samples or other data. Choose another name, or pass "
+            "--overwrite to replace it."
+        )
     (io.write_rds if output.suffix.lower() == ".rds" else io.write_cohort)(cohort, output)
     typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
+
+
+def _has_only(cohort: "AnnData", earlier: Path) -> bool:
+    """Whether the file is a cohort, all of whose samples are in the new one."""
+    from uc_bridge import io
+
+    try:
+        found = (io.read_cohort if earlier.suffix.lower() == ".rds" else io.load_cohort)(earlier)
+    except UcBridgeError:
+        return False
+    return bool(found.obs_names.isin(cohort.obs_names).all())

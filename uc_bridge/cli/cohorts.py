@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uc_bridge.cli.cohort_files import CohortOutput, Maps, check_output, read_maps, write
+from uc_bridge.cli.cohort_files import CohortOutput, Maps, Replace, check_output, read_maps, write
 
 
 def import_cohort(
@@ -61,6 +61,7 @@ def import_cohort(
     default_lengths: Annotated[
         bool, typer.Option(help="Compute TPM from default lengths where counts come with none.")
     ] = True,
+    overwrite: Replace = False,
 ) -> None:
     """Make a cohort from expression and clinical data."""
     mapping = read_maps(maps)
@@ -85,7 +86,7 @@ def import_cohort(
         io.add_mutations(cohort, mutations)
     if fractions:
         io.add_cell_fractions(cohort, fractions)
-    write(cohort, output)
+    write(cohort, output, overwrite=overwrite)
 
 
 COMMANDS = {"import": import_cohort}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uc_bridge.cli.cohort_files import CohortOutput, Maps, check_output, read_maps, write
+from uc_bridge.cli.cohort_files import CohortOutput, Maps, Replace, check_output, read_maps, write
 
 
 def fetch(
@@ -32,6 +32,7 @@ def fetch(
         Path | None, typer.Option(help="A gene table or probe map, in place of the source's.")
     ] = None,
     maps: Maps = None,
+    overwrite: Replace = False,
 ) -> None:
     """Download a public cohort, or read its files from disk."""
     mapping = read_maps(maps)
@@ -39,7 +40,8 @@ def fetch(
 
     from uc_bridge import datasets
 
-    write(datasets.fetch(dataset, path=path, unit=unit, genes=genes, mapping=mapping), output)
+    cohort = datasets.fetch(dataset, path=path, unit=unit, genes=genes, mapping=mapping)
+    write(cohort, output, overwrite=overwrite)
 
 
 COMMANDS = {"fetch": fetch}

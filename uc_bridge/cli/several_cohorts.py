@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from uc_bridge.cli.cohort_files import Replace, write
 from uc_bridge.errors import InputError
 
 
@@ -19,16 +20,13 @@ def merge(
     name: Annotated[
         str | None, Option(help="The cohort's name in reports. Default: that of the output.")
     ] = None,
+    overwrite: Replace = False,
 ) -> None:
     """Merge cohorts on their shared genes, without using outcomes."""
     _check_output(output, (".h5ad",), cohorts)
     from uc_bridge.api.merging.cohorts import merge
-    from uc_bridge.cohort import info
-    from uc_bridge.io import write_cohort
 
-    merged = merge(cohorts, method=method, name=name or output.stem)
-    write_cohort(merged, output)
-    typer.echo("\n".join([*info(merged).log, f"Wrote {output}."]))
+    write(merge(cohorts, method=method, name=name or output.stem), output, overwrite=overwrite)
 
 
 def overlap(
@@ -37,6 +35,7 @@ def overlap(
     output: Annotated[
         Path, Option("-o", "--output", metavar="PAIRS.tsv", help="sample_a, sample_b and evidence.")
     ],
+    overwrite: Replace = False,
 ) -> None:
     """Find the patients who are in both cohorts, whatever their IDs."""
     _check_output(output, (".tsv", ".txt"), (a, b))
@@ -47,6 +46,8 @@ def overlap(
     found = overlap(load_cohort(a), load_cohort(b))
     with staged(output) as draft:
         write_table(found.pairs, draft)
+        if output.exists() and not overwrite and output.read_bytes() != draft.read_bytes():
+            raise InputError(f"{output} holds something else. Choose another name, or --overwrite.")
     typer.echo(found.summary())
     for ours, theirs, evidence in found.possible.to_numpy():
         typer.echo(f"Possible: {ours} and {theirs} ({evidence})")

@@ -11,6 +11,7 @@ from uc_bridge.evaluate.scored import Scored, primary_metric
 from uc_bridge.stats.estimate import Z95, Estimate
 
 SIGNIFICANCE = 0.05
+BENCHMARKS = {"tmb": "TMB", "pdl1": "PD-L1"}
 COLUMNS = [
     "method_a", "method_b", "metric", "estimate_a", "estimate_b", "difference", "low", "high", "n",
     "p_value", "p_adjusted", "distinguishable",
@@ -23,7 +24,7 @@ def holm(p_values: pd.Series) -> pd.Series:
 
 
 def paired_differences(methods: Sequence[Scored]) -> pd.DataFrame:
-    """Every pair's difference in the primary metric, with Holm's correction over all pairs."""
+    """Every pair's difference in the primary metric, corrected for multiplicity."""
     restricted: dict[tuple[str, bytes], Scored] = {}
 
     def on_common(ours: Scored, theirs: Scored) -> Scored:
@@ -35,9 +36,17 @@ def paired_differences(methods: Sequence[Scored]) -> pd.DataFrame:
 
     pairs = [_difference(on_common(a, b), on_common(b, a)) for a, b in combinations(methods, 2)]
     table = pd.DataFrame([pair for pair in pairs if pair], columns=COLUMNS)
-    table["p_adjusted"] = holm(table["p_value"])
+    table["p_adjusted"] = _adjusted(table)
     table["distinguishable"] = table["p_adjusted"] < SIGNIFICANCE
     return table
+
+
+def _adjusted(pairs: pd.DataFrame) -> pd.Series:
+    """Holm over all pairs. Who beats a benchmark is asked in advance, so its pairs count alone."""
+    names = pairs[["method_a", "method_b"]]
+    own = {name: holm(pairs["p_value"][(names == name).any(axis=1)]) for name in BENCHMARKS}
+    among_own = pd.DataFrame(own, index=pairs.index, dtype=float).max(axis=1)
+    return among_own.where(among_own.notna(), holm(pairs["p_value"]))
 
 
 def _difference(a: Scored, b: Scored) -> dict[str, object] | None:

@@ -1,5 +1,6 @@
 """Fits that outlast the run: each is stored as it finishes, under all that decides it."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,6 +42,8 @@ def fit_all(
         if (key := keys[todo[position]]) and not fit.error:
             store.save(_KIND, key, _to_plain(fit))
 
+    if progress and fits and todo:
+        print(f"{len(fits)} of {len(tasks)} fits come from the cache.", file=sys.stderr)
     remaining = [tasks[at] for at in todo]
     run_tasks(
         fit_and_score,

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from uc_bridge.errors import some
 from uc_bridge.evaluate.fitting import Fit, FitTask
 from uc_bridge.evaluate.resume import fit_all
 from uc_bridge.evaluate.trials import Trial
@@ -45,11 +46,20 @@ class Run:
         notes = [
             note if n == total else f"{note} ({n} of {total} fits)" for note, n in counts.items()
         ]
-        wanted = {gene for genes in self.spec.needs.gene_lists.values() for gene in genes}
-        if wanted:
-            found = known_genes(self.trial.train, wanted)
-            notes.insert(0, f"{len(found)} of {len(wanted)} genes")
+        if wanted := len(self._listed_genes):
+            absent = self.absent_genes
+            which = f" (absent: {some(absent)})" if absent else ""
+            notes.insert(0, f"{wanted - len(absent)} of {wanted} genes{which}")
         return notes
+
+    @property
+    def absent_genes(self) -> list[str]:
+        wanted = self._listed_genes
+        return sorted(wanted - set(known_genes(self.trial.train, wanted))) if wanted else []
+
+    @property
+    def _listed_genes(self) -> set[str]:
+        return {gene for genes in self.spec.needs.gene_lists.values() for gene in genes}
 
 
 def with_fallbacks(specs: Sequence[MethodSpec]) -> list[MethodSpec]:
@@ -73,6 +83,16 @@ def enrol(trial: Trial, specs: Sequence[MethodSpec], min_coverage: float) -> lis
             if reduced.name not in names:
                 runs.append(Run(trial, reduced))
     return runs
+
+
+def shortened_lists(runs: Sequence[Run]) -> list[str]:
+    """A note on each list of the user's that ran without some gene, such as a mistyped one."""
+    own = (run for run in runs if run.spec.name not in registry.registry())
+    return [
+        f"In '{run.trial.label}', {run.spec.name} was scored without {some(absent)}: not found."
+        for run in own
+        if run.status == "ok" and run.trial.permutation is None and (absent := run.absent_genes)
+    ]
 
 
 def execute(runs: Sequence[Run], *, seed: int, jobs: int | None, progress: bool) -> None:

@@ -99,9 +99,11 @@ def read_anndata(path: str | os.PathLike[str]) -> AnnData:
     except MemoryError:
         raise
     except Exception as error:  # h5py and anndata raise many kinds for a file that is not theirs
+        cause = "is not an .h5ad file"
+        if Path(path).suffix.lower() == ".h5ad":
+            cause = f"is damaged, or {cause} ({error})"
         raise InputError(
-            f"{path} is damaged, or is not an .h5ad file ({error}). "
-            "Make a cohort from tables with `uc-bridge import`."
+            f"{path} {cause}. Make a cohort from tables with `uc-bridge import`."
         ) from error
     for place, names in cohort.uns.pop(_RENAMED, {}).items():
         slot, _, key = place.partition(" ")

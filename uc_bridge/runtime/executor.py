@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 import joblib
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
 from uc_bridge.errors import InputError
 from uc_bridge.runtime.cluster import Versions, on_cluster
 from uc_bridge.runtime.processes import in_processes
+from uc_bridge.runtime.progress import counting
 from uc_bridge.runtime.settings import Settings, applied, current
 from uc_bridge.runtime.software import python_software
 
@@ -40,7 +39,7 @@ def run_tasks(
     copied: Callable[[], None] = lambda: None,
     software: Versions = python_software,
 ) -> list[Result]:
-    """`function(shared, task)` for each task, in order. `progress` labels a bar on a terminal.
+    """`function(shared, task)` for each task, in order. `progress` labels a count of them.
 
     `finished` gets each task's position and result as soon as it is there. `copied` is called if
     workers on this machine get a copy of `shared`, once they have it. A cluster's worker is refused
@@ -57,13 +56,10 @@ def run_tasks(
         arriving = in_processes(work, shared, tasks, workers, copied)
     else:
         arriving = _here(work, shared, tasks)
-    console = Console(stderr=True)
-    hidden = progress is None or not (console.is_terminal or console.is_jupyter)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     results = {}
-    bar = Progress(*columns, console=console, disable=hidden, transient=True)
-    with bar, closing(arriving):
-        for at, result in bar.track(arriving, total=len(tasks), description=progress or ""):
+    with closing(arriving), counting(progress, len(tasks)) as advance:
+        for at, result in arriving:
+            advance()
             results[at] = result
             if finished:
                 finished(at, result)

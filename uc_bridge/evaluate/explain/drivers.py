@@ -3,7 +3,7 @@
 import numpy as np
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, values
 from uc_bridge.evaluate.explain.tree_shap import TreeShap
 from uc_bridge.evaluate.explain.views import view_of
 from uc_bridge.models.base import Method
@@ -17,10 +17,19 @@ def top_features(method: Method, cohort: AnnData, typical: AnnData, count: int) 
     """For each sample, text such as `CXCL9 +0.41; TGFB1 -0.2`. All must have a score."""
     names, effects = contributions(method, cohort, typical)
     largest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
-    return [
-        "; ".join(f"{names[at]} {row[at]:+.3g}" for at in order if abs(row[at]) > 1e-12)
-        for row, order in zip(effects, largest, strict=True)
-    ]
+    inputs = np.r_[cohort.var_names, cohort.obs.columns]
+    gaps = np.c_[np.isnan(values(cohort)), cohort.obs.isna().to_numpy(dtype=bool)]
+    texts = []
+    for row, order, missing in zip(effects, largest, gaps, strict=True):
+        imputed = set(inputs[missing])
+        texts.append(
+            "; ".join(
+                f"{names[at]}{' (imputed)' * (names[at] in imputed)} {row[at]:+.3g}"
+                for at in order
+                if abs(row[at]) > 1e-12
+            )
+        )
+    return texts
 
 
 def contributions(method: Method, cohort: AnnData, typical: AnnData) -> tuple[list[str], Floats]:

@@ -32,7 +32,10 @@ def read_fields(
     """The fields that the table gives, and where each came from."""
     fields = pd.DataFrame(index=table.cells.index)
     chosen: dict[str, Candidate] = {}
+    problems: dict[str, str] = {}
     for target in TARGETS:
+        if target == "responder" and "recist" in problems:
+            continue
         options = candidates(table, target, mapping, preset)
         if target == "responder" and "recist" in chosen:
             rivals = {c.column for c in candidates(table, "recist", {}, preset)}
@@ -43,11 +46,17 @@ def read_fields(
                 or not (c.column in rivals and _is_recist(table, c.column, preset))
             ]
         for position, candidate in enumerate(options):
-            values = _read(table, candidate, preset, log)
+            try:
+                values = _read(table, candidate, preset, log)
+            except InputError as error:
+                problems[target] = str(error)
+                break
             if values is not None:
                 fields[target], chosen[target] = values, candidate
                 log.append(_describe(candidate, values, options[position + 1 :]))
                 break
+    if problems:
+        raise InputError("\n".join(problems.values()))
     if "recist" in fields:
         fields["responder"] = _responder(table, fields, chosen, log)
     if "responder" in fields:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from uc_bridge.evaluate.differences import SIGNIFICANCE, against
+from uc_bridge.evaluate.differences import BENCHMARKS, SIGNIFICANCE, against
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.style import METRIC_LABELS
 from uc_bridge.report.page import Block, Bullets, Heading, Section, Text
 from uc_bridge.report.wording import heading, judged, listed, of
 
-BENCHMARKS = {"tmb": "TMB", "pdl1": "PD-L1"}
 _FEW = 20
+_REASONS_SHOWN = 3
 # Published predictors reach about 0.70 on held-out patients.
 _SUSPICIOUS_AUC = 0.8
 
@@ -49,8 +49,13 @@ def sentences(result: Evaluation, cohort: str, endpoint: str) -> Iterator[str]:
         scores = listed(f"{row.method} ({row.estimate:.2f})" for row in derived.itertuples())
         yield f"Derived from patients of this cohort, so optimistic here and not ranked: {scores}."
     for status, verb in (("failed", "Failed"), ("not-run", "Not run")):
-        if names := rows.loc[rows["status"] == status, "method"].tolist():
-            yield f"{verb}: {listed(names, 5)}."
+        left = rows[rows["status"] == status]
+        if status == "not-run" and len(left) <= _REASONS_SHOWN:
+            yield from (
+                f"{verb}: {row.method}: {row.note.rstrip('.')}." for row in left.itertuples()
+            )
+        elif len(left):
+            yield f"{verb}: {listed(left['method'], 5)}. The report's tables give the reasons."
 
 
 def _ranked(ranking: pd.DataFrame, differences: pd.DataFrame, metric: str) -> Iterator[str]:
@@ -94,6 +99,12 @@ def _pairs(best: str, differences: pd.DataFrame) -> Iterator[str]:
                 yield f"No method is shown to beat {name}."
             else:
                 yield f"Clearly better than {name}: {listed(better)}."
+            for row in rivals[rivals["method_a"] == best].itertuples():
+                yield (
+                    f"On the {row.n} patients that both can score, {best} has {row.estimate_a:.2f} "
+                    f"and {name} {row.estimate_b:.2f}, a difference of {row.difference:+.2f} "
+                    f"({row.low:+.2f} to {row.high:+.2f})."
+                )
 
 
 def _cautions(result: Evaluation, cohort: str, endpoint: str, best: pd.Series) -> Iterator[str]:

@@ -2,11 +2,10 @@
 
 import pandas as pd
 
-from uc_bridge.evaluate.differences import against
+from uc_bridge.evaluate.differences import BENCHMARKS, against
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.style import METRIC_LABELS
 from uc_bridge.report.page import Block, Heading, Section, Table, Text
-from uc_bridge.report.sections.answer import BENCHMARKS
 from uc_bridge.report.wording import heading, interval, judged, leaders, of, p_value
 
 
@@ -22,8 +21,9 @@ def paired(result: Evaluation) -> Section:
                 blocks.append(Table(_table(rows), f"Every method against {method}", folded=True))
     intro = Text(
         "Each pair is compared on the patients that both can score. Intervals are for one pair "
-        "alone; adjusted p-values allow for all pairs in the cohort (Holm). A difference that the "
-        "data cannot tell may still be real. differences.tsv has every pair."
+        "alone; adjusted p-values allow for all pairs in the cohort (Holm) or, against TMB and "
+        "PD-L1, for all pairs with that marker. A difference that the data cannot tell may still "
+        "be real. differences.tsv has every pair."
     )
     return Section("Paired differences", [intro, *blocks] if blocks else [])
 

@@ -126,7 +126,7 @@ def test_a_failing_or_unfit_method_stops_no_other(cohort):
     assert "3 of 3 fits failed: RuntimeError: no luck" in rows.loc["broken", "note"]
     assert rows["estimate"].notna().sum() == 1
     assert "Failed: broken" in result.summary()
-    assert "Not run: tnb: needs 'tnb'" in result.summary()
+    assert "Not run: tnb (needs 'tnb'" in result.summary()
 
 
 def test_the_genes_that_a_list_goes_without_are_named(cohort):

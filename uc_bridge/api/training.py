@@ -15,8 +15,8 @@ from uc_bridge.api.chosen_methods import choose
 from uc_bridge.api.comparing import compare
 from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, info, outcome, set_info, values
 from uc_bridge.errors import InputError, UcBridgeError, some
+from uc_bridge.evaluate.enough_outcomes import require_outcomes
 from uc_bridge.evaluate.inputs import restrict
-from uc_bridge.evaluate.trials import require_outcomes
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order

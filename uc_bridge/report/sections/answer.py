@@ -52,10 +52,10 @@ def sentences(result: Evaluation, cohort: str, endpoint: str) -> Iterator[str]:
         left = rows[rows["status"] == status]
         if status == "not-run" and len(left) <= _REASONS_SHOWN:
             yield from (
-                f"{verb}: {row.method}: {row.note.rstrip('.')}." for row in left.itertuples()
+                f"{verb}: {row.method} ({row.note.rstrip('.')})." for row in left.itertuples()
             )
         elif len(left):
-            yield f"{verb}: {listed(left['method'], 5)}. The report's tables give the reasons."
+            yield f"{verb}: {listed(left['method'], 5)}. The report gives the reasons."
 
 
 def _ranked(ranking: pd.DataFrame, differences: pd.DataFrame, metric: str) -> Iterator[str]:
@@ -77,6 +77,7 @@ def _ranked(ranking: pd.DataFrame, differences: pd.DataFrame, metric: str) -> It
         else:
             yield f"{allowing}, {listed(above)} beat{'s' if len(above) == 1 else ''} chance."
         yield from _pairs(best["method"], differences)
+        yield from _benchmarks(ranking, differences)
     if len(below):
         yield f"Worse than chance, in the direction fixed in advance: {listed(below)}."
 
@@ -92,19 +93,25 @@ def _pairs(best: str, differences: pd.DataFrame) -> Iterator[str]:
     if len(tied):
         others = "any other method" if len(tied) == len(rivals) > 1 else listed(tied, 5)
         yield f"These data cannot tell {best} apart from {others}."
+
+
+def _benchmarks(ranking: pd.DataFrame, differences: pd.DataFrame) -> Iterator[str]:
+    """Who beats each marker, and how the best of the other methods stands to it."""
+    challenger = ranking.loc[~ranking["method"].isin(BENCHMARKS), "method"].head(1)
     for method, name in BENCHMARKS.items():
-        if len(rivals := against(differences, method)):
-            better = rivals.loc[rivals["distinguishable"] & (rivals["difference"] > 0), "method_a"]
-            if better.empty:
-                yield f"No method is shown to beat {name}."
-            else:
-                yield f"Clearly better than {name}: {listed(better)}."
-            for row in rivals[rivals["method_a"] == best].itertuples():
-                yield (
-                    f"On the {row.n} patients that both can score, {best} has {row.estimate_a:.2f} "
-                    f"and {name} {row.estimate_b:.2f}, a difference of {row.difference:+.2f} "
-                    f"({row.low:+.2f} to {row.high:+.2f})."
-                )
+        if (rivals := against(differences, method)).empty:
+            continue
+        better = rivals.loc[rivals["distinguishable"] & (rivals["difference"] > 0), "method_a"]
+        if better.empty:
+            yield f"No method is shown to beat {name}."
+        else:
+            yield f"Clearly better than {name}: {listed(better)}."
+        for row in rivals[rivals["method_a"].isin(challenger)].itertuples():
+            yield (
+                f"On the {row.n} patients that both can score, {row.method_a} has "
+                f"{row.estimate_a:.2f} and {name} {row.estimate_b:.2f}, a difference of "
+                f"{row.difference:+.2f} ({row.low:+.2f} to {row.high:+.2f})."
+            )
 
 
 def _cautions(result: Evaluation, cohort: str, endpoint: str, best: pd.Series) -> Iterator[str]:

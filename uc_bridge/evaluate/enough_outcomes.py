@@ -1,0 +1,43 @@
+"""Whether a cohort has the outcomes to fit or judge a method."""
+
+from anndata import AnnData
+
+from uc_bridge.cohort import SURVIVAL_ENDPOINTS, info, outcome, patients
+from uc_bridge.errors import InputError
+
+
+def require_outcomes(
+    cohort: AnnData,
+    endpoint: str,
+    least: int,
+    *,
+    remedy: str = "Use fewer folds (--folds), or more patients.",
+) -> None:
+    """Refuse a cohort with fewer than `least` patients in either class, or with an event."""
+    record, observed = info(cohort), outcome(cohort, endpoint)
+    files = (record.sources.get(role, "").split(" sha256")[0] for role in ("cohort", "clinical"))
+    source = ", from ".join(filter(None, files))
+    where = f"Cohort '{record.name}'" + (f" ({source})" if source else "")
+    column = "responder" if endpoint == "response" else f"{endpoint}_event"
+    if not observed.known.any():
+        others = [e for e in ("response", *SURVIVAL_ENDPOINTS) if outcome(cohort, e).known.any()]
+        wanted = "recist" if endpoint == "response" else f"{endpoint}_months=COLUMN --map {column}"
+        choice = f"Use --endpoint {' or '.join(others)}, or import" if others else "Import"
+        raise InputError(
+            f"{where} has no {endpoint} outcome in column '{column}'. "
+            f"{choice} it with its clinical table and --map {wanted}=COLUMN."
+        )
+    groups, event = patients(cohort)[observed.known], observed.event[observed.known]
+    ones, zeros = (len(set(groups[event == value])) for value in (1, 0))
+    smallest = min(ones, zeros) if endpoint == "response" else ones
+    kinds = ("responders", "non-responders") if endpoint == "response" else ("events", "censored")
+    counts = f"{where}, column '{column}' has {ones} {kinds[0]} and {zeros} {kinds[1]}"
+    if smallest == 0:
+        raise InputError(
+            f"{counts}: one class only, so nothing can be told apart. "
+            "Check how the outcome was mapped at import, or widen the subset."
+        )
+    if smallest < least:
+        raise InputError(
+            f"{counts}, and {least} folds need at least {least} in the smaller group. {remedy}"
+        )

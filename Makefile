@@ -5,7 +5,7 @@ PYTHON ?= python3
 # For example --no-optional, to skip compiling timeROC and easier.
 SETUP_R_FLAGS ?=
 DATA ?= ../shared/data
-PARTS ?= cohorts comparisons other_methods papers pages manual speed full_size growth coverage
+PARTS ?= cohorts manual coverage comparisons other_methods papers pages speed full_size growth
 
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

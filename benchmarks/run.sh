@@ -81,4 +81,7 @@ coverage() { python "$here/interval_coverage.py"; }
 manual() { python "$here/manual/run.py" "$data"; }
 pages() { python "$here/result_pages.py" . "$here/../docs"; }
 
-for part in "$@"; do "$part"; done
+for part in "$@"; do
+    echo "== $part"
+    "$part"
+done

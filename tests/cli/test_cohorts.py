@@ -1,5 +1,7 @@
+import pandas as pd
 import pytest
 
+from uc_bridge import r
 from uc_bridge.cli.cohorts import import_cohort
 from uc_bridge.cli.several_cohorts import overlap
 from uc_bridge.cohort import info
@@ -38,14 +40,21 @@ def test_importing_again_replaces_a_cohort_but_no_other_data(folder, name):
     import_cohort([folder / "x.csv"], output)
     import_cohort([folder / "x.csv"], output, clinical=folder / "c.csv")
     assert "recist" in read_cohort(output).obs
-    (folder / "y.csv").write_text("gene,0040,0999\nCD8A,100,5\nGZMB,7,900\n")
+    (folder / "y.csv").write_text("gene,0040,0471\nCD8A,101,5\nGZMB,7,900\n")
     for content in (output.read_bytes(), b"notes"):
         output.write_bytes(content)
         with pytest.raises(InputError, match="--overwrite"):
             import_cohort([folder / "y.csv"], output)
         assert output.read_bytes() == content
     import_cohort([folder / "y.csv"], output, overwrite=True)
-    assert "0999" in read_cohort(output).obs_names
+    assert read_cohort(output).layers["counts"][0, 0] == 101
+
+
+def test_a_plain_r_matrix_of_the_same_samples_is_not_replaced(folder):
+    counts = pd.read_csv(folder / "x.csv", index_col=0)
+    r.call("saveRDS", r.matrix(counts), str(folder / "mine.rds"))
+    with pytest.raises(InputError, match="--overwrite"):
+        import_cohort([folder / "x.csv"], folder / "mine.rds")
 
 
 def test_overlap_replaces_no_other_table(folder):

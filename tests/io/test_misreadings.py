@@ -51,6 +51,20 @@ def test_row_numbers_beside_genes_are_no_entrez_ids(saved, name):
     assert cohort_of(table).to_df().loc["S1"].to_dict() == {"CD8A": 1.5, "GZMB": 2.5, "PRF1": 3.5}
 
 
+@pytest.mark.parametrize(
+    ("corner", "rows", "ids"),
+    [
+        ("entrez", ",refseq,S1,S2\n925,NM_1,1.5,2.5\n3002,NM_2,2.5,3.5\n", ["CD8A", "GZMB"]),
+        ("sample", ",patient,CD8A,GZMB\n1007,A,1.5,2.5\n1012,B,2.5,3.5\n", ["1007", "1012"]),
+    ],
+)
+def test_numbers_that_may_be_ids_or_row_numbers_need_a_heading(saved, corner, rows, ids):
+    with pytest.raises(InputError, match="could be IDs, or row numbers"):
+        cohort_of(saved(rows))
+    cohort = cohort_of(saved(corner + rows))
+    assert ids in (cohort.var_names.tolist(), cohort.obs_names.tolist())
+
+
 def test_entrez_row_names_beside_a_description_stay(saved):
     table = saved(",biotype,S1,S2\n925,coding,1.5,2.5\n3002,other,2.5,3.5\n")
     assert cohort_of(table).var["source_id"].tolist() == ["925", "3002"]
@@ -87,8 +101,9 @@ def test_a_gene_name_that_is_written_out_is_no_symbol(saved):
     assert cohort_of(table).var_names.tolist() == ["CD8A", "GZMB"]
 
 
-def test_barcodes_cut_to_the_patient_do_not_choose_between_tumour_and_normal():
-    expression = EXPRESSION.set_axis(["TCGA-BL-A13J", "TCGA-BL-A13J", "TCGA-2F-A9KO"], axis=1)
+@pytest.mark.parametrize("again", ["TCGA-BL-A13J", "TCGA-BL-A13J.1", "TCGA.BL.A13J.1"])
+def test_barcodes_cut_to_the_patient_do_not_choose_between_tumour_and_normal(again):
+    expression = EXPRESSION.set_axis(["TCGA-BL-A13J", again, "TCGA-2F-A9KO"], axis=1)
     with pytest.raises(InputError, match=r"repeats 'TCGA-BL-A13J'.*normal tissue"):
         cohort_of(expression)
 

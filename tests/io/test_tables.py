@@ -110,7 +110,7 @@ def test_another_encoding_gets_the_remedy(save, encoding):
         ("gene,a\n", "no rows of data"),
         ("", "no rows of data"),
         (b"PK\x03\x04\0\0\0\x81\x8d", "is not text"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_doubtful_matrix_is_refused_with_the_cause(save, content, message):

@@ -192,7 +192,7 @@ def _shift_note(inputs: Inputs, name: str) -> str:
     )
     if inputs.scaling != "levels":
         raise InputError(
-            f"{cause} Give --reference: patients measured as these were (the cohort will do)."
+            f"{cause} As --reference, give patients measured as these were (the cohort will do)."
         )
     return f"{cause} There are no calls; for those, train on this platform."
 

@@ -52,25 +52,33 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
-    """Write the cohort, and show its log. It may replace a cohort of the same samples unasked."""
+    """Write the cohort, and show its log. Unasked, it replaces only its own earlier make."""
     from uc_bridge import io
     from uc_bridge.cohort import info
 
-    if output.exists() and not overwrite and not _has_only(cohort, output):
+    if output.exists() and not overwrite and not _is_remade(cohort, output):
         raise InputError(
-            f"{output} exists, and holds other samples or other data. Choose another name, or pass "
-            "--overwrite to replace it."
+            f"{output} exists, and was not made from the same expression data. Choose another "
+            "name, or pass --overwrite to replace it."
         )
     (io.write_rds if output.suffix.lower() == ".rds" else io.write_cohort)(cohort, output)
     typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
 
 
-def _has_only(cohort: "AnnData", earlier: Path) -> bool:
-    """Whether the file is a cohort, all of whose samples are in the new one."""
+def _is_remade(cohort: "AnnData", path: Path) -> bool:
+    """Whether the file is a cohort from the same expression files, with no other sample."""
     from uc_bridge import io
 
     try:
-        found = (io.read_cohort if earlier.suffix.lower() == ".rds" else io.load_cohort)(earlier)
+        earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
     except UcBridgeError:
         return False
-    return bool(found.obs_names.isin(cohort.obs_names).all())
+    same_files = set() != _expression_digests(earlier) == _expression_digests(cohort)
+    return same_files and bool(earlier.obs_names.isin(cohort.obs_names).all())
+
+
+def _expression_digests(cohort: "AnnData") -> set[str]:
+    from uc_bridge.cohort import info
+
+    sources = info(cohort).sources.items()
+    return {text.split("sha256:")[-1] for role, text in sources if role.startswith("expression")}

@@ -137,13 +137,13 @@ def read_delimited(source: Source) -> Expression:
         )
     rows = matrix.rows
     names = list(rows.cells)
+    notes = list(rows.notes)
     if _starts_with_row_numbers(rows):
-        names.pop(0)
+        notes.append(f"Took the first column, '{names.pop(0)}', for row numbers.")
     corner = names[0]
     if key(corner) in _DESCRIPTIONS - ID_LABELS:
         corner = [*labelled(names, (*GENE_LABELS, *SYMBOL_LABELS)), corner][0]
     genes, used = describe_genes(rows, corner)
-    notes = list(rows.notes)
     if unused := [name for name in names if name not in used]:
         notes.append(f"Columns of the expression table that are not samples: {some(unused)}.")
     expression = Expression(
@@ -172,13 +172,25 @@ def _starts_with_row_numbers(rows: Table) -> bool:
     first, *others = rows.cells
     if not others or key(first) in ID_LABELS:
         return False
-    beside = rows.cells[others[0]]
-    has_ids = labelled(others, (*GENE_LABELS, *SAMPLE_LABELS)) or any(
+    if is_row_numbers(rows.cells[first]):
+        return True
+    if not row_number_column(rows):
+        return False
+    if labelled(others, (*GENE_LABELS, *SAMPLE_LABELS)) or any(
         all(rows.cells[name]) for name in labelled(others, SYMBOL_LABELS)
+    ):
+        return True
+    name, beside = others[0], rows.cells[others[0]]
+    could_be_ids = beside[beside.str.fullmatch(r"\S+")].nunique() > 0.9 * len(beside)
+    if not could_be_ids or key(name) in _DESCRIPTIONS - ID_LABELS:
+        return False
+    if beside.str.fullmatch(FAMILIAR_GENE).any():
+        return True
+    raise InputError(
+        f"{rows.label} starts with unnamed numbers ({some(rows.cells[first], 3)}), which could be "
+        f"IDs, or row numbers beside the IDs in '{name}'. Head that first column `entrez` or "
+        "`sample`, or delete it."
     )
-    if key(others[0]) not in _DESCRIPTIONS - ID_LABELS:
-        has_ids = has_ids or beside[beside.str.fullmatch(r"\S+")].nunique() > 0.9 * len(beside)
-    return is_row_numbers(rows.cells[first]) or bool(has_ids and row_number_column(rows))
 
 
 def _without_paths(columns: list[str], notes: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from uc_bridge.io.tables import Table
 JOIN_COLUMN = "tcga_barcode"
 
 _BARCODE = re.compile(r"TCGA-\w{2}-\w{4}(-\d\d[A-Z]?(-\w+)*)?")
+_RENAMED = re.compile(r"(?i)TCGA[-._]\w{2}[-._]\w{4}[-._]\d")
 _PATIENT, _SAMPLE_TYPE = slice(12), slice(13, 15)
 _FIRST_NORMAL = "10"  # 01 to 09 are tumours; 10 and up are normal tissue and controls.
 
@@ -41,6 +42,8 @@ def one_tumour_each(source: Expression, log: list[str]) -> Expression:
     depth = np.nansum(source.values, axis=1)
     codes = {at: code for at, name in enumerate(source.samples) if (code := barcode(name))}
     bare = Counter(code for code in codes.values() if not code[_SAMPLE_TYPE])
+    # R and pandas add a number to a name that repeats.
+    bare.update(barcode(name[:-2]) or "" for name in source.samples if _RENAMED.fullmatch(name))
     if repeated := [code for code, count in bare.items() if count > 1]:
         raise InputError(
             f"{source.label} repeats {some(repeated)}, and a patient's barcode does not tell "

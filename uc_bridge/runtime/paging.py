@@ -14,7 +14,8 @@ _LARGE_BYTES = 20_000_000
 
 def page_out(*cohorts: AnnData) -> None:
     """Move large matrices to files that have no name. Their values come back as they are read."""
-    with suppress(OSError):  # With no room on disk, they stay where they are.
+    # With no room on disk, they stay where they are. A short file is a ValueError when mapped.
+    with suppress(OSError, ValueError):
         for cohort in cohorts:
             cohort.X = _mapped(cohort.X)
             for name, matrix in layers(cohort).items():

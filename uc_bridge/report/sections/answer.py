@@ -103,14 +103,15 @@ def _benchmarks(ranking: pd.DataFrame, differences: pd.DataFrame) -> Iterator[st
             continue
         better = rivals.loc[rivals["distinguishable"] & (rivals["difference"] > 0), "method_a"]
         if better.empty:
-            yield f"No method is shown to beat {name}."
+            allowing = f", allowing for the {len(rivals)} tried" * (len(rivals) > 1)
+            yield f"No method is shown to beat {name}{allowing}."
         else:
             yield f"Clearly better than {name}: {listed(better)}."
         for row in rivals[rivals["method_a"].isin(challenger)].itertuples():
             yield (
                 f"On the {row.n} patients that both can score, {row.method_a} has "
                 f"{row.estimate_a:.2f} and {name} {row.estimate_b:.2f}, a difference of "
-                f"{row.difference:+.2f} ({row.low:+.2f} to {row.high:+.2f})."
+                f"{row.difference:+.2f} ({row.low:+.2f} to {row.high:+.2f}, for this pair alone)."
             )
 
 

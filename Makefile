@@ -64,7 +64,7 @@ test-oldest: setup test-tools
 	$(BIN)/uv pip install --quiet --python build/oldest -e '.[dev]'
 	$(ONE_THREAD) build/oldest/bin/pytest -n 2 --dist loadfile
 
-# Every figure in the docs; about two hours on two cores. See docs/results.md.
+# Every figure in the docs; about an hour on two cores. See docs/results.md.
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run.sh "$(DATA)" build/bench $(PARTS)

@@ -65,6 +65,23 @@ def test_numbers_that_may_be_ids_or_row_numbers_need_a_heading(saved, corner, ro
     assert ids in (cohort.var_names.tolist(), cohort.obs_names.tolist())
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ",(symbol),,\n1,CD8A,1.5,2.5\n2,GZMB,2.5,3.5\n9,PRF1,3.5,4.5\n",
+        "1.0,CD8A,1.5,2.5\n2.0,GZMB,2.5,3.5\n9.0,PRF1,3.5,4.5\n",
+        "1,CD8A,1.5,2.5\n2,GZMB,2.5,3.5\n9,PRF1,3.5,4.5\nFrom the core facility\n",
+    ],
+)
+def test_untidy_row_numbers_are_no_entrez_ids_either(saved, rows):
+    assert cohort_of(saved(",hgnc,S1,S2\n" + rows)).var_names.tolist() == ["CD8A", "GZMB", "PRF1"]
+
+
+def test_entrez_row_names_stand_in_for_the_few_empty_symbols(saved):
+    rows = "".join(f"{100 + 2 * at},KRT{at},1.5,2.5\n" for at in range(1, 21))
+    assert "925" in cohort_of(saved(f",symbol,S1,S2\n{rows}925,,2.5,3.5\n")).var_names
+
+
 def test_entrez_row_names_beside_a_description_stay(saved):
     table = saved(",biotype,S1,S2\n925,coding,1.5,2.5\n3002,other,2.5,3.5\n")
     assert cohort_of(table).var["source_id"].tolist() == ["925", "3002"]

@@ -174,17 +174,20 @@ def _starts_with_row_numbers(rows: Table) -> bool:
         return False
     if is_row_numbers(rows.cells[first]):
         return True
-    if not row_number_column(rows):
+    # A line of units or a footnote has no number, and says nothing either way.
+    numbered = rows.cells[first].str.fullmatch(r"(0|[1-9]\d*)(\.0)?").astype(bool)
+    cells = rows.cells[numbered].assign(**{first: lambda f: f[first].str.removesuffix(".0")})
+    if numbered.mean() <= 0.5 or not row_number_column(replace(rows, cells=cells)):
         return False
-    if labelled(others, (*GENE_LABELS, *SAMPLE_LABELS)) or any(
-        all(rows.cells[name]) for name in labelled(others, SYMBOL_LABELS)
-    ):
+    if labelled(others, (*GENE_LABELS, *SAMPLE_LABELS)):
         return True
-    name, beside = others[0], rows.cells[others[0]]
-    could_be_ids = beside[beside.str.fullmatch(r"\S+")].nunique() > 0.9 * len(beside)
+    if symbols := labelled(others, SYMBOL_LABELS):  # Where some are empty, the numbers name them.
+        return any(all(cells[name]) for name in symbols)
+    name, beside = others[0], cells[others[0]]
+    could_be_ids = beside[beside.str.fullmatch(r"\S+")].nunique() > 0.5 * len(beside)
     if not could_be_ids or key(name) in _DESCRIPTIONS - ID_LABELS:
         return False
-    if beside.str.fullmatch(FAMILIAR_GENE).any():
+    if all(beside) and beside.str.fullmatch(FAMILIAR_GENE).any():
         return True
     raise InputError(
         f"{rows.label} starts with unnamed numbers ({some(rows.cells[first], 3)}), which could be "

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.api import arguments
-from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
+from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load, whole
 from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.explain.drivers import top_features
@@ -19,10 +18,10 @@ from uc_bridge.models.saved.alignment import align
 from uc_bridge.models.saved.coverage import absent_gene_notes, coverages
 from uc_bridge.models.saved.inputs import TPM, Inputs
 from uc_bridge.models.saved.kinds import pieces
-from uc_bridge.models.saved.model import Model, check_free, load_model
+from uc_bridge.models.saved.model import Model, load_model
 from uc_bridge.models.saved.panels import on_own_million
 from uc_bridge.models.saved.published import PUBLISHED, published
-from uc_bridge.runtime.output import staged, write_table
+from uc_bridge.runtime.output import save_table
 
 _LEAST_SHIFT = 1.25
 
@@ -53,7 +52,7 @@ def predict(
     if not isinstance(model, Model | str | Path):
         raise InputError("`predict` takes the cohort first, then a model from `ucb.train`.")
     check_coverage(min_coverage)
-    top = arguments.whole("top", top, 0)
+    top = whole("top", top, 0)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
     is_published = isinstance(model, str) and model in PUBLISHED
@@ -77,7 +76,7 @@ def predict(
         if ready.inputs.scaling == "within-cohort":
             table["scaled_by"] = info(new if scaler is None else scaler).name
     if output is not None:
-        _write(table, Path(output), overwrite=overwrite)
+        save_table(table, Path(output), overwrite=overwrite)
     for note in table.attrs["notes"]:
         warnings.warn(note, stacklevel=2)
     return table
@@ -195,10 +194,3 @@ def _shift_note(inputs: Inputs, name: str) -> str:
             f"{cause} As --reference, give patients measured as these were (the cohort will do)."
         )
     return f"{cause} There are no calls; for those, train on this platform."
-
-
-def _write(table: pd.DataFrame, path: Path, *, overwrite: bool) -> None:
-    with staged(path) as draft:
-        write_table(table, draft)
-        unchanged = path.is_file() and path.read_bytes() == draft.read_bytes()
-        check_free(path, overwrite=overwrite or unchanged)

@@ -26,10 +26,11 @@ from uc_bridge.models.saved.alignment import align
 from uc_bridge.models.saved.encoding import encode
 from uc_bridge.models.saved.freezing import inputs_of
 from uc_bridge.models.saved.inputs import PANEL, TPM, Inputs
-from uc_bridge.models.saved.model import PERFORMANCE_COLUMNS, Model, check_free
+from uc_bridge.models.saved.model import PERFORMANCE_COLUMNS, Model
 from uc_bridge.models.saved.panels import NEGLIGIBLE_LOSS, cut_samples
 from uc_bridge.models.saved.training_ids import TrainingIds
 from uc_bridge.models.spec import MethodSpec
+from uc_bridge.runtime.output import check_free
 from uc_bridge.stats.folds import INNER_FOLDS
 from uc_bridge.tl.identity.matches import overlap
 

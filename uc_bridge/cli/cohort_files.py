@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 CohortOutput = Annotated[
     Path, typer.Option("--output", "-o", help="The cohort to write: .h5ad, or .rds for R.")
 ]
-Replace = Annotated[bool, typer.Option("--overwrite", help="Replace a file that holds other data.")]
 Maps = Annotated[
     list[str] | None,
     typer.Option(
@@ -73,7 +72,8 @@ def _is_remade(cohort: "AnnData", path: Path) -> bool:
         earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
     except UcBridgeError:
         return False
-    same_files = set() != _expression_digests(earlier) == _expression_digests(cohort)
+    digests = _expression_digests(earlier)
+    same_files = bool(digests) and digests == _expression_digests(cohort)
     return same_files and bool(earlier.obs_names.isin(cohort.obs_names).all())
 
 

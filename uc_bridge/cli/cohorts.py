@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uc_bridge.cli.cohort_files import CohortOutput, Maps, Replace, check_output, read_maps, write
+from uc_bridge.cli.cohort_files import CohortOutput, Maps, check_output, read_maps, write
+from uc_bridge.cli.options import OverwriteFile
 
 
 def import_cohort(
@@ -61,7 +62,7 @@ def import_cohort(
     default_lengths: Annotated[
         bool, typer.Option(help="Compute TPM from default lengths where counts come with none.")
     ] = True,
-    overwrite: Replace = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Make a cohort from expression and clinical data."""
     mapping = read_maps(maps)

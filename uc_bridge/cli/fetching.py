@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uc_bridge.cli.cohort_files import CohortOutput, Maps, Replace, check_output, read_maps, write
+from uc_bridge.cli.cohort_files import CohortOutput, Maps, check_output, read_maps, write
+from uc_bridge.cli.options import OverwriteFile
 
 
 def fetch(
@@ -32,7 +33,7 @@ def fetch(
         Path | None, typer.Option(help="A gene table or probe map, in place of the source's.")
     ] = None,
     maps: Maps = None,
-    overwrite: Replace = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Download a public cohort, or read its files from disk."""
     mapping = read_maps(maps)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 Output = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where the results go.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Processes to use. [default: all cores]")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in the folder.")]
+OverwriteFile = Annotated[bool, Option("--overwrite", help="Replace an existing file.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run the fits on this dask scheduler's workers.")
 ]

@@ -6,10 +6,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from uc_bridge.cli.options import Cache, CohortFile, Folds, Jobs, RTimeout, Scheduler, Seed
+from uc_bridge.cli.options import (
+    Cache,
+    CohortFile,
+    Folds,
+    Jobs,
+    OverwriteFile,
+    RTimeout,
+    Scheduler,
+    Seed,
+)
 
 Coverage = Annotated[float, Option(metavar="SHARE", help="How many of the genes must be measured.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing file.")]
 
 
 def train(
@@ -38,7 +46,7 @@ def train(
     scheduler: Scheduler = None,
     cache: Cache = True,
     r_timeout: RTimeout = None,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Fit one method on a whole cohort, and save the model."""
     from uc_bridge.api.training import train
@@ -73,7 +81,7 @@ def predict(
     ] = None,
     top: Annotated[int, Option(metavar="N", help="Contributing features to name.")] = 5,
     min_coverage: Coverage = 0.8,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Score patients with a saved or a published model."""
     from uc_bridge.api.predicting import predict

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from uc_bridge.cli.cohort_files import Replace, write
+from uc_bridge.cli.cohort_files import write
+from uc_bridge.cli.options import OverwriteFile
 from uc_bridge.errors import InputError
 
 
@@ -20,7 +21,7 @@ def merge(
     name: Annotated[
         str | None, Option(help="The cohort's name in reports. Default: that of the output.")
     ] = None,
-    overwrite: Replace = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Merge cohorts on their shared genes, without using outcomes."""
     _check_output(output, (".h5ad",), cohorts)
@@ -35,19 +36,16 @@ def overlap(
     output: Annotated[
         Path, Option("-o", "--output", metavar="PAIRS.tsv", help="sample_a, sample_b and evidence.")
     ],
-    overwrite: Replace = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Find the patients who are in both cohorts, whatever their IDs."""
     _check_output(output, (".tsv", ".txt"), (a, b))
     from uc_bridge.io import load_cohort
-    from uc_bridge.runtime.output import staged, write_table
+    from uc_bridge.runtime.output import save_table
     from uc_bridge.tl.identity.matches import overlap
 
     found = overlap(load_cohort(a), load_cohort(b))
-    with staged(output) as draft:
-        write_table(found.pairs, draft)
-        if output.exists() and not overwrite and output.read_bytes() != draft.read_bytes():
-            raise InputError(f"{output} holds something else. Choose another name, or --overwrite.")
+    save_table(found.pairs, output, overwrite=overwrite)
     typer.echo(found.summary())
     for ours, theirs, evidence in found.possible.to_numpy():
         typer.echo(f"Possible: {ours} and {theirs} ({evidence})")

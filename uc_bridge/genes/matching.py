@@ -23,7 +23,7 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
         return {gene: gene for gene in exact}
     theirs = _measured_names(tuple(measured.tolist()))
     others = {}
-    for symbol, names in _by_symbol(exact).items():
+    for symbol, names in by_symbol(exact).items():
         rivals = theirs.get(symbol, [])
         if not any(exact[name] for name in names):
             ours, match = _standing_for(symbol, names), _standing_for(symbol, rivals)
@@ -32,7 +32,8 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
     return {gene: others.get(gene, gene) for gene, hit in exact.items() if hit or gene in others}
 
 
-def _by_symbol(names: Iterable[str]) -> dict[str, list[str]]:
+def by_symbol(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names, grouped under the symbol that each leads to."""
     table = symbol_of()
     groups = defaultdict(list)
     for name in names:
@@ -44,7 +45,7 @@ def _by_symbol(names: Iterable[str]) -> dict[str, list[str]]:
 # Keyed by content, since each fold has a new index of the same genes.
 @lru_cache(maxsize=4)
 def _measured_names(names: tuple[str, ...]) -> dict[str, list[str]]:
-    return _by_symbol(dict.fromkeys(names))
+    return by_symbol(dict.fromkeys(names))
 
 
 def _standing_for(symbol: str, names: list[str]) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.errors import UcBridgeError
+from uc_bridge.errors import InputError, UcBridgeError
 
 
 @contextmanager
@@ -32,6 +32,13 @@ def staged(
         for folder in made:
             with suppress(OSError):  # It is not empty, because the write succeeded.
                 folder.rmdir()
+
+
+def check_free(path: Path, *, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and the output is one file. Give a file name.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
 
 
 def check_room(draft: Path, size: int) -> None:
@@ -58,6 +65,14 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         if not pd.api.types.is_numeric_dtype(column):
             safe.isetitem(at, column.map(as_text))
     safe.rename(columns=as_text).to_csv(path, sep="\t", index=False, lineterminator="\n")
+
+
+def save_table(table: pd.DataFrame, path: Path, *, overwrite: bool) -> None:
+    """Write a TSV whole or not at all. A file that holds something else needs `overwrite`."""
+    with staged(path) as draft:
+        write_table(table, draft)
+        unchanged = path.is_file() and path.read_bytes() == draft.read_bytes()
+        check_free(path, overwrite=overwrite or unchanged)
 
 
 def sha256(path: Path) -> str:

@@ -16,6 +16,7 @@ from uc_bridge.models.saved.inputs import Inputs
 from uc_bridge.models.saved.kinds import pieces
 from uc_bridge.models.saved.training_ids import TrainingIds
 from uc_bridge.models.state import KernelMachine, Neighbours, TreeEnsemble
+from uc_bridge.runtime.output import check_free
 from uc_bridge.tl.signature_score import SignatureScore
 
 PERFORMANCE_COLUMNS = ["metric", "estimate", "low", "high", "n", "protocol", "derived_here"]
@@ -135,13 +136,6 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             "Copy it again, or make one with `uc-bridge train`."
         ) from error
     return model
-
-
-def check_free(path: Path, *, overwrite: bool) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder, and the output is one file. Give a file name.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
 
 
 def _check_scores(model: Model) -> Floats:

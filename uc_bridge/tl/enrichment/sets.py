@@ -1,7 +1,6 @@
 """Gene sets from wherever the user has them, cut down to the genes that were measured."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from pathlib import Path
@@ -11,9 +10,8 @@ from anndata import AnnData
 
 from uc_bridge.datasets import gene_set_library
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.matching import match_genes
+from uc_bridge.genes.matching import by_symbol, match_genes
 from uc_bridge.genes.resolution import resolve
-from uc_bridge.genes.synonyms import bare_id, respelt, symbol_of
 from uc_bridge.io.gene_sets import read_gene_sets
 
 GeneSets = str | os.PathLike[str] | Mapping[str, Iterable[object]]
@@ -56,10 +54,7 @@ def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object,
     symbols = resolve(ids)["symbol"].dropna().to_dict() if ids else {}
     texts = {gene: symbols.get(text, text) for gene, text in texts.items()}
     # Each set may have its own name for a gene, and `match_genes` takes one name a gene at a time.
-    names_of = defaultdict(list)
-    for name in sorted(set(texts.values())):
-        spelt = respelt(bare_id(name))
-        names_of[symbol_of().get(spelt, spelt)].append(name)
+    names_of = by_symbol(sorted(set(texts.values())))
     found: dict[str, str] = {}
     for names in zip_longest(*names_of.values()):
         found |= match_genes(filter(None, names), measured)

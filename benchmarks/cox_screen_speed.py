@@ -18,8 +18,8 @@ from lifelines import CoxPHFitter
 from threadpoolctl import threadpool_limits
 
 from uc_bridge.cohort import outcome, values
-from uc_bridge.tl.cox_models import FULL_PRECISION
-from uc_bridge.tl.gene_screen import cox_screen
+from uc_bridge.tl.survival.cox_models import FULL_PRECISION
+from uc_bridge.tl.survival.gene_screen import cox_screen
 
 SPEED_UP, AGREEMENT = 100, 1e-5
 

@@ -19,12 +19,12 @@ from .api.training import train as train
 from .errors import InputError as InputError
 from .errors import UcBridgeError as UcBridgeError
 from .evaluate.decisions import decision_curves as decision_curves
-from .evaluate.explain.attribution import shap_values as shap_values
-from .models.saved.model import Model as Model
-from .models.saved.model import load_model as load_model
+from .explain.attribution import shap_values as shap_values
 from .papers.reproducing import reproduce as reproduce
 from .papers.reproduction import Reproduction as Reproduction
 from .runtime.settings import running as running
+from .saved.model import Model as Model
+from .saved.model import load_model as load_model
 from .tl.identity.matches import Overlap as Overlap
 from .tl.identity.matches import overlap as overlap
 

@@ -6,14 +6,14 @@ import pytest
 from scipy.special import expit
 
 import uc_bridge as ucb
-from tests.models.saved.cohorts import quick, recorded, simulated, wide, z_scored
+from tests.saved.cohorts import quick, recorded, simulated, wide, z_scored
 from uc_bridge.models.logitda.fixed import published_model
 from uc_bridge.models.risk.published import WEIGHTS
 from uc_bridge.pp.normalise import per_million
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRAINING, NEW = simulated(), simulated(30, seed=1)
-STORED = Path(__file__).parents[1] / "models/saved/stored/v1"
+STORED = Path(__file__).parents[1] / "saved/stored/v1"
 
 
 def trained(method="ridge", cohort=TRAINING, **options):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from tests.models.saved.cohorts import simulated
+from tests.saved.cohorts import simulated
 from uc_bridge.cli import main
 
 

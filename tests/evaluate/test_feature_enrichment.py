@@ -4,7 +4,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import uc_bridge as ucb
-from tests.models.saved.cohorts import recorded
+from tests.saved.cohorts import recorded
 from uc_bridge.evaluate.feature_enrichment import COLUMNS, enrich_features
 from uc_bridge.models import ImmuneRisk, LogitDA, MethodSpec, SignatureRidge
 from uc_bridge.models.custom import UserEstimator

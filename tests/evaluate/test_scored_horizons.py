@@ -6,7 +6,7 @@ import uc_bridge as ucb
 from uc_bridge.cohort import Outcome
 from uc_bridge.evaluate.scored import Scored
 from uc_bridge.models.registry import get
-from uc_bridge.tl.time_dependent import time_auc
+from uc_bridge.tl.survival.time_dependent import time_auc
 
 
 @pytest.fixture(scope="module")

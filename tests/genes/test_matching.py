@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from tests.models.saved.cohorts import simulated
+from tests.saved.cohorts import simulated
 from uc_bridge.genes import match_genes
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.r import installation

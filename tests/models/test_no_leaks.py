@@ -10,7 +10,7 @@ from scipy.stats import zscore
 from sklearn.base import clone
 
 import uc_bridge as ucb
-from tests.models.saved.cohorts import simulated, wide
+from tests.saved.cohorts import simulated, wide
 from uc_bridge.cohort import OUTCOME_FIELDS, outcome
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.signatures import signatures

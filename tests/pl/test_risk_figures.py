@@ -10,8 +10,8 @@ from uc_bridge.pl.box_plots import boxes
 from uc_bridge.pl.lasso_plots import lasso_error, lasso_path
 from uc_bridge.pl.volcano_plot import volcano
 from uc_bridge.r.adapters.glmnet import GlmnetFit
-from uc_bridge.tl.cox_models import cox
-from uc_bridge.tl.survival_groups import conditional_survival
+from uc_bridge.tl.survival.cox_models import cox
+from uc_bridge.tl.survival.groups import conditional_survival
 
 # Matplotlib fails on this if it takes it for mathematics.
 AWKWARD = r"$\a$"

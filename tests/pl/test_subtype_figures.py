@@ -9,7 +9,7 @@ from scipy.stats import zscore
 
 from tests.planted_subtypes import planted
 from uc_bridge.errors import InputError
-from uc_bridge.io.mutations.attach import add_mutations
+from uc_bridge.io.extras.mutations.attach import add_mutations
 from uc_bridge.pl.heat_map import heatmap
 from uc_bridge.pl.mutation_grid import oncoprint
 from uc_bridge.pl.pam_curve import pam_error

@@ -14,7 +14,7 @@ from uc_bridge import io
 from uc_bridge.cohort import ENDPOINTS
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.signatures import from_genes
-from uc_bridge.io.samples import match_samples
+from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models import registry
 from uc_bridge.models.base import Method
 from uc_bridge.models.custom import ScoreTable, UserEstimator

@@ -8,8 +8,8 @@ from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.chosen_methods import choose
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate import trials
-from uc_bridge.evaluate.explain.random_genes import RandomGeneControl, control
 from uc_bridge.evaluate.runs import Run, execute
+from uc_bridge.explain.random_genes import RandomGeneControl, control
 from uc_bridge.genes.matching import MIN_COVERAGE
 
 

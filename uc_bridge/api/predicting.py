@@ -10,18 +10,18 @@ from anndata import AnnData
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load, whole
 from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.explain.drivers import top_features
+from uc_bridge.explain.drivers import top_features
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.logitda.standardise import MIN_REFERENCE, has_scale
 from uc_bridge.models.origins import from_origin
-from uc_bridge.models.saved.alignment import align
-from uc_bridge.models.saved.coverage import absent_gene_notes, coverages
-from uc_bridge.models.saved.inputs import TPM, Inputs
-from uc_bridge.models.saved.kinds import pieces
-from uc_bridge.models.saved.model import Model, load_model
-from uc_bridge.models.saved.panels import on_own_million
-from uc_bridge.models.saved.published import PUBLISHED, published
 from uc_bridge.runtime.output import save_table
+from uc_bridge.saved.alignment import align
+from uc_bridge.saved.coverage import absent_gene_notes, coverages
+from uc_bridge.saved.inputs import TPM, Inputs
+from uc_bridge.saved.kinds import pieces
+from uc_bridge.saved.model import Model, load_model
+from uc_bridge.saved.panels import on_own_million
+from uc_bridge.saved.published import PUBLISHED, published
 
 _LEAST_SHIFT = 1.25
 

@@ -22,15 +22,15 @@ from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.logitda.balanced import Balanced
 from uc_bridge.models.logitda.fixed import LogitDA49
-from uc_bridge.models.saved.alignment import align
-from uc_bridge.models.saved.encoding import encode
-from uc_bridge.models.saved.freezing import inputs_of
-from uc_bridge.models.saved.inputs import PANEL, TPM, Inputs
-from uc_bridge.models.saved.model import PERFORMANCE_COLUMNS, Model
-from uc_bridge.models.saved.panels import NEGLIGIBLE_LOSS, cut_samples
-from uc_bridge.models.saved.training_ids import TrainingIds
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.output import check_free
+from uc_bridge.saved.alignment import align
+from uc_bridge.saved.encoding import encode
+from uc_bridge.saved.freezing import inputs_of
+from uc_bridge.saved.inputs import PANEL, TPM, Inputs
+from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
+from uc_bridge.saved.panels import NEGLIGIBLE_LOSS, cut_samples
+from uc_bridge.saved.training_ids import TrainingIds
 from uc_bridge.stats.folds import INNER_FOLDS
 from uc_bridge.tl.identity.matches import overlap
 

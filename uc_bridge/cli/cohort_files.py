@@ -37,7 +37,7 @@ def read_maps(maps: list[str] | None) -> dict[str, str]:
 
 
 def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    from uc_bridge.io.workbooks import split_part
+    from uc_bridge.io.tables.workbooks import split_part
 
     read = [split_part(path)[0].resolve() for path in inputs if path]
     if (

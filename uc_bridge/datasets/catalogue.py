@@ -8,7 +8,7 @@ from importlib.resources import files as package_files
 from typing import Any
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.text import key
+from uc_bridge.io.tables.text import key
 
 _ANY_SERIES = "GEO"
 

@@ -17,7 +17,7 @@ from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
 from uc_bridge.io import add_mutations, read_cohort
 from uc_bridge.io.clinical.readings import READINGS
-from uc_bridge.io.samples import match_samples
+from uc_bridge.io.tables.samples import match_samples
 
 Location = str | os.PathLike[str] | None
 

@@ -1,7 +1,7 @@
 """Collections of gene sets by name: the Gene Ontology from R's packages, the rest from MSigDB."""
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.gene_sets import read_gene_sets
+from uc_bridge.io.extras.gene_sets import read_gene_sets
 from uc_bridge.r.adapters.gene_ontology import go_sets
 from uc_bridge.runtime.download import download
 

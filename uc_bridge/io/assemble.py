@@ -12,21 +12,27 @@ from anndata import AnnData
 from uc_bridge.cohort import OUTCOME_FIELDS, UNITS, Info, check, info, set_info
 from uc_bridge.errors import InputError, some
 from uc_bridge.io import tcga
-from uc_bridge.io.annotation import LENGTH_LABELS, UNNAMED, annotate, gene_records, matching_column
 from uc_bridge.io.clinical.columns import resolve_mapping
 from uc_bridge.io.clinical.join import join_clinical
 from uc_bridge.io.clinical.readings import READINGS
-from uc_bridge.io.expression import INTENSITY, Expression, Options, tidy
+from uc_bridge.io.expression.annotation import (
+    LENGTH_LABELS,
+    UNNAMED,
+    annotate,
+    gene_records,
+    matching_column,
+)
+from uc_bridge.io.expression.gene_naming import gene_names, read_catalogue, with_default_lengths
+from uc_bridge.io.expression.source import INTENSITY, Expression, Options, tidy
+from uc_bridge.io.expression.transcripts import to_genes
+from uc_bridge.io.expression.values import settle_unit
 from uc_bridge.io.formats import ExpressionSource, paths_of, read_expression
-from uc_bridge.io.gather import is_sample_sheet
-from uc_bridge.io.gene_naming import gene_names, read_catalogue, with_default_lengths
-from uc_bridge.io.samples import find_id_column, id_columns, match_samples
+from uc_bridge.io.formats.gather import is_sample_sheet
 from uc_bridge.io.side_tables import read_clinical, read_genes
-from uc_bridge.io.tables import Source, Table, read_table
-from uc_bridge.io.text import labelled
-from uc_bridge.io.transcripts import to_genes
-from uc_bridge.io.values import settle_unit
-from uc_bridge.io.workbooks import split_part
+from uc_bridge.io.tables.samples import find_id_column, id_columns, match_samples
+from uc_bridge.io.tables.table import Source, Table, read_table
+from uc_bridge.io.tables.text import labelled
+from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.pp.normalise import normalise
 from uc_bridge.runtime.output import sha256
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge.io.formats import cbioportal, geo, r_objects
-from uc_bridge.io.tables import Source, Table, read_table
+from uc_bridge.io.tables.table import Source, Table, read_table
 
 
 def read_clinical(source: Source) -> Table:

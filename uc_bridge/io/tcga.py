@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression import Expression
-from uc_bridge.io.tables import Table
+from uc_bridge.io.expression.source import Expression
+from uc_bridge.io.tables.table import Table
 
 JOIN_COLUMN = "tcga_barcode"
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.evaluate.explain.random_genes import RandomGeneControl
+from uc_bridge.explain.random_genes import RandomGeneControl
 from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, axes, plain
 
 

@@ -11,8 +11,8 @@ from matplotlib.colors import to_rgba
 
 from uc_bridge.cohort import numeric
 from uc_bridge.errors import InputError
-from uc_bridge.io.mutations.attach import LOAD, SEQUENCED
-from uc_bridge.io.mutations.calls import KINDS, MUTATED
+from uc_bridge.io.extras.mutations.attach import LOAD, SEQUENCED
+from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED
 from uc_bridge.pl.style import GREY, axes, plain
 from uc_bridge.pl.tracks import Entry, bare, boundaries, draw_legend, draw_tracks
 from uc_bridge.tl.grouping import one_per_patient, patient_groups

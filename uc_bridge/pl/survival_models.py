@@ -12,10 +12,10 @@ from uc_bridge.pl.forest_plot import forest
 from uc_bridge.pl.style import GREY, axes, colour, plain
 from uc_bridge.r.adapters.follow_up import scored_follow_up
 from uc_bridge.stats.horizon import Horizon
-from uc_bridge.tl.time_dependent import time_auc
+from uc_bridge.tl.survival.time_dependent import time_auc
 
 if TYPE_CHECKING:
-    from uc_bridge.tl.cox_models import CoxModel
+    from uc_bridge.tl.survival.cox_models import CoxModel
 
 
 def time_roc(

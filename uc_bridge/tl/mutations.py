@@ -13,8 +13,8 @@ from scipy import stats
 from uc_bridge.cohort import numeric
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.io.mutations.attach import KEY, LOAD, SEQUENCED
-from uc_bridge.io.mutations.calls import KINDS, MUTATED
+from uc_bridge.io.extras.mutations.attach import KEY, LOAD, SEQUENCED
+from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED
 from uc_bridge.tl.grouping import one_per_patient, patient_groups
 
 Genes = str | Sequence[str] | Mapping[str, Sequence[str]]

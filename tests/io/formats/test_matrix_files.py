@@ -10,7 +10,8 @@ from scipy.sparse import csc_matrix, csr_matrix
 
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
-from uc_bridge.io import layout, read_cohort, text, write_cohort
+from uc_bridge.io import read_cohort, write_cohort
+from uc_bridge.io.tables import layout, text
 
 GENES = ["CD8A", "GZMB", "TP53"]
 COUNTS = pd.DataFrame([[100.0, 0], [0, 50], [600, 1234]], GENES, ["0040", "A-1"])

@@ -6,9 +6,9 @@ import pytest
 
 from tests.planted_subtypes import cohort_of
 from uc_bridge.io.assemble import read_cohort
-from uc_bridge.io.centroids import read_centroids
-from uc_bridge.io.mutations.attach import add_mutations
-from uc_bridge.io.mutations.maf import read_maf
+from uc_bridge.io.extras.centroids import read_centroids
+from uc_bridge.io.extras.mutations.attach import add_mutations
+from uc_bridge.io.extras.mutations.maf import read_maf
 from uc_bridge.tl.mutations import mutation_frequency
 from uc_bridge.tl.subtypes.centroids import assign_by_centroids
 from uc_bridge.tl.subtypes.training import train_subtypes

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.tables import Source, Table
-from uc_bridge.io.text import key
+from uc_bridge.io.tables.table import Source, Table
+from uc_bridge.io.tables.text import key
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from uc_bridge.datasets.catalogue import Dataset
 from uc_bridge.datasets.readers import Parts, column_name
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.layout import split_rows
-from uc_bridge.io.text import UNKNOWN, key, lines
+from uc_bridge.io.tables.layout import split_rows
+from uc_bridge.io.tables.text import UNKNOWN, key, lines
 
 _MOST_BROKEN_ROWS = 5
 

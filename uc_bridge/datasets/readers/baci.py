@@ -5,7 +5,7 @@ from uc_bridge.datasets.readers import Parts, column
 from uc_bridge.datasets.readers.geo import open_series
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.tables import read_table
+from uc_bridge.io.tables.table import read_table
 
 
 def read(dataset: Dataset, supply: Supply) -> Parts:

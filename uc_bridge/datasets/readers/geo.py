@@ -12,8 +12,8 @@ from uc_bridge.datasets.readers import Parts, column
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.formats.geo import read_samples
-from uc_bridge.io.tables import Source, Table
-from uc_bridge.io.text import labelled, lines
+from uc_bridge.io.tables.table import Source, Table
+from uc_bridge.io.tables.text import labelled, lines
 from uc_bridge.runtime.download import NotFoundError, download
 
 ACCESSION = "geo_accession"

@@ -6,8 +6,8 @@ from uc_bridge.datasets.catalogue import Dataset
 from uc_bridge.datasets.readers import Parts, column
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.samples import match_samples
-from uc_bridge.io.tables import Table, read_table
+from uc_bridge.io.tables.samples import match_samples
+from uc_bridge.io.tables.table import Table, read_table
 
 
 def read(dataset: Dataset, supply: Supply) -> Parts:

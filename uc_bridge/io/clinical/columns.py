@@ -10,8 +10,8 @@ from importlib.resources import files
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.readings import READINGS
-from uc_bridge.io.tables import Table
-from uc_bridge.io.text import key
+from uc_bridge.io.tables.table import Table
+from uc_bridge.io.tables.text import key
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from uc_bridge.io.clinical.readings import (
     Reading,
     Value,
 )
-from uc_bridge.io.tables import Table
-from uc_bridge.io.text import UNKNOWN, key
+from uc_bridge.io.tables.table import Table
+from uc_bridge.io.tables.text import UNKNOWN, key
 
 _CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(["F", "M"])}
 

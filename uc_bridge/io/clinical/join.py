@@ -9,8 +9,8 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.columns import find_preset
 from uc_bridge.io.clinical.fields import field_units, read_fields
 from uc_bridge.io.clinical.readings import TARGETS
-from uc_bridge.io.samples import id_columns, is_row_numbers, match_samples, original_spelling
-from uc_bridge.io.tables import Table
+from uc_bridge.io.tables.samples import id_columns, is_row_numbers, match_samples, original_spelling
+from uc_bridge.io.tables.table import Table
 
 
 def join_clinical(

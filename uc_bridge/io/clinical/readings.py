@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from uc_bridge.cohort import RECIST, SURVIVAL_ENDPOINTS
-from uc_bridge.io.text import PATIENT_LABELS, key
+from uc_bridge.io.tables.text import PATIENT_LABELS, key
 
 Value = float | str
 

@@ -19,14 +19,14 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.archives import is_archive, unpacked
-from uc_bridge.io.expression import Expression, Options, read_delimited
-from uc_bridge.io.folders import sample_files
+from uc_bridge.io.expression.misplaced import refuse_misplaced
+from uc_bridge.io.expression.source import Expression, Options, read_delimited
 from uc_bridge.io.formats.anndata_file import from_anndata
-from uc_bridge.io.gather import find_sample_sheet, gather
-from uc_bridge.io.misplaced import refuse_misplaced
-from uc_bridge.io.tables import Source
-from uc_bridge.io.workbooks import split_part
+from uc_bridge.io.formats.folders import sample_files
+from uc_bridge.io.formats.gather import find_sample_sheet, gather
+from uc_bridge.io.tables.archives import is_archive, unpacked
+from uc_bridge.io.tables.table import Source
+from uc_bridge.io.tables.workbooks import split_part
 
 ExpressionSource: TypeAlias = Source | AnnData | Sequence[str | os.PathLike[str]]
 

@@ -10,11 +10,11 @@ from anndata import AnnData
 
 from uc_bridge.cohort import UNS_KEY, check, info, layers, values
 from uc_bridge.errors import some
-from uc_bridge.io.containers import choose_matrix, from_container
-from uc_bridge.io.expression import Expression, Options
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats.containers import choose_matrix, from_container
 from uc_bridge.io.h5ad import read_anndata
-from uc_bridge.io.layout import check_size
-from uc_bridge.io.workbooks import split_part
+from uc_bridge.io.tables.layout import check_size
+from uc_bridge.io.tables.workbooks import split_part
 
 
 def recognises(path: Path) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression import Expression, Options, read_delimited
-from uc_bridge.io.tables import Table, read_table
+from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.tables.table import Table, read_table
 
 _EXPRESSION = re.compile(r"data_(mrna|expression|rna_seq).*\.txt(\.gz)?", re.IGNORECASE)
 _PATIENT, _SAMPLE = "PATIENT_ID", "SAMPLE_ID"

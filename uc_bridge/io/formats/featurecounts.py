@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uc_bridge.io import tool_output as tool
-from uc_bridge.io.expression import Expression, Options, read_delimited
+from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.formats import tool_output as tool
 
 PER_SAMPLE = True
 

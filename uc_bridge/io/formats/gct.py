@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.annotation import ENSEMBL, describe_genes
-from uc_bridge.io.expression import Expression, Options
-from uc_bridge.io.layout import Layout, check_size, split_rows
-from uc_bridge.io.matrices import read_located
-from uc_bridge.io.tables import build_table, clean
-from uc_bridge.io.text import lines
-from uc_bridge.io.tool_output import top_rows
+from uc_bridge.io.expression.annotation import ENSEMBL, describe_genes
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats.tool_output import top_rows
+from uc_bridge.io.tables.layout import Layout, check_size, split_rows
+from uc_bridge.io.tables.matrices import read_located
+from uc_bridge.io.tables.table import build_table, clean
+from uc_bridge.io.tables.text import lines
 
 
 def recognises(path: Path) -> bool:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.io import tool_output as tool
-from uc_bridge.io.expression import Expression, Options
-from uc_bridge.io.text import SUMMARY
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats import tool_output as tool
+from uc_bridge.io.tables.text import SUMMARY
 
 PER_SAMPLE = True
 

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression import INTENSITY, Expression, Options
-from uc_bridge.io.layout import Layout, check_size, split_rows
-from uc_bridge.io.matrices import read_located
-from uc_bridge.io.tables import Table, build_table, clean
-from uc_bridge.io.text import SYMBOL_LABELS, labelled, lines
-from uc_bridge.io.tool_output import top_rows
+from uc_bridge.io.expression.source import INTENSITY, Expression, Options
+from uc_bridge.io.formats.tool_output import top_rows
+from uc_bridge.io.tables.layout import Layout, check_size, split_rows
+from uc_bridge.io.tables.matrices import read_located
+from uc_bridge.io.tables.table import Table, build_table, clean
+from uc_bridge.io.tables.text import SYMBOL_LABELS, labelled, lines
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _KEPT = ("title", "source_name_ch1", "description")

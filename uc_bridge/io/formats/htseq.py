@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge.errors import InputError
-from uc_bridge.io import tool_output as tool
-from uc_bridge.io.expression import Expression, Options
-from uc_bridge.io.text import ID_LABELS, key, lines
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats import tool_output as tool
+from uc_bridge.io.tables.text import ID_LABELS, key, lines
 
 PER_SAMPLE = True
 _SUMMARY = re.compile(r'"?(__)?(no_feature|alignment_not_unique)\b')

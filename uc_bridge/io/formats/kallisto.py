@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from uc_bridge.io.expression import Expression, Options
-from uc_bridge.io.tool_output import has_header, read_transcripts
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats.tool_output import has_header, read_transcripts
 
 PER_SAMPLE = True
 _COLUMNS = ("target_id", "est_counts", "tpm", "eff_length")

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uc_bridge.io.expression import Expression, Options, read_delimited
-from uc_bridge.io.tables import is_parquet, read_parquet
+from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.tables.table import is_parquet, read_parquet
 
 
 def recognises(path: Path) -> bool:

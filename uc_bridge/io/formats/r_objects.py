@@ -8,13 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.containers import choose_matrix, from_container
-from uc_bridge.io.expression import Expression, Options, read_delimited
+from uc_bridge.io.expression.source import Expression, Options, read_delimited
 from uc_bridge.io.formats.anndata_file import from_anndata
-from uc_bridge.io.layout import check_size
+from uc_bridge.io.formats.containers import choose_matrix, from_container
 from uc_bridge.io.rds import MAIN_ASSAY, restore
-from uc_bridge.io.tables import Table, read_table
-from uc_bridge.io.workbooks import split_part
+from uc_bridge.io.tables.layout import check_size
+from uc_bridge.io.tables.table import Table, read_table
+from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.r.adapters import objects
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uc_bridge.io import tool_output as tool
-from uc_bridge.io.expression import Expression, Options
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats import tool_output as tool
 
 PER_SAMPLE = True
 _MEASURES = ("expected_count", "TPM", "effective_length")

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uc_bridge.io.expression import Expression, Options
-from uc_bridge.io.tool_output import has_header, read_transcripts
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.formats.tool_output import has_header, read_transcripts
 
 PER_SAMPLE = True
 _COLUMNS = ("Name", "NumReads", "TPM", "EffectiveLength")

@@ -16,7 +16,7 @@ from uc_bridge.genes.inputs import known_genes
 from uc_bridge.pp.immune import ImmuneSet
 from uc_bridge.pp.linear_scale import amount_unit, amounts
 from uc_bridge.runtime.executor import derive_seed
-from uc_bridge.tl.isotypes import isotype_ratio
+from uc_bridge.tl.immune.isotypes import isotype_ratio
 from uc_bridge.tl.signature_score import first_component
 
 PRIMUS_FEATURES = ("cd8", "igg1-iga", "nk", "IL21", "GNLY", "tgfb1-raw")

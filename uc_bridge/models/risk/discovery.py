@@ -19,8 +19,8 @@ from uc_bridge.r.adapters.glmnet import GlmnetFit
 from uc_bridge.stats.cox_likelihood import fit_joint
 from uc_bridge.stats.folds import assign_folds
 from uc_bridge.stats.stepwise import search
-from uc_bridge.tl.gene_screen import cox_screen
-from uc_bridge.tl.infiltration import immune_clusters
+from uc_bridge.tl.immune.infiltration import immune_clusters
+from uc_bridge.tl.survival.gene_screen import cox_screen
 from uc_bridge.tl.variables import followed
 
 # (smallest lambda as a share of the largest, number of lambdas). The low end of a path is slow, so

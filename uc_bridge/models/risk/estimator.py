@@ -7,13 +7,13 @@ from anndata import AnnData
 
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.io.cell_fractions import FRACTIONS_KEY
+from uc_bridge.io.extras.cell_fractions import FRACTIONS_KEY
 from uc_bridge.models.features import Scaled
 from uc_bridge.models.linear import LinearMethod
 from uc_bridge.models.risk.discovery import discover_risk_signature
 from uc_bridge.models.spec import Needs
 from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES
-from uc_bridge.tl.infiltration import lacking_markers
+from uc_bridge.tl.immune.infiltration import lacking_markers
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from uc_bridge.datasets import gene_set_library
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import by_symbol, match_genes
 from uc_bridge.genes.resolution import resolve
-from uc_bridge.io.gene_sets import read_gene_sets
+from uc_bridge.io.extras.gene_sets import read_gene_sets
 
 GeneSets = str | os.PathLike[str] | Mapping[str, Iterable[object]]
 """A collection's name, the path of a GMT file, or genes by the name of their set."""

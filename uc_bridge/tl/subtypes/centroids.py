@@ -8,8 +8,8 @@ from uc_bridge.cohort import check, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import gene_matrix, lacking_genes
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
-from uc_bridge.io.centroids import read_centroids
-from uc_bridge.io.tables import Source
+from uc_bridge.io.extras.centroids import read_centroids
+from uc_bridge.io.tables.table import Source
 from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import MIN_KNOWN_SHARE
 from uc_bridge.tl.subtypes.transfer import MIN_SAMPLES_TO_SCALE

@@ -8,7 +8,7 @@ from anndata import AnnData
 from uc_bridge.cohort import check, info, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.approved import approved_symbols
-from uc_bridge.io.tables import Source, read_table
+from uc_bridge.io.tables.table import Source, read_table
 from uc_bridge.r.adapters.samr import samr
 from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import (

@@ -1,0 +1,37 @@
+import pandas as pd
+import pytest
+
+from uc_bridge.errors import InputError
+from uc_bridge.io.tables.samples import find_id_column, match_samples
+from uc_bridge.io.tables.table import read_table
+
+
+def test_rewritten_ids_meet_their_originals():
+    cohort = ["0040", "0471", "TCGA-2F-A9KO", "Pt 7", "s1"]
+    ids = ["X0040", "471", "TCGA.2F.A9KO", "Pt.7", "S1", "S2"]
+    assert match_samples(ids, cohort) == dict(zip(ids, cohort, strict=False))
+
+
+@pytest.mark.parametrize(
+    ("ids", "cohort", "expected"),
+    [
+        (["40"], ["040", "0040"], {}),
+        (["40", "X0040"], ["0040"], {}),
+        (["40", "0040"], ["0040"], {"0040": "0040"}),
+        (["A.1", "A-1"], ["A-1", "A.1"], {"A.1": "A.1", "A-1": "A-1"}),
+        (["S1", "P1.1"], ["S01", "P11"], {}),
+    ],
+)
+def test_a_doubtful_id_is_not_joined(ids, cohort, expected):
+    assert match_samples(ids, cohort) == expected
+
+
+def test_row_numbers_and_ages_are_not_taken_for_ids():
+    frame = pd.DataFrame({"X": [1, 2, 3], "age": [3, 1, 2], "patient_id": [3, 2, 9]})
+    assert find_id_column(read_table(frame), ["1", "2", "3"]) == "patient_id"
+
+
+def test_two_columns_that_join_differently_need_a_choice():
+    table = read_table(pd.DataFrame({"tumour": ["a", "b"], "paired": ["b", "a"]}))
+    with pytest.raises(InputError, match="--map sample=COLUMN"):
+        find_id_column(table, ["a", "b"])

@@ -1,0 +1,40 @@
+"""Tables that are given as expression by mistake. Some have enough numbers to pass for it."""
+
+import re
+from pathlib import Path
+
+from uc_bridge.errors import InputError
+from uc_bridge.io.clinical.readings import is_clinical_name
+from uc_bridge.io.expression.source import FAMILIAR_GENE
+from uc_bridge.io.formats.tool_output import top_rows
+from uc_bridge.io.tables.text import ID_LABELS, PATIENT_LABELS, SAMPLE_LABELS, key
+
+_TRANSCRIPTS = {"txname", "tx", "txid", "transcript", "transcriptid", "targetid"}
+
+
+def refuse_misplaced(path: Path) -> None:
+    """Say what a text file is and where it goes, if its header shows that it is not expression."""
+    rows = [row for row in top_rows(path, 10) if not row[0].startswith("#")]
+    if rows and (verdict := _verdict(re.split(r"[\t,;]", "\t".join(rows[0])))):
+        raise InputError(f"{path} is {verdict}")
+
+
+def _verdict(header: list[str]) -> str | None:
+    keys = set(map(key, header))
+    if {"tumorsamplebarcode", "variantclassification"} <= keys:
+        return "a MAF file of mutations, not expression. Add it with ucb.io.add_mutations."
+    if {"fileid", "filename", "sampleid"} <= keys:
+        return "GDC's sample sheet. Give the count files or their folder, and it as --sample-sheet."
+    if keys & _TRANSCRIPTS and keys <= _TRANSCRIPTS | ID_LABELS | {""}:
+        return "a transcript-to-gene map. Give the quantifier's files, and it as --genes."
+    if header[0] == "N_unmapped" and len(header) == 4:
+        return (
+            "STAR's ReadsPerGene table, with three counts of one sample. Gather the column that "
+            "suits your libraries' strandedness into a table with a column for each sample."
+        )
+    others = [name.strip(' "') for name in header if key(name) not in ID_LABELS | {""}]
+    if keys & {*SAMPLE_LABELS, *PATIENT_LABELS} and not any(map(FAMILIAR_GENE.fullmatch, others)):
+        clinical = sum(map(is_clinical_name, others))
+        if clinical >= max(2, len(others) / 2):
+            return "a clinical table. Give the expression first, and it as --clinical."
+    return None

@@ -1,0 +1,1 @@
+"""What comes beside expression: mutations, gene sets, cell fractions and the like."""

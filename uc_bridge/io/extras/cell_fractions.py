@@ -1,0 +1,111 @@
+"""A table of immune cell fractions, as CIBERSORT, CIBERSORTx, IOBR or TIMER writes it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge.cohort import info, set_info
+from uc_bridge.errors import InputError, some
+from uc_bridge.io.tables.numbers import is_number
+from uc_bridge.io.tables.samples import id_columns, match_samples, row_number_column
+from uc_bridge.io.tables.table import Source, Table, build_table, read_table
+from uc_bridge.io.tables.text import SUMMARY, key
+
+FRACTIONS_KEY = "cell_fractions"
+_METHOD = re.compile(
+    r"(.+)[_.](CIBERSORT.ABS|CIBERSORT|TIMER|QUANTISEQ|MCPCOUNTER|XCELL|EPIC)", re.I
+)
+_NOT_CELLS = re.compile(r"p(val|value)|(pearson)?correlation|rmse|absolutescore.*|.+score")
+_TCGA_SAMPLE = re.compile(r"TCGA[-.]\w\w[-.]\w{4}[-.]\d\d", re.I)
+
+
+def add_cell_fractions(
+    cohort: AnnData, source: Source, *, method: str | None = None
+) -> pd.DataFrame:
+    """Join a table of cell fractions to the cohort by sample ID. Samples may be rows or columns.
+
+    Of a TIMER table with several methods, `method` chooses one, by default CIBERSORT. Measures of
+    fit, such as `P-value` and `RMSE`, are left out. A TCGA barcode matches its shorter forms.
+
+    Writes and returns `obsm["cell_fractions"]`, NaN for a sample that the table lacks, and adds
+    the counts to the log in `uns["uc_bridge"]`.
+    """
+    table, id_name, pairs = _by_sample(read_table(source, "table of fractions"), cohort.obs_names)
+    labels = (id_name, row_number_column(table), *id_columns(table))
+    names = [name for name in table.cells if name not in labels]
+    joined = replace(table, cells=table.cells.iloc[[row for _, row in pairs]])
+    is_data = [name for name in names if any(map(is_number, joined.cells[name]))]
+    cells = _cell_types(table.label, is_data, method)
+    fractions = pd.DataFrame({cell: joined.numbers(name) for name, cell in cells.items()})
+    fractions.index = pd.Index([sample for sample, _ in pairs])
+    fractions = fractions[~fractions.reset_index(names="").duplicated().to_numpy()]
+    if fractions.index.has_duplicates:
+        raise InputError(
+            f"{table.label} has rows that disagree for "
+            f"{some(fractions.index[fractions.index.duplicated()])}. Keep one for each sample."
+        )
+    cohort.obsm[FRACTIONS_KEY] = result = fractions.reindex(cohort.obs_names)
+    line = f"Joined {len(cells)} cell fractions to {len(fractions)} of {cohort.n_obs} samples."
+    set_info(cohort, replace(info(cohort), log=(*info(cohort).log, *table.notes, line)))
+    return result
+
+
+def _by_sample(table: Table, samples: pd.Index) -> tuple[Table, str, list[tuple[str, int]]]:
+    """The table with samples in rows, its ID column, and each matched sample with its row."""
+    header = list(table.cells)
+    candidates = list(dict.fromkeys([*id_columns(table), *header[:2]]))
+    if id_columns(table) and (numbering := row_number_column(table)):
+        candidates.remove(numbering)
+    joins = {name: _matches(table.cells[name], samples) for name in candidates}
+    best = max(joins, key=lambda name: len(dict(joins[name])))
+    if len(_matches(header, samples)) > len(joins[best]):
+        labels = [name for name in header[:2] if not all(map(is_number, table.cells[name]))]
+        cells = table.cells.set_index((labels or header)[0]).T
+        rows = [[name, *row] for name, row in zip(cells.index, cells.to_numpy(), strict=True)]
+        turned = build_table(table.label, ["sample", *cells.columns], rows, table.notes, None)
+        turned = replace(turned, mark=table.mark, semicolons=table.semicolons)
+        return turned, "sample", _matches(cells.index, samples)
+    if not joins[best]:
+        raise InputError(
+            f"{table.label} names none of the cohort's samples ({some(samples, 3)}). Its rows "
+            f"start with {some(table.cells[best], 3)}. Give both the same sample IDs."
+        )
+    return table, best, joins[best]
+
+
+def _matches(ids: Iterable[str], samples: pd.Index) -> list[tuple[str, int]]:
+    ids = list(ids)
+    same = match_samples(ids, samples)
+    pairs = [(same[name], row) for row, name in enumerate(ids) if name in same]
+    by_barcode: dict[str, list[int]] = {}
+    for row, name in enumerate(ids):
+        if barcode := _TCGA_SAMPLE.match(name):
+            by_barcode.setdefault(key(barcode[0]), []).append(row)
+    for sample in samples.difference(list(same.values()), sort=False):
+        for row in by_barcode.get(key(sample[:15]), ()):
+            shorter, longer = sorted((key(sample), key(ids[row])), key=len)
+            if longer.startswith(shorter):
+                pairs.append((sample, row))
+    return pairs
+
+
+def _cell_types(label: str, names: list[str], method: str | None) -> dict[str, str]:
+    """The columns to read, and the cell type in each."""
+    by_method: dict[str, dict[str, str]] = {}
+    for name in names:
+        tagged = _METHOD.fullmatch(name)
+        cell, tag = tagged.groups() if tagged else (name, "")
+        if not (_NOT_CELLS.fullmatch(key(cell)) or SUMMARY.fullmatch(cell)):
+            by_method.setdefault(key(tag), {})[name] = cell
+    if not by_method:
+        raise InputError(f"{label} has no column of numbers. It needs one for each cell type.")
+    tags = [tag for tag in by_method if tag]
+    default = tags[0] if len(tags) == 1 else "cibersort" if tags else ""
+    chosen = default if method is None else key(method)
+    if chosen not in by_method:
+        advice = f"Choose `method` from {some(tags)}." if tags else "Leave `method` out."
+        raise InputError(f"{label} has no columns of the method '{chosen}'. {advice}")
+    return by_method[chosen]

@@ -1,0 +1,123 @@
+"""A signature matrix of cell types, such as TIL10 or LM22, with its excluded genes and scaling."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uc_bridge.errors import InputError, some
+from uc_bridge.io.extras.centroids import read_centroids
+from uc_bridge.io.tables.numbers import is_number
+from uc_bridge.io.tables.samples import is_row_numbers
+from uc_bridge.io.tables.table import Source, build_table, read_table
+from uc_bridge.io.tables.text import key, lines
+
+File = str | os.PathLike[str]
+
+# Marker genes reach hundreds of TPM, and no logarithm of expression comes near this.
+_LARGEST_LOG_VALUE = 25
+
+
+@dataclass(frozen=True, eq=False)
+class SignatureMatrix:
+    """The reference profiles that `tl.deconvolve` fits."""
+
+    profiles: pd.DataFrame
+    """Expression in pure cells, not logged: genes by cell types, without the excluded genes."""
+    scaling: pd.Series
+    """Each cell type's relative mRNA content."""
+    excluded: tuple[str, ...] = ()
+
+
+def read_signature_matrix(
+    source: Source,
+    *,
+    excluded: File | Iterable[File] | None = None,
+    scaling: File | Mapping[str, float] | pd.Series | None = None,
+) -> SignatureMatrix:
+    """Read a table of genes by cell types.
+
+    `excluded` is a file of genes to leave out, or a list of symbols and `Path`s. `scaling` is each
+    cell type's mRNA content, as a mapping or a file of two columns. For TIL10, known by its ten
+    cell types, both default to quanTIseq's; `excluded=[]` and `scaling={}` turn them off.
+    """
+    label = "The signature matrix" if isinstance(source, pd.DataFrame) else str(source)
+    profiles = read_centroids(source).sort_index()
+    if (profiles < 0).any(axis=None) or profiles.max(axis=None) < _LARGEST_LOG_VALUE:
+        raise InputError(
+            f"{label} runs from {profiles.min(axis=None):.3g} to {profiles.max(axis=None):.3g}, "
+            "as logarithms or z-scores do. Cells mix on the linear scale: give TPM or intensities."
+        )
+    if "other" in map(key, profiles):
+        raise InputError(f"{label} has a cell type 'Other', which names the remainder. Rename it.")
+    til10 = tomllib.loads(files(__package__).joinpath("til10.toml").read_text(encoding="utf-8"))
+    is_til10 = set(map(key, profiles)) == set(map(key, til10["scaling"]))
+    if excluded is None:
+        unwanted = set(til10["excluded"].split() if is_til10 else ())
+    else:
+        unwanted = _genes(excluded)
+    dropped = profiles.index.str.upper().isin(unwanted)
+    if excluded is not None and unwanted and not dropped.any():
+        raise InputError(
+            f"{label} has none of the genes to exclude ({some(sorted(unwanted))}). Give their "
+            "symbols, or the path of a file that lists them."
+        )
+    if scaling is None:
+        scaling = til10["scaling"] if is_til10 else {}
+    factors = _factors(scaling, profiles.columns)
+    return SignatureMatrix(profiles[~dropped], factors, tuple(profiles.index[dropped]))
+
+
+def _genes(given: File | Iterable[File]) -> set[str]:
+    """Upper-case symbols. A file's header and other columns do no harm, as they name no gene."""
+    genes = set()
+    for item in [Path(given)] if isinstance(given, str | os.PathLike) else given:
+        if isinstance(item, str):
+            genes.add(item.strip().upper())
+            continue
+        text = " ".join(line.partition("#")[0] for line in lines(Path(item)))
+        if not (listed := re.findall(r"\w[\w.-]*", text.upper())):
+            raise InputError(f"{item} lists no genes. Write one symbol on each line.")
+        genes.update(listed)
+    return genes
+
+
+def _factors(given: File | Mapping[str, float] | pd.Series, cell_types: pd.Index) -> pd.Series:
+    if isinstance(given, str | os.PathLike):
+        label, pairs = str(given), _read_pairs(given)
+    else:
+        label, pairs = "`scaling`", list(given.items())
+        if not pairs:
+            return pd.Series(1.0, index=cell_types)
+    stated = [{factor for name, factor in pairs if key(name) == key(cell)} for cell in cell_types]
+    factors = pd.Series([s.pop() if len(s) == 1 else np.nan for s in stated], index=cell_types)
+    factors = pd.to_numeric(factors, errors="coerce").astype(float)
+    if (wrong := ~(np.isfinite(factors) & (factors > 0))).any():
+        raise InputError(
+            f"{label} needs one positive number for each cell type, and does not have that for "
+            f"{some(cell_types[wrong])}. It names {some(name for name, _ in pairs)}."
+        )
+    return factors
+
+
+def _read_pairs(path: File) -> list[tuple[str, float]]:
+    table = read_table(path)
+    # quanTIseq's file has no header, so its first row was taken for one.
+    if any(map(is_number, header := list(table.cells))):
+        rows = [header, *table.cells.to_numpy().tolist()]
+        names = [f"column_{at + 1}" for at in range(len(header))]
+        table = replace(
+            build_table(table.label, names, rows, [], None), semicolons=table.semicolons
+        )
+    columns = [name for name, cells in table.cells.items() if not is_row_numbers(cells.tolist())]
+    numbers = [name for name in columns if any(map(is_number, table.cells[name]))]
+    text = [name for name in columns if name not in numbers and table.cells[name].any()]
+    if len(numbers) != 1 or not text:
+        raise InputError(f"{path} needs two columns: the cell type, and its mRNA content.")
+    return list(zip(table.cells[text[0]], table.numbers(numbers[0]), strict=True))

@@ -1,0 +1,55 @@
+"""The container: a zip of `model.json` and numbered `.npy` arrays."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uc_bridge.errors import InputError
+from uc_bridge.runtime.output import staged
+from uc_bridge.saved.encoding import decode, encode
+
+FORMAT = "uc_bridge model"
+FORMAT_VERSION = 1
+_INDEX = "model.json"
+_MAX_BYTES = 2**30
+
+
+def write_archive(contents: dict[str, Any], path: Path) -> None:
+    arrays: list[np.ndarray] = []
+    encoded = {name: encode(value, arrays) for name, value in contents.items()}
+    index = {"format": FORMAT, "format_version": FORMAT_VERSION, "arrays": len(arrays)}
+    with staged(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_INDEX, json.dumps(index | {"model": encoded}, indent=1, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(f"arrays/{number}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_archive(path: Path) -> dict[str, Any]:
+    """The contents. Damage surfaces as whatever zipfile, json or NumPy raise."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+            raise ValueError("it unpacks to more than 1 GB")
+        index = json.loads(archive.read(_INDEX)) if _INDEX in archive.namelist() else {}
+        if index.get("format") != FORMAT:
+            raise ValueError("it is a zip file of something else")
+        if index["format_version"] > FORMAT_VERSION:
+            raise NewerFormat(
+                f"{path} has model format version {index['format_version']}, and this uc_bridge "
+                f"reads up to {FORMAT_VERSION}. Upgrade uc_bridge."
+            )
+        arrays = [
+            np.lib.format.read_array(
+                io.BytesIO(archive.read(f"arrays/{number}.npy")), allow_pickle=False
+            )
+            for number in range(index["arrays"])
+        ]
+    return {name: decode(value, arrays) for name, value in index["model"].items()}
+
+
+class NewerFormat(InputError):
+    """A sound file that this release is too old to read."""

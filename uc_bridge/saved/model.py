@@ -1,0 +1,142 @@
+"""A trained model: the fitted method, and what is needed to use it on other patients."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uc_bridge.cohort import Floats
+from uc_bridge.errors import InputError
+from uc_bridge.models.base import Method
+from uc_bridge.models.state import KernelMachine, Neighbours, TreeEnsemble
+from uc_bridge.runtime.output import check_free
+from uc_bridge.saved.archive import NewerFormat, read_archive, write_archive
+from uc_bridge.saved.inputs import Inputs
+from uc_bridge.saved.kinds import pieces
+from uc_bridge.saved.training_ids import TrainingIds
+from uc_bridge.tl.signature_score import SignatureScore
+
+PERFORMANCE_COLUMNS = ["metric", "estimate", "low", "high", "n", "protocol", "derived_here"]
+_CHECK_PATIENTS = 6
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """What `ucb.train` and `ucb.load_model` return, and `ucb.predict` takes."""
+
+    name: str
+    method: Method
+    inputs: Inputs
+    training_ids: TrainingIds
+    training: dict[str, Any]
+    """The cohort's name and size, the target, the settings of validation, and versions."""
+    performance: pd.DataFrame
+    """Cross-validated metrics of the method on the training cohort; empty if that was skipped."""
+    derived_from: str | None = None
+
+    @property
+    def endpoint(self) -> str:
+        return self.method.endpoint
+
+    @property
+    def genes(self) -> list[str]:
+        return list(self.inputs.genes)
+
+    @property
+    def unit(self) -> str | None:
+        return self.inputs.scale if self.inputs.genes else None
+
+    @property
+    def threshold(self) -> float:
+        return self.method.threshold_
+
+    @property
+    def patient_values(self) -> str | None:
+        """What it holds of single training patients, or None if it holds only summaries."""
+        for piece in pieces(self.method):
+            if isinstance(piece, Neighbours):
+                return "each training patient's features and outcome"
+            if isinstance(piece, KernelMachine):
+                return "the features of the support patients, with weights that show their outcomes"
+            if isinstance(piece, TreeEnsemble):
+                return "tree splits and leaves, which can rest on one patient's values and outcome"
+            if isinstance(piece, SignatureScore) and piece.reference.size:
+                return "each gene's training values, sorted and so not linked to patients"
+        return None
+
+    def summary(self) -> str:
+        """The model in plain words."""
+        training, inputs = self.training, self.inputs
+        reads = [f"{len(inputs.genes):,} genes as {inputs.scale}"] if inputs.genes else []
+        called = "responder" if self.endpoint == "response" else "high risk"
+        source = f"'{training['cohort']}'" + (" (simulated)" if training["simulated"] else "")
+        headline = self.performance[self.performance["metric"].isin(["roc_auc", "c_index"])]
+        validated = [
+            f"{row['metric']} {row['estimate']:.2f} (95% interval {row['low']:.2f} to "
+            f"{row['high']:.2f}), {row['protocol']}"
+            + ("; optimistic, as the method was derived here" if row["derived_here"] else "")
+            for row in headline.to_dict("records")
+        ]
+        lines = [
+            f"{self.name} for {self.endpoint}, from {training['samples']} samples of {source}",
+            *([f"Target: '{training['target']}'"] if training["target"] else []),
+            f"Reads: {', '.join([*reads, *inputs.fields, *inputs.blocks]) or 'nothing'}",
+            f"Call: {called} above {self.threshold:.4g}",
+            f"Validation: {'; '.join(validated) or 'none'}",
+            f"Patient-level values: {self.patient_values or 'none'}",
+            *(f"Note: {note}" for note in (*self.method.notes_, *training["notes"])),
+        ]
+        return "\n".join(lines)
+
+    __repr__ = summary
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the model file. An existing file is replaced only with `overwrite`."""
+        path = Path(path)
+        check_free(path, overwrite=overwrite)
+        contents = {
+            "name": self.name,
+            "training": self.training,
+            "derived_from": self.derived_from,
+            "patient_values": self.patient_values,
+            "performance": self.performance.to_dict("records"),
+            "inputs": self.inputs,
+            "method": self.method,
+            "training_ids": self.training_ids,
+            "check_scores": _check_scores(self),
+        }
+        write_archive(contents, path)
+        return path
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Open a model file. That runs nothing from the file, and needs no R."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(
+            f"There is no model file {path}. Make one with `uc-bridge train`, or give `predict` "
+            "the name of a published model: logitda49 or risk8."
+        )
+    try:
+        stored = read_archive(path)
+        parts = ("name", "method", "inputs", "training_ids", "training", "derived_from")
+        performance = pd.DataFrame(stored["performance"], columns=PERFORMANCE_COLUMNS)
+        model = Model(**{part: stored[part] for part in parts}, performance=performance)
+        model.summary()
+        if not np.allclose(_check_scores(model), stored["check_scores"], 1e-7, 1e-9, True):
+            raise ValueError("it no longer gives the scores that it gave when it was saved")
+    except NewerFormat:
+        raise
+    except Exception as error:  # Damage can surface in zipfile, json, NumPy or any method.
+        raise InputError(
+            f"{path} is damaged, or is not a uc_bridge model ({error}). "
+            "Copy it again, or make one with `uc-bridge train`."
+        ) from error
+    return model
+
+
+def _check_scores(model: Model) -> Floats:
+    return model.method.score_samples(model.inputs.made_up(_CHECK_PATIENTS))

@@ -1,0 +1,1 @@
+"""The genes that differ between groups."""

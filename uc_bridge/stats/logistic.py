@@ -1,0 +1,120 @@
+"""Logistic regression, by maximum likelihood or with Firth's correction.
+
+statsmodels has no Firth's correction and only guesses at separation, so one loop here does both.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linprog
+from scipy.special import expit, log_expit
+from scipy.stats import chi2
+
+from uc_bridge.cohort import Floats
+
+_MAX_STEPS = 500
+_LONGEST_STEP = 5.0
+_GAIN = 1e-18
+_ROUNDING = 1e-12
+# Newton's method leaves separated patients with log odds far beyond this.
+_SURE = 15.0
+
+
+@dataclass(frozen=True)
+class LogisticFit:
+    coefficients: Floats
+    """One for each column, and then the intercept."""
+    covariance: Floats
+    log_likelihood: float
+    """The highest that the plain likelihood reaches or approaches, as from R's `glm`."""
+    separated: bool
+    """True if the plain likelihood has no maximum."""
+    firth: bool
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
+
+
+def fit_logistic(x: Floats, y: Floats, *, firth: bool | None = None) -> LogisticFit:
+    """Regress `y` (0 or 1) on an intercept and the columns of `x`, of which there may be none.
+
+    Firth's correction is used under separation, or always or never as `firth` says. No value may
+    be missing, and no column constant or a sum of others.
+    """
+    z, to_units = _standardised(x)
+    free = np.arange(z.shape[1])
+    beta, likelihood = _maximise(z, y, free, firth=False)
+    separated = bool(np.abs(z @ beta).max() > _SURE and _separable(z, y))
+    firth = separated if firth is None else firth
+    if firth:
+        beta = _maximise(z, y, free, firth=True)[0]
+    covariance = to_units @ np.linalg.pinv(_information(z, z @ beta), rtol=0) @ to_units.T
+    return LogisticFit(to_units @ beta, covariance, likelihood, separated, firth)
+
+
+def likelihood_ratio(
+    x: Floats, y: Floats, tested: Sequence[int], *, firth: bool
+) -> tuple[float, float]:
+    """The chi-squared statistic and p-value for the `tested` columns' coefficients all being 0.
+
+    With `firth`, both likelihoods carry the whole model's penalty (Heinze and Schemper, 2002).
+    """
+    z = _standardised(x)[0]
+    every = np.arange(z.shape[1])
+    others = np.setdiff1d(every, every[:-1][list(tested)])
+    whole, reduced = (_maximise(z, y, free, firth)[1] for free in (every, others))
+    statistic = max(2 * (whole - reduced), 0.0)
+    return statistic, float(chi2.sf(statistic, len(tested)))
+
+
+def _standardised(x: Floats) -> tuple[Floats, Floats]:
+    """The design with its intercept, and the matrix that takes its coefficients to `x`'s units."""
+    centre, spread = x.mean(axis=0), x.std(axis=0)
+    to_units = np.diag(np.r_[1 / spread, 1.0])
+    to_units[-1, :-1] = -centre / spread
+    return np.c_[(x - centre) / spread, np.ones(len(x))], to_units
+
+
+def _information(z: Floats, log_odds: Floats) -> Floats:
+    return (z.T * expit(log_odds) * expit(-log_odds)) @ z
+
+
+def _maximise(z: Floats, y: Floats, free: np.ndarray, firth: bool) -> tuple[Floats, float]:
+    """Newton's method on the `free` coefficients, with the others at 0."""
+    side, moving = 2 * y - 1, z[:, free]
+
+    def objective(log_odds: Floats) -> float:
+        penalty = np.linalg.slogdet(_information(z, log_odds))[1] / 2 if firth else 0.0
+        return float(log_expit(side * log_odds).sum() + penalty)
+
+    beta, log_odds = np.zeros(z.shape[1]), np.zeros(len(z))
+    value = objective(log_odds)
+    for _ in range(_MAX_STEPS):
+        residual, weight = side * expit(-side * log_odds), expit(log_odds) * expit(-log_odds)
+        if firth:
+            leverage = weight * (np.linalg.solve((z.T * weight) @ z, z.T) * z.T).sum(axis=0)
+            residual, weight = (
+                residual + leverage * (0.5 - expit(log_odds)),
+                weight * (1 + leverage),
+            )
+        score = moving.T @ residual
+        step = np.linalg.lstsq((moving.T * weight) @ moving, score)[0]
+        if score @ step < _GAIN:
+            break
+        step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
+        while (tried := objective(log_odds + moving @ step)) < value - _ROUNDING * abs(value) and (
+            np.abs(step).max() > _ROUNDING
+        ):
+            step /= 2
+        beta[free] += step
+        log_odds, value = z @ beta, tried
+    return beta, value
+
+
+def _separable(z: Floats, y: Floats) -> bool:
+    """Whether some direction puts no patient on the wrong side, and one on the right side."""
+    margins = z * (2 * y - 1)[:, None]
+    best = linprog(-margins.sum(axis=0), A_ub=-margins, b_ub=np.zeros(len(z)), bounds=(-1, 1))
+    return bool(-best.fun > 1e-6)

@@ -16,6 +16,7 @@ from .adapters.timeroc import time_roc as time_roc
 from .adapters.vst import FrozenVst as FrozenVst
 from .adapters.vst import fit_vst as fit_vst
 from .adapters.vst import vst as vst
+from .calls import RObject as RObject
 from .calls import RScript as RScript
 from .calls import call as call
 from .calls import source as source
@@ -27,4 +28,3 @@ from .packages import unavailable as unavailable
 from .packages import versions as versions
 from .session import stop as stop
 from .to_r import matrix as matrix
-from .wire import RObject as RObject

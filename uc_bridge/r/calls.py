@@ -19,7 +19,7 @@ from uc_bridge.r.errors import RError, RUnavailable, RWarning
 from uc_bridge.r.from_r import decode
 from uc_bridge.r.packages import software, unavailable
 from uc_bridge.r.to_r import encode
-from uc_bridge.r.wire import LARGEST_INTEGER, Node
+from uc_bridge.r.wire import LARGEST_INTEGER, Node, Serialised
 from uc_bridge.runtime import store
 from uc_bridge.runtime.fingerprints import fingerprint
 from uc_bridge.runtime.settings import current
@@ -82,6 +82,18 @@ def call(function: str, /, *args: Any, **kwargs: Any) -> Any:
     if qualified and package.replace(".", "").isalnum():
         require(package)
     return _run(function, None, args, kwargs)
+
+
+class RObject(Serialised):
+    """An R value with no Python counterpart, such as a fitted model or a formula.
+
+    Pass it to another call and R gets it back unchanged. `fit["name"]` is R's `fit[["name"]]`.
+    """
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str) or (self.names and name not in self.names):
+            raise KeyError(name)
+        return call("base::getElement", self, name)
 
 
 class RScript:
@@ -178,7 +190,7 @@ def _run(
     value, raised = reply
     for message in raised:
         warnings.warn(f"{label}: {message.strip()}", RWarning, stacklevel=3)
-    return decode(value)
+    return decode(value, RObject)
 
 
 def _ask(request: list[Node], label: str) -> tuple[Any, list[str]]:

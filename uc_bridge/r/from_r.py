@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uc_bridge.r.wire import NA_DOUBLE_BITS, NA_INTEGER, RObject
+from uc_bridge.r.wire import NA_DOUBLE_BITS, NA_INTEGER, Serialised
 
 
-def decode(node: dict[str, Any] | None) -> Any:
+def decode(node: dict[str, Any] | None, wrap: type[Serialised]) -> Any:
     if node is None:
         return None
     kind, names = node["kind"][0], node.get("names")
     if kind == "object":
-        return RObject(node["values"][1], tuple(node["classes"]), tuple(names or ()))
+        return wrap(node["values"][1], tuple(node["classes"]), tuple(names or ()))
     if kind == "list":
-        items = [decode(item) for item in node["values"]]
+        items = [decode(item, wrap) for item in node["values"]]
         return items if names is None else dict(zip(names, items, strict=True))
     if kind == "frame":
         index = pd.Index(_flat(node["rows"])) if "rows" in node else range(_flat(node["n"])[0])

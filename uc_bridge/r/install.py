@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -31,7 +32,7 @@ def install(names: Sequence[str], *, say: Say = print) -> list[str]:
     wanted = [
         catalogue().get(n) or Package(n, "required", "", "Bioconductor", "", "") for n in names
     ]
-    if not shutil.which("R") and not installation.home_setting():
+    if sys.platform != "win32" and not shutil.which("R") and not installation.home_setting():
         _install_r(say)
     installation.find()
 

@@ -44,6 +44,11 @@ def home_setting() -> str | None:
 
 def find() -> Installation:
     """The R that the settings name, or else the one on PATH. Raises `RError` if there is none."""
+    if sys.platform == "win32":
+        raise RError(
+            "uc_bridge calls R on Linux and macOS only. On Windows, install it inside WSL "
+            "(`wsl --install`) and run `uc-bridge setup-r` there. All that needs no R works here."
+        )
     setting = home_setting()
     if setting is None:
         return _inspect(_home_on_path(os.environ.get("PATH")), _library_settings())

@@ -154,4 +154,5 @@ def _disown_after_fork() -> None:
     _lock, _worker = threading.Lock(), None
 
 
-os.register_at_fork(after_in_child=_disown_after_fork)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown_after_fork)

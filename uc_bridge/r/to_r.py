@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.wire import LARGEST_INTEGER, NA_DOUBLE_BITS, NA_INTEGER, Node, RObject
+from uc_bridge.r.wire import LARGEST_INTEGER, NA_DOUBLE_BITS, NA_INTEGER, Node, Serialised
 
 _LARGEST_EXACT_DOUBLE = 2**53
 _SCALARS = (bool, int, float, str, np.bool_, np.integer, np.floating, datetime.date)
@@ -30,7 +30,7 @@ def matrix(frame: pd.DataFrame) -> Matrix:
 def encode(value: Any) -> Node:
     if value is None:
         return "null", None, {}
-    if isinstance(value, RObject):
+    if isinstance(value, Serialised):
         return "object", value.serialised, {}
     if isinstance(value, bytes):
         return "raw", value, {}

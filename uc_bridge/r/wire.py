@@ -18,19 +18,7 @@ NA_DOUBLE_BITS = 0x7FF00000000007A2
 
 
 @dataclass(frozen=True)
-class RObject:
-    """An R value with no Python counterpart, such as a fitted model or a formula.
-
-    Pass it to another call and R gets it back unchanged. `fit["name"]` is R's `fit[["name"]]`.
-    """
-
+class Serialised:
     serialised: bytes = field(repr=False)
     classes: tuple[str, ...]
     names: tuple[str | None, ...] = ()
-
-    def __getitem__(self, name: str) -> Any:
-        from uc_bridge.r.calls import call
-
-        if not isinstance(name, str) or (self.names and name not in self.names):
-            raise KeyError(name)
-        return call("base::getElement", self, name)

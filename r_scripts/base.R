@@ -5,11 +5,23 @@
 
 load_objects <- function(path, single) {
   if (single) {
-    return(stats::setNames(list(suppressWarnings(readRDS(path))), ""))
+    return(unpacked(stats::setNames(list(suppressWarnings(readRDS(path))), "")))
   }
   loaded <- new.env()
   suppressWarnings(load(path, loaded))
-  as.list(loaded, sorted = TRUE)
+  unpacked(as.list(loaded, sorted = TRUE))
+}
+
+# A plain list that is not one experiment stands for its elements.
+unpacked <- function(objects) {
+  do.call(c, lapply(seq_along(objects), function(at) {
+    x <- objects[[at]]
+    if (class_name(x) != "list" || !length(x) || !is.null(parts_of(x))) {
+      return(objects[at])
+    }
+    inner <- if (is.null(names(x))) seq_along(x) else names(x)
+    stats::setNames(x, if (length(objects) > 1) paste0(names(objects)[at], "$", inner) else inner)
+  }))
 }
 
 class_name <- function(x) c(attr(x, "class"), if (!is.null(attr(x, "dim"))) "matrix", typeof(x))[1]
@@ -35,15 +47,30 @@ parts_of <- function(x) {
       genes = SummarizedExperiment::rowData(x),
       own = S4Vectors::metadata(x)$uc_bridge
     )
-  } else if (class_name(x) == "DGEList") {
+  } else if (class_name(x) %in% c("DGEList", "EList")) {
     attributes(x) <- slots["names"]
-    list(assays = list(counts = x[["counts"]]), samples = x[["samples"]], genes = x[["genes"]])
+    list(
+      assays = x[intersect(c("counts", "E"), names(x))],
+      samples = if (is.null(x[["targets"]])) x[["samples"]] else x[["targets"]],
+      genes = x[["genes"]]
+    )
+  } else if (class_name(x) == "list" && all(tximport_assays %in% names(x))) {
+    list(assays = x[tximport_assays])
   }
 }
 
+tximport_assays <- c("counts", "abundance", "length")
+
+is_sparse <- function(x) identical(attr(attr(x, "class"), "package"), "Matrix")
+
 is_table <- function(x) {
-  known <- c("data.frame", "dgCMatrix", "dgTMatrix", "dgeMatrix")
-  any(attr(x, "class") %in% known) || (!isS4(x) && is.matrix(x))
+  is_sparse(x) || "data.frame" %in% attr(x, "class") || (!isS4(x) && is.matrix(x))
+}
+
+# Without its package, a sparse matrix has no dimensions.
+with_methods <- function(x) {
+  if (is_sparse(x)) loadNamespace("Matrix")
+  x
 }
 
 list_objects <- function(path, single) {
@@ -52,7 +79,8 @@ list_objects <- function(path, single) {
     x <- objects[[at]]
     parts <- parts_of(x)
     kind <- if (length(parts$assays)) "experiment" else if (is_table(x)) "table" else "other"
-    shape <- switch(kind, experiment = dim(parts$assays[[1]]), table = dim(x), other = c(0L, 0L))
+    first <- with_methods(if (kind == "experiment") parts$assays[[1]] else x)
+    shape <- if (kind == "other") c(0L, 0L) else dim(first)
     list(
       position = at, name = names(objects)[at], r_class = class_name(x), kind = kind,
       shape = as.list(shape[1:2]), assays = as.list(names(parts$assays)),
@@ -79,6 +107,7 @@ plain_columns <- function(table) {
 
 read_frame <- function(path, single, position) {
   x <- load_objects(path, single)[[position]]
+  if (is_sparse(x)) x <- as.matrix(with_methods(x))
   if (is.data.frame(x)) {
     rows <- if (.row_names_info(x) > 0) rownames(x)
     return(list(rows = as.list(rows), table = plain_columns(x)))
@@ -88,7 +117,7 @@ read_frame <- function(path, single, position) {
 
 read_experiment <- function(path, single, position, assays) {
   parts <- parts_of(load_objects(path, single)[[position]])
-  first <- parts$assays[[1]]
+  first <- with_methods(parts$assays[[1]])
   list(
     assays = lapply(parts$assays[unlist(assays)], function(assay) unname(as.matrix(assay))),
     sample_ids = as.list(colnames(first)), samples = plain_columns(parts$samples),

@@ -30,6 +30,8 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     if found.is_cohort and MAIN_ASSAY in found.assays:
         cohort = restore(*objects.read_experiment(file, found, found.assays))
         return from_anndata(cohort, label, assay, options)
+    if found.r_class == "list" and assay is None:
+        return _read_tximport(file, found)
     name = choose_matrix(label, found.assays, assay, options.unit)
     assays, samples, genes, _ = objects.read_experiment(file, found, [name])
     if assays[name].dtype.kind not in "iuf":
@@ -40,6 +42,19 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     return replace(
         source, oriented=True, probes=found.r_class == "ExpressionSet" and found.on_array
     )
+
+
+def _read_tximport(file: Path, found: objects.Stored) -> Expression:
+    assays, samples, genes, _ = objects.read_experiment(file, found, found.assays)
+    counts, tpm, lengths = (
+        np.asarray(assays[name].T, dtype=float) for name in ("counts", "abundance", "length")
+    )
+    source = from_container(str(file), "counts", counts, samples, genes)
+    source = replace(source, unit="counts", unit_is_fixed=True, tpm=tpm, oriented=True)
+    if genes.index.str.match(r"ENS[A-Z]*T\d|[NX][MR]_\d").mean() > 0.5:
+        return replace(source, transcript_lengths=lengths)
+    length = lengths.mean(axis=0)
+    return replace(source, genes=source.genes.assign(length=np.where(length > 0, length, np.nan)))
 
 
 def read_side_table(path: Path) -> Table:

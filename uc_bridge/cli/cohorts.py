@@ -62,6 +62,9 @@ def import_cohort(
     default_lengths: Annotated[
         bool, typer.Option(help="Compute TPM from default lengths where counts come with none.")
     ] = True,
+    encoding: Annotated[
+        str | None, typer.Option(help="That of every text file, such as cp1252. Default: UTF-8.")
+    ] = None,
     overwrite: OverwriteFile = False,
 ) -> None:
     """Make a cohort from expression and clinical data."""
@@ -69,6 +72,7 @@ def import_cohort(
     check_output(output, (*expression, clinical, genes, sample_sheet, hgnc, mutations, fractions))
 
     from uc_bridge import io
+    from uc_bridge.io.tables.text import encoded_as
 
     cohort = io.read_cohort(
         expression,
@@ -82,11 +86,13 @@ def import_cohort(
         hgnc=hgnc,
         all_samples=all_samples,
         default_lengths=default_lengths,
+        encoding=encoding,
     )
-    if mutations:
-        io.add_mutations(cohort, mutations)
-    if fractions:
-        io.add_cell_fractions(cohort, fractions)
+    with encoded_as(encoding):
+        if mutations:
+            io.add_mutations(cohort, mutations)
+        if fractions:
+            io.add_cell_fractions(cohort, fractions)
     write(cohort, output, overwrite=overwrite)
 
 

@@ -9,29 +9,25 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import OUTCOME_FIELDS, UNITS, Info, check, info, set_info
-from uc_bridge.errors import InputError, some
-from uc_bridge.io import tcga
-from uc_bridge.io.clinical.columns import resolve_mapping
-from uc_bridge.io.clinical.join import join_clinical
-from uc_bridge.io.clinical.readings import READINGS
+from uc_bridge.cohort import UNITS, Info, check, info, set_info
+from uc_bridge.errors import InputError
+from uc_bridge.genes.catalogue import Catalogue
 from uc_bridge.io.expression.annotation import (
     LENGTH_LABELS,
     UNNAMED,
     annotate,
     gene_records,
-    matching_column,
 )
 from uc_bridge.io.expression.gene_naming import gene_names, read_catalogue, with_default_lengths
-from uc_bridge.io.expression.source import INTENSITY, Expression, Options, tidy
+from uc_bridge.io.expression.source import INTENSITY, Expression, Options
 from uc_bridge.io.expression.transcripts import to_genes
 from uc_bridge.io.expression.values import settle_unit
 from uc_bridge.io.formats import ExpressionSource, paths_of, read_expression
 from uc_bridge.io.formats.gather import is_sample_sheet
+from uc_bridge.io.sample_join import join_samples
 from uc_bridge.io.side_tables import read_clinical, read_genes
-from uc_bridge.io.tables.samples import find_id_column, id_columns, match_samples
-from uc_bridge.io.tables.table import Source, Table, read_table
-from uc_bridge.io.tables.text import labelled
+from uc_bridge.io.tables.table import Source, read_table
+from uc_bridge.io.tables.text import encoded_as, labelled
 from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.pp.normalise import normalise
 from uc_bridge.runtime.output import sha256
@@ -50,6 +46,7 @@ def read_cohort(
     hgnc: str | os.PathLike[str] | None = None,
     all_samples: bool = False,
     default_lengths: bool = True,
+    encoding: str | None = None,
 ) -> AnnData:
     """Make a cohort from files or DataFrames.
 
@@ -60,7 +57,8 @@ def read_cohort(
     as in `{"os_days": "futime"}`; None leaves the field out. `pseudocount` is what was added before
     the logarithm of a log unit. `sample_sheet` is GDC's. `hgnc` is a table of symbols to use in
     place of org.Hs.eg.db. `all_samples` keeps TCGA's normals and further tumours. Without
-    `default_lengths`, counts that come with no lengths get no TPM.
+    `default_lengths`, counts that come with no lengths get no TPM. `encoding` is that of every
+    text file, by default UTF-8.
 
     Writes `X`; `layers["counts"]` and `layers["tpm"]` where known; `var["source_id"]` and
     `var["length"]`; the fields and every clinical column in `obs`; and `uns["uc_bridge"]`, whose
@@ -68,21 +66,23 @@ def read_cohort(
     """
     if unit is not None and (unit := unit.strip().lower()) not in (*UNITS, INTENSITY):
         raise InputError(f"Unknown unit '{unit}'. Choose one of {', '.join((*UNITS, INTENSITY))}.")
-    # The small tables come first, so that a slip in them is reported at once.
-    clinical_table = None if clinical is None else read_clinical(clinical)
-    gene_table = None if genes is None else read_genes(genes)
-    sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
-    if sheet is None and clinical_table and is_sample_sheet(clinical_table):
-        sheet = clinical_table if "File ID" in clinical_table.cells else None
-    changes = (clinical, genes, unit, pseudocount, hgnc, mapping or None)
-    options = Options(
-        unit=unit,
-        genes_path=next(iter(paths_of(genes)), None),
-        sample_sheet=sheet,
-        has_clinical=clinical is not None,
-        has_changes=any(change is not None for change in changes),
-    )
-    source = read_expression(expression, options)
+    with encoded_as(encoding):
+        # The small tables come first, so that a slip in them is reported at once.
+        clinical_table = None if clinical is None else read_clinical(clinical)
+        gene_table = None if genes is None else read_genes(genes)
+        sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
+        if sheet is None and clinical_table and is_sample_sheet(clinical_table):
+            sheet = clinical_table if "File ID" in clinical_table.cells else None
+        changes = (clinical, genes, unit, pseudocount, hgnc, mapping or None)
+        options = Options(
+            unit=unit,
+            genes_path=next(iter(paths_of(genes)), None),
+            sample_sheet=sheet,
+            has_clinical=clinical is not None,
+            has_changes=any(change is not None for change in changes),
+        )
+        source = read_expression(expression, options)
+        catalogue = None if hgnc is None else read_catalogue(hgnc)
     if isinstance(source, AnnData):
         if name:
             set_info(source, replace(info(source), name=name))
@@ -93,7 +93,7 @@ def read_cohort(
         clinical_table = None  # The reader has kept the sheet's rows for these files.
 
     log: list[str] = []
-    source, obs, field_units, clinical_log = _samples(
+    source, obs, field_units, clinical_log = join_samples(
         source, clinical_table, gene_table, mapping or {}, all_samples, log
     )
     earlier = source.record or Info("", "", "")
@@ -107,7 +107,7 @@ def read_cohort(
         source, has_default_tpm = replace(source, genes=described, tpm=None), False
     if gene_table is not None and (source.genes["source_id"] != "").any():
         source = replace(source, genes=annotate(source.genes, gene_table, log))
-    names = _names(source, hgnc, log)
+    names = _names(source, catalogue or read_catalogue(None), log)
     if (names == UNNAMED).all():
         raise InputError(f"{source.label} has no gene IDs. Put them in its first column.")
     source, unit, pseudocount = settle_unit(source, unit, pseudocount, log)
@@ -152,11 +152,11 @@ def read_cohort(
     return cohort
 
 
-def _names(source: Expression, hgnc: Source | None, log: list[str]) -> pd.Series:
+def _names(source: Expression, catalogue: Catalogue, log: list[str]) -> pd.Series:
     ids = source.genes["source_id"]
     if source.probes:  # A bare number would pass for an Entrez ID, now or in a later merge.
         ids = ids.str.replace(r"^(\d+)$", r"probe_\1", regex=True)
-    names = gene_names(source.genes.assign(source_id=ids), read_catalogue(hgnc), log)
+    names = gene_names(source.genes.assign(source_id=ids), catalogue, log)
     if source.probes and not {"symbol", "gene_id"} & set(source.genes) and names.equals(ids):
         log.append("The rows keep their probe IDs. Unless these are symbols, give --genes a map.")
     return names
@@ -174,87 +174,3 @@ def _fingerprint(paths: list[Path], files_read: tuple[Path, ...]) -> str:
         whole = hashlib.sha256("".join(digests).encode()).hexdigest()
         return f"{len(digests)} files sha256:{whole}"
     return " sha256:".join([(files_read or paths)[0].name, *digests])
-
-
-def _samples(
-    source: Expression,
-    clinical: Table | None,
-    genes: Table | None,
-    mapping: Mapping[str, str | None],
-    all_samples: bool,
-    log: list[str],
-) -> tuple[Expression, pd.DataFrame, dict[str, str], list[str]]:
-    """The tidied expression, its `obs`, the units of the fields, and what the join has to say."""
-    clinical_log: list[str] = []
-    id_column = None
-    if clinical is None:
-        clinical, id_column = source.clinical, source.sample_column
-    elif source.clinical:
-        clinical_log.append("--clinical replaces the sample data in the expression file.")
-    if clinical is None and mapping:
-        raise InputError("--map names columns of a clinical table. Give one with --clinical.")
-    columns = resolve_mapping(clinical, mapping) if clinical else {}
-    id_column = columns.get("sample", id_column)
-
-    if not source.oriented and tcga.are_barcodes(source.genes["source_id"]):
-        source = source.transposed()
-    tcga_log: list[str] = []
-    if is_tcga := tcga.are_barcodes(source.samples):
-        spelt = [tcga.barcode(sample) or sample for sample in source.samples]
-        source = replace(source, samples=spelt, oriented=True)
-        source = source if all_samples else tcga.one_tumour_each(source, tcga_log)
-        if clinical:
-            clinical, id_column = tcga.align(clinical, source.samples, id_column)
-    source, id_column = _orient(source, clinical, id_column, genes)
-    log += [*source.notes, *tcga_log]
-    outcomes = [
-        column
-        for name, column in columns.items()
-        if column and name != "sample" and READINGS[name].target in OUTCOME_FIELDS
-    ]
-    source = tidy(source, outcomes, log)
-    obs, field_units = pd.DataFrame(index=source.samples), dict[str, str]()
-    if clinical and id_column:
-        obs, field_units = join_clinical(clinical, id_column, source.samples, columns, clinical_log)
-    if is_tcga and "patient" not in mapping:
-        known = obs["patient"].astype(object) if "patient" in obs else None
-        if known is None or known.isna().any():
-            from_barcode = obs.index.to_series().map(tcga.patient)
-            patients = from_barcode if known is None else known.where(known.notna(), from_barcode)
-            obs["patient"] = patients.astype("category")
-    return source, obs, field_units, clinical_log
-
-
-def _orient(
-    source: Expression, clinical: Table | None, id_column: str | None, genes: Table | None
-) -> tuple[Expression, str | None]:
-    """The expression with samples in rows, and the clinical column that names them."""
-    if clinical is None:
-        if source.headless:
-            raise InputError(
-                f"{source.label} seems to have no header: its first row holds the numbers "
-                f"{some(source.samples, 3)}. Add a row of sample IDs that starts with 'gene'."
-            )
-        turn = source.looks_transposed()
-        if genes is not None and not source.oriented:
-            as_given, as_turned = (
-                matching_column(genes, ids)[1]
-                for ids in (source.genes["source_id"], pd.Series(source.samples))
-            )
-            turn = as_turned > as_given
-        return source.transposed() if turn else source, None
-    found = []
-    for option in (source,) if source.oriented else (source, source.transposed()):
-        column = id_column or find_id_column(clinical, option.samples)
-        if column and (matches := match_samples(clinical.cells[column], option.samples)):
-            # The share decides, since numeric sample IDs are all found among Entrez IDs.
-            found.append((len(matches) / len(option.samples), option, column))
-    if not found:
-        shown = id_column or [*id_columns(clinical), *clinical.cells][0]
-        raise InputError(
-            f"{source.label} and {clinical.label} share no sample IDs. The first has "
-            f"{some(source.samples, 3)}; column '{shown}' of the second has "
-            f"{some(clinical.cells[shown], 3)}. Name the column that holds the same IDs with "
-            "--map sample=COLUMN."
-        )
-    return max(found, key=lambda entry: entry[0])[1:]

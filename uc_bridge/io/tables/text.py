@@ -5,6 +5,8 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from uc_bridge.errors import InputError
@@ -12,6 +14,8 @@ from uc_bridge.io.tables import workbooks
 
 MAX_LINE = 50_000_000
 """Characters. The widest table within the size limits needs half as many."""
+
+_ENCODING = ContextVar("encoding", default="UTF-8")
 
 # Missing in any column.
 BLANK = frozenset(
@@ -63,16 +67,33 @@ def labelled(names: Iterable[str], labels: Iterable[str]) -> list[str]:
     return [name for label in labels for name in keys if keys[name] == label]
 
 
+@contextmanager
+def encoded_as(encoding: str | None) -> Iterator[None]:
+    """Within this, `lines` opens text in `encoding`. None changes nothing."""
+    try:
+        "a".encode(encoding := encoding or _ENCODING.get())
+    except LookupError as error:
+        raise InputError(
+            f"Unknown encoding '{encoding}'. Give --encoding a name such as cp1252 or utf-16."
+        ) from error
+    token = _ENCODING.set(encoding)
+    try:
+        yield
+    finally:
+        _ENCODING.reset(token)
+
+
 def lines(path: Path, errors: str = "strict") -> Iterator[str]:
-    """The lines of a UTF-8 file, gzipped or not, or of a workbook, with their endings."""
+    """The lines of a text file, gzipped or not, or of a workbook, with their endings."""
     book, sheet = workbooks.split_part(path)
     if book.suffix.lower() in workbooks.SUFFIXES and book.is_file():
         yield from workbooks.sheet_lines(book, sheet)
         return
+    encoding = _ENCODING.get()
     try:
         with path.open("rb") as raw:
             stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            with io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors, newline="") as file:
+            with io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline="") as file:
                 while line := file.readline(MAX_LINE):
                     if "\0" in line:
                         raise UnicodeError
@@ -81,11 +102,12 @@ def lines(path: Path, errors: str = "strict") -> Iterator[str]:
                             f"{path} is too large: a line has {MAX_LINE:,} characters or more. "
                             "Split the table, or summarise it to genes."
                         )
-                    yield line
+                    yield line.removeprefix("\ufeff")
     except UnicodeError as error:
         raise InputError(
-            f"{path} is not text in UTF-8. Save it again in that encoding; in Excel, choose "
-            "'CSV UTF-8' or .xlsx."
+            f"{path} is not text in {encoding}. Save it from Excel as 'CSV UTF-8' or .xlsx, or "
+            "import with --encoding, which holds for every text file: cp1252 for a western Windows "
+            "CSV, utf-16 for 'Unicode Text'."
         ) from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is damaged or cut short. Copy or download it again.") from error

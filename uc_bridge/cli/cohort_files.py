@@ -23,6 +23,27 @@ Maps = Annotated[
         "FIELD= leaves the field out. Repeat as needed.",
     ),
 ]
+Recodes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--recode",
+        metavar="FIELD:OLD=NEW",
+        help="Read a field's value OLD as NEW, such as recist:MR=SD. FIELD:OLD= makes it missing. "
+        "Repeat as needed.",
+    ),
+]
+
+
+def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for entry in recodes or ():
+        field, _, change = entry.partition(":")
+        old, equals, new = (part.strip() for part in change.rpartition("="))  # OLD may be `>=5`.
+        if not equals:
+            raise InputError(f"Write --recode {entry} as FIELD:OLD=NEW, as in recist:MR=SD.")
+        if found.setdefault(field.strip().lower(), {}).setdefault(old, new) != new:
+            raise InputError(f"--recode gives {field}:{old} twice. Keep one.")
+    return found
 
 
 def read_maps(maps: list[str] | None) -> dict[str, str]:

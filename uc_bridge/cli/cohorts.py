@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from uc_bridge.cli.cohort_files import CohortOutput, Maps, check_output, read_maps, write
+from uc_bridge.cli.cohort_files import (
+    CohortOutput,
+    Maps,
+    Recodes,
+    check_output,
+    read_maps,
+    read_recodes,
+    write,
+)
 from uc_bridge.cli.options import OverwriteFile
 
 
@@ -37,6 +45,7 @@ def import_cohort(
         ),
     ] = None,
     maps: Maps = None,
+    recodes: Recodes = None,
     mutations: Annotated[
         Path | None, typer.Option(help="A MAF file of exomes, or IMvigor210's fmone.RData.")
     ] = None,
@@ -80,6 +89,7 @@ def import_cohort(
         unit=unit,
         genes=genes,
         mapping=mapping,
+        recode=read_recodes(recodes),
         name=name or output.stem,
         pseudocount=pseudocount,
         sample_sheet=sample_sheet,

@@ -40,6 +40,7 @@ def read_cohort(
     unit: str | None = None,
     genes: Source | None = None,
     mapping: Mapping[str, str | None] | None = None,
+    recode: Mapping[str, Mapping[str, object]] | None = None,
     name: str | None = None,
     pseudocount: float | None = None,
     sample_sheet: Source | None = None,
@@ -58,7 +59,8 @@ def read_cohort(
     the logarithm of a log unit. `sample_sheet` is GDC's. `hgnc` is a table of symbols to use in
     place of org.Hs.eg.db. `all_samples` keeps TCGA's normals and further tumours. Without
     `default_lengths`, counts that come with no lengths get no TPM. `encoding` is that of every
-    text file, by default UTF-8.
+    text file, by default UTF-8. `recode` replaces values before a field is read, as in
+    `{"recist": {"MR": "SD"}}`; None makes them missing.
 
     Writes `X`; `layers["counts"]` and `layers["tpm"]` where known; `var["source_id"]` and
     `var["length"]`; the fields and every clinical column in `obs`; and `uns["uc_bridge"]`, whose
@@ -73,7 +75,7 @@ def read_cohort(
         sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
         if sheet is None and clinical_table and is_sample_sheet(clinical_table):
             sheet = clinical_table if "File ID" in clinical_table.cells else None
-        changes = (clinical, genes, unit, pseudocount, hgnc, mapping or None)
+        changes = (clinical, genes, unit, pseudocount, hgnc, mapping or None, recode or None)
         options = Options(
             unit=unit,
             genes_path=next(iter(paths_of(genes)), None),
@@ -94,7 +96,7 @@ def read_cohort(
 
     log: list[str] = []
     source, obs, field_units, clinical_log = join_samples(
-        source, clinical_table, gene_table, mapping or {}, all_samples, log
+        source, clinical_table, gene_table, mapping or {}, recode or {}, all_samples, log
     )
     earlier = source.record or Info("", "", "")
     if clinical is None:  # A cohort's own `tmb` no longer has the name that gave its unit.

@@ -15,7 +15,7 @@ from uc_bridge.io.expression.annotation import (
     matching_column,
 )
 from uc_bridge.io.expression.source import Expression, tidy
-from uc_bridge.io.tables.samples import find_id_column, id_columns, match_samples
+from uc_bridge.io.tables.samples import find_id_column, id_columns, match_rows
 from uc_bridge.io.tables.table import Table
 
 
@@ -24,6 +24,7 @@ def join_samples(
     clinical: Table | None,
     genes: Table | None,
     mapping: Mapping[str, str | None],
+    recode: Mapping[str, Mapping[str, object]],
     all_samples: bool,
     log: list[str],
 ) -> tuple[Expression, pd.DataFrame, dict[str, str], list[str]]:
@@ -34,8 +35,8 @@ def join_samples(
         clinical, id_column = source.clinical, source.sample_column
     elif source.clinical:
         clinical_log.append("--clinical replaces the sample data in the expression file.")
-    if clinical is None and mapping:
-        raise InputError("--map names columns of a clinical table. Give one with --clinical.")
+    if clinical is None and (mapping or recode):
+        raise InputError("--map and --recode need a clinical table. Give one with --clinical.")
     columns = resolve_mapping(clinical, mapping) if clinical else {}
     id_column = columns.get("sample", id_column)
 
@@ -58,7 +59,9 @@ def join_samples(
     source = tidy(source, outcomes, log)
     obs, field_units = pd.DataFrame(index=source.samples), dict[str, str]()
     if clinical and id_column:
-        obs, field_units = join_clinical(clinical, id_column, source.samples, columns, clinical_log)
+        obs, field_units = join_clinical(
+            clinical, id_column, source.samples, columns, recode, clinical_log
+        )
     if is_tcga and "patient" not in mapping:
         known = obs["patient"].astype(object) if "patient" in obs else None
         if known is None or known.isna().any():
@@ -89,7 +92,7 @@ def _orient(
     found = []
     for option in (source,) if source.oriented else (source, source.transposed()):
         column = id_column or find_id_column(clinical, option.samples)
-        if column and (matches := match_samples(clinical.cells[column], option.samples)):
+        if column and (matches := match_rows(clinical.cells[column], option.samples)):
             # The share decides, since numeric sample IDs are all found among Entrez IDs.
             found.append((len(matches) / len(option.samples), option, column))
     if not found:

@@ -14,7 +14,12 @@ from uc_bridge.io.tables.table import Table
 
 
 def join_clinical(
-    table: Table, id_column: str, samples: list[str], mapping: Mapping[str, str], log: list[str]
+    table: Table,
+    id_column: str,
+    samples: list[str],
+    mapping: Mapping[str, str],
+    recode: Mapping[str, Mapping[str, object]],
+    log: list[str],
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """`obs`, a row for each sample in the given order, and the units of its fields."""
     log += table.notes

@@ -36,6 +36,11 @@ def match_samples(ids: Iterable[str], cohort_ids: Iterable[str]) -> dict[str, st
     }
 
 
+def match_rows(cells: Iterable[str], samples: Sequence[str]) -> dict[str, str]:
+    """For each cell of a clinical column that names a sample, that sample."""
+    return match_samples(cells, samples)
+
+
 def original_spelling(sample: str, other: str) -> str:
     """Of two spellings of an ID, `other` if `sample` is what R or a spreadsheet makes of it."""
     as_r = re.sub(r"[^\w.]", ".", other if other[0].isalpha() else f"X{other}")

@@ -7,10 +7,12 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info, set_info
+from uc_bridge.datasets.catalogue import find
 from uc_bridge.datasets.readers import imvigor210 as reader
 from uc_bridge.errors import InputError, UcBridgeError
 from uc_bridge.models.origins import is_origin
 from uc_bridge.r import installation
+from uc_bridge.runtime.output import sha256
 
 pytestmark = pytest.mark.filterwarnings("ignore:These files hold")
 
@@ -90,6 +92,20 @@ def test_a_download_must_have_the_known_checksum(publish, monkeypatch):
     publish(f"{folder}/IMvigor210CoreBiologies_1.0.0.tar.gz", "something else")
     with pytest.raises(UcBridgeError, match=r"checksum.*--from"):
         ucb.datasets.imvigor210()
+
+
+def test_a_second_source_serves_only_the_pinned_files(publish, data, monkeypatch):
+    monkeypatch.setattr(reader, "PACKAGE", "NotInstalled")
+    folder = "raw.githubusercontent.com/SiYangming/IMvigor210CoreBiologies/master/data"
+    for name in ("fmone.RData", "human_gene_signatures.RData"):
+        publish(f"{folder}/{name}", (data / name).read_bytes())
+    counts = publish(f"{folder}/cds.RData", (data / "cds_subset.RData").read_bytes())
+    with pytest.raises(UcBridgeError, match=r"(?s)404.*checksum.*save it as cds.RData.*--from"):
+        ucb.datasets.imvigor210()
+    monkeypatch.setitem(find("imvigor210").files["counts"], "sha256", sha256(counts))
+    cohort = ucb.datasets.imvigor210()
+    assert (cohort.n_obs, cohort.obs["sequenced"].sum()) == (192, 154)
+    assert len(cohort.uns["gene_sets"]) == 20
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from uc_bridge.datasets.catalogue import Dataset
 from uc_bridge.datasets.readers import Parts
 from uc_bridge.datasets.supply import Supply
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, UcBridgeError
 from uc_bridge.r import installation
 from uc_bridge.r.adapters.gene_lists import read_gene_lists
 from uc_bridge.r.calls import require
@@ -43,7 +43,7 @@ def _locate(dataset: Dataset, supply: Supply) -> Path:
             if (installed := library / PACKAGE / "data" / _COUNTS).is_file():
                 supply.log.append(f"Source: the installed R package {PACKAGE}.")
                 return supply.record("expression", installed)
-        return supply.get("expression", dataset.remote("expression"))
+        return _download(dataset, supply)
     found = supply.file or supply.local(
         _COUNTS, f"data/{_COUNTS}", f"{PACKAGE}/data/{_COUNTS}", f"{PACKAGE}*.tar", "cds*.RData"
     )
@@ -53,6 +53,23 @@ def _locate(dataset: Dataset, supply: Supply) -> Path:
             f"its tarball from {dataset.remote('expression').url}"
         )
     return supply.record("expression", found)
+
+
+def _download(dataset: Dataset, supply: Supply) -> Path:
+    """The tarball from its makers, or else its three data files from a copy of the package."""
+    try:
+        return supply.get("expression", dataset.remote("expression"))
+    except UcBridgeError as error:
+        first = str(error)
+    supply.log.append(f"{dataset.remote('expression').url} failed, so a copy was used.")
+    roles = {"expression": "counts", "mutations": "mutations", "signatures": "signatures"}
+    try:
+        for role, name in roles.items():
+            remote = dataset.remote(name)
+            shutil.copyfile(supply.get(role, remote), supply.scratch / remote.name)
+    except UcBridgeError as error:
+        raise UcBridgeError(f"Both sources failed.\n{first}\n{error}") from None
+    return supply.scratch / _COUNTS
 
 
 def _unpack(tarball: Path, scratch: Path) -> Path:

@@ -69,6 +69,9 @@ scores <- function(values, genes, selected, files) {
   ))
 }
 
+# A pair with an unmeasured gene is all NA. easier drops it itself only from version 1.6.
+without_absent <- function(pairs) pairs[colSums(!is.na(pairs)) > 0]
+
 # The pan-cancer network is the one that easier's manual feeds to every cancer type's models.
 view <- function(name, values, genes, files, remove_signature_genes = TRUE) {
   values <- labelled(values, genes)
@@ -76,7 +79,7 @@ view <- function(name, values, genes, files, remove_signature_genes = TRUE) {
     cell_fractions = easier::compute_cell_fractions(values),
     pathways = easier::compute_pathway_activity(values, remove_signature_genes),
     tfs = easier::compute_TF_activity(values),
-    lr_pairs = easier::compute_LR_pairs(values, "pancan")
+    lr_pairs = without_absent(easier::compute_LR_pairs(values, "pancan"))
   ), ncol(values)))
 }
 

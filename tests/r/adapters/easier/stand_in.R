@@ -32,7 +32,8 @@ compute_TF_activity <- function(RNA_tpm) {
 }
 
 compute_LR_pairs <- function(RNA_tpm, cancer_type) {
-  by_sample(rbind(`HLA-DRA_CD4` = RNA_tpm[easierData::get_intercell_networks()[[cancer_type]], ]))
+  measured <- RNA_tpm[easierData::get_intercell_networks()[[cancer_type]], ]
+  by_sample(rbind(`HLA-DRA_CD4` = measured, ABSENT_CD4 = NA)) # As up to version 1.4.
 }
 
 compute_CC_pairs <- function(lrpairs, cancer_type) {

@@ -208,8 +208,9 @@ def test_without_its_data_the_method_is_not_run(cohort, empty_cache):
     assert "download_easier_data" in row.loc["easier", "note"]
 
 
-def test_a_block_joins_omc(cohort):
+def test_a_block_joins_omc_without_the_pairs_that_were_not_measured(cohort):
     block = ucb.r.easier(cohort, "lr_pairs")["lr_pairs"]
+    assert list(block) == ["HLA-DRA_CD4"]
     fitted = ucb.models.OMC("lr", obsm="easier_lr_pairs", k=2).fit(cohort)
     columns = fitted.features_.columns
     assert columns.names[-1] == "easier_lr_pairs:HLA-DRA_CD4"

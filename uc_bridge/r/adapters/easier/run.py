@@ -97,7 +97,7 @@ def _check(cohort: AnnData, needed: set[str]) -> None:
         if calls & {"get_collectri", "get_dorothea"}:
             raise RError(
                 "This version of easier downloads its transcription factor network on every run. "
-                "Install one that uses the dorothea package, such as 1.9.0, or leave 'tfs' out."
+                "Install one that Bioconductor released, or leave 'tfs' out."
             )
         if "run_viper" in calls:
             require("viper")

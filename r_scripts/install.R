@@ -10,6 +10,8 @@ cran <- function() {
 install <- function(library, repository, packages) {
   .libPaths(c(library, .libPaths()))
   options(repos = cran(), Ncpus = max(1, parallel::detectCores(), na.rm = TRUE))
+  # R allows a download 60 seconds, too few for the annotation packages on an ordinary line.
+  options(timeout = max(3600, getOption("timeout")))
   if (nrow(suppressWarnings(utils::available.packages())) == 0) {
     return(message(repository, " is out of reach."))
   }

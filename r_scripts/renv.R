@@ -19,6 +19,11 @@ write_lockfile <- function(catalogue, destination) {
   lockfile$Packages <- lapply(lockfile$Packages, function(record) {
     record[intersect(c("Package", "Version", "Source", "Repository"), names(record))]
   })
+  # Debian's BH is a stand-in for the system's Boost, under a version that CRAN never had.
+  if (identical(lockfile$Packages$BH$Source, "unknown")) {
+    lockfile$Packages$BH[c("Version", "Source", "Repository")] <-
+      list("1.81.0-1", "Repository", "CRAN")
+  }
   renv::lockfile_write(lockfile, file = destination, project = project)
 }
 

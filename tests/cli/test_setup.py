@@ -74,3 +74,12 @@ def test_setup_skips_what_is_there(monkeypatch, capsys):
 def test_a_package_name_is_not_a_path():
     with pytest.raises(InputError, match="No R package can be named"):
         setup_r(["../limma"])
+
+
+def test_doctor_names_what_an_installed_package_cannot_load_without(repository, tmp_path, capsys):
+    setup_r(["tiny"])
+    with (tmp_path / "my library/tiny/DESCRIPTION").open("a") as file:
+        file.write("Imports: stats, gone (>= 1.0)\n")
+    with pytest.raises(UcBridgeError, match="uc-bridge setup-r gone"):
+        doctor()
+    assert "cannot load without gone" in capsys.readouterr().out

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from uc_bridge import r
-from uc_bridge.r.packages import catalogue, software
+from uc_bridge.r.packages import catalogue, software, with_dependencies
 
 REQUIRED = [name for name, package in catalogue().items() if package.need == "required"]
 
@@ -49,3 +49,12 @@ def test_the_lock_file_has_each_required_package_and_no_address():
     text = (Path(__file__).parents[2] / "renv.lock").read_text()
     assert set(REQUIRED) <= set(json.loads(text)["Packages"])
     assert "://" not in text
+    sources = {record["Source"] for record in json.loads(text)["Packages"].values()}
+    assert sources == {"Repository", "Bioconductor"}
+
+
+def test_a_package_that_needs_bioconductor_is_installed_from_there():
+    locked = json.loads((Path(__file__).parents[2] / "renv.lock").read_text())["Packages"]
+    for name in REQUIRED:
+        sources = {locked[each]["Source"] for each in with_dependencies(name) if each in locked}
+        assert ("Bioconductor" in sources) == (catalogue()[name].repository == "Bioconductor"), name

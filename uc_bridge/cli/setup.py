@@ -26,14 +26,16 @@ def doctor() -> None:
             continue
         version = packages.installed_version(name)
         note = package.purpose
-        if version is None:
-            note += f" ({package.need}); run `{packages.remedy(name)}`"
-            missing += [name] * (package.need == "required")
+        needed = packages.with_dependencies(name)
+        if absent := [each for each in needed if packages.installed_version(each) is None]:
+            cause = f"; cannot load without {', '.join(absent)}" * bool(version)
+            note += f" ({package.need}){cause}; run `{packages.remedy(*absent)}`"
+            missing += absent * (package.need == "required")
         typer.echo(f"{name:<16} {version or 'missing':<8} {note}")
     call("base::getRversion")
     typer.echo("\nR starts and answers from Python.")
     if missing:
-        raise UcBridgeError(str(packages.unavailable(*missing)))
+        raise UcBridgeError(str(packages.unavailable(*dict.fromkeys(missing))))
 
 
 def setup_r(

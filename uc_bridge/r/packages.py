@@ -19,6 +19,7 @@ class Package:
     """`required`, `optional` or `development`."""
     debian: str
     repository: str
+    """`CRAN`, or `Bioconductor` (which includes CRAN) if it needs any package from there."""
     conda_forge: str
     purpose: str
 
@@ -49,6 +50,14 @@ def installed_version(package: str) -> str | None:
 def _loaded_with(package: str) -> list[str]:
     fields = re.findall(rb"^(?:Depends|Imports):(.*(?:\n[ \t].*)*)", _description(package), re.M)
     return [name.decode() for name in re.findall(rb"(?:^|,)\s*([\w.]+)", b",".join(fields))]
+
+
+def with_dependencies(*packages: str) -> list[str]:
+    """These packages, and all that R loads with those that are installed."""
+    names = list(packages)
+    for name in names:
+        names += [other for other in dict.fromkeys(_loaded_with(name)) if other not in names]
+    return [name for name in names if name != "R"]
 
 
 def remedy(*packages: str) -> str:
@@ -83,7 +92,4 @@ def versions(*packages: str) -> dict[str, str]:
 
 def software() -> dict[str, str]:
     """The versions of all that decides a number, down to the R packages that others load."""
-    names = [name for name in versions() if name != "R"]
-    for name in names:
-        names += [other for other in dict.fromkeys(_loaded_with(name)) if other not in names]
-    return python_software() | versions(*sorted(names))
+    return python_software() | versions(*sorted(with_dependencies(*versions())))

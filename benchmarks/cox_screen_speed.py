@@ -18,10 +18,11 @@ from lifelines import CoxPHFitter
 from threadpoolctl import threadpool_limits
 
 from uc_bridge.cohort import outcome, values
-from uc_bridge.tl.survival.cox_models import FULL_PRECISION
 from uc_bridge.tl.survival.gene_screen import cox_screen
 
 SPEED_UP, AGREEMENT = 100, 1e-5
+# lifelines' defaults can stop with the fourth decimal of a coefficient still wrong.
+FULL_PRECISION = {"precision": 1e-10, "r_precision": 1e-14}
 
 
 def loop(cohort, genes, fit_options=None):

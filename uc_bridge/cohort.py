@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from uc_bridge.errors import InputError, some
 
@@ -155,7 +155,29 @@ def outcome(cohort: AnnData, endpoint: str) -> Outcome:
     time = numeric(cohort, f"{endpoint}_months")
     if (time < 0).any():
         raise _field_error(cohort, f"{endpoint}_months", time[time < 0], "No time is negative.")
-    return Outcome(event, time)
+    return Outcome(event, tie_times(time))
+
+
+def tie_times(time: ArrayLike) -> Floats:
+    """Times that differ only by rounding error, made equal by the rule of R's `survival`."""
+    tied = np.array(time, dtype=np.float64)
+    known = np.isfinite(tied)
+    distinct, place = np.unique(tied[known], return_inverse=True)
+    if distinct.size:
+        tolerance = np.sqrt(np.finfo(float).eps) * max(1.0, np.abs(distinct).mean())
+        is_new = np.r_[True, np.diff(distinct) > tolerance]
+        tied[known] = distinct[is_new][is_new.cumsum() - 1][place]
+    return tied
+
+
+def check_names(cohort: AnnData) -> None:
+    """Refuse repeated sample IDs or gene names."""
+    for kind, names in (("sample IDs", cohort.obs_names), ("gene names", cohort.var_names)):
+        if not names.is_unique:
+            raise InputError(
+                f"Cohort '{info(cohort).name}' repeats the {kind} "
+                f"{some(names[names.duplicated()])}. Merge or rename them."
+            )
 
 
 def check(cohort: AnnData) -> None:
@@ -166,12 +188,7 @@ def check(cohort: AnnData) -> None:
             f"Cohort '{record.name}' records unit '{record.unit}' and scale '{record.scale}', "
             f"which uc_bridge does not know. Import it again with one of {', '.join(UNITS)}."
         )
-    for kind, names in (("sample IDs", cohort.obs_names), ("gene names", cohort.var_names)):
-        if not names.is_unique:
-            raise InputError(
-                f"Cohort '{record.name}' repeats the {kind} {some(names[names.duplicated()])}. "
-                "Merge or rename them."
-            )
+    check_names(cohort)
     if np.isinf(values(cohort)).any():
         raise InputError(
             f"Cohort '{record.name}' has infinite expression values, as from a logarithm of zero. "

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, info, values
+from uc_bridge.cohort import Floats, check_names, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.signatures import Scale
@@ -45,6 +45,8 @@ def lacking_genes(
 
 def gene_matrix(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
     """A copy of the named genes' columns, in that order, whichever name the cohort gives each."""
+    if not cohort.var_names.is_unique:
+        check_names(cohort)
     positions = cohort.var_names.get_indexer(pd.Index(genes))
     if (positions < 0).any():
         found = match_genes(genes, cohort.var_names)

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from lifelines import KaplanMeierFitter
-from lifelines.statistics import multivariate_logrank_test
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from uc_bridge.cohort import tie_times
 from uc_bridge.errors import InputError
 from uc_bridge.pl.style import axes, colour, plain
+from uc_bridge.stats import survival_curves
 
 _ROW_POINTS = 13
 
@@ -32,6 +32,7 @@ def kaplan_meier(
     table = table.astype({"time": float, "event": float})
     if table.empty or (table["time"] < 0).any() or not table["event"].isin((0, 1)).all():
         raise InputError("Survival curves need times of 0 or more, and events coded 1 or 0.")
+    table["time"] = tie_times(table["time"])
     groups = table.groupby("group", observed=True)
     ax = axes(ax, (5.5, 4.2 + 0.2 * len(groups)))
     end = max(table["time"].max(), 1e-9)
@@ -39,11 +40,11 @@ def kaplan_meier(
     lines, names = [], []
     _below(ax, "Number at risk", 0, row=0, ha="left", weight="bold")
     for number, (name, rows) in enumerate(groups):
-        ink, fit = colour(number), KaplanMeierFitter().fit(rows["time"], rows["event"])
-        curve = fit.survival_function_.iloc[:, 0]
+        ink, fit = colour(number), survival_curves.survival_curve(rows["time"], rows["event"])
+        curve = fit["survival"]
         lines += ax.step(np.r_[0, curve.index], np.r_[1, curve], where="post", color=ink)
         names.append(plain(name))
-        low, high = fit.confidence_interval_.to_numpy().T
+        low, high = fit["low"].fillna(curve), fit["high"].fillna(curve)
         ax.fill_between(curve.index, low, high, step="post", color=ink, alpha=0.13, linewidth=0)
         censored = rows.loc[rows["event"] == 0, "time"]
         ax.plot(censored, curve.loc[censored], "|", color=ink, markersize=5)
@@ -51,9 +52,7 @@ def kaplan_meier(
         for tick in ticks:
             _below(ax, str((rows["time"] >= tick).sum()), tick, row=number + 1, color=ink)
     title = None
-    if log_rank and len(groups) > 1 and table["event"].any():
-        codes = groups.ngroup()
-        p = multivariate_logrank_test(table["time"], codes, table["event"]).p_value
+    if log_rank and not np.isnan(p := survival_curves.log_rank(**table)):
         title = f"log-rank p = {p:.2g}"
     ax.legend(lines, names, title=title, fontsize=9, title_fontsize=9, frameon=False)
     ax.set(xlim=(0, end * 1.02), ylim=(0, 1.02), xticks=ticks)

@@ -1,7 +1,7 @@
 """Time-dependent ROC curves, the hazard ratios of a Cox model, and conditional survival."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,10 +12,9 @@ from uc_bridge.pl.forest_plot import forest
 from uc_bridge.pl.style import GREY, axes, colour, plain
 from uc_bridge.r.adapters.follow_up import scored_follow_up
 from uc_bridge.stats.horizon import Horizon
+from uc_bridge.tl.regression.logistic import LogisticModel
+from uc_bridge.tl.survival.cox_models import CoxModel
 from uc_bridge.tl.survival.time_dependent import time_auc
-
-if TYPE_CHECKING:
-    from uc_bridge.tl.survival.cox_models import CoxModel
 
 
 def time_roc(
@@ -46,15 +45,17 @@ def time_roc(
     return ax
 
 
-def cox_forest(model: "CoxModel | pd.DataFrame", *, ax: Axes | None = None) -> Axes:
-    """Hazard ratios with 95% intervals and p-values, of a `tl.cox` model or of rows of a screen."""
+def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Hazard or odds ratios with 95% intervals, of a model, its `effects` or rows of a screen."""
     table = model if isinstance(model, pd.DataFrame) else model.table
-    if absent := {"hazard_ratio", "low", "high", "p_value"} - set(table.columns):
+    ratio = "odds_ratio" if "odds_ratio" in table else "hazard_ratio"
+    if absent := {ratio, "low", "high", "p_value"} - set(table.columns):
         raise InputError(f"A forest plot of hazard ratios needs {some(sorted(absent))}.")
     if table.empty:
         raise InputError("The model has no terms, so there is no hazard ratio to draw.")
-    rows = table[["low", "high"]].assign(estimate=table["hazard_ratio"], name=table.index)
-    ax = forest(rows, label="name", xlabel="Hazard ratio", null=1, log=True, ax=ax)
+    rows = table[["low", "high"]].assign(estimate=table[ratio], name=table.index)
+    xlabel = ratio.replace("_", " ").capitalize()
+    ax = forest(rows, label="name", xlabel=xlabel, null=1, log=True, ax=ax)
     for y, p in enumerate(table["p_value"]):
         place: dict[str, Any] = {
             "xycoords": ax.get_yaxis_transform(),
@@ -62,8 +63,11 @@ def cox_forest(model: "CoxModel | pd.DataFrame", *, ax: Axes | None = None) -> A
         }
         ax.annotate(f"p = {p:.2g}", (1.02, y), (115, 0), va="center", size=9, **place)
     if not isinstance(model, pd.DataFrame):
-        fit = f"AIC {model.aic:.1f}, C-index {model.c_index:.2f}"
-        ax.set_title(f"{model.n} patients, {model.events} events; {fit}", size=9, loc="left")
+        if isinstance(model, CoxModel):
+            fit = f"events; AIC {model.aic:.1f}, C-index {model.c_index:.2f}"
+        else:
+            fit = f"responders; AUC {model.auc:.2f}" + "; Firth's correction" * model.firth
+        ax.set_title(f"{model.n} patients, {model.events} {fit}", size=9, loc="left")
     return ax
 
 

@@ -23,6 +23,8 @@ from .networks import Network as Network
 from .networks import gene_network as gene_network
 from .networks import network_enrichment as network_enrichment
 from .reclassified import reclassification as reclassification
+from .regression.logistic import LogisticModel as LogisticModel
+from .regression.logistic import logistic as logistic
 from .sample_quality import quality as quality
 from .signatures import score_signatures as score_signatures
 from .subtypes.centroids import assign_by_centroids as assign_by_centroids
@@ -36,6 +38,7 @@ from .survival.cox_models import CoxModel as CoxModel
 from .survival.cox_models import cox as cox
 from .survival.cox_models import stepwise_cox as stepwise_cox
 from .survival.gene_screen import cox_screen as cox_screen
+from .survival.groups import SurvivalGroups as SurvivalGroups
 from .survival.groups import conditional_survival as conditional_survival
 from .survival.groups import kaplan_meier as kaplan_meier
 from .survival.time_dependent import time_auc as time_auc

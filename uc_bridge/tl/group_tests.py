@@ -1,15 +1,21 @@
-"""Rank tests of numbers between groups."""
+"""Tests of numbers and of counts between groups."""
 
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import false_discovery_control, kruskal, mannwhitneyu
+from scipy.stats import false_discovery_control, fisher_exact, kruskal, mannwhitneyu
 
+from uc_bridge import r
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import aligned, as_numbers
+
+# As in R's `wilcox.test`, the p-value is exact for groups smaller than this, without ties.
+_EXACT_BELOW = 50
+# Beyond this many cells Fisher's test can outgrow R's workspace, and is simulated.
+_MOST_CELLS_EXACT = 12
 
 
 def values_by_group(
@@ -43,15 +49,33 @@ def compare_groups(
     for name, groups in values_by_group(values, group).items():
         for levels in combinations(groups, 2) if pairwise else [tuple(groups)]:
             pair = dict(zip(("first", "second"), levels, strict=True)) if pairwise else {}
-            rows.append({"variable": name, **pair, **_test([groups[level] for level in levels])})
+            rows.append(
+                {"variable": name, **pair, **rank_test([groups[level] for level in levels])}
+            )
     table = pd.DataFrame(rows).assign(p_adjusted=np.nan)
     tested = table["p_value"].notna()
     table.loc[tested, "p_adjusted"] = false_discovery_control(table.loc[tested, "p_value"])
     return table
 
 
-def _test(groups: list[Floats]) -> dict[str, object]:
+def rank_test(groups: list[Floats]) -> dict[str, object]:
+    """`test`, `n` and `p_value`, as R's `wilcox.test` or `kruskal.test` gives it."""
     filled, pooled = [each for each in groups if each.size], np.concatenate(groups)
-    name, test = ("Kruskal-Wallis", kruskal) if len(filled) > 2 else ("Mann-Whitney", mannwhitneyu)
-    possible = len(filled) > 1 and np.ptp(pooled) > 0
-    return {"test": name, "n": len(pooled), "p_value": test(*filled).pvalue if possible else np.nan}
+    if len(filled) < 2 or np.ptp(pooled) == 0:
+        p_value = np.nan
+    elif len(filled) > 2:
+        p_value = kruskal(*filled).pvalue
+    else:
+        exact = max(map(len, filled)) < _EXACT_BELOW and len(set(pooled)) == len(pooled)
+        p_value = mannwhitneyu(*filled, method="exact" if exact else "asymptotic").pvalue
+    name = "Kruskal-Wallis" if len(filled) > 2 else "Mann-Whitney"
+    return {"test": name, "n": len(pooled), "p_value": p_value}
+
+
+def fisher_p_value(counts: np.ndarray) -> float:
+    """Fisher's test of a table. SciPy's is exact only for two by two, so larger ones go to R."""
+    if counts.shape == (2, 2):
+        return float(fisher_exact(counts).pvalue)
+    simulate = {"simulate.p.value": counts.size > _MOST_CELLS_EXACT, "B": 100_000}
+    test = r.call("stats::fisher.test", counts, workspace=20_000_000, **simulate)
+    return min(1.0, r.call("getElement", test, "p.value"))

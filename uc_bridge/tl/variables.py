@@ -1,4 +1,4 @@
-"""Finding a named variable in a cohort, and the patients that a survival analysis can use."""
+"""Finding a named variable in a cohort, and the patients that an analysis of outcomes can use."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Floats, outcome, patients
+from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Floats, Outcome, check_names, outcome, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
@@ -21,6 +21,8 @@ Variable: TypeAlias = str | pd.Series
 
 def variable(cohort: AnnData, given: Variable) -> pd.Series:
     """A named Series over the cohort's samples: floats, or else categorical."""
+    if not cohort.obs_names.is_unique:
+        check_names(cohort)
     if isinstance(given, str):
         column = _look_up(cohort, given).rename(given)
     elif isinstance(given, pd.Series) and given.index.is_unique:
@@ -36,8 +38,15 @@ def variable(cohort: AnnData, given: Variable) -> pd.Series:
     return column.astype("category")
 
 
+def spelt(level: object) -> str:
+    """A level as text, with 2.0 as 2."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
 def _look_up(cohort: AnnData, name: str) -> pd.Series:
     if name in cohort.obs:
+        if isinstance(cohort.obs[name], pd.DataFrame):
+            raise InputError(f"`obs` has several columns named '{name}'. Rename or drop one.")
         return cohort.obs[name]
     found = {
         f"obsm['{key}']": table[name]
@@ -61,17 +70,33 @@ def _look_up(cohort: AnnData, name: str) -> pd.Series:
 def followed(
     cohort: AnnData, endpoint: str, needed: Sequence[pd.Series] = ()
 ) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """The rows with the endpoint and all of `needed`, in name order, with their months and events.
+    """As `observed_rows` for a survival endpoint, with the rows' months and events."""
+    check_survival(endpoint)
+    rows, observed = observed_rows(cohort, endpoint, needed)
+    assert observed.time is not None
+    return rows, observed.time, observed.event
+
+
+def check_survival(endpoint: str) -> None:
+    if endpoint not in SURVIVAL_ENDPOINTS:
+        raise InputError(f"'{endpoint}' is no survival endpoint. Use {some(SURVIVAL_ENDPOINTS)}.")
+
+
+def observed_rows(
+    cohort: AnnData, endpoint: str, needed: Sequence[pd.Series] = ()
+) -> tuple[NDArray[np.intp], Outcome]:
+    """The rows with the endpoint and all of `needed`, in name order, and their outcomes.
 
     A patient counts once, by the first such sample.
     """
-    if endpoint not in SURVIVAL_ENDPOINTS:
-        raise InputError(f"'{endpoint}' is no survival endpoint. Use {some(SURVIVAL_ENDPOINTS)}.")
     observed = outcome(cohort, endpoint)
-    if observed.time is None or not observed.known.any():
+    if not observed.known.any():
         raise InputError(
-            f"No sample has both '{endpoint}_months' and '{endpoint}_event'. Import the cohort "
-            "with those columns, or choose another endpoint."
+            "No sample has a response. Import the cohort with its clinical table, and "
+            "--map responder=COLUMN if need be."
+            if observed.time is None
+            else f"No sample has both '{endpoint}_months' and '{endpoint}_event'. Import the "
+            "cohort with those columns, or choose another endpoint."
         )
     usable = np.flatnonzero(np.all([observed.known, *(c.notna() for c in needed)], axis=0))
     if not usable.size:
@@ -81,6 +106,6 @@ def followed(
     is_repeat = pd.Index(patients(cohort)[usable]).duplicated()
     if is_repeat.any():
         repeats = some(cohort.obs_names[usable[is_repeat]])
-        warnings.warn(f"Left out {repeats}: each patient counts once.", stacklevel=3)
+        warnings.warn(f"Left out {repeats}: each patient counts once.", stacklevel=4)
     rows = usable[~is_repeat]
-    return rows, observed.time[rows], observed.event[rows]
+    return rows, observed[rows]

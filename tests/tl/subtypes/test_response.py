@@ -51,9 +51,12 @@ def test_an_absent_class_is_not_replaced_by_another(cohort):
 
 
 @pytest.mark.parametrize("value", [0, 1])
-def test_separation_is_refused(cohort, value):
+def test_separation_is_corrected_or_refused(cohort, value):
     cohort.obs["responder"] = pd.Series(cohort.obs["responder"]).mask(
         cohort.obs["truth"] == "class 3", value
     )
     with pytest.raises(InputError, match="separates"):
-        subtype_logistic(cohort)
+        subtype_logistic(cohort, firth=False)
+    with pytest.warns(UserWarning, match="Firth"):
+        row = subtype_logistic(cohort).loc["subtype: class 3"]
+    assert 2 < row["coefficient"] * (2 * value - 1) < 10

@@ -60,7 +60,7 @@ class Immunotherapy(Prognosis):
 
     def logistic(self, sheet: Sheet) -> None:
         self.members("imvigor210", "class 3")
-        fit = ucb.tl.subtype_logistic(self.treated, groupby=KEY)
+        fit = ucb.tl.subtype_logistic(self.treated, groupby=KEY, firth=False)
         sheet.table("Table 1", fit.reset_index(), "Logistic regression of response.")
         for id, term in _TERMS.items():
             row, note = fit.loc[term], _NO_REFIT if id == "subtype" else ""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, tie_times
 from uc_bridge.errors import InputError, some
 
 
@@ -54,7 +54,7 @@ def scored_follow_up(
         raise InputError(f"`event` holds {some(events[wrong])}. Code an event 1 and censoring 0.")
     if (times < 0).any():
         raise InputError(f"`time` holds {some(times[times < 0])}. Correct these negative times.")
-    return times, events, scores
+    return tie_times(times), events, scores
 
 
 def checked_horizons(horizons: ArrayLike) -> Floats:

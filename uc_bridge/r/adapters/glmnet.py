@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, tie_times
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.calls import call_package_script
 
@@ -97,9 +97,10 @@ def glmnet(
     _check_outcome(event, time is not None, "The samples have")
 
     options: dict[str, Any] = {"alpha": alpha, "nlambda": n_lambda, "standardize": standardize}
-    for name, given in (("time", time), ("weights", weights)):
-        if given is not None:
-            options[name] = _per_sample(x, given, name)
+    if time is not None:
+        options["time"] = tie_times(_per_sample(x, time, "time"))
+    if weights is not None:
+        options["weights"] = _per_sample(x, weights, "weights")
     if folds is not None:
         options["folds"] = _fold_ids(_per_sample(x, folds, "folds"), event, time is not None)
     if lambdas is not None:

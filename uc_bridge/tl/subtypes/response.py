@@ -1,24 +1,20 @@
 """Whether subtypes go with response."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import stats
-from statsmodels.discrete.discrete_model import Logit
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from uc_bridge import r
 from uc_bridge.cohort import BURDEN_FIELDS, numeric, outcome
 from uc_bridge.errors import InputError, some
+from uc_bridge.tl.group_tests import fisher_p_value
 from uc_bridge.tl.grouping import patient_groups
+from uc_bridge.tl.regression.logistic import logistic
 from uc_bridge.tl.subtypes.naming import RESPONSIVE_CLASS
-
-# Beyond this many classes the exact test can outgrow R's workspace.
-_MOST_CLASSES_EXACT = 6
 
 
 def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFrame:
@@ -41,9 +37,7 @@ def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFra
     # With two classes, both rows are one test.
     holm = multipletests(table["p_value"], method="holm")[1]
     table["p_adjusted"] = table["p_value"] if len(table) == 2 else holm
-    simulate = {"simulate.p.value": len(table) > _MOST_CLASSES_EXACT, "B": 100_000}
-    overall = r.call("stats::fisher.test", counts, workspace=20_000_000, **simulate)
-    table.attrs = {"p_value": min(1.0, r.call("getElement", overall, "p.value"))}
+    table.attrs = {"p_value": fisher_p_value(counts)}
     return table
 
 
@@ -53,6 +47,7 @@ def subtype_logistic(
     subtype: object = RESPONSIVE_CLASS,
     groupby: str = "subtype",
     covariates: Sequence[str] = ("pdl1_tc", "pdl1_ic", "tmb"),
+    firth: bool | None = None,
 ) -> pd.DataFrame:
     """Logistic regression of response on the covariates and on belonging to `subtype`.
 
@@ -60,8 +55,7 @@ def subtype_logistic(
     lacking any are left out. A row per term: `coefficient`, `se`, `z`, `p_value`, `odds_ratio` with
     its 95% interval (`low`, `high`), and `n`. Writes no slot.
     """
-    responder = _responders(cohort)
-    terms = pd.DataFrame({"intercept": 1.0}, index=cohort.obs_names)
+    terms = pd.DataFrame(index=cohort.obs_names)
     for name in [covariates] if isinstance(covariates, str) else covariates:
         if np.isnan(column := numeric(cohort, name)).all():
             raise InputError(f"The cohort has no '{name}'. Leave it out of `covariates`.")
@@ -69,33 +63,20 @@ def subtype_logistic(
         terms[f"log10({name} + 1)" if is_burden else name] = (
             np.log10(column + 1) if is_burden else column
         )
-    groups = patient_groups(cohort, groupby, responder.notna() & terms.notna().all(axis=1))
+    groups = patient_groups(
+        cohort, groupby, _responders(cohort).notna() & terms.notna().all(axis=1)
+    )
     if subtype not in set(groups):
         raise InputError(
             f"No patient is in {subtype!r}; the classes are {some(groups.cat.categories, 10)}. "
             "Name one of them as `subtype`."
         )
-    terms = terms.loc[groups.index].assign(**{f"{groupby}: {subtype}": 1.0 * (groups == subtype)})
-    if np.linalg.matrix_rank(terms) < terms.shape[1]:
-        raise InputError(
-            f"Among {some(terms.columns[1:])}, a term is constant or follows from the others. "
-            "Leave it out of `covariates`."
-        )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Separation is refused below.
-        try:
-            fit = Logit(responder[groups.index], terms).fit(disp=False)
-        except np.linalg.LinAlgError:
-            fit = None
-    if fit is None or not fit.mle_retvals["converged"]:
-        raise InputError(
-            "A term separates responders from non-responders, as when a class has no responder, so "
-            "its odds ratio has no finite estimate. Use `subtype_response`, or fewer covariates."
-        )
-    low, high = np.exp(fit.conf_int()).T.to_numpy()
-    table = {"coefficient": fit.params, "se": fit.bse, "z": fit.tvalues, "p_value": fit.pvalues}
-    table |= {"odds_ratio": np.exp(fit.params), "low": low, "high": high, "n": len(terms)}
-    return pd.DataFrame(table).rename_axis("term")
+    terms[f"{groupby}: {subtype}"] = 1.0 * (groups == subtype)
+    model = logistic(cohort, [column for _, column in terms.items()], firth=firth)
+    table = pd.concat([model.intercept.to_frame().T, model.table]).rename_axis("term")
+    table = table.assign(z=table["coefficient"] / table["se"], n=model.n)
+    table.attrs = {"firth": model.firth}
+    return table[["coefficient", "se", "z", "p_value", "odds_ratio", "low", "high", "n"]]
 
 
 def _responders(cohort: AnnData) -> pd.Series:

@@ -1,22 +1,44 @@
 """The C-index of a risk score that is already made."""
 
-from lifelines.utils import concordance_index
+import numpy as np
 from numpy.typing import ArrayLike
 
+from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import scored_follow_up
 
 
 def c_index(time: ArrayLike, event: ArrayLike, score: ArrayLike) -> float:
-    """Harrell's C-index. A higher score means higher risk, and nothing is fitted.
+    """Harrell's C-index, as R's `concordance`. For an interval, pass the scores to `compare`.
 
-    Series are matched by their index, and samples with a missing value are left out. For an
-    interval, pass the scores to `compare`.
+    Series are matched by their index, and samples with a missing value are left out.
+
+    Parameters
+    ----------
+    time
+        The time of the event, or of last follow-up.
+    event
+        1 for an event and 0 for censoring.
+    score
+        Higher means higher risk. Nothing is fitted.
+
+    Returns
+    -------
+    The share of comparable pairs in which the earlier event has the higher score.
     """
-    times, events, scores = scored_follow_up(time, event, score)
-    try:
-        return float(concordance_index(times, -scores, events))
-    except ZeroDivisionError:
+    found = harrell(*scored_follow_up(time, event, score))
+    if np.isnan(found):
         raise InputError(
             "No patient is known to outlive another, so there is no C-index. Use more patients."
-        ) from None
+        )
+    return found
+
+
+def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | None = None) -> float:
+    """Over the pairs within strata, which lifelines' function does not take. NaN with no pair."""
+    lead, pairs = 0.0, 0
+    for at in np.flatnonzero(event):
+        later = (time > time[at]) | ((time == time[at]) & (event == 0))
+        others = score[later if stratum is None else later & (stratum == stratum[at])]
+        lead, pairs = lead + np.sign(score[at] - others).sum(), pairs + len(others)
+    return float(1 + lead / pairs) / 2 if pairs else np.nan

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import false_discovery_control
 
-from uc_bridge.cohort import values
+from uc_bridge.cohort import check_names, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.stats.cox_likelihood import fit_each
@@ -25,6 +25,7 @@ def cox_screen(
     which the gene is known, and `note`. A gene with no finite estimate has NaN, a note that says
     why, and no part in the adjustment.
     """
+    check_names(cohort)
     rows, time, event = followed(cohort, endpoint)
     if not event.any():
         raise InputError(f"No patient had an '{endpoint}' event, so no gene can be tested.")

@@ -8,14 +8,13 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from lifelines import KaplanMeierFitter
-from lifelines.statistics import multivariate_logrank_test
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.best_cut import maximally_selected
 from uc_bridge.stats.cox_likelihood import fit_each
 from uc_bridge.stats.estimate import Z95
+from uc_bridge.stats.survival_curves import log_rank, median_survival, survival_curve
 from uc_bridge.tl.variables import Variable, followed, variable
 
 Cut = str | float | Sequence[float]
@@ -62,26 +61,14 @@ def kaplan_meier(
         raise InputError(f"No patient had an '{endpoint}' event, so the groups cannot be compared.")
     first, rows = samples["group"].cat.categories[0], {}
     for name, members in groups:
-        fit = KaplanMeierFitter().fit(members["time"], members["event"])
-        curves = fit.survival_function_.join(fit.confidence_interval_)
         pair = samples[samples["group"].isin([first, name])]
         ratio = (1.0, np.nan, np.nan) if name == first else _hazard_ratio(pair, name)
         sizes = len(members), int(members["event"].sum())
-        rows[name] = (*sizes, *curves.apply(_median), *ratio)
+        rows[name] = (*sizes, *median_survival(members["time"], members["event"]), *ratio)
     columns = ["n", "events", "median", "median_low", "median_high", "hazard_ratio", "low", "high"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("group")
-    test = multivariate_logrank_test(samples["time"], groups.ngroup(), samples["event"])
-    p_value = float(test.p_value) if searched_p is None else searched_p
+    p_value = log_rank(**samples) if searched_p is None else searched_p
     return SurvivalGroups(samples, table, p_value, cuts, cohort.n_obs - len(samples))
-
-
-def _median(curve: pd.Series) -> float:
-    """Where a curve falls to one half. If it rests there, the middle of that step, as in R."""
-    # Without the tolerance, rounding would choose between the two ends of the step.
-    reached, passed = (curve.index[curve < 0.5 + margin] for margin in (1e-8, -1e-8))
-    if reached.empty:
-        return np.inf
-    return float(reached[0] if passed.empty else (reached[0] + passed[0]) / 2)
 
 
 def _hazard_ratio(pair: pd.DataFrame, group: object) -> Floats:
@@ -119,13 +106,11 @@ def conditional_survival(
 def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, str]:
     if alive.empty:
         return np.nan, np.nan, np.nan, "nobody is still followed"
-    fit = KaplanMeierFitter().fit(alive["time"], alive["event"])
-    chance = float(fit.predict(until))
+    chance, low, high = survival_curve(alive["time"], alive["event"]).loc[:until].iloc[-1]
     if chance > 0 and (last := alive["time"].max()) < until:
         return np.nan, np.nan, np.nan, f"follow-up ends at {last:.4g}, before {until:g} months"
     if chance in (0, 1):
         return chance, np.nan, np.nan, f"{'nobody' if chance else 'everyone left'} had the event"
-    low, high = fit.confidence_interval_.loc[:until].iloc[-1]
     return chance, low, high, ""
 
 

@@ -1,4 +1,4 @@
-"""From the terms that a user writes to the columns of a Cox model."""
+"""From the terms that a user writes to the columns of a regression model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,22 +9,34 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.stepwise import Term
-from uc_bridge.tl.variables import Variable, followed, variable
+from uc_bridge.tl.variables import Variable, observed_rows, spelt, variable
 
 Terms: TypeAlias = str | pd.Series | Sequence[Variable | tuple[Variable, ...]]
+TIMES = " \u00d7 "
 
 
 @dataclass(frozen=True, eq=False)
-class CoxDesign:
+class Design:
     samples: pd.Index
-    time: Floats
-    event: Floats
+    outcome: Outcome
+    variables: dict[str, pd.Series]
     columns: dict[Term, pd.DataFrame]
-    strata: pd.Series | None
+    stratum: np.ndarray
+    """A number for each sample; all 0 without strata."""
     left_out: int
+
+    @property
+    def matrix(self) -> pd.DataFrame:
+        blocks = [pd.DataFrame(index=self.samples), *self.columns.values()]
+        return pd.concat(blocks, axis=1).astype(float)
+
+    def places(self, term: Term) -> list[int]:
+        """Where a term's columns are in `matrix`."""
+        owners = [each for each, block in self.columns.items() for _ in block]
+        return [at for at, owner in enumerate(owners) if owner == term]
 
     @classmethod
     def read(
@@ -37,17 +49,22 @@ class CoxDesign:
     ) -> Self:
         named, variables = read_terms(cohort, terms)
         if not named:
-            raise InputError("A Cox model needs a term, such as 'tmb + sex'.")
+            raise InputError("A model needs a term, such as 'tmb + sex'.")
         reference = reference or {}
         if unknown := set(reference) - set(variables):
             raise InputError(f"`reference` names {some(sorted(unknown))}, which is not a term.")
         stratum = [] if strata is None else [variable(cohort, strata)]
-        rows, time, event = followed(cohort, endpoint, [*variables.values(), *stratum])
-        coded = {n: _coded(column.iloc[rows], reference.get(n)) for n, column in variables.items()}
+        rows, outcome = observed_rows(cohort, endpoint, [*variables.values(), *stratum])
+        used = {name: column.iloc[rows] for name, column in variables.items()}
+        used |= {name: used[name].astype("category") for name in reference}
+        coded = {name: _coded(column, reference.get(name)) for name, column in used.items()}
         columns = {term: _multiplied([coded[name] for name in term]) for term in named}
-        _check_estimable(pd.concat(columns.values(), axis=1), event)
-        used = stratum[0].iloc[rows] if stratum else None
-        return cls(cohort.obs_names[rows], time, event, columns, used, cohort.n_obs - len(rows))
+        codes = pd.factorize(stratum[0].iloc[rows])[0] if stratum else np.zeros_like(rows)
+        design = cls(
+            cohort.obs_names[rows], outcome, used, columns, codes, cohort.n_obs - len(rows)
+        )
+        _check_estimable(design.matrix, outcome)
+        return design
 
 
 def read_terms(cohort: AnnData, terms: Terms) -> tuple[list[Term], dict[str, pd.Series]]:
@@ -78,13 +95,12 @@ def _coded(column: pd.Series, reference: object) -> pd.DataFrame:
     """A number as it is; a category as an indicator for each level but the reference."""
     if column.nunique() < 2:
         raise InputError(f"'{column.name}' is the same in all patients analysed. Leave it out.")
-    if column.dtype != "category" and reference is None:
+    if column.dtype != "category":
         return column.to_frame()
-    levels = list(column.astype("category").cat.remove_unused_categories().cat.categories)
+    levels = list(column.cat.remove_unused_categories().cat.categories)
     if reference is not None and reference not in levels:
         raise InputError(f"'{column.name}' has no level {reference!r}. Choose {some(levels, 12)}.")
     base = levels.pop(0 if reference is None else levels.index(reference))
-    spelt = "{:g}".format if column.dtype != "category" else str
     indicators = {
         f"{column.name} ({spelt(level)} vs {spelt(base)})": column == level for level in levels
     }
@@ -93,16 +109,22 @@ def _coded(column: pd.Series, reference: object) -> pd.DataFrame:
 
 def _multiplied(parts: list[pd.DataFrame]) -> pd.DataFrame:
     products = {
-        " \u00d7 ".join(name for name, _ in factors): np.prod([c for _, c in factors], axis=0)
+        TIMES.join(name for name, _ in factors): np.prod([c for _, c in factors], axis=0)
         for factors in product(*(part.items() for part in parts))
     }
     return pd.DataFrame(products, index=parts[0].index)
 
 
-def _check_estimable(x: pd.DataFrame, event: Floats) -> None:
-    if x.shape[1] >= event.sum():
+def _check_estimable(x: pd.DataFrame, outcome: Outcome) -> None:
+    events, is_survival = int(outcome.event.sum()), outcome.time is not None
+    if not is_survival and events in (0, len(x)):
         raise InputError(
-            f"{event.sum():g} events cannot determine {x.shape[1]} coefficients "
+            f"{events} of the {len(x)} patients with every variable responded, and a model needs "
+            "both responders and non-responders. Leave out a variable that many patients lack."
+        )
+    if x.shape[1] > len(x) - 2 or (is_survival and x.shape[1] > events):
+        raise InputError(
+            f"{len(x)} patients with {events} events cannot determine {x.shape[1]} coefficients "
             f"({some(x.columns)}). Use fewer terms, and check that numbers were not read as text."
         )
     centred = (x - x.mean()).to_numpy()

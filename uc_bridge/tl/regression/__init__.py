@@ -1,0 +1,1 @@
+"""Regression models of an outcome: their terms, and logistic regression."""

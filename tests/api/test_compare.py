@@ -136,7 +136,7 @@ def test_the_genes_that_a_list_goes_without_are_named(cohort):
 
 
 def test_differences_are_paired_on_common_patients_and_corrected(cohort):
-    oracle = cohort.obs["responder"].astype(float) + np.linspace(0, 1.2, 90)
+    oracle = cohort.obs["responder"].astype(float) + np.linspace(0, 1.6, 90)
     scores = pd.DataFrame({"oracle": oracle, "twin": oracle * 2})
     result = ucb.compare(cohort, "tmb,tnb,pdl1", scores=scores, **QUICK)
     pairs = result.differences.set_index(["method_a", "method_b"])

@@ -15,8 +15,9 @@ from uc_bridge.api.comparing import compare
 from uc_bridge.api.result import FILES, Comparison
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.gains import gains
+from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.stacking import stacked_spec
-from uc_bridge.evaluate.subgroups import Condition
+from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models import registry
 from uc_bridge.models.ridge import Clinical
@@ -36,10 +37,11 @@ class AddedValue:
     """The baseline and each `baseline+method`, with their predictions and other metrics."""
 
     def __repr__(self) -> str:
-        return "\n\n".join(
+        tables = [
             f"{cohort}, {endpoint}\n{gain_table(rows, tests=True).to_string(index=False)}"
             for (cohort, endpoint), rows in self.table.groupby(["cohort", "endpoint"], sort=False)
-        )
+        ]
+        return "\n\n".join([*tables, *(f"Note: {note}" for note in self.comparison.notes)])
 
 
 def added_value(
@@ -50,6 +52,7 @@ def added_value(
     endpoint: str = "response",
     validate: CohortSource | Sequence[CohortSource] | None = None,
     subset: Condition | None = None,
+    all_visits: bool = False,
     scores: Scores | None = None,
     repeats: int = 5,
     folds: int | pd.Series | pd.DataFrame = 5,
@@ -70,7 +73,10 @@ def added_value(
     others = [load(source, output) for source in sources]
     base = _baseline(baseline, main, endpoint)
     samples = main.obs_names.append([other.obs_names for other in others])
-    chosen = choose(methods, endpoint, None if scores is None else join_scores(scores, samples))
+    supplied = None if scores is None else join_scores(scores, samples)
+    if supplied is not None:  # `compare` gets these inside the stacked methods, out of its sight.
+        screen([main, *others], conditions(subset), [], supplied, all_visits=all_visits)
+    chosen = choose(methods, endpoint, supplied)
     usable = (_or_reduced(spec, main, min_coverage) for spec in chosen if spec.name != base.name)
     added = {spec.name: stacked_spec(base, spec) for spec in usable}
     if not added:
@@ -89,6 +95,7 @@ def added_value(
         endpoint=endpoint,
         validate=others,
         subset=subset,
+        all_visits=all_visits,
         repeats=repeats,
         folds=folds,
         min_coverage=min_coverage,

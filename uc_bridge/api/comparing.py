@@ -15,6 +15,7 @@ from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.quality import assess
 from uc_bridge.evaluate.runs import Run, enrol, execute, shortened_lists, with_fallbacks
+from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.evaluate.tables import tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
@@ -33,6 +34,7 @@ def compare(
     endpoint: str = "response",
     validate: CohortSource | Sequence[CohortSource] | None = None,
     subset: Condition | None = None,
+    all_visits: bool = False,
     by: str | None = None,
     holdout: Condition | None = None,
     leave_out: str | None = None,
@@ -58,7 +60,9 @@ def compare(
             of gene lists and GMT files; a dict names them. `"default"` is the default set.
         endpoint: `response`, `os`, `pfs` or `dss`.
         validate: Cohorts to score with models fitted on all of `cohort`.
-        subset: Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`.
+        subset: Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation
+            cohort takes only a condition on a visit that varies within its patients.
+        all_visits: Go on although patients have samples from several visits.
         by: A column within whose values the held-out scores are also judged.
         holdout: Samples to keep out of all fitting, and score as an external cohort.
         leave_out: A column, such as a merge's `cohort`. Each of its values is also scored by
@@ -110,6 +114,7 @@ def compare(
         "parameters": {
             "endpoint": endpoint,
             "subset": kept,
+            **({"all_visits": True} if all_visits else {}),
             "by": by,
             "holdout": held,
             "leave_out": leave_out,
@@ -124,9 +129,9 @@ def compare(
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=FILES)
 
-    everyone, main = main, subgroups.subset(main, kept) if kept else main
+    everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
+    (main, *tests), cautions = screen([main, *others], kept, needs, table, all_visits=all_visits)
     train, test = subgroups.hold_out(main, held) if held else (main, None)
-    needs = [spec.needs for spec in with_fallbacks(specs)]
     cv = trials.cross_validation(train, needs, endpoint, folds=folds, repeats=repeats, seed=seed)
     plan = Plan(cv, train, needs)
     if test is not None:
@@ -134,7 +139,7 @@ def compare(
     if leave_out is not None:
         plan.leave_out(leave_out)
     assessed = {info(main).name: main}
-    for other in others:
+    for other in tests:
         assessed[plan.validate(other, everyone)] = other
     tested, groups = plan.tested, plan.subgroups(by)
     quality, components = assess(assessed)
@@ -161,7 +166,7 @@ def compare(
         quality=quality,
         components=components,
         overlap=plan.overlaps(),
-        notes=plan.notes() + shortened_lists(runs),
+        notes=cautions + plan.notes() + shortened_lists(runs),
         run=run | {"versions": provenance.versions(r_packages)},
     )
     if output is not None:

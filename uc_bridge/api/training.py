@@ -13,10 +13,20 @@ from uc_bridge.api import arguments, provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
 from uc_bridge.api.chosen_methods import choose
 from uc_bridge.api.comparing import compare
-from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, info, outcome, set_info, values
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    CLINICAL_FIELDS,
+    info,
+    outcome,
+    patients,
+    set_info,
+    values,
+)
 from uc_bridge.errors import InputError, UcBridgeError, some
 from uc_bridge.evaluate.enough_outcomes import require_outcomes
 from uc_bridge.evaluate.inputs import restrict
+from uc_bridge.evaluate.screening import screen
+from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order
@@ -40,6 +50,8 @@ def train(
     method: Any,
     *,
     endpoint: str | None = None,
+    subset: Condition | None = None,
+    all_visits: bool = False,
     target: CohortSource | None = None,
     repeats: int = 5,
     folds: int = 5,
@@ -56,6 +68,8 @@ def train(
         cohort: A cohort, or the path of its `.h5ad`.
         method: A name from `uc-bridge methods`, an estimator of `ucb.models`, or a gene list.
         endpoint: `response`, `os`, `pfs` or `dss`. By default the method's own.
+        subset: Keep only these samples, as in `compare`.
+        all_visits: Go on although patients have samples from several visits.
         target: The cohort to be scored later, whose outcomes shape nothing. LogitDA adapts to it;
             other methods are trained on the genes and fields that it has.
         repeats: Rounds of the cross-validation that measures performance; 0 skips it.
@@ -74,7 +88,8 @@ def train(
         check_free(Path(output), overwrite=overwrite)
     spec = _one_savable(method)
     endpoint = endpoint or spec.estimator.endpoint
-    whole, other = load(cohort), None if target is None else load(target)
+    everyone, other = load(cohort), None if target is None else load(target)
+    (whole,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
     known = outcome(whole, endpoint).known
     adapts = spec.transductive or isinstance(spec.estimator, LogitDA49)
     usable = whole if other is None or adapts else _as_in_target(whole, other)
@@ -106,12 +121,12 @@ def train(
         )
     _check_faithful(fitted, inputs, *((other, unlabelled) if home is other else (whole, given)))
 
-    performance, notes = pd.DataFrame(columns=PERFORMANCE_COLUMNS), []
+    performance = pd.DataFrame(columns=PERFORMANCE_COLUMNS)
     if repeats:
         options: dict[str, Any] = {"repeats": repeats, "folds": folds, "seed": seed, "jobs": jobs}
         metrics = compare(
             usable, [spec], endpoint=endpoint, min_coverage=min_coverage, progress=progress,
-            **options,
+            all_visits=all_visits, **options,
         ).metrics  # fmt: skip
         measured = (metrics["status"] == "ok") & (metrics["method"] == spec.name)
         performance = metrics.loc[measured, PERFORMANCE_COLUMNS].reset_index(drop=True)
@@ -119,7 +134,9 @@ def train(
             notes.append(f"validation gave no result: {metrics['note'].iloc[0]}")
         elif spec.transductive:
             notes.append("in validation, each held-out fold was the target")
-    aliases = [] if other is None else _training_patients_in(other, whole, known)
+    aliases = (
+        [] if other is None else _training_patients_in(other, everyone, patients(whole)[known])
+    )
     if aliases:
         notes.append(f"{len(aliases)} of the target's samples are training patients")
     record = {
@@ -186,7 +203,8 @@ def _as_in_target(cohort: AnnData, target: AnnData) -> AnnData:
 def _training_patients_in(target: AnnData, cohort: AnnData, used: np.ndarray) -> list[str]:
     """The file keeps no profiles, so only now can patients be recognised under other IDs."""
     pairs = overlap(cohort, target).pairs
-    return sorted(set(pairs.loc[pairs["sample_a"].isin(cohort.obs_names[used]), "sample_b"]))
+    samples = cohort.obs_names[np.isin(patients(cohort), used)]
+    return sorted(set(pairs.loc[pairs["sample_a"].isin(samples), "sample_b"]))
 
 
 def _check_faithful(method: Method, inputs: Inputs, whole: Any, given: Any) -> None:

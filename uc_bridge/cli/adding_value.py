@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 from uc_bridge.cli.options import (
+    AllVisits,
     Cache,
     CohortFile,
     Coverage,
@@ -33,6 +34,7 @@ def added_value(
     endpoint: Endpoint = "response",
     validate: Validate = None,
     subset: Subset = None,
+    all_visits: AllVisits = False,
     scores: Scores = None,
     repeats: Repeats = 5,
     folds: Folds = 5,
@@ -56,6 +58,7 @@ def added_value(
             endpoint=endpoint,
             validate=validate,
             subset=subset,
+            all_visits=all_visits,
             scores=scores,
             repeats=repeats,
             folds=folds,

@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from uc_bridge.cli.options import (
+    AllVisits,
     Cache,
     CohortFile,
     Coverage,
@@ -37,6 +38,7 @@ def compare(
     endpoint: Endpoint = "response",
     validate: Validate = None,
     subset: Subset = None,
+    all_visits: AllVisits = False,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Also judge each subgroup.")] = None,
     holdout: Annotated[
         list[str] | None,
@@ -72,6 +74,7 @@ def compare(
             endpoint=endpoint,
             validate=validate,
             subset=subset,
+            all_visits=all_visits,
             by=by,
             holdout=holdout,
             leave_out=leave_out,

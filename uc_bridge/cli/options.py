@@ -29,6 +29,9 @@ Validate = Annotated[
 Subset = Annotated[
     list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep these samples; repeatable.")
 ]
+AllVisits = Annotated[
+    bool, Option("--all-visits", help="Go on although patients have samples from several visits.")
+]
 Scores = Annotated[
     Path | None,
     Option(metavar="FILE", help="Your scores by sample ID; higher means response, or risk."),

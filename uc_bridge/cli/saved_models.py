@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from uc_bridge.cli.options import (
+    AllVisits,
     Cache,
     CohortFile,
     Folds,
@@ -15,6 +16,7 @@ from uc_bridge.cli.options import (
     RTimeout,
     Scheduler,
     Seed,
+    Subset,
 )
 
 Coverage = Annotated[float, Option(metavar="SHARE", help="How many of the genes must be measured.")]
@@ -29,6 +31,8 @@ def train(
     endpoint: Annotated[
         str | None, Option(metavar="response|os|pfs|dss", help="[default: the method's own]")
     ] = None,
+    subset: Subset = None,
+    all_visits: AllVisits = False,
     target: Annotated[
         Path | None,
         Option(
@@ -57,6 +61,8 @@ def train(
             cohort,
             method,
             endpoint=endpoint,
+            subset=subset,
+            all_visits=all_visits,
             target=target,
             repeats=repeats,
             folds=folds,

@@ -52,7 +52,7 @@ def hold_out(cohort: AnnData, wanted: Mapping[str, list[str]]) -> tuple[AnnData,
 
 def levels(cohort: AnnData, column: str, label: str) -> dict[str, pd.Index]:
     """For each value of the column, a label and its samples."""
-    texts = _texts(cohort, column)
+    texts = column_texts(cohort, column)
     if texts.nunique() > _MAX_LEVELS:
         raise InputError(
             f"Column '{column}' has {texts.nunique()} values, too many for subgroups. "
@@ -63,7 +63,7 @@ def levels(cohort: AnnData, column: str, label: str) -> dict[str, pd.Index]:
 
 def each_left_out(cohort: AnnData, column: str) -> Iterator[tuple[AnnData, AnnData]]:
     """For each value of the column, the other samples and its own. A patient can be in both."""
-    texts = _texts(cohort, column)
+    texts = column_texts(cohort, column)
     if not 2 <= texts.nunique() <= _MAX_LEVELS:
         raise InputError(
             f"Leaving out needs a column with 2 to {_MAX_LEVELS} values, and '{column}' has "
@@ -77,7 +77,7 @@ def each_left_out(cohort: AnnData, column: str) -> Iterator[tuple[AnnData, AnnDa
 def _meets(cohort: AnnData, wanted: Mapping[str, list[str]]) -> NDArray[np.bool_]:
     keep = np.ones(cohort.n_obs, dtype=bool)
     for column, allowed in wanted.items():
-        texts = _texts(cohort, column)
+        texts = column_texts(cohort, column)
         if pd.api.types.is_numeric_dtype(cohort.obs[column]):
             allowed = [_as_number(value) for value in allowed]
         if absent := [value for value in allowed if not (texts == value).any()]:
@@ -91,7 +91,8 @@ def _meets(cohort: AnnData, wanted: Mapping[str, list[str]]) -> NDArray[np.bool_
     return keep
 
 
-def _texts(cohort: AnnData, column: str) -> pd.Series:
+def column_texts(cohort: AnnData, column: str) -> pd.Series:
+    """The column's values, as a condition spells them."""
     if column not in cohort.obs:
         close = difflib.get_close_matches(column, cohort.obs.columns, n=8, cutoff=0)
         raise InputError(

@@ -80,7 +80,11 @@ def _inputs(
         tables["the score"] = scores.reindex(cohort.obs_names)
     for kind, table in tables.items():
         if table.shape[1]:
-            yield kind, table.columns, np.column_stack([_numbers(c) for _, c in table.items()])[rows]
+            yield (
+                kind,
+                table.columns,
+                np.column_stack([_numbers(c) for _, c in table.items()])[rows],
+            )
 
 
 def _numbers(column: pd.Series) -> Floats:

@@ -69,7 +69,7 @@ def one_visit(
 
 def _present(cohort: AnnData, wanted: Wanted) -> dict[str, list[str]]:
     found = {
-        column: [value for value in allowed if value in set(subgroups.texts(cohort, column))]
+        column: [value for value in allowed if value in set(subgroups.column_texts(cohort, column))]
         for column, allowed in wanted.items()
         if column in cohort.obs
     }
@@ -78,7 +78,7 @@ def _present(cohort: AnnData, wanted: Wanted) -> dict[str, list[str]]:
 
 def _labels(cohort: AnnData, column: str) -> pd.Series:
     if column != _SAMPLE_ID:
-        return subgroups.texts(cohort, column)
+        return subgroups.column_texts(cohort, column)
     words = (re.split(r"[\W_]+", name) for name in cohort.obs_names)
     return pd.Series([next(filter(_phase, each), None) for each in words], cohort.obs_names)
 
@@ -166,8 +166,8 @@ def _timing_notes(part: AnnData, columns: list[str]) -> list[str]:
         late = labels[phases == "during"]
         if len(late) and (column in columns or np.mean(phases.notna()) >= _MOST):
             return [
-                f"By '{column}', {len(late)} of {part.n_obs} samples of '{name}' were taken during "
-                f"or after treatment. {_WHY}, so these figures may not hold beforehand."
+                f"'{column}' is {some(sorted(late), 3)} for {len(late)} of {part.n_obs} samples of "
+                f"'{name}'. {_WHY}: if these are such biopsies, the figures are not predictions."
             ]
     chosen = {column: _labels(part, column).dropna() for column in columns}
     if not chosen or any(_all_before(labels) for labels in chosen.values()):

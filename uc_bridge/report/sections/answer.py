@@ -13,7 +13,7 @@ from uc_bridge.report.wording import heading, judged, listed, of
 _FEW = 20
 _REASONS_SHOWN = 3
 # Published predictors reach about 0.70 on held-out patients.
-_SUSPICIOUS_AUC = 0.8
+_SUSPICIOUS_ESTIMATE, _SUSPICIOUS_LOW = 0.85, 0.8
 
 
 def answer(result: Evaluation) -> Section:
@@ -43,7 +43,7 @@ def sentences(result: Evaluation, cohort: str, endpoint: str) -> Iterator[str]:
         yield "No method could be ranked."
     else:
         yield from _ranked(ranking, of(result.differences, cohort, endpoint), metric)
-        yield from _cautions(result, cohort, endpoint, ranking.iloc[0])
+        yield from _cautions(result, cohort, endpoint, ranking)
     derived = rows[rows["derived_here"] & rows["estimate"].notna()]
     if len(derived):
         scores = listed(f"{row.method} ({row.estimate:.2f})" for row in derived.itertuples())
@@ -115,14 +115,19 @@ def _benchmarks(ranking: pd.DataFrame, differences: pd.DataFrame) -> Iterator[st
             )
 
 
-def _cautions(result: Evaluation, cohort: str, endpoint: str, best: pd.Series) -> Iterator[str]:
+def _cautions(
+    result: Evaluation, cohort: str, endpoint: str, ranking: pd.DataFrame
+) -> Iterator[str]:
     patients = of(result.predictions, cohort, endpoint).drop_duplicates("patient")
     events = int(patients["outcome"].sum())
     if events < _FEW:
         kind = "responders" if endpoint == "response" else "events"
         yield f"With only {events} {kind}, every figure here is very uncertain."
-    elif best["low"] > _SUSPICIOUS_AUC and not result.run["simulated"]:
+    high = (ranking["estimate"] >= _SUSPICIOUS_ESTIMATE) | (ranking["low"] > _SUSPICIOUS_LOW)
+    if high.any():
+        luck = " In so few patients it can also be luck." * (events < _FEW)
         yield (
-            "That is far above published results, which lie near 0.70: check that no input of "
-            f"{best['method']} was made with these patients' outcomes."
+            f"The figure for {listed(ranking.loc[high, 'method'], 5)} is far above published "
+            "results, which lie near 0.70: check that no input was made with these patients' "
+            f"outcomes, or follows a batch that does.{luck}"
         )

@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import uc_bridge as ucb
+from uc_bridge.cohort import OUTCOME_FIELDS
+from uc_bridge.errors import InputError
+from uc_bridge.evaluate.screening.visits import one_visit
+
+QUICK = {"repeats": 1, "jobs": 1, "progress": False}
+
+
+def paired(first="Pre", second="On", column="visit", pairs=30, seed=0):
+    """60 samples, of which the first 2 x `pairs` are two each of one patient."""
+    cohort = ucb.datasets.simulate(60, 40, seed=seed)
+    rows = np.arange(60)
+    owner = np.where(rows < 2 * pairs, rows // 2 * 2, rows)
+    for name in cohort.obs.columns.intersection(["patient", *OUTCOME_FIELDS]):
+        cohort.obs[name] = cohort.obs[name].array[owner]
+    cohort.obs[column] = np.where(owner == rows, first, second)
+    return cohort
+
+
+def screened(cohort, **subset):
+    (part,), notes = one_visit([cohort], subset, all_visits=False)
+    return part, notes
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "option"),
+    [
+        ("Pre", "On", "--subset x=Pre"),
+        ("at baseline", "cycle two", "--subset 'x=at baseline'"),
+        ("A", "B", "--subset x=A"),
+        (0, np.arange(60) + 20, "--subset x=0"),
+        (-1 - np.arange(60) % 7, np.arange(60) + 20, "--subset x=-1 --subset x=-2"),
+        (False, True, "--subset x=False"),
+    ],
+)
+def test_a_visit_is_found_under_any_header(first, second, option):
+    with pytest.raises(InputError, match=f"{option}.*--all-visits"):
+        screened(paired(first, second, "x"))
+
+
+def test_one_patient_is_enough_where_the_values_say_it():
+    with pytest.raises(InputError, match="--subset visit=baseline"):
+        screened(paired("baseline", "on-treatment", pairs=1))
+
+
+def test_a_visit_inside_the_sample_ids_is_found():
+    cohort = paired()
+    cohort.obs_names = cohort.obs["patient"].astype(str) + "_" + cohort.obs.pop("visit")
+    with pytest.raises(InputError, match="Add the visit to the clinical table"):
+        screened(cohort)
+
+
+def test_what_varies_harmlessly_within_patients_passes():
+    rng = np.random.default_rng(0)
+    cohort = paired("screening", "baseline")
+    cohort.obs["subtype"] = rng.choice(["luminal", "basal"], 60)
+    cohort.obs["rin"], cohort.obs["tube"] = rng.uniform(5, 9, 60).round(1), cohort.obs_names
+    assert screened(cohort)[0].n_obs == 60
+    assert screened(paired("left", "right", pairs=1))[1] == []
+
+
+def test_a_subset_must_settle_the_visit():
+    cohort = paired()
+    cohort.obs["plate"] = np.where(cohort.obs["visit"] == "Pre", np.arange(60) % 4, 9)
+    part, notes = screened(cohort, visit=["Pre"])
+    assert (part.n_obs, notes) == (30, [])
+    for subset in ({"sex": ["M"]}, {"visit": ["Pre", "On"]}):
+        with pytest.raises(InputError, match="visit=Pre"):
+            screened(cohort, **subset)
+
+
+def test_the_answer_says_when_the_samples_may_be_from_treatment():
+    late = ucb.compare(paired(), "tmb", subset="visit=On", folds=2, **QUICK)
+    assert "'visit' is 'On' for 30 of 30 samples" in late.summary()
+    assert "only if its samples were taken before" in screened(paired("A", "B"), visit=["B"])[1][0]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda cohort, **options: ucb.compare(cohort, "tmb", **options).summary(),
+        lambda cohort, **options: repr(ucb.added_value(cohort, "tge8", **options)),
+        lambda cohort, **options: ucb.train(cohort, "tmb", **options).summary(),
+    ],
+)
+def test_each_function_stops_and_has_both_remedies(run):
+    cohort = paired()
+    with pytest.raises(InputError, match="--subset visit=Pre"):
+        run(cohort, **QUICK)
+    assert "every visit" in run(cohort, all_visits=True, folds=2, **QUICK)
+    assert "on treatment" not in run(cohort, subset="visit=Pre", folds=2, **QUICK)
+
+
+def test_holding_out_does_not_settle_it():
+    with pytest.raises(InputError, match="--subset visit=Pre"):
+        ucb.compare(paired(), "tmb", holdout="sex=F", **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("main", "subset"),
+    [
+        (ucb.datasets.simulate(60, 40), ["visit=baseline"]),
+        (paired(), ["visit=Pre", "visit=baseline"]),
+    ],
+)
+def test_a_validation_cohort_takes_the_condition_on_its_visits(main, subset):
+    other = paired("baseline", "week 4", seed=1)
+    with pytest.raises(InputError, match=r"'simulated-1'.*--subset visit=baseline"):
+        ucb.compare(main, "tmb", validate=other, subset=subset[:-1], folds=2, **QUICK)
+    result = ucb.compare(main, "tmb", validate=other, subset=subset, folds=2, **QUICK)
+    assert set(result.patients["simulated-1[visit=baseline]"]["visit"]) == {"baseline"}
+
+
+def test_riaz_stops_and_imvigor210_does_not(shared):
+    riaz, trial = shared / "data/riaz2017", shared / "data/imvigor210"
+    counts = pd.read_csv(riaz / "counts.csv.gz", index_col=0, nrows=300)
+    cohort = ucb.io.read_cohort(counts, clinical=riaz / "clinical.tsv", unit="counts")
+    with pytest.raises(InputError, match="--subset visit=Pre,"):
+        screened(cohort)
+    part, notes = screened(cohort, visit=["Pre"])
+    assert (part.n_obs, notes) == (51, [])
+    cohort = ucb.io.read_cohort(trial / "panel_z.tsv.gz", clinical=trial / "clinical.csv")
+    part, notes = screened(cohort)
+    assert (part.n_obs, notes) == (348, [])

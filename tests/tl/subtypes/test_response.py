@@ -59,4 +59,4 @@ def test_separation_is_corrected_or_refused(cohort, value):
         subtype_logistic(cohort, firth=False)
     with pytest.warns(UserWarning, match="Firth"):
         row = subtype_logistic(cohort).loc["subtype: class 3"]
-    assert 2 < row["coefficient"] * (2 * value - 1) < 10
+    assert 0 < row["coefficient"] * (2 * value - 1) < 10

@@ -1,13 +1,13 @@
 """Who was studied, what did not run, and how the numbers were made."""
 
 import pandas as pd
-from lifelines import KaplanMeierFitter
 
 from uc_bridge.cohort import RECIST, SURVIVAL_ENDPOINTS, info
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pp.merge_record import merged_by
 from uc_bridge.report.page import Block, Bullets, Section, Table, Text
 from uc_bridge.report.wording import ENDPOINT_NAMES
+from uc_bridge.stats.survival_curves import median_survival
 
 _MEASURED = {"age": "Age", "tmb": "TMB", "tnb": "Neoantigen burden"}
 _COUNTED = {
@@ -67,7 +67,7 @@ def _survival(follow_up: pd.DataFrame) -> str | None:
     if follow_up.empty:
         return None
     time, event = follow_up.to_numpy().T
-    median = KaplanMeierFitter().fit(time, event).median_survival_time_
+    median = median_survival(time, event)[0]
     reached = f"{median:.1f} months" if median < float("inf") else "not reached"
     return f"{event.sum():.0f} events in {len(event)}; median {reached}"
 

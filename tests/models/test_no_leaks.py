@@ -20,7 +20,7 @@ PATIENTS = 120
 SHUFFLES = 20
 # Every step stays, with fewer candidates to search.
 SHORTER = {
-    "OMC": {"max_k": 5, "cv": 3},
+    "OMC": {"max_k": 5, "folds": 3},
     "LogitDA": {"top_p": [8, 15], "alphas": [0.01, 0.2], "penalties": [0.1, 1.0]},
     "AutoML": {"sizes": [2, 4], "learners": ["ridge", "svr-rbf"], "folds": 3},
     "ImmuneRisk": {"immune_genes": signatures()["roh-is"].genes, "lasso_folds": 3},

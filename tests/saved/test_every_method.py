@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +6,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, simulated
+from uc_bridge.cohort import outcome
+from uc_bridge.models.features import Scaled
 from uc_bridge.models.registry import registry
 from uc_bridge.r import session
-from uc_bridge.saved.kinds import KINDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -60,8 +59,28 @@ def test_an_estimator_with_no_plain_form_is_refused(method):
         ucb.train(simulated(), method)
 
 
-def test_the_table_of_kinds_lists_every_field_once():
-    assert len({kind.name for kind in KINDS}) == len({kind.cls for kind in KINDS}) == len(KINDS)
-    for kind in KINDS:
-        if dataclasses.is_dataclass(kind.cls):
-            assert set(kind.parts) == {field.name for field in dataclasses.fields(kind.cls)}
+@ucb.models.stored("test-mean-difference", "features_ weights_")
+class MeanDifference(ucb.models.Method):
+    def _fit(self, cohort, target):
+        self.features_ = Scaled.learn(cohort, ["CXCL9", "CD8A", "TGFB1"], ["ecog"])
+        z, responder = self.features_.matrix(cohort), outcome(cohort, "response").event == 1
+        self.weights_ = z[responder].mean(axis=0) - z[~responder].mean(axis=0)
+
+    def needs(self):
+        return ucb.models.Needs(all_genes=True, fields=("ecog",))
+
+    def score_samples(self, cohort):
+        return self.features_.matrix(cohort) @ self.weights_
+
+
+def test_a_new_method_is_savable_from_its_own_file(tmp_path):
+    training, new = simulated(), simulated(12, seed=1)
+    ucb.train(training, MeanDifference(), repeats=0, output=tmp_path / "model")
+    found = ucb.predict(new, tmp_path / "model")
+    np.testing.assert_allclose(found["score"], MeanDifference().fit(training).score_samples(new))
+    assert found["top_features"].str.contains("CXCL9").all()
+
+
+def test_two_classes_cannot_share_a_stored_name():
+    with pytest.raises(ValueError, match="use the name 'ridge'"):
+        ucb.models.stored("ridge")(MeanDifference)

@@ -44,7 +44,8 @@ def test_every_kind_is_in_a_stored_model():
     for path in STORED:
         with zipfile.ZipFile(path) as archive:
             found |= set(re.findall(r'"kind": "(.+)"', archive.read("model.json").decode()))
-    assert found == set(BY_NAME)
+    ours = {name for name, kind in BY_NAME.items() if kind.cls.__module__.startswith("uc_bridge.")}
+    assert found == ours
 
 
 if __name__ == "__main__":

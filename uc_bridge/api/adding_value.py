@@ -71,7 +71,7 @@ def added_value(
     main = load(cohort, output)
     sources = [validate] if isinstance(validate, CohortSource) else validate or []
     others = [load(source, output) for source in sources]
-    base = _baseline(baseline, main, endpoint)
+    base = _baseline(baseline, [main, *others], endpoint)
     samples = main.obs_names.append([other.obs_names for other in others])
     supplied = None if scores is None else join_scores(scores, samples)
     if supplied is not None:  # `compare` gets these inside the stacked methods, out of its sight.
@@ -110,7 +110,7 @@ def added_value(
     return AddedValue(table, result)
 
 
-def _baseline(baseline: Any, cohort: AnnData, endpoint: str) -> MethodSpec:
+def _baseline(baseline: Any, cohorts: list[AnnData], endpoint: str) -> MethodSpec:
     named = baseline if isinstance(baseline, str) else {"baseline": baseline}
     spec, *more = choose(named, endpoint, None)
     if more or not isinstance(spec.estimator, Clinical):
@@ -118,7 +118,9 @@ def _baseline(baseline: Any, cohort: AnnData, endpoint: str) -> MethodSpec:
             f"The baseline is `{BASELINE}`, `clinical` or `ucb.models.Clinical(fields)`, "
             f"not {baseline!r}."
         )
-    if reason := spec.needs.lacking(cohort):
+    for cohort in cohorts:
+        spec = _or_reduced(spec, cohort, MIN_COVERAGE)
+    if reason := spec.needs.lacking(cohorts[0]):
         hint = " Without TMB, use --baseline clinical." if "needs 'tmb'" in reason else ""
         raise InputError(f"The baseline {spec.name} {reason}.{hint}")
     return spec

@@ -8,16 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from uc_bridge import io
-from uc_bridge.cohort import ENDPOINTS
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.signatures import from_genes
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models import registry
-from uc_bridge.models.base import Method
-from uc_bridge.models.custom import ScoreTable, UserEstimator
+from uc_bridge.models.custom import ScoreTable
 from uc_bridge.models.signature import signature_spec
 from uc_bridge.models.spec import MethodSpec
 
@@ -93,16 +90,7 @@ def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec]:
 
 
 def _estimator_spec(estimator: Any, name: str) -> MethodSpec:
-    try:
-        fresh = clone(estimator)
-    except (TypeError, RuntimeError) as error:
-        raise InputError(
-            f"Method '{name}' cannot be copied for each fold: {error} Pass an instance of a class "
-            "that inherits from sklearn.base.BaseEstimator."
-        ) from error
-    method = fresh if isinstance(fresh, Method) else UserEstimator(fresh)
-    summary = "Your estimator: " + " ".join(repr(estimator).split())
-    return MethodSpec.of(name, method, summary)
+    return MethodSpec.of(name, estimator, "Your estimator: " + " ".join(repr(estimator).split()))
 
 
 def _name_of(estimator: Any) -> str:
@@ -113,7 +101,7 @@ def _name_of(estimator: Any) -> str:
 def _score_spec(name: str, column: pd.Series) -> MethodSpec:
     method = ScoreTable(column)
     summary = "Your scores. Their figures are honest only if they were made without these outcomes"
-    return MethodSpec(name, method, summary, method.needs(), ENDPOINTS, "nothing", cost="instant")
+    return MethodSpec(name, method, summary, cost="instant")
 
 
 def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from uc_bridge.errors import InputError
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.shared_patients import shared_patients
 from uc_bridge.evaluate.trials import Trial
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
 from uc_bridge.tl.identity.matches import overlap
 

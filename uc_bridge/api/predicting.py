@@ -18,7 +18,6 @@ from uc_bridge.runtime.output import save_table
 from uc_bridge.saved.alignment import align
 from uc_bridge.saved.coverage import absent_gene_notes, coverages
 from uc_bridge.saved.inputs import TPM, Inputs
-from uc_bridge.saved.kinds import pieces
 from uc_bridge.saved.model import Model, load_model
 from uc_bridge.saved.panels import on_own_million
 from uc_bridge.saved.published import PUBLISHED, published
@@ -106,7 +105,7 @@ def _score(
     model: Model, cohort: AnnData, reference: AnnData | None, top: int, min_coverage: float
 ) -> pd.DataFrame:
     inputs, name = model.inputs, info(cohort).name
-    keep_zeros = any(getattr(piece, "mask_zeros", False) for piece in pieces(model.method))
+    keep_zeros = model.method.reads().keeps_zeros
     aligned = align(inputs, cohort, reference, keep_zeros=keep_zeros)
     x, obs = values(aligned.cohort), aligned.cohort.obs
     notes = aligned.notes + absent_gene_notes(model, x, name, min_coverage)

@@ -30,8 +30,6 @@ from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order
-from uc_bridge.models.logitda.balanced import Balanced
-from uc_bridge.models.logitda.fixed import LogitDA49
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.alignment import align
@@ -91,7 +89,7 @@ def train(
     everyone, other = load(cohort), None if target is None else load(target)
     (whole,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
     known = outcome(whole, endpoint).known
-    adapts = spec.transductive or isinstance(spec.estimator, LogitDA49)
+    adapts = spec.transductive or spec.estimator.takes_target
     usable = whole if other is None or adapts else _as_in_target(whole, other)
     seen = [usable, other] if adapts and other is not None else [usable]
     _check_needs(spec, endpoint, seen, min_coverage)
@@ -103,11 +101,7 @@ def train(
         unlabelled = restrict(other, name_order(other.obs_names), [spec.needs], outcomes=False)
     fitted = clone(spec.estimator).set_params(endpoint=endpoint, seed=seed).fit(given, unlabelled)
 
-    home = usable
-    if isinstance(fitted, Balanced) and fitted.features_ is fitted.training_features_:
-        home = usable[known].copy()
-    elif unlabelled is not None and other is not None:
-        home = other
+    home = fitted.scaled_by(usable, other if adapts else None)
     inputs = inputs_of(fitted, spec.needs, given, home)
     if inputs.scale == PANEL and inputs.genes and home is usable:
         inputs = replace(inputs, panel=sorted(whole.var_names))

@@ -7,27 +7,14 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import r
-from uc_bridge.cohort import values
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT
-from uc_bridge.genes.approved import approved_symbols
-from uc_bridge.genes.matching import match_genes
-from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.features import usable_genes
-from uc_bridge.models.gsp import Gsp
-from uc_bridge.models.logitda.estimator import LogitDA
-from uc_bridge.models.logitda.refit import SignatureRidge
-from uc_bridge.models.logitda.selection import is_informative
-from uc_bridge.models.primus.estimator import Primus
 from uc_bridge.models.registry import registry
-from uc_bridge.models.ridge import RandomGenes
-from uc_bridge.models.risk.estimator import ImmuneRisk
 from uc_bridge.models.spec import MethodSpec
-from uc_bridge.pp.batches import varies
-from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES, go_immune_genes
+from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES
 from uc_bridge.tl.enrichment import overlap
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
-from uc_bridge.tl.subtypes.preparation import variable_genes
 
 COLUMNS = ["method", *overlap.COLUMNS]
 MIN_SHARE_OF_FITS = 0.5
@@ -68,10 +55,13 @@ def enrich_features(
         if used.empty or used.sum() > min(len(usable) / 2, 0.9 * MAX_FEATURES_KEPT):
             continue
         chosen = frozenset(used.index[used >= MIN_SHARE_OF_FITS])
+        open_to_it = spec.estimator.chooses_among(cohort, usable) if spec else usable
+        if open_to_it is None:
+            continue
         if len(chosen) < MIN_GENES:
             reasons.append(f"{method} chose fewer than {MIN_GENES} genes in half of its fits.")
         else:
-            lists[method] = chosen, _candidates(spec, cohort, usable).union(used.index)
+            lists[method] = chosen, frozenset(open_to_it).union(used.index)
     if lists and gene_sets == "go-bp" and (absent := r.unavailable(*GO_PACKAGES)):
         lists, reasons = {}, [f"The Gene Ontology is not available. {absent}"]
     tables = []
@@ -97,19 +87,4 @@ def enrich_features(
 
 def _may_select(spec: MethodSpec) -> bool:
     """Whether outcomes choose its genes. One that also has fixed lists would find those again."""
-    is_open = spec.learns == "outcomes" and spec.needs.all_genes and not spec.needs.gene_lists
-    return is_open and not isinstance(spec.estimator, RandomGenes | Primus)
-
-
-def _candidates(spec: MethodSpec | None, cohort: AnnData, usable: list[str]) -> frozenset[str]:
-    estimator = spec.estimator if spec else None
-    if isinstance(estimator, ImmuneRisk):
-        listed = go_immune_genes() if estimator.immune_genes is None else estimator.immune_genes
-        return frozenset(match_genes(listed, pd.Index(usable)).values())
-    if isinstance(estimator, Gsp):
-        variable = frozenset(variable_genes(cohort, quantile=estimator.quantile))
-        return variable & approved_symbols() if estimator.approved_only else variable
-    if isinstance(estimator, UserEstimator):  # It is handed every gene, expressed or not.
-        return frozenset(cohort.var_names[varies(values(cohort))])
-    as_logitda = isinstance(estimator, LogitDA | SignatureRidge)
-    return frozenset(filter(is_informative, usable) if as_logitda else usable)
+    return spec.learns == "outcomes" and spec.needs.all_genes and not spec.needs.gene_lists

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from uc_bridge.cohort import OUTCOME_FIELDS, info, set_info, values
 from uc_bridge.models.base import name_order
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
 
 GENE_COLUMNS = ["length", "source_id"]
 

@@ -16,7 +16,8 @@ from uc_bridge.evaluate.harmonise import drop_unshared_fields, harmonise
 from uc_bridge.evaluate.inputs import restrict
 from uc_bridge.evaluate.shared_patients import shared_patients
 from uc_bridge.models.base import name_order
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows

@@ -13,8 +13,8 @@ from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.base import Method
 from uc_bridge.models.markers import Marker
+from uc_bridge.models.needs import Needs
 from uc_bridge.models.signature import SignatureMethod
-from uc_bridge.models.spec import Needs
 
 
 class Mosaics:
@@ -71,6 +71,6 @@ def _needs(method: Method) -> Needs:
         return Needs(gene_lists={"signature": method.score_.genes})
     if isinstance(method, Marker):
         return Needs(fields=(method.field,))
-    if hasattr(method, "needs"):
+    if type(method).needs is not Method.needs:
         return method.needs()
     return Needs(all_genes=True, optional_fields=(*BURDEN_FIELDS, *CLINICAL_FIELDS))

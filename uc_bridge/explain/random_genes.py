@@ -93,8 +93,8 @@ def control(
 
 def _listed_columns(run: Run) -> np.ndarray | None:
     spec, genes = run.spec, run.trial.train.var_names
-    if hasattr(spec.estimator, "named_genes"):
-        return genes.get_indexer(list(match_genes(spec.estimator.named_genes(), genes).values()))
+    if not spec.needs.gene_lists and (named := spec.estimator.named_genes()):
+        return genes.get_indexer(list(match_genes(named, genes).values()))
     return genes.get_indexer(spec.needs.genes(genes)) if spec.needs.gene_lists else None
 
 

@@ -9,6 +9,8 @@ from .logitda.estimator import LogitDA as LogitDA
 from .logitda.fixed import LogitDA49 as LogitDA49
 from .logitda.protocol import logitda_as_published as logitda_as_published
 from .logitda.refit import SignatureRidge as SignatureRidge
+from .needs import Needs as Needs
+from .needs import Reads as Reads
 from .omc.estimator import OMC as OMC
 from .omc.published import omc_as_published as omc_as_published
 from .origins import is_origin as is_origin
@@ -30,4 +32,5 @@ from .risk.published import Risk8 as Risk8
 from .risk.published import risk8_expression as risk8_expression
 from .risk.published import risk8_scores as risk8_scores
 from .spec import MethodSpec as MethodSpec
-from .spec import Needs as Needs
+from .storing import stored as stored
+from .view import View as View

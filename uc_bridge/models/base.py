@@ -1,6 +1,7 @@
 """The estimator contract that every method follows."""
 
-from typing import Self
+from collections.abc import Iterable
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,21 +11,46 @@ from sklearn.base import BaseEstimator
 
 from uc_bridge.cohort import Floats, outcome
 from uc_bridge.errors import InputError
+from uc_bridge.models.needs import Needs, Reads
+from uc_bridge.models.storing import pieces
+from uc_bridge.models.view import View
 from uc_bridge.stats.thresholds import youden_threshold
+
+Learns = Literal["outcomes", "reference", "nothing"]
 
 
 class Method(BaseEstimator):
-    """A scikit-learn-style estimator on AnnData.
+    """A scikit-learn-style estimator on AnnData, which states all that is known about it.
 
-    A subclass writes `_fit` and `score_samples`, and takes `endpoint` and `seed` as parameters.
-    Its fitted state, the attributes that end in `_`, is plain data: numbers, text, arrays, and
-    lists, dicts or dataclasses of them.
+    A subclass writes `_fit` and `score_samples`, and restates whichever attribute or method below
+    does not hold for it. Its fitted state, the attributes that end in `_`, is plain data: numbers,
+    text, arrays, and lists, dicts or dataclasses of them.
 
     A higher score means more likely to respond or, for a survival endpoint, higher risk.
+
+    Parameters
+    ----------
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+    seed
+        For whatever the fit draws at random.
     """
 
     endpoint: str = "response"
     seed: int = 0
+
+    endpoints: tuple[str, ...] = ("response",)
+    """Those that it can predict."""
+    learns: Learns = "outcomes"
+    """What the score takes from patients. `reference` is expression alone, such as gene means."""
+    transductive: bool = False
+    """True when the fit needs the unlabelled patients that it is to score."""
+    takes_target: bool = False
+    """True when `train` hands it the target cohort although it is not transductive."""
+    derived_from: str | None = None
+    """The cohort whose outcomes chose its genes or weights. It is not ranked there."""
+    unsavable: str | None = None
+    """Why a fit cannot go in a model file."""
     gives_probability: bool = False
     """True when the score is the probability of response, so that calibration can be measured."""
     searches_cut_off: bool = True
@@ -41,20 +67,66 @@ class Method(BaseEstimator):
         self.endpoint = endpoint
         self.seed = seed
 
+    def needs(self) -> Needs:
+        """What it asks of a cohort. In `compare` it is handed that and nothing else.
+
+        Returns
+        -------
+        The inputs that its parameters call for; all genes, unless the class says otherwise.
+        """
+        return Needs(all_genes=True)
+
     def fit(self, cohort: AnnData, target: AnnData | None = None) -> Self:
         """Learn from the samples whose outcome is known.
 
-        `target` is unlabelled test expression, which only transductive methods use.
+        Parameters
+        ----------
+        cohort
+            The training patients.
+        target
+            The patients to be scored, which only transductive methods use, without outcomes.
+
+        Returns
+        -------
+        The method, with `threshold_`, `median_`, `notes_` and its own state set.
         """
+        training = self._known(cohort)
+        self.notes_ = []
+        self._fit(training, None if target is None else in_name_order(target))
+        return self._learn_cut_offs(training)
+
+    def fit_on_reference(self, reference: AnnData, cohort: AnnData) -> Self:
+        """Fit a method that learns no outcomes: its score on some patients, its cut-off on others.
+
+        Parameters
+        ----------
+        reference
+            The patients who set the score's scale. They need no outcomes.
+        cohort
+            The patients whose outcomes set the cut-off.
+
+        Returns
+        -------
+        The method, as from `fit`.
+        """
+        self.notes_ = []
+        self._fit(in_name_order(reference), None)
+        return self._learn_cut_offs(self._known(cohort))
+
+    def _known(self, cohort: AnnData) -> AnnData:
         known = outcome(cohort, self.endpoint).known
         if not known.any():
             raise InputError(
                 f"No sample has a known '{self.endpoint}' outcome, so nothing can be learned. "
                 "Import the cohort with its clinical table, or choose another endpoint."
             )
-        training = in_name_order(cohort if known.all() else cohort[known].copy())
-        self.notes_ = []
-        self._fit(training, None if target is None else in_name_order(target))
+        return in_name_order(cohort if known.all() else cohort[known].copy())
+
+    def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
+        """Learn from a cohort in name order whose outcomes are all known."""
+        raise NotImplementedError
+
+    def _learn_cut_offs(self, training: AnnData) -> Self:
         scores = self.score_samples(training)
         scored = ~np.isnan(scores)
         self.median_ = float(np.median(scores[scored])) if scored.any() else np.nan
@@ -62,27 +134,130 @@ class Method(BaseEstimator):
         self.threshold_ = self._threshold(training, scores) if is_response else self.median_
         return self
 
-    def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
-        """Learn from a cohort in name order whose outcomes are all known."""
-        raise NotImplementedError
-
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         """The response cut-off. A method that overfits its training scores needs its own rule."""
         return youden_threshold(scores, outcome(cohort, "response").event)
 
     def score_samples(self, cohort: AnnData) -> Floats:
-        """A score per sample, NaN where its inputs are missing. Genes are matched by name."""
+        """Score each sample by itself.
+
+        Parameters
+        ----------
+        cohort
+            Patients on the scale of training. Genes are matched by name.
+
+        Returns
+        -------
+        A score per sample, NaN where its inputs are missing.
+        """
         raise NotImplementedError
 
     def predict(self, cohort: AnnData) -> pd.Series:
-        """Each sample's call: True for a responder, or for high risk."""
+        """Call each sample.
+
+        Parameters
+        ----------
+        cohort
+            As for `score_samples`.
+
+        Returns
+        -------
+        By sample, True for a responder or for high risk; missing where there is no score.
+        """
         scores = self.score_samples(cohort)
         calls = pd.Series(scores > self.threshold_, index=cohort.obs_names, dtype="boolean")
         return calls.mask(np.isnan(scores))
 
     def importances(self) -> pd.Series:
-        """The features that the fit uses, by name, with a weight or importance for each."""
+        """The features that the fit uses.
+
+        Returns
+        -------
+        By name, a weight or importance for each; empty if the method does not say.
+        """
         return pd.Series(dtype=float)
+
+    def view(self, cohort: AnnData) -> View | None:
+        """How its scores are explained.
+
+        Parameters
+        ----------
+        cohort
+            The patients to explain.
+
+        Returns
+        -------
+        The fit as a function of their features, or None to have its inputs swapped between
+        patients, which works for any method but is slower.
+        """
+        return None
+
+    def reads(self) -> Reads:
+        """What the fit reads of new patients.
+
+        Returns
+        -------
+        By default, the `genes`, `fields` and `blocks` of each dataclass in its stored state.
+        """
+        state = list(pieces(self))[1:]
+        return Reads(
+            genes=sorted({gene for piece in state for gene in getattr(piece, "genes", ())}),
+            fields=[name for piece in state for name in getattr(piece, "fields", ())],
+            blocks={k: v for piece in state for k, v in getattr(piece, "blocks", {}).items()},
+        )
+
+    def scaled_by(self, cohort: AnnData, target: AnnData | None) -> AnnData:
+        """The patients on whose scale new ones must be.
+
+        Parameters
+        ----------
+        cohort, target
+            What `fit` was given.
+
+        Returns
+        -------
+        One of the two, or a part of it.
+        """
+        return cohort if target is None else target
+
+    def weight_covered(self, known: pd.DataFrame) -> Floats | None:
+        """How much of the fit's weight new patients cover, where it is not that of single genes.
+
+        Parameters
+        ----------
+        known
+            Samples by the genes of `reads`: whether there is a value.
+
+        Returns
+        -------
+        A share per sample, or None to count by `importances`.
+        """
+        return None
+
+    def named_genes(self) -> list[str]:
+        """The genes that were chosen in advance, which a random-gene control replaces.
+
+        Returns
+        -------
+        Their symbols; by default those of its gene lists.
+        """
+        return sorted({gene for genes in self.needs().gene_lists.values() for gene in genes})
+
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str] | None:
+        """The background against which its chosen genes are tested for enrichment.
+
+        Parameters
+        ----------
+        cohort
+            The training patients.
+        usable
+            Their genes that vary and are expressed.
+
+        Returns
+        -------
+        The genes open to the fit, or None if its choice says nothing about outcomes.
+        """
+        return usable
 
 
 EMPTY_SELECTION = "no feature was selected, so the score is constant"

@@ -1,5 +1,6 @@
 """A user's own scikit-learn estimator or table of scores, as a method."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ from anndata import AnnData
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from uc_bridge.cohort import Floats, outcome
+from uc_bridge.cohort import ENDPOINTS, Floats, outcome, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.base import Method
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.state import Linear, TreeEnsemble
+from uc_bridge.models.view import View
+from uc_bridge.pp.batches import varies
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.thresholds import youden_threshold
 
@@ -46,6 +50,27 @@ class UserEstimator(Method):
     def importances(self) -> pd.Series:
         """`coef_` per standard deviation, or `feature_importances_`, where it has one per gene."""
         return pd.Series(self.importances_, dtype=float)
+
+    def view(self, cohort: AnnData) -> View:
+        genes = self.frame(cohort)
+        model, frame = final_step(self.fitted_, genes)
+        names, x = frame.columns.tolist(), frame.to_numpy(dtype=float)
+        if state := _plain_state(model, len(names)):
+            scores = estimator_scores(self.fitted_, genes)
+            # Only its scores show how an unknown estimator's follow from its arrays.
+            for log_odds in (False, True):
+                if (view := View(names, x, state, log_odds=log_odds)).gives(scores):
+                    return view
+
+        def score(rows: Floats) -> Floats:
+            named = hasattr(model, "feature_names_in_") or model is self.fitted_
+            return estimator_scores(model, pd.DataFrame(rows, columns=names) if named else rows)
+
+        return View(names, x, score)
+
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str]:
+        """It is handed every gene, expressed or not."""
+        return cohort.var_names[varies(values(cohort))]
 
     def frame(self, cohort: AnnData) -> pd.DataFrame:
         """What the estimator is given."""
@@ -95,6 +120,27 @@ def _importances(model: Any, x: pd.DataFrame) -> dict[str, float]:
     return weights[weights.abs() > 0].to_dict()
 
 
+def _plain_state(model: Any, n_features: int) -> Linear | TreeEnsemble | None:
+    from sklearn import ensemble
+
+    forests = (
+        ensemble.RandomForestClassifier,
+        ensemble.RandomForestRegressor,
+        ensemble.ExtraTreesClassifier,
+        ensemble.ExtraTreesRegressor,
+    )
+    if np.size(getattr(model, "coef_", ())) == n_features and hasattr(model, "intercept_"):
+        return Linear.from_sklearn(model)
+    if hasattr(model, "tree_") or isinstance(model, forests):
+        return TreeEnsemble.from_sklearn(model)
+    try:
+        if hasattr(model, "get_booster"):
+            return TreeEnsemble.from_xgboost(model)
+        return TreeEnsemble.from_lightgbm(model) if hasattr(model, "booster_") else None
+    except (ValueError, KeyError):  # A loss or a kind of booster that has no plain form.
+        return None
+
+
 def estimator_scores(fitted: Any, x: pd.DataFrame) -> Floats:
     if hasattr(fitted, "predict_proba"):
         responder = list(getattr(fitted, "classes_", (0, 1))).index(1)
@@ -105,6 +151,10 @@ def estimator_scores(fitted: Any, x: pd.DataFrame) -> Floats:
 
 class ScoreTable(Method):
     """Scores computed elsewhere, looked up by sample ID and taken in the direction given."""
+
+    endpoints = ENDPOINTS
+    learns = "nothing"
+    unsavable = "its scores were made elsewhere"
 
     def __init__(self, scores: pd.Series, *, endpoint: str = "response", seed: int = 0) -> None:
         super().__init__(endpoint=endpoint, seed=seed)

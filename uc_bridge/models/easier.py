@@ -12,7 +12,8 @@ from uc_bridge.cohort import ENDPOINTS, Floats, info, numeric, set_info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.base import Method
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
 from uc_bridge.r.adapters.easier.expression import lacking_expression
 from uc_bridge.r.adapters.easier.resources import PACKAGES, VIEWS, chosen, digests, lacking_setup
 from uc_bridge.r.adapters.easier.run import easier
@@ -31,6 +32,8 @@ class Easier(Method):
 
     transductive = True
     endpoints = ENDPOINTS
+    learns = "nothing"
+    unsavable = "it runs in R on a whole batch, so it has no fit to keep"
 
     def __init__(
         self,
@@ -120,13 +123,8 @@ METHODS = [
         name,
         method,
         summary,
-        method.needs(),
-        endpoints=ENDPOINTS,
-        learns="nothing",
-        transductive=True,
         cost="minutes",
         default=False,
-        unsavable="it runs in R on a whole batch, so it has no fit to keep",
         reference="Lapuente-Santana et al. 2021, Patterns",
     )
     for name, method, summary in (

@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, info, numeric, values
 from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.models.storing import stored
 
 _SEQUENCING_SCALES = ("log2-cpm", "log2-tpm", "log2-fpkm")
 _MIN_EXPRESSED_SHARE = 0.1
@@ -42,6 +43,7 @@ def varying_fields(cohort: AnnData, names: Sequence[str]) -> list[str]:
     return [name for name in names if pd.Series(numeric(cohort, name)).nunique() > 1]
 
 
+@stored("scaling")
 @dataclass(frozen=True)
 class Scaled:
     """Genes and fields as z-scores on the training patients. A missing value becomes 0."""
@@ -62,11 +64,15 @@ class Scaled:
     def names(self) -> list[str]:
         return [*self.genes, *self.fields]
 
-    def matrix(self, cohort: AnnData) -> Floats:
+    def z_scores(self, cohort: AnnData) -> Floats:
+        """NaN where a value is missing."""
         x = np.hstack([gene_matrix(cohort, self.genes), field_matrix(cohort, self.fields)])
         x -= self.centre
         x /= self.spread
-        return np.nan_to_num(x, copy=False)
+        return x
+
+    def matrix(self, cohort: AnnData) -> Floats:
+        return np.nan_to_num(self.z_scores(cohort), copy=False)
 
     def only(self, keep: np.ndarray) -> Self:
         """The features at which the mask `keep` is true."""

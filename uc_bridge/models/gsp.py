@@ -1,16 +1,24 @@
 """Response by the subtype of Song et al. 2019: the posterior of the paper's class 3."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import Floats
-from uc_bridge.genes.approved import PACKAGE
+from uc_bridge.genes.approved import PACKAGE, approved_symbols
 from uc_bridge.models.base import Method
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.needs import Needs, Reads
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.state import Linear
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.tl.subtypes.classifier import SubtypeClassifier
 from uc_bridge.tl.subtypes.clustering import NoSubtypes
 from uc_bridge.tl.subtypes.naming import MARKERS, PAPER_CLASSES, RESPONSIVE_CLASS, measured_markers
+from uc_bridge.tl.subtypes.preparation import variable_genes
 from uc_bridge.tl.subtypes.training import train_subtypes
 
 NO_CLASS_3 = (
@@ -19,6 +27,7 @@ NO_CLASS_3 = (
 NO_CLASSES = "the training samples form no classes, so the score is constant"
 
 
+@stored("gsp", "classifier_")
 class Gsp(Method):
     """The whole subtype pipeline on the training patients, frozen. It never sees their outcomes.
 
@@ -26,7 +35,11 @@ class Gsp(Method):
     a posterior above one half. Where no class matches, every score is 0 and `notes_` says so.
     """
 
+    # It is left as learning from outcomes, though it reads none: clusters vary with the training
+    # patients as much as a fitted model does, and need the wider interval.
     searches_cut_off = False
+    derived_from = "imvigor210"
+    """That trial's responses showed which class is the responsive one."""
     classifier_: SubtypeClassifier | None
 
     def __init__(
@@ -77,6 +90,25 @@ class Gsp(Method):
         pam = self.classifier_.pam
         return pd.Series(pam.shrunken[:, pam.classes.index(RESPONSIVE_CLASS)], index=pam.genes)
 
+    def view(self, cohort: AnnData) -> View:
+        if self.classifier_ is None:
+            return View([], np.empty((cohort.n_obs, 0)), Linear(np.empty(0), 0.0), np.empty(0))
+        pam = self.classifier_.pam
+
+        def posterior(x: Floats) -> Floats:
+            return pam.posteriors(pd.DataFrame(x, columns=pam.genes))[RESPONSIVE_CLASS].to_numpy()
+
+        prepared = self.classifier_.preparation.apply(cohort)[pam.genes]
+        return View.of_z_scores(pam.genes, prepared.to_numpy(), posterior, log_odds=False)
+
+    def reads(self) -> Reads:
+        masks = self.classifier_ is not None and self.classifier_.preparation.mask_zeros
+        return replace(super().reads(), keeps_zeros=masks)
+
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str]:
+        variable = frozenset(variable_genes(cohort, quantile=self.quantile))
+        return variable & approved_symbols() if self.approved_only else variable
+
     def needs(self) -> Needs:
         packages = ("samr", "pamr", PACKAGE) if self.approved_only else ("samr", "pamr")
         return Needs(all_genes=True, r_packages=packages, check=_lacking_markers)
@@ -95,9 +127,6 @@ METHODS = [
         "gsp",
         Gsp(),
         "Posterior of the subtype high in cell cycle and low in TGF-beta, by SAM and PAM",
-        Gsp().needs(),
-        # Left as learning from outcomes, though it reads none: clusters vary with the training
-        # patients as much as a fitted model does, and need the wider interval.
         cost="minutes",
         default=False,
         reference="Song et al. 2019, EBioMedicine 50:238",

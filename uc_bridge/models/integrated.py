@@ -12,8 +12,12 @@ from uc_bridge.errors import InputError
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.base import Method
 from uc_bridge.models.features import field_matrix, varying_fields
+from uc_bridge.models.needs import Needs, Reads
 from uc_bridge.models.programmes import MIN_BACKGROUND, Programmes, background_genes
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.state import Linear
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.ridge import fit_ridge
 
@@ -28,6 +32,7 @@ PROGRAMMES = {
 FIELDS = ("tmb", "pdl1_ic", "ecog", "liver_mets")
 
 
+@stored("integrated", "programmes_ fields_ centre_ spread_ weights_ intercept_")
 class Integrated(Method):
     """Ridge regression on four programmes, and on those of `fields` that training patients have.
 
@@ -37,6 +42,7 @@ class Integrated(Method):
     searches_cut_off = False
     endpoints = ENDPOINTS
     gives_probability = True
+    derived_from = "imvigor210"
 
     def __init__(
         self, fields: Sequence[str] = FIELDS, *, endpoint: str = "response", seed: int = 0
@@ -79,6 +85,16 @@ class Integrated(Method):
     def importances(self) -> pd.Series:
         return pd.Series(self.weights_, index=self._names)
 
+    def view(self, cohort: AnnData) -> View:
+        z = (self._inputs(cohort).to_numpy() - self.centre_) / self.spread_
+        linear = Linear(self.weights_, self.intercept_)
+        return View.of_z_scores(self._names, z, linear, self.endpoint == "response")
+
+    def reads(self) -> Reads:
+        background = self.programmes_.background
+        genes = sorted({*self.programmes_.genes, *background})
+        return Reads(genes, self.fields_, {}, "ranks" if background else "frozen")
+
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         """The response rate, at which a calibrated probability has its best Youden index."""
         return float(np.mean(outcome(cohort, "response").event))
@@ -106,7 +122,7 @@ def _lacking_background(cohort: AnnData) -> str | None:
 
 
 METHODS = [
-    MethodSpec(name, method, summary, method.needs(), ENDPOINTS, derived_from="imvigor210")
+    MethodSpec(name, method, summary)
     for name, method, summary in (
         (
             "integrated",

@@ -7,8 +7,10 @@ from anndata import AnnData
 from uc_bridge import r
 from uc_bridge.cohort import ENDPOINTS, SURVIVAL_ENDPOINTS, outcome
 from uc_bridge.models.features import Scaled, usable_genes
-from uc_bridge.models.linear import LinearMethod
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.linear import LINEAR_STATE, LinearMethod
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.storing import stored
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 
 # (smallest lambda as a share of the largest, number of lambdas). The low end of a path is slow and
@@ -16,6 +18,7 @@ from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 _PATHS = ((0.3, 25), (0.09, 49), (0.0081, 97))
 
 
+@stored("lasso", LINEAR_STATE)
 class Lasso(LinearMethod):
     """The lasso on all usable genes, at the lambda with the least deviance in inner folds."""
 
@@ -46,14 +49,13 @@ METHODS = [
         "lasso",
         Lasso(),
         "Lasso logistic regression on all genes, through glmnet",
-        Lasso().needs(),
+        endpoints=("response",),
         reference="Friedman et al. 2010, J Stat Softw 33:1",
     ),
     MethodSpec(
         "lasso-cox",
         Lasso(endpoint="os"),
         "LASSO-Cox regression on all genes, through glmnet",
-        Lasso().needs(),
         endpoints=SURVIVAL_ENDPOINTS,
         reference="Simon et al. 2011, J Stat Softw 39:1",
     ),

@@ -8,6 +8,10 @@ from scipy.special import expit
 from uc_bridge.cohort import Floats, outcome
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.features import Scaled
+from uc_bridge.models.state import Linear
+from uc_bridge.models.view import View
+
+LINEAR_STATE = "features_ weights_ intercept_"
 
 
 class LinearMethod(Method):
@@ -41,3 +45,7 @@ class LinearMethod(Method):
 
     def importances(self) -> pd.Series:
         return pd.Series(self.weights_, index=self.features_.names, dtype=float)
+
+    def view(self, cohort: AnnData) -> View:
+        linear, z = Linear(self.weights_, self.intercept_), self.features_.z_scores(cohort)
+        return View.of_z_scores(self.features_.names, z, linear, self.endpoint == "response")

@@ -15,6 +15,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import usable_genes
+from uc_bridge.models.storing import stored
 
 MIN_BACKGROUND = 50
 # The genes of a programme move together, so half of them stand for the rest.
@@ -29,6 +30,7 @@ def background_genes(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> lis
     return sorted(known_genes(cohort, set(usable_genes(cohort)) - set(members.values())))
 
 
+@stored("programmes")
 @dataclass(frozen=True)
 class Programmes:
     """A programme is the mean over its genes of their ranks, or z-scores, less the training mean.

@@ -5,14 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 from anndata import AnnData
 
-from uc_bridge.cohort import CLINICAL_FIELDS, ENDPOINTS, outcome
+from uc_bridge.cohort import CLINICAL_FIELDS, ENDPOINTS, numeric, outcome
+from uc_bridge.errors import some
 from uc_bridge.models.features import Scaled, usable_genes, varying_fields
-from uc_bridge.models.linear import LinearMethod
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.linear import LINEAR_STATE, LinearMethod
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.storing import stored
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.ridge import fit_ridge
 
+_SELDOM_PUBLISHED = ("pdl1_tc", "stage", "sex", "age")
 
+
+@stored("ridge", LINEAR_STATE)
 class Ridge(LinearMethod):
     """Ridge regression on all usable genes. Inner folds choose the penalty, unless it is given."""
 
@@ -40,6 +46,7 @@ class Ridge(LinearMethod):
         self._keep(features, fit.weights, fit.intercept)
 
 
+@stored("random-genes", LINEAR_STATE)
 class RandomGenes(Ridge):
     """Ridge regression on genes drawn afresh in every fit."""
 
@@ -52,44 +59,71 @@ class RandomGenes(Ridge):
         drawn = np.random.default_rng(self.seed).permutation(len(usable))[: self.n_genes]
         return Scaled.learn(cohort, [usable[at] for at in sorted(drawn)])
 
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> None:
+        return None
 
+
+@stored("clinical", LINEAR_STATE)
 class Clinical(Ridge):
-    """Ridge regression on those of the fields that the training patients have."""
+    """Ridge regression on clinical fields.
+
+    Parameters
+    ----------
+    fields
+        Columns of `obs`. A cohort must have each, except `pdl1_tc`, `stage`, `sex` and `age`,
+        which few trials publish: those are used where present, and `notes_` names the absent.
+    reduced
+        Do without any field but `tmb`.
+    endpoint, seed
+        As for `Method`.
+    """
 
     def __init__(
-        self, fields: Sequence[str] = CLINICAL_FIELDS, *, endpoint: str = "response", seed: int = 0
+        self,
+        fields: Sequence[str] = CLINICAL_FIELDS,
+        *,
+        reduced: bool = False,
+        endpoint: str = "response",
+        seed: int = 0,
     ) -> None:
         super().__init__(endpoint=endpoint, seed=seed)
         self.fields = fields
+        self.reduced = reduced
 
     def _features(self, cohort: AnnData) -> Scaled:
         present = varying_fields(cohort, self.fields)
-        self.notes_.append(f"uses {', '.join(present) or 'no field'}")
+        absent = ", ".join(name for name in self.fields if name not in present)
+        without = f" (absent or constant: {absent})" if absent else ""
+        self.notes_.append(f"uses {', '.join(present) or 'no field'}{without}")
         return Scaled.learn(cohort, fields=present)
 
     def needs(self) -> Needs:
-        return Needs(optional_fields=tuple(self.fields), check=self._lacking)
+        tmb = ("tmb",) if "tmb" in self.fields else ()
+        return Needs(fields=tmb, optional_fields=tuple(self.fields), check=self._lacking)
 
     def _lacking(self, cohort: AnnData) -> str | None:
-        if varying_fields(cohort, self.fields):
-            return None
-        return f"needs one of {', '.join(self.fields)} (import with --map FIELD=COLUMN)"
+        others = [name for name in self.fields if name != "tmb"] or self.fields
+        if not varying_fields(cohort, others):
+            return f"needs one of {', '.join(others)} (import with --map FIELD=COLUMN)"
+        required = [] if self.reduced else [n for n in others if n not in _SELDOM_PUBLISHED]
+        if absent := [name for name in required if np.isnan(numeric(cohort, name)).all()]:
+            return f"needs {some(absent)}, which the cohort lacks (import with --map FIELD=COLUMN)"
+        return None
 
 
 METHODS = [
-    MethodSpec("ridge", Ridge(), "Ridge logistic regression on all genes", Needs(all_genes=True)),
-    MethodSpec(
-        "random-genes",
-        RandomGenes(),
-        "Control: ridge regression on 50 random genes",
-        Needs(all_genes=True),
-        endpoints=ENDPOINTS,
-    ),
+    MethodSpec("ridge", Ridge(), "Ridge logistic regression on all genes", endpoints=("response",)),
+    MethodSpec("random-genes", RandomGenes(), "Control: ridge regression on 50 random genes"),
     MethodSpec(
         "clinical",
         Clinical(),
-        "Ridge regression on PD-L1, ECOG, liver metastases, stage, sex and age, where present",
-        Clinical().needs(),
-        endpoints=ENDPOINTS,
+        "Ridge regression on PD-L1, ECOG and liver metastases, with any of stage, sex and age",
+        fallback="clinical-reduced",
+    ),
+    MethodSpec(
+        "clinical-reduced",
+        Clinical(reduced=True),
+        "Ridge regression on those of the clinical fields that the cohort has",
+        default=False,
     ),
 ]

@@ -4,17 +4,40 @@ from anndata import AnnData
 
 from uc_bridge.cohort import ENDPOINTS, Floats, info
 from uc_bridge.genes.signatures import Signature, signatures
-from uc_bridge.models.base import Method
-from uc_bridge.models.spec import MethodSpec, Needs
+from uc_bridge.models.base import Learns, Method
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.state import Linear
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
 
 
+@stored("signature", "score_ sign_")
 class SignatureMethod(Method):
     """A signature's score, turned so that it points to response, or to risk."""
+
+    endpoints = ENDPOINTS
 
     def __init__(self, signature: Signature, *, endpoint: str = "response", seed: int = 0) -> None:
         super().__init__(endpoint=endpoint, seed=seed)
         self.signature = signature
+
+    @property
+    def learns(self) -> Learns:  # type: ignore[override]
+        return "nothing" if self.signature.formula in SCORED_ALONE else "reference"
+
+    @property
+    def derived_from(self) -> str | None:  # type: ignore[override]
+        return self.signature.derived_from
+
+    def needs(self) -> Needs:
+        return Needs(
+            all_genes=self.signature.formula == "over-background",
+            gene_lists={part.name: part.genes for part in self.signature.lists},
+            scale=self.signature.scale,
+            layers=("tpm",),
+        )
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
         self.score_ = SignatureScore.learn(self.signature, cohort)
@@ -27,24 +50,20 @@ class SignatureMethod(Method):
     def score_samples(self, cohort: AnnData) -> Floats:
         return self.sign_ * self.score_.score(cohort)
 
+    def view(self, cohort: AnnData) -> View:
+        score, intercept = self.score_, self.score_.intercept
+        predictor = score.apply if intercept is None else Linear(score.weights, intercept)
+        return View(score.genes, score.read(cohort), predictor, score.means, self.sign_)
+
 
 def signature_spec(signature: Signature, *, default: bool = True) -> MethodSpec:
     return MethodSpec(
         signature.name,
         SignatureMethod(signature),
         f"{signature.summary}; high means {signature.high_means}",
-        Needs(
-            all_genes=signature.formula == "over-background",
-            gene_lists={part.name: part.genes for part in signature.lists},
-            scale=signature.scale,
-            layers=("tpm",),
-        ),
-        endpoints=ENDPOINTS,
-        learns="nothing" if signature.formula in SCORED_ALONE else "reference",
         cost="instant",
         default=default,
         fallback=signature.reduced.name if signature.reduced else None,
-        derived_from=signature.derived_from,
         reference=signature.reference,
     )
 

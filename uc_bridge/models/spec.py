@@ -1,100 +1,82 @@
-"""What a method declares about itself: its inputs, endpoints, cost and origin."""
+"""An entry of the registry: a method under a name."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
-import numpy as np
-import pandas as pd
-from anndata import AnnData
+from sklearn.base import clone
 
-from uc_bridge import r
-from uc_bridge.cohort import numeric
-from uc_bridge.genes.inputs import lacking_genes, lacking_scale
-from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
-from uc_bridge.genes.signatures import Scale
-from uc_bridge.models.base import Method
+from uc_bridge.errors import InputError
+from uc_bridge.models.base import Learns, Method
+from uc_bridge.models.custom import UserEstimator
+from uc_bridge.models.needs import Needs
 
-
-@dataclass(frozen=True)
-class Needs:
-    """A method's inputs. In `compare` it is handed these and nothing else."""
-
-    all_genes: bool = False
-    gene_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Named lists, each of which must be covered well enough."""
-    scale: Scale = "any"
-    """`log` rules out z-scores; `tpm` needs the `tpm` layer."""
-    layers: tuple[str, ...] = ()
-    """Layers that it uses where the cohort has them."""
-    fields: tuple[str, ...] = ()
-    """Columns of `obs` that it cannot do without."""
-    optional_fields: tuple[str, ...] = ()
-    obsm: tuple[str, ...] = ()
-    r_packages: tuple[str, ...] = ()
-    by_sample_id: bool = False
-    """True when it looks samples up by ID, so that no ID may stand for two patients."""
-    check: Callable[[AnnData], str | None] | None = None
-    """Any further condition: it returns what is lacking, or None."""
-
-    @property
-    def uses_expression(self) -> bool:
-        return self.all_genes or bool(self.gene_lists)
-
-    def lacking(self, cohort: AnnData, min_coverage: float = MIN_COVERAGE) -> str | None:
-        """Why the method cannot run on this cohort, or None if it can."""
-        for name in self.fields:
-            if np.isnan(numeric(cohort, name)).all():
-                return f"needs '{name}', which the cohort lacks (import with --map {name}=COLUMN)"
-        for name in self.obsm:
-            if name not in cohort.obsm:
-                return f"needs obsm['{name}'], which the cohort lacks"
-        if self.all_genes and cohort.n_vars < 2:
-            return f"needs at least 2 genes, and has {cohort.n_vars}"
-        return (
-            lacking_scale(cohort, self.scale)
-            or lacking_genes(cohort, self.gene_lists, min_coverage)
-            or (self.check(cohort) if self.check else None)
-            or (r.unavailable(*self.r_packages) if self.r_packages else None)
-        )
-
-    def genes(self, measured: pd.Index) -> list[str]:
-        """The measured members of its gene lists, sorted."""
-        wanted = {gene for genes in self.gene_lists.values() for gene in genes}
-        return sorted(set(match_genes(wanted, measured).values()))
+_THE_METHODS_OWN: Any = ...
 
 
 @dataclass(frozen=True)
 class MethodSpec:
-    """A registry entry."""
+    """A method under a name, as `compare`, `train` and `added_value` run it.
+
+    Parameters
+    ----------
+    name
+        Its name in the tables.
+    estimator
+        Unfitted. Each fold gets a clone, with `endpoint` and `seed` set.
+    summary
+        One line for `uc-bridge methods` and the report.
+    needs, endpoints, learns, transductive, derived_from, unsavable
+        By default, what the estimator states: see `Method`.
+    cost
+        The time of a 5 x 5 run on 300 patients and 2,000 genes.
+    default
+        Whether a built-in method is in the default comparison.
+    fallback
+        The reduced variant that runs, under its own name, where this method cannot.
+    reference
+        Where it was published.
+    """
 
     name: str
     estimator: Method
-    """Unfitted. Each fold gets a clone, with `endpoint` and `seed` set."""
     summary: str
-    needs: Needs
-    endpoints: tuple[str, ...] = ("response",)
-    learns: Literal["outcomes", "reference", "nothing"] = "outcomes"
-    """What the score takes from training patients. `reference` is expression alone."""
-    transductive: bool = False
+    needs: Needs = _THE_METHODS_OWN
+    endpoints: tuple[str, ...] = _THE_METHODS_OWN
+    learns: Learns = _THE_METHODS_OWN
+    transductive: bool = _THE_METHODS_OWN
     cost: Literal["instant", "seconds", "minutes", "hours"] = "seconds"
-    """A 5 x 5 run on 300 patients and 2,000 genes."""
     default: bool = True
     fallback: str | None = None
-    """The reduced variant that runs, under its own name, where this method cannot."""
-    derived_from: str | None = None
-    """The cohort whose outcomes chose its genes or weights: a key of `models.origins`."""
+    derived_from: str | None = _THE_METHODS_OWN
     reference: str = ""
-    unsavable: str | None = None
-    """Why a fit cannot go in a model file."""
+    unsavable: str | None = _THE_METHODS_OWN
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            if getattr(self, name) is _THE_METHODS_OWN:
+                stated = getattr(self.estimator, name)
+                object.__setattr__(self, name, stated() if name == "needs" else stated)
 
     @classmethod
-    def of(cls, name: str, method: Method, summary: str) -> Self:
-        """An entry for an estimator that a user passes.
+    def of(cls, name: str, method: Any, summary: str) -> Self:
+        """An entry for any estimator.
 
-        The estimator may describe itself with `needs()`, `endpoints` and `transductive`.
+        Parameters
+        ----------
+        name, summary
+            As for the class.
+        method
+            A `Method` or a scikit-learn estimator, fitted or not. It is not changed.
+
+        Returns
+        -------
+        The entry, with an unfitted copy.
         """
-        needs = method.needs() if hasattr(method, "needs") else Needs(all_genes=True)
-        endpoints = tuple(getattr(method, "endpoints", ("response",)))
-        transductive = getattr(method, "transductive", False)
-        return cls(name, method, summary, needs, endpoints, transductive=transductive)
+        try:
+            fresh = clone(method)
+        except (TypeError, RuntimeError) as error:
+            raise InputError(
+                f"Method '{name}' cannot be copied for each fold: {error} Pass an instance of a "
+                "class that inherits from sklearn.base.BaseEstimator."
+            ) from error
+        return cls(name, fresh if isinstance(fresh, Method) else UserEstimator(fresh), summary)

@@ -16,11 +16,13 @@ from scipy.special import expit
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
+from uc_bridge.models.storing import stored
 
 LEAF = -1
 _NODE_FIELDS = ("left", "right", "feature", "threshold", "missing_left", "value", "weight")
 
 
+@stored("linear")
 @dataclass(frozen=True)
 class Linear:
     weights: Floats
@@ -35,6 +37,7 @@ class Linear:
         return (np.ascontiguousarray(x) * self.weights).sum(axis=1) + self.intercept
 
 
+@stored("kernel-machine")
 @dataclass(frozen=True)
 class KernelMachine:
     """A support vector machine with a `linear` or `rbf` kernel."""
@@ -66,6 +69,7 @@ class KernelMachine:
         return Linear(self.weights, self.intercept).predict(similarity)
 
 
+@stored("neighbours")
 @dataclass(frozen=True)
 class Neighbours:
     """The mean target of the nearest training points. The earlier of two equally near wins."""
@@ -79,6 +83,7 @@ class Neighbours:
         return self.targets[order[:, : self.count]].mean(axis=1)
 
 
+@stored("trees")
 @dataclass(frozen=True)
 class TreeEnsemble:
     """Trees laid end to end. The margin is `offset + sum of the leaves reached / divisor`."""

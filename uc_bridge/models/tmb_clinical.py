@@ -1,19 +1,24 @@
 """What a clinic knows without RNA: the baseline to which a method has to add something."""
 
-from dataclasses import replace
-
-from uc_bridge.cohort import CLINICAL_FIELDS, ENDPOINTS
+from uc_bridge.cohort import CLINICAL_FIELDS
 from uc_bridge.models.ridge import Clinical
 from uc_bridge.models.spec import MethodSpec
 
 BASELINE = "tmb-clinical"
 
+_FIELDS = ("tmb", *CLINICAL_FIELDS)
+
 METHODS = [
     MethodSpec(
         BASELINE,
-        Clinical(("tmb", *CLINICAL_FIELDS)),
+        Clinical(_FIELDS),
         "Ridge regression on TMB and the fields of `clinical`",
-        replace(Clinical().needs(), fields=("tmb",)),
-        endpoints=ENDPOINTS,
-    )
+        fallback=f"{BASELINE}-reduced",
+    ),
+    MethodSpec(
+        f"{BASELINE}-reduced",
+        Clinical(_FIELDS, reduced=True),
+        "Ridge regression on TMB and those of the clinical fields that the cohort has",
+        default=False,
+    ),
 ]

@@ -5,19 +5,14 @@ import pandas as pd
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
-from uc_bridge.models.primus.estimator import Primus
 from uc_bridge.saved.model import Model
 
 
 def coverages(model: Model, x: Floats) -> pd.DataFrame:
     """Rows of the model's genes, by ways of counting: the share that has a value."""
-    table, method = model.inputs.coverages(x), model.method
-    if isinstance(method, Primus):
-        # Its weights belong to features, and a feature is lost with any one of its genes.
-        parts, known = method.features_.parts, pd.DataFrame(~np.isnan(x), columns=model.genes)
-        weights = np.abs(method.importances_[: len(parts)])
-        whole = np.column_stack([known[part.genes].all(axis=1) for part in parts])
-        table["weight"] = (whole * weights).sum(axis=1) / weights.sum() if weights.any() else 1.0
+    table, known = model.inputs.coverages(x), pd.DataFrame(~np.isnan(x), columns=model.genes)
+    if (weight := model.method.weight_covered(known)) is not None:
+        table["weight"] = weight
     return table
 
 

@@ -35,7 +35,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if (kind := BY_CLASS.get(type(value))) is None:
         raise InputError(
             f"A model file holds plain data of known kinds, so a {type(value).__name__} cannot be "
-            "saved. Train a built-in method or a gene list; `compare` takes any estimator."
+            "saved. Train a built-in method or a signature, or mark your own `Method` with "
+            "`ucb.models.stored`. `compare` takes any estimator."
         )
     parts = {part: getattr(value, part) for part in kind.parts if hasattr(value, part)}
     stored = {"kind": kind.name, "parts": _each(parts, encode, arrays)}
@@ -73,12 +74,18 @@ def _each(
 
 def _build(name: str, parameters: dict[str, Any], parts: dict[str, Any]) -> Any:
     if (kind := BY_NAME.get(name)) is None:
-        raise ValueError(f"it holds the unknown kind {name!r}, perhaps from a newer uc_bridge")
+        raise ValueError(
+            f"it holds the unknown kind {name!r}, from a newer uc_bridge or from a class of your "
+            "own that is not imported"
+        )
+    # A part that was added later has a default, which a class shows as an attribute.
+    required = {part for part in kind.parts if not hasattr(kind.cls, part)}
     # A method that is another's parameter is unfitted, and has no parts.
-    if set(parts) != set(kind.parts) and (parts or not issubclass(kind.cls, Method)):
+    is_unfitted = not parts and issubclass(kind.cls, Method)
+    if not (required <= set(parts) <= set(kind.parts) or is_unfitted):
         raise ValueError(f"its {name!r} has the wrong parts")
     if issubclass(kind.cls, Method):
-        method = kind.cls(**parameters)
+        method = kind.cls(**{kind.renamed.get(key, key): each for key, each in parameters.items()})
         for part, value in parts.items():
             setattr(method, part, value)
         return method

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from scipy.stats import chi2
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, info, numeric, set_info, values
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import name_order
+from uc_bridge.models.needs import Scaling
 
 TPM, PANEL = "log2-tpm", "log2-panel-cpm"
-Scaling = Literal["levels", "ranks", "frozen", "within-cohort"]
 # One gene that is seldom expressed must not make a patient far by itself.
 _LARGEST_Z = 6.0
 
@@ -25,9 +25,6 @@ class Inputs:
     scale: str
     """The unit in which the genes are read, one of `cohort.SCALES`."""
     scaling: Scaling
-    """`levels` needs that very unit, `frozen` can be moved to another by a reference cohort,
-    `ranks` also takes any unit that puts genes in the same order, and `within-cohort` is
-    defined on z-scores."""
     centre: Floats
     spread: Floats
     shares: dict[str, Floats]

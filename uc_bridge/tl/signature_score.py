@@ -14,6 +14,8 @@ from uc_bridge.genes.signatures import Signature
 
 # The formulas that take nothing from other samples.
 SCORED_ALONE = ("mean", "exp-mean", "geometric-mean", "over-housekeeping")
+_CENTRED = ("z-mean", "first-component", "over-background")
+_EXPONENTIAL = ("exp-mean", "geometric-mean")
 _EXPRESSION_BINS = 50
 _GEOMETRIC_OFFSET = 0.01
 
@@ -50,19 +52,32 @@ class SignatureScore:
         reference = np.sort(x, axis=0) if formula == "mean-rank" else np.empty((0, 0))
         return cls(formula, weights.index.tolist(), final, means, reference)
 
+    def read(self, cohort: AnnData) -> Floats:
+        """The genes' values as the formula takes them, NaN where missing."""
+        return _read(self.formula, cohort, self.genes)
+
     def score(self, cohort: AnnData) -> Floats:
         """The published score; NaN for a sample with too many missing values."""
-        x = _read(self.formula, cohort, self.genes)
+        x = self.read(cohort)
         missing = np.isnan(x)
-        x = np.where(missing, self.means, x)
+        total = self.apply(np.where(missing, self.means, x))
+        return np.where((~missing).mean(axis=1) < MIN_COVERAGE, np.nan, total)
+
+    def apply(self, x: Floats) -> Floats:
+        """The formula, on values without gaps."""
         if self.formula == "mean-rank":
             x = np.column_stack(list(map(_rank_among, x.T, self.reference.T)))
-        elif self.formula in ("z-mean", "first-component", "over-background"):
-            x -= self.means
+        elif self.formula in _CENTRED:
+            x = x - self.means
         total = (x * self.weights).sum(axis=1)
-        if self.formula in ("exp-mean", "geometric-mean"):
-            total = np.exp(total)
-        return np.where((~missing).mean(axis=1) < MIN_COVERAGE, np.nan, total)
+        return np.exp(total) if self.formula in _EXPONENTIAL else total
+
+    @property
+    def intercept(self) -> float | None:
+        """What the formula adds to its weighted sum, or None if it is not linear."""
+        if self.formula in ("mean-rank", *_EXPONENTIAL):
+            return None
+        return -float(self.weights @ self.means) if self.formula in _CENTRED else 0.0
 
 
 def first_component(z: Floats) -> Floats:

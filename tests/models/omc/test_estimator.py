@@ -53,7 +53,7 @@ def with_markers(seed):
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_planted_genes_are_found_whatever_the_file_order(learner):
     training, test = with_markers(1), with_markers(2)
-    model = OMC(learner, cv=3, max_k=8).fit(training)
+    model = OMC(learner, folds=3, max_k=8).fit(training)
     assert auc(model, test) > 0.8
     assert set(model.importances().index[:4]) <= set(training.var_names[10:50:10])
     blind = test[:, ::-1].copy()
@@ -71,7 +71,7 @@ def test_the_inner_search_sees_nothing_in_noise_and_the_papers_does():
 @pytest.mark.parametrize("cv", [5, 10, "loo"])
 def test_the_search_equals_a_scikit_learn_pipeline(cv, small):
     small.obs["patient"] = [f"P{row // 2}" for row in range(40)]
-    model, y = OMC("lr", cv=cv, max_k=7, seed=3).fit(small), numeric(small, "recist")
+    model, y = OMC("lr", folds=cv, max_k=7, seed=3).fit(small), numeric(small, "recist")
     x = small[:, model.candidates(small).genes].X
     splits = list(
         LeaveOneGroupOut().split(x, groups=small.obs["patient"])
@@ -100,7 +100,7 @@ def test_the_papers_protocol_equals_scikit_learn(trial):
 
 
 def test_a_users_regressor_gives_what_the_fast_path_gives(small):
-    fast, plain = OMC("lr", cv=5).fit(small), OMC(LinearRegression(), cv=5).fit(small)
+    fast, plain = OMC("lr", folds=5).fit(small), OMC(LinearRegression(), folds=5).fit(small)
     np.testing.assert_array_equal(fast.mcc_, plain.mcc_)
     np.testing.assert_allclose(fast.score_samples(small), plain.score_samples(small))
 
@@ -197,8 +197,8 @@ def test_without_a_usable_gene_the_score_is_constant(small):
     ("options", "message"),
     [
         ({"features": "gene"}, "Unknown features"),
-        ({"cv": 1}, "2 or more folds"),
-        ({"cv": "10"}, "2 or more folds"),
+        ({"folds": 1}, "2 or more folds"),
+        ({"folds": "10"}, "2 or more folds"),
         ({"max_k": 0}, "whole number"),
         ({"k": 9999}, "Lower it"),
         ({"endpoint": "os"}, "predicts RECIST"),

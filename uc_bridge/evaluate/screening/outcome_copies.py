@@ -12,7 +12,7 @@ from scipy import special, stats
 from uc_bridge.cohort import ENDPOINTS, Floats, info, outcome, patients, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.inputs import declared
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
 
 Flags = NDArray[np.bool_]
 

@@ -10,7 +10,6 @@ METHODS = [
         "automl",
         AutoML(),
         "Nested search over lasso and forward selection, with ridge, SVR, forest and tree",
-        AutoML().needs(),
         default=False,
     )
 ]

@@ -17,8 +17,10 @@ from uc_bridge.models.automl.learners import GRIDS
 from uc_bridge.models.automl.selection import SELECTORS
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.features import Scaled, usable_genes, varying_fields
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
 from uc_bridge.models.state import Predictor
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.ranking import concordance
@@ -28,6 +30,7 @@ from uc_bridge.stats.thresholds import youden_threshold
 Pipeline = tuple[str, int, str, float]
 
 
+@stored("automl", "features_ predictor_ importances_")
 class AutoML(Method):
     """The pipeline with the best inner ROC-AUC, refitted on all training patients.
 
@@ -168,6 +171,10 @@ class AutoML(Method):
 
     def score_samples(self, cohort: AnnData) -> Floats:
         return self.predictor_.predict(self.features_.matrix(cohort))
+
+    def view(self, cohort: AnnData) -> View:
+        z = self.features_.z_scores(cohort)
+        return View.of_z_scores(self.features_.names, z, self.predictor_, log_odds=False)
 
     def importances(self) -> pd.Series:
         """The mean change in score per standard deviation, which compares across learners."""

@@ -27,8 +27,6 @@ def _entry(
         name,
         estimator,
         summary,
-        estimator.needs(),
-        transductive=True,
         cost=cost,
         default=name == "logitda",
         reference=_PAPER,
@@ -46,10 +44,7 @@ METHODS = [
         # Whoever runs an entry checks its needs first, at the coverage that the user asked for.
         LogitDA49(min_coverage=0),
         "The published 49-gene LogitDA model",
-        LogitDA49().needs(),
-        learns="reference",
         cost="instant",
-        derived_from="imvigor210",
         reference=_PAPER,
     ),
 ]

@@ -1,6 +1,6 @@
 """What LogitDA and the refitted signatures share: a classifier on within-cohort z-scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,13 @@ from uc_bridge.errors import InputError
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.logitda.classifiers import Classifier, Setting, train
 from uc_bridge.models.logitda.grid import Search
+from uc_bridge.models.logitda.selection import is_informative
 from uc_bridge.models.logitda.standardise import Domains, Reference
+from uc_bridge.models.needs import Reads
+from uc_bridge.models.state import Linear
+from uc_bridge.models.view import View
+
+BALANCED_STATE = "features_ classifier_ importances_"
 
 
 class Balanced(Method):
@@ -64,3 +70,18 @@ class Balanced(Method):
     def importances(self) -> pd.Series:
         importances = pd.Series(self.importances_, index=self.features_.names, dtype=float)
         return importances[importances != 0]
+
+    def view(self, cohort: AnnData) -> View:
+        predictor, z = self.classifier_.predictor, self.features_.z_scores(cohort)
+        return View.of_z_scores(self.features_.names, z, predictor, isinstance(predictor, Linear))
+
+    def reads(self) -> Reads:
+        return self.features_.reads()
+
+    def scaled_by(self, cohort: AnnData, target: AnnData | None) -> AnnData:
+        if target is None or self.features_ is self.training_features_:
+            return cohort[outcome(cohort, "response").known].copy()
+        return target
+
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str]:
+        return filter(is_informative, usable)

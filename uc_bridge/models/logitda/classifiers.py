@@ -13,6 +13,7 @@ from uc_bridge.cohort import Floats
 from uc_bridge.models.logitda.grid import Folds, roc_areas
 from uc_bridge.models.logitda.ridge_paths import balanced_weights, ridge_paths
 from uc_bridge.models.state import KernelMachine, Linear, TreeEnsemble
+from uc_bridge.models.storing import stored
 from uc_bridge.stats.thresholds import youden_threshold
 
 CLASSIFIERS = ("ridge", "lasso", "rf", "svm")
@@ -24,6 +25,7 @@ _SVM_GAMMAS = (0.25, 1.0, 4.0)  # over the number of features
 _TREES = 200
 
 
+@stored("balanced-classifier")
 @dataclass(frozen=True)
 class Classifier:
     predictor: Linear | KernelMachine | TreeEnsemble

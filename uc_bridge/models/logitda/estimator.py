@@ -9,13 +9,15 @@ from anndata import AnnData
 from uc_bridge.cohort import outcome
 from uc_bridge.errors import InputError
 from uc_bridge.models.logitda import grid
-from uc_bridge.models.logitda.balanced import Balanced
+from uc_bridge.models.logitda.balanced import BALANCED_STATE, Balanced
 from uc_bridge.models.logitda.classifiers import CLASSIFIERS, tune
 from uc_bridge.models.logitda.selection import PACKAGES, rank_candidates
 from uc_bridge.models.logitda.standardise import Domains
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.storing import stored
 
 
+@stored("logitda", BALANCED_STATE)
 class LogitDA(Balanced):
     """Ridge logistic regression on differential genes that are distributed alike in the target.
 

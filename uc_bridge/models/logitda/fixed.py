@@ -21,8 +21,10 @@ from uc_bridge.models.logitda.standardise import (
     measured,
     scale_notes,
 )
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs, Reads
 from uc_bridge.models.state import Linear
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 
 
 @cache
@@ -33,6 +35,7 @@ def published_model() -> tuple[dict[str, float], float]:
     return weights, weights.pop("(Intercept)")
 
 
+@stored("logitda49", "features_ predictor_")
 class LogitDA49(Method):
     """The published weights on z-scores of log2(TPM + 1). A responder scores above 0.5.
 
@@ -40,6 +43,9 @@ class LogitDA49(Method):
     """
 
     searches_cut_off = False
+    learns = "reference"
+    takes_target = True
+    derived_from = "imvigor210"
 
     def __init__(
         self, *, min_coverage: float = MIN_COVERAGE, endpoint: str = "response", seed: int = 0
@@ -57,23 +63,27 @@ class LogitDA49(Method):
 
     def fit(self, cohort: AnnData, target: AnnData | None = None) -> Self:
         """Freeze each gene's mean and standard deviation in `target`, or else in `cohort`."""
+        reference = in_name_order(cohort if target is None else target)
+        self._fit(reference, None)
+        return self._learn_cut_offs(reference)
+
+    def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
         if self.endpoint != "response":
             raise InputError(f"logitda49 predicts response, not '{self.endpoint}'.")
-        reference = in_name_order(cohort if target is None else target)
-        if reference.n_obs < MIN_REFERENCE:
+        if cohort.n_obs < MIN_REFERENCE:
             raise InputError(
                 f"logitda49 standardises genes within a cohort, which takes {MIN_REFERENCE} "
-                f"samples, and '{info(reference).name}' has {reference.n_obs}. Fit it on a larger "
+                f"samples, and '{info(cohort).name}' has {cohort.n_obs}. Fit it on a larger "
                 "cohort measured in the same way, and then score these patients."
             )
-        (weights, intercept), scale = published_model(), best_scale(reference)
-        genes = measured(reference, list(weights), scale)
+        (weights, intercept), scale = published_model(), best_scale(cohort)
+        genes = measured(cohort, list(weights), scale)
         self.notes_ = scale_notes(scale) + coverage_notes(list(weights), genes, self.min_coverage)
-        self.features_ = Reference.learn(reference, genes, scale)
+        self.features_ = Reference.learn(cohort, genes, scale)
         self.predictor_ = Linear(np.array([weights[gene] for gene in genes]), intercept)
-        self.threshold_ = 0.5
-        self.median_ = float(np.nanmedian(self.score_samples(reference)))
-        return self
+
+    def _threshold(self, cohort: AnnData, scores: Floats) -> float:
+        return 0.5
 
     def score_samples(self, cohort: AnnData) -> Floats:
         scores = expit(self.predictor_.predict(self.features_.matrix(cohort)))
@@ -81,3 +91,10 @@ class LogitDA49(Method):
 
     def importances(self) -> pd.Series:
         return pd.Series(self.predictor_.weights, index=self.features_.names)
+
+    def view(self, cohort: AnnData) -> View:
+        z = self.features_.z_scores(cohort)
+        return View.of_z_scores(self.features_.names, z, self.predictor_, log_odds=True)
+
+    def reads(self) -> Reads:
+        return self.features_.reads()

@@ -14,13 +14,15 @@ from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.base import EMPTY_SELECTION
 from uc_bridge.models.features import field_matrix, varying_fields
 from uc_bridge.models.logitda import grid
-from uc_bridge.models.logitda.balanced import Balanced
+from uc_bridge.models.logitda.balanced import BALANCED_STATE, Balanced
 from uc_bridge.models.logitda.estimator import LogitDA
 from uc_bridge.models.logitda.fixed import published_model
 from uc_bridge.models.logitda.standardise import Domains, coverage_notes
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.storing import stored
 
 
+@stored("signature-ridge", BALANCED_STATE)
 class SignatureRidge(Balanced):
     """Class-balanced ridge logistic regression on given features, as LogitDA's comparators are.
 

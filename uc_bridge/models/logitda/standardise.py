@@ -13,6 +13,8 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import field_matrix
+from uc_bridge.models.needs import Reads
+from uc_bridge.models.storing import stored
 
 MIN_REFERENCE = 10
 """Fewer samples than this cannot be standardised by themselves."""
@@ -68,6 +70,7 @@ def coverage_notes(wanted: Sequence[str], found: Sequence[str], min_coverage: fl
     return [f"absent or constant, so left out: {rest}"] if rest else []
 
 
+@stored("cohort-scaling")
 @dataclass(frozen=True)
 class Reference:
     """The mean and standard deviation of genes, then of fields of `obs`, in one cohort."""
@@ -97,6 +100,9 @@ class Reference:
     @property
     def names(self) -> list[str]:
         return [*self.genes, *self.fields]
+
+    def reads(self) -> Reads:
+        return Reads(sorted(self.genes), self.fields, {}, "within-cohort", self.scale)
 
     def z_scores(self, cohort: AnnData) -> Floats:
         """NaN where a value is missing."""

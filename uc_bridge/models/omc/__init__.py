@@ -10,12 +10,10 @@ __all__ = ["METHODS", "OMC", "PublishedSearch", "omc_as_published"]
 
 
 def _entry(learner: str, label: str, cost: Literal["seconds", "minutes", "hours"]) -> MethodSpec:
-    estimator = OMC(learner)
     return MethodSpec(
         name=f"omc-{learner}",
-        estimator=estimator,
+        estimator=OMC(learner),
         summary=f"{label} of RECIST on the k best genes, with k chosen by MCC",
-        needs=estimator.needs(),
         cost=cost,
         default=learner in ("cart", "rf"),
         reference="Optimal model complexity (OMC) for atezolizumab response in IMvigor210",

@@ -15,12 +15,14 @@ from uc_bridge.cohort import OUTCOME_FIELDS, Floats, info, numeric, outcome, pat
 from uc_bridge.errors import InputError, some
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.features import usable_genes
+from uc_bridge.models.needs import Needs
 from uc_bridge.models.omc import inputs, search
 from uc_bridge.models.omc.inputs import Chosen, Columns
 from uc_bridge.models.omc.learners import Learner, make_learner
 from uc_bridge.models.omc.search import RESPONDER_UP_TO
-from uc_bridge.models.spec import Needs
 from uc_bridge.models.state import Linear, TreeEnsemble
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.stats.folds import assign_folds
 
 FEATURE_SETS = ("genes", "genes+clinical", "clinical")
@@ -28,6 +30,7 @@ STANDARD_CLINICAL = ("ecog", "pdl1_ic", "sex", "tmb", "tnb")
 """Those of the paper's eight clinical features that are standard fields of a cohort."""
 
 
+@stored("omc", "features_ predictor_ importances_", renamed={"cv": "folds"})
 class OMC(Method):
     """Regression on RECIST (CR 1 to PD 4) with the number of features chosen by cross-validation.
 
@@ -45,7 +48,7 @@ class OMC(Method):
         sex, TMB and neoantigen burden the cohort has.
     obsm
         Blocks whose columns join the chosen features in the final fit.
-    cv
+    folds
         The number of inner folds, or `loo` to leave out one patient at a time.
     max_k
         Stop the search here, rather than at half the number of samples.
@@ -70,7 +73,7 @@ class OMC(Method):
         features: Literal["genes", "genes+clinical", "clinical"] = "genes",
         clinical: str | Sequence[str] | None = None,
         obsm: str | Sequence[str] = (),
-        cv: int | Literal["loo"] = 10,
+        folds: int | Literal["loo"] = 10,
         max_k: int | None = None,
         k: int | None = None,
         endpoint: str = "response",
@@ -81,7 +84,7 @@ class OMC(Method):
         self.features = features
         self.clinical = clinical
         self.obsm = obsm
-        self.cv = cv
+        self.folds = folds
         self.max_k = max_k
         self.k = k
 
@@ -128,8 +131,8 @@ class OMC(Method):
             )
         if outcomes := set(self._clinical_names()) & set(OUTCOME_FIELDS):
             raise InputError(f"An outcome is not a feature. Drop {some(sorted(outcomes))}.")
-        if self.cv != "loo" and not (isinstance(self.cv, Integral) and self.cv >= 2):
-            raise InputError(f"cv={self.cv!r} is not usable. Give 2 or more folds, or 'loo'.")
+        if self.folds != "loo" and not (isinstance(self.folds, Integral) and self.folds >= 2):
+            raise InputError(f"folds={self.folds!r} is not usable. Give 2 or more folds, or 'loo'.")
         for name, value in (("k", self.k), ("max_k", self.max_k)):
             if value is not None and not (isinstance(value, Integral) and value >= 1):
                 raise InputError(f"{name}={value!r} is not usable. Give a whole number from 1.")
@@ -170,7 +173,7 @@ class OMC(Method):
             raise InputError(f"k={self.k}, but {x.shape[1]} features are usable. Lower it.")
         if self.k is not None or not x.shape[1]:
             return int(self.k or 0)
-        n_folds = len(y) if self.cv == "loo" else self.cv
+        n_folds = len(y) if self.folds == "loo" else self.folds
         folds = assign_folds(y <= RESPONDER_UP_TO, groups, n_folds, self.seed)
         ks = search.candidate_ks(len(x), x.shape[1], self.max_k)
         self.ks_ = np.array(ks)
@@ -202,6 +205,10 @@ class OMC(Method):
     def score_samples(self, cohort: AnnData) -> Floats:
         recist = np.ravel(self.predictor_.predict(self.features_.matrix(cohort))).astype(float)
         return np.where(self.features_.wholly_missing(cohort), np.nan, -recist)
+
+    def view(self, cohort: AnnData) -> View:
+        chosen = self.features_
+        return View(chosen.names, chosen.with_gaps(cohort), self.predictor_, chosen.means, sign=-1)
 
     def importances(self) -> pd.Series:
         """The chosen features in rank order.

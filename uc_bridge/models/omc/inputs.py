@@ -12,6 +12,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.features import field_matrix
 from uc_bridge.models.omc.search import RESPONDER_UP_TO
+from uc_bridge.models.storing import stored
 
 MIN_PATIENTS = 10
 NO_RECIST = (
@@ -74,6 +75,7 @@ def block_frame(cohort: AnnData, key: str) -> pd.DataFrame:
     return frame
 
 
+@stored("columns")
 @dataclass(frozen=True)
 class Columns:
     """Named features of a cohort, unscaled, NaN where missing."""
@@ -100,6 +102,7 @@ class Columns:
         return np.hstack(parts)
 
 
+@stored("chosen-columns")
 @dataclass(frozen=True)
 class Chosen:
     """A fitted model's features in rank order, with training means for missing values."""
@@ -113,8 +116,11 @@ class Chosen:
         names = self.columns.names
         return [names[position] for position in self.order]
 
+    def with_gaps(self, cohort: AnnData) -> Floats:
+        return self.columns.matrix(cohort).take(self.order, axis=1)
+
     def matrix(self, cohort: AnnData) -> Floats:
-        x = self.columns.matrix(cohort).take(self.order, axis=1)
+        x = self.with_gaps(cohort)
         return np.where(np.isnan(x), self.means, x)
 
     def wholly_missing(self, cohort: AnnData) -> np.ndarray:

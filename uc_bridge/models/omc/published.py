@@ -45,7 +45,7 @@ def omc_as_published(cohort: AnnData, method: OMC | None = None) -> PublishedSea
     ks = range(method.k, method.k + 1) if method.k else searched
     if ks[-1] > x.shape[1]:
         raise InputError(f"k={method.k}, but {x.shape[1]} features are usable. Lower it.")
-    n_folds = len(y) if method.cv == "loo" else method.cv
+    n_folds = len(y) if method.folds == "loo" else method.folds
     folds = np.sort(np.arange(len(y)) % n_folds)
     ranking, learner = search.rank(x, y, ks[-1]), make_learner(method.learner, method.seed)
     predictions = search.pooled_predictions(learner, x, y, folds, ks, ranking)

@@ -29,18 +29,14 @@ METHODS = [
         "primus",
         Primus(),
         "Forest on immune-normalised CD8 and NK signatures, IL21, GNLY, IgG1/IgA and TGFB1",
-        Primus().needs(),
         fallback="primus-reduced",
-        derived_from=Primus.derived_from,
         reference=_REFERENCE,
     ),
     MethodSpec(
         "primus-reduced",
         Primus(reduced=True),
         "PRIMUS on those of its features whose genes the cohort has",
-        Primus(reduced=True).needs(),
         default=False,
-        derived_from=Primus.derived_from,
         reference=_REFERENCE,
     ),
 ]

@@ -1,6 +1,7 @@
 """PRIMUS: a small forest on immune-normalised T-cell, NK-cell and B-cell features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Literal
 
@@ -13,14 +14,17 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.genes.signatures import Scale
 from uc_bridge.models.base import Method, in_name_order
+from uc_bridge.models.needs import Needs, Reads
 from uc_bridge.models.primus.features import PRIMUS_FEATURES, Feature, Features
 from uc_bridge.models.primus.tuning import THRESHOLDS, tune_forest, tune_svm
-from uc_bridge.models.spec import Needs
 from uc_bridge.models.state import Linear, TreeEnsemble
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.pp.immune import ImmuneNormaliser
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds
 
 
+@stored("primus", "features_ predictor_ importances_")
 class Primus(Method):
     """A 50-tree forest tuned on F1, on the features of Dyugay et al.
 
@@ -155,6 +159,26 @@ class Primus(Method):
         frame = self.features_.frame(cohort)
         scores = self.predictor_.predict(self.features_.filled(frame))
         return np.where(self.features_.scorable(frame), scores, np.nan)
+
+    def view(self, cohort: AnnData) -> View:
+        features = self.features_
+        x = features.frame(cohort).to_numpy()
+        return View(features.names, x, self.predictor_, features.medians)
+
+    def reads(self) -> Reads:
+        return replace(super().reads(), scaling="levels")
+
+    def weight_covered(self, known: pd.DataFrame) -> Floats:
+        """A feature is lost with any one of its genes."""
+        parts = self.features_.parts
+        weights = np.abs(self.importances_[: len(parts)])
+        whole = np.column_stack([known[part.genes].all(axis=1) for part in parts])
+        return (
+            (whole * weights).sum(axis=1) / weights.sum() if weights.any() else np.ones(len(known))
+        )
+
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> None:
+        return None
 
     def importances(self) -> pd.Series:
         """The forest's share of impurity removed, or the SVM's weight per standard deviation."""

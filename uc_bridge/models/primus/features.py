@@ -13,6 +13,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import Floats
 from uc_bridge.genes.inputs import known_genes
+from uc_bridge.models.storing import stored
 from uc_bridge.pp.immune import ImmuneSet
 from uc_bridge.pp.linear_scale import amount_unit, amounts
 from uc_bridge.runtime.executor import derive_seed
@@ -27,6 +28,7 @@ def _definitions() -> dict[str, dict[str, Any]]:
     return tomllib.loads(files(__package__).joinpath("features.toml").read_text(encoding="utf-8"))
 
 
+@stored("primus-feature")
 @dataclass(frozen=True)
 class Feature:
     name: str
@@ -70,6 +72,7 @@ class Feature:
         return amounts(cohort, self.genes, unit)
 
 
+@stored("primus-features")
 @dataclass(frozen=True)
 class Features:
     """The model's columns. A missing value becomes the training median."""

@@ -1,18 +1,20 @@
 """The risk-signature pipeline as a method, refitted on each set of training patients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS
-from uc_bridge.genes.matching import MIN_COVERAGE
+from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.io.extras.cell_fractions import FRACTIONS_KEY
 from uc_bridge.models.features import Scaled
-from uc_bridge.models.linear import LinearMethod
+from uc_bridge.models.linear import LINEAR_STATE, LinearMethod
+from uc_bridge.models.needs import Needs
 from uc_bridge.models.risk.discovery import discover_risk_signature
-from uc_bridge.models.spec import Needs
-from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES
+from uc_bridge.models.storing import stored
+from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES, go_immune_genes
 from uc_bridge.tl.immune.infiltration import lacking_markers
 
 
@@ -25,6 +27,7 @@ class _FractionsOrMarkers(Needs):
         return Needs.lacking(replace(self, obsm=(), check=check), cohort, min_coverage)
 
 
+@stored("immune-risk", LINEAR_STATE)
 class ImmuneRisk(LinearMethod):
     """The signature that `discover_risk_signature` finds, whose parameters these are.
 
@@ -69,3 +72,7 @@ class ImmuneRisk(LinearMethod):
         self.funnel_ = found.funnel
         features = Scaled.learn(cohort, found.weights.index.tolist())
         self._keep(features, found.weights.to_numpy() * features.spread)
+
+    def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str]:
+        listed = go_immune_genes() if self.immune_genes is None else self.immune_genes
+        return match_genes(listed, pd.Index(usable)).values()

@@ -12,7 +12,10 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import Method
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs, Reads
+from uc_bridge.models.state import Linear
+from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 
 WEIGHTS = {
     "ANXA1": 0.144493498,
@@ -31,6 +34,7 @@ MILLION_READS = 48.3
 _COUNT_SCALE = "log2-cpm"
 
 
+@stored("risk8", "genes_ scale_")
 class Risk8(Method):
     """The published weights. For response the score is negated, so that high means responder.
 
@@ -39,6 +43,8 @@ class Risk8(Method):
     """
 
     endpoints = ENDPOINTS
+    learns = "nothing"
+    derived_from = "tcga-blca"
 
     def __init__(
         self, *, allow_z_scores: bool = False, endpoint: str = "os", seed: int = 0
@@ -84,6 +90,13 @@ class Risk8(Method):
 
     def importances(self) -> pd.Series:
         return self._sign * pd.Series(WEIGHTS)[self.genes_]
+
+    def view(self, cohort: AnnData) -> View:
+        linear = Linear(self.importances().to_numpy(), 0.0)
+        return View(self.genes_, _expression(cohort, self.genes_), linear)
+
+    def reads(self) -> Reads:
+        return Reads(sorted(self.genes_), [], {})
 
     @property
     def _sign(self) -> float:

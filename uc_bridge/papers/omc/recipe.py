@@ -34,7 +34,7 @@ class Recipe(Validating, Genes, Microenvironment):
             sheet.table("Table 1, the patients", table, "Those with known response.")
         sheet.text(
             "Figure 1 is a diagram of the steps below. The Methods also name five folds and "
-            "leave-one-out, for which the text gives no result; OMC(cv=) runs either."
+            "leave-one-out, for which the text gives no result; OMC(folds=) runs either."
         )
 
     def independence(self, sheet: Sheet) -> None:

@@ -1,0 +1,82 @@
+"""What a method asks of a cohort before it is fitted, and what it reads afterwards."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge import r
+from uc_bridge.cohort import numeric
+from uc_bridge.genes.inputs import lacking_genes, lacking_scale
+from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
+from uc_bridge.genes.signatures import Scale
+
+Scaling = Literal["levels", "ranks", "frozen", "within-cohort"]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """A method's inputs. In `compare` it is handed these and nothing else."""
+
+    all_genes: bool = False
+    gene_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Named lists, each of which must be covered well enough."""
+    scale: Scale = "any"
+    """`log` rules out z-scores; `tpm` needs the `tpm` layer."""
+    layers: tuple[str, ...] = ()
+    """Layers that it uses where the cohort has them."""
+    fields: tuple[str, ...] = ()
+    """Columns of `obs` that it cannot do without."""
+    optional_fields: tuple[str, ...] = ()
+    obsm: tuple[str, ...] = ()
+    r_packages: tuple[str, ...] = ()
+    by_sample_id: bool = False
+    """True when it looks samples up by ID, so that no ID may stand for two patients."""
+    check: Callable[[AnnData], str | None] | None = None
+    """Any further condition: it returns what is lacking, or None."""
+
+    @property
+    def uses_expression(self) -> bool:
+        return self.all_genes or bool(self.gene_lists)
+
+    def lacking(self, cohort: AnnData, min_coverage: float = MIN_COVERAGE) -> str | None:
+        """Why the method cannot run on this cohort, or None if it can."""
+        for name in self.fields:
+            if np.isnan(numeric(cohort, name)).all():
+                return f"needs '{name}', which the cohort lacks (import with --map {name}=COLUMN)"
+        for name in self.obsm:
+            if name not in cohort.obsm:
+                return f"needs obsm['{name}'], which the cohort lacks"
+        if self.all_genes and cohort.n_vars < 2:
+            return f"needs at least 2 genes, and has {cohort.n_vars}"
+        return (
+            lacking_scale(cohort, self.scale)
+            or lacking_genes(cohort, self.gene_lists, min_coverage)
+            or (self.check(cohort) if self.check else None)
+            or (r.unavailable(*self.r_packages) if self.r_packages else None)
+        )
+
+    def genes(self, measured: pd.Index) -> list[str]:
+        """The measured members of its gene lists, sorted."""
+        wanted = {gene for genes in self.gene_lists.values() for gene in genes}
+        return sorted(set(match_genes(wanted, measured).values()))
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a fitted method reads of new patients, which a model file records."""
+
+    genes: list[str]
+    fields: list[str]
+    blocks: dict[str, list[str]]
+    """For each key of `obsm`, its columns."""
+    scaling: Scaling = "frozen"
+    """`levels` needs the very unit of training, `frozen` can be moved to another by a reference
+    cohort, `ranks` reads only the order of a sample's genes, and `within-cohort` is on z-scores."""
+    scale: str | None = None
+    """The genes' unit. By default log2(TPM + 1) where training had TPM, or else that of its `X`."""
+    keeps_zeros: bool = False
+    """True when a zero means undetected, which scaling must not hide."""

@@ -3,20 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import (
-    BURDEN_FIELDS,
-    CLINICAL_FIELDS,
-    info,
-    numeric,
-    set_info,
-    values,
-)
-from uc_bridge.genes.shared import shared_genes
-from uc_bridge.pp.batches import MIN_TO_STANDARDISE, PORTABLE_SCALES, standardise
-from uc_bridge.pp.merge_record import RELATIVE
+from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, info, numeric, set_info, values
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, TPM, Burden, Shared, Unit, standardise
 
 
 @dataclass
@@ -33,59 +23,43 @@ class Harmonised:
 
 def harmonise(train: AnnData, test: AnnData) -> Harmonised:
     """Keep the inputs that both have. Convert units where that is exact; else standardise."""
-    shared, theirs = shared_genes([_measured(train, test), _measured(test, train)])
-    pair = Harmonised(train[:, shared].copy(), test[:, theirs].copy())
+    shared = Shared.of([train, test])
+    pair = Harmonised(train[:, shared.names[0]].copy(), test[:, shared.names[1]].copy())
     pair.test.var_names = pair.train.var_names
-    pair.notes.append(
-        f"Models for '{info(test).name}' were refitted on the {len(shared):,} of "
-        f"{train.n_vars:,} genes that it shares with '{info(train).name}'."
+    _align_expression(pair, shared)
+    pair.notes.insert(
+        0,
+        f"Models for '{info(test).name}' were refitted on the {pair.train.n_vars:,} of "
+        f"{train.n_vars:,} genes that it shares with '{info(train).name}'.",
     )
-    _align_expression(pair)
     _align_fields(pair)
     return pair
 
 
-def _share_tpm(one: AnnData, other: AnnData) -> bool:
-    alike = info(one).default_lengths == info(other).default_lengths
-    return alike and "tpm" in one.layers and "tpm" in other.layers
-
-
-def _measured(cohort: AnnData, other: AnnData) -> pd.Index:
-    """The genes that have values on the scale that the two cohorts can share."""
-    layer = "tpm" if _share_tpm(cohort, other) else None
-    return cohort.var_names[~np.isnan(values(cohort, layer)).all(axis=0)]
-
-
-def _align_expression(pair: Harmonised) -> None:
-    both = (pair.train, pair.test)
-    first, second = (info(cohort).scale for cohort in both)
-    name = info(pair.test).name
-    have_tpm = _share_tpm(*both)
-    for cohort in both:
-        if not have_tpm:
-            cohort.layers.pop("tpm", None)
-    if first == second and first in PORTABLE_SCALES:
-        return
-    if have_tpm:
-        for cohort in both:
-            cohort.X = np.log2(values(cohort, "tpm") + 1)
-            set_info(cohort, replace(info(cohort), scale="log2-tpm"))
-        pair.notes.append(f"For '{name}', both cohorts were expressed as log2(TPM + 1).")
-    elif pair.test.n_obs < MIN_TO_STANDARDISE:
+def _align_expression(pair: Harmonised, shared: Shared) -> None:
+    both, name, why = (pair.train, pair.test), info(pair.test).name, shared.difference()
+    if why and pair.test.n_obs < MIN_TO_STANDARDISE:
         pair.no_expression = (
-            f"needs {MIN_TO_STANDARDISE} samples to standardise {second} values against "
-            f"{first}, and has {pair.test.n_obs}"
+            f"needs {MIN_TO_STANDARDISE} samples to standardise, and has {pair.test.n_obs}: {why}"
         )
-    else:
-        for cohort in both:
-            cohort.X = standardise(values(cohort))
-            set_info(cohort, replace(info(cohort), scale="zscore"))
-        pair.standardised = True
+        return
+    pair.standardised = why is not None
+    if why:
         pair.notes.append(
-            f"The {second} values of '{name}' have no exact conversion to the training cohort's "
-            f"{first}, so each cohort was z-scored by itself. Scores from expression are then "
-            "transductive: each depends on the other validation patients."
+            f"For '{name}', each cohort was z-scored by itself: {why}. What is learned from "
+            "expression is then transductive: each score depends on the other validation patients."
         )
+    elif {info(cohort).scale for cohort in both} != set(shared.scales):
+        pair.notes.append(f"For '{name}', both cohorts were expressed as {shared.unit}.")
+    for cohort, x, scale in zip(both, shared.matrices, shared.scales, strict=True):
+        cohort.X = standardise(x) if why else x
+        set_info(cohort, replace(info(cohort), scale="zscore" if why else scale))
+    tpm = Unit(TPM, info(pair.train).default_lengths)
+    if why or not all("tpm" in cohort.layers and tpm.fits(cohort) for cohort in both):
+        for cohort in both:
+            cohort.layers.pop("tpm", None)
+    elif (no_length := np.any([np.isnan(values(c, "tpm")).all(axis=0) for c in both], 0)).any():
+        pair.train, pair.test = (cohort[:, ~no_length].copy() for cohort in both)
 
 
 def drop_unshared_fields(train: AnnData, test: AnnData) -> None:
@@ -96,17 +70,18 @@ def drop_unshared_fields(train: AnnData, test: AnnData) -> None:
 
 
 def _align_fields(pair: Harmonised) -> None:
-    drop_unshared_fields(pair.train, pair.test)
     for name in BURDEN_FIELDS:
-        ours, theirs = (numeric(cohort, name) for cohort in (pair.train, pair.test))
-        units = {info(cohort).field_units.get(name) for cohort in (pair.train, pair.test)}
-        same_unit = len(units) == 1 and units.isdisjoint({None, RELATIVE})
-        if same_unit or not (ours > 0).any() or not (theirs > 0).any():
-            continue
-        pair.test.obs[name] = theirs * np.median(ours[ours > 0]) / np.median(theirs[theirs > 0])
-        pair.rescaled_fields.append(name)
-    if pair.rescaled_fields:
-        pair.notes.append(
-            f"'{info(pair.test).name}' may count {' and '.join(pair.rescaled_fields)} in another "
-            "unit, so it was scaled to the training median. That moves calls, not a marker's AUC."
+        ours, theirs = (
+            Burden.of(numeric(cohort, name), info(cohort).field_units.get(name))
+            for cohort in (pair.train, pair.test)
         )
+        if not (ours.count and theirs.count and (why := ours.difference(theirs))):
+            continue
+        pair.test.obs[name] = numeric(pair.test, name) * (factor := ours.factor(theirs))
+        if np.isnan(factor):
+            done = f"is left out of its models, with under {MIN_TO_STANDARDISE} values to scale"
+        else:
+            done = "was scaled to the training median, which moves calls and not a marker's AUC"
+            pair.rescaled_fields.append(name)
+        pair.notes.append(f"The {name} of '{info(pair.test).name}' {done}: {why}.")
+    drop_unshared_fields(pair.train, pair.test)

@@ -19,6 +19,7 @@ from uc_bridge.models.base import name_order
 from uc_bridge.models.needs import Needs
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
+from uc_bridge.pp.scales import PANEL
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 from uc_bridge.tl.identity.matches import Overlap, overlap
@@ -131,8 +132,9 @@ def validation(
     # Patients are matched on the cohorts as given, before any method's needs cut them down.
     found = found or overlap(train, test)
     shared = shared_patients(train, found, label)
-    # TPM is kept whoever needs it, so that no method's scale depends on which others run.
-    inputs = [*needs, Needs(all_genes=True, layers=("tpm",)), _MEMBERSHIP]
+    # Layers are kept whoever needs them, so that no method's scale depends on which others run.
+    layers = ("tpm", "counts") if info(train).scale == PANEL else ("tpm",)
+    inputs = [*needs, Needs(all_genes=True, layers=layers), _MEMBERSHIP]
     ours, theirs = name_order(train.obs_names), name_order(test.obs_names)
     pair = harmonise(
         restrict(train, ours[~shared.in_both[ours]], inputs, outcomes=True),

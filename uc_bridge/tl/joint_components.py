@@ -8,7 +8,7 @@ from anndata import AnnData
 from sklearn.utils.extmath import randomized_svd
 
 from uc_bridge.cohort import Floats
-from uc_bridge.pp.batches import PORTABLE_SCALES, gene_moments, on_shared_genes, standardise
+from uc_bridge.pp.scales import Shared, moments, standardise
 
 _MOST_VARIABLE = 2000
 
@@ -20,20 +20,21 @@ class Components:
     explained: Floats
     genes: int
     standardised: bool
-    """True when the cohorts share no scale, so that each was z-scored by itself."""
+    """True when the cohorts share no unit, so that each was z-scored by itself."""
 
 
 def components(cohorts: Sequence[AnnData]) -> Components | None:
     """On the most variable shared genes, in time linear in the data. None with too little."""
-    _, matrices, scales = on_shared_genes(cohorts)
-    apart = len(cohorts) > 1 and not (len(set(scales)) == 1 and scales[0] in PORTABLE_SCALES)
-    spread = gene_moments(matrices[0] if apart or len(cohorts) == 1 else np.vstack(matrices))[1]
-    varying = np.flatnonzero(np.isfinite(spread))
+    shared = Shared.of(cohorts)
+    # A shift between platforms stays in, because it is what the components should show.
+    matrices, apart = shared.matrices, shared.unit is None
+    spread = moments(matrices[0] if apart or len(cohorts) == 1 else np.vstack(matrices))[1]
+    varying = np.flatnonzero(spread > 0)
     # Rounded, so that z-scores, which all vary alike, are not ranked by their last digits.
     chosen = varying[np.argsort(-spread[varying].round(6), kind="stable")[:_MOST_VARIABLE]]
     x = np.vstack([standardise(m[:, chosen]) if apart else m[:, chosen] for m in matrices])
     if min(x.shape) < 3:
         return None
-    centred = np.nan_to_num(x - gene_moments(x)[0])
+    centred = np.nan_to_num(x - moments(x)[0])
     vectors, lengths, _ = randomized_svd(centred, 2, n_iter=7, random_state=0)
     return Components(vectors * lengths, lengths**2 / np.square(centred).sum(), len(chosen), apart)

@@ -8,8 +8,8 @@ from scipy.stats import median_abs_deviation
 from uc_bridge.cohort import Floats, info, numeric, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.pp.batches import PORTABLE_SCALES
 from uc_bridge.pp.merge_record import members, merged_by
+from uc_bridge.pp.scales import SEQUENCING_SCALES
 
 Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y")
 OUTLIER_Z = 3.5
@@ -26,7 +26,7 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     Samples of a merged cohort are judged within the cohort that they came from. No sample is
     removed, and no slot is written. docs/several-cohorts.md describes the columns.
     """
-    x, portable = values(cohort), info(cohort).scale in PORTABLE_SCALES
+    x, portable = values(cohort), info(cohort).scale in SEQUENCING_SCALES
     table = pd.DataFrame(
         {
             "cohort": members(cohort),

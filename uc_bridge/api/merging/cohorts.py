@@ -21,11 +21,38 @@ def merge(
     method: str = "scale",
     name: str = "merged",
 ) -> AnnData:
-    """A new cohort of all the samples, on the genes that all have. Outcomes never shape `X`.
+    """Merge cohorts on the genes that all have. Outcomes never shape `X`.
 
-    `method` is `scale`, `quantile` or `combat`. A dict names the cohorts. Writes `obs["cohort"]`,
-    `obs["source_sample"]`, `obs["library_size"]` and `obs["patient"]`, which is the same for one
-    patient's samples in different cohorts. Layers and `obsm` are not carried over.
+    Parameters
+    ----------
+    cohorts
+        Two cohorts or more, or the paths of their `.h5ad` files. A dict names them.
+    method
+        `scale` z-scores each gene within each cohort. `quantile` gives every sample one
+        distribution, and leaves a shift in single genes. `combat` is scanpy's parametric ComBat,
+        and drops genes that are constant in a cohort. The last two need levels, not z-scores; all
+        but `quantile` need 10 samples a cohort.
+    name
+        The merged cohort's name in reports.
+
+    Returns
+    -------
+    A new cohort, without layers or `obsm`, whose `uns["uc_bridge"]["log"]` lists each step.
+
+    `obs["cohort"]`, `obs["source_sample"]`, `obs["library_size"]`
+        Where each sample came from, its ID there, and its reads. An ID that several cohorts use
+        becomes `COHORT:ID`.
+    `obs["patient"]`
+        The same for one patient's samples in different cohorts, and for a possible match.
+    `obs["tmb_as_given"]`, `obs["tnb_as_given"]`
+        The original burden, where it was scaled to the first cohort's median.
+    `obs["COLUMN (COHORT)"]`
+        Other numeric columns of one name, kept apart because their units are unknown.
+
+    Examples
+    --------
+    >>> first, second = (ucb.datasets.simulate(40, 100, seed=seed) for seed in (0, 1))
+    >>> merged = ucb.merge({"first": first, "second": second})
     """
     if isinstance(cohorts, CohortSource) or len(cohorts) < 2:
         raise InputError("Merging needs two cohorts or more. Give them as a list.")

@@ -7,8 +7,9 @@ from anndata import AnnData
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
-from uc_bridge.pp import batches
+from uc_bridge.pp.batches import combat
 from uc_bridge.pp.quantiles import Quantiles
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
 
 CORRECTIONS = {
     "scale": "z-scoring each cohort by itself",
@@ -23,7 +24,8 @@ def merged_expression(
     """The shared genes, and the cohorts' corrected values one under another."""
     if method not in CORRECTIONS:
         raise InputError(f"Unknown method '{method}'. Choose one of {', '.join(CORRECTIONS)}.")
-    genes, matrices, scales = batches.on_shared_genes(list(cohorts.values()))
+    shared = Shared.of(list(cohorts.values()))
+    genes, matrices, scales = shared.genes, shared.matrices, shared.scales
     _check(cohorts, scales, method)
     for (name, cohort), scale in zip(cohorts.items(), scales, strict=True):
         log.append(
@@ -31,7 +33,7 @@ def merged_expression(
             f"{cohort.n_vars:,} genes are in every cohort."
         )
     if method == "combat":
-        keep = np.all([batches.varies(x) for x in matrices], axis=0)
+        keep = np.all([varies(x) for x in matrices], axis=0)
         genes, matrices = np.array(genes)[keep].tolist(), [x[:, keep] for x in matrices]
         if not keep.all():
             log.append(f"Dropped {(~keep).sum():,} genes that are constant in a cohort.")
@@ -41,11 +43,15 @@ def merged_expression(
             f"The cohorts share {len(genes)} usable genes ({examples}). "
             "Import each with gene symbols, or leave out the one that differs."
         )
+    if why := shared.difference():
+        log.append(f"The cohorts are not on one scale: {why}.")
+        if method == "quantile":
+            log.append("A shift in single genes remains. --method scale or combat removes it.")
     log.append(f"Merged by {CORRECTIONS[method]}, with no outcome or other covariate.")
     if method == "scale":
-        return genes, np.vstack([batches.standardise(x) for x in matrices])
+        return genes, np.vstack([standardise(x) for x in matrices])
     if method == "combat":
-        return genes, batches.combat(matrices)
+        return genes, combat(matrices)
     stacked = np.vstack(matrices)
     return genes, Quantiles.learn(AnnData(stacked)).apply(stacked)
 
@@ -57,9 +63,9 @@ def _check(cohorts: Mapping[str, AnnData], scales: list[str], method: str) -> No
             f"Merging by {CORRECTIONS[method]} needs expression levels, and {some(z_scored)} "
             "holds z-scores. Use --method scale."
         )
-    small = [name for name, c in cohorts.items() if c.n_obs < batches.MIN_TO_STANDARDISE]
+    small = [name for name, c in cohorts.items() if c.n_obs < MIN_TO_STANDARDISE]
     if small and method != "quantile":
         raise InputError(
-            f"{some(small)} has under {batches.MIN_TO_STANDARDISE} samples, too few to tell a "
+            f"{some(small)} has under {MIN_TO_STANDARDISE} samples, too few to tell a "
             "batch from its patients. Use --method quantile, or leave it out."
         )

@@ -13,6 +13,7 @@ from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, inf
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.h5ad import storable_column
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, RELATIVE
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Burden
 from uc_bridge.tl.identity.matches import overlap
 from uc_bridge.tl.sample_quality import library_sizes
 
@@ -95,20 +96,24 @@ def _joined_patients(cohorts: Mapping[str, AnnData], log: list[str]) -> list[str
 def _one_unit(
     obs: pd.DataFrame, cohorts: Mapping[str, AnnData], field: str, log: list[str]
 ) -> str | None:
-    """Scale a burden to the first cohort's median, unless all are known to share its unit."""
-    burden = obs[field]
-    having = obs.loc[burden > 0, MEMBER_COLUMN].unique()
-    units = {name: info(cohorts[name]).field_units.get(field) for name in having}
-    # A unit that is not known is taken to be that cohort's own.
-    kinds = {name: unit or f"unknown in '{name}'" for name, unit in units.items()}
-    if len(set(kinds.values())) < 2:
-        return next(iter(units.values()), None)
-    kind = obs[MEMBER_COLUMN].map(kinds)
-    medians = burden[burden > 0].groupby(kind).median()
-    obs[f"{field}_as_given"] = burden
-    obs[field] = burden * np.nan_to_num(medians[kinds[having[0]]] / kind.map(medians), nan=1)
-    log.append(
-        f"{field} came in different units ({', '.join(dict.fromkeys(kinds.values()))}). Each was "
-        f"scaled to the median of the first; '{field}_as_given' has the original values."
-    )
+    """Scale a burden to the first cohort's median, unless all are on its scale."""
+    given, member = obs[field].to_numpy(dtype=float, copy=True), obs[MEMBER_COLUMN]
+    alike: dict[Burden, list[str]] = {}
+    for name in member[given > 0].unique():
+        own = Burden.of(given[member == name], info(cohorts[name]).field_units.get(field))
+        scale = next((each for each in alike if not each.difference(own)), own)
+        alike.setdefault(scale, []).append(name)
+    if len(alike) < 2:
+        return next((scale.unit for scale in alike), None)
+    first, *others = (Burden.of(given[member.isin(names)], s.unit) for s, names in alike.items())
+    obs[f"{field}_as_given"] = given
+    for other, (scale, names) in zip(others, list(alike.items())[1:], strict=True):
+        obs.loc[member.isin(names), field] *= (factor := first.factor(other))
+        done = "was scaled to the first cohort's median"
+        if np.isnan(factor):
+            done = f"is left out, with under {MIN_TO_STANDARDISE} values to scale"
+        log.append(
+            f"The {field} of {some(names)} {done}: {next(iter(alike)).difference(scale)}. "
+            f"'{field}_as_given' has the original values."
+        )
     return RELATIVE

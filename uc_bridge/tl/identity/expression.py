@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import median_abs_deviation
 
 from uc_bridge.cohort import Floats
-from uc_bridge.pp.batches import MIN_TO_STANDARDISE, gene_moments, on_shared_genes, varies
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
 
 COMPONENTS = 20
 MIN_GENES = 50
@@ -37,20 +37,22 @@ class Likeness:
 
 def likeness(reference: AnnData, query: AnnData) -> Likeness:
     """The reference, the larger cohort, gives the components and strangers' spread."""
-    genes, (ours, theirs), scales = on_shared_genes([reference, query])
+    shared = Shared.of([reference, query])
+    genes, (ours, theirs), scales = shared.genes, shared.matrices, shared.scales
     identical = _identical(ours, theirs)
     unknown = np.full(identical.shape, np.nan)
     if (usable := int(varies(ours).sum())) < MIN_GENES and reference.n_obs > 1:
         few = f"the cohorts share {usable} genes that vary, and matching needs {MIN_GENES}"
         return Likeness(len(genes), identical, np.zeros(identical.shape), unknown, few)
-    moments, shortfall = gene_moments(ours), None
+    shortfall = None
     # A few samples are a poor guide to their own means, so they borrow the reference's if they can.
     small = query.n_obs < MIN_TO_STANDARDISE
     borrow = small and (scales[0] == scales[1] or query.n_obs < 3)
     if small:
         shortfall = f"the smaller cohort has under {MIN_TO_STANDARDISE} samples"
     correlation = _residual_correlation(
-        _z_scores(ours, moments), _z_scores(theirs, moments if borrow else gene_moments(theirs))
+        np.nan_to_num(standardise(ours), copy=False),
+        np.nan_to_num(standardise(theirs, ours if borrow else None), copy=False),
     )
     if reference.n_obs < MIN_REFERENCE:
         few = f"both cohorts have under {MIN_REFERENCE} samples"
@@ -58,10 +60,6 @@ def likeness(reference: AnnData, query: AnnData) -> Likeness:
     spread = median_abs_deviation(correlation, axis=0, scale="normal")
     z = (correlation - np.median(correlation, axis=0)) / np.maximum(spread, 1e-12)
     return Likeness(len(genes), identical, correlation, z, shortfall)
-
-
-def _z_scores(x: Floats, moments: tuple[Floats, Floats]) -> Floats:
-    return np.nan_to_num((x - moments[0]) / moments[1], copy=False)
 
 
 def _residual_correlation(reference: Floats, query: Floats) -> Floats:

@@ -12,6 +12,7 @@ from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.pp.quantiles import Quantiles
+from uc_bridge.pp.scales import standardise
 from uc_bridge.pp.undetected import detected_genes, without_zeros, zero_is_undetected
 
 
@@ -81,4 +82,4 @@ def variable_genes(
 def standardised(x: pd.DataFrame) -> pd.DataFrame:
     """z-scores of the genes that vary."""
     x = x.loc[:, x.max() > x.min()]
-    return (x - x.mean()) / x.std()
+    return pd.DataFrame(standardise(x.to_numpy()), x.index, x.columns)

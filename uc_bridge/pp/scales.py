@@ -1,0 +1,286 @@
+"""Whether two sets of values are on one scale, and how to get them there.
+
+They are if both can be read in one `Unit` and, so read, look as if from one `Platform`. Otherwise
+only `standardise` joins them, which makes each patient's values depend on others'. Matrices are
+samples by genes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from uc_bridge.cohort import Floats, info, values
+from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.genes.matching import match_genes
+from uc_bridge.genes.shared import shared_genes
+from uc_bridge.pp.merge_record import RELATIVE
+from uc_bridge.pp.normalise import per_million
+from uc_bridge.pp.units import MILLION
+
+TPM, PANEL = "log2-tpm", "log2-panel-cpm"
+SEQUENCING_SCALES = ("log2-cpm", TPM, "log2-fpkm")
+"""The scales on which a value says, in any cohort, whether a gene is expressed."""
+MIN_TO_STANDARDISE = 10
+
+# Within each set, a sample's genes stand in one order. Between them, gene length changes it.
+_SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
+_LANDMARKS = 500
+_MIN_TO_JUDGE = 3
+# In standard deviations. benchmarks/platform_shift.py measures what these two pass and catch.
+_SHIFT, _STANDARD_ERRORS = 0.6, 2.0
+_USUAL_Z = 0.674  # the median size of a normal z-score
+_MIN_GENES_FOR_GAIN = 20
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A scale, with what else must be equal for its values to mean the same."""
+
+    scale: str
+    default_lengths: bool = False
+    """TPM from default gene lengths is off from other TPM by a factor for each gene."""
+    panel: Sequence[str] = ()
+    """For counts per million of a panel, its genes."""
+    whole_panel: bool = True
+    """False when genes that are now gone helped to make up that million."""
+
+    def __str__(self) -> str:
+        if self.scale == PANEL:
+            return f"counts per million of a panel of {len(self.panel):,} genes"
+        lengths = " from default gene lengths" * (self.scale == TPM and self.default_lengths)
+        return f"{self.scale} values{lengths}"
+
+    def fits(self, cohort: AnnData) -> bool:
+        """Whether the cohort can be read in this unit exactly, each sample by itself."""
+        if self.scale != PANEL:
+            lengths = self.scale != TPM or info(cohort).default_lengths == self.default_lengths
+            return lengths and has_scale(cohort, self.scale)
+        has_genes = len(match_genes(self.panel, cohort.var_names)) == len(self.panel)
+        return has_genes and ("counts" in cohort.layers or not self._to_recount(cohort).any())
+
+    def keeps_order(self, cohort: AnnData) -> bool:
+        """Whether the cohort's `X` ranks a sample's genes as this unit would."""
+        scales = {self.scale, info(cohort).scale}
+        return scales != {TPM} and any(scales <= alike for alike in _SAME_ORDER)
+
+    def read(self, cohort: AnnData, genes: Sequence[str]) -> Floats:
+        """The genes of a cohort that `fits`, NaN for those that it lacks."""
+        x = read_genes(cohort, genes, self.scale)
+        if self.scale == PANEL and (rows := self._to_recount(cohort)).any():
+            own = np.log2(per_million(gene_matrix(cohort, self.panel, "counts")) + 1)
+            panel = AnnData(own, var=pd.DataFrame(index=list(self.panel)))
+            x = np.where(rows[:, None] & ~np.isnan(x), read_genes(panel, genes), x)
+        return x
+
+    def _to_recount(self, cohort: AnnData) -> NDArray[np.bool_]:
+        if info(cohort).scale != PANEL or cohort.n_vars != len(self.panel):
+            return np.ones(cohort.n_obs, dtype=bool)
+        return cut_samples(cohort) & self.whole_panel
+
+    def mismatch(self, cohort: AnnData) -> str:
+        """What a cohort that does not fit has instead."""
+        record = info(cohort)
+        found = str(unit_of(cohort))
+        if self.scale == TPM and has_scale(cohort, TPM):
+            found = f"TPM from {'default' if record.default_lengths else 'its own'} gene lengths"
+        elif self.scale == record.scale == PANEL:
+            found = "counts of a larger panel" if cut_samples(cohort).any() else "another panel"
+        return f"'{record.name}' has {found}, with no exact conversion"
+
+
+def unit_of(cohort: AnnData) -> Unit:
+    """The unit of `X`."""
+    record = info(cohort)
+    if record.scale != PANEL:
+        return Unit(record.scale, record.default_lengths)
+    whole = "counts" in cohort.layers or not cut_samples(cohort).any()
+    return Unit(PANEL, panel=sorted(cohort.var_names), whole_panel=whole)
+
+
+def common_unit(cohorts: Sequence[AnnData], prefer: Unit | None = None) -> Unit | None:
+    """The unit that fits them all: the preferred one, the first cohort's, or TPM."""
+    lengths = info(cohorts[0]).default_lengths
+    preferred = [replace(prefer, default_lengths=lengths)] if prefer else []
+    candidates = (*preferred, unit_of(cohorts[0]), Unit(TPM, lengths))
+    return next((unit for unit in candidates if all(map(unit.fits, cohorts))), None)
+
+
+def has_scale(cohort: AnnData, scale: str) -> bool:
+    return info(cohort).scale == scale or (scale == TPM and "tpm" in cohort.layers)
+
+
+def best_scale(*cohorts: AnnData) -> str:
+    """log2(TPM + 1) if every cohort has it; else what the first one's `X` holds."""
+    return TPM if all(has_scale(cohort, TPM) for cohort in cohorts) else info(cohorts[0]).scale
+
+
+def log_expression(cohort: AnnData, genes: Sequence[str], scale: str | None = None) -> Floats:
+    """The genes on a scale that the cohort has: by default log2(TPM + 1), or else `X`."""
+    if "tpm" in cohort.layers and (scale is None or scale == TPM != info(cohort).scale):
+        return np.log2(gene_matrix(cohort, genes, "tpm") + 1)
+    return gene_matrix(cohort, genes)
+
+
+def read_genes(cohort: AnnData, genes: Sequence[str], scale: str | None = None) -> Floats:
+    """As `log_expression`, with NaN for a gene that the cohort lacks."""
+    found = match_genes(genes, cohort.var_names)
+    present = np.array([gene in found for gene in genes], dtype=bool)
+    x = np.full((cohort.n_obs, len(genes)), np.nan)
+    x[:, present] = log_expression(cohort, [found[g] for g in genes if g in found], scale)
+    return x
+
+
+def cut_samples(cohort: AnnData, loss: float = 1e-5) -> NDArray[np.bool_]:
+    """The samples of a panel whose genes lack more than that share of their million."""
+    shares = np.nansum(np.exp2(values(cohort)) - 1, axis=1) / MILLION
+    return np.asarray((info(cohort).scale == PANEL) & (shares > 0) & (shares < 1 - loss))
+
+
+def varies(x: Floats) -> NDArray[np.bool_]:
+    """For each column, whether it takes more than one value."""
+    return np.asarray(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
+
+
+def moments(x: Floats, ddof: int = 1) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation, without gaps. A constant's is exactly 0."""
+    known = ~np.isnan(x)
+    count = known.sum(axis=0)
+    mean = x.sum(axis=0, where=known) / np.where(count, count, np.nan)
+    squares = np.square(x - mean).sum(axis=0, where=known)
+    return mean, np.where(varies(x), np.sqrt(squares / np.maximum(count - ddof, 1)), 0.0)
+
+
+def standardise(x: Floats, reference: Floats | None = None) -> Floats:
+    """Z-scores within `reference`, or `x`. A constant there becomes 0, and gaps stay gaps."""
+    mean, spread = moments(x if reference is None else reference)
+    return (x - mean) / np.where(spread > 0, spread, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Platform:
+    """Where some expressed genes lie in one cohort. A unit says nothing of that."""
+
+    genes: list[str]
+    centre: Floats
+    spread: Floats
+    samples: int
+
+    @classmethod
+    def of(cls, x: Floats, genes: Sequence[str], scale: str, keep: Sequence[str] = ()) -> Self:
+        return cls(list(genes), *moments(x), len(x)).landmarks(scale, keep)
+
+    def landmarks(self, scale: str, keep: Sequence[str] = ()) -> Self:
+        """Cut down to evenly spaced expressed genes, and those of a short list to `keep`."""
+        expressed = (self.centre > 1) | (scale not in (*SEQUENCING_SCALES, PANEL))
+        usable = np.flatnonzero(expressed & (self.spread > 0))
+        at = usable[:: len(usable) // _LANDMARKS + 1]
+        if len(keep) <= _LANDMARKS:
+            at = np.union1d(at, usable[pd.Index(self.genes)[usable].isin(keep)])
+        genes = [self.genes[each] for each in at]
+        return replace(self, genes=genes, centre=self.centre[at], spread=self.spread[at])
+
+    def differs(self, x: Floats, *, in_order: bool = False) -> bool:
+        """Whether other values of these genes plainly lie elsewhere.
+
+        `in_order` forgives whatever leaves the genes of a sample in their order.
+        """
+        counts = (~np.isnan(x)).sum(axis=0)
+        if not (known := counts >= _MIN_TO_JUDGE).any():
+            return False
+        x, centre, spread = x[:, known], self.centre[known], self.spread[known]
+        if in_order:
+            x = np.interp(x, np.sort(moments(x)[0]), np.sort(centre))
+        mean, deviation = moments(x)
+        # An odd sample widens its cohort's deviation, so it cannot make a shift by itself.
+        shift = np.median(np.abs(mean - centre) / np.sqrt((spread**2 + deviation**2) / 2))
+        error = np.sqrt(1 / self.samples + 1 / np.median(counts[known]))
+        if shift > np.hypot(_SHIFT, _STANDARD_ERRORS * error):
+            return True
+        # Centred values, such as log ratios, show another platform only in their gain.
+        enough = min(len(x), self.samples) >= MIN_TO_STANDARDISE and not in_order
+        gain = np.nanmedian(np.abs(x - centre) / spread) / _USUAL_Z
+        return bool(enough and len(centre) >= _MIN_GENES_FOR_GAIN and not 0.5 < gain < 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """Several cohorts' values of the genes that all have, in one unit if there is one."""
+
+    cohorts: Sequence[AnnData]
+    names: list[list[str]]
+    """Each cohort's own names for the genes."""
+    matrices: list[Floats]
+    unit: Unit | None
+
+    @classmethod
+    def of(cls, cohorts: Sequence[AnnData]) -> Self:
+        unit = common_unit(cohorts)
+        layers = ["tpm" if unit and unit.scale == TPM != info(c).scale else None for c in cohorts]
+        empty = (np.isnan(values(*each)).all(axis=0) for each in zip(cohorts, layers, strict=True))
+        names = shared_genes([c.var_names[~e] for c, e in zip(cohorts, empty, strict=True)])
+        read = unit.read if unit else gene_matrix
+        return cls(cohorts, names, list(map(read, cohorts, names)), unit)
+
+    @property
+    def genes(self) -> list[str]:
+        return self.names[0]
+
+    @property
+    def scales(self) -> list[str]:
+        return [(self.unit or info(cohort)).scale for cohort in self.cohorts]
+
+    def difference(self) -> str | None:
+        """Why the cohorts are not on one scale, or None if they are."""
+        first, *others = self.cohorts
+        if self.unit is None:
+            own = unit_of(first)
+            found = "; ".join(own.mismatch(other) for other in others if not own.fits(other))
+            return f"'{info(first).name}' has {own}, and {found}"
+        platform = Platform.of(self.matrices[0], self.genes, self.unit.scale)
+        at = pd.Index(self.genes).get_indexer(pd.Index(platform.genes))
+        pairs = zip(others, self.matrices[1:], strict=True)
+        shifted = [other for other, x in pairs if platform.differs(x[:, at])]
+        return "; ".join(shift_text(c, f"'{info(first).name}'") for c in shifted) or None
+
+
+def shift_text(cohort: AnnData, other: str) -> str:
+    return f"most genes of '{info(cohort).name}' lie outside {other}, as on another platform"
+
+
+@dataclass(frozen=True)
+class Burden:
+    """The scale of a mutation or neoantigen burden in one cohort."""
+
+    unit: str | None
+    median: float
+    """Of the values above zero."""
+    count: int = MIN_TO_STANDARDISE
+
+    @classmethod
+    def of(cls, x: Floats, unit: str | None) -> Self:
+        positive = x[x > 0]
+        return cls(unit, float(np.median(positive)) if positive.size else np.nan, positive.size)
+
+    @property
+    def recorded(self) -> bool:
+        return self.unit not in (None, RELATIVE)
+
+    def difference(self, other: "Burden") -> str | None:
+        """Why the other is not on this scale, or None if it is."""
+        if self.unit != other.unit:
+            units = (f"'{each.unit or 'unrecorded'}'" for each in (self, other))
+            return "the units are " + " and ".join(units)
+        # Counts per exome are some 30 times those per megabase. Cohorts differ by far less.
+        limit = np.hypot(np.log(5 if self.recorded else 2), 3.5 / np.sqrt(max(other.count, 1)))
+        if other.count >= MIN_TO_STANDARDISE and abs(np.log(other.median / self.median)) > limit:
+            return f"the medians are {self.median:.3g} and {other.median:.3g}, as in another unit"
+        return None
+
+    def factor(self, other: "Burden") -> float:
+        """What brings the other's median to this one. NaN if it has too few values to tell."""
+        return self.median / other.median if other.count >= MIN_TO_STANDARDISE else np.nan

@@ -54,6 +54,22 @@ def resolve(
     return found.set_axis(ids.index if isinstance(ids, pd.Series) else pd.Index(listed))
 
 
+def symbols_of_ids(names: Iterable[str]) -> dict[str, str]:
+    """The symbols for the Ensembl and Entrez IDs in a list of genes.
+
+    Parameters
+    ----------
+    names
+        Symbols and IDs. Symbols alone need no annotation, and so no R.
+
+    Returns
+    -------
+    A symbol for each ID that has one.
+    """
+    ids = sorted({name for name in names if name.isdecimal() or name.startswith("ENSG")})
+    return resolve(ids)["symbol"].dropna().to_dict() if ids else {}
+
+
 def resolve_rows(
     names: Sequence[str], catalogue: Catalogue, ids: Sequence[str] | None = None
 ) -> pd.DataFrame:

@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+import uc_bridge as ucb
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_gene_sets
 
@@ -46,3 +47,46 @@ def test_what_is_not_a_gene_list_is_refused(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         read_gene_sets(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [
+        {"one": ["CD8A", "GZMB"], "two": ["TP53"], "three": ["NEWGENE9", "IFNG"]},
+        {"matrix": ["MMP1", "FN1"]},
+        {"CXCL9_axis": ["CXCL9", "CXCR3"]},
+        {"one": ["925", "3002"], "two": ["7157", "3458"]},
+        {"one": ["ENSG00000153563.15", "ENSG00000100453.12"]},
+    ],
+)
+def test_a_gmt_without_descriptions_keeps_each_first_gene(tmp_path, sets):
+    (tmp_path / "a.gmt").write_text("".join("\t".join([n, *g]) + "\n" for n, g in sets.items()))
+    assert read_gene_sets(tmp_path / "a.gmt") == sets
+
+
+@pytest.mark.parametrize("description", ["na", "NA", "MYC", "GO:0006955", "WP254", "Set", "2"])
+@pytest.mark.parametrize("genes", [["CD8A", "GZMB"], ["925", "3002"]])
+def test_a_description_is_no_gene(tmp_path, description, genes):
+    (tmp_path / "a.gmt").write_text("\t".join(["MYC", description, *genes]))
+    assert read_gene_sets(tmp_path / "a.gmt") == {"MYC": genes}
+
+
+def test_one_line_without_a_description_is_read_with_a_warning(tmp_path):
+    (tmp_path / "a.gmt").write_text("a\tna\tIFNG\nMYC_UP\tMYC\tCDK4\nc\tna\tFN1\nd\tCD8A\tGZMB\n")
+    with pytest.warns(UserWarning, match="'CD8A' stands where"):
+        sets = read_gene_sets(tmp_path / "a.gmt")
+    assert (sets["MYC_UP"], sets["d"]) == (["CDK4"], ["CD8A", "GZMB"])
+
+
+def test_lists_of_ids_score_as_their_symbols_do(tmp_path):
+    lists = {
+        "symbols": "CD8A\nGZMB\nIFNG\n",
+        "entrez": "ENTREZID\n925\n3002\n3458\n",
+        "ensembl": "ENSG00000153563.15\nENSG00000100453\nIFNG\nENSG00000111537\n",
+    }
+    for name, text in lists.items():
+        (tmp_path / f"{name}.txt").write_text(text)
+    paths = [tmp_path / f"{name}.txt" for name in lists]
+    rows = ucb.compare(ucb.datasets.simulate(60, 80), paths, repeats=1, jobs=1).headline
+    assert rows["status"].tolist() == ["ok"] * 3
+    assert rows["estimate"].nunique() == 1

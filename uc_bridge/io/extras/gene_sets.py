@@ -2,12 +2,17 @@
 
 import os
 import re
+import warnings
 from pathlib import Path
+from string import digits
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.genes.catalogue import PACKAGE, bundled, load
+from uc_bridge.genes.synonyms import symbol_of
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import read_table
 from uc_bridge.io.tables.text import BLANK, GENE_LABELS, SYMBOL_LABELS, key, labelled, lines
+from uc_bridge.r.packages import unavailable
 
 _HEADERS = (*SYMBOL_LABELS, *GENE_LABELS)
 
@@ -15,7 +20,15 @@ _HEADERS = (*SYMBOL_LABELS, *GENE_LABELS)
 def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     """Read a GMT file, or a plain gene list, which is named after the file. Either may be gzipped.
 
-    A plain list has its genes on lines of their own, all on one line, or in a named column.
+    Parameters
+    ----------
+    path
+        A `.gmt` file, with or without its column of descriptions. Any other file is one list, with
+        its genes on lines of their own, all on one line, or in a named column.
+
+    Returns
+    -------
+    Each set's genes as the file names them: by symbol, Ensembl ID or Entrez ID.
     """
     path = Path(path)
     name = Path(path.name.removesuffix(".gz"))
@@ -39,10 +52,11 @@ def _genes(cells: list[str]) -> list[str]:
 
 
 def _gmt(path: Path, text: list[tuple[int, str]]) -> dict[str, list[str]]:
+    rows = {number: _cells(line, "\t") for number, line in text}
+    undescribed = _undescribed(path, rows)
     sets: dict[str, list[str]] = {}
-    for number, line in text:
-        name, *rest = _cells(line, "\t")
-        if not (genes := _genes(rest[1:])):
+    for number, (name, *rest) in rows.items():
+        if not (genes := _genes(rest if number in undescribed else rest[1:])):
             raise InputError(
                 f"{path}, line {number} ('{name[:40]}') has no genes. A line of a GMT file holds a "
                 "name, a description and the genes, separated by tabs."
@@ -50,6 +64,44 @@ def _gmt(path: Path, text: list[tuple[int, str]]) -> dict[str, list[str]]:
         if set(sets.setdefault(name, genes)) != set(genes):
             raise InputError(f"{path}, line {number} repeats the name '{name}'. Rename one set.")
     return sets
+
+
+def _undescribed(path: Path, rows: dict[int, list[str]]) -> set[int]:
+    """The lines whose second cell is already a gene, as in files that people write by hand."""
+    starting = {number for number, cells in rows.items() if _starts_with_gene(*cells)}
+    if len(starting) > len(rows) / 2:
+        # Then a first gene that is mistyped, or too new to be known, is a gene as well.
+        return {n for n, cells in rows.items() if re.fullmatch(r"[\w.@-]+", "".join(cells[1:2]))}
+    # Among descriptions, a symbol that is part of the set's name is the gene that it is about.
+    starting = {n for n in starting if rows[n][1] not in re.split(r"[\W_]", rows[n][0])}
+    if starting:
+        warnings.warn(
+            f"{path}: {some(rows[n][1] for n in sorted(starting))} stands where other lines have a "
+            "description, and is read as a gene of its set. If it is none, write 'na' there.",
+            stacklevel=4,
+        )
+    return starting
+
+
+def _starts_with_gene(name: str, second: str = "", *genes: str) -> bool:
+    if second == name or second in genes:
+        return False
+    if second.isdecimal():  # An Entrez ID among others, and not the set's size or its own number.
+        is_entrez = all(map(str.isdecimal, _genes(list(genes)))) and not second.startswith("0")
+        return is_entrez and int(second) not in (
+            len(_genes(list(genes))),
+            *map(int, re.findall(r"\d+", name)),
+        )
+    if second.startswith("ENSG"):
+        return True
+    # A word may spell a gene in another case. With a digit, it is a mouse's symbol.
+    symbol = second.upper() if any(map(str.isdigit, second)) else second
+    if not re.fullmatch(r"[A-Z][A-Z\d-]{1,11}", symbol) or second.casefold() in BLANK:
+        return False
+    names = {second, symbol}
+    if names & bundled().current or (symbol != symbol.rstrip(digits) and symbol in symbol_of()):
+        return True
+    return not unavailable(PACKAGE) and bool(names & load().current)
 
 
 def _plain(path: Path, text: list[tuple[int, str]]) -> list[str]:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from uc_bridge.datasets import gene_set_library
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import by_symbol, match_genes
-from uc_bridge.genes.resolution import resolve
+from uc_bridge.genes.resolution import symbols_of_ids
 from uc_bridge.io.extras.gene_sets import read_gene_sets
 
 GeneSets = str | os.PathLike[str] | Mapping[str, Iterable[object]]
@@ -48,10 +48,7 @@ def gene_names(genes: Iterable[object] | AnnData, role: str) -> pd.Index:
 def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object, str]:
     """As `match_genes`, for Entrez and Ensembl IDs too."""
     texts = {gene: str(gene) for gene in wanted}
-    ids = sorted(
-        {t for t in texts.values() if (t.isdecimal() or t.startswith("ENSG")) and t not in measured}
-    )
-    symbols = resolve(ids)["symbol"].dropna().to_dict() if ids else {}
+    symbols = symbols_of_ids(text for text in texts.values() if text not in measured)
     texts = {gene: symbols.get(text, text) for gene, text in texts.items()}
     # Each set may have its own name for a gene, and `match_genes` takes one name a gene at a time.
     names_of = by_symbol(sorted(set(texts.values())))

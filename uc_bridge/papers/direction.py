@@ -21,7 +21,7 @@ def relative_deaths(samples: pd.DataFrame) -> pd.Series:
 
     A hazard ratio will not do: it has no estimate just where the groups are furthest apart.
     """
-    member, time = pd.get_dummies(samples["group"]), samples["time"]
+    member, time = pd.get_dummies(samples["groupby"]), samples["time"]
     died = samples["event"] == 1
     expected = sum(member[time >= t].mean() for t in time[died])
     return member[died].sum() / expected

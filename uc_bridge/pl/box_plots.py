@@ -16,27 +16,45 @@ _MAX_BRACKETS = 6
 
 def boxes(
     values: pd.DataFrame | ArrayLike,
-    group: ArrayLike,
+    groupby: ArrayLike,
     *,
     ylabel: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Box plots with the tests of `tl.compare_groups`, whose arguments these are.
+    """Box plots with the tests of `tl.compare_groups`.
 
-    One variable gets its points, its test and, for three or four groups, a bracket for each pair.
-    A DataFrame gets the groups side by side for each column, with stars for the adjusted p-value.
+    Parameters
+    ----------
+    values
+        One variable gets its points, its test and, for three or four groups, a bracket for each
+        pair. A DataFrame gets the groups side by side for each column, with stars for the adjusted
+        p-value.
+    groupby
+        Each sample's group. Series align by their index.
+    ylabel
+        By default, the name of `values`.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> ucb.pl.boxes(cohort.obs["tmb"], cohort.obs["responder"])
     """
     if isinstance(values, pd.DataFrame):
-        ax = _many(values, group, ax)
+        ax = _many(values, groupby, ax)
     else:
-        ax = _one(values, group, ax)
+        ax = _one(values, groupby, ax)
         ylabel = getattr(values, "name", None) if ylabel is None else ylabel
     ax.set_ylabel(plain("" if ylabel is None else ylabel))
     return ax
 
 
-def _one(values: ArrayLike, group: ArrayLike, ax: Axes | None) -> Axes:
-    (groups,) = values_by_group(values, group).values()
+def _one(values: ArrayLike, groupby: ArrayLike, ax: Axes | None) -> Axes:
+    (groups,) = values_by_group(values, groupby).values()
     ax, jitter = axes(ax, (max(4, 1.2 * len(groups) + 1), 4.5)), np.random.default_rng(0)
     for place, members in enumerate(groups.values()):
         _box(ax, members, place, 0.6, colour(place), outliers=False)
@@ -45,9 +63,9 @@ def _one(values: ArrayLike, group: ArrayLike, ax: Axes | None) -> Axes:
     ax.set_xticks(range(len(groups)), [f"{plain(g)}\nn = {len(x)}" for g, x in groups.items()])
     if len(groups) > 2 and max(map(len, groups)) > 12:
         ax.set_xticks(ax.get_xticks(), [t.get_text() for t in ax.get_xticklabels()], rotation=30)
-    overall = compare_groups(values, group).iloc[0]
+    overall = compare_groups(values, groupby).iloc[0]
     title = f"{overall['test']} p = {overall['p_value']:.2g}"
-    pairs = compare_groups(values, group, pairwise=True).dropna()
+    pairs = compare_groups(values, groupby, pairwise=True).dropna()
     if len(groups) > 2 and len(pairs) <= _MAX_BRACKETS:
         title += "\npairs: Mann-Whitney, BH-adjusted"
         bottom, top = ax.get_ylim()
@@ -62,11 +80,11 @@ def _one(values: ArrayLike, group: ArrayLike, ax: Axes | None) -> Axes:
     return ax
 
 
-def _many(values: pd.DataFrame, group: ArrayLike, ax: Axes | None) -> Axes:
-    columns = values_by_group(values, group)
+def _many(values: pd.DataFrame, groupby: ArrayLike, ax: Axes | None) -> Axes:
+    columns = values_by_group(values, groupby)
     levels = list(next(iter(columns.values())))
     ax = axes(ax, (max(5, 2 + 0.2 * len(columns) * len(levels)), 5))
-    width, tests = 0.8 / len(levels), compare_groups(values, group)
+    width, tests = 0.8 / len(levels), compare_groups(values, groupby)
     for place, (groups, p) in enumerate(zip(columns.values(), tests["p_adjusted"], strict=True)):
         for number, members in enumerate(groups.values()):
             at = place - 0.4 + (number + 0.5) * width

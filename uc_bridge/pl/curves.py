@@ -20,7 +20,23 @@ _CALIBRATION_BINS = 5
 
 
 def roc(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """ROC curves."""
+    """An ROC curve per method, on scores ranked within their fold.
+
+    Parameters
+    ----------
+    predictions
+        Rows of `Comparison.predictions` for one cohort and the response endpoint.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> ucb.pl.roc(ucb.compare(cohort, "tmb,ridge").predictions)
+    """
     ax = _draw(predictions, lambda rows: roc_curve(rows["outcome"], rows["quantile"])[:2], ax)
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     ax.set(xlabel="1 - specificity", ylabel="Sensitivity")
@@ -28,7 +44,19 @@ def roc(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def precision_recall(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Precision-recall curves, with the response rate as the line of chance."""
+    """Precision-recall curves, with the response rate as the line of chance.
+
+    Parameters
+    ----------
+    predictions
+        Rows of `Comparison.predictions` for one cohort and the response endpoint.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
 
     def steps(rows: pd.DataFrame) -> tuple[np.ndarray, ...]:
         precision, recall, _ = precision_recall_curve(rows["outcome"], rows["quantile"])
@@ -42,7 +70,19 @@ def precision_recall(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Ax
 
 
 def calibration(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Observed against predicted response in fifths, for methods that give probabilities."""
+    """Observed against predicted response in fifths, for methods that give probabilities.
+
+    Parameters
+    ----------
+    predictions
+        Rows of `Comparison.predictions` for one cohort and the response endpoint.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
 
     def fifths(rows: pd.DataFrame) -> tuple[np.ndarray, ...]:
         return calibration_curve(

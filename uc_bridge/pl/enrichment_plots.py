@@ -19,9 +19,22 @@ _NAME_WIDTH = 48
 def enrichment_dots(
     result: pd.DataFrame | Gsea, *, top: int = 12, fdr: float = 0.05, ax: Axes | None = None
 ) -> Axes:
-    """The sets with the smallest p-values, from `tl.over_representation` or `tl.gsea`.
+    """The sets with the smallest p-values. A dot's area counts the overlap or the leading edge.
 
-    A dot's area counts the overlap or the leading edge. It is hollow unless it passes `fdr`.
+    Parameters
+    ----------
+    result
+        From `tl.over_representation` or `tl.gsea`.
+    top
+        How many sets to draw.
+    fdr
+        A set whose adjusted p-value is not below this is hollow.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     table = result.table if isinstance(result, Gsea) else result
     effect = next((name for name in _EFFECTS if name in table), None)
@@ -60,7 +73,21 @@ def enrichment_dots(
 
 
 def running_score(result: Gsea, gene_set: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A set's running score, with a tick for each of its genes. By default, the first set."""
+    """A set's running score, with a tick for each of its genes.
+
+    Parameters
+    ----------
+    result
+        From `tl.gsea`.
+    gene_set
+        By default, the first in its table.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     name = result.table["gene_set"].iloc[0] if gene_set is None else gene_set
     walk, row = result.running_score(name), result.table.set_index("gene_set").loc[name]
     rank = np.arange(1, len(walk) + 1)

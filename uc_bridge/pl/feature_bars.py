@@ -12,7 +12,23 @@ from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, axes, plain
 def importance(
     weights: pd.Series, *, top: int = 15, xlabel: str = "Importance", ax: Axes | None = None
 ) -> Axes:
-    """The largest weights, as from a fitted method's `importances()`. Negative ones are orange."""
+    """The largest weights, as bars. Negative ones are orange.
+
+    Parameters
+    ----------
+    weights
+        By feature, as from a fitted method's `importances()`.
+    top
+        How many features to draw.
+    xlabel
+        What the weights are.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     leading = weights.sort_values(key=abs, ascending=False, kind="stable").head(top)
     ax = _bars(leading, leading, ax)
     ax.xaxis.set_major_locator(MaxNLocator(4))
@@ -23,9 +39,22 @@ def importance(
 def stability(
     features: pd.DataFrame, method: str, *, top: int = 15, ax: Axes | None = None
 ) -> Axes:
-    """How often a method chose its steadiest features, from `Comparison.features`.
+    """How often a method chose its steadiest features. Those with a negative weight are orange.
 
-    Features with a negative mean weight are orange.
+    Parameters
+    ----------
+    features
+        `Comparison.features`.
+    method
+        Whose features to draw.
+    top
+        How many features to draw.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     own = features[features["method"] == method].set_index("feature")
     if own.empty:
@@ -38,7 +67,19 @@ def stability(
 
 
 def random_genes(control: RandomGeneControl, *, ax: Axes | None = None) -> Axes:
-    """The method's estimate against those of its refits on random genes."""
+    """The method's estimate against those of its refits on random genes.
+
+    Parameters
+    ----------
+    control
+        From `ucb.random_gene_control`.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     ax = axes(ax, (5.5, 3.4))
     ax.hist(control.random, bins="auto", color=GREY, edgecolor="white", label="Random genes")
     label = f"Its own genes (p = {control.p_value:.2g})"

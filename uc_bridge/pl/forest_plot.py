@@ -21,9 +21,33 @@ def forest(
     muted: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the columns `estimate`, `low` and `high` (and `n`, if present), top row first.
+    """Estimates with their intervals, top row first.
 
-    `null` gets a reference line. Rows that are true in the column `muted` are hollow and grey.
+    Parameters
+    ----------
+    table
+        Has the columns `estimate`, `low` and `high`, and perhaps `n`, as `Comparison.ranking` and
+        `Comparison.pooled` do.
+    label
+        The column that names the rows.
+    xlabel
+        What is estimated.
+    null
+        Where to draw a reference line.
+    log
+        Use a logarithmic axis, as for ratios.
+    muted
+        A column. Rows that are true in it are hollow and grey.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> ucb.pl.forest(result.ranking, xlabel="ROC-AUC", null=0.5)
     """
     ax = axes(ax, forest_size(len(table)))
     for y, row in enumerate(table.to_dict("records")):

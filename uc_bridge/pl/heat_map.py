@@ -32,10 +32,34 @@ def heatmap(
     limit: float = 2.5,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw z-scores of `genes`, a list or named blocks, under strips of `obs` columns.
+    """A clustered heat map of z-scores, under strips of annotation.
 
-    Samples are clustered (average linkage, correlation) within each group of `groupby`, and genes
-    within each block. Genes that the cohort lacks are named below the map. Colours end at `limit`.
+    Parameters
+    ----------
+    cohort
+        Its `X` is z-scored by gene.
+    genes
+        A list, or named blocks. Those that the cohort lacks are named below the map.
+    groupby
+        The column of `obs` whose groups stand side by side.
+    annotations
+        Further columns of `obs` to show as strips.
+    cluster_samples
+        Order each group by average linkage on correlation.
+    cluster_genes
+        Order each block likewise.
+    limit
+        The z-score at which the colours end.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> ucb.pl.heatmap(cohort, ["CXCL9", "CD8A", "IFNG"], groupby="responder")
     """
     named = genes if isinstance(genes, Mapping) else {"": genes}
     listed = {name: [block] if isinstance(block, str) else block for name, block in named.items()}

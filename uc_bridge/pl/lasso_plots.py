@@ -13,7 +13,21 @@ from uc_bridge.r.adapters.glmnet import GlmnetFit
 
 
 def lasso_path(fit: GlmnetFit, *, label: int = 15, ax: Axes | None = None) -> Axes:
-    """Each coefficient against log lambda. The `label` largest at the chosen lambda are named."""
+    """Each coefficient against log lambda.
+
+    Parameters
+    ----------
+    fit
+        From `ucb.r.glmnet`.
+    label
+        How many to name, of the largest at the chosen lambda.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     ax, x = _frame(fit, ax), np.log(fit.lambdas)
     chosen = fit.path.iloc[:, -1] if fit.lambda_min is None else fit.coefficients
     named = chosen[chosen != 0].abs().nlargest(label).index
@@ -27,7 +41,19 @@ def lasso_path(fit: GlmnetFit, *, label: int = 15, ax: Axes | None = None) -> Ax
 
 
 def lasso_error(fit: GlmnetFit, *, ax: Axes | None = None) -> Axes:
-    """Cross-validated deviance, with one standard error each way, against log lambda."""
+    """Cross-validated deviance, with one standard error each way, against log lambda.
+
+    Parameters
+    ----------
+    fit
+        From `ucb.r.glmnet` with `folds`.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     if fit is not None and fit.cv_error is None:
         raise InputError("This fit was not cross-validated. Fit it with `folds`.")
     ax = _frame(fit, ax)

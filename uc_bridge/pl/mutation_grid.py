@@ -44,10 +44,31 @@ def oncoprint(
     kinds: Sequence[str] = MUTATED,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw `genes` (or groups; by default the `n_genes` most mutated) for the sequenced patients.
+    """Genes by sequenced patients. A cell shows its most disruptive call.
 
-    Above is the mutation load, or else TMB. Beside each row is its frequency, and with `groupby`
-    each group's and the p-value of `mutation_frequency`. A cell shows its most disruptive call.
+    Above is the mutation load, or else TMB. Beside each row is its frequency.
+
+    Parameters
+    ----------
+    cohort
+        Imported with its mutations.
+    genes
+        Genes, or named groups of them; by default the most mutated.
+    groupby
+        A column of `obs`. Each group gets its frequencies, with the p-value of
+        `tl.mutation_frequency`.
+    annotations
+        Further columns of `obs` to show as strips.
+    n_genes
+        How many to draw if `genes` is not given.
+    kinds
+        The kinds of call that count.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     if genes is None:
         genes = frequent_genes(cohort, min_frequency=0, kinds=kinds)[:n_genes]

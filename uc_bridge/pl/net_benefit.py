@@ -8,7 +8,19 @@ from uc_bridge.pl.style import GREY, axes, colour, plain
 
 
 def decision_curves(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """One result of `ucb.decision_curves`. A dashed line is a method without probabilities."""
+    """Net benefit against the threshold. A dashed line is a method without probabilities.
+
+    Parameters
+    ----------
+    table
+        One result of `ucb.decision_curves`.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     if table.empty or (table.groupby("threshold")[["treat_all", "n"]].nunique() > 1).any(axis=None):
         raise InputError("Curves must share their patients. Draw one `ucb.decision_curves` table.")
     ax, table = axes(ax, (6, 4.5)), table.sort_values("threshold", kind="stable")

@@ -13,9 +13,22 @@ from uc_bridge.tl.networks import Network
 
 
 def network(result: Network, *, top: int = 60, ax: Axes | None = None) -> Axes:
-    """The `top` best-connected genes of `tl.gene_network`, with the anchor and its partners marked.
+    """Interactions on a circle, with the anchor and its partners marked.
 
     A dot's area grows with its degree, and a line's width with its score.
+
+    Parameters
+    ----------
+    result
+        From `tl.gene_network`.
+    top
+        How many of the best-connected genes to draw.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     linked = result.nodes[(result.nodes["degree"] > 0) | result.nodes["anchor_score"].notna()]
     shown = {*linked.index[:top], result.anchor}

@@ -20,7 +20,26 @@ def optimism(
 ) -> Axes:
     """Each protocol's estimate on the real labels, beside its estimates on shuffled ones.
 
-    `nested` is an estimate and the two ends of its interval.
+    Parameters
+    ----------
+    as_published
+        The estimate by the paper's own protocol.
+    published_null
+        That protocol's estimates on shuffled labels.
+    nested
+        The nested estimate, and the two ends of its interval.
+    nested_null
+        The nested estimates on shuffled labels.
+    metric
+        What is estimated.
+    chance
+        Where to draw the line of chance.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     ax = axes(ax, (6.5, 3.2))
     estimate, low, high = nested

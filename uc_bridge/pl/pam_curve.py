@@ -9,7 +9,21 @@ from uc_bridge.r.adapters.pamr import PamFit
 
 
 def pam_error(fit: PamFit, *, by_class: bool = True, ax: Axes | None = None) -> Axes:
-    """Draw the error of `ucb.r.pamr(...)` or `subtypes.pam`, with gene counts on the top axis."""
+    """PAM's cross-validated error along its thresholds, with gene counts on the top axis.
+
+    Parameters
+    ----------
+    fit
+        From `ucb.r.pamr` with `folds`, or `subtypes.pam`.
+    by_class
+        Also draw each class's error.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     curve = fit.curve
     if curve["error"].isna().all():
         raise InputError("This fit was not cross-validated. Train it with `folds`.")

@@ -17,7 +17,21 @@ _SWARM_BINS = 80
 
 
 def shap_summary(explanation: Explanation, *, top: int = 15, ax: Axes | None = None) -> Axes:
-    """A row for each leading feature, and a dot per patient, coloured by the feature's rank."""
+    """A row for each leading feature, and a dot per patient, coloured by the feature's rank.
+
+    Parameters
+    ----------
+    explanation
+        The SHAP values of a model.
+    top
+        How many features get a row. The rest are summed in one more.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     values = explanation.values.iloc[:, :top].copy()
     if explanation.values.shape[1] > top:
         values[OTHER] = explanation.values.iloc[:, top:].sum(axis=1)
@@ -44,9 +58,22 @@ def shap_interaction(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """The interaction value against `first`, coloured by `second`.
+    """How two features act together. Those not named are from the strongest interaction.
 
-    Features not named are those of the strongest interaction.
+    Parameters
+    ----------
+    explanation
+        The SHAP values of a model.
+    first
+        The feature along the x axis.
+    second
+        The feature that colours the dots.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     if first is None or second is None:
         pairs = explanation.strongest_interactions()[["first", "second"]].to_numpy()

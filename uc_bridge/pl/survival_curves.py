@@ -17,7 +17,7 @@ _ROW_POINTS = 13
 def kaplan_meier(
     time: ArrayLike,
     event: ArrayLike,
-    group: ArrayLike,
+    groupby: ArrayLike,
     *,
     xlabel: str = "Months",
     ylabel: str = "Survival",
@@ -27,8 +27,33 @@ def kaplan_meier(
     """A curve per group with its 95% band, the log-rank test, and the numbers at risk below.
 
     Samples that lack a time, an event code or a group are left out. Series align by their index.
+
+    Parameters
+    ----------
+    time
+        Each sample's follow-up.
+    event
+        1 for an event, 0 if censored.
+    groupby
+        Each sample's group.
+    xlabel
+        The unit of `time`.
+    ylabel
+        The endpoint's name.
+    log_rank
+        Show the test's p-value.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> ucb.pl.kaplan_meier(**ucb.tl.kaplan_meier(cohort, "CXCL9").samples)
     """
-    table = pd.DataFrame({"time": time, "event": event, "group": group}).dropna()
+    table = pd.DataFrame({"time": time, "event": event, "group": groupby}).dropna()
     table = table.astype({"time": float, "event": float})
     if table.empty or (table["time"] < 0).any() or not table["event"].isin((0, 1)).all():
         raise InputError("Survival curves need times of 0 or more, and events coded 1 or 0.")

@@ -26,7 +26,27 @@ def time_roc(
     unit: str = "months",
     ax: Axes | None = None,
 ) -> Axes:
-    """An ROC curve per horizon, with its AUC and 95% interval. Arguments as for `tl.time_auc`."""
+    """An ROC curve per horizon, with the AUC and 95% interval of `tl.time_auc`.
+
+    Parameters
+    ----------
+    time
+        Each sample's follow-up.
+    event
+        1 for an event, 0 if censored.
+    score
+        Higher means higher risk.
+    horizons
+        Times, in the unit of `time`.
+    unit
+        That unit's name, for the legend.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     table = time_auc(time, event, score, horizons=horizons)
     times, events, scores = scored_follow_up(time, event, score)
     ax = axes(ax, (4.8, 4.8))
@@ -46,7 +66,19 @@ def time_roc(
 
 
 def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Hazard or odds ratios with 95% intervals, of a model, its `effects` or rows of a screen."""
+    """Hazard or odds ratios with their 95% intervals and p-values.
+
+    Parameters
+    ----------
+    model
+        From `tl.cox` or `tl.logistic`; or its `effects`, or rows of a screen.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     table = model if isinstance(model, pd.DataFrame) else model.table
     ratio = "odds_ratio" if "odds_ratio" in table else "hazard_ratio"
     if absent := {ratio, "low", "high", "p_value"} - set(table.columns):
@@ -72,7 +104,19 @@ def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | Non
 
 
 def conditional_survival(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The result of `tl.conditional_survival`: a line per group, with its 95% band."""
+    """The chance of surviving further, as a line per group with its 95% band.
+
+    Parameters
+    ----------
+    table
+        Rows of `tl.conditional_survival` with one value of `further`.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
     if table["further"].nunique() != 1:
         raise InputError("Draw one value of `further` at a time. Select its rows first.")
     ax, lines, names = axes(ax), [], []

@@ -21,9 +21,24 @@ def volcano(
     label: int | Sequence[str] = 10,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the result of `tl.differential`, `r.deseq2` or `r.limma`, where it has p-values.
+    """Fold change against significance, for each gene.
 
-    `label` names genes, or is the number of the most significant ones to name.
+    Parameters
+    ----------
+    table
+        From `tl.differential`, `r.deseq2` or `r.limma`, where it has p-values.
+    fdr
+        A gene is called if its adjusted p-value is below this.
+    min_log2_fold_change
+        The least change of a called gene.
+    label
+        Genes to name, or how many of the most significant.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
     """
     effect = "z_difference" if "z_difference" in table else "log2_fold_change"
     if absent := {effect, "p_adjusted"} - set(table.columns):

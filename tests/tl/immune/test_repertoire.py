@@ -77,6 +77,6 @@ def test_crossed_with_igg1_iga_it_finds_the_planted_long_survivors(cohort):
     ucb.tl.clonality(cohort, repertoires(dict(zip(cohort.obs_names, sizes, strict=True))))
     groups = ucb.tl.kaplan_meier(cohort, [ucb.tl.igg1_iga(cohort), "igh_clonality"])
     assert groups.table["n"].tolist() == [15] * 4
-    best = groups.samples.index[groups.samples["group"] == groups.table["median"].idxmax()]
+    best = groups.samples.index[groups.samples["groupby"] == groups.table["median"].idxmax()]
     assert set(best) == set(cohort.obs_names[igg1 & ~clonal])
     assert groups.p_value < 1e-4

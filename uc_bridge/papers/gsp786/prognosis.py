@@ -43,9 +43,9 @@ class Prognosis(Classes):
         """Draw each class's curve, and return the log-rank p-value and the longest-lived class."""
         groups, label = ucb.tl.kaplan_meier(cohort, KEY, endpoint=endpoint), _ENDPOINTS[endpoint]
         ax = sheet.figure(f"{name}, {role}", f"{label} in '{self.name(role)}'.", (8, 6)).subplots()
-        short = groups.samples["group"].cat.rename_categories(lambda g: g.removeprefix(f"{KEY} "))
-        ucb.pl.kaplan_meier(**groups.samples.assign(group=short), ylabel=label, ax=ax)
-        return groups.p_value, str(relative_deaths(groups.samples.assign(group=short)).idxmin())
+        short = groups.samples["groupby"].cat.rename_categories(lambda g: g.removeprefix(f"{KEY} "))
+        ucb.pl.kaplan_meier(**groups.samples.assign(groupby=short), ylabel=label, ax=ax)
+        return groups.p_value, str(relative_deaths(groups.samples.assign(groupby=short)).idxmin())
 
     def class_3_against_rest(self, role: str, cohort: AnnData, endpoint: str) -> tuple[float, bool]:
         """The log-rank p-value, and whether class 3 has more events than expected."""

@@ -173,7 +173,7 @@ class Biology(Study):
         gaps = pd.DataFrame(index=_MONTHS)
         for gene in genes:
             samples = ucb.tl.kaplan_meier(self.train, self._levels[gene], cut="quartiles").samples
-            groups = [rows for _, rows in samples.groupby("group", observed=True)]
+            groups = [rows for _, rows in samples.groupby("groupby", observed=True)]
             gaps[gene] = np.abs(_survival(groups[-1]) - _survival(groups[0]))
         unlike = "Kaplan-Meier curves of the outer quartiles stand in for condSURV's smoothing"
         unlike = joined(unlike, absent(_PROGNOSTIC, self.train))

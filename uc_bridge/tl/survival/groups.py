@@ -28,7 +28,7 @@ _MAX_GROUPS = 24
 @dataclass(frozen=True, eq=False)
 class SurvivalGroups:
     samples: pd.DataFrame
-    """`time`, `event` and `group` of each patient used. Draw it: `pl.kaplan_meier(**samples)`."""
+    """`time`, `event` and `groupby` of each patient used, for `pl.kaplan_meier(**samples)`."""
     table: pd.DataFrame
     """By group: `n`, `events`, `median`, `median_low`, `median_high` (infinite if not reached),
     and against the first group `hazard_ratio`, `low`, `high` (NaN if not finite)."""
@@ -68,6 +68,7 @@ def kaplan_meier(
     columns = ["n", "events", "median", "median_low", "median_high", "hazard_ratio", "low", "high"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("group")
     p_value = log_rank(**samples) if searched_p is None else searched_p
+    samples = samples.rename(columns={"group": "groupby"})
     return SurvivalGroups(samples, table, p_value, cuts, cohort.n_obs - len(samples))
 
 

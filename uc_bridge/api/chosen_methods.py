@@ -11,7 +11,7 @@ import pandas as pd
 
 from uc_bridge import io
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.signatures import from_genes
+from uc_bridge.genes.own_lists import from_genes
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models import registry
 from uc_bridge.models.custom import ScoreTable

@@ -1,7 +1,6 @@
 """The registry of published signatures, read from the data files beside this module."""
 
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -84,10 +83,3 @@ def signatures() -> dict[str, Signature]:
         parts = tuple(gene_list(*part) for part in entry.pop("lists", {name: 1}).items())
         found[name] = Signature(name=name, lists=parts, **entry)
     return found
-
-
-def from_genes(name: str, genes: Iterable[str]) -> Signature:
-    """A user's gene list as a signature: the mean of its genes' z-scores."""
-    distinct = tuple(dict.fromkeys(genes))
-    summary = f"Your list of {len(distinct)} genes, as a mean of z-scores"
-    return Signature(name, summary, "z-mean", (GeneList(name, distinct),))

@@ -9,7 +9,8 @@ from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.genes.signatures import Signature, from_genes
+from uc_bridge.genes.own_lists import from_genes
+from uc_bridge.genes.signatures import Signature
 from uc_bridge.genes.signatures import signatures as published
 from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
 

@@ -11,6 +11,7 @@ from .api.adding_value import AddedValue as AddedValue
 from .api.adding_value import added_value as added_value
 from .api.comparing import compare as compare
 from .api.controls import random_gene_control as random_gene_control
+from .api.explaining import shap_values as shap_values
 from .api.merging.cohorts import merge as merge
 from .api.predicting import predict as predict
 from .api.result import Comparison as Comparison
@@ -19,7 +20,8 @@ from .api.training import train as train
 from .errors import InputError as InputError
 from .errors import UcBridgeError as UcBridgeError
 from .evaluate.decisions import decision_curves as decision_curves
-from .explain.attribution import shap_values as shap_values
+from .explain.explanation import Explanation as Explanation
+from .explain.random_genes import RandomGeneControl as RandomGeneControl
 from .papers.reproducing import reproduce as reproduce
 from .papers.reproduction import Reproduction as Reproduction
 from .runtime.settings import running as running

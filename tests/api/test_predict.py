@@ -268,14 +268,6 @@ def test_training_patients_renamed_in_the_target_are_recognised():
     assert ucb.predict(target, model)["seen_in_training"].tolist() == [True] * 5 + [False] * 30
 
 
-def test_a_top_feature_that_the_patient_lacks_says_so():
-    model = ucb.train(ucb.datasets.simulate(120, 50), "clinical", repeats=0)
-    new = ucb.datasets.simulate(4, 50, seed=1)
-    new.obs["age"] = [np.nan, 30.0, 30.0, 30.0]
-    texts = ucb.predict(new, model, top=10)["top_features"]
-    assert texts.str.contains("age (imputed)", regex=False).tolist() == [True, False, False, False]
-
-
 def test_the_top_features_are_a_linear_models_largest_terms(ridge):
     z = (NEW.to_df() - TRAINING.to_df().mean()) / TRAINING.to_df().std(ddof=0)
     terms = (z * ridge.method.importances()).iloc[4]

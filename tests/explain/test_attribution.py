@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,8 @@ from sklearn.svm import SVC
 
 import uc_bridge as ucb
 from tests.models.primus.cohorts import immune_cohort
-from uc_bridge.explain.attribution import OTHER, shap_values
+from uc_bridge import shap_values
+from uc_bridge.explain.explanation import MISSING, OTHER, POOLS
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.custom import ScoreTable, UserEstimator
 from uc_bridge.models.logitda import SignatureRidge
@@ -54,7 +57,7 @@ CASES = {
     "first-component": (registered("pan-f-tbrs"), "linear"),
     "mean": (registered("ifny"), "linear"),
     "geometric-mean": (registered("cyt"), "sampled"),
-    "marker": (registered("tmb"), "sampled"),
+    "marker": (registered("tmb"), "linear"),
     "omc-lr": (OMC("lr", k=5), "linear"),
     "omc-rf": (OMC("rf", k=12), "tree"),
     "omc-xgb": (OMC("xgb", k=4), "tree"),
@@ -79,7 +82,7 @@ def test_values_add_up_to_the_score(method, algorithm):
     np.testing.assert_allclose(found.output, total, atol=1e-6)
     np.testing.assert_allclose(found.interactions.sum(axis=2), found.values, atol=1e-6)
     np.testing.assert_allclose(found.interactions, found.interactions.transpose(0, 2, 1), atol=1e-6)
-    assert found.importance().drop(OTHER, errors="ignore").is_monotonic_decreasing
+    assert found.importance().drop(POOLS, errors="ignore").is_monotonic_decreasing
 
 
 def test_trees_equal_the_library_on_the_original_forest():
@@ -91,6 +94,62 @@ def test_trees_equal_the_library_on_the_original_forest():
     pairs = explainer.shap_interaction_values(x)[..., 1][:, order][:, :, order]
     np.testing.assert_allclose(found.interactions, pairs, atol=1e-12)
     pd.testing.assert_frame_equal(found.features, x[found.values.columns])
+
+
+def test_trees_equal_the_library_where_values_are_missing():
+    gappy = COHORT.copy()
+    gappy.X = np.where(np.random.default_rng(0).random(gappy.shape) < 0.2, np.nan, gappy.X)
+    method = UserEstimator(RandomForestClassifier(5)).fit(gappy)
+    x, found = method.frame(gappy), shap_values(gappy, method)
+    expected = pd.DataFrame(shap.TreeExplainer(method.fitted_).shap_values(x)[..., 1], *x.axes)
+    np.testing.assert_allclose(found.values[x.columns], expected.mask(x.isna(), 0), atol=1e-12)
+    np.testing.assert_allclose(found.values[MISSING], expected[x.isna()].sum(axis=1), atol=1e-12)
+
+
+def test_values_add_up_on_trees_that_sparse_genes_make_deep():
+    sparse, rng = ucb.datasets.simulate(600, 100), np.random.default_rng(0)
+    sparse.X = (rng.random(sparse.shape) < 0.03) * rng.uniform(1, 9, sparse.shape)
+    method = UserEstimator(RandomForestClassifier(3)).fit(sparse)
+    assert max(tree.get_depth() for tree in method.fitted_) > 50
+    some = sparse[:20].copy()
+    found = shap_values(some, method)
+    total = found.base_value + found.values.sum(axis=1)
+    assert found.algorithm == "tree"
+    np.testing.assert_allclose(total, method.score_samples(some), atol=1e-10)
+
+
+SAVED = {
+    "clinical": "clinical",
+    "marker": "tmb",
+    "signature": "cyt",
+    "forest": OMC("rf", features="genes+clinical", k=40),
+    "neighbours": OMC("knn", features="clinical", k=4),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("method", SAVED.values(), ids=SAVED)
+def test_predict_names_the_shap_values_and_no_imputed_one(method):
+    model, new = ucb.train(COHORT, method, repeats=0), NEW.copy()
+    new.obs.loc[new.obs_names[:6], ["ecog", "pdl1_ic", "age"]] = np.nan
+    table = ucb.predict(new, model, top=100).set_index("sample").dropna(subset="score")
+    found = shap_values(new, model)
+    total = found.base_value + found.values.sum(axis=1)
+    np.testing.assert_allclose(expit(total) if found.scale == "log odds" else total, table["score"])
+    pd.testing.assert_frame_equal(found.values, shap_values(new, model.method).values)
+    for sample, text in table["top_features"].items():
+        named = {name: float(value) for name, value in re.findall(r"(\w[^;]*) ([^;]+)", text)}
+        own = found.values.loc[sample].drop(MISSING, errors="ignore")
+        assert named == pytest.approx(own[own.abs() > 1e-12].to_dict(), rel=0.01)
+        assert new.obs.loc[sample].filter(named).notna().all()
+
+
+def test_the_average_training_patient_is_the_default_background():
+    training = COHORT[COHORT.obs["responder"].notna()].copy()
+    method = ucb.models.Clinical().fit(training)
+    expected = shap_values(NEW, method, background=training).values.iloc[[3]]
+    alone = shap_values(NEW[[3]].copy(), method).values
+    np.testing.assert_allclose(alone, expected[alone.columns], atol=1e-12)
 
 
 def test_linear_values_equal_the_library():
@@ -131,9 +190,9 @@ def test_refusals():
     with pytest.raises(ucb.InputError, match="not a fitted method"):
         shap_values(NEW, ridge)
     with pytest.raises(ucb.InputError, match="background="):
-        shap_values(NEW[:1].copy(), ridge.fit(COHORT))
+        shap_values(NEW[:1].copy(), Product().fit(COHORT))
     with pytest.raises(ucb.InputError, match="interactions=True"):
-        shap_values(NEW, ridge).strongest_interactions()
+        shap_values(NEW, ridge.fit(COHORT)).strongest_interactions()
     with pytest.raises(ucb.InputError, match="among other patients"):
         shap_values(NEW, RankInBatch().fit(COHORT))
     with pytest.raises(ucb.InputError, match="by sample ID"):

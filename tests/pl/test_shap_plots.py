@@ -3,7 +3,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import uc_bridge as ucb
-from uc_bridge.explain.attribution import OTHER, shap_values
+from uc_bridge import shap_values
+from uc_bridge.explain.explanation import OTHER
 from uc_bridge.pl.shap_plots import shap_interaction, shap_summary
 
 

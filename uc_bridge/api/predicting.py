@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from anndata import AnnData
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load, whole
 from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError
-from uc_bridge.explain.drivers import top_features
+from uc_bridge.explain.attribution import attribute
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.logitda.standardise import MIN_REFERENCE, has_scale
 from uc_bridge.models.origins import from_origin
@@ -54,6 +55,33 @@ def predict(
     top = whole("top", top, 0)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
+    opened, part, table = scoring(cohort, model, reference, min_coverage)
+    inputs = opened.inputs
+    if top and (inputs.genes or inputs.fields or inputs.blocks):
+        named = attribute(part, opened.method, inputs).largest(top)
+        table["top_features"] = table["sample"].map(named).fillna("")
+    if output is not None:
+        save_table(table, Path(output), overwrite=overwrite)
+    for note in table.attrs["notes"]:
+        warnings.warn(note, stacklevel=2)
+    return table
+
+
+class Scoring(NamedTuple):
+    model: Model
+    cohort: AnnData
+    """The samples that have a score, in the model's genes and units."""
+    table: pd.DataFrame
+    """As `predict` returns it, with `top_features` empty."""
+
+
+def scoring(
+    cohort: CohortSource,
+    model: Model | str | Path,
+    reference: CohortSource | None = None,
+    min_coverage: float = MIN_COVERAGE,
+) -> Scoring:
+    """What `predict`, `shap_values` and a model in `compare` share."""
     is_published = isinstance(model, str) and model in PUBLISHED
     if is_published and Path(str(model)).is_file():
         raise InputError(
@@ -67,18 +95,13 @@ def predict(
         if opened.training.get("whole_panel"):
             new = on_own_million(new, opened.inputs.panel)
             scaler = None if scaler is None else on_own_million(scaler, opened.inputs.panel)
-        table = _score(opened, new, scaler, top, min_coverage)
-    else:
-        ready = published(str(opened), new, scaler, min_coverage)
-        table = _score(ready, new, None, top, min_coverage)
-        table.attrs["notes"] += ready.method.notes_
-        if ready.inputs.scaling == "within-cohort":
-            table["scaled_by"] = info(new if scaler is None else scaler).name
-    if output is not None:
-        save_table(table, Path(output), overwrite=overwrite)
-    for note in table.attrs["notes"]:
-        warnings.warn(note, stacklevel=2)
-    return table
+        return _score(opened, new, scaler, min_coverage)
+    ready = published(str(opened), new, scaler, min_coverage)
+    found = _score(ready, new, None, min_coverage)
+    found.table.attrs["notes"] += ready.method.notes_
+    if ready.inputs.scaling == "within-cohort":
+        found.table["scaled_by"] = info(new if scaler is None else scaler).name
+    return found
 
 
 def _check_gene_lengths(model: Model, cohort: AnnData, reference: AnnData | None) -> None:
@@ -102,8 +125,8 @@ def _check_gene_lengths(model: Model, cohort: AnnData, reference: AnnData | None
 
 
 def _score(
-    model: Model, cohort: AnnData, reference: AnnData | None, top: int, min_coverage: float
-) -> pd.DataFrame:
+    model: Model, cohort: AnnData, reference: AnnData | None, min_coverage: float
+) -> Scoring:
     inputs, name = model.inputs, info(cohort).name
     keep_zeros = model.method.reads().keeps_zeros
     aligned = align(inputs, cohort, reference, keep_zeros=keep_zeros)
@@ -131,10 +154,6 @@ def _score(
         _check_like_reference(inputs, distance, name, reference)
     uncalled = ~scored | (far & assumed) | shifted | np.isnan(model.threshold)
     seen = np.logical_or(model.training_ids.holds(cohort), from_origin(cohort, model.derived_from))
-    drivers = np.full(len(scores), "", dtype=object)
-    if top and (inputs.genes or inputs.fields or inputs.blocks):
-        part = aligned.cohort[scored].copy()
-        drivers[scored] = top_features(model.method, part, inputs.made_up(1), top)
     table = pd.DataFrame(
         {
             "sample": cohort.obs_names.to_numpy(),
@@ -145,7 +164,7 @@ def _score(
             "distance": distance,
             "far_from_training": pd.Series(far, dtype="boolean").mask(np.isnan(distance)),
             "seen_in_training": seen,
-            "top_features": drivers,
+            "top_features": "",
             "scaled_by": aligned.scaled_by or "",
             "model": model.name,
             "endpoint": model.endpoint,
@@ -161,7 +180,7 @@ def _score(
     if model.training["simulated"] and not info(cohort).simulated:
         notes.append("The model was trained on simulated patients, and says nothing of real ones.")
     table.attrs["notes"] = notes
-    return table
+    return Scoring(model, aligned.cohort[scored].copy(), table)
 
 
 def _is_shifted(inputs: Inputs, distance: Floats) -> bool:

@@ -12,16 +12,13 @@ from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, Floats, info, set_i
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.base import Method
-from uc_bridge.models.markers import Marker
-from uc_bridge.models.needs import Needs
-from uc_bridge.models.signature import SignatureMethod
 
 
 class Mosaics:
     """The inputs are genes (with all their layers), fields of `obs`, and whole `obsm` blocks."""
 
     def __init__(self, method: Method, cohorts: list[AnnData], scores: Floats) -> None:
-        first, needs = cohorts[0], _needs(method)
+        first, needs = cohorts[0], method.needs()
         if needs.by_sample_id:
             raise InputError(
                 "These scores were looked up by sample ID, so no feature explains them."
@@ -36,16 +33,22 @@ class Mosaics:
             name: np.vstack([gene_matrix(each, self.genes, name) for each in cohorts])
             for name in (None, *layers)
         }
-        fields = [name for name in (*needs.fields, *needs.optional_fields) if name in first.obs]
+        # A class that states no needs may leave them to its entry.
+        unstated = (*BURDEN_FIELDS, *CLINICAL_FIELDS) if type(method).needs is Method.needs else ()
+        named = dict.fromkeys((*needs.fields, *needs.optional_fields, *unstated))
+        fields = [name for name in named if name in first.obs]
         self.obs = pd.concat([each.obs.reindex(columns=fields) for each in cohorts])
         self.blocks = {
             key: pd.concat([pd.DataFrame(each.obsm[key]) for each in cohorts]) for key in needs.obsm
         }
         self.names = [*self.genes, *fields, *self.blocks]
         self.donors = np.tile(np.arange(len(scores))[:, None], len(self.names))
-        numbers = self.obs.astype(object).apply(pd.to_numeric, errors="coerce").astype(float)
-        unshown = np.full((len(scores), len(self.blocks)), np.nan)
-        self.shown = np.hstack([self.matrices[None], numbers.to_numpy(), unshown])
+        # A block has no one value, and text is shown by its place in the alphabet.
+        blocks = np.zeros((len(scores), len(self.blocks)))
+        self.shown = pd.DataFrame(
+            np.column_stack([self.matrices[None], *map(_numbers, dict(self.obs).values()), blocks]),
+            columns=self.names,
+        )
         half = slice(len(scores) // 2, None)
         if not np.allclose(self.score(self.donors[half]), scores[half]):
             raise InputError(
@@ -66,11 +69,7 @@ class Mosaics:
         return np.asarray(self.method.score_samples(cohort), dtype=float)
 
 
-def _needs(method: Method) -> Needs:
-    if isinstance(method, SignatureMethod):
-        return Needs(gene_lists={"signature": method.score_.genes})
-    if isinstance(method, Marker):
-        return Needs(fields=(method.field,))
-    if type(method).needs is not Method.needs:
-        return method.needs()
-    return Needs(all_genes=True, optional_fields=(*BURDEN_FIELDS, *CLINICAL_FIELDS))
+def _numbers(column: pd.Series) -> Floats:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    return np.where(column.isna(), np.nan, pd.factorize(column.astype(str), sort=True)[0])

@@ -1,6 +1,5 @@
 """A fitted method seen as a function of named features, which is how it is explained."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -34,7 +33,7 @@ class View:
 
     names: list[str]
     x: np.ndarray
-    predictor: Callable[[np.ndarray], Floats] | Any
+    predictor: Any
     centre: Floats | None = None
     sign: float = 1.0
     log_odds: bool = False

@@ -9,7 +9,7 @@ from matplotlib.ticker import FormatStrFormatter
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
-from uc_bridge.explain.attribution import OTHER, Explanation
+from uc_bridge.explain.explanation import OTHER, Explanation
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("level", [COLOURS[0], "#DDDDDD", COLOURS[1]])

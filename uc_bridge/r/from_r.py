@@ -1,74 +1,127 @@
 """R values to Python."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_matrix
 
-from uc_bridge.r.wire import NA_DOUBLE_BITS, NA_INTEGER, Serialised
+from uc_bridge.r.text import texts
+from uc_bridge.r.vectors import NO_ZONE, UTC
+from uc_bridge.r.wire import NA_INTEGER, NULL, Node
+
+_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
-def decode(node: dict[str, Any] | None, wrap: type[Serialised]) -> Any:
-    if node is None:
+def decode(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
+    """`wrap` makes the values that stay in R, from their tag and fields."""
+    kind, data, attributes = node
+    if kind == "null":
         return None
-    kind, names = node["kind"][0], node.get("names")
-    if kind == "object":
-        return wrap(node["values"][1], tuple(node["classes"]), tuple(names or ()))
+    if kind == "raw":
+        return bytes(data)
+    if kind == "list" and "class" in attributes:
+        (tag,) = texts(attributes["class"])
+        if tag == "frame":
+            return _frame(*data)
+        if tag == "sparse":
+            rows, starts, values, shape = data
+            compressed = _flat(values), _buffer(rows, np.intc), _buffer(starts, np.intc)
+            return csc_matrix(compressed, shape=tuple(_flat(shape)))
+        return wrap(tag, data)
+    names = texts(attributes["names"]) if "names" in attributes else None
     if kind == "list":
-        items = [decode(item, wrap) for item in node["values"]]
+        items = [decode(item, wrap) for item in data]
         return items if names is None else dict(zip(names, items, strict=True))
-    if kind == "frame":
-        index = pd.Index(_flat(node["rows"])) if "rows" in node else range(_flat(node["n"])[0])
-        columns = dict(enumerate(map(_vector, node["values"])))
-        return pd.DataFrame(columns, index=index).set_axis(names or [], axis="columns")
     values = _vector(node)
-    if isinstance(values, bytes):
-        return values
-    if "dim" in node:
-        return _array(values, node)
+    if "dim" in attributes and len(shape := _flat(attributes["dim"])) > 1:
+        return _array(values, shape, attributes.get("dimnames"))
     if names is not None:
-        return pd.Series(values, index=names)
-    if len(values) == 1 and kind != "factor":
+        return pd.Series(values, index=names, copy=False)
+    if len(values) == 1 and not isinstance(values, pd.Categorical):
         value = values[0]
         return pd.NA if value is None else value.item() if isinstance(value, np.generic) else value
     return values
 
 
-def _flat(data: list[str | None] | tuple[str, bytes]) -> Any:
-    if isinstance(data, list):
-        return np.array(data, dtype=object)
-    kind, buffer = data
-    if kind == "raw":
-        return buffer
+def _buffer(node: Node, dtype: type) -> Any:
+    values = np.frombuffer(node[1], dtype=dtype)
+    return values if values.flags.writeable else values.copy()  # The cache holds bytes.
+
+
+def _flat(node: Node) -> Any:
+    kind = node[0]
+    if kind == "character":
+        items = texts(node)
+        return np.fromiter(items, dtype=object, count=len(items))
     if kind == "double":
-        doubles = np.frombuffer(buffer, dtype=np.float64).copy()
+        doubles = _buffer(node, np.float64)
         # R's NA is a signalling NaN, on which numpy would warn.
-        doubles[doubles.view(np.uint64) == NA_DOUBLE_BITS] = np.nan
+        with np.errstate(invalid="ignore"):
+            if np.isnan(doubles.min(initial=0)):
+                doubles[np.isnan(doubles)] = np.nan
         return doubles
-    codes = np.frombuffer(buffer, dtype=np.int32)
-    missing = codes == NA_INTEGER
-    if kind == "logical":
-        return pd.arrays.BooleanArray(codes != 0, missing) if missing.any() else codes != 0
-    integers = codes.astype(np.int64)
-    return pd.arrays.IntegerArray(integers, missing) if missing.any() else integers
+    codes = _buffer(node, np.intc)
+    values = codes != 0 if kind == "logical" else codes.astype(np.int64)
+    if codes.min(initial=0) != NA_INTEGER:
+        return values
+    nullable = pd.arrays.BooleanArray if kind == "logical" else pd.arrays.IntegerArray
+    return nullable(values, codes == NA_INTEGER)
 
 
-def _vector(node: dict[str, Any]) -> Any:
-    kind, values = node["kind"][0], _flat(node["values"])
-    if kind == "factor":
-        codes = pd.array(values).to_numpy(dtype=np.int64, na_value=0) - 1
-        return pd.Categorical.from_codes(codes, node["levels"], ordered="ordered" in node)
-    if kind == "date":
-        days = np.floor(pd.array(values).to_numpy(dtype=np.float64, na_value=np.nan))
-        return days.astype("datetime64[D]").astype(object)
+def _floats(values: Any) -> Any:
+    is_nullable = not isinstance(values, np.ndarray)
+    return values.to_numpy(dtype=np.float64, na_value=np.nan) if is_nullable else values
+
+
+def _vector(node: Node) -> Any:
+    attributes = node[2]
+    classes = texts(attributes.get("class", NULL))
+    if "factor" in classes:
+        codes = np.maximum(_buffer(node, np.intc), 0) - 1
+        levels = texts(attributes.get("levels", NULL))
+        return pd.Categorical.from_codes(codes, levels, ordered="ordered" in classes)
+    values = _flat(node)
+    if "Date" in classes:
+        return np.floor(_floats(values)).astype("datetime64[D]").astype(object)
+    if "difftime" in classes:
+        return _times(_floats(values) * _SECONDS[texts(attributes["units"])[0]], "timedelta64[us]")
+    if "POSIXct" in classes:
+        stamps = _times(_floats(values), "datetime64[us]")
+        zone = [*texts(attributes.get("tzone", NULL)), ""][0]
+        if zone != NO_ZONE:
+            stamps = stamps.tz_localize(UTC)
+            with suppress(KeyError, ValueError):  # R takes any name, and reads it as UTC.
+                stamps = stamps.tz_convert(zone or UTC)
+        return stamps
     return values
 
 
-def _array(values: Any, node: dict[str, Any]) -> Any:
+def _times(seconds: Any, dtype: str) -> Any:
+    microseconds = np.where(np.isfinite(seconds), np.round(seconds * 1e6), np.nan)
+    times = pd.array(microseconds.astype(dtype))
+    with suppress(pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta):
+        times = times.as_unit(pd.to_datetime(["2000-01-01"]).unit)  # As this pandas reads them.
+    return times
+
+
+def _array(values: Any, shape: Any, dimnames: Node | None) -> Any:
     # numpy has no missing integer or boolean, so those become floats with NaN.
-    if not isinstance(values, np.ndarray):
-        values = values.to_numpy(dtype=np.float64, na_value=np.nan)
-    array = values.reshape(_flat(node["dim"]), order="F")
-    if "rows" in node or "columns" in node:
-        return pd.DataFrame(array, index=node.get("rows"), columns=node.get("columns"))
+    array = _floats(values).reshape(shape, order="F")
+    sides = [None if side[0] == "null" else _flat(side) for side in dimnames[1]] if dimnames else []
+    if any(side is not None for side in sides):
+        return pd.DataFrame(array, *sides, copy=False)
     return array
+
+
+def _frame(columns: Node, names: Node, rows: Node, count: Node) -> pd.DataFrame:
+    index = pd.RangeIndex(_flat(count)[0]) if rows[0] == "null" else pd.Index(_flat(rows))
+    labels = texts(names)
+    if columns[0] == "double":
+        block = _flat(columns).reshape(len(labels), len(index)).T
+        return pd.DataFrame(block, index, labels, copy=False)
+    table = pd.DataFrame(dict(enumerate(map(_vector, columns[1]))), index=index)
+    table.columns = pd.Index(labels)
+    return table

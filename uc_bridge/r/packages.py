@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from uc_bridge.r import installation
-from uc_bridge.r.errors import RError
+from uc_bridge.r.errors import RError, RUnavailable
 from uc_bridge.runtime.software import SCRIPTS, python_software
 
 
@@ -66,7 +66,17 @@ def remedy(*packages: str) -> str:
 
 
 def unavailable(*packages: str) -> str | None:
-    """None if R and these packages are installed; otherwise why not, and what mends it."""
+    """Say why R or these packages cannot be used.
+
+    Parameters
+    ----------
+    *packages
+        Names of R packages.
+
+    Returns
+    -------
+    The reason, with the command that mends it. None if all are installed.
+    """
     try:
         installation.find()
     except RError as error:
@@ -78,10 +88,23 @@ def unavailable(*packages: str) -> str | None:
     return f"The R {subject.format(', '.join(missing))} not installed. Run `{remedy(*missing)}`."
 
 
-def versions(*packages: str) -> dict[str, str]:
-    """The versions of R and of these packages (by default, all that uc_bridge calls).
+def require(*packages: str) -> None:
+    """Raise `RError`, with the remedy, unless R and these packages are installed."""
+    if reason := unavailable(*packages):
+        raise RUnavailable(reason)
 
-    What is not installed is left out, so the result is empty without R.
+
+def versions(*packages: str) -> dict[str, str]:
+    """The versions of R and of these packages.
+
+    Parameters
+    ----------
+    *packages
+        Names of R packages. By default, all that uc_bridge calls.
+
+    Returns
+    -------
+    The version for each name, and for `"R"`. What is not installed is left out.
     """
     if unavailable():
         return {}

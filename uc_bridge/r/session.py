@@ -2,24 +2,32 @@
 
 import atexit
 import os
-import pickle
-import selectors
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import weakref
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
+from uc_bridge.r.text import text, texts
+from uc_bridge.r.wire import NULL, Channel, Held, Node
 from uc_bridge.runtime.software import SCRIPTS
 
 _POLL_SECONDS = 0.5
+_SOCKET_BYTES = 1 << 20
+# Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class _Worker:
@@ -27,46 +35,67 @@ class _Worker:
         self.installation = r
         self.scratch = Path(tempfile.mkdtemp(prefix="uc-bridge-r-"))
         self.console = (self.scratch / "console").open("a+b", buffering=0)
-        their_requests, requests = os.pipe()
-        replies, their_replies = os.pipe()
-        # Unbuffered, so that a fork which closes its copy cannot flush half a request.
-        self.requests = os.fdopen(requests, "wb", buffering=0)
-        self.replies = os.fdopen(replies, "rb", buffering=0)
+        self.connection, theirs = socket.socketpair()
+        for end in (self.connection, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        # Objects are dropped at any moment, also amid a call, so that news has a pipe of its own.
+        their_drops, self.drops = os.pipe()
+        os.set_blocking(self.drops, False)
+        weakref.finalize(self, os.close, self.drops).atexit = False
+        self.kept: set[str] = set()
+        self.dropped: deque[bytes] = deque()
         script = Path(__file__).with_name("worker.py")
         # `R CMD` sets the library path that R's own shared objects need.
         command = [r.home / "bin" / "R", "CMD", sys.executable, "-P", script, os.getpid()]
-        command += [their_requests, their_replies, self.scratch, SCRIPTS / "bridge.R"]
+        command += [theirs.fileno(), their_drops, self.scratch, SCRIPTS / "bridge"]
         environment = {"RPY2_CFFI_MODE": "ABI", "TMPDIR": str(self.scratch)}
         try:
             self.process = subprocess.Popen(
                 list(map(str, command)),
-                env=installation.clean_environment(r.home) | environment,
+                env=_HUGE_PAGES | installation.clean_environment(r.home) | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self.console,
                 stderr=self.console,
-                pass_fds=(their_requests, their_replies),
+                pass_fds=(theirs.fileno(), their_drops),
                 start_new_session=True,
             )
         finally:
-            os.close(their_requests)
-            os.close(their_replies)
+            theirs.close()
+            os.close(their_drops)
         self.ready = False
 
-    def exchange(self, request: list[Any], timeout: float | None) -> Any:
-        with open(self.requests.fileno(), "wb", closefd=False) as requests:
-            pickle.dump(request, requests, protocol=5)
-        request.clear()  # Or the data would be held here too, for as long as R works.
+    def exchange(self, request: list[Node], timeout: float | None) -> Any:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        with selectors.DefaultSelector() as selector:
-            selector.register(self.replies, selectors.EVENT_READ)
-            while not selector.select(min(_POLL_SECONDS, deadline - time.monotonic())):
-                # R's forks can keep the pipe open after R itself has died.
-                if self.process.poll() is not None:
-                    raise EOFError
-                if time.monotonic() >= deadline:
-                    raise TimeoutError
-        with open(self.replies.fileno(), "rb", closefd=False) as replies:
-            return pickle.load(replies)
+
+        def check() -> None:
+            # R's forks can keep the socket open after R itself has died.
+            if self.process.poll() is not None:
+                raise EOFError
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+
+        self.connection.settimeout(min(_POLL_SECONDS, timeout or _POLL_SECONDS))
+        channel = Channel(self.connection, check)
+        channel.send(request, self.stand_in)
+        request.clear()  # Or the data would be held here too, for as long as R works.
+        reply, kept = channel.receive(_allocate)
+        self.kept.update(texts(kept))
+        self.report_drops()
+        return reply
+
+    def stand_in(self, held: Held) -> list[Node]:
+        if held._key in self.kept:
+            return [text([held._key]), NULL, NULL]
+        return [text([held._key]), ("raw", held._snapshot, {}), text(held._packages)]
+
+    def report_drops(self) -> None:
+        with suppress(IndexError, BrokenPipeError):
+            while line := self.dropped.popleft():
+                try:
+                    os.write(self.drops, line)
+                except BlockingIOError:  # R is busy, and hears of the rest after its call.
+                    self.dropped.append(line)
+                    return
 
     def take_console(self) -> str:
         self.console.seek(0)
@@ -82,15 +111,20 @@ class _Worker:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def close(self) -> None:
-        for file in (self.requests, self.replies, self.console):
+        for file in (self.connection, self.console):
             file.close()
+
+
+def _allocate(layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
+    buffers = (np.empty(length, dtype=np.uint8) for _, length in layout)
+    return [(buffer, buffer) for buffer in buffers]
 
 
 _lock = threading.Lock()
 _worker: _Worker | None = None
 
 
-def exchange(request: list[Any], label: str, timeout: float | None) -> tuple[Any, str]:
+def exchange(request: list[Node], label: str, timeout: float | None) -> tuple[Any, str]:
     """Send one request; return the reply and what R printed."""
     global _worker
     r = installation.find()
@@ -106,7 +140,7 @@ def exchange(request: list[Any], label: str, timeout: float | None) -> tuple[Any
             return worker.exchange(request, timeout), worker.take_console()
         except TimeoutError:
             problem = f"{label} did not finish within {timeout:g} seconds, so R was stopped."
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, ConnectionError):
             problem = _cause_of_death(worker, label)
         except BaseException:
             # After Ctrl-C, the reply still to come would be taken for the next call's.
@@ -131,8 +165,20 @@ def _cause_of_death(worker: _Worker, label: str) -> str:
     return f"R ended during {label} ({how}).{hint} The next call starts a new R."
 
 
+def release(key: str, size: int) -> None:
+    """Let R free an object. This takes no lock and never waits, since a finaliser calls it."""
+    worker = _worker
+    if worker and key in worker.kept:
+        worker.kept.discard(key)
+        worker.dropped.append(f"{key} {size} ".encode())
+        worker.report_drops()
+
+
 def stop() -> None:
-    """Stop this process's R and free its memory. The next call starts a new one."""
+    """Stop this process's R and free its memory.
+
+    The next call starts a new R. Objects from earlier calls stay usable.
+    """
     with _lock:
         _discard()
 

@@ -1,24 +1,118 @@
-"""What crosses the pipe to the worker: only Python's built-in types.
+"""What crosses the socket to the worker. Both ends use this, so it imports nothing heavy.
 
-To R, a value is a `Node`: R's type, the data, and R's attributes as further nodes. Numbers are one
-flat buffer in R's column order, text is a list with None for NA, and a list holds nodes.
+A value is a `Node` in both directions: its kind, its data, and R's attributes as further nodes.
 
-From R, a value is the dictionary that `plain` in `r_scripts/bridge.R` makes, in which numbers are
-`(type, bytes)` and text is a list.
+| Kind | Data |
+|---|---|
+| `null` | None |
+| `logical`, `integer`, `double`, `raw` | One flat buffer, in R's column order |
+| `list` | Nodes |
+| `character`, from R | UTF-8 with a NUL after each text, and the positions of NA |
+| The name of a function in `r_scripts/bridge/`, to R | Nodes: the arguments that build the value |
+
+Buffers follow the pickled message, and go straight between numpy's memory and R's.
 """
 
-from dataclasses import dataclass, field
+import io
+import pickle
+import socket
+import struct
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 Node = tuple[str, Any, dict[str, Any]]
+NULL: Node = ("null", None, {})
 
 NA_INTEGER = -(2**31)
 LARGEST_INTEGER = 2**31 - 1
 NA_DOUBLE_BITS = 0x7FF00000000007A2
 
+_LENGTH = struct.Struct("Q")
+_BUFFERS_AT_ONCE = 512
 
-@dataclass(frozen=True)
-class Serialised:
-    serialised: bytes = field(repr=False)
-    classes: tuple[str, ...]
-    names: tuple[str | None, ...] = ()
+
+class Held:
+    """A value that stays in R under `key`, with all that another R needs to restore it."""
+
+    _key: str
+    _snapshot: memoryview
+    _packages: list[str]
+
+
+class Channel:
+    """One end of the socket. `check` runs between transfers, and raises to give up."""
+
+    def __init__(self, connection: socket.socket, check: Callable[[], None] = lambda: None) -> None:
+        self._connection = connection
+        self._check = check
+
+    def send(self, message: Any, stand_in: Callable[[Any], Any] = lambda value: value) -> None:
+        """Send built-in types and memoryviews. A `Held` goes as what `stand_in` gives for it."""
+        stream = io.BytesIO()
+        packer = _Packer(stream, stand_in)
+        packer.dump(message)
+        layout = [(buffer.format, len(buffer)) for buffer in packer.buffers]
+        header = pickle.dumps((layout, stream.getvalue()))
+        parts = [memoryview(_LENGTH.pack(len(header)) + header), *packer.buffers]
+        self._transfer(parts, self._connection.sendmsg)
+
+    def receive(
+        self, allocate: Callable[[list[tuple[str, int]]], Sequence[tuple[Any, Any]]]
+    ) -> Any:
+        """`allocate` gives, for each buffer's format and length, a value and its memory."""
+        (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        layout, message = pickle.loads(self._read(length))
+        places = allocate(layout)
+        self._fill([memoryview(memory) for _, memory in places])
+        return _Unpacker(message, [value for value, _ in places]).load()
+
+    def _read(self, size: int) -> bytearray:
+        data = bytearray(size)
+        self._fill([memoryview(data)])
+        return data
+
+    def _fill(self, buffers: list[memoryview]) -> None:
+        self._transfer(buffers, lambda some: self._connection.recvmsg_into(some)[0])
+
+    def _transfer(self, buffers: list[memoryview], move: Callable[[list[memoryview]], int]) -> None:
+        waiting = deque(buffer.cast("B") for buffer in buffers if buffer.nbytes)
+        while waiting:
+            try:
+                moved = move(list(islice(waiting, _BUFFERS_AT_ONCE)))
+            except TimeoutError:
+                self._check()
+                continue
+            if not moved:
+                raise EOFError
+            while waiting and moved >= len(waiting[0]):
+                moved -= len(waiting.popleft())
+            if waiting:
+                waiting[0] = waiting[0][moved:]
+                self._check()
+
+
+class _Packer(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO, stand_in: Callable[[Any], Any]) -> None:
+        super().__init__(stream)
+        self.buffers: list[memoryview] = []
+        self._stand_in = stand_in
+
+    def persistent_id(self, value: Any) -> int | None:
+        if type(value) is not memoryview:
+            return None
+        self.buffers.append(value)
+        return len(self.buffers) - 1
+
+    def reducer_override(self, value: Any) -> Any:
+        return (list, (self._stand_in(value),)) if isinstance(value, Held) else NotImplemented
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, message: bytes, values: list[Any]) -> None:
+        super().__init__(io.BytesIO(message))
+        self._values = values
+
+    def persistent_load(self, position: int) -> Any:
+        return self._values[position]

@@ -1,87 +1,158 @@
 """The process that hosts R. It runs as a script, and is the only place that imports rpy2.
 
-It imports nothing else beyond the standard library: once numpy has loaded the system's libstdc++,
-a conda R can no longer load its own. `wire.py` describes the messages.
+It imports nothing else that is compiled: once numpy has loaded the system's libstdc++, a conda R
+can no longer load its own. `wire.py` describes the messages.
 """
 
 import os
-import pickle
+import selectors
 import shutil
 import signal
+import socket
 import sys
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+if __name__ == "__main__":  # The parent's uc_bridge, wherever that was imported from.
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+
+from uc_bridge.r.wire import NULL, Channel, Node
+
+_LIST, _TEXT = 19, 16
+# For each of R's type numbers: its kind of node, the size of an item, and its C accessor.
+_VECTORS = {
+    10: ("logical", 4, "LOGICAL"),
+    13: ("integer", 4, "INTEGER"),
+    14: ("double", 8, "REAL"),
+    24: ("raw", 1, "RAW"),
+}
+_TYPE_OF_FORMAT = {"i": 13, "d": 14, "B": 24}
+_ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units")
+# A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
+_IDLE_SECONDS = 1.0
+_WORTH_COLLECTING = 16 << 20
+
+
+class Failure(Exception):
+    """An error in R."""
 
 
 class Host:
-    def __init__(self, bridge_script: str) -> None:
+    """R, through rpy2's binding of its C interface, since rpy2's own vectors would copy the data.
+
+    R frees at any allocation what it cannot reach, so a new value is stored or protected at once.
+    """
+
+    def __init__(self, scripts: str) -> None:
         from rpy2 import rinterface
-        from rpy2.rinterface_lib import embedded
+        from rpy2.rinterface_lib import embedded, openrlib
 
         embedded.set_initoptions(("uc-bridge", "--quiet", "--vanilla", "--no-echo"))  # type: ignore[arg-type]
         # Without rpy2's callbacks R writes straight to the console file, from forks too.
         rinterface.initr(interactive=False, _want_setcallbacks=False)
-        self.r: Any = rinterface
-        self.base: Any = rinterface.baseenv
-        self.buffers: dict[str, tuple[Any, Any]] = {
-            "logical": (rinterface.BoolSexpVector, "i"),
-            "integer": (rinterface.IntSexpVector, "i"),
-            "double": (rinterface.FloatSexpVector, "d"),
-            "raw": (rinterface.ByteSexpVector, "B"),
-        }
-        self.kinds = {vector: kind for kind, (vector, _) in self.buffers.items()}
-        bridge = self.base["new.env"](parent=self.base)
-        self.base["sys.source"](bridge_script, envir=bridge)
-        self.run = bridge["run"]
+        self.c: Any = openrlib.rlib
+        self.ffi: Any = openrlib.ffi
+        base: Any = rinterface.baseenv
+        self.bridge = base["new.env"](parent=base)
+        for script in sorted(Path(scripts).glob("*.R")):
+            base["sys.source"](str(script), envir=self.bridge)
+        self.nil = self.c.R_NilValue
+        self.attributes = {name: self.c.Rf_install(name.encode()) for name in _ATTRIBUTES}
+        self.buffers = self.nil
 
-    def answer(self, request: list[Any]) -> Any:
-        if not request:
-            return None
+    def answer(self, channel: Channel) -> None:
+        request = channel.receive(self.allocate)
+        result = self.nil
         try:
-            arguments = [self.to_r(part) for part in request]
-            request.clear()
-            return self.from_r(self.run(*arguments))
-        except (self.r.embedded.RRuntimeError, UnicodeError, RecursionError) as error:
-            return [None, [str(error).strip()], []]
+            result = self.to_r(("run", request, {})) if request else self.nil
+            self.c.R_PreserveObject(result)
+            reply = self.from_r(result)
+        except (Failure, RecursionError) as error:
+            reply = str(error).strip()  # type: ignore[assignment]
+        channel.send((reply, self.from_r(self.to_r(("newly_kept", [], {})))))
+        self.c.R_ReleaseObject(result)
+        self.c.R_ReleaseObject(self.buffers)
 
-    def to_r(self, node: tuple[str, Any, dict[str, Any]]) -> Any:
+    def forget(self, keys: list[bytes]) -> None:
+        texts = self.c.Rf_protect(self.c.Rf_allocVector(_TEXT, len(keys)))
+        for at, key in enumerate(keys):
+            self.c.SET_STRING_ELT(texts, at, self.c.Rf_mkChar(key))
+        self.call("forget", [("raw", texts, {})])
+        self.c.Rf_unprotect(1)
+
+    def allocate(self, layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
+        self.buffers = self.c.Rf_allocVector(_LIST, len(layout))
+        self.c.R_PreserveObject(self.buffers)
+        places = []
+        for at, (code, length) in enumerate(layout):
+            vector = self.c.Rf_allocVector(_TYPE_OF_FORMAT[code], length)
+            self.c.SET_VECTOR_ELT(self.buffers, at, vector)
+            places.append((vector, self.memory(vector)))
+        return places
+
+    def memory(self, vector: Any) -> memoryview:
+        _, size, accessor = _VECTORS[vector.sxpinfo.type]
+        length = self.c.Rf_xlength(vector)
+        return memoryview(self.ffi.buffer(getattr(self.c, accessor)(vector), length * size))
+
+    def to_r(self, node: Node) -> Any:
         kind, data, attributes = node
         if kind == "null":
-            return self.r.NULL
-        if kind == "object":
-            return self.base["unserialize"](self.to_r(("raw", data, {})))
+            return self.nil
         if kind == "list":
-            vector = self.r.ListSexpVector([self.to_r(item) for item in data])
-        elif kind == "character":
-            vector = self.r.StrSexpVector([self.r.NA_Character if s is None else s for s in data])
+            value = self.c.Rf_allocVector(_LIST, len(data))
         else:
-            vector_type, code = self.buffers[kind]
-            vector = vector_type.from_memoryview(memoryview(data).cast(code))
-        for name, value in attributes.items():
-            vector = self.base["attr<-"](
-                vector, self.to_r(("character", [name], {})), self.to_r(value)
-            )
-        return vector
+            value = data if kind in ("integer", "double", "raw") else self.call(kind, data)
+        self.c.Rf_protect(value)
+        try:
+            for at, item in enumerate(data if kind == "list" else ()):
+                self.c.SET_VECTOR_ELT(value, at, self.to_r(item))
+            for name, attribute in attributes.items():
+                self.c.Rf_setAttrib(value, self.c.Rf_install(name.encode()), self.to_r(attribute))
+        finally:
+            self.c.Rf_unprotect(1)
+        return value
 
-    def from_r(self, value: Any) -> Any:
-        if isinstance(value, self.r.ListSexpVector):
-            items = [self.from_r(item) for item in value]
-            names = self.from_r(value.names)
-            return items if names is None else dict(zip(names, items, strict=True))
-        if isinstance(value, self.r.StrSexpVector):
-            return [None if text is self.r.NA_Character else text for text in value]
-        if kind := self.kinds.get(type(value)):
-            return kind, self.copy(value, self.buffers[kind][1])
-        return None
+    def call(self, function: str, arguments: list[Node]) -> Any:
+        """Call a function of the bridge. An argument that is itself R code goes in a list."""
+        c = self.c
+        call = c.Rf_protect(c.Rf_lang1(c.Rf_install(function.encode())))
+        try:
+            c.SETCDR(call, cell := c.Rf_allocList(len(arguments)))
+            for argument in arguments:
+                c.SETCAR(cell, self.to_r(argument))
+                cell = c.CDR(cell)
+            failed = self.ffi.new("int *")
+            value = c.R_tryEval(call, self.bridge.__sexp__._cdata, failed)
+        finally:
+            c.Rf_unprotect(1)
+        if failed[0]:
+            message = c.R_CHAR(c.STRING_ELT(self.call("geterrmessage", []), 0))
+            raise Failure(self.ffi.string(message).decode(errors="replace"))
+        return value
 
-    def copy(self, vector: Any, code: str) -> bytes:
-        """A vector's bytes. A view would change when R collects its garbage."""
-        if len(vector) == 0:
-            return b""
-        start = vector._R_GET_PTR(vector.__sexp__._cdata)
-        size = len(vector) * {"B": 1, "i": 4, "d": 8}[code]
-        return bytes(self.r.openrlib.ffi.buffer(start, size))
+    def from_r(self, value: Any) -> Node:
+        """A value that `plain` has passed. The node points into R's memory, but for text."""
+        c, kind = self.c, value.sxpinfo.type
+        if value == self.nil:
+            return NULL
+        attributes = {
+            name: self.from_r(found)
+            for name, symbol in self.attributes.items()
+            if (found := c.Rf_getAttrib(value, symbol)) != self.nil
+            and (found.sxpinfo.type in (_LIST, _TEXT, *_VECTORS))
+        }
+        if kind == _LIST:
+            items = [self.from_r(c.VECTOR_ELT(value, at)) for at in range(c.Rf_xlength(value))]
+            return "list", items, attributes
+        if kind == _TEXT:
+            packed = self.call("packed", [("raw", value, {})])
+            text, missing = (bytes(self.memory(c.VECTOR_ELT(packed, at))) for at in (0, 1))
+            return "character", (text, missing), attributes
+        return _VECTORS[kind][0], self.memory(value), attributes
 
 
 def die(scratch: str) -> None:
@@ -97,15 +168,35 @@ def watch(parent: int, scratch: str) -> None:
     die(scratch)
 
 
-def main(parent: str, request_fd: str, reply_fd: str, scratch: str, bridge_script: str) -> None:
+def serve(host: Host, connection: socket.socket, drops: int) -> None:
+    """Answer calls, and let go of the objects whose keys and sizes arrive on `drops`."""
+    channel, garbage = Channel(connection), 0
+    selector = selectors.DefaultSelector()
+    for source in (connection, drops):
+        selector.register(source, selectors.EVENT_READ)
+    while True:
+        pause = _IDLE_SECONDS if garbage >= _WORTH_COLLECTING else None
+        ready = [key.fileobj for key, _ in selector.select(pause)]
+        if drops in ready:
+            if not (words := os.read(drops, 1 << 20).split()):
+                return
+            host.forget(words[::2])
+            garbage += sum(map(int, words[1::2]))
+        elif ready:
+            host.answer(channel)
+        else:
+            host.c.R_gc()
+            garbage = 0
+
+
+def main(parent: str, calls: str, drops: str, scratch: str, scripts: str) -> None:
     threading.Thread(target=watch, args=(int(parent), scratch), daemon=True).start()
-    for descriptor in (request_fd, reply_fd):
+    for descriptor in (calls, drops):
         os.set_inheritable(int(descriptor), False)
-    requests, replies = os.fdopen(int(request_fd), "rb"), os.fdopen(int(reply_fd), "wb")
-    host = Host(bridge_script)
-    while requests.peek(1):
-        pickle.dump(host.answer(pickle.load(requests)), replies, protocol=5)
-        replies.flush()
+    connection = socket.socket(fileno=int(calls))
+    connection.setblocking(True)
+    with suppress(EOFError, ConnectionError):
+        serve(Host(scripts), connection, int(drops))
     die(scratch)
 
 

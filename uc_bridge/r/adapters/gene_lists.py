@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from uc_bridge.errors import InputError
-from uc_bridge.r.calls import require, source
 from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import SCRIPTS
+from uc_bridge.r.namespaces import source
+from uc_bridge.r.packages import require
 
 
 def read_gene_lists(file: Path) -> dict[str, list[str]]:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from uc_bridge.errors import InputError
 from uc_bridge.io.extras.mutations.calls import Mutations
-from uc_bridge.r.calls import require, source
 from uc_bridge.r.errors import RError
+from uc_bridge.r.namespaces import source
+from uc_bridge.r.packages import require
 from uc_bridge.runtime.software import SCRIPTS
 
 # The first pattern that a protein change meets gives its kind.

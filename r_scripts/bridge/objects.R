@@ -1,0 +1,66 @@
+# Values that stay in R. Python gets a key, and a snapshot from which another R can restore them.
+
+kept <- new.env()
+keys <- list2env(list(made = 0, new = character()))
+
+hold <- function(x) {
+  keys$made <- keys$made + 1
+  key <- paste0(basename(tempdir()), Sys.getpid(), "-", keys$made)
+  snapshot <- serialize(x, NULL, xdr = FALSE)
+  keep(key, x)
+  # Without the packages that hold its methods, dim() or predict() would quietly do otherwise.
+  packages <- if (!is.language(x)) loadedNamespaces()
+  tagged("object", key, snapshot, class(x), packages, is_figure(x))
+}
+
+keep <- function(key, x) {
+  # These can be changed in place, so each call gets a copy of its own from the snapshot.
+  if (!is.environment(x) && !is.function(x)) {
+    assign(key, x, envir = kept)
+    keys$new <- c(keys$new, key)
+  }
+  x
+}
+
+from_kept <- function(key, snapshot, packages) {
+  if (is.null(snapshot)) {
+    return(get(key, kept, inherits = FALSE))
+  }
+  for (package in setdiff(packages, loadedNamespaces())) requireNamespace(package, quietly = TRUE)
+  keep(key, unserialize(snapshot))
+}
+
+newly_kept <- function() {
+  on.exit(keys$new <- character())
+  keys$new
+}
+
+forget <- function(dropped) suppressWarnings(rm(list = dropped, envir = kept))
+
+element_names <- function(x) {
+  if (is.list(x) || is.environment(x) || inherits(x, "List")) {
+    setdiff(names(x), c("", NA))
+  } else if (inherits(x, "SummarizedExperiment")) {
+    names(SummarizedExperiment::colData(x))
+  }
+}
+
+slot_names <- function(x) {
+  if (isS4(x) || !is.list(x)) setdiff(names(attributes(x)), c("class", "names"))
+}
+
+part_names <- function(x) as.list(union(element_names(x), slot_names(x)))
+
+part <- function(x, name) {
+  if (name %in% element_names(x)) {
+    x[[name]]
+  } else if (isS4(x)) {
+    methods::slot(x, name)
+  } else {
+    attr(x, name, exact = TRUE)
+  }
+}
+
+printed <- function(x) {
+  paste(utils::capture.output(if (isS4(x)) methods::show(x) else print(x)), collapse = "\n")
+}

@@ -1,0 +1,256 @@
+"""Arrays, columns and tables to R: exactly, or not at all."""
+
+import datetime
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from uc_bridge.errors import InputError, some
+from uc_bridge.r.text import integers, text
+from uc_bridge.r.wire import LARGEST_INTEGER, NA_DOUBLE_BITS, NA_INTEGER, NULL, Node
+
+# R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
+NO_ZONE, UTC = "GMT", "UTC"
+
+_LARGEST_EXACT_DOUBLE = 2**53
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+_SCALARS = (bool, int, float, str, np.bool_, np.integer, np.floating, *_TIMES)
+_TRANSPOSED_ROWS = 256
+
+
+def having(node: Node, **attributes: Node) -> Node:
+    return node[0], node[1], node[2] | {k: v for k, v in attributes.items() if v[0] != "null"}
+
+
+def _classed(node: Node, *classes: str, **attributes: Node) -> Node:
+    return having(node, **attributes, **{"class": text(classes)})
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, _SCALARS) or value is pd.NA
+
+
+def is_vector(items: Iterable[Any]) -> bool:
+    """Whether these are scalars of one kind, some perhaps missing."""
+    kinds = {_kind(item) for item in items if type(item) is str or not _is_missing(item)}
+    return len(kinds) <= 1 and None not in kinds
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (is_scalar(value) and bool(pd.isna(value)))
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, bool | np.bool_):
+        return "logical"
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return "time" if getattr(value, "tzinfo", None) is None else "zoned time"
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return "duration"
+    if isinstance(value, int | float | np.integer | np.floating):
+        return None if isinstance(value, np.longdouble) else "number"
+    return "date" if isinstance(value, datetime.date) else None
+
+
+def objects(items: list[Any]) -> Node:
+    """Python objects of one kind, some perhaps missing, as an R vector."""
+    if items:
+        with suppress(TypeError):
+            return text(items)
+    boxed = np.fromiter(items, dtype=object, count=len(items))
+    missing = pd.isna(boxed)
+    present = boxed[~missing].tolist()
+    one_of_each_type = dict(zip(map(type, present), present, strict=True)).values()
+    kinds = set(map(_kind, one_of_each_type))
+    if kinds & {"time", "zoned time"}:
+        kinds = set(map(_kind, present))
+    if len(kinds) > 1 or None in kinds:
+        raise InputError(
+            f"An R vector holds numbers, text, booleans, dates or times of one kind, and this holds "
+            f"{some(type(item).__name__ for item in one_of_each_type)}. Convert the values first."
+        )
+    if kinds == {"text"}:
+        boxed[missing] = ""
+        return text(boxed.tolist(), missing)
+    if kinds == {"date"}:
+        days = np.full(len(items), np.nan)
+        days[~missing] = list(map(datetime.date.toordinal, present))
+        return _classed(numbers(days - datetime.date(1970, 1, 1).toordinal()), "Date")
+    if kinds == {"duration"}:
+        return _times(pd.Series(pd.to_timedelta(boxed)))
+    if kinds == {"time"}:
+        return _times(pd.Series(pd.to_datetime(boxed)))
+    if kinds == {"zoned time"}:
+        return _times(pd.Series(pd.to_datetime(boxed, utc=True).tz_convert(present[0].tzinfo)))
+    whole = [int(item) for item in present if isinstance(item, int | np.integer)]
+    _check_exact(min(whole, default=0), max(whole, default=0))
+    dtype: type = np.int64 if len(whole) == len(present) else np.float64
+    if not present:
+        dtype = np.float64 if any(isinstance(i, float | np.floating) for i in items) else np.bool_
+    values: NDArray[Any] = np.zeros(len(items), dtype=bool if kinds == {"logical"} else dtype)
+    values[~missing] = present
+    return numbers(values, missing)
+
+
+def _check_exact(low: int, high: int) -> None:
+    if max(-low, high) > _LARGEST_EXACT_DOUBLE:
+        raise InputError(
+            f"R cannot hold the integer {max(low, high, key=abs)} exactly. "
+            "Pass it as text, or as a float if rounding is acceptable."
+        )
+
+
+def numbers(values: NDArray[Any], missing: NDArray[np.bool_] | None = None) -> Node:
+    """Booleans, integers or floats as an R vector. What has R's layout already is not copied."""
+    is_double = values.dtype.kind == "f"
+    if values.dtype.kind in "iu" and values.size:
+        low, high = int(values.min()), int(values.max())
+        _check_exact(low, high)
+        is_double = max(-low, high) > LARGEST_INTEGER
+    flat = _by_column(values, np.float64 if is_double else np.intc)
+    with np.errstate(invalid="ignore"):
+        if is_double and np.isnan(flat.min(initial=0)):
+            missing = np.isnan(flat) if missing is None else np.isnan(flat) | missing
+    if missing is not None and missing.any():
+        flat = flat.copy() if np.may_share_memory(flat, values) else flat
+        marks = flat.view(np.uint64) if is_double else flat
+        marks[missing] = NA_DOUBLE_BITS if is_double else NA_INTEGER
+    node: Node = ("double" if is_double else "integer", memoryview(flat), {})
+    return ("as.logical", [node], {}) if values.dtype.kind == "b" else node
+
+
+def _by_column(values: NDArray[Any], dtype: type) -> NDArray[Any]:
+    if values.ndim != 2 or values.flags.f_contiguous:
+        return np.require(values.T, dtype, ["C", "A", "E"]).reshape(-1).view(dtype)
+    # In strips that fit the processor's cache, this takes 0.6 of numpy's time.
+    turned: NDArray[Any] = np.empty(values.shape[::-1], dtype)
+    for start in range(0, len(values), _TRANSPOSED_ROWS):
+        turned[:, start : start + _TRANSPOSED_ROWS] = values[start : start + _TRANSPOSED_ROWS].T
+    return turned.reshape(-1)
+
+
+def _times(column: pd.Series) -> Node:
+    """Seconds as doubles, which hold the microseconds of this century."""
+    zone = getattr(column.dtype, "tz", None)
+    stamps = (column if zone is None else column.dt.tz_convert(None)).to_numpy()
+    if stamps.dtype.kind == "m":
+        return _classed(numbers(stamps / np.timedelta64(1, "s")), "difftime", units=text(["secs"]))
+    microseconds = stamps.astype("datetime64[us]").view(np.int64)
+    name = NO_ZONE if zone is None else getattr(zone, "key", None) or getattr(zone, "zone", None)
+    name = UTC if zone is not None and name in (None, NO_ZONE) else name
+    seconds = numbers(microseconds / 1e6, np.isnat(stamps))
+    return _classed(seconds, "POSIXct", "POSIXt", tzone=text([str(name)]))
+
+
+def array(given: NDArray[Any]) -> Node:
+    values = np.asarray(given)
+    masked = np.ma.getmaskarray(given).ravel(order="F") if np.ma.is_masked(given) else None
+    if values.dtype.kind in "biuf" and values.dtype.itemsize <= 8:
+        node = numbers(values, masked)
+    elif values.dtype.kind in "OUT":
+        flat = values.ravel(order="F")
+        items = (flat if masked is None else np.where(masked, None, flat)).tolist()  # type: ignore[call-overload]
+        node = text([]) if values.dtype.kind == "U" and not items else objects(items)
+    elif values.dtype.kind in "Mm" and values.ndim <= 1:
+        stamps = pd.Series(np.atleast_1d(values))
+        node = _times(stamps if masked is None else stamps.mask(masked))
+    else:
+        raise InputError(
+            f"R has no exact counterpart of {values.dtype} values. Convert them to numbers or text."
+        )
+    return having(node, dim=integers(values.shape)) if values.ndim > 1 else node
+
+
+def sparse(matrix: Any) -> Node:
+    """Any SciPy matrix as compressed columns, which the transpose of a CSR matrix already is."""
+    if matrix.ndim != 2 or matrix.nnz > LARGEST_INTEGER or matrix.dtype.kind not in "biuf":
+        raise InputError(
+            f"R's sparse matrices have two dimensions and up to {LARGEST_INTEGER} real numbers. "
+            "Pass a part of this one, or `.toarray()`."
+        )
+    columns = matrix.tocsc()
+    if not columns.has_canonical_format:
+        columns = columns.copy()
+        columns.sum_duplicates()
+    values = columns.data[: columns.nnz]
+    if values.dtype.kind in "iu":
+        _check_exact(int(values.min(initial=0)), int(values.max(initial=0)))
+        values = values.astype(np.float64)
+    places: list[Node] = [
+        ("integer", memoryview(_by_column(part, np.intc)), {})
+        for part in (columns.indices[: columns.nnz], columns.indptr)
+    ]
+    return "from_compressed", [*places, numbers(values), integers(columns.shape)], {}
+
+
+def column(series: pd.Series) -> Node:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = [str(level) for level in dtype.categories.tolist()]
+        if len(set(levels)) < len(levels):
+            raise InputError(f"The categories {some(levels)} repeat as text. Rename them.")
+        codes = series.array.codes.astype(np.intc)
+        classes = ["ordered", "factor"] if dtype.ordered else ["factor"]
+        return _classed(numbers(codes + 1, codes < 0), *classes, levels=text(levels))
+    if isinstance(dtype, np.dtype | pd.SparseDtype):
+        return array(series.to_numpy())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return _times(series)
+    if dtype.kind in "biuf":
+        zero = dtype.numpy_dtype.type(0).item()
+        filled = series.to_numpy(dtype=dtype.numpy_dtype, na_value=zero)
+        return numbers(filled, series.isna().to_numpy())
+    if dtype.type is str:
+        return text(series.to_numpy(dtype=object, na_value="").tolist(), series.isna().to_numpy())
+    return objects(series.to_numpy(dtype=object, na_value=None).tolist())
+
+
+def labels(given: Iterable[Any]) -> Node:
+    items = given.tolist() if isinstance(given, pd.Index) else list(given)
+    try:
+        return text(items)
+    except TypeError:
+        raise InputError(
+            f"Names in R are text, and {some(i for i in items if not isinstance(i, str))} are not. "
+            "Convert them, as with `.rename(str)` or `.rename(columns=str)`, or pass the bare "
+            "values with `.to_numpy()`."
+        ) from None
+
+
+def names(index: pd.Index) -> Node:
+    is_default = index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(index)))
+    return NULL if is_default else labels(index)
+
+
+def frame(table: pd.DataFrame) -> Node:
+    if not table.index.is_unique:
+        raise InputError(
+            f"An R data frame cannot repeat the row names "
+            f"{some(table.index[table.index.duplicated()])}. Use `.reset_index()` first."
+        )
+    # Row numbers go as they are, from 0, so that rows which R selects keep their pandas labels.
+    rows = column(pd.Series(table.index)) if table.index.dtype.kind in "iu" else None
+    if rows is None or rows[0] != "integer" or table.index.hasnans:
+        rows = labels(table.index)
+    attributes = {"names": labels(table.columns), "row.names": rows}
+    return _classed(("list", _columns(table), attributes), "data.frame")
+
+
+def _columns(table: pd.DataFrame) -> list[Node]:
+    dtypes = set(table.dtypes)
+    if len(dtypes) == 1 and dtypes <= {np.dtype(np.float64), np.dtype(np.float32)}:
+        block, rows = numbers(table.to_numpy())[1], len(table)
+        return [("double", block[at * rows : (at + 1) * rows], {}) for at in range(table.shape[1])]
+    columns = []
+    for name, series in table.items():
+        try:
+            columns.append(column(series))
+        except InputError as error:
+            raise InputError(f"Column '{name}': {error}") from None
+    return columns

@@ -12,6 +12,7 @@ from anndata import AnnData
 from uc_bridge.cohort import UNITS, Info, check, info, set_info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.catalogue import Catalogue
+from uc_bridge.io.clinical.patients import with_copies_grouped
 from uc_bridge.io.expression.annotation import (
     LENGTH_LABELS,
     UNNAMED,
@@ -151,7 +152,7 @@ def read_cohort(
     )
     set_info(cohort, record)
     check(cohort)
-    return cohort
+    return with_copies_grouped(cohort)
 
 
 def _names(source: Expression, catalogue: Catalogue, log: list[str]) -> pd.Series:

@@ -19,7 +19,7 @@ def read_clinical(source: Source) -> Table:
         twin = path.parent / path.name.replace("data_clinical_patient", "data_clinical_sample")
         if twin != path and twin.is_file():
             return cbioportal.with_samples(read_table(path), read_table(twin))
-    return read_table(source, "clinical table")
+    return read_table(source, "clinical table", number_repeats=True)
 
 
 def read_genes(source: Source) -> Table:

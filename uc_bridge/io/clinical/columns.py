@@ -9,9 +9,13 @@ from importlib.resources import files
 
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS
 from uc_bridge.errors import InputError, some
+from uc_bridge.io.clinical.headers import plain_keys, survival_reading
 from uc_bridge.io.clinical.readings import READINGS
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import key
+
+PAIR = "\0"
+"""Between the two columns of a time, once `--map` is resolved. No column's name holds it."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,13 @@ class Candidate:
     reading: str
     column: str
     origin: str
-    """`map`, `preset`, `name`, or `words` if the name leaves the meaning of numbers open."""
+    """`map`, `preset`, `name` or `content`; `hint` if the name is only like a usual one; `words`
+    if it leaves the meaning of numbers open."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The column, or both of a time that is held in two."""
+        return self.column.split(PAIR)
 
 
 def find_preset(table: Table) -> Preset:
@@ -52,22 +62,33 @@ def _same_name(table: Table, name: str) -> list[str]:
 
 def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str, str]:
     """`--map` with the table's own spellings. An empty column leaves its field unmapped."""
-    resolved = {}
+    resolved, problems = {}, []
     for given, column in mapping.items():
         name = given.strip().lower()
         if name != "sample" and name not in READINGS:
-            raise InputError(
+            problems.append(
                 f"--map has no field '{given}'. Write FIELD=COLUMN, where FIELD is one of sample, "
                 f"{', '.join(READINGS)}."
             )
+            continue
         found = _same_name(table, column) if column else [""]
-        if len(found) != 1:
-            close = found or difflib.get_close_matches(str(column), list(table.cells), 3, 0.5)
-            raise InputError(
+        if not found and name != "sample" and READINGS[name].target.endswith("_months"):
+            parts = [_same_name(table, part.strip()) for part in str(column).split("+")]
+            if list(map(len, parts)) == [1, 1]:
+                found = [parts[0][0] + PAIR + parts[1][0]]
+        if len(found) == 1:
+            resolved[name] = found[0]
+        else:
+            twins = [twin for twin, name in table.repeated.items() if name == column]
+            close = (
+                found or twins or difflib.get_close_matches(str(column), list(table.cells), 3, 0.5)
+            )
+            problems.append(
                 f"{table.label} has no column '{column}' for --map {name}. "
                 + (f"Did you mean {some(close)}?" if close else f"It has {some(table.cells, 30)}.")
             )
-        resolved[name] = found[0]
+    if problems:
+        raise InputError("\n".join(problems))
     return resolved
 
 
@@ -80,11 +101,12 @@ def candidates(
     if len(asked) > 1:
         raise InputError(f"--map gives {target} twice, as {some(asked)}. Keep one.")
     if asked:
-        return [Candidate(asked[0], mapping[asked[0]], "map")] if mapping[asked[0]] else []
+        column = mapping[asked[0]]
+        return [Candidate(asked[0], column, "map")] if column and PAIR not in column else []
     # One column may give the IDs and the patient, or the time of two endpoints.
     shareable = ("sample", *SURVIVAL_ENDPOINTS)
     taken = {column for name, column in mapping.items() if not name.startswith(shareable)}
-    keys = {column: key(column) for column in sorted(table.cells) if column not in taken}
+    keys = {column: name for column, name in plain_keys(table).items() if column not in taken}
     found = [Candidate(target, target, "name")] if target in keys else []
     for name in readings:
         if name in preset.map:
@@ -101,6 +123,9 @@ def candidates(
         for column in (c for c in keys if keys[c] == stem):
             if set(table.cells[column]) <= {"0", "1", ""}:
                 found.append(Candidate(target, column, "name"))
+    found += [
+        Candidate(name, c, "hint") for c in keys if (name := survival_reading(c) or "") in readings
+    ]
     best: dict[str, Candidate] = {}
     for candidate in found:
         best.setdefault(candidate.column, candidate)

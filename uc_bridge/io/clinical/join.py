@@ -7,10 +7,22 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.columns import find_preset
-from uc_bridge.io.clinical.fields import field_units, read_fields
+from uc_bridge.io.clinical.fields import account_for_recode, field_units, read_fields
+from uc_bridge.io.clinical.patients import check_patients, find_patients
 from uc_bridge.io.clinical.readings import TARGETS
-from uc_bridge.io.tables.samples import id_columns, is_row_numbers, match_samples, original_spelling
+from uc_bridge.io.clinical.request import Request
+from uc_bridge.io.clinical.survival import check_survival, read_split_times
+from uc_bridge.io.clinical.unread import note_unread
+from uc_bridge.io.clinical.values import SEVERAL, resolve_recode
+from uc_bridge.io.tables.samples import (
+    id_columns,
+    is_row_numbers,
+    match_rows,
+    match_samples,
+    original_spelling,
+)
 from uc_bridge.io.tables.table import Table
+from uc_bridge.io.tables.text import UNKNOWN
 
 
 def join_clinical(
@@ -28,28 +40,42 @@ def join_clinical(
     if preset.name:
         log.append(f"Recognised the clinical layout of {preset.name}. {preset.note}".strip())
     matched = replace(table, cells=rows)
-    fields, chosen = read_fields(matched, mapping, preset, log)
-    ids = {id_column, *id_columns(table)}
+    request = Request(matched, id_column, mapping, resolve_recode(recode), preset, log)
+    read_fields(request)
+    read_split_times(request)
+    check_survival(request)
+    find_patients(request)
+    check_patients(request)
+    account_for_recode(request)
+    if request.problems:
+        raise InputError("\n".join(dict.fromkeys(request.problems)))
+    note_unread(request)
+    obs = pd.DataFrame(request.fields | _own_columns(request), index=rows.index).reindex(names)
+    if "patient" in obs and obs["patient"].isna().any():
+        obs["patient"] = obs["patient"].astype("category")
+    return obs, field_units(request)
+
+
+def _own_columns(request: Request) -> dict[str, pd.Series]:
+    """The table's columns, under names that no field has."""
+    table, fields = request.table, request.fields
+    ids = {request.id_column, *id_columns(table)}
     kept = {}
-    for column in rows:
-        cells = rows[column]
+    for column in table.cells:
+        cells = table.cells[column]
         values = cells.where(cells != "").astype("category") if column in ids else None
-        values = matched.typed(column) if values is None else values
+        values = table.typed(column) if values is None else values
         name = column
         if column in TARGETS:
             if column in fields and _same(values, fields[column]):
                 continue
-            while name in rows:
+            while name in table.cells:
                 name += "_source"
-            log.append(f"The original column '{column}' is kept as '{name}'.")
+            request.log.append(f"The original column '{column}' is kept as '{name}'.")
         kept[name] = values
-    used = {id_column, *(candidate.column for candidate in chosen.values())}
-    if others := [column for column in rows if column not in used]:
-        log.append(f"Kept {len(others)} other clinical columns: {some(others, 30)}.")
-    obs = pd.concat([fields, pd.DataFrame(kept, index=rows.index)], axis=1).reindex(names)
-    if "patient" in obs and obs["patient"].isna().any():
-        obs["patient"] = obs["patient"].astype("category")
-    return obs, field_units(chosen, preset)
+    if others := [c for c in table.cells if c not in request.used and c != request.id_column]:
+        request.log.append(f"Kept {len(others)} other clinical columns: {some(others, 30)}.")
+    return kept
 
 
 def _same(source: pd.Series, field: pd.Series) -> bool:
@@ -60,33 +86,52 @@ def _same(source: pd.Series, field: pd.Series) -> bool:
 def _matched_rows(
     table: Table, id_column: str, samples: list[str], log: list[str]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The rows that have expression, indexed by sample, and every sample's name."""
+    """A row for each sample that has any, indexed by sample, and every sample's name."""
     cells = table.cells
     first = cells.columns[0]
     if first == "column_1" and first != id_column and is_row_numbers(cells[first]):
         cells = cells.drop(columns=first)
-    matches = match_samples(cells[id_column], samples)
+    matches = match_rows(cells[id_column], samples)
+    is_whole = matches == match_samples(cells[id_column], samples)
     has_expression = cells[id_column].isin(matches)
     rows = cells[has_expression].drop_duplicates()
-    if (repeated := rows[id_column].duplicated()).any():
-        raise InputError(
-            f"{table.label}, column '{id_column}' has rows that disagree for "
-            f"{some(rows[id_column][repeated])}. Keep one row for each sample."
-        )
     spellings = {sample: original_spelling(sample, given) for given, sample in matches.items()}
     log.append(
-        f"Joined {len(rows)} of {len(samples)} samples to the clinical column '{id_column}'."
+        f"Joined {len(spellings)} of {len(samples)} samples to the clinical column '{id_column}'."
     )
     if respelt := sorted(f"{s} = {given}" for given, s in matches.items() if s != given):
-        log.append(
-            f"{len(respelt)} IDs are spelt differently in the two tables: {some(respelt, 3)}."
-        )
+        how = "are spelt differently in the two tables" if is_whole else "are inside longer text"
+        log.append(f"{len(respelt)} IDs {how}: {some(respelt, 3)}.")
     if copies := has_expression.sum() - len(rows):
         log.append(f"Dropped {copies} clinical rows that repeat another.")
     if extra := sorted(cells[id_column][~has_expression]):
         log.append(f"Dropped {len(extra)} clinical rows with no expression: {some(extra)}.")
     if lacking := sorted(set(samples) - set(spellings)):
         log.append(f"Kept {len(lacking)} samples with no clinical row: {some(lacking)}.")
-    rows = rows.set_axis([spellings[matches[given]] for given in rows[id_column]])
-    rows[id_column] = rows.index
+    rows = _one_row_each(
+        rows.set_axis([spellings[matches[given]] for given in rows[id_column]]), log
+    )
+    if is_whole:
+        rows[id_column] = rows.index
     return rows, [spellings.get(sample, sample) for sample in samples]
+
+
+def _one_row_each(rows: pd.DataFrame, log: list[str]) -> pd.DataFrame:
+    """Rows repeated for treatments or visits, as one. A field must have one value among them."""
+    if rows.index.is_unique:
+        return rows.copy()
+    groups = rows.groupby(level=0, sort=False)
+    merged = groups.first()
+    varying = rows.columns[groups.nunique().max() > 1]
+    for column in varying:
+        merged[column] = groups[column].agg(_distinct)
+    log.append(
+        f"Merged the rows of {rows.index[rows.index.duplicated()].nunique()} samples that have "
+        f"several. They differ in {some(varying, 10)}, whose values are joined by '{SEVERAL}'."
+    )
+    return merged
+
+
+def _distinct(cells: pd.Series) -> str:
+    known = {cell for cell in cells if cell.casefold() not in UNKNOWN}
+    return SEVERAL.join(sorted(known)) or max(cells)

@@ -24,6 +24,8 @@ class Reading:
     """The meaning of a number; None if it has none."""
     words_only: tuple[str, ...] = ()
     """Patterns for names that do not say what a number in the column would mean."""
+    unit: str = ""
+    """A pattern for the unit that may be typed after a number."""
 
 
 def _words(meanings: Mapping[Value, str]) -> dict[str, Value]:
@@ -44,7 +46,7 @@ def _level(*bounds: int) -> Callable[[float], float | None]:
 
 NOT_EVALUABLE = re.compile(
     r"ne|(not|non|un|in)(evaluable|evaluated|assessable|assessed)(ne)?|onlyscanned(at)?baseline"
-    r"|nopostbaseline\w*"
+    r"|nopostbaseline\w*|ine"
 )
 YES_NO = _words({1: "yes y true t", 0: "no n false f"})
 
@@ -57,13 +59,29 @@ _RECIST = _words(
         "clinicalprogressivedisease radiographicprogressivedisease",
     }
 )
+# iRECIST, irRC and a confirmed response. An unconfirmed response is left to the user.
+_RECIST |= {f"{kind}{code.lower()}": code for code in RECIST for kind in ("i", "ir")}
+_RECIST |= _words({"CR": "ccr", "PR": "cpr", "SD": "nonicrnoniupd", "PD": "iupd icpd pod"})
+_RECIST |= {
+    spelling: code
+    for word, code in _RECIST.items()
+    for spelling in (f"{word}confirmed", f"confirmed{word}", f"immune{word}")
+}
 _RECIST |= {
     spelling: code
     for word, code in _RECIST.items()
     for spelling in (f"{word}{str(code).lower()}", f"{str(code).lower()}{word}")
 }
+BENEFIT = _words(
+    {
+        1: "dcb cb benefit clinicalbenefit durablebenefit durableclinicalbenefit",
+        0: "ndb ndcb ncb nodcb nondcb nobenefit noclinicalbenefit nodurablebenefit "
+        "nondurablebenefit nodurableclinicalbenefit nondurableclinicalbenefit",
+    }
+)
 _RESPONDER = {
     **YES_NO,
+    **BENEFIT,
     **{word: float(code in RECIST[:2]) for word, code in _RECIST.items()},
     **_words(
         {
@@ -77,6 +95,7 @@ _RESPONSE_NAMES = (
     r"(best)?(confirmed)?(overall)?(response)?recist(v?11)?(response)?",
     r"(confirmed)?best(confirmed)?(overall)?response|c?bor",
     r"(overall|clinical|treatment|objective|io)?response",
+    r"(best)?(overall)?(response)?ir?recist(response)?",
 )
 
 _STEMS = {
@@ -85,7 +104,14 @@ _STEMS = {
     "dss": "(dss|css|(disease|cancer)specificsurvival)",
 }
 _EVENT_WORDS = {
-    "os": _words({1: "dead deceased died death", 0: "alive living"}),
+    "os": _words(
+        {
+            1: "dead deceased died death expired dod doc dwd deadofdisease diedofdisease "
+            "deadofothercause diedofothercause deadofothercauses diedofothercauses",
+            0: "alive living ned awd alivewithdisease alivewithoutdisease noevidenceofdisease "
+            "losttofollowup ltfu",
+        }
+    ),
     "pfs": _words(
         {
             1: "progressed progression recurredprogressed dead deceased died death",
@@ -101,7 +127,7 @@ _EVENT_WORDS = {
 }
 _EVENT_NAMES = {"os": ("deceased|dead|died|death(event)?",), "pfs": (), "dss": ()}
 # Each unit's spellings, and how many of it make a month.
-_TIME_UNITS = {
+TIME_UNITS = {
     "months": ("(months?|mos?|mths?)", 1),
     "days": ("(days?|d)", 365.25 / 12),
     "weeks": ("(weeks?|wks?)", 365.25 / 12 / 7),
@@ -125,8 +151,9 @@ def _survival(endpoint: str) -> dict[str, Reading]:
             tuple(f"{s}(time)?(in)?{spelling}|(?!dos$){spelling}(of)?{s}" for s in stems),
             f"times in {unit}, none negative or beyond 50 years",
             number=_between(0, _LONGEST_MONTHS, per_month),
+            unit=spelling,
         )
-        for unit, (spelling, per_month) in _TIME_UNITS.items()
+        for unit, (spelling, per_month) in TIME_UNITS.items()
     }
     words = {**_EVENT_WORDS[endpoint], "event": 1, "censored": 0, "noevent": 0}
     readings[f"{endpoint}_event"] = Reading(
@@ -160,11 +187,14 @@ def _pdl1(cells: str, *bounds: int) -> dict[str, Reading]:
             _among(0, 1, 2, 3),
             words_only=("pdl1(ihc|level|status|score)?",),
         ),
-        f"{name}_percent": Reading(name, (), "percentages", number=_level(*bounds)),
+        f"{name}_percent": Reading(
+            name, (), "percentages, or ranges within a level", number=_level(*bounds), unit="%"
+        ),
     }
 
 
 _PER_MB = "(mut(ation)?s?)?(per)?(mb|megabase)"
+_PER_MB_TYPED = "(mut(ation)?s?)? ?(/|per) ?mb"
 _STAGES = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "1": 1, "2": 2, "3": 3, "4": 4}
 
 # Where readings compete for a field, the earlier wins.
@@ -187,6 +217,7 @@ READINGS: dict[str, Reading] = {
         ),
         "numbers, none negative",
         number=_between(0, float("inf")),
+        unit=_PER_MB_TYPED,
     ),
     "tnb": Reading(
         "tnb",
@@ -218,7 +249,7 @@ READINGS: dict[str, Reading] = {
             f"{prefix}{stage}{part}": value
             for prefix in ("", "stage")
             for stage, value in _STAGES.items()
-            for part in ("", "a", "b", "c")
+            for part in ("", "a", "b", "c", "a1", "a2", "a3", "b1", "b2", "c1", "c2")
         },
         _among(1, 2, 3, 4),
     ),
@@ -232,10 +263,12 @@ READINGS: dict[str, Reading] = {
         "age",
         (
             "age((in)?(years|yrs|y))?",
+            "ageatindex",
             "ageat(baseline|enroll?ment|(initialpathologic)?diagnosis)(years)?|diagnosisage",
         ),
         "ages in years",
         number=_between(0, 120),
+        unit="y|yo|yrs?|years?( old)?",
     ),
 }
 TARGETS = tuple(dict.fromkeys(reading.target for reading in READINGS.values()))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.tables.table import Table
@@ -10,6 +11,9 @@ from uc_bridge.io.tables.text import PATIENT_LABELS, SAMPLE_LABELS, labelled
 
 # What R, readr and pandas call a column that had no name.
 _UNNAMED = re.compile(r"column_1|X|\.\.\.1|Unnamed: 0|index", re.IGNORECASE)
+_COUNTER = re.compile(rf"{_UNNAMED.pattern}|#|no?\.?|row\W?(no|number)?|line|order", re.IGNORECASE)
+_WORD, _MOST_WORDS = re.compile(r"[^\W_]+"), 30
+_NEARLY_ALL, _TOO_MANY_FOR_CHANCE = 0.75, 6
 
 
 def _undamaged(sample: str) -> str:
@@ -37,8 +41,40 @@ def match_samples(ids: Iterable[str], cohort_ids: Iterable[str]) -> dict[str, st
 
 
 def match_rows(cells: Iterable[str], samples: Sequence[str]) -> dict[str, str]:
-    """For each cell of a clinical column that names a sample, that sample."""
-    return match_samples(cells, samples)
+    """For each cell of a clinical column that names a sample, that sample.
+
+    Where most samples are named only inside longer text, as in GEO's titles, those cells count too.
+    """
+    cells = list(cells)
+    whole = match_samples(cells, samples)
+    if 2 * len(whole) >= len(samples) or 2 * len(cells) < len(samples):
+        return whole
+    forms = [tuple(_WORD.findall(_undamaged(sample))) for sample in samples]
+    counts = Counter(forms)
+    only = {form: sample for form, sample in zip(forms, samples, strict=True) if counts[form] == 1}
+    inside = {cell: sample for cell in cells if (sample := _sample_inside(cell, only))} | whole
+    return inside if 2 * len(set(inside.values())) >= len(samples) > 2 else whole
+
+
+def _sample_inside(cell: str, samples: dict[tuple[str, ...], str]) -> str | None:
+    """The sample whose ID is a run of the cell's words, unless another's is too."""
+    words = _WORD.findall(cell.casefold())[:_MOST_WORDS]
+    spans = [
+        (start, end)
+        for start, end in combinations(range(len(words) + 1), 2)
+        if tuple(words[start:end]) in samples
+    ]
+    # `P1_2` holds the sample `P1` only if there is no sample `P1_2`.
+    longest = {
+        tuple(words[start:end])
+        for start, end in spans
+        if not any(a <= start and end <= b and b - a > end - start for a, b in spans)
+    }
+    if len(longest) != 1:
+        return None
+    (form,) = longest
+    is_one_of_several_numbers = form[0].isdigit() and sum(map(str.isdigit, words)) > len(form)
+    return None if is_one_of_several_numbers else samples[form]
 
 
 def original_spelling(sample: str, other: str) -> str:
@@ -68,21 +104,23 @@ def id_columns(table: Table) -> list[str]:
 def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     """The column that names most of the samples; None if none names any."""
     named = id_columns(table)
-    others = []
-    for position, name in enumerate(table.cells):
-        cells = [cell for cell in table.cells[name] if cell]
-        # Ages or row numbers can equal numeric IDs by chance.
-        by_chance = all(map(str.isdigit, cells)) and (position or (named and is_row_numbers(cells)))
-        if name not in named and not by_chance and 2 * len(set(cells)) > len(cells):
-            others.append(name)
-    joins = {}
-    for name in (*named, *others):
-        matches = match_samples(table.cells[name], samples)
-        joins[name] = [matches.get(cell) for cell in table.cells[name]]
-    sizes = {name: len(set(join) - {None}) for name, join in joins.items()}
-    if not any(sizes.values()):
+    others = [
+        name for name in table.cells if name not in named and _could_name(table, name, samples)
+    ]
+    for match in (match_samples, match_rows):
+        joins = {}
+        for name in (*named, *others):
+            matches = match(table.cells[name], samples)
+            joins[name] = [matches.get(cell) for cell in table.cells[name]]
+        sizes = {name: len(set(join) - {None}) for name, join in joins.items()}
+        if any(sizes.values()):
+            break
+    else:
         return None
-    best, *rivals = (name for name in sizes if sizes[name] == max(sizes.values()))
+    best = max(sizes, key=sizes.__getitem__)
+    # Any two ways to number patients overlap, so a few more matches do not choose between them.
+    enough = sizes[best] * (_NEARLY_ALL if all(map(str.isdigit, samples)) else 1)
+    rivals = [name for name in sizes if sizes[name] >= enough]
     if best == row_number_column(table):
         rivals += [name for name in named if sizes[name]]
     is_settled = best in labelled(named, SAMPLE_LABELS[:1])
@@ -92,3 +130,17 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
             "different rows. Name the right one with --map sample=COLUMN."
         )
     return best
+
+
+def _could_name(table: Table, name: str, samples: Sequence[str]) -> bool:
+    """Whether a column whose name does not say so could hold IDs."""
+    cells = [cell for cell in table.cells[name] if cell]
+    distinct = set(cells)
+    if is_row_numbers(cells) and id_columns(table) and _COUNTER.fullmatch(name):
+        return False
+    if name == table.cells.columns[0] or not all(map(str.isdigit, cells)):
+        # A row for each treatment repeats an ID, whereas a category has few values.
+        return 2 * len(distinct) > len(cells) or 2 * len(distinct) >= len(samples) > 2
+    # Ages equal numeric IDs by chance, but they repeat, and miss many.
+    is_numbering = len(distinct) == len(cells) >= _TOO_MANY_FOR_CHANCE
+    return is_numbering and len(match_samples(cells, samples)) >= _NEARLY_ALL * len(samples)

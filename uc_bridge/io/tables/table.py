@@ -38,6 +38,8 @@ class Table:
     semicolons: bool = False
     categories: dict[str, pd.CategoricalDtype] = field(default_factory=dict)
     """The categories that a DataFrame's columns had."""
+    repeated: dict[str, str] = field(default_factory=dict)
+    """The columns that were numbered since they shared a name, each with that name."""
 
     def numbers(self, column: str) -> Floats:
         """A column as floats, NaN where missing."""
@@ -116,14 +118,17 @@ def read_parquet(path: Path) -> pd.DataFrame:
         raise InputError(f"Cannot read {path} as Parquet ({error}). Check the file.") from error
 
 
-def read_table(source: Source, role: str = "table") -> Table:
-    """Read CSV, TSV (gzipped or not), xlsx or Parquet. A DataFrame's index is its first column."""
+def read_table(source: Source, role: str = "table", *, number_repeats: bool = False) -> Table:
+    """Read CSV, TSV (gzipped or not), xlsx or Parquet. A DataFrame's index is its first column.
+
+    Different columns of one name are refused, or with `number_repeats` become `NAME (1)` and so on.
+    """
     if isinstance(source, pd.DataFrame):
         has_ids = source.index.name is not None or not isinstance(source.index, pd.RangeIndex)
         index_name = "" if source.index.name in (None, *source.columns) else str(source.index.name)
         header = [index_name] * has_ids + [str(name).strip() for name in source.columns]
         rows = [list(map(as_text, row)) for row in source.itertuples(index=has_ids, name=None)]
-        table = build_table(f"The {role}", header, rows, [], None)
+        table = build_table(f"The {role}", header, rows, [], None, number_repeats)
         kinds = {str(n): k for n, k in source.dtypes.items() if isinstance(k, pd.CategoricalDtype)}
         return replace(table, mark=".", categories=kinds)
     if is_parquet(Path(source)):
@@ -137,22 +142,39 @@ def read_table(source: Source, role: str = "table") -> Table:
     notes = list(layout.notes)
     if short:
         notes.append(f"Lines {some(short)} of {layout.path.name} end early: the rest is missing.")
-    return build_table(str(source), layout.header, rows, notes, layout.delimiter)
+    return build_table(str(source), layout.header, rows, notes, layout.delimiter, number_repeats)
 
 
 def build_table(
-    label: str, header: list[str], rows: list[list[str]], notes: list[str], delimiter: str | None
+    label: str,
+    header: list[str],
+    rows: list[list[str]],
+    notes: list[str],
+    delimiter: str | None,
+    number_repeats: bool = False,
 ) -> Table:
     if not rows:
         raise InputError(f"{label} has no rows of data. It needs a header and a row below it.")
-    columns: dict[str, tuple[str, ...]] = {}
+    by_name: dict[str, list[tuple[str, ...]]] = {}
     for position, (given, cells) in enumerate(zip(header, zip(*rows, strict=True), strict=True), 1):
         name = " ".join(given.split()) or f"column_{position}"
-        if (given or any(cells)) and columns.setdefault(name, cells) != cells:
+        if (given or any(cells)) and cells not in by_name.setdefault(name, []):
+            by_name[name].append(cells)
+    columns, repeated = {}, dict[str, str]()
+    for name, versions in by_name.items():
+        if len(versions) == 1:
+            columns[name] = versions[0]
+            continue
+        names = [f"{name} ({number})" for number in range(1, len(versions) + 1)]
+        if not number_repeats or by_name.keys() & names:
             raise InputError(f"{label} has two different columns named '{name}'. Rename one.")
+        columns |= dict(zip(names, versions, strict=True))
+        repeated |= dict.fromkeys(names, name)
+        notes = [*notes, f"The columns named '{name}' are kept as {some(names)}."]
     if not columns:
         raise InputError(f"{label} is empty. It needs a header and a row below it.")
     marks = {decimal_mark(cells) for cells in columns.values()} - {None}
     # Between commas, a cell like "1,2" is more likely a list, and says nothing of other columns.
     mark = marks.pop() if len(marks) == 1 and marks != {delimiter} else None
-    return Table(label, pd.DataFrame(columns, dtype=object), notes, mark, delimiter == ";")
+    frame = pd.DataFrame(columns, dtype=object)
+    return Table(label, frame, notes, mark, delimiter == ";", repeated=repeated)

@@ -45,7 +45,12 @@ def _sheet_lines(file: Path, sheet: str | None, _version: tuple[int, int]) -> li
                 if (page.sheet_state == "visible" or sheet)
                 and any(cell is not None for row in page.values for cell in row)
             ]
-            rows = [[*map(_text, row)] for row in book[_choose(file, filled, sheet)].values]
+            page = book[_choose(file, filled, sheet)]
+            rows = [[*map(_text, row)] for row in page.values]
+            # openpyxl lists merged cells only if it loads every cell, which is far slower.
+            with page._get_source() as xml:
+                merged = re.findall(rb"mergeCell ref=.([A-Z\d:]+)", xml.read())
+            spans = [openpyxl.utils.range_boundaries(span.decode()) for span in merged]
     except (InputError, MemoryError):
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds
@@ -53,8 +58,13 @@ def _sheet_lines(file: Path, sheet: str | None, _version: tuple[int, int]) -> li
             f"{file} is damaged, or is not an Excel workbook ({error}). Save it again as .xlsx."
         ) from error
     width = max(2, *map(len, rows))
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    # A merged cell's value belongs to each of its rows. Across columns, it is a title or a remark.
+    for left, top, _, bottom in (span for span in spans if span[0] <= width):
+        for row in rows[top:bottom]:
+            row[left - 1] = rows[top - 1][left - 1]
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows(row + [""] * (width - len(row)) for row in rows)
+    writer.writerows(rows)
     text.seek(0)
     return text.readlines()
 

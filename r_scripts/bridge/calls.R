@@ -32,25 +32,33 @@ definitions <- function(script) {
 
 # Large arguments go in by name, or every match.call() and error would deparse the data.
 call_with <- function(fun, name, arguments) {
-  # The names are those that R shows in a model's call and on the axes of a plot.
-  wished <- c(sub("^.*::", "", name), names(arguments), character(length(arguments)))
-  wished <- wished[seq_len(length(arguments) + 1)]
-  symbols <- make.unique(ifelse(grepl("^[[:alpha:]]", wished), wished, "x"), sep = "")
-  is_code <- vapply(arguments, function(x) identical(oldClass(x), "uc_bridge_code"), NA)
-  # Code must not find an argument where it means a variable or function of that name.
-  if (any(is_code)) symbols[-1] <- paste0(".", symbols[-1])
+  name <- sub("^.*::", "", name)
   frame <- new.env(parent = globalenv())
-  assign(symbols[1], fun, envir = frame)
+  assign(name, fun, envir = frame)
+  on.exit(suppressWarnings(rm(list = name, envir = frame))) # A model may keep the frame.
+  symbols <- symbols_for(arguments, name)
   for (i in seq_along(arguments)) {
     x <- arguments[[i]]
-    if (is_code[i]) {
+    if (identical(oldClass(x), "uc_bridge_code")) {
       arguments[i] <- unclass(x)
-    } else if (!(is.atomic(x) && length(x) <= 1) && !(is.call(x) && inherits(x, "formula"))) {
-      assign(symbols[i + 1], x, envir = frame)
-      arguments[[i]] <- as.name(symbols[i + 1])
+    } else if (is.call(x) && inherits(x, "formula")) {
+      # There a model looks for its weights, and cox.zph() later for the model's data.
+      if (identical(environment(x), globalenv())) environment(arguments[[i]]) <- frame
+    } else if (!is.atomic(x) || length(x) > 1) {
+      assign(symbols[i], x, envir = frame)
+      arguments[[i]] <- as.name(symbols[i])
     }
   }
-  eval(as.call(c(as.name(symbols[1]), arguments)), frame)
+  eval(as.call(c(as.name(name), arguments)), frame)
+}
+
+# These show in a model's call and on the axes of a plot.
+symbols_for <- function(arguments, name) {
+  wished <- c(names(arguments), character(length(arguments)))[seq_along(arguments)]
+  wished[!grepl("^[[:alpha:]]", wished)] <- "x"
+  # The dot keeps `weights` from being taken for a column of the data, or for a variable in code.
+  if (!all(vapply(arguments, is.atomic, NA))) wished <- paste0(".", wished)
+  make.unique(c(name, wished), sep = "")[-1]
 }
 
 session_state <- function() {

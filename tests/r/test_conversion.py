@@ -136,11 +136,11 @@ def test_a_call_passed_as_an_argument_is_not_run():
         ({1, 2}, "counterpart of a set"),
         ({1: "a"}, "Names in R are text"),
         (np.array([1j]), "complex128"),
-        (sparse.csr_array(np.eye(2)), "toarray"),
+        (sparse.csr_array(np.eye(2) * 1j), "real numbers"),
         (pd.Series([1.0], index=[7]), "Names in R are text"),
         (pd.Categorical([1, "1"]), "repeat as text"),
         (pd.DataFrame({"mixed": [1, "a"]}), "Column 'mixed'"),
-        (pd.DataFrame({"when": pd.to_datetime(["2020-01-01"])}), "datetime.date"),
+        (pd.Series([datetime.date.min, datetime.datetime.min]), "of one kind"),
         (pd.DataFrame({"a": [1, 2]}, index=["s", "s"]), "repeat the row names"),
     ],
 )

@@ -79,8 +79,8 @@ def call(function: str | Function, /, *args: Any, **kwargs: Any) -> Any:
 
     Returns
     -------
-    A scalar, array, Series, DataFrame, sparse matrix, list or dict; an `RFigure` for a figure, or if
-    the function drew and returned nothing; otherwise an `RObject`.
+    A scalar, array, Series, DataFrame, sparse matrix, list or dict; an `RFigure` for a figure, or
+    if the function drew and returned nothing; otherwise an `RObject`.
 
     Examples
     --------
@@ -144,7 +144,7 @@ def _found(function: object) -> Function:
         return function
     if not isinstance(function, str):
         raise InputError(
-            f"Name the R function as text, such as 'stats::cor', not as a {type(function).__name__}."
+            f"Name the R function as text, such as 'cor', not as a {type(function).__name__}."
         )
     package, qualified, _ = function.partition("::")
     if qualified and package.replace(".", "").isalnum():

@@ -47,7 +47,7 @@ def decode(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
 
 
 def _buffer(node: Node, dtype: type) -> Any:
-    values = np.frombuffer(node[1], dtype=dtype)
+    values: Any = np.frombuffer(node[1], dtype=dtype)
     return values if values.flags.writeable else values.copy()  # The cache holds bytes.
 
 

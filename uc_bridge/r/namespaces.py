@@ -28,7 +28,7 @@ class _Help:
 
 
 class RFunction(Function):
-    __doc__ = _Help()  # type: ignore[assignment]
+    __doc__ = _Help()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return run(self, args, kwargs, wrap)

@@ -106,9 +106,9 @@ class RObject(Held):
         Returns
         -------
         An AnnData with the other assays in `layers`, `colData` in `obs`, `rowData` and any genomic
-        ranges in `var`, `reducedDims` in `obsm`, `colPairs` in `obsp`, `rowPairs` in `varp`, and the
-        plain values of `metadata` in `uns`. Sparse stays sparse. What came from an AnnData gets its
-        types and `varm` back.
+        ranges in `var`, `reducedDims` in `obsm`, `colPairs` in `obsp`, `rowPairs` in `varp`, and
+        the plain values of `metadata` in `uns`. Sparse stays sparse. What came from an AnnData gets
+        its types and `varm` back.
 
         Examples
         --------

@@ -13,7 +13,7 @@ from uc_bridge.r.wire import Node
 
 def integers(values: object) -> Node:
     """Whole numbers that are known to be in R's range."""
-    return "integer", memoryview(np.array(values, dtype=np.intc, ndmin=1)), {}
+    return "integer", np.array(values, dtype=np.intc, ndmin=1).data, {}
 
 
 def text(items: Sequence[str], missing: NDArray[np.bool_] | None = None) -> Node:
@@ -22,7 +22,7 @@ def text(items: Sequence[str], missing: NDArray[np.bool_] | None = None) -> Node
     if joined.count("\0") == len(items):
         with suppress(UnicodeEncodeError):
             packed: Node = ("raw", memoryview(joined.encode()), {})
-            places = [] if missing is None else np.flatnonzero(missing) + 1
+            places: object = [] if missing is None else np.flatnonzero(missing) + 1
             facts = map(integers, (len(items), places, joined.isascii()))
             return "from_packed", [packed, *facts], {}
     wrong = next(i for i in items if "\0" in i or any("\ud800" <= c <= "\udfff" for c in i))

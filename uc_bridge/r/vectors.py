@@ -72,7 +72,7 @@ def objects(items: list[Any]) -> Node:
         kinds = set(map(_kind, present))
     if len(kinds) > 1 or None in kinds:
         raise InputError(
-            f"An R vector holds numbers, text, booleans, dates or times of one kind, and this holds "
+            "An R vector holds numbers, text, booleans, dates or times of one kind, and this holds "
             f"{some(type(item).__name__ for item in one_of_each_type)}. Convert the values first."
         )
     if kinds == {"text"}:
@@ -121,7 +121,7 @@ def numbers(values: NDArray[Any], missing: NDArray[np.bool_] | None = None) -> N
         flat = flat.copy() if np.may_share_memory(flat, values) else flat
         marks = flat.view(np.uint64) if is_double else flat
         marks[missing] = NA_DOUBLE_BITS if is_double else NA_INTEGER
-    node: Node = ("double" if is_double else "integer", memoryview(flat), {})
+    node: Node = ("double" if is_double else "integer", flat.data, {})
     return ("as.logical", [node], {}) if values.dtype.kind == "b" else node
 
 
@@ -183,7 +183,7 @@ def sparse(matrix: Any) -> Node:
         _check_exact(int(values.min(initial=0)), int(values.max(initial=0)))
         values = values.astype(np.float64)
     places: list[Node] = [
-        ("integer", memoryview(_by_column(part, np.intc)), {})
+        ("integer", _by_column(part, np.intc).data, {})
         for part in (columns.indices[: columns.nnz], columns.indptr)
     ]
     return "from_compressed", [*places, numbers(values), integers(columns.shape)], {}

@@ -30,6 +30,8 @@ _VECTORS = {
     24: ("raw", 1, "RAW"),
 }
 _TYPE_OF_FORMAT = {"i": 13, "d": 14, "B": 24}
+_IN_R = "in R"
+_ALREADY_IN_R = (_IN_R, "integer", "double", "raw")
 _ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units")
 # A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
 _IDLE_SECONDS = 1.0
@@ -72,7 +74,9 @@ class Host:
             reply = self.from_r(result)
         except (Failure, RecursionError) as error:
             reply = str(error).strip()  # type: ignore[assignment]
-        channel.send((reply, self.from_r(self.to_r(("newly_kept", [], {})))))
+        kept = self.from_r(self.c.Rf_protect(self.call("newly_kept", [])))
+        self.c.Rf_unprotect(1)
+        channel.send((reply, kept))
         self.c.R_ReleaseObject(result)
         self.c.R_ReleaseObject(self.buffers)
 
@@ -80,7 +84,7 @@ class Host:
         texts = self.c.Rf_protect(self.c.Rf_allocVector(_TEXT, len(keys)))
         for at, key in enumerate(keys):
             self.c.SET_STRING_ELT(texts, at, self.c.Rf_mkChar(key))
-        self.call("forget", [("raw", texts, {})])
+        self.call("forget", [(_IN_R, texts, {})])
         self.c.Rf_unprotect(1)
 
     def allocate(self, layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
@@ -105,7 +109,7 @@ class Host:
         if kind == "list":
             value = self.c.Rf_allocVector(_LIST, len(data))
         else:
-            value = data if kind in ("integer", "double", "raw") else self.call(kind, data)
+            value = data if kind in _ALREADY_IN_R else self.call(kind, data)
         self.c.Rf_protect(value)
         try:
             for at, item in enumerate(data if kind == "list" else ()):
@@ -149,7 +153,7 @@ class Host:
             items = [self.from_r(c.VECTOR_ELT(value, at)) for at in range(c.Rf_xlength(value))]
             return "list", items, attributes
         if kind == _TEXT:
-            packed = self.call("packed", [("raw", value, {})])
+            packed = self.call("packed", [(_IN_R, value, {})])
             text, missing = (bytes(self.memory(c.VECTOR_ELT(packed, at))) for at in (0, 1))
             return "character", (text, missing), attributes
         return _VECTORS[kind][0], self.memory(value), attributes

@@ -12,11 +12,12 @@ size_factors <- function(counts, type = "ratio") {
   DESeq2::sizeFactors(DESeq2::estimateSizeFactors(data_set(counts), type = type))
 }
 
+as_formula <- function(terms) stats::reformulate(terms, env = globalenv())
+
 data_set <- function(counts, samples = data.frame(row.names = seq_len(ncol(counts))), terms = "1") {
   # Every accessor revalidates the gene ranges, which is far slower for the default empty list.
   ranges <- GenomicRanges::GRanges("none", IRanges::IRanges(seq_len(nrow(counts)), width = 1))
-  design <- stats::reformulate(terms, env = globalenv())
-  DESeq2::DESeqDataSetFromMatrix(counts, samples, design, rowRanges = ranges)
+  DESeq2::DESeqDataSetFromMatrix(counts, samples, as_formula(terms), rowRanges = ranges)
 }
 
 # Genes are dealt out in turn, so that blocks cost the same however the table is sorted.
@@ -70,24 +71,53 @@ gene_dispersions <- function(counts, samples, terms, factors, jobs, block_cells,
   list(dds = dds, blocks = blocks)
 }
 
-test_block <- function(block, prior_variance, contrast) {
+# `contrast` is c(column, level, reference), a column of the model matrix, or NULL.
+contrast_results <- function(dds, contrast, ...) {
+  if (is.character(contrast)) {
+    return(DESeq2::results(dds, contrast = contrast, ...))
+  }
+  table <- DESeq2::results(dds, name = DESeq2::resultsNames(dds)[max(contrast, 2)], ...)
+  if (is.null(contrast)) table$log2FoldChange <- table$lfcSE <- NA_real_
+  table
+}
+
+test_block <- function(block, prior_variance, contrast, reduced) {
   block <- DESeq2::estimateDispersionsMAP(block, dispPriorVar = prior_variance, quiet = TRUE)
-  block <- DESeq2::nbinomWaldTest(block, quiet = TRUE)
+  block <- if (is.null(reduced)) {
+    DESeq2::nbinomWaldTest(block, quiet = TRUE)
+  } else {
+    DESeq2::nbinomLRT(block, reduced = as_formula(reduced), quiet = TRUE)
+  }
   if (any(DESeq2:::nOrMoreInCell(attr(block, "modelMatrix"), 7))) {
     block <- DESeq2:::refitWithoutOutliers(
       block,
-      test = "Wald", betaPrior = FALSE, full = DESeq2::design(block), quiet = TRUE,
-      minReplicatesForReplace = 7, modelMatrix = NULL, modelMatrixType = NULL
+      test = attr(block, "test"), betaPrior = FALSE, full = DESeq2::design(block),
+      reduced = as_formula(reduced), quiet = TRUE, minReplicatesForReplace = 7,
+      modelMatrix = NULL, modelMatrixType = NULL
     )
   }
-  which <- if (length(contrast) == 1) list(name = contrast) else list(contrast = contrast)
-  results <- function(...) DESeq2::results(block, independentFiltering = FALSE, ...)
-  as.data.frame(do.call(results, which))
+  as.data.frame(contrast_results(block, contrast, independentFiltering = FALSE))
 }
 
-# `contrast` is c(column, level, reference), or the name of a numeric column.
-differential <- function(counts, samples, terms, contrast, size_factor_type = "ratio", alpha = 0.1,
-                         fit_type = "parametric", jobs = 1, block_cells = 8e5) {
+as_reply <- function(table, factors, dds) {
+  list(
+    table = data.frame(
+      base_mean = table$baseMean,
+      log2_fold_change = table$log2FoldChange,
+      se = table$lfcSE,
+      statistic = table$stat,
+      p_value = table$pvalue,
+      p_adjusted = table$padj
+    ),
+    size_factors = unname(factors),
+    fit_type = attr(DESeq2::dispersionFunction(dds), "fitType")
+  )
+}
+
+# Wald's test or, given the `reduced` terms, the likelihood-ratio test.
+differential <- function(counts, samples, terms, contrast, reduced = NULL,
+                         size_factor_type = "ratio", alpha = 0.1, fit_type = "parametric",
+                         jobs = 1, block_cells = 8e5) {
   factors <- size_factors(counts, size_factor_type)
   # Between the two passes the blocks wait on disk, as their fitted means outweigh the counts.
   folder <- tempfile()
@@ -102,7 +132,7 @@ differential <- function(counts, samples, terms, contrast, size_factor_type = "r
     block <- readRDS(file.path(folder, i))
     S4Vectors::mcols(block) <- S4Vectors::mcols(dds)[fit$blocks[[i]], ]
     block@dispersionFunction <- DESeq2::dispersionFunction(dds)
-    test_block(block, prior_variance, contrast)
+    test_block(block, prior_variance, contrast, reduced)
   })
   expressed <- rowSums(counts) > 0
   table <- in_gene_order(tables, fit$blocks)[ifelse(expressed, cumsum(expressed), NA_integer_), ]
@@ -111,18 +141,21 @@ differential <- function(counts, samples, terms, contrast, size_factor_type = "r
     DESeq2::DESeqResults(S4Vectors::DataFrame(table[names(table) != "padj"], row.names = NULL)),
     independentFiltering = TRUE, alpha = alpha, pAdjustMethod = "BH"
   )
-  list(
-    table = data.frame(
-      base_mean = table$baseMean,
-      log2_fold_change = table$log2FoldChange,
-      se = table$lfcSE,
-      statistic = table$stat,
-      p_value = table$pvalue,
-      p_adjusted = table$padj
-    ),
-    size_factors = unname(factors),
-    fit_type = attr(DESeq2::dispersionFunction(dds), "fitType")
-  )
+  as_reply(table, factors, dds)
+}
+
+# A prior on fold changes is learned from all genes, so this takes no blocks.
+shrunken <- function(counts, samples, terms, contrast, coefficient, type, reduced = NULL,
+                     size_factor_type = "ratio", alpha = 0.1, fit_type = "parametric") {
+  dds <- data_set(counts, samples, terms)
+  DESeq2::sizeFactors(dds) <- size_factors(counts, size_factor_type)
+  fit <- function(...) DESeq2::DESeq(dds, fitType = fit_type, quiet = TRUE, ...)
+  dds <- if (is.null(reduced)) fit() else fit(test = "LRT", reduced = as_formula(reduced))
+  table <- contrast_results(dds, contrast, alpha = alpha)
+  changes <- DESeq2::lfcShrink(dds, coef = coefficient, type = type, quiet = TRUE)
+  table$log2FoldChange <- changes$log2FoldChange
+  table$lfcSE <- changes$lfcSE
+  as_reply(table, DESeq2::sizeFactors(dds), dds)
 }
 
 # The two numbers that fix the blind variance-stabilising transformation.

@@ -1,6 +1,6 @@
-# Checks on a design that DESeq2 and limma share.
+# The model matrix that DESeq2, edgeR and limma share, with the term of each column.
 
-design_size <- function(samples, terms) {
+model_matrix <- function(samples, terms) {
   design <- stats::model.matrix(stats::reformulate(terms), samples)
-  list(coefficients = ncol(design), rank = qr(design)$rank)
+  list(matrix = matrix(design, nrow(design)), term = attr(design, "assign"))
 }

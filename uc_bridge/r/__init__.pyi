@@ -3,6 +3,8 @@ from .adapters.deseq2 import deseq2 as deseq2
 from .adapters.deseq2 import size_factors as size_factors
 from .adapters.easier.resources import download_easier_data as download_easier_data
 from .adapters.easier.run import easier as easier
+from .adapters.edger import edger as edger
+from .adapters.edger import voom as voom
 from .adapters.gene_ontology import go_genes as go_genes
 from .adapters.gene_ontology import go_immune_genes as go_immune_genes
 from .adapters.glmnet import GlmnetFit as GlmnetFit

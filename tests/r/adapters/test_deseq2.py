@@ -87,9 +87,9 @@ def test_covariates_and_slopes_equal_plain_r(cohort, plain):
 
 def test_blocks_and_cores_change_nothing(cohort, plain):
     model = read_design(cohort, **GROUPS)
-    arguments = (cohort.layers["counts"].T, model.samples, model.terms, model.contrast)
+    counts, options = cohort.layers["counts"].T, {**model.formula, "block_cells": 6000}
     serial, parallel = (
-        call_package_script("DESeq2", "differential", *arguments, jobs=jobs, block_cells=6000)
+        call_package_script("DESeq2", "differential", counts, jobs=jobs, **options)
         for jobs in (1, 2)
     )
     assert_equal(serial["table"], plain["groups"])

@@ -1,4 +1,4 @@
-"""Counts as DESeq2 needs them, and the kind of size factor that they can support."""
+"""Counts as DESeq2 and edgeR need them, and the kind of size factor that they can support."""
 
 import warnings
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Counts:
 def read_counts(cohort: AnnData, kept: NDArray[np.bool_] | slice = slice(None)) -> Counts:
     if "counts" not in cohort.layers:
         raise InputError(
-            'DESeq2 needs read counts, and this cohort has no `layers["counts"]`. '
+            'The method needs read counts, and this cohort has no `layers["counts"]`. '
             "Import the counts with `--unit counts`, or use `ucb.r.limma` on the log values."
         )
     layer = cohort.layers["counts"][kept]

@@ -1,77 +1,121 @@
 """Differential expression of counts, and size factors, by DESeq2."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import job_count, read_counts, size_factor_type
-from uc_bridge.r.adapters.design import Contrast, read_design
-from uc_bridge.r.calls import call_expensive_step, call_package_script
+from uc_bridge.r.adapters.design import Design, read_design
+from uc_bridge.r.adapters.formula import Contrast, Formula
+from uc_bridge.r.calls import call_expensive_step, call_package_script, require
 
 _FIT_TYPES = ("parametric", "local", "mean")
+_SHRINKING_PACKAGES = {"normal": "DESeq2", "apeglm": "apeglm", "ashr": "ashr"}
 
 
 def deseq2(
     cohort: AnnData,
     *,
-    design: str | Sequence[str],
-    contrast: Contrast,
+    design: Formula,
+    contrast: Contrast | None = None,
+    within: Mapping[str, object] | None = None,
+    reduced: Formula | None = None,
+    shrink: str | None = None,
     alpha: float = 0.1,
     fit_type: str = "parametric",
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """DESeq2's Wald test on `layers["counts"]`, as `DESeq` and `results` give it. Writes no slot.
+    """DESeq2's Wald or likelihood-ratio test, as `DESeq` and `results` give it.
 
-    `design` joins columns of `obs`, as in `"~ sex + responder"`, or lists them. `contrast` is
-    `(column, level, reference)`, for a fold change that is positive where `level` is higher, or a
-    numeric column, for the change per unit. Samples that lack a column of the design are dropped
-    with a warning. `alpha` is the false discovery rate that independent filtering is tuned for.
-    `jobs` is the number of cores, by default all; it changes no result.
+    Parameters
+    ----------
+    cohort
+        Has `layers["counts"]`. Samples that lack a column of the design are dropped with a warning.
+    design
+        Columns of `obs`, joined as in `"~ patient + visit * responder"`, or listed. `patient` is
+        always a category, and takes up the main effect of what is constant within patients.
+    contrast
+        `(column, level, reference)`, for a change that is positive where `level` is higher; a
+        numeric column, for the change per unit; or a pair of these, for their interaction: how
+        much the first changes with the second.
+    within
+        For each column that interacts with the contrast, the level or value at which to take it.
+    reduced
+        A smaller design, for a likelihood-ratio test of all the terms that it leaves out. Without
+        `contrast` there is then no fold change.
+    shrink
+        The prior of `lfcShrink`: `normal`, or with those R packages `apeglm` or `ashr`. It changes
+        `log2_fold_change` and `se` only, and runs on one core.
+    alpha
+        The false discovery rate that independent filtering is tuned for.
+    fit_type
+        The dispersion trend: `parametric`, `local` or `mean`.
+    jobs
+        Cores, by default all. It changes no result.
 
-    Returns a row per gene, in the cohort's order: `base_mean`, `log2_fold_change`, `se`,
-    `statistic`, `p_value`, `p_adjusted`. Its `attrs` record the design, the dropped samples,
-    the size factors and whether counts were rounded.
+    Returns
+    -------
+    A row per gene, in the cohort's order: `base_mean`, `log2_fold_change`, `se`, `statistic`,
+    `p_value`, `p_adjusted`. Its `attrs` record the design, the dropped samples, the size factors
+    and whether counts were rounded. Writes no slot.
+
+    Examples
+    --------
+    >>> response, sex = ("responder", True, False), ("sex", "M", "F")
+    >>> ucb.r.deseq2(cohort, design="~ sex + responder", contrast=response, shrink="normal")
+    >>> ucb.r.deseq2(cohort, design="~ sex * responder", contrast=response, within={"sex": "F"})
+    >>> ucb.r.deseq2(cohort, design="~ sex * responder", contrast=[response, sex])
+    >>> ucb.r.deseq2(cohort, design="~ sex + recist", reduced="~ sex")
     """
     if not 0 < alpha < 1:
         raise InputError(f"`alpha` is a false discovery rate between 0 and 1, not {alpha}.")
     if fit_type not in _FIT_TYPES:
         raise InputError(f"Unknown `fit_type` '{fit_type}'. Choose {', '.join(_FIT_TYPES)}.")
-    model = read_design(cohort, design, contrast)
+    model = read_design(cohort, design, contrast, within, reduced)
     counts = read_counts(cohort, model.kept)
     kind = size_factor_type(counts)
-    fit = call_expensive_step(
-        "DESeq2",
-        "differential",
-        counts.values.T,
-        model.samples,
-        model.terms,
-        model.contrast,
-        size_factor_type=kind,
-        alpha=alpha,
-        fit_type=fit_type,
-        jobs=job_count(jobs),
-    )
-    table = fit["table"].astype(np.float64)
-    table.index = cohort.var_names.rename("gene")
+    options = {**model.formula, "size_factor_type": kind, "alpha": alpha, "fit_type": fit_type}
+    if shrink is None:
+        step, options["jobs"] = "differential", job_count(jobs)
+    else:
+        _check_shrinkable(model, shrink)
+        step, options["coefficient"], options["type"] = "shrunken", model.coefficient, shrink
+    fit = call_expensive_step("DESeq2", step, counts.values.T, **options)
     factors = zip(cohort.obs_names[model.kept], fit["size_factors"].tolist(), strict=True)
-    table.attrs = {
+    record = {
         "method": "deseq2",
-        **model.record,
         "counts_rounded": counts.rounded,
         "size_factor_type": kind,
         "size_factors": dict(factors),
         "fit_type": fit["fit_type"],
     }
-    return table
+    return model.gene_table(cohort, fit["table"], record | ({"shrink": shrink} if shrink else {}))
+
+
+def _check_shrinkable(model: Design, shrink: str) -> None:
+    if shrink not in _SHRINKING_PACKAGES:
+        raise InputError(f"`shrink` is one of {some(_SHRINKING_PACKAGES)}, not {shrink!r}.")
+    if model.coefficient is None:
+        raise InputError("Only a contrast has a fold change to shrink. Give `contrast`.")
+    if shrink == "normal" and model.has_interaction:
+        raise InputError("The normal prior cannot shrink a design with an interaction. Use 'ashr'.")
+    require(_SHRINKING_PACKAGES[shrink])
 
 
 def size_factors(cohort: AnnData) -> pd.Series:
-    """DESeq2's size factor for each sample of `layers["counts"]`. Writes no slot.
+    """DESeq2's size factors. For new samples, use `fit_vst(training).size_factors(new)`.
 
-    For new samples on the scale of a training cohort, use `fit_vst(training).size_factors(new)`.
+    Parameters
+    ----------
+    cohort
+        Has `layers["counts"]`.
+
+    Returns
+    -------
+    Each sample's depth, relative to the others. Writes no slot.
     """
     counts = read_counts(cohort)
     kind = size_factor_type(counts)

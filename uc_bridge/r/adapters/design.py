@@ -1,13 +1,14 @@
-"""A design formula and a contrast, read without evaluating any of the user's text.
+"""A design, and what is tested in it, as DESeq2, edgeR and limma take them.
 
 R sees only generated names (`v1`, `l2`), so no column or level can collide, be rewritten or run.
+Levels are ordered so that every contrast is one coefficient.
 """
 
-import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,129 +16,171 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
+from uc_bridge.r.adapters.formula import (
+    Contrast,
+    Formula,
+    Term,
+    check_contrast,
+    formula_terms,
+    left_out_terms,
+    read_contrast,
+    spelt,
+)
 from uc_bridge.r.calls import call_package_script
-
-Contrast = str | Sequence[Any]
-"""`(column, level, reference)`, or the name of a numeric column."""
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     kept: NDArray[np.bool_]
     """The samples that have every column of the design."""
-    samples: pd.DataFrame
-    terms: list[str]
-    contrast: list[str]
-    """As `DESeq2::results` takes it, in generated names."""
+    matrix: Floats
+    coefficient: int | None
+    """The contrast's column of `matrix`, from 1."""
+    dropped: NDArray[np.intp] | None
+    """The columns, from 1, that the reduced design lacks."""
+    formula: dict[str, Any]
+    """The same for DESeq2, whose rules for outliers and empty groups read a formula's factors."""
+    has_interaction: bool
     record: dict[str, Any]
-    """For the result's `attrs`."""
 
     @property
-    def coefficient(self) -> str:
-        """The contrast's column in the model matrix."""
-        return "".join(self.contrast[:2])
+    def test(self) -> tuple[Floats, int | None, NDArray[np.intp] | None]:
+        return self.matrix, self.coefficient, self.dropped
+
+    def gene_table(
+        self, cohort: AnnData, table: pd.DataFrame, record: dict[str, Any], rows: Any = None
+    ) -> pd.DataFrame:
+        """R's table of the genes at `rows`, over all genes and with its `attrs`."""
+        table = table if rows is None else table.set_axis(rows).reindex(range(cohort.n_vars))
+        table = table.astype(np.float64).set_axis(cohort.var_names.rename("gene"))
+        table.attrs = self.record | record
+        return table
 
 
-def read_design(cohort: AnnData, design: str | Sequence[str], contrast: Contrast) -> Design:
-    terms = _terms(design, [str(column) for column in cohort.obs.columns])
-    columns = list(dict.fromkeys(column for term in terms for column in term))
+def read_design(
+    cohort: AnnData,
+    design: Formula,
+    contrast: Contrast | None,
+    within: Mapping[str, object] | None = None,
+    reduced: Formula | None = None,
+) -> Design:
+    known = [str(column) for column in cohort.obs.columns]
+    written = formula_terms(design, known)
+    terms = sorted(written, key=len)  # R's order
+    columns = list(dict.fromkeys(column for term in written for column in term))
     if absent := [column for column in columns if column not in cohort.obs]:
         raise InputError(
             f"The design names {some(absent)}, which `obs` lacks; it has {some(cohort.obs, 12)}. "
             "A design joins column names with `+`, `:` and `*`, and takes no functions. "
             "Put a name that holds such a sign between backticks."
         )
-    tested, *compared = _contrast(contrast, terms)
+    if contrast is None and reduced is None:
+        raise InputError("Say what to test: a `contrast`, or the terms that `reduced` leaves out.")
+    within, sets = within or {}, [frozenset(term) for term in terms]
+    compared = {} if contrast is None else read_contrast(contrast)
+    check_contrast(frozenset(compared), sets, within)
+    left_out = (
+        None if reduced is None else left_out_terms(formula_terms(reduced, known), sets, compared)
+    )
     kept = cohort.obs[columns].notna().all(axis="columns").to_numpy()
-    table = cohort.obs.loc[kept, columns]
-    dropped = cohort.obs_names[~kept].tolist()
     if not kept.any():
         raise InputError(f"No sample has all of {some(columns)}. Take a column out of the design.")
 
     alias = {column: f"v{i}" for i, column in enumerate(columns, start=1)}
-    samples = pd.DataFrame(
-        {alias[c]: _variable(table[c], compared if c == tested else []) for c in columns}
-    )
-    if not compared and isinstance(samples[alias[tested]].dtype, pd.CategoricalDtype):
-        raise InputError(
-            f"Column '{tested}' holds the groups {some(table[tested])}. "
-            f"Say which two to compare: contrast=('{tested}', level, reference)."
-        )
+    table = cohort.obs.loc[kept, columns]
+    coded = pd.DataFrame({c: _variable(table[c], compared.get(c), within.get(c)) for c in columns})
+    samples = coded.rename(columns=alias)
     r_terms = [":".join(alias[column] for column in term) for term in terms]
-    _check_estimable(samples, r_terms, columns)
-    if dropped:
+    found = call_package_script("stats", "model_matrix", samples, r_terms)
+    absorbed = [at for at, term in enumerate(terms) if _is_absorbed(term, terms, coded)]
+    used = ~np.isin(found["term"] - 1, absorbed)
+    matrix, owners = found["matrix"][:, used], [[None, *sets][at] for at in found["term"][used]]
+    _check_estimable(matrix, columns)
+    if not set(owners) & set([frozenset(compared)] if compared else left_out or ()):
+        raise InputError(
+            "The tested column is the same within each patient or block, so the two "
+            "cannot be told apart. Test its interaction, or take the block out of the design."
+        )
+
+    if absorbed:
+        r_terms = [f"x{at}" for at in range(1, matrix.shape[1])]
+        samples, sets = pd.DataFrame(matrix[:, 1:], columns=r_terms), owners[1:]
+    formula: dict[str, Any] = {"samples": samples, "terms": r_terms}
+    coefficient = owners.index(frozenset(compared)) + 1 if compared else None
+    if not absorbed and len(compared) == 1 and all(compared.values()):
+        formula["contrast"] = [alias[next(iter(compared))], "l2", "l1"]
+    else:
+        formula["contrast"] = coefficient
+    dropped = None
+    if left_out is not None:
+        dropped = np.flatnonzero([owner in left_out for owner in owners]) + 1
+        staying = [name for name, term in zip(r_terms, sets, strict=True) if term not in left_out]
+        formula["reduced"] = ["1", *staying]
+    record = {
+        "design": spelt(written),
+        "contrast": [str(part) for name, levels in compared.items() for part in (name, *levels)],
+        **({"within": {name: str(level) for name, level in within.items()}} if within else {}),
+        **({} if reduced is None else {"reduced": spelt(formula_terms(reduced, known))}),
+        "n_samples": len(table),
+        "dropped_samples": _incomplete(cohort, columns, kept),
+    }
+    return Design(kept, matrix, coefficient, dropped, formula, len(terms[-1]) > 1, record)
+
+
+def _incomplete(cohort: AnnData, columns: list[str], kept: NDArray[np.bool_]) -> list[str]:
+    if names := cohort.obs_names[~kept].tolist():
         incomplete = [column for column in columns if cohort.obs[column].isna().any()]
         warnings.warn(
-            f"Dropped {len(dropped)} of {cohort.n_obs} samples with no value for "
-            f"{some(incomplete)}: {some(dropped)}.",
-            stacklevel=3,
+            f"Dropped {len(names)} of {cohort.n_obs} samples with no value for "
+            f"{some(incomplete)}: {some(names)}.",
+            stacklevel=4,
         )
-    record = {
-        "design": "~ " + " + ".join(":".join(term) for term in terms),
-        "contrast": [tested, *map(str, compared)],
-        "n_samples": len(table),
-        "dropped_samples": dropped,
-    }
-    r_contrast = [alias[tested], "l2", "l1"] if compared else [alias[tested]]
-    return Design(kept, samples, r_terms, r_contrast, record)
+    return names
 
 
-def _terms(design: str | Sequence[str], known: list[str]) -> list[tuple[str, ...]]:
-    if not isinstance(design, str):
-        return [(column,) for column in dict.fromkeys(design)]
-
-    def split(text: str, sign: str) -> list[str]:
-        if text.strip() in known:
-            return [text]
-        outside_backticks = rf"{re.escape(sign)}(?=(?:[^`]*`[^`]*`)*[^`]*$)"
-        return re.split(outside_backticks, text)
-
-    terms: dict[frozenset[str], tuple[str, ...]] = {}
-    for summand in split(design.strip().removeprefix("~"), "+"):
-        if summand.strip() == "1":
-            continue
-        crossed = [[n.strip().strip("`") for n in split(part, ":")] for part in split(summand, "*")]
-        for size in range(1, len(crossed) + 1):
-            for chosen in combinations(crossed, size):
-                term = tuple(dict.fromkeys(name for part in chosen for name in part))
-                terms.setdefault(frozenset(term), term)
-    return list(terms.values())
-
-
-def _contrast(contrast: Contrast, terms: list[tuple[str, ...]]) -> list[Any]:
-    parts = [contrast] if isinstance(contrast, str) else list(contrast)
-    if len(parts) not in (1, 3):
-        raise InputError(
-            f"The contrast is (column, level, reference) or a numeric column, not {contrast!r}."
+def _is_absorbed(term: Term, terms: list[Term], coded: pd.DataFrame) -> bool:
+    """Whether this main effect of an interaction is constant within blocks, such as patients."""
+    partners = {name for other in terms if len(other) > 1 and term[0] in other for name in other}
+    blocks = [name for name, *rest in terms if not rest and name not in partners]
+    return (
+        len(term) == 1
+        and bool(partners)
+        and any(
+            coded[term[0]].groupby(coded[block], observed=True).nunique().max() == 1
+            for block in blocks
+            if coded[block].dtype == "category"
         )
-    if (parts[0],) not in terms:
-        raise InputError(f"The contrast's column '{parts[0]}' is not in the design. Add it.")
-    if any(parts[0] in term for term in terms if len(term) > 1):
-        raise InputError(
-            f"'{parts[0]}' is part of an interaction, so it has no single effect. Join the "
-            "interacting columns into one column of groups, and contrast two of those."
-        )
-    return parts
+    )
 
 
-def _variable(column: pd.Series, compared: list[Any]) -> Any:
-    """A numeric covariate, or a factor whose first two levels are the reference and the level."""
+def _variable(column: pd.Series, compared: list[Any] | None, at: object) -> Any:
+    """A number less `at`, or a factor that starts with `at`, or with the reference and level."""
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     column = column if is_categorical else column.infer_objects()
     levels = list(pd.Categorical(column).remove_unused_categories().categories)
-    first = [_level(column, levels, wanted) for wanted in reversed(compared)]
+    is_number = not is_categorical and column.dtype.kind in "iuf" and column.name != "patient"
+    if compared == [] and not is_number:
+        raise InputError(
+            f"Column '{column.name}' holds the groups {some(column)}. "
+            f"Say which two to compare: contrast=('{column.name}', level, reference)."
+        )
+    wanted = compared[::-1] if compared else [] if is_number or at is None else [at]
+    first = [_level(column, levels, level) for level in wanted]
     if len(levels) == 1:
         raise InputError(
             f"Column '{column.name}' is {some(levels)} in every sample used, so it has no effect "
             "to estimate. Take it out of the design."
         )
-    if not compared and not is_categorical and column.dtype.kind in "iuf":
+    if is_number and not compared:
         numbers = column.to_numpy(dtype=np.float64)
         if np.isinf(numbers).any():
             raise InputError(f"Column '{column.name}' has infinite values. Set them to missing.")
-        return numbers
-    if first and first[0] == first[1]:
+        if at is not None and not (isinstance(at, Real) and np.isfinite(float(at))):
+            raise InputError(f"Column '{column.name}' holds numbers. Give one, not {at!r}.")
+        return numbers if at is None else numbers - float(at)
+    if len(set(first)) < len(first):
         raise InputError(f"The contrast compares {some(first)} with itself. Name two levels.")
     ordered = first + [level for level in levels if level not in first]
     code = {level: i for i, level in enumerate(ordered)}
@@ -155,14 +198,15 @@ def _level(column: pd.Series, levels: list[Any], wanted: Any) -> Any:
     )
 
 
-def _check_estimable(samples: pd.DataFrame, terms: list[str], columns: list[str]) -> None:
-    size = call_package_script("stats", "design_size", samples, terms)
-    if len(samples) <= size["coefficients"]:
+def _check_estimable(matrix: Floats, columns: list[str]) -> None:
+    if len(matrix) <= matrix.shape[1]:
         raise InputError(
-            f"The design has {size['coefficients']} coefficients and only {len(samples)} samples, "
+            f"The design has {matrix.shape[1]} coefficients and only {len(matrix)} samples, "
             "which leaves no replicates. Use fewer columns, and check that numbers are not text."
         )
-    if size["rank"] < size["coefficients"]:
+    # With the tolerance of R's `qr`.
+    unexplained = np.abs(np.diag(np.linalg.qr(matrix, mode="r")))
+    if (unexplained <= 1e-7 * np.linalg.norm(matrix, axis=0)).any():
         raise InputError(
             f"The effects of {some(columns)} cannot be told apart: one column determines another, "
             "or a combination of levels has no sample. Take one out of the design."

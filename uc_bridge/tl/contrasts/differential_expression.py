@@ -1,6 +1,5 @@
-"""The genes that differ between groups of patients, by any of five tests, in one layout."""
+"""The genes that differ between groups of patients, by any of seven tests, in one layout."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,17 +7,17 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import r
-from uc_bridge.cohort import info, values
+from uc_bridge.cohort import check_names, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts import gene_tests
+from uc_bridge.tl.contrasts.samples import contrasts, is_paired, sample_groups, sides
 from uc_bridge.tl.contrasts.scanpy_slots import REST, store_for_scanpy
-from uc_bridge.tl.contrasts.tertiles import extremes
-from uc_bridge.tl.grouping import one_per_patient
-from uc_bridge.tl.variables import Variable, variable
+from uc_bridge.tl.variables import Variable
 
-METHODS = ("limma", "deseq2", "welch", "mann-whitney", "kruskal-wallis")
+_COUNT_METHODS = ("deseq2", "edger", "voom")
+_MODELS = ("limma", *_COUNT_METHODS)
+METHODS = (*_MODELS, "welch", "mann-whitney", "kruskal-wallis")
 _SEQUENCING_SCALES = ("log2-cpm", "log2-tpm", "log2-fpkm")
-_MOST_NUMBERED_GROUPS = 10
 
 
 def differential(
@@ -31,49 +30,80 @@ def differential(
     cut: str | None = None,
     covariates: str | Sequence[str] = (),
     expressed_only: bool = True,
+    shrink: str | None = None,
     key: str | None = None,
     jobs: int | None = None,
 ) -> pd.DataFrame:
     """Test each gene between groups. A patient counts once, by the first usable sample by name.
 
-    Args:
-        groupby: A column of `obs` or `obsm`, a gene, or a Series indexed by sample.
-        method: `limma`, `deseq2`, `welch`, `mann-whitney` or `kruskal-wallis`.
-        group: The group to test. By default the later of two, or else each in turn.
-        reference: What it is tested against. By default, all other patients.
-        cut: For numbers: `median`, `tertiles` or `quartiles`, to test `high` against `low`.
-        covariates: Columns of `obs` to adjust for, with limma or DESeq2.
-        expressed_only: In genome-wide sequencing, test only genes above 1 per million in half as
-            many patients as the smallest group has.
-        key: Also write `uns[key]`, and the groups to `obs[key + "_group"]`, for scanpy's plots.
-        jobs: Cores for DESeq2.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    groupby
+        A column of `obs` or `obsm`, a gene, or a Series indexed by sample.
+    method
+        On `X`: `limma`, `welch`, `mann-whitney` or `kruskal-wallis`. On `layers["counts"]`:
+        `deseq2`, `edger` (the quasi-likelihood test) or `voom`.
+    group
+        The group to test. By default the later of two, or else each in turn.
+    reference
+        What it is tested against. By default, all other patients.
+    cut
+        For numbers: `median`, `tertiles` or `quartiles`, to test `high` against `low`.
+    covariates
+        Columns of `obs` to adjust for, with limma or on counts. `patient` makes the test paired: a
+        patient then gives one sample to each group, and is left out unless on both sides.
+    expressed_only
+        In genome-wide sequencing, test only genes above 1 per million in half as many patients as
+        the smallest group has.
+    shrink
+        For DESeq2, the prior that shrinks fold changes, such as `normal`. See `ucb.r.deseq2`.
+    key
+        Also store the result for scanpy's plots. There an untested gene has a change of 0 and a
+        p-value of 1.
+    jobs
+        Cores for DESeq2.
 
-    Returns a row per tested gene and contrast: `group`, `reference`, `method`, `base_mean`,
-    `log2_fold_change` (on z-scores, `z_difference`), `se`, `statistic`, `p_value`, and
-    `p_adjusted` by Benjamini and Hochberg within the contrast. `attrs["patients"]` counts groups.
+    Returns
+    -------
+    A row per tested gene and contrast, by p-value: `group`, `reference`, `method`, `base_mean`,
+    `log2_fold_change` (on z-scores, `z_difference`), `se`, `statistic`, `p_value`, and `p_adjusted`
+    by Benjamini and Hochberg within the contrast. `attrs["patients"]` counts the groups. With
+    `key`, writes `uns[key]` and `obs[key + "_group"]`.
+
+    Examples
+    --------
+    >>> ucb.tl.differential(cohort, "responder", method="edger", covariates=["sex"])
+    >>> ucb.tl.differential(cohort, "tmb", cut="tertiles", method="mann-whitney")
     """
     covariates = [covariates] if isinstance(covariates, str) else list(covariates)
     _check_options(cohort, method, covariates, named=group is not None or reference is not None)
-    groups = _groups(cohort, groupby, cut, covariates)
+    if shrink is not None and method != "deseq2":
+        raise InputError("`shrink` is DESeq2's. Use method='deseq2', or leave it out.")
+    check_names(cohort)
+    groups = sample_groups(cohort, groupby, cut, covariates)
     if method == "kruskal-wallis":
         found = gene_tests.kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
         found = found.assign(reference=REST, method=method)
         table = gene_tests.in_layout(found[found["highest"]])
         by_group = found.assign(statistic=found["statistic"] * found["highest"])
     else:
-        tables = []
-        for name, other in _contrasts(groups, group, reference):
-            pair = groups if other is None else groups[groups.isin([name, other])]
-            inside = (pair == name).rename(f"{name} against {other or REST}")
+        tables, tested = [], groups.index[:0]
+        for name, other in contrasts(groups, group, reference):
+            inside = sides(cohort, groups, name, other, covariates)
+            tested = tested.union(inside.index)
             expression = _expression(cohort, inside, expressed_only)
-            found = _test(cohort, expression, inside, method, covariates, jobs)
+            found = _test(cohort, expression, inside, method, covariates, shrink, jobs)
             labels = {"group": name, "reference": other or REST, "method": method}
             tables.append(gene_tests.in_layout(found, **labels))
         table = by_group = pd.concat(tables)
+        if is_paired(cohort, covariates):
+            groups = groups[tested].cat.remove_unused_categories()
     if key is not None:
         store_for_scanpy(cohort, by_group, groups, key=key)
     table = table.dropna(subset="p_value")
-    if info(cohort).scale == "zscore" and method != "deseq2":
+    if info(cohort).scale == "zscore" and method not in _COUNT_METHODS:
         table = table.rename(columns={"log2_fold_change": "z_difference"})
     table.attrs = {"patients": groups.value_counts(sort=False).to_dict(), "covariates": covariates}
     return table
@@ -82,8 +112,8 @@ def differential(
 def _check_options(cohort: AnnData, method: str, covariates: list[str], *, named: bool) -> None:
     if method not in METHODS:
         raise InputError(f"Unknown method '{method}'. Choose one of {some(METHODS)}.")
-    if covariates and method not in ("limma", "deseq2"):
-        raise InputError(f"{method} cannot adjust for covariates. Use 'limma' or 'deseq2'.")
+    if covariates and method not in _MODELS:
+        raise InputError(f"{method} cannot adjust for covariates. Use one of {some(_MODELS)}.")
     if absent := [name for name in covariates if name not in cohort.obs]:
         raise InputError(f"`obs` lacks {some(absent)}. It has {some(cohort.obs, 12)}.")
     if named and method == "kruskal-wallis":
@@ -91,51 +121,6 @@ def _check_options(cohort: AnnData, method: str, covariates: list[str], *, named
             "Kruskal-Wallis tests all groups at once. Leave out `group` and `reference`, "
             "or use 'mann-whitney'."
         )
-
-
-def _groups(
-    cohort: AnnData, groupby: Variable, cut: str | None, covariates: list[str]
-) -> pd.Series:
-    """Each counted patient's group, as categories of text, in the order of sample names."""
-    column = variable(cohort, groupby)
-    usable = column.notna() & cohort.obs[covariates].notna().all(axis="columns")
-    if (incomplete := column.notna() & ~usable).any():
-        left_out = some(column.index[incomplete])
-        warnings.warn(f"Left out {left_out}, which lack a covariate.", stacklevel=3)
-    column = column[one_per_patient(cohort, usable)]
-    is_number = not isinstance(column.dtype, pd.CategoricalDtype)
-    if cut is not None:
-        if not is_number:
-            raise InputError(f"'{column.name}' holds groups, not numbers. Leave `cut` out.")
-        column = extremes(column, cut).dropna()
-    elif is_number and column.nunique() > _MOST_NUMBERED_GROUPS:
-        raise InputError(f"'{column.name}' is continuous. Give a `cut`, such as 'tertiles'.")
-    groups = column.astype("category").cat.remove_unused_categories().cat.rename_categories(_text)
-    if groups.nunique() < 2:
-        raise InputError(
-            f"The {len(groups)} patients with the data needed fall into fewer than two groups of "
-            f"'{column.name}', so there is nothing to compare. Choose another column."
-        )
-    return groups
-
-
-def _text(level: object) -> str:
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
-
-
-def _contrasts(groups: pd.Series, group: object, reference: object) -> list[tuple[str, str | None]]:
-    """Each group to test with its reference, which is None for all the other groups."""
-    levels = list(groups.cat.categories)
-    name, other = (None if given is None else _text(given) for given in (group, reference))
-    if unknown := [given for given in (name, other) if given not in (None, *levels)]:
-        raise InputError(
-            f"No patient has {some(unknown)} in '{groups.name}'. Choose among {some(levels, 12)}."
-        )
-    if name is not None and name == other:
-        raise InputError(f"`group` and `reference` are both '{name}'. Name two groups.")
-    if other is None and len(levels) == 2:
-        other = next(level for level in levels if level != name)
-    return [(level, other) for level in levels if level != other and name in (None, level)]
 
 
 def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.DataFrame:
@@ -161,6 +146,7 @@ def _test(
     inside: pd.Series,
     method: str,
     covariates: list[str],
+    shrink: str | None,
     jobs: int | None,
 ) -> pd.DataFrame:
     if method in ("welch", "mann-whitney"):
@@ -174,4 +160,7 @@ def _test(
         return r.limma(part, design=design, contrast=contrast, trend=trend)
     if "counts" in cohort.layers:
         part.layers["counts"] = np.array(values(cohort[part.obs_names, part.var_names], "counts"))
-    return r.deseq2(part, design=design, contrast=contrast, jobs=jobs)
+    if method == "deseq2":
+        return r.deseq2(part, design=design, contrast=contrast, shrink=shrink, jobs=jobs)
+    on_counts = r.edger if method == "edger" else r.voom
+    return on_counts(part, design=design, contrast=contrast, expressed_only=False)

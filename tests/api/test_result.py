@@ -5,6 +5,7 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.api import adding_value, provenance
+from uc_bridge.api.sharing import shared_cohort
 from uc_bridge.runtime.results_folder import results_folder
 
 
@@ -66,7 +67,7 @@ def test_a_failed_write_leaves_nothing(cohort, tmp_path):
 def test_any_method_name_survives_the_cohort_file(cohort, tmp_path):
     names = ["a/b", "a_b", "a", "_index", ".", "/X"]
     scores = pd.DataFrame({name: cohort.obs["age"] + at for at, name in enumerate(names)})
-    annotated = compare(cohort, scores=scores)._annotated_cohort()
+    annotated = shared_cohort(compare(cohort, scores=scores))
     ucb.io.write_cohort(annotated, tmp_path / "c.h5ad")
     stored = ucb.io.load_cohort(tmp_path / "c.h5ad").obsm["scores"]
     assert stored[names].equals(scores.astype(float))

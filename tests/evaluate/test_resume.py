@@ -213,7 +213,7 @@ def test_an_interrupted_run_leaves_no_process_and_goes_on(cohort, fitted, tmp_pa
             run.send_signal(how)
             wait_until(lambda family=family: all(map(is_gone, family)), 20)
             assert b"Traceback" not in run.stderr.read()
-        assert not list(scratch.glob("uc-bridge-*"))
+        assert not list(scratch.glob("*uc-bridge-*"))
         assert not (tmp_path / "out").exists()
     done = finished()
     resumed = ucb.compare(path, "lasso", repeats=5, jobs=1)

@@ -57,7 +57,7 @@ def test_any_column_survives(cohort, tmp_path):
 def test_a_failed_write_leaves_the_old_file(cohort, tmp_path):
     write_cohort(cohort, tmp_path / "c.h5ad")
     cohort.uns["unwritable"] = object()
-    with pytest.raises(Exception, match="unwritable"):
+    with pytest.raises(InputError, match="unwritable"):
         write_cohort(cohort, tmp_path / "c.h5ad")
     assert [path.name for path in tmp_path.iterdir()] == ["c.h5ad"]
     assert "unwritable" not in load_cohort(tmp_path / "c.h5ad").uns
@@ -74,3 +74,34 @@ def test_missing_damaged_and_foreign_files_are_explained(cohort, tmp_path):
     anndata.AnnData(np.ones((2, 2))).write_h5ad(path)
     with pytest.raises(InputError, match=r"c\.h5ad: This is not a uc_bridge cohort"):
         load_cohort(path)
+
+
+@pytest.mark.parametrize("key", ["", ".", "/", "/X", "a/b", "_index", "a\0b", "x%%0", "..", "é"])
+def test_any_key_in_any_slot_comes_back(cohort, tmp_path, key):
+    table = pd.DataFrame({key: [1.0, 2, 3], "b": 0}, cohort.obs_names.rename(key))
+    cohort.obs[key], cohort.layers[key] = [4, 5, 6], cohort.X + 1
+    cohort.obsm[key], cohort.obsp[key] = table.rename_axis(cohort.obs_names.name), np.eye(3)
+    cohort.uns[key] = {key: {"table": table}, "a": 1}
+    cohort.var[key] = [1, 2]
+    cohort.raw = cohort
+    write_cohort(cohort, tmp_path / "c.h5ad")
+    back = load_cohort(tmp_path / "c.h5ad")
+    np.testing.assert_array_equal(back.X + 1, back.layers[key])
+    np.testing.assert_array_equal(back.obsp[key], np.eye(3))
+    assert (back.obs[key].tolist(), back.raw.var[key].tolist()) == ([4, 5, 6], [1, 2])
+    assert back.obsm[key][key].tolist() == back.uns[key][key]["table"][key].tolist() == [1, 2, 3]
+
+
+def test_gene_names_that_a_filter_blanked_come_back_missing(cohort, tmp_path):
+    names = pd.DataFrame({"F": ["GA", np.nan], "M": [np.nan, np.nan]}, dtype=object)
+    cohort.uns["filtered"] = {"names": names.to_records(index=False)}
+    write_cohort(cohort, tmp_path / "c.h5ad")
+    for each in (cohort, load_cohort(tmp_path / "c.h5ad")):
+        assert pd.DataFrame(each.uns["filtered"]["names"]).isna().equals(names.isna())
+
+
+def test_columns_that_the_first_release_renamed_come_back(cohort, tmp_path):
+    cohort.obs["mut%2FMb%4"] = 1.5
+    cohort.uns["uc_bridge_columns"] = {"obs": {"mut%2FMb%4": "mut/Mb"}}
+    cohort.write_h5ad(tmp_path / "c.h5ad")
+    assert load_cohort(tmp_path / "c.h5ad").obs["mut/Mb"].tolist() == [1.5] * 3

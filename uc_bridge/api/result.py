@@ -1,15 +1,16 @@
 """The result of `compare`, and the folder that it is written to."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from anndata import AnnData
 
 from uc_bridge import io
-from uc_bridge.cohort import layers
+from uc_bridge.api.sharing import shared_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.report.comparison import write_report
@@ -55,10 +56,22 @@ class Comparison(Evaluation):
         sections: Sequence[Section] = (),
         tables: Mapping[str, pd.DataFrame] | None = None,
     ) -> Path:
-        """Write the report, tables, figures and cohort, and return the report's path.
+        """Write the report, tables, figures, and the part of the cohort that the run used.
 
-        Results of another run are replaced only with `overwrite`. Other files are left alone.
-        `sections` are added to the report, and `tables` to the folder under their names.
+        Parameters
+        ----------
+        folder
+            Where they go. Files in it that are no run's results are left alone.
+        overwrite
+            Replace the results of another run.
+        sections
+            Added to the report.
+        tables
+            Added to the folder, under their names.
+
+        Returns
+        -------
+        The report's path.
         """
         names = [str(name) for name in tables or {}]
         if unusable := [
@@ -73,24 +86,12 @@ class Comparison(Evaluation):
         with results_folder(Path(folder), record, overwrite=overwrite) as draft:
             for name, table in every.items():
                 write_table(table, draft / f"{name}.tsv")
-            io.write_cohort(self._annotated_cohort(), draft / "cohort.h5ad")
-            write_report(self, draft, sections)
+            # The report shows the cohort's log. A copy keeps the enrichment that was worked out.
+            public = copy(self)
+            vars(public)["cohort"] = shared_cohort(self)
+            try:
+                io.write_cohort(public.cohort, draft / "cohort.h5ad")
+            except InputError as error:
+                warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=2)
+            write_report(public, draft, sections)
         return Path(folder) / "report.html"
-
-    def _annotated_cohort(self) -> AnnData:
-        """The cohort with `obsm["scores"]`: each method's held-out score, averaged over repeats."""
-        cohort = self.cohort
-        own = self.predictions[self.predictions["protocol"] != "external"]
-        scores = own.groupby(["sample", "method"])["score"].mean().unstack().astype(float)
-        scores = scores.rename_axis(columns=None)
-        return AnnData(
-            cohort.X,
-            obs=cohort.obs.copy(),
-            var=cohort.var.copy(),
-            uns=dict(cohort.uns),
-            obsm={**cohort.obsm, "scores": scores.reindex(cohort.obs_names)},
-            varm=dict(cohort.varm),
-            obsp=dict(cohort.obsp),
-            varp=dict(cohort.varp),
-            layers=layers(cohort),
-        )

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from uc_bridge import __version__
-from uc_bridge.errors import UcBridgeError
+from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -51,6 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         assembled()(arguments, prog_name="uc-bridge")
-    except UcBridgeError as error:
-        typer.echo(f"Error: {error}", err=True)
+    except Exception as error:
+        if not (is_out_of_memory(error) or isinstance(error, UcBridgeError)):
+            raise
+        typer.echo(f"Error: {OUT_OF_MEMORY if is_out_of_memory(error) else error}", err=True)
         sys.exit(1)

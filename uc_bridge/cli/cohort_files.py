@@ -75,27 +75,33 @@ def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
     """Write the cohort, and show its log. Unasked, it replaces only its own earlier make."""
     from uc_bridge import io
     from uc_bridge.cohort import info
+    from uc_bridge.io.contents import seal
 
-    if output.exists() and not overwrite and not _is_remade(cohort, output):
+    seal(cohort)
+    if output.exists() and not overwrite and (reason := _reason_to_keep(output, cohort)):
         raise InputError(
-            f"{output} exists, and was not made from the same expression data. Choose another "
-            "name, or pass --overwrite to replace it."
+            f"{output} exists, and {reason}. Choose another name, or pass --overwrite to "
+            "replace it."
         )
     (io.write_rds if output.suffix.lower() == ".rds" else io.write_cohort)(cohort, output)
     typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
 
 
-def _is_remade(cohort: "AnnData", path: Path) -> bool:
-    """Whether the file is a cohort from the same expression files, with no other sample."""
+def _reason_to_keep(path: Path, cohort: "AnnData") -> str | None:
+    """None for an untouched cohort from the same expression files, with no other sample."""
     from uc_bridge import io
+    from uc_bridge.io.contents import can_replace
 
+    other = "was not made from the same expression data"
     try:
         earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
     except UcBridgeError:
-        return False
+        return other
     digests = _expression_digests(earlier)
     same_files = bool(digests) and digests == _expression_digests(cohort)
-    return same_files and bool(earlier.obs_names.isin(cohort.obs_names).all())
+    if not same_files or not earlier.obs_names.isin(cohort.obs_names).all():
+        return other
+    return None if can_replace(cohort, earlier) else "may hold work that was added since its import"
 
 
 def _expression_digests(cohort: "AnnData") -> set[str]:

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import tempfile
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,6 +17,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io import add_mutations, read_cohort
 from uc_bridge.io.clinical.readings import READINGS
 from uc_bridge.io.tables.samples import match_samples
+from uc_bridge.runtime.scratch import scratch_folder
 
 Location = str | os.PathLike[str] | None
 
@@ -41,8 +41,8 @@ def fetch(
     """
     dataset = find(name)
     mapping = {field.strip().lower(): column for field, column in (mapping or {}).items()}
-    with tempfile.TemporaryDirectory(prefix="uc-bridge-") as scratch:
-        supply = Supply(_existing(path), Path(scratch), _existing(genes))
+    with scratch_folder() as scratch:
+        supply = Supply(_existing(path), scratch, _existing(genes))
         reader = "prepared" if prepared.recognises(dataset, supply) else dataset.reader
         parts: Parts = importlib.import_module(f"{__package__}.readers.{reader}").read(
             dataset, supply

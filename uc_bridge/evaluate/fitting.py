@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from uc_bridge import r
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import UcBridgeError
+from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
 from uc_bridge.evaluate.inputs import restrict, take_outcomes
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.settings import current
@@ -76,6 +76,8 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
         except UcBridgeError as error:
             return Fit(error=str(error))
         except Exception as error:  # A user's estimator can raise anything.
+            if is_out_of_memory(error):
+                return Fit(error=OUT_OF_MEMORY)
             return Fit(error=f"{type(error).__name__}: {error}")
     if np.isinf(scores).any():
         return Fit(error="it gave infinite scores")

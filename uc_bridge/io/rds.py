@@ -15,7 +15,8 @@ from scipy.sparse import csr_matrix, issparse
 
 from uc_bridge.cohort import check, info, layers, values
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.h5ad import storable_column
+from uc_bridge.io.h5ad import writing
+from uc_bridge.io.storable import restored, storable, storable_column
 from uc_bridge.r.adapters.objects import write_experiment
 from uc_bridge.runtime.output import staged
 
@@ -44,8 +45,9 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     }
     # R has no exact form for all that `uns` may hold, so it travels as it would in an .h5ad file.
     buffer = io.BytesIO()
-    with h5py.File(buffer, "w") as file:
-        write_elem(file, "uns", dict(cohort.uns))
+    with writing(path), h5py.File(buffer, "w") as file:
+        write_elem(file, "uns", storable(cohort.uns))
+        read_elem(file["uns"])  # So that what cannot be read back is not written.
         write_elem(file, "layout", json.dumps(layout))
     record = info(cohort)
     metadata = {"name": record.name, "unit": record.unit, "scale": record.scale}
@@ -85,7 +87,7 @@ def restore(
 ) -> AnnData:
     """The cohort that `write_rds` wrote, with what R has since selected or added."""
     with h5py.File(io.BytesIO(metadata["python"]), "r") as file:
-        uns, layout = read_elem(file["uns"]), json.loads(read_elem(file["layout"]))
+        uns, layout = restored(read_elem(file["uns"])), json.loads(read_elem(file["layout"]))
     types = layout["types"]
     matrices = {name: np.ascontiguousarray(assay.T, dtype=float) for name, assay in assays.items()}
     obs, var = _typed(obs, types["obs"]), _typed(var, types["var"])

@@ -1,7 +1,6 @@
 """Writing output so that a failure leaves nothing partial behind."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,19 +8,34 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge.errors import InputError, UcBridgeError
+from uc_bridge.runtime.scratch import remove_abandoned, scratch_folder
 
 
 @contextmanager
 def staged(
-    destination: Path, *, remedy: str = "Choose another place, or free some space."
+    destination: Path,
+    *,
+    remedy: str = "Choose another place, or free some space.",
+    tidy: bool = True,
 ) -> Iterator[Path]:
-    """A scratch path beside `destination`, which replaces it once the block has succeeded."""
+    """A scratch path beside `destination`, which replaces it once the block has succeeded.
+
+    Parameters
+    ----------
+    destination
+        The file or folder to write.
+    remedy
+        What the error advises if that fails.
+    tidy
+        First remove what killed runs left there, which means listing the folder.
+    """
     made = [folder for folder in destination.parents if not folder.exists()]
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".uc-bridge-", dir=destination.parent) as scratch:
-            draft = Path(scratch) / "new" / destination.name
-            draft.parent.mkdir()
+        if tidy:
+            remove_abandoned(destination.parent)
+        with scratch_folder(destination.parent) as scratch:
+            draft = scratch / destination.name
             yield draft
             draft.replace(destination)
     except OSError as error:

@@ -10,7 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ import joblib
 from joblib.externals.loky import get_reusable_executor, process_executor
 
 from uc_bridge.errors import UcBridgeError
+from uc_bridge.runtime.scratch import scratch_folder
 from uc_bridge.runtime.software import PACKAGE
 
 _LARGE_BYTES = 50_000_000
@@ -32,8 +33,9 @@ def in_processes(
     copied: Callable[[], None],
 ) -> Generator[tuple[int, Any], None, None]:
     """Each task's position and result, as they finish."""
+    if not _scratch(os.getpid()).is_dir():  # The system has tidied it away since last time.
+        _scratch.cache_clear()
     scratch = _scratch(os.getpid())
-    scratch.mkdir(mode=0o700, exist_ok=True)  # The system may have tidied it away since last time.
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         # The workers map this file, so large arrays are in memory once.
         path = Path(folder) / "shared"
@@ -85,9 +87,8 @@ def _load(path: Path) -> Any:
 @cache
 def _scratch(_parent: int) -> Path:
     """For all of the workers' temporary files, since a killed worker cannot remove its own."""
-    folder = tempfile.mkdtemp(prefix="uc-bridge-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    atexit.register((until_exit := ExitStack()).close)
+    return until_exit.enter_context(scratch_folder())
 
 
 def _inherited() -> tuple[Any, ...]:
@@ -114,7 +115,7 @@ def _start_worker(parent: int, scratch: Path, _inherited: object) -> None:
     def die_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
-        shutil.rmtree(scratch, ignore_errors=True)  # It holds patients' data.
+        shutil.rmtree(scratch.parent, ignore_errors=True)  # It holds patients' data.
         os._exit(1)
 
     threading.Thread(target=die_with_parent, daemon=True).start()

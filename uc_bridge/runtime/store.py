@@ -24,7 +24,7 @@ def save(kind: str, key: str, value: Any) -> None:
     """Keep `value`, which holds built-in types only."""
     payload, path = marshal.dumps(value), cache_folder(kind) / key
     remedy = f"Free some space (`uc-bridge cache clear`), or set {SETTING} to another folder."
-    with staged(path, remedy=remedy) as draft:
+    with staged(path, remedy=remedy, tidy=False) as draft:
         draft.write_bytes(_checksum(key, payload) + payload)
 
 

@@ -45,7 +45,7 @@ def test_an_archive_reads_as_its_folder_does(tmp_path, scratch, name):
     cohort = read_cohort(path)
     assert cohort.to_df("counts").to_dict() == {"CD8A": {"a": 1, "b": 2}}
     assert info(cohort).sources == {"expression": f"{name} sha256:{sha256(path)}"}
-    assert not list(scratch.glob("uc-bridge-*"))
+    assert not list(scratch.glob("*uc-bridge-*"))
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -2,7 +2,6 @@
 
 import shutil
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from uc_bridge.errors import InputError
+from uc_bridge.runtime.scratch import scratch_folder
 
 MAX_BYTES, MAX_FILES = 50 * 10**9, 100_000
 
@@ -25,8 +25,8 @@ def is_archive(path: Path) -> bool:
 @contextmanager
 def unpacked(archive: Path) -> Iterator[Path]:
     """A temporary folder with the archive's files, or its one top folder or file."""
-    with tempfile.TemporaryDirectory(prefix="uc-bridge-") as scratch:
-        top = Path(scratch) / archive.name
+    with scratch_folder() as scratch:
+        top = scratch / archive.name
         top.mkdir()
         try:
             _unpack(archive, top)
@@ -45,7 +45,7 @@ def unpacked(archive: Path) -> Iterator[Path]:
         try:
             yield top
         except InputError as error:
-            raise InputError(str(error).replace(scratch, str(archive.parent))) from error
+            raise InputError(str(error).replace(str(scratch), str(archive.parent))) from error
 
 
 def _unpack(archive: Path, folder: Path) -> None:

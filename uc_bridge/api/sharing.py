@@ -1,0 +1,61 @@
+"""The part of a cohort that goes into a results folder, which is made to be shared."""
+
+import re
+from dataclasses import replace
+
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, info, layers, set_info
+from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.evaluate.inputs import declared
+from uc_bridge.evaluate.runs import with_fallbacks
+from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
+
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+
+
+def shared_cohort(result: Evaluation) -> AnnData:
+    """The cohort's expression and fields, what else the run used, and the held-out scores.
+
+    Parameters
+    ----------
+    result
+        A comparison. Its cohort is not changed.
+
+    Returns
+    -------
+    A cohort with `obsm["scores"]`: each method's held-out score, averaged over repeats. Its log
+    quotes nothing that was left out.
+    """
+    cohort, given = result.cohort, result.run["parameters"]
+    used = declared(cohort, [spec.needs for spec in with_fallbacks(result.specs)], outcomes=True)
+    wanted = {*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, *used.fields}
+    wanted |= {*given["subset"], *given["holdout"], given["by"], given["leave_out"]}
+    wanted |= {MEMBER_COLUMN} if merged_by(cohort) else set()
+    own = result.predictions[result.predictions["protocol"] != "external"]
+    scores = own.groupby(["sample", "method"])["score"].mean().unstack().astype(float)
+    shared = AnnData(
+        cohort.X,
+        obs=cohort.obs.loc[:, cohort.obs.columns.isin(wanted)].copy(),
+        var=cohort.var.copy(),
+        obsm={name: cohort.obsm[name] for name in used.blocks},
+        layers=layers(cohort),
+    )
+    shared.obsm["scores"] = scores.rename_axis(columns=None).reindex(cohort.obs_names)
+    set_info(shared, replace(info(cohort), log=_log(cohort, shared)))
+    return shared
+
+
+def _log(cohort: AnnData, shared: AnnData) -> tuple[str, ...]:
+    """The import's log quotes cells of other columns, and patients who are not in the cohort."""
+    cells = pd.Series(shared.obs.to_numpy(dtype=object).ravel()).dropna()
+    known = {*map(str, (*cells, *shared.obs, *shared.obs_names, *shared.var_names))}
+
+    def redacted(line: str) -> str:
+        # A line that says where a field came from may name that column.
+        shown = known | set(map(str, cohort.obs)) if " <- " in line else known
+        line = _QUOTED.sub(lambda found: found[0] if found[0][1:-1] in shown else "…", line)
+        return re.sub("…(, …)+", "…", line)
+
+    return tuple(map(redacted, info(cohort).log))

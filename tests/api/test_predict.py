@@ -7,7 +7,11 @@ from scipy.special import expit
 
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, recorded, simulated, wide, z_scored
+from uc_bridge.cohort import numeric
+from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.models import Method, Needs, stored
 from uc_bridge.models.logitda.fixed import published_model
+from uc_bridge.models.needs import Reads
 from uc_bridge.models.risk.published import WEIGHTS
 from uc_bridge.pp.normalise import per_million
 
@@ -79,12 +83,11 @@ def test_tpm_from_default_lengths_never_takes_the_scaling_of_other_tpm():
     new = recorded(true, layers=["counts"], default_lengths=True)
     new.layers["tpm"] = true.layers["tpm"] * np.random.default_rng(0).lognormal(0, 0.4, new.n_vars)
     frozen, of_z = trained("logitda49", training), trained("tge8", z_scored(training))
-    for model, reference in (
-        (frozen, None),
-        *((model, as_tpm(training)) for model in (frozen, of_z, "logitda49")),
-    ):
+    np.testing.assert_allclose(scores(new, frozen), scores(true, "logitda49"), atol=0.05)
+    assert set(ucb.predict(new, frozen)["scaled_by"]) == {"simulated-1"}
+    for model in (frozen, of_z, "logitda49"):
         with pytest.raises(ucb.InputError, match="default gene lengths"):
-            scores(new, model, reference=reference)
+            scores(new, model, reference=as_tpm(training))
     # Where both have counts, lengths need play no part.
     expected = scores(recorded(true), "logitda49", reference=recorded(training))
     np.testing.assert_allclose(scores(new, "logitda49", reference=training), expected)
@@ -257,14 +260,18 @@ def test_training_patients_are_recognised_by_sample_or_patient(ridge):
     new = NEW[:3].copy()
     new.obs_names = ["sim0.0001", "second biopsy", "stranger"]
     new.obs["patient"] = ["a", "SIM0-0002", "b"]
-    assert ucb.predict(new, ridge)["seen_in_training"].tolist() == [True, True, False]
+    seen = ucb.predict(new, trained(keep_ids=True))["seen_in_training"]
+    assert seen.tolist() == [True, True, False]
+    with pytest.warns(UserWarning, match="keeps no IDs"):
+        assert ucb.predict(TRAINING[:5], ridge)["seen_in_training"].isna().all()
+    assert ucb.predict(TRAINING[::-1, ::-1], ridge)["seen_in_training"].sum() == 60
 
 
 def test_training_patients_renamed_in_the_target_are_recognised():
     everyone = simulated(90, 400)
     target = everyone[55:].copy()
     target.obs_names = target.obs["patient"] = [f"other-{n:02d}" for n in range(35)]
-    model = trained(cohort=everyone[:60].copy(), target=target)
+    model = trained(cohort=everyone[:60].copy(), target=target, keep_ids=True)
     assert ucb.predict(target, model)["seen_in_training"].tolist() == [True] * 5 + [False] * 30
 
 
@@ -319,3 +326,75 @@ def test_risk8_by_name_calls_only_on_the_scale_of_its_cut_off():
     assert ucb.predict(array, "risk8", reference=array)["call"].sum() == 6
     with pytest.raises(ucb.InputError, match="z-scores"):
         scores(z_scored(cohort), "risk8")
+
+
+@pytest.mark.parametrize("model", ["risk8", "ridge", "tge8", "tmb-clinical", "integrated"])
+def test_a_patient_with_a_gap_fares_the_same_alone_as_among_others(model):
+    new = wide(12, 1).copy()
+    for gene in ("KLRK1", "CXCL10"):
+        at = new.var_names.get_loc(gene)
+        new.X[0, at] = new.layers["tpm"][0, at] = np.nan
+    new.obs.loc[new.obs_names[0], "tmb"] = np.nan
+    if model == "risk8":
+        assert np.isnan(scores(new, model)).tolist() == [True] + [False] * 11
+        for lacking in (new[:1], new[:1, new.var_names != "KLRK1"]):
+            with pytest.raises(ucb.InputError, match=r"no sample.*KLRK1"):
+                scores(lacking, model)
+    else:
+        model = trained(model, wide())
+        assert scores(new[:1], model) == scores(new, model)[0]
+
+
+def test_risk8_leaves_out_a_gene_that_the_reference_lacks():
+    array = as_array(wide(12, 1))
+    array = array[:, array.var_names != "IL22"].copy()
+    weights = pd.Series(WEIGHTS).drop("IL22")
+    expected = array.to_df()[weights.index] @ weights
+    np.testing.assert_allclose(scores(array, "risk8", reference=array), expected)
+    np.testing.assert_allclose(scores(array[:1], "risk8", reference=array), expected[:1])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("method", "field", "value"),
+    [("clinical", "age", 24_000), ("integrated", "ecog", 80), ("tmb", "tmb", 5_000)],
+)
+def test_a_clinical_value_far_outside_training_is_flagged(method, field, value, version):
+    model = STORED / f"{method}.ucb" if version == 1 else trained(method, wide())
+    new = wide(12, 1).copy()
+    new.obs[field] = np.r_[value, numeric(new, field)[1:]]
+    with pytest.warns(UserWarning, match=rf"1 of 12 .* far outside training \('{field}'\)"):
+        table = ucb.predict(new, model, top=0)
+    assert table["far_fields"].tolist() == [field] + [""] * 11
+    assert table["far_from_training"][0]
+    assert pd.isna(table["call"][0])
+    assert table["score"].notna()[0]
+
+
+@stored("whichever")
+class Whichever(Method):
+    def needs(self):
+        return Needs(all_genes=True, optional_fields=("tmb",))
+
+    def reads(self):
+        return Reads(["CXCL9", "CD8A"], ["tmb"], {}, "within-cohort", optional_genes=True)
+
+    def _fit(self, cohort, target):
+        pass
+
+    def score_samples(self, cohort):
+        x = np.c_[gene_matrix(cohort, ["CXCL9", "CD8A"]), numeric(cohort, "tmb")]
+        return pd.DataFrame(x).mean(axis=1).to_numpy()
+
+
+def test_a_method_with_optional_inputs_scores_from_whichever_a_patient_has():
+    model, patient = trained(Whichever(), recorded(TRAINING)), recorded(NEW[:1])
+    tmb_alone = as_array(patient[:, ~patient.var_names.isin(model.genes)])
+    assert scores(tmb_alone, model) == patient.obs["tmb"].item()
+    gene_alone = patient[:, "CXCL9"].copy()
+    del gene_alone.obs["tmb"]
+    table = ucb.predict(gene_alone, model, top=0)
+    assert table.loc[0, ["score", "coverage"]].tolist() == [gene_alone.X.item(), 0.5]
+    with pytest.raises(ucb.InputError, match="--reference"):
+        scores(as_array(gene_alone), model)
+    assert np.isfinite(scores(as_array(gene_alone), model, reference=as_array(NEW))).all()

@@ -9,13 +9,12 @@ import pandas as pd
 
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, simulated
+from uc_bridge.pp.scales import read_genes
 from uc_bridge.saved.archive import FORMAT_VERSION
-from uc_bridge.saved.inputs import read_genes
 
 FOLDER = Path(__file__).with_name("stored") / f"v{FORMAT_VERSION}"
-NAMES = """automl clinical cyt davoli-is gsp immune-risk integrated lasso-cox logitda logitda49
-omc-cart omc-knn omc-svm-rbf primus random-genes ridge risk8 signature-ridge tcell-inflamed tge8
-tmb""".split()  # noqa: SIM905
+# With the files of version 1, these hold every kind.
+NAMES = ["clinical", "davoli-is", "omc-cart", "ridge", "risk8", "tge8", "tmb"]
 
 
 def add(name):
@@ -24,7 +23,9 @@ def add(name):
         training, new = simulated(), simulated(12, seed=1)
     else:
         method, training, new = quick(name)
-    model = ucb.train(training, method, repeats=int(name == "ridge"), jobs=1)
+    model = ucb.train(
+        training, method, repeats=int(name == "ridge"), keep_ids=name == "tmb", jobs=1
+    )
     new, inputs = new[:4].copy(), model.inputs
     table = pd.DataFrame(read_genes(new, inputs.genes, inputs.scale), new.obs_names, inputs.genes)
     table = table.round(2).join(new.obs[list(inputs.fields)])
@@ -37,6 +38,7 @@ def add(name):
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for name in NAMES:
         if not (FOLDER / f"{name}.ucb").exists():
             add(name)

@@ -20,7 +20,6 @@ from uc_bridge.cohort import (
     outcome,
     patients,
     set_info,
-    values,
 )
 from uc_bridge.errors import InputError, UcBridgeError, some
 from uc_bridge.evaluate.enough_outcomes import require_outcomes
@@ -31,16 +30,19 @@ from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.spec import MethodSpec
+from uc_bridge.pp.scales import PANEL, TPM, Unit, common_unit, cut_samples
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.alignment import align
 from uc_bridge.saved.encoding import encode
 from uc_bridge.saved.freezing import inputs_of
-from uc_bridge.saved.inputs import PANEL, TPM, Inputs
+from uc_bridge.saved.inputs import Inputs
 from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
-from uc_bridge.saved.panels import NEGLIGIBLE_LOSS, cut_samples
-from uc_bridge.saved.training_ids import TrainingIds
+from uc_bridge.saved.training_ids import TrainingIds, values_digest
 from uc_bridge.stats.folds import INNER_FOLDS
 from uc_bridge.tl.identity.matches import overlap
+
+# Dropping genes with next to no reads leaves a panel's million nearly as it was.
+_NEGLIGIBLE_LOSS = 0.01
 
 
 def train(
@@ -54,6 +56,7 @@ def train(
     repeats: int = 5,
     folds: int = 5,
     min_coverage: float = MIN_COVERAGE,
+    keep_ids: bool = False,
     seed: int = 0,
     jobs: int | None = None,
     progress: bool = True,
@@ -73,6 +76,8 @@ def train(
         repeats: Rounds of the cross-validation that measures performance; 0 skips it.
         folds: Folds in each round.
         min_coverage: The share of each gene list that must be measured.
+        keep_ids: Store hashes of the training IDs, by which `predict` flags those patients. Anyone
+            with the file can recover short, numbered or public IDs by trying them.
         seed: For the fit and the folds.
         jobs: Processes for the cross-validation; all cores by default.
         progress: Show a progress bar on a terminal or in a notebook.
@@ -107,12 +112,13 @@ def train(
         inputs = replace(inputs, panel=sorted(whole.var_names))
     # Where the million is that of genes now gone, no other cohort can be put on it.
     source = other if other is not None and home is other else whole
-    if inputs.panel and inputs.scaling != "ranks" and cut_samples(source, NEGLIGIBLE_LOSS).any():
+    if inputs.panel and inputs.scaling != "ranks" and cut_samples(source, _NEGLIGIBLE_LOSS).any():
         raise InputError(
             f"'{info(source).name}' is per million reads of a panel that has since lost genes, so "
             "new patients could not be put on its scale. Give the whole panel, with `target` to "
             "keep to fewer genes, or import only the genes that you want."
         )
+    inputs = replace(inputs, whole_panel=bool(inputs.panel) and not cut_samples(source).any())
     _check_faithful(fitted, inputs, *((other, unlabelled) if home is other else (whole, given)))
 
     performance = pd.DataFrame(columns=PERFORMANCE_COLUMNS)
@@ -137,15 +143,14 @@ def train(
         "cohort": info(whole).name,
         "samples": int(known.sum()),
         "simulated": info(whole).simulated,
-        "default_lengths": info(home).default_lengths,
-        "whole_panel": bool(inputs.panel) and not cut_samples(source).any(),
+        "values_digest": values_digest(whole),
         "target": None if other is None else info(other).name,
         "repeats": repeats,
         "folds": folds,
         "notes": notes,
         "versions": provenance.versions(spec.needs.r_packages),
     }
-    ids = TrainingIds.of(whole[known], aliases)
+    ids = TrainingIds.of(whole[known], aliases) if keep_ids else None
     model = Model(spec.name, fitted, inputs, ids, record, performance, spec.derived_from)
     if output is not None:
         model.save(output, overwrite=overwrite)
@@ -186,11 +191,11 @@ def _as_in_target(cohort: AnnData, target: AnnData) -> AnnData:
     has = target.obs.columns[target.obs.notna().any()]
     absent = [name for name in (*BURDEN_FIELDS, *CLINICAL_FIELDS) if name not in has]
     part.obs = part.obs.drop(columns=absent, errors="ignore")
-    if "tpm" not in target.layers and info(part).scale != TPM:
-        part.layers.pop("tpm", None)
-    elif "tpm" in target.layers and "tpm" in part.layers and info(part).scale != info(target).scale:
-        part.X = np.log2(values(part, "tpm") + 1)
+    if (unit := common_unit([cohort, target])) and unit.scale == TPM:
+        part.X = unit.read(part, part.var_names.tolist())
         set_info(part, replace(info(part), scale=TPM))
+    elif info(part).scale != TPM and not Unit(TPM, info(part).default_lengths).fits(target):
+        part.layers.pop("tpm", None)
     return part
 
 
@@ -203,7 +208,7 @@ def _training_patients_in(target: AnnData, cohort: AnnData, used: np.ndarray) ->
 
 def _check_faithful(method: Method, inputs: Inputs, whole: Any, given: Any) -> None:
     """The recorded inputs must be all that the method reads."""
-    aligned = align(inputs, whole, None).cohort
+    aligned = align(inputs, whole).cohort()
     through_record = pd.Series(method.score_samples(aligned), whole.obs_names)[given.obs_names]
     if not np.allclose(through_record, method.score_samples(given), 1e-9, 1e-12, equal_nan=True):
         raise UcBridgeError(

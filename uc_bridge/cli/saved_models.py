@@ -45,6 +45,13 @@ def train(
     ] = 5,
     folds: Folds = 5,
     min_coverage: Coverage = 0.8,
+    keep_ids: Annotated[
+        bool,
+        Option(
+            "--keep-ids",
+            help="Store hashes of the training IDs, for `predict` to flag. They can be recovered.",
+        ),
+    ] = False,
     seed: Seed = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -67,6 +74,7 @@ def train(
             repeats=repeats,
             folds=folds,
             min_coverage=min_coverage,
+            keep_ids=keep_ids,
             seed=seed,
             jobs=jobs,
             output=output,

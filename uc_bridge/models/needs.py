@@ -80,3 +80,6 @@ class Reads:
     """The genes' unit. By default log2(TPM + 1) where training had TPM, or else that of its `X`."""
     keeps_zeros: bool = False
     """True when a zero means undetected, which scaling must not hide."""
+    optional_genes: bool = False
+    """True when it scores each patient from whichever genes they have, even none. It is then
+    handed NaN for the rest, and itself gives NaN to a patient who has too little."""

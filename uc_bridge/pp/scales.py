@@ -84,10 +84,11 @@ class Unit:
 
     def mismatch(self, cohort: AnnData) -> str:
         """What a cohort that does not fit has instead."""
-        record = info(cohort)
-        found = str(unit_of(cohort))
-        if self.scale == TPM and has_scale(cohort, TPM):
-            found = f"TPM from {'default' if record.default_lengths else 'its own'} gene lengths"
+        record, found = info(cohort), str(unit_of(cohort))
+        could_be_tpm = self.scale in (TPM, "log2-cpm") and has_scale(cohort, TPM)
+        if could_be_tpm and record.default_lengths != self.default_lengths:
+            which = f"'{record.name}'" if record.default_lengths else "the other"
+            found = f"TPM, where only {which} took default gene lengths"
         elif self.scale == record.scale == PANEL:
             found = "counts of a larger panel" if cut_samples(cohort).any() else "another panel"
         return f"'{record.name}' has {found}, with no exact conversion"
@@ -99,7 +100,7 @@ def unit_of(cohort: AnnData) -> Unit:
     if record.scale != PANEL:
         return Unit(record.scale, record.default_lengths)
     whole = "counts" in cohort.layers or not cut_samples(cohort).any()
-    return Unit(PANEL, panel=sorted(cohort.var_names), whole_panel=whole)
+    return Unit(PANEL, record.default_lengths, sorted(cohort.var_names), whole)
 
 
 def common_unit(cohorts: Sequence[AnnData], prefer: Unit | None = None) -> Unit | None:

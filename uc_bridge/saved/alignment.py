@@ -1,6 +1,6 @@
-"""Bringing new patients to a model's genes and units, or saying why that cannot be done."""
+"""Bringing new patients to a model's inputs: `align` by name, and then `scale`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -8,210 +8,176 @@ from anndata import AnnData
 
 from uc_bridge.cohort import Floats, info, numeric, patients
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import name_order
-from uc_bridge.models.logitda.standardise import MIN_REFERENCE, has_scale
-from uc_bridge.pp.merge_record import RELATIVE
-from uc_bridge.pp.normalise import per_million
-from uc_bridge.pp.undetected import zero_is_undetected
-from uc_bridge.saved.inputs import (
-    PANEL,
+from uc_bridge.pp.scales import (
+    MIN_TO_STANDARDISE,
     TPM,
-    Inputs,
-    burden_medians,
-    columns,
-    moments,
+    Burden,
+    Platform,
+    common_unit,
     read_genes,
+    shift_text,
+    standardise,
+    unit_of,
+    varies,
 )
+from uc_bridge.pp.undetected import zero_is_undetected
+from uc_bridge.saved.inputs import Inputs
 
-# Within each set, a sample's genes stand in one order. Between them, gene length changes it.
-_SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
-# Counts per exome are some 30 times those per megabase. Cohorts differ by far less.
-_OTHER_UNIT_FOLD = 5
-_GIVE_REFERENCE = f"give --reference: {MIN_REFERENCE} or more patients measured in the same way"
+_GIVE_REFERENCE = (
+    f"give --reference: {MIN_TO_STANDARDISE} or more patients measured in the same way "
+    "(the cohort itself will do)"
+)
+_GIVE_ALIKE = "Give a reference that was measured and imported as these patients were."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Aligned:
-    cohort: AnnData
-    scaled_by: str | None
+    """New patients' values of a model's genes and fields, NaN where they have none."""
+
+    inputs: Inputs
+    source: AnnData
+    x: Floats
+    obs: pd.DataFrame
+    in_unit: bool
+    """Whether `x` is in the model's unit."""
+    scaled_by: str | None = None
     """The cohort whose means and deviations scaled the genes, if any did."""
-    notes: list[str]
-    only_ranks: bool = False
-    """True when the values are in another unit, of which the model reads only the order."""
+    shifted: bool = False
+    """True when the values are from another platform, so that the threshold does not apply."""
+    notes: list[str] = field(default_factory=list)
+
+    def cohort(self) -> AnnData:
+        """These patients in the form in which the method was trained."""
+        inputs, source, tpm = self.inputs, self.source, None
+        if inputs.scale == TPM and self.in_unit and not self.scaled_by and "tpm" in source.layers:
+            tpm = read_genes(AnnData(source.layers["tpm"], var=source.var[[]]), inputs.genes, TPM)
+        blocks = {key: source.obsm[key] for key in inputs.blocks if key in source.obsm}
+        return inputs.cohort(self.x, self.obs, tpm=tpm, obsm=blocks, name=info(source).name)
 
 
-def align(
-    inputs: Inputs, cohort: AnnData, reference: AnnData | None, *, keep_zeros: bool = False
-) -> Aligned:
-    """The cohort with the model's genes and fields only, in the model's units.
+def align(inputs: Inputs, cohort: AnnData) -> Aligned:
+    """Find the model's genes and fields, and convert the unit where that is exact."""
+    name, unit = info(cohort).name, inputs.unit
+    if lacking := [each for each in inputs.required if each not in cohort.obs]:
+        raise InputError(
+            f"The model needs {some(lacking)}, which '{name}' lacks. "
+            f"Import it with --map {lacking[0]}=COLUMN."
+        )
+    in_unit = unit.fits(cohort)
+    x = (unit if in_unit else unit_of(cohort)).read(cohort, inputs.genes)
+    aligned = Aligned(inputs, cohort, x, cohort.obs.reindex(columns=list(inputs.fields)), in_unit)
+    if absent := [each for each in aligned.obs if aligned.obs[each].isna().all()]:
+        aligned.notes.append(f"'{name}' has no {some(absent, 10)}, which the model reads.")
+    return aligned
+
+
+def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> None:
+    """Put the values on the model's scale, or refuse.
 
     `keep_zeros` is for a model that reads a zero as undetected, which scaling must not hide.
     """
-    notes: list[str] = []
-    x, scaled_by, tpm = _exactly(inputs, cohort), None, None
-    only_ranks = x is None and inputs.scaling == "ranks" and reference is None
-    only_ranks &= {inputs.scale, info(cohort).scale} in _SAME_ORDER or (
-        inputs.scale == info(cohort).scale
-    )
-    if only_ranks:
-        x = columns(cohort, inputs.genes)
-    elif x is None:
-        scaled_by = _scaling_cohort(inputs, cohort, reference)
-    elif inputs.genes and inputs.scaling != "levels":
-        scaled_by = reference
-    elif inputs.genes and reference is not None:
-        notes.append("This formula reads expression levels, so the reference scaled no gene.")
-    if scaled_by is not None:
-        x = _standardised(inputs, cohort, scaled_by) * inputs.spread + inputs.centre
-        if keep_zeros and zero_is_undetected(cohort):
-            x[columns(cohort, inputs.genes) == 0] = 0
-        if reference is None:
-            notes.append(own_scaling_note(cohort))
-    elif inputs.scale == TPM and "tpm" in cohort.layers:
-        tpm = columns(cohort, inputs.genes, "tpm")
-    assert x is not None
-    aligned = inputs.cohort(
-        x,
-        _fields(inputs, cohort, reference, notes),
-        tpm=tpm,
-        obsm={key: cohort.obsm[key] for key in inputs.blocks if key in cohort.obsm},
-        name=info(cohort).name,
-    )
-    return Aligned(aligned, None if scaled_by is None else info(scaled_by).name, notes, only_ranks)
+    cohort = aligned.source
+    has_genes = not np.isnan(aligned.x).all()
+    if has_genes and (by := _scaling_cohort(aligned, reference)) is not None:
+        undetected = (aligned.x == 0) & keep_zeros & zero_is_undetected(cohort)
+        x = _z_scores(aligned.inputs, cohort, by) * aligned.inputs.spread + aligned.inputs.centre
+        aligned.x, aligned.scaled_by = np.where(undetected, 0, x), info(by).name
+        if by is cohort:
+            aligned.notes.append(
+                f"Genes were standardised within '{info(by).name}', so each score depends on its "
+                "other patients. With this cohort as --reference, one patient gets the same score."
+            )
+    for name in aligned.inputs.burden_medians:
+        if aligned.obs[name].notna().any():
+            _scale_burden(aligned, name, reference)
 
 
-def own_scaling_note(cohort: AnnData) -> str:
-    return (
-        f"Genes were standardised within '{info(cohort).name}', so each score depends on its other "
-        "patients. With this cohort as --reference, one patient alone gets the same score."
-    )
+def _scaling_cohort(aligned: Aligned, reference: AnnData | None) -> AnnData | None:
+    """Who must standardise the genes, or None if they are taken as they are."""
+    inputs, cohort = aligned.inputs, aligned.source
+    scaling, unit, platform = inputs.scaling, inputs.unit, inputs.platform
+    if reference is not None and scaling != "levels":
+        return reference
+    if reference is not None:
+        aligned.notes.append("This formula reads expression levels: the reference scaled no gene.")
+    readable = aligned.in_unit or (scaling == "ranks" and unit.keeps_order(cohort))
+    if not readable:
+        why = f"The model reads {unit}, and {unit.mismatch(cohort)}."
+    elif platform is not None and platform.differs(
+        (unit if aligned.in_unit else unit_of(cohort)).read(cohort, platform.genes),
+        in_order=scaling == "ranks",
+    ):
+        why = f"The unit is the model's, but {shift_text(cohort, 'its training data')}."
+    else:
+        return None
+    if scaling == "within-cohort":
+        aligned.notes.append(why)
+        return cohort
+    if readable and scaling in ("levels", "ranks"):
+        # Such a score still means what it says.
+        remedy = _GIVE_REFERENCE if scaling == "ranks" else "train on this platform"
+        aligned.notes.append(f"{why} The threshold does not carry over; for calls, {remedy}.")
+        aligned.shifted = True
+        return None
+    if scaling == "levels":
+        raise InputError(
+            f"{why} Its formula needs expression levels. Import the cohort in the model's "
+            "unit, or train the method, or its `-z` variant, on values in this cohort's unit."
+        )
+    raise InputError(f"{why} To match each gene's mean and spread to training, {_GIVE_REFERENCE}.")
 
 
 def require_enough(reference: AnnData) -> None:
-    if (count := len(set(patients(reference)))) < MIN_REFERENCE:
+    if (count := len(set(patients(reference)))) < MIN_TO_STANDARDISE:
         raise InputError(
-            f"Scaling within a cohort takes {MIN_REFERENCE} patients, and "
+            f"Scaling within a cohort takes {MIN_TO_STANDARDISE} patients, and "
             f"'{info(reference).name}' has {count}, which is too few. To score a small group, "
-            f"{_GIVE_REFERENCE}."
+            f"give --reference: {MIN_TO_STANDARDISE} or more patients measured in the same way."
         )
 
 
-def shared_scale(cohort: AnnData, reference: AnnData) -> str:
-    """A scale on which the two can be compared."""
-    ours, theirs = info(cohort).scale, info(reference).scale
-    if has_scale(cohort, TPM) and has_scale(reference, TPM):
-        if info(cohort).default_lengths == info(reference).default_lengths:
-            return TPM
-        if ours != theirs or ours == TPM:
-            raise InputError(
-                f"The TPM of '{info(cohort).name}' and of the reference '{info(reference).name}' "
-                "are not comparable, since only one took default gene lengths. Import both with "
-                "their own lengths (--genes), or give a reference imported as these patients were."
-            )
-    other_panel = ours == PANEL and set(cohort.var_names) != set(reference.var_names)
-    if ours != theirs or other_panel:
-        found = "counts of another panel" if ours == theirs else f"{theirs} values"
-        raise InputError(
-            f"The reference '{info(reference).name}' has {found}, and '{info(cohort).name}' has "
-            f"{ours}. Give a reference that was measured and imported as these patients were."
-        )
-    return ours
-
-
-def _exactly(inputs: Inputs, cohort: AnnData) -> Floats | None:
-    """The genes in the model's unit, where that takes nothing from other patients."""
-    if not inputs.genes:
-        return np.empty((cohort.n_obs, 0))
-    if inputs.scale != PANEL:
-        convertible = has_scale(cohort, inputs.scale)
-        return read_genes(cohort, inputs.genes, inputs.scale) if convertible else None
-    if len(match_genes(inputs.panel, cohort.var_names)) < len(inputs.panel):
-        return None
-    if info(cohort).scale == PANEL and cohort.n_vars == len(inputs.panel):
-        return columns(cohort, inputs.genes)
-    if "counts" not in cohort.layers:
-        return None
-    x = np.log2(per_million(columns(cohort, inputs.panel, "counts")) + 1)
-    return columns(AnnData(x, var=pd.DataFrame(index=inputs.panel)), inputs.genes)
-
-
-def _scaling_cohort(inputs: Inputs, cohort: AnnData, reference: AnnData | None) -> AnnData:
-    record = info(cohort)
-    found = "counts of another panel" if record.scale == inputs.scale else f"{record.scale} values"
-    mismatch = (
-        f"The model reads {inputs.scale} values, and '{record.name}' has {found}, "
-        "with no exact conversion between these units."
-    )
-    if inputs.scaling == "levels":
-        raise InputError(
-            f"{mismatch} Its formula needs expression levels. Import the cohort in the model's "
-            "unit, or train the method, or its `-z` variant, on values in this cohort's unit."
-        )
-    if reference is None and inputs.scaling != "within-cohort":
-        raise InputError(
-            f"{mismatch} Import it in the model's unit or, to match each gene's mean and spread "
-            f"to training, {_GIVE_REFERENCE} (the cohort itself will do)."
-        )
-    return cohort if reference is None else reference
-
-
-def _standardised(inputs: Inputs, cohort: AnnData, reference: AnnData) -> Floats:
+def _z_scores(inputs: Inputs, cohort: AnnData, reference: AnnData) -> Floats:
     require_enough(reference)
-    x, known = _exactly(inputs, cohort), _exactly(inputs, reference)
-    if x is None or known is None:
-        own = info(cohort).scale
-        alike = own == info(reference).scale and own not in (PANEL, TPM)
-        scale = own if alike else shared_scale(cohort, reference)
-        x, known = (read_genes(each, inputs.genes, scale) for each in (cohort, reference))
-    centre, spread = moments(known[name_order(reference.obs_names)])
-    usable = (spread > 0) & ((~np.isnan(known)).sum(axis=0) >= 0.8 * MIN_REFERENCE)
-    return (x - centre) / np.where(usable, spread, np.nan)
-
-
-def _fields(
-    inputs: Inputs, cohort: AnnData, reference: AnnData | None, notes: list[str]
-) -> pd.DataFrame:
-    obs, record = cohort.obs.reindex(columns=list(inputs.fields)), info(cohort)
-    if absent := [name for name in obs if obs[name].isna().all()]:
-        notes.append(f"'{record.name}' has no {some(absent, 10)}, which the model reads.")
-    if lacking := [name for name in inputs.required if name in absent]:
+    if (unit := common_unit([reference, cohort], prefer=inputs.unit)) is None:
+        own = unit_of(cohort)
         raise InputError(
-            f"The model needs {some(lacking)}, which '{record.name}' lacks. "
-            f"Import it with --map {lacking[0]}=COLUMN."
+            f"The cohort has {own}, and the reference {own.mismatch(reference)}. {_GIVE_ALIKE}"
         )
-    for name, median in inputs.burden_medians.items():
-        ours, theirs = inputs.field_units.get(name), record.field_units.get(name)
-        if name in absent or (ours == theirs and ours not in (None, RELATIVE)):
-            continue
-        if reference is None and ours == theirs:
-            _check_size(cohort, name, median)
-            notes.append(f"No unit is recorded for {name}. Check that it is as in training.")
-            continue
-        if reference is None:
-            raise InputError(
-                f"The model reads {name} in the unit '{ours or 'unrecorded'}', and "
-                f"'{record.name}' has it in '{theirs or 'unrecorded'}'. Import it in the model's "
-                f"unit, which a column named {name}_per_mb or {name}_count records, or, to match "
-                f"its median to training, {_GIVE_REFERENCE}."
-            )
-        same_unit = info(reference).field_units.get(name) == theirs
-        if not same_unit or (numeric(reference, name) > 0).sum() < MIN_REFERENCE:
-            raise InputError(
-                f"The reference '{info(reference).name}' cannot scale {name}. Give one with "
-                f"{MIN_REFERENCE} values above zero, in the unit of '{record.name}'."
-            )
-        obs[name] = numeric(cohort, name) * (median / burden_medians(reference, [name])[name])
-        notes.append(f"{name} was scaled so that the reference's median is the training median.")
-    return obs
+    landmarks = inputs.platform.genes if inputs.platform else inputs.genes
+    platform = Platform.of(unit.read(reference, landmarks), landmarks, unit.scale, landmarks)
+    if platform.differs(unit.read(cohort, platform.genes)):
+        where = shift_text(cohort, f"the reference '{info(reference).name}'")
+        raise InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")
+    known = unit.read(reference, inputs.genes)[name_order(reference.obs_names)]
+    usable = varies(known) & ((~np.isnan(known)).sum(axis=0) >= 0.8 * MIN_TO_STANDARDISE)
+    return np.where(usable, standardise(unit.read(cohort, inputs.genes), known), np.nan)
 
 
-def _check_size(cohort: AnnData, name: str, median: float) -> None:
-    """With no unit recorded, only the values can show that it is another."""
-    own = burden_medians(cohort, [name])[name]
-    enough = (numeric(cohort, name) > 0).sum() >= MIN_REFERENCE
-    if enough and max(own / median, median / own) > _OTHER_UNIT_FOLD:
+def _scale_burden(aligned: Aligned, name: str, reference: AnnData | None) -> None:
+    inputs, cohort = aligned.inputs, aligned.source
+    trained = Burden(inputs.field_units.get(name), inputs.burden_medians[name])
+    own, guide = (
+        Burden.of(numeric(each, name), info(each).field_units.get(name))
+        for each in (cohort, cohort if reference is None else reference)
+    )
+    alike = guide.unit == own.unit
+    why = trained.difference(guide if alike else own)
+    if not why and trained.recorded:
+        return
+    if not why and reference is None:
+        aligned.notes.append(f"No unit is recorded for {name}. Check that it is as in training.")
+    elif reference is None:
         raise InputError(
-            f"The median {name} is {own:.3g} in '{info(cohort).name}' and was {median:.3g} in "
-            f"training, as if in another unit. Convert it or {_GIVE_REFERENCE}."
+            f"The model and '{info(cohort).name}' count {name} differently: {why}. Import it in "
+            f"the model's unit, which a column named {name}_per_mb or {name}_count records, or, "
+            f"to match its median to training, {_GIVE_REFERENCE}."
         )
+    elif not alike or np.isnan(factor := trained.factor(guide)):
+        raise InputError(
+            f"The reference '{info(reference).name}' cannot scale {name}. Give one with "
+            f"{MIN_TO_STANDARDISE} values above zero, in the unit of '{info(cohort).name}'."
+        )
+    else:
+        aligned.obs[name] = numeric(cohort, name) * factor
+        aligned.notes.append(f"{name} was scaled so that the reference's median is training's.")

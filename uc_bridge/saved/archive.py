@@ -1,5 +1,6 @@
 """The container: a zip of `model.json` and numbered `.npy` arrays."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -11,9 +12,10 @@ import numpy as np
 from uc_bridge.errors import InputError
 from uc_bridge.runtime.output import staged
 from uc_bridge.saved.encoding import decode, encode
+from uc_bridge.saved.version1 import upgraded
 
 FORMAT = "uc_bridge model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX = "model.json"
 _MAX_BYTES = 2**30
 
@@ -21,9 +23,15 @@ _MAX_BYTES = 2**30
 def write_archive(contents: dict[str, Any], path: Path) -> None:
     arrays: list[np.ndarray] = []
     encoded = {name: encode(value, arrays) for name, value in contents.items()}
-    index = {"format": FORMAT, "format_version": FORMAT_VERSION, "arrays": len(arrays)}
+    index: dict[str, Any] = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "arrays": len(arrays),
+    }
+    index |= {"model": encoded}
+    index["sha256"] = _checksum(index, arrays)
     with staged(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(_INDEX, json.dumps(index | {"model": encoded}, indent=1, allow_nan=False))
+        archive.writestr(_INDEX, json.dumps(index, indent=1, allow_nan=False))
         for number, array in enumerate(arrays):
             with archive.open(f"arrays/{number}.npy", "w") as member:
                 np.save(member, array, allow_pickle=False)
@@ -48,7 +56,21 @@ def read_archive(path: Path) -> dict[str, Any]:
             )
             for number in range(index["arrays"])
         ]
-    return {name: decode(value, arrays) for name, value in index["model"].items()}
+    contents = {name: decode(value, arrays) for name, value in index["model"].items()}
+    checksum = index.pop("sha256", None)
+    is_version_1 = index["format_version"] == 1 and checksum is None
+    if not is_version_1 and checksum != _checksum(index, arrays):
+        raise ValueError("its content was changed after it was saved: the checksum differs")
+    return upgraded(contents) if is_version_1 else contents
+
+
+def _checksum(index: dict[str, Any], arrays: list[np.ndarray]) -> str:
+    """Of all content, and not of how it is indented or packed."""
+    shapes = [[array.dtype.str, array.shape] for array in arrays]
+    digest = hashlib.sha256(json.dumps([index, shapes]).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 class NewerFormat(InputError):

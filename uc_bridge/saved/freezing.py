@@ -10,20 +10,15 @@ from uc_bridge.cohort import Floats, info
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import Method
 from uc_bridge.models.needs import Needs
-from uc_bridge.saved.inputs import (
-    PANEL,
-    TPM,
-    Inputs,
-    burden_medians,
-    typical_value,
-)
+from uc_bridge.pp.scales import best_scale
+from uc_bridge.saved.inputs import Inputs, burden_medians, field_limits, typical_value
 
 
 def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) -> Inputs:
     """`training` is what the method was given. `home` is the whole cohort that scales its genes."""
     reads = method.reads()
     genes, fields, scaling = reads.genes, reads.fields, reads.scaling
-    scale = reads.scale or (TPM if "tpm" in training.layers else info(training).scale)
+    scale = reads.scale or best_scale(training)
     if scaling == "frozen" and needs.scale != "any":
         scaling = "levels"
     elif scaling == "frozen" and scale == "zscore":
@@ -39,12 +34,14 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) ->
         centre=np.empty(0),
         spread=np.empty(0),
         shares=counted,
-        panel=sorted(home.var_names) if scale == PANEL and genes else [],
+        panel=[],
         fields={name: typical_value(training.obs[name]) for name in fields},
         field_units={name: units[name] for name in fields if name in units},
         burden_medians=burden_medians(training, fields),
         blocks=reads.blocks,
         required=[name for name in fields if name in needs.fields],
+        field_limits=field_limits(training, fields),
+        optional_genes=reads.optional_genes,
     ).measured_on(home)
 
 

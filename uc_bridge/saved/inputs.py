@@ -9,12 +9,25 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import chi2
 
-from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, info, numeric, set_info, values
-from uc_bridge.genes.matching import match_genes
+from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, numeric, set_info
 from uc_bridge.models.base import name_order
+from uc_bridge.models.features import field_matrix
 from uc_bridge.models.needs import Scaling
+from uc_bridge.pp.scales import (
+    TPM,
+    Burden,
+    Platform,
+    Unit,
+    moments,
+    read_genes,
+    standardise,
+    unit_of,
+)
 
-TPM, PANEL = "log2-tpm", "log2-panel-cpm"
+Limits = tuple[str, float, float]
+"""A field, and the values beyond which it is far from training. Burdens are on their log scale."""
+FAR_Z = 4.0
+"""A field is not far from training within this many standard deviations."""
 # One gene that is seldom expressed must not make a patient far by itself.
 _LARGEST_Z = 6.0
 
@@ -42,17 +55,57 @@ class Inputs:
     far_limit: float = np.nan
     usual_limit: float = np.nan
     """The distance within which nine in ten training patients lie."""
+    default_lengths: bool = False
+    whole_panel: bool = False
+    platform: Platform | None = None
+    """What shows a cohort in the same unit to be from another platform."""
+    field_limits: Sequence[Limits] = ()
+    optional_genes: bool = False
+    """True when the method scores from whichever genes a patient has, so no coverage is too low."""
+
+    @classmethod
+    def of_genes(cls, genes: list[str], scale: str, scaling: Scaling) -> Self:
+        """For a formula that was trained elsewhere: its contributions are its terms."""
+        centre, spread = np.zeros(len(genes)), np.full(len(genes), np.nan)
+        shares = {"genes": np.ones(len(genes))}
+        return cls(genes, scale, scaling, centre, spread, shares, [], {}, {}, {}, {}, [])
+
+    @property
+    def unit(self) -> Unit:
+        return Unit(self.scale, self.default_lengths, self.panel, self.whole_panel)
+
+    def in_unit(self, unit: Unit) -> Self:
+        """With the gene lengths and the panel of that unit."""
+        panel = list(unit.panel) if self.scale == unit.scale and self.genes else []
+        lengths, whole = unit.default_lengths, unit.whole_panel
+        return replace(self, default_lengths=lengths, panel=panel, whole_panel=whole)
 
     def measured_on(self, cohort: AnnData) -> Self:
-        """With the centre, spread and distances of this cohort."""
-        x = read_genes(cohort, self.genes, self.scale)[name_order(cohort.obs_names)]
+        """With the unit, platform, centre, spread and distances of this cohort."""
+        if not self.genes:
+            return self
+        rows, names = name_order(cohort.obs_names), sorted(cohort.var_names)
+        x = read_genes(cohort, self.genes, self.scale)[rows]
+        platform = Platform.of(
+            read_genes(cohort, names, self.scale)[rows], names, self.scale, self.genes
+        )
         centre, spread = moments(x)
-        own = replace(self, centre=centre, spread=spread)
+        own = replace(
+            self.in_unit(unit_of(cohort)), centre=centre, spread=spread, platform=platform
+        )
         distances = pd.Series(own.distances(x))
         count = max(int((spread > 0).sum()), 1)
         by_chance = np.sqrt(chi2.isf(1e-4, count) / count)
         far = np.max([distances.max(), 1.25 * distances.quantile(0.95), by_chance])
         return replace(own, far_limit=float(far), usual_limit=float(distances.quantile(0.9)))
+
+    def far_fields(self, cohort: AnnData) -> pd.DataFrame:
+        """Samples by the fields that have limits: whether the value is beyond them."""
+        far = pd.DataFrame(index=range(cohort.n_obs))
+        for name, low, high in self.field_limits:
+            x = field_matrix(cohort, [name])[:, 0]
+            far[name] = (x < low) | (x > high)
+        return far
 
     def distances(self, x: Floats) -> Floats:
         """Each row's root mean square z-score."""
@@ -95,30 +148,6 @@ class Inputs:
         return self.cohort(floored, pd.DataFrame(self.fields, index=index), obsm=obsm)
 
 
-def read_genes(cohort: AnnData, genes: Sequence[str], scale: str) -> Floats:
-    """The genes on a scale that the cohort has, NaN for those that it lacks."""
-    if scale == TPM and info(cohort).scale != TPM:
-        return np.log2(columns(cohort, genes, "tpm") + 1)
-    return columns(cohort, genes)
-
-
-def columns(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
-    found = match_genes(genes, cohort.var_names)
-    x = np.full((cohort.n_obs, len(genes)), np.nan)
-    positions = cohort.var_names.get_indexer(pd.Index([found[g] for g in genes if g in found]))
-    x[:, np.array([gene in found for gene in genes], dtype=bool)] = values(cohort, layer)[
-        :, positions
-    ]
-    return x
-
-
-def moments(x: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation, which is exactly 0 for a constant."""
-    table = pd.DataFrame(x)
-    spread = table.std().where(table.max() > table.min(), 0.0)
-    return table.mean().to_numpy(dtype=float), spread.to_numpy(dtype=float)
-
-
 def typical_value(column: pd.Series) -> float | str:
     if pd.api.types.is_numeric_dtype(column):
         return float(column.astype(float).median())
@@ -126,5 +155,14 @@ def typical_value(column: pd.Series) -> float | str:
 
 
 def burden_medians(cohort: AnnData, fields: Sequence[str]) -> dict[str, float]:
-    burdens = {name: numeric(cohort, name) for name in fields if name in BURDEN_FIELDS}
-    return {name: float(pd.Series(x[x > 0]).median()) for name, x in burdens.items()}
+    burdens = (name for name in fields if name in BURDEN_FIELDS)
+    return {name: Burden.of(numeric(cohort, name), None).median for name in burdens}
+
+
+def field_limits(cohort: AnnData, fields: Sequence[str]) -> list[Limits]:
+    """Whole numbers of deviations from the mean, so that no limit is a patient's own value."""
+    x = field_matrix(cohort, fields)
+    centre, spread = moments(x)
+    furthest = np.fmax.reduce(np.abs(standardise(x)), axis=0)
+    reach = np.fmax(FAR_Z, np.ceil(1.25 * furthest)) * spread + 1e-9
+    return list(zip(fields, centre - reach, centre + reach, strict=True))

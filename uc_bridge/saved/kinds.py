@@ -5,6 +5,7 @@ from uc_bridge.models.registry import registry
 from uc_bridge.models.storing import BY_CLASS, BY_NAME, pieces, stored
 from uc_bridge.pp.immune import ImmuneSet
 from uc_bridge.pp.quantiles import Quantiles
+from uc_bridge.pp.scales import Platform
 from uc_bridge.r.adapters.pamr import PamFit
 from uc_bridge.saved.inputs import Inputs
 from uc_bridge.saved.training_ids import TrainingIds
@@ -19,6 +20,7 @@ _OUTSIDE_MODELS = {
     "gene-list": GeneList,
     "immune-set": ImmuneSet,
     "inputs": Inputs,
+    "platform": Platform,
     "quantiles": Quantiles,
     "signature-definition": Signature,
     "signature-score": SignatureScore,

@@ -1,7 +1,7 @@
 """A trained model: the fitted method, and what is needed to use it on other patients."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -21,41 +21,73 @@ from uc_bridge.tl.signature_score import SignatureScore
 
 PERFORMANCE_COLUMNS = ["metric", "estimate", "low", "high", "n", "protocol", "derived_here"]
 _CHECK_PATIENTS = 6
+_UNCHECKED = (
+    "Note: first saved in format version 1, where an edit that leaves the scores as they are can "
+    "go unnoticed"
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """What `ucb.train` and `ucb.load_model` return, and `ucb.predict` takes."""
+    """What `ucb.train` and `ucb.load_model` return, and `ucb.predict` takes.
+
+    Attributes
+    ----------
+    name
+        The method's name.
+    method
+        The fitted estimator.
+    inputs
+        The genes, unit and fields that it reads, and how those were spread in training.
+    training_ids
+        Salted hashes of the training IDs if `train` was asked to keep them, or else None.
+    training
+        The cohort's name and size, the target, the settings of validation, and versions.
+    performance
+        Cross-validated metrics of the method on the training cohort; empty if that was skipped.
+    derived_from
+        The cohort on which a published method was derived.
+    from_version_1
+        True when it was first saved in format version 1, which has no checksum.
+    """
 
     name: str
     method: Method
     inputs: Inputs
-    training_ids: TrainingIds
+    training_ids: TrainingIds | None
     training: dict[str, Any]
-    """The cohort's name and size, the target, the settings of validation, and versions."""
     performance: pd.DataFrame
-    """Cross-validated metrics of the method on the training cohort; empty if that was skipped."""
     derived_from: str | None = None
+    from_version_1: bool = False
 
     @property
     def endpoint(self) -> str:
+        """`response`, `os`, `pfs` or `dss`."""
         return self.method.endpoint
 
     @property
     def genes(self) -> list[str]:
+        """The genes that it reads."""
         return list(self.inputs.genes)
 
     @property
     def unit(self) -> str | None:
+        """The scale on which it reads them, or None if it reads none."""
         return self.inputs.scale if self.inputs.genes else None
 
     @property
     def threshold(self) -> float:
+        """Scores above it are called responders, or high risk."""
         return self.method.threshold_
 
     @property
     def patient_values(self) -> str | None:
         """What it holds of single training patients, or None if it holds only summaries."""
+        has_ids = self.training_ids is not None and self.training_ids.digests
+        ids = "hashes of sample and patient IDs, which anyone can recover by trying IDs"
+        return "; ".join(filter(None, [self._method_values(), ids if has_ids else None])) or None
+
+    def _method_values(self) -> str | None:
         for piece in pieces(self.method):
             if isinstance(piece, Neighbours):
                 return "each training patient's features and outcome"
@@ -68,7 +100,12 @@ class Model:
         return None
 
     def summary(self) -> str:
-        """The model in plain words."""
+        """The model in plain words, as `print` shows it.
+
+        Returns
+        -------
+        Lines on its training, inputs, threshold and validation, and what it holds of patients.
+        """
         training, inputs = self.training, self.inputs
         reads = [f"{len(inputs.genes):,} genes as {inputs.scale}"] if inputs.genes else []
         called = "responder" if self.endpoint == "response" else "high risk"
@@ -88,13 +125,26 @@ class Model:
             f"Validation: {'; '.join(validated) or 'none'}",
             f"Patient-level values: {self.patient_values or 'none'}",
             *(f"Note: {note}" for note in (*self.method.notes_, *training["notes"])),
+            *[_UNCHECKED] * self.from_version_1,
         ]
         return "\n".join(lines)
 
     __repr__ = summary
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the model file. An existing file is replaced only with `overwrite`."""
+        """Write the model file.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Replace an existing file.
+
+        Returns
+        -------
+        The path.
+        """
         path = Path(path)
         check_free(path, overwrite=overwrite)
         contents = {
@@ -106,6 +156,7 @@ class Model:
             "inputs": self.inputs,
             "method": self.method,
             "training_ids": self.training_ids,
+            "from_version_1": self.from_version_1,
             "check_scores": _check_scores(self),
         }
         write_archive(contents, path)
@@ -113,19 +164,39 @@ class Model:
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Open a model file. That runs nothing from the file, and needs no R."""
+    """Open a model file. That runs nothing from the file, and needs no R.
+
+    A file that was edited or damaged is refused.
+
+    Parameters
+    ----------
+    path
+        A file from `ucb.train` or `Model.save`, of this or any earlier release.
+
+    Returns
+    -------
+    The model.
+
+    Examples
+    --------
+    >>> model = ucb.train(ucb.datasets.simulate(60, 100), "ridge", repeats=0)
+    >>> ucb.load_model(model.save("ridge.ucb", overwrite=True)).endpoint
+    'response'
+    """
     path = Path(path)
     if not path.is_file():
         raise InputError(
             f"There is no model file {path}. Make one with `uc-bridge train`, or give `predict` "
-            "the name of a published model: logitda49 or risk8."
+            "the name of a published model, such as risk8."
         )
     try:
         stored = read_archive(path)
-        parts = ("name", "method", "inputs", "training_ids", "training", "derived_from")
+        parts = (each.name for each in fields(Model) if each.name != "performance")
         performance = pd.DataFrame(stored["performance"], columns=PERFORMANCE_COLUMNS)
         model = Model(**{part: stored[part] for part in parts}, performance=performance)
         model.summary()
+        if stored["patient_values"] not in (model.patient_values, model._method_values()):
+            raise ValueError("what it says of patient-level values was changed after it was saved")
         if not np.allclose(_check_scores(model), stored["check_scores"], 1e-7, 1e-9, True):
             raise ValueError("it no longer gives the scores that it gave when it was saved")
     except NewerFormat:

@@ -1,5 +1,6 @@
-"""Recognising training patients without listing their IDs."""
+"""Recognising training patients: by hashes of their IDs if asked, or else only all together."""
 
+import hashlib
 import hmac
 import re
 import secrets
@@ -7,13 +8,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from anndata import AnnData
 
-from uc_bridge.cohort import patients
+from uc_bridge.cohort import patients, values
 
 
 @dataclass(frozen=True, repr=False)
 class TrainingIds:
+    """Anyone can recover short, numbered or public IDs from these, by trying them."""
+
     salt: str
     digests: list[str]
 
@@ -31,6 +35,12 @@ class TrainingIds:
             any(_digest(self.salt, name) in known for name in names)
             for names in zip(cohort.obs_names, patients(cohort), strict=True)
         ]
+
+
+def values_digest(cohort: AnnData) -> str:
+    """One hash of all samples' total expression. Only who has the whole cohort can match it."""
+    totals = np.sort(np.nansum(values(cohort), axis=1)).round(4) + 0.0
+    return hashlib.sha256(totals.tobytes()).hexdigest() if totals.any() else ""
 
 
 def _digest(salt: str, name: str) -> str:

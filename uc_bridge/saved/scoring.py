@@ -1,0 +1,122 @@
+"""The scores of aligned patients, and what speaks against trusting each."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge.cohort import Floats, info, outcome
+from uc_bridge.errors import InputError, some
+from uc_bridge.models.origins import from_origin
+from uc_bridge.saved.alignment import Aligned
+from uc_bridge.saved.model import Model
+from uc_bridge.saved.training_ids import values_digest
+
+
+def score(model: Model, aligned: Aligned, min_coverage: float) -> tuple[AnnData, pd.DataFrame]:
+    """The samples that have a score, and the table of `predict` with `top_features` empty."""
+    inputs, source, x, obs = model.inputs, aligned.source, aligned.x, aligned.obs
+    least = 0 if inputs.optional_genes else min_coverage
+    notes = aligned.notes + _absent_gene_notes(model, x, info(source).name, least)
+    coverage = _coverages(model, x).min(axis=1).to_numpy(dtype=float)
+    has_nothing = obs.isna().all(axis=1).to_numpy() & np.isnan(x).all(axis=1)
+    has_nothing &= bool(inputs.genes or inputs.fields) and not inputs.blocks
+    cohort = aligned.cohort()
+    scores = np.array(model.method.score_samples(cohort), dtype=float)
+    scores[(coverage < least) | has_nothing] = np.nan
+    if not (scored := ~np.isnan(scores)).any():
+        raise InputError(
+            f"{model.name} can score no sample of '{info(source).name}': each lacks inputs that it "
+            f"needs. {' '.join(notes)} {_remedy(model)}"
+        )
+
+    comparable = aligned.in_unit or aligned.scaled_by is not None
+    distance = inputs.distances(x) if comparable else np.full(len(x), np.nan)
+    far_fields = inputs.far_fields(cohort)
+    far_genes, far_field = distance > inputs.far_limit, far_fields.any(axis=1).to_numpy(bool)
+    far = far_genes | far_field
+    unchecked = np.isnan(distance) & obs[far_fields.columns].isna().all(axis=1).to_numpy()
+    # Scaling, like ranking, has already allowed for the platform that a far profile hints at.
+    doubted = far_field | (far_genes & (aligned.scaled_by is None and inputs.scaling != "ranks"))
+    uncalled = ~scored | doubted | aligned.shifted | np.isnan(model.threshold)
+    seen = _seen_in_training(model, source)
+    table = pd.DataFrame(
+        {
+            "sample": source.obs_names.to_numpy(),
+            "score": scores,
+            "call": pd.Series(scores > model.threshold, dtype="boolean").mask(uncalled),
+            "coverage": coverage,
+            "missing_fields": _names_where(obs.isna()),
+            "distance": distance,
+            "far_from_training": pd.Series(far, dtype="boolean").mask(unchecked),
+            "far_fields": _names_where(far_fields),
+            "seen_in_training": seen,
+            "top_features": "",
+            "scaled_by": aligned.scaled_by or "",
+            "model": model.name,
+            "endpoint": model.endpoint,
+            "threshold": model.threshold,
+        }
+    )
+    which = some(far_fields.columns[far_fields.any()])
+    flags = {
+        "lack too many inputs to be scored": ~scored,
+        "are far from the training data, and get no call": far_genes & doubted,
+        "are far from the training data": far_genes & ~doubted,
+        f"have a value far outside training ({which}), and get no call": far_field,
+        "are patients who helped to make this model, so their scores do not test it": seen,
+    }
+    notes += [f"{n.sum()} of {len(n)} samples {text}." for text, n in flags.items() if n.any()]
+    if seen.isna().all() and info(source).name == model.training["cohort"]:
+        notes.append(
+            f"'{info(source).name}' has the training cohort's name. If these are its patients, "
+            "their scores do not test the model, which keeps no IDs to tell by."
+        )
+    if model.training["simulated"] and not info(source).simulated:
+        notes.append("The model was trained on simulated patients, and says nothing of real ones.")
+    table.attrs["notes"] = notes
+    return cohort[scored].copy(), table
+
+
+def _names_where(flags: pd.DataFrame) -> list[str]:
+    return ["; ".join(flags.columns[row]) for row in flags.to_numpy(dtype=bool)]
+
+
+def _coverages(model: Model, x: Floats) -> pd.DataFrame:
+    """Rows of the model's genes, by ways of counting: the share that has a value."""
+    table, known = model.inputs.coverages(x), pd.DataFrame(~np.isnan(x), columns=model.genes)
+    if (weight := model.method.weight_covered(known)) is not None:
+        table["weight"] = weight
+    return table
+
+
+def _absent_gene_notes(model: Model, x: Floats, name: str, least: float) -> list[str]:
+    """Name the genes that no patient has, or refuse if they count for too much."""
+    absent = np.isnan(x + model.inputs.centre).all(axis=0)
+    if not absent.any():
+        return []
+    shares = _coverages(model, np.where(absent, np.nan, 0.0)[None]).iloc[0]
+    found = (
+        f"'{name}' has {(~absent).sum():,} of the model's {absent.size:,} genes: "
+        f"{', '.join(f'{share:.1%} of the {what}' for what, share in shares.items())} "
+        f"(absent or unusable: {some(np.array(model.genes)[absent])})."
+    )
+    if shares.min() < least or (absent.all() and not model.inputs.optional_genes):
+        raise InputError(
+            f"{found} That is too little coverage: it takes {least:.0%}. {_remedy(model)}"
+        )
+    return [found]
+
+
+def _remedy(model: Model) -> str:
+    retrain = ", or train with it as --target, which keeps to what it has"
+    return f"Check that it has gene symbols{retrain * bool(model.training['samples'])}."
+
+
+def _seen_in_training(model: Model, cohort: AnnData) -> pd.Series:
+    """Missing where the model has no way to tell."""
+    origin = pd.Series(from_origin(cohort, model.derived_from), dtype="boolean")
+    if model.training_ids is not None:
+        return origin | np.array(model.training_ids.holds(cohort))
+    if values_digest(cohort) == model.training.get("values_digest"):
+        origin |= outcome(cohort, model.endpoint).known
+    return origin.where(origin)

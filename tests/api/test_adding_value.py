@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t
 
 import uc_bridge as ucb
 from tests.models import test_no_leaks as leaks
+from tests.rscript import rscript
 from uc_bridge.api.adding_value import added_value
 from uc_bridge.cli import main
 from uc_bridge.cohort import info, outcome, set_info
@@ -45,6 +47,50 @@ def test_only_new_information_gains(planted):
     assert (table.loc[["truth", "ridge"], "low"] > 0).all()
     assert (table.loc[["tmb-again", "memoriser"], "gain"].abs() < 0.02).all()
     assert table.loc["risk8", "status"] == "not-run"
+    assert table["verdict"].to_dict() == {
+        "truth": "adds",
+        "ridge": "adds",
+        "tmb-again": "in the baseline",
+        "memoriser": "not shown to add",
+        "risk8": "not run",
+    }
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "model"),
+    [
+        ("response", "glm(responder ~ ecog + log2(tmb + 1) + z, binomial, d)"),
+        (
+            "os",
+            "survival::coxph(survival::Surv(os_months, os_event) ~ ecog + log2(tmb + 1) + z, d)",
+        ),
+    ],
+)
+def test_the_ratio_and_its_test_are_those_of_plain_r(endpoint, model):
+    cohort = ucb.datasets.simulate(150, 20)
+    cohort = cohort[cohort.obs["tmb"].notna()].copy()
+    score = cohort.obsm["planted"]["benefit"].rename("mine")
+    baseline = ucb.models.Clinical(["ecog", "tmb"])
+    found = added_value(cohort, [], scores=score, baseline=baseline, endpoint=endpoint, **QUICK)
+    d = cohort.obs[["responder", "os_months", "os_event", "ecog", "tmb"]].astype(float)
+    code = f"""
+        d$z <- qnorm((rank(d$mine) - 0.5) / nrow(d))
+        d$z <- d$z / sqrt(mean((d$z - mean(d$z))^2))
+        fit <- {model}
+        list(r = c(coef(fit)["z"], sqrt(vcov(fit)["z", "z"]), drop1(fit, test = "Chisq")["z", "LRT"]))
+    """
+    coefficient, error, statistic = rscript(code, d=d.assign(mine=score))["r"].iloc[:, 0]
+    reference = t(outcome(cohort, endpoint).event.sum() - 3)
+    row = found.table.set_index("method").loc["mine"]
+    limits = np.exp(coefficient + error * reference.ppf([0.5, 0.025, 0.975]))
+    assert row[["ratio", "ratio_low", "ratio_high"]].tolist() == pytest.approx(limits, rel=1e-4)
+    assert row["p_value"] == pytest.approx(2 * reference.sf(np.sqrt(statistic)), rel=1e-4)
+
+
+def test_more_fields_than_responders_give_no_verdict():
+    cohort = ucb.datasets.simulate(24, 100)
+    found = added_value(cohort, "ifny,clinical", **QUICK).table.set_index("method")
+    assert found["verdict"].to_dict() == {"ifny": "too few patients", "clinical": "in the baseline"}
 
 
 def test_a_method_gets_no_weight_for_fitting_its_own_training_patients(planted):
@@ -78,7 +124,9 @@ def test_a_derived_method_gets_the_same_difference_but_is_marked_and_not_tested(
     columns = ["baseline", "estimate", "gain", "low", "high"]
     np.testing.assert_allclose(derived[columns], plain[columns], equal_nan=False)
     assert derived["derived_here"].all()
-    assert derived["p_adjusted"].isna().all()
+    tested = added_value(cohort, "tge8", **options).table.iloc[0]
+    assert (tested["verdict"], tested["ratio"] > 0) == ("derived here", True)
+    assert np.isnan(tested["p_adjusted"])
 
 
 def test_z_scores_get_the_reduced_variant_and_a_cohort_without_tmb_another_baseline():

@@ -34,7 +34,8 @@ def test_a_worked_example(result):
     assert table["basis"].tolist() == ["probability", "probability", "call", "call"]
     np.testing.assert_allclose(table["net_benefit"], [(2 - 2 / 4) / 5, 0, (1 - 1 / 4) / 5, 0])
     np.testing.assert_allclose(table["treat_all"][:2], [(2 - 3 / 4) / 5, (2 - 3) / 5])
-    assert table["high"][1] == pytest.approx(1.96 * np.sqrt(2) / 5, rel=1e-4)
+    # Two patients' influence and one responder's allowance, with t on two responders.
+    assert table["high"][1] == pytest.approx(12.706 * np.sqrt(3) / 5, rel=1e-4)
 
 
 def test_curves_share_their_patients_and_a_planted_model_beats_both_defaults(result):

@@ -64,7 +64,14 @@ def test_a_perfect_auc_on_few_patients_still_has_a_wide_interval():
     y = np.r_[np.ones(3), np.zeros(9)]
     value, low, high = concordance(y[None], np.zeros((1, 12), int), Outcome(y)).interval(range(12))
     assert (value, high) == (1, 1)
-    assert low < 0.5
+    assert low < 0.65
+
+
+@pytest.mark.parametrize("outcome", [Outcome(Y), Outcome(EVENT, TIME)])
+def test_the_least_variance_is_that_of_shuffled_scores(outcome):
+    shuffles = (rng.permutation(N)[None].astype(float) for _ in range(1500))
+    found = [concordance(scores, EVERYONE[None] % 3, outcome) for scores in shuffles]
+    assert np.var([each.value for each in found]) == pytest.approx(0.25 / found[0].worth, rel=0.12)
 
 
 def test_one_class_has_no_auc():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from uc_bridge.api.chosen_methods import Methods, Scores, choose, join_scores
 from uc_bridge.api.comparing import compare
 from uc_bridge.api.result import FILES, Comparison
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.gains import gains
+from uc_bridge.evaluate.gains import gains, with_tests
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.stacking import stacked_spec
 from uc_bridge.evaluate.subgroups import Condition, conditions
@@ -23,22 +24,23 @@ from uc_bridge.models import registry
 from uc_bridge.models.ridge import Clinical
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.tmb_clinical import BASELINE
-from uc_bridge.report.sections.decisions import gain_table
+from uc_bridge.report.sections import decisions
 from uc_bridge.runtime.results_folder import check_folder
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AddedValue:
-    """The result of `added_value`."""
+    """The result of `added_value`. Printing it shows each method's gain and verdict."""
 
     table: pd.DataFrame
-    """A row per cohort and method. docs/integrated.md describes the columns."""
+    """A row per cohort and method: the `gain` in ROC-AUC or C-index, the adjusted odds or hazard
+    `ratio`, its likelihood-ratio `p_value`, `p_adjusted` and the `verdict`."""
     comparison: Comparison
     """The baseline and each `baseline+method`, with their predictions and other metrics."""
 
     def __repr__(self) -> str:
         tables = [
-            f"{cohort}, {endpoint}\n{gain_table(rows, tests=True).to_string(index=False)}"
+            f"{cohort}, {endpoint}\n{decisions.gain_table(rows).to_string(index=False)}"
             for (cohort, endpoint), rows in self.table.groupby(["cohort", "endpoint"], sort=False)
         ]
         return "\n\n".join([*tables, *(f"Note: {note}" for note in self.comparison.notes)])
@@ -78,10 +80,10 @@ def added_value(
         screen([main, *others], conditions(subset), [], supplied, all_visits=all_visits)
     chosen = choose(methods, endpoint, supplied)
     usable = (_or_reduced(spec, main, min_coverage) for spec in chosen if spec.name != base.name)
-    added = {spec.name: stacked_spec(base, spec) for spec in usable}
+    added = {spec.name: spec for spec in usable}
     if not added:
         raise InputError(f"{base.name} is the baseline. Give a method to add to it.")
-    specs = choose([base, *added.values()], endpoint, None)
+    specs = choose([base, *(stacked_spec(base, spec) for spec in added.values())], endpoint, None)
     if output is not None:
         # Before the fitting, as far as the run is known here. `write` checks the rest.
         known: dict[str, Any] = {"methods": provenance.describe_methods(specs)}
@@ -89,9 +91,9 @@ def added_value(
             known["inputs"] = [provenance.describe_cohort("cohort", main)]
             known["inputs"] += [provenance.describe_cohort("validation", each) for each in others]
         check_folder(Path(output), known, overwrite=overwrite, names=[*FILES, "added_value.tsv"])
-    result = compare(
+    run = partial(
+        compare,
         main,
-        specs,
         endpoint=endpoint,
         validate=others,
         subset=subset,
@@ -103,10 +105,13 @@ def added_value(
         jobs=jobs,
         progress=progress,
     )
+    result, alone = run(specs), run(list(added.values()))
     table = gains(result, base.name)
     table["method"] = table["method"].str.removeprefix(f"{base.name}+")
+    table = with_tests(table, alone, base.estimator.get_params()["fields"])
     if output is not None:
-        result.write(output, overwrite=overwrite, tables={"added_value": table})
+        section = decisions.added_value(table, base.name)
+        result.write(output, overwrite=overwrite, sections=[section], tables={"added_value": table})
     return AddedValue(table, result)
 
 

@@ -13,6 +13,7 @@ from uc_bridge.api.plan import Plan
 from uc_bridge.api.result import FILES, Comparison
 from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
+from uc_bridge.evaluate.pooling import unseen_samples
 from uc_bridge.evaluate.quality import assess
 from uc_bridge.evaluate.runs import Run, enrol, execute, shortened_lists, with_fallbacks
 from uc_bridge.evaluate.screening import screen
@@ -142,6 +143,7 @@ def compare(
     for other in tests:
         assessed[plan.validate(other, everyone)] = other
     tested, groups = plan.tested, plan.subgroups(by)
+    unseen, pooled_once = unseen_samples(tested, separate=list(assessed)[1:])
     quality, components = assess(assessed)
 
     runs = [each for trial, _ in tested.values() for each in enrol(trial, specs, min_coverage)]
@@ -157,7 +159,7 @@ def compare(
     r_packages = sorted({p for each in runs if each.fits for p in each.spec.needs.r_packages})
     described = {(each.spec.name, each.spec.summary, each.spec.reference): None for each in runs}
     result = Comparison(
-        **vars(tabulate(runs, groups)),
+        **vars(tabulate(runs, groups, unseen)),
         cohort=main,
         patients={label: trial.clinical(source) for label, (trial, source) in tested.items()},
         methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
@@ -166,7 +168,7 @@ def compare(
         quality=quality,
         components=components,
         overlap=plan.overlaps(),
-        notes=cautions + plan.notes() + shortened_lists(runs),
+        notes=cautions + plan.notes() + pooled_once + shortened_lists(runs),
         run=run | {"versions": provenance.versions(r_packages)},
     )
     if output is not None:

@@ -15,8 +15,8 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.report.comparison import write_report
 from uc_bridge.report.page import Section
-from uc_bridge.report.sections.answer import cautions, sentences
-from uc_bridge.report.wording import heading, judged
+from uc_bridge.report.sections.answer import cautions, pooled_sentences, sentences
+from uc_bridge.report.wording import POOLED, heading, judged
 from uc_bridge.runtime.output import write_table
 from uc_bridge.runtime.results_folder import results_folder
 
@@ -24,6 +24,8 @@ _TABLES = (
     "metrics",
     "differences",
     "ranking",
+    "pooled",
+    "pooled_from",
     "predictions",
     "features",
     "enrichment",
@@ -36,13 +38,18 @@ FILES = ("cohort.h5ad", *(f"{name}.tsv" for name in _TABLES))
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Evaluation):
-    """Tidy tables of a comparison. docs/compare.md describes their columns."""
+    """The result of `compare`: tidy tables, whose columns docs/compare.md describes.
+
+    Printing it gives the answer in plain words.
+    """
 
     def summary(self) -> str:
         """The answer in plain words, as the report opens with it."""
         parts = [
             f"{heading(self, *key)}\n{' '.join(sentences(self, *key))}" for key in judged(self)
         ]
+        if len(self.pooled):
+            parts.append(f"{POOLED}\n{' '.join(pooled_sentences(self))}")
         notes = "\n".join(f"Note: {note}" for note in cautions(self))
         return "\n\n".join(filter(None, [*parts, notes]))
 

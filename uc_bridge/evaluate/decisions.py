@@ -92,7 +92,9 @@ def _curve(rows: pd.DataFrame, cuts: Floats, *, probable: bool) -> Iterator[dict
         # A call is 0 or 1, so it is the same at every threshold.
         treated = (chances >= cut).mean(axis=1)
         benefit = treated * worth
-        estimate = Estimate(benefit.mean(), (benefit - benefit.mean()) / len(benefit), "real")
+        influence = (benefit - benefit.mean()) / len(benefit)
+        # One more responder's worth, so that treating no responder does not look certain.
+        estimate = Estimate(benefit.mean(), influence, "real", responder.sum(), len(benefit) ** -2)
         value, low, high = estimate.interval(patient, inflation)
         yield {
             "basis": "probability" if probable else "call",

@@ -68,6 +68,8 @@ class Scored:
         return everyone.only(observed.known & ~np.isnan(score).any(axis=0))
 
     def only(self, keep: NDArray[np.bool_]) -> Self:
+        if keep.all():
+            return self
         return replace(
             self,
             samples=self.samples[keep],
@@ -83,19 +85,30 @@ class Scored:
         return len(set(self.patients))
 
     @property
+    def refitted(self) -> bool:
+        """Whether each fold's score was learned from the outcomes of the other folds."""
+        return self.spec.learns == "outcomes" and not self.external
+
+    @property
     def inflation(self) -> float:
-        cross_validated = self.spec.learns == "outcomes" and not self.external
-        return TRAINING_INFLATION if cross_validated else 1.0
+        return TRAINING_INFLATION if self.refitted else 1.0
 
     @property
     def comparable(self) -> NDArray[np.int_]:
         """Groups whose scores share one model: the folds, or everyone for a fixed formula."""
-        return 0 * self.fold if self.spec.learns == "nothing" else self.fold
+        return self.fold if self.spec.learns == "outcomes" else 0 * self.fold
 
     @cached_property
     def primary(self) -> Estimate | None:
-        repeats = 1 if self.spec.learns == "nothing" else len(self.score)
-        return concordance(self.score[:repeats], self.comparable[:repeats], self.outcome)
+        repeats = len(self.score) if self.spec.learns == "outcomes" else 1
+        score, fold = self.score[:repeats], self.comparable[:repeats]
+        return concordance(score, fold, self.outcome, self.patients)
+
+    def influence_by(self, everyone: NDArray[np.str_]) -> Floats:
+        """The influence on `primary` of each of these sorted patients, who include its own."""
+        assert self.primary is not None
+        place = everyone.searchsorted(self.patients)
+        return np.bincount(place, self.primary.influence, len(everyone)).astype(float)
 
     def quantiles(self) -> Floats:
         return np.array(list(map(fold_quantiles, self.score, self.comparable)))
@@ -123,6 +136,9 @@ class Scored:
             found |= call_metrics(call, responder) if has_calls else dict.fromkeys(_CALL_METRICS)
             if self.spec.estimator.gives_probability:
                 found |= calibration(score, responder)
+                if not self.external:
+                    # Stratified folds share one response rate, which puts it near 0 for any model.
+                    del found["calibration_intercept"]
             by_repeat.append(found)
         means = {name: average([found[name] for found in by_repeat]) for name in by_repeat[0]}
         if has_calls and self.spec.estimator.searches_cut_off and not self.external:
@@ -134,9 +150,8 @@ class Scored:
         time, event = self.outcome.time, self.outcome.event
         if time is None or np.isnan(self.call).any():
             return {"hazard_ratio": None}
-        return {
-            "hazard_ratio": average([log_hazard_ratio(high, time, event) for high in self.call])
-        }
+        ratio = average([log_hazard_ratio(high, time, event) for high in self.call])
+        return {"hazard_ratio": ratio and replace(ratio, count=event.sum())}
 
     @cached_property
     def _horizons(self) -> dict[str, Horizon]:

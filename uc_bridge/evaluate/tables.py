@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from uc_bridge.evaluate import differences
+from uc_bridge.evaluate import differences, pooling, standings
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.evaluate.scored import Scored, primary_metric
 from uc_bridge.models.origins import is_origin
@@ -34,7 +34,11 @@ class Tables:
     metrics: pd.DataFrame
     differences: pd.DataFrame
     ranking: pd.DataFrame
-    """Per cohort, the ranked methods, with Holm-adjusted tests against chance."""
+    """Per cohort, the ranked methods, with their tests against chance."""
+    pooled: pd.DataFrame
+    """Each method's result and its difference from the markers, over the external cohorts."""
+    pooled_from: pd.DataFrame
+    """What each cohort put into `pooled`."""
     predictions: pd.DataFrame
     features: pd.DataFrame
     """How often each feature was used across the fits of a cross-validation, and its weight."""
@@ -59,8 +63,13 @@ class _Entry:
         return dict(zip(_KEYS, names, strict=True))
 
 
-def tabulate(runs: Sequence[Run], subgroups: Mapping[str, Mapping[str, pd.Index]]) -> Tables:
-    """`subgroups` gives, for a trial's label, each subgroup's label and samples."""
+def tabulate(
+    runs: Sequence[Run],
+    subgroups: Mapping[str, Mapping[str, pd.Index]],
+    unseen: Mapping[str, pd.Index],
+) -> Tables:
+    """`subgroups` gives, for a trial's label, each subgroup's label and samples. `unseen` gives
+    the samples to pool."""
     null = _null_table([run for run in runs if run.trial.permutation is not None])
     observed = [run for run in runs if run.trial.permutation is None]
     groups: dict[tuple[str, str], list[_Entry]] = {}
@@ -68,13 +77,16 @@ def tabulate(runs: Sequence[Run], subgroups: Mapping[str, Mapping[str, pd.Index]
         for entry in _entries(run, subgroups.get(run.trial.label, {})):
             groups.setdefault((entry.cohort, entry.endpoint), []).append(entry)
     entries = [entry for group in groups.values() for entry in group]
-    pairs, ranks = [], []
+    pairs, ranks, to_pool = [], [], {}
     for (cohort, endpoint), group in groups.items():
         ranked = [e.scored for e in group if e.scored and e.scored.primary and not e.derived_here]
-        pairs.append(
-            differences.paired_differences(ranked).assign(cohort=cohort, endpoint=endpoint)
-        )
-        ranks.append(_ranking(ranked).assign(cohort=cohort, endpoint=endpoint))
+        looks = 1 if group[0].whole_cohort else len(subgroups[group[0].run.trial.label])
+        where = {"cohort": cohort, "endpoint": endpoint}
+        pairs.append(differences.paired_differences(ranked, looks).assign(**where))
+        ranks.append(standings.ranking(ranked, looks).assign(**where))
+        if cohort in unseen:
+            to_pool[cohort] = [each.only(each.samples.isin(unseen[cohort])) for each in ranked]
+    pooled_from = pooling.contributions(to_pool)
     predictions = [
         e.scored.table().assign(**e.keys) for e in entries if e.scored and e.whole_cohort
     ]
@@ -82,7 +94,9 @@ def tabulate(runs: Sequence[Run], subgroups: Mapping[str, Mapping[str, pd.Index]
     return Tables(
         metrics=pd.DataFrame(metrics, columns=METRIC_COLUMNS),
         differences=_stack(pairs, ["cohort", "endpoint", *differences.COLUMNS]),
-        ranking=_stack(ranks, ["cohort", "endpoint", *_ranking([]).columns]),
+        ranking=_stack(ranks, ["cohort", "endpoint", *standings.COLUMNS]),
+        pooled=pooling.pool(pooled_from),
+        pooled_from=pooled_from,
         predictions=_stack(predictions, _PREDICTION_COLUMNS),
         features=_stack(
             [_features(run) for run in observed if run.status == "ok" and not run.trial.external],
@@ -146,24 +160,6 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
         as_good = int((shuffled >= scored.primary.value - 1e-12).sum())
         test = binomtest(as_good + 1, len(shuffled) + 1)
         yield row("permutation_p", (test.statistic, *test.proportion_ci()), "ok", note)
-
-
-def _ranking(methods: Sequence[Scored]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        [
-            (
-                scored.spec.name,
-                *scored.primary.interval(scored.patients, scored.inflation),
-                scored.n,
-                scored.primary.p_against_chance(scored.patients, scored.inflation),
-            )
-            for scored in methods
-            if scored.primary
-        ],
-        columns=["method", "estimate", "low", "high", "n", "p_chance"],
-    )
-    table["p_chance_adjusted"] = differences.holm(table["p_chance"])
-    return table.sort_values(["estimate", "method"], ascending=[False, True])
 
 
 def _null_table(runs: Sequence[Run]) -> pd.DataFrame:

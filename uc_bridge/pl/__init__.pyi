@@ -8,6 +8,7 @@ from .feature_bars import importance as importance
 from .feature_bars import random_genes as random_genes
 from .feature_bars import stability as stability
 from .forest_plot import forest as forest
+from .forest_plot import pooled_forest as pooled_forest
 from .heat_map import heatmap as heatmap
 from .lasso_plots import lasso_error as lasso_error
 from .lasso_plots import lasso_path as lasso_path

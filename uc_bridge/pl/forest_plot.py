@@ -4,7 +4,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
-from uc_bridge.pl.style import COLOURS, GREY, axes, plain
+from uc_bridge.errors import InputError, some
+from uc_bridge.evaluate.differences import BENCHMARKS
+from uc_bridge.evaluate.pooling import MINUS
+from uc_bridge.evaluate.tables import Tables
+from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, axes, plain
 
 
 def forest_size(rows: int) -> tuple[float, float]:
@@ -72,4 +76,46 @@ def forest(
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color="#EEEEEE")
+    return ax
+
+
+def pooled_forest(
+    result: Tables, metric: str | None = None, *, top: int = 6, ax: Axes | None = None
+) -> Axes:
+    """Each leading method's pooled estimate, as a diamond, above its estimate in each cohort.
+
+    Parameters
+    ----------
+    result
+        From `compare` with two or more validation cohorts, or with `leave_out`.
+    metric
+        A value of `result.pooled["metric"]`, such as `roc_auc_minus_tmb`; by default the first.
+    top
+        How many methods to draw.
+    ax
+        The axes to draw on; by default, those of a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
+    metrics = result.pooled["metric"].unique().tolist()
+    if not metrics:
+        raise InputError("Nothing was pooled. Give two `validate` cohorts, or `leave_out`.")
+    if (metric := metric or metrics[0]) not in metrics:
+        raise InputError(f"'{metric}' was not pooled. Choose {some(metrics)}.")
+    pooled, parts = (t[t["metric"] == metric] for t in (result.pooled, result.pooled_from))
+    rows = []
+    for row in pooled.head(top).to_dict("records"):
+        own = parts[parts["method"] == row["method"]]
+        rows.append(row | {"name": row["method"], "part": False})
+        rows += own.assign(name=own["cohort"], part=True).to_dict("records")
+    own_metric, _, marker = metric.partition(MINUS)
+    xlabel = METRIC_LABELS[own_metric] + (f" less that of {BENCHMARKS[marker]}" if marker else "")
+    table = pd.DataFrame(rows)
+    ax = forest(table, label="name", xlabel=xlabel, null=0 if marker else 0.5, muted="part", ax=ax)
+    totals = table.loc[~table["part"], "estimate"]
+    ax.plot(totals, totals.index, "D", color=COLOURS[0], markersize=8)
+    for label, part in zip(ax.get_yticklabels(), table["part"], strict=True):
+        label.set(color=GREY if part else "black", fontweight="normal" if part else "bold")
     return ax

@@ -22,6 +22,7 @@ from uc_bridge.report.wording import ENDPOINT_NAMES
 _FINDINGS = (
     answer.answer,
     performance.performance,
+    performance.pooled,
     curves.response_curves,
     curves.survival_curves,
     significance.paired,

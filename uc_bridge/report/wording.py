@@ -7,6 +7,7 @@ import pandas as pd
 
 from uc_bridge.evaluate.evaluation import Evaluation
 
+POOLED = "Pooled over the cohorts that were not trained on"
 ENDPOINT_NAMES = {
     "response": "response",
     "os": "overall survival",
@@ -22,6 +23,8 @@ def interval(row: Any, value: str = "estimate") -> str:
 
 
 def p_value(p: float) -> str:
+    if pd.isna(p):
+        return ""
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 

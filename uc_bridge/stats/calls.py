@@ -30,7 +30,13 @@ def call_metrics(call: Floats, responder: Floats) -> dict[str, Estimate]:
     """MCC, F1, sensitivity and specificity of 0/1 calls, where both classes are present."""
     cell = _cells(call, responder)
     table = np.bincount(cell, minlength=4).astype(float)
-    positives = responder.sum()
+    positives, negatives = responder.sum(), (1 - responder).sum()
+    worth = {
+        "mcc": 4 * positives * negatives / len(call),
+        "f1": 2 * positives,
+        "sensitivity": positives,
+        "specificity": negatives,
+    }
     found = {}
     for name, metric in _CALL_METRICS.items():
         # A complex step gives each cell's derivative without rounding error.
@@ -39,7 +45,8 @@ def call_metrics(call: Floats, responder: Floats) -> dict[str, Estimate]:
             float(metric(*table)),
             slopes[cell],
             kind="signed-share" if name == "mcc" else "share",
-            count=len(call) - positives if name == "specificity" else positives,
+            count=negatives if name == "specificity" else positives,
+            worth=worth[name],
         )
     return found
 
@@ -87,6 +94,7 @@ def _last_coefficient(x: Floats, y: Floats, offset: Floats) -> Estimate | None:
         influence = np.linalg.solve(information, x.T * (y - fitted))
         step = influence.sum(axis=1)
         if np.abs(step).max() < 1e-8:
-            return Estimate(float(coefficients[-1] + step[-1]), influence[-1], kind="real")
+            count = min(y.sum(), len(y) - y.sum())
+            return Estimate(float(coefficients[-1] + step[-1]), influence[-1], "real", count)
         coefficients += step / max(1, np.abs(x @ step).max() / 3)
     return None

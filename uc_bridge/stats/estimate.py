@@ -2,6 +2,7 @@
 
 A sample's influence is the change in the estimate per unit of its weight. It is averaged over
 repeats and summed within a patient, so neither repeats nor second samples count as more patients.
+benchmarks/error_rates.py measures every allowance that is made here.
 """
 
 from collections.abc import Sequence
@@ -10,13 +11,12 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import norm
+from scipy.special import ndtri, stdtrit
 
 from uc_bridge.cohort import Floats
 
-Z95 = float(norm.ppf(0.975))
-# Influence misses the variation between training sets. This factor restores the coverage of a
-# cross-validated method, as benchmarks/interval_coverage.py shows.
+Z95 = float(ndtri(0.975))
+# Influence misses the variation between training sets, which is at most as large again.
 TRAINING_INFLATION = float(np.sqrt(2))
 
 
@@ -26,10 +26,13 @@ class Estimate:
     influence: Floats
     kind: Literal["share", "signed-share", "log", "real"] = "share"
     """Its range: 0 to 1, -1 to 1, the logarithm of a ratio, or any number."""
-    count: float = 1
-    """How many observations stand behind a share that shows no variation, such as 7 of 7."""
+    count: float = np.inf
+    """The patients in the smallest class that it rests on, such as the responders."""
     added_variance: float = 0.0
     """What influence cannot show, such as the jumps of a cut-off that is searched for."""
+    worth: float | None = None
+    """The most observations that a share can stand for, however alike a few patients happen to
+    be. By default `count`, and then only where nothing varies, as in 7 of 7."""
 
     def standard_error(self, patients: ArrayLike, inflation: float = 1.0) -> float:
         patient = np.unique(np.asarray(patients), return_inverse=True)[1]
@@ -37,34 +40,40 @@ class Estimate:
         return float(np.hypot(error, np.sqrt(self.added_variance)))
 
     def interval(self, patients: ArrayLike, inflation: float = 1.0) -> tuple[float, float, float]:
-        """The estimate and its 95% limits. Shares get Wilson's, at their effective sample size."""
+        """The estimate and its 95% limits: Wilson's for a share, and otherwise Student's."""
         if self.kind == "signed-share":
-            share = Estimate((self.value + 1) / 2, self.influence / 2, "share", self.count)
-            share = replace(share, added_variance=self.added_variance / 4)
+            share = replace(
+                self,
+                value=(self.value + 1) / 2,
+                influence=self.influence / 2,
+                kind="share",
+                added_variance=self.added_variance / 4,
+            )
             _, low, high = share.interval(patients, inflation)
             return self.value, 2 * low - 1, 2 * high - 1
         if self.kind == "share":
-            p, ratio = self.value, Z95**2 / self._effective_size(patients, inflation)
-            half = np.sqrt(ratio * max(p * (1 - p), 0) + ratio**2 / 4)
-            low, high = (p + ratio / 2 + side * half for side in (-1, 1))
-            return (
-                p,
-                float(np.clip(low / (1 + ratio), 0, p)),
-                float(np.clip(high / (1 + ratio), p, 1)),
-            )
-        half = Z95 * self.standard_error(patients, inflation)
+            return self.value, *wilson(self.value, self.effective_size(patients, inflation))
+        half = stdtrit(max(self.count - 1, 1), 0.975) * self.standard_error(patients, inflation)
         limits = self.value + np.array([0, -half, half])
-        value, low, high = np.exp(limits) if self.kind == "log" else limits
+        with np.errstate(over="ignore"):
+            value, low, high = np.exp(limits) if self.kind == "log" else limits
         return float(value), float(low), float(high)
 
-    def p_against_chance(self, patients: ArrayLike, inflation: float = 1.0) -> float:
-        """The two-sided test of a share against 0.5 that agrees with its interval."""
-        z = (self.value - 0.5) * 2 * np.sqrt(self._effective_size(patients, inflation))
-        return float(2 * norm.sf(abs(z)))
-
-    def _effective_size(self, patients: ArrayLike, inflation: float) -> float:
+    def effective_size(self, patients: ArrayLike, inflation: float = 1.0) -> float:
+        """How many yes-or-no observations would give a share this much precision."""
         error, spread = self.standard_error(patients, inflation), self.value * (1 - self.value)
-        return spread / error**2 if min(error, spread) > 1e-12 else self.count / inflation**2
+        shown = spread / error**2 if min(error, spread) > 1e-12 else np.inf
+        if self.worth is not None:
+            return min(shown, self.worth / inflation**2)
+        return shown if np.isfinite(shown) else self.count / inflation**2
+
+
+def wilson(share: float, size: float) -> tuple[float, float]:
+    """Wilson's 95% limits, written out because the size is no whole number."""
+    ratio = Z95**2 / size
+    half = np.sqrt(ratio * max(share * (1 - share), 0) + ratio**2 / 4)
+    low, high = ((share + ratio / 2 + side * half) / (1 + ratio) for side in (-1, 1))
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
 def average(estimates: Sequence[Estimate | None]) -> Estimate | None:

@@ -14,7 +14,7 @@ from uc_bridge.cohort import Floats
 from uc_bridge.r.adapters.follow_up import horizon_obstacle
 from uc_bridge.stats.estimate import Estimate
 
-FEW = 10
+FEW, _AMPLE = 10, 30
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,11 @@ class Horizon:
             return None
         influence += self._through_weights(influence * self.case)
         value, count = np.clip(np.mean(by_fold), 0, 1), min(self.case.sum(), self.control.sum())
-        return Estimate(float(value), influence / len(by_fold), count=int(count))
+        # A floor of Mann and Whitney's variance, for as many cases as their weights are worth.
+        m = self.weight[self.case].sum() ** 2 / (self.weight[self.case] ** 2).sum()
+        worth = 3 * m * self.control.sum() / (m + self.control.sum() + 1)
+        worth = worth if count < _AMPLE else None
+        return Estimate(float(value), influence / len(by_fold), count=int(count), worth=worth)
 
     def _through_weights(self, of_cases: Floats) -> Floats:
         """Each sample's influence on the AUC by way of the censoring curve."""
@@ -93,4 +97,4 @@ def cautious(auc: Estimate) -> Estimate:
 
     The interval then rests on the largest variance an AUC can have: that of a share of so few.
     """
-    return replace(auc, influence=0 * auc.influence) if auc.count < FEW else auc
+    return replace(auc, influence=0 * auc.influence, worth=None) if auc.count < FEW else auc

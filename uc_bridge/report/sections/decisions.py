@@ -11,7 +11,7 @@ from uc_bridge.models.tmb_clinical import BASELINE
 from uc_bridge.pl import net_benefit
 from uc_bridge.pl.style import METRIC_LABELS
 from uc_bridge.report.page import Block, Heading, Picture, Section, Table, Text, new_figure
-from uc_bridge.report.wording import heading, judged, leaders, of, p_value
+from uc_bridge.report.wording import ENDPOINT_NAMES, heading, interval, judged, leaders, of, p_value
 
 _LINES = 5
 _NET_BENEFIT = (
@@ -58,7 +58,19 @@ def _curves(result: Evaluation, cohort: str) -> Iterator[Picture]:
     yield Picture(f"Decision curves, {cohort}", figure, caption)
 
 
-def gain_table(rows: pd.DataFrame, *, tests: bool = False) -> pd.DataFrame:
+def added_value(table: pd.DataFrame, baseline: str) -> Section:
+    blocks: list[Block] = [
+        Text(
+            f"Each held-out score is tested by likelihood ratio, given the fields of {baseline}. "
+            "Ratios are per standard deviation. The difference says how much the score gains."
+        )
+    ]
+    for (cohort, endpoint), rows in table.groupby(["cohort", "endpoint"], sort=False):
+        blocks += [Heading(f"{cohort}: {ENDPOINT_NAMES[endpoint]}"), Table(gain_table(rows))]
+    return Section("Added value", blocks)
+
+
+def gain_table(rows: pd.DataFrame) -> pd.DataFrame:
     """One cohort's rows of `gains`, as they are shown."""
     metric = METRIC_LABELS[rows["metric"].iloc[0]]
     table = pd.DataFrame(
@@ -72,9 +84,13 @@ def gain_table(rows: pd.DataFrame, *, tests: bool = False) -> pd.DataFrame:
             "n": rows["n"].astype(str),
         }
     )
-    if tests:
-        table["Adjusted p"] = ["" if pd.isna(p) else p_value(p) for p in rows["p_adjusted"]]
-    table.loc[rows["gain"].isna(), table.columns[1:]] = ""
     notes = rows["derived_here"].map({True: "derived from this cohort, so optimistic", False: ""})
+    if "verdict" in rows:
+        ratios = rows.assign(low=rows["ratio_low"], high=rows["ratio_high"])
+        kind = "Odds ratio" if rows["endpoint"].iloc[0] == "response" else "Hazard ratio"
+        table[kind] = ratios.apply(interval, axis=1, value="ratio")
+        table["Adjusted p"] = rows["p_adjusted"].map(p_value)
+        notes = notes.where(rows["derived_here"], rows["verdict"])
+    table.loc[rows["gain"].isna(), table.columns[1:]] = ""
     notes = notes.where(rows["status"] == "ok", rows["status"])
     return table.assign(Note=notes) if any(notes) else table

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from uc_bridge.evaluate.differences import BENCHMARKS, against
+from uc_bridge.evaluate.differences import BENCHMARKS, PLANNED, POWER, against
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.style import METRIC_LABELS
 from uc_bridge.report.page import Block, Heading, Section, Table, Text
@@ -21,15 +21,15 @@ def paired(result: Evaluation) -> Section:
                 blocks.append(Table(_table(rows), f"Every method against {method}", folded=True))
     intro = Text(
         "Each pair is compared on the patients that both can score. Intervals are for one pair "
-        "alone; adjusted p-values allow for all pairs in the cohort (Holm) or, against TMB and "
-        "PD-L1, for all pairs with that marker. A difference that the data cannot tell may still "
-        "be real. differences.tsv has every pair."
+        "alone; adjusted p-values allow for all pairs in the cohort or, against TMB and PD-L1, "
+        "for all pairs with that marker. A difference that is not shown may still be real: the "
+        f"last columns are for {POWER:.0%} power. differences.tsv has every pair."
     )
     return Section("Paired differences", [intro, *blocks] if blocks else [])
 
 
 def _table(rows: pd.DataFrame) -> pd.DataFrame:
-    direction = rows["difference"].gt(0).map({True: "better", False: "worse"})
+    open_rows = rows[~rows["distinguishable"]]
     metric = METRIC_LABELS[rows["metric"].iloc[0]]
     return pd.DataFrame(
         {
@@ -38,8 +38,14 @@ def _table(rows: pd.DataFrame) -> pd.DataFrame:
             "n": rows["n"],
             "p": rows["p_value"].map(p_value),
             "Adjusted p": rows["p_adjusted"].map(p_value),
-            "Verdict": direction.where(rows["distinguishable"], "cannot tell"),
-        }
+            "Verdict": rows["verdict"],
+            "Detectable": open_rows["detectable"].map("{:.2f}".format, na_action="ignore"),
+            **{
+                f"Patients for {gain:.2f}": open_rows[name].dropna().map("{:,.0f}".format)
+                for name, gain in PLANNED.items()
+            },
+        },
+        index=rows.index,
     )
 
 

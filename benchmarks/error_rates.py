@@ -310,7 +310,7 @@ def pooled(size, rng):
 
 
 def top_method(size, rng):
-    """Nineteen methods that are about as good as each other, which is when picking misleads most."""
+    """Nineteen methods that are about equally good, which is when picking misleads most."""
     world = World(size, tmb=0.25, marker=0.25, others=0.15)
     names = ("tmb", "marker", "three-levels", *DEFAULT_RIVALS)
     top = ranking(cross_validated(names, *world.draw(rng), rng)).iloc[0]
@@ -330,7 +330,7 @@ def with_gain(size, name, gain):
 
 
 def against_tmb(world, names, rng):
-    """By method, whether it is said to beat TMB, which 234 of 298 patients have, as in IMvigor210."""
+    """By method, whether it is said to beat TMB. As in IMvigor210, 234 of 298 have a TMB."""
     tmb, *rivals = cross_validated(("tmb", *names), *world.draw(rng, exact=True), rng)
     tmb = tmb.only(rng.permutation(world.size[1]) < world.size[1] * 234 / 298)
     table = differences.difference_table(differences.gaps([(each, tmb) for each in rivals]))
@@ -369,7 +369,7 @@ def measure(cohorts, task):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cohorts", type=int, default=500, help="for each cell")
+    parser.add_argument("--cohorts", type=int, default=400, help="for each cell")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     tasks = [(part, size) for parts in SECTIONS.values() for part in parts for size in SIZES]

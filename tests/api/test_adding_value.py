@@ -62,7 +62,7 @@ def test_only_new_information_gains(planted):
         ("response", "glm(responder ~ ecog + log2(tmb + 1) + z, binomial, d)"),
         (
             "os",
-            "survival::coxph(survival::Surv(os_months, os_event) ~ ecog + log2(tmb + 1) + z, d)",
+            "coxph(Surv(os_months, os_event) ~ ecog + log2(tmb + 1) + z, d)",
         ),
     ],
 )
@@ -74,10 +74,12 @@ def test_the_ratio_and_its_test_are_those_of_plain_r(endpoint, model):
     found = added_value(cohort, [], scores=score, baseline=baseline, endpoint=endpoint, **QUICK)
     d = cohort.obs[["responder", "os_months", "os_event", "ecog", "tmb"]].astype(float)
     code = f"""
+        library(survival)
         d$z <- qnorm((rank(d$mine) - 0.5) / nrow(d))
         d$z <- d$z / sqrt(mean((d$z - mean(d$z))^2))
         fit <- {model}
-        list(r = c(coef(fit)["z"], sqrt(vcov(fit)["z", "z"]), drop1(fit, test = "Chisq")["z", "LRT"]))
+        statistic <- drop1(fit, test = "Chisq")["z", "LRT"]
+        list(r = c(coef(fit)["z"], sqrt(vcov(fit)["z", "z"]), statistic))
     """
     coefficient, error, statistic = rscript(code, d=d.assign(mine=score))["r"].iloc[:, 0]
     reference = t(outcome(cohort, endpoint).event.sum() - 3)

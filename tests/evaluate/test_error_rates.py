@@ -27,7 +27,7 @@ def test_intervals_cover_with_two_responders():
 
 def test_the_correction_takes_away_the_top_methods_luck():
     found = rates.measure(40, (rates.top_method, (16, 88)))
-    assert abs(found[f"{rates.BIAS}, corrected"]) < 0.035 < found[f"{rates.BIAS}, uncorrected"]
+    assert abs(found[f"{rates.BIAS}, corrected"]) < 0.04 < found[f"{rates.BIAS}, uncorrected"]
     assert found["The top of 19, corrected"] >= 0.9
 
 

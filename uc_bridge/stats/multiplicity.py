@@ -69,13 +69,14 @@ def holm(p_values: Floats) -> Floats:
 def optimism(estimates: Floats, errors: Floats, loadings: Floats) -> float:
     """By how much the first and highest estimate is too high for having been picked as that.
 
-    Noise is added to choose a winner and taken away to judge it, which makes choice and judgement
-    independent, as in bootstrap bias-corrected cross-validation (Tsamardinos et al. 2018).
+    Noise is added, and a winner chosen. Its mean noise is Efron's optimism, which corrects too
+    little among equals. Judging it with that noise taken away, as out-of-bag patients would
+    (Tsamardinos et al. 2018), corrects too much among unequals. This is the mean of the two.
     """
     if len(estimates) < 2:
         return 0.0
     noise = errors[:, None] * joint_noise(loadings)
     noise = np.c_[noise, -noise]
     winner = (estimates[:, None] + noise).argmax(axis=0)
-    judged = estimates[winner] - noise[winner, np.arange(len(winner))]
-    return max(float(estimates[0] - judged.mean()), 0.0)
+    luck = noise[winner, np.arange(len(winner))].mean()
+    return float(luck + (estimates[0] - estimates[winner].mean()) / 2)

@@ -65,10 +65,57 @@ def added_value(
     output: str | Path | None = None,
     overwrite: bool = False,
 ) -> AddedValue:
-    """Compare a baseline with itself plus each method's score, in the same folds. Writes no slot.
+    """Test whether each method's score adds to TMB and the clinical fields, and by how much.
 
-    `baseline` is `tmb-clinical`, `clinical`, or `ucb.models.Clinical(fields)`. The other options
-    are as in `compare`. `output` gets that function's files, and `added_value.tsv`.
+    The held-out score is tested by likelihood ratio, given the baseline's fields. The effect size
+    is the gain in ROC-AUC or C-index when it joins the baseline's model, in the same folds.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, or the path of its `.h5ad`. It is not changed.
+    methods
+        Those whose scores are added, one at a time, given as for `compare`.
+    baseline
+        `tmb-clinical`, `clinical`, or `ucb.models.Clinical(fields)`. The test needs more responders
+        or events than there are fields, plus one.
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+    validate
+        Cohorts to score with models fitted on all of `cohort`. Two or more are also pooled.
+    subset
+        Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation cohort takes
+        only a condition on a visit that varies within its patients.
+    all_visits
+        Go on although patients have samples from several visits.
+    scores
+        Scores made elsewhere, a column each, by sample ID. Higher means more likely to respond or,
+        for survival, higher risk.
+    repeats
+        Rounds of cross-validation.
+    folds
+        How many, or your own fold for each sample ID, with a column per repeat.
+    min_coverage
+        The share of each gene list that must be measured.
+    seed
+        The same seed gives the same numbers, at any `jobs`.
+    jobs
+        Processes to use; all cores by default.
+    progress
+        Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
+    output
+        A folder for the files of `compare`, and `added_value.tsv`.
+    overwrite
+        Replace other results in `output`.
+
+    Returns
+    -------
+    An `AddedValue`, with a row per cohort and method in `table`. No slot is written.
+
+    Examples
+    --------
+    >>> found = ucb.added_value(ucb.datasets.simulate(200, 400), ["tge8"])
+    >>> found.table[["method", "gain", "ratio", "p_adjusted", "verdict"]]
     """
     main = load(cohort, output)
     sources = [validate] if isinstance(validate, CohortSource) else validate or []

@@ -55,33 +55,68 @@ def compare(
 ) -> Comparison:
     """Compare methods by repeated nested cross-validation, and on other cohorts.
 
-    Args:
-        cohort: A cohort, or the path of its `.h5ad`. It is not changed.
-        methods: Names from `uc-bridge methods`, scikit-learn estimators, lists of genes, or paths
-            of gene lists and GMT files; a dict names them. `"default"` is the default set.
-        endpoint: `response`, `os`, `pfs` or `dss`.
-        validate: Cohorts to score with models fitted on all of `cohort`.
-        subset: Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation
-            cohort takes only a condition on a visit that varies within its patients.
-        all_visits: Go on although patients have samples from several visits.
-        by: A column within whose values the held-out scores are also judged.
-        holdout: Samples to keep out of all fitting, and score as an external cohort.
-        leave_out: A column, such as a merge's `cohort`. Each of its values is also scored by
-            models fitted on the other patients.
-        scores: Scores made elsewhere, a column each, by sample ID. Higher means more likely to
-            respond or, for survival, higher risk.
-        repeats: Rounds of cross-validation.
-        folds: How many, or your own fold for each sample ID, with a column per repeat.
-        permutations: How often to refit with shuffled outcomes.
-        min_coverage: The share of each gene list that must be measured.
-        gene_sets: A GMT file or collection for the enrichment of chosen genes, in place of GO.
-        seed: The same seed gives the same numbers, at any `jobs`.
-        jobs: Processes to use; all cores by default.
-        scheduler: A dask scheduler's address, or a `distributed.Client`, to run the fits on.
-        cache: False neither reads nor stores finished fits. `ucb.running` has further settings.
-        progress: Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
-        output: A folder to write the results to. It is checked before any fitting.
-        overwrite: Replace other results in `output`.
+    Parameters
+    ----------
+    cohort
+        A cohort, or the path of its `.h5ad`. It is not changed.
+    methods
+        Names from `uc-bridge methods`, scikit-learn estimators, lists of genes, or paths of gene
+        lists and GMT files; a dict names them. `"default"` is the default set.
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+    validate
+        Cohorts to score with models fitted on all of `cohort`. Two or more are also pooled.
+    subset
+        Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation cohort takes
+        only a condition on a visit that varies within its patients.
+    all_visits
+        Go on although patients have samples from several visits.
+    by
+        A column within whose values the held-out scores are also judged.
+    holdout
+        Samples to keep out of all fitting, and score as an external cohort.
+    leave_out
+        A column, such as a merge's `cohort`. Each of its values is also scored by models fitted on
+        the other patients. Those results are pooled.
+    scores
+        Scores made elsewhere, a column each, by sample ID. Higher means more likely to respond or,
+        for survival, higher risk.
+    repeats
+        Rounds of cross-validation.
+    folds
+        How many, or your own fold for each sample ID, with a column per repeat.
+    permutations
+        How often to refit with shuffled outcomes.
+    min_coverage
+        The share of each gene list that must be measured.
+    gene_sets
+        A GMT file or collection for the enrichment of chosen genes, in place of GO.
+    seed
+        The same seed gives the same numbers, at any `jobs`.
+    jobs
+        Processes to use; all cores by default.
+    scheduler
+        A dask scheduler's address, or a `distributed.Client`, to run the fits on.
+    cache
+        False neither reads nor stores finished fits. `ucb.running` has further settings.
+    progress
+        Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
+    output
+        A folder to write the results to. It is checked before any fitting.
+    overwrite
+        Replace other results in `output`.
+
+    Returns
+    -------
+    A `Comparison`, whose `metrics`, `ranking`, `differences`, `pooled` and `predictions` are
+    DataFrames. No slot is written.
+
+    Examples
+    --------
+    >>> cohort = ucb.datasets.simulate(120, 200)
+    >>> result = ucb.compare(cohort, {"tmb": "tmb", "mine": ["CXCL9", "IFNG"]})
+    >>> print(result)
+    >>> result.write("results")
     """
     folds = folds if isinstance(folds, pd.Series | pd.DataFrame) else whole("folds", folds, 2)
     repeats, permutations = whole("repeats", repeats, 1), whole("permutations", permutations, 0)

@@ -44,7 +44,12 @@ class Comparison(Evaluation):
     """
 
     def summary(self) -> str:
-        """The answer in plain words, as the report opens with it."""
+        """The answer in plain words, as the report opens with it.
+
+        Returns
+        -------
+        A paragraph for each cohort, then the notes.
+        """
         parts = [
             f"{heading(self, *key)}\n{' '.join(sentences(self, *key))}" for key in judged(self)
         ]
@@ -63,22 +68,22 @@ class Comparison(Evaluation):
         sections: Sequence[Section] = (),
         tables: Mapping[str, pd.DataFrame] | None = None,
     ) -> Path:
-        """Write the report, tables, figures, and the part of the cohort that the run used.
+        """Write the report, tables, figures and cohort.
 
         Parameters
         ----------
         folder
-            Where they go. Files in it that are no run's results are left alone.
+            Where to write. Other files in it are left alone.
         overwrite
             Replace the results of another run.
         sections
             Added to the report.
         tables
-            Added to the folder, under their names.
+            Added to the folder, each as a TSV file under its name.
 
         Returns
         -------
-        The report's path.
+        The path of `report.html`.
         """
         names = [str(name) for name in tables or {}]
         if unusable := [

@@ -26,14 +26,33 @@ def decision_curves(
     cohort: str | None = None,
     thresholds: ArrayLike = THRESHOLDS,
 ) -> pd.DataFrame:
-    """Net benefit by method and threshold, in one cohort of a comparison; by default its first.
+    """Net benefit of treating by each method's held-out predictions.
 
-    A threshold is the chance of response at which treatment is just worth giving. Net benefit is
-    responders treated per patient, less non-responders treated times the threshold's odds.
-    Treating none scores 0, and treating all scores `treat_all`. A method with probabilities treats
-    those at or above the threshold; any other treats those it calls at its training cut-off.
+    That is responders treated per patient, less non-responders treated times the threshold's odds.
+    Treating none scores 0.
 
-    Only patients that all of `methods` can score count, so that the curves can be compared.
+    Parameters
+    ----------
+    result
+        A comparison on response.
+    methods
+        By default all. Only patients that all of them can score count, so that the curves can be
+        compared.
+    cohort
+        One of the comparison's cohorts; by default its first.
+    thresholds
+        Chances of response at which treatment is just worth giving; by default 0.01 to 0.60.
+
+    Returns
+    -------
+    A row per method and `threshold`, with `net_benefit` and its pointwise 95% limits `low` and
+    `high`, the net benefit of `treat_all`, the share `treated`, and `n`. `basis` is `probability`
+    where patients at or above the threshold are treated, and `call` where the method has no
+    probabilities and its training cut-off decides.
+
+    Examples
+    --------
+    >>> ucb.pl.decision_curves(ucb.decision_curves(result, ["integrated", "tmb"]))
     """
     cohort = next(iter(result.patients)) if cohort is None else cohort
     cuts = np.ravel(thresholds).astype(float)

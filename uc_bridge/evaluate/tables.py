@@ -32,7 +32,9 @@ _UNDETERMINED = {
 @dataclass(frozen=True)
 class Tables:
     metrics: pd.DataFrame
+    """Every metric of every method in each cohort, with its 95% interval."""
     differences: pd.DataFrame
+    """Each pair of ranked methods on their common patients, with the `verdict`."""
     ranking: pd.DataFrame
     """Per cohort, the ranked methods, with their tests against chance."""
     pooled: pd.DataFrame
@@ -40,6 +42,7 @@ class Tables:
     pooled_from: pd.DataFrame
     """What each cohort put into `pooled`."""
     predictions: pd.DataFrame
+    """Each held-out score, with its call and outcome."""
     features: pd.DataFrame
     """How often each feature was used across the fits of a cross-validation, and its weight."""
     permutations: pd.DataFrame

@@ -18,7 +18,7 @@ def _normals(rows: int) -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal((rows, _DRAWS), dtype=np.float32)
 
 
-def joint_noise(loadings: Floats) -> Floats:
+def joint_noise(loadings: Floats) -> NDArray[np.floating]:
     """Standard normal draws, a row per estimate, that are correlated as the estimates are.
 
     A row of `loadings` holds the patients' influences over the standard error. Whatever its length

@@ -14,7 +14,7 @@ from uc_bridge.cohort import numeric
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.io.extras.mutations.attach import KEY, LOAD, SEQUENCED
-from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED
+from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED, STORED_KINDS, UNCLASSIFIED
 from uc_bridge.tl.grouping import one_per_patient, patient_groups
 
 Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
@@ -25,13 +25,33 @@ _RESAMPLES = 19_999
 
 
 def mutation_groups() -> dict[str, list[str]]:
-    """The built-in gene groups, such as `DNA repair`."""
+    """The built-in gene groups, such as `DNA repair`.
+
+    Returns
+    -------
+    The genes of each group, by its name.
+    """
     text = Path(__file__).with_name("mutation_groups.toml").read_text(encoding="utf-8")
     return {name: group["genes"].split() for name, group in tomllib.loads(text).items()}
 
 
 def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.DataFrame:
-    """Sequenced samples by genes or groups, with bit i set where there is a call of `KINDS[i]`."""
+    """The kinds of call in each sequenced sample.
+
+    Parameters
+    ----------
+    cohort
+        A cohort with mutations.
+    genes
+        Symbols, or named groups of them. A group is mutated when any of its genes is.
+    kinds
+        The calls that count. Add `amplification` and `deletion` for copy number.
+
+    Returns
+    -------
+    Samples by genes or groups, with bit i set for a call of `KINDS[i]`. A cell is -1, for unknown,
+    where the only calls are of unclear effect.
+    """
     called = _called_genes(cohort)
     mask = _mask(kinds)
     # In an exome, a real gene without a call is wild type. A name that nothing knows is a mistake.
@@ -46,7 +66,9 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
         covered[name] = len(match_genes(members, known))
         columns = called.get_indexer(list(match_genes(members, called).values()))
         unseen += [] if len(columns) else [name]
-        codes[name] = np.bitwise_or.reduce(matrix[:, columns].toarray(), axis=1) & mask
+        bits = np.bitwise_or.reduce(matrix[:, columns].toarray(), axis=1).astype(int)
+        is_unclear = bits >> STORED_KINDS.index(UNCLASSIFIED) & 1
+        codes[name] = np.where(bits & mask, bits & mask, -is_unclear)
     if absent := [name for name, count in covered.items() if not count]:
         raise InputError(
             f"{cohort.uns[KEY]['source']} does not cover {some(absent)}, so the status is unknown. "
@@ -66,17 +88,47 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
 def mutation_status(
     cohort: AnnData, genes: Genes, *, kinds: Sequence[str] = MUTATED
 ) -> pd.DataFrame:
-    """Samples by genes or groups: True, False, or missing if not sequenced. Writes no slot.
+    """Whether each sample has a mutation in each gene or group.
 
-    `kinds` are the calls that count; add `amplification` and `deletion` for copy number.
+    Parameters
+    ----------
+    cohort
+        A cohort with mutations.
+    genes
+        Symbols, or named groups of them. A group is mutated when any of its genes is.
+    kinds
+        The calls that count. Add `amplification` and `deletion` for copy number.
+
+    Returns
+    -------
+    True, False, or missing where the sample was not sequenced or its only call is of unclear
+    effect. Writes no slot.
     """
-    return (mutation_codes(cohort, genes, kinds) > 0).astype("boolean").reindex(cohort.obs_names)
+    return _status(mutation_codes(cohort, genes, kinds)).reindex(cohort.obs_names)
+
+
+def _status(codes: pd.DataFrame) -> pd.DataFrame:
+    return (codes > 0).astype("boolean").mask(codes < 0)
 
 
 def frequent_genes(
     cohort: AnnData, *, min_frequency: float = 0.05, kinds: Sequence[str] = MUTATED
 ) -> list[str]:
-    """The genes mutated in at least that share of the sequenced patients, most frequent first."""
+    """The genes that are often mutated.
+
+    Parameters
+    ----------
+    cohort
+        A cohort with mutations.
+    min_frequency
+        The least share of the sequenced patients.
+    kinds
+        The calls that count. Add `amplification` and `deletion` for copy number.
+
+    Returns
+    -------
+    Their symbols, most frequent first.
+    """
     called = _called_genes(cohort)
     if not 0 <= min_frequency <= 1:
         raise InputError(f"`min_frequency` is a share such as 0.05, not {min_frequency}.")
@@ -97,13 +149,33 @@ def mutation_frequency(
     kinds: Sequence[str] = MUTATED,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """How often each gene or group is mutated among sequenced patients. Writes no slot.
+    """How often each gene or group is mutated, among the patients whose status is known.
 
-    Without `genes`, those mutated in `min_frequency` of the patients. A row has `genes_covered`,
-    `n`, `mutated` and `frequency`. With `groupby` it also has `n: GROUP`, `mutated: GROUP` and
-    `frequency: GROUP`, and a `test` between the groups with `p_value` and Benjamini-Hochberg's
-    `p_adjusted`. That is Pearson's chi-squared or, where an expected count is under 5, Fisher's
-    test for two groups and a permutation test for more.
+    Parameters
+    ----------
+    cohort
+        A cohort with mutations.
+    genes
+        Symbols, or named groups of them. A group is mutated when any of its genes is.
+    groupby
+        A column whose groups are compared: by Pearson's chi-squared or, where an expected count is
+        under 5, by Fisher's test for two groups and a permutation test for more.
+    min_frequency
+        Without `genes`, those mutated in this share of the patients are taken.
+    kinds
+        The calls that count. Add `amplification` and `deletion` for copy number.
+    seed
+        For the permutation test.
+
+    Returns
+    -------
+    A row per gene, with `genes_covered`, `n`, `mutated` and `frequency`. With `groupby`, also
+    `n: GROUP`, `mutated: GROUP`, `frequency: GROUP`, `test`, `p_value` and Benjamini-Hochberg's
+    `p_adjusted`. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.tl.mutation_frequency(cohort, ["TP53", "FGFR3"], groupby="responder")
     """
     if genes is None:
         genes = frequent_genes(cohort, min_frequency=min_frequency, kinds=kinds)
@@ -111,23 +183,22 @@ def mutation_frequency(
     sequenced = cohort.obs[SEQUENCED]
     groups = None if groupby is None else patient_groups(cohort, groupby, sequenced)
     counted = one_per_patient(cohort, sequenced) if groups is None else groups.index
-    status = codes.loc[counted] > 0
+    status, known = codes.loc[counted] > 0, codes.loc[counted] >= 0
     table = pd.DataFrame(
         {
             "genes_covered": pd.Series(codes.attrs["genes_covered"], dtype=int),
-            "n": len(status),
+            "n": known.sum(),
             "mutated": status.sum(),
-            "frequency": status.mean(),
+            "frequency": status.sum() / known.sum(),
         }
     ).rename_axis("gene")
     if groups is None:
         return table
-    by_group = status.groupby(groups, observed=True)
-    sizes, mutated = by_group.size(), by_group.sum()
-    for name, size in sizes.items():
-        table[f"n: {name}"], table[f"mutated: {name}"] = size, mutated.loc[name]
-        table[f"frequency: {name}"] = mutated.loc[name] / size
-    tests = [_test(mutated[gene].to_numpy(), sizes.to_numpy(), seed) for gene in mutated]
+    sizes, mutated = (each.groupby(groups, observed=True).sum() for each in (known, status))
+    for name in sizes.index:
+        table[f"n: {name}"], table[f"mutated: {name}"] = sizes.loc[name], mutated.loc[name]
+        table[f"frequency: {name}"] = mutated.loc[name] / sizes.loc[name]
+    tests = [_test(mutated[gene].to_numpy(), sizes[gene].to_numpy(), seed) for gene in mutated]
     table["test"] = [name for name, _ in tests]
     table["p_value"] = np.array([p_value for _, p_value in tests], dtype=float)
     tested = table["p_value"].dropna()
@@ -136,8 +207,9 @@ def mutation_frequency(
 
 
 def _test(mutated: np.ndarray, sizes: np.ndarray, seed: int) -> tuple[str, float]:
+    mutated, sizes = mutated[sizes > 0], sizes[sizes > 0]
     counts = np.array([mutated, sizes - mutated])
-    if not counts.sum(axis=1).all():
+    if len(sizes) < 2 or not counts.sum(axis=1).all():
         return "none", np.nan
     expected = stats.contingency.expected_freq(counts)
     if expected.min() >= _MIN_EXPECTED:
@@ -153,9 +225,18 @@ def _test(mutated: np.ndarray, sizes: np.ndarray, seed: int) -> tuple[str, float
 
 
 def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Series:
-    """Each sample's protein-changing calls, per megabase if the size sequenced is given.
+    """Each sample's protein-changing calls. To use them as TMB, assign them to `obs["tmb"]`.
 
-    Writes no slot. To use it as TMB, assign it to `obs["tmb"]`.
+    Parameters
+    ----------
+    cohort
+        A cohort with mutations.
+    megabases
+        The size sequenced, for a load per megabase.
+
+    Returns
+    -------
+    The load, missing where a sample was not sequenced. Writes no slot.
     """
     _called_genes(cohort)
     if cohort.obs[LOAD].isna().all():
@@ -171,10 +252,21 @@ def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Seri
 def load_by_group(
     cohort: AnnData, *, groupby: str = "subtype", column: str | None = None
 ) -> pd.DataFrame:
-    """The mutation load, or a `column` such as `tmb`, in each group. Writes no slot.
+    """The mutation load in each group.
 
-    A row has `n`, `median` and `mean`, and against all other groups the `statistic` and `p_value`
-    of Welch's t-test on log(load + 1).
+    Parameters
+    ----------
+    cohort
+        A cohort with mutations.
+    groupby
+        The column of groups.
+    column
+        Another load, such as `tmb`.
+
+    Returns
+    -------
+    A row per group: `n`, `median`, `mean`, and against all other groups the `statistic` and
+    `p_value` of Welch's t-test on log(load + 1). Writes no slot.
     """
     load = pd.Series(numeric(cohort, column), cohort.obs_names) if column else mutation_load(cohort)
     if load.isna().all() or (load < 0).any():

@@ -82,3 +82,24 @@ def test_bad_tables_are_refused(change, message):
     row = {"sample": "s1", "junction": A, "v_call": "IGHV1-2", "count": 3}
     with pytest.raises(InputError, match=message):
         ucb.io.read_clonotypes(pd.DataFrame([row | change]))
+
+
+def test_mixcr_4s_folder_is_read_as_it_is_left(tmp_path):
+    header, *rows = MIXCR.format("readCount").splitlines()
+    write(tmp_path, "s1.clones_IGH.tsv", "\n".join([header, *rows[:2]]))
+    write(tmp_path, "s1.IGK.tsv", "\n".join([header, rows[2]]))
+    write(tmp_path, "s1.clones_TRAD.tsv", header)
+    write(tmp_path, "s1.assemble.report.txt", "Version: 4.6.0\nCDR3 reads used: 41 (90%)\n")
+    write(tmp_path, "s1.qc.txt", "Successfully aligned reads: 90% [OK]\n")
+    clones = ucb.io.read_clonotypes(tmp_path)
+    assert clones.to_numpy().tolist() == EXPECTED
+    assert "Passed over 2 files" in clones.attrs["log"][0]
+    write(tmp_path, "s2.clones_IGH.tsv", "cloneId|readCount\n0|3\n")
+    with pytest.raises(InputError, match=r"s2\.clones_IGH\.tsv.*no column of CDR3"):
+        ucb.io.read_clonotypes(tmp_path)
+
+
+@pytest.mark.parametrize("count", ["uniqueMoleculeCount", "uniqueUMICount", "uniqueTagCountUMI"])
+def test_molecules_are_counted_where_reads_were_not_exported(tmp_path, count):
+    path = write(tmp_path, "s1.clones.tsv", MIXCR.format(count))
+    assert ucb.io.read_clonotypes(path).to_numpy().tolist() == EXPECTED

@@ -20,31 +20,43 @@ _COLUMNS = ["sample", "locus", "cdr3", "v", "j", "c", "productive", "reads"]
 # Column names as `key` gives them, best first.
 _CDR3 = ("nseqcdr3", "nseqimputedcdr3", "junction", "cdr3nt", "cdr3dna", "cdr3")
 _AMINO_ACIDS = ("aaseqcdr3", "aaseqimputedcdr3", "junctionaa", "cdr3aa", "cdr3aminoacids")
-_COUNT = ("readcount", "clonecount", "duplicatecount", "consensuscount", "umicount", "count")
+_COUNT = (
+    *("readcount", "clonecount", "duplicatecount", "consensuscount", "umicount", "count"),
+    *("uniquemoleculecount", "uniqueumicount", "uniquetagcountumi"),
+)
 _SEGMENT = ("{}call", "best{}hit", "best{}gene", "all{}hitswithscore", "all{}hits", "all{}genes")
-_SAMPLE = ("sample", "sampleid", "samplename", "repertoireid")
+_SAMPLE = ("sample", "sampleid", "samplename", "repertoireid", "tagvaluesample")
 
 _LOCUS = r"IG[HKL]|TR[ABGD]"
 _TABLE_FILE = re.compile(r"\.(tsv|txt|csv)(\.gz)?$", re.IGNORECASE)
+_CHAIN = rf"[._](?:{_LOCUS}|TRAD|IGKL|IG|[TB]CR|ALL)"
 _TOOL_SUFFIX = re.compile(
-    rf"[._](clones|clonotypes)([._]({_LOCUS}|TRAD|ALL))?$|[._](report|airr|db-pass|clone-pass)$"
+    rf"([._](clones|clonotypes)({_CHAIN})?|{_CHAIN}|[._](report|airr|db-pass|clone-pass))$"
 )
 
 
 def read_clonotypes(sources: Sources, *, count: str | None = None) -> pd.DataFrame:
-    """Read a file, a list of files, a folder, a pattern with `*`, or a mapping of sample to files.
+    """Read clonotype tables of MiXCR or TRUST4, or in the AIRR format.
 
-    Without a mapping, a `sample_id` or `repertoire_id` column names the sample, or else the file
-    name does, less what the tools add to it. `count` names the column to count, if not the reads.
+    Parameters
+    ----------
+    sources
+        A file, a list of files, a folder, a pattern with `*`, or a mapping of sample to files.
+        Without a mapping, a column such as `sample_id` names the sample, or else the file's name
+        does, less what the tools add to it. A folder's reports and other tables are passed over.
+    count
+        The column to count, if not the reads: `uniqueMoleculeCount`, say.
 
-    Returns `sample`, `locus`, `cdr3` (nucleotides), the genes `v`, `j` and `c`, `productive` and
-    `reads`. `sample` is categorical, and its categories include samples with no clonotype.
-    `attrs["log"]` says what was counted and what was left out.
+    Returns
+    -------
+    `sample`, `locus`, `cdr3` (nucleotides), the genes `v`, `j` and `c`, `productive` and `reads`.
+    The categories of `sample` include samples with no clonotype. `attrs["log"]` says what was
+    counted and what was left out.
     """
-    parts, log = [], []
+    parts, log = [], list[str]()
     samples: set[str] = set()
     origins: dict[tuple[str, str, int], str] = {}
-    for given, batch, source in _files(sources):
+    for given, batch, source in _files(sources, log):
         if not isinstance(source, pd.DataFrame) and _is_header_only(Path(source)):
             samples.add(given or _sample_in_name(source))
             continue
@@ -73,7 +85,7 @@ def read_clonotypes(sources: Sources, *, count: str | None = None) -> pd.DataFra
     return result
 
 
-def _files(sources: Sources) -> list[tuple[str | None, int, Source]]:
+def _files(sources: Sources, log: list[str]) -> list[tuple[str | None, int, Source]]:
     """Each table, with its sample if the caller named one, and its batch.
 
     Only tables of different batches are added up: those that a mapping lists one by one.
@@ -88,7 +100,7 @@ def _files(sources: Sources) -> list[tuple[str | None, int, Source]]:
             if isinstance(source, pd.DataFrame):
                 found.append((name, batch, source))
                 continue
-            for path in _expand(Path(source).expanduser()):
+            for path in _expand(Path(source).expanduser(), log):
                 if path.resolve() not in seen:
                     seen.add(path.resolve())
                     found.append((name, batch, path))
@@ -97,9 +109,18 @@ def _files(sources: Sources) -> list[tuple[str | None, int, Source]]:
     return found
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand(path: Path, log: list[str]) -> list[Path]:
     if path.is_dir():
         found = [p for p in path.iterdir() if _TABLE_FILE.search(p.name) and p.name[0] != "."]
+        others = sorted(p.name for p in found if not _lists_clonotypes(p))
+        found = [p for p in found if p.name not in others]
+        if others:
+            if named := [name for name in others if re.search(r"[._]clon(es|otypes)[._]", name)]:
+                raise InputError(
+                    f"{some(named)} in {path} is named like a table of clonotypes, but has no "
+                    "column of CDR3 sequences. Export it again, or move it away."
+                )
+            log.append(f"Passed over {len(others)} files with no clonotypes: {some(others)}.")
     elif "*" in str(path):
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     else:
@@ -107,6 +128,11 @@ def _expand(path: Path) -> list[Path]:
     if not found:
         raise InputError(f"There is no clonotype table (.tsv, .txt, .csv) at {path}. Check it.")
     return sorted(found)
+
+
+def _lists_clonotypes(path: Path) -> bool:
+    """MiXCR leaves reports, quality checks and tables of cells beside its clonotypes."""
+    return any(labelled(re.split("[\t,;]", line), _CDR3) for line in islice(lines(path), 20))
 
 
 def _is_header_only(path: Path) -> bool:

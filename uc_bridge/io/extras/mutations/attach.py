@@ -11,7 +11,13 @@ from scipy.sparse import csr_matrix
 
 from uc_bridge.cohort import info, patients, set_info
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.extras.mutations.calls import KINDS, NO_GENE, SHORT_KINDS, SILENT, Mutations
+from uc_bridge.io.extras.mutations.calls import (
+    NO_GENE,
+    SHORT_KINDS,
+    SILENT,
+    STORED_KINDS,
+    Mutations,
+)
 from uc_bridge.io.extras.mutations.fmone import read_fmone
 from uc_bridge.io.extras.mutations.maf import read_maf
 from uc_bridge.io.tables.samples import match_samples
@@ -22,12 +28,20 @@ _TCGA = re.compile(r"TCGA[-._](\w\w)[-._](\w{4})(?:[-._](\d\d).*)?", re.IGNORECA
 
 
 def add_mutations(cohort: AnnData, source: Mutations | Source) -> None:
-    """Keep the calls of a MAF file, of `fmone.RData` or of `read_maf` in the cohort.
+    """Keep mutation calls in the cohort, in place of any earlier ones.
 
-    They join by sample ID, or by patient where the file names patients. Writes `obs["sequenced"]`,
-    `obs["mutation_load"]` (protein-changing calls; missing unless sequenced), `obsm["mutations"]`
-    (sparse, a bit for each kind of call) and `uns["mutations"]` (its genes and kinds), in place of
-    any earlier calls. What did not join is counted in the cohort's log.
+    Parameters
+    ----------
+    cohort
+        Calls join it by sample ID, or by patient where the file names patients.
+    source
+        A table of calls, `fmone.RData`, or the result of `read_maf`.
+
+    Returns
+    -------
+    Nothing. Writes `obs["sequenced"]`, `obs["mutation_load"]` (protein-changing calls; missing
+    unless sequenced), `obsm["mutations"]` (sparse, a bit for each kind of call) and
+    `uns["mutations"]` (its genes and kinds). What did not join is counted in the cohort's log.
     """
     record = info(cohort)
     if KEY not in cohort.uns and (taken := [n for n in (SEQUENCED, LOAD) if n in cohort.obs]):
@@ -39,24 +53,25 @@ def add_mutations(cohort: AnnData, source: Mutations | Source) -> None:
             f"No sample of {calls.label} ({some(calls.samples, 3)}) is a sample or patient of the "
             f"cohort ({some(cohort.obs_names, 3)}). Give both the same IDs."
         )
-    variants = calls.variants.merge(pairs, on="sample").drop_duplicates(["row", "site"])
+    variants = calls.variants.merge(pairs, on="sample")
     variants = variants[variants["kind"] != SILENT]
     if calls.panel is None:
         genes = pd.Index(sorted(set(calls.variants["gene"]).difference(NO_GENE)))
     else:
         genes = pd.Index(calls.panel)
     hits = variants[variants["gene"].isin(genes)].drop_duplicates(["row", "gene", "kind"])
-    bits = (1 << pd.Index(KINDS).get_indexer(hits["kind"])).astype(np.uint16)
+    bits = (1 << pd.Index(STORED_KINDS).get_indexer(hits["kind"])).astype(np.uint16)
     cells = (hits["row"], genes.get_indexer(hits["gene"]))
     sequenced = np.isin(np.arange(cohort.n_obs), pairs["row"])
-    load = np.bincount(variants.loc[variants["kind"].isin(SHORT_KINDS), "row"], None, cohort.n_obs)
+    changing = variants[variants["kind"].isin(SHORT_KINDS)].drop_duplicates(["row", "site"])
+    load = np.bincount(changing["row"], None, cohort.n_obs)
 
     cohort.obsm[KEY] = csr_matrix((bits, cells), shape=(cohort.n_obs, len(genes)))
     cohort.obs[SEQUENCED] = sequenced
     cohort.obs[LOAD] = np.where(sequenced & (not calls.drivers_only), load, np.nan)
     cohort.uns[KEY] = {
         "genes": genes.tolist(),
-        "kinds": list(KINDS),
+        "kinds": list(STORED_KINDS),
         "panel": calls.panel is not None,
         "source": calls.label,
     }

@@ -9,7 +9,11 @@ SHORT_KINDS = ("nonsense", "frameshift", "splice site", "in-frame", "missense", 
 MUTATED = (*SHORT_KINDS, "promoter")
 """What counts as a mutation, unless other kinds are asked for."""
 KINDS = (*MUTATED, "amplification", "deletion", "gain")
-NO_GENE = ("", "Unknown", ".")
+UNCLASSIFIED = "unclassified"
+"""A call whose effect its annotator could not tell. It leaves the gene's status unknown."""
+STORED_KINDS = (*KINDS, UNCLASSIFIED)
+"""Each has the bit of its position in a cohort, so a new one goes last."""
+NO_GENE = ("", "Unknown", ".", "-", "NONE", "__UNKNOWN__")
 SILENT = "silent"
 """Synonymous or non-coding. Such a call shows only that the sample was sequenced."""
 

@@ -1,38 +1,49 @@
-"""Mutation Annotation Format, as the GDC, MC3, cBioPortal and maftools write it."""
+"""Tables of annotated calls: MAF files, and the tables of Funcotator, ANNOVAR and VEP."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.genes.catalogue import PACKAGE, bundled
+from uc_bridge.genes.resolution import symbols_of_ids
 from uc_bridge.io.expression.annotation import _DATE, STABLE_ID
-from uc_bridge.io.extras.mutations.calls import NO_GENE, SILENT, Mutations
-from uc_bridge.io.tables.table import Source, read_table
-from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, SYMBOL_LABELS, key, labelled, lines
+from uc_bridge.io.extras.mutations.calls import (
+    NO_GENE,
+    SHORT_KINDS,
+    SILENT,
+    UNCLASSIFIED,
+    Mutations,
+)
+from uc_bridge.io.extras.mutations.classes import in_tert_promoter, kind_of
+from uc_bridge.io.tables.table import Source, Table, read_table
+from uc_bridge.io.tables.text import (
+    PATIENT_LABELS,
+    SAMPLE_LABELS,
+    SUMMARY,
+    SYMBOL_LABELS,
+    labelled,
+    lines,
+)
+from uc_bridge.r.packages import unavailable
 
-_CLASSIFICATIONS = {
-    "nonsense": "Nonsense_Mutation Nonsense stop_gained",
-    "frameshift": "Frame_Shift_Del Frame_Shift_Ins Frame_Shift frameshift_variant",
-    "splice site": "Splice_Site splice_acceptor_variant splice_donor_variant",
-    "in-frame": "In_Frame_Del In_Frame_Ins In_Frame inframe_deletion inframe_insertion",
-    "missense": "Missense_Mutation Missense missense_variant",
-    "other": """Nonstop_Mutation Translation_Start_Site stop_lost start_lost Start_Codon_SNP
-        Start_Codon_Del Start_Codon_Ins Stop_Codon_Del Stop_Codon_Ins""",
-    SILENT: """Silent 3'UTR 5'UTR 3'Flank 5'Flank IGR Intron RNA lincRNA Splice_Region
-        Targeted_Region De_novo_Start_InFrame De_novo_Start_OutOfFrame synonymous_variant
-        intron_variant""",
+# The full barcode tells a patient's primary tumour from a metastasis.
+_SAMPLE = ("tumorsamplebarcodefull", "tumorsamplebarcode", *SAMPLE_LABELS, "ind", *PATIENT_LABELS)
+_GENE = ("hugosymbol", *SYMBOL_LABELS, "gene")
+_PLACE = {
+    "change": ("hgvspshort", "proteinchange", "aachange", "aminoacidchange", "hgvsp", "hgvsc"),
+    "build": ("ncbibuild", "build", "assembly", "assemblyversion", "genome"),
+    "chromosome": ("chromosome", "chr", "chrom"),
+    "start": ("startposition", "start", "pos", "position", "chromosomestart"),
+    "ref": ("referenceallele", "ref"),
+    "alt": ("tumorseqallele2", "alt", "allele"),
 }
-_KIND = {key(name): kind for kind, names in _CLASSIFICATIONS.items() for name in names.split()}
-_REQUIRED = {
-    # The full barcode tells a patient's primary tumour from a metastasis.
-    "Tumor_Sample_Barcode": ("tumorsamplebarcodefull", "tumorsamplebarcode", *SAMPLE_LABELS),
-    "Hugo_Symbol": ("hugosymbol", *SYMBOL_LABELS, "gene"),
-    "Variant_Classification": ("variantclassification", "mutationtype"),
-}
-_CHANGE = ("hgvspshort", "proteinchange", "aachange", "aminoacidchange", "hgvsp")
-_SITE = ("chromosome", "startposition", "referenceallele", "tumorseqallele2")
+_ANY_ID = re.compile(r"ENS[A-Z]+\d{6}.*|\d+")
+_GLIMPSE = 2000
+_EFFECTS = set(SHORT_KINDS) - {"splice site"}
 _NOT_SOMATIC = ("germline", "wildtype", "loh")
 _SEQUENCED = "#sequenced_samples:"
 
@@ -40,66 +51,150 @@ _SEQUENCED = "#sequenced_samples:"
 def read_maf(
     source: Source, *, sequenced: Iterable[str] = (), panel: Iterable[str] | None = None
 ) -> Mutations:
-    """Read a MAF file, gzipped or not.
+    """Read a table with a row per call: a MAF file, or output of Funcotator, ANNOVAR or VEP.
 
-    A sample counts as sequenced if it has any row, even a silent one, is named in cBioPortal's
-    `#sequenced_samples:` line, or is in `sequenced`. For targeted sequencing give the `panel`'s
-    genes; otherwise the file is taken to cover the exome.
+    Parameters
+    ----------
+    source
+        A file, gzipped or not, or a DataFrame. It needs a sample, a gene and a class for each call.
+    sequenced
+        Samples with no call. Those with any row, even a silent one, or in cBioPortal's
+        `#sequenced_samples:` line are known already.
+    panel
+        The genes of targeted sequencing. By default the file is taken to cover the exome.
+
+    Returns
+    -------
+    The calls, for `add_mutations`. `.variants` has a row for each.
     """
     if isinstance(sequenced, str) or isinstance(panel, str):
         raise InputError("`sequenced` and `panel` are lists of names, not one text.")
     table = read_table(source, "mutation table")
     cells, notes = table.cells, list(table.notes)
-    found = {name: labelled(cells, labels) for name, labels in _REQUIRED.items()}
-    if absent := [name for name, columns in found.items() if not columns]:
-        raise InputError(
-            f"{table.label} is not a MAF file: it lacks {some(absent)}, and has {some(cells)}. "
-            "Rename the columns."
-        )
-    sample, gene, classification = (cells[columns[0]] for columns in found.values())
-    is_call = (classification != "") | ((gene != "") & ~gene.str.fullmatch(SUMMARY))
-    sample = sample.where(sample != "", cells[found["Tumor_Sample_Barcode"][:2][-1]])
+    calls = _calls(table)
+    gene, sample = calls["gene"], calls["sample"]
+    is_call = (calls["class"] != "") | ~gene.isin(["", *filter(SUMMARY.fullmatch, set(gene))])
     if (nameless := is_call & (sample == "")).any():
         raise InputError(
             f"{table.label} has calls in {some(gene[nameless])} without a sample. Add the sample."
         )
-    kind = classification.map({name: _KIND.get(key(name)) for name in set(classification)})
-    if (unknown := is_call & kind.isna()).any():
-        raise InputError(
-            f"{table.label}, column '{classification.name}' holds {some(classification[unknown])}, "
-            "so it is unclear whether these calls change a protein. Use MAF's terms, such as "
-            "Missense_Mutation or Silent, or remove the rows."
-        )
-    coding = gene[is_call & (kind != SILENT)]
-    if (unnamed := coding.isin(NO_GENE) | coding.str.fullmatch(STABLE_ID)).mean() > 0.5:
-        raise InputError(
-            f"{table.label}, column '{gene.name}' mostly holds {some(coding[unnamed])}, so every "
-            "gene would seem wild type. Fill it with gene symbols."
-        )
-    if dates := sorted(filter(_DATE.fullmatch, set(gene))):
-        notes.append(f"A spreadsheet has turned gene symbols into the dates {some(dates)}.")
-    keep = is_call
+    listed = {*sample[is_call | (gene == "")], *map(str, sequenced), *_declared_samples(source)}
     for status in labelled(cells, ("mutationstatus",)):
         if (inherited := cells[status].str.casefold().isin(_NOT_SOMATIC)).any():
-            keep = keep & ~inherited
+            is_call &= ~inherited
             notes.append(f"Left out {inherited.sum():,} calls that are not somatic.")
-
-    changes = labelled(cells, _CHANGE)
-    change = cells[changes[0]] if changes else pd.Series("", index=cells.index)
-    placed = labelled(cells, _SITE) if labelled(cells, ("startposition",)) else []
-    site = gene.str.cat([classification, change, *(cells[name] for name in placed)], sep=" ")
-    # With neither a position nor a change, two equal rows may well be two mutations.
-    is_placed = (change != "") | bool(placed)
-    site = site.where(is_placed, "row " + cells.index.astype(str))
-    variants = {"sample": sample, "gene": gene, "kind": kind, "change": change, "site": site}
-    listed = {*sample[is_call | (gene == "")], *map(str, sequenced), *_declared_samples(source)}
+    calls = _named(_classified(calls[is_call], table.label, notes), table.label, notes)
     return Mutations(
         table.label if isinstance(source, pd.DataFrame) else Path(source).name,
-        pd.DataFrame(variants)[keep].reset_index(drop=True),
+        calls.assign(site=_sites(calls))[["sample", "gene", "kind", "change", "site"]],
         sorted(listed - {""}),
         None if panel is None else sorted(set(panel)),
         notes=notes,
     )
+
+
+def _calls(table: Table) -> pd.DataFrame:
+    """The columns that matter, under our names. Genes and classes are also found by content."""
+    cells = table.cells
+    hinted = [name for name in cells if re.search("sample|barcode|patient|case", name.lower())]
+    columns = {
+        "sample": labelled(cells, _SAMPLE)[:2] or hinted * (len(hinted) == 1),
+        "gene": (labelled(cells, _GENE) or _gene_columns(cells))[:1],
+        "class": labelled(cells, ("variantclassification",)) or _class_columns(cells),
+    }
+    names = ("Tumor_Sample_Barcode", "Hugo_Symbol", "Variant_Classification")
+    if absent := [name for name, found in zip(names, columns.values(), strict=True) if not found]:
+        raise InputError(
+            f"{table.label} is not a table of calls: it lacks {some(absent)}, and has "
+            f"{some(cells)}. Add or rename the columns."
+        )
+    columns |= {name: labelled(cells, labels)[:1] for name, labels in _PLACE.items()}
+    calls = pd.DataFrame("", cells.index, list(columns))
+    for name, found in columns.items():
+        for column in reversed(found):  # The first that is filled.
+            calls[name] = cells[column].where(~cells[column].isin(("", ".")), calls[name])
+    for column in labelled(cells, ("location",)) if not columns["start"] else ():  # VEP's 5:1295228
+        calls[["chromosome", "start"]] = cells[column].str.extract(r"(\w+):(\d+)").fillna("")
+    return calls
+
+
+def _shares(cells: pd.DataFrame, fits: Callable[[str], bool]) -> pd.Series:
+    """For each column, the share of its filled cells that fit."""
+    shares = {}
+    for name, column in cells.iloc[:: len(cells) // _GLIMPSE + 1].items():
+        counts = column[~column.isin(NO_GENE)].value_counts()
+        shares[name] = sum(n for text, n in counts.items() if fits(text)) / max(counts.sum(), 1)
+    return pd.Series(shares).sort_values(ascending=False, kind="stable")
+
+
+def _gene_columns(cells: pd.DataFrame) -> list[str]:
+    for shares in (
+        _shares(cells, lambda text: text in bundled().current),
+        _shares(cells, lambda text: text.startswith("ENSG") and ":" not in text),
+    ):
+        if shares.iloc[0] > 0.3:
+            return [shares.index[0]]
+    return []
+
+
+def _class_columns(cells: pd.DataFrame) -> list[str]:
+    """ANNOVAR has two: the effect of an exonic call, and then the place of any call."""
+    known = _shares(cells, lambda text: kind_of(text) not in (None, UNCLASSIFIED))
+    possible = _shares(cells, lambda text: kind_of(text) is not None)
+    found = [name for name in cells if known[name] > 0 and possible[name] > 0.5]
+    effects = _shares(cells[found], lambda text: kind_of(text) in _EFFECTS) if found else {}
+    return sorted(found, key=lambda name: -effects[name])
+
+
+def _classified(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
+    calls = calls.assign(kind=calls["class"].map({c: kind_of(c) for c in set(calls["class"])}))
+    if (unknown := calls["kind"].isna()).any():
+        raise InputError(
+            f"{label}: the class of some calls holds {some(calls.loc[unknown, 'class'])}, so it is "
+            "unclear whether they change a protein. Use MAF's terms, such as Missense_Mutation or "
+            "Silent, or write Unknown, which leaves those genes' status missing."
+        )
+    in_promoter, said = in_tert_promoter(calls)
+    calls.loc[in_promoter, ["gene", "kind"]] = "TERT", "promoter"
+    notes += said
+    if (unclear := calls["kind"] == UNCLASSIFIED).any():
+        notes.append(
+            f"{unclear.sum():,} calls have no clear effect ({some(calls.loc[unclear, 'class'])}). "
+            "They are not in the load, and a gene with no other call has a missing status."
+        )
+    return calls
+
+
+def _named(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
+    """A row for each gene of a call, under its symbol."""
+    names = {
+        text: re.split(r"[;,]|\\x3b", re.sub(r"\(.*?\)", "", text)) for text in set(calls["gene"])
+    }
+    calls = calls.assign(gene=calls["gene"].map(names)).explode("gene").rename_axis("row")
+    calls = calls.reset_index()
+    ids = list(filter(STABLE_ID.fullmatch, set(calls["gene"])))
+    if calls["gene"].isin(ids).mean() > 0.5 and not unavailable(PACKAGE):
+        symbols = symbols_of_ids(ids)
+        calls["gene"] = calls["gene"].map(symbols).fillna(calls["gene"])
+    coding = calls.loc[calls["kind"] != SILENT, "gene"]
+    if (unnamed := coding.isin([*NO_GENE, *filter(_ANY_ID.fullmatch, set(coding))])).mean() > 0.5:
+        raise InputError(
+            f"{label} mostly has {some(coding[unnamed])} for a gene, so every gene would seem wild "
+            "type. Give gene symbols."
+        )
+    if dates := sorted(filter(_DATE.fullmatch, set(calls["gene"]))):
+        notes.append(f"A spreadsheet has turned gene symbols into the dates {some(dates)}.")
+    return calls
+
+
+def _sites(calls: pd.DataFrame) -> pd.Series:
+    """What makes rows one call, such as VEP's row for each transcript."""
+    by_place = calls["chromosome"].str.cat(calls[["start", "ref", "alt"]], sep=" ")
+    by_gene = calls["gene"].str.cat([calls["class"], calls["change"], by_place], sep=" ")
+    # With neither a position nor a change, two equal rows may well be two mutations.
+    is_told = (calls["start"] != "") | (calls["change"] != "")
+    site = by_gene.where(is_told, "row " + calls["row"].astype(str))
+    return by_place.where((calls["start"] != "") & (calls["chromosome"] != ""), site)
 
 
 def _declared_samples(source: Source) -> list[str]:

@@ -20,6 +20,7 @@ from uc_bridge.tl.mutations import Genes, frequent_genes, mutation_codes, mutati
 
 _COLUMN_POINTS = 28
 _WILD_TYPE = "#F2F2F2"
+_UNCLEAR = "#BBDDEE"
 _INKS = {
     "nonsense": "#000000",
     "frameshift": "#882255",
@@ -81,7 +82,7 @@ def oncoprint(
         groups = pd.Series("", index=one_per_patient(cohort, sequenced), dtype="category")
     else:
         groups = patient_groups(cohort, groupby, sequenced)
-    wild_type = (codes.loc[groups.index] == 0).to_numpy()
+    wild_type = (codes.loc[groups.index] <= 0).to_numpy()
     groups = groups.iloc[np.lexsort([*wild_type.T[::-1], groups.cat.codes])]
     cells = codes.loc[groups.index].to_numpy().T
 
@@ -92,6 +93,9 @@ def oncoprint(
         if (shown := left & ((cells >> bit) & 1 > 0)).any():
             picture[shown], left = to_rgba(_INKS[kind]), left & ~shown
             entries.append((kind, _INKS[kind]))
+    if (cells < 0).any():
+        picture[cells < 0] = to_rgba(_UNCLEAR)
+        entries.append(("unclear effect", _UNCLEAR))
     n_rows, n_patients = cells.shape
     ax = axes(ax, (12, 2.6 + 0.22 * max(n_rows, 8)))
     ax.imshow(picture, aspect="auto", interpolation="nearest")

@@ -97,3 +97,13 @@ def test_published_scores_and_gene_sets(data):
     assert read_scores(data / "imvigor210/cibersort.tsv").shape == (348, 22)
     hallmark = read_gene_sets(data / "resources/hallmark.gmt")
     assert (len(hallmark), len(hallmark["HALLMARK_HYPOXIA"])) == (50, 200)
+
+
+def test_a_series_matrix_gives_the_fields_of_the_curated_table(data):
+    folder = data / "gse176307"
+    ours, curated = (
+        read_cohort(folder / "log2tpm.tsv", clinical=folder / name, unit="log2-tpm").obs
+        for name in ("GSE176307_series_matrix.txt.gz", "clinical.tsv")
+    )
+    fields = ["recist", "tmb", "ecog", "sex", "age", "os_months", "os_event", "pfs_months"]
+    pd.testing.assert_frame_equal(ours[fields], curated[fields])

@@ -1,6 +1,7 @@
 """Checking what the top-level functions are given."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -12,6 +13,7 @@ from anndata import AnnData
 from uc_bridge import io
 from uc_bridge.cohort import check, info, set_info
 from uc_bridge.errors import InputError
+from uc_bridge.pp.copies import group_copies
 
 CohortSource: TypeAlias = AnnData | str | Path
 
@@ -35,7 +37,10 @@ def check_not_an_input(output: Path, sources: Iterable[Any]) -> None:
 
 
 def load(source: CohortSource, output: str | Path | None = None) -> AnnData:
-    """A checked cohort. It must not be the file that results in `output` would replace."""
+    """A checked cohort, whose copied samples are one patient.
+
+    It must not be the file that results in `output` would replace.
+    """
     if isinstance(source, str | Path):
         if output is not None and Path(source).resolve() == Path(output, "cohort.h5ad").resolve():
             raise InputError(
@@ -44,6 +49,9 @@ def load(source: CohortSource, output: str | Path | None = None) -> AnnData:
         loaded = io.load_cohort(source)
         record = info(loaded)
         set_info(loaded, replace(record, sources=record.sources | {"cohort": Path(source).name}))
-        return loaded
-    check(source)
-    return source
+    else:
+        check(loaded := source)
+    grouped = group_copies(loaded)
+    if grouped is not loaded:
+        warnings.warn(f"Cohort '{info(grouped).name}': {info(grouped).log[-1]}", stacklevel=3)
+    return grouped

@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from uc_bridge.cli.cohort_files import CohortOutput, Maps, check_output, read_maps, write
+from uc_bridge.cli.cohort_files import (
+    CohortOutput,
+    Maps,
+    Recodes,
+    check_output,
+    read_maps,
+    read_recodes,
+    write,
+)
 from uc_bridge.cli.options import OverwriteFile
 
 
@@ -33,6 +41,7 @@ def fetch(
         Path | None, typer.Option(help="A gene table or probe map, in place of the source's.")
     ] = None,
     maps: Maps = None,
+    recodes: Recodes = None,
     overwrite: OverwriteFile = False,
 ) -> None:
     """Download a public cohort, or read its files from disk."""
@@ -41,7 +50,9 @@ def fetch(
 
     from uc_bridge import datasets
 
-    cohort = datasets.fetch(dataset, path=path, unit=unit, genes=genes, mapping=mapping)
+    cohort = datasets.fetch(
+        dataset, path=path, unit=unit, genes=genes, mapping=mapping, recode=read_recodes(recodes)
+    )
     write(cohort, output, overwrite=overwrite)
 
 

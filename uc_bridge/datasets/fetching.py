@@ -29,6 +29,7 @@ def fetch(
     unit: str | None = None,
     genes: Location = None,
     mapping: Mapping[str, str | None] | None = None,
+    recode: Mapping[str, Mapping[str, object]] | None = None,
 ) -> AnnData:
     """A public cohort: `imvigor210`, `snyder2017`, `tcga-blca`, `uromol`, or a GEO series.
 
@@ -55,6 +56,7 @@ def fetch(
             genes=supply.genes or parts.genes,
             unit=unit or parts.unit,
             mapping={**parts.mapping, **mapping},
+            recode={**dataset.recode, **(recode or {})},
             name=dataset.name,
         )
         cohort = _members(cohort, parts)

@@ -1,25 +1,8 @@
-import pandas as pd
 import pytest
 
+from tests.io.clinical.tables import cohort_with, listed, log_of
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
-from uc_bridge.io import read_cohort
-
-
-def cohort_with(columns, **mapping):
-    clinical = pd.DataFrame(columns)
-    samples = [f"s{i}" for i in clinical.index]
-    expression = pd.DataFrame(5.5, index=["CD8A"], columns=samples)
-    clinical = clinical.assign(sample=samples).iloc[::-1].reset_index(drop=True)
-    return read_cohort(expression, clinical=clinical, unit="log2", mapping=mapping)
-
-
-def listed(column):
-    return column.astype(object).where(column.notna(), None).tolist()
-
-
-def log_of(cohort):
-    return "\n".join(info(cohort).log)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.tables.samples import find_id_column, match_samples
+from uc_bridge.io.tables.samples import find_id_column, match_rows, match_samples
 from uc_bridge.io.tables.table import read_table
 
 
@@ -35,3 +35,24 @@ def test_two_columns_that_join_differently_need_a_choice():
     table = read_table(pd.DataFrame({"tumour": ["a", "b"], "paired": ["b", "a"]}))
     with pytest.raises(InputError, match="--map sample=COLUMN"):
         find_id_column(table, ["a", "b"])
+
+
+def test_two_numberings_need_a_choice_even_if_one_matches_more():
+    frame = pd.DataFrame({"patient_id": range(1, 11), "tube": [*range(9, 0, -1), 30]})
+    with pytest.raises(InputError, match="'patient_id', 'tube'"):
+        find_id_column(read_table(frame), [str(number) for number in range(1, 11)])
+
+
+def test_ids_are_found_inside_titles():
+    titles = ["Tumour U1", "tumour u10 (FFPE)", "U2_a", "U2_b", "U3-2 again", "U1 and U10", "U30"]
+    samples = ["U1", "U10", "U2", "U3", "U3-2"]
+    assert match_rows(titles, samples) == dict(
+        zip(titles, ["U1", "U10", "U2", "U2", "U3-2"], strict=False)
+    )
+    table = read_table(pd.DataFrame({"accession": list("abcdefg"), "title": titles}))
+    assert find_id_column(table, samples) == "title"
+
+
+def test_a_number_in_a_title_is_an_id_only_if_it_is_the_only_one():
+    titles = ["patient 1", "patient 2", "day 3 of patient 44"]
+    assert match_rows(titles, ["1", "2", "3"]) == {"patient 1": "1", "patient 2": "2"}

@@ -5,36 +5,25 @@ from uc_bridge.datasets.readers import Parts, column
 from uc_bridge.datasets.readers.geo import open_series
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
+from uc_bridge.io.tables.samples import match_rows
 from uc_bridge.io.tables.table import read_table
 
 
 def read(dataset: Dataset, supply: Supply) -> Parts:
-    names = dataset.columns
-    samples = open_series(dataset, supply, "clinical").samples
-    titles = column(samples, "title")
-    patients = titles.str.extract(names["title"], expand=False)
-    if patients.isna().any():
-        raise InputError(
-            f"{samples.label} has titles that name no patient: {some(titles[patients.isna()], 3)}. "
-            "The source has changed its layout, so use `uc-bridge import`."
-        )
+    """The series' records, each named by its patient's first run."""
+    series = open_series(dataset, supply, "clinical").samples
     key = read_table(supply.get("key", dataset.remote("key")))
-    runs = column(key, names["runs"]).set_axis(column(key, names["patient"]))
-    runs = runs.str.split(",").explode().str.strip().sort_values()
-    runs = runs[(runs != "") & (runs.index != "")]
-    if (shared := runs.groupby(runs).transform(lambda run: run.index.nunique()) > 1).any():
-        raise InputError(
-            f"{key.label} gives {some(runs[shared])} to several patients. Download it again."
-        )
-    first = runs[~runs.index.duplicated()]
-    rows = samples.cells.assign(patient=patients, sample=patients.map(first))
-    if lacking := sorted(patients[rows["sample"].isna()]):
-        supply.log.append(f"The key has no sequencing run for {some(lacking)}.")
-    if twice := sorted({*runs.index[runs.index.duplicated()], *patients[patients.duplicated()]}):
-        supply.log.append(f"Kept the first run and the first GEO record of {some(twice)}.")
-    rows = rows.dropna(subset="sample").drop_duplicates("patient").reset_index(drop=True)
-    if rows.empty:
+    runs = column(key, dataset.columns["runs"]).str.findall(r"[^,\s]+")
+    runs = runs.set_axis(column(key, dataset.columns["patient"])).explode().dropna().sort_values()
+    titles = column(series, "title")
+    patients = titles.map(match_rows(titles, list(runs.index.unique())))
+    if patients.isna().all():
         raise InputError(f"{key.label} names none of the series' patients. Download it again.")
+    if lacking := sorted(titles[patients.isna()]):
+        supply.log.append(f"The key has no sequencing run for {some(lacking)}.")
+    if (further := runs.index.duplicated()).any():
+        supply.log.append(f"Kept the first run of {some(runs.index[further])}.")
+    rows = series.cells.assign(patient=patients, sample=patients.map(runs[~further])).dropna()
+    rows = rows.reset_index(drop=True)
     tpm = supply.get("expression", dataset.remote("tpm"))
-    members = rows["sample"].tolist()
-    return Parts(tpm, rows, unit=dataset.unit, mapping={"sample": "sample"}, members=members)
+    return Parts(tpm, rows, None, dataset.unit, {"sample": "sample"}, set(rows["sample"]))

@@ -31,11 +31,7 @@ class Series:
 
 def read(dataset: Dataset, supply: Supply) -> Parts:
     series = open_series(dataset, supply)
-    clinical = series.samples.cells.copy()
-    for name, words in dataset.recode.items():
-        cells = column(series.samples, name)
-        clinical[cells.name] = cells.str.casefold().map(words).fillna(cells)
-        supply.log += [f"In '{name}', read '{old}' as '{new}'." for old, new in words.items()]
+    clinical = series.samples.cells
     is_member = clinical[ACCESSION].notna()
     for rule, wanted in ((dataset.keep, True), (dataset.drop, False)):
         for name, value in rule.items():
@@ -51,10 +47,14 @@ def read(dataset: Dataset, supply: Supply) -> Parts:
         expression, unit = _counts(dataset, supply, series.path), "counts"
         genes = supply.genes or _ncbi_genes(supply.get("genes", dataset.remote("genes")))
     members = clinical.loc[is_member, ACCESSION].tolist()
-    # The matrix brings its own samples' table, unless that has been changed.
-    is_own = series.has_table and not dataset.recode
+    # A matrix with a table brings its own samples' data.
     return Parts(
-        expression, None if is_own else clinical, genes, unit, {"sample": ACCESSION}, members
+        expression,
+        None if series.has_table else clinical,
+        genes,
+        unit,
+        {"sample": ACCESSION},
+        members,
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from uc_bridge.cohort import BURDEN_FIELDS, OUTCOME_FIELDS, RECIST
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.columns import Candidate, candidates
-from uc_bridge.io.clinical.readings import BENEFIT, NOT_EVALUABLE, READINGS, TARGETS, YES_NO
+from uc_bridge.io.clinical.readings import BENEFIT, NOT_EVALUABLE, POOLED, READINGS, TARGETS, YES_NO
 from uc_bridge.io.clinical.request import CATEGORIES, Request
 from uc_bridge.io.clinical.values import SEVERAL, spelling
 from uc_bridge.io.tables.text import UNKNOWN, key
@@ -88,8 +88,9 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
             )
         return bool(has_none)
     # Beside SD or PD, `NR` may mean not reported, so such a column is not taken as binary.
-    may_be_binary = target == "recist" and not found["value"].isin(RECIST[2:]).any()
-    if may_be_binary and column != "recist" and _fits(request, candidate, "responder"):
+    may_be_binary = unread.map(key).isin(POOLED).all() or not found["value"].isin(RECIST[2:]).any()
+    is_rival = target == "recist" and column != "recist"
+    if is_rival and may_be_binary and _fits(request, candidate, "responder"):
         return True
     if candidate.origin == "hint" or (candidate.origin == "words" and has_none):
         if not target.startswith("pdl1") or not unread.str.match("(?i)[it]c").any():
@@ -227,7 +228,7 @@ def account_for_recode(request: Request) -> None:
                 f", column {some(columns)} has no {some(recoded)} to --recode. It holds "
                 f"{some(cells, 10)}."
             )
-        elif not request.problems:
+        elif not request.problems and not request.is_mapped(target):
             request.refuse(f" gives no {target} to --recode. Name it with --map {target}=COLUMN.")
 
 

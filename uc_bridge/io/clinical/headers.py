@@ -10,10 +10,10 @@ from uc_bridge.io.tables.text import key
 _ENDPOINTS = {
     "pfs": "pfs|progression ?free",
     "dss": "dss|css|(disease|cancer) ?specific",
-    "os": "os|overall",
+    "os": r"os|overall ?surv\w*",
 }
-_EVENT = "event|status|indicator|ind|flag|occurred|observed|death|dead|died"
-_FILLER = "survival|surv|time|duration|length|in|of|for|the|01|1|0|yn"
+_EVENT = "event|status"
+_FILLER = "survival|surv|time|duration|length|in|of|for|the|yn|indicator|flag|occurred|observed"
 
 
 def words(name: str) -> str:
@@ -50,8 +50,8 @@ def survival_reading(name: str) -> str | None:
     known = f"{_ENDPOINTS[endpoint]}|{_FILLER}"
     if (unit := time_unit(name)) and says_only(name, f"{known}|{TIME_UNITS[unit][0]}"):
         return f"{endpoint}_{unit}"
-    # What a 1 means is open once the name spells out a code.
-    is_event = says(name, _EVENT) and says_only(name, f"{known}|{_EVENT}") and not says(name, "0|1")
+    event = _EVENT + "|death|dead|died" * (endpoint != "pfs")
+    is_event = says(name, event) and says_only(name, f"{known}|{event}")
     return f"{endpoint}_event" if is_event else None
 
 

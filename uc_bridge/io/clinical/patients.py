@@ -28,16 +28,20 @@ _NO_PERSON = (
     r"chip|slide|pool|date|time|age|year|arm|cohort|group|dose|score|count|weight|height|os|pfs"
 )
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[a-z]{3})\1\d{2,4}\b.*", re.IGNORECASE)
-_BY_CHANCE = 0.01
+_MEASURE = re.compile(r"[-<>]?\d*([.,]\d+|\d ?%)|[<>]\d+")
+_BY_CHANCE, _LARGEST_MEAN_SIZE = 0.01, 8
 _ROUNDING_MONTHS = 0.1
+_SURE, _DOUBTFUL = 0, 1
 
 
 @dataclass(frozen=True)
 class _Grouping:
-    """How well some labels behave as patients' IDs."""
+    """How some labels that repeat in small groups bear on the outcomes."""
 
     labels: pd.Series
     mean_size: float
+    fits: bool
+    """Whether nearly every group has one outcome."""
     chance: float
     """The probability that strangers would share their group's outcome as often."""
 
@@ -50,28 +54,19 @@ def find_patients(request: Request) -> None:
     outcomes, names = _outcomes(request), plain_names(request.table)
     found = []
     for column in request.unused():
-        name, cells = names[column], known_cells(request, column).str.casefold()
-        is_named = says(name, _PERSON) and says_only(name, f"{_PERSON}|{_NUMBERING}")
-        if not is_named and not _could_be_ids(name, cells, len(request.table.cells)):
-            continue
-        if not (grouping := _grouping(cells, outcomes, is_named=is_named)):
-            continue
-        is_code = cells.str.contains(r"\d").all() and not cells.str.isdigit().any()
-        is_likely = is_code and grouping.mean_size <= 3
-        if is_named or (grouping.chance < _BY_CHANCE and is_likely):
-            found.append((not is_named, False, grouping.chance, column))
-        elif grouping.chance < _BY_CHANCE / 10 or says(name, f"{_PERSON}|id") or is_likely:
-            found.append((True, True, grouping.chance, column))
+        grouping = _grouping(known_cells(request, column).str.casefold(), outcomes)
+        if grouping and (verdict := _verdict(names[column], grouping, request)) is not None:
+            found.append((verdict, not says(names[column], _PERSON), grouping.chance, column))
     if not found:
         if named is None:
             _from_ids(request, outcomes)
         else:
             _refuse_gaps(request, named, outcomes)
         return
-    _, is_doubtful, _, column = min(found)
+    verdict, *_, column = min(found)
     cells = known_cells(request, column)
     repeats = some(cells[cells.duplicated()], 3)
-    if is_doubtful or named is not None:
+    if verdict == _DOUBTFUL or named is not None:
         other = "" if named is None else request.chosen["patient"].column
         request.refuse(
             f", column '{column}' repeats {repeats} in small groups, as patient IDs do. If it "
@@ -101,42 +96,62 @@ def _outcomes(request: Request) -> pd.Series:
     )
 
 
-def _could_be_ids(name: str, cells: pd.Series, samples: int) -> bool:
-    if len(cells) < 0.8 * samples or says(name, _NO_PERSON) or time_unit(name):
-        return False
-    if cells.str.fullmatch(r"\d+").all():
+def _verdict(name: str, grouping: _Grouping, request: Request) -> int | None:
+    """Whether a column surely names the patients, may do so, or (None) does not."""
+    cells, size, chance = grouping.labels, grouping.mean_size, grouping.chance
+    is_numeric, has_digits = cells.str.isdigit().all(), cells.str.contains(r"\d").all()
+    if says(name, _PERSON) and says_only(name, f"{_PERSON}|{_NUMBERING}"):
+        # Large groups with mixed outcomes are categories, as under `case` or `pt`.
+        is_person = size <= 3 or grouping.fits or (has_digits and cells.nunique() >= 10)
+        return _SURE if is_person else None
+    if not grouping.fits or len(cells) < 0.8 * len(request.table.cells) or _is_other(name, cells):
+        return None
+    if has_digits and not is_numeric and size <= 3:
+        return _SURE if chance < _BY_CHANCE else _DOUBTFUL
+    if is_numeric:
         # People are numbered one after another, or with a fixed number of digits.
+        numbers, widths = cells.astype(float), cells.str.len()
+        is_run = numbers.nunique() >= max(10, 0.9 * (np.ptp(numbers) + 1))
+        is_likely = size <= 3 and (is_run or widths.min() == widths.max() >= 5)
+    else:
+        is_likely = size <= 1.5 and chance < 10 * _BY_CHANCE
+    is_hinted = says(name, f"{_PERSON}|id") and size <= 3
+    return _DOUBTFUL if is_likely or is_hinted or chance < _BY_CHANCE / 10 else None
+
+
+def _is_other(name: str, cells: pd.Series) -> bool:
+    """Whether the name or the values are those of places, batches, dates or measurements."""
+    if (
+        says(name, _NO_PERSON)
+        or time_unit(name)
+        or cells.str.match(rf"({_NO_PERSON})\W?_?\d").all()
+    ):
+        return True
+    if cells.str.isdigit().all():
         numbers = cells.astype(float)
-        return bool(np.ptp(numbers) < 3 * numbers.nunique() or cells.str.len().min() >= 3)
-    is_other = cells.str.fullmatch(r"[-<>\d.,% ]*[.,%<>][\d% ]*") | cells.str.fullmatch(_DATE)
-    return not is_other.any() and not cells.str.match(rf"({_NO_PERSON})[\W_]*\d").all()
+        return bool(np.ptp(numbers) > 3 * numbers.nunique() and cells.str.len().min() < 3)
+    return bool((cells.str.fullmatch(_MEASURE) | cells.str.fullmatch(_DATE)).any())
 
 
-def _grouping(
-    labels: pd.Series, outcomes: pd.Series, *, is_named: bool = False
-) -> _Grouping | None:
-    """None unless the labels repeat in small groups, nearly all of which have one outcome."""
+def _grouping(labels: pd.Series, outcomes: pd.Series) -> _Grouping | None:
+    """None unless the labels repeat in small groups."""
     groups = labels.nunique()
-    if groups == len(labels) or groups < 3 or len(labels) > (12 if is_named else 6) * groups:
+    if groups < 3 or not groups < len(labels) <= _LARGEST_MEAN_SIZE * groups:
         return None
     both = pd.DataFrame({"label": labels, "outcome": outcomes}).dropna()
-    repeats, agreeing = both["label"].duplicated().sum(), both.duplicated().sum()
-    if not repeats:
-        return _Grouping(labels, len(labels) / groups, 1) if is_named else None
-    sizes = both["outcome"].value_counts()
-    of_strangers = (sizes * (sizes - 1)).sum() / (len(both) * (len(both) - 1))
-    # In a group of several, a sample has several others to agree with.
-    earlier = both.groupby("label").cumcount()
-    expected = (1 - (1 - of_strangers) ** earlier[earlier > 0]).mean()
-    is_whole = both.groupby("label")["outcome"].nunique()[both["label"].value_counts() > 1] == 1
-    chance = of_strangers**repeats if is_whole.all() else bdtrc(agreeing - 1, repeats, expected)
+    if both["label"].is_unique or both["outcome"].nunique() < 2:
+        return _Grouping(labels, len(labels) / groups, fits=False, chance=1)
+    shares = both["outcome"].value_counts(normalize=True).to_numpy()
+    kinds = both.groupby("label")["outcome"].agg(["size", "nunique"]).query("size > 1")
+    is_whole = kinds["nunique"] == 1
+    # The chance that a group of strangers has one outcome, for each group's size.
+    of_strangers = (shares[:, None] ** kinds["size"].to_numpy()).sum(axis=0)
+    if is_whole.all():
+        chance = of_strangers.prod()
+    else:
+        chance = bdtrc(is_whole.sum() - 1, len(kinds), of_strangers.mean())
     fits = is_whole.all() or (is_whole.mean() >= 0.8 and chance < _BY_CHANCE)
-    is_telling = of_strangers < 1
-    return (
-        _Grouping(labels, len(labels) / groups, chance)
-        if is_named or (fits and is_telling)
-        else None
-    )
+    return _Grouping(labels, len(labels) / groups, bool(fits), float(chance))
 
 
 def _from_ids(request: Request, outcomes: pd.Series) -> None:
@@ -144,7 +159,7 @@ def _from_ids(request: Request, outcomes: pd.Series) -> None:
     cells = request.table.cells
     ids = [cells.index.to_series(), *(cells[name] for name in ("title",) if name in cells)]
     groupings = [_grouping(stem, outcomes) for names in ids for stem in _stems(names)]
-    fitting = [g for g in groupings if g and g.chance < _BY_CHANCE and g.mean_size <= 3]
+    fitting = [g for g in groupings if g and g.fits and g.mean_size <= 3]
     if fitting:
         request.fields["patient"] = labels = min(fitting, key=lambda g: g.chance).labels
         request.log.append(
@@ -166,7 +181,7 @@ def _refuse_gaps(request: Request, named: pd.Series, outcomes: pd.Series) -> Non
     """Merged cells, once saved as text, name a patient in the first row alone."""
     if named.isna().any():
         grouping = _grouping(named.ffill().dropna(), outcomes)
-        if grouping and grouping.chance < _BY_CHANCE:
+        if grouping and grouping.fits and grouping.chance < _BY_CHANCE:
             column = request.chosen["patient"].column
             request.refuse(
                 f", column '{column}' is empty for {some(named.index[named.isna()], 3)}, which "

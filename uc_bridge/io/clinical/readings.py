@@ -1,5 +1,6 @@
 """The ways to read a column, one for each FIELD of `--map`, and the names that call for them."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -72,6 +73,7 @@ _RECIST |= {
     for word, code in _RECIST.items()
     for spelling in (f"{word}{str(code).lower()}", f"{str(code).lower()}{word}")
 }
+POOLED = _words({1: "crpr prcr crorpr prorcr", 0: "sdpd pdsd sdorpd pdorsd"})
 BENEFIT = _words(
     {
         1: "dcb cb benefit clinicalbenefit durablebenefit durableclinicalbenefit",
@@ -82,18 +84,18 @@ BENEFIT = _words(
 _RESPONDER = {
     **YES_NO,
     **BENEFIT,
+    **POOLED,
     **{word: float(code in RECIST[:2]) for word, code in _RECIST.items()},
     **_words(
         {
-            1: "r responder responders response responded responsive crpr prcr crorpr",
-            0: "nr nonresponder nonresponders nonresponse noresponse nonresponsive "
-            "sdpd pdsd sdorpd",
+            1: "r responder responders response responded responsive",
+            0: "nr nonresponder nonresponders nonresponse noresponse nonresponsive",
         }
     ),
 }
 _RESPONSE_NAMES = (
     r"(best)?(confirmed)?(overall)?(response)?recist(v?11)?(response)?",
-    r"(confirmed)?best(confirmed)?(overall)?response|c?bor",
+    r"(confirmed)?best(confirmed)?(overall)?response(bor)?|c?bor",
     r"(overall|clinical|treatment|objective|io)?response",
     r"(best)?(overall)?(response)?ir?recist(response)?",
 )
@@ -195,7 +197,19 @@ def _pdl1(cells: str, *bounds: int) -> dict[str, Reading]:
 
 _PER_MB = "(mut(ation)?s?)?(per)?(mb|megabase)"
 _PER_MB_TYPED = "(mut(ation)?s?)? ?(/|per) ?mb"
-_STAGES = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "1": 1, "2": 2, "3": 3, "4": 4}
+_STAGES = {
+    "0": 0,
+    "0is": 0,
+    "x": math.nan,
+    "i": 1,
+    "ii": 2,
+    "iii": 3,
+    "iv": 4,
+    "1": 1,
+    "2": 2,
+    "3": 3,
+    "4": 4,
+}
 
 # Where readings compete for a field, the earlier wins.
 READINGS: dict[str, Reading] = {
@@ -244,14 +258,14 @@ READINGS: dict[str, Reading] = {
     "stage": Reading(
         "stage",
         ("(ajcc)?(pathologic(al)?)?(tumou?r)?stage", "clinicalstage"),
-        "the stages I to IV",
+        "the stages 0 to IV",
         {
             f"{prefix}{stage}{part}": value
             for prefix in ("", "stage")
             for stage, value in _STAGES.items()
             for part in ("", "a", "b", "c", "a1", "a2", "a3", "b1", "b2", "c1", "c2")
         },
-        _among(1, 2, 3, 4),
+        _among(0, 1, 2, 3, 4),
     ),
     "sex": Reading(
         "sex",

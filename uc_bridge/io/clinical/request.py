@@ -65,12 +65,15 @@ class Request:
         target = READINGS[name].target
         self.used.add(column)
         if (unread := found["cell"][found["unread"]]).size:
+            # Were only the 2 of 1 and 2 recoded as an event, everyone would have had one.
+            is_coded = unread.str.isdigit().all() and found["cell"].nunique() <= 3
+            codes = f" Its codes are {some(sorted(set(found['cell']) - {''}))}: check each."
             self.refuse(
                 f", column '{column}' holds {some(unread)} (samples {some(unread.index, 3)}). As "
-                f"{name} it must hold {READINGS[name].expected}. Correct these cells, say what "
-                f"each means with --recode '{name}:{unread.iloc[0]}=NEW' (no NEW for missing), "
-                f"choose another column with --map {name}=COLUMN, or go without it with "
-                f"--map {name}="
+                f"{name} it must hold {READINGS[name].expected}.{codes * int(is_coded)} Correct "
+                f"these cells, say what each means with --recode '{name}:{unread.iloc[0]}=NEW' "
+                f"(no NEW for missing), choose another column with --map {name}=COLUMN, or go "
+                f"without it with --map {name}="
             )
             return None
         known = found["value"].dropna()

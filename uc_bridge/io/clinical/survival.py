@@ -8,7 +8,7 @@ from uc_bridge.io.clinical.columns import PAIR, Candidate
 from uc_bridge.io.clinical.headers import says, time_unit
 from uc_bridge.io.clinical.readings import TIME_UNITS
 from uc_bridge.io.clinical.request import Request
-from uc_bridge.io.clinical.unread import looks_like_event
+from uc_bridge.io.clinical.unread import known_cells, looks_like_event
 
 _DEATH = r"death|dead|died|deceased|dod"
 _FOLLOW_UP = r"follow\w*|fu|fup|lfu|contact|alive|censor\w*|seen|visit"
@@ -61,6 +61,8 @@ def _follow_up(request: Request, death: Candidate) -> Candidate | None:
     living = ~times.pop(death)
     named = [c for c in times if says(c.column, _FOLLOW_UP) and times[c][living].any()]
     found = named or [c for c in times if times[c].equals(living)]
+    most = max((times[c][living].sum() for c in found), default=0)
+    found = [c for c in found if times[c][living].sum() == most]
     return found[0] if len(found) == 1 else None
 
 
@@ -75,6 +77,7 @@ def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) 
             f"its time. Correct them, or name the columns with --map {first.reading}="
             "TO_EVENT+TO_FOLLOW_UP."
         )
+    until_event = until_event[(event == 1)[until_event.index].to_numpy()]
     # Of several follow-ups, the last one counts.
     followed = followed[(event == 0)[followed.index].to_numpy()]
     followed["value"] = followed["value"].astype(float).groupby(level=0).transform("max")
@@ -93,26 +96,24 @@ def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) 
 def _event_from_times(
     request: Request, endpoint: str, first: Candidate, second: Candidate
 ) -> pd.Series | None:
-    """With no column of events, those who have a time to the event had it."""
-    target, cells = f"{endpoint}_event", request.table.cells
+    """Those who have a time to the event had it, unless a column that was not read disagrees."""
+    target = f"{endpoint}_event"
+    if request.problems or request.is_mapped(target):
+        return None
     had, followed = _longest(request, first), _longest(request, second)
-    if (had == 0).sum() > 1 or request.problems or request.is_mapped(target):
-        return None  # Zeros may stand for no event.
     event = had.notna().astype(float).where(had.notna() | followed.notna())
     stated = [c for c in request.unused() if looks_like_event(request, c) == endpoint]
-    agree = all(
-        event.groupby(cells[c]).nunique().drop("", errors="ignore").max() == 1 for c in stated
-    )
-    if not agree or event.nunique() < 2:
+    disagrees = any((event.groupby(known_cells(request, c)).nunique() > 1).any() for c in stated)
+    # Zeros may stand for no event.
+    if disagrees or event.nunique() < 2 or (had == 0).sum() > 1:
         request.log.append(
             f"'{first.column}' and '{second.column}' need a column of events: give "
             f"--map {target}=COLUMN."
         )
         return None
     request.fields[target] = event
-    request.log.append(
-        f"{target} <- who has a value in '{first.column}': {event.sum():.0f} events."
-    )
+    request.used.update(stated)
+    request.log.append(f"{target} <- who has a time in '{first.column}': {event.sum():.0f} events.")
     return event
 
 
@@ -153,7 +154,12 @@ def _check_both_have_times(request: Request, endpoint: str) -> None:
 def _check_reaches_death(request: Request) -> None:
     """A last follow-up, taken as the time of those who died later."""
     source, death = request.chosen["os_months"], _deaths(request)
-    if death and says(source.column, _FOLLOW_UP) and says(death.column, _DEATH):
+    if (
+        death
+        and PAIR not in source.column
+        and says(source.column, _FOLLOW_UP)
+        and says(death.column, _DEATH)
+    ):
         later = _longest(request, death) > request.fields["os_months"] + _ROUNDING_MONTHS
         if later.any():
             request.refuse(

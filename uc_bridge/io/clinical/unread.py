@@ -18,7 +18,7 @@ _PROGRESSION = r"pfs\w*|progress\w*|dfs|rfs|efs|pfi|ttp|relapse\w*|recur\w*"
 _SURVIVAL = rf"{_PROGRESSION}|os\w{{0,4}}|dss|css|surv\w*|death|dead|died|deceased|alive|vital"
 _TIME = rf"{_SURVIVAL}|follow\w*|fu|futime|tte|contact|aval"
 _EVENT = rf"{_SURVIVAL}|event|cens\w*|cnsr|fustat|mortality"
-_NOT_AN_OUTCOME = r"age|birth|year of|date|prior|previous|cause|id"
+_NOT_AN_OUTCOME = r"age|birth|year of|date|prior|previous|cause|id|name"
 _BURDEN = r"\w?tmb\w*|tml|mut\w*|non ?syn\w*|snvs?"
 _CODES = {*YES_NO, "0", "1", "2"}
 

@@ -53,7 +53,7 @@ def match_rows(cells: Iterable[str], samples: Sequence[str]) -> dict[str, str]:
     counts = Counter(forms)
     only = {form: sample for form, sample in zip(forms, samples, strict=True) if counts[form] == 1}
     inside = {cell: sample for cell in cells if (sample := _sample_inside(cell, only))} | whole
-    return inside if 2 * len(set(inside.values())) >= len(samples) > 2 else whole
+    return inside if 2 * len(set(inside.values())) >= len(samples) > 1 else whole
 
 
 def _sample_inside(cell: str, samples: dict[tuple[str, ...], str]) -> str | None:

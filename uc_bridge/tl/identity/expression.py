@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from scipy.stats import median_abs_deviation
 
 from uc_bridge.cohort import Floats
+from uc_bridge.pp import copies
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
 
 COMPONENTS = 20
 MIN_GENES = 50
 MIN_REFERENCE = 10
-_MIN_DISTINCT_VALUES = 10
-_ROUNDING = 0.01  # root mean square, in log2 units; printing two decimals gives 0.003
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def likeness(reference: AnnData, query: AnnData) -> Likeness:
     """The reference, the larger cohort, gives the components and strangers' spread."""
     shared = Shared.of([reference, query])
     genes, (ours, theirs), scales = shared.genes, shared.matrices, shared.scales
-    identical = _identical(ours, theirs)
+    identical = copies.identical(ours, theirs)
     unknown = np.full(identical.shape, np.nan)
     if (usable := int(varies(ours).sum())) < MIN_GENES and reference.n_obs > 1:
         few = f"the cohorts share {usable} genes that vary, and matching needs {MIN_GENES}"
@@ -74,13 +73,3 @@ def _residual_correlation(reference: Floats, query: Floats) -> Floats:
     left = np.diag(gram) - np.square(ours).sum(axis=1)
     right = np.einsum("ij,ij->i", query, query) - np.square(theirs).sum(axis=1)
     return (cross - ours @ theirs.T) / np.sqrt(np.outer(left.clip(1e-6), right.clip(1e-6)))
-
-
-def _identical(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
-    """Pairs with the same values up to rounding. Two empty libraries are not one patient."""
-    ours, theirs = np.nan_to_num(ours), np.nan_to_num(theirs)
-    left, right = (np.einsum("ij,ij->i", x, x) for x in (ours, theirs))
-    same = left[:, None] + right - 2 * ours @ theirs.T < _ROUNDING**2 * ours.shape[1]
-    for row in np.flatnonzero(same.any(axis=1)):
-        same[row] &= len(np.unique(ours[row])) >= _MIN_DISTINCT_VALUES
-    return same

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import uc_bridge as ucb
+from uc_bridge.cohort import patients
+from uc_bridge.pp.copies import find_copies, group_copies
+
+
+def pairs(x):
+    return np.argwhere(np.triu(find_copies(x))).tolist()
+
+
+def tumours(samples=40, genes=300):
+    """Two subtypes that lie far apart."""
+    rng = np.random.default_rng(1)
+    subtype = np.outer(np.arange(samples) % 2, rng.normal(0, 3, genes))
+    return rng.normal(8, 2, genes) + subtype + rng.normal(0, 1, (samples, genes))
+
+
+def test_exact_noisy_and_deeper_copies_are_found_and_subtypes_are_not():
+    x = tumours()
+    assert pairs(x) == []
+    x[30], x[32] = x[0], x[2] + 1.5
+    x[34] = x[4] + np.random.default_rng(2).normal(0, 0.25, x.shape[1])
+    x[7, :20] = np.nan
+    assert pairs(x) == [[0, 30], [2, 32], [4, 34]]
+
+
+def test_any_number_of_exact_copies_is_found():
+    x = tumours(genes=8)
+    x[:12] = x[0]
+    assert len(pairs(x)) == 12 * 11 / 2
+
+
+def test_empty_libraries_and_tiny_panels_are_no_copies():
+    x = tumours()
+    x[:2] = 0
+    assert pairs(x) == pairs(tumours(200, 2).round(1)) == []
+
+
+def test_copies_join_whole_patients_and_leave_the_cohort_alone():
+    cohort = ucb.datasets.simulate(12, 60)
+    assert group_copies(cohort) is cohort
+    cohort.obs["patient"] = list("aabbcdefghij")
+    cohort.X[3] = cohort.X[0]
+    assert "".join(patients(group_copies(cohort))) == "aaaacdefghij"
+    assert "".join(patients(cohort)) == "aabbcdefghij"
+
+
+def test_no_fold_divides_copies_in_a_cohort_built_by_hand():
+    cohort = ucb.datasets.simulate(60, 100)
+    cohort = cohort[np.tile(np.arange(60), 2)].copy()
+    cohort.obs_names = [f"n{number}" for number in range(120)]
+    cohort.obs = cohort.obs.drop(columns="patient", errors="ignore")
+    with pytest.warns(UserWarning, match="60 of 120 patients"):
+        result = ucb.compare(cohort, {"mine": list(cohort.var_names[:5])}, repeats=1, jobs=1)
+    folds = pd.DataFrame(result.folds).set_index("sample").loc[cohort.obs_names, "fold"]
+    assert folds.iloc[:60].tolist() == folds.iloc[60:].tolist()

@@ -53,7 +53,11 @@ def test_no_fold_divides_copies_in_a_cohort_built_by_hand():
     cohort.obs_names = [f"n{number}" for number in range(120)]
     cohort.obs = cohort.obs.drop(columns="patient", errors="ignore")
     with pytest.warns(UserWarning, match="60 of 120 patients"):
-        result = ucb.compare(cohort, ["elastic-net"], repeats=1, jobs=1)
-    folds = result.predictions.set_index("sample").loc[cohort.obs_names, "fold"]
+        result = ucb.compare(cohort, ["ridge"], repeats=1, jobs=1)
+    folds = (
+        result.predictions.query("method == 'ridge'")
+        .set_index("sample")
+        .loc[cohort.obs_names, "fold"]
+    )
     assert folds.nunique() > 1
     assert folds.iloc[:60].tolist() == folds.iloc[60:].tolist()

@@ -33,12 +33,29 @@ def fetch(
 ) -> AnnData:
     """A public cohort: `imvigor210`, `snyder2017`, `tcga-blca`, `uromol`, or a GEO series.
 
-    Its files are downloaded once and cached. With `path`, a folder or the main file with the others
-    beside it, nothing is downloaded. `unit`, `genes` and `mapping` are as for `ucb.io.read_cohort`,
-    and overrule what is known of the dataset.
+    Parameters
+    ----------
+    name
+        The dataset, or a GEO accession. Its files are downloaded once and cached.
+    path
+        A folder, or the main file with the others beside it. Nothing is downloaded then.
+    unit
+        As for `ucb.io.read_cohort`. This and the next three overrule what is known of the source.
+    genes
+        A gene table or probe map.
+    mapping
+        The clinical column for a field.
+    recode
+        For a field, the values to read as others.
 
-    Writes what `read_cohort` writes; what `ucb.io.add_mutations` writes, where the source has
-    calls; and `uns["gene_sets"]`, where it has signatures.
+    Returns
+    -------
+    A cohort with what `read_cohort` writes; what `ucb.io.add_mutations` writes, where the source
+    has calls; and `uns["gene_sets"]`, where it has signatures.
+
+    Examples
+    --------
+    >>> trial = ucb.datasets.fetch("imvigor210")
     """
     dataset = find(name)
     mapping = {field.strip().lower(): column for field, column in (mapping or {}).items()}

@@ -42,7 +42,7 @@ def test_patients_are_found_by_content(columns):
 )
 def test_a_column_that_may_name_patients_needs_a_choice(labels):
     columns = {"recist": RECIST, "Kennung": labels}
-    with pytest.raises(InputError, match=r"--map 'patient=Kennung'.*--map 'patient='"):
+    with pytest.raises(InputError, match=r"--map patient=Kennung.*--map patient=$"):
         cohort_with(columns)
     assert groups(cohort_with(columns, patient="Kennung"))[:2] == [0, 0]
     assert "patient" not in cohort_with(columns, patient=None).obs

@@ -131,7 +131,7 @@ def test_columns_of_one_name_matter_only_if_it_is_used():
     ("column", "cells", "advice"),
     [
         ("Ansprechen", ["CR", "PD", "MR", "SD"], "--map recist=Ansprechen"),
-        ("week 24", ["DCB", "NDB", "NDB", "DCB"], '--map "responder=week 24"'),
+        ("week 24", ["DCB", "NDB", "NDB", "DCB"], "--map 'responder=week 24'"),
         ("resp_6m", [1, 0, 0, 1], "--map responder=resp_6m"),
         ("Zustand", ["alive", "dead", "dead", "alive"], "--map os_event=Zustand"),
         ("relapse", [1, 0, 0, 1], "--map pfs_event=relapse"),

@@ -9,7 +9,7 @@ from uc_bridge.cohort import BURDEN_FIELDS, OUTCOME_FIELDS, RECIST
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.columns import Candidate, candidates
 from uc_bridge.io.clinical.readings import BENEFIT, NOT_EVALUABLE, POOLED, READINGS, TARGETS, YES_NO
-from uc_bridge.io.clinical.request import CATEGORIES, Request
+from uc_bridge.io.clinical.request import CATEGORIES, Request, map_option
 from uc_bridge.io.clinical.values import SEVERAL, spelling
 from uc_bridge.io.tables.text import UNKNOWN, key
 
@@ -135,7 +135,7 @@ def _refuse_namesake(request: Request, candidate: Candidate) -> None:
         raise InputError(
             f"{table.label} has two different columns named '{name}', which would give {target}. "
             f"Rename one, or choose among {some(twins)}, as in "
-            f"--map '{candidate.reading}={twins[0]}'."
+            f"{map_option(candidate.reading, twins[0])}."
         )
 
 

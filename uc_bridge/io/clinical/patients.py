@@ -14,7 +14,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.columns import Candidate
 from uc_bridge.io.clinical.fields import read_patients
 from uc_bridge.io.clinical.headers import plain_names, says, says_only, time_unit
-from uc_bridge.io.clinical.request import Request
+from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.clinical.unread import known_cells
 from uc_bridge.pp.copies import group_copies
 
@@ -70,8 +70,8 @@ def find_patients(request: Request) -> None:
         other = "" if named is None else request.chosen["patient"].column
         request.refuse(
             f", column '{column}' repeats {repeats} in small groups, as patient IDs do. If it "
-            f"names the patients, give --map 'patient={column}', so that no patient is both "
-            f"trained and tested on. If not, give --map 'patient={other}'"
+            f"names the patients, give {map_option('patient', column)}, so that no patient is "
+            f"both trained and tested on. If not, give {map_option('patient', other)}"
         )
         return
     request.fields["patient"] = ids = read_patients(request, column)
@@ -186,7 +186,7 @@ def _refuse_gaps(request: Request, named: pd.Series, outcomes: pd.Series) -> Non
             request.refuse(
                 f", column '{column}' is empty for {some(named.index[named.isna()], 3)}, which "
                 "have the outcomes of the row above, as when cells were merged. Name the patient "
-                f"in every row. If they are other patients, give --map 'patient={column}'"
+                f"in every row. If they are other patients, give {map_option('patient', column)}"
             )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,11 @@ from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import key
 
 CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(["F", "M"])}
+
+
+def map_option(name: str, column: str) -> str:
+    """The option as it can be pasted into a shell, whatever the column is called."""
+    return f"--map {quote(f'{name}={column}')}"
 
 
 @dataclass
@@ -68,10 +74,11 @@ class Request:
             # Were only the 2 of 1 and 2 recoded as an event, everyone would have had one.
             is_coded = unread.str.isdigit().all() and found["cell"].nunique() <= 3
             codes = f" Its codes are {some(sorted(set(found['cell']) - {''}))}: check each."
+            example = quote(f"{name}:{' '.join(unread.iloc[0].split())}=NEW")
             self.refuse(
                 f", column '{column}' holds {some(unread)} (samples {some(unread.index, 3)}). As "
                 f"{name} it must hold {READINGS[name].expected}.{codes * int(is_coded)} Correct "
-                f"these cells, say what each means with --recode '{name}:{unread.iloc[0]}=NEW' "
+                f"these cells, say what each means with --recode {example} "
                 f"(no NEW for missing), choose another column with --map {name}=COLUMN, or go "
                 f"without it with --map {name}="
             )

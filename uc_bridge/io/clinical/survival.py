@@ -7,7 +7,7 @@ from uc_bridge.errors import some
 from uc_bridge.io.clinical.columns import PAIR, Candidate
 from uc_bridge.io.clinical.headers import says, time_unit
 from uc_bridge.io.clinical.readings import TIME_UNITS
-from uc_bridge.io.clinical.request import Request
+from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.clinical.unread import known_cells, looks_like_event
 
 _DEATH = r"death|dead|died|deceased|dod"
@@ -164,8 +164,8 @@ def _check_reaches_death(request: Request) -> None:
         if later.any():
             request.refuse(
                 f": {some(later.index[later])} died later by '{death.column}' than "
-                f"'{source.column}' says. Give --map '{source.reading}={death.column}+"
-                f"{source.column}'."
+                f"'{source.column}' says. Give "
+                f"{map_option(source.reading, f'{death.column}+{source.column}')}."
             )
 
 

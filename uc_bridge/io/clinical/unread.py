@@ -9,7 +9,7 @@ from uc_bridge.cohort import SURVIVAL_ENDPOINTS
 from uc_bridge.errors import some
 from uc_bridge.io.clinical.headers import endpoint_of, plain_names, says, time_unit
 from uc_bridge.io.clinical.readings import BARE_TIMES, READINGS, YES_NO
-from uc_bridge.io.clinical.request import Request
+from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.text import UNKNOWN, key
 
@@ -97,8 +97,7 @@ def note_unread(request: Request) -> None:
 
 def _advice(reading: str, columns: list[str]) -> str:
     def option(name: str) -> str:
-        entry = f"{name}={columns[0] if len(columns) == 1 else 'COLUMN'}"
-        return f"--map {entry}" if re.fullmatch(r"[\w.=-]+", entry) else f'--map "{entry}"'
+        return map_option(name, columns[0] if len(columns) == 1 else "COLUMN")
 
     if reading in SURVIVAL_ENDPOINTS:
         return (

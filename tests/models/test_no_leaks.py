@@ -45,6 +45,7 @@ class Subject:
         method = self.make(cohort)
         result = ucb.compare(cohort, [method], endpoint=self.endpoint, jobs=1, **options)
         assert result.headline["status"].tolist() == ["ok"], result.headline["note"].tolist()
+        assert result.headline["transductive"].item() or not self.transductive
         return result
 
     def predict(self, cohort):
@@ -115,7 +116,8 @@ def registered(name):
         pytest.skip(reason)
     options = SHORTER.get(type(spec.estimator).__name__, {})
     shorter = replace(spec, estimator=clone(spec.estimator).set_params(**options))
-    return Subject(lambda _: shorter, cohort, spec.endpoints[0], spec.transductive)
+    transductive = spec.transductive or spec.learns == "reference"
+    return Subject(lambda _: shorter, cohort, spec.endpoints[0], transductive)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -11,9 +11,10 @@ from anndata import AnnData
 
 from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, load
-from uc_bridge.api.chosen_methods import Methods, Scores, choose, join_scores
+from uc_bridge.api.chosen_methods import About, Methods, choose
 from uc_bridge.api.comparing import compare
 from uc_bridge.api.result import FILES, Comparison
+from uc_bridge.api.supplied_scores import Scores, join_scores
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.gains import gains, with_tests
 from uc_bridge.evaluate.screening import screen
@@ -56,6 +57,7 @@ def added_value(
     subset: Condition | None = None,
     all_visits: bool = False,
     scores: Scores | None = None,
+    about: About = None,
     repeats: int = 5,
     folds: int | pd.Series | pd.DataFrame = 5,
     min_coverage: float = MIN_COVERAGE,
@@ -125,7 +127,7 @@ def added_value(
     supplied = None if scores is None else join_scores(scores, samples)
     if supplied is not None:  # `compare` gets these inside the stacked methods, out of its sight.
         screen([main, *others], conditions(subset), [], supplied, all_visits=all_visits)
-    chosen = choose(methods, endpoint, supplied)
+    chosen = choose(methods, endpoint, supplied, about)
     usable = (_or_reduced(spec, main, min_coverage) for spec in chosen if spec.name != base.name)
     added = {spec.name: spec for spec in usable}
     if not added:

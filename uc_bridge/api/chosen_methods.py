@@ -1,41 +1,50 @@
-"""From what a user passes as `methods` and `scores` to registry entries."""
+"""From whatever a user passes as a method to registry entries."""
 
 import re
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from uc_bridge import io
+from uc_bridge.api.supplied_scores import model_spec, table_spec
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.own_lists import from_genes
-from uc_bridge.io.tables.samples import match_samples
+from uc_bridge.io.extras.own_signatures import (
+    GENE_CONTAINERS,
+    Facts,
+    is_one_signature,
+    own_signatures,
+)
+from uc_bridge.io.tables import workbooks
 from uc_bridge.models import registry
-from uc_bridge.models.custom import ScoreTable
 from uc_bridge.models.signature import signature_spec
 from uc_bridge.models.spec import MethodSpec
+from uc_bridge.saved.model import Model, load_model
 
-Methods = str | Sequence[Any] | Mapping[str, Any] | None
-Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
+Methods: TypeAlias = str | Path | Sequence[Any] | Mapping[str, Any] | pd.Series | Model | None
+About = Mapping[str, Mapping[str, str]] | None
 
 
-def choose(methods: Methods, endpoint: str, scores: pd.DataFrame | None) -> list[MethodSpec]:
-    """The entries, each under a name of its own."""
-    if isinstance(methods, Mapping):
-        methods = list(methods.items())
-    elif methods is None or isinstance(methods, str):
-        methods = ("default" if methods is None else methods).split(",")
-    elif not isinstance(methods, Sequence):
-        methods = [methods]
-    specs = [spec for item in methods for spec in _specs(item, endpoint)]
-    specs += [
-        _score_spec(str(n), column) for n, column in (() if scores is None else scores.items())
-    ]
+def choose(
+    methods: Methods, endpoint: str, scores: pd.DataFrame | None = None, about: About = None
+) -> list[MethodSpec]:
+    """The entries, each under a name of its own. `about` gives `Facts` by name."""
+    if methods is None or isinstance(methods, str):
+        items: Sequence[Any] = ("default" if methods is None else methods).split(",")
+    else:
+        items = methods if isinstance(methods, Sequence) else [methods]
+    chooser = _Chooser(endpoint, about or {})
+    specs = [spec for item in items for spec in chooser.specs(item)]
+    specs += [] if scores is None else [chooser.column(scores, name) for name in scores]
     if not specs:
         raise InputError("No method was given. `uc-bridge methods` lists them.")
+    if unknown := set(about or {}) - {spec.name for spec in specs}:
+        raise InputError(
+            f"Something is said about {some(sorted(unknown))}, but no method or column of scores "
+            f"has that name. Choose among {some([spec.name for spec in specs][::-1], 10)}."
+        )
     chosen: dict[str, MethodSpec] = {}
     built_in = registry.registry()
     for spec in specs:
@@ -47,90 +56,94 @@ def choose(methods: Methods, endpoint: str, scores: pd.DataFrame | None) -> list
     return list(chosen.values())
 
 
+def choose_one(method: Any, endpoint: str, about: About = None) -> MethodSpec:
+    """For a function that takes one method, where a list is a list of genes."""
+    spec, *others = choose(method if isinstance(method, str) else [method], endpoint, None, about)
+    if others:
+        raise InputError(f"Give one method, not {some(each.name for each in (spec, *others))}.")
+    return spec
+
+
 def unused(name: str, taken: Any) -> str:
     """The name, numbered if it is taken."""
     numbered = (f"{name}-{number}" for number in range(2, len(taken) + 3))
     return name if name not in taken else next(each for each in numbered if each not in taken)
 
 
-def _specs(item: Any, endpoint: str, name: str | None = None) -> Iterator[MethodSpec]:
-    if isinstance(item, str | Path):
-        found = _from_text(item, endpoint)
-        yield from [replace(found[0], name=name)] if name and len(found) == 1 else found
-    elif isinstance(item, MethodSpec):
-        yield replace(item, name=name) if name else item
-    elif isinstance(item, Mapping):
-        for key, value in item.items():
-            yield from _specs(value, endpoint, str(key))
-    elif hasattr(item, "fit"):
-        yield _estimator_spec(item, name or _name_of(item))
-    elif isinstance(item, list | tuple | set | pd.Index | np.ndarray) and len(item):
-        if all(isinstance(gene, str) for gene in item):
-            yield signature_spec(from_genes(name or "gene-list", sorted(item)))
-        elif isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str):
-            yield from _specs(item[1], endpoint, item[0])
+class _Chooser:
+    def __init__(self, endpoint: str, about: Mapping[str, Mapping[str, str]]) -> None:
+        self.endpoint, self.about = endpoint, about
+        self.facts = {name: Facts.of(name, stated) for name, stated in about.items()}
+
+    def specs(self, item: Any, name: str | None = None) -> Iterator[MethodSpec]:
+        item = item.strip() if isinstance(item, str) else item
+        if _is_named_pair(item):
+            yield from self.specs(item[1], item[0])
+        elif isinstance(item, Mapping) and name is None and not is_one_signature(item):
+            for key, value in item.items():
+                yield from self.specs(value, str(key))
+        elif (found := _methods(item, self.endpoint)) is None:
+            yield from map(signature_spec, own_signatures(item, name, self.about))
         else:
-            raise InputError(f"A gene list holds symbols as text, and this has {some(item)}.")
-    else:
+            for spec in found:
+                renamed = name and name != spec.name and len(found) == 1
+                yield self._told(replace(spec, name=name) if name and renamed else spec)
+
+    def column(self, scores: pd.DataFrame, name: Any) -> MethodSpec:
+        high_means = self.facts.get(str(name), Facts()).high_means
+        return self._told(table_spec(scores, name, high_means), has_direction=False)
+
+    def _told(self, spec: MethodSpec, *, has_direction: bool = True) -> MethodSpec:
+        facts = self.facts.get(spec.name, Facts())
+        if facts.unit or (facts.high_means and has_direction):
+            raise InputError(
+                f"'{spec.name}' has its own {'unit' if facts.unit else 'direction'}. A unit is for "
+                "your own weights, and a direction for those, gene lists and columns of scores."
+            )
+        return replace(spec, derived_from=facts.derived_from) if facts.derived_from else spec
+
+
+def _is_named_pair(item: Any) -> bool:
+    """`("mine", method)`, as opposed to two genes."""
+    if not (isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)):
+        return False
+    method = item[1]
+    return not isinstance(method, str) or method in registry.registry() or Path(method).is_file()
+
+
+def _methods(item: Any, endpoint: str) -> list[MethodSpec] | None:
+    """None for what can only be a signature."""
+    if isinstance(item, MethodSpec):
+        return [item]
+    if isinstance(item, Model):
+        return [model_spec(item, item.name)]
+    if isinstance(item, str | Path):
+        return _from_text(item, endpoint)
+    if isinstance(item, (Mapping, *GENE_CONTAINERS)):
+        return None
+    if not hasattr(item, "fit"):
         raise InputError(
             f"{item!r} is not a method. Give a name from `uc-bridge methods`, a scikit-learn "
-            "estimator, a list of genes, or the path of a gene list or GMT file."
+            "estimator, a saved model, or a signature: genes, weights by gene, or a file of them."
         )
+    summary = "Your estimator: " + " ".join(repr(item).split())
+    return [MethodSpec.of(_name_of(item), item, summary)]
 
 
-def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec]:
-    text, built_in = str(item).strip(), registry.registry()
+def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec] | None:
+    text, built_in = str(item), registry.registry()
+    path = Path(text)
     if isinstance(item, str):
         if text == "default":
             return [s for s in built_in.values() if s.default and endpoint in s.endpoints]
-        if text.lower() in built_in or not (Path(text).is_file() or re.search(r"[./]", text)):
+        if text.lower() in built_in or not (path.is_file() or re.search(r"[./]", text)):
             return [registry.get(text.lower())] if text else []
-    sets = io.read_gene_sets(Path(text))
-    return [signature_spec(from_genes(name, genes)) for name, genes in sets.items()]
-
-
-def _estimator_spec(estimator: Any, name: str) -> MethodSpec:
-    return MethodSpec.of(name, estimator, "Your estimator: " + " ".join(repr(estimator).split()))
+    is_archive = zipfile.is_zipfile(path) and path.suffix.lower() not in workbooks.SUFFIXES
+    return (
+        [model_spec(load_model(path), path.stem)] if is_archive or path.suffix == ".ucb" else None
+    )
 
 
 def _name_of(estimator: Any) -> str:
     final = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", type(final).__name__).lower()
-
-
-def _score_spec(name: str, column: pd.Series) -> MethodSpec:
-    method = ScoreTable(column)
-    summary = "Your scores. Their figures are honest only if they were made without these outcomes"
-    return MethodSpec(name, method, summary, cost="instant")
-
-
-def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:
-    """A table of scores, under the cohorts' spelling of the sample IDs."""
-    if isinstance(scores, str | Path):
-        table, where = io.read_scores(scores), str(scores)
-    else:
-        table, where = _checked(scores), "The table of scores"
-    found = match_samples(table.index, samples.unique())
-    if not found:
-        raise InputError(
-            f"{where} shares no sample ID with the cohort: it has {some(table.index, 3)}, and the "
-            f"cohort has {some(samples, 3)}. Put the cohort's IDs in its first column or index."
-        )
-    return table.loc[list(found)].rename(index=found)
-
-
-def _checked(scores: pd.DataFrame | pd.Series) -> pd.DataFrame:
-    table = scores.to_frame(scores.name or "score") if isinstance(scores, pd.Series) else scores
-    table = table.set_index("sample") if "sample" in table else table
-    table = table.set_axis(table.index.astype(str))
-    if not table.index.is_unique:
-        repeated = some(table.index[table.index.duplicated()])
-        raise InputError(f"The table of scores repeats samples {repeated}. Keep one row for each.")
-    numbers = table.apply(pd.to_numeric, errors="coerce").astype(float)
-    if (wrong := table.notna() & ~np.isfinite(numbers)).any(axis=None):
-        name = wrong.any().idxmax()
-        raise InputError(
-            f"The table of scores, column '{name}' holds {some(table.loc[wrong[name], name])}. "
-            "Keep finite numbers only."
-        )
-    return numbers

@@ -8,9 +8,10 @@ import pandas as pd
 
 from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
-from uc_bridge.api.chosen_methods import Methods, Scores, choose, join_scores
+from uc_bridge.api.chosen_methods import About, Methods, choose
 from uc_bridge.api.plan import Plan
 from uc_bridge.api.result import FILES, Comparison
+from uc_bridge.api.supplied_scores import Scores, join_scores, with_model_scores
 from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.pooling import unseen_samples
@@ -40,6 +41,7 @@ def compare(
     holdout: Condition | None = None,
     leave_out: str | None = None,
     scores: Scores | None = None,
+    about: About = None,
     repeats: int = 5,
     folds: int | pd.Series | pd.DataFrame = 5,
     permutations: int = 0,
@@ -141,7 +143,7 @@ def compare(
     if gene_sets is not None:
         sets = measured = measured_sets(gene_sets, main.var_names)
         inputs.append(provenance.describe_gene_sets(measured))
-    specs = choose(methods, endpoint, table)
+    specs = choose(methods, endpoint, table, about)
     kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
     run: dict[str, Any] = {
         "format_version": RESULTS_FORMAT_VERSION,
@@ -167,6 +169,10 @@ def compare(
 
     everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
     (main, *tests), cautions = screen([main, *others], kept, needs, table, all_visits=all_visits)
+    (main, *tests), said = with_model_scores(
+        [main, *tests], [everyone, *others], specs, min_coverage
+    )
+    cautions += said
     train, test = subgroups.hold_out(main, held) if held else (main, None)
     cv = trials.cross_validation(train, needs, endpoint, folds=folds, repeats=repeats, seed=seed)
     plan = Plan(cv, train, needs)

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from uc_bridge.api.arguments import CohortSource, load, whole
-from uc_bridge.api.chosen_methods import choose
-from uc_bridge.errors import InputError, some
+from uc_bridge.api.chosen_methods import choose_one
+from uc_bridge.errors import InputError
 from uc_bridge.evaluate import trials
 from uc_bridge.evaluate.runs import Run, execute
 from uc_bridge.explain.random_genes import RandomGeneControl, control
@@ -29,8 +29,36 @@ def random_gene_control(
     """Cross-validate a method, then refit it in the same folds on as many random genes.
 
     A method with a gene list gets random genes' values in place of its own. One that selects genes
-    gets only as many random genes as it chose in that fold, or `n_genes`. `method` and the other
-    options are as in `compare`, whose folds and estimate it shares. No slot is written.
+    gets only as many random genes as it chose in that fold (at least 2), and selects again.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, or the path of its `.h5ad`.
+    method
+        One method or signature, in any form that `compare` takes.
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+    draws
+        How many random sets to try. The smallest p-value is 1 / (draws + 1).
+    n_genes
+        How many genes to draw for a method that uses all, or does not name those that it chose.
+    repeats, folds, seed
+        As in `compare`, whose folds and estimate they then give.
+    jobs
+        Processes to use; all cores by default.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    A `RandomGeneControl`: the `estimate`, the same metric in each `random` draw, and a `p_value`.
+    No slot is written.
+
+    Examples
+    --------
+    >>> cohort = ucb.datasets.simulate(80, 200)
+    >>> ucb.random_gene_control(cohort, "tge8", draws=19, jobs=1).p_value
     """
     draws, repeats, seed = (
         whole("draws", draws, 1),
@@ -39,9 +67,7 @@ def random_gene_control(
     )
     n_genes = None if n_genes is None else whole("n_genes", n_genes, 2)
     folds = folds if isinstance(folds, pd.Series | pd.DataFrame) else whole("folds", folds, 2)
-    spec, *others = choose([method], endpoint, None)
-    if others:
-        raise InputError(f"Give one method, not {some(each.name for each in (spec, *others))}.")
+    spec = choose_one(method, endpoint)
     if not spec.needs.uses_expression:
         raise InputError(f"{spec.name} uses no genes. Test it with compare(permutations=...).")
     trial = trials.cross_validation(

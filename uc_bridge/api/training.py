@@ -11,8 +11,9 @@ from sklearn.base import clone
 
 from uc_bridge.api import arguments, provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
-from uc_bridge.api.chosen_methods import choose
+from uc_bridge.api.chosen_methods import About, choose_one
 from uc_bridge.api.comparing import compare
+from uc_bridge.api.supplied_scores import ModelSpec
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     CLINICAL_FIELDS,
@@ -21,7 +22,7 @@ from uc_bridge.cohort import (
     patients,
     set_info,
 )
-from uc_bridge.errors import InputError, UcBridgeError, some
+from uc_bridge.errors import InputError, UcBridgeError
 from uc_bridge.evaluate.enough_outcomes import require_outcomes
 from uc_bridge.evaluate.inputs import restrict
 from uc_bridge.evaluate.screening import screen
@@ -53,6 +54,7 @@ def train(
     subset: Condition | None = None,
     all_visits: bool = False,
     target: CohortSource | None = None,
+    about: About = None,
     repeats: int = 5,
     folds: int = 5,
     min_coverage: float = MIN_COVERAGE,
@@ -89,7 +91,7 @@ def train(
     if output is not None:
         check_not_an_input(Path(output), (cohort, target, method))
         check_free(Path(output), overwrite=overwrite)
-    spec = _one_savable(method)
+    spec = _one_savable(method, about)
     endpoint = endpoint or spec.estimator.endpoint
     everyone, other = load(cohort), None if target is None else load(target)
     (whole,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
@@ -157,16 +159,15 @@ def train(
     return model
 
 
-def _one_savable(method: Any) -> MethodSpec:
-    specs = choose(method if isinstance(method, str | dict) else [method], "response", None)
-    if len(specs) > 1:
-        raise InputError(f"A model has one method, and {some(s.name for s in specs)} were given.")
-    if specs[0].unsavable:
-        raise InputError(
-            f"{specs[0].name} cannot be saved: {specs[0].unsavable}. Run it with `compare`."
-        )
-    encode(specs[0].estimator, [])
-    return specs[0]
+def _one_savable(method: Any, about: About) -> MethodSpec:
+    spec = choose_one(method, "response", about)
+    if isinstance(spec, ModelSpec):
+        refitted = MethodSpec.of(spec.name, spec.model.method, spec.summary)
+        spec = replace(refitted, derived_from=spec.derived_from)
+    if spec.unsavable:
+        raise InputError(f"{spec.name} cannot be saved: {spec.unsavable}. Run it with `compare`.")
+    encode(spec.estimator, [])
+    return spec
 
 
 def _check_needs(

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from uc_bridge.errors import InputError
+
 Output = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where the results go.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Processes to use. [default: all cores]")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in the folder.")]
@@ -20,7 +22,7 @@ RTimeout = Annotated[
 CohortFile = Annotated[Path, Argument(help="A cohort from `uc-bridge import`.")]
 Methods = Annotated[
     list[str] | None,
-    Option(metavar="A,B", help="Method names, gene list or GMT files, and `default`."),
+    Option(metavar="A,B", help="Method names, `default`, and files: signatures, GMT or models."),
 ]
 Endpoint = Annotated[str, Option(metavar="response|os|pfs|dss")]
 Validate = Annotated[
@@ -36,9 +38,38 @@ Scores = Annotated[
     Path | None,
     Option(metavar="FILE", help="Your scores by sample ID; higher means response, or risk."),
 ]
+Resistance = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A signature or column of scores in which high means resistance."),
+]
+DerivedFrom = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=COHORT", help="The cohort that it was made on, where it is not ranked."),
+]
+WeightsUnit = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=UNIT", help="What its weights multiply, as log2-tpm. [default: zscore]"),
+]
 Repeats = Annotated[int, Option(metavar="N", help="Rounds of cross-validation.")]
 Folds = Annotated[int, Option(metavar="N", help="Folds in each round.")]
 Coverage = Annotated[
     float, Option(metavar="SHARE", help="How much of a gene list must be measured.")
 ]
 Seed = Annotated[int, Option(metavar="N")]
+
+
+def about(
+    resistance: list[str] | None, derived_from: list[str] | None, weights_unit: list[str] | None
+) -> dict[str, dict[str, str]]:
+    """What those three options say, by name."""
+    stated = {name: {"high_means": "resistance"} for name in resistance or ()}
+    for fact, pairs in (("derived_from", derived_from), ("unit", weights_unit)):
+        for pair in pairs or ():
+            name, equals, value = pair.rpartition("=")
+            if not equals:
+                raise InputError(
+                    f"Say what '{pair}' is about, as in NAME={pair}. A signature is named after "
+                    "its file, without the ending, and scores after their column."
+                )
+            stated.setdefault(name, {})[fact] = value
+    return stated

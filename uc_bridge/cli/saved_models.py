@@ -10,13 +10,17 @@ from uc_bridge.cli.options import (
     AllVisits,
     Cache,
     CohortFile,
+    DerivedFrom,
     Folds,
     Jobs,
     OverwriteFile,
+    Resistance,
     RTimeout,
     Scheduler,
     Seed,
     Subset,
+    WeightsUnit,
+    about,
 )
 
 Coverage = Annotated[float, Option(metavar="SHARE", help="How many of the genes must be measured.")]
@@ -25,7 +29,7 @@ Coverage = Annotated[float, Option(metavar="SHARE", help="How many of the genes 
 def train(
     cohort: CohortFile,
     method: Annotated[
-        str, Option(metavar="M", help="A name from `uc-bridge methods`, or a gene list file.")
+        str, Option(metavar="M", help="A name from `uc-bridge methods`, or a signature's file.")
     ],
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The file to write.")],
     endpoint: Annotated[
@@ -40,6 +44,9 @@ def train(
             help="The cohort to be scored. LogitDA adapts to it; others keep to its genes.",
         ),
     ] = None,
+    resistance: Resistance = None,
+    derived_from: DerivedFrom = None,
+    weights_unit: WeightsUnit = None,
     repeats: Annotated[
         int, Option(metavar="N", help="Rounds of cross-validation; 0 skips it.")
     ] = 5,
@@ -71,6 +78,7 @@ def train(
             subset=subset,
             all_visits=all_visits,
             target=target,
+            about=about(resistance, derived_from, weights_unit),
             repeats=repeats,
             folds=folds,
             min_coverage=min_coverage,

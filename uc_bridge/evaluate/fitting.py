@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, concat
 from numpy.typing import NDArray
 from sklearn.base import clone
 
@@ -42,6 +42,8 @@ class FitTask:
     split: Split
     endpoint: str
     seed: int
+    reference_keys: tuple[str, ...] = ()
+    """For a method that learns no outcomes, the cohorts whose samples together set its scale."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,10 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
         try:
             method = clone(spec.estimator)
             method.endpoint, method.seed = task.endpoint, task.seed
-            method.fit(train, target=test if spec.transductive else None)
+            if task.reference_keys:
+                method.fit_on_reference(_reference(cohorts, task), train)
+            else:
+                method.fit(train, target=test if spec.transductive else None)
             scores = np.asarray(method.score_samples(test), dtype=float).reshape(test.n_obs)
             importances = method.importances()
         except UcBridgeError as error:
@@ -90,6 +95,12 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
         tuple(dict.fromkeys(notes)),
         importances.iloc[heaviest] if split.outcome_rows is None else None,
     )
+
+
+def _reference(cohorts: Mapping[str, AnnData], task: FitTask) -> AnnData:
+    whole = (cohorts[key] for key in task.reference_keys)
+    parts = [restrict(c, np.arange(c.n_obs), [task.spec.needs], outcomes=False) for c in whole]
+    return concat(parts, merge="first", uns_merge="first")
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def _keys(
 ) -> list[str | None]:
     """None for a method whose code the versions do not settle, such as a user's own class."""
     matrices: dict[tuple[int, str | None], str] = {}
-    methods: dict[tuple[int, str, str], str | None] = {}
+    methods: dict[tuple[int | str, ...], str | None] = {}
 
     def matrix(cohort: AnnData, layer: str | None) -> str:
         if (id(cohort), layer) not in matrices:
@@ -83,7 +83,7 @@ def _keys(
         )
 
     def key(task: FitTask) -> str | None:
-        spec, names = task.spec, (task.train_key, task.test_key)
+        spec, names = task.spec, (task.train_key, task.test_key, *task.reference_keys)
         if (id(spec), *names) not in methods:
             data = [inputs(cohorts[name], spec) for name in dict.fromkeys(names)]
             downloads = resources.digests() if "easierData" in spec.needs.r_packages else ()

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from anndata import AnnData
 
 from uc_bridge.errors import some
 from uc_bridge.evaluate.fitting import Fit, FitTask
@@ -10,6 +12,7 @@ from uc_bridge.evaluate.resume import fit_all
 from uc_bridge.evaluate.trials import Trial
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.models import registry
+from uc_bridge.models.origins import from_origin
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.executor import derive_seed
 
@@ -34,6 +37,25 @@ class Run:
         if self.trial.external:
             return "external"
         return "nested-cv" if self.spec.learns == "outcomes" else "fixed"
+
+    @property
+    def derived_here(self) -> bool:
+        trial = self.trial
+        # Patients that the cohorts share were found by their values, and may have other IDs.
+        shared = trial.shares_patients and any(from_origin(trial.train, self.spec.derived_from))
+        return shared or self.spec.was_made_with(trial.test)
+
+    @property
+    def reference(self) -> dict[str, AnnData]:
+        """In a cross-validation, a score that learns no outcomes is scaled on the whole cohort.
+
+        It is then the same in every fold, and so at every seed. Only its cut-off is learned there.
+        """
+        trial = self.trial
+        if trial.external or self.spec.learns != "reference":
+            return {}
+        parts = {"train": trial.train, "unjudged": trial.unjudged}
+        return {f"cv/{key}/{trial.label}": part for key, part in parts.items() if part is not None}
 
     @property
     def notes(self) -> list[str]:
@@ -100,17 +122,20 @@ def execute(runs: Sequence[Run], *, seed: int, jobs: int | None, progress: bool)
     costs = ("hours", "minutes", "seconds", "instant")
     # The slowest go first, so that no core is left with a long task at the end.
     ready = sorted((run for run in runs if not run.lacking), key=lambda r: costs.index(r.spec.cost))
-    cohorts, tasks, owners = {}, [], []
+    cohorts: dict[str, AnnData] = {}
+    tasks, owners = [], []
     for run in ready:
         trial = run.trial
         kind = "external" if trial.external else "cv"
         train_key = f"{kind}/train/{trial.label}"
         test_key = f"{kind}/test/{trial.label}" if trial.external else train_key
         cohorts[train_key], cohorts[test_key] = trial.train, trial.test
+        cohorts |= run.reference
         for split in trial.splits:
             name = (kind, run.spec.name, trial.permutation, split.repeat, split.fold)
             own_seed = derive_seed(seed, *name)
-            tasks.append(FitTask(run.spec, train_key, test_key, split, trial.endpoint, own_seed))
+            task = FitTask(run.spec, train_key, test_key, split, trial.endpoint, own_seed)
+            tasks.append(replace(task, reference_keys=tuple(run.reference)))
             owners.append(run)
     label = "Fitting" if progress else None
     fits = fit_all(cohorts, tasks, jobs=jobs, progress=label)

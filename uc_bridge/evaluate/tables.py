@@ -11,7 +11,6 @@ from scipy.stats import binomtest
 from uc_bridge.evaluate import differences, pooling, standings
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.evaluate.scored import Scored, primary_metric
-from uc_bridge.models.origins import is_origin
 
 METRIC_COLUMNS = [
     "method", "cohort", "endpoint", "protocol", "metric", "estimate", "low", "high", "n",
@@ -116,8 +115,7 @@ def _stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
 
 def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[_Entry]:
     trial = run.trial
-    homes = (trial.test, trial.train) if trial.shares_patients else (trial.test,)
-    derived = any(is_origin(home, run.spec.derived_from) for home in homes)
+    derived = run.derived_here
     for endpoint in trial.judged_on:
         scored = Scored.gather(trial, run.spec, run.fits, endpoint) if run.status == "ok" else None
         yield _Entry(run, trial.label, endpoint, scored, derived, True)

@@ -47,6 +47,8 @@ class Trial:
     shares_patients: bool = False
     """True when patients of the test cohort had to be taken out of the training cohort."""
     notes: list[str] = field(default_factory=list)
+    unjudged: AnnData | None = None
+    """In a cross-validation, the samples without an outcome, which still help to scale genes."""
 
     def outcome(self, endpoint: str) -> Outcome:
         shuffled = self.splits[0].outcome_rows
@@ -75,7 +77,8 @@ class Trial:
         fields = {*spec.needs.fields, *spec.needs.optional_fields}
         pooled = self.standardised or merged_by(self.test) is not None
         return (
-            spec.transductive
+            spec.is_transductive_on(self.test)
+            or (spec.learns == "reference" and not self.external)
             # A block was made before the folds, so it may rest on all samples.
             or bool(spec.needs.obsm)
             or (pooled and spec.needs.uses_expression)
@@ -102,10 +105,12 @@ def cross_validation(
     else:
         assignments = _given_folds(part, pd.DataFrame(folds))
     splits = [split for repeat, row in enumerate(assignments) for split in _splits(row, repeat)]
-    name, notes = info(cohort).name, []
+    name, notes, unjudged = info(cohort).name, [], None
     if unknown := cohort.n_obs - part.n_obs:
         notes.append(f"{unknown} of {cohort.n_obs} samples of '{name}' have no {endpoint} outcome.")
-    return Trial(name, part, part, endpoint, (endpoint,), splits, notes=notes)
+        rows = np.flatnonzero(~outcome(cohort, endpoint).known)
+        unjudged = restrict(cohort, rows, [*needs, Needs(all_genes=True)], outcomes=False)
+    return Trial(name, part, part, endpoint, (endpoint,), splits, notes=notes, unjudged=unjudged)
 
 
 def permuted(trial: Trial, number: int, seed: int) -> Trial:

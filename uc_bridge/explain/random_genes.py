@@ -1,5 +1,6 @@
 """Refitting a method on random genes, in the folds of its real run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,8 @@ from uc_bridge.runtime.executor import derive_seed, run_tasks
 
 @dataclass(frozen=True)
 class RandomGeneControl:
+    """What `random_gene_control` returns."""
+
     method: str
     metric: str
     estimate: float
@@ -76,9 +79,17 @@ def control(
         for split, pool, count in zip(trial.splits, pools, counts, strict=True):
             own_seed = derive_seed(seed, "random genes", draw, split.repeat, split.fold)
             fit = FitTask(spec, "cohort", "cohort", split, trial.endpoint, own_seed)
+            fit = replace(fit, reference_keys=tuple(run.reference))
             tasks.append(_Task(fit, order[pool[order]][:count], listed))
     label = "Random genes" if progress else None
-    fits = run_tasks(_fit, cohort, tasks, jobs=jobs, progress=label, software=software)
+    fits = run_tasks(
+        _fit,
+        {"cohort": cohort, **run.reference},
+        tasks,
+        jobs=jobs,
+        progress=label,
+        software=software,
+    )
     per_draw = len(trial.splits)
     runs = [replace(run, fits=fits[at : at + per_draw]) for at in range(0, len(fits), per_draw)]
     keys = [(split.repeat + 1, split.fold + 1) for split in trial.splits]
@@ -108,14 +119,18 @@ def _genes_used(run: Run, fit: Fit) -> int:
     return max(int(used.isin(run.trial.train.var_names).sum()), 2)
 
 
-def _fit(cohort: AnnData, task: _Task) -> Fit:
+def _fit(cohorts: Mapping[str, AnnData], task: _Task) -> Fit:
+    changed = {key: _with_drawn_genes(cohort, task) for key, cohort in cohorts.items()}
+    return replace(fit_and_score(changed, task.fit), importances=None)
+
+
+def _with_drawn_genes(cohort: AnnData, task: _Task) -> AnnData:
     if task.replaced is None:
-        changed = cohort[:, np.sort(task.drawn)].copy()
-    else:
-        changed = cohort.copy()
-        for matrix in (changed.X, *layers(changed).values()):
-            matrix[:, task.replaced] = matrix[:, task.drawn]
-    return replace(fit_and_score({"cohort": changed}, task.fit), importances=None)
+        return cohort[:, np.sort(task.drawn)].copy()
+    changed = cohort.copy()
+    for matrix in (changed.X, *layers(changed).values()):
+        matrix[:, task.replaced] = matrix[:, task.drawn]
+    return changed
 
 
 def _estimate(run: Run) -> float:

@@ -14,10 +14,13 @@ from uc_bridge.genes.signatures import Scale
 
 
 def lacking_scale(cohort: AnnData, scale: Scale) -> str | None:
-    if scale == "tpm" and "tpm" not in cohort.layers:
+    has_tpm = ["log2-tpm"] * ("tpm" in cohort.layers)
+    if scale == "tpm" and not has_tpm:
         return f"needs TPM, and the values are {info(cohort).scale}"
     if scale == "log" and info(cohort).scale == "zscore":
         return "needs expression levels, and the values are z-scores"
+    if scale.startswith("log2") and scale not in (info(cohort).scale, *has_tpm):
+        return f"needs {scale} values, and has {info(cohort).scale}"
     return None
 
 
@@ -30,8 +33,22 @@ def known_genes(cohort: AnnData, wanted: Iterable[str]) -> dict[str, str]:
 
 
 def lacking_genes(
-    cohort: AnnData, gene_lists: Mapping[str, Sequence[str]], min_coverage: float
+    cohort: AnnData,
+    gene_lists: Mapping[str, Sequence[str]],
+    min_coverage: float,
+    weights: Mapping[str, float] | None = None,
 ) -> str | None:
+    """With `weights`, coverage is the share of their absolute sum. Else each list is counted."""
+    if weights:
+        found = known_genes(cohort, weights)
+        share = sum(abs(weights[gene]) for gene in found) / sum(map(abs, weights.values()))
+        if found and round(share, 12) >= min_coverage:
+            return None
+        heaviest = sorted(set(weights) - set(found), key=lambda gene: (-abs(weights[gene]), gene))
+        return (
+            f"needs {min_coverage:.0%} of the weight of its {len(weights)} genes, "
+            f"and has {share:.1%} (absent: {some(heaviest)})"
+        )
     for name, genes in gene_lists.items():
         found = known_genes(cohort, genes)
         if not found or len(found) / len(genes) < min_coverage:

@@ -6,7 +6,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-Scale = Literal["any", "log", "tpm"]
+Scale = Literal["any", "log", "tpm", "log2-tpm", "log2-cpm", "log2-fpkm"]
+Meaning = Literal["response", "resistance"]
 
 # What each formula needs of the expression values.
 FORMULA_SCALES: dict[str, Scale] = {
@@ -18,6 +19,14 @@ FORMULA_SCALES: dict[str, Scale] = {
     "first-component": "any",
     "mean-rank": "any",
     "z-mean": "any",
+    "up-less-down": "any",
+    "z-sum": "any",
+    # A user's weights, on the unit that they were made for.
+    "log2-sum": "log",
+    "log2-cpm-sum": "log2-cpm",
+    "log2-fpkm-sum": "log2-fpkm",
+    "log2-tpm-sum": "log2-tpm",
+    "tpm-sum": "tpm",
 }
 
 
@@ -38,7 +47,7 @@ class Signature:
     summary: str
     formula: str
     lists: tuple[GeneList, ...]
-    high_means: Literal["response", "resistance"] = "response"
+    high_means: Meaning = "response"
     derived_from: str | None = None
     reference: str = ""
 
@@ -51,9 +60,19 @@ class Signature:
         return list(dict.fromkeys(gene for part in self.lists for gene in part.genes))
 
     @property
+    def gene_weights(self) -> dict[str, float]:
+        """Where coverage counts weight and not genes, each gene's weight; else empty."""
+        if self.formula == "up-less-down":
+            return {
+                g: part.coefficient / len(part.genes) for part in self.lists for g in part.genes
+            }
+        first = self.lists[0]
+        return dict(zip(first.genes, first.weights, strict=True)) if is_sum(self.formula) else {}
+
+    @property
     def reduced(self) -> "Signature | None":
         """The variant for cohorts that lack the scale which the formula needs."""
-        if self.scale == "any":
+        if self.scale == "any" or is_sum(self.formula):
             return None
         return replace(
             self,
@@ -62,6 +81,10 @@ class Signature:
             formula="z-mean",
             lists=tuple(part for part in self.lists if part.coefficient),
         )
+
+
+def is_sum(formula: str) -> bool:
+    return formula.endswith("-sum")
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A user's own scikit-learn estimator or table of scores, as a method."""
+"""A user's own scikit-learn estimator, as a method."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,10 +9,9 @@ from anndata import AnnData
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from uc_bridge.cohort import ENDPOINTS, Floats, outcome, values
+from uc_bridge.cohort import Floats, outcome, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.base import Method
-from uc_bridge.models.needs import Needs
 from uc_bridge.models.state import Linear, TreeEnsemble
 from uc_bridge.models.view import View
 from uc_bridge.pp.batches import varies
@@ -147,29 +146,3 @@ def estimator_scores(fitted: Any, x: pd.DataFrame) -> Floats:
         return np.asarray(fitted.predict_proba(x), dtype=float)[:, responder]
     score = fitted.decision_function if hasattr(fitted, "decision_function") else fitted.predict
     return np.asarray(score(x), dtype=float).reshape(len(x))
-
-
-class ScoreTable(Method):
-    """Scores computed elsewhere, looked up by sample ID and taken in the direction given."""
-
-    endpoints = ENDPOINTS
-    learns = "nothing"
-    unsavable = "its scores were made elsewhere"
-
-    def __init__(self, scores: pd.Series, *, endpoint: str = "response", seed: int = 0) -> None:
-        super().__init__(endpoint=endpoint, seed=seed)
-        self.scores = scores
-
-    def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
-        meaning = "more likely to respond" if self.endpoint == "response" else "higher risk"
-        self.notes_.append(f"supplied scores, read as higher = {meaning}")
-
-    def score_samples(self, cohort: AnnData) -> Floats:
-        return self.scores.reindex(cohort.obs_names).to_numpy(dtype=float, na_value=np.nan)
-
-    def needs(self) -> Needs:
-        return Needs(by_sample_id=True, check=self._lacking)
-
-    def _lacking(self, cohort: AnnData) -> str | None:
-        unscored = np.isnan(self.score_samples(cohort)).all()
-        return "has no score for any of this cohort's samples" if unscored else None

@@ -25,7 +25,7 @@ class Needs:
     gene_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Named lists, each of which must be covered well enough."""
     scale: Scale = "any"
-    """`log` rules out z-scores; `tpm` needs the `tpm` layer."""
+    """`log` rules out z-scores; `tpm` needs the `tpm` layer; any other names the one scale."""
     layers: tuple[str, ...] = ()
     """Layers that it uses where the cohort has them."""
     fields: tuple[str, ...] = ()
@@ -37,6 +37,8 @@ class Needs:
     """True when it looks samples up by ID, so that no ID may stand for two patients."""
     check: Callable[[AnnData], str | None] | None = None
     """Any further condition: it returns what is lacking, or None."""
+    gene_weights: Mapping[str, float] = field(default_factory=dict)
+    """Weights for the genes of the lists. Coverage is then the share of their absolute sum."""
 
     @property
     def uses_expression(self) -> bool:
@@ -54,7 +56,7 @@ class Needs:
             return f"needs at least 2 genes, and has {cohort.n_vars}"
         return (
             lacking_scale(cohort, self.scale)
-            or lacking_genes(cohort, self.gene_lists, min_coverage)
+            or lacking_genes(cohort, self.gene_lists, min_coverage, self.gene_weights)
             or (self.check(cohort) if self.check else None)
             or (r.unavailable(*self.r_packages) if self.r_packages else None)
         )

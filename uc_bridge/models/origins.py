@@ -10,28 +10,66 @@ from anndata import AnnData
 
 from uc_bridge.cohort import info
 
+_FEWEST_NUMBERS = 3
+
 
 @cache
 def _origins() -> dict[str, dict[str, str]]:
-    return tomllib.loads(files(__package__).joinpath("origins.toml").read_text(encoding="utf-8"))
+    text = files(__package__).joinpath("origins.toml").read_text(encoding="utf-8")
+    return {_letters(name): entry for name, entry in tomllib.loads(text).items()}
 
 
 def is_origin(cohort: AnnData, origin: str | None) -> bool:
-    """True if the cohort's name says that it is `origin`, or it holds any of that one's samples."""
-    return any(from_origin(cohort, origin))
+    """Whether a cohort is one that methods were derived from.
+
+    Parameters
+    ----------
+    cohort
+        Any cohort.
+    origin
+        `imvigor210`, `snyder2017`, `tcga-blca` or `gse13507`, which are also known by their sample
+        IDs, or any other cohort's name.
+
+    Returns
+    -------
+    True if the cohort's name holds that one, or the cohort holds any of its samples.
+    """
+    return origin is not None and any(_samples_of(cohort, origin))
 
 
 def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
-    """For each sample, whether its ID or the cohort's name says that it comes from `origin`."""
-    if origin is None or _letters(origin) in _letters(info(cohort).name):
-        return [origin is not None] * cohort.n_obs
-    known = _origins().get(origin, {})
+    """For each sample, whether it is from `origin` or from a cohort that shares its patients."""
+    if origin is None:
+        return [False] * cohort.n_obs
+    relative = _entry(origin).get("shares_patients_with", origin)
+    both = zip(_samples_of(cohort, origin), _samples_of(cohort, relative), strict=True)
+    return [own or shared for own, shared in both]
+
+
+def _entry(origin: str) -> dict[str, str]:
+    named = (entry for entry in _origins().values() if entry.get("short_name") == _letters(origin))
+    return _origins().get(_letters(origin)) or next(named, {})
+
+
+def _samples_of(cohort: AnnData, origin: str) -> list[bool]:
+    known = _entry(origin)
+    if known.get("short_name", _letters(origin)) in _letters(info(cohort).name):
+        return [True] * cohort.n_obs
+    if numbers := known.get("number_digests", "").split():
+        found = [_digest(sample.lstrip("X0")) in numbers for sample in cohort.obs_names]
+        # Most of the cohort's own numbers must be among them.
+        numbered = sum(sample.removeprefix("X").isdecimal() for sample in cohort.obs_names)
+        enough = sum(found) >= max(_FEWEST_NUMBERS, numbered / 2)
+        return [each and enough for each in found]
     pattern, digests = known.get("sample_pattern"), set(known.get("sample_digests", "").split())
     return [
-        bool(pattern and re.match(pattern, sample.upper()))
-        or hashlib.sha256(sample.encode()).hexdigest()[:10] in digests
+        bool(pattern and re.match(pattern, sample.upper())) or _digest(sample) in digests
         for sample in cohort.obs_names
     ]
+
+
+def _digest(sample: str) -> str:
+    return hashlib.sha256(sample.encode()).hexdigest()[:10]
 
 
 def _letters(name: str) -> str:

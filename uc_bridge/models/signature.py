@@ -1,4 +1,4 @@
-"""Gene signatures as methods: a fixed formula, whose reference comes from the training patients."""
+"""Gene signatures as methods: a fixed formula, and the patients who set its scale."""
 
 from anndata import AnnData
 
@@ -10,7 +10,7 @@ from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.state import Linear
 from uc_bridge.models.storing import stored
 from uc_bridge.models.view import View
-from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
+from uc_bridge.tl.signature_score import READ_X, SCORED_ALONE, SignatureScore
 
 
 @stored("signature", "score_ sign_")
@@ -36,7 +36,8 @@ class SignatureMethod(Method):
             all_genes=self.signature.formula == "over-background",
             gene_lists={part.name: part.genes for part in self.signature.lists},
             scale=self.signature.scale,
-            layers=("tpm",),
+            layers=() if self.signature.formula in READ_X else ("tpm",),
+            gene_weights=self.signature.gene_weights,
         )
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
@@ -44,7 +45,9 @@ class SignatureMethod(Method):
         favourable = self.signature.high_means == "response"
         self.sign_ = 1.0 if favourable == (self.endpoint == "response") else -1.0
         scale = info(cohort).scale
-        if self.signature.scale == "log" and "tpm" not in cohort.layers:
+        if self.signature.formula == "log2-sum":
+            self.notes_.append(f"computed on {scale} values")
+        elif self.signature.scale == "log" and "tpm" not in cohort.layers:
             self.notes_.append(f"computed on {scale} values, as the cohort has no TPM")
 
     def score_samples(self, cohort: AnnData) -> Floats:

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
+from anndata import AnnData
 from sklearn.base import clone
 
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import Learns, Method
 from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.needs import Needs
+from uc_bridge.models.origins import from_origin
 
 _THE_METHODS_OWN: Any = ...
 
@@ -56,6 +58,34 @@ class MethodSpec:
             if getattr(self, name) is _THE_METHODS_OWN:
                 stated = getattr(self.estimator, name)
                 object.__setattr__(self, name, stated() if name == "needs" else stated)
+
+    def was_made_with(self, cohort: AnnData) -> bool:
+        """Whether some of these patients helped to make the method, which is then not ranked.
+
+        Parameters
+        ----------
+        cohort
+            The patients that it is judged on.
+
+        Returns
+        -------
+        What the tables give as `derived_here`.
+        """
+        return any(from_origin(cohort, self.derived_from))
+
+    def is_transductive_on(self, cohort: AnnData) -> bool:
+        """Whether the method itself makes a patient's score depend on the others that it scores.
+
+        Parameters
+        ----------
+        cohort
+            The patients that it is judged on.
+
+        Returns
+        -------
+        `transductive`, unless the entry is a saved model's.
+        """
+        return self.transductive
 
     @classmethod
     def of(cls, name: str, method: Any, summary: str) -> Self:

@@ -24,6 +24,9 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) ->
     elif scaling == "frozen" and scale == "zscore":
         scaling = "within-cohort"
     counted = shares(genes, needs.gene_lists, method.importances().abs().to_dict())
+    if weights := needs.gene_weights:
+        ours = {name: gene for gene, name in match_genes(weights, pd.Index(genes)).items()}
+        counted = {"weight": np.abs([weights[ours[gene]] for gene in genes])}
     if scaling == "ranks":
         del counted["genes"]  # The method checks for itself that it has enough to rank among.
     units = info(training).field_units

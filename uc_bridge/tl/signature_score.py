@@ -10,11 +10,14 @@ from anndata import AnnData
 from uc_bridge.cohort import Floats, values
 from uc_bridge.genes.inputs import gene_matrix, known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.genes.signatures import Signature
+from uc_bridge.genes.signatures import FORMULA_SCALES, Signature, is_sum
 
+_ON_Z_SCORES = ("z-mean", "z-sum", "up-less-down", "first-component")
+_CENTRED = (*_ON_Z_SCORES, "over-background")
 # The formulas that take nothing from other samples.
-SCORED_ALONE = ("mean", "exp-mean", "geometric-mean", "over-housekeeping")
-_CENTRED = ("z-mean", "first-component", "over-background")
+SCORED_ALONE = set(FORMULA_SCALES) - {*_CENTRED, "mean-rank"}
+# Those whose weights were made for what `X` holds, even where the cohort also has TPM.
+READ_X = ("log2-sum", "log2-cpm-sum", "log2-fpkm-sum")
 _EXPONENTIAL = ("exp-mean", "geometric-mean")
 _EXPRESSION_BINS = 50
 _GEOMETRIC_OFFSET = 0.01
@@ -31,6 +34,8 @@ class SignatureScore:
     """Each gene's mean in the reference, which also stands in for a missing value."""
     reference: Floats
     """For ranks, each gene's sorted reference values; else empty."""
+    shares: Floats | None = None
+    """What each gene counts in a sample's coverage, where they differ."""
 
     @classmethod
     def learn(cls, signature: Signature, cohort: AnnData) -> Self:
@@ -42,7 +47,7 @@ class SignatureScore:
         means = pd.DataFrame(x).mean().to_numpy()
         x = np.where(np.isnan(x), means, x)
         final = weights.to_numpy()
-        if formula in ("z-mean", "first-component"):
+        if formula in _ON_Z_SCORES:
             varies = np.ptp(x, axis=0) > 0
             per_sd = np.zeros(len(means))
             per_sd[varies] = 1 / x[:, varies].std(axis=0, ddof=1) if varies.any() else 0
@@ -50,7 +55,8 @@ class SignatureScore:
                 final = first_component((x - means) * per_sd)
             final = final * per_sd
         reference = np.sort(x, axis=0) if formula == "mean-rank" else np.empty((0, 0))
-        return cls(formula, weights.index.tolist(), final, means, reference)
+        shares = weights.abs().to_numpy() if signature.gene_weights else None
+        return cls(formula, weights.index.tolist(), final, means, reference, shares)
 
     def read(self, cohort: AnnData) -> Floats:
         """The genes' values as the formula takes them, NaN where missing."""
@@ -61,7 +67,8 @@ class SignatureScore:
         x = self.read(cohort)
         missing = np.isnan(x)
         total = self.apply(np.where(missing, self.means, x))
-        return np.where((~missing).mean(axis=1) < MIN_COVERAGE, np.nan, total)
+        coverage = np.average(~missing, axis=1, weights=self.shares).round(12)
+        return np.where(coverage < MIN_COVERAGE, np.nan, total)
 
     def apply(self, x: Floats) -> Floats:
         """The formula, on values without gaps."""
@@ -87,6 +94,8 @@ def first_component(z: Floats) -> Floats:
 
 
 def _read(formula: str, cohort: AnnData, genes: list[str]) -> Floats:
+    if formula in (*READ_X, "tpm-sum"):
+        return gene_matrix(cohort, genes, None if formula in READ_X else "tpm")
     if formula == "geometric-mean":
         return np.log(gene_matrix(cohort, genes, "tpm") + _GEOMETRIC_OFFSET)
     if "tpm" in cohort.layers:
@@ -99,8 +108,8 @@ def _list_weights(signature: Signature, cohort: AnnData) -> pd.Series:
     parts: list[pd.Series] = []
     for part in signature.lists:
         found = known_genes(cohort, part.genes)
-        if signature.formula != "over-housekeeping":
-            shares = pd.Series(part.coefficient / len(found), index=list(found))
+        if not is_sum(signature.formula) and signature.formula != "over-housekeeping":
+            shares = pd.Series(part.coefficient, index=list(found), dtype=float) / len(found)
         elif part.coefficient:
             shares = pd.Series(part.weights, index=part.genes)[list(found)]
         else:

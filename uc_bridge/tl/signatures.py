@@ -1,6 +1,9 @@
 """Scoring a cohort with published signatures or a user's gene lists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -9,9 +12,9 @@ from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.genes.own_lists import from_genes
 from uc_bridge.genes.signatures import Signature
 from uc_bridge.genes.signatures import signatures as published
+from uc_bridge.io.extras.own_signatures import is_one_signature, own_signatures
 from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
 
 _MIN_REFERENCE = 3
@@ -19,19 +22,42 @@ _MIN_REFERENCE = 3
 
 def score_signatures(
     cohort: AnnData,
-    signatures: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    signatures: Any = None,
     *,
     reference: AnnData | None = None,
     min_coverage: float = MIN_COVERAGE,
     key: str = "signatures",
 ) -> None:
-    """Score every signature that fits the cohort, those named, or your own lists by name.
+    """Score published signatures, or your own.
 
-    Scores have their published direction, so a high `pan-f-tbrs` means resistance. Formulas that
-    compare samples (z-scores, ranks, first components) take `reference`, or else the cohort itself.
+    Scores keep their published direction, so a high `pan-f-tbrs` means resistance.
 
-    Writes `obsm[key]`, a column per signature, and `uns[key]`, a row per signature with `formula`,
-    `high_means`, `genes`, `found` and `not_run` (the reason, or empty).
+    Parameters
+    ----------
+    cohort
+        The samples to score.
+    signatures
+        Names of published signatures; by default all that fit the cohort. Or your own, alone or in
+        a dict by name: a list of genes, weights by gene as a dict or a Series, a dict of `up` and
+        `down` lists, or a table or file with a column of weights or directions. Such a dict may
+        also have `high_means`, `derived_from`, and the `unit` that its weights were made for.
+    reference
+        The samples among which z-scores, ranks and components are taken; by default `cohort`.
+    min_coverage
+        The share of each list's genes, or of a signature's absolute weight, that must be measured.
+    key
+        Where the results go.
+
+    Returns
+    -------
+    Nothing. It writes `obsm[key]`, a column per signature, and `uns[key]`, a row per signature with
+    `formula`, `high_means`, `genes`, `found` and `not_run` (the reason, or empty).
+
+    Examples
+    --------
+    >>> cohort = ucb.datasets.simulate(60)
+    >>> ucb.tl.score_signatures(cohort, {"mine": {"CXCL9": 1.2, "TGFB1": -0.8}})
+    >>> cohort.obsm["signatures"]["mine"].head()
     """
     basis = cohort if reference is None else _comparable(reference, cohort)
     scores, rows = {}, {}
@@ -56,17 +82,23 @@ def score_signatures(
     cohort.uns[key] = pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _resolve(asked: Sequence[str] | Mapping[str, Sequence[str]] | None) -> list[Signature]:
-    if isinstance(asked, Mapping):
-        return [from_genes(name, genes) for name, genes in asked.items()]
+def _resolve(asked: Any, name: str | None = None) -> list[Signature]:
     if asked is None:
         return list(published().values())
-    known = published() | {s.reduced.name: s.reduced for s in published().values() if s.reduced}
-    names = [asked] if isinstance(asked, str) else asked
-    for name in names:
-        if name not in known:
-            raise InputError(f"Unknown signature '{name}'. Choose from {', '.join(published())}.")
-    return [known[name] for name in names]
+    if isinstance(asked, Mapping) and name is None and not is_one_signature(asked):
+        return [found for key, value in asked.items() for found in _resolve(value, str(key))]
+    if isinstance(asked, str):
+        known = published() | {s.reduced.name: s.reduced for s in published().values() if s.reduced}
+        if asked in known:
+            return [replace(known[asked], name=name or asked)]
+        if not Path(asked).suffix and not Path(asked).is_file():
+            raise InputError(
+                f"Unknown signature '{asked}'. Choose from {', '.join(published())}, or give your "
+                "own genes under a name: {'mine': [...]}."
+            )
+    elif name is None and not isinstance(asked, Mapping | Path | pd.Series | pd.DataFrame):
+        return [found for item in asked for found in _resolve(item)]
+    return own_signatures(asked, name)
 
 
 def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:
@@ -84,4 +116,5 @@ def _lacking(signature: Signature, basis: AnnData, min_coverage: float) -> str |
     if signature.formula not in SCORED_ALONE and basis.n_obs < _MIN_REFERENCE:
         return f"compares samples, so it needs at least {_MIN_REFERENCE}, or a reference cohort"
     lists = {part.name: part.genes for part in signature.lists}
-    return lacking_scale(basis, signature.scale) or lacking_genes(basis, lists, min_coverage)
+    reason = lacking_scale(basis, signature.scale)
+    return reason or lacking_genes(basis, lists, min_coverage, signature.gene_weights)

@@ -10,7 +10,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.catalogue import PACKAGE, bundled, load
 from uc_bridge.genes.synonyms import symbol_of
 from uc_bridge.io.tables.numbers import is_number
-from uc_bridge.io.tables.table import read_table
+from uc_bridge.io.tables.table import Table, read_table
 from uc_bridge.io.tables.text import BLANK, GENE_LABELS, SYMBOL_LABELS, key, labelled, lines
 from uc_bridge.r.packages import unavailable
 
@@ -31,16 +31,23 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     Each set's genes as the file names them: by symbol, Ensembl ID or Entrez ID.
     """
     path = Path(path)
-    name = Path(path.name.removesuffix(".gz"))
     text = [
         (number, line.strip())
         for number, line in enumerate(lines(path), 1)
         if line.strip(' \t\r\n,;"') and not line.lstrip(' "').startswith("#")
     ]
-    sets = _gmt(path, text) if name.suffix.lower() == ".gmt" else {name.stem: _plain(path, text)}
+    sets = _gmt(path, text) if is_gmt(path) else {list_name(path): _plain(path, text)}
     if not sets or not all(sets.values()):
         raise InputError(f"{path} lists no genes. Write one symbol on each line.")
     return sets
+
+
+def is_gmt(path: Path) -> bool:
+    return path.name.lower().endswith((".gmt", ".gmt.gz"))
+
+
+def list_name(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
 
 
 def _cells(line: str, separators: str) -> list[str]:
@@ -109,7 +116,7 @@ def _plain(path: Path, text: list[tuple[int, str]]) -> list[str]:
     for at, row in enumerate(rows[:10]):
         if any(key(cell) in _HEADERS for cell in row):
             if len(row) > 1:
-                return _column(path)
+                return gene_column(read_table(path))
             rows = rows[at + 1 :]
             break
     if len(rows) == 1 and len(rows[0]) == 1:
@@ -124,8 +131,8 @@ def _plain(path: Path, text: list[tuple[int, str]]) -> list[str]:
     if odd := [gene for gene in genes if " " in gene or (gene in numbers and not is_entrez)]:
         raise InputError(
             f"{path} holds {some(odd, 3)} among its genes. Keep only symbols, one on each line, "
-            "and start any title with '#'. Give several sets in a file named .gmt, and a weighted "
-            "signature as scores."
+            "and start any title with '#'. Give several sets in a file named .gmt, and weights "
+            "under the header 'gene,weight'."
         )
     if len(rows) > 1 and any(len(row) > 1 for row in rows):
         raise InputError(
@@ -135,15 +142,16 @@ def _plain(path: Path, text: list[tuple[int, str]]) -> list[str]:
     return genes
 
 
-def _column(path: Path) -> list[str]:
+def gene_column(table: Table) -> list[str]:
     """The genes of a table. Weights, directions or set names must not be lost in silence."""
-    cells = read_table(path).cells
+    cells = table.cells
     columns = labelled(cells, _HEADERS)
     harmless = ("description", "name", "note", "notes", "comment", "column1")
     others = [c for c in cells if c not in columns and key(c) not in harmless]
     if not columns or (others := [c for c in others if cells[c].nunique() > 1]):
         raise InputError(
-            f"{path} has the columns {some(others)}, which a gene list would ignore. Keep only the "
-            "genes. Give several sets in a file named .gmt, and a weighted signature as scores."
+            f"{table.label} has the columns {some(others)}, which a gene list would ignore. Keep "
+            "only the genes, under 'gene', or give several sets in a file named .gmt. To score a "
+            "signature, name its other column 'weight' or 'direction'."
         )
     return _genes(cells[columns[0]].tolist())

@@ -5,18 +5,28 @@ import pandas as pd
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.samples import id_columns, is_row_numbers, row_number_column
-from uc_bridge.io.tables.table import Source, read_table
+from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, labelled
 
 
 def read_scores(path: Source) -> pd.DataFrame:
-    """Read a table of scores: samples by numeric columns, indexed by the IDs as text.
+    """Read a table of scores.
 
-    The IDs are in the column named `sample` or the like, or else in the first. Columns of text are
-    left out, and an empty cell is NaN.
+    Parameters
+    ----------
+    path
+        A table with IDs in the column named `sample` or the like, or else in the first. Columns of
+        text are left out. Of `predict`'s output only `score` is taken, under the model's name.
+
+    Returns
+    -------
+    Samples by numeric columns, indexed by the IDs as text, NaN for an empty cell. For `predict`'s
+    output, `attrs` gives by column what is `high_means`, and the samples `seen_in_training`.
     """
     table = read_table(path, "score table")
     cells = table.cells
+    if is_predictions(cells):
+        return _predictions(table)
     names = list(cells)
     named = id_columns(table)
     if named and row_number_column(table):
@@ -54,4 +64,28 @@ def read_scores(path: Source) -> pd.DataFrame:
             f"{table.label}, column '{id_name}' has rows that disagree for "
             f"{some(scores.index[scores.index.duplicated()])}. Keep one row for each sample."
         )
+    return scores
+
+
+def is_predictions(table: pd.DataFrame) -> bool:
+    return {"score", "model", "endpoint", "seen_in_training"} <= set(table.columns)
+
+
+def _predictions(table: Table) -> pd.DataFrame:
+    """The tables of several models may have been joined, one below the other."""
+    ids = [*labelled(table.cells, SAMPLE_LABELS), *table.cells][0]
+    rows = table.cells.assign(sample=table.cells[ids], score=table.numbers("score"))
+    rows = rows[rows["sample"] != ""].drop_duplicates(["sample", "model", "endpoint", "score"])
+    if (twice := rows.duplicated(["sample", "model"])).any():
+        raise InputError(
+            f"{table.label} has two scores from one model for {some(rows['sample'][twice])}. "
+            "Keep one, or give each model its own name in the column 'model'."
+        )
+    scores = rows.pivot(index="sample", columns="model", values="score").rename_axis(columns=None)
+    seen = rows[rows["seen_in_training"].str.casefold().isin(("true", "1"))]
+    meanings = rows["endpoint"].where(rows["endpoint"] == "response", "resistance")
+    scores.attrs = {
+        "high_means": dict(zip(rows["model"], meanings, strict=True)),
+        "seen_in_training": seen.groupby("model")["sample"].agg(list).to_dict(),
+    }
     return scores

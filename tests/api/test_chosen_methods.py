@@ -1,0 +1,122 @@
+"""A name, an object, a dict entry and a saved model are one thing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+
+import uc_bridge as ucb
+from tests.saved.cohorts import recorded, simulated, z_scored
+from uc_bridge.api.chosen_methods import choose
+from uc_bridge.models.registry import registry
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+QUICK = {"repeats": 1, "folds": 3, "jobs": 1}
+TRAINING, NEW = simulated(), simulated(50, seed=1)
+
+
+def rows(cohort, methods, **options):
+    return ucb.compare(cohort, methods, **QUICK | options).headline
+
+
+def auc(cohort, scores):
+    known = cohort.obs["responder"].notna().to_numpy()
+    return roc_auc_score(cohort.obs["responder"][known].astype(int), scores[known])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ucb.train(TRAINING, "ridge", repeats=0)
+
+
+def test_a_dict_entry_may_be_a_name():
+    found = rows(TRAINING, {"tmb": "tmb", "burden": "tmb"})
+    assert found["method"].tolist() == ["tmb", "burden"]
+    assert found["estimate"].tolist() == [rows(TRAINING, "tmb")["estimate"].item()] * 2
+
+
+@pytest.mark.parametrize("name", registry())
+def test_an_object_is_what_its_name_is(name):
+    named = registry()[name]
+    (given,) = choose([clone(named.estimator)], "response")
+    for fact in ("learns", "transductive", "derived_from", "unsavable"):
+        assert getattr(given, fact) == getattr(named, fact)
+    assert given.needs.gene_lists == named.needs.gene_lists
+    assert given.needs.fields == named.needs.fields
+
+
+def test_an_object_is_not_ranked_where_it_was_derived():
+    trial = recorded(TRAINING, name="IMvigor210", layers=["tpm"])
+    assert rows(trial, [ucb.models.get("tge8").estimator])["derived_here"].item()
+    assert ucb.models.get("gsp").was_made_with(trial)
+
+
+def test_snyder_shares_the_trials_patients_by_name_or_by_its_ids(shared):
+    ids = pd.read_csv(shared / "data/snyder2017/clinical.csv", dtype=str)["patient_id"]
+    spec, cohort = ucb.models.get("tge8"), simulated(25).copy()
+    assert rows(recorded(TRAINING, name="snyder"), "tge8")["derived_here"].item()
+    cohort.obs_names = ids.to_numpy()
+    assert spec.was_made_with(cohort)
+    assert not ucb.models.is_origin(cohort, "imvigor210")
+    cohort.obs_names = [*ids[:4], *map(str, range(1, 22))]
+    assert not spec.was_made_with(cohort)
+
+
+def test_clinical_without_a_main_field_runs_under_another_name():
+    fewer = TRAINING.copy()
+    del fewer.obs["ecog"]
+    found = rows(fewer, "clinical,tmb-clinical").set_index("method")
+    assert found["status"].to_dict() == {
+        "clinical": "not-run",
+        "clinical-reduced": "ok",
+        "tmb-clinical": "not-run",
+        "tmb-clinical-reduced": "ok",
+    }
+    assert "absent or constant: pdl1_tc, ecog" in found.loc["clinical-reduced", "note"]
+    with pytest.raises(ucb.InputError, match="Try clinical-reduced"):
+        ucb.train(fewer, "clinical")
+
+
+def test_a_model_is_judged_as_it_scores_and_not_on_its_own_patients(model, tmp_path):
+    path = model.save(tmp_path / "mine.ucb")
+    result = ucb.compare(TRAINING, f"tmb,{path}", validate=NEW, **QUICK)
+    own, other = result.headline.query("method == 'mine'").to_dict("records")
+    table = ucb.predict(NEW, model)
+    assert (own["derived_here"], other["derived_here"]) == (True, False)
+    assert other["estimate"] == pytest.approx(auc(NEW, table["score"]))
+    calls = result.predictions.query("method == 'mine' and protocol == 'external'")
+    expected = table.set_index("sample").loc[calls["sample"], "score"] > model.threshold
+    assert calls["call"].astype(bool).tolist() == expected.tolist()
+    assert rows(NEW, [model])["estimate"].item() == other["estimate"]
+    assert rows(TRAINING[:45].copy(), {"mine": model})["derived_here"].item()
+
+
+def test_a_model_on_another_scale_is_standardised_and_marked_or_not_run(model):
+    assert not rows(NEW, [model])["transductive"].item()
+    found = rows(z_scored(NEW), [model]).iloc[0]
+    assert (found["status"], found["transductive"]) == ("ok", True)
+    found = rows(NEW[:, :20].copy(), ["tmb", model]).iloc[1]
+    assert found["status"] == "not-run"
+    assert "too little coverage" in found["note"]
+
+
+def test_a_model_can_be_added_to_a_baseline_and_trained_again(model):
+    for cohort, derived in ((NEW, False), (TRAINING, True)):
+        found = ucb.added_value(cohort, {"mine": model}, **QUICK).table.iloc[0]
+        assert (found["status"], found["derived_here"]) == ("ok", derived)
+    again, by_name = (ucb.train(NEW, method, repeats=0) for method in (model, "ridge"))
+    np.testing.assert_array_equal(again.method.weights_, by_name.method.weights_)
+
+
+@pytest.mark.parametrize("endpoint", ["response", "os"])
+def test_predicts_output_is_a_table_of_scores(endpoint, tmp_path):
+    model = ucb.train(TRAINING, {"mine": "clinical"}, endpoint=endpoint, repeats=0)
+    table = ucb.predict(NEW, model, output=tmp_path / "scores.tsv")
+    expected = auc(NEW, table["score"] * (1 if endpoint == "response" else -1))
+    for options in ({"scores": table}, {"scores": tmp_path / "scores.tsv"}, {}):
+        (found,) = rows(NEW, [] if options else [model], **options).to_dict("records")
+        assert (found["method"], found["derived_here"]) == ("mine", False)
+        assert found["estimate"] == pytest.approx(expected)
+    assert rows(TRAINING, [], scores=ucb.predict(TRAINING, model))["derived_here"].item()

@@ -1,0 +1,163 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import uc_bridge as ucb
+from tests.saved.cohorts import recorded
+from uc_bridge.cohort import outcome
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+COHORT = ucb.datasets.simulate(90, 120, effect=2)
+COHORT.obs.loc[COHORT.obs_names[::9], ["responder", "recist"]] = np.nan
+RESPONDER = pd.Series(outcome(COHORT, "response").event, COHORT.obs_names).dropna()
+TPM = COHORT.to_df("tpm")
+LOG = np.log2(TPM + 1)
+Z = (LOG - LOG.mean()) / LOG.std()
+WEIGHTS = {"CXCL9": 1.2, "CD8A": 0.1, "TGFB1": -0.8}
+SUM = Z[list(WEIGHTS)] @ pd.Series(WEIGHTS)
+SIDES = {"up": ["CXCL9", "CD8A"], "down": ["TGFB1"]}
+DIFFERENCE = Z[SIDES["up"]].mean(axis=1) - Z["TGFB1"]
+DIRECTIONS = {"CXCL9": "up", "CD8A": "up", "TGFB1": "down"}
+QUICK = {"repeats": 1, "folds": 3, "jobs": 1}
+
+FORMS = {
+    "weights": (WEIGHTS, SUM),
+    "series": (pd.Series(WEIGHTS), SUM),
+    "table": (pd.DataFrame({"gene": list(WEIGHTS), "weight": list(WEIGHTS.values())}), SUM),
+    "indexed": (pd.Series(WEIGHTS).to_frame("coef"), SUM),
+    "sides": (SIDES, DIFFERENCE),
+    "directions": (pd.Series(DIRECTIONS), DIFFERENCE),
+    "down alone": ({"down": ["TGFB1"]}, -Z["TGFB1"]),
+    "list": (["CXCL9", "CD8A"], Z[["CXCL9", "CD8A"]].mean(axis=1)),
+    "log2-tpm": ({**WEIGHTS, "unit": "log2-tpm"}, LOG[list(WEIGHTS)] @ pd.Series(WEIGHTS)),
+    "tpm": ({"weights": WEIGHTS, "unit": "tpm"}, TPM[list(WEIGHTS)] @ pd.Series(WEIGHTS)),
+    "log2": ({**WEIGHTS, "unit": "log2"}, COHORT.to_df()[list(WEIGHTS)] @ pd.Series(WEIGHTS)),
+}
+
+
+def auc(scores):
+    return roc_auc_score(RESPONDER, scores[RESPONDER.index])
+
+
+def row(methods, cohort=COHORT, **options):
+    return ucb.compare(cohort, methods, **QUICK | options).headline.iloc[0]
+
+
+@pytest.mark.parametrize(("form", "by_hand"), FORMS.values(), ids=FORMS)
+def test_each_form_is_the_score_computed_by_hand(form, by_hand, tmp_path):
+    scored = COHORT.copy()
+    ucb.tl.score_signatures(scored, {"mine": form})
+    np.testing.assert_allclose(scored.obsm["signatures"]["mine"], by_hand)
+    found = row({"mine": form})
+    assert (found["method"], found["estimate"]) == ("mine", pytest.approx(auc(by_hand)))
+    assert found["transductive"] == (not isinstance(form, dict) or "unit" not in form)
+    judged = COHORT[RESPONDER.index].copy()
+    ucb.tl.score_signatures(judged, {"mine": form})
+    ucb.train(judged, {"mine": form}, repeats=0, output=tmp_path / "model")
+    saved = ucb.predict(judged, tmp_path / "model")["score"]
+    np.testing.assert_allclose(saved, judged.obsm["signatures"]["mine"])
+
+
+@pytest.mark.parametrize("form", [WEIGHTS, SIDES, pd.Series(WEIGHTS)], ids=str)
+def test_a_signature_needs_no_name(form):
+    assert row(form)["method"] == ucb.train(COHORT, form, repeats=0).name == "signature"
+
+
+@pytest.mark.parametrize("method", [{"mine": ["CXCL9", "CD8A", "GZMB"]}, "tge8", "davoli-is"])
+def test_a_gene_lists_auc_does_not_depend_on_the_seed(method):
+    first, second = (row(method, seed=seed, folds=3 + seed) for seed in (0, 1))
+    assert (
+        first[["estimate", "low", "high"]].tolist() == second[["estimate", "low", "high"]].tolist()
+    )
+
+
+def test_coverage_counts_absolute_weight():
+    light = {**WEIGHTS, "ABSENT1": 0.1, "ABSENT2": -0.1, "ABSENT3": 0.1}
+    assert row({"mine": light})["estimate"] == pytest.approx(auc(SUM))
+    heavy = {**dict.fromkeys(COHORT.var_names[:9], 0.1), "ABSENT": -0.9}
+    assert "80% of the weight of its 10 genes, and has 50.0%" in row({"mine": heavy})["note"]
+
+
+def test_a_patient_and_a_saved_model_count_weight_too():
+    model, gappy = ucb.train(COHORT, WEIGHTS, repeats=0), COHORT[:3].copy()
+    for sample, gene in enumerate(["CD8A", "CXCL9"]):
+        at = gappy.var_names.get_loc(gene)
+        gappy.X[sample, at] = gappy.layers["tpm"][sample, at] = np.nan
+    table = ucb.predict(gappy, model)
+    np.testing.assert_allclose(table["coverage"], [2 / 2.1, 0.9 / 2.1, 1])
+    assert table["score"].isna().tolist() == [False, True, False]
+
+
+def test_weights_for_a_unit_do_not_run_on_another():
+    found = row({"mine": {**WEIGHTS, "unit": "log2-tpm"}}, recorded(COHORT))
+    assert found["status"] == "not-run"
+    assert "needs log2-tpm values" in found["note"]
+
+
+def test_high_can_mean_resistance():
+    turned = pytest.approx(1 - auc(SUM))
+    assert row({"mine": {**WEIGHTS, "high_means": "resistance"}})["estimate"] == turned
+    about = {"mine": {"high_means": "resistance"}}
+    assert row({"mine": WEIGHTS}, about=about)["estimate"] == turned
+    assert row([], scores=SUM.rename("mine"), about=about)["estimate"] == turned
+    # Resistance goes with risk, which is how scores are read for survival.
+    risks = [row([], scores=SUM.rename("mine"), endpoint="os", about=a) for a in (about, None)]
+    assert risks[0]["estimate"] == risks[1]["estimate"]
+
+
+def test_a_signature_is_not_ranked_on_the_cohort_that_it_came_from():
+    methods = {
+        "a": {**WEIGHTS, "derived_from": "Simulated"},
+        "b": {**SIDES, "derived_from": "other"},
+    }
+    about = {"c": {"derived_from": "simulated"}}
+    result = ucb.compare(COHORT, methods, scores=SUM.rename("c"), about=about, **QUICK)
+    assert result.headline["derived_here"].tolist() == [True, False, True]
+    assert result.ranking["method"].tolist() == ["b"]
+
+
+def test_added_value_takes_weights():
+    scores, about = -SUM.rename("mine"), {"mine": {"high_means": "resistance"}}
+    as_scores = ucb.added_value(COHORT, [], scores=scores, about=about, **QUICK).table
+    as_weights = ucb.added_value(COHORT, {"mine": WEIGHTS}, **QUICK).table
+    assert as_weights["gain"].item() == pytest.approx(as_scores["gain"].item(), abs=0.02)
+
+
+def test_the_command_line_takes_a_file_and_what_is_said_of_it(tmp_path, cli):
+    COHORT.write_h5ad(tmp_path / "c.h5ad")
+    pd.Series(WEIGHTS, name="weight").rename_axis("gene").to_csv(tmp_path / "mine.csv")
+    said = [
+        "--resistance",
+        "mine",
+        "--derived-from",
+        "mine=simulated",
+        "--weights-unit",
+        "mine=tpm",
+    ]
+    options = ["--methods", tmp_path / "mine.csv", "--repeats", 1, "--jobs", 1, *said]
+    cli("compare", tmp_path / "c.h5ad", *options, "-o", tmp_path / "out")
+    found = pd.read_csv(tmp_path / "out" / "metrics.tsv", sep="\t").iloc[0]
+    assert found["estimate"] == pytest.approx(1 - auc(FORMS["tpm"][1]), abs=1e-4)
+    assert found["derived_here"]
+
+
+@pytest.mark.parametrize(
+    ("methods", "about", "message"),
+    [
+        ({"a": {"up": ["CD8A"], "down": ["CD8A"]}}, None, "'CD8A' twice"),
+        ({"a": {"up": ["CD8A"], "dwn": ["TGFB1"]}}, None, "mixes forms"),
+        ({"a": {"CD8A": np.nan}}, None, "no finite weight for 'CD8A'"),
+        ({"a": {"CD8A": 0}}, None, "other than 0"),
+        ({"a": {**WEIGHTS, "unit": "rpkm"}}, None, "Choose zscore, log2"),
+        ({"a": {**SIDES, "unit": "tpm"}}, None, "takes no unit"),
+        ({"a": {**SIDES, "high_means": "bad"}}, None, "'response' or 'resistance'"),
+        ({"a": pd.Series([1.2, -0.8])}, None, "by gene"),
+        ({"a": WEIGHTS}, {"b": {"high_means": "resistance"}}, "said about 'b'"),
+        ("tmb", {"tmb": {"high_means": "resistance"}}, "its own direction"),
+    ],
+)
+def test_refusals(methods, about, message):
+    with pytest.raises(ucb.InputError, match=message):
+        ucb.compare(COHORT, methods, about=about)

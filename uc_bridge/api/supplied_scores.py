@@ -1,0 +1,163 @@
+"""Tables of scores and saved models, as entries of a comparison."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge import io
+from uc_bridge.api.predicting import scoring
+from uc_bridge.cohort import info, numeric
+from uc_bridge.errors import InputError, some
+from uc_bridge.genes.signatures import Meaning
+from uc_bridge.io.extras.scores import is_predictions
+from uc_bridge.io.tables.samples import match_samples
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.supplied import ModelScores, ScoreTable
+from uc_bridge.saved.model import Model
+
+Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
+
+
+@dataclass(frozen=True)
+class _TableSpec(MethodSpec):
+    seen: frozenset[str] = frozenset()
+
+    def was_made_with(self, cohort: AnnData) -> bool:
+        return super().was_made_with(cohort) or not self.seen.isdisjoint(cohort.obs_names)
+
+
+@dataclass(frozen=True)
+class ModelSpec(MethodSpec):
+    """A saved model's entry. It scores as `predict` does, and is never refitted."""
+
+    model: Model = field(kw_only=True, repr=False)
+    key: str = field(kw_only=True)
+
+    def was_made_with(self, cohort: AnnData) -> bool:
+        return super().was_made_with(cohort) or self._any(cohort, "seen")
+
+    def is_transductive_on(self, cohort: AnnData) -> bool:
+        return self._any(cohort, "scaled")
+
+    def _any(self, cohort: AnnData, part: str) -> bool:
+        return bool((numeric(cohort, f"{self.key} {part}") == 1).any())
+
+
+def table_spec(table: pd.DataFrame, column: str, high_means: Meaning | None) -> MethodSpec:
+    method = ScoreTable(table[column], high_means or table.attrs.get("high_means", {}).get(column))
+    summary = "Your scores. Their figures are honest only if they were made without these outcomes"
+    seen = frozenset(table.attrs.get("seen_in_training", {}).get(column, ()))
+    return _TableSpec(str(column), method, summary, cost="instant", seen=seen)
+
+
+def model_spec(model: Model, name: str) -> ModelSpec:
+    check = model.method.score_samples(model.inputs.made_up(6))
+    identity = repr((model.name, model.endpoint, model.threshold, check.tolist(), model.training))
+    key = f"model {hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    is_response = model.endpoint == "response"
+    method = ModelScores(
+        key,
+        "response" if is_response else "resistance",
+        model.threshold,
+        model.method.gives_probability and is_response,
+    )
+    summary = f"Your saved model: {model.summary().splitlines()[0]}"
+    return ModelSpec(
+        name, method, summary, cost="instant", derived_from=model.derived_from, model=model, key=key
+    )
+
+
+def with_model_scores(
+    parts: Sequence[AnnData],
+    wholes: Sequence[AnnData],
+    specs: Sequence[MethodSpec],
+    min_coverage: float,
+) -> tuple[list[AnnData], list[str]]:
+    """The parts with the columns that saved models' entries read, and notes.
+
+    A model scores each whole cohort as it was given, before any subset or change of scale.
+    """
+    models = {spec.key: spec for spec in specs if isinstance(spec, ModelSpec)}
+    cohorts, notes = [part.copy() if models else part for part in parts], []
+    for cohort, whole in zip(cohorts, wholes, strict=True):
+        for key, spec in models.items():
+            columns = _columns(spec.model, whole, min_coverage).add_prefix(f"{key} ")
+            cohort.obs[columns.columns] = columns.loc[cohort.obs_names]
+            if note := columns[f"{key} note"].iloc[0]:
+                notes.append(f"{spec.name} on '{info(whole).name}': {note}")
+    return cohorts, notes
+
+
+def _columns(model: Model, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
+    try:
+        table = _predictions(model, cohort, min_coverage)
+    except InputError as error:
+        refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, str(error)), strict=True))
+        return pd.DataFrame(refused, cohort.obs_names)
+    seen, notes = table["seen_in_training"].astype("boolean"), list(table.attrs["notes"])
+    # Without IDs a model cannot know a part of its training cohort, except by name.
+    namesake = info(cohort).name == model.training["cohort"] != "cohort"
+    if seen.isna().any():
+        notes.append(
+            "This cohort has the name of the model's training cohort, so the model is not ranked. "
+            "If these are other patients, import them with another --name."
+            if namesake
+            else "Its figures are honest only if none of these patients trained it."
+        )
+    parts = (table["score"], seen.fillna(namesake).astype(float), (table["scaled_by"] != "") * 1.0)
+    columns = pd.DataFrame(dict(zip(ModelScores.PARTS, (*parts, " ".join(notes)), strict=True)))
+    return columns.set_axis(cohort.obs_names)
+
+
+def _predictions(model: Model, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
+    """As for `validate`, a cohort on another scale is standardised by itself, and marked so."""
+    try:
+        return scoring(cohort, model, None, min_coverage).table
+    except InputError:
+        return scoring(cohort, model, cohort, min_coverage).table
+
+
+def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:
+    """A table of scores, under the cohorts' spelling of the sample IDs."""
+    if isinstance(scores, str | Path):
+        table, where = io.read_scores(scores), str(scores)
+    elif isinstance(scores, pd.DataFrame) and is_predictions(scores):
+        table, where = io.read_scores(scores), "The table of scores"
+    else:
+        table, where = _checked(scores), "The table of scores"
+    found = match_samples(table.index, samples.unique())
+    if not found:
+        raise InputError(
+            f"{where} shares no sample ID with the cohort: it has {some(table.index, 3)}, and the "
+            f"cohort has {some(samples, 3)}. Put the cohort's IDs in its first column or index."
+        )
+    joined = table.loc[list(found)].rename(index=found)
+    if seen := table.attrs.get("seen_in_training"):
+        joined.attrs["seen_in_training"] = {
+            k: [found.get(s, s) for s in v] for k, v in seen.items()
+        }
+    return joined
+
+
+def _checked(scores: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    table = scores.to_frame(scores.name or "score") if isinstance(scores, pd.Series) else scores
+    table = table.set_index("sample") if "sample" in table else table
+    table = table.set_axis(table.index.astype(str))
+    if not table.index.is_unique:
+        repeated = some(table.index[table.index.duplicated()])
+        raise InputError(f"The table of scores repeats samples {repeated}. Keep one row for each.")
+    numbers = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    if (wrong := table.notna() & ~np.isfinite(numbers)).any(axis=None):
+        name = wrong.any().idxmax()
+        raise InputError(
+            f"The table of scores, column '{name}' holds {some(table.loc[wrong[name], name])}. "
+            "Keep finite numbers only."
+        )
+    numbers.attrs = scores.attrs
+    return numbers

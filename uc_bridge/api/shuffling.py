@@ -26,10 +26,27 @@ def shuffled_null(
     seed: int = 0,
     jobs: int | None = None,
 ) -> list[Result]:
-    """`protocol(cohort)` on copies whose outcomes are shuffled between patients. Writes no slot.
+    """Run any protocol on copies of a cohort whose outcomes are shuffled between patients.
 
-    The copies hold the samples whose `endpoint` is known. A patient's outcomes (RECIST, response
-    and survival) move together. `protocol` runs in a worker, and should use one core.
+    Parameters
+    ----------
+    cohort
+        The copies hold its samples whose `endpoint` is known. A patient's outcomes (RECIST,
+        response and survival) move together.
+    protocol
+        A function of a cohort. It runs in a worker, and should use one core.
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+    shuffles
+        How many copies.
+    seed
+        For the shuffles.
+    jobs
+        Processes to use; all cores by default.
+
+    Returns
+    -------
+    What the protocol returned for each copy. No slot is written.
     """
     known = cohort[outcome(cohort, endpoint).known].copy()
     seeds = [derive_seed(seed, "shuffled null", number) for number in range(shuffles)]

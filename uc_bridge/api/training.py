@@ -65,26 +65,55 @@ def train(
     output: str | Path | None = None,
     overwrite: bool = False,
 ) -> Model:
-    """Fit a method on every sample with a known outcome. No slot is written.
+    """Fit a method on every sample with a known outcome, to score new patients with `predict`.
 
-    Args:
-        cohort: A cohort, or the path of its `.h5ad`.
-        method: A name from `uc-bridge methods`, an estimator of `ucb.models`, or a gene list.
-        endpoint: `response`, `os`, `pfs` or `dss`. By default the method's own.
-        subset: Keep only these samples, as in `compare`.
-        all_visits: Go on although patients have samples from several visits.
-        target: The cohort to be scored later, whose outcomes shape nothing. LogitDA adapts to it;
-            other methods are trained on the genes and fields that it has.
-        repeats: Rounds of the cross-validation that measures performance; 0 skips it.
-        folds: Folds in each round.
-        min_coverage: The share of each gene list that must be measured.
-        keep_ids: Store hashes of the training IDs, by which `predict` flags those patients. Anyone
-            with the file can recover short, numbered or public IDs by trying them.
-        seed: For the fit and the folds.
-        jobs: Processes for the cross-validation; all cores by default.
-        progress: Show a progress bar on a terminal or in a notebook.
-        output: A model file to write. It is checked before any fitting.
-        overwrite: Replace an existing `output`.
+    Parameters
+    ----------
+    cohort
+        A cohort, or the path of its `.h5ad`.
+    method
+        One method, in any form that `compare` takes: a name, an estimator of `ucb.models`, a
+        signature (genes, weights, `up` and `down`, or a table), or a saved model, which is
+        refitted.
+    endpoint
+        `response`, `os`, `pfs` or `dss`. By default the method's own.
+    subset
+        Keep only these samples, as in `compare`.
+    all_visits
+        Go on although patients have samples from several visits.
+    target
+        The cohort to be scored later, whose outcomes shape nothing. LogitDA adapts to it; other
+        methods are trained on the genes and fields that it has.
+    about
+        By a signature's name, its `high_means`, `derived_from` or `unit`, as in `compare`.
+    repeats
+        Rounds of the cross-validation that measures performance; 0 skips it.
+    folds
+        Folds in each round.
+    min_coverage
+        The share of each gene list, or of a signature's absolute weight, that must be measured.
+    keep_ids
+        Store hashes of the training IDs, by which `predict` flags those patients. Anyone with the
+        file can recover short, numbered or public IDs by trying them.
+    seed
+        For the fit and the folds.
+    jobs
+        Processes for the cross-validation; all cores by default.
+    progress
+        Show a progress bar on a terminal or in a notebook.
+    output
+        A model file to write. It is checked before any fitting.
+    overwrite
+        Replace an existing `output`.
+
+    Returns
+    -------
+    A `Model`. No slot is written.
+
+    Examples
+    --------
+    >>> model = ucb.train(ucb.datasets.simulate(80, 120), "ridge", repeats=1, jobs=1)
+    >>> ucb.predict(ucb.datasets.simulate(12, 120, seed=1), model).head()
     """
     check_coverage(min_coverage)
     repeats, seed = arguments.whole("repeats", repeats, 0), arguments.whole("seed", seed, 0)

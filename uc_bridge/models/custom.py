@@ -20,7 +20,16 @@ from uc_bridge.stats.thresholds import youden_threshold
 
 
 class UserEstimator(Method):
-    """Any scikit-learn estimator, fitted on a DataFrame of genes and 0/1 labels."""
+    """Any scikit-learn estimator, fitted on a DataFrame of genes and 0/1 labels.
+
+    Parameters
+    ----------
+    estimator
+        It is cloned for each fit, and scored by `predict_proba`, else `decision_function`, else
+        `predict`. An unset `random_state` gets the seed.
+    endpoint, seed
+        As for `Method`.
+    """
 
     def __init__(self, estimator: Any, *, endpoint: str = "response", seed: int = 0) -> None:
         super().__init__(endpoint=endpoint, seed=seed)
@@ -47,7 +56,13 @@ class UserEstimator(Method):
         return estimator_scores(self.fitted_, self.frame(cohort))
 
     def importances(self) -> pd.Series:
-        """`coef_` per standard deviation, or `feature_importances_`, where it has one per gene."""
+        """The genes that the estimator uses, also inside a pipeline or a search.
+
+        Returns
+        -------
+        `coef_` per standard deviation, or `feature_importances_`. Empty if it has neither, or if a
+        step such as a PCA does not hand on genes by name.
+        """
         return pd.Series(self.importances_, dtype=float)
 
     def view(self, cohort: AnnData) -> View:
@@ -68,11 +83,21 @@ class UserEstimator(Method):
         return View(names, x, score)
 
     def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str]:
-        """It is handed every gene, expressed or not."""
+        # It is handed every gene, expressed or not.
         return cohort.var_names[varies(values(cohort))]
 
     def frame(self, cohort: AnnData) -> pd.DataFrame:
-        """What the estimator is given."""
+        """What the estimator is given.
+
+        Parameters
+        ----------
+        cohort
+            Patients with the genes of training.
+
+        Returns
+        -------
+        Samples by genes, from `X`.
+        """
         x = gene_matrix(cohort, self.genes_)
         return pd.DataFrame(x, index=cohort.obs_names, columns=self.genes_)
 

@@ -28,6 +28,17 @@ class Easier(Method):
 
     It is transductive: easier normalises counts and cuts TMB within a batch, so the training and
     target samples are run as one batch, without their outcomes. Only those can then be scored.
+
+    Parameters
+    ----------
+    cancer_type
+        The TCGA code of the models to use.
+    views
+        The views of the tumour to average, as in `ucb.r.easier`.
+    with_tmb
+        Average the score with TMB tertiles.
+    endpoint, seed
+        As for `Method`.
     """
 
     transductive = True

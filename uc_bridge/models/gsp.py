@@ -33,6 +33,13 @@ class Gsp(Method):
 
     The score is the posterior of the class whose markers match the paper's class 3, and the call is
     a posterior above one half. Where no class matches, every score is 0 and `notes_` says so.
+
+    Parameters
+    ----------
+    n_classes, genes_per_class, permutations, n_thresholds, quantile, approved_only
+        As in `ucb.tl.train_subtypes`.
+    endpoint, seed
+        As for `Method`.
     """
 
     # It is left as learning from outcomes, though it reads none: clusters vary with the training
@@ -84,7 +91,12 @@ class Gsp(Method):
         return 0.5
 
     def importances(self) -> pd.Series:
-        """Class 3's shrunken centroid, in within-class standard deviations."""
+        """The classifier's genes.
+
+        Returns
+        -------
+        Class 3's shrunken centroid, in within-class standard deviations.
+        """
         if self.classifier_ is None:
             return super().importances()
         pam = self.classifier_.pam

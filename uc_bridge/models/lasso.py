@@ -20,7 +20,16 @@ _PATHS = ((0.3, 25), (0.09, 49), (0.0081, 97))
 
 @stored("lasso", LINEAR_STATE)
 class Lasso(LinearMethod):
-    """The lasso on all usable genes, at the lambda with the least deviance in inner folds."""
+    """The lasso on all usable genes, at the lambda with the least deviance in inner folds.
+
+    It runs glmnet. The path stops at 0.3 of the largest lambda, and is extended while the best
+    lambda is its last.
+
+    Parameters
+    ----------
+    endpoint, seed
+        As for `Method`.
+    """
 
     endpoints = ENDPOINTS
 

@@ -19,33 +19,63 @@ Scaling = Literal["levels", "ranks", "frozen", "within-cohort"]
 
 @dataclass(frozen=True)
 class Needs:
-    """A method's inputs. In `compare` it is handed these and nothing else."""
+    """A method's inputs. In `compare` it is handed these and nothing else.
+
+    Parameters
+    ----------
+    all_genes
+        It reads, or chooses among, every gene.
+    gene_lists
+        Named lists, each of which must be covered well enough.
+    scale
+        `log` rules out z-scores, `tpm` needs that layer, and any other but `any` names one scale.
+    layers
+        Layers that it uses where the cohort has them.
+    fields, optional_fields
+        Columns of `obs` that it cannot do without, and those that it uses where present.
+    obsm
+        Blocks that it cannot do without.
+    r_packages
+        R packages that its fit calls.
+    by_sample_id
+        It looks samples up by ID, so no ID may stand for two patients.
+    check
+        Any further condition: a function of the cohort that says what is lacking, or returns None.
+    gene_weights
+        Weights for the genes of the lists. Coverage is then the share of their absolute sum.
+    """
 
     all_genes: bool = False
     gene_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Named lists, each of which must be covered well enough."""
     scale: Scale = "any"
-    """`log` rules out z-scores; `tpm` needs the `tpm` layer; any other names the one scale."""
     layers: tuple[str, ...] = ()
-    """Layers that it uses where the cohort has them."""
     fields: tuple[str, ...] = ()
-    """Columns of `obs` that it cannot do without."""
     optional_fields: tuple[str, ...] = ()
     obsm: tuple[str, ...] = ()
     r_packages: tuple[str, ...] = ()
     by_sample_id: bool = False
-    """True when it looks samples up by ID, so that no ID may stand for two patients."""
     check: Callable[[AnnData], str | None] | None = None
-    """Any further condition: it returns what is lacking, or None."""
     gene_weights: Mapping[str, float] = field(default_factory=dict)
-    """Weights for the genes of the lists. Coverage is then the share of their absolute sum."""
 
     @property
     def uses_expression(self) -> bool:
+        """Whether it reads any gene."""
         return self.all_genes or bool(self.gene_lists)
 
     def lacking(self, cohort: AnnData, min_coverage: float = MIN_COVERAGE) -> str | None:
-        """Why the method cannot run on this cohort, or None if it can."""
+        """Check a cohort.
+
+        Parameters
+        ----------
+        cohort
+            Patients to fit on or to score.
+        min_coverage
+            The share of each list, or of the weights, that must be measured.
+
+        Returns
+        -------
+        Why the method cannot run there, or None if it can.
+        """
         for name in self.fields:
             if np.isnan(numeric(cohort, name)).all():
                 return f"needs '{name}', which the cohort lacks (import with --map {name}=COLUMN)"
@@ -62,7 +92,17 @@ class Needs:
         )
 
     def genes(self, measured: pd.Index) -> list[str]:
-        """The measured members of its gene lists, sorted."""
+        """Find the members of its gene lists.
+
+        Parameters
+        ----------
+        measured
+            A cohort's genes.
+
+        Returns
+        -------
+        Those that are members, under the cohort's names, sorted.
+        """
         wanted = {gene for genes in self.gene_lists.values() for gene in genes}
         return sorted(set(match_genes(wanted, measured).values()))
 

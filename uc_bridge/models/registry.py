@@ -24,7 +24,17 @@ def registry() -> dict[str, MethodSpec]:
 
 
 def get(name: str) -> MethodSpec:
-    """The registry entry of that name."""
+    """Look up a built-in method.
+
+    Parameters
+    ----------
+    name
+        As `uc-bridge methods` lists it.
+
+    Returns
+    -------
+    Its entry, whose `estimator` is shared: clone it before fitting.
+    """
     if name not in registry():
         close = difflib.get_close_matches(name.lower(), registry(), n=1)
         hint = f" Did you mean '{close[0]}'?" if close else ""
@@ -33,7 +43,13 @@ def get(name: str) -> MethodSpec:
 
 
 def table() -> pd.DataFrame:
-    """The built-in methods, one a row."""
+    """List the built-in methods.
+
+    Returns
+    -------
+    A row for each: `method`, `endpoints`, `default`, `cost`, `transductive`, `derived_from`,
+    `summary`, `reference` and `unsavable`.
+    """
     columns = (
         "default",
         "cost",

@@ -20,7 +20,20 @@ _SELDOM_PUBLISHED = ("pdl1_tc", "stage", "sex", "age")
 
 @stored("ridge", LINEAR_STATE)
 class Ridge(LinearMethod):
-    """Ridge regression on all usable genes. Inner folds choose the penalty, unless it is given."""
+    """Ridge regression on all usable genes: logistic for response, and Cox for survival.
+
+    Parameters
+    ----------
+    penalty
+        glmnet's lambda. By default five inner folds choose it by deviance.
+    endpoint, seed
+        As for `Method`.
+
+    Examples
+    --------
+    >>> cohort = ucb.datasets.simulate(80, 120)
+    >>> ucb.models.Ridge().fit(cohort).importances().head()
+    """
 
     endpoints = ENDPOINTS
 
@@ -48,7 +61,15 @@ class Ridge(LinearMethod):
 
 @stored("random-genes", LINEAR_STATE)
 class RandomGenes(Ridge):
-    """Ridge regression on genes drawn afresh in every fit."""
+    """Ridge regression on genes drawn afresh in every fit.
+
+    Parameters
+    ----------
+    n_genes
+        How many of the usable genes to draw.
+    endpoint, seed
+        As for `Method`.
+    """
 
     def __init__(self, n_genes: int = 50, *, endpoint: str = "response", seed: int = 0) -> None:
         super().__init__(endpoint=endpoint, seed=seed)

@@ -1,6 +1,7 @@
 """Tables of genes with weights or directions, as papers and regressions give them."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table, build_table
-from uc_bridge.io.tables.text import GENE_LABELS, SYMBOL_LABELS, key, labelled
+from uc_bridge.io.tables.text import GENE_LABELS, SUMMARY, SYMBOL_LABELS, key, labelled
 
 _WEIGHTS = (
     *("weight", "weights", "coefficient", "coefficients", "coef", "coeff", "beta", "estimate"),
@@ -39,6 +40,7 @@ def direction(word: object) -> float:
 def signed_genes(table: Table, name: str) -> dict[str, Signed] | None:
     """The signatures in a table, by name. None if it has neither weights nor directions."""
     table = _with_header(table)
+    table = replace(table, cells=table.cells[~table.cells.map(SUMMARY.fullmatch).any(axis=1)])
     cells = table.cells
     sides = {column: direction(column) for column in cells if not is_number(column)}
     if sorted(sign for sign in sides.values() if sign in (1, -1)) == [-1, 1]:
@@ -112,12 +114,13 @@ def _gene_column(table: Table, taken: list[str | None]) -> str:
     rest = [column for column in table.cells if column not in taken]
     found = labelled(rest, (*SYMBOL_LABELS, *GENE_LABELS, "term", "variable"))
     text = [column for column in rest if not all(map(is_number, table.cells[column]))]
-    if not found and len(text) != 1 and len(rest) != 1:
+    entrez = [column for column in rest if table.cells[column].str.isdecimal().all()]
+    if not found and len(text or entrez) != 1:
         raise InputError(
             f"{table.label} does not say which of {some(table.cells)} holds the genes. "
             "Name that column 'gene'."
         )
-    return str([*found, *text, *rest][0])
+    return str([*found, *text, *entrez][0])
 
 
 def _weights(table: Table, column: str, signs: pd.Series | None) -> pd.Series:

@@ -48,6 +48,8 @@ class AutoML(Method):
         Numeric columns of `obs` that compete with the genes.
     folds, repeats
         The inner cross-validation.
+    endpoint, seed
+        As for `Method`.
     """
 
     features_: Scaled
@@ -79,7 +81,6 @@ class AutoML(Method):
         self.repeats = repeats
 
     def needs(self) -> Needs:
-        """The inputs that these parameters call for."""
         self._check_parameters()
         return Needs(all_genes=True, fields=tuple(self.clinical))
 
@@ -177,7 +178,12 @@ class AutoML(Method):
         return View.of_z_scores(self.features_.names, z, self.predictor_, log_odds=False)
 
     def importances(self) -> pd.Series:
-        """The mean change in score per standard deviation, which compares across learners."""
+        """The chosen features.
+
+        Returns
+        -------
+        By name, the mean change in score per standard deviation, which compares across learners.
+        """
         return pd.Series(self.importances_, index=self.features_.names, dtype=float)
 
 

@@ -39,7 +39,20 @@ class Balanced(Method):
     importances_: Floats
 
     def fit(self, cohort: AnnData, target: AnnData | None = None) -> Self:
-        """Learn from `cohort`, for patients like those of `target`, whose outcomes are not read."""
+        """Learn from `cohort`, for patients like those of `target`.
+
+        Parameters
+        ----------
+        cohort
+            The training patients.
+        target
+            The patients to be scored, whose outcomes are not read. Their genes are z-scored among
+            them.
+
+        Returns
+        -------
+        The fitted method.
+        """
         if self.endpoint != "response":
             raise InputError(f"LogitDA predicts response, not '{self.endpoint}'.")
         super().fit(cohort, target)

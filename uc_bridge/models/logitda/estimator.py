@@ -21,12 +21,26 @@ from uc_bridge.models.storing import stored
 class LogitDA(Balanced):
     """Ridge logistic regression on differential genes that are distributed alike in the target.
 
-    `classifier` is `ridge`, or `lasso`, `rf` or `svm` on the genes that ridge chose. Without
-    `domain_adaptation` the filter is left out. `test` is `deseq2`, `limma`, or `auto` for DESeq2
-    where there are counts. `top_p`, `alphas` and `penalties` are the grid, which is searched in
-    `repeats` rounds of five inner folds, on `jobs` cores.
+    After `fit` it has `genes_`, `p_`, `alpha_`, `setting_`, `search_` and `candidates()`.
 
-    After `fit`: `genes_`, `p_`, `alpha_`, `setting_`, `search_`, and `candidates()`.
+    Parameters
+    ----------
+    classifier
+        `ridge`, or `lasso`, `rf` or `svm` on the genes that ridge chose.
+    domain_adaptation
+        Keep only genes that a Kolmogorov-Smirnov test finds alike in the target.
+    test
+        `deseq2`, `limma`, or `auto` for DESeq2 where there are counts.
+    fdr
+        The false discovery rate for differential genes.
+    top_p, alphas, penalties
+        The grid: how many genes, the filter's level, and ridge's lambda.
+    repeats
+        Rounds of five inner folds in which the grid is searched.
+    jobs
+        Processes for that search.
+    endpoint, seed
+        As for `Method`.
     """
 
     def __init__(
@@ -109,7 +123,12 @@ class LogitDA(Balanced):
         self._train(domains, self.genes_, (), setting)
 
     def candidates(self) -> pd.DataFrame:
-        """The ranked genes: fold change, p-values, `bw_ratio`, `ks_p`, and whether `selected`."""
+        """The ranked genes of the fit.
+
+        Returns
+        -------
+        By gene: fold change, p-values, `bw_ratio`, `ks_p`, and whether it was `selected`.
+        """
         table = pd.DataFrame(self.candidates_).set_index("gene")
         return table.assign(selected=table.index.isin(self.genes_))
 

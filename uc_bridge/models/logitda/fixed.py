@@ -40,6 +40,13 @@ class LogitDA49(Method):
     """The published weights on z-scores of log2(TPM + 1). A responder scores above 0.5.
 
     `LogitDA49().fit(cohort).predict(cohort)` is the published use, and needs no outcomes.
+
+    Parameters
+    ----------
+    min_coverage
+        The share of the 49 genes that must be measured and vary.
+    endpoint, seed
+        As for `Method`.
     """
 
     searches_cut_off = False
@@ -55,14 +62,31 @@ class LogitDA49(Method):
 
     @staticmethod
     def weights() -> pd.Series:
-        """The published weight of each of the 49 genes, per standard deviation."""
+        """The published weights.
+
+        Returns
+        -------
+        For each of the 49 genes, its weight per standard deviation.
+        """
         return pd.Series(published_model()[0])
 
     def needs(self) -> Needs:
         return Needs(gene_lists={"logitda49": list(published_model()[0])}, layers=("tpm",))
 
     def fit(self, cohort: AnnData, target: AnnData | None = None) -> Self:
-        """Freeze each gene's mean and standard deviation in `target`, or else in `cohort`."""
+        """Freeze each gene's mean and standard deviation. No outcome is read.
+
+        Parameters
+        ----------
+        cohort
+            The patients to take them from, where there is no `target`.
+        target
+            Other patients to take them from.
+
+        Returns
+        -------
+        The fitted method.
+        """
         reference = in_name_order(cohort if target is None else target)
         self._fit(reference, None)
         return self._learn_cut_offs(reference)

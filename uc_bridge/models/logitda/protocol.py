@@ -31,9 +31,11 @@ class PublishedGrid:
     scores: pd.DataFrame
     """Held-out scores, samples by repeats."""
     calls: pd.DataFrame
+    """Held-out calls, likewise."""
 
     @property
     def auc(self) -> float:
+        """The mean over the repeats."""
         return float(self.repeats["auc"].mean())
 
 
@@ -48,9 +50,24 @@ def logitda_as_published(
 ) -> PublishedGrid:
     """Select genes once, search the grid by repeated 5-fold CV, and report the best cell's CV.
 
-    `method` is a `LogitDA` (the default) or a `SignatureRidge`; its seed draws the folds. With
-    `leave_one_out`, the chosen model is reported by one round that holds out each patient in turn,
-    and the AUC is pooled. Nothing is written to the cohort.
+    Parameters
+    ----------
+    cohort
+        The training patients.
+    method
+        A `LogitDA` (the default) or a `SignatureRidge`. Its seed draws the folds.
+    target
+        The cohort to adapt to, whose outcomes are not read.
+    repeats
+        Rounds of cross-validation.
+    leave_one_out
+        Report the chosen model by holding out each patient in turn, with the AUC pooled.
+    jobs
+        Processes to use; all cores by default.
+
+    Returns
+    -------
+    A `PublishedGrid`, whose figures are optimistic. No slot is written.
     """
     if not isinstance(method, Balanced | None):
         raise InputError(f"`method` is {method!r}. Give a LogitDA or a SignatureRidge.")

@@ -26,9 +26,24 @@ from uc_bridge.models.storing import stored
 class SignatureRidge(Balanced):
     """Class-balanced ridge logistic regression on given features, as LogitDA's comparators are.
 
-    `genes` lists symbols, names of built-in signatures and `logitda49`, in any mix. `fields` are
-    columns of `obs`, such as `tmb` or `pdl1_ic`: a patient who lacks one is not used or scored.
-    `selected` is an unfitted `LogitDA`, whose choice among the training patients' genes is added.
+    Parameters
+    ----------
+    genes
+        Symbols, names of built-in signatures and `logitda49`, in any mix.
+    fields
+        Columns of `obs`, such as `tmb`. A patient who lacks one is not used or scored.
+    selected
+        An unfitted `LogitDA`, whose choice among the training patients' genes is added.
+    penalties
+        The values of ridge's lambda to search.
+    min_coverage
+        The share of each list that must be measured and vary.
+    repeats
+        Rounds of five inner folds for the search.
+    jobs
+        Processes for the search.
+    endpoint, seed
+        As for `Method`.
     """
 
     def __init__(
@@ -55,6 +70,7 @@ class SignatureRidge(Balanced):
 
     @property
     def transductive(self) -> bool:  # type: ignore[override]
+        """True when it has genes, which are z-scored within the target."""
         return len(self.genes) > 0 or self.selected is not None
 
     def needs(self) -> Needs:

@@ -54,6 +54,8 @@ class OMC(Method):
         Stop the search here, rather than at half the number of samples.
     k
         Take this many features and skip the search.
+    endpoint, seed
+        As for `Method`.
     """
 
     searches_cut_off = False
@@ -89,7 +91,6 @@ class OMC(Method):
         self.k = k
 
     def needs(self) -> Needs:
-        """The inputs that these parameters call for."""
         self._check_parameters()
         return Needs(
             all_genes=self.features != "clinical",
@@ -138,7 +139,17 @@ class OMC(Method):
                 raise InputError(f"{name}={value!r} is not usable. Give a whole number from 1.")
 
     def candidates(self, cohort: AnnData) -> Columns:
-        """The features that compete in the ranking, in name order."""
+        """The features that compete in the ranking.
+
+        Parameters
+        ----------
+        cohort
+            The training patients.
+
+        Returns
+        -------
+        Their `genes`, `fields` and `names`, in name order.
+        """
         self._check_parameters()
         if reason := self._lacking_clinical(cohort):
             raise InputError(f"OMC cannot learn from cohort '{info(cohort).name}': it {reason}.")
@@ -213,9 +224,10 @@ class OMC(Method):
     def importances(self) -> pd.Series:
         """The chosen features in rank order.
 
-        Trees give their share of explained variance, and linear models the change in score per
-        standard deviation. Other learners have no weights, so they give each feature's correlation
-        with a better response.
+        Returns
+        -------
+        For trees, the share of explained variance; for linear models, the change in score per
+        standard deviation; for other learners, the correlation with a better response.
         """
         return pd.Series(self.importances_, index=self.features_.names, dtype=float)
 

@@ -17,6 +17,8 @@ from uc_bridge.models.omc.learners import make_learner
 
 @dataclass(frozen=True)
 class PublishedSearch:
+    """What `omc_as_published` returns."""
+
     k: int
     features: list[str]
     """The k best, best first."""
@@ -31,9 +33,20 @@ class PublishedSearch:
 def omc_as_published(cohort: AnnData, method: OMC | None = None) -> PublishedSearch:
     """Rank once on all samples, then search k over unshuffled folds, as the authors' code does.
 
-    `method` gives the learner, the features and the number of folds; by default CART on genes with
-    10 folds. The folds are runs of consecutive samples, so the cohort's order matters here, and a
-    patient's samples may be split. Nothing is written to the cohort.
+    The folds are runs of consecutive samples, so the cohort's order matters here, and a patient's
+    samples may be split.
+
+    Parameters
+    ----------
+    cohort
+        Patients with RECIST.
+    method
+        It gives the learner, the features and the number of folds; by default CART on genes with 10
+        folds.
+
+    Returns
+    -------
+    A `PublishedSearch`, whose figures are optimistic. No slot is written.
     """
     method = OMC() if method is None else method
     graded = with_recist(cohort)

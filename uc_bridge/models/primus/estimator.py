@@ -40,6 +40,8 @@ class Primus(Method):
         Leave out features, other than the first, whose genes are absent, and do without TPM.
     noise
         Add this many columns of random numbers, as a yardstick for importances.
+    endpoint, seed
+        As for `Method`.
     """
 
     searches_cut_off = False
@@ -88,13 +90,12 @@ class Primus(Method):
         return "log" if self.reduced else "tpm"
 
     def needs(self) -> Needs:
-        """The inputs that these parameters call for."""
         self._wanted()
         # Which genes may be absent depends on the feature, so `_lacking` judges the coverage.
         return Needs(all_genes=True, layers=("tpm",), check=self._lacking)
 
     def named_genes(self) -> list[str]:
-        """The genes of its features, which leaves out those that only normalise."""
+        # Those that only normalise are left out.
         return sorted({gene for feature in self._wanted() for gene in feature.genes})
 
     def _lacking(self, cohort: AnnData) -> str | None:
@@ -109,7 +110,17 @@ class Primus(Method):
         return ImmuneNormaliser(self.immune_set).lacking(cohort) if normalises else None
 
     def learn_features(self, cohort: AnnData) -> tuple[Features, list[str]]:
-        """The immune set and the first components, with notes. No outcome is used."""
+        """Learn the immune set and the first components.
+
+        Parameters
+        ----------
+        cohort
+            The training patients. Their outcomes are not read.
+
+        Returns
+        -------
+        The frozen features, and notes.
+        """
         if reason := self._lacking(cohort):
             raise InputError(f"PRIMUS cannot run on cohort '{info(cohort).name}': it {reason}.")
         cohort, wanted = in_name_order(cohort), self._wanted()
@@ -169,7 +180,7 @@ class Primus(Method):
         return replace(super().reads(), scaling="levels")
 
     def weight_covered(self, known: pd.DataFrame) -> Floats:
-        """A feature is lost with any one of its genes."""
+        # A feature is lost with any one of its genes.
         parts = self.features_.parts
         weights = np.abs(self.importances_[: len(parts)])
         whole = np.column_stack([known[part.genes].all(axis=1) for part in parts])
@@ -181,14 +192,28 @@ class Primus(Method):
         return None
 
     def importances(self) -> pd.Series:
-        """The forest's share of impurity removed, or the SVM's weight per standard deviation."""
+        """The features of the fit.
+
+        Returns
+        -------
+        The forest's share of impurity removed, or the SVM's weight per standard deviation.
+        """
         return pd.Series(self.importances_, index=self.features_.names, dtype=float)
 
 
 def primus_features(cohort: AnnData, method: Primus | None = None) -> pd.DataFrame:
-    """The features of `method` (by default the full model), learned on this cohort, a column each.
+    """The features of PRIMUS, learned on this cohort.
 
-    No outcome is needed, and no slot is written.
+    Parameters
+    ----------
+    cohort
+        Patients with TPM. No outcome is needed.
+    method
+        Whose features; by default the full model's.
+
+    Returns
+    -------
+    Samples by features. No slot is written.
     """
     return (method or Primus()).learn_features(cohort)[0].frame(cohort)
 

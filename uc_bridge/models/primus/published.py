@@ -33,6 +33,8 @@ class _OnGivenFeatures(Primus):
 
 @dataclass(frozen=True)
 class PublishedPrimus:
+    """What `primus_as_published` returns."""
+
     model: Primus
     """Fitted on the training part."""
     predictions: pd.DataFrame
@@ -50,10 +52,22 @@ def primus_holdout(
     among: pd.Series | None = None,
     seed: int = 0,
 ) -> pd.Series:
-    """True for the samples of a holdout that keeps the response rate and divides no patient.
+    """Draw a holdout that keeps the response rate and divides no patient.
 
-    `size` is a share, rounded up, or a number of patients. `among` is true, by sample ID, for
-    those that may be drawn, such as the immune deserts. No slot is written.
+    Parameters
+    ----------
+    cohort
+        Patients with responses.
+    size
+        A share, rounded up, or a number of patients.
+    among
+        True, by sample ID, for those that may be drawn, such as the immune deserts.
+    seed
+        For the draw.
+
+    Returns
+    -------
+    By sample, True for the holdout. No slot is written.
     """
     response = outcome(cohort, "response")
     eligible = response.known
@@ -76,10 +90,22 @@ def primus_holdout(
 def primus_as_published(
     cohort: AnnData, method: Primus | None = None, *, holdout: pd.Series | None = None
 ) -> PublishedPrimus:
-    """Fit and judge `method` as the paper did. No slot is written.
+    """Fit and judge PRIMUS as the paper did.
 
     The immune set and the first components see every sample, the holdout's too, though no outcome.
-    `holdout` is true by sample ID, and by default `primus_holdout` at the method's seed.
+
+    Parameters
+    ----------
+    cohort
+        Patients with TPM and responses.
+    method
+        By default the full model.
+    holdout
+        True, by sample ID, for those to hold out; by default `primus_holdout` at the method's seed.
+
+    Returns
+    -------
+    A `PublishedPrimus`. No slot is written.
     """
     method = method or Primus()
     given = method.learn_features(cohort)
@@ -130,9 +156,22 @@ def _judge(model: Primus, cohort: AnnData) -> dict[str, float]:
 
 
 def primus_transfer(cohort: AnnData, other: AnnData, method: Primus | None = None) -> pd.Series:
-    """Scores for `other`, after quantile normalisation of both cohorts and a refit on `cohort`.
+    """Score another cohort, after quantile normalisation of both and a refit.
 
-    It is transductive: every sample of `other` shapes the common distribution. No slot is written.
+    It is transductive: every sample of `other` shapes the common distribution.
+
+    Parameters
+    ----------
+    cohort
+        The training patients.
+    other
+        The patients to score.
+    method
+        By default the full model.
+
+    Returns
+    -------
+    A score for each sample of `other`. No slot is written.
     """
     method = method or Primus()
     for each in (cohort, other):

@@ -18,6 +18,11 @@ class RefinedPrimus(Primus):
     """`Primus` that chooses the four genes of `cd8` from the eight, on its training patients.
 
     In cross-validation, the choice is therefore made without the patients that judge it.
+
+    Parameters
+    ----------
+    learner, features, immune_set, reduced, noise, endpoint, seed
+        As for `Primus`.
     """
 
     def _wanted(self) -> list[Feature]:
@@ -25,7 +30,17 @@ class RefinedPrimus(Primus):
         return [replace(f, genes=eight) if f.name == "cd8" else f for f in super()._wanted()]
 
     def cd8_importances(self, cohort: AnnData) -> pd.Series:
-        """The eight normalised genes' importances in a forest of their own, the largest first."""
+        """Rank the eight normalised CD8 genes in a forest of their own.
+
+        Parameters
+        ----------
+        cohort
+            Patients with responses.
+
+        Returns
+        -------
+        Each gene's importance, the largest first.
+        """
         eight = Feature.named("cd8-full")
         if absent := eight.absent(cohort):
             raise InputError(
@@ -38,7 +53,17 @@ class RefinedPrimus(Primus):
         return forest.fit(cohort).importances().sort_values(ascending=False, kind="stable")
 
     def learn_features(self, cohort: AnnData) -> tuple[Features, list[str]]:
-        """As for `Primus`, but this uses the cohort's responses."""
+        """As for `Primus`, with the four genes chosen.
+
+        Parameters
+        ----------
+        cohort
+            The training patients, whose responses are read.
+
+        Returns
+        -------
+        The frozen features, and notes.
+        """
         draft, notes = super().learn_features(cohort)
         if "cd8" not in draft.names:
             return draft, notes

@@ -60,7 +60,17 @@ class RiskSignature:
         return {"expressed": len(self.genes), **{str(step): int(n) for step, n in left.items()}}
 
     def score(self, cohort: AnnData) -> pd.Series:
-        """The sum of weight times expression; NaN where a sample lacks a value."""
+        """The sum of weight times expression.
+
+        Parameters
+        ----------
+        cohort
+            Patients on the scale of training.
+
+        Returns
+        -------
+        A risk per sample, NaN where it lacks a value.
+        """
         if info(cohort).scale != self.scale:
             raise InputError(
                 f"The weights and the cut-off belong to {self.scale} values, and "
@@ -86,14 +96,38 @@ def discover_risk_signature(
     seed: int = 0,
     jobs: int | None = None,
 ) -> RiskSignature:
-    """Learn a risk score from the patients with a known `endpoint`. Writes no slot.
+    """Learn a risk score from survival, as the eight-gene signature was found.
 
-    A candidate differs between the immune clusters (`fdr`, `min_log2_fold_change`), predicts
-    survival alone (`screen_p`), and is among `immune_genes`, by default those of GO's immune terms.
+    A candidate differs between the immune clusters, predicts survival alone, and is an immune gene.
     LASSO-Cox and then stepwise Cox choose among the candidates. Judge the score on other patients.
 
-    `fit_on` names the samples for those two steps and the cut-off. Candidates still come from all
-    patients, so a result on the remaining ones is optimistic. It is for measuring that optimism.
+    Parameters
+    ----------
+    cohort
+        The training patients. Those without the endpoint are left out.
+    endpoint
+        `os`, `pfs` or `dss`.
+    immune_genes
+        The genes that may be chosen; by default those of GO's immune terms.
+    fdr, min_log2_fold_change
+        The limits for a difference between the clusters.
+    screen_p
+        The unadjusted level for each gene's own Cox model.
+    fuzziness
+        The exponent of the c-means clustering.
+    lasso_folds
+        The folds that choose the lasso's lambda.
+    fit_on
+        The samples for the last two steps and the cut-off. Candidates still come from all patients,
+        so a result on the rest is optimistic: this is for measuring that optimism.
+    seed
+        For the clusters and the folds.
+    jobs
+        Processes to use; all cores by default.
+
+    Returns
+    -------
+    A `RiskSignature`, with each step's table. No slot is written.
     """
     if not (0 < fdr < 1 and 0 < screen_p <= 1 and min_log2_fold_change >= 0):
         raise InputError("`fdr` and `screen_p` lie between 0 and 1; the fold change is 0 or more.")

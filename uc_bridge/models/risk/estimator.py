@@ -29,9 +29,16 @@ class _FractionsOrMarkers(Needs):
 
 @stored("immune-risk", LINEAR_STATE)
 class ImmuneRisk(LinearMethod):
-    """The signature that `discover_risk_signature` finds, whose parameters these are.
+    """The signature that `discover_risk_signature` finds on the training patients.
 
     Scoring needs only the signature's genes, and `funnel_` counts the genes left after each step.
+
+    Parameters
+    ----------
+    immune_genes, fdr, min_log2_fold_change, screen_p, fuzziness, lasso_folds
+        As in that function.
+    endpoint, seed
+        As for `Method`.
     """
 
     endpoints = SURVIVAL_ENDPOINTS

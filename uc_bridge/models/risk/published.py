@@ -40,6 +40,13 @@ class Risk8(Method):
 
     Calls use the cut-off 1.54 on genome-wide counts with all eight genes. On any other input the
     weights apply to `X`, and the cut-off comes from the training patients.
+
+    Parameters
+    ----------
+    allow_z_scores
+        Also run on z-scores, for which the weights were not made.
+    endpoint, seed
+        As for `Method`.
     """
 
     endpoints = ENDPOINTS
@@ -63,7 +70,17 @@ class Risk8(Method):
         return self
 
     def as_published(self, cohort: AnnData) -> Self:
-        """Ready to score without outcomes. Where 1.54 does not apply, there is no threshold."""
+        """Make it ready to score, without outcomes.
+
+        Parameters
+        ----------
+        cohort
+            Patients with the genes and the scale of those to be scored.
+
+        Returns
+        -------
+        The method. Where 1.54 does not apply, its threshold is NaN.
+        """
         self.notes_ = []
         self._fit(cohort, None)
         self.threshold_ = self._sign * CUT_OFF if self.published_cut_ else np.nan
@@ -106,8 +123,17 @@ class Risk8(Method):
 def risk8_scores(cohort: AnnData, *, allow_z_scores: bool = False) -> pd.DataFrame:
     """The published risk score of each sample, which needs no outcomes and no other samples.
 
-    Writes and returns `obs["risk8"]` and `obs["risk8_group"]`: `high` above 1.54, else `low`. Where
-    that cut-off does not belong to the cohort's scale, the group is missing and a warning says why.
+    Parameters
+    ----------
+    cohort
+        Patients with expression levels of the eight genes.
+    allow_z_scores
+        Also score z-scores, for which the weights were not made.
+
+    Returns
+    -------
+    `obs["risk8"]` and `obs["risk8_group"]`, which it writes. The group is `high` above 1.54, else
+    `low`. Where that cut-off does not belong to the scale, it is missing and a warning says why.
     """
     if reason := Risk8(allow_z_scores=allow_z_scores).needs().lacking(cohort):
         raise InputError(f"risk8 {reason}. Import expression with its genes, not z-scored.")
@@ -122,7 +148,17 @@ def risk8_scores(cohort: AnnData, *, allow_z_scores: bool = False) -> pd.DataFra
 
 
 def risk8_expression(cohort: AnnData) -> pd.DataFrame:
-    """The values that the published weights multiply, for each measured gene. Writes no slot."""
+    """The values that the published weights multiply.
+
+    Parameters
+    ----------
+    cohort
+        Patients with some of the eight genes.
+
+    Returns
+    -------
+    Samples by measured genes. No slot is written.
+    """
     genes = _measured(cohort)
     return pd.DataFrame(_expression(cohort, genes), index=cohort.obs_names, columns=genes)
 

@@ -91,6 +91,8 @@ def test_a_model_is_judged_as_it_scores_and_not_on_its_own_patients(model, tmp_p
     assert calls["call"].astype(bool).tolist() == expected.tolist()
     assert rows(NEW, [model])["estimate"].item() == other["estimate"]
     assert rows(TRAINING[:45].copy(), {"mine": model})["derived_here"].item()
+    on_men = ucb.train(TRAINING, "clinical", subset="sex=M", repeats=0)
+    assert rows(TRAINING, [on_men])["derived_here"].item()
 
 
 def test_a_model_on_another_scale_is_standardised_and_marked_or_not_run(model):

@@ -101,16 +101,21 @@ def _columns(model: Model, cohort: AnnData, min_coverage: float) -> pd.DataFrame
         refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, str(error)), strict=True))
         return pd.DataFrame(refused, cohort.obs_names)
     seen, notes = table["seen_in_training"].astype("boolean"), list(table.attrs["notes"])
-    # Without IDs a model cannot know a part of its training cohort, except by name.
-    namesake = info(cohort).name == model.training["cohort"] != "cohort"
-    if seen.isna().any():
+    # Without IDs a model knows a part of its training cohort, or the whole of a part, only by name.
+    names = {name.partition("[")[0] for name in (info(cohort).name, model.training["cohort"])}
+    namesake = len(names) == 1 and names != {"cohort"}
+    if seen.isna().all():
         notes.append(
             "This cohort has the name of the model's training cohort, so the model is not ranked. "
             "If these are other patients, import them with another --name."
             if namesake
             else "Its figures are honest only if none of these patients trained it."
         )
-    parts = (table["score"], seen.fillna(namesake).astype(float), (table["scaled_by"] != "") * 1.0)
+    parts = (
+        table["score"],
+        seen.fillna(namesake and seen.isna().all()).astype(float),
+        (table["scaled_by"] != "") * 1.0,
+    )
     columns = pd.DataFrame(dict(zip(ModelScores.PARTS, (*parts, " ".join(notes)), strict=True)))
     return columns.set_axis(cohort.obs_names)
 

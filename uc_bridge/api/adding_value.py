@@ -92,13 +92,18 @@ def added_value(
         Go on although patients have samples from several visits.
     scores
         Scores made elsewhere, a column each, by sample ID. Higher means more likely to respond or,
-        for survival, higher risk.
+        for survival, higher risk. `predict`'s output will do.
+    about
+        By the name of a signature or a column of scores, a dict: `high_means` (`response` or
+        `resistance`), `derived_from` (a cohort on which it is not ranked), and the `unit` that a
+        signature's weights were made for (`zscore`, `log2-tpm`, `tpm`, `log2-cpm`, `log2-fpkm`, or
+        `log2` for any log values).
     repeats
         Rounds of cross-validation.
     folds
         How many, or your own fold for each sample ID, with a column per repeat.
     min_coverage
-        The share of each gene list that must be measured.
+        The share of each gene list, or of a signature's absolute weight, that must be measured.
     seed
         The same seed gives the same numbers, at any `jobs`.
     jobs

@@ -62,8 +62,9 @@ def compare(
     cohort
         A cohort, or the path of its `.h5ad`. It is not changed.
     methods
-        Names from `uc-bridge methods`, scikit-learn estimators, lists of genes, or paths of gene
-        lists and GMT files; a dict names them. `"default"` is the default set.
+        Names from `uc-bridge methods`, estimators, saved models, and signatures: a list of genes,
+        weights by gene, `up` and `down` lists, or a table. Models and signatures may be paths. A
+        dict names them, and `"default"` is the default set.
     endpoint
         `response`, `os`, `pfs` or `dss`.
     validate
@@ -82,7 +83,12 @@ def compare(
         the other patients. Those results are pooled.
     scores
         Scores made elsewhere, a column each, by sample ID. Higher means more likely to respond or,
-        for survival, higher risk.
+        for survival, higher risk. `predict`'s output will do.
+    about
+        By the name of a signature or a column of scores, a dict: `high_means` (`response` or
+        `resistance`), `derived_from` (a cohort on which it is not ranked), and the `unit` that a
+        signature's weights were made for (`zscore`, `log2-tpm`, `tpm`, `log2-cpm`, `log2-fpkm`, or
+        `log2` for any log values).
     repeats
         Rounds of cross-validation.
     folds
@@ -90,7 +96,7 @@ def compare(
     permutations
         How often to refit with shuffled outcomes.
     min_coverage
-        The share of each gene list that must be measured.
+        The share of each gene list, or of a signature's absolute weight, that must be measured.
     gene_sets
         A GMT file or collection for the enrichment of chosen genes, in place of GO.
     seed

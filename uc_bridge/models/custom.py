@@ -14,7 +14,7 @@ from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.base import Method
 from uc_bridge.models.state import Linear, TreeEnsemble
 from uc_bridge.models.view import View
-from uc_bridge.pp.batches import varies
+from uc_bridge.pp.scales import varies
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.thresholds import youden_threshold
 

@@ -11,8 +11,8 @@ from anndata import AnnData
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, info, numeric, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.storing import stored
+from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
 
-_SEQUENCING_SCALES = ("log2-cpm", "log2-tpm", "log2-fpkm")
 _MIN_EXPRESSED_SHARE = 0.1
 
 
@@ -22,9 +22,9 @@ def usable_genes(cohort: AnnData) -> list[str]:
     In sequencing data they must also pass 1 CPM or TPM in a tenth of the samples.
     """
     x = values(cohort)
-    keep = (np.fmax.reduce(x) > np.fmin.reduce(x)) & (np.isnan(x).mean(axis=0) <= 0.2)
+    keep = varies(x) & (np.isnan(x).mean(axis=0) <= 0.2)
     record = info(cohort)
-    if record.scale in _SEQUENCING_SCALES and not record.panel:
+    if record.scale in SEQUENCING_SCALES and not record.panel:
         keep &= (x > 1).mean(axis=0) >= _MIN_EXPRESSED_SHARE
     return cohort.var_names[keep].tolist()
 
@@ -56,9 +56,8 @@ class Scaled:
     @classmethod
     def learn(cls, cohort: AnnData, genes: Sequence[str] = (), fields: Sequence[str] = ()) -> Self:
         x = np.hstack([gene_matrix(cohort, genes), field_matrix(cohort, fields)])
-        spread = np.nanstd(x, axis=0)
-        varies = np.fmax.reduce(x) > np.fmin.reduce(x)
-        return cls(list(genes), list(fields), np.nanmean(x, axis=0), np.where(varies, spread, 1.0))
+        centre, spread = moments(x, ddof=0)
+        return cls(list(genes), list(fields), centre, np.where(spread > 0, spread, 1.0))
 
     @property
     def names(self) -> list[str]:

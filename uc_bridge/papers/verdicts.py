@@ -10,6 +10,7 @@ from uc_bridge.cohort import info
 from uc_bridge.models.origins import is_origin
 from uc_bridge.papers.catalogue import Role
 from uc_bridge.papers.claims import Claim
+from uc_bridge.pp.scales import has_scale
 
 _ALPHA = 0.05
 
@@ -71,6 +72,5 @@ def departures(
             yield f"{name} has {cohort.n_obs} of the paper's {role.samples} samples"
         if claim.inputs == "genome" and record.panel:
             yield f"{name} is a panel of {cohort.n_vars:,} genes"
-        has_tpm = "log2-tpm" in role.scales and "tpm" in cohort.layers
-        if claim.inputs != "clinical" and record.scale not in role.scales and not has_tpm:
+        if claim.inputs != "clinical" and not any(has_scale(cohort, each) for each in role.scales):
             yield f"{name} has {record.scale} values"

@@ -16,6 +16,7 @@ from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.pl.style import GREY, axes, plain
 from uc_bridge.pl.tracks import MISSING, bare, boundaries, draw_legend, draw_tracks
+from uc_bridge.pp.scales import standardise
 from uc_bridge.tl.grouping import group_labels
 
 _MOST_GENE_LABELS = 60
@@ -70,7 +71,7 @@ def heatmap(
         raise InputError(f"The cohort has none of the genes {some(absent)}. Check the symbols.")
     block_of, names = np.array(rows, dtype=object).T
     x = pd.DataFrame(gene_matrix(cohort, names.tolist()))
-    z = ((x - x.mean()) / x.std().where(x.max() > x.min(), 1.0)).to_numpy()
+    z = standardise(x.to_numpy(dtype=float))
 
     group = np.zeros(cohort.n_obs, dtype=int)
     if groupby is not None:

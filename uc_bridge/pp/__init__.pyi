@@ -1,4 +1,5 @@
 from .immune import ImmuneNormaliser as ImmuneNormaliser
+from .immune import ImmuneSet as ImmuneSet
 from .immune import immune_sets as immune_sets
 from .normalise import merge_genes as merge_genes
 from .normalise import per_million as per_million

@@ -26,22 +26,48 @@ _GENES_AT_ONCE = 4000
 
 @cache
 def immune_sets() -> dict[str, tuple[str, ...]]:
-    """The two published normalisation sets, `tcga` and `imvigor210`."""
+    """The two published normalisation sets.
+
+    Returns
+    -------
+    The genes of `tcga` and of `imvigor210`, by name.
+    """
     text = files(__package__).joinpath("immune_sets.toml").read_text(encoding="utf-8")
     return {name: tuple(genes.split()) for name, genes in tomllib.loads(text).items()}
 
 
 @dataclass(frozen=True)
 class ImmuneSet:
-    """A frozen set of pan-leukocyte genes, by which each sample is normalised alone."""
+    """A frozen set of pan-leukocyte genes, by which each sample is normalised alone.
+
+    Attributes
+    ----------
+    genes
+        The set.
+    levels
+        Each gene's training mean, so that a missing value does not move the factor's level.
+    unit
+        That of the levels.
+    """
 
     genes: list[str]
     levels: Floats
-    """Each gene's training mean, so that a missing value does not move the factor's level."""
     unit: str
 
     def factors(self, cohort: AnnData, without: str | None = None) -> Floats:
-        """The set's mean in each sample; NaN where it is zero, or too few genes are known."""
+        """The set's mean in each sample.
+
+        Parameters
+        ----------
+        cohort
+            Patients with expression levels, in the unit of the fit.
+        without
+            A member to leave out.
+
+        Returns
+        -------
+        A number per sample; NaN where it is zero, or too few genes are known.
+        """
         keep = np.array(self.genes) != without
         x, levels = amounts(cohort, self.genes, self.unit)[:, keep], self.levels[keep]
         x = np.ascontiguousarray(x)
@@ -52,7 +78,19 @@ class ImmuneSet:
         return relative * levels.sum() / max(len(levels), 1)
 
     def normalise(self, cohort: AnnData, genes: Sequence[str]) -> Floats:
-        """The genes over the factor. A member of the set is divided by the other members."""
+        """Divide genes by the factor, and a member of the set by the other members.
+
+        Parameters
+        ----------
+        cohort
+            Patients with expression levels, in the unit of the fit.
+        genes
+            Those to normalise.
+
+        Returns
+        -------
+        Samples by genes, as unlogged ratios.
+        """
         x = amounts(cohort, genes, self.unit)
         normalised = x / self.factors(cohort)[:, None]
         for at in np.flatnonzero(pd.Index(genes).isin(self.genes)).tolist():
@@ -102,7 +140,17 @@ class ImmuneNormaliser(BaseEstimator):
         return immune_sets().get(self.genes)
 
     def lacking(self, cohort: AnnData) -> str | None:
-        """Why this cohort cannot be normalised, or None if it can."""
+        """Check a cohort before fitting.
+
+        Parameters
+        ----------
+        cohort
+            Any cohort.
+
+        Returns
+        -------
+        Why it cannot be normalised, or None if it can.
+        """
         given = self._given()
         if reason := lacking_scale(cohort, "log"):
             return reason
@@ -111,7 +159,19 @@ class ImmuneNormaliser(BaseEstimator):
         return lacking_genes(cohort, {"the immune set": given}, MIN_COVERAGE) if given else None
 
     def fit(self, cohort: AnnData, y: None = None) -> Self:
-        """Fix the set. No outcome is used."""
+        """Fix the set. No outcome is used.
+
+        Parameters
+        ----------
+        cohort
+            The training patients.
+        y
+            Ignored.
+
+        Returns
+        -------
+        The normaliser, with `set_`, `genes_`, `candidates_` and `notes_` set.
+        """
         if not (0 < self.min_correlation < 1 and self.max_cv_ratio > 0):
             raise InputError("Give min_correlation between 0 and 1, and max_cv_ratio above 0.")
         if reason := self.lacking(cohort):
@@ -148,15 +208,50 @@ class ImmuneNormaliser(BaseEstimator):
         return self.set_.genes
 
     def factors(self, cohort: AnnData) -> pd.Series:
-        """Each sample's divisor, a measure of its infiltration."""
+        """Each sample's divisor, a measure of its infiltration.
+
+        Parameters
+        ----------
+        cohort
+            Patients with expression levels, in the unit of the fit.
+
+        Returns
+        -------
+        The divisors, by sample ID.
+        """
         return pd.Series(self.set_.factors(cohort), index=cohort.obs_names, name="immune_factor")
 
     def transform(self, cohort: AnnData, *, genes: Sequence[str] | None = None) -> pd.DataFrame:
-        """Samples by genes, all of them by default, as unlogged ratios. No slot is written."""
+        """Normalise each sample by itself.
+
+        Parameters
+        ----------
+        cohort
+            Patients with expression levels, in the unit of the fit.
+        genes
+            Those to normalise; all by default.
+
+        Returns
+        -------
+        Samples by genes, as unlogged ratios. No slot is written.
+        """
         names = list(cohort.var_names if genes is None else genes)
         return pd.DataFrame(self.set_.normalise(cohort, names), cohort.obs_names, names)
 
     def fit_transform(self, cohort: AnnData, y: None = None) -> pd.DataFrame:
+        """`fit`, and then `transform` the same patients.
+
+        Parameters
+        ----------
+        cohort
+            Patients with expression levels.
+        y
+            Ignored.
+
+        Returns
+        -------
+        As from `transform`.
+        """
         return self.fit(cohort).transform(cohort)
 
 

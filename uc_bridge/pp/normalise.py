@@ -29,13 +29,37 @@ class Normalised:
 
 
 def per_million(amounts: Floats) -> Floats:
-    """Each sample scaled to add up to a million. A sample of zeros stays so."""
+    """Scale each sample to add up to a million.
+
+    Parameters
+    ----------
+    amounts
+        Unlogged values, samples by genes.
+
+    Returns
+    -------
+    A new matrix. Gaps stay gaps, and a sample of zeros stays so.
+    """
     totals = np.array([np.nansum(np.sort(sample)) for sample in amounts])
     return amounts * (MILLION / np.where(totals > 0, totals, 1))[:, None]
 
 
 def merge_genes(x: Floats, names: Sequence[str], *, average: bool = False) -> Floats:
-    """Add up, or average, the known values of columns that share a name."""
+    """Add up the known values of columns that share a name.
+
+    Parameters
+    ----------
+    x
+        Samples by genes.
+    names
+        A name for each column.
+    average
+        Take their mean, as suits logarithms.
+
+    Returns
+    -------
+    A column for each distinct name, in order of first appearance.
+    """
     index = pd.Index(names)
     if index.is_unique:
         return x

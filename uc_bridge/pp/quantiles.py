@@ -14,13 +14,32 @@ from uc_bridge.genes.inputs import gene_matrix
 
 @dataclass(frozen=True, eq=False)
 class Quantiles:
-    """The mean distribution of a cohort's samples, as `limma::normalizeQuantiles` takes it."""
+    """The mean distribution of a cohort's samples, as `limma::normalizeQuantiles` takes it.
+
+    Attributes
+    ----------
+    genes
+        The genes that it was learned on.
+    target
+        The mean of the samples' sorted values.
+    """
 
     genes: list[str]
     target: Floats
 
     @classmethod
     def learn(cls, cohort: AnnData) -> Self:
+        """Take the distribution of a cohort.
+
+        Parameters
+        ----------
+        cohort
+            The training patients, whose `X` is read.
+
+        Returns
+        -------
+        The distribution, for `apply` or `quantile_normalise`.
+        """
         x = values(cohort)
         grid = np.linspace(0, 1, cohort.n_vars)
         total, used = np.zeros(cohort.n_vars), 0
@@ -34,7 +53,17 @@ class Quantiles:
         return cls(cohort.var_names.tolist(), total / used)
 
     def apply(self, x: Floats) -> Floats:
-        """Give each row, by itself, the target distribution. Ties stay tied, and gaps stay gaps."""
+        """Give each row, by itself, the target distribution.
+
+        Parameters
+        ----------
+        x
+            Samples by genes.
+
+        Returns
+        -------
+        A new matrix, in which ties stay tied and gaps stay gaps.
+        """
         grid = np.linspace(0, 1, len(self.target))
         normalised = np.full(x.shape, np.nan)
         for row, sample in enumerate(x):
@@ -46,10 +75,24 @@ class Quantiles:
 
 
 def quantile_normalise(cohort: AnnData, *, reference: Quantiles | None = None) -> AnnData:
-    """A copy whose samples share one distribution in `X`, and whose unit is therefore `log2`.
+    """Give every sample one distribution.
 
-    With a `reference` from `Quantiles.learn(training)`, the copy has the reference's genes and no
-    sample depends on another. Layers are left as they are.
+    Parameters
+    ----------
+    cohort
+        Expression levels, not z-scores. It is not changed.
+    reference
+        From `Quantiles.learn(training)`. The copy then has its genes, and no sample depends on
+        another.
+
+    Returns
+    -------
+    A copy with a new `X`, whose unit is therefore `log2`. Layers are left as they are.
+
+    Examples
+    --------
+    >>> training, new = (ucb.datasets.simulate(20, 100, seed=seed) for seed in (0, 1))
+    >>> alike = ucb.pp.quantile_normalise(new, reference=ucb.pp.Quantiles.learn(training))
     """
     record = info(cohort)
     if record.scale == "zscore":

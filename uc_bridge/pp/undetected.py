@@ -37,7 +37,19 @@ def without_zeros(x: Floats) -> Floats:
 
 
 def mask_undetected(cohort: AnnData, *, max_missing: float = MAX_MISSING) -> AnnData:
-    """A copy with sequencing zeros in `X` set to NaN, less the genes missing in over 30%."""
+    """Treat a zero in sequencing data as a missing value.
+
+    Parameters
+    ----------
+    cohort
+        It is not changed. In arrays and z-scores, zeros stay.
+    max_missing
+        Drop the genes that are then missing in more than this share of the samples.
+
+    Returns
+    -------
+    A copy without those genes, with NaN for the zeros of `X`.
+    """
     masked = cohort[:, detected_genes(cohort, max_missing)].copy()
     if zero_is_undetected(cohort):
         masked.X = without_zeros(values(masked))

@@ -51,7 +51,7 @@ class Aligned:
         """These patients in the form in which the method was trained."""
         inputs, source, tpm = self.inputs, self.source, None
         if inputs.scale == TPM and self.in_unit and not self.scaled_by and "tpm" in source.layers:
-            tpm = read_genes(AnnData(source.layers["tpm"], var=source.var[[]]), inputs.genes, TPM)
+            tpm = read_genes(AnnData(source.layers["tpm"], var=source.var[[]]), inputs.genes)
         blocks = {key: source.obsm[key] for key in inputs.blocks if key in source.obsm}
         return inputs.cohort(self.x, self.obs, tpm=tpm, obsm=blocks, name=info(source).name)
 

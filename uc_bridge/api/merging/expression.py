@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
-from uc_bridge.pp.batches import combat
+from uc_bridge.pp.combat import combat
 from uc_bridge.pp.quantiles import Quantiles
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
 

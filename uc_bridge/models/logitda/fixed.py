@@ -14,9 +14,7 @@ from uc_bridge.errors import InputError
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, in_name_order
 from uc_bridge.models.logitda.standardise import (
-    MIN_REFERENCE,
     Reference,
-    best_scale,
     coverage_notes,
     measured,
     scale_notes,
@@ -25,6 +23,7 @@ from uc_bridge.models.needs import Needs, Reads
 from uc_bridge.models.state import Linear
 from uc_bridge.models.storing import stored
 from uc_bridge.models.view import View
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, best_scale
 
 
 @cache
@@ -94,9 +93,9 @@ class LogitDA49(Method):
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
         if self.endpoint != "response":
             raise InputError(f"logitda49 predicts response, not '{self.endpoint}'.")
-        if cohort.n_obs < MIN_REFERENCE:
+        if cohort.n_obs < MIN_TO_STANDARDISE:
             raise InputError(
-                f"logitda49 standardises genes within a cohort, which takes {MIN_REFERENCE} "
+                f"logitda49 standardises genes within a cohort, which takes {MIN_TO_STANDARDISE} "
                 f"samples, and '{info(cohort).name}' has {cohort.n_obs}. Fit it on a larger "
                 "cohort measured in the same way, and then score these patients."
             )

@@ -10,29 +10,27 @@ from anndata import AnnData
 
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import field_matrix
 from uc_bridge.models.needs import Reads
 from uc_bridge.models.storing import stored
+from uc_bridge.pp.scales import (
+    MIN_TO_STANDARDISE,
+    TPM,
+    Unit,
+    best_scale,
+    common_unit,
+    has_scale,
+    log_expression,
+    moments,
+    varies,
+)
 
-MIN_REFERENCE = 10
-"""Fewer samples than this cannot be standardised by themselves."""
-TPM = "log2-tpm"
 _MAX_MISSING = 0.2
-
-
-def best_scale(*cohorts: AnnData) -> str:
-    """log2(TPM + 1), as in the paper, if every cohort has it; else what the first one's X holds."""
-    return TPM if all(has_scale(cohort, TPM) for cohort in cohorts) else info(cohorts[0]).scale
 
 
 def scale_notes(scale: str) -> list[str]:
     return [] if scale == TPM else [f"computed on {scale} values, for want of TPM"]
-
-
-def has_scale(cohort: AnnData, scale: str) -> bool:
-    return info(cohort).scale == scale or (scale == TPM and "tpm" in cohort.layers)
 
 
 def expression(cohort: AnnData, genes: Sequence[str], scale: str) -> Floats:
@@ -41,13 +39,9 @@ def expression(cohort: AnnData, genes: Sequence[str], scale: str) -> Floats:
         raise InputError(
             f"The model standardises {scale} values, and cohort '{info(cohort).name}' has "
             f"{info(cohort).scale}. Fit it with this cohort as `target`, or with at least "
-            f"{MIN_REFERENCE} samples measured in the same way."
+            f"{MIN_TO_STANDARDISE} samples measured in the same way."
         )
-    found = match_genes(genes, cohort.var_names)
-    names = [found.get(gene, gene) for gene in genes]
-    if not genes or info(cohort).scale == scale:
-        return gene_matrix(cohort, names)
-    return np.log2(gene_matrix(cohort, names, "tpm") + 1)
+    return log_expression(cohort, genes, scale)
 
 
 def measured(cohort: AnnData, genes: Sequence[str], scale: str) -> list[str]:
@@ -55,7 +49,7 @@ def measured(cohort: AnnData, genes: Sequence[str], scale: str) -> list[str]:
     found = match_genes(genes, cohort.var_names)
     present = [gene for gene in genes if gene in found]
     x = expression(cohort, present, scale)
-    good = (np.fmax.reduce(x) > np.fmin.reduce(x)) & (np.isnan(x).mean(axis=0) <= _MAX_MISSING)
+    good = varies(x) & (np.isnan(x).mean(axis=0) <= _MAX_MISSING)
     return list(compress(present, good))
 
 
@@ -87,8 +81,7 @@ class Reference:
     ) -> Self:
         """Each feature must vary. The deviation is over n - 1, as in R's `scale`."""
         x = np.hstack([expression(cohort, genes, scale), field_matrix(cohort, fields)])
-        spread = np.nanstd(x, axis=0, ddof=1)
-        return cls(list(genes), list(fields), scale, np.nanmean(x, axis=0), spread)
+        return cls(list(genes), list(fields), scale, *moments(x))
 
     def moved_to(self, cohort: AnnData, scale: str) -> Self:
         """With the genes standardised in another cohort. Fields have units, and stay."""
@@ -138,19 +131,20 @@ class Domains:
         given = [training] if target is None else [training, target]
         scale = best_scale(*given)
         notes = scale_notes(scale)
-        if target is not None and target.n_obs >= MIN_REFERENCE:
+        if target is not None and target.n_obs >= MIN_TO_STANDARDISE:
             own_scale = best_scale(target, training)
             notes += scale_notes(own_scale) if own_scale != scale else []
             return cls(training, scale, target, own_scale, notes)
-        if target is not None and not has_scale(target, scale):
+        if (unit := common_unit(given, prefer=Unit(TPM))) is None:
+            assert target is not None
             raise InputError(
                 f"The target '{info(target).name}' has {info(target).scale} values and the "
                 f"training cohort {scale}, so it must be standardised by itself. That takes "
-                f"{MIN_REFERENCE} samples, and it has {target.n_obs}. Give a larger target."
+                f"{MIN_TO_STANDARDISE} samples, and it has {target.n_obs}. Give a larger target."
             )
-        why = "no target" if target is None else f"a target of under {MIN_REFERENCE} samples"
-        notes.append(f"{why}: no domain adaptation, and scaling comes from the training patients")
-        return cls(training, scale, None, scale, notes, target)
+        why = "no target" if target is None else f"a target of under {MIN_TO_STANDARDISE} samples"
+        note = f"{why}: no domain adaptation, and scaling comes from the training patients"
+        return cls(training, unit.scale, None, unit.scale, [*scale_notes(unit.scale), note], target)
 
     def usable(self, genes: Sequence[str]) -> list[str]:
         """Those of the genes that can be standardised here, and scored in the target."""

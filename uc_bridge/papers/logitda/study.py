@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -14,6 +13,7 @@ from uc_bridge.models.logitda import PublishedGrid
 from uc_bridge.papers.claims import Claim
 from uc_bridge.papers.logitda.measures import HeldOut, with_response
 from uc_bridge.papers.recipe import BaseRecipe, Sheet
+from uc_bridge.pp.scales import log_expression
 
 MIN_COVERAGE = 0.5
 """With fewer of its genes than this share, a list is not run even as an approximation."""
@@ -100,10 +100,8 @@ class Study(BaseRecipe):
     def measured(self, genes: Iterable[str]) -> pd.DataFrame:
         """log2(TPM + 1), or else `X`, for those of the genes that the training cohort has."""
         found = ucb.genes.match_genes(genes, self.train.var_names)
-        part = self.train[:, list(found.values())]
-        has_tpm = "tpm" in part.layers
-        x = np.log2(ucb.cohort.values(part, "tpm") + 1) if has_tpm else ucb.cohort.values(part)
-        table = pd.DataFrame(x, part.obs_names, list(found))
+        x = log_expression(self.train, list(found.values()))
+        table = pd.DataFrame(x, self.train.obs_names, list(found))
         return table.loc[:, table.nunique() > 1]
 
     @staticmethod

@@ -2,13 +2,14 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
-from scipy.stats import zscore
 
 import uc_bridge as ucb
 from uc_bridge.papers.omc.study import Study, responded
 from uc_bridge.papers.recipe import Sheet
+from uc_bridge.pp.scales import standardise
 
 # The text names 13 of the 29. It prints FOXN14, which is read as FOXN4.
 _NAMED = (
@@ -76,7 +77,7 @@ class Genes(Study):
     def clusters(self, sheet: Sheet) -> None:
         both = self.stacked[:, self.search("cart").features].copy()
         sheet.claim("samples", both.n_obs)
-        z = both.to_df().apply(zscore, nan_policy="omit").fillna(0)
+        z = np.nan_to_num(standardise(ucb.cohort.values(both)))
         tree = hierarchy.linkage(z, "ward")
         both.obs["cluster"] = pd.Categorical(hierarchy.fcluster(tree, _CLUSTERS, "maxclust"))
         caption = f"Ward's linkage on z-scores, cut into {_CLUSTERS} clusters for the table."

@@ -11,6 +11,7 @@ from uc_bridge.papers.omc.drawing import chance_levels, draw_runs
 from uc_bridge.papers.omc.merging import BEST, Merging
 from uc_bridge.papers.omc.study import LEARNERS, measures, responded
 from uc_bridge.papers.recipe import Sheet, joined
+from uc_bridge.pp.scales import TPM, has_scale
 
 _VIEWS = ("cell_fractions", "pathways", "tfs", "lr_pairs", "cc_pairs")
 _NINE = (
@@ -114,7 +115,7 @@ class Microenvironment(Merging):
     def _immune_scores(self) -> pd.DataFrame:
         """The nine scores on TPM or, without it, their reduced forms on the merged z-scores."""
         cohorts = [self.cohort(role) for role in self.paper.roles]
-        cohorts = cohorts if all("tpm" in each.layers for each in cohorts) else [self.merged]
+        cohorts = cohorts if all(has_scale(each, TPM) for each in cohorts) else [self.merged]
         for cohort in cohorts:
             ucb.tl.score_signatures(cohort)
         scores = self._stack([cohort.obsm["signatures"] for cohort in cohorts])

@@ -9,6 +9,7 @@ from anndata import AnnData
 from uc_bridge import r
 from uc_bridge.cohort import check_names, info, values
 from uc_bridge.errors import InputError, some
+from uc_bridge.pp.scales import SEQUENCING_SCALES
 from uc_bridge.tl.contrasts import gene_tests
 from uc_bridge.tl.contrasts.samples import contrasts, is_paired, sample_groups, sides
 from uc_bridge.tl.contrasts.scanpy_slots import REST, store_for_scanpy
@@ -17,7 +18,6 @@ from uc_bridge.tl.variables import Variable
 _COUNT_METHODS = ("deseq2", "edger", "voom")
 _MODELS = ("limma", *_COUNT_METHODS)
 METHODS = (*_MODELS, "welch", "mann-whitney", "kruskal-wallis")
-_SEQUENCING_SCALES = ("log2-cpm", "log2-tpm", "log2-fpkm")
 
 
 def differential(
@@ -133,7 +133,7 @@ def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.
     x = values(cohort)[cohort.obs_names.get_indexer(groups.index)]
     keep = np.fmax.reduce(x) > np.fmin.reduce(x)
     record = info(cohort)
-    if expressed_only and record.scale in _SEQUENCING_SCALES and not record.panel:
+    if expressed_only and record.scale in SEQUENCING_SCALES and not record.panel:
         keep &= (x > 1).sum(axis=0) >= smallest / 2
     if not keep.any():
         raise InputError("No gene is expressed and varies in these patients. Check the cohort.")
@@ -156,7 +156,7 @@ def _test(
     part = AnnData(expression.to_numpy(), obs=obs, var=pd.DataFrame(index=expression.columns))
     design, contrast = list(obs.columns), (inside.name, True, False)
     if method == "limma":
-        trend = info(cohort).scale in _SEQUENCING_SCALES
+        trend = info(cohort).scale in SEQUENCING_SCALES
         return r.limma(part, design=design, contrast=contrast, trend=trend)
     if "counts" in cohort.layers:
         part.layers["counts"] = np.array(values(cohort[part.obs_names, part.var_names], "counts"))

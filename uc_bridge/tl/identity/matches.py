@@ -47,7 +47,12 @@ class Overlap:
         )
 
     def summary(self) -> str:
-        """The result in plain words."""
+        """The result in plain words.
+
+        Returns
+        -------
+        How many patients were found, what chance would give, and any notes.
+        """
         count = "1 patient" if self.patients == 1 else f"{self.patients} patients"
         lines = [f"Found {count} of '{self.names[0]}' in '{self.names[1]}'.", self.chance]
         if len(self.possible):
@@ -63,7 +68,20 @@ class Overlap:
 def overlap(a: AnnData, b: AnnData) -> Overlap:
     """Find the patients who are in both cohorts, by ID, expression and clinical agreement.
 
-    docs/several-cohorts.md gives the rules. No slot is written.
+    Parameters
+    ----------
+    a, b
+        The cohorts, in any units. docs/several-cohorts.md gives the rules.
+
+    Returns
+    -------
+    An `Overlap`, whose `pairs` has a row per pair of samples. No slot is written.
+
+    Examples
+    --------
+    >>> cohort = ucb.datasets.simulate(60, 200)
+    >>> ucb.overlap(cohort[:40], cohort[35:]).patients
+    5
     """
     check(a)
     check(b)

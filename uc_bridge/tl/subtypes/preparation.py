@@ -70,10 +70,22 @@ def variable_genes(
     share: float = 0.15,
     quantile: bool | None = None,
 ) -> list[str]:
-    """Genes that lie `fold` times off their median in over `share` of every cohort's samples.
+    """Find the genes that vary in every cohort, each normalised by itself.
 
-    Each cohort is first normalised by itself. On z-scores, two-fold stands for one standard
-    deviation. Writes no slot.
+    Parameters
+    ----------
+    cohort, others
+        The cohorts.
+    fold
+        How far off its median a value must lie. On z-scores, 2 stands for one standard deviation.
+    share
+        The share of samples that this must exceed.
+    quantile
+        Quantile normalise first. By default yes, but for panels and z-scores.
+
+    Returns
+    -------
+    Their names, sorted. No slot is written.
     """
     found = [varying(Preparation.learn(c, quantile)[1], fold, share) for c in (cohort, *others)]
     return sorted(set(found[0]).intersection(*found[1:]))

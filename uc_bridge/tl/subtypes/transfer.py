@@ -25,15 +25,30 @@ def transfer_subtypes(
     scaling: Literal["zscore", "median", "frozen"] = "zscore",
     key: str = "subtype",
 ) -> pd.DataFrame:
-    """Assign the samples of `cohort` to classes trained elsewhere. Returns the posteriors.
+    """Assign samples to classes that were trained elsewhere.
 
-    `zscore` standardises each cohort by itself and retrains PAM on the classifier's genes that
-    both have. `median` only centres them, which suits one platform. Both assume a similar mix of
-    tumours. `frozen` scores each sample alone with the training cohort's normalisation, so the
-    platform and unit must be the same.
+    Parameters
+    ----------
+    cohort
+        The samples to assign.
+    subtypes
+        From `train_subtypes`.
+    scaling
+        `zscore` standardises each cohort by itself and retrains PAM on the classifier's genes that
+        both have. `median` only centres them, which suits one platform. Both assume a similar mix
+        of tumours. `frozen` scores each sample alone with the training cohort's normalisation, so
+        the platform and unit must be the same.
+    key
+        The name of the slots.
 
-    Writes `obs[key]`, `obsm[key + "_posteriors"]`, and to `uns[key]` the classes, the genes used,
-    the retrained classifier's cross-validated error and notes.
+    Returns
+    -------
+    The posteriors, samples by classes. It writes:
+
+    `obs[key]`, `obsm[key + "_posteriors"]`
+        The most likely class, and the posteriors.
+    `uns[key]`
+        The classes, the genes used, the retrained classifier's cross-validated error, and notes.
     """
     check(cohort)
     slots.check_key(cohort, key)

@@ -7,9 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import Floats
-from uc_bridge.pp.scales import moments, varies
-
-__all__ = ["combat", "varies"]
+from uc_bridge.pp.scales import moments
 
 
 def combat(batches: Sequence[Floats]) -> Floats:

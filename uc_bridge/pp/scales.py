@@ -131,6 +131,8 @@ def read_genes(cohort: AnnData, genes: Sequence[str], scale: str | None = None) 
     """As `log_expression`, with NaN for a gene that the cohort lacks."""
     found = match_genes(genes, cohort.var_names)
     present = np.array([gene in found for gene in genes], dtype=bool)
+    if len(found) == len(genes):
+        return log_expression(cohort, genes, scale)
     x = np.full((cohort.n_obs, len(genes)), np.nan)
     x[:, present] = log_expression(cohort, [found[g] for g in genes if g in found], scale)
     return x
@@ -217,23 +219,25 @@ class Shared:
     """Each cohort's own names for the genes."""
     matrices: list[Floats]
     unit: Unit | None
+    scales: list[str]
 
     @classmethod
     def of(cls, cohorts: Sequence[AnnData]) -> Self:
-        unit = common_unit(cohorts)
-        layers = ["tpm" if unit and unit.scale == TPM != info(c).scale else None for c in cohorts]
-        empty = (np.isnan(values(*each)).all(axis=0) for each in zip(cohorts, layers, strict=True))
-        names = shared_genes([c.var_names[~e] for c, e in zip(cohorts, empty, strict=True)])
-        read = unit.read if unit else gene_matrix
-        return cls(cohorts, names, list(map(read, cohorts, names)), unit)
+        unit, first = common_unit(cohorts), unit_of(cohorts[0])
+        units = [
+            unit or common_unit([cohort], prefer=first) or unit_of(cohort) for cohort in cohorts
+        ]
+        measured = []
+        for cohort, own in zip(cohorts, units, strict=True):
+            x = values(cohort, "tpm" if own.scale == TPM != info(cohort).scale else None)
+            measured.append(cohort.var_names[~np.isnan(x).all(axis=0)])
+        names = shared_genes(measured)
+        matrices = list(map(Unit.read, units, cohorts, names))
+        return cls(cohorts, names, matrices, unit, [own.scale for own in units])
 
     @property
     def genes(self) -> list[str]:
         return self.names[0]
-
-    @property
-    def scales(self) -> list[str]:
-        return [(self.unit or info(cohort)).scale for cohort in self.cohorts]
 
     def difference(self) -> str | None:
         """Why the cohorts are not on one scale, or None if they are."""

@@ -22,6 +22,7 @@ from .mutations import mutation_status as mutation_status
 from .networks import Network as Network
 from .networks import gene_network as gene_network
 from .networks import network_enrichment as network_enrichment
+from .patient_table import describe as describe
 from .reclassified import reclassification as reclassification
 from .regression.logistic import LogisticModel as LogisticModel
 from .regression.logistic import logistic as logistic

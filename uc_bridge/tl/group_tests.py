@@ -1,6 +1,7 @@
 """Tests of numbers and of counts between groups."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def compare_groups(
     return table
 
 
-def rank_test(groups: list[Floats]) -> dict[str, object]:
+def rank_test(groups: list[Floats]) -> dict[str, Any]:
     """`test`, `n` and `p_value`, as R's `wilcox.test` or `kruskal.test` gives it."""
     filled, pooled = [each for each in groups if each.size], np.concatenate(groups)
     if len(filled) < 2 or np.ptp(pooled) == 0:

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.rscript import rscript
+from uc_bridge.datasets.simulated import simulate
+from uc_bridge.errors import InputError
+from uc_bridge.tl import describe
+
+
+@pytest.fixture
+def cohort():
+    return simulate(80, 20)
+
+
+def test_figures_and_tests_equal_plain_r(cohort):
+    cohort.obs["arm"] = ["a", "b"] * 40
+    plain = rscript(
+        """
+        library(survival)
+        b <- subset(d, arm == "b")
+        y <- Surv(d$os_months, d$os_event)
+        curve <- survfit(Surv(os_months, os_event) ~ 1, b, conf.type = "log-log")
+        list(
+          p = c(tmb = wilcox.test(tmb ~ arm, d)$p.value,
+            sex = chisq.test(d$sex, d$arm, correct = FALSE)$p.value,
+            recist = fisher.test(d$recist, d$arm)$p.value,
+            os = pchisq(survdiff(y ~ d$arm)$chisq, 1, lower.tail = FALSE)),
+          tmb = quantile(b$tmb, c(0.5, 0.25, 0.75), na.rm = TRUE), os = summary(curve)$table[7:9])
+        """,
+        d=cohort.obs,
+    )
+    table, b = describe(cohort, "arm"), cohort.obs.query("arm == 'b'")
+    assert table.columns.tolist() == ["all", "arm a", "arm b", "test", "p_value"]
+    p = table["p_value"].dropna().droplevel("level")
+    np.testing.assert_allclose(p[plain["p"].index], plain["p"].squeeze())
+    cells = table["arm b"]
+    for name, level in (("tmb", "median (quartiles)"), ("os", "median months (95% limits)")):
+        expected = "{:.3g} ({:.3g} to {:.3g})".format(*plain[name].squeeze())
+        assert cells[name, level] == expected.replace("nan", "not reached")
+    assert cells["tmb", "missing"] == str(b["tmb"].isna().sum())
+    count = (b["recist"] == "PD").sum()
+    assert cells["recist", "PD"] == f"{count} ({count / b['recist'].count():.0%})"
+
+
+def test_no_identifier_or_note_is_shown(cohort):
+    cohort.obs["surname"] = ["Secret"] * 40 + ["Hidden"] * 40
+    cohort.obs["record"] = np.arange(80) + 7_000_000
+    text = describe(cohort, "responder").to_csv()
+    assert not any(word in text for word in ("Secret", "surname", "record", "SIM"))
+    for options in ({"groupby": "patient"}, {"variables": ["patient"]}):
+        with pytest.raises(InputError, match="80 different values") as refusal:
+            describe(cohort, **options)
+        assert "SIM" not in str(refusal.value)
+
+
+def test_patients_count_once_and_those_without_a_group_only_in_all(cohort):
+    cohort.obs["patient"] = np.arange(80) // 2
+    cohort.obs["arm"] = [None, "a"] * 10 + ["b"] * 50 + [None] * 10
+    table = describe(cohort, "arm", test=False)
+    assert table.iloc[0].to_dict() == {"all": "40", "arm a": "10", "arm b": "25"}
+    pd.testing.assert_frame_equal(describe(cohort[::-1], "arm", test=False), table)
+    assert describe(cohort).columns.tolist() == ["all"]
+
+
+def test_one_outcome_is_not_tested_against_another(cohort):
+    tested = describe(cohort, "responder")["p_value"].dropna().index.get_level_values("variable")
+    assert "tmb" in tested
+    assert not {"recist", "responder", "os"} & set(tested)

@@ -1,0 +1,189 @@
+"""A paper's first table: the patients' characteristics, overall and by group."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy.stats import chi2_contingency
+
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    OUTCOME_FIELDS,
+    RECIST,
+    SURVIVAL_ENDPOINTS,
+    numeric,
+    outcome,
+    patients,
+)
+from uc_bridge.errors import InputError
+from uc_bridge.stats.survival_curves import log_rank, median_survival
+from uc_bridge.tl.group_tests import fisher_p_value, rank_test
+from uc_bridge.tl.grouping import one_per_patient
+from uc_bridge.tl.variables import Variable, spelt, variable
+
+_GRADED = ("stage", "ecog", "pdl1_ic", "pdl1_tc")
+_MEASURED = ("age", *BURDEN_FIELDS)
+_FIELDS = ("age", "sex", *_GRADED, "liver_mets", *BURDEN_FIELDS, "recist", "responder")
+_LABELS = {
+    "sex": dict(enumerate("FM")),
+    "recist": dict(enumerate(RECIST, start=1)),
+    **{name: {0: "no", 1: "yes"} for name in ("liver_mets", "responder")},
+}
+_MOST_LEVELS = 20
+_LEAST_EXPECTED = 5
+
+_Values: TypeAlias = pd.Series | pd.DataFrame
+"""Numbers, categories, or a table of `time` and `event`."""
+
+
+def describe(
+    cohort: AnnData,
+    groupby: Variable | None = None,
+    *,
+    variables: Sequence[Variable] | None = None,
+    test: bool = True,
+) -> pd.DataFrame:
+    """A paper's Table 1. A patient counts once, by the first sample by name that has a group.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    groupby
+        The variable whose groups each get a column. Patients who lack it count only under `all`.
+    variables
+        Columns of `obs` or `obsm`, genes, Series, or the endpoints `os`, `pfs` and `dss`. By
+        default the cohort's standard fields alone, so that no name, record number or note is shown.
+    test
+        Compare the groups: numbers by Mann-Whitney or Kruskal-Wallis, survival by log-rank, and
+        categories by chi-squared or, where a count under 5 is expected, by Fisher's test, which
+        needs R beyond two by two. One outcome is not tested against another.
+
+    Returns
+    -------
+    Text by `variable` and `level`, in the column `all` and one for each group: medians with
+    quartiles, counts with their share of the known values, and how many are `missing`. A
+    variable's first row has its `test` and unadjusted `p_value`. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.tl.describe(cohort, groupby="responder")
+    """
+    groups = _groups(cohort, groupby)
+    members = {"all": groups.index}
+    members |= {name: groups.index[groups == name] for name in groups.cat.categories}
+    sizes = pd.DataFrame({name: [str(len(own))] for name, own in members.items()}, index=["n"])
+    blocks, outcomes = {"patients": sizes}, {*OUTCOME_FIELDS, *SURVIVAL_ENDPOINTS}
+    for name, values in _variables(cohort, variables, groups.name):
+        if name in blocks:
+            raise InputError(f"Two rows would be named '{name}'. Rename or drop one variable.")
+        known = values.loc[groups.index].dropna()
+        parts = {column: known[known.index.isin(own)] for column, own in members.items()}
+        block = pd.DataFrame({column: _summary(part) for column, part in parts.items()})
+        if len(known) < len(groups):
+            gaps = {column: str(len(members[column]) - len(own)) for column, own in parts.items()}
+            block = pd.concat([block, pd.DataFrame(gaps, index=["missing"])])
+        sides = groups[known.index].dropna().cat.remove_unused_categories()
+        if test and sides.nunique() > 1 and not {name, groups.name} <= outcomes:
+            kind, p_value = _compared(known.loc[sides.index], sides)
+            block["test"] = [kind] + [""] * (len(block) - 1)
+            block["p_value"] = [p_value] + [np.nan] * (len(block) - 1)
+        blocks[name] = block
+    table = pd.concat(blocks, names=["variable", "level"])
+    if test and groupby is not None:
+        table = table.reindex(columns=[*members, "test", "p_value"])
+        table["test"] = table["test"].astype(object).where(table["test"].notna(), "")
+    return table
+
+
+def _groups(cohort: AnnData, groupby: Variable | None) -> pd.Series:
+    """The heading of each counted sample's group, NaN where it has none."""
+    everyone = pd.Series(True, cohort.obs_names)
+    if groupby is None:
+        return pd.Series(np.nan, one_per_patient(cohort, everyone)).astype("category")
+    column = _column(cohort, groupby)
+    patient = pd.Series(patients(cohort), cohort.obs_names)
+    has_none = ~patient.isin(patient[column.notna()])
+    column = _categories(column[one_per_patient(cohort, column.notna() | has_none)])
+    return column.cat.rename_categories(lambda level: f"{column.name} {level}")
+
+
+def _variables(
+    cohort: AnnData, variables: Sequence[Variable] | None, groupby: object
+) -> Iterator[tuple[str, _Values]]:
+    if variables is None:
+        fields = [name for name in _FIELDS if not np.isnan(numeric(cohort, name)).all()]
+        endpoints = [name for name in SURVIVAL_ENDPOINTS if outcome(cohort, name).known.any()]
+        variables = [name for name in (*fields, *endpoints) if name != groupby]
+    for given in [variables] if isinstance(variables, str | pd.Series) else variables:
+        if isinstance(given, str) and given in SURVIVAL_ENDPOINTS:
+            observed = outcome(cohort, given)
+            yield given, pd.DataFrame(vars(observed), index=cohort.obs_names)
+            continue
+        column = _column(cohort, given)
+        few = column.nunique() <= (_MOST_LEVELS if column.name in _GRADED else 2)
+        is_counted = column.dtype == "category" or (few and column.name not in _MEASURED)
+        yield str(column.name), _categories(column) if is_counted else column
+
+
+def _column(cohort: AnnData, given: Variable) -> pd.Series:
+    """A variable. The standard fields are read from their checked codes, so hold no free text."""
+    if not (isinstance(given, str) and given in _FIELDS and given in cohort.obs):
+        return variable(cohort, given)
+    codes = pd.Series(numeric(cohort, given), cohort.obs_names, name=given)
+    if given not in _LABELS:
+        return codes
+    return codes.map(_LABELS[given]).astype(pd.CategoricalDtype(_LABELS[given].values()))
+
+
+def _categories(column: pd.Series) -> pd.Series:
+    column = column.astype("category").cat.remove_unused_categories()
+    if (levels := column.nunique()) > min(_MOST_LEVELS, max(4, column.count() / 2)):
+        raise InputError(
+            f"'{column.name}' has {levels} different values in {column.count()} samples, as an ID, "
+            "a note or a measurement would. Group its values first, or leave it out."
+        )
+    return column.cat.rename_categories(spelt)
+
+
+def _summary(values: _Values) -> dict[str, str]:
+    if isinstance(values, pd.DataFrame):
+        median = _spread(*median_survival(values["time"], values["event"])) if len(values) else ""
+        events = _share(int(values["event"].sum()), len(values))
+        return {"events": events, "median months (95% limits)": median}
+    if values.dtype == "category":
+        counts = values.value_counts(sort=False)
+        return {str(level): _share(count, len(values)) for level, count in counts.items()}
+    return {
+        "median (quartiles)": _spread(*values.quantile([0.5, 0.25, 0.75])) if len(values) else ""
+    }
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count} ({count / total:.0%})" if total else ""
+
+
+def _spread(*numbers: float) -> str:
+    def text(number: float) -> str:
+        if not np.isfinite(number):
+            return "unknown" if np.isnan(number) else "not reached"
+        return f"{number:.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+    return "{} ({} to {})".format(*map(text, numbers))
+
+
+def _compared(values: _Values, groups: pd.Series) -> tuple[str, float]:
+    if isinstance(values, pd.DataFrame):
+        return "log-rank", log_rank(values["time"], values["event"], groups)
+    if values.dtype != "category":
+        found = rank_test([own.to_numpy() for _, own in values.groupby(groups, observed=True)])
+        return found["test"], found["p_value"]
+    counts = pd.crosstab(values.cat.remove_unused_categories(), groups).to_numpy()
+    if len(counts) < 2:
+        return "", np.nan
+    plain = chi2_contingency(counts, correction=False)
+    if plain.expected_freq.min() >= _LEAST_EXPECTED:
+        return "chi-squared", plain.pvalue
+    return "Fisher", fisher_p_value(counts)

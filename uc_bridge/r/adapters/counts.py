@@ -21,13 +21,17 @@ class Counts:
     rounded: bool
 
 
-def read_counts(cohort: AnnData, kept: NDArray[np.bool_] | slice = slice(None)) -> Counts:
+def counts_layer(cohort: AnnData) -> str:
     if "counts" not in cohort.layers:
         raise InputError(
             'The method needs read counts, and this cohort has no `layers["counts"]`. '
             "Import the counts with `--unit counts`, or use `ucb.r.limma` on the log values."
         )
-    layer = cohort.layers["counts"][kept]
+    return "counts"
+
+
+def read_counts(cohort: AnnData, kept: NDArray[np.bool_] | slice = slice(None)) -> Counts:
+    layer = cohort.layers[counts_layer(cohort)][kept]
     raw = layer.toarray() if hasattr(layer, "toarray") else np.asarray(layer)
     # As a Python float: float32 cannot tell the largest integer from the next one.
     if raw.size and not (raw.min() >= 0 and float(raw.max()) <= LARGEST_INTEGER):

@@ -1,4 +1,4 @@
-"""Times, events, scores and horizons as every time-dependent ROC curve needs them."""
+"""Times, events, scores and horizons as every measure of a risk score needs them."""
 
 import numpy as np
 import pandas as pd
@@ -69,3 +69,13 @@ def horizon_obstacle(at: float, time: Floats, event: Floats) -> str | None:
     if not (time > at).any():
         return f"nobody was followed beyond {at:g} (the longest time is {time.max(initial=0):.4g})"
     return None if event[time < at].any() else f"nobody had the event before {at:g}"
+
+
+def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | None = None) -> float:
+    """Harrell's C over the pairs within strata, which lifelines does not take; NaN with none."""
+    lead, pairs = 0.0, 0
+    for at in np.flatnonzero(event):
+        later = (time > time[at]) | ((time == time[at]) & (event == 0))
+        others = score[later if stratum is None else later & (stratum == stratum[at])]
+        lead, pairs = lead + np.sign(score[at] - others).sum(), pairs + len(others)
+    return float(1 + lead / pairs) / 2 if pairs else np.nan

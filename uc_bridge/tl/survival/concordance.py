@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
-from uc_bridge.r.adapters.follow_up import scored_follow_up
+from uc_bridge.r.adapters.follow_up import harrell, scored_follow_up
 
 
 def c_index(time: ArrayLike, event: ArrayLike, score: ArrayLike) -> float:
@@ -34,11 +34,3 @@ def c_index(time: ArrayLike, event: ArrayLike, score: ArrayLike) -> float:
     return found
 
 
-def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | None = None) -> float:
-    """Over the pairs within strata, which lifelines' function does not take. NaN with no pair."""
-    lead, pairs = 0.0, 0
-    for at in np.flatnonzero(event):
-        later = (time > time[at]) | ((time == time[at]) & (event == 0))
-        others = score[later if stratum is None else later & (stratum == stratum[at])]
-        lead, pairs = lead + np.sign(score[at] - others).sum(), pairs + len(others)
-    return float(1 + lead / pairs) / 2 if pairs else np.nan

@@ -15,7 +15,7 @@ from uc_bridge.stats.stepwise import search
 from uc_bridge.stats.wald import wald_table
 from uc_bridge.tl.regression.interactions import effects_by_level, interaction_tests
 from uc_bridge.tl.regression.terms import Design, Terms, read_terms
-from uc_bridge.tl.survival.concordance import harrell
+from uc_bridge.r.adapters.follow_up import harrell
 from uc_bridge.tl.variables import Variable, check_survival
 
 

@@ -152,7 +152,7 @@ def test_a_tumour_of_unknown_stage_is_in_neither_group():
 
 
 def test_a_gene_that_is_only_lowered_heads_no_block_of_the_heat_map():
-    found = ucb.tl.train_subtypes(planted(40), permutations=5, n_thresholds=3, n_folds=2)
+    found = ucb.tl.train_subtypes(planted(40), permutations=5, n_thresholds=3, folds=2)
     shrunken = np.zeros_like(found.pam.shrunken)
     shrunken[0, 3], shrunken[1, 2] = -1, 1
     classifier = replace(found.classifier, pam=replace(found.pam, shrunken=shrunken))

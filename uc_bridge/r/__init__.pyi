@@ -25,6 +25,12 @@ from .calls import using as using
 from .errors import RError as RError
 from .errors import RUnavailable as RUnavailable
 from .errors import RWarning as RWarning
+from .estimators.centroids import PamClassifier as PamClassifier
+from .estimators.penalised import GlmnetClassifier as GlmnetClassifier
+from .estimators.penalised import GlmnetCox as GlmnetCox
+from .estimators.selectors import Deseq2Selector as Deseq2Selector
+from .estimators.selectors import SamSelector as SamSelector
+from .estimators.stabiliser import VstTransformer as VstTransformer
 from .namespaces import RFunction as RFunction
 from .namespaces import RPackage as RPackage
 from .namespaces import RScript as RScript

@@ -29,6 +29,8 @@ from .regression.logistic import logistic as logistic
 from .sample_quality import quality as quality
 from .signatures import score_signatures as score_signatures
 from .subtypes.centroids import assign_by_centroids as assign_by_centroids
+from .subtypes.classifier import SubtypeClassifier as SubtypeClassifier
+from .subtypes.classifier import Subtypes as Subtypes
 from .subtypes.preparation import variable_genes as variable_genes
 from .subtypes.response import subtype_logistic as subtype_logistic
 from .subtypes.response import subtype_response as subtype_response

@@ -9,7 +9,14 @@ from uc_bridge.errors import InputError, some
 def variance_inflation(features: pd.DataFrame) -> pd.Series:
     """1 / (1 - R^2) of each column on the others and an intercept, over the complete rows.
 
-    A column that the others determine gets infinity.
+    Parameters
+    ----------
+    features
+        Samples by numeric features.
+
+    Returns
+    -------
+    A factor for each column; infinite for one that the others determine.
     """
     if text := [
         n for n, kind in features.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)

@@ -20,17 +20,17 @@ _MOST_CELLS_EXACT = 12
 
 
 def values_by_group(
-    values: pd.DataFrame | ArrayLike, group: ArrayLike
+    values: pd.DataFrame | ArrayLike, groupby: ArrayLike
 ) -> dict[str, dict[str, Floats]]:
     """For each column, the known values of each group, in the order of the categories."""
     named = values if isinstance(values, pd.DataFrame) else pd.Series(values).to_frame()
     found = {}
     for name, column in named.items():
-        pair = aligned(values=column if named is values else values, group=group)
+        pair = aligned(values=column if named is values else values, groupby=groupby)
         pair["values"] = as_numbers(pair["values"].rename(name))
         found[str(name)] = {
             str(level): members.dropna().to_numpy()
-            for level, members in pair.groupby("group", observed=True)["values"]
+            for level, members in pair.groupby("groupby", observed=True)["values"]
         }
     if not found or min(map(len, found.values())) < 2:
         raise InputError("A comparison needs a column of values, and two groups or more.")
@@ -38,16 +38,31 @@ def values_by_group(
 
 
 def compare_groups(
-    values: pd.DataFrame | ArrayLike, group: ArrayLike, *, pairwise: bool = False
+    values: pd.DataFrame | ArrayLike, groupby: ArrayLike, *, pairwise: bool = False
 ) -> pd.DataFrame:
     """Test each column between groups: Mann-Whitney for two, Kruskal-Wallis for more.
 
-    Tables and Series are matched by index, and missing values are left out. Returns `variable`,
-    `test`, `n`, `p_value` and Benjamini and Hochberg's `p_adjusted` over all rows. With `pairwise`
-    there is a row for each pair of groups, named in `first` and `second`.
+    As in R, Mann-Whitney is exact for groups under 50 without ties.
+
+    Parameters
+    ----------
+    values
+        A column of numbers, or a table of them. Missing values are left out.
+    groupby
+        Each sample's group. Tables and Series are matched by index.
+    pairwise
+        Give a row for each pair of groups, named in `first` and `second`.
+
+    Returns
+    -------
+    `variable`, `test`, `n`, `p_value` and Benjamini and Hochberg's `p_adjusted` over all rows.
+
+    Examples
+    --------
+    >>> ucb.tl.compare_groups(cohort.obs[["tmb", "age"]], cohort.obs["recist"])
     """
     rows = []
-    for name, groups in values_by_group(values, group).items():
+    for name, groups in values_by_group(values, groupby).items():
         for levels in combinations(groups, 2) if pairwise else [tuple(groups)]:
             pair = dict(zip(("first", "second"), levels, strict=True)) if pairwise else {}
             rows.append(

@@ -34,11 +34,26 @@ class Network:
     """Listed genes that are in no interaction at all."""
 
     def hubs(self, count: int = 10) -> pd.DataFrame:
-        """The genes with the most partners in the list."""
+        """The genes with the most partners in the list.
+
+        Parameters
+        ----------
+        count
+            The most to give.
+
+        Returns
+        -------
+        Their rows of `nodes`.
+        """
         return self.nodes[self.nodes["degree"] > 0].head(count)
 
     def neighbours(self) -> pd.Series:
-        """The listed genes that interact with the anchor, and their scores."""
+        """The listed genes that interact with the anchor.
+
+        Returns
+        -------
+        Their scores, highest first.
+        """
         if self.anchor is None:
             raise InputError(
                 "These interactions do not cover the anchor, so its neighbours are unknown. "
@@ -50,9 +65,20 @@ class Network:
 def gene_network(
     genes: Iterable[object], interactions: pd.DataFrame, *, anchor: str | None = "CD274"
 ) -> Network:
-    """The part of `interactions`, as from `io.read_string`, that joins these genes.
+    """The interactions that join a list of genes.
 
-    `anchor` is a gene whose partners in the list are marked, PD-L1's by default. Writes no slot.
+    Parameters
+    ----------
+    genes
+        Symbols, or a table indexed by them.
+    interactions
+        As from `io.read_string`.
+    anchor
+        A gene whose partners in the list are marked; by default PD-L1's.
+
+    Returns
+    -------
+    Their edges and nodes. Writes no slot.
     """
     graph = _Graph(genes, interactions, anchor)
     within = graph.scores[graph.listed][:, graph.listed]
@@ -88,11 +114,28 @@ def network_enrichment(
     draws: int = 1000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Compare a list with random sets of `background` genes that have as many partners.
+    """Compare a list with random sets of genes that have as many partners.
 
-    `interactions` must reach beyond the list, as the whole network does. Returns a row for the
-    `edges` within the list and one for its `anchor_neighbours`: `observed`, `expected`, the central
-    95% of the draws in `low` and `high`, and a one-sided `p_value`. Writes no slot.
+    Parameters
+    ----------
+    genes
+        Symbols, or a table indexed by them.
+    interactions
+        As from `io.read_string`. They must reach beyond the list, as the whole network does.
+    background
+        The genes to draw from, or a cohort.
+    anchor
+        The gene whose neighbours are counted.
+    draws
+        The number of random sets.
+    seed
+        Draws them.
+
+    Returns
+    -------
+    A row for the `edges` within the list and one for its `anchor_neighbours`: `observed`,
+    `expected`, the central 95% of the draws in `low` and `high`, and a one-sided `p_value`. Writes
+    no slot.
     """
     if draws < 1:
         raise InputError(f"`draws` is {draws}. Give 1 or more, such as 1000.")

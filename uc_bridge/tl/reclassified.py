@@ -9,14 +9,22 @@ from uc_bridge.errors import InputError, some
 
 
 def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) -> pd.DataFrame:
-    """Count the calls that change, among the true responders and non-responders. Writes no slot.
+    """Count the calls that change, among the true responders and non-responders.
 
-    `before` and `after` are calls by sample ID, True for a responder, made without those samples'
-    outcomes. Samples that lack a response or either call are left out, and counted in `attrs`.
+    Parameters
+    ----------
+    cohort
+        A cohort. Samples that lack a response or either call are left out, and counted in `attrs`.
+    before
+        Calls by sample ID, True for a responder, made without those samples' outcomes.
+    after
+        Another predictor's calls, likewise.
 
-    Returns a row for `responder` and one for `non-responder`: `n`, `stay_r`, `stay_nr`, `r_to_nr`,
+    Returns
+    -------
+    A row for `responder` and one for `non-responder`: `n`, `stay_r`, `stay_nr`, `r_to_nr`,
     `nr_to_r`, and `net`, the share corrected minus the share made wrong. The two values of `net`
-    add up to the net reclassification improvement.
+    add up to the net reclassification improvement. Writes no slot.
     """
     y = outcome(cohort, "response").event
     old, new = _calls(cohort, before, "before"), _calls(cohort, after, "after")

@@ -21,10 +21,22 @@ _MIN_OF_EACH_SEX = 3
 
 
 def quality(cohort: AnnData) -> pd.DataFrame:
-    """A row of checks per sample, with the reasons to look at it in `flags`.
+    """Check each sample's depth, its distance from the rest, and its recorded sex.
 
-    Samples of a merged cohort are judged within the cohort that they came from. No sample is
-    removed, and no slot is written. docs/several-cohorts.md describes the columns.
+    Parameters
+    ----------
+    cohort
+        A cohort. Samples of a merged one are judged within the cohort that they came from.
+
+    Returns
+    -------
+    A row per sample: `cohort`, `library_size`, the share `missing`, `distance` from the mean
+    profile with its robust `distance_z`, `xist`, `y_genes`, `sex`, `expressed_sex`, and in `flags`
+    the reasons to look at it. No sample is removed. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.tl.quality(cohort).query("flags != ''")
     """
     x, portable = values(cohort), info(cohort).scale in SEQUENCING_SCALES
     table = pd.DataFrame(

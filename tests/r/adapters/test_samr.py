@@ -23,7 +23,7 @@ def made(shift=3.0, n_genes=60):
 
 
 def run(cohort, **options):
-    return samr(cohort, **{"groupby": "group", "case": "z", "permutations": 20, **options})
+    return samr(cohort, **{"groupby": "group", "group": "z", "permutations": 20, **options})
 
 
 @pytest.fixture(scope="module")
@@ -72,14 +72,14 @@ def test_q_values_are_shares(table):
 def test_any_labels_serve_and_the_case_sets_the_sign(table, labels):
     cohort = made()
     cohort.obs["group"] = np.repeat(labels, [8, 16])
-    pd.testing.assert_frame_equal(run(cohort, case=labels[0]), table)
+    pd.testing.assert_frame_equal(run(cohort, group=labels[0]), table)
     assert (table["score"].iloc[:4] > 0).all()
 
 
 def test_fold_change_is_a_difference_of_logs_against_the_control():
     cohort = made()
     expected = cohort.X[:8].mean(axis=0) - cohort.X[8:16].mean(axis=0)
-    np.testing.assert_allclose(run(cohort, control="a")["log2_fold_change"], expected)
+    np.testing.assert_allclose(run(cohort, reference="a")["log2_fold_change"], expected)
     cohort.obs.loc[cohort.obs["group"] == "m", "group"] = None
     np.testing.assert_allclose(run(cohort)["log2_fold_change"], expected)
 
@@ -118,7 +118,7 @@ def test_unusable_values_are_refused(value, message):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"case": "q"}, "has 0 with 'q'"), ({"fdr": 5}, "share"), ({"groupby": "x"}, "no column")],
+    [({"group": "q"}, "has 0 with 'q'"), ({"fdr": 5}, "share"), ({"groupby": "x"}, "no column")],
 )
 def test_bad_arguments(options, message):
     with pytest.raises(InputError, match=message):

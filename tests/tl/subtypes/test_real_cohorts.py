@@ -29,7 +29,7 @@ def tcga(shared):
 @pytest.fixture(scope="module")
 def trained(tcga):
     cohort = tcga[:, ::10].copy()
-    subtypes = train_subtypes(cohort, permutations=5, n_thresholds=8, n_folds=3)
+    subtypes = train_subtypes(cohort, permutations=5, n_thresholds=8, folds=3)
     shares = pd.crosstab(cohort.obs["subtype"], cohort.obs["label"], normalize="columns")
     return cohort, subtypes, shares[["Basal_squamous", "Luminal_papillary"]]
 

@@ -11,7 +11,7 @@ from uc_bridge.tl.subtypes.preparation import Preparation, variable_genes
 from uc_bridge.tl.subtypes.training import train_subtypes
 from uc_bridge.tl.subtypes.transfer import transfer_subtypes
 
-QUICK = {"permutations": 10, "n_thresholds": 8, "n_folds": 3}
+QUICK = {"permutations": 10, "n_thresholds": 8, "folds": 3}
 
 
 @pytest.fixture(scope="module")

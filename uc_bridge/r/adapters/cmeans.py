@@ -8,10 +8,23 @@ from uc_bridge.r.calls import call_package_script
 
 
 def cmeans(x: pd.DataFrame, *, clusters: int = 2, fuzziness: float = 1.5) -> pd.DataFrame:
-    """Each row's membership of each cluster. `x` is samples by features, and is not scaled.
+    """Fuzzy c-means clustering, by e1071.
 
     The centres start as the means of equal slices along the first principal component, so nothing
-    is random. `fuzziness` is cmeans's `m`: near 1, memberships are near 0 or 1.
+    is random.
+
+    Parameters
+    ----------
+    x
+        Samples by features. They are not scaled.
+    clusters
+        How many.
+    fuzziness
+        cmeans's `m`: near 1, memberships are near 0 or 1.
+
+    Returns
+    -------
+    Each sample's membership of each cluster.
     """
     matrix = x.to_numpy(dtype=np.float64, na_value=np.nan)
     if (unknown := ~np.isfinite(matrix).all(axis=1)).any():

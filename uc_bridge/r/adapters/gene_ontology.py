@@ -31,10 +31,18 @@ _MEMBER_TABLES = {ontology: f"go_{ontology.lower()}_all" for ontology in _ONTOLO
 def go_genes(
     terms: str | Iterable[str] | None = None, *, ontology: str | None = None
 ) -> pd.DataFrame:
-    """A row for each gene of each term: `term`, `name`, `ontology`, `gene` (its symbol).
+    """The human genes of Gene Ontology terms, with those of their descendants, on any evidence.
 
-    `terms` are IDs such as `"GO:0006955"`, by default all. `ontology` keeps `BP`, `MF` or `CC`.
-    A term holds the genes of its descendants, on any evidence.
+    Parameters
+    ----------
+    terms
+        IDs such as `"GO:0006955"`; by default all.
+    ontology
+        Keep `BP`, `MF` or `CC`.
+
+    Returns
+    -------
+    A row for each gene of each term: `term`, `name`, `ontology`, `gene` (its symbol).
     """
     if ontology not in (None, *_ONTOLOGIES):
         raise InputError(f"Unknown ontology '{ontology}'. Choose one of {some(_ONTOLOGIES)}.")
@@ -47,7 +55,12 @@ def go_genes(
 
 
 def go_immune_genes() -> list[str]:
-    """The genes of `IMMUNE_TERMS`, sorted."""
+    """The genes of Gene Ontology's immune, inflammatory and cytokine terms.
+
+    Returns
+    -------
+    Their symbols, sorted.
+    """
     return sorted(set(go_genes(IMMUNE_TERMS)["gene"]))
 
 

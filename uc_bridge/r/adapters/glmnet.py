@@ -37,12 +37,22 @@ class GlmnetFit:
 
     @property
     def intercept(self) -> float:
+        """The intercept at `lambda_min`."""
         return float(self.intercepts[self._step(None)])
 
     def predict(self, x: pd.DataFrame, *, at: float | None = None) -> pd.Series:
-        """Log odds, or log relative hazard, at `lambda_min` or `at` another of `lambdas`.
+        """Score samples at one penalty.
 
-        Features are matched by name, and only those in the model are needed.
+        Parameters
+        ----------
+        x
+            Samples by features, matched by name. Only those in the model are needed.
+        at
+            One of `lambdas`; by default `lambda_min`.
+
+        Returns
+        -------
+        Log odds, or log relative hazards.
         """
         step = self._step(at)
         weights = self.path.iloc[:, step]
@@ -51,7 +61,17 @@ class GlmnetFit:
         return pd.Series(scores, index=x.index, name="score")
 
     def predict_path(self, x: pd.DataFrame) -> pd.DataFrame:
-        """`predict` at every lambda: samples by lambdas."""
+        """Score samples at every penalty.
+
+        Parameters
+        ----------
+        x
+            Samples by features, matched by name. Only those in the model are needed.
+
+        Returns
+        -------
+        Samples by lambdas.
+        """
         scores = _matrix(x, self.path.index) @ self.path.to_numpy() + self.intercepts
         return pd.DataFrame(scores, index=x.index, columns=self.path.columns)
 
@@ -78,11 +98,40 @@ def glmnet(
     weights: ArrayLike | None = None,
     standardize: bool = True,
 ) -> GlmnetFit:
-    """Fit a logistic path to `y` (0 or 1) or, given `time`, a Cox path with `y` as the event.
+    """Fit a logistic or Cox path. Nothing is random.
 
-    `x` is samples by features. `alpha` is 1 for the lasso and 0 for ridge. `folds` gives each
-    sample's fold, and with it `lambda_min` is chosen by cross-validated deviance. Nothing is
-    random. Tied times follow Breslow. A Series is matched to `x` by sample, an array by position.
+    A Series is matched to `x` by sample, and an array by position.
+
+    Parameters
+    ----------
+    x
+        Samples by features.
+    y
+        0 or 1: the class or, with `time`, the event.
+    time
+        Follow-up, for a Cox model. Ties are Breslow's.
+    alpha
+        1 for the lasso and 0 for ridge.
+    folds
+        Each sample's fold. With it, `lambda_min` is chosen by cross-validated deviance.
+    lambdas
+        The penalties, in place of glmnet's own sequence.
+    n_lambda
+        The length of that sequence.
+    lambda_min_ratio
+        Its last value, as a share of its first.
+    weights
+        A weight for each sample.
+    standardize
+        Penalise the features on a common scale.
+
+    Returns
+    -------
+    The path, which predicts without R.
+
+    Examples
+    --------
+    >>> ucb.r.glmnet(cohort.to_df(), cohort.obs["os_event"], time=cohort.obs["os_months"]).path
     """
     if not isinstance(x, pd.DataFrame):
         raise InputError("`x` is a DataFrame of samples by features, so that names can be matched.")

@@ -53,7 +53,17 @@ class PamFit:
         return float(curve.loc[curve["threshold"] == self.threshold, "error"].mean())
 
     def posteriors(self, x: pd.DataFrame) -> pd.DataFrame:
-        """Samples by classes. Genes are matched by name, and each sample is scored by itself."""
+        """Score each sample by itself.
+
+        Parameters
+        ----------
+        x
+            Samples by genes, matched by name.
+
+        Returns
+        -------
+        Samples by classes.
+        """
         z = np.ascontiguousarray((_matrix(x, pd.Index(self.genes)) - self.overall) / self.spread)
         closeness = np.column_stack([(z * d).sum(axis=1) - d @ d / 2 for d in self.shrunken.T])
         # pamr clips these at 500 first, which can level the posteriors of two classes.
@@ -61,7 +71,17 @@ class PamFit:
         return pd.DataFrame(shares, index=x.index, columns=self.classes)
 
     def predict(self, x: pd.DataFrame) -> pd.Series:
-        """Each sample's most probable class."""
+        """Classify each sample by itself.
+
+        Parameters
+        ----------
+        x
+            Samples by genes, matched by name.
+
+        Returns
+        -------
+        Each sample's most probable class.
+        """
         return self.posteriors(x).idxmax(axis=1).rename("class")
 
 
@@ -74,11 +94,32 @@ def pamr(
     n_thresholds: int = 30,
     ties: Literal["fewest-genes", "most-genes"] = "fewest-genes",
 ) -> PamFit:
-    """Train on `x`, samples by genes, with the classes `y`, which are kept as text.
+    """Train nearest shrunken centroids. Nothing is random.
 
-    `folds` gives each sample's fold. Unless `threshold` is given, the one with the least
-    cross-validated error is taken, and `ties` settles which of several. Nothing is random.
-    A Series is matched to `x` by sample, an array by position.
+    A Series is matched to `x` by sample, and an array by position.
+
+    Parameters
+    ----------
+    x
+        Samples by genes.
+    y
+        The classes, which are kept as text.
+    folds
+        Each sample's fold.
+    threshold
+        How far the centroids shrink. By default, that with the least cross-validated error.
+    n_thresholds
+        How many are tried.
+    ties
+        Which of equally good thresholds to take.
+
+    Returns
+    -------
+    The classifier, which predicts without R.
+
+    Examples
+    --------
+    >>> ucb.r.pamr(cohort.to_df(), cohort.obs["sex"], threshold=1).centroids
     """
     if not isinstance(x, pd.DataFrame):
         raise InputError("`x` is a DataFrame of samples by genes, so that names can be matched.")

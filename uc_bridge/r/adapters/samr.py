@@ -15,20 +15,41 @@ def samr(
     cohort: AnnData,
     *,
     groupby: str,
-    case: object,
-    control: object = None,
+    group: object,
+    reference: object = None,
     fdr: float = 0.05,
     permutations: int = 100,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Two-class SAM on `X`: the samples whose `obs[groupby]` is `case`, against `control`.
+    """Significance analysis of microarrays, between two groups.
 
-    Without `control`, against all other samples whose group is known. Writes no slot.
+    Parameters
+    ----------
+    cohort
+        Its `X` holds log2 values, with none missing.
+    groupby
+        A column of `obs`.
+    group
+        The group to test.
+    reference
+        What it is tested against. By default, all other samples whose group is known.
+    fdr
+        The median false discovery rate to stay within.
+    permutations
+        How many estimate it.
+    seed
+        Draws them.
 
-    Returns a row per gene: `score` (SAM's d, positive when higher in `case`), `log2_fold_change`,
+    Returns
+    -------
+    A row per gene: `score` (SAM's d, positive when higher in `group`), `log2_fold_change`,
     `q_value` (0 to 1) and `significant`, at the smallest delta whose median FDR is at most `fdr`.
     Where no delta reaches that, no gene is significant and `attrs["delta"]` is NaN. A constant gene
-    is not tested, and has NaN.
+    is not tested, and has NaN. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.r.samr(cohort, groupby="sex", group="M")
     """
     if groupby not in cohort.obs:
         raise InputError(f"There is no column '{groupby}'. Choose from {some(cohort.obs, 12)}.")
@@ -37,14 +58,16 @@ def samr(
             f"`fdr` is a share such as 0.05 and `permutations` at least 2, not {fdr} and "
             f"{permutations}."
         )
-    if control is not None and control == case:
-        raise InputError(f"`case` and `control` are both {case!r}. Name two groups.")
+    if reference is not None and reference == group:
+        raise InputError(f"`group` and `reference` are both {group!r}. Name two groups.")
     groups = cohort.obs[groupby].astype(object)
-    is_case = groups.isin([case]).to_numpy()
-    is_control = (groups.notna() & ~is_case if control is None else groups.isin([control])).values
+    is_case = groups.isin([group]).to_numpy()
+    is_control = (
+        groups.notna() & ~is_case if reference is None else groups.isin([reference])
+    ).values
     if min(is_case.sum(), is_control.sum()) < 2:
         raise InputError(
-            f"SAM needs two samples on each side, and has {is_case.sum()} with {case!r} against "
+            f"SAM needs two samples on each side, and has {is_case.sum()} with {group!r} against "
             f"{is_control.sum()}. Column '{groupby}' holds {some(groups.dropna())}."
         )
     # In name order, so that the order of the file does not change the permutations.

@@ -30,9 +30,23 @@ class TimeRoc:
 def time_roc(
     time: ArrayLike, event: ArrayLike, score: ArrayLike, *, horizons: Sequence[float]
 ) -> TimeRoc:
-    """`timeROC` with marginal weights and `iid = TRUE`. The arguments are those of `tl.time_auc`.
+    """R's `timeROC`, with marginal weights and `iid = TRUE`. `tl.time_auc` needs no R.
 
-    The 95% limits are timeROC's pointwise ones, 1.96 standard errors each way, cut at 0 and 1.
+    Parameters
+    ----------
+    time
+        The time of the event, or of last follow-up.
+    event
+        1 for an event and 0 for censoring.
+    score
+        Higher means higher risk.
+    horizons
+        The times at which to measure, in the unit of `time`.
+
+    Returns
+    -------
+    The AUCs and the curves. The 95% limits are timeROC's pointwise ones, 1.96 standard errors each
+    way, cut at 0 and 1.
     """
     if reason := unavailable("timeROC", "survival"):
         raise RError(f"{reason} `ucb.tl.time_auc` gives the same AUC without R.")

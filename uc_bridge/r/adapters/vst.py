@@ -25,12 +25,32 @@ class FrozenVst:
     """The dispersion at a mean count `m` is `dispersion + extra_poisson / m`."""
 
     def size_factors(self, cohort: AnnData) -> pd.Series:
-        """Each sample's depth relative to the training cohort."""
+        """Measure the depth of new samples.
+
+        Parameters
+        ----------
+        cohort
+            Has counts of all the training cohort's genes.
+
+        Returns
+        -------
+        Each sample's depth relative to the training cohort.
+        """
         factors = self._factors(self._counts(cohort), cohort.obs_names)
         return pd.Series(factors, index=cohort.obs_names, name="size_factor")
 
     def transform(self, cohort: AnnData) -> pd.DataFrame:
-        """Stabilised values on a log2 scale, samples by the training cohort's genes."""
+        """Transform each sample by itself.
+
+        Parameters
+        ----------
+        cohort
+            Has counts of all the training cohort's genes.
+
+        Returns
+        -------
+        Stabilised values on a log2 scale, samples by the training cohort's genes.
+        """
         counts = self._counts(cohort)
         scaled = self.dispersion * counts / self._factors(counts, cohort.obs_names)[:, None]
         offset = 1 + self.extra_poisson
@@ -76,7 +96,23 @@ def _check_unique_genes(cohort: AnnData) -> None:
 
 
 def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
-    """Fit the transformation to `layers["counts"]`, blind to any outcome. Writes no slot."""
+    """Fit DESeq2's variance-stabilising transformation, blind to any outcome.
+
+    Parameters
+    ----------
+    cohort
+        Has `layers["counts"]`.
+    jobs
+        Cores, by default all. It changes no result.
+
+    Returns
+    -------
+    The transformation, for any samples. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.r.fit_vst(cohort[:40]).transform(cohort[40:])
+    """
     _check_unique_genes(cohort)
     if cohort.n_obs < 2:
         raise InputError(
@@ -102,8 +138,17 @@ def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
 
 
 def vst(cohort: AnnData, *, jobs: int | None = None) -> pd.DataFrame:
-    """`varianceStabilizingTransformation` of a cohort, samples by genes. Writes no slot.
+    """`varianceStabilizingTransformation`. To keep test samples out of the fit, use `fit_vst`.
 
-    To keep test samples out of the fit, use `fit_vst(training).transform(test)`.
+    Parameters
+    ----------
+    cohort
+        Has `layers["counts"]`.
+    jobs
+        Cores, by default all. It changes no result.
+
+    Returns
+    -------
+    Samples by genes. Writes no slot.
     """
     return fit_vst(cohort, jobs=jobs).transform(cohort)

@@ -14,7 +14,7 @@ from uc_bridge.r.estimators.inputs import Samples, class_codes, fit_table, inner
 class PamClassifier(ClassifierMixin, BaseEstimator):
     """Nearest shrunken centroids of two classes or more, by pamr.
 
-    Fitted, it has `classes_`, `threshold_`, and as `model_` the surviving genes and their centroids.
+    Fitted, it has `classes_`, `threshold_`, and as `model_` the surviving genes and centroids.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """From what scikit-learn passes to what the adapters take."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from uc_bridge.r.adapters.counts import counts_layer
 
 _LEAST_TOP_COUNT = 30
 
-Samples = pd.DataFrame | AnnData | ArrayLike
+Samples: TypeAlias = pd.DataFrame | AnnData | ArrayLike
 """Samples by features. An AnnData gives `X`, or `layers["counts"]` where counts are needed."""
 
 

@@ -14,7 +14,14 @@ from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import harrell, scored_follow_up
 from uc_bridge.r.adapters.glmnet import glmnet
-from uc_bridge.r.estimators.inputs import Samples, check_same_samples, class_codes, fit_table, inner_folds, new_table
+from uc_bridge.r.estimators.inputs import (
+    Samples,
+    check_same_samples,
+    class_codes,
+    fit_table,
+    inner_folds,
+    new_table,
+)
 
 
 class _Glmnet(BaseEstimator):

@@ -15,7 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.deseq2 import deseq2
 from uc_bridge.r.adapters.samr import samr
-from uc_bridge.r.estimators.inputs import Samples, as_cohort, check_counts, class_codes, fit_table, new_table
+from uc_bridge.r.estimators.inputs import (
+    Samples,
+    as_cohort,
+    check_counts,
+    class_codes,
+    fit_table,
+    new_table,
+)
 from uc_bridge.r.estimators.whole_counts import selected, with_all_genes
 
 
@@ -116,7 +123,7 @@ class _Selector(SelectorMixin, BaseEstimator, auto_wrap_output_keys=None):  # ty
 class Deseq2Selector(_Selector):
     """Keep the genes whose read counts differ most clearly between classes, by DESeq2.
 
-    Two classes get Wald's test, and more the likelihood-ratio test. Fitted, it has DESeq2's `table_`.
+    Two classes get Wald's test, and more the likelihood-ratio test. Fitted, it has their `table_`.
 
     Parameters
     ----------
@@ -149,7 +156,9 @@ class Deseq2Selector(_Selector):
         whole = with_all_genes(x, given)
         check_counts(whole)
         cohort = as_cohort(whole, label=codes.astype(str))
-        test: dict[str, Any] = {"contrast": ("label", "1", "0")} if codes.max() == 1 else {"reduced": "~ 1"}
+        test: dict[str, Any] = (
+            {"contrast": ("label", "1", "0")} if codes.max() == 1 else {"reduced": "~ 1"}
+        )
         alpha = self.fdr or 0.1
         table = deseq2(cohort, design=["label"], alpha=alpha, jobs=self.jobs, **test).loc[x.columns]
         self.table_ = table

@@ -24,11 +24,20 @@ def extremes(level: pd.Series, cut: str) -> pd.Series:
     return pd.Series(ends, index=level.index, name=level.name)
 
 
-def tertile_contrast(expression: pd.DataFrame, by: pd.Series) -> pd.DataFrame:
-    """Mann-Whitney tests between the top and the bottom third of `by`, for values outside a cohort.
+def tertile_contrast(expression: pd.DataFrame, groupby: pd.Series) -> pd.DataFrame:
+    """Mann-Whitney tests between the top and the bottom third, for values outside a cohort.
 
-    `expression` is samples by genes, unlogged; `by` is joined to it by sample ID. The layout is
-    that of `differential`. `log2_fold_change` is of the medians, with no pseudocount.
+    Parameters
+    ----------
+    expression
+        Samples by genes, unlogged.
+    groupby
+        The number to take thirds of, joined by sample ID.
+
+    Returns
+    -------
+    A table laid out as that of `differential`. `log2_fold_change` is of the medians, with no
+    pseudocount.
     """
     if (expression < 0).any(axis=None):
         raise InputError(
@@ -36,7 +45,7 @@ def tertile_contrast(expression: pd.DataFrame, by: pd.Series) -> pd.DataFrame:
             "For a cohort, use `ucb.tl.differential` with cut='tertiles'."
         )
     expression = expression.dropna(how="all")
-    ends = extremes(by.reindex(expression.index).astype(float), "tertiles")
+    ends = extremes(groupby.reindex(expression.index).astype(float), "tertiles")
     high, low = expression[ends == "high"], expression[ends == "low"]
     with np.errstate(divide="ignore"):
         change = np.log2(high.median() / low.median())

@@ -33,12 +33,32 @@ def over_representation(
     min_size: int = 10,
     max_size: int = 500,
 ) -> pd.DataFrame:
-    """One-sided Fisher tests of a gene list against each set. Writes no slot.
+    """One-sided Fisher tests of a gene list against each set.
 
-    `background` holds the genes that could have been listed: a table from `differential`, a cohort,
-    or names. Sizes count only those. Returns a row per set, smallest p-value first: `gene_set`,
-    `size`, `overlap`, `selected`, `background`, `fold_enrichment`, `p_value`, `p_adjusted`
-    (Benjamini and Hochberg's, over all these sets) and the `genes` of the overlap.
+    Parameters
+    ----------
+    genes
+        Symbols, or a table indexed by them.
+    gene_sets
+        A Gene Ontology branch such as `go-bp`, a GMT file, or lists of genes by name.
+    background
+        The genes that could have been listed: a table from `differential`, a cohort, or names.
+        Sizes count only those.
+    min_size
+        Leave out sets with fewer measured genes.
+    max_size
+        Leave out sets with more.
+
+    Returns
+    -------
+    A row per set, smallest p-value first: `gene_set`, `size`, `overlap`, `selected`, `background`,
+    `fold_enrichment`, `p_value`, `p_adjusted` (Benjamini and Hochberg's, over all these sets) and
+    the `genes` of the overlap. Writes no slot.
+
+    Examples
+    --------
+    >>> table = ucb.tl.differential(cohort, "responder")
+    >>> ucb.tl.over_representation(table.head(20), background=table)
     """
     listed, measured = gene_names(genes, "genes"), _universe(background)
     if listed.empty:

@@ -28,7 +28,17 @@ class Gsea:
     """The ranked genes of each set that was tested."""
 
     def running_score(self, gene_set: str) -> pd.Series:
-        """The walk down the ranking, whose furthest point from zero is the set's `es`."""
+        """The walk down the ranking, whose furthest point from zero is the set's `es`.
+
+        Parameters
+        ----------
+        gene_set
+            The name of a set that was tested.
+
+        Returns
+        -------
+        The score at each gene.
+        """
         if gene_set not in self.sets:
             close = difflib.get_close_matches(gene_set, self.sets) or self.table["gene_set"]
             raise InputError(f"No set '{gene_set}' was tested. There are {some(close, 3)}.")
@@ -49,11 +59,33 @@ def gsea(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Gsea:
-    """Test whether each set's genes gather at one end of a ranking. Writes no slot.
+    """Test whether each set's genes gather at one end of a ranking.
 
-    `ranking` is one contrast from `differential`, ranked by its `statistic`, or a signed number for
-    each gene. P-values come from random gene sets, by the multilevel method of fgsea, and are
-    adjusted by Benjamini and Hochberg. `jobs` is the number of threads; it changes no result.
+    P-values come from random gene sets, by the multilevel method of fgsea.
+
+    Parameters
+    ----------
+    ranking
+        One contrast from `differential`, ranked by its `statistic`, or a signed number for each
+        gene.
+    gene_sets
+        A Gene Ontology branch such as `go-bp`, a GMT file, or lists of genes by name.
+    min_size
+        Leave out sets with fewer measured genes.
+    max_size
+        Leave out sets with more.
+    seed
+        Draws the random sets, and the order of tied genes.
+    jobs
+        Cores, by default all. It changes no result.
+
+    Returns
+    -------
+    The table of sets, adjusted by Benjamini and Hochberg, with the ranking. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.tl.gsea(ucb.tl.differential(cohort, "responder")).table
     """
     import gseapy
 

@@ -22,12 +22,29 @@ def ssgsea(
     key: str | None = "ssgsea",
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Score each set within each sample. Returns samples by sets, and writes `obsm[key]`.
+    """Score each gene set within each sample. No other sample affects a score.
 
-    Genes are ranked by TPM where the cohort has it, and otherwise by `X`; tied genes share their
-    places. The score is the enrichment score over the number of genes that the sample has, and no
-    other sample affects it. It is NaN where gaps leave a set too few genes. A slash in a set's name
-    becomes `_`, as `.h5ad` needs.
+    Parameters
+    ----------
+    cohort
+        Its genes are ranked by TPM where it has that, and otherwise by `X`. Tied genes share their
+        places.
+    gene_sets
+        A Gene Ontology branch such as `go-bp`, a GMT file, or lists of genes by name.
+    min_size
+        Leave out sets with fewer measured genes.
+    max_size
+        Leave out sets with more.
+    key
+        None writes no slot.
+    jobs
+        Cores, by default all. It changes no result.
+
+    Returns
+    -------
+    Samples by sets: the enrichment score over the number of genes that the sample has, or NaN where
+    gaps leave a set too few genes. Writes that to `obsm[key]`. A slash in a set's name becomes `_`,
+    as `.h5ad` needs.
     """
     if reason := lacking_scale(cohort, "log"):
         raise InputError(

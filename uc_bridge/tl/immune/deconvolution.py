@@ -24,14 +24,26 @@ def deconvolve(
     min_coverage: float = MIN_COVERAGE,
     key: str = "deconvolution",
 ) -> pd.DataFrame:
-    """Estimate each sample's cell fractions from its TPM, with the remainder as `Other`.
+    """Estimate each sample's cell fractions from its TPM. No sample's result depends on another's.
 
-    `signature` is a table of genes by cell types, or what `io.read_signature_matrix` returns.
-    `relative` gives shares of those cell types alone, with no `Other`. Use it when the signature
-    (LM22) or the cohort is not in TPM. No sample's result depends on another's.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    signature
+        A table of genes by cell types, or what `io.read_signature_matrix` returns.
+    relative
+        Give shares of those cell types alone, with no `Other`. Use it when the signature (LM22) or
+        the cohort is not in TPM.
+    min_coverage
+        The least share of the signature's genes that the cohort must have.
+    key
+        Names the slots written.
 
-    Writes and returns `obsm[key]`, samples by cell types. Writes `uns[key]` with `relative`, the
-    genes `used`, `absent` and `excluded`, and the `scaling`.
+    Returns
+    -------
+    Samples by cell types, with the remainder as `Other`. Writes that to `obsm[key]`, and to
+    `uns[key]` `relative`, the genes `used`, `absent` and `excluded`, and the `scaling`.
     """
     name = info(cohort).name
     if not isinstance(signature, SignatureMatrix):

@@ -20,12 +20,20 @@ def compare_fractions(
 ) -> pd.DataFrame:
     """Test each cell type between groups of patients, by Mann-Whitney or else Kruskal-Wallis.
 
-    `fractions` is a key of `obsm`, or a CIBERSORT or TIMER table, which `io.add_cell_fractions`
-    then writes to `obsm["cell_fractions"]`. A patient counts once, by the first sample by name.
+    Parameters
+    ----------
+    cohort
+        A cohort. A patient counts once, by the first usable sample by name.
+    fractions
+        A key of `obsm`, or a CIBERSORT or TIMER table.
+    groupby
+        A column of `obs`.
 
-    Returns a row for each cell type, by p-value: `test`, `n`, `median_<group>`, `p_value` and
-    Benjamini and Hochberg's `p_adjusted`. Two groups also get `auc`, which is above 0.5 where the
-    second group (responders, by default) has more.
+    Returns
+    -------
+    A row for each cell type, by p-value: `test`, `n`, `median_<group>`, `p_value` and Benjamini and
+    Hochberg's `p_adjusted`. Two groups also get `auc`, which is above 0.5 where the second
+    (responders, by default) has more. Writes a table that it read to `obsm["cell_fractions"]`.
     """
     table = _table(cohort, fractions)
     groups = patient_groups(cohort, groupby, table.notna().any(axis=1))

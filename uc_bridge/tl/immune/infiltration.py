@@ -50,7 +50,15 @@ def lacking_markers(cohort: AnnData) -> str | None:
 def score_cell_markers(cohort: AnnData) -> pd.DataFrame:
     """The mean of `X` over the markers of each of 14 immune cell types (Danaher et al. 2017).
 
-    Writes and returns `obsm["cell_markers"]`. A type with under half its markers is left out.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+
+    Returns
+    -------
+    Samples by cell types, less any type with under half its markers. Writes that to
+    `obsm["cell_markers"]`.
     """
     if reason := lacking_markers(cohort):
         raise InputError(f"Scoring cell markers {reason}.")
@@ -72,13 +80,25 @@ def _mean_level(x: pd.DataFrame) -> pd.Series:
 def immune_clusters(
     cohort: AnnData, *, key: str | None = None, fuzziness: float = 1.5, high_in: str | None = None
 ) -> pd.DataFrame:
-    """Split the samples into high and low immunity by fuzzy c-means on `obsm[key]`, unscaled.
+    """Split the samples into high and low immunity, by fuzzy c-means on unscaled values.
 
-    By default that is `cell_fractions` or, without it, `cell_markers`, which is then written. The
-    high cluster has more of the column `high_in`, by default the CD8 T cells.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    key
+        The table in `obsm` to cluster. By default `cell_fractions` or, without it, `cell_markers`,
+        which is then written.
+    fuzziness
+        Above 1. Near 1, memberships are near 0 or 1.
+    high_in
+        The column that the high cluster has more of; by default the CD8 T cells.
 
-    Writes `obs["immune_cluster"]` and `obs["immune_membership"]` (of the high cluster), missing
-    where a sample's row is incomplete, and `uns["immune_clusters"]`. Returns the two columns.
+    Returns
+    -------
+    The two columns that it writes: `obs["immune_cluster"]` and `obs["immune_membership"]` (of the
+    high cluster), missing where a sample's row is incomplete. Writes the options to
+    `uns["immune_clusters"]`.
     """
     if key is None:
         key = FRACTIONS_KEY if FRACTIONS_KEY in cohort.obsm else MARKERS_KEY

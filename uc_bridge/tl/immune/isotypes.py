@@ -15,9 +15,16 @@ _DETECTION_LIMIT = 0.001
 
 
 def igg1_iga(cohort: AnnData) -> pd.Series:
-    """IGHG1 / (IGHA1 + IGHA2) for each sample, from TPM where the cohort has it.
+    """IGHG1 / (IGHA1 + IGHA2), from TPM where the cohort has it.
 
-    It is missing where all three genes are zero. No slot is written.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+
+    Returns
+    -------
+    Each sample's ratio, missing where all three genes are zero. Writes no slot.
     """
     found = known_genes(cohort, ISOTYPE_GENES)
     if absent := [gene for gene in ISOTYPE_GENES if gene not in found]:

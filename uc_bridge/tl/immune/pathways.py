@@ -26,13 +26,28 @@ def pathway_activity(
     min_coverage: float = _MIN_COVERAGE,
     key: str = "pathways",
 ) -> pd.DataFrame:
-    """Score each pathway from its `top` responsive genes in `X`, each sample by itself.
+    """Score PROGENy's 14 pathways from their responsive genes in `X`, each sample by itself.
 
-    `as_easier` gives easier's numbers: it matches symbols as the imported file spelt them, and
-    scores DESeq2's variance-stabilised counts. That transformation is fitted on `reference`, or
-    else on the cohort itself, and a sample's values then depend on the other samples.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    as_easier
+        Give easier's numbers: match symbols as the imported file spelt them, and score DESeq2's
+        variance-stabilised counts.
+    reference
+        The cohort to fit that transformation on. Without it, a sample's values depend on the other
+        samples.
+    top
+        The number of genes for each pathway.
+    min_coverage
+        The least share of the genes of a pathway that the cohort must have.
+    key
+        Names the slots written.
 
-    Writes and returns `obsm[key]`, samples by pathways. Writes `uns[key]`, a row per pathway with
+    Returns
+    -------
+    Samples by pathways. Writes that to `obsm[key]`, and to `uns[key]` a row per pathway with
     `genes`, `found`, `per_sample` and `not_run` (the reason, or empty).
     """
     record = info(cohort)

@@ -29,15 +29,33 @@ def clonality(
     draws: int = 1,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """1 minus the normalised Shannon-Wiener index of `reads` reads drawn from each sample.
+    """1 minus the normalised Shannon-Wiener index of reads drawn from each sample.
 
-    `clonotypes` is what `io.read_clonotypes` takes or returns. A clonotype is a CDR3 nucleotide
-    sequence with its V and J genes. A sample with fewer reads gets NaN. Several `draws` are
-    averaged. `isotype` keeps the constant genes that start so, such as `IGHG`.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    clonotypes
+        What `io.read_clonotypes` takes or returns. A clonotype is a CDR3 nucleotide sequence with
+        its V and J genes.
+    locus
+        The chain, such as `IGH` or `TRB`.
+    isotype
+        Keep the constant genes that start so, such as `IGHG`.
+    productive_only
+        Leave out sequences that code for no protein.
+    reads
+        How many are drawn. A sample with fewer gets NaN.
+    draws
+        How many draws are averaged.
+    seed
+        Seeds the draws, together with the sample's name.
 
-    Writes `obs["igh_reads"]`, `obs["igh_clonality"]` and the options in `uns["igh_clonality"]`,
-    with the isotype or locus in place of `igh`. Returns each sample's `reads`, `clonotypes`
-    (before the draw) and `clonality`.
+    Returns
+    -------
+    Each sample's `reads`, `clonotypes` (before the draw) and `clonality`. Writes
+    `obs["igh_reads"]`, `obs["igh_clonality"]` and the options in `uns["igh_clonality"]`, with the
+    isotype or locus in place of `igh`.
     """
     locus = locus.upper()
     chain = (isotype or locus).upper()

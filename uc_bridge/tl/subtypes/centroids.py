@@ -28,12 +28,28 @@ def assign_by_centroids(
 ) -> pd.DataFrame:
     """Give each sample the class whose centroid it correlates with best (Pearson, on `X`).
 
-    `centroids` is a file or DataFrame of genes by classes. A sample whose best correlation is below
-    `min_correlation` gets no class. Levels are compared with levels, each sample by itself. Where
-    either side has its genes centred already, the other is centred too; `centre` overrules that.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    centroids
+        A file or DataFrame of genes by classes.
+    min_correlation
+        A sample whose best correlation is below this gets no class.
+    min_coverage
+        The least share of the centroids' genes that the cohort must have.
+    centre
+        Centre each gene on both sides. By default that is done if the cohort holds z-scores, or the
+        centroids are centred already: their mean correlation is under 0.1. Otherwise each sample is
+        assigned by itself.
+    key
+        Names the slots written.
 
-    Returns the correlations, samples by classes. Writes `obs[key]`, `obs[key + "_separation"]`
-    (0 when the best two classes tie, up to 1), `obsm[key + "_correlations"]` and `uns[key]`.
+    Returns
+    -------
+    The correlations, samples by classes. Writes `obs[key]`, `obsm[key + "_correlations"]`,
+    `uns[key]`, and `obs[key + "_separation"]`: the lead over the second class, divided by the lead
+    over the median class.
     """
     check(cohort)
     slots.check_key(cohort, key)

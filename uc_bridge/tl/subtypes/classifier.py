@@ -21,7 +21,17 @@ class SubtypeClassifier:
     pam: PamFit
 
     def posteriors(self, cohort: AnnData) -> pd.DataFrame:
-        """Samples by classes, each sample by itself. The cohort is on the training scale."""
+        """Score each sample by itself.
+
+        Parameters
+        ----------
+        cohort
+            On the training cohort's scale.
+
+        Returns
+        -------
+        Samples by classes; NaN for a sample that lacks over half of the genes.
+        """
         return posteriors(self.pam, self.preparation.apply(cohort))
 
 
@@ -47,14 +57,26 @@ class Subtypes:
 
     @property
     def pam(self) -> PamFit:
+        """The shrunken centroids, with their cross-validated errors."""
         return self.classifier.pam
 
     @property
     def genes(self) -> list[str]:
+        """The genes that the classifier uses."""
         return self.pam.genes
 
     def top_genes(self, n: int = 25) -> dict[str, list[str]]:
-        """For each class, up to `n` genes of the classifier that are raised most in it."""
+        """The classifier's genes that are raised most in each class.
+
+        Parameters
+        ----------
+        n
+            The most for a class.
+
+        Returns
+        -------
+        The genes, by class.
+        """
         shrunken = pd.DataFrame(self.pam.shrunken, index=self.genes, columns=self.pam.classes)
         # A gene that is only lowered somewhere ties at zero in the other classes.
         shrunken = shrunken[shrunken.max(axis=1) > 0]
@@ -77,15 +99,14 @@ class Subtypes:
 
 
 def train_pam(
-    x: pd.DataFrame, clusters: pd.DataFrame, n_folds: int, seed: int, n_thresholds: int = 30
+    x: pd.DataFrame, clusters: pd.DataFrame, folds: int, seed: int, n_thresholds: int = 30
 ) -> PamFit:
     """PAM on the core samples. A gap takes the gene's centre, which is 0."""
     core = clusters[clusters["core"]]
-    folds = assign_folds(core["name"], core["patient"], n_folds, seed)
     return pamr(
         x.loc[core.index].fillna(0.0),
         core["name"],
-        folds=folds,
+        folds=assign_folds(core["name"], core["patient"], folds, seed),
         n_thresholds=n_thresholds,
         # A signature that moves between platforms loses genes, so it should have some to spare.
         ties="most-genes",

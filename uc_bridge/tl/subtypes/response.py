@@ -18,11 +18,21 @@ from uc_bridge.tl.subtypes.naming import RESPONSIVE_CLASS
 
 
 def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFrame:
-    """Response by class, among patients with a known class and response. Writes no slot.
+    """Response by class, among patients with a known class and response.
 
+    Parameters
+    ----------
+    cohort
+        A cohort. A patient counts once, by the first usable sample by name.
+    groupby
+        The column of classes.
+
+    Returns
+    -------
     A row per class: `n`, `responders`, `rate` with its 95% Wilson interval (`low`, `high`), and
     against all other classes the `odds_ratio`, Fisher's two-sided `p_value` and Holm's
-    `p_adjusted`. `attrs["p_value"]` is Fisher's test of all classes together.
+    `p_adjusted`. `attrs["p_value"]` is Fisher's test of all classes together, simulated beyond six.
+    Writes no slot.
     """
     responder = _responders(cohort)
     groups = patient_groups(cohort, groupby, responder.notna())
@@ -49,11 +59,26 @@ def subtype_logistic(
     covariates: Sequence[str] = ("pdl1_tc", "pdl1_ic", "tmb"),
     firth: bool | None = None,
 ) -> pd.DataFrame:
-    """Logistic regression of response on the covariates and on belonging to `subtype`.
+    """`logistic` of response on the covariates and on one class against all others.
 
-    Covariates are numeric columns of `obs`; `tmb` and `tnb` enter as log10(value + 1). Patients
-    lacking any are left out. A row per term: `coefficient`, `se`, `z`, `p_value`, `odds_ratio` with
-    its 95% interval (`low`, `high`), and `n`. Writes no slot.
+    Parameters
+    ----------
+    cohort
+        A cohort. Patients who lack a covariate are left out.
+    subtype
+        The class.
+    groupby
+        The column of classes.
+    covariates
+        Numeric columns of `obs`. `tmb` and `tnb` enter as log10(value + 1).
+    firth
+        As for `logistic`.
+
+    Returns
+    -------
+    A row for the intercept and each term: `coefficient`, `se`, `z`, `p_value`, `odds_ratio` with
+    its 95% interval (`low`, `high`), and `n`. `attrs["firth"]` says whether they are corrected.
+    Writes no slot.
     """
     terms = pd.DataFrame(index=cohort.obs_names)
     for name in [covariates] if isinstance(covariates, str) else covariates:

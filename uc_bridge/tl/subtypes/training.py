@@ -40,24 +40,72 @@ def train_subtypes(
     permutations: int = 100,
     approved_only: bool = True,
     hgnc: Source | None = None,
-    n_folds: int = 10,
+    folds: int = 10,
     n_thresholds: int = 30,
     seed: int = 0,
     key: str | None = "subtype",
 ) -> Subtypes:
     """Cluster the samples, find each cluster's genes by SAM, and train PAM on them.
 
-    No outcome is used. Classes take the paper's names only where their markers match; the result's
-    `notes` say where they do not. `docs/subtypes.md` describes each step and parameter.
+    No outcome is used. Classes take the paper's names only where their markers match.
 
-    Unless `key` is None, writes every sample's class by PAM to `obs[key]`, the posteriors to
-    `obsm[key + "_posteriors"]`, and their column names, the parameters and notes to `uns[key]`.
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    also_variable_in
+        Cohorts in which a gene must be variable too.
+    quantile
+        Normalise quantiles. By default that is skipped for z-scores, and for panels, whose genes
+        can rise together.
+    fold
+        A variable gene lies this many times off its median. On z-scores, two-fold is one standard
+        deviation.
+    share
+        It does so in over this share of the samples.
+    n_classes
+        The tree is cut deeper until so many clusters are large enough, or else where most are.
+    min_share
+        The least share of the samples in a cluster, which also needs three.
+    distance
+        `pearson` or `uncentred`.
+    genes_per_class
+        The most of SAM's significant genes to keep for a class, by score, up or down.
+    fdr
+        SAM's false discovery rate.
+    permutations
+        SAM's permutations.
+    approved_only
+        Drop genes without an approved symbol.
+    hgnc
+        A table of those from genenames.org. Without it, org.Hs.eg.db's symbols less `LOC` numbers
+        stand in.
+    folds
+        The number of folds that choose PAM's threshold. They are stratified, and keep a patient
+        together.
+    n_thresholds
+        How many thresholds are tried.
+    seed
+        Draws the permutations and the folds.
+    key
+        None writes no slot.
+
+    Returns
+    -------
+    The classifier and each step's result. Writes every sample's class by PAM to `obs[key]`, the
+    posteriors to `obsm[key + "_posteriors"]`, and their column names, the parameters and notes to
+    `uns[key]`.
+
+    Examples
+    --------
+    >>> subtypes = ucb.tl.train_subtypes(cohort)
+    >>> subtypes.notes, subtypes.top_genes(10)
     """
     check(cohort)
     if key is not None:
         slots.check_key(cohort, key)
-    if genes_per_class < 1 or n_folds < 2:
-        raise InputError("`genes_per_class` is at least 1, and `n_folds` at least 2.")
+    if genes_per_class < 1 or folds < 2:
+        raise InputError("`genes_per_class` is at least 1, and `folds` at least 2.")
     if isinstance(also_variable_in, AnnData):
         also_variable_in = [also_variable_in]
     table = None if hgnc is None else read_table(hgnc, "HGNC table").cells
@@ -96,7 +144,7 @@ def train_subtypes(
             f"{len(genes)} have an approved symbol, so no classifier can be trained. If the genes "
             "are not named by symbol, pass `approved_only=False`."
         )
-    pam = train_pam(x[genes], clusters, n_folds, seed, n_thresholds)
+    pam = train_pam(x[genes], clusters, folds, seed, n_thresholds)
     if not pam.genes:
         raise NoSubtypes("PAM does best with no gene at all, so the clusters are not classes.")
 
@@ -121,7 +169,7 @@ def train_subtypes(
                 "quantile": preparation.quantiles is not None,
                 "distance": distance,
                 "approved_only": approved_only,
-                "n_folds": n_folds,
+                "folds": folds,
                 "n_thresholds": n_thresholds,
                 "seed": seed,
             },
@@ -136,7 +184,7 @@ def train_subtypes(
         sam=sam,
         expression=x[pam.genes],
         notes=notes,
-        n_folds=n_folds,
+        n_folds=folds,
         seed=seed,
     )
 
@@ -146,7 +194,9 @@ def _class_genes(
 ) -> pd.DataFrame:
     tables = {}
     for name in sorted(set(core.obs["name"])):
-        table = samr(core, groupby="name", case=name, fdr=fdr, permutations=permutations, seed=seed)
+        table = samr(
+            core, groupby="name", group=name, fdr=fdr, permutations=permutations, seed=seed
+        )
         strongest = table.loc[table["significant"], "score"].abs().nlargest(most)
         tables[name] = table.assign(selected=table.index.isin(strongest.index))
     return pd.concat(tables, names=["class"]).reset_index()

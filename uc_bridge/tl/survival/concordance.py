@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import harrell, scored_follow_up
 
@@ -32,5 +31,3 @@ def c_index(time: ArrayLike, event: ArrayLike, score: ArrayLike) -> float:
             "No patient is known to outlive another, so there is no C-index. Use more patients."
         )
     return found
-
-

@@ -9,13 +9,13 @@ from anndata import AnnData
 from scipy.stats import chi2
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.r.adapters.follow_up import harrell
 from uc_bridge.stats.cox_likelihood import fit_joint
 from uc_bridge.stats.proportional_hazards import drift_p_values
 from uc_bridge.stats.stepwise import search
 from uc_bridge.stats.wald import wald_table
 from uc_bridge.tl.regression.interactions import effects_by_level, interaction_tests
 from uc_bridge.tl.regression.terms import Design, Terms, read_terms
-from uc_bridge.r.adapters.follow_up import harrell
 from uc_bridge.tl.variables import Variable, check_survival
 
 

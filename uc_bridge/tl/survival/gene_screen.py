@@ -18,12 +18,27 @@ from uc_bridge.tl.variables import followed
 def cox_screen(
     cohort: AnnData, *, genes: Sequence[str] | None = None, endpoint: str = "os"
 ) -> pd.DataFrame:
-    """A Cox model with Efron's ties for each gene alone, of `X` or of `genes`. Writes no slot.
+    """A Cox model with Efron's ties for each gene alone.
 
-    Returns a row per gene: `coefficient`, `se`, `hazard_ratio` per unit of `X` with its 95% limits
-    `low` and `high`, Wald's `p_value`, Benjamini and Hochberg's `p_adjusted`, the `n` patients in
-    which the gene is known, and `note`. A gene with no finite estimate has NaN, a note that says
-    why, and no part in the adjustment.
+    Parameters
+    ----------
+    cohort
+        A cohort. A patient counts once, by the first usable sample by name.
+    genes
+        By default, all.
+    endpoint
+        `os`, `pfs` or `dss`.
+
+    Returns
+    -------
+    A row per gene: `coefficient`, `se`, `hazard_ratio` per unit of `X` with its 95% limits `low`
+    and `high`, Wald's `p_value`, Benjamini and Hochberg's `p_adjusted`, the `n` patients in which
+    the gene is known, and `note`. A gene with no finite estimate has NaN, a note that says why, and
+    no part in the adjustment. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.tl.cox_screen(cohort).nsmallest(10, "p_value")
     """
     check_names(cohort)
     rows, time, event = followed(cohort, endpoint)

@@ -27,11 +27,14 @@ _MAX_GROUPS = 24
 
 @dataclass(frozen=True, eq=False)
 class SurvivalGroups:
+    """The result of `kaplan_meier`."""
+
     samples: pd.DataFrame
     """`time`, `event` and `groupby` of each patient used, for `pl.kaplan_meier(**samples)`."""
     table: pd.DataFrame
     """By group: `n`, `events`, `median`, `median_low`, `median_high` (infinite if not reached),
-    and against the first group `hazard_ratio`, `low`, `high` (NaN if not finite)."""
+    and from a Cox model of that group and the first alone `hazard_ratio`, `low`, `high` (NaN if
+    not finite)."""
     p_value: float
     """The log-rank test of all groups. For the `best` cut, corrected for the search."""
     cuts: dict[str, list[float]]
@@ -41,16 +44,40 @@ class SurvivalGroups:
 
 
 def kaplan_meier(
-    cohort: AnnData, by: Markers, *, endpoint: str = "os", cut: Cut | Mapping[str, Cut] = "median"
+    cohort: AnnData,
+    groupby: Markers,
+    *,
+    endpoint: str = "os",
+    cut: Cut | Mapping[str, Cut] = "median",
 ) -> SurvivalGroups:
-    """Compare survival between the groups of a marker, or of several crossed. Writes no slot.
+    """Compare survival between the groups of a marker, or of several crossed.
 
-    A marker is a column of `obs` or `obsm`, a gene, or a Series. Categories are groups as they are.
-    Numbers are cut at the `median`, `tertiles` or `quartiles` of the patients analysed, at given
-    values, at each of their `levels`, or at the `best` cut, whose hazard ratio is optimistic. A
-    mapping gives markers their own cuts.
+    Parameters
+    ----------
+    cohort
+        A cohort. A patient counts once, by the first usable sample by name.
+    groupby
+        A column of `obs` or `obsm`, a gene, a Series, or a list of these. Categories are groups as
+        they are.
+    endpoint
+        `os`, `pfs` or `dss`.
+    cut
+        Where numbers are cut: at the `median`, `tertiles` or `quartiles` of the patients analysed,
+        unless they have just two values; at given values; at each of their `levels`; or at the
+        `best` cut. That has the largest log-rank statistic that leaves 10% on each side. Its
+        p-value allows for the search, by 9,999 permutations, but its hazard ratio is optimistic. A
+        mapping gives markers their own cuts.
+
+    Returns
+    -------
+    The patients with their groups, a table of the groups, and the log-rank test. Writes no slot.
+
+    Examples
+    --------
+    >>> groups = ucb.tl.kaplan_meier(cohort, "CXCL9", cut="tertiles")
+    >>> groups.table, groups.p_value
     """
-    samples, cuts, searched_p = _grouped(cohort, by, endpoint, cut)
+    samples, cuts, searched_p = _grouped(cohort, groupby, endpoint, cut)
     groups = samples.groupby("group", observed=True)
     if len(groups) < 2:
         raise InputError(
@@ -80,23 +107,39 @@ def _hazard_ratio(pair: pd.DataFrame, group: object) -> Floats:
 
 def conditional_survival(
     cohort: AnnData,
-    by: Markers = (),
+    groupby: Markers = (),
     *,
     survived: Sequence[float] = (0, 12, 24, 36),
     further: float = 12,
     endpoint: str = "os",
     cut: Cut | Mapping[str, Cut] = "median",
 ) -> pd.DataFrame:
-    """The chance of `further` months without the event, after `survived` months. Writes no slot.
+    """The chance of `further` months without the event, after `survived` months.
 
-    `by` and `cut` are as for `kaplan_meier`; groups are formed once, on all patients. Returns
+    Parameters
+    ----------
+    cohort
+        A cohort. A patient counts once, by the first usable sample by name.
+    groupby
+        As for `kaplan_meier`. Groups are formed once, on all patients.
+    survived
+        The months already lived without the event.
+    further
+        The months after those.
+    endpoint
+        `os`, `pfs` or `dss`.
+    cut
+        As for `kaplan_meier`.
+
+    Returns
+    -------
     `group`, `survived`, `further`, `at_risk`, `survival`, the 95% limits `low` and `high`, and
-    `note`, which says why a row cannot be estimated.
+    `note`, which says why a row cannot be estimated. Writes no slot.
     """
     landmarks = np.ravel(survived).astype(float)
     if not (landmarks.size and (landmarks >= 0).all() and further > 0):
         raise InputError("`survived` holds months of 0 or more, and `further` is above 0.")
-    samples, rows = _grouped(cohort, by, endpoint, cut)[0], []
+    samples, rows = _grouped(cohort, groupby, endpoint, cut)[0], []
     for (name, members), start in product(samples.groupby("group", observed=True), landmarks):
         alive = members[members["time"] > start] if start else members
         rows.append((name, start, further, len(alive), *_surviving(alive, start + further)))
@@ -116,10 +159,11 @@ def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, 
 
 
 def _grouped(
-    cohort: AnnData, by: Markers, endpoint: str, cut: Cut | Mapping[str, Cut]
+    cohort: AnnData, groupby: Markers, endpoint: str, cut: Cut | Mapping[str, Cut]
 ) -> tuple[pd.DataFrame, dict[str, list[float]], float | None]:
     """The patients with their groups, the cuts, and the p-value of a cut that was searched for."""
-    markers = [variable(cohort, each) for each in (by if isinstance(by, list | tuple) else [by])]
+    listed = groupby if isinstance(groupby, list | tuple) else [groupby]
+    markers = [variable(cohort, each) for each in listed]
     names = [str(marker.name) for marker in markers]
     if len(set(names)) < len(names):
         raise InputError(f"The markers {some(names)} need different names. Rename the Series.")

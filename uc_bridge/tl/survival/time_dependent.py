@@ -16,11 +16,23 @@ def time_auc(
 ) -> pd.DataFrame:
     """How well a risk score tells who has the event before each horizon, as timeROC measures it.
 
-    A higher score means higher risk. Horizons are in the unit of `time`. Series are matched by
-    their index, and samples with a missing value are left out.
+    Series are matched by their index, and samples with a missing value are left out.
 
-    Returns a row per horizon, in the order given: `horizon`, `auc`, `se`, the 95% limits `low` and
-    `high`, and `note`. A horizon that cannot be estimated has NaN, and its note says why.
+    Parameters
+    ----------
+    time
+        The time of the event, or of last follow-up.
+    event
+        1 for an event and 0 for censoring.
+    score
+        Higher means higher risk.
+    horizons
+        The times at which to measure, in the unit of `time`.
+
+    Returns
+    -------
+    A row per horizon, in the order given: `horizon`, `auc`, `se`, the 95% limits `low` and `high`,
+    and `note`. A horizon that cannot be estimated has NaN, and its note says why.
     """
     times, events, scores = scored_follow_up(time, event, score)
     samples, rows = np.arange(len(times)), []

@@ -64,9 +64,18 @@ def lacking_setup(parts: Iterable[str]) -> str | None:
 
 
 def download_easier_data(parts: str | Iterable[str] = PARTS, *, refresh: bool = False) -> Path:
-    """Download what these parts of `easier` need from Bioconductor's ExperimentHub.
+    """Download what `easier` needs from Bioconductor's ExperimentHub.
 
-    What is in the cache already is kept, unless `refresh` is set. Returns the folder.
+    Parameters
+    ----------
+    parts
+        The parts of `easier` to provide for.
+    refresh
+        Also download what is in the cache already.
+
+    Returns
+    -------
+    The folder in the cache.
     """
     wanted = files(chosen(parts, PARTS, "parts"))
     require("easierData")

@@ -33,12 +33,30 @@ def easier(
 ) -> dict[str, pd.DataFrame]:
     """Run the R package easier. Nothing is downloaded: see `download_easier_data`.
 
-    `parts` is any of `scores`; the views `cell_fractions`, `pathways`, `tfs`, `lr_pairs` and
-    `cc_pairs`; `predictions`; and `final`. The last two use the models of `cancer_type` on `views`.
-    `remove_signature_genes` keeps the scores' genes out of the pathways, as easier does by default.
+    Parameters
+    ----------
+    cohort
+        A cohort with TPM and, for `pathways`, counts.
+    parts
+        Any of `scores`; the views `cell_fractions`, `pathways`, `tfs`, `lr_pairs` and `cc_pairs`;
+        `predictions`; and `final`.
+    cancer_type
+        Whose models give the last two.
+    views
+        The views that those models use.
+    tmb_weight
+        TMB's weight in `final`, in tenths from 0 to 1.
+    remove_signature_genes
+        Keep the scores' genes out of the pathways, as easier does by default.
+    min_coverage
+        The least share of the genes of a score or view that the cohort must have.
+    seed
+        For the scores that draw random genes.
 
-    Writes `obsm["easier_<part>"]` for each part, and returns those tables by part. Writes
-    `uns["easier_<part>"]`: the options, easier's version, and `coverage` or `absent` genes.
+    Returns
+    -------
+    A table for each part. Writes it to `obsm["easier_<part>"]`, and to `uns["easier_<part>"]` the
+    options, easier's version, and `coverage` or `absent` genes.
     """
     parts, views = chosen(parts, PARTS, "parts"), chosen(views, VIEWS, "views")
     if cancer_type not in CANCER_TYPES:

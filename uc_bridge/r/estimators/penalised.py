@@ -216,7 +216,7 @@ class GlmnetCox(_Glmnet):
         -------
         This estimator.
         """
-        x, outcome = fit_table(self, X, _time_and_event(y), multi_output=True)
+        x, outcome = fit_table(self, X, y if y is None else _time_and_event(y), multi_output=True)
         self._fit(X, x, outcome[:, 1], groups, time=outcome[:, 0])
         self.coef_ = self.model_.coefficients.to_numpy()
         return self
@@ -256,11 +256,11 @@ class GlmnetCox(_Glmnet):
 
 
 def _time_and_event(y: Any) -> pd.DataFrame:
-    table = pd.DataFrame(y if isinstance(y, pd.DataFrame | None) else np.asarray(y)).astype(float)
+    table = pd.DataFrame(y if isinstance(y, pd.DataFrame) else np.asarray(y)).astype(float)
     is_code = (table.isin([0, 1]) | table.isna()).all().to_numpy()
     if len(is_code) != 2 or not is_code.any():
         raise InputError(
-            "GlmnetCox requires y to be passed as two columns: times, and events coded 1 or 0. "
-            'Give, for one, `cohort.obs[["os_months", "os_event"]]`.'
+            "`y` needs two columns: times, and events coded 1 or 0. "
+            'Give, for example, `cohort.obs[["os_months", "os_event"]]`.'
         )
     return table if is_code[1] else table.iloc[:, ::-1]

@@ -52,7 +52,7 @@ class Subtypes:
     expression: pd.DataFrame
     """The training cohort's prepared values of the classifier's genes, kept for retraining."""
     notes: list[str]
-    n_folds: int
+    folds: int
     seed: int
 
     @property

@@ -184,7 +184,7 @@ def train_subtypes(
         sam=sam,
         expression=x[pam.genes],
         notes=notes,
-        n_folds=folds,
+        folds=folds,
         seed=seed,
     )
 

@@ -110,7 +110,7 @@ def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit,
         x, training = standardised(x), standardised(training)
     elif len(shared) == len(subtypes.genes):
         return subtypes.pam, x
-    pam = train_pam(training, subtypes.clusters, subtypes.n_folds, subtypes.seed)
+    pam = train_pam(training, subtypes.clusters, subtypes.folds, subtypes.seed)
     if not pam.genes:
         raise InputError(
             f"The {len(shared)} shared genes do not tell the classes apart. Train with "

@@ -21,9 +21,6 @@ def figures(data: Path) -> Figures:
     panel = cohort("panel_log2tpm")
     for name, genes in PROGRAMMES.items():
         yield f"{name} genes in the TPM panel", f"{len(known_genes(panel, genes))} of {len(genes)}"
-    added = ucb.added_value(cohort("panel_z"), ["tge8", "integrated-rna"], progress=False)
-    for _, row in added.table.iterrows():
-        yield f"added value of {row['method']}", interval(row, "gain", "+.3f")
 
 
 def ranks() -> Figures:

@@ -26,7 +26,10 @@ def test_hopeless_rivals_cost_a_winner_nothing_and_close_ones_do():
     assert close == pytest.approx((1 - norm.cdf(2.2) ** 10) / 0.8, abs=0.01)
 
 
-def test_optimism_is_the_expected_maximum_among_equals_and_nothing_for_a_clear_winner():
-    errors = np.full(2, 0.1)
-    assert optimism(np.full(2, 0.6), errors, np.eye(2)) == pytest.approx(0.1 / np.pi**0.5, rel=0.03)
-    assert optimism(np.array([1.6, 0.6]), errors, np.eye(2)) == pytest.approx(0, abs=1e-6)
+def test_optimism_is_most_of_the_luck_among_equals_and_nothing_for_a_clear_winner():
+    errors = np.full(10, 0.1)
+    draws = np.sort(np.random.default_rng(0).normal(0.6, 0.1, (100, 10)))[:, ::-1]
+    left = np.mean([each[0] - optimism(each, errors, np.eye(10)) for each in draws]) - 0.6
+    assert 0 <= left < 0.3 * (draws[:, 0].mean() - 0.6)
+    assert optimism(np.array([1.6, 0.6]), errors[:2], np.eye(2)) == pytest.approx(0, abs=1e-6)
+    assert optimism(np.full(10, 0.6), errors, np.eye(10)) == pytest.approx(0)

@@ -14,7 +14,7 @@ from uc_bridge.cohort import Floats
 from uc_bridge.r.adapters.follow_up import horizon_obstacle
 from uc_bridge.stats.estimate import Estimate
 
-FEW, _AMPLE = 10, 30
+FEW, _AMPLE = 10, 60
 
 
 @dataclass(frozen=True)

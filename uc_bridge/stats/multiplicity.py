@@ -79,4 +79,6 @@ def optimism(estimates: Floats, errors: Floats, loadings: Floats) -> float:
     noise = np.c_[noise, -noise]
     winner = (estimates[:, None] + noise).argmax(axis=0)
     luck = noise[winner, np.arange(len(winner))].mean()
-    return float(luck + (estimates[0] - estimates[winner].mean()) / 2)
+    luck += (estimates[0] - estimates[winner].mean()) / 2
+    # At worst the top method is no better than the others.
+    return float(min(luck, estimates[0] - estimates.mean()))

@@ -90,8 +90,8 @@ def _fairly(ranking: pd.DataFrame) -> Iterator[str]:
     best = ranking.iloc[0]
     if best["optimism"] >= 0.005:
         yield (
-            f"Being picked as the highest flatters it by about {best['optimism']:.2f}: expect "
-            f"{best['corrected']:.2f} ({best['corrected_low']:.2f} to "
+            f"Being picked as the highest flatters it by about {best['optimism']:.2f}; corrected, "
+            f"it has {best['corrected']:.2f} ({best['corrected_low']:.2f} to "
             f"{best['corrected_high']:.2f})."
         )
     if (ranking["n"] > best["common_n"]).any():

@@ -1,52 +1,196 @@
-"""Sending 31,286 x 348 values to R: the bridge beside rpy2's default converters.
+"""Moving data to R and back: the bridge beside ryp and anndata2ri, those that are installed.
 
-Each side sums the values in R, so that they must have arrived. R's start is not timed.
+Both sides use the values, since ryp converts lazily: R sums or counts every column, and so does
+Python with what comes back, and the totals are checked. The contenders take turns, each in a
+process of its own with the same R, and the best of several runs counts. Starting R is not timed.
+ryp needs R's arrow package, and anndata2ri needs SingleCellExperiment.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
+RUNS = 7
+# `use` reads every value. Its total comes back with the data, so it cannot be skipped.
+R_CODE = """
+use <- function(x) {
+  if (isS4(x)) return(sum(SummarizedExperiment::assay(x, withDimnames = FALSE)@x))
+  if (is.matrix(x)) return(sum(x))
+  sum(vapply(x, function(y) as.double(sum(if (is.character(y)) nchar(y, "bytes") else unclass(y))), 0))
+}
+both <- function(x) list(total = use(x), x = x)
+"""
+RIVALS = {
+    "matrix": "ryp",
+    "data frame": "ryp",
+    "mixed columns": "ryp",
+    "sparse cells": "anndata2ri",
+}
+LABELS = {
+    "matrix": "31,286 x 348 matrix",
+    "data frame": "The same as a data frame",
+    "mixed columns": "A million rows of mixed columns",
+    "sparse cells": "AnnData of 50,000 sparse cells",
+}
 
-import uc_bridge as ucb
-from uc_bridge.r import installation
+
+@cache
+def data(work):
+    import anndata
+    import numpy as np
+    import pandas as pd
+    from scipy import sparse
+
+    random = np.random.default_rng(0)
+    if work == "matrix":
+        return random.normal(size=(31_286, 348))
+    if work == "data frame":
+        return pd.DataFrame(data("matrix")).rename(index="gene{}".format, columns="s{}".format)
+    rows = 1_000_000 if work == "mixed columns" else 50_000
+    table = pd.DataFrame(
+        {
+            "number": random.normal(size=rows),
+            "count": random.integers(100, size=rows),
+            "flag": random.random(rows) < 0.5,
+            "group": pd.Categorical.from_codes(random.integers(3, size=rows), list("abc")),
+            "gene": random.choice([f"gene{at}" for at in range(20_000)], rows).astype(object),
+        }
+    )
+    if work == "mixed columns":
+        return table
+    genes, found = 20_000, 500
+    places = np.arange(0, genes, genes // found) + random.integers(40, size=(rows, found))
+    counts = random.integers(1, 9, rows * found).astype(np.float32)
+    x = sparse.csr_matrix((counts, places.ravel(), np.arange(rows + 1) * found), (rows, genes))
+    var = pd.DataFrame({"length": np.arange(genes)}).rename(index="gene{}".format)
+    obsm = {"X_pca": random.normal(size=(rows, 50))}
+    return anndata.AnnData(x, obs=table.rename(index="cell{}".format), var=var, obsm=obsm)
 
 
-def table() -> pd.DataFrame:
-    values = np.random.default_rng(0).normal(size=(31_286, 348))
-    return pd.DataFrame(values).rename(index="gene{}".format, columns="sample{}".format)
+def use(x):
+    import numpy as np
+
+    if hasattr(x, "X"):
+        return x.X.data.sum(dtype=float)
+    if isinstance(x, np.ndarray):
+        return x.sum()
+    if "gene" not in x:
+        return x.to_numpy().sum()
+    numbers = sum(x[name].to_numpy().sum() for name in ("number", "count", "flag"))
+    return numbers + (x["group"].cat.codes.to_numpy() + 1).sum() + x["gene"].str.len().sum()
 
 
-def seconds(total) -> float:
-    frame, best = table(), float("inf")
-    for _ in range(2):
+def bridge(script):
+    import uc_bridge as ucb
+
+    functions = ucb.r.source(script)
+
+    def through(x):
+        back = functions.both(x)
+        return back["total"], back["x"].to_anndata() if hasattr(x, "X") else back["x"]
+
+    return through
+
+
+def ryp(script):
+    import ryp
+
+    ryp.r(Path(script).read_text())
+
+    def through(x):
+        ryp.to_r(x, "x")
+        form = "pandas" if hasattr(x, "columns") else "numpy"
+        return ryp.to_py("use(x)"), ryp.to_py("x", format=form)
+
+    return through
+
+
+def anndata2ri(script):
+    import anndata2ri
+    from rpy2 import robjects
+
+    robjects.r(Path(script).read_text())
+
+    def through(x):
+        with (robjects.default_converter + anndata2ri.converter).context():
+            robjects.globalenv["x"] = x
+            return robjects.r("use(x)")[0], robjects.globalenv["x"]
+
+    return through
+
+
+def contend(name, script):
+    """Do each work that is named on the standard input, and print its seconds."""
+    through = globals()[name](script)
+    for line in sys.stdin:
+        given = data(line.strip())
         start = time.perf_counter()
-        found = total(frame)
-        best = min(best, time.perf_counter() - start)
-        np.testing.assert_allclose(found, frame.to_numpy().sum())
+        in_r, back = through(given)
+        in_python = use(back)
+        seconds = time.perf_counter() - start
+        expected = use(given)
+        assert abs(in_r - expected) + abs(in_python - expected) < 1e-3, (in_r, in_python, expected)
+        del back
+        print(seconds, flush=True)
+
+
+def race(work, names, script):
+    from uc_bridge.r import installation
+
+    r = installation.find()
+    environment = installation.clean_environment(r.home) | {"RPY2_CFFI_MODE": "ABI"}
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    command = [r.home / "bin" / "R", "CMD", sys.executable, __file__]
+    running = [subprocess.Popen([*command, n, script], env=environment, **options) for n in names]
+    best = [float("inf")] * len(names)
+    for _ in range(RUNS):
+        for at, process in enumerate(running):
+            print(work, file=process.stdin)
+            best[at] = min(best[at], float(process.stdout.readline()))
+    for process in running:
+        process.communicate()
     return best
 
 
-def by_rpy2(frame: pd.DataFrame) -> float:
-    from rpy2 import robjects
-    from rpy2.robjects import pandas2ri
+def calls_on_an_object():
+    import uc_bridge as ucb
 
-    with (robjects.default_converter + pandas2ri.converter).context():
-        return robjects.r["sum"](frame)[0]
+    experiment = ucb.r.call("identity", data("sparse cells"))
+    best = [float("inf")] * 2
+    for _ in range(200):
+        for at, argument in enumerate((experiment, 1)):
+            start = time.perf_counter()
+            ucb.r.call("nrow", argument)
+            best[at] = min(best[at], time.perf_counter() - start)
+    print(
+        f"A call on that experiment, from an earlier call: {best[0] * 1000:.2f} ms, "
+        f"{best[0] / best[1]:.1f} tiny calls"
+    )
 
 
-def main() -> None:
-    r = installation.find()
-    command = [r.home / "bin" / "R", "CMD", sys.executable, __file__, "rpy2"]
-    environment = installation.clean_environment(r.home) | {"RPY2_CFFI_MODE": "ABI"}
-    default = float(subprocess.check_output(command, env=environment))
-    print(f"rpy2's default converters  {default:6.2f} s")
-    for label, convert in (("as a data frame", lambda f: f), ("as a matrix", ucb.r.matrix)):
-        own = seconds(lambda frame, convert=convert: ucb.r.call("sum", convert(frame)))
-        print(f"ucb.r.call {label:<15} {own:6.2f} s, {default / own:.0f} times as fast")
+def main():
+    import pandas as pd
+
+    import uc_bridge as ucb
+
+    print(f"R {ucb.r.versions()['R']}, pandas {pd.__version__}. Seconds there and back:")
+    has_experiments = not ucb.r.unavailable("SingleCellExperiment")
+    with tempfile.NamedTemporaryFile("w", suffix=".R") as script:
+        print(R_CODE, file=script, flush=True)
+        for work, rival in RIVALS.items():
+            if work == "sparse cells" and not has_experiments:
+                continue
+            own, *other = race(work, ["bridge", *[rival] * bool(find_spec(rival))], script.name)
+            beside = f"{other[0]:.3f}, ratio {own / other[0]:.2f}" if other else "is not installed"
+            print(f"{LABELS[work]:<32} {own:.3f}  {rival} {beside}  (load {os.getloadavg()[0]:.1f})")
+    if has_experiments:
+        calls_on_an_object()
 
 
 if __name__ == "__main__":
-    print(seconds(by_rpy2)) if sys.argv[1:] == ["rpy2"] else main()
+    contend(*sys.argv[1:]) if sys.argv[1:] else main()

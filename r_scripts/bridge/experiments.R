@@ -16,8 +16,8 @@ from_anndata <- function(parts) {
   suppressMessages(loadNamespace("SingleCellExperiment"))
   x <- methods::as(x, "SingleCellExperiment")
   SingleCellExperiment::reducedDims(x, withDimnames = FALSE) <- parts$obsm
-  if (length(parts$obsp)) SingleCellExperiment::colPairs(x) <- parts$obsp
-  if (length(parts$varp)) SingleCellExperiment::rowPairs(x) <- parts$varp
+  if (length(parts$obsp)) SingleCellExperiment::colPairs(x) <- lapply(parts$obsp, as_pairs)
+  if (length(parts$varp)) SingleCellExperiment::rowPairs(x) <- lapply(parts$varp, as_pairs)
   if (length(parts$varm)) {
     # Here they follow a selection of genes, and stay out of every table of results.
     varm <- S4Vectors::make_zero_col_DFrame(nrow(x))
@@ -25,6 +25,11 @@ from_anndata <- function(parts) {
     SingleCellExperiment::int_elementMetadata(x)$varm <- varm
   }
   x
+}
+
+# SingleCellExperiment's own conversion drops NA, and fails on a single pair.
+as_pairs <- function(x) {
+  S4Vectors::SelfHits(x@i + 1L, rep(seq_len(ncol(x)), diff(x@p)), nrow(x), x = x@x)
 }
 
 class_name <- function(x) c(attr(x, "class"), if (!is.null(attr(x, "dim"))) "matrix", typeof(x))[1]
@@ -43,7 +48,7 @@ parts_of <- function(x) {
     )
   } else if (!is.null(slots$assays) && !is.null(slots$colData)) {
     suppressMessages(loadNamespace("SummarizedExperiment"))
-    experiment_parts(x)
+    experiment_parts(suppressMessages(BiocGenerics::updateObject(x, check = FALSE)))
   } else if (class_name(x) %in% c("DGEList", "EList")) {
     attributes(x) <- slots["names"]
     assays <- x[intersect(c("counts", "E", "weights"), names(x))]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.io import load_cohort, read_cohort, write_rds
 
+# The `cohort` below, as release 0.1.0 wrote it, beside its .h5ad.
+RELEASED = Path(__file__).parent / "stored" / "v1" / "cohort.rds"
 SAMPLES = ["0040", "A-1", "Zürich 3"]
 COUNTS = pd.DataFrame([[100, 7, 0], [3, 900, 41]], ["CD8A", "HLA-A"], SAMPLES)
 
@@ -50,6 +54,11 @@ def in_r(cohort, tmp_path_factory):
         renamed <- x
         colnames(renamed) <- c("p", "q", "r")
         saveRDS(renamed, at("renamed.rds"))
+        released <- readRDS("{RELEASED}")
+        saveRDS(released, at("released.rds"))
+        saveRDS(released[2, c(3, 1)], at("released subset.rds"))
+        colnames(released) <- c("p", "q", "r")
+        saveRDS(released, at("released renamed.rds"))
 
         m <- assay(x, "counts")
         storage.mode(m) <- "integer"
@@ -86,10 +95,16 @@ def test_plain_r_opens_the_cohort(cohort, in_r):
 
 
 @pytest.mark.parametrize(
-    ("file", "rows", "genes"), [("cohort", [0, 1, 2], [0, 1]), ("subset", [2, 0], [1])]
+    ("file", "rows", "genes"),
+    [
+        *((file, [0, 1, 2], [0, 1]) for file in ("cohort", "released")),
+        *((file, [2, 0], [1]) for file in ("subset", "released subset")),
+    ],
 )
 def test_reading_back_gives_the_same_cohort(cohort, in_r, file, rows, genes):
     back = read_cohort(in_r[1] / f"{file}.rds")
+    if "released" in file:
+        cohort = load_cohort(RELEASED.with_suffix(".h5ad"))
     np.testing.assert_array_equal(back.X, cohort.X[rows][:, genes])
     np.testing.assert_array_equal(back.layers["counts"], cohort.layers["counts"][rows][:, genes])
     pd.testing.assert_frame_equal(back.obs, cohort.obs.iloc[rows], check_exact=True)
@@ -100,6 +115,11 @@ def test_reading_back_gives_the_same_cohort(cohort, in_r, file, rows, genes):
         expected = cohort.obsm[name].toarray()[rows]
         np.testing.assert_array_equal(back.obsm[name].toarray(), expected, strict=True)
     assert (info(back), back.uns["note"]) == (info(cohort), {"seed": 3})
+
+
+def test_scores_follow_samples_that_r_renamed(cohort, in_r):
+    expected = cohort.obsm["scores"].set_axis(["p", "q", "r"])
+    pd.testing.assert_frame_equal(read_cohort(in_r[1] / "renamed.rds").obsm["scores"], expected)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +150,7 @@ def test_a_data_frame_serves_as_the_clinical_table(in_r):
         ("se.rds#tpm", "matrices 'other', 'counts'"),
         ("list.rds", "Save a matrix"),
         ("bare.rds", "no column names"),
-        ("renamed.rds", "renamed or added in R"),
+        ("released renamed.rds", "renamed or added in R"),
     ],
 )
 def test_what_cannot_be_read_says_what_to_do(in_r, file, message):

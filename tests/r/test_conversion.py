@@ -49,6 +49,16 @@ def in_r(code):
         ({"a b": None, "c": {"d": b"\0x"}}, 'list("a b" = NULL, c = list(d = as.raw(c(0, 120))))'),
         ([datetime.date(2020, 2, 29), None], 'as.Date(c("2020-02-29", NA))'),
         (
+            [pd.Timestamp("2020-02-29 12:00", tz="Asia/Tokyo"), pd.NaT],
+            'as.POSIXct(c("2020-02-29 12:00", NA), tz = "Asia/Tokyo")',
+        ),
+        (datetime.datetime(2020, 2, 29, 1), 'as.POSIXct("2020-02-29 01:00", tz = "GMT")'),
+        (pd.to_timedelta(["90s"]), 'as.difftime(90, units = "secs")'),
+        (
+            sparse.coo_array(([1, 2, 4], ([1, 1, 0], [0, 0, 2]))),
+            "Matrix::sparseMatrix(2:1, c(1, 3), x = c(3, 4))",
+        ),
+        (
             pd.DataFrame({"x": [1, 2]}, index=["a", "b"]),
             "data.frame(x = 1:2, row.names = c('a', 'b'))",
         ),
@@ -80,6 +90,38 @@ def test_missing_values_from_r_are_missing():
     np.testing.assert_array_equal(in_r("matrix(c(1L, NA), 1)"), [[1, np.nan]])
     with np.errstate(invalid="raise"):
         assert np.isnan(in_r("c(1, NA)") + 1).tolist() == [False, True]
+
+
+def test_times_from_r():
+    noon = in_r("as.POSIXlt('2020-07-01 12:00:00.25', tz = 'Europe/Paris')")
+    assert (noon, noon.hour) == (pd.Timestamp("2020-07-01 10:00:00.25", tz="UTC"), 12)
+    assert in_r("as.Date('2020-03-01') - as.Date('2020-02-01')") == pd.Timedelta(days=29)
+    assert in_r("as.POSIXct('9999-12-31', tz = 'GMT')").year == 9999
+
+
+def test_text_that_is_not_utf8_is_refused():
+    with pytest.raises(r.RError, match="iconv"):
+        in_r("`Encoding<-`(rawToChar(as.raw(c(97, 233))), 'bytes')")
+
+
+def test_sending_changes_nothing_in_python():
+    values = np.array([1.0, np.nan])
+    unsorted = sparse.csc_matrix(([1.0, 2.0], [1, 0], [0, 2]))
+    before = values.tobytes(), unsorted.indices.tolist()
+    assert through(unsorted).toarray().tolist() == [[2], [1]]
+    through(values)
+    assert (values.tobytes(), unsorted.indices.tolist()) == before
+
+
+def test_values_survive_a_collection_amid_their_building():
+    value = {"a": pd.DataFrame({"t": ["x", None], "f": pd.Categorical(["u", "v"])}), "b": [1, "c"]}
+    through(value)
+    try:
+        r.call("gctorture2", 50)
+        back = through(value)
+    finally:
+        r.stop()
+    assert repr(back) == repr(value)
 
 
 def test_labels_from_r():

@@ -95,7 +95,7 @@ def _packed(entries: dict[str, Any]) -> bytes | None:
     return buffer.getvalue()
 
 
-def unpacked(packed: bytes) -> dict[str, Any]:
+def _unpacked(packed: bytes) -> dict[str, Any]:
     with h5py.File(io.BytesIO(packed), "r") as file:
         return {key: read_elem(entry) for key, entry in file["uns"].items()}
 
@@ -121,7 +121,7 @@ def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
     if cubes := [name for name, assay in given["assays"].items() if assay.ndim != 2]:
         raise InputError(f"An AnnData cannot hold {some(cubes)}, of over two dimensions. Drop it.")
     for slot in _ALIGNED:
-        given[slot] = {name: _aligned(entry) for name, entry in dict(parts[slot]).items()}
+        given[slot] = {n: e.tocsr() if issparse(e) else e for n, e in dict(parts[slot]).items()}
     found = originals.restore(given, form)
     for slot in _ALIGNED:
         for name, entry in found[slot].items():
@@ -131,7 +131,7 @@ def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
             elif issparse(entry) and was and "sparse" not in was:
                 found[slot][name] = entry.toarray()
     if record.get("others"):
-        found["uns"] = unpacked(record["others"]) | found["uns"]
+        found["uns"] = _unpacked(record["others"]) | found["uns"]
     assays = found.pop("assays")
     if main is not None and main not in assays:
         raise InputError(f"There is no assay '{main}'. Choose from {some(assays, 10)}.")
@@ -139,7 +139,3 @@ def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
     if main is None and (MAIN_ASSAY in assays or not had_no_main):
         main = MAIN_ASSAY if MAIN_ASSAY in assays else next(iter(assays), None)
     return AnnData(assays.pop(main, None), layers=assays, **found)
-
-
-def _aligned(entry: Any) -> Any:
-    return entry.tocsr() if issparse(entry) else entry

@@ -11,11 +11,12 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io.expression.source import Expression, Options, read_delimited
 from uc_bridge.io.formats.anndata_file import from_anndata
 from uc_bridge.io.formats.containers import choose_matrix, from_container
-from uc_bridge.io.rds import MAIN_ASSAY, restore
+from uc_bridge.io.rds import restore
 from uc_bridge.io.tables.layout import check_size
 from uc_bridge.io.tables.table import Table, read_table
 from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.r.adapters import objects
+from uc_bridge.r.experiments import MAIN_ASSAY
 
 
 def recognises(path: Path) -> bool:
@@ -28,15 +29,15 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     if found.kind != "experiment":
         return replace(read_delimited(objects.read_frame(file, found)), label=label)
     if found.is_cohort and MAIN_ASSAY in found.assays:
-        cohort = restore(*objects.read_experiment(file, found, found.assays))
+        cohort = restore(objects.read_parts(found))
         return from_anndata(cohort, label, assay, options)
     if found.r_class == "list" and assay is None:
         return _read_tximport(file, found)
     name = choose_matrix(label, found.assays, assay, options.unit)
-    assays, samples, genes, _ = objects.read_experiment(file, found, [name])
+    assays, samples, genes = objects.read_experiment(file, found, [name])
     if assays[name].dtype.kind not in "iuf":
         raise InputError(f"{label}: the matrix '{name}' does not hold numbers. Is it expression?")
-    source = from_container(label, name, np.asarray(assays[name].T, dtype=float), samples, genes)
+    source = from_container(label, name, np.asarray(assays[name], dtype=float), samples, genes)
     if found.r_class in ("DESeqDataSet", "CountDataSet", "DGEList") and name == "counts":
         return replace(source, unit="counts", oriented=True)
     return replace(
@@ -45,9 +46,9 @@ def read(path: Path, options: Options) -> Expression | AnnData:
 
 
 def _read_tximport(file: Path, found: objects.Stored) -> Expression:
-    assays, samples, genes, _ = objects.read_experiment(file, found, found.assays)
+    assays, samples, genes = objects.read_experiment(file, found, found.assays)
     counts, tpm, lengths = (
-        np.asarray(assays[name].T, dtype=float) for name in ("counts", "abundance", "length")
+        np.asarray(assays[name], dtype=float) for name in ("counts", "abundance", "length")
     )
     source = from_container(str(file), "counts", counts, samples, genes)
     source = replace(source, unit="counts", unit_is_fixed=True, tpm=tpm, oriented=True)

@@ -1,23 +1,26 @@
 """The objects in `.rds` and `.RData` files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from uc_bridge.errors import InputError
+from uc_bridge.r import experiments
 from uc_bridge.r.calls import call_package_script, require
 from uc_bridge.r.errors import RError
+from uc_bridge.r.objects import RObject
 
 
 @dataclass(frozen=True)
 class Stored:
     """An object in a file."""
 
-    position: int
+    content: RObject
     name: str
     r_class: str
     kind: str
@@ -28,14 +31,11 @@ class Stored:
     on_array: bool
 
 
-def _call(function: str, file: Path, *arguments: Any) -> Any:
-    return call_package_script("base", function, file, file.suffix.lower() == ".rds", *arguments)
-
-
 def list_objects(file: Path) -> list[Stored]:
     require("base")
     try:
-        return [Stored(**found) for found in _call("list_objects", file)]
+        listed = call_package_script("base", "list_objects", file, file.suffix.lower() == ".rds")
+        return [Stored(**found) for found in listed]
     except RError as error:
         raise InputError(
             f"R cannot open {file}. {error}\nA file from saveRDS() must end in .rds, and one from "
@@ -45,43 +45,36 @@ def list_objects(file: Path) -> list[Stored]:
 
 def read_frame(file: Path, stored: Stored) -> pd.DataFrame:
     """A matrix or data frame, indexed by its row names if it has them."""
-    found = _call("read_frame", file, stored.position)
+    found = call_package_script("base", "read_frame", stored.content)
     if "table" in found:
         frame = found["table"]
+    elif found["columns"]:
+        columns = ["" if name is pd.NA else name for name in found["columns"]]
+        frame = pd.DataFrame(found["values"], columns=columns)
     else:
-        frame = pd.DataFrame(found["values"], columns=_ids(file, found["columns"], "column"))
+        raise _unnamed(file, "column")
     return frame.set_axis(found["rows"]) if found["rows"] else frame
 
 
 def read_experiment(
     file: Path, stored: Stored, assays: Sequence[str]
-) -> tuple[dict[str, np.ndarray], pd.DataFrame, pd.DataFrame, Any]:
-    """The assays (genes by samples), samples, genes, and what `write_experiment` had as `own`."""
-    found = _call("read_experiment", file, stored.position, list(assays))
-    samples, genes = (
-        pd.DataFrame(index=ids) if table.empty else table.set_axis(ids)
-        for table, ids in (
-            (found["samples"], _ids(file, found["sample_ids"], "column")),
-            (found["genes"], _ids(file, found["gene_ids"], "row")),
-        )
-    )
-    return dict(found["assays"]), samples, genes, found["own"]
+) -> tuple[dict[str, np.ndarray], pd.DataFrame, pd.DataFrame]:
+    """These assays (dense, samples by genes), the samples and the genes."""
+    parts = call_package_script("base", "read_experiment", stored.content, list(assays))
+    for side, name in (("obs", "column"), ("var", "row")):
+        if parts[f"{side}_names"] is None:
+            raise _unnamed(file, name)
+    dense = {
+        name: experiments.by_sample(assay.toarray() if issparse(assay) else assay)
+        for name, assay in dict(parts["assays"]).items()
+    }
+    return dense, experiments.annotations(parts, "obs"), experiments.annotations(parts, "var")
 
 
-def _ids(file: Path, names: list[Any], side: str) -> list[str]:
-    if not names:
-        raise InputError(f"{file} has a matrix with no {side} names. Set its dimnames in R.")
-    return ["" if name is pd.NA else name for name in names]
+def read_parts(stored: Stored) -> dict[str, Any]:
+    """All of an experiment, for `experiments.to_anndata`."""
+    return call_package_script("base", "read_whole", stored.content)
 
 
-def write_experiment(
-    file: Path,
-    assays: Mapping[str, np.ndarray],
-    samples: pd.DataFrame,
-    genes: pd.DataFrame,
-    own: Mapping[str, Any],
-) -> None:
-    """Save a SummarizedExperiment, with `own` as `metadata()$uc_bridge`."""
-    call_package_script(
-        "SummarizedExperiment", "write_experiment", file, assays, samples, genes, own
-    )
+def _unnamed(file: Path, side: str) -> InputError:
+    return InputError(f"{file} has a matrix with no {side} names. Set its dimnames in R.")

@@ -21,7 +21,7 @@ R_CODE = """
 use <- function(x) {
   if (isS4(x)) return(sum(SummarizedExperiment::assay(x, withDimnames = FALSE)@x))
   if (is.matrix(x)) return(sum(x))
-  sum(vapply(x, function(y) as.double(sum(if (is.character(y)) nchar(y, "bytes") else unclass(y))), 0))
+  sum(vapply(x, function(y) sum(if (is.character(y)) nchar(y, "bytes") else unclass(y), 0), 0))
 }
 both <- function(x) list(total = use(x), x = x)
 """
@@ -187,7 +187,9 @@ def main():
                 continue
             own, *other = race(work, ["bridge", *[rival] * bool(find_spec(rival))], script.name)
             beside = f"{other[0]:.3f}, ratio {own / other[0]:.2f}" if other else "is not installed"
-            print(f"{LABELS[work]:<32} {own:.3f}  {rival} {beside}  (load {os.getloadavg()[0]:.1f})")
+            print(
+                f"{LABELS[work]:<32} {own:.3f}  {rival} {beside}  (load {os.getloadavg()[0]:.1f})"
+            )
     if has_experiments:
         calls_on_an_object()
 

@@ -41,7 +41,7 @@ call_with <- function(fun, name, arguments) {
     x <- arguments[[i]]
     if (identical(oldClass(x), "uc_bridge_code")) {
       arguments[i] <- unclass(x)
-    } else if (is.call(x) && inherits(x, "formula")) {
+    } else if (is_formula(x)) {
       # There a model looks for its weights, and cox.zph() later for the model's data.
       if (identical(environment(x), globalenv())) environment(arguments[[i]]) <- frame
     } else if (!is.atomic(x) || length(x) > 1) {
@@ -51,6 +51,8 @@ call_with <- function(fun, name, arguments) {
   }
   eval(as.call(c(as.name(name), arguments)), frame)
 }
+
+is_formula <- function(x) is.call(x) && inherits(x, "formula")
 
 # These show in a model's call and on the axes of a plot.
 symbols_for <- function(arguments, name) {

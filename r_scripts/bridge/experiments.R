@@ -100,7 +100,7 @@ plain_parts <- function(parts, assays = names(parts$assays)) {
   first <- if (length(parts$assays)) parts$assays[[1]]
   ids <- function(own, side) if (is.null(own)) dimnames(first)[[side]] else own
   entry <- function(x) {
-    if (inherits(x, c("data.frame", "DFrame"))) plain_table(x) else unname(bare(x))
+    if (inherits(x, c("data.frame", "DataFrame"))) plain_table(x) else unname(bare(x))
   }
   c(
     list(

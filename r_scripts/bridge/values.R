@@ -33,29 +33,25 @@ packed <- function(text) {
 # A value as Python can hold it: vectors and lists as they are, and a tagged list for the rest.
 plain <- function(x) {
   if (is.null(x) || is_vector(x)) {
-    return(x)
+    x
+  } else if (is_list(x)) {
+    lapply(x, plain)
+  } else if (inherits(x, "POSIXlt")) {
+    as.POSIXct(x)
+  } else if (is_frame(x)) {
+    tagged_frame(x, if (.row_names_info(x) > 0) attr(x, "row.names"))
+  } else if (inherits(x, "DataFrame")) {
+    tagged_frame(plain_table(x), rownames(x))
+  } else if (is_bare_sparse(x)) {
+    tagged("sparse", x@i, x@p, x@x, x@Dim)
+  } else {
+    hold(x)
   }
-  if (is_list(x)) {
-    return(lapply(x, plain))
-  }
-  if (inherits(x, "POSIXlt")) {
-    return(as.POSIXct(x))
-  }
-  if (is_frame(x)) {
-    return(tagged_frame(x, if (.row_names_info(x) > 0) attr(x, "row.names")))
-  }
-  if (isS4(x) && methods::is(x, "DataFrame")) {
-    return(tagged_frame(plain_table(x), rownames(x)))
-  }
-  if (is_bare_sparse(x)) {
-    return(tagged("sparse", x@i, x@p, x@x, x@Dim))
-  }
-  hold(x)
 }
 
 is_plain <- function(x) {
   is.null(x) || is_vector(x) || is_frame(x) || is_bare_sparse(x) ||
-    inherits(x, c("POSIXlt", "DFrame"))
+    inherits(x, c("POSIXlt", "DataFrame"))
 }
 
 tagged <- function(tag, ...) `oldClass<-`(list(...), tag)

@@ -152,6 +152,11 @@ def test_values_that_r_changed_do_not_get_their_old_type(adata):
         r.call("identity", adata).to_anndata("tpm")
 
 
+def test_another_assay_does_not_pass_for_the_cohorts_x(adata):
+    adata.uns["uc_bridge"] = {"scale": "log2-tpm"}
+    assert "uc_bridge" not in r.call("identity", adata).to_anndata("counts").uns
+
+
 def test_views_and_backed_files_go_too(adata, tmp_path):
     assert_same(r.call("identity", adata[:1, 1:]).to_anndata(), adata[:1, 1:].copy())
     adata.write_h5ad(tmp_path / "a.h5ad")
@@ -174,7 +179,7 @@ def test_an_experiment_made_in_r():
         """{
           m <- matrix(1:4, 2, dimnames = list(c("g", "h"), c("a", "b")))
           SingleCellExperiment::SingleCellExperiment(
-            list(counts = methods::as(m, "TsparseMatrix"), late = DelayedArray::DelayedArray(m) / 2),
+            list(counts = as(m, "TsparseMatrix"), late = DelayedArray::DelayedArray(m) / 2),
             rowRanges = GenomicRanges::GRanges(c("chr1:5-9", "chr2:1-3")),
             colData = S4Vectors::DataFrame(
               run = S4Vectors::Rle(c("x", "x")), tags = IRanges::CharacterList(c("p", "q"), "r")

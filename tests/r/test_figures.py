@@ -57,7 +57,8 @@ def test_a_ggplot_is_built_in_steps_and_outlives_r():
     drawn = r.plot("print", figure)
     r.stop()
     assert share_that_differs(figure, expected) == 0
-    assert share_that_differs(drawn, expected) < 0.1 * (expected.min(axis=2) < 0.5).mean()
+    # Laid out on another device, its text moves by part of a pixel.
+    assert share_that_differs(drawn, expected) < 0.25 * (expected.min(axis=2) < 0.5).mean()
 
 
 def test_a_figure_shows_saves_and_keeps_the_functions_value(folder):

@@ -51,7 +51,10 @@ def test_an_argument_is_not_taken_for_a_column_of_that_name():
     fit = r.call("lm", r.formula("y ~ x"), DATA, weights=weights)
     expected = np.polyfit(DATA.x, DATA.y, 1, w=np.sqrt(weights))[::-1]
     np.testing.assert_allclose(fit["coefficients"], expected)
-    assert r.call("model.frame", r.call("lm", r.formula("y ~ x"), DATA, model=False)).shape == (4, 2)
+    assert r.call("model.frame", r.call("lm", r.formula("y ~ x"), DATA, model=False)).shape == (
+        4,
+        2,
+    )
 
 
 def test_only_a_formula_passes_as_one():

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import UNS_KEY, layers, values
-from uc_bridge.io.storable import storable
+from uc_bridge.runtime.storable import storable
 
 _KEY = "uc_bridge_written"
 

@@ -15,8 +15,8 @@ from anndata import AnnData
 
 from uc_bridge.cohort import check, layers
 from uc_bridge.errors import InputError, is_out_of_memory
-from uc_bridge.io.storable import own_name, restored, storable
 from uc_bridge.runtime.output import check_room, staged
+from uc_bridge.runtime.storable import own_name, restored, storable
 
 # Where the first release listed the columns that it stored under other names.
 _RENAMED = "uc_bridge_columns"

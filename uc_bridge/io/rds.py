@@ -1,22 +1,20 @@
 """Cohorts as SummarizedExperiments, for R."""
 
-import io
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-import h5py
 import pandas as pd
 from anndata import AnnData
-from anndata.io import read_elem
 from scipy.sparse import csr_matrix
 
 from uc_bridge.cohort import UNS_KEY, check
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.experiments import to_anndata
+from uc_bridge.r.experiments import sorted_uns, to_anndata, unpacked
 from uc_bridge.r.objects import ask
 from uc_bridge.r.originals import typed_columns
+from uc_bridge.r.to_r import encode
 from uc_bridge.runtime.output import staged
 
 
@@ -35,6 +33,11 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
         The `.rds` file.
     """
     check(cohort)
+    if lost := sorted_uns(cohort.uns, encode)[2]:
+        raise InputError(
+            f"Cannot write {path}: R has no form for {some(lost)} of `uns`. Remove that entry from "
+            "the cohort, or store it as numbers, text or a table."
+        )
     with staged(Path(path)) as draft:
         ask("save_rds", cohort, draft)
 
@@ -51,8 +54,7 @@ def restore(parts: dict[str, Any]) -> AnnData:
 def _migrate(cohort: AnnData) -> None:
     """Release 0.1.0 kept `obsm`, and `uns` and the types as HDF5, in `metadata()$uc_bridge`."""
     own = cohort.uns[UNS_KEY]
-    with h5py.File(io.BytesIO(own["python"]), "r") as file:
-        cohort.uns, layout = read_elem(file["uns"]), json.loads(read_elem(file["layout"]))
+    cohort.uns, layout = unpacked(own["python"]), json.loads(unpacked(own["python"], "layout"))
     types, samples, entries = layout["types"], cohort.obs_names, dict(own["obsm"])
     typed_columns(cohort.obs, types["obs"])
     typed_columns(cohort.var, types["var"])

@@ -13,11 +13,12 @@ from anndata import AnnData
 from anndata.io import read_elem, write_elem
 from scipy.sparse import csr_matrix, issparse
 
-from uc_bridge.cohort import layers
+from uc_bridge.cohort import UNS_KEY, layers
 from uc_bridge.errors import InputError, some
 from uc_bridge.r import originals
 from uc_bridge.r.errors import RWarning
 from uc_bridge.r.packages import require
+from uc_bridge.runtime.storable import restored, storable
 
 MAIN_ASSAY = "X"
 RECORD = ".anndata"
@@ -42,14 +43,16 @@ def parts_of(adata: AnnData, encode: Encode) -> dict[str, Any]:
         }
     is_single_cell = any(parts[slot] for slot in _ALIGNED)
     require("SummarizedExperiment", *["SingleCellExperiment"] * is_single_cell)
-    parts["uns"] = {key: entry for key, entry in adata.uns.items() if _fits({key: entry}, encode)}
+    parts["uns"], others, lost = sorted_uns(adata.uns, encode)
+    if lost:
+        message = f"{some(lost)} of `uns` stay behind: neither R nor HDF5 can hold them."
+        warnings.warn(message, RWarning, stacklevel=2)
     form = originals.describe(parts)
     for side in ("obs", "var"):
         index = getattr(adata, side).index
         form["keys"][side]["index"] = index.name if isinstance(index.name, str) else None
         parts[f"{side}_names"] = index.astype(str)
-    others = {key: entry for key, entry in adata.uns.items() if key not in parts["uns"]}
-    parts["uns"][RECORD] = {"types": json.dumps(form), "others": _packed(others)}
+    parts["uns"][RECORD] = {"types": json.dumps(form), "others": others}
     parts["assays"] = {name: assay.T for name, assay in assays.items()}
     for slot in ("obsp", "varp"):
         parts[slot] = {name: csr_matrix(pairs) for name, pairs in parts[slot].items()}
@@ -78,26 +81,31 @@ def _table(frame: pd.DataFrame, encode: Encode) -> pd.DataFrame:
     return table
 
 
-def _packed(entries: dict[str, Any]) -> bytes | None:
-    """As they would be in an .h5ad file. A pickle could run code when an .rds is opened."""
-    if not entries:
-        return None
-    buffer = io.BytesIO()
-    with h5py.File(buffer, "w") as file:
-        group = file.create_group("uns")
-        for key, entry in entries.items():
-            try:
-                write_elem(group, key, entry)
-            except Exception:  # anndata and h5py raise many kinds.
-                group.pop(str(key), None)
-                message = f"uns[{key!r}] is left out: neither R nor an .h5ad file can hold it."
-                warnings.warn(message, RWarning, stacklevel=2)
-    return buffer.getvalue()
+def sorted_uns(uns: Mapping[str, Any], encode: Encode) -> tuple[dict, list[bytes], list[str]]:
+    """The entries that R can hold; the others as HDF5; and the keys of those that neither holds.
+
+    A pickle would hold more, and could run code when an .rds file is opened.
+    """
+    plain, others, lost = {}, [], []
+    for key, entry in uns.items():
+        if _fits({key: entry}, encode):
+            plain[key] = entry
+            continue
+        buffer = io.BytesIO()
+        try:
+            with h5py.File(buffer, "w") as file:
+                write_elem(file, "uns", storable({key: entry}))
+                read_elem(file["uns"])
+        except Exception:  # anndata and h5py raise many kinds.
+            lost.append(key)
+        else:
+            others.append(buffer.getvalue())
+    return plain, others, lost
 
 
-def _unpacked(packed: bytes) -> dict[str, Any]:
+def unpacked(packed: bytes, name: str = "uns") -> Any:
     with h5py.File(io.BytesIO(packed), "r") as file:
-        return {key: read_elem(entry) for key, entry in file["uns"].items()}
+        return restored(read_elem(file[name]))
 
 
 def annotations(parts: dict[str, Any], side: str) -> pd.DataFrame:
@@ -130,12 +138,14 @@ def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
                 entry.index = found[slot[:3]].index
             elif issparse(entry) and was and "sparse" not in was:
                 found[slot][name] = entry.toarray()
-    if record.get("others"):
-        found["uns"] = _unpacked(record["others"]) | found["uns"]
+    for packed in record.get("others", []):
+        found["uns"] = unpacked(packed) | found["uns"]
     assays = found.pop("assays")
     if main is not None and main not in assays:
         raise InputError(f"There is no assay '{main}'. Choose from {some(assays, 10)}.")
     had_no_main = bool(form) and MAIN_ASSAY not in form["keys"]["assays"]["keys"]
     if main is None and (MAIN_ASSAY in assays or not had_no_main):
         main = MAIN_ASSAY if MAIN_ASSAY in assays else next(iter(assays), None)
+    if main != MAIN_ASSAY:  # A cohort's record gives the scale of X, and this is another matrix.
+        found["uns"].pop(UNS_KEY, None)
     return AnnData(assays.pop(main, None), layers=assays, **found)

@@ -11,9 +11,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, info, numeric, patients
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.storable import storable_column
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, RELATIVE
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Burden
+from uc_bridge.runtime.storable import storable_column
 from uc_bridge.tl.identity.matches import overlap
 from uc_bridge.tl.sample_quality import library_sizes
 

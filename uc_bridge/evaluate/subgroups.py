@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from uc_bridge.cohort import info, patients, set_info
 from uc_bridge.errors import InputError, some
+from uc_bridge.tl.grouping import spelt
 
 _MAX_LEVELS = 20
 
@@ -22,7 +23,7 @@ def conditions(given: Condition | None) -> dict[str, list[str]]:
     if isinstance(given, Mapping):
         return {
             column: [
-                _text(v) for v in (value if isinstance(value, list | tuple | set) else [value])
+                spelt(v) for v in (value if isinstance(value, list | tuple | set) else [value])
             ]
             for column, value in given.items()
         }
@@ -99,17 +100,13 @@ def column_texts(cohort: AnnData, column: str) -> pd.Series:
             f"Cohort '{info(cohort).name}' has no column '{column}'. "
             f"Choose one of its columns; the nearest are {some(close, 8)}."
         )
-    return cohort.obs[column].astype(object).map(_text, na_action="ignore")
-
-
-def _text(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    return cohort.obs[column].astype(object).map(spelt, na_action="ignore")
 
 
 def _as_number(text: str) -> str:
     """The spelling under which a numeric or boolean column holds this value."""
     number = pd.to_numeric(text, errors="coerce")
-    return text.capitalize() if pd.isna(number) else _text(float(number))
+    return text.capitalize() if pd.isna(number) else spelt(float(number))
 
 
 def _describe(wanted: Mapping[str, list[str]]) -> str:

@@ -7,6 +7,11 @@ from uc_bridge.cohort import patients
 from uc_bridge.errors import InputError, some
 
 
+def spelt(level: object) -> str:
+    """A level as text, with 2.0 as 2."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
 def group_labels(cohort: AnnData, groupby: str) -> pd.Series:
     """A column of `obs` as categories."""
     if groupby not in cohort.obs:

@@ -20,8 +20,8 @@ from uc_bridge.cohort import (
 from uc_bridge.errors import InputError
 from uc_bridge.stats.survival_curves import log_rank, median_survival
 from uc_bridge.tl.group_tests import fisher_p_value, rank_test
-from uc_bridge.tl.grouping import one_per_patient
-from uc_bridge.tl.variables import Variable, spelt, variable
+from uc_bridge.tl.grouping import one_per_patient, spelt
+from uc_bridge.tl.variables import Variable, variable
 
 _GRADED = ("stage", "ecog", "pdl1_ic", "pdl1_tc")
 _MEASURED = ("age", *BURDEN_FIELDS)

@@ -14,6 +14,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.r.adapters.follow_up import as_numbers
+from uc_bridge.tl.visits import check_one_visit
 
 Variable: TypeAlias = str | pd.Series
 """A column of `obs` or of a table in `obsm`, a gene, or a Series indexed by sample."""
@@ -36,11 +37,6 @@ def variable(cohort: AnnData, given: Variable) -> pd.Series:
     if kind in ("floating", "integer", "mixed-integer-float", "empty"):
         return pd.Series(as_numbers(column), index=cohort.obs_names, name=column.name)
     return column.astype("category")
-
-
-def spelt(level: object) -> str:
-    """A level as text, with 2.0 as 2."""
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
 def _look_up(cohort: AnnData, name: str) -> pd.Series:
@@ -105,6 +101,9 @@ def observed_rows(
     usable = usable[np.argsort(cohort.obs_names[usable].to_numpy(dtype=str))]
     is_repeat = pd.Index(patients(cohort)[usable]).duplicated()
     if is_repeat.any():
+        patient = patients(cohort)[usable]
+        if any((c.iloc[usable].groupby(patient).nunique() > 1).any() for c in needed):
+            check_one_visit(cohort, np.isin(np.arange(cohort.n_obs), usable))
         repeats = some(cohort.obs_names[usable[is_repeat]])
         warnings.warn(f"Left out {repeats}: each patient counts once.", stacklevel=4)
     rows = usable[~is_repeat]

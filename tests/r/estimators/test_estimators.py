@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from tests.rscript import rscript
-from uc_bridge import InputError, r
+from uc_bridge import InputError, r, tl
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.r.estimators.inputs import inner_folds
 
@@ -115,7 +115,9 @@ def test_model_selection_runs_in_other_processes(cohort):
     assert set(search.best_estimator_[-1].model_.genes) <= set(cohort.var_names)
     outcome = cohort.obs[["os_event", "os_months"]].astype({"os_event": bool}).to_records(False)
     scores = cross_val_score(r.GlmnetCox(penalty=0.1), cohort.X, outcome, cv=KFold(2), n_jobs=2)
-    assert scores.min() > 0.6
+    first = r.GlmnetCox(penalty=0.1).fit(cohort[:24], cohort.obs[["os_months", "os_event"]][:24])
+    second = outcome[24:]
+    assert scores[1] == tl.c_index(second.os_months, second.os_event, first.predict(cohort[24:]))
 
 
 def test_more_classes_and_a_false_discovery_rate(cohort):

@@ -9,8 +9,9 @@ from uc_bridge.cohort import patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.scanpy_slots import REST
 from uc_bridge.tl.contrasts.tertiles import extremes
-from uc_bridge.tl.grouping import one_per_patient
-from uc_bridge.tl.variables import Variable, spelt, variable
+from uc_bridge.tl.grouping import one_per_patient, spelt
+from uc_bridge.tl.variables import Variable, variable
+from uc_bridge.tl.visits import check_one_visit
 
 _MOST_NUMBERED_GROUPS = 10
 # With a larger share of the patients in several groups, the study is a paired one.
@@ -45,6 +46,7 @@ def sample_groups(
     else:
         if cut is None and column.nunique() <= _MOST_NUMBERED_GROUPS:
             _check_unpaired(cohort, column[usable])
+        check_one_visit(cohort, usable.to_numpy())
         column = column[one_per_patient(cohort, usable)]
     is_number = not isinstance(column.dtype, pd.CategoricalDtype)
     if cut is not None:

@@ -13,6 +13,7 @@ from uc_bridge.io.extras.cell_fractions import FRACTIONS_KEY, add_cell_fractions
 from uc_bridge.io.tables.table import Source
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
 from uc_bridge.tl.grouping import patient_groups
+from uc_bridge.tl.visits import check_one_visit
 
 
 def compare_fractions(
@@ -36,6 +37,7 @@ def compare_fractions(
     (responders, by default) has more. Writes a table that it read to `obsm["cell_fractions"]`.
     """
     table = _table(cohort, fractions)
+    check_one_visit(cohort, table.notna().any(axis=1).to_numpy())
     groups = patient_groups(cohort, groupby, table.notna().any(axis=1))
     if groupby == "responder":
         event = pd.Series(outcome(cohort, "response").event, cohort.obs_names)[groups.index]

@@ -9,8 +9,8 @@ from scipy.stats import chi2
 
 from uc_bridge.cohort import Floats
 from uc_bridge.stats.wald import wald_table
+from uc_bridge.tl.grouping import spelt
 from uc_bridge.tl.regression.terms import TIMES, Design
-from uc_bridge.tl.variables import spelt
 
 
 def interaction_tests(design: Design, statistic: Callable[[list[int]], float]) -> pd.DataFrame:

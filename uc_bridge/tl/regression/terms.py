@@ -12,7 +12,8 @@ from anndata import AnnData
 from uc_bridge.cohort import Outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.stepwise import Term
-from uc_bridge.tl.variables import Variable, observed_rows, spelt, variable
+from uc_bridge.tl.grouping import spelt
+from uc_bridge.tl.variables import Variable, observed_rows, variable
 
 Terms: TypeAlias = str | pd.Series | Sequence[Variable | tuple[Variable, ...]]
 TIMES = " \u00d7 "

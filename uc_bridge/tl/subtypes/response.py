@@ -15,6 +15,7 @@ from uc_bridge.tl.group_tests import fisher_p_value
 from uc_bridge.tl.grouping import patient_groups
 from uc_bridge.tl.regression.logistic import logistic
 from uc_bridge.tl.subtypes.naming import RESPONSIVE_CLASS
+from uc_bridge.tl.visits import check_one_visit
 
 
 def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFrame:
@@ -111,4 +112,5 @@ def _responders(cohort: AnnData) -> pd.Series:
             "The cohort needs both responders and non-responders. Import it with its clinical "
             "table, and --map responder=COLUMN if need be."
         )
+    check_one_visit(cohort, responder.notna().to_numpy())
     return responder

@@ -7,12 +7,13 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import false_discovery_control
 
-from uc_bridge.cohort import check_names, values
+from uc_bridge.cohort import check_names, outcome, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.stats.cox_likelihood import fit_each
 from uc_bridge.stats.wald import wald_table
 from uc_bridge.tl.variables import followed
+from uc_bridge.tl.visits import check_one_visit
 
 
 def cox_screen(
@@ -42,6 +43,7 @@ def cox_screen(
     """
     check_names(cohort)
     rows, time, event = followed(cohort, endpoint)
+    check_one_visit(cohort, outcome(cohort, endpoint).known)
     if not event.any():
         raise InputError(f"No patient had an '{endpoint}' event, so no gene can be tested.")
     names = cohort.var_names if genes is None else _measured(cohort, genes)

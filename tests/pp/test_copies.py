@@ -7,7 +7,7 @@ from uc_bridge.pp.copies import find_copies, group_copies
 
 
 def pairs(x):
-    return np.argwhere(np.triu(find_copies(x))).tolist()
+    return find_copies(x).tolist()
 
 
 def tumours(samples=40, genes=300):
@@ -24,6 +24,12 @@ def test_exact_noisy_and_deeper_copies_are_found_and_subtypes_are_not():
     x[34] = x[4] + np.random.default_rng(2).normal(0, 0.25, x.shape[1])
     x[7, :20] = np.nan
     assert pairs(x) == [[0, 30], [2, 32], [4, 34]]
+
+
+def test_copies_are_found_far_apart_in_a_large_cohort():
+    x = tumours(1200, 30)
+    x[1100], x[1150] = x[600], x[2] + 1
+    assert pairs(x) == [[2, 1150], [600, 1100]]
 
 
 def test_any_number_of_exact_copies_is_found():

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from uc_bridge.cohort import Floats, info, patients, set_info, values
 from uc_bridge.errors import some
 
-_GENES = 2000
+# The work grows with the square of the samples, so a large cohort is judged on fewer genes.
+_MOST_GENES, _FEWEST_GENES, _VALUES, _BLOCK = 2000, 300, 2_000_000, 500
 _ROUNDING = 0.01  # root mean square, in log2 units; printing two decimals gives 0.003
 _MIN_DISTINCT_VALUES = 5
 # A near copy's squared distance, as a share of that to the sixth nearest sample.
@@ -19,10 +21,10 @@ _MIN_DISTINCT_VALUES = 5
 _NEAR_GENES, _NEAR, _NEIGHBOUR = (20, 100), (0.05, 0.1), 6
 _NEAR_SAMPLES, _NEAR_DISTINCT_VALUES = 8, 15
 
-Pairs = NDArray[np.bool_]
+Pairs = NDArray[np.intp]
 
 
-def identical(ours: Floats, theirs: Floats) -> Pairs:
+def identical(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
     """Which rows have the same values up to rounding. Two empty libraries are not one patient."""
     ours, theirs = np.nan_to_num(ours), np.nan_to_num(theirs)
     same = _squared_distances(ours, theirs) < _ROUNDING**2 * ours.shape[1]
@@ -30,18 +32,16 @@ def identical(ours: Floats, theirs: Floats) -> Pairs:
 
 
 def find_copies(x: Floats, *, near: bool = True) -> Pairs:
-    """Which pairs of samples, the rows of `x`, have the same or nearly the same expression."""
+    """The pairs of samples, the rows of `x`, with the same or nearly the same expression."""
     x = _telling_genes(x)
-    if x.shape[1] < _MIN_DISTINCT_VALUES:
-        return np.zeros((len(x), len(x)), dtype=bool)
-    same = identical(x, x)
+    found = [np.empty((0, 2), dtype=np.intp)]
+    if x.shape[1] >= _MIN_DISTINCT_VALUES:
+        for start in range(0, len(x), _BLOCK):
+            found.append(np.argwhere(identical(x[start : start + _BLOCK], x[start:])) + start)
     if near and len(x) >= _NEAR_SAMPLES and x.shape[1] >= _NEAR_GENES[0]:
-        measured = _distinct_values(x) >= _NEAR_DISTINCT_VALUES
-        same |= (_closeness(x) < np.interp(x.shape[1], _NEAR_GENES, _NEAR)) & np.outer(
-            measured, measured
-        )
-    np.fill_diagonal(same, False)
-    return same
+        found.append(_near_pairs(x))
+    pairs = np.unique(np.concatenate(found), axis=0)
+    return pairs[pairs[:, 0] < pairs[:, 1]]
 
 
 def group_copies(cohort: AnnData, *, near: bool = True) -> AnnData:
@@ -60,12 +60,15 @@ def group_copies(cohort: AnnData, *, near: bool = True) -> AnnData:
     `obs["patient"]` joined and a last line in its log that names the samples.
     """
     before = patients(cohort)
-    copies = find_copies(values(cohort), near=near) & (before[:, None] != before)
-    if not copies.any():
+    codes = pd.factorize(before)[0]
+    copies = find_copies(values(cohort), near=near)
+    copies = copies[codes[copies[:, 0]] != codes[copies[:, 1]]]
+    if not len(copies):
         return cohort
-    _, groups = connected_components(copies | (before[:, None] == before), directed=False)
+    links = coo_array((np.ones(len(copies)), codes[copies].T), shape=(len(codes), len(codes)))
+    groups = connected_components(links, directed=False)[1][codes]
     after = pd.Series(before, cohort.obs_names, dtype=object).groupby(groups).transform("min")
-    pairs = sorted(" = ".join(sorted(cohort.obs_names[at])) for at in np.argwhere(np.triu(copies)))
+    pairs = sorted(" = ".join(sorted(cohort.obs_names[at])) for at in copies)
     line = (
         "Samples with the same or nearly the same expression count as one patient, which leaves "
         f"{after.nunique()} of {len(set(before))} patients: {some(pairs, 10)}."
@@ -78,25 +81,34 @@ def group_copies(cohort: AnnData, *, near: bool = True) -> AnnData:
 
 def _telling_genes(x: Floats) -> Floats:
     """The most expressed genes that vary. Counting adds the least noise to them."""
-    x = x[:, np.argsort(-x.sum(axis=0))[:_GENES]]  # Genes with missing values sort last.
+    count = np.clip(_VALUES // max(len(x), 1), _FEWEST_GENES, _MOST_GENES)
+    x = x[:, np.argsort(-x.sum(axis=0))[:count]]  # Genes with missing values sort last.
     if np.isnan(x).any():
         frame = pd.DataFrame(x).dropna(axis=1, thresh=0.8 * len(x))
         x = frame.fillna(frame.mean()).to_numpy()
     return x[:, (x != x[:1]).any(axis=0)]
 
 
-def _closeness(x: Floats) -> Floats:
-    """Distances on the scale of each sample's own neighbours, so that a subtype is not a copy."""
+def _near_pairs(x: Floats) -> Pairs:
+    """Distance is judged by each sample's own neighbours, so that a subtype is not a copy."""
+    is_measured = _distinct_values(x) >= _NEAR_DISTINCT_VALUES
     x = x - x.mean(axis=1, keepdims=True)  # Another depth shifts all of a sample's logarithms.
     z = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), _ROUNDING)
-    distances = _squared_distances(z, z)
-    place = min(_NEIGHBOUR, len(x) // 2)
-    usual = np.partition(distances, place, axis=1)[:, place].clip(1e-9)
-    return distances.clip(1e-9) / np.minimum.outer(usual, usual)
+    place, share = min(_NEIGHBOUR, len(z) // 2), np.interp(z.shape[1], _NEAR_GENES, _NEAR)
+    # scikit-learn finds neighbours too, but takes longer to load than this takes to run.
+    blocks = []
+    for start in range(0, len(z), _BLOCK):
+        block = _squared_distances(z[start : start + _BLOCK], z)
+        at = np.argpartition(block, place, axis=1)[:, : place + 1].copy()
+        blocks.append((at, np.take_along_axis(block, at, axis=1).clip(1e-9)))
+    nearest, distances = map(np.concatenate, zip(*blocks, strict=True))
+    limit = np.where(is_measured, share * distances[:, -1], 0)
+    rows, places = np.nonzero(distances < np.minimum(limit[:, None], limit[nearest]))
+    return np.column_stack([rows, nearest[rows, places]])
 
 
 def _squared_distances(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * a @ b.T
+    return np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * (a @ b.T)
 
 
 def _distinct_values(x: Floats) -> NDArray[np.int_]:

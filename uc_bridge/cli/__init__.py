@@ -14,6 +14,7 @@ import typer
 
 from uc_bridge import __version__
 from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
+from uc_bridge.runtime.memory import reserve_blas
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,6 +37,7 @@ def _root(
     ] = False,
 ) -> None:
     """Predict and compare response to anti-PD-L1 therapy in urothelial cancer."""
+    reserve_blas()
 
 
 @cache

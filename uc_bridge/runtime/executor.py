@@ -39,11 +39,30 @@ def run_tasks(
     copied: Callable[[], None] = lambda: None,
     software: Versions = python_software,
 ) -> list[Result]:
-    """`function(shared, task)` for each task, in order. `progress` labels a count of them.
+    """Run pure tasks here, in worker processes or on the cluster that the settings name.
 
-    `finished` gets each task's position and result as soon as it is there. `copied` is called if
-    workers on this machine get a copy of `shared`, once they have it. A cluster's worker is refused
-    if `software` gives other versions there.
+    Parameters
+    ----------
+    function
+        Called as `function(shared, task)`.
+    shared
+        Sent to each worker once.
+    tasks
+        What differs between the calls.
+    jobs
+        Processes to use; all cores by default.
+    progress
+        The label of a count of the tasks, or None for no count.
+    finished
+        Gets each task's position and result as soon as it is there.
+    copied
+        Called once workers on this machine have a copy of `shared`.
+    software
+        A cluster's worker is refused if this gives other versions there.
+
+    Returns
+    -------
+    The results, in the tasks' order.
     """
     if jobs is not None and jobs < 1 and jobs != -1:
         raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")

@@ -19,6 +19,7 @@ import joblib
 from joblib.externals.loky import get_reusable_executor, process_executor
 
 from uc_bridge.errors import UcBridgeError
+from uc_bridge.runtime.memory import reserve_blas
 from uc_bridge.runtime.scratch import scratch_folder
 from uc_bridge.runtime.software import PACKAGE
 
@@ -108,6 +109,7 @@ def _inherited() -> tuple[Any, ...]:
 
 def _start_worker(parent: int, scratch: Path, _inherited: object) -> None:
     tempfile.tempdir = str(scratch)
+    reserve_blas()
     # With psutil, loky takes a worker that grows by 300 MB for a leak, warns and replaces it,
     # R included. Without, it collects garbage between tasks, which frees their copies of the data.
     process_executor._USE_PSUTIL = False

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse
 
 from uc_bridge.cohort import Floats, info, patients, set_info, values
 from uc_bridge.errors import some
@@ -65,8 +64,10 @@ def group_copies(cohort: AnnData, *, near: bool = True) -> AnnData:
     copies = copies[codes[copies[:, 0]] != codes[copies[:, 1]]]
     if not len(copies):
         return cohort
-    links = coo_array((np.ones(len(copies)), codes[copies].T), shape=(len(codes), len(codes)))
-    groups = connected_components(links, directed=False)[1][codes]
+    links = sparse.coo_array(
+        (np.ones(len(copies)), codes[copies].T), shape=(len(codes), len(codes))
+    )
+    groups = sparse.csgraph.connected_components(links, directed=False)[1][codes]
     after = pd.Series(before, cohort.obs_names, dtype=object).groupby(groups).transform("min")
     pairs = sorted(" = ".join(sorted(cohort.obs_names[at])) for at in copies)
     line = (

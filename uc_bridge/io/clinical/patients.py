@@ -91,9 +91,7 @@ def _outcomes(request: Request) -> pd.Series:
         return pd.Series(dtype=int)
     if "sex" in request.fields:
         known["sex"] = request.fields["sex"]
-    return pd.Series(
-        pd.factorize(known.astype(object).map(str).agg("|".join, axis=1))[0], known.index
-    )
+    return known.groupby(list(known), dropna=False, observed=True).ngroup()
 
 
 def _verdict(name: str, grouping: _Grouping, request: Request) -> int | None:
@@ -142,14 +140,14 @@ def _grouping(labels: pd.Series, outcomes: pd.Series) -> _Grouping | None:
     if both["label"].is_unique or both["outcome"].nunique() < 2:
         return _Grouping(labels, len(labels) / groups, fits=False, chance=1)
     shares = both["outcome"].value_counts(normalize=True).to_numpy()
-    kinds = both.groupby("label")["outcome"].agg(["size", "nunique"]).query("size > 1")
-    is_whole = kinds["nunique"] == 1
+    groups_of_several = both[both["label"].duplicated(keep=False)].groupby("label")["outcome"]
+    is_whole = groups_of_several.nunique() == 1
     # The chance that a group of strangers has one outcome, for each group's size.
-    of_strangers = (shares[:, None] ** kinds["size"].to_numpy()).sum(axis=0)
+    of_strangers = (shares[:, None] ** groups_of_several.size().to_numpy()).sum(axis=0)
     if is_whole.all():
         chance = of_strangers.prod()
     else:
-        chance = bdtrc(is_whole.sum() - 1, len(kinds), of_strangers.mean())
+        chance = bdtrc(is_whole.sum() - 1, len(is_whole), of_strangers.mean())
     fits = is_whole.all() or (is_whole.mean() >= 0.8 and chance < _BY_CHANCE)
     return _Grouping(labels, len(labels) / groups, bool(fits), float(chance))
 

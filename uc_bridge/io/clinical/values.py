@@ -56,12 +56,14 @@ def spelling(cell: str) -> str:
 
 def read_column(table: Table, column: str, reading: Reading, recoded: Recoded) -> pd.DataFrame:
     """A row for each of a sample's values: `cell`, `value` (NaN if missing) and `unread`."""
-    cells = table.cells[column].str.split(SEVERAL, regex=False).explode()
-    bare = cells.str.replace(rf"(?i)(?<=\d)\s*({reading.unit})\.?$", "", regex=True)
-    bare = bare if reading.unit else cells
+    bare = cells = table.cells[column].str.split(SEVERAL, regex=False).explode()
+    if reading.unit:
+        bare = cells.str.replace(rf"(?i)(?<=\d)\s*({reading.unit})\.?$", "", regex=True)
     numbers = replace(table, cells=bare.to_frame(column)).parse(column)
     values = [
-        recoded.get(spelling(cell), meaning(text, number, reading))
+        recoded[said]
+        if recoded and (said := spelling(cell)) in recoded
+        else meaning(text, number, reading)
         for cell, text, number in zip(cells, bare, numbers, strict=True)
     ]
     found = cells.to_frame("cell")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 from uc_bridge.errors import InputError, some
@@ -16,6 +17,7 @@ _WORD, _MOST_WORDS = re.compile(r"[^\W_]+"), 30
 _NEARLY_ALL, _TOO_MANY_FOR_CHANCE = 0.75, 6
 
 
+@lru_cache(maxsize=4096)  # The samples are matched against each column in turn.
 def _undamaged(sample: str) -> str:
     """What is left of an ID whatever R or a spreadsheet did to it."""
     text = re.sub(r"[\W_]", ".", sample.strip().casefold())

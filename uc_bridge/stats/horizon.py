@@ -14,7 +14,9 @@ from uc_bridge.cohort import Floats
 from uc_bridge.r.adapters.follow_up import horizon_obstacle
 from uc_bridge.stats.estimate import Estimate
 
-FEW, _AMPLE = 10, 60
+FEW = 10
+# From here on the influences alone cover well, and the interval is as wide as timeROC's.
+_AMPLE_CASES, _AMPLE_CONTROLS = 60, 30
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class Horizon:
         # A floor of Mann and Whitney's variance, for as many cases as their weights are worth.
         m = self.weight[self.case].sum() ** 2 / (self.weight[self.case] ** 2).sum()
         worth = 3 * m * self.control.sum() / (m + self.control.sum() + 1)
-        worth = worth if count < _AMPLE else None
+        if self.case.sum() >= _AMPLE_CASES and self.control.sum() >= _AMPLE_CONTROLS:
+            worth = None
         return Estimate(float(value), influence / len(by_fold), count=int(count), worth=worth)
 
     def _through_weights(self, of_cases: Floats) -> Floats:

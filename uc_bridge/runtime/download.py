@@ -22,10 +22,21 @@ class NotFoundError(UcBridgeError):
 
 
 def download(url: str, *, remedy: str, sha256: str | None = None) -> Path:
-    """The file at `url`, from the cache if it is there. `remedy` ends the message of a failure.
+    """Fetch a file, unless it is in the cache. One that is cut short never enters it.
 
-    A file that is cut short, or differs from `sha256`, never enters the cache. With
-    `UC_BRIDGE_MIRROR` set, `https://HOST/PATH` is asked of `MIRROR/HOST/PATH` and of nothing else.
+    Parameters
+    ----------
+    url
+        With `UC_BRIDGE_MIRROR` set, `https://HOST/PATH` is asked of `MIRROR/HOST/PATH` and of
+        nothing else.
+    remedy
+        Ends the message of a failure.
+    sha256
+        The digest that the file must have.
+
+    Returns
+    -------
+    Its path in the cache.
     """
     if mirror := os.environ.get(MIRROR_SETTING):
         url = f"{mirror.rstrip('/')}/{url.partition('://')[2]}"

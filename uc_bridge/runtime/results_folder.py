@@ -16,9 +16,18 @@ _IDENTITY = ("inputs", "methods", "parameters")
 def check_folder(
     folder: Path, run: Mapping[str, Any], *, overwrite: bool, names: Sequence[str] = ()
 ) -> None:
-    """Refuse a folder in which this run, writing `names`, would replace what is not its own.
+    """Refuse a folder in which this run would replace what is not its own.
 
-    `run` may hold just the part of its record that is known so far.
+    Parameters
+    ----------
+    folder
+        Where the results will go.
+    run
+        Its record, or the part that is known so far.
+    overwrite
+        Allow another run's results to be replaced.
+    names
+        The files that it will write.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and results are a folder. Choose another name.")
@@ -34,10 +43,20 @@ def check_folder(
 
 @contextmanager
 def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` once the block has succeeded.
+    """Write results whole or not at all. Files that are no run's are left alone.
 
-    The files of the run that it replaces go, but for tables that were added to this same run,
-    which only `overwrite` removes. Other files are left alone.
+    Parameters
+    ----------
+    folder
+        Where the files move once the block has succeeded. Those of the run that they replace go.
+    run
+        The record for `run.json`.
+    overwrite
+        Replace another run's results, and remove tables that were added to this same run.
+
+    Returns
+    -------
+    A scratch folder to write in.
     """
     check_folder(folder, run, overwrite=overwrite)
     with staged(folder / _RECORD) as record:

@@ -34,10 +34,18 @@ def running(
 ) -> Iterator[None]:
     """Settings for everything that this thread fits in the block. None leaves one as it is.
 
-    Args:
-        scheduler: A dask scheduler's address, or a `distributed.Client`, to run the fits on.
-        cache: False neither reads nor stores finished fits and R steps.
-        r_timeout: Seconds after which one R call fails its fit; an hour by default.
+    Parameters
+    ----------
+    scheduler
+        A dask scheduler's address, or a `distributed.Client`, to run the fits on.
+    cache
+        False neither reads nor stores finished fits and R steps.
+    r_timeout
+        Seconds after which one R call fails its fit; an hour by default.
+
+    Returns
+    -------
+    A context manager.
     """
     if r_timeout is not None and not r_timeout > 0:
         raise InputError(f"r_timeout is {r_timeout!r}. Give a positive number of seconds.")

@@ -25,13 +25,22 @@ _TCGA_SAMPLE = re.compile(r"TCGA[-.]\w\w[-.]\w{4}[-.]\d\d", re.I)
 def add_cell_fractions(
     cohort: AnnData, source: Source, *, method: str | None = None
 ) -> pd.DataFrame:
-    """Join a table of cell fractions to the cohort by sample ID. Samples may be rows or columns.
+    """Join a table of cell fractions to the cohort by sample ID.
 
-    Of a TIMER table with several methods, `method` chooses one, by default CIBERSORT. Measures of
-    fit, such as `P-value` and `RMSE`, are left out. A TCGA barcode matches its shorter forms.
+    Parameters
+    ----------
+    cohort
+        A TCGA barcode in it matches its shorter forms.
+    source
+        A file or DataFrame, with samples in rows or columns. Measures of fit, such as `P-value` and
+        `RMSE`, are left out.
+    method
+        Which of the methods in a TIMER table; CIBERSORT by default.
 
-    Writes and returns `obsm["cell_fractions"]`, NaN for a sample that the table lacks, and adds
-    the counts to the log in `uns["uc_bridge"]`.
+    Returns
+    -------
+    The fractions, NaN for a sample that the table lacks. Writes them to `obsm["cell_fractions"]`,
+    and the counts to the log in `uns["uc_bridge"]`.
     """
     table, id_name, pairs = _by_sample(read_table(source, "table of fractions"), cohort.obs_names)
     labels = (id_name, row_number_column(table), *id_columns(table))

@@ -10,11 +10,18 @@ from uc_bridge.io.tables.text import GENE_LABELS, SUMMARY, SYMBOL_LABELS, labell
 
 
 def read_centroids(source: Source) -> pd.DataFrame:
-    """Read centroids as genes by classes.
+    """Read the centroids of a classifier.
 
-    The symbols are in the column named `symbol`, `hgnc_symbol` or the like, or else in the first
-    column of text. Every column of numbers is a class, except gene identifiers. A row without a
-    symbol is left out, and the rows of a symbol that repeats are averaged.
+    Parameters
+    ----------
+    source
+        A file or DataFrame. The symbols are in the column named `symbol`, `hgnc_symbol` or the
+        like, or else in the first column of text. Every column of numbers is a class, except gene
+        identifiers.
+
+    Returns
+    -------
+    Genes by classes. A row without a symbol is left out, and those of one symbol are averaged.
     """
     table = read_table(source, "centroid table")
     cells = table.cells

@@ -15,10 +15,17 @@ _HUMAN = ("9606", "human", "homosapiens")
 
 
 def read_immune_genes(*paths: str | os.PathLike[str]) -> list[str]:
-    """The human gene symbols in any of these files, sorted.
+    """Read lists of immune genes.
 
-    Reads ImmPort's `GeneList.txt` or a GMT file, and InnateDB's `innatedb_curated_genes.xls`, also
-    when saved as text. InnateDB's mouse genes are left out.
+    Parameters
+    ----------
+    paths
+        ImmPort's `GeneList.txt` or a GMT file, and InnateDB's `innatedb_curated_genes.xls`, also
+        when saved as text.
+
+    Returns
+    -------
+    The human symbols in any of them, sorted. InnateDB's mouse genes are left out.
     """
     if not paths:
         raise InputError("Name an ImmPort or InnateDB file.")

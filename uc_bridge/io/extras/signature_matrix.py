@@ -41,11 +41,21 @@ def read_signature_matrix(
     excluded: File | Iterable[File] | None = None,
     scaling: File | Mapping[str, float] | pd.Series | None = None,
 ) -> SignatureMatrix:
-    """Read a table of genes by cell types.
+    """Read a signature matrix for deconvolution.
 
-    `excluded` is a file of genes to leave out, or a list of symbols and `Path`s. `scaling` is each
-    cell type's mRNA content, as a mapping or a file of two columns. For TIL10, known by its ten
-    cell types, both default to quanTIseq's; `excluded=[]` and `scaling={}` turn them off.
+    Parameters
+    ----------
+    source
+        A table of genes by cell types. TIL10 is known by its ten cell types, and gets quanTIseq's
+        `excluded` and `scaling` by default.
+    excluded
+        A file of genes to leave out, or a list of symbols and `Path`s; `[]` for none.
+    scaling
+        Each cell type's mRNA content, as a mapping or a file of two columns; `{}` for none.
+
+    Returns
+    -------
+    The matrix, with its scaling.
     """
     label = "The signature matrix" if isinstance(source, pd.DataFrame) else str(source)
     profiles = read_centroids(source).sort_index()

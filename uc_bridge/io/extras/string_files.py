@@ -23,10 +23,21 @@ _FULL_SCORE = 1000
 def read_string(
     source: Source, *, names: str | os.PathLike[str] | None = None, min_score: float = 0.4
 ) -> pd.DataFrame:
-    """Interactions as `gene_a`, `gene_b` and a `score` from 0 to 1, each pair once.
+    """Read interactions from STRING.
 
-    `source` is a table exported from STRING's website or API. With `names`, the path of
-    `9606.protein.info`, it is the bulk file `9606.protein.links`. Either may be gzipped.
+    Parameters
+    ----------
+    source
+        A table exported from its website or API, or the bulk file `9606.protein.links`. Either may
+        be gzipped.
+    names
+        The path of `9606.protein.info`, for the bulk file.
+    min_score
+        The least combined score, from 0 to 1.
+
+    Returns
+    -------
+    `gene_a`, `gene_b` and a `score` from 0 to 1, each pair once.
     """
     check_score(min_score)
     if names is not None and not isinstance(source, pd.DataFrame):

@@ -24,7 +24,17 @@ _REMEDY = "Download the files from string-db.org, and use `ucb.io.read_string`."
 
 
 def download_string(*, min_score: float = 0.4) -> pd.DataFrame:
-    """The whole human network, as `read_string` gives it. The files are cached; no gene is sent."""
+    """Download STRING's whole human network. The files are cached; no gene is sent.
+
+    Parameters
+    ----------
+    min_score
+        The least combined score, from 0 to 1.
+
+    Returns
+    -------
+    The interactions, as from `read_string`.
+    """
     check_score(min_score)
     links, names = (
         download(f"{DOWNLOAD_URL}/{kind}/{HUMAN}.{kind}.txt.gz", remedy=_REMEDY)
@@ -39,10 +49,18 @@ def download_string(*, min_score: float = 0.4) -> pd.DataFrame:
 
 
 def send_genes_to_string(genes: Iterable[str], *, min_score: float = 0.4) -> pd.DataFrame:
-    """Send a gene list to STRING's server, and return the interactions among those genes.
+    """Send a gene list to STRING's server. To keep it private, use `download_string`.
 
-    The result is as from `read_string`, under the names that were sent. Genes that STRING does not
-    know are left out with a warning. To keep a list private, use `download_string`.
+    Parameters
+    ----------
+    genes
+        Symbols. Those that STRING does not know are left out with a warning.
+    min_score
+        The least combined score, from 0 to 1.
+
+    Returns
+    -------
+    The interactions among them, as from `read_string`, under the names that were sent.
     """
     check_score(min_score)
     listed = [genes] if isinstance(genes, str) else sorted(set(map(str, genes)))

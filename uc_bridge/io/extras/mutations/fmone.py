@@ -24,9 +24,17 @@ _PATTERNS = {
 
 
 def read_fmone(path: str | os.PathLike[str]) -> Mutations:
-    """Read the known and likely drivers, and the copy-number calls. This needs R.
+    """Read IMvigor210's known and likely drivers, and its copy-number calls. This needs R.
 
-    Its sample IDs are not those of the expression data, so it joins a cohort by patient.
+    Parameters
+    ----------
+    path
+        `fmone.RData` of IMvigor210CoreBiologies.
+
+    Returns
+    -------
+    The calls, for `add_mutations`. They join a cohort by patient, since their sample IDs are not
+    those of the expression data.
     """
     path = Path(path)
     if not path.is_file():

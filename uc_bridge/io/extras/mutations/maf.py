@@ -143,7 +143,7 @@ def _class_columns(cells: pd.DataFrame) -> list[str]:
     possible = _shares(cells, lambda text: kind_of(text) is not None)
     found = [name for name in cells if known[name] > 0 and possible[name] > 0.5]
     effects = _shares(cells[found], lambda text: kind_of(text) in _EFFECTS) if found else {}
-    return sorted(found, key=lambda name: -effects[name])
+    return sorted(found, key=lambda name: (-effects[name], -known[name]))
 
 
 def _classified(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:

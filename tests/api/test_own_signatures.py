@@ -107,6 +107,13 @@ def test_high_can_mean_resistance():
     assert risks[0]["estimate"] == risks[1]["estimate"]
 
 
+@pytest.mark.parametrize("name", ["tmb", "user-tmb"])
+def test_what_is_said_of_a_column_leaves_its_built_in_namesake_alone(name):
+    options = {"scores": COHORT.obs[["tmb"]], "about": {name: {"high_means": "resistance"}}}
+    built_in, own = ucb.compare(COHORT, "tmb", **options, **QUICK).headline["estimate"]
+    assert own == pytest.approx(1 - built_in)
+
+
 def test_a_signature_is_not_ranked_on_the_cohort_that_it_came_from():
     methods = {
         "a": {**WEIGHTS, "derived_from": "Simulated"},
@@ -155,7 +162,8 @@ def test_the_command_line_takes_a_file_and_what_is_said_of_it(tmp_path, cli):
         ({"a": {**SIDES, "high_means": "bad"}}, None, "'response' or 'resistance'"),
         ({"a": pd.Series([1.2, -0.8])}, None, "by gene"),
         ({"a": WEIGHTS}, {"b": {"high_means": "resistance"}}, "said about 'b'"),
-        ("tmb", {"tmb": {"high_means": "resistance"}}, "its own direction"),
+        ("tmb", {"tmb": {"high_means": "resistance"}}, "Yours are: none"),
+        ({"a": "tmb"}, {"a": {"high_means": "resistance"}}, "its own direction"),
     ],
 )
 def test_refusals(methods, about, message):

@@ -133,7 +133,8 @@ def added_value(
     if supplied is not None:  # `compare` gets these inside the stacked methods, out of its sight.
         screen([main, *others], conditions(subset), [], supplied, all_visits=all_visits)
     chosen = choose(methods, endpoint, supplied, about)
-    usable = (_or_reduced(spec, main, min_coverage) for spec in chosen if spec.name != base.name)
+    apart = (spec for spec in chosen if base.name not in (spec.name, spec.fallback))
+    usable = (_or_reduced(spec, main, min_coverage) for spec in apart)
     added = {spec.name: spec for spec in usable}
     if not added:
         raise InputError(f"{base.name} is the baseline. Give a method to add to it.")

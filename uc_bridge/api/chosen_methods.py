@@ -35,18 +35,23 @@ def choose(
         items: Sequence[Any] = ("default" if methods is None else methods).split(",")
     else:
         items = methods if isinstance(methods, Sequence) else [methods]
-    chooser = _Chooser(endpoint, about or {})
+    about = dict(about or {})
+    # The tables show a user's `ifny` as `user-ifny`.
+    for name in about.keys() & {f"user-{name}" for name in registry.registry()}:
+        about[name.removeprefix("user-")] = about.pop(name)
+    chooser = _Chooser(endpoint, about)
     specs = [spec for item in items for spec in chooser.specs(item)]
     specs += [] if scores is None else [chooser.column(scores, name) for name in scores]
     if not specs:
         raise InputError("No method was given. `uc-bridge methods` lists them.")
-    if unknown := set(about or {}) - {spec.name for spec in specs}:
+    built_in = registry.registry()
+    own = [spec.name for spec in specs if spec is not built_in.get(spec.name)]
+    if unknown := set(about) - set(own):
         raise InputError(
-            f"Something is said about {some(sorted(unknown))}, but no method or column of scores "
-            f"has that name. Choose among {some([spec.name for spec in specs][::-1], 10)}."
+            f"Something is said about {some(sorted(unknown))}, but no signature, method or column "
+            f"of scores of yours has that name. Yours are: {some(own, 10) or 'none'}."
         )
     chosen: dict[str, MethodSpec] = {}
-    built_in = registry.registry()
     for spec in specs:
         if spec is built_in.get(spec.name):
             chosen[spec.name] = spec
@@ -94,7 +99,8 @@ class _Chooser:
         return self._told(table_spec(scores, name, high_means), has_direction=False)
 
     def _told(self, spec: MethodSpec, *, has_direction: bool = True) -> MethodSpec:
-        facts = self.facts.get(spec.name, Facts())
+        is_built_in = spec is registry.registry().get(spec.name)
+        facts = Facts() if is_built_in else self.facts.get(spec.name, Facts())
         if facts.unit or (facts.high_means and has_direction):
             raise InputError(
                 f"'{spec.name}' has its own {'unit' if facts.unit else 'direction'}. A unit is for "

@@ -5,6 +5,7 @@ from uc_bridge.models.ridge import Clinical
 from uc_bridge.models.spec import MethodSpec
 
 BASELINE = "tmb-clinical"
+REDUCED_BASELINE = f"{BASELINE}-reduced"
 
 _FIELDS = ("tmb", *CLINICAL_FIELDS)
 
@@ -13,10 +14,10 @@ METHODS = [
         BASELINE,
         Clinical(_FIELDS),
         "Ridge regression on TMB and the fields of `clinical`",
-        fallback=f"{BASELINE}-reduced",
+        fallback=REDUCED_BASELINE,
     ),
     MethodSpec(
-        f"{BASELINE}-reduced",
+        REDUCED_BASELINE,
         Clinical(_FIELDS, reduced=True),
         "Ridge regression on TMB and those of the clinical fields that the cohort has",
         default=False,

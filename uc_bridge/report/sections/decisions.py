@@ -7,12 +7,13 @@ import pandas as pd
 from uc_bridge.evaluate.decisions import called, decision_curves, on_shared_samples
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.gains import gains
-from uc_bridge.models.tmb_clinical import BASELINE
+from uc_bridge.models.tmb_clinical import BASELINE, REDUCED_BASELINE
 from uc_bridge.pl import net_benefit
 from uc_bridge.pl.style import METRIC_LABELS
 from uc_bridge.report.page import Block, Heading, Picture, Section, Table, Text, new_figure
 from uc_bridge.report.wording import ENDPOINT_NAMES, heading, interval, judged, leaders, of, p_value
 
+_BASELINES = (BASELINE, REDUCED_BASELINE)
 _LINES = 5
 _NET_BENEFIT = (
     "Net benefit counts responders treated per patient, less non-responders treated, weighted by "
@@ -24,12 +25,13 @@ _NET_BENEFIT = (
 
 def decisions(result: Evaluation) -> Section:
     blocks: list[Block] = []
-    paired = gains(result).dropna(subset="gain")
+    paired = {name: gains(result, name).dropna(subset="gain") for name in _BASELINES}
     for cohort, endpoint in judged(result):
         own: list[Block] = [*_curves(result, cohort)] if endpoint == "response" else []
-        if len(rows := of(paired, cohort, endpoint)):
+        baseline = max(paired, key=lambda name: len(of(paired[name], cohort, endpoint)))
+        if len(rows := of(paired[baseline], cohort, endpoint)):
             caption = (
-                f"Each method against {BASELINE} (TMB with the clinical fields), on the patients "
+                f"Each method against {baseline} (TMB with the clinical fields), on the patients "
                 "that both can score. Each 95% interval is for one pair alone."
             )
             own.append(Table(gain_table(rows), caption))
@@ -43,7 +45,7 @@ def _curves(result: Evaluation, cohort: str) -> Iterator[Picture]:
     rows = called(result, cohort)
     scored = set(rows["method"])
     methods: list[str] = []
-    for name in dict.fromkeys([BASELINE, *leaders(result, cohort, "response", _LINES)]):
+    for name in dict.fromkeys([*_BASELINES, *leaders(result, cohort, "response", _LINES)]):
         if name in scored and on_shared_samples(rows, [*methods, name])["outcome"].nunique() == 2:
             methods.append(name)
     if not methods:

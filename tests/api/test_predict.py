@@ -374,10 +374,10 @@ def test_a_clinical_value_far_outside_training_is_flagged(method, field, value, 
 @stored("whichever")
 class Whichever(Method):
     def needs(self):
-        return Needs(all_genes=True, optional_fields=("tmb",))
+        return Needs(all_genes=True, optional_fields=("tmb",), optional_genes=True)
 
     def reads(self):
-        return Reads(["CXCL9", "CD8A"], ["tmb"], {}, "within-cohort", optional_genes=True)
+        return Reads(["CXCL9", "CD8A"], ["tmb"], {}, "within-cohort")
 
     def _fit(self, cohort, target):
         pass

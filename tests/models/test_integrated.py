@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -17,6 +18,11 @@ MEMBERS = [gene for genes in PROGRAMMES.values() for gene in genes]
 @pytest.fixture(scope="module")
 def model():
     return Integrated().fit(ucb.datasets.simulate(600, 800))
+
+
+@cache
+def many():
+    return ucb.datasets.simulate(2000, 800, seed=2)
 
 
 @pytest.fixture
@@ -41,7 +47,7 @@ def test_it_finds_the_planted_signs_and_is_calibrated_on_new_patients(model):
     weights = model.importances()
     assert (weights[["interferon-gamma", "proliferation", "tmb"]] > 0).all()
     assert (weights[["fibroblast-tgf-beta", "ecog"]] < 0).all()
-    new = ucb.datasets.simulate(2000, 800, seed=2)
+    new = many()
     found = calibration(model.score_samples(new), outcome(new, "response").event)
     assert found["calibration_slope"].value == pytest.approx(1, abs=0.25)
     assert found["calibration_intercept"].value == pytest.approx(0, abs=0.25)
@@ -72,19 +78,44 @@ def test_absent_genes_do_not_shift_their_programme(model, new):
     assert abs((part - whole)[:, 3].mean()) < 0.02
 
 
-def test_a_missing_field_takes_its_training_mean_and_a_missing_programme_gives_no_score(model, new):
-    new.obs["ecog"] = model.centre_[model.importances().index.get_loc("ecog")]
-    filled = model.score_samples(new)
-    del new.obs["ecog"]
-    new.layers["tpm"][0, new.var_names.get_loc("CXCL9")] = np.nan
-    np.testing.assert_allclose(model.score_samples(new), [np.nan, *filled[1:]])
+@pytest.mark.parametrize("kept", [["tmb"], ["CXCL9"], ["CXCL9", "ecog"], ["proliferation", "tmb"]])
+def test_any_inputs_give_probabilities_that_are_calibrated_for_them(model, kept):
+    new = many()
+    genes = [gene for name in PROGRAMMES if name not in kept for gene in PROGRAMMES[name]]
+    part = new[:, ~new.var_names.isin(genes)].copy()
+    part.obs = part.obs.filter(kept)
+    scores, responder = model.score_samples(part), outcome(new, "response").event
+    known = ~np.isnan(scores + responder)
+    assert known.mean() > 0.6
+    assert scores[known].mean() == pytest.approx(responder[known].mean(), abs=0.035)
+    why = ucb.shap_values(part[:20].copy(), model)
+    assert set(why.features.dropna(axis=1, how="all")) == set(kept)
+    assert not why.values[why.features.isna()].drop(columns="missing values").any(axis=None)
+    np.testing.assert_allclose(why.base_value + why.values.sum(axis=1), why.output)
 
 
-def test_inputs_that_do_not_fit_are_named(model, new):
-    with pytest.raises(ucb.InputError, match=r"absent: .?CXCL9"):
-        model.score_samples(new[:, new.var_names != "CXCL9"])
-    with pytest.raises(ucb.InputError, match="background"):
-        model.score_samples(new[:, MEMBERS])
+def test_a_patient_with_no_input_gets_no_score(model, new):
+    new.obs = new.obs[[]]
+    assert np.isnan(model.score_samples(new[:, ~new.var_names.isin(MEMBERS)])).all()
+
+
+@pytest.mark.parametrize(
+    ("genes", "uses"), [(["CXCL9"], "uses CXCL9, tmb"), (["CD8A", "GZMB"], "uses tmb, pdl1_ic")]
+)
+def test_compare_runs_it_on_a_cohort_that_lacks_programmes(new, genes, uses):
+    result = ucb.compare(new[:, genes].copy(), "integrated", repeats=1, folds=2, jobs=1)
+    assert uses in result.headline["note"].item()
+    assert result.headline["n"].item() == outcome(new, "response").known.sum()
+
+
+def test_a_small_panel_is_read_as_z_scores_whatever_each_genes_gain(new):
+    panel = new[:, MEMBERS].copy()
+    before = Integrated().fit(panel).score_samples(panel)
+    panel.X = panel.X * np.linspace(0.5, 3, panel.n_vars) + 2
+    np.testing.assert_allclose(Integrated().fit(panel).score_samples(panel), before, atol=1e-6)
+
+
+def test_other_scales_are_named(model, new):
     del new.layers["tpm"]
     with pytest.warns(UserWarning, match="ranks TPM"):
         model.score_samples(new)

@@ -15,6 +15,7 @@ from uc_bridge.cohort import OUTCOME_FIELDS, outcome
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.registry import registry
+from uc_bridge.models.supplied import ModelSpec
 
 PATIENTS = 120
 SHUFFLES = 20
@@ -111,6 +112,8 @@ FAULTS = [
 @cache
 def registered(name):
     spec = registry()[name]
+    if isinstance(spec, ModelSpec):  # It scales its genes within the cohort, and is marked so.
+        return Subject(lambda _: spec, small(), transductive=True)
     cohort = wide(PATIENTS) if spec.needs.lacking(small()) else small()
     if name.startswith("easier") and (reason := spec.needs.lacking(cohort)):
         pytest.skip(reason)

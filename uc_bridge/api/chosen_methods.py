@@ -21,6 +21,7 @@ from uc_bridge.io.tables import workbooks
 from uc_bridge.models import registry
 from uc_bridge.models.signature import signature_spec
 from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.supplied import ModelScores
 from uc_bridge.saved.model import Model, load_model
 
 Methods: TypeAlias = str | Path | Sequence[Any] | Mapping[str, Any] | pd.Series | Model | None
@@ -123,6 +124,8 @@ def _methods(item: Any, endpoint: str) -> list[MethodSpec] | None:
         return [item]
     if isinstance(item, Model):
         return [model_spec(item, item.name)]
+    if isinstance(item, ModelScores):
+        return [registry.get(item.key)]
     if isinstance(item, str | Path):
         return _from_text(item, endpoint)
     if isinstance(item, (Mapping, *GENE_CONTAINERS)):

@@ -26,6 +26,7 @@ def predict(
     top: int = 5,
     min_coverage: float = MIN_COVERAGE,
     output: str | Path | None = None,
+    pages: str | Path | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Score patients with a trained or a published model.
@@ -35,7 +36,7 @@ def predict(
     cohort
         The patients to score, or the path of their `.h5ad`. Outcomes shape no score.
     model
-        A model, the path of its file, or the name of a published one, such as `risk8`.
+        A model, the path of its file, or `ucb-response`, `logitda49` or `risk8`.
     reference
         Ten or more patients measured and imported as `cohort` was; it may be `cohort` itself. Each
         gene's mean and deviation in it are mapped to those in training. That assumes a like mix of
@@ -47,8 +48,10 @@ def predict(
         lists or else of its absolute weight.
     output
         A TSV file to write.
+    pages
+        A folder in which to write a printable page for each sample, named after it.
     overwrite
-        Replace an `output` that holds something else.
+        Replace an `output` or pages that hold something else.
 
     Returns
     -------
@@ -60,6 +63,12 @@ def predict(
         inputs are.
     `call`
         Whether the score is above `threshold`. Missing where the threshold does not apply.
+    `probability`, `probability_low`, `probability_high`
+        The chance of response, with its 95% interval: the score where that is a probability, and
+        otherwise from a curve through the held-out scores of `train`. Missing for survival, without
+        such scores, and where the patient is too far from training for a call.
+    `inputs_used`
+        For `integrated` and `ucb-response`, the inputs that this patient was scored from.
     `coverage`, `missing_fields`
         The lowest of the shares that `min_coverage` limits, and the fields that the patient lacks.
     `distance`
@@ -90,13 +99,22 @@ def predict(
     top = whole("top", top, 0)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
-    opened, part, table = scoring(cohort, model, reference, min_coverage)
-    inputs = opened.inputs
-    if top and (inputs.genes or inputs.fields or inputs.blocks):
-        named = attribute(part, opened.method, inputs).largest(top)
-        table["top_features"] = table["sample"].map(named).fillna("")
+    new = load(cohort)
+    opened, part, table = scoring(new, model, reference, min_coverage)
+    inputs, why = opened.inputs, None
+    if (top or pages is not None) and (inputs.genes or inputs.fields or inputs.blocks):
+        why = attribute(part, opened.method, inputs)
+        table["top_features"] = table["sample"].map(why.largest(top)).fillna("")
+    if pages is not None:
+        # Figures' libraries take long to load, and a plain prediction needs none.
+        from uc_bridge.report import patient_pages
+
+        rendered = patient_pages.render_pages(table, opened, new, why)
+        patient_pages.check_pages(rendered, Path(pages), overwrite=overwrite)
     if output is not None:
         save_table(table, Path(output), overwrite=overwrite)
+    if pages is not None:
+        patient_pages.write_pages(rendered, Path(pages))
     for note in table.attrs["notes"]:
         warnings.warn(note, stacklevel=2)
     return table

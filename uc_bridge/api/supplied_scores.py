@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,14 +11,14 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import io
-from uc_bridge.api.predicting import scoring
-from uc_bridge.cohort import info, numeric
+from uc_bridge.api.predicting import Scoring, scoring
+from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.signatures import Meaning
 from uc_bridge.io.extras.scores import is_predictions
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.spec import MethodSpec
-from uc_bridge.models.supplied import ModelScores, ScoreTable
+from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
 from uc_bridge.saved.model import Model
 
 Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
@@ -30,23 +30,6 @@ class _TableSpec(MethodSpec):
 
     def was_made_with(self, cohort: AnnData) -> bool:
         return super().was_made_with(cohort) or not self.seen.isdisjoint(cohort.obs_names)
-
-
-@dataclass(frozen=True)
-class ModelSpec(MethodSpec):
-    """A saved model's entry. It scores as `predict` does, and is never refitted."""
-
-    model: Model = field(kw_only=True, repr=False)
-    key: str = field(kw_only=True)
-
-    def was_made_with(self, cohort: AnnData) -> bool:
-        return super().was_made_with(cohort) or self._any(cohort, "seen")
-
-    def is_transductive_on(self, cohort: AnnData) -> bool:
-        return self._any(cohort, "scaled")
-
-    def _any(self, cohort: AnnData, part: str) -> bool:
-        return bool((numeric(cohort, f"{self.key} {part}") == 1).any())
 
 
 def table_spec(table: pd.DataFrame, column: str, high_means: Meaning | None) -> MethodSpec:
@@ -94,15 +77,15 @@ def with_model_scores(
     return cohorts, notes
 
 
-def _columns(model: Model, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
+def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
     try:
-        table = _predictions(model, cohort, min_coverage)
+        opened, _, table = _predictions(model, cohort, min_coverage)
     except InputError as error:
         refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, str(error)), strict=True))
         return pd.DataFrame(refused, cohort.obs_names)
     seen, notes = table["seen_in_training"].astype("boolean"), list(table.attrs["notes"])
     # Without IDs a model knows a part of its training cohort, or the whole of a part, only by name.
-    names = {name.partition("[")[0] for name in (info(cohort).name, model.training["cohort"])}
+    names = {name.partition("[")[0] for name in (info(cohort).name, opened.training["cohort"])}
     namesake = len(names) == 1 and names != {"cohort"}
     if seen.isna().all():
         notes.append(
@@ -120,12 +103,12 @@ def _columns(model: Model, cohort: AnnData, min_coverage: float) -> pd.DataFrame
     return columns.set_axis(cohort.obs_names)
 
 
-def _predictions(model: Model, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
+def _predictions(model: Model | str, cohort: AnnData, min_coverage: float) -> Scoring:
     """As for `validate`, a cohort on another scale is standardised by itself, and marked so."""
     try:
-        return scoring(cohort, model, None, min_coverage).table
+        return scoring(cohort, model, None, min_coverage)
     except InputError:
-        return scoring(cohort, model, cohort, min_coverage).table
+        return scoring(cohort, model, cohort, min_coverage)
 
 
 def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:

@@ -13,7 +13,6 @@ from uc_bridge.api import arguments, provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
 from uc_bridge.api.chosen_methods import About, choose_one
 from uc_bridge.api.comparing import compare
-from uc_bridge.api.supplied_scores import ModelSpec
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     CLINICAL_FIELDS,
@@ -31,9 +30,11 @@ from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.supplied import ModelSpec
 from uc_bridge.pp.scales import PANEL, TPM, Unit, common_unit, cut_samples
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.alignment import align
+from uc_bridge.saved.calibration import Calibration
 from uc_bridge.saved.encoding import encode
 from uc_bridge.saved.freezing import inputs_of
 from uc_bridge.saved.inputs import Inputs
@@ -152,13 +153,20 @@ def train(
     inputs = replace(inputs, whole_panel=bool(inputs.panel) and not cut_samples(source).any())
     _check_faithful(fitted, inputs, *((other, unlabelled) if home is other else (whole, given)))
 
-    performance = pd.DataFrame(columns=PERFORMANCE_COLUMNS)
+    performance, events = pd.DataFrame(columns=PERFORMANCE_COLUMNS), outcome(given, endpoint).event
+    held_out = pd.DataFrame(columns=["score", "outcome", "repeat"])
+    if spec.learns != "outcomes":
+        held_out = pd.DataFrame(
+            {"score": fitted.score_samples(given), "outcome": events, "repeat": 0}
+        )
     if repeats:
         options: dict[str, Any] = {"repeats": repeats, "folds": folds, "seed": seed, "jobs": jobs}
-        metrics = compare(
+        result = compare(
             usable, [spec], endpoint=endpoint, min_coverage=min_coverage, progress=progress,
             all_visits=all_visits, **options,
-        ).metrics  # fmt: skip
+        )  # fmt: skip
+        metrics, held_out = result.metrics, result.predictions
+        held_out = held_out[held_out["method"] == spec.name]
         measured = (metrics["status"] == "ok") & (metrics["method"] == spec.name)
         performance = metrics.loc[measured, PERFORMANCE_COLUMNS].reset_index(drop=True)
         if not measured.any():
@@ -173,6 +181,7 @@ def train(
     record = {
         "cohort": info(whole).name,
         "samples": int(known.sum()),
+        "response_rate": float(np.nanmean(events)) if endpoint == "response" else None,
         "simulated": info(whole).simulated,
         "values_digest": values_digest(whole),
         "target": None if other is None else info(other).name,
@@ -182,7 +191,10 @@ def train(
         "versions": provenance.versions(spec.needs.r_packages),
     }
     ids = TrainingIds.of(whole[known], aliases) if keep_ids else None
-    model = Model(spec.name, fitted, inputs, ids, record, performance, spec.derived_from)
+    calibration = Calibration.fit(held_out) if endpoint == "response" else None
+    model = Model(
+        spec.name, fitted, inputs, ids, record, performance, spec.derived_from, calibration
+    )
     if output is not None:
         model.save(output, overwrite=overwrite)
     return model
@@ -190,7 +202,7 @@ def train(
 
 def _one_savable(method: Any, about: About) -> MethodSpec:
     spec = choose_one(method, "response", about)
-    if isinstance(spec, ModelSpec):
+    if isinstance(spec, ModelSpec) and not spec.unsavable:
         refitted = MethodSpec.of(spec.name, spec.model.method, spec.summary)
         spec = replace(refitted, derived_from=spec.derived_from)
     if spec.unsavable:

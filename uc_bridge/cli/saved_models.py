@@ -92,7 +92,9 @@ def train(
 
 
 def predict(
-    model: Annotated[str, Argument(help="A file from `uc-bridge train`, logitda49 or risk8.")],
+    model: Annotated[
+        str, Argument(help="A file from `uc-bridge train`, or ucb-response, logitda49 or risk8.")
+    ],
     cohort: CohortFile,
     output: Annotated[
         Path, Option("-o", "--output", metavar="SCORES.tsv", help="The table to write.")
@@ -100,6 +102,9 @@ def predict(
     reference: Annotated[
         Path | None,
         Option(metavar="R.h5ad", help="Scale by these patients, measured as the cohort was."),
+    ] = None,
+    pages: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write a printable page for each patient.")
     ] = None,
     top: Annotated[int, Option(metavar="N", help="Contributing features to name.")] = 5,
     min_coverage: Coverage = 0.8,
@@ -112,6 +117,7 @@ def predict(
         cohort,
         model,
         reference=reference,
+        pages=pages,
         top=top,
         min_coverage=min_coverage,
         output=output,
@@ -121,6 +127,7 @@ def predict(
     typer.echo(
         f"Scored {table['score'].count()} of {len(table)} samples. "
         f"Of {table['call'].count()} calls, {table['call'].sum()} are {called}.\nScores: {output}"
+        + (f"\nPages: {pages}" if pages else "")
     )
 
 

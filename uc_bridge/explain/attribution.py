@@ -103,7 +103,8 @@ def _view(method: Method, scored: list[tuple[AnnData, Floats]]) -> tuple[View, p
         view = replace(views[0], x=np.vstack([each.x for each in views]))
         # A subclass may score otherwise than the class whose view it inherits.
         if view.gives(scores):
-            return view, pd.DataFrame(view.x, columns=view.names)
+            shown = np.vstack([each.x if each.shown is None else each.shown for each in views])
+            return view, pd.DataFrame(shown, columns=view.names)
     mosaics = Mosaics(method, cohorts, scores)
     return View(mosaics.names, mosaics.donors, mosaics.score), mosaics.shown
 

@@ -168,6 +168,20 @@ class Method(BaseEstimator):
         calls = pd.Series(scores > self.threshold_, index=cohort.obs_names, dtype="boolean")
         return calls.mask(np.isnan(scores))
 
+    def log_odds_errors(self, cohort: AnnData) -> Floats | None:
+        """How uncertain its probabilities are, if it knows.
+
+        Parameters
+        ----------
+        cohort
+            As for `score_samples`.
+
+        Returns
+        -------
+        A standard error per sample, or None to have a saved model go by its held-out scores.
+        """
+        return None
+
     def importances(self) -> pd.Series:
         """The features that the fit uses.
 

@@ -1,25 +1,27 @@
 """A small ridge model on programmes fixed in advance, with TMB and clinical fields."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.special import expit
 
-from uc_bridge.cohort import ENDPOINTS, Floats, info, outcome
+from uc_bridge.cohort import ENDPOINTS, Floats, numeric, outcome
 from uc_bridge.errors import InputError
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.base import Method
 from uc_bridge.models.features import field_matrix, varying_fields
 from uc_bridge.models.needs import Needs, Reads
-from uc_bridge.models.programmes import MIN_BACKGROUND, Programmes, background_genes
+from uc_bridge.models.programmes import Programmes, measured
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.state import Linear
 from uc_bridge.models.storing import stored
 from uc_bridge.models.view import View
+from uc_bridge.pp.scales import moments
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
-from uc_bridge.stats.ridge import fit_ridge
+from uc_bridge.stats.submodels import Submodels
 
 # Each is in both of the Hallmark sets E2F targets and G2M checkpoint.
 _PROLIFERATION = "AURKA AURKB CCNB2 CDC20 CDK1 ESPL1 KIF4A MAD2L1 MCM2 MKI67 PLK1 TOP2A"
@@ -30,19 +32,35 @@ PROGRAMMES = {
     "proliferation": _PROLIFERATION.split(),
 }
 FIELDS = ("tmb", "pdl1_ic", "ecog", "liver_mets")
+# Each further field doubles the number of fits.
+_MAX_FIELDS = 9
 
 
-@stored("integrated", "programmes_ fields_ centre_ spread_ weights_ intercept_")
+@stored("integrated", "programmes_ fields_ centre_ spread_ weights_ intercept_ submodels_ top_ic_")
 class Integrated(Method):
-    """Ridge regression on four programmes, and on those of `fields` that training patients have.
+    """Ridge regression on four gene programmes and a few fields, whichever a patient has.
 
-    A missing field takes its training mean. A sample that lacks a programme gets no score.
+    Every subset of the inputs has a fit of its own, so nothing is imputed when scoring. A programme
+    counts where half of its genes are measured.
+
+    Parameters
+    ----------
+    fields
+        Columns of `obs`, at most nine. Those that vary between the training patients are used.
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+    seed
+        For the inner folds that choose the penalty.
     """
 
     searches_cut_off = False
     endpoints = ENDPOINTS
     gives_probability = True
     derived_from = "imvigor210"
+
+    submodels_: Submodels = Submodels(np.empty(0), np.empty(0))
+    top_ic_: float = np.inf
+    """The highest PD-L1 level in training. IMvigor210 reports IC2 and IC3 together."""
 
     def __init__(
         self, fields: Sequence[str] = FIELDS, *, endpoint: str = "response", seed: int = 0
@@ -56,39 +74,66 @@ class Integrated(Method):
             gene_lists=PROGRAMMES,
             layers=("tpm",),
             optional_fields=tuple(self.fields),
-            check=_lacking_background,
+            optional_genes=True,
+            check=self._lacking,
         )
 
+    def _lacking(self, cohort: AnnData) -> str | None:
+        if measured(cohort, PROGRAMMES) or np.isfinite(field_matrix(cohort, self.fields)).any():
+            return None
+        return f"needs {' or '.join(['half of the genes of a programme', *self.fields])}"
+
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
-        # How many genes are enough is the caller's choice, as with `compare(min_coverage=)`.
-        if reason := self.needs().lacking(cohort, min_coverage=0):
-            raise InputError(f"The integrated model {reason}.")
+        if len(self.fields) > _MAX_FIELDS:
+            raise InputError(f"The integrated model takes {_MAX_FIELDS} fields at most. Drop some.")
         self.programmes_ = Programmes.learn(cohort, PROGRAMMES)
         self.fields_ = varying_fields(cohort, self.fields)
-        x = self._inputs(cohort)
-        self.centre_ = x.mean().fillna(0).to_numpy()
-        self.spread_ = x.std(ddof=0).where(x.max() > x.min(), 1.0).to_numpy()
+        if not self.names:
+            raise InputError(f"The integrated model {self._lacking(cohort) or 'has no input'}.")
+        self.top_ic_ = float(np.fmax.reduce(numeric(cohort, "pdl1_ic")))
+        self.centre_, self.spread_ = moments(self._inputs(cohort), ddof=0)
         folds = cohort_folds(cohort, self.endpoint, INNER_FOLDS, self.seed)
-        fit = fit_ridge(self._scaled(x), outcome(cohort, self.endpoint), folds=folds)
-        self.weights_, self.intercept_, self.penalty_ = fit.weights, fit.intercept, fit.penalty
-        how = "within-sample ranks" if self.programmes_.background else "z-scores, not ranks"
-        self.notes_.append(f"programmes from {how}")
-        if self.fields:
-            self.notes_.append(f"uses {', '.join(self.fields_) or 'no field'}")
+        self.keep(Submodels.fit(self._z_scores(cohort), outcome(cohort, self.endpoint), folds))
+        if self.programmes_.members:
+            how = "within-sample ranks" if self.programmes_.background else "z-scores, not ranks"
+            self.notes_.append(f"programmes from {how}")
+        self.notes_.append(f"uses {', '.join(self.names)}")
+
+    def keep(self, submodels: Submodels) -> None:
+        """Take these as the fits.
+
+        Parameters
+        ----------
+        submodels
+            With a column of weights for each of `names`.
+        """
+        self.submodels_ = submodels
+        self.intercept_, self.weights_ = float(submodels.weights[-1, 0]), submodels.weights[-1, 1:]
+
+    @property
+    def names(self) -> list[str]:
+        """The programmes and fields that the fit can use."""
+        return [*self.programmes_.members, *self.fields_]
 
     def score_samples(self, cohort: AnnData) -> Floats:
-        x = self._inputs(cohort)
-        predictor = (self._scaled(x) * self.weights_).sum(axis=1) + self.intercept_
-        predictor[x[list(self.programmes_.members)].isna().any(axis=1)] = np.nan
+        predictor = self.submodels_.terms(self._z_scores(cohort)).sum(axis=1)
         return expit(predictor) if self.endpoint == "response" else predictor
 
+    def log_odds_errors(self, cohort: AnnData) -> Floats | None:
+        known = self.submodels_.information.size
+        return self.submodels_.standard_errors(self._z_scores(cohort)) if known else None
+
     def importances(self) -> pd.Series:
-        return pd.Series(self.weights_, index=self._names)
+        return pd.Series(self.weights_, index=self.names)
 
     def view(self, cohort: AnnData) -> View:
-        z = (self._inputs(cohort).to_numpy() - self.centre_) / self.spread_
-        linear = Linear(self.weights_, self.intercept_)
-        return View.of_z_scores(self._names, z, linear, self.endpoint == "response")
+        z = self._z_scores(cohort)
+        terms, absent = self.submodels_.terms(z), np.isnan(z)
+        # Fewer inputs have another intercept. That is no merit of an input that the patient has.
+        shift = (terms[:, :1] - self.intercept_) / np.maximum(absent.sum(axis=1)[:, None], 1)
+        total = Linear(np.ones(z.shape[1]), self.intercept_)
+        x = np.where(absent, shift, terms[:, 1:])
+        return replace(View.of_z_scores(self.names, x, total, self.endpoint == "response"), shown=z)
 
     def reads(self) -> Reads:
         background = self.programmes_.background
@@ -99,35 +144,25 @@ class Integrated(Method):
         """The response rate, at which a calibrated probability has its best Youden index."""
         return float(np.mean(outcome(cohort, "response").event))
 
-    @property
-    def _names(self) -> list[str]:
-        return [*self.programmes_.members, *self.fields_]
+    def _inputs(self, cohort: AnnData) -> Floats:
+        fields = field_matrix(cohort, self.fields_)
+        ceilings = [self.top_ic_ if name == "pdl1_ic" else np.inf for name in self.fields_]
+        return np.hstack([self.programmes_.matrix(cohort), np.minimum(fields, ceilings)])
 
-    def _inputs(self, cohort: AnnData) -> pd.DataFrame:
-        blocks = self.programmes_.matrix(cohort), field_matrix(cohort, self.fields_)
-        return pd.DataFrame(np.hstack(blocks), columns=self._names)
-
-    def _scaled(self, x: pd.DataFrame) -> Floats:
-        return np.nan_to_num((x.to_numpy() - self.centre_) / self.spread_)
+    def _z_scores(self, cohort: AnnData) -> Floats:
+        spread = np.where(self.spread_ > 0, self.spread_, np.nan)
+        return (self._inputs(cohort) - self.centre_) / spread
 
 
-def _lacking_background(cohort: AnnData) -> str | None:
-    if info(cohort).scale == "zscore":
-        return None
-    # No gene varies within a single patient, who can still be scored.
-    count = cohort.n_vars if cohort.n_obs == 1 else len(background_genes(cohort, PROGRAMMES))
-    if count >= MIN_BACKGROUND:
-        return None
-    return f"needs {MIN_BACKGROUND} other expressed genes to rank among, and has {count}"
-
-
+stored("submodels")(Submodels)
 METHODS = [
     MethodSpec(name, method, summary)
     for name, method, summary in (
         (
             "integrated",
             Integrated(),
-            "Ridge regression on four fixed programmes, TMB, PD-L1, ECOG and liver metastases",
+            "Ridge regression on whichever of four programmes, TMB, PD-L1, ECOG and liver "
+            "metastases a patient has",
         ),
         (
             "integrated-rna",

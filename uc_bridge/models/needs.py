@@ -43,6 +43,8 @@ class Needs:
         Any further condition: a function of the cohort that says what is lacking, or returns None.
     gene_weights
         Weights for the genes of the lists. Coverage is then the share of their absolute sum.
+    optional_genes
+        It scores each patient from whichever genes they have, even none, so no coverage is too low.
     """
 
     all_genes: bool = False
@@ -56,6 +58,7 @@ class Needs:
     by_sample_id: bool = False
     check: Callable[[AnnData], str | None] | None = None
     gene_weights: Mapping[str, float] = field(default_factory=dict)
+    optional_genes: bool = False
 
     @property
     def uses_expression(self) -> bool:
@@ -82,11 +85,12 @@ class Needs:
         for name in self.obsm:
             if name not in cohort.obsm:
                 return f"needs obsm['{name}'], which the cohort lacks"
-        if self.all_genes and cohort.n_vars < 2:
+        lists = {} if self.optional_genes else self.gene_lists
+        if self.all_genes and not self.optional_genes and cohort.n_vars < 2:
             return f"needs at least 2 genes, and has {cohort.n_vars}"
         return (
             lacking_scale(cohort, self.scale)
-            or lacking_genes(cohort, self.gene_lists, min_coverage, self.gene_weights)
+            or lacking_genes(cohort, lists, min_coverage, self.gene_weights)
             or (self.check(cohort) if self.check else None)
             or (r.unavailable(*self.r_packages) if self.r_packages else None)
         )
@@ -122,6 +126,3 @@ class Reads:
     """The genes' unit. By default log2(TPM + 1) where training had TPM, or else that of its `X`."""
     keeps_zeros: bool = False
     """True when a zero means undetected, which scaling must not hide."""
-    optional_genes: bool = False
-    """True when it scores each patient from whichever genes they have, even none. It is then
-    handed NaN for the rest, and itself gives NaN to a patient who has too little."""

@@ -10,24 +10,32 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import rankdata
 
-from uc_bridge.cohort import Floats, info, values
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import Floats, info
+from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.storing import stored
+from uc_bridge.pp.scales import moments, read_genes
 
-MIN_BACKGROUND = 50
+_MIN_BACKGROUND = 50
 # The genes of a programme move together, so half of them stand for the rest.
 _MIN_SHARE = 0.5
 # A gene moves between samples. One place for it would bias the ranks in a lopsided panel.
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
-def background_genes(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> list[str]:
+def measured(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """The programmes of which the cohort has enough genes, with those genes."""
+    found = {name: list(known_genes(cohort, genes)) for name, genes in lists.items()}
+    return {name: own for name, own in found.items() if len(own) >= _MIN_SHARE * len(lists[name])}
+
+
+def _background(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> list[str]:
     """The genes to rank among. Programme genes are not, or one's rise would lower the others."""
     members = match_genes({gene for genes in lists.values() for gene in genes}, cohort.var_names)
-    return sorted(known_genes(cohort, set(usable_genes(cohort)) - set(members.values())))
+    genes = sorted(known_genes(cohort, set(usable_genes(cohort)) - set(members.values())))
+    return genes if len(genes) >= _MIN_BACKGROUND else []
 
 
 @stored("programmes")
@@ -40,29 +48,28 @@ class Programmes:
 
     members: dict[str, list[str]]
     background: list[str]
-    """Empty for z-scores, which cannot be ranked within a sample."""
+    """Empty for z-scores and small panels, which cannot be ranked within a sample."""
     places: Floats
     """For each background gene, where its training quantiles stand among all, from 0 to 1."""
     on_tpm: bool
     centre: Floats
+    spread: Floats | None = None
+    """For a small panel, what turns each gene's levels into z-scores."""
 
     @classmethod
     def learn(cls, cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> Self:
-        members = {name: list(known_genes(cohort, genes)) for name, genes in lists.items()}
-        ranked = info(cohort).scale != "zscore"
-        background = background_genes(cohort, lists) if ranked else []
-        if ranked and len(background) < MIN_BACKGROUND:
-            raise InputError(
-                f"Ranks need {MIN_BACKGROUND} other genes that vary between the training patients, "
-                f"and there are {len(background)}. Use more genes, or more patients."
-            )
-        on_tpm = ranked and "tpm" in cohort.layers
+        members = measured(cohort, lists)
+        on_levels = bool(members) and info(cohort).scale != "zscore"
+        background = _background(cohort, lists) if on_levels else []
+        on_tpm = bool(background) and "tpm" in cohort.layers
         x = np.sort(_columns(cohort, background, on_tpm), axis=0)
         rows = np.outer(_QUANTILES, np.isfinite(x).sum(axis=0)).astype(int)
         levels = np.take_along_axis(x, rows, axis=0).T
         places = (rankdata(levels).reshape(levels.shape) - 0.5) / max(levels.size, 1)
         uncentred = cls(members, background, places, on_tpm, np.empty(0))
-        return replace(uncentred, centre=np.nanmean(uncentred._levels(cohort), axis=0))
+        centre, spread = moments(uncentred._levels(cohort))
+        small_panel = on_levels and not background
+        return replace(uncentred, centre=centre, spread=spread if small_panel else None)
 
     @property
     def genes(self) -> list[str]:
@@ -70,8 +77,12 @@ class Programmes:
 
     def matrix(self, cohort: AnnData) -> Floats:
         """Samples by programmes; NaN where a sample lacks over half of a programme's values."""
+        if not self.members:
+            return np.empty((cohort.n_obs, 0))
         self._check(cohort)
         levels = pd.DataFrame(self._levels(cohort) - self.centre, columns=self.genes)
+        if self.spread is not None:
+            levels /= np.where(self.spread > 0, self.spread, np.nan)
         parts = (levels[genes] for genes in self.members.values())
         return np.column_stack(
             [part.mean(axis=1).where(part.notna().mean(axis=1) >= _MIN_SHARE) for part in parts]
@@ -92,23 +103,13 @@ class Programmes:
 
     def _check(self, cohort: AnnData) -> None:
         record = info(cohort)
-        if (record.scale == "zscore") == bool(self.background):
-            fitted = "expression levels" if self.background else "z-scores"
+        on_levels = bool(self.background) or self.spread is not None
+        if (record.scale == "zscore") == on_levels:
+            fitted = "expression levels" if on_levels else "z-scores"
             raise InputError(
                 f"This model was fitted on {fitted}, and '{record.name}' holds {record.scale} "
                 "values. Use `compare` with `validate`, which puts both on one scale."
             )
-        needed = {name: (genes, _MIN_SHARE * len(genes)) for name, genes in self.members.items()}
-        if self.background:
-            needed["its background"] = self.background, MIN_BACKGROUND
-        for name, (genes, least) in needed.items():
-            if len(found := match_genes(genes, cohort.var_names)) < least:
-                raise InputError(
-                    f"The model needs {np.ceil(least):g} of the {len(genes)} genes of {name}, and "
-                    f"'{record.name}' has {len(found)} (absent: "
-                    f"{some(gene for gene in genes if gene not in found)}). "
-                    "Fit the model on the genes that both cohorts share."
-                )
         if self.on_tpm and "tpm" not in cohort.layers:
             warnings.warn(
                 f"The model ranks TPM, and '{record.name}' has only {record.scale} values, where "
@@ -118,12 +119,9 @@ class Programmes:
 
 
 def _columns(cohort: AnnData, genes: list[str], on_tpm: bool) -> Floats:
-    """The genes' values, NaN for one that the cohort lacks."""
-    found = match_genes(genes, cohort.var_names)
-    at = cohort.var_names.get_indexer(pd.Index([found.get(gene) for gene in genes], dtype=object))
-    x = values(cohort, "tpm" if on_tpm else None).take(at, axis=1)
-    x[:, at < 0] = np.nan
-    return x
+    """Ranks need no logarithm, whose rounding would make ties."""
+    source = AnnData(cohort.layers["tpm"], var=cohort.var[[]]) if on_tpm else cohort
+    return read_genes(source, genes, info(cohort).scale)
 
 
 def _place(own: Floats, others: Floats, places: Floats) -> Floats:
@@ -132,7 +130,7 @@ def _place(own: Floats, others: Floats, places: Floats) -> Floats:
     A gene above a share of them takes that quantile of their sorted training `places`. A panel of
     abundant genes then gives about the ranks that the whole background would.
     """
-    if len(others) < MIN_BACKGROUND:
+    if len(others) < _MIN_BACKGROUND:
         return np.full(len(own), np.nan)
     ladder = np.sort(others)
     below = (np.searchsorted(ladder, own, "left") + np.searchsorted(ladder, own, "right")) / 2

@@ -1,5 +1,8 @@
 """Scores that were made before the comparison: a user's table, or a saved model's."""
 
+from dataclasses import dataclass, field
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -8,6 +11,7 @@ from uc_bridge.cohort import ENDPOINTS, Floats, numeric
 from uc_bridge.genes.signatures import Meaning
 from uc_bridge.models.base import Method
 from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
 
 
 def _sign(high_means: Meaning | None, endpoint: str) -> float:
@@ -86,7 +90,8 @@ class ModelScores(Method):
     def _lacking(self, cohort: AnnData) -> str | None:
         if not np.isnan(self.score_samples(cohort)).all():
             return None
-        return f"scores none of these samples. {cohort.obs[f'{self.key} note'].iloc[0]}".strip()
+        why = next(iter(cohort.obs.get(f"{self.key} note", ())), "")
+        return f"scores none of these samples. {why}".strip()
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
         turned = ", with its sign turned" * (_sign(self.high_means, self.endpoint) < 0)
@@ -98,3 +103,21 @@ class ModelScores(Method):
 
     def score_samples(self, cohort: AnnData) -> Floats:
         return _sign(self.high_means, self.endpoint) * numeric(cohort, f"{self.key} score")
+
+
+@dataclass(frozen=True)
+class ModelSpec(MethodSpec):
+    """A saved model's entry. It scores as `predict` does, and is never refitted."""
+
+    model: Any = field(kw_only=True, repr=False)
+    """A `Model`, or the name under which `predict` takes one."""
+    key: str = field(kw_only=True)
+
+    def was_made_with(self, cohort: AnnData) -> bool:
+        return super().was_made_with(cohort) or self._any(cohort, "seen")
+
+    def is_transductive_on(self, cohort: AnnData) -> bool:
+        return self._any(cohort, "scaled")
+
+    def _any(self, cohort: AnnData, part: str) -> bool:
+        return bool((numeric(cohort, f"{self.key} {part}") == 1).any())

@@ -29,6 +29,8 @@ class View:
         -1 where the score is minus the prediction.
     log_odds
         True where the score is the logistic function of the prediction.
+    shown
+        The features' values, NaN where missing, if `x` holds something made from them.
     """
 
     names: list[str]
@@ -37,6 +39,7 @@ class View:
     centre: Floats | None = None
     sign: float = 1.0
     log_odds: bool = False
+    shown: Floats | None = None
 
     @classmethod
     def of_z_scores(cls, names: list[str], z: Floats, predictor: Any, log_odds: bool) -> Self:

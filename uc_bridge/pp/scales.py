@@ -35,6 +35,8 @@ _MIN_TO_JUDGE = 3
 _SHIFT, _STANDARD_ERRORS = 0.6, 2.0
 _USUAL_Z = 0.674  # the median size of a normal z-score
 _MIN_GENES_FOR_GAIN = 20
+# Counts per exome are some 30 times those per megabase. Cohorts differ by far less.
+_BURDEN_RATIO = 5
 
 
 @dataclass(frozen=True)
@@ -280,11 +282,15 @@ class Burden:
         if self.unit != other.unit:
             units = (f"'{each.unit or 'unrecorded'}'" for each in (self, other))
             return "the units are " + " and ".join(units)
-        # Counts per exome are some 30 times those per megabase. Cohorts differ by far less.
-        limit = np.hypot(np.log(5 if self.recorded else 2), 3.5 / np.sqrt(max(other.count, 1)))
+        usual = _BURDEN_RATIO if self.recorded else 2
+        limit = np.hypot(np.log(usual), 3.5 / np.sqrt(max(other.count, 1)))
         if other.count >= MIN_TO_STANDARDISE and abs(np.log(other.median / self.median)) > limit:
             return f"the medians are {self.median:.3g} and {other.median:.3g}, as in another unit"
         return None
+
+    def could_be(self, other: "Burden") -> bool:
+        """Whether values with no unit, however few, are low enough to be per megabase as these."""
+        return not other.median > _BURDEN_RATIO * self.median
 
     def factor(self, other: "Burden") -> float:
         """What brings the other's median to this one. NaN if it has too few values to tell."""

@@ -63,6 +63,16 @@ def file_stem(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:80]
 
 
+def templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
 def write_page(folder: Path, title: str, sections: Sequence[Section], *, banner: str = "") -> None:
     """Write `report.html`, and each figure as SVG and PNG under `figures/`."""
     figures = folder / "figures"
@@ -76,16 +86,10 @@ def write_page(folder: Path, title: str, sections: Sequence[Section], *, banner:
         picture.figure.savefig(path.with_suffix(".png"), dpi=150)
         return "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"embed": embed, "cell": _cell, "kind": lambda b: type(b).__name__}
+    environment = templates()
+    environment.filters |= {"embed": embed, "cell": _cell, "kind": lambda b: type(b).__name__}
     shown = [section for section in sections if section.blocks]
-    page = templates.get_template("page.html").render(title=title, banner=banner, sections=shown)
+    page = environment.get_template("page.html").render(title=title, banner=banner, sections=shown)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 

@@ -1,6 +1,6 @@
 """Bringing new patients to a model's inputs: `align` by name, and then `scale`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -162,6 +162,11 @@ def _scale_burden(aligned: Aligned, name: str, reference: AnnData | None) -> Non
         for each in (cohort, cohort if reference is None else reference)
     )
     alike = guide.unit == own.unit
+    if inputs.presumes_units and own.unit is None and trained.could_be(guide if alike else own):
+        aligned.notes.append(f"{name} records no unit, and was taken as {trained.unit}.")
+        own = replace(own, unit=trained.unit)
+        guide = replace(guide, unit=guide.unit or trained.unit)
+        alike = guide.unit == own.unit
     why = trained.difference(guide if alike else own)
     if not why and trained.recorded:
         return

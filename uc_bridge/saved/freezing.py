@@ -44,7 +44,7 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) ->
         blocks=reads.blocks,
         required=[name for name in fields if name in needs.fields],
         field_limits=field_limits(training, fields),
-        optional_genes=reads.optional_genes,
+        optional_genes=needs.optional_genes,
     ).measured_on(home)
 
 

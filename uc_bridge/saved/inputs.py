@@ -62,6 +62,8 @@ class Inputs:
     field_limits: Sequence[Limits] = ()
     optional_genes: bool = False
     """True when the method scores from whichever genes a patient has, so no coverage is too low."""
+    presumes_units: bool = False
+    """True when a burden with no recorded unit is taken as in training, if it looks so."""
 
     @classmethod
     def of_genes(cls, genes: list[str], scale: str, scaling: Scaling) -> Self:
@@ -94,10 +96,13 @@ class Inputs:
             self.in_unit(unit_of(cohort)), centre=centre, spread=spread, platform=platform
         )
         distances = pd.Series(own.distances(x))
-        count = max(int((spread > 0).sum()), 1)
-        by_chance = np.sqrt(chi2.isf(1e-4, count) / count)
-        far = np.max([distances.max(), 1.25 * distances.quantile(0.95), by_chance])
+        far = np.max([distances.max(), 1.25 * distances.quantile(0.95)])
         return replace(own, far_limit=float(far), usual_limit=float(distances.quantile(0.9)))
+
+    def far_limits(self, x: Floats) -> Floats:
+        """For each row, the distance beyond which it is far. Few genes stray further by chance."""
+        count = np.maximum((~np.isnan(x) & (self.spread > 0)).sum(axis=1), 1)
+        return np.maximum(self.far_limit, np.sqrt(chi2.isf(1e-4, count) / count))
 
     def far_fields(self, cohort: AnnData) -> pd.DataFrame:
         """Samples by the fields that have limits: whether the value is beyond them."""

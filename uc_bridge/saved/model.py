@@ -14,6 +14,7 @@ from uc_bridge.models.base import Method
 from uc_bridge.models.state import KernelMachine, Neighbours, TreeEnsemble
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.archive import NewerFormat, read_archive, write_archive
+from uc_bridge.saved.calibration import Calibration
 from uc_bridge.saved.inputs import Inputs
 from uc_bridge.saved.kinds import pieces
 from uc_bridge.saved.training_ids import TrainingIds
@@ -47,6 +48,8 @@ class Model:
         Cross-validated metrics of the method on the training cohort; empty if that was skipped.
     derived_from
         The cohort on which a published method was derived.
+    calibration
+        The chance of response at each score, from held-out patients; or None.
     from_version_1
         True when it was first saved in format version 1, which has no checksum.
     """
@@ -58,6 +61,7 @@ class Model:
     training: dict[str, Any]
     performance: pd.DataFrame
     derived_from: str | None = None
+    calibration: Calibration | None = None
     from_version_1: bool = False
 
     @property
@@ -156,6 +160,7 @@ class Model:
             "inputs": self.inputs,
             "method": self.method,
             "training_ids": self.training_ids,
+            "calibration": self.calibration,
             "from_version_1": self.from_version_1,
             "check_scores": _check_scores(self),
         }

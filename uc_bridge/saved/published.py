@@ -10,6 +10,7 @@ from anndata import AnnData
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import lacking_scale
+from uc_bridge.models import ready
 from uc_bridge.models.base import Method
 from uc_bridge.models.logitda.fixed import LogitDA49
 from uc_bridge.models.risk.published import WEIGHTS, Risk8
@@ -61,6 +62,27 @@ def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> R
     return _model("risk8", method, inputs.measured_on(reference).in_unit(unit)), None
 
 
+def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
+    """Levels do not carry between platforms, so genes are always z-scores within some cohort."""
+    method, stored = ready.ready_method(), ready.frozen()
+    genes, fields = method.reads().genes, method.fields_
+    limits: dict[str, tuple[float, float]] = dict(zip(fields, stored["limits"], strict=True))
+    inputs = replace(
+        Inputs.of_genes(genes, "zscore", "within-cohort"),
+        spread=np.ones(len(genes)),
+        fields=dict(zip(fields, stored["typical"], strict=True)),
+        field_limits=[(f, *pair) for f, pair in limits.items()],
+        field_units={"tmb": "per-mb"},
+        burden_medians={"tmb": stored["tmb_median"]},
+        far_limit=stored["far_limit"],
+        optional_genes=True,
+        presumes_units=True,
+    )
+    model = _model(ready.NAME, method, inputs)
+    model.training.update(samples=stored["patients"], response_rate=method.threshold_)
+    return model, reference
+
+
 def _model(name: str, method: Method, inputs: Inputs) -> Model:
     origin = method.derived_from
     training = {"cohort": origin, "samples": 0, "simulated": False, "target": None, "notes": ()}
@@ -71,4 +93,5 @@ def _model(name: str, method: Method, inputs: Inputs) -> Model:
 PUBLISHED: dict[str, Callable[[AnnData, AnnData | None, float], Ready]] = {
     "logitda49": _logitda49,
     "risk8": _risk8,
+    ready.NAME: _ucb_response,
 }

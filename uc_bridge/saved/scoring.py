@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.special import expit, logit, ndtri
 
 from uc_bridge.cohort import Floats, info, outcome
 from uc_bridge.errors import InputError, some
@@ -32,7 +33,7 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> tuple[AnnData,
     comparable = aligned.in_unit or aligned.scaled_by is not None
     distance = inputs.distances(x) if comparable else np.full(len(x), np.nan)
     far_fields = inputs.far_fields(cohort)
-    far_genes, far_field = distance > inputs.far_limit, far_fields.any(axis=1).to_numpy(bool)
+    far_genes, far_field = distance > inputs.far_limits(x), far_fields.any(axis=1).to_numpy(bool)
     far = far_genes | far_field
     unchecked = np.isnan(distance) & obs[far_fields.columns].isna().all(axis=1).to_numpy()
     # Scaling, like ranking, has already allowed for the platform that a far profile hints at.
@@ -44,6 +45,8 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> tuple[AnnData,
             "sample": source.obs_names.to_numpy(),
             "score": scores,
             "call": pd.Series(scores > model.threshold, dtype="boolean").mask(uncalled),
+            **_probabilities(model, cohort, np.where(doubted | aligned.shifted, np.nan, scores)),
+            "inputs_used": _inputs_used(model, cohort),
             "coverage": coverage,
             "missing_fields": _names_where(obs.isna()),
             "distance": distance,
@@ -75,6 +78,31 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> tuple[AnnData,
         notes.append("The model was trained on simulated patients, and says nothing of real ones.")
     table.attrs["notes"] = notes
     return cohort[scored].copy(), table
+
+
+def _probabilities(model: Model, cohort: AnnData, scores: Floats) -> dict[str, Floats]:
+    """A method's own probability stands. Its interval then also holds what validation found."""
+    centre = errors = np.full(len(scores), np.nan)
+    if model.calibration is not None:
+        centre, errors = model.calibration.at(scores)
+    probability = expit(centre)
+    if model.endpoint == "response" and model.method.gives_probability:
+        probability = scores
+        if (own := model.method.log_odds_errors(cohort)) is not None:
+            centre, errors = logit(scores), own
+    reach = ndtri(0.975) * errors
+    return {
+        "probability": probability,
+        "probability_low": np.minimum(expit(centre - reach), probability),
+        "probability_high": np.maximum(expit(centre + reach), probability),
+    }
+
+
+def _inputs_used(model: Model, cohort: AnnData) -> list[str] | str:
+    view = model.method.view(cohort) if model.inputs.optional_genes else None
+    if view is None or view.shown is None:
+        return ""
+    return _names_where(pd.DataFrame(view.shown, columns=view.names).notna())
 
 
 def _names_where(flags: pd.DataFrame) -> list[str]:

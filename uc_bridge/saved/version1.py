@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.storing import BY_CLASS, pieces
 from uc_bridge.pp.scales import Platform
 from uc_bridge.saved.inputs import FAR_Z, Inputs, Limits
+from uc_bridge.stats.submodels import Submodels, subsets
 
 _KEYS = {"name", "training", "derived_from", "patient_values", "performance", "inputs", "method"}
 _KEYS |= {"training_ids", "check_scores"}
@@ -29,6 +31,8 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
         outside = row["estimate"] < row["low"] - 1e-9 or row["estimate"] > row["high"] + 1e-9
         if outside and row["metric"] in ("roc_auc", "c_index"):
             raise ValueError(f"its {row['metric']} was changed after it was saved")
+    if isinstance(method, Integrated):
+        method.keep(_mean_filling(method))
     inputs: Inputs = stored["inputs"]
     platform = Platform(inputs.genes, inputs.centre, inputs.spread, training["samples"])
     inputs = replace(
@@ -38,7 +42,15 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
         platform=platform.landmarks(inputs.scale),
         field_limits=_field_limits(method, inputs),
     )
-    return stored | {"inputs": inputs, "from_version_1": True}
+    return stored | {"inputs": inputs, "calibration": None, "from_version_1": True}
+
+
+def _mean_filling(method: Integrated) -> Submodels:
+    """It had one fit, which needed every programme and gave an absent field the training mean."""
+    used = subsets(len(method.weights_))
+    weights = np.r_[method.intercept_, method.weights_] * used
+    weights[~used[:, : len(method.programmes_.members) + 1].all(axis=1)] = np.nan
+    return Submodels(weights, np.empty(0))
 
 
 def _threshold_fits(method: Any, samples: int) -> bool:

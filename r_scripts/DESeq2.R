@@ -166,9 +166,10 @@ vst_trend <- function(counts, size_factor_type = "ratio", jobs = 1, block_cells 
   fit_trend <- function(type) {
     DESeq2::dispersionFunction(DESeq2::estimateDispersionsFit(dds, fitType = type, quiet = TRUE))
   }
-  trend <- fit_trend("parametric")
-  parametric <- attr(trend, "fitType") == "parametric"
-  # DESeq2 falls back on a local fit, whose transformation depends on the samples it is given.
+  # DESeq2 falls back on a local fit, which fails on few genes, and whose transformation depends on
+  # the samples it is given.
+  trend <- tryCatch(fit_trend("parametric"), error = function(e) NULL)
+  parametric <- identical(attr(trend, "fitType"), "parametric")
   terms <- if (parametric) attr(trend, "coefficients") else c(attr(fit_trend("mean"), "mean"), 0)
   list(
     size_factors = unname(factors),

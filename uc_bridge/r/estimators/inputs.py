@@ -27,6 +27,10 @@ def fit_table(
     """Check the training data, and record the names of its features."""
     X = _unwrapped(estimator, X)
     check_same_samples(X, y)
+    if isinstance(X, pd.DataFrame) and not X.columns.is_unique:
+        raise InputError(
+            f"The features {some(X.columns[X.columns.duplicated()])} repeat. Merge them."
+        )
     found = validate_data(estimator, X, y, dtype=np.float64, ensure_min_samples=2, **checks)
     matrix, y = found if isinstance(found, tuple) else (found, None)
     return _framed(estimator, matrix, X), y

@@ -25,6 +25,8 @@ from uc_bridge.r.estimators.inputs import (
 )
 from uc_bridge.r.estimators.whole_counts import selected, with_all_genes
 
+_LEAST_FOR_A_TREND = 10
+
 
 # scikit-learn's wrapping of outputs would rebuild the table, and lose its `attrs`.
 class _Selector(SelectorMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -160,7 +162,10 @@ class Deseq2Selector(_Selector):
             {"contrast": ("label", "1", "0")} if codes.max() == 1 else {"reduced": "~ 1"}
         )
         alpha = self.fdr or 0.1
+        if whole.shape[1] < _LEAST_FOR_A_TREND:
+            test["fit_type"] = "mean"
         table = deseq2(cohort, design=["label"], alpha=alpha, jobs=self.jobs, **test).loc[x.columns]
+        table.attrs = {}  # They name the training samples.
         self.table_ = table
         # A gene with an outlying count has a statistic and no p-value.
         score = table["statistic"].abs().where(table["p_value"].notna())

@@ -10,7 +10,8 @@ from anndata import AnnData
 
 from tests.rscript import rscript
 from uc_bridge import InputError, r, tl
-from uc_bridge.cohort import Info, set_info
+from uc_bridge.cohort import Info, outcome, set_info
+from uc_bridge.stats.hazard import log_hazard_ratio
 
 # For a wider search: EDGE_SETS=1000 EDGE_SEED=1 pytest tests/tl/test_edges_in_r.py
 SETS, SEED = int(os.environ.get("EDGE_SETS", 60)), int(os.environ.get("EDGE_SEED", 0))
@@ -57,6 +58,7 @@ list(
     cox.zph(finite_cox(update(y, ~ gapped + rare), s), terms = FALSE)$table[1:2, "p"]
   }),
   screen = each(8, function(s) sapply(genes, screen, s = s)),
+  two_groups = each(1, function(s) screen(s, "rare")[1]),
   medians = each(9, function(s) {
     t(summary(survfit(update(y, ~ arm), s, conf.type = "log-log"))$table[, 7:9])
   }),
@@ -138,6 +140,12 @@ def medians(cohort):
     return table.replace(np.inf, np.nan)
 
 
+def log_ratio(cohort):
+    observed = outcome(cohort, "os")
+    found = log_hazard_ratio(cohort.to_df()["rare"].to_numpy(), observed.time, observed.event)
+    return np.nan if found is None else found.value
+
+
 def later(cohort):
     table = tl.conditional_survival(cohort, survived=[0.15], further=0.3)
     return table[["survival", "low", "high"]]
@@ -168,6 +176,7 @@ OURS = {
     "strata": lambda c: whole(tl.cox(c, "tied", strata="arm")),
     "drift": lambda c: tl.cox(c, "gapped + rare").table["ph_p_value"],
     "screen": lambda c: tl.cox_screen(c)[["coefficient", "se"]],
+    "two_groups": log_ratio,
     "medians": medians,
     "log_rank": lambda c: tl.kaplan_meier(c, "arm").p_value,
     "later": later,

@@ -32,6 +32,7 @@ def variance_inflation(features: pd.DataFrame) -> pd.Series:
     if (constant := np.ptp(x, axis=0) == 0).any():
         raise InputError(f"The columns {some(features.columns[constant])} are constant. Drop them.")
     z = (x - x.mean(axis=0)) / x.std(axis=0)
+    # statsmodels' function warns where columns are dependent.
     factors = []
     for at, column in enumerate(z.T):
         others = np.delete(z, at, axis=1)

@@ -91,8 +91,9 @@ def _pushes(why: Explanation, sample: str, fields: pd.Series) -> list[dict[str, 
     effects = why.values.loc[sample].drop(MISSING, errors="ignore")
     effects = effects[effects.abs() > 1e-12].sort_values(key=abs, ascending=False, kind="stable")
     shown, rest = effects.iloc[:_FEATURES_SHOWN], effects.iloc[_FEATURES_SHOWN:]
+    values = why.features.loc[sample].to_dict() | fields.to_dict()
     rows = [
-        {"name": _label(name), "value": _value(name, fields.get(name)), "effect": effect}
+        {"name": _label(name), "value": _value(name, values.get(name)), "effect": effect}
         for name, effect in shown.sort_values(ascending=False, kind="stable").items()
     ]
     if len(rest):
@@ -126,4 +127,4 @@ def _value(name: str, value: Any) -> str:
         return ""
     if name == "liver_mets":
         return "yes" if value else "no"
-    return value if isinstance(value, str) else f"{value:.4g}"
+    return value if isinstance(value, str) else f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}"

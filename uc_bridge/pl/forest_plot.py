@@ -66,8 +66,9 @@ def forest(
         ax.axvline(null, color=GREY, linestyle="--", linewidth=1, zorder=0)
     if log:
         ax.set_xscale("log")
+        least, most = ax.get_xlim()
         ax.xaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 5)),
+            major_locator=LogLocator(subs=(1, 2, 5) if most < 1000 * least else (1,), numticks=7),
             major_formatter=FormatStrFormatter("%g"),
             minor_formatter=NullFormatter(),
         )

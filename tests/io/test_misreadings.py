@@ -51,18 +51,12 @@ def test_row_numbers_beside_genes_are_no_entrez_ids(saved, name):
     assert cohort_of(table).to_df().loc["S1"].to_dict() == {"CD8A": 1.5, "GZMB": 2.5, "PRF1": 3.5}
 
 
-@pytest.mark.parametrize(
-    ("corner", "rows", "ids"),
-    [
-        ("entrez", ",refseq,S1,S2\n925,NM_1,1.5,2.5\n3002,NM_2,2.5,3.5\n", ["CD8A", "GZMB"]),
-        ("sample", ",patient,CD8A,GZMB\n1007,A,1.5,2.5\n1012,B,2.5,3.5\n", ["1007", "1012"]),
-    ],
-)
-def test_numbers_that_may_be_ids_or_row_numbers_need_a_heading(saved, corner, rows, ids):
-    with pytest.raises(InputError, match="could be IDs, or row numbers"):
+def test_numbers_that_may_be_ids_or_row_numbers_need_a_heading_or_an_option(saved):
+    rows = ",refseq,S1,S2\n925,NM_1,1.5,2.5\n3002,NM_2,2.5,3.5\n"
+    with pytest.raises(InputError, match=r"could be IDs, or row numbers.*--genes-in column_1"):
         cohort_of(saved(rows))
-    cohort = cohort_of(saved(corner + rows))
-    assert ids in (cohort.var_names.tolist(), cohort.obs_names.tolist())
+    assert cohort_of(saved(rows), genes_in="column_1").var_names.tolist() == ["CD8A", "GZMB"]
+    assert cohort_of(saved("entrez" + rows)).var_names.tolist() == ["CD8A", "GZMB"]
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,10 @@ def import_cohort(
     expression: Annotated[
         list[Path],
         typer.Argument(
-            help="A table either way round (CSV, TSV, xlsx, Parquet, GCT), a GEO series matrix, a "
+            help="A table, wide or long (CSV, TSV, xlsx, Parquet, GCT), a GEO series matrix, a "
             "cBioPortal study, .h5ad, .rds or .RData; or a folder, archive or list of files from "
-            "kallisto, salmon, RSEM, featureCounts, htseq-count or GDC. FILE#NAME picks a sheet, "
-            "R object, assay or layer."
+            "kallisto, salmon, RSEM, featureCounts, htseq-count, nf-core, GDC or NanoString. "
+            "FILE#NAME picks a sheet, R object, assay or layer."
         ),
     ],
     output: CohortOutput,
@@ -74,6 +74,17 @@ def import_cohort(
     encoding: Annotated[
         str | None, typer.Option(help="That of every text file, such as cp1252. Default: UTF-8.")
     ] = None,
+    genes_in: Annotated[
+        str | None,
+        typer.Option(help="rows, columns, or the column of gene IDs, where that is in doubt."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(help="A row, column or measure that is to be read. Repeatable."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="A row or column that is not expression. Repeatable.")
+    ] = None,
     overwrite: OverwriteFile = False,
 ) -> None:
     """Make a cohort from expression and clinical data."""
@@ -97,6 +108,9 @@ def import_cohort(
         all_samples=all_samples,
         default_lengths=default_lengths,
         encoding=encoding,
+        genes_in=genes_in,
+        keep=keep or (),
+        ignore=ignore or (),
     )
     with encoded_as(encoding):
         if mutations:

@@ -20,7 +20,7 @@ PACKAGE = "org.Hs.eg.db"
 Candidates = Mapping[str, tuple[str, ...]]
 
 # G1, p53 or B7 is as likely a row label or a protein's size as the gene that lists it.
-_NICKNAME = re.compile(r"[A-Za-z]?\d*")
+NICKNAME = re.compile(r"[A-Za-z]?\d*")
 _HGNC_COLUMNS = {
     "symbol": ("approvedsymbol", "symbol"),
     "previous": ("prevsymbol", "previoussymbols", "previoussymbol"),
@@ -77,7 +77,7 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> Candidates:
 
 
 def _aliases(pairs: Iterable[tuple[str, str]]) -> Candidates:
-    return _grouped(pair for pair in pairs if not _NICKNAME.fullmatch(pair[0]))
+    return _grouped(pair for pair in pairs if not NICKNAME.fullmatch(pair[0]))
 
 
 @cache

@@ -29,6 +29,8 @@ _SERIALS = range(36526, 49310)  # The years 2000 to 2034.
 
 def genes_of_date(name: str) -> tuple[str, ...] | None:
     """The genes that could have become this date, or this day number. None if it is neither."""
+    if name.startswith("ENS"):  # Most of a table's unknown names, and five patterns are slow.
+        return None
     if name.isdecimal() and len(name) == 5 and int(name) in _SERIALS:
         name = (_DAY_ZERO + timedelta(int(name))).isoformat()
     readings = [found.groupdict() for form in _FORMS if (found := form.fullmatch(name))]

@@ -77,7 +77,7 @@ def resolve_rows(
     rows = list(zip(names, ids or [""] * len(names), strict=True))
     distinct = set(rows)
     mostly_numbers = sum(name.isdecimal() for name in names) > len(names) / 2
-    names_are_entrez = _are_entrez(names, catalogue)
+    names_are_entrez = entrez_share(names, catalogue) > 0
     use_ids = ids is not None and _ids_fit(distinct, catalogue)
 
     def read(name: str, stable: str) -> _Reading:
@@ -133,13 +133,14 @@ def _by_id(name: str, catalogue: Catalogue) -> _Reading:
     return _Reading("unknown")
 
 
-def _are_entrez(names: Iterable[str], catalogue: Catalogue) -> bool:
-    """Whether the numbers among these names are Entrez IDs, and not those of rows or probes."""
+def entrez_share(names: Iterable[str], catalogue: Catalogue) -> float:
+    """The share of the numbers that are Entrez IDs; 0 if they are rather of rows or probes."""
     numbers = {name for name in names if name.isdecimal()}
     values = sorted(map(int, numbers))
     if len(values) >= _MIN_NUMBERING and values[0] <= 1 and values[-1] <= len(values):
-        return False
-    return len(numbers & catalogue.ids.keys()) >= _MIN_SHARE_ENTREZ * len(numbers)
+        return 0
+    share = sum(number in catalogue.ids for number in numbers) / len(numbers) if numbers else 1
+    return share if share >= _MIN_SHARE_ENTREZ else 0
 
 
 def _ids_fit(rows: set[tuple[str, str]], catalogue: Catalogue) -> bool:
@@ -151,7 +152,7 @@ def _ids_fit(rows: set[tuple[str, str]], catalogue: Catalogue) -> bool:
     ]
     if agree:
         return sum(agree) >= len(agree) / 2
-    return _are_entrez((stable for _, stable in rows), catalogue)
+    return entrez_share((stable for _, stable in rows), catalogue) > 0
 
 
 def _narrow_dates(readings: dict[tuple[str, str], _Reading], rows: list[tuple[str, str]]) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,23 +49,59 @@ def read_cohort(
     all_samples: bool = False,
     default_lengths: bool = True,
     encoding: str | None = None,
+    genes_in: str | None = None,
+    keep: Collection[str] = (),
+    ignore: Collection[str] = (),
 ) -> AnnData:
     """Make a cohort from files or DataFrames.
 
-    `expression` is a table either way round, a file in one of the formats of `docs/formats.md`, a
-    folder or list of files for one sample each, or an AnnData. `unit` is one of `ucb.cohort.UNITS`
-    or `intensity`; raw counts and z-scores are recognised without it. `genes` gives symbols and
-    lengths, or the genes of transcripts or probes. `mapping` names the clinical column for a field,
-    as in `{"os_days": "futime"}`; None leaves the field out. `pseudocount` is what was added before
-    the logarithm of a log unit. `sample_sheet` is GDC's. `hgnc` is a table of symbols to use in
-    place of org.Hs.eg.db. `all_samples` keeps TCGA's normals and further tumours. Without
-    `default_lengths`, counts that come with no lengths get no TPM. `encoding` is that of every
-    text file, by default UTF-8. `recode` replaces values before a field is read, as in
-    `{"recist": {"MR": "SD"}}`; None makes them missing.
+    Parameters
+    ----------
+    expression
+        A table (either way round, or long), a file in one of the formats of `docs/formats.md`, a
+        folder or list of files for one sample each, or an AnnData.
+    clinical
+        A table with a row for each sample.
+    unit
+        One of `ucb.cohort.UNITS`, or `intensity`. Raw counts and z-scores need none.
+    genes
+        Symbols and lengths, or the genes of transcripts or probes.
+    mapping
+        The column for a clinical field, as in `{"os_days": "futime"}`. None leaves the field out.
+    recode
+        Values to replace before a field is read, as in `{"recist": {"MR": "SD"}}`. None is missing.
+    name
+        The name in reports; by default that of the file.
+    pseudocount
+        What was added before the logarithm of a log unit, if the values do not show it.
+    sample_sheet
+        GDC's sample sheet.
+    hgnc
+        A table of symbols to use in place of org.Hs.eg.db.
+    all_samples
+        Keep TCGA's normals and further tumours.
+    default_lengths
+        Compute TPM from default lengths where counts come with none.
+    encoding
+        That of every text file; by default UTF-8.
+    genes_in
+        `rows`, `columns`, or the column of gene IDs, if the labels do not show it.
+    keep
+        Rows or columns that are expression, whatever they look like. Of several measures, the one
+        to read.
+    ignore
+        Rows or columns that are not expression.
 
-    Writes `X`; `layers["counts"]` and `layers["tpm"]` where known; `var["source_id"]` and
+    Returns
+    -------
+    A cohort with `X`; `layers["counts"]` and `layers["tpm"]` where known; `var["source_id"]` and
     `var["length"]`; the fields and every clinical column in `obs`; and `uns["uc_bridge"]`, whose
-    `log` says what was mapped, dropped, renamed and merged.
+    `log` says what was mapped, dropped, renamed and merged. An AnnData that is not yet a cohort
+    keeps its `obsm`, `obsp` and `uns`.
+
+    Examples
+    --------
+    >>> cohort = ucb.io.read_cohort("counts.tsv.gz", clinical="clinical.csv")
     """
     if unit is not None and (unit := unit.strip().lower()) not in (*UNITS, INTENSITY):
         raise InputError(f"Unknown unit '{unit}'. Choose one of {', '.join((*UNITS, INTENSITY))}.")
@@ -79,13 +115,17 @@ def read_cohort(
         changes = (clinical, genes, unit, pseudocount, hgnc, mapping or None, recode or None)
         options = Options(
             unit=unit,
+            catalogue=read_catalogue(hgnc),
+            clinical=clinical_table,
+            genes=gene_table,
+            genes_in=genes_in,
+            keep=frozenset([keep] if isinstance(keep, str) else keep),
+            ignore=frozenset([ignore] if isinstance(ignore, str) else ignore),
             genes_path=next(iter(paths_of(genes)), None),
             sample_sheet=sheet,
-            has_clinical=clinical is not None,
-            has_changes=any(change is not None for change in changes),
+            has_changes=bool(ignore) or any(change is not None for change in changes),
         )
         source = read_expression(expression, options)
-        catalogue = None if hgnc is None else read_catalogue(hgnc)
     if isinstance(source, AnnData):
         if name:
             set_info(source, replace(info(source), name=name))
@@ -97,7 +137,7 @@ def read_cohort(
 
     log: list[str] = []
     source, obs, field_units, clinical_log = join_samples(
-        source, clinical_table, gene_table, mapping or {}, recode or {}, all_samples, log
+        source, clinical_table, options, mapping or {}, recode or {}, all_samples, log
     )
     earlier = source.record or Info("", "", "")
     if clinical is None:  # A cohort's own `tmb` no longer has the name that gave its unit.
@@ -110,7 +150,7 @@ def read_cohort(
         source, has_default_tpm = replace(source, genes=described, tpm=None), False
     if gene_table is not None and (source.genes["source_id"] != "").any():
         source = replace(source, genes=annotate(source.genes, gene_table, log))
-    names = _names(source, catalogue or read_catalogue(None), log)
+    names = _names(source, options.catalogue, log)
     if (names == UNNAMED).all():
         raise InputError(f"{source.label} has no gene IDs. Put them in its first column.")
     source, unit, pseudocount = settle_unit(source, unit, pseudocount, log)
@@ -127,6 +167,10 @@ def read_cohort(
         given_tpm=source.tpm,
     )
     cohort = AnnData(scaled.x, obs=obs, var=gene_records(described, names), layers=scaled.layers)
+    if source.extras is not None:
+        extras = source.extras.copy()
+        extras.obs_names = cohort.obs_names
+        cohort.obsm, cohort.obsp, cohort.uns = dict(extras.obsm), dict(extras.obsp), extras.uns
 
     given = {"expression": expression, "clinical": clinical, "genes": genes}
     given |= {"sample_sheet": sample_sheet, "hgnc": hgnc}

@@ -10,19 +10,18 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io import tcga
 from uc_bridge.io.clinical.columns import resolve_mapping
 from uc_bridge.io.clinical.join import join_clinical
-from uc_bridge.io.clinical.readings import READINGS
-from uc_bridge.io.expression.annotation import (
-    matching_column,
-)
-from uc_bridge.io.expression.source import Expression, tidy
+from uc_bridge.io.clinical.readings import READINGS, TARGETS
+from uc_bridge.io.expression.orientation import in_clinical
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.tidy import check_sample_ids, tidy_genes, tidy_samples
 from uc_bridge.io.tables.samples import find_id_column, id_columns, match_rows
-from uc_bridge.io.tables.table import Table
+from uc_bridge.io.tables.table import Table, build_table
 
 
 def join_samples(
     source: Expression,
     clinical: Table | None,
-    genes: Table | None,
+    options: Options,
     mapping: Mapping[str, str | None],
     recode: Mapping[str, Mapping[str, object]],
     all_samples: bool,
@@ -30,38 +29,41 @@ def join_samples(
 ) -> tuple[Expression, pd.DataFrame, dict[str, str], list[str]]:
     """The tidied expression, its `obs`, the units of the fields, and what the join has to say."""
     clinical_log: list[str] = []
+    log += source.notes
+    source = tidy_samples(source, options, log)
     id_column = None
     if clinical is None:
         clinical, id_column = source.clinical, source.sample_column
-    elif source.clinical:
-        clinical_log.append("--clinical replaces the sample data in the expression file.")
-    if clinical is None and (mapping or recode):
-        raise InputError("--map and --recode need a clinical table. Give one with --clinical.")
-    columns = resolve_mapping(clinical, mapping) if clinical else {}
-    id_column = columns.get("sample", id_column)
-
-    if not source.oriented and tcga.are_barcodes(source.genes["source_id"]):
-        source = source.transposed()
-    tcga_log: list[str] = []
+    else:
+        source = _with_clinical_ids(source, clinical, log)
+        if source.clinical:
+            clinical_log.append("--clinical replaces the sample data in the expression file.")
     if is_tcga := tcga.are_barcodes(source.samples):
-        spelt = [tcga.barcode(sample) or sample for sample in source.samples]
-        source = replace(source, samples=spelt, oriented=True)
-        source = source if all_samples else tcga.one_tumour_each(source, tcga_log)
-        if clinical:
-            clinical, id_column = tcga.align(clinical, source.samples, id_column)
-    source, id_column = _orient(source, clinical, id_column, genes)
-    log += [*source.notes, *tcga_log]
-    outcomes = [
-        column
-        for name, column in columns.items()
-        if column and name != "sample" and READINGS[name].target in OUTCOME_FIELDS
-    ]
-    source = tidy(source, outcomes, log)
+        source = replace(source, samples=[tcga.barcode(name) or name for name in source.samples])
+        source = source if all_samples else tcga.one_tumour_each(source, log)
+    check_sample_ids(source)
+    source = tidy_genes(source, options, _mapped_rows(mapping, clinical), log)
+    beside = _beside(source)
+    if clinical is None and beside is not None:
+        clinical, id_column, beside = beside, beside.cells.columns[0], None
+
     obs, field_units = pd.DataFrame(index=source.samples), dict[str, str]()
-    if clinical and id_column:
+    if clinical is not None:
+        of_sample = {name: c for name, c in mapping.items() if name.strip().lower() == "sample"}
+        id_column = resolve_mapping(clinical, of_sample).get("sample", id_column)
+        if is_tcga:
+            clinical, id_column = tcga.align(clinical, source.samples, id_column)
+        id_column = _id_column(source, clinical, id_column)
+        clinical = _with_mapped(clinical, id_column, beside, mapping)
+        columns = resolve_mapping(clinical, mapping)
         obs, field_units = join_clinical(
             clinical, id_column, source.samples, columns, recode, clinical_log
         )
+        if beside is not None:
+            for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
+                obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array
+    elif mapping or recode:
+        raise InputError("--map and --recode need a clinical table. Give one with --clinical.")
     if is_tcga and "patient" not in mapping:
         known = obs["patient"].astype(object) if "patient" in obs else None
         if known is None or known.isna().any():
@@ -71,36 +73,73 @@ def join_samples(
     return source, obs, field_units, clinical_log
 
 
-def _orient(
-    source: Expression, clinical: Table | None, id_column: str | None, genes: Table | None
-) -> tuple[Expression, str | None]:
-    """The expression with samples in rows, and the clinical column that names them."""
-    if clinical is None:
-        if source.headless:
-            raise InputError(
-                f"{source.label} seems to have no header: its first row holds the numbers "
-                f"{some(source.samples, 3)}. Add a row of sample IDs that starts with 'gene'."
+def _with_clinical_ids(source: Expression, clinical: Table, log: list[str]) -> Expression:
+    """Of the IDs that the expression file has for its samples, those of the clinical table."""
+    samples = pd.Series(source.samples, dtype=object)
+    if (found := len(in_clinical(source.samples, clinical))) == len(samples):
+        return source
+    others = {
+        "their GEO accessions": samples.str.extract(r"^(GSM\d+)", expand=False).fillna(""),
+        "their files": samples.str.replace(r"(?i)\.(rcc|cel)(\.gz)?$", "", regex=True),
+        "their RCC files": samples + ".RCC",
+    }
+    if source.beside is not None:
+        others |= {f"'{name}'": cells for name, cells in source.beside.items()}
+    for origin, cells in others.items():
+        # Ages can equal numbers in the clinical table by chance.
+        is_id = cells.is_unique and all(cells) and not (found and cells.str.isdecimal().all())
+        if is_id and len(in_clinical(cells.tolist(), clinical)) > max(found, len(samples) / 2):
+            log.append(f"Named the samples after {origin}, as the clinical table does.")
+            beside = pd.DataFrame(index=samples.index) if source.beside is None else source.beside
+            return replace(
+                source, samples=cells.tolist(), beside=beside.assign(name_in_file=source.samples)
             )
-        turn = source.looks_transposed()
-        if genes is not None and not source.oriented:
-            as_given, as_turned = (
-                matching_column(genes, ids)[1]
-                for ids in (source.genes["source_id"], pd.Series(source.samples))
-            )
-            turn = as_turned > as_given
-        return source.transposed() if turn else source, None
-    found = []
-    for option in (source,) if source.oriented else (source, source.transposed()):
-        column = id_column or find_id_column(clinical, option.samples)
-        if column and (matches := match_rows(clinical.cells[column], option.samples)):
-            # The share decides, since numeric sample IDs are all found among Entrez IDs.
-            found.append((len(matches) / len(option.samples), option, column))
-    if not found:
-        shown = id_column or [*id_columns(clinical), *clinical.cells][0]
-        raise InputError(
-            f"{source.label} and {clinical.label} share no sample IDs. The first has "
-            f"{some(source.samples, 3)}; column '{shown}' of the second has "
-            f"{some(clinical.cells[shown], 3)}. Name the column that holds the same IDs with "
-            "--map sample=COLUMN."
-        )
-    return max(found, key=lambda entry: entry[0])[1:]
+    return source
+
+
+def _mapped_rows(mapping: Mapping[str, str | None], clinical: Table | None) -> list[str]:
+    """The names in --map that are no genes: outcomes, and those that the clinical table lacks."""
+    outcomes = {name for name, reading in READINGS.items() if reading.target in OUTCOME_FIELDS}
+    return [
+        column
+        for name, column in mapping.items()
+        if column
+        and (name.strip().lower() in outcomes or clinical is None or column not in clinical.cells)
+    ]
+
+
+def _beside(source: Expression) -> Table | None:
+    """What the expression file says of its samples, with their IDs first."""
+    if source.beside is None or source.beside.empty:
+        return None
+    header = ["sample_name" if "sample" in source.beside else "sample", *source.beside]
+    cells = source.beside.to_numpy().tolist()
+    rows = [[sample, *row] for sample, row in zip(source.samples, cells, strict=True)]
+    return build_table(source.label, header, rows, [], None)
+
+
+def _with_mapped(
+    clinical: Table, id_column: str, beside: Table | None, mapping: Mapping[str, str | None]
+) -> Table:
+    """The clinical table, with the columns that --map takes from the expression file."""
+    if beside is None:
+        return clinical
+    by_sample = beside.cells.set_index(beside.cells.columns[0])
+    ids = clinical.cells[id_column]
+    samples = ids.map(match_rows(ids, by_sample.index.tolist()))
+    wanted = [name for name in by_sample if name in mapping.values() and name not in clinical.cells]
+    added = {str(name): samples.map(by_sample[name]).fillna("") for name in wanted}
+    return replace(clinical, cells=clinical.cells.assign(**added))
+
+
+def _id_column(source: Expression, clinical: Table, given: str | None) -> str:
+    column = given or find_id_column(clinical, source.samples)
+    if column and match_rows(clinical.cells[column], source.samples):
+        return column
+    shown = given or [*id_columns(clinical), *clinical.cells][0]
+    raise InputError(
+        f"{source.label} and {clinical.label} share no sample IDs. The first has "
+        f"{some(source.samples, 3)}; column '{shown}' of the second has "
+        f"{some(clinical.cells[shown], 3)}. Name the column that holds the same IDs with "
+        "--map sample=COLUMN."
+    )

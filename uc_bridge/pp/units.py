@@ -61,6 +61,25 @@ class _Evidence:
         return bool(fits.size and fits.mean() > 0.9)
 
     @cached_property
+    def levelled(self) -> str | None:
+        """The quantile that is the same in every sample, as it never is in raw counts."""
+        rows = self.x[:: self.samples // 20 + 1]
+        if self.genes < 100 or not (rows > 0).any(axis=1).all():
+            return None
+        for name, share in (("upper quartile", 75), ("median", 50)):
+            for levels in (
+                np.array([np.percentile(row[row > 0], share) for row in rows]),
+                np.nanpercentile(rows, share, axis=1),
+            ):
+                level = float(np.median(levels))
+                is_enough = len(np.unique(self.totals)) >= 4 or (
+                    self.fractional > 0.5 and abs(level - 1000) < 1
+                )
+                if is_enough and level >= 200 and np.ptp(levels) < 0.005 * level:
+                    return f"every sample's {name} is {level:.0f}"
+        return None
+
+    @cached_property
     def level_spread(self) -> float:
         """The interquartile range of the genes' medians."""
         return float(np.subtract(*np.percentile(np.nanmedian(self.x, axis=0), [75, 25])))
@@ -84,6 +103,8 @@ def _suggestion(seen: _Evidence) -> str:
         return "They look like zscore."
     if seen.low >= 0 and seen.per_million:
         return "They look like tpm, though CPM also adds up to a million."
+    if seen.levelled:
+        return "Import the raw counts, or take these values' logarithm with --unit intensity."
     if seen.low >= 0 and seen.whole:
         return "They look like counts."
     if seen.high > _LARGEST_LOG:
@@ -134,6 +155,8 @@ def _against_totals(seen: _Evidence, unit: str) -> str | None:
     # Upper-quartile FPKM adds up to billions, beyond any library.
     if unit == "fpkm" and 1e7 < seen.total < 1e9:
         return f"a typical sample adds up to {seen.total:,.0f}, as read counts do"
+    if unit == "counts" and seen.levelled:
+        return f"{seen.levelled}, so the counts were normalised"
     if unit == "counts" and seen.fractional > 0.5:
         if seen.per_million:
             return "every sample adds up to a million, so the depth has been divided out"

@@ -120,7 +120,7 @@ def test_gct_1_3_brings_its_sample_annotations(tmp_path):
     ("name", "content", "message"),
     [
         ("x.gct", "#1.2\n2\t1\nName\tDescription\ta\nCD8A\tna\t100\n", "declares 2 rows"),
-        ("x.gct", "#1.2\n2000000\t9\nName\tDescription\ta\n", "too large"),
+        ("x.gct", "#1.2\n2000000\t90\nName\tDescription\ta\n", "too large"),
         ("x.xlsx", "gene,a\n", "not an Excel workbook"),
         ("x.parquet", "gene,a\n", "as Parquet"),
         ("x.h5ad", "gene,a\n", "not an .h5ad file"),
@@ -159,3 +159,14 @@ def test_the_limits_are_well_above_a_large_study():
     layout.check_size("study", 120_000, 8_000)
     with pytest.raises(InputError, match="too large"):
         layout.check_size("study", 120_000, 9_000)
+
+
+def test_an_anndata_of_counts_keeps_its_obsm_and_uns_for_the_samples_that_stay():
+    samples = ["TCGA.2F.A9KO.11A", "TCGA.2F.A9KO.01A"]
+    data = anndata.AnnData(COUNTS.set_axis(samples, axis=1).T, uns={"notes": {"run": 7}})
+    data.obsm["X_pca"], data.obsm["qc"] = np.eye(2), pd.DataFrame({"rin": [5, 9]}, samples)
+    cohort = read_cohort(data)
+    assert cohort.obsm["X_pca"].tolist() == [[0, 1]]
+    assert cohort.obsm["qc"]["rin"].to_dict() == {"TCGA-2F-A9KO-01A": 9}
+    cohort.uns["notes"]["run"] += 1
+    assert (cohort.uns["notes"], data.uns) == ({"run": 8}, {"notes": {"run": 7}})

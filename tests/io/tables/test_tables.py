@@ -106,7 +106,6 @@ def test_another_encoding_gets_the_remedy(save, encoding):
         ("gene,a,b\nA,1,2\nB,1,2\nC,1\n", "line 4 has 2 fields"),
         ("gene,a,b\nA,1,2\nB,1,2\nC,1,2,3\n", "line 4 has 4 fields"),
         ('gene,a\nA,1\n"B,2\nC,3\n', "line 3.*quotation mark"),
-        ("a,b\n1.5,2\n0,3\n", "could be values"),
         ("gene,a\n", "no rows of data"),
         ("", "no rows of data"),
         (b"PK\x03\x04\0\0\0\x81\x8d", "is not text"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.genes.recognition import symbol_count
 from uc_bridge.io.tables.samples import is_row_numbers
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import GENE_LABELS, SYMBOL_LABELS, UNKNOWN, labelled
@@ -20,7 +21,7 @@ GENE_ID_LABELS = (
 DESCRIBING_LABELS = frozenset({*SYMBOL_LABELS, *GENE_ID_LABELS, *LENGTH_LABELS, "gene", "name"})
 UNNAMED = "unnamed"
 
-_VERSION = re.compile(r"(?<=\d{11})\.\d+$")
+_VERSION = re.compile(r"\.(?<=\d{11}\.)\d+$")
 _DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Nov|Feb|Apr)(-\d+)?|\d{4}-\d\d-\d\d.*", re.IGNORECASE)
 
 
@@ -28,23 +29,14 @@ def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str
     """A table's `source_id`, `symbol`, `gene_id` and `length`, and the columns that gave them."""
     genes = pd.DataFrame({"source_id": table.cells[id_column]})
     used = [id_column]
-    symbols = labelled(table.cells, SYMBOL_LABELS)
-    if genes["source_id"].str.fullmatch(STABLE_ID).mean() > 0.5:
-        # Beside identifiers, a column called `gene` holds the symbols, unless it holds IDs too.
-        symbols += [
-            name
-            for name in labelled(table.cells, ("gene", "name"))
-            if table.cells[name].str.fullmatch(STABLE_ID).mean() < 0.5
-        ]
-    # A `gene name` may be written out, as in "granzyme B".
-    symbols = [name for name in symbols if table.cells[name].str.contains(r"\w \w").mean() <= 0.5]
-    if symbols:
-        cells = table.cells[symbols[0]]
+    if symbols := _symbol_column(table.cells, id_column):
+        cells = table.cells[symbols]
         # UNK is a gene. `A /// B` marks a probe that cannot tell two genes apart.
         unknown = cells.str.casefold().isin(UNKNOWN - {"unk"} | {"---"})
         genes["symbol"] = cells.where(~unknown & ~cells.str.contains("///", regex=False))
-        used.append(symbols[0])
-    for name in labelled(table.cells, GENE_ID_LABELS):
+        used.append(symbols)
+    ensembl = [name for name, cells in table.cells.items() if are_ensembl(cells)]
+    for name in (*labelled(table.cells, GENE_ID_LABELS), *ensembl):
         ids = table.cells[name].where(table.cells[name].str.fullmatch(STABLE_ID))
         if name != id_column and ids.notna().any():
             genes["gene_id"] = ids
@@ -62,6 +54,30 @@ def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str
     return genes, used
 
 
+def are_ensembl(cells: pd.Series) -> bool:
+    """Whether most of the cells are Ensembl gene IDs."""
+    return _some_of(cells).str.fullmatch(ENSEMBL).mean() > 0.5
+
+
+def _some_of(cells: pd.Series) -> pd.Series:
+    return cells.iloc[:: len(cells) // 200 + 1]
+
+
+def _symbol_column(cells: pd.DataFrame, id_column: str) -> str | None:
+    """The column with most symbols. One that is headed so needs only half as many."""
+    if len(cells.columns) == 1:
+        return None
+    counts = {name: symbol_count(column) for name, column in cells.items()}
+    best = max(counts, key=counts.__getitem__)
+    for name in labelled(cells, SYMBOL_LABELS):
+        # A `gene name` may be written out, as in "granzyme B".
+        is_prose = _some_of(cells[name]).str.contains(r"\w \w").mean() > 0.5
+        if 2 * counts[name] >= counts[best] and not is_prose:
+            return name
+    is_enough = counts[best] > max(2 * counts[id_column], cells[id_column].nunique() / 20)
+    return str(best) if is_enough else None
+
+
 def _unversioned(ids: pd.Series) -> pd.Series:
     return ids.str.replace(_VERSION, "", regex=True)
 
@@ -74,7 +90,7 @@ def matching_column(table: Table, ids: pd.Series) -> tuple[str, int]:
     others = [
         name
         for position, name in enumerate(table.cells)
-        if not table.cells[name].str.fullmatch(r"\d*").all()
+        if not all(cell.isdecimal() for cell in table.cells[name] if cell)
         or not (position or is_row_numbers(table.cells[name]))
     ]
     found = {}

@@ -5,6 +5,7 @@ import pandas as pd
 from uc_bridge.errors import some
 from uc_bridge.genes.catalogue import PACKAGE, Catalogue, bundled, load
 from uc_bridge.genes.lengths import default_lengths
+from uc_bridge.genes.recognition import is_gene, other_species
 from uc_bridge.genes.resolution import resolve_rows
 from uc_bridge.io.expression.annotation import ENSEMBL, STABLE_ID, UNNAMED
 from uc_bridge.io.tables.table import Source, read_table
@@ -41,6 +42,14 @@ def gene_names(genes: pd.DataFrame, catalogue: Catalogue, log: list[str]) -> pd.
     names = given.where(found["symbol"].isna(), found["symbol"])
     _log_changes(given, names, found, catalogue, log)
 
+    if foreign := other_species(given):
+        log.append(
+            f"These are not human genes, but another species' or in another case: "
+            f"{some(foreign, 3)}. No signature will find them. Give --genes a table with each "
+            "one's human 'symbol'."
+        )
+    elif len(names) < GENOME_WIDE and (unknown := _unknown(names, found)):
+        log.append(f"Kept {len(unknown):,} rows that are no known genes: {some(unknown, 10)}.")
     bare = names[names.str.fullmatch(STABLE_ID)]
     if bare.size:
         log.append(f"{bare.size:,} genes have no symbol and keep their ID: {some(sorted(bare))}.")
@@ -50,6 +59,11 @@ def gene_names(genes: pd.DataFrame, catalogue: Catalogue, log: list[str]) -> pd.
     if blank := (names == "").sum():
         log.append(f"Rows with no identifier ({blank:,}) are kept as the gene '{UNNAMED}'.")
     return names.where(names != "", UNNAMED)
+
+
+def _unknown(names: pd.Series, found: pd.DataFrame) -> list[str]:
+    unknown = names[(found["how"] == "unknown") & ~names.str.fullmatch(STABLE_ID)]
+    return sorted({name for name in unknown if name and not is_gene(name)})
 
 
 def with_default_lengths(genes: pd.DataFrame, names: pd.Series, log: list[str]) -> pd.DataFrame:

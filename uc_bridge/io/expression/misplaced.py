@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from uc_bridge.errors import InputError
+from uc_bridge.genes.recognition import is_gene
 from uc_bridge.io.clinical.readings import is_clinical_name
-from uc_bridge.io.expression.source import FAMILIAR_GENE
 from uc_bridge.io.formats.tool_output import top_rows
 from uc_bridge.io.tables.text import ID_LABELS, PATIENT_LABELS, SAMPLE_LABELS, key
 
@@ -15,11 +15,12 @@ _TRANSCRIPTS = {"txname", "tx", "txid", "transcript", "transcriptid", "targetid"
 def refuse_misplaced(path: Path) -> None:
     """Say what a text file is and where it goes, if its header shows that it is not expression."""
     rows = [row for row in top_rows(path, 10) if not row[0].startswith("#")]
-    if rows and (verdict := _verdict(re.split(r"[\t,;]", "\t".join(rows[0])))):
+    rows = [re.split(r"[\t,;]", "\t".join(row)) for row in rows]
+    if rows and (verdict := _verdict(rows[0], [cell for row in rows[1:] for cell in row[:40]])):
         raise InputError(f"{path} is {verdict}")
 
 
-def _verdict(header: list[str]) -> str | None:
+def _verdict(header: list[str], below: list[str]) -> str | None:
     keys = set(map(key, header))
     if {"tumorsamplebarcode", "variantclassification"} <= keys:
         return "a MAF file of mutations, not expression. Add it with ucb.io.add_mutations."
@@ -33,7 +34,8 @@ def _verdict(header: list[str]) -> str | None:
             "suits your libraries' strandedness into a table with a column for each sample."
         )
     others = [name.strip(' "') for name in header if key(name) not in ID_LABELS | {""}]
-    if keys & {*SAMPLE_LABELS, *PATIENT_LABELS} and not any(map(FAMILIAR_GENE.fullmatch, others)):
+    has_genes = any(is_gene(cell.strip(' "')) for cell in (*others, *below))
+    if keys & {*SAMPLE_LABELS, *PATIENT_LABELS} and not has_genes:
         clinical = sum(map(is_clinical_name, others))
         if clinical >= max(2, len(others) / 2):
             return "a clinical table. Give the expression first, and it as --clinical."

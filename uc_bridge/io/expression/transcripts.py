@@ -7,7 +7,8 @@ import pandas as pd
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression.annotation import describe_genes
+from uc_bridge.genes.recognition import symbol_count
+from uc_bridge.io.expression.annotation import are_ensembl, describe_genes
 from uc_bridge.io.expression.source import Expression
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import GENE_LABELS, SYMBOL_LABELS, labelled
@@ -78,16 +79,22 @@ def _mapped_genes(ids: pd.Series, table: Table) -> pd.DataFrame:
     found = {name: _bare(cells).isin(wanted).sum() for name, cells in table.cells.items()}
     column = max(found, key=found.__getitem__)
     others = [name for name in table.cells if not found[name]]
-    named = labelled(others, (*GENE_LABELS, *SYMBOL_LABELS))
-    if not found[column] or not (named or len(others) == 1):
+    named = [
+        *(name for name in others if are_ensembl(table.cells[name])),
+        *labelled(others, (*GENE_LABELS, *SYMBOL_LABELS)),
+        *(name for name in others if symbol_count(table.cells[name])),
+    ]
+    is_headless = _bare(pd.Series([column]))[0] in wanted
+    if not found[column] or not (named or len(others) == 1 or (others and is_headless)):
         raise InputError(
             f"{table.label} needs a column of transcripts, such as {some(ids, 3)}, and one named "
             f"'gene'. Its columns are {some(table.cells)}."
         )
     gene = (named or others)[0]
-    cells = table.cells[list(dict.fromkeys([column, gene, *labelled(others, SYMBOL_LABELS)]))]
-    if _bare(pd.Series([column]))[0] in wanted:  # The map has no header.
-        cells = pd.concat([cells.columns.to_frame().T, cells], ignore_index=True)
+    cells = table.cells[list(dict.fromkeys([column, gene, *named]))]
+    if is_headless:
+        top = cells.columns.to_series().str.removesuffix(" (2)")  # An ID may be its own symbol.
+        cells = pd.concat([top.to_frame().T, cells], ignore_index=True)
     rows, _ = describe_genes(replace(table, cells=cells), gene)
     keys = cells[column]
     if not ids.isin(keys).all():

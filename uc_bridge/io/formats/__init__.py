@@ -20,7 +20,9 @@ from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.expression.misplaced import refuse_misplaced
-from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.expression.orientation import oriented
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.formats.anndata_file import from_anndata
 from uc_bridge.io.formats.folders import sample_files
 from uc_bridge.io.formats.gather import find_sample_sheet, gather
@@ -33,8 +35,13 @@ ExpressionSource: TypeAlias = Source | AnnData | Sequence[str | os.PathLike[str]
 
 def read_expression(source: ExpressionSource, options: Options) -> Expression | AnnData:
     """Read expression with the reader that its format needs. A saved cohort comes back whole."""
+    found = _read(source, options)
+    return found if isinstance(found, AnnData) else oriented(found, options)
+
+
+def _read(source: ExpressionSource, options: Options) -> Expression | AnnData:
     if isinstance(source, pd.DataFrame):
-        return read_delimited(source)
+        return read_delimited(source, options)
     if isinstance(source, AnnData):
         return from_anndata(source, "The AnnData", None, options)
     paths = paths_of(source)
@@ -52,7 +59,7 @@ def _read_one(path: Path, options: Options) -> Expression | AnnData:
     module = _format_of(path)
     if module is None and not path.is_dir():
         refuse_misplaced(path)
-        return read_delimited(path)
+        return read_delimited(path, options)
     if module is not None and not hasattr(module, "PER_SAMPLE"):
         return module.read(path, options)
     return _read_samples([path], options)
@@ -94,8 +101,8 @@ def _read_samples(paths: list[Path], options: Options) -> Expression:
             found = {path: module} if module and hasattr(module, "PER_SAMPLE") else {}
         if not found:
             raise InputError(
-                f"{path} holds no output of kallisto, salmon, RSEM, featureCounts, htseq-count or "
-                "GDC's STAR counts. Only those are gathered: give any other table by itself."
+                f"{path} holds no output of kallisto, salmon, RSEM, featureCounts, htseq-count, "
+                "GDC or NanoString. Only those are gathered: give any other table by itself."
             )
         files |= found
     first, module = next(iter(files.items()))

@@ -54,7 +54,10 @@ def from_anndata(
     var = data.raw.var if name == "raw" else data.var
     source = from_container(label, name, dense, data.obs, var)
     if not is_cohort:
-        return source
+        # `log1p` describes an X that is now replaced.
+        uns = {name: entry for name, entry in data.uns.items() if name not in ("log1p", UNS_KEY)}
+        extras = AnnData(obs=data.obs[[]], obsm=dict(data.obsm), obsp=dict(data.obsp), uns=uns)
+        return replace(source, extras=extras, oriented=source.oriented or bool(data.obsm))
     of_x = {"log2-tpm": "log2-tpm", "zscore": "zscore"}.get(info(data).scale, "log2")
     unit = {"X": of_x, "counts": "counts", "tpm": "tpm"}.get(name)
     tpm = values(data, "tpm").copy() if name == "counts" and "tpm" in data.layers else None

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.tables.table import Table, read_table
 
 _EXPRESSION = re.compile(r"data_(mrna|expression|rna_seq).*\.txt(\.gz)?", re.IGNORECASE)
@@ -28,8 +29,8 @@ def read(path: Path, options: Options) -> Expression:
         raise InputError(
             f"{path} has the expression files {some((file.name for file in files), 10)}. Give one."
         )
-    source = read_delimited(files[0])
-    clinical = None if options.has_clinical else read_study(files[0].parent)
+    source = read_delimited(files[0], options)
+    clinical = None if options.clinical else read_study(files[0].parent)
     notes = [f"Read {files[0].name}{' and the clinical files beside it' * bool(clinical)}."]
     return replace(source, clinical=clinical, notes=notes + source.notes, files=(files[0],))
 

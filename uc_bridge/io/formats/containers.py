@@ -37,7 +37,11 @@ def from_container(
     label: str, matrix: str, values: Floats, samples: pd.DataFrame, genes: pd.DataFrame
 ) -> Expression:
     """`values` is samples by genes, and each table is indexed by its IDs."""
-    wanted = [name for name in genes if key(name) in DESCRIBING_LABELS]
+    wanted = [
+        name
+        for name in genes
+        if key(name) in DESCRIBING_LABELS or genes.dtypes[[name]].iloc[0].kind in "OUT"
+    ]
     table = _table(label, genes[wanted], "source_id")
     return Expression(
         label,

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.formats import tool_output as tool
 
 PER_SAMPLE = True
@@ -14,7 +15,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, options: Options) -> Expression:
-    table = read_delimited(path)
+    table = read_delimited(path, options)
     if (table.values < 0).any() or (table.values % 1 != 0).any():
         return table  # The counts were changed, or shared out, so their unit is checked.
     notes = ["Read the output of featureCounts.", *table.notes]

@@ -27,6 +27,7 @@ def gather(
         m: [] for m in _MATRICES if getattr(first, m) is not None
     }
     samples, origins, lengths, notes = [], [], [], []
+    beside = []
     for file in files:
         part = first if file is files[0] else read(file)
         order = _order(ids, pd.Index(part.genes["source_id"]), files[0], file)
@@ -37,6 +38,7 @@ def gather(
         samples += part.samples
         origins += [file] * len(part.samples)
         notes += part.notes
+        beside.append(part.beside)
     if len(set(samples)) < len(samples) == len(files):
         samples = [file.absolute().parent.name for file in files]
     notes = [*dict.fromkeys(notes), *[f"Gathered {len(files):,} files."] * (len(files) > 1)]
@@ -54,6 +56,7 @@ def gather(
         notes=notes,
         clinical=clinical,
         files=tuple(files),
+        beside=None if first.beside is None else pd.concat(beside, ignore_index=True).fillna(""),
         **matrices,  # type: ignore[arg-type]
     )
 

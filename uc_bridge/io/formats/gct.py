@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.expression.annotation import ENSEMBL, describe_genes
+from uc_bridge.io.expression.annotation import describe_genes
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.formats.tool_output import top_rows
 from uc_bridge.io.tables.layout import Layout, check_size, split_rows
@@ -51,12 +51,6 @@ def read(path: Path, options: Options) -> Expression:
         )
     cells = matrix.rows.cells
     genes, _ = describe_genes(matrix.rows, cells.columns[0])
-    # GTEx keeps the symbol under Description.
-    if "symbol" not in genes and genes["source_id"].str.fullmatch(ENSEMBL).mean() > 0.5:
-        for name in cells.columns[1:2]:
-            words = cells[name].where(cells[name].str.fullmatch(r"\S+"))
-            if words.nunique() > len(words) / 2:
-                genes["symbol"] = words
     source = Expression(
         str(path), matrix.values.T, matrix.columns, genes, oriented=bool(annotations)
     )

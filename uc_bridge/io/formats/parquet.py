@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.tables.table import is_parquet, read_parquet
 
 
@@ -12,4 +13,4 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, options: Options) -> Expression:
-    return replace(read_delimited(read_parquet(path)), label=str(path))
+    return replace(read_delimited(read_parquet(path), options), label=str(path))

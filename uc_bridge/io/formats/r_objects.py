@@ -8,7 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression.source import Expression, Options, read_delimited
+from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.formats.anndata_file import from_anndata
 from uc_bridge.io.formats.containers import choose_matrix, from_container
 from uc_bridge.io.rds import restore
@@ -27,7 +28,7 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     file, found, assay = _find(path)
     label = str(file)
     if found.kind != "experiment":
-        return replace(read_delimited(objects.read_frame(file, found)), label=label)
+        return replace(read_delimited(objects.read_frame(file, found), options), label=label)
     if found.is_cohort and MAIN_ASSAY in found.assays:
         cohort = restore(objects.read_parts(found))
         return from_anndata(cohort, label, assay, options)

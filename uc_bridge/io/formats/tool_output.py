@@ -19,7 +19,7 @@ from uc_bridge.io.tables.workbooks import SUFFIXES, split_part
 _ENDINGS = re.compile(
     r"([._-]?(htseq([._-]?counts?)?|rna_seq\.augmented_star_gene_counts|Aligned\..*"
     r"|ReadsPerGene\.out|abundance|quant|(?<=\.)(genes|isoforms|results|counts?|sorted|markdup"
-    r"|featureCounts|sf|tsv|tab|txt|bam|sam|gz)))+$",
+    r"|featureCounts|rcc|sf|tsv|tab|txt|bam|sam|gz)))+$",
     re.IGNORECASE,
 )
 

@@ -14,6 +14,8 @@ from uc_bridge.io.tables.text import ID_LABELS, UNKNOWN, key, lines
 
 # The longer and shorter side of a table, and its cells.
 MAX_LONG, MAX_SHORT, MAX_CELLS = 1_000_000, 100_000, 1_000_000_000
+# A long table has a row for each value, and so few columns and many more rows.
+MAX_NARROW, MAX_NARROW_ROWS = 40, 20_000_000
 
 _DELIMITERS = "\t;,| "  # The first wins a tie: decimal commas are as regular as the semicolons.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2_000_000
@@ -73,7 +75,7 @@ class Layout:
 def check_size(label: object, rows: int, columns: int) -> None:
     """Refuse a table beyond the stated limits."""
     if (
-        max(rows, columns) > MAX_LONG
+        max(rows, columns) > (MAX_NARROW_ROWS if 3 <= columns <= MAX_NARROW else MAX_LONG)
         or min(rows, columns) > MAX_SHORT
         or rows * columns > MAX_CELLS
     ):
@@ -101,6 +103,7 @@ def find_layout(path: Path) -> Layout:
     width = len(header)
     check_size(path, 1, width)
     most = min(MAX_LONG if width <= MAX_SHORT else MAX_SHORT, MAX_CELLS // width)
+    most = MAX_NARROW_ROWS if 3 <= width <= MAX_NARROW else most
     check_size(path, sum(1 for _ in islice(lines(path), most + 2)) - 1, width)
     skipped = some((" ".join(_trimmed(row))[:60] for row in rows[:at]), 2)
     notes = [f"Skipped {at} lines above the header of {path.name}: {skipped}."] if at else []

@@ -1,8 +1,9 @@
 """Reading a large table of numbers, row by row."""
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -31,9 +32,18 @@ from uc_bridge.io.tables.table import (
     read_parquet,
     read_table,
 )
-from uc_bridge.io.tables.text import ID_LABELS, UNKNOWN, key
+from uc_bridge.io.tables.text import UNKNOWN, key
 
 _QUOTED = re.compile(r'^"([^"]*)"$')
+_CHROMOSOME = re.compile(r"[1-9]|1\d|2[0-2]|[XY]|MT?")
+_POSITIONS = re.compile(r"\d+(;\d+)+")
+
+
+class TextAmongNumbers(InputError):
+    """A cell that is no number, in the column `column` of a table with the header `header`."""
+
+    column: str
+    header: list[str]
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class Matrix:
     columns: list[str]
     rows: Table
     """The columns that are not values, the first column among them."""
+    about_columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Rows of text, such as a second header: a column for each, and a row for each column."""
 
 
 def read_matrix(
@@ -52,7 +64,7 @@ def read_matrix(
 ) -> Matrix:
     """Read a large table of numbers.
 
-    The first column, columns of text, and those whose `key` is in `described_by` describe the rows.
+    Columns of text, a first column of IDs, and those whose `key` is in `described_by` are labels.
     """
     if isinstance(source, pd.DataFrame):
         return _frame_matrix(source, f"The {role}", described_by)
@@ -71,51 +83,74 @@ def read_located(layout: Layout, text: list[int]) -> Matrix:
             f"{label} has no columns of numbers beside {some(header)}. It needs IDs in the first "
             "column and values in the others, separated by tabs, commas or semicolons."
         )
-    described, values = _read_plain(layout, text) or _read_values(layout, text, numeric)
-    rows = build_table(
-        label, [header[at] for at in text], described, layout.notes, layout.delimiter
-    )
-    return Matrix(label, values, [clean(header[at]) for at in numeric], rows)
+    labels: dict[str, list[str]] = {}
+    described, values = _read_plain(layout, text) or _read_values(layout, text, numeric, labels)
+    names = [header[at] for at in text]
+    if any(names) or any(map(any, described)):
+        rows = build_table(label, names, described, layout.notes, layout.delimiter)
+    else:
+        rows = Table(label, pd.DataFrame(index=range(len(values))), layout.notes)
+    return Matrix(label, values, [clean(header[at]) for at in numeric], rows, pd.DataFrame(labels))
 
 
 def _describing_columns(layout: Layout, described_by: Collection[str]) -> list[int]:
-    header, columns = layout.header, list(zip(*layout.head, strict=True))
-    if not columns:
+    header = layout.header
+    if not layout.head:
         raise InputError(f"{layout.path} has no rows of data. It needs a row below its header.")
+    head = [row for row in layout.head if any(map(is_number, row[1:]))] or layout.head
+    columns = list(zip(*head, strict=True))
     first = next((at for at, cells in enumerate(columns) if any(cells)), 0)
     text = [
         at
         for at, (name, cells) in enumerate(zip(header, columns, strict=True))
-        if at < first
-        or key(name) in described_by
-        or _is_text(iter(cells))
-        or not any((name, *cells))
+        if at < first or key(name) in described_by or _is_text(cells) or not any((name, *cells))
     ]
+    text = sorted({*text, *_chromosome_columns(layout, columns)})
     ids = [cell for cell in columns[first] if cell]
     if first in text:
         return text
-    if not header[first] or is_row_numbers(ids) or not all(map(is_number, ids)):
+    if not header[first] or is_row_numbers(ids) or _is_text(ids, 0.5 if text else 0):
         return sorted([first, *text])
-    # A first column of numbers, under a name that we do not know, holds IDs or a sample.
+    # A first column of numbers holds IDs if it is not named as a sample is, and leads the labels.
+    is_named_as_sample = re.search(r"(?<!^\.\.\.)(?<!^Unnamed: )\d", header[first])
+    leads = first + 1 in text or not any(any(columns[at]) for at in text)
     could_be_ids = all(cell.isdigit() and cell != "0" for cell in ids)
-    named = [at for at in text if key(header[at]) in ID_LABELS]
-    if named and not could_be_ids:
-        return text
-    if could_be_ids and (not named or first + 1 in text):
+    if could_be_ids and leads and not is_named_as_sample and len(text) + 1 < len(header):
         return sorted([first, *text])
-    raise InputError(
-        f"{layout.path}: the first column, '{header[first]}', holds {some(ids, 3)}, which could be "
-        "values. Put the IDs in the first column, and name it 'gene' or 'sample'."
-    )
+    return text
 
 
-def _is_text(cells: Iterator[str]) -> bool:
-    found = False
+def _chromosome_columns(layout: Layout, columns: list[tuple[str, ...]]) -> set[int]:
+    """Those that hold 1 to 22 at first, and X or Y further down."""
+    suspects = [at for at, cells in enumerate(columns) if all(map(_CHROMOSOME.fullmatch, cells))]
+    rows = layout.rows() if suspects else ()
+    return {at for _, row in rows for at in suspects if row[at : at + 1] in (["X"], ["Y"])}
+
+
+def _is_text(cells: Iterable[str], least: float = 0.5) -> bool:
+    """Whether the cells are labels, and not values with a word such as `failed` among them."""
+    words, numbers = list[str](), 0
     for cell in cells:
         if is_number(cell) or cell.casefold().lstrip("+-") == "inf":
-            return False
-        found = found or cell.casefold() not in UNKNOWN
-    return found
+            numbers += 1
+            if numbers > 10 and not words:
+                return False
+        elif _POSITIONS.fullmatch(cell):
+            return True
+        elif cell.casefold() not in UNKNOWN:
+            words.append(cell)
+    if not (numbers and least):
+        return bool(words)
+    return len(words) > least * (len(words) + numbers) and len(set(words)) > 2
+
+
+def _is_label_row(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and not any(cell.startswith("#") for cell in cells) and _is_text(cells)
+
+
+def _add_label_row(labels: dict[str, list[str]], names: Iterable[str], cells: list[str]) -> None:
+    name = next(filter(None, names), "")
+    labels[name if name and name not in labels else f"{name or 'row'}_{len(labels) + 1}"] = cells
 
 
 def _read_plain(layout: Layout, text: list[int]) -> tuple[list[list[str]], Floats] | None:
@@ -125,11 +160,15 @@ def _read_plain(layout: Layout, text: list[int]) -> tuple[list[list[str]], Float
         return None
     has_point = False
 
+    @cache  # A long table repeats its labels, which then share their memory too.
+    def label(cell: str) -> str:
+        return clean(_QUOTED.sub(r"\1", cell) if '"' in cell else cell)
+
     def values_of_lines() -> Iterator[str]:
         nonlocal has_point
         for line in filter(str.strip, layout.body()):
             *cells, values = line.split(layout.delimiter, count)
-            cells = [clean(_QUOTED.sub(r"\1", c) if '"' in c else c) for c in cells]
+            cells = list(map(label, cells))
             is_odd = len(cells) < count or not values.strip() or '"' in "".join(cells)
             if is_odd or cells == layout.header[:count]:
                 raise ValueError
@@ -148,10 +187,10 @@ def _read_plain(layout: Layout, text: list[int]) -> tuple[list[list[str]], Float
 
 
 def _read_values(
-    layout: Layout, text: list[int], numeric: list[int]
+    layout: Layout, text: list[int], numeric: list[int], labels: dict[str, list[str]]
 ) -> tuple[list[list[str]], Floats]:
-    width = len(layout.header)
-
+    """The labels and values of each row. Rows of text are put in `labels` instead."""
+    width, label = len(layout.header), cache(clean)
     # Whole numbers need no mark, so the search for one waits for the first cell that has one.
     mark = None
     described, values = [], []
@@ -173,16 +212,21 @@ def _read_values(
             values.append(np.fromiter(map(float, picked), np.float64, len(numeric)))
         except ValueError:
             parsed = [parse(cell.strip(), mark or ".") for cell in picked]
+            if None in parsed and _is_label_row(cells := list(map(clean, picked))):
+                _add_label_row(labels, (clean(row[at]) for at in text), cells)
+                continue
             if None in parsed:
                 unread = [c.strip() for c, n in zip(picked, parsed, strict=True) if n is None]
-                raise InputError(
-                    f"{layout.path}, line {line}, column "
-                    f"'{layout.header[numeric[parsed.index(None)]]}' holds {some(unread)}. Values "
+                column = layout.header[numeric[parsed.index(None)]]
+                error = TextAmongNumbers(
+                    f"{layout.path}, line {line}, column '{column}' holds {some(unread)}. Values "
                     "must be finite numbers, all with the same decimal mark. Correct the cell, or "
-                    "remove the row."
-                ) from None
+                    "leave its column out with --ignore."
+                )
+                error.column, error.header = column, layout.header
+                raise error from None
             values.append(np.array(parsed, dtype=np.float64))
-        described.append([clean(row[at]) for at in text])
+        described.append([label(row[at]) for at in text])
     return described, np.array(values)
 
 
@@ -213,9 +257,18 @@ def _frame_matrix(frame: pd.DataFrame, label: str, described_by: Collection[str]
     numbers, text = frame.iloc[:, ~is_text], frame.iloc[:, is_text]
     if numbers.empty or (isinstance(frame.index, pd.RangeIndex) and text.empty):
         raise InputError(f"{label} needs IDs as its index, and numbers in its columns.")
+    labels: dict[str, list[str]] = {}
+    if not any(kind.kind in "iuf" for kind in numbers.dtypes):
+        cells = numbers.map(as_text)
+        is_label = np.array([_is_label_row(row) for row in cells.to_numpy().tolist()])
+        for at in np.flatnonzero(is_label):
+            names = [*map(as_text, text.iloc[at]), as_text(frame.index[at])]
+            _add_label_row(labels, names, cells.iloc[at].tolist())
+        numbers, text = numbers[~is_label], text[~is_label]
+        text = text.reset_index(drop=True) if isinstance(frame.index, pd.RangeIndex) else text
     try:
         values = numbers.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     except (TypeError, ValueError) as error:
         raise InputError(f"{label} must hold numbers ({error}). Correct that cell.") from error
     rows = read_table(text, label.removeprefix("The "))
-    return Matrix(label, values, [as_text(name) for name in numbers.columns], rows)
+    return Matrix(label, values, list(map(as_text, numbers.columns)), rows, pd.DataFrame(labels))

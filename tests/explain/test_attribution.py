@@ -105,6 +105,7 @@ def test_trees_equal_the_library_where_values_are_missing():
     expected = pd.DataFrame(shap.TreeExplainer(method.fitted_).shap_values(x)[..., 1], *x.axes)
     np.testing.assert_allclose(found.values[x.columns], expected.mask(x.isna(), 0), atol=1e-12)
     np.testing.assert_allclose(found.values[MISSING], expected[x.isna()].sum(axis=1), atol=1e-12)
+    assert set(found.importance().index) == set(x.columns)
 
 
 def test_values_add_up_on_trees_that_sparse_genes_make_deep():

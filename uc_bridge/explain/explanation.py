@@ -41,9 +41,11 @@ class Explanation:
 
         Returns
         -------
-        By feature, the mean absolute value.
+        By feature, the mean absolute value. `missing values` is no feature, and is left out.
         """
-        return self.values.abs().mean().rename("mean_abs_shap")
+        return (
+            self.values.drop(columns=MISSING, errors="ignore").abs().mean().rename("mean_abs_shap")
+        )
 
     def largest(self, count: int = 5) -> pd.Series:
         """The features that move each sample's score most, as `predict` names them.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import uc_bridge as ucb
-from uc_bridge.pp.scales import TPM, Platform, log_expression
+from uc_bridge.pp.scales import TPM, Platform, landmarks, log_expression
 
 DRAWS = 200
 SOURCES = {
@@ -42,26 +42,27 @@ def main(data: Path) -> None:
         x = log_expression(cohort, cohort.var_names.tolist())
         tables[name] = pd.DataFrame(x, cohort.obs_names, cohort.var_names).dropna(axis=1)
     shared = sorted(set.intersection(*(set(table) for table in tables.values())))
-    landmarks = {n: Platform.of(t[shared].to_numpy(), shared, TPM).genes for n, t in tables.items()}
+    chosen = landmarks(shared)
+    expressed = {n: Platform.of(t[chosen].to_numpy(), chosen, TPM).genes for n, t in tables.items()}
     rows = []
-    for genes in (500, 8):
+    for genes in (1000, 8):
         for size in SIZES:
             for a, b in permutations(tables, 2):
-                first, second = (tables[name][landmarks[a]].to_numpy() for name in (a, b))
+                first, second = (tables[name][expressed[a]].to_numpy() for name in (a, b))
                 found = [flagged(first, second, size, genes) for _ in range(DRAWS // 10)]
                 rows.append(("another study", genes, size, np.mean(found)))
             for name, table in tables.items():
-                x = table[landmarks[name]].to_numpy()
+                x = table[expressed[name]].to_numpy()
                 halves = (np.array_split(rng.permutation(x), 2) for _ in range(DRAWS))
                 found = [flagged(*each, size, genes) for each in halves]
                 rows.append(("the other half", genes, size, np.mean(found)))
     results = pd.DataFrame(rows, columns=["against", "genes", "samples", "flagged"])
     print(results.pivot_table("flagged", ["against", "genes"], "samples", sort=False).round(3))
-    tcga = tables["tcga"][landmarks["tcga"]]
+    tcga = tables["tcga"][expressed["tcga"]]
     clinical = pd.read_csv(data / "tcga_blca/clinical.tsv", sep="\t", index_col="sample")
     for column in ("sex", "stage", "grade", "mrna_subtype"):
         for level, part in tcga.groupby(clinical[column]):
-            shifted = flagged(tcga.drop(part.index).to_numpy(), part.to_numpy(), "all", 500)
+            shifted = flagged(tcga.drop(part.index).to_numpy(), part.to_numpy(), "all", 1000)
             print(f"TCGA {column} {level} ({len(part)}) against the rest: {shifted}")
 
 

@@ -74,7 +74,8 @@ def test_a_response_score_is_judged_on_survival_where_there_is_no_response(train
 
 def test_clinical_is_refitted_on_the_fields_that_both_have(train, test):
     test.obs = test.obs.drop(columns=["pdl1_ic", "age"])
-    assert validate(train, test, "clinical")[1]["note"].iloc[0] == "uses ecog, liver_mets, sex"
+    notes = validate(train, test, "clinical")[1].groupby("method")["note"].first()
+    assert notes["clinical-reduced"].startswith("uses ecog, liver_mets, sex")
 
 
 def test_patients_in_both_cohorts_are_left_out_of_the_fit(train):

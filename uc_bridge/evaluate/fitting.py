@@ -32,6 +32,8 @@ class Split:
     fold: int = 0
     outcome_rows: NDArray[np.intp] | None = None
     """In a permutation, the row from which each row of the cohort takes its outcomes."""
+    blind: bool = False
+    """True when a fixed formula is fitted on the test patients, without their outcomes."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Fit:
 def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
     """A pure function of its arguments. A method's failure is a result, so the others go on."""
     spec, split, source = task.spec, task.split, cohorts[task.train_key]
-    train = restrict(source, split.train, [spec.needs], outcomes=True)
+    train = restrict(source, split.train, [spec.needs], outcomes=not split.blind)
     test = restrict(cohorts[task.test_key], split.test, [spec.needs], outcomes=False)
     if split.outcome_rows is not None:
         take_outcomes(train, source, split.outcome_rows[split.train])
@@ -72,7 +74,9 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
         try:
             method = clone(spec.estimator)
             method.endpoint, method.seed = task.endpoint, task.seed
-            if task.reference_keys:
+            if split.blind:
+                method.fit_on_reference(train, None)
+            elif task.reference_keys:
                 method.fit_on_reference(_reference(cohorts, task), train)
             else:
                 method.fit(train, target=test if spec.transductive else None)

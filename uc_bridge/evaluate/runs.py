@@ -68,6 +68,8 @@ class Run:
         notes = [
             note if n == total else f"{note} ({n} of {total} fits)" for note, n in counts.items()
         ]
+        if self.trial.own_values:
+            notes.append("on this cohort's own values, with calls split at its median")
         if wanted := len(self._listed_genes):
             absent = self.absent_genes
             which = f" (absent: {some(absent)})" if absent else ""
@@ -77,7 +79,7 @@ class Run:
     @property
     def absent_genes(self) -> list[str]:
         wanted = self._listed_genes
-        return sorted(wanted - set(known_genes(self.trial.train, wanted))) if wanted else []
+        return sorted(wanted - set(known_genes(self.trial.fitted_on, wanted))) if wanted else []
 
     @property
     def _listed_genes(self) -> set[str]:
@@ -94,7 +96,8 @@ def enrol(trial: Trial, specs: Sequence[MethodSpec], min_coverage: float) -> lis
     runs = []
     names = {spec.name for spec in specs}
     for spec in specs:
-        run = Run(trial, spec, trial.lacking(spec, min_coverage))
+        own = trial.for_method(spec)
+        run = Run(own, spec, own.lacking(spec, min_coverage))
         runs.append(run)
         if run.lacking and spec.fallback:
             reduced = registry.get(spec.fallback)
@@ -129,7 +132,9 @@ def execute(runs: Sequence[Run], *, seed: int, jobs: int | None, progress: bool)
         kind = "external" if trial.external else "cv"
         train_key = f"{kind}/train/{trial.label}"
         test_key = f"{kind}/test/{trial.label}" if trial.external else train_key
-        cohorts[train_key], cohorts[test_key] = trial.train, trial.test
+        if trial.own_values:
+            train_key = test_key = f"own/{run.spec.name}/{trial.label}"
+        cohorts[train_key], cohorts[test_key] = trial.fitted_on, trial.test
         cohorts |= run.reference
         for split in trial.splits:
             name = (kind, run.spec.name, trial.permutation, split.repeat, split.fold)

@@ -19,7 +19,7 @@ from uc_bridge.stats.hazard import log_hazard_ratio
 from uc_bridge.stats.horizon import Horizon, cautious
 from uc_bridge.stats.ranking import average_precision, concordance, fold_quantiles
 
-_CALL_METRICS = ("mcc", "f1", "sensitivity", "specificity")
+CALL_METRICS = ("mcc", "f1", "sensitivity", "specificity")
 HORIZON_METRICS = {f"time_auc_{months}m": months for months in (12, 24, 36)}
 
 
@@ -122,7 +122,7 @@ class Scored:
         found = {}
         for name, estimate in estimates.items():
             # Even a fixed score learns its cut-off from the training outcomes.
-            learned_cut = name in _CALL_METRICS and not self.external
+            learned_cut = name in CALL_METRICS and not self.external
             inflation = TRAINING_INFLATION if learned_cut else self.inflation
             found[name] = estimate.interval(self.patients, inflation) if estimate else None
         return found
@@ -133,7 +133,7 @@ class Scored:
         by_repeat = []
         for score, quantile, call in zip(self.score, self.quantiles(), self.call, strict=True):
             found = {"pr_auc": average_precision(quantile, responder)}
-            found |= call_metrics(call, responder) if has_calls else dict.fromkeys(_CALL_METRICS)
+            found |= call_metrics(call, responder) if has_calls else dict.fromkeys(CALL_METRICS)
             if self.spec.estimator.gives_probability:
                 found |= calibration(score, responder)
                 if not self.external:

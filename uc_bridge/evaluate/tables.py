@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 from uc_bridge.evaluate import differences, pooling, standings
 from uc_bridge.evaluate.runs import Run
-from uc_bridge.evaluate.scored import Scored, primary_metric
+from uc_bridge.evaluate.scored import CALL_METRICS, Scored, primary_metric
 
 METRIC_COLUMNS = [
     "method", "cohort", "endpoint", "protocol", "metric", "estimate", "low", "high", "n",
@@ -138,7 +138,10 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
     def row(metric: str, limits: Sequence[float] | None, status: str, note: str) -> dict[str, Any]:
         numbers = dict(zip(("estimate", "low", "high"), limits or (np.nan,) * 3, strict=True))
-        return {**common, "metric": metric, **numbers, "status": status, "note": note}
+        found = {**common, "metric": metric, **numbers, "status": status, "note": note}
+        # A cohort's own median rests on its other patients, as its scores do not.
+        at_own_median = run.trial.own_values and metric in (*CALL_METRICS, "hazard_ratio")
+        return found | {"transductive": True} if at_own_median else found
 
     name = primary_metric(entry.endpoint)
     if scored is None:

@@ -8,18 +8,19 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Outcome, info, outcome, patients, set_info
+from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Outcome, info, numeric, outcome, patients, set_info
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.enough_outcomes import require_outcomes
 from uc_bridge.evaluate.fitting import Split
 from uc_bridge.evaluate.harmonise import drop_unshared_fields, harmonise
 from uc_bridge.evaluate.inputs import restrict
 from uc_bridge.evaluate.shared_patients import shared_patients
+from uc_bridge.genes.inputs import known_genes
 from uc_bridge.models.base import name_order
 from uc_bridge.models.needs import Needs
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
-from uc_bridge.pp.scales import PANEL
+from uc_bridge.pp.scales import PANEL, best_scale
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 from uc_bridge.tl.identity.matches import Overlap, overlap
@@ -50,6 +51,34 @@ class Trial:
     unjudged: AnnData | None = None
     """In a cross-validation, the samples without an outcome, which still help to scale genes."""
 
+    as_given: AnnData | None = None
+    """In a validation, the test cohort before it was brought to the training cohort's scale."""
+
+    @property
+    def own_values(self) -> bool:
+        return self.splits[0].blind
+
+    @property
+    def fitted_on(self) -> AnnData:
+        return self.test if self.own_values else self.train
+
+    def for_method(self, spec: MethodSpec) -> "Trial":
+        """A formula that learns nothing needs no shared scale, so it reads the cohort as given.
+
+        Where that is not what it would read in this trial, the training cut-off does not apply.
+        """
+        if self.as_given is None or spec.learns != "nothing" or spec.transductive:
+            return self
+        rows = self.as_given.obs_names.get_indexer(self.test.obs_names)
+        own = restrict(self.as_given, rows, [spec.needs], outcomes=True)
+        apart = spec.needs.uses_expression and (self.standardised or self.no_expression)
+        if not apart and all(_read(own, spec) == _read(c, spec) for c in (self.train, self.test)):
+            return self
+        set_info(own, replace(info(own), name=info(self.test).name))
+        everyone = np.arange(own.n_obs)
+        blind = Split(everyone, everyone, blind=True)
+        return replace(self, test=own, splits=[blind], standardised=False, no_expression=None)
+
     def outcome(self, endpoint: str) -> Outcome:
         shuffled = self.splits[0].outcome_rows
         observed = outcome(self.test, endpoint)
@@ -70,7 +99,7 @@ class Trial:
         reason = spec.needs.lacking(self.test, min_coverage)
         if reason or not self.external:
             return reason
-        reason = spec.needs.lacking(self.train, min_coverage)
+        reason = spec.needs.lacking(self.fitted_on, min_coverage)
         return reason and f"in the training cohort, {reason}"
 
     def is_transductive(self, spec: MethodSpec) -> bool:
@@ -84,6 +113,15 @@ class Trial:
             or (pooled and spec.needs.uses_expression)
             or not fields.isdisjoint((*self.rescaled_fields, *relative_fields(self.test)))
         )
+
+
+def _read(cohort: AnnData, spec: MethodSpec) -> tuple[str | None, set[str], list[str]]:
+    """The scale, the listed genes and the fields that a formula finds in a cohort."""
+    needs = spec.needs
+    scale = best_scale(cohort) if "tpm" in needs.layers else info(cohort).scale
+    genes = known_genes(cohort, {gene for each in needs.gene_lists.values() for gene in each})
+    fields = [name for name in needs.fields if not np.isnan(numeric(cohort, name)).all()]
+    return scale if needs.uses_expression else None, set(genes), fields
 
 
 def cross_validation(
@@ -153,6 +191,7 @@ def validation(
         ids_collide=found.ids_collide,
         shares_patients=bool(found.pairs["sample_a"].isin(train.obs_names).any()),
         notes=pair.notes + shared.notes,
+        as_given=test,
     )
 
 

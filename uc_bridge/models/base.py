@@ -95,7 +95,7 @@ class Method(BaseEstimator):
         self._fit(training, None if target is None else in_name_order(target))
         return self._learn_cut_offs(training)
 
-    def fit_on_reference(self, reference: AnnData, cohort: AnnData) -> Self:
+    def fit_on_reference(self, reference: AnnData, cohort: AnnData | None) -> Self:
         """Fit a method that learns no outcomes: its score on some patients, its cut-off on others.
 
         Parameters
@@ -103,7 +103,7 @@ class Method(BaseEstimator):
         reference
             The patients who set the score's scale. They need no outcomes.
         cohort
-            The patients whose outcomes set the cut-off.
+            The patients whose outcomes set the cut-off. With None, it is the reference's median.
 
         Returns
         -------
@@ -111,7 +111,10 @@ class Method(BaseEstimator):
         """
         self.notes_ = []
         self._fit(in_name_order(reference), None)
-        return self._learn_cut_offs(self._known(cohort))
+        if cohort is not None:
+            return self._learn_cut_offs(self._known(cohort))
+        self.threshold_ = self.median_ = float(pd.Series(self.score_samples(reference)).median())
+        return self
 
     def _known(self, cohort: AnnData) -> AnnData:
         known = outcome(cohort, self.endpoint).known

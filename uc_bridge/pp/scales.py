@@ -5,7 +5,7 @@ only `standardise` joins them, which makes each patient's values depend on other
 samples by genes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -29,7 +29,7 @@ MIN_TO_STANDARDISE = 10
 
 # Within each set, a sample's genes stand in one order. Between them, gene length changes it.
 _SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
-_LANDMARKS = 500
+_LANDMARKS = 1000
 _MIN_TO_JUDGE = 3
 # In standard deviations. benchmarks/platform_shift.py measures what these two pass and catch.
 _SHIFT, _STANDARD_ERRORS = 0.6, 2.0
@@ -166,6 +166,12 @@ def standardise(x: Floats, reference: Floats | None = None) -> Floats:
     return (x - mean) / np.where(spread > 0, spread, np.inf)
 
 
+def landmarks(genes: Iterable[str]) -> list[str]:
+    """Enough of the genes to show a platform, evenly spaced in name order."""
+    names = sorted(genes)
+    return names[:: len(names) // _LANDMARKS + 1]
+
+
 @dataclass(frozen=True, eq=False)
 class Platform:
     """Where some expressed genes lie in one cohort. A unit says nothing of that."""
@@ -176,16 +182,14 @@ class Platform:
     samples: int
 
     @classmethod
-    def of(cls, x: Floats, genes: Sequence[str], scale: str, keep: Sequence[str] = ()) -> Self:
-        return cls(list(genes), *moments(x), len(x)).landmarks(scale, keep)
+    def of(cls, x: Floats, genes: Sequence[str], scale: str) -> Self:
+        """`x` need hold only the genes that `landmarks` picks."""
+        return cls(list(genes), *moments(x), len(x)).expressed(scale)
 
-    def landmarks(self, scale: str, keep: Sequence[str] = ()) -> Self:
-        """Cut down to evenly spaced expressed genes, and those of a short list to `keep`."""
-        expressed = (self.centre > 1) | (scale not in (*SEQUENCING_SCALES, PANEL))
-        usable = np.flatnonzero(expressed & (self.spread > 0))
-        at = usable[:: len(usable) // _LANDMARKS + 1]
-        if len(keep) <= _LANDMARKS:
-            at = np.union1d(at, usable[pd.Index(self.genes)[usable].isin(keep)])
+    def expressed(self, scale: str) -> Self:
+        """Without the genes that are constant, or next to silent."""
+        loud = (self.centre > 1) | (scale not in (*SEQUENCING_SCALES, PANEL))
+        at = np.flatnonzero(loud & (self.spread > 0))
         genes = [self.genes[each] for each in at]
         return replace(self, genes=genes, centre=self.centre[at], spread=self.spread[at])
 
@@ -248,8 +252,9 @@ class Shared:
             own = unit_of(first)
             found = "; ".join(own.mismatch(other) for other in others if not own.fits(other))
             return f"'{info(first).name}' has {own}, and {found}"
-        platform = Platform.of(self.matrices[0], self.genes, self.unit.scale)
-        at = pd.Index(self.genes).get_indexer(pd.Index(platform.genes))
+        find, genes = pd.Index(self.genes).get_indexer, landmarks(self.genes)
+        platform = Platform.of(self.matrices[0][:, find(pd.Index(genes))], genes, self.unit.scale)
+        at = find(pd.Index(platform.genes))
         pairs = zip(others, self.matrices[1:], strict=True)
         shifted = [other for other, x in pairs if platform.differs(x[:, at])]
         return "; ".join(shift_text(c, f"'{info(first).name}'") for c in shifted) or None

@@ -18,6 +18,7 @@ from uc_bridge.pp.scales import (
     Burden,
     Platform,
     Unit,
+    landmarks,
     moments,
     read_genes,
     standardise,
@@ -86,11 +87,10 @@ class Inputs:
         """With the unit, platform, centre, spread and distances of this cohort."""
         if not self.genes:
             return self
-        rows, names = name_order(cohort.obs_names), sorted(cohort.var_names)
+        rows = name_order(cohort.obs_names)
+        names = sorted({*landmarks(cohort.var_names), *landmarks(self.genes)})
         x = read_genes(cohort, self.genes, self.scale)[rows]
-        platform = Platform.of(
-            read_genes(cohort, names, self.scale)[rows], names, self.scale, self.genes
-        )
+        platform = Platform.of(read_genes(cohort, names, self.scale)[rows], names, self.scale)
         centre, spread = moments(x)
         own = replace(
             self.in_unit(unit_of(cohort)), centre=centre, spread=spread, platform=platform

@@ -39,7 +39,7 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
         inputs,
         default_lengths=bool(training.get("default_lengths")),
         whole_panel=bool(training.get("whole_panel")),
-        platform=platform.landmarks(inputs.scale),
+        platform=platform.expressed(inputs.scale),
         field_limits=_field_limits(method, inputs),
     )
     return stored | {"inputs": inputs, "calibration": None, "from_version_1": True}

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, values
+from uc_bridge.cohort import Floats
 from uc_bridge.genes.inputs import gene_matrix, known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.genes.signatures import FORMULA_SCALES, Signature, is_sum
+from uc_bridge.pp.scales import log_expression, moments
 
 _ON_Z_SCORES = ("z-mean", "z-sum", "up-less-down", "first-component")
 _CENTRED = (*_ON_Z_SCORES, "over-background")
@@ -48,9 +49,8 @@ class SignatureScore:
         x = np.where(np.isnan(x), means, x)
         final = weights.to_numpy()
         if formula in _ON_Z_SCORES:
-            varies = np.ptp(x, axis=0) > 0
-            per_sd = np.zeros(len(means))
-            per_sd[varies] = 1 / x[:, varies].std(axis=0, ddof=1) if varies.any() else 0
+            spread = moments(x)[1]
+            per_sd = 1 / np.where(spread > 0, spread, np.inf)
             if formula == "first-component":
                 final = first_component((x - means) * per_sd)
             final = final * per_sd
@@ -98,9 +98,7 @@ def _read(formula: str, cohort: AnnData, genes: list[str]) -> Floats:
         return gene_matrix(cohort, genes, None if formula in READ_X else "tpm")
     if formula == "geometric-mean":
         return np.log(gene_matrix(cohort, genes, "tpm") + _GEOMETRIC_OFFSET)
-    if "tpm" in cohort.layers:
-        return np.log2(gene_matrix(cohort, genes, "tpm") + 1)
-    return gene_matrix(cohort, genes)
+    return log_expression(cohort, genes)
 
 
 def _list_weights(signature: Signature, cohort: AnnData) -> pd.Series:
@@ -123,7 +121,7 @@ def _less_background(weights: pd.Series, cohort: AnnData) -> pd.Series:
 
     The mean over random matched sets tends to the mean of each bin, so no draw is needed.
     """
-    log = np.log2(values(cohort, "tpm") + 1) if "tpm" in cohort.layers else values(cohort)
+    log = log_expression(cohort, cohort.var_names.tolist())
     level = pd.DataFrame(log, columns=cohort.var_names).mean().dropna().sort_index()
     edges = np.quantile(level, np.arange(1, _EXPRESSION_BINS) / _EXPRESSION_BINS)
     spread_out = weights.reindex(level.index, fill_value=0.0)

@@ -15,6 +15,7 @@ from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.genes.signatures import Signature
 from uc_bridge.genes.signatures import signatures as published
 from uc_bridge.io.extras.own_signatures import is_one_signature, own_signatures
+from uc_bridge.pp.scales import TPM, Shared, Unit, best_scale
 from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
 
 _MIN_REFERENCE = 3
@@ -103,11 +104,17 @@ def _resolve(asked: Any, name: str | None = None) -> list[Signature]:
 
 def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:
     """The reference on the genes that the cohort has too."""
-    ours, theirs = ("log2-tpm" if "tpm" in c.layers else info(c).scale for c in (cohort, reference))
-    if ours != theirs:
+    unit = Unit(TPM, info(reference).default_lengths) if best_scale(reference) == TPM else None
+    if unit and not unit.fits(cohort):
+        why: str | None = f"it has {unit}, and {unit.mismatch(cohort)}"
+    elif not unit and best_scale(cohort) == TPM:
+        why = "only the cohort has TPM"
+    else:
+        why = Shared.of([reference, cohort]).difference()
+    if why:
         raise InputError(
-            f"The cohort's values are {ours} and the reference's are {theirs}. "
-            "Import both in the same unit."
+            f"The reference cannot scale the cohort: {why}. Give patients measured as these "
+            "were, and import both in the same unit."
         )
     return reference[:, reference.var_names.isin(cohort.var_names)].copy()
 

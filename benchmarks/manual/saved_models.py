@@ -15,19 +15,13 @@ def figures(data: Path) -> Figures:
     trial, snyder = cohort("panel_z"), cohort("snyder")
     known = snyder.obs["responder"].dropna()
     yield "Snyder", f"{len(known)} with a known response, {known.sum()} responders"
-    try:
-        ucb.predict(snyder, ucb.train(trial, "ridge", repeats=0, progress=False))
-        yield "ridge on Snyder", "scored"
-    except ucb.InputError as error:
-        yield "ridge on Snyder", f"refused: {error}"
     ridge = ucb.train(trial, "ridge", target=snyder, repeats=0, progress=False)
     for name, model in (("ridge with Snyder as target", ridge), ("logitda49", "logitda49")):
         table = scored(snyder, model)
         auc = roc_auc_score(known.astype(bool), table.loc[known.index, "score"])
         yield (
             name,
-            f"ROC-AUC {auc:.2f}; {table['call'].sum()} of {len(table)} called responders; "
-            f"{table['seen_in_training'].sum()} flagged as seen in training",
+            f"ROC-AUC {auc:.2f}; {table['call'].sum()} of {len(table)} called responders",
         )
 
     tcga = cohort("tcga")

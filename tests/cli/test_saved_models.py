@@ -33,6 +33,14 @@ def test_train_then_predict(cohort, tmp_path, capsys):
     assert written["call"].dropna().tolist() == (tmb.dropna() < tmb.median()).tolist()
 
 
+@pytest.mark.parametrize(("option", "holds"), [((), "none"), (("--keep-ids",), "hashes of")])
+def test_train_says_whether_it_keeps_ids(cohort, tmp_path, capsys, option, holds):
+    options = ("--method", "tmb", "--repeats", 0, "-o", tmp_path / "model", *option)
+    assert run("train", cohort, *options) == 0
+    assert f"Patient-level values: {holds}" in capsys.readouterr().out
+    assert (ucb.load_model(tmp_path / "model").training_ids is None) == (not option)
+
+
 def test_no_file_is_lost(cohort, tmp_path, capsys):
     before, model = cohort.read_bytes(), tmp_path / "model.ucb"
     ucb.train(cohort, "tmb", repeats=0, output=model)

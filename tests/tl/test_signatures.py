@@ -90,3 +90,10 @@ def test_scores_survive_a_round_trip(cohort, tmp_path):
     ucb.io.write_cohort(cohort, tmp_path / "c.h5ad")
     again = ucb.io.load_cohort(tmp_path / "c.h5ad")
     pd.testing.assert_frame_equal(again.obsm["signatures"], cohort.obsm["signatures"])
+
+
+def test_a_reference_from_another_platform_is_refused():
+    reference, shifted = (ucb.datasets.simulate(30, 150, seed=seed) for seed in (0, 1))
+    shifted.X += 3
+    with pytest.raises(ucb.InputError, match="another platform"):
+        ucb.tl.score_signatures(shifted, "tge8", reference=reference)

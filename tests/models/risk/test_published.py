@@ -76,3 +76,5 @@ def test_a_gene_without_any_value_counts_as_absent():
     scores = Risk8().fit(cohort).score_samples(cohort)
     assert np.isfinite(scores).all()
     np.testing.assert_array_equal(scores, Risk8().fit(without).score_samples(without))
+    with pytest.raises(ucb.InputError, match="no score without 'IL22'"):
+        ucb.models.risk8_scores(cohort[:1].copy())

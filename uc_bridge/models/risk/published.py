@@ -137,7 +137,14 @@ def risk8_scores(cohort: AnnData, *, allow_z_scores: bool = False) -> pd.DataFra
     """
     if reason := Risk8(allow_z_scores=allow_z_scores).needs().lacking(cohort):
         raise InputError(f"risk8 {reason}. Import expression with its genes, not z-scored.")
-    risk = _risk(cohort, _measured(cohort))
+    # A gap costs a patient the score, whether or not the others have that gene.
+    genes = list(match_genes(WEIGHTS, cohort.var_names))
+    if empty := [gene for gene in genes if gene not in _measured(cohort)]:
+        raise InputError(
+            f"risk8 gives no score without {some(empty)}, for which no sample has a value. "
+            "To score everyone without it, drop it from the cohort."
+        )
+    risk = _risk(cohort, genes)
     codes = np.where(np.isnan(risk), -1, risk > CUT_OFF)
     if obstacle := cut_off_obstacle(cohort):
         warnings.warn(f"risk8: {obstacle}. Split the scores at their median.", stacklevel=2)

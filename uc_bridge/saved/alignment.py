@@ -144,8 +144,8 @@ def _z_scores(inputs: Inputs, cohort: AnnData, reference: AnnData) -> Floats:
         raise InputError(
             f"The cohort has {own}, and the reference {own.mismatch(reference)}. {_GIVE_ALIKE}"
         )
-    landmarks = inputs.platform.genes if inputs.platform else inputs.genes
-    platform = Platform.of(unit.read(reference, landmarks), landmarks, unit.scale)
+    genes = inputs.platform.genes if inputs.platform else inputs.genes
+    platform = Platform.of(unit.read(reference, genes), genes, unit.scale)
     if platform.differs(unit.read(cohort, platform.genes)):
         where = shift_text(cohort, f"the reference '{info(reference).name}'")
         raise InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")

@@ -8,13 +8,11 @@ import pandas as pd
 from scipy.special import logit, ndtri
 
 from uc_bridge.cohort import Floats
-from uc_bridge.models.storing import stored
 from uc_bridge.stats.logistic import fit_logistic
 
 _QUANTILES = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
 
 
-@stored("calibration")
 @dataclass(frozen=True)
 class Calibration:
     """A logistic curve in the normal quantile of the score, so that no skew or outlier bends it.

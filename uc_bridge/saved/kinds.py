@@ -7,6 +7,7 @@ from uc_bridge.pp.immune import ImmuneSet
 from uc_bridge.pp.quantiles import Quantiles
 from uc_bridge.pp.scales import Platform
 from uc_bridge.r.adapters.pamr import PamFit
+from uc_bridge.saved.calibration import Calibration
 from uc_bridge.saved.inputs import Inputs
 from uc_bridge.saved.training_ids import TrainingIds
 from uc_bridge.tl.signature_score import SignatureScore
@@ -16,6 +17,7 @@ from uc_bridge.tl.subtypes.preparation import Preparation
 __all__ = ["BY_CLASS", "BY_NAME", "pieces"]
 
 _OUTSIDE_MODELS = {
+    "calibration": Calibration,
     "centroids": PamFit,
     "gene-list": GeneList,
     "immune-set": ImmuneSet,

@@ -127,4 +127,6 @@ def _value(name: str, value: Any) -> str:
         return ""
     if name == "liver_mets":
         return "yes" if value else "no"
-    return value if isinstance(value, str) else f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}"
+    return (
+        value if isinstance(value, str) else f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}"
+    )

@@ -18,6 +18,8 @@ MAX_LONG, MAX_SHORT, MAX_CELLS = 1_000_000, 100_000, 1_000_000_000
 MAX_NARROW, MAX_NARROW_ROWS = 40, 20_000_000
 
 _DELIMITERS = "\t;,| "  # The first wins a tie: decimal commas are as regular as the semicolons.
+# Between tabs, annotators write cells such as `"one name", "another"`, whose quotes are text.
+_QUOTES_AS_TEXT = re.compile(r'(?<![^\t])"[^"\t]+"(?:[^"\t\r\n]+"[^"\t]+")+(?![^\t\r\n])')
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2_000_000
 
 Row = list[str]
@@ -139,6 +141,8 @@ def split_rows(
     else:
         padded_quote = re.compile(rf'(?<=[^"{delimiter}])" +(?=[{delimiter}\r\n]|$)')
         text = (padded_quote.sub('"', line) if '" ' in line else line for line in text)
+    if delimiter == "\t":
+        text = (_QUOTES_AS_TEXT.sub(_quoted, line) if '"' in line else line for line in text)
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict)
     start = 1
     try:
@@ -154,6 +158,10 @@ def split_rows(
                 f"{path}, line {start} cannot be split into fields ({error}). Look for a stray "
                 "quotation mark, or save the table again as CSV."
             ) from error
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[0].replace('"', '""') + '"'
 
 
 def _swallows_rows(row: Row, delimiter: str) -> bool:
@@ -220,6 +228,7 @@ def _header_position(rows: list[Row]) -> int:
         if row[0].startswith("#"):
             # `#gene` may head a table, but only if data comes next.
             is_data = any(map(is_number, below)) and key(below[0]) not in ID_LABELS
+            is_data |= at > 0 and rows[at - 1][0].startswith("##") and row[0][:2] != "##"  # VEP
             if _filled(row) >= usual and is_data and not below[0].startswith("#"):
                 return at
         elif _filled(row) < max(usual - 1, 1) and 2 * _filled(row) <= usual + 1:

@@ -45,8 +45,8 @@ chr17|400|C|T|exonic|TP53|unknown|d
 chr5|1295228|G|A|upstream|TERT|.|c
 """
 VEP = """## ENSEMBL VARIANT EFFECT PREDICTOR
-#Uploaded_variation|Location|Allele|Gene|Consequence|IND|DISTANCE
-v1|17:100|T|ENSG00000141510|intron_variant|a|7
+#Uploaded_variation|Location|Allele|Gene|Consequence|IND
+v1|17:100|T|ENSG00000141510|intron_variant|a
 v1|17:100|T|ENSG00000141510|missense_variant,splice_region_variant|a
 v1|17:100|T|ENSG00000141510|stop_gained|a
 v2|17:200-201|T|ENSG00000141510|splice_donor_variant|b
@@ -54,8 +54,8 @@ v3|17:300|T|ENSG00000141510|synonymous_variant|c
 v4|17:400|T|ENSG00000141510|coding_sequence_variant|d
 v5|5:1295113|A|ENSG00000164362|upstream_gene_variant|c
 """
-FUNCOTATOR = """CHROM|POS|Gencode_43_hugoSymbol|Gencode_43_variantClassification|sample
-chr17|100|TP53|MISSENSE|a
+FUNCOTATOR = """CHROM|POS|Gencode_43_hugoSymbol|Gencode_43_variantClassification|sample|names
+chr17|100|TP53|MISSENSE|a|"p53", "antigen NY-CO-13"
 chr17|200|TP53|SPLICE_SITE|b
 chr17|300|TP53|SILENT|c
 chr17|400|TP53|COULD_NOT_DETERMINE|d

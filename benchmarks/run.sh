@@ -79,6 +79,7 @@ full_size() { python "$here/growth.py" commands full_size; }
 growth() { python "$here/growth.py" steps growth; }
 platform_shift() { python "$here/platform_shift.py" "$data"; }
 error_rates() { python "$here/error_rates.py"; }
+ready_model() { python "$here/ready_model.py" "$data" && python "$here/model_card.py" "$data"; }
 manual() { python "$here/manual/run.py" "$data"; }
 pages() { python "$here/result_pages.py" . "$here/../docs"; }
 

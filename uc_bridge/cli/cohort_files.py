@@ -107,5 +107,5 @@ def _reason_to_keep(path: Path, cohort: "AnnData") -> str | None:
 def _expression_digests(cohort: "AnnData") -> set[str]:
     from uc_bridge.cohort import info
 
-    sources = info(cohort).sources.items()
-    return {text.split("sha256:")[-1] for role, text in sources if role.startswith("expression")}
+    sources, main = info(cohort).sources.items(), "expression" if cohort.n_vars else "clinical"
+    return {text.split("sha256:")[-1] for role, text in sources if role.startswith(main)}

@@ -18,16 +18,17 @@ from uc_bridge.cli.options import OverwriteFile
 
 
 def import_cohort(
+    output: CohortOutput,
     expression: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Argument(
             help="A table, wide or long (CSV, TSV, xlsx, Parquet, GCT), a GEO series matrix, a "
             "cBioPortal study, .h5ad, .rds or .RData; or a folder, archive or list of files from "
             "kallisto, salmon, RSEM, featureCounts, htseq-count, nf-core, GDC or NanoString. "
-            "FILE#NAME picks a sheet, R object, assay or layer."
+            "FILE#NAME picks a sheet, R object, assay or layer. Leave it out for clinical data "
+            "alone."
         ),
-    ],
-    output: CohortOutput,
+    ] = None,
     clinical: Annotated[Path | None, typer.Option(help="A table with a row per sample.")] = None,
     unit: Annotated[
         str | None,
@@ -89,13 +90,14 @@ def import_cohort(
 ) -> None:
     """Make a cohort from expression and clinical data."""
     mapping = read_maps(maps)
-    check_output(output, (*expression, clinical, genes, sample_sheet, hgnc, mutations, fractions))
+    beside = (clinical, genes, sample_sheet, hgnc, mutations, fractions)
+    check_output(output, (*(expression or ()), *beside))
 
     from uc_bridge import io
     from uc_bridge.io.tables.text import encoded_as
 
     cohort = io.read_cohort(
-        expression,
+        expression or None,
         clinical=clinical,
         unit=unit,
         genes=genes,

@@ -6,12 +6,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import UNITS, Info, check, info, set_info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.catalogue import Catalogue
+from uc_bridge.io.clinical.columns import resolve_mapping
+from uc_bridge.io.clinical.join import join_clinical
 from uc_bridge.io.clinical.patients import with_copies_grouped
 from uc_bridge.io.expression.annotation import (
     LENGTH_LABELS,
@@ -27,7 +30,8 @@ from uc_bridge.io.formats import ExpressionSource, paths_of, read_expression
 from uc_bridge.io.formats.gather import is_sample_sheet
 from uc_bridge.io.sample_join import join_samples
 from uc_bridge.io.side_tables import read_clinical, read_genes
-from uc_bridge.io.tables.table import Source, read_table
+from uc_bridge.io.tables.samples import id_columns
+from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import encoded_as, labelled
 from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.pp.normalise import normalise
@@ -35,7 +39,7 @@ from uc_bridge.runtime.output import sha256
 
 
 def read_cohort(
-    expression: ExpressionSource,
+    expression: ExpressionSource | None = None,
     *,
     clinical: Source | None = None,
     unit: str | None = None,
@@ -59,7 +63,8 @@ def read_cohort(
     ----------
     expression
         A table (either way round, or long), a file in one of the formats of `docs/formats.md`, a
-        folder or list of files for one sample each, or an AnnData.
+        folder or list of files for one sample each, or an AnnData. Without it, the cohort has
+        the patients of `clinical` and no genes.
     clinical
         A table with a row for each sample.
     unit
@@ -108,6 +113,8 @@ def read_cohort(
     with encoded_as(encoding):
         # The small tables come first, so that a slip in them is reported at once.
         clinical_table = None if clinical is None else read_clinical(clinical)
+        if expression is None:
+            return _without_genes(clinical_table, paths_of(clinical), mapping, recode, name)
         gene_table = None if genes is None else read_genes(genes)
         sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
         if sheet is None and clinical_table and is_sample_sheet(clinical_table):
@@ -197,6 +204,31 @@ def read_cohort(
     set_info(cohort, record)
     check(cohort)
     return with_copies_grouped(cohort)
+
+
+def _without_genes(
+    clinical: Table | None,
+    paths: list[Path],
+    mapping: Mapping[str, str | None] | None,
+    recode: Mapping[str, Mapping[str, object]] | None,
+    name: str | None,
+) -> AnnData:
+    if clinical is None:
+        raise InputError("Give an expression file, a clinical table with --clinical, or both.")
+    columns, first = resolve_mapping(clinical, mapping or {}), clinical.cells.iloc[:, 0]
+    is_names = first.is_unique and not first.str.fullmatch(r"[\d.,]*").any()
+    found = [columns.get("sample"), *id_columns(clinical), str(first.name) * is_names]
+    if (id_column := next(filter(None, found), None)) is None:
+        raise InputError(f"{clinical.label} has no column of IDs. Give --map sample=COLUMN.")
+    samples = [sample for sample in clinical.cells[id_column].unique() if sample]
+    log = [f"{len(samples):,} samples, and no expression."]
+    obs, units = join_clinical(clinical, id_column, samples, columns, recode or {}, log)
+    cohort = AnnData(np.empty((len(obs), 0)), obs=obs)
+    record = Info(name or _default_name(paths), "log2", "log2", field_units=units, log=tuple(log))
+    sources = {"clinical": _fingerprint(paths, ())} if paths else {}
+    set_info(cohort, replace(record, sources=sources))
+    check(cohort)
+    return cohort
 
 
 def _names(source: Expression, catalogue: Catalogue, log: list[str]) -> pd.Series:

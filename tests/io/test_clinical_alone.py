@@ -1,0 +1,31 @@
+import pandas as pd
+import pytest
+
+import uc_bridge as ucb
+from uc_bridge import cli
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def test_a_clinical_table_alone_is_scored_and_compared(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    whole = ucb.datasets.simulate(60, 60)
+    table = whole.obs[["recist", "tmb", "ecog"]].rename(columns={"tmb": "TMB (mut/Mb)"})
+    table.rename_axis("Kennung").to_csv("clinical.csv")
+    for line in 2 * ["import --clinical clinical.csv -o c.h5ad"]:
+        with pytest.raises(SystemExit, match="0"):
+            cli.main(line.split())
+    assert ucb.io.load_cohort("c.h5ad").obs_names.equals(whole.obs_names)
+    assert set(ucb.predict("c.h5ad", "ucb-response")["inputs_used"]) == {"ecog", "tmb; ecog"}
+    options = {"repeats": 1, "folds": 2, "jobs": 1}
+    found = ucb.compare("c.h5ad", output="results", **options).headline.set_index("method")
+    assert "failed" not in set(found["status"])
+    assert found.loc[["integrated", "ucb-response"], "status"].eq("ok").all()
+    assert found.loc["tmb", "estimate"] == ucb.compare(whole, "tmb", **options).headline.estimate[0]
+
+
+def test_measurements_are_not_taken_for_ids():
+    with pytest.raises(ucb.InputError, match="--map sample="):
+        ucb.io.read_cohort(clinical=pd.DataFrame({"tmb": [1.5, 7, 12], "ecog": [0, 1, 1]}))
+    with pytest.raises(ucb.InputError, match="or both"):
+        ucb.io.read_cohort()

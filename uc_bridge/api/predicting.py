@@ -99,7 +99,7 @@ def predict(
     top = whole("top", top, 0)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
-    new = load(cohort)
+    model, new = _opened(model), load(cohort)
     opened, part, table = scoring(new, model, reference, min_coverage)
     inputs, why = opened.inputs, None
     if (top or pages is not None) and (inputs.genes or inputs.fields or inputs.blocks):
@@ -120,6 +120,10 @@ def predict(
     return table
 
 
+def _opened(model: Model | str | Path) -> Model | str | Path:
+    return model if isinstance(model, Model) or model in PUBLISHED else load_model(model)
+
+
 class Scoring(NamedTuple):
     model: Model
     cohort: AnnData
@@ -129,15 +133,14 @@ class Scoring(NamedTuple):
 
 
 def scoring(
-    cohort: CohortSource,
+    cohort: AnnData,
     model: Model | str | Path,
     reference: CohortSource | None = None,
     min_coverage: float = MIN_COVERAGE,
 ) -> Scoring:
-    """What `predict`, `shap_values` and a model in `compare` share."""
-    if not isinstance(model, Model) and model not in PUBLISHED:
-        model = load_model(model)
-    new, scaler = load(cohort), None if reference is None else load(reference)
+    """What `predict`, `shap_values` and a model in `compare` share, on a loaded cohort."""
+    model = _opened(model)
+    scaler = None if reference is None else load(reference)
     notes = []
     if not isinstance(model, Model):
         if Path(model).is_file():
@@ -145,9 +148,9 @@ def scoring(
                 f"'{model}' is both a published model and a file here. Write ./{model} for the "
                 "file, or rename the file."
             )
-        model, scaler = PUBLISHED[str(model)](new, scaler, min_coverage)
+        model, scaler = PUBLISHED[str(model)](cohort, scaler, min_coverage)
         notes = model.method.notes_
-    aligned = align(model.inputs, new)
-    scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
+    aligned = align(model.inputs, cohort)
+    scaled = scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
     aligned.notes += notes
-    return Scoring(model, *score(model, aligned, min_coverage))
+    return Scoring(model, *score(model, scaled, aligned, min_coverage))

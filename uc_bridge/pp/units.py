@@ -86,7 +86,19 @@ class _Evidence:
 
 
 def infer_unit(x: Floats, label: str) -> str:
-    """The unit, where the values leave no doubt: raw counts and z-scores."""
+    """The unit, where the values leave no doubt. Otherwise an error says what they could be.
+
+    Parameters
+    ----------
+    x
+        Samples by genes.
+    label
+        What to call the values in that error.
+
+    Returns
+    -------
+    `counts` or `zscore`.
+    """
     seen = _Evidence(x)
     if seen.standardised:
         return "zscore"
@@ -113,7 +125,23 @@ def _suggestion(seen: _Evidence) -> str:
 
 
 def check_unit(x: Floats, unit: str, label: str, pseudocount: float | None = None) -> float | None:
-    """Refuse values that contradict `unit`. For a log unit, return its pseudocount."""
+    """Refuse values that contradict a unit.
+
+    Parameters
+    ----------
+    x
+        Samples by genes.
+    unit
+        One of `ucb.cohort.UNITS`.
+    label
+        What to call the values in an error.
+    pseudocount
+        What was added before the logarithm. By default it is read from the lowest value.
+
+    Returns
+    -------
+    The pseudocount of a log unit, or else None.
+    """
     if unit not in UNITS:
         raise InputError(f"Unknown unit '{unit}'. Choose one of {', '.join(UNITS)}.")
     if pseudocount is not None and unit not in LOG_UNITS:

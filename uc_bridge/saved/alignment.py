@@ -72,8 +72,8 @@ def align(inputs: Inputs, cohort: AnnData) -> Aligned:
     return aligned
 
 
-def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> None:
-    """Put the values on the model's scale, or refuse.
+def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> AnnData:
+    """The patients on the model's scale, or a refusal. `aligned` records what was done.
 
     `keep_zeros` is for a model that reads a zero as undetected, which scaling must not hide.
     """
@@ -91,6 +91,7 @@ def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = Fal
     for name in aligned.inputs.burden_medians:
         if aligned.obs[name].notna().any():
             _scale_burden(aligned, name, reference)
+    return aligned.cohort()
 
 
 def _scaling_cohort(aligned: Aligned, reference: AnnData | None) -> AnnData | None:

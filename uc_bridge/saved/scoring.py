@@ -13,7 +13,9 @@ from uc_bridge.saved.model import Model
 from uc_bridge.saved.training_ids import values_digest
 
 
-def score(model: Model, aligned: Aligned, min_coverage: float) -> tuple[AnnData, pd.DataFrame]:
+def score(
+    model: Model, cohort: AnnData, aligned: Aligned, min_coverage: float
+) -> tuple[AnnData, pd.DataFrame]:
     """The samples that have a score, and the table of `predict` with `top_features` empty."""
     inputs, source, x, obs = model.inputs, aligned.source, aligned.x, aligned.obs
     least = 0 if inputs.optional_genes else min_coverage
@@ -21,7 +23,6 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> tuple[AnnData,
     coverage = _coverages(model, x).min(axis=1).to_numpy(dtype=float)
     has_nothing = obs.isna().all(axis=1).to_numpy() & np.isnan(x).all(axis=1)
     has_nothing &= bool(inputs.genes or inputs.fields) and not inputs.blocks
-    cohort = aligned.cohort()
     scores = np.array(model.method.score_samples(cohort), dtype=float)
     scores[(coverage < least) | has_nothing] = np.nan
     if not (scored := ~np.isnan(scores)).any():

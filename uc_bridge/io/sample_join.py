@@ -97,14 +97,19 @@ def _with_clinical_ids(source: Expression, clinical: Table, log: list[str]) -> E
     return source
 
 
+def _columns_of(given: str | None) -> list[str]:
+    """A time may be mapped to two columns, as in `A+B`."""
+    return [given, *map(str.strip, given.split("+"))] if given else []
+
+
 def _mapped_rows(mapping: Mapping[str, str | None], clinical: Table | None) -> list[str]:
     """The names in --map that are no genes: outcomes, and those that the clinical table lacks."""
     outcomes = {name for name, reading in READINGS.items() if reading.target in OUTCOME_FIELDS}
     return [
         column
-        for name, column in mapping.items()
-        if column
-        and (name.strip().lower() in outcomes or clinical is None or column not in clinical.cells)
+        for name, given in mapping.items()
+        for column in _columns_of(given)
+        if (name.strip().lower() in outcomes or clinical is None or column not in clinical.cells)
     ]
 
 
@@ -127,7 +132,8 @@ def _with_mapped(
     by_sample = beside.cells.set_index(beside.cells.columns[0])
     ids = clinical.cells[id_column]
     samples = ids.map(match_rows(ids, by_sample.index.tolist()))
-    wanted = [name for name in by_sample if name in mapping.values() and name not in clinical.cells]
+    mapped = {column for given in mapping.values() for column in _columns_of(given)}
+    wanted = [name for name in by_sample if name in mapped and name not in clinical.cells]
     added = {str(name): samples.map(by_sample[name]).fillna("") for name in wanted}
     return replace(clinical, cells=clinical.cells.assign(**added))
 

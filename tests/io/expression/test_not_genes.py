@@ -24,6 +24,7 @@ def with_rows(table, **rows):
         ("AGE", list(range(50, 66))),
         ("follow up", MONTHS),
         ("Y2", EVENTS),
+        ("change_RECIST1.1", MONTHS),
         ("ARM", ["x", "y"] * 8),
     ],
 )

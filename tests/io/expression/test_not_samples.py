@@ -64,3 +64,10 @@ def test_counts_with_one_upper_quartile_were_normalised(decimals):
     assert_holds(read_cohort(raw), raw)
     with pytest.raises(InputError, match="upper quartile is 1000, so the counts were normalised"):
         read_cohort(scaled, unit="counts")
+
+
+def test_ratios_that_are_numbered_like_samples_do_not_pass_beside_counts():
+    ratios = (COUNTS.iloc[:, :8] / 7.3).set_axis([f"rel{at}" for at in range(8)], axis=1)
+    with pytest.raises(InputError, match=r"decimals in 'rel0'.*--ignore"):
+        read_cohort(COUNTS.join(ratios), unit="counts")
+    assert_holds(read_cohort(COUNTS.join(ratios), ignore=list(ratios)), COUNTS)

@@ -22,7 +22,8 @@ _TRANSCRIPT = re.compile(
     r"\d+|.*(\d{4}|[A-Z]\d{3}|\d\.\d|_at$|RNA|SRP|_exon).*|[A-Z][A-Z\d-]*\.\d+"
     r"|(sno|mir-|let-|Vault|Telomerase).*"
 )
-_WORD = re.compile(r"[a-z]{3}|[A-Za-z] [A-Za-z]")
+_WORD = re.compile(r"[a-z]{3}|[a-z] [A-Za-z]")
+_PHRASE = re.compile(r"[a-z]{4}.*[ _.](?!RNA|exon)[A-Za-z]{4}")
 _MOST_WORDS, _FEW_UNNAMED, _FEWEST_SAMPLES, _MOST_GENES = 500, 100, 4, 20_000
 
 
@@ -46,7 +47,8 @@ def clinical_rows(
         has_digit = doubted.str.contains(r"\d").to_numpy(dtype=bool)
         is_word = doubted.str.contains(_WORD).to_numpy(dtype=bool) & ~is_alias
         # An annotation with many unnamed transcripts numbers its words, as in `Six3os1_2`.
-        is_word &= ~has_digit | (len(ids) < GENOME_WIDE and len(doubted) <= _FEW_UNNAMED)
+        is_plain = ~has_digit | doubted.str.contains(_PHRASE).to_numpy(dtype=bool)
+        is_word &= is_plain | (len(ids) < GENOME_WIDE and len(doubted) <= _FEW_UNNAMED)
         if is_word.sum() <= _MOST_WORDS and not other_species(ids):
             is_clinical = is_clinical | is_word
         if options.clinical is not None:
@@ -70,7 +72,8 @@ def _is_doubted(name: str, catalogue: Catalogue) -> bool:
         return False
     if is_gene(name):  # Only a case-blind match, if it is a clinical word.
         return not name.isupper() and name.isalpha() and is_clinical_name(name)
-    return not (_TRANSCRIPT.fullmatch(name) or genes_of_date(name))
+    is_transcript = _TRANSCRIPT.fullmatch(name) and not _PHRASE.search(name)
+    return not (is_transcript or genes_of_date(name))
 
 
 def _is_another_kind(own: Floats, genes: Floats) -> np.ndarray:

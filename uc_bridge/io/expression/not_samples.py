@@ -38,6 +38,24 @@ _FEWEST_GENES, _FEWEST_SAMPLES, _MOST_GENES = 10, 3, 3000
 
 def without_descriptions(source: Expression, options: Options) -> Expression:
     """The table without its columns that are no samples."""
+    source = _without_odd_columns(source, options)
+    values = source.values[:, :: source.values.shape[1] // _MOST_GENES + 1]
+    fractional, is_filled = _fractional(values), (values > 0).sum(axis=1) >= 2 * _FEWEST_GENES
+    is_whole, is_decimal = is_filled & (fractional == 0), is_filled & (fractional > 0.8)
+    if is_whole.any() and is_decimal.any():
+        names = np.array(source.samples)
+        named = options.keep | options.ignore
+        is_listed = len(in_clinical(source.samples, options.clinical)) == len(names)
+        if not (is_listed or any(named.issuperset(names[kind]) for kind in (is_whole, is_decimal))):
+            raise InputError(
+                f"{source.label} has whole numbers in {some(names[is_whole].tolist(), 3)} and "
+                f"decimals in {some(names[is_decimal].tolist(), 20)}, which are hardly one unit. "
+                "Name the columns of one kind with --ignore, or with --keep if all are samples."
+            )
+    return source
+
+
+def _without_odd_columns(source: Expression, options: Options) -> Expression:
     names = source.samples
     stems = [re.split(r"[\d\W_]", name)[0][:3].casefold() for name in names]
     sharing = Counter(stems)

@@ -12,7 +12,7 @@ from uc_bridge.io.expression.source import Expression
 
 CONTROL = re.compile(r"((Positive|Negative)_)?(POS|NEG)_[A-H]([ (._].*)?")
 
-_GENE_CLASS = r"(?i)(endogenous|housekeep(ing|er)|reference)\d?"
+_GENE_CLASS = r"(?i)endogenous|housekeep|reference"
 
 
 def class_column(cells: pd.DataFrame) -> pd.Series | None:
@@ -30,7 +30,7 @@ def gene_probes(source: Expression, classes: pd.Series) -> Expression:
             f"{source.label} is a PlexSet lane, which holds eight samples. Export a table with a "
             "column for each sample from nSolver, and import that."
         )
-    is_gene = classes.str.fullmatch(_GENE_CLASS).to_numpy(dtype=bool)
+    is_gene = classes.str.match(_GENE_CLASS).to_numpy(dtype=bool)
     kept = source.subset(genes=is_gene)
     names = kept.genes.get("symbol", kept.genes["source_id"]).fillna(kept.genes["source_id"])
     notes = [

@@ -145,10 +145,13 @@ def _gene_column(label: str, cells: pd.DataFrame, options: Options) -> str:
         return first
     weighed = {name: evidence(cells[name].tolist(), options.catalogue) for name in (first, *others)}
     hinted = labelled(cells, (*GENE_LABELS, *SYMBOL_LABELS))
+    accessions = [name for name in others if cells[name].str.match(r"[NX][MR]_").mean() > 0.5]
 
     def weight(name: str) -> tuple[bool, float]:
         found = weighed[name]
-        return found.is_strong, (found.genes + (name in hinted)) * (1 + (name in hinted))
+        # A RefSeq accession leads to no symbol.
+        factor = 2 if name in hinted else 0.1 if name in accessions else 1
+        return found.is_strong, (found.genes + (name in hinted)) * factor
 
     best = max(others, key=weight)
     ids = cells[first].str.removesuffix(".0")
@@ -161,7 +164,7 @@ def _gene_column(label: str, cells: pd.DataFrame, options: Options) -> str:
         return first
     # The row numbers of a table that was filtered or sorted would pass for Entrez IDs.
     rivals = [name for name in others if _could_be_ids(cells[name])]
-    if weight(best)[1] and not (cells[best].str.match(r"[NX][MR]_").all()):
+    if weight(best)[1] and best not in accessions:
         has_gaps = not all(cells[best]) and not is_row_numbers(ids) and weighed[first].genes
         return first if has_gaps else best
     if is_row_numbers(ids) and rivals:

@@ -51,9 +51,10 @@ def tidy_genes(
     given = source.genes["source_id"]
     source = _with_names_apart(source, options)
     ids = source.genes["source_id"]
+    names = source.genes.get("symbol", ids).fillna(ids)
     dropped = {
         "summary rows, which are not genes": ids.str.fullmatch(SUMMARY).to_numpy(),
-        "NanoString controls": ids.str.fullmatch(CONTROL).to_numpy(),
+        "NanoString controls": np.array([bool(CONTROL.fullmatch(name)) for name in names]),
         "rows with no values": np.isnan(source.values).all(axis=0),
         "rows that repeat an identifier and its values": _repeats(source),
     }

@@ -1,17 +1,50 @@
-"""One offline HTML page, from sections of text, tables and figures."""
+"""One offline HTML page: an answer and its figure, then sections that open on demand."""
 
 import base64
+import hashlib
+import io
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-SIMULATED = "Simulated data. These patients do not exist, and the numbers say nothing of real ones."
+from uc_bridge.runtime.output import write_table
+
+SIMULATED = "Simulated data. These patients do not exist."
+COLUMN, PAGE = 89 / 25.4, 183 / 25.4
+"""A journal's single and double column, in inches. Only the first fits a phone unscrolled."""
+_STYLE: dict[Any, Any] = {
+    "font.size": 7.5,
+    "axes.titlesize": "medium",
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "uc_bridge",
+    "pdf.fonttype": 42,
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a result prints, and what its page opens with."""
+
+    sentences: Sequence[str]
+    """The first is the verdict, and stands out."""
+    warnings: Sequence[str] = ()
+    simulated: bool = False
+
+    def __str__(self) -> str:
+        lines = [SIMULATED] * self.simulated + [" ".join(self.sentences), *self.warnings]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -35,6 +68,8 @@ class Table:
     caption: str = ""
     folded: bool = False
     """True to show only the caption until it is clicked."""
+    sortable: bool = True
+    """False where a row means nothing out of its place. A short table never sorts."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +77,10 @@ class Picture:
     name: str
     figure: Figure
     caption: str
+    numbers: pd.DataFrame | None = None
+    """Shown under the figure, and written beside its files."""
+    points: pd.DataFrame | None = None
+    """Written in place of `numbers`, where what is drawn is too long to read."""
 
 
 Block = Text | Heading | Bullets | Table | Picture
@@ -51,6 +90,13 @@ Block = Text | Heading | Bullets | Table | Picture
 class Section:
     title: str
     blocks: Sequence[Block] = field(default_factory=list)
+    gist: str = ""
+    """A few words beside the title, seen while the section is closed."""
+
+
+def journal_style() -> AbstractContextManager[None]:
+    """Type sized for `COLUMN` and `PAGE`, and kept as text. Figures are drawn within it."""
+    return matplotlib.rc_context(_STYLE)
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -73,24 +119,67 @@ def templates() -> jinja2.Environment:
     )
 
 
-def write_page(folder: Path, title: str, sections: Sequence[Section], *, banner: str = "") -> None:
-    """Write `report.html`, and each figure as SVG and PNG under `figures/`."""
-    figures = folder / "figures"
-    figures.mkdir(exist_ok=True)
+def write_page(
+    folder: Path,
+    title: str,
+    sections: Sequence[Section],
+    *,
+    answer: Answer | None = None,
+    picture: Picture | None = None,
+    banner: str = "",
+) -> None:
+    """Write `report.html`, and under `figures/` each figure as SVG, PDF and PNG, with its table."""
+    (folder / "figures").mkdir(exist_ok=True)
+    numbers = count(1)
 
-    def embed(picture: Picture) -> str:
-        number = len(list(figures.glob("*.svg"))) + 1
-        path = figures / f"{number:02d}-{file_stem(picture.name)}.svg"
-        with matplotlib.rc_context({"svg.hashsalt": "uc_bridge"}):
-            picture.figure.savefig(path, metadata={"Date": None})
-        picture.figure.savefig(path.with_suffix(".png"), dpi=150)
-        return "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
+    def save(picture: Picture) -> tuple[str, str]:
+        stem = f"figures/{next(numbers):02d}-{file_stem(picture.name)}"
+        with journal_style():
+            svg = _svg(picture.figure)
+            picture.figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
+            picture.figure.savefig(folder / f"{stem}.png", dpi=200)
+        (folder / f"{stem}.svg").write_bytes(svg)
+        if (table := picture.numbers if picture.points is None else picture.points) is not None:
+            write_table(table, folder / f"{stem}.tsv")
+        return stem, _address(svg)
 
     environment = templates()
-    environment.filters |= {"embed": embed, "cell": _cell, "kind": lambda b: type(b).__name__}
-    shown = [section for section in sections if section.blocks]
-    page = environment.get_template("page.html").render(title=title, banner=banner, sections=shown)
+    environment.filters |= {
+        "save": save,
+        "cell": _cell,
+        "kind": lambda block: type(block).__name__,
+        "digest": lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(),
+    }
+    page = environment.get_template("page.html").render(
+        title=title,
+        answer=answer,
+        picture=picture,
+        banner=SIMULATED if answer and answer.simulated else banner,
+        sections=[section for section in sections if section.blocks],
+        column=COLUMN,
+    )
     (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def notebook_html(answer: Answer, picture: Picture | None) -> str:
+    """The page's first screen, for `_repr_html_`."""
+    with journal_style():
+        address = picture and _address(_svg(picture.figure))
+    template = templates().get_template("notebook.html")
+    return template.render(lines=str(answer).splitlines(), picture=picture, address=address)
+
+
+def _svg(figure: Figure) -> bytes:
+    # Laid out here, once. Left to `savefig`, that is done again for each format, after a dry run.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
+    return buffer.getvalue()
+
+
+def _address(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def _cell(value: object) -> str:

@@ -17,6 +17,17 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
     A gene is found under its own name, or else under an older or newer one: C17orf53 finds HROB,
     and HROB finds C17orf53. No measured gene is given twice, and none is guessed. The names come
     with uc_bridge, so the result is the same on every machine, with or without R.
+
+    Parameters
+    ----------
+    wanted
+        The genes of a list or model.
+    measured
+        A cohort's `var_names`.
+
+    Returns
+    -------
+    From each wanted gene that was found to its measured name.
     """
     exact = {gene: gene in measured for gene in wanted}
     if all(exact.values()):

@@ -34,12 +34,24 @@ def resolve(
 ) -> pd.DataFrame:
     """The current symbol for each Ensembl ID, Entrez ID, symbol, alias or spreadsheet date.
 
-    The result has a row for each of `ids`, with a Series' own index, and otherwise indexed by
-    `ids`. `symbol` is missing where there is none. `how` is `current`, `ensembl`, `entrez`,
-    `previous`, `alias` or `date`; or, with no symbol, `unknown`, `ambiguous` (several genes fit)
-    or `taken` (another of `ids` has as good a claim to the gene, or a better one). `candidates`
-    lists the genes that fit those two. `hgnc` is HGNC's table, or the path of its tab-separated
-    file, to use in place of org.Hs.eg.db.
+    Parameters
+    ----------
+    ids
+        The names to resolve.
+    hgnc
+        HGNC's table, or the path of its tab-separated file, to use in place of org.Hs.eg.db.
+
+    Returns
+    -------
+    A row for each of `ids`, indexed by them or by a Series' own index. `symbol` is missing where
+    there is none. `how` is `current`, `ensembl`, `entrez`, `previous`, `alias` or `date`; or, with
+    no symbol, `unknown`, `ambiguous` (several genes fit) or `taken` (another of `ids` has as good
+    a claim to the gene). `candidates` lists the genes that fit those two.
+
+    Examples
+    --------
+    >>> ucb.genes.resolve(["ENSG00000120217.14", "925", "IL8"])["symbol"].tolist()
+    ['CD274', 'CD8A', 'CXCL8']
     """
     listed = [ids] if isinstance(ids, str) else list(ids)
     if hgnc is not None and not isinstance(hgnc, pd.DataFrame):

@@ -36,7 +36,7 @@ BASELINES = {
     "lr": (LinearRegression(), 10),
     "knn": (KNeighborsRegressor(), 10),
     "svm-rbf": (SVR(), None),
-    "svm-linear": (SVR(kernel="linear"), None),
+    "svm-linear": (SVR(kernel="linear"), 20),
     "lgbm": (LGBMRegressor(n_jobs=1, verbose=-1, force_col_wise=True), None),
     "xgb": (XGBRegressor(n_jobs=1), None),
 }

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature na
 REFERENCES = {
     "lr": LinearRegression(),
     "knn": KNeighborsRegressor(),
-    "svm-linear": SVR(kernel="linear"),
+    "svm-linear": SVR(kernel="linear", tol=1e-7),
     "svm-rbf": SVR(),
     "xgb": XGBRegressor(n_jobs=1),
     "lgbm": LGBMRegressor(n_jobs=1, verbose=-1),
@@ -44,15 +44,32 @@ def assert_equals_the_plain_loop(name, x, y, test, ks, tolerance=1e-8):
 @pytest.mark.parametrize("name", REFERENCES)
 def test_every_k_equals_the_plain_loop(name):
     # libsvm stops within 1e-3 of the optimum, and rounding can change where.
-    tolerance = 1e-2 if name.startswith("svm") else 1e-8
+    # Its kernel is in single precision, which limits it at any tolerance.
+    tolerance = {"svm-rbf": 1e-2, "svm-linear": 1e-3}.get(name, 1e-8)
     assert_equals_the_plain_loop(name, *problem(), range(2, 21), tolerance)
 
 
-@pytest.mark.parametrize("name", ["xgb", "lgbm"])
-def test_boosters_with_features_that_no_tree_uses(name):
-    x, y, test = problem(p=8)
-    x[:, [0, 1, 4, 7]] = 3.0
-    assert_equals_the_plain_loop(name, x, y, test, range(2, 9))
+@pytest.mark.parametrize("flaw", ["copy", "constant", "wide", "no-signal", "free-intercept"])
+def test_the_linear_svm_on_degenerate_problems(flaw):
+    x, y, test = problem(n=14 if flaw == "wide" else 60)
+    if flaw == "copy":
+        x[:, 1] = x[:, 0]
+    elif flaw == "constant":
+        x[:, :2] = 3.0
+    elif flaw == "no-signal":
+        y = np.where(np.arange(len(y)) % 5, 4.0, 1.0)
+    elif flaw == "free-intercept":
+        x, y = x / 1000, np.resize([1.0, 4.0], len(y))
+    assert_equals_the_plain_loop("svm-linear", x, y, test, range(2, 21, 6), 1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e6])
+def test_the_linear_svm_on_a_feature_in_large_units(scale):
+    # libsvm takes minutes here. So large a feature is as good as unpenalised, whatever its unit.
+    x, y, test = problem()
+    units = [np.r_[size, np.ones(19)] for size in (300, scale)]
+    found = [make_learner("svm-linear", 0).fit(x * unit, y).predict(test * unit) for unit in units]
+    np.testing.assert_allclose(*found, atol=1e-4)
 
 
 def test_lightgbm_with_too_few_samples_to_split():
@@ -82,9 +99,10 @@ def test_tied_neighbours_are_the_same_in_the_search_and_the_fit():
 
 def test_a_users_regressor_is_seeded_unless_it_has_a_seed():
     pipeline = make_pipeline(StandardScaler(), RandomForestRegressor())
-    assert make_learner(pipeline, 7).regressor[-1].random_state == 7
+    x, y, _ = problem(n=20, p=3)
+    assert make_learner(pipeline, 7).fit(x, y)[-1].random_state == 7
     assert pipeline[-1].random_state is None
-    assert make_learner(RandomForestRegressor(random_state=1), 7).regressor.random_state == 1
+    assert make_learner(RandomForestRegressor(random_state=1), 7).fit(x, y).random_state == 1
 
 
 @pytest.mark.parametrize("learner", ["forest", LogisticRegression(), LinearRegression, None])

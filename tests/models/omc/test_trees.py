@@ -98,7 +98,9 @@ def test_mcc_lies_within_scikit_learns_spread_between_seeds(n_trees, reference, 
     def mcc(learner, searched):
         return search.pooled_mcc(search.pooled_predictions(learner, x, y, folds, searched), y)
 
-    theirs = [mcc(PlainLoop(reference.set_params(random_state=s)), ks).mean() for s in range(20)]
+    theirs = [
+        mcc(PlainLoop(reference.set_params(random_state=s).fit), ks).mean() for s in range(20)
+    ]
     ours = np.mean([mcc(Trees(s, n_trees), every)[:: ks.step].mean() for s in range(5)])
     assert 0.1 < min(theirs) <= ours <= max(theirs)
 

@@ -27,6 +27,6 @@ METHODS = [
     _entry("lgbm", "LightGBM regression", "minutes"),
     _entry("knn", "Nearest-neighbour regression", "seconds"),
     _entry("lr", "Linear regression", "seconds"),
-    _entry("svm-linear", "Linear support vector regression", "hours"),
+    _entry("svm-linear", "Linear support vector regression", "minutes"),
     _entry("svm-rbf", "RBF support vector regression", "minutes"),
 ]

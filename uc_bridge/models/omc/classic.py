@@ -1,12 +1,12 @@
-"""Least squares, nearest neighbours and the SVMs, sharing work between nested feature sets."""
+"""The plain loop over k, and three learners that share work between nested feature sets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sklearn
 from scipy.linalg import qr, solve_triangular
-from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVR
 
@@ -20,15 +20,17 @@ _NEIGHBOURS = 5
 
 @dataclass(frozen=True)
 class PlainLoop:
-    """Any scikit-learn regressor, refitted for each k."""
+    """Any regressor, refitted for each k."""
 
-    regressor: Any
+    train: Callable[[Floats, Floats], Any]
+    store: Callable[[Any], Any] = lambda fitted: fitted
+    """Turns the final fit into plain arrays."""
 
     def sweep(self, x: Floats, y: Floats, test: Floats, ks: range) -> Floats:
-        return np.column_stack([self.fit(x[:, :k], y).predict(test[:, :k]) for k in ks])
+        return np.column_stack([self.train(x[:, :k], y).predict(test[:, :k]) for k in ks])
 
     def fit(self, x: Floats, y: Floats) -> Any:
-        return clone(self.regressor).fit(x, y)
+        return self.store(self.train(x, y))
 
 
 class LeastSquares:
@@ -78,31 +80,22 @@ class NearestNeighbours:
         return Neighbours(x, y, _NEIGHBOURS)
 
 
-@dataclass(frozen=True)
-class SupportVectors:
-    """Inner products and distances accumulate over the features; libsvm solves each k."""
-
-    kernel: str
+class RadialSvm:
+    """Squared distances accumulate over the features; libsvm solves each k."""
 
     def sweep(self, x: Floats, y: Floats, test: Floats, ks: range) -> Floats:
         n, both, predictions = len(x), np.vstack([x, test]), []
         summed = np.zeros((len(both), n))
         for k, column in enumerate(both.T[: ks[-1]], start=1):
-            if self.kernel == "linear":
-                summed += np.multiply.outer(column, column[:n])
-            else:
-                summed += np.subtract.outer(column, column[:n]) ** 2
+            summed += np.subtract.outer(column, column[:n]) ** 2
             if k not in ks:
                 continue
             # scikit-learn's gamma="scale" is 1 / (k * variance).
-            gram = (
-                summed if self.kernel == "linear" else np.exp(-summed / (k * x[:, :k].var() or 1))
-            )
+            gram = np.exp(-summed / (k * x[:, :k].var() or 1))
             with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
                 model = SVR(kernel="precomputed").fit(gram[:n], y)
             predictions.append(gram[n:, model.support_] @ model.dual_coef_[0] + model.intercept_)
         return np.column_stack(predictions)
 
-    def fit(self, x: Floats, y: Floats) -> Linear | KernelMachine:
-        machine = KernelMachine.from_sklearn(SVR(kernel=self.kernel).fit(x, y))
-        return machine.as_linear() if self.kernel == "linear" else machine
+    def fit(self, x: Floats, y: Floats) -> KernelMachine:
+        return KernelMachine.from_sklearn(SVR().fit(x, y))

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy.stats import hypergeom, rankdata
+from scipy.stats import hypergeom
 
 import uc_bridge as ucb
 from tests.rscript import rscript
@@ -139,16 +139,18 @@ def test_ssgsea_follows_its_formula_and_each_sample_stands_alone(tmp_path):
     pd.testing.assert_frame_equal(ucb.io.load_cohort(tmp_path / "c.h5ad").obsm["ssgsea"], scores)
 
 
-def test_ssgsea_gives_tied_genes_their_mean_place_whatever_their_names():
+def test_ssgsea_equals_gseapy_with_ties_walked_in_both_orders():
     cohort = ucb.datasets.simulate(12, 200)
-    tpm = cohort.layers["tpm"]
-    tpm[:, 8:100] = 0
-    ranks = rankdata(tpm, axis=1)
-    inside, outside = ranks[:, :15], ranks[:, 15:]
-    expected = (np.average(inside, 1, weights=inside**0.25) - outside.mean(axis=1)) / 200
-    for names in (GENES, GENES[::-1], np.random.default_rng(0).permutation(GENES)):
-        cohort.var_names = list(names)
-        np.testing.assert_allclose(ssgsea(cohort, {"a": names[:15]}, jobs=1)["a"], expected)
+    cohort.layers["tpm"][:6, 8:100] = 0
+    sets, walks = {"a": slice(15), "b": slice(90, 200, 3)}, []
+    for names in (GENES, GENES[::-1]):
+        cohort.var_names = names
+        own = {name: names[part] for name, part in sets.items()}
+        run = gseapy.ssgsea(cohort.to_df("tpm").T.sort_index(), own, min_size=1, threads=1)
+        walks.append(run.res2d.pivot(index="Name", columns="Term", values="ES").astype(float) / 200)
+    found = ssgsea(cohort, own, jobs=2)
+    assert not np.allclose(*walks)
+    np.testing.assert_allclose(found, (sum(walks) / 2).loc[found.index], rtol=0, atol=1e-13)
 
 
 def test_a_gap_changes_only_its_own_samples_ssgsea():

@@ -1,16 +1,23 @@
-"""A score for each gene set in each sample, by gseapy's ssGSEA."""
+"""A score for each gene set in each sample, by ssGSEA.
 
-from collections.abc import Mapping
+The area under ssGSEA's walk is the members' weighted mean rank less the mean rank of the other
+genes. So sums over the members replace gseapy's walk through every gene for every set.
+"""
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from joblib import Parallel, delayed
+from scipy.sparse import csr_array
+from scipy.stats import rankdata
 
 from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.r.adapters.counts import job_count
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
+
+_POWER = 0.25
 
 
 def ssgsea(
@@ -51,51 +58,37 @@ def ssgsea(
             f"Cohort '{info(cohort).name}': ssGSEA {reason}. Import it as counts or TPM."
         )
     x = values(cohort, "tpm" if "tpm" in cohort.layers else None)
-    known = ~np.isnan(x)
-    if not known.any():
+    genes = cohort.var_names[~np.isnan(x).all(axis=0)]
+    if genes.empty:
         raise InputError(f"Cohort '{info(cohort).name}' has no expression values. Import it again.")
-    genes = cohort.var_names[known.any(axis=0)]
     sets = sized(measured_sets(gene_sets, genes), len(genes), min_size, max_size)
     names = pd.Index([name.replace("/", "_") for name in sets])
     if not names.is_unique:
         raise InputError(f"Two sets would be named {some(names[names.duplicated()])}. Rename one.")
-    found = np.full((cohort.n_obs, len(sets)), np.nan)
-    same_gaps = pd.factorize(pd.Series([row.tobytes() for row in known]))[0]
-    for group in np.unique(same_gaps):
-        rows = np.flatnonzero(same_gaps == group)
-        has = known[rows[0]]
-        expression = pd.DataFrame(x[np.ix_(rows, has)].T, index=cohort.var_names[has])
-        present = frozenset(expression.index)
-        own = {at: members & present for at, members in enumerate(sets.values())}
-        own = {at: left for at, left in own.items() if max(min_size, 1) <= len(left) < len(present)}
-        if own:
-            found[rows[:, None], list(own)] = _scores(expression.sort_index(), own, jobs)
-    scores = pd.DataFrame(found, index=cohort.obs_names, columns=names)
+    # In name order, so that the order of the file does not change how the sums round.
+    members = pd.Index(sorted(frozenset().union(*sets.values())))
+    columns = members.get_indexer([gene for own in sets.values() for gene in sorted(own)])
+    membership = csr_array(
+        (np.ones(len(columns)), columns, np.cumsum([0, *map(len, sets.values())]))
+    )
+    places = cohort.var_names.get_indexer(members)
+    found = Parallel(job_count(jobs), prefer="threads")(
+        delayed(_scores)(sample, places, membership, max(min_size, 1)) for sample in x
+    )
+    scores = pd.DataFrame(np.array(found), index=cohort.obs_names, columns=names)
     if key is not None:
         cohort.obsm[key] = scores
     return scores
 
 
-def _scores(
-    expression: pd.DataFrame, sets: Mapping[int, frozenset[str]], jobs: int | None
-) -> Floats:
-    """Samples by sets, from genes by samples with no gaps."""
-    import gseapy
-
-    # gseapy changes the case of names that it takes for another species', so it gets codes.
-    code = {gene: f"G{at:06d}" for at, gene in enumerate(expression.index)}
-    # It walks through tied genes, such as all those without reads, in the order of their codes. The
-    # score is linear in a gene's place, so the mean of two opposite orders is that of all orders.
-    opposite = dict(zip(code, reversed(code.values()), strict=True))
-    walks = []
-    for codes in (code, opposite):
-        run = gseapy.ssgsea(
-            expression.rename(index=codes, columns=str).sort_index(),
-            {str(at): sorted(codes[gene] for gene in members) for at, members in sets.items()},
-            min_size=1,
-            max_size=len(code),
-            threads=job_count(jobs),
-        )
-        found = run.res2d.pivot(index="Name", columns="Term", values="ES")
-        walks.append(found.loc[expression.columns.map(str), list(map(str, sets))].to_numpy(float))
-    return np.asarray(np.mean(walks, axis=0) / len(code))
+def _scores(sample: Floats, places: np.ndarray, membership: csr_array, min_size: int) -> Floats:
+    """One sample's score for each set. `membership` is sets by the genes at `places`."""
+    known, ranks = ~np.isnan(sample), np.zeros(len(sample))
+    ranks[known] = rankdata(sample[known])
+    n, ranks = known.sum(), ranks[places]
+    weights = ranks**_POWER
+    sums = membership @ np.column_stack([known[places], ranks, weights, weights * ranks])
+    size, total, weight, weighted = np.where(
+        (min_size <= sums[:, 0]) & (sums[:, 0] < n), sums.T, np.nan
+    )
+    return (weighted / weight - (n * (n + 1) / 2 - total) / (n - size)) / n

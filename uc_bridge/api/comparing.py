@@ -178,7 +178,6 @@ def compare(
     (main, *tests), said = with_model_scores(
         [main, *tests], [everyone, *others], specs, min_coverage
     )
-    cautions += said
     train, test = subgroups.hold_out(main, held) if held else (main, None)
     cv = trials.cross_validation(train, needs, endpoint, folds=folds, repeats=repeats, seed=seed)
     plan = Plan(cv, train, needs)
@@ -187,8 +186,10 @@ def compare(
     if leave_out is not None:
         plan.leave_out(leave_out)
     assessed = {info(main).name: main}
-    for other in tests:
-        assessed[plan.validate(other, everyone)] = other
+    imported = {cv.label: everyone.n_obs}
+    for other, given_as in zip(tests, others, strict=True):
+        label = plan.validate(other, everyone)
+        assessed[label], imported[label] = other, given_as.n_obs
     tested, groups = plan.tested, plan.subgroups(by)
     unseen, pooled_once = unseen_samples(tested, separate=list(assessed)[1:])
     quality, components = assess(assessed)
@@ -205,17 +206,21 @@ def compare(
 
     r_packages = sorted({p for each in runs if each.fits for p in each.spec.needs.r_packages})
     described = {(each.spec.name, each.spec.summary, each.spec.reference): None for each in runs}
+    cautions += shortened_lists(runs) + plan.cautions()
     result = Comparison(
         **vars(tabulate(runs, groups, unseen)),
         cohort=main,
         patients={label: trial.clinical(source) for label, (trial, source) in tested.items()},
+        everyone={label: source.obs.copy() for label, (_, source) in tested.items()},
+        flow=plan.flow(imported),
         methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
         specs=specs,
         gene_sets=sets,
         quality=quality,
         components=components,
         overlap=plan.overlaps(),
-        notes=cautions + plan.notes() + pooled_once + shortened_lists(runs),
+        notes=cautions + said + plan.notes() + pooled_once,
+        cautions=cautions,
         run=run | {"versions": provenance.versions(r_packages)},
     )
     if output is not None:

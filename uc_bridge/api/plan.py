@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from uc_bridge.api.chosen_methods import unused
 from uc_bridge.api.merging.expression import CORRECTIONS
-from uc_bridge.cohort import info
+from uc_bridge.cohort import info, patients
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.shared_patients import shared_patients
@@ -100,9 +100,22 @@ class Plan:
                 f"The merge scaled {' and '.join(fields)} by each cohort's median, so scores that "
                 "use such a field are transductive."
             )
-        if members(self.train).nunique() > 1:
-            notes.append(
-                "Cross-validation pools the cohorts, so a method can gain by telling them apart. "
-                f"Results from --leave-out {MEMBER_COLUMN} or --by {MEMBER_COLUMN} cannot."
-            )
         return notes
+
+    def cautions(self) -> list[str]:
+        note = (
+            "Cross-validation pools the cohorts, so a method can gain by telling them apart; "
+            f"with --leave-out {MEMBER_COLUMN} it cannot."
+        )
+        return [note] if merged_by(self.train) and members(self.train).nunique() > 1 else []
+
+    def flow(self, imported: Mapping[str, int]) -> pd.DataFrame:
+        """`imported` has the samples that each file had. The other trials are of the first file."""
+        rows = {
+            label: (
+                imported.get(label, imported[self.cv.label]),
+                len(set(patients(trial.train))) if trial.external else None,
+            )
+            for label, (trial, _) in self.tested.items()
+        }
+        return pd.DataFrame(rows.values(), list(rows), ["imported", "trained_on"], dtype="Int64")

@@ -27,6 +27,7 @@ _TABLES = (
     "pooled",
     "pooled_from",
     "predictions",
+    "unjudged",
     "features",
     "enrichment",
     "permutations",

@@ -20,6 +20,10 @@ class Evaluation(Tables):
     """The cohort that was given, less what `subset` left out."""
     patients: dict[str, pd.DataFrame]
     """For each cohort that was scored, by its label in the tables, the rows of `obs`."""
+    everyone: dict[str, pd.DataFrame]
+    """As `patients`, with the samples that lack the outcome."""
+    flow: pd.DataFrame
+    """By cohort: the samples `imported`, and for an external one the patients `trained_on`."""
     methods: pd.DataFrame
     """Each method's summary and reference."""
     specs: list[MethodSpec]
@@ -30,6 +34,8 @@ class Evaluation(Tables):
     overlap: pd.DataFrame
     """The training samples that were left out of a cohort's models, and why."""
     notes: list[str]
+    cautions: list[str]
+    """Those of the notes that change the answer."""
     run: dict[str, Any]
     """Inputs, parameters and versions, as in `run.json`."""
 

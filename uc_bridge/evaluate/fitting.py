@@ -3,7 +3,7 @@
 import random
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,7 @@ from uc_bridge import r
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
 from uc_bridge.evaluate.inputs import restrict, take_outcomes
+from uc_bridge.models.base import Method
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.settings import current
 
@@ -46,6 +47,9 @@ class FitTask:
     seed: int
     reference_keys: tuple[str, ...] = ()
     """For a method that learns no outcomes, the cohorts whose samples together set its scale."""
+    followed_key: str | None = None
+    followed_rows: tuple[int, ...] = ()
+    """Further samples to score, once the fit and its test scores are settled."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Fit:
     notes: tuple[str, ...] = ()
     importances: pd.Series | None = None
     error: str | None = None
+    followed: tuple[float, ...] = ()
+    """The scores of the task's `followed_rows`."""
 
 
 def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
@@ -88,9 +94,10 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
             if is_out_of_memory(error):
                 return Fit(error=OUT_OF_MEMORY)
             return Fit(error=f"{type(error).__name__}: {error}")
+        notes = [*method.notes_, *(f"warning: {str(w.message).strip()[:200]}" for w in caught)]
+        followed = _followed_scores(method, cohorts, task)
     if np.isinf(scores).any():
         return Fit(error="it gave infinite scores")
-    notes = [*method.notes_, *(f"warning: {str(w.message).strip()[:200]}" for w in caught)]
     heaviest = np.argsort(-importances.abs().to_numpy(), kind="stable")[:MAX_FEATURES_KEPT]
     return Fit(
         scores,
@@ -98,7 +105,21 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
         method.median_,
         tuple(dict.fromkeys(notes)),
         importances.iloc[heaviest] if split.outcome_rows is None else None,
+        followed=followed,
     )
+
+
+def _followed_scores(
+    method: Method, cohorts: Mapping[str, AnnData], task: FitTask
+) -> tuple[float, ...]:
+    scores = np.full(len(task.followed_rows), np.nan)
+    if task.followed_key:
+        rows = np.array(task.followed_rows)
+        samples = restrict(cohorts[task.followed_key], rows, [task.spec.needs], outcomes=False)
+        # No metric rests on them, so they must not fail the fit. The report counts who is scored.
+        with suppress(Exception):
+            scores[:] = np.ravel(method.score_samples(samples))
+    return tuple(scores.tolist())
 
 
 def _reference(cohorts: Mapping[str, AnnData], task: FitTask) -> AnnData:

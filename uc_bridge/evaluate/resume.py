@@ -84,6 +84,7 @@ def _keys(
 
     def key(task: FitTask) -> str | None:
         spec, names = task.spec, (task.train_key, task.test_key, *task.reference_keys)
+        names += (task.followed_key,) if task.followed_key else ()
         if (id(spec), *names) not in methods:
             data = [inputs(cohorts[name], spec) for name in dict.fromkeys(names)]
             downloads = resources.digests() if "easierData" in spec.needs.r_packages else ()
@@ -93,7 +94,9 @@ def _keys(
                 method = None
             methods[(id(spec), *names)] = method
         method = methods[(id(spec), *names)]
-        return method and fingerprint(method, task.split, task.endpoint, task.seed)
+        return method and fingerprint(
+            method, task.split, task.followed_rows, task.endpoint, task.seed
+        )
 
     return [key(task) for task in tasks]
 
@@ -102,6 +105,7 @@ def _to_plain(fit: Fit) -> dict[str, Any]:
     weights = fit.importances
     return {
         "scores": fit.scores.tolist(),
+        "followed": list(fit.followed),
         "threshold": float(fit.threshold),
         "median": float(fit.median),
         "notes": tuple(map(str, fit.notes)),
@@ -114,4 +118,5 @@ def _from_plain(entry: dict[str, Any]) -> Fit:
     features, weights = entry["features"], entry["weights"]
     importances = None if features is None else pd.Series(weights, features, dtype=float)
     scores = np.array(entry["scores"], dtype=float)
-    return Fit(scores, entry["threshold"], entry["median"], entry["notes"], importances)
+    fit = Fit(scores, entry["threshold"], entry["median"], entry["notes"], importances)
+    return replace(fit, followed=tuple(entry["followed"]))

@@ -140,6 +140,9 @@ def execute(runs: Sequence[Run], *, seed: int, jobs: int | None, progress: bool)
             name = (kind, run.spec.name, trial.permutation, split.repeat, split.fold)
             own_seed = derive_seed(seed, *name)
             task = FitTask(run.spec, train_key, test_key, split, trial.endpoint, own_seed)
+            if trial.followed is not None and len(rows := trial.followed_rows(split)):
+                cohorts[key := f"followed/{test_key}"] = trial.followed
+                task = replace(task, followed_key=key, followed_rows=tuple(rows.tolist()))
             tasks.append(replace(task, reference_keys=tuple(run.reference)))
             owners.append(run)
     label = "Fitting" if progress else None

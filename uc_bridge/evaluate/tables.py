@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
+from uc_bridge.cohort import patients
 from uc_bridge.evaluate import differences, pooling, standings
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.evaluate.scored import CALL_METRICS, Scored, primary_metric
@@ -20,6 +21,7 @@ _KEYS = ["method", "cohort", "endpoint", "protocol"]
 _PREDICTION_COLUMNS = [
     *_KEYS, "repeat", "fold", "sample", "patient", "score", "quantile", "call", "outcome", "months",
 ]  # fmt: skip
+_UNJUDGED_COLUMNS = ["method", "cohort", "fold", "sample", "patient", "score", "call"]
 _UNDETERMINED = {
     "roc_auc": "no fold has both a responder and a non-responder with a score",
     "c_index": "no fold has two scored patients whose survival can be compared",
@@ -42,6 +44,8 @@ class Tables:
     """What each cohort put into `pooled`."""
     predictions: pd.DataFrame
     """Each held-out score, with its call and outcome."""
+    unjudged: pd.DataFrame
+    """The scores and calls of patients who have survival but no response. No metric uses them."""
     features: pd.DataFrame
     """How often each feature was used across the fits of a cross-validation, and its weight."""
     permutations: pd.DataFrame
@@ -100,6 +104,7 @@ def tabulate(
         pooled=pooling.pool(pooled_from),
         pooled_from=pooled_from,
         predictions=_stack(predictions, _PREDICTION_COLUMNS),
+        unjudged=_stack([part for run in observed for part in _unjudged(run)], _UNJUDGED_COLUMNS),
         features=_stack(
             [_features(run) for run in observed if run.status == "ok" and not run.trial.external],
             ["method", "feature", "share_of_fits", "mean_weight"],
@@ -164,6 +169,20 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
         as_good = int((shuffled >= scored.primary.value - 1e-12).sum())
         test = binomtest(as_good + 1, len(shuffled) + 1)
         yield row("permutation_p", (test.statistic, *test.proportion_ci()), "ok", note)
+
+
+def _unjudged(run: Run) -> Iterator[pd.DataFrame]:
+    if (cohort := run.trial.followed) is None or run.status != "ok":
+        return
+    everyone = pd.DataFrame({"sample": cohort.obs_names, "patient": patients(cohort)})
+    for split, fit in zip(run.trial.splits, run.fits, strict=True):
+        if not fit.followed:
+            continue
+        score = np.array(fit.followed)
+        call = np.where(np.isnan(fit.threshold), np.nan, score > fit.threshold)
+        rows = everyone.iloc[run.trial.followed_rows(split)]
+        rows = rows.assign(method=run.spec.name, cohort=run.trial.label, fold=split.fold + 1)
+        yield rows.assign(score=score, call=pd.array(call, dtype="Int8"))[np.isfinite(score)]
 
 
 def _null_table(runs: Sequence[Run]) -> pd.DataFrame:

@@ -50,7 +50,8 @@ class Trial:
     notes: list[str] = field(default_factory=list)
     unjudged: AnnData | None = None
     """In a cross-validation, the samples without an outcome, which still help to scale genes."""
-
+    followed: AnnData | None = None
+    """A sample of each patient with survival but no response, scored for the survival curves."""
     as_given: AnnData | None = None
     """In a validation, the test cohort before it was brought to the training cohort's scale."""
 
@@ -77,7 +78,14 @@ class Trial:
         set_info(own, replace(info(own), name=info(self.test).name))
         everyone = np.arange(own.n_obs)
         blind = Split(everyone, everyone, blind=True)
-        return replace(self, test=own, splits=[blind], standardised=False, no_expression=None)
+        followed = None if self.followed is None else _followed(self.as_given, [spec.needs])
+        alone = replace(self, test=own, splits=[blind], followed=followed)
+        return replace(alone, standardised=False, no_expression=None)
+
+    def followed_rows(self, split: Split) -> NDArray[np.intp]:
+        """They are dealt over the first repeat's folds, so that one model scores each."""
+        count = 0 if self.followed is None or split.repeat else self.followed.n_obs
+        return np.arange(split.fold, count, sum(each.repeat == 0 for each in self.splits))
 
     def outcome(self, endpoint: str) -> Outcome:
         shuffled = self.splits[0].outcome_rows
@@ -143,12 +151,14 @@ def cross_validation(
     else:
         assignments = _given_folds(part, pd.DataFrame(folds))
     splits = [split for repeat, row in enumerate(assignments) for split in _splits(row, repeat)]
-    name, notes, unjudged = info(cohort).name, [], None
+    trial = Trial(info(cohort).name, part, part, endpoint, (endpoint,), splits)
     if unknown := cohort.n_obs - part.n_obs:
-        notes.append(f"{unknown} of {cohort.n_obs} samples of '{name}' have no {endpoint} outcome.")
+        note = f"{unknown} of {cohort.n_obs} samples of '{trial.label}' have no {endpoint} outcome."
         rows = np.flatnonzero(~outcome(cohort, endpoint).known)
         unjudged = restrict(cohort, rows, [*needs, Needs(all_genes=True)], outcomes=False)
-    return Trial(name, part, part, endpoint, (endpoint,), splits, notes=notes, unjudged=unjudged)
+        followed = _followed(cohort, needs) if endpoint == "response" else None
+        return replace(trial, notes=[note], unjudged=unjudged, followed=followed)
+    return trial
 
 
 def permuted(trial: Trial, number: int, seed: int) -> Trial:
@@ -159,7 +169,7 @@ def permuted(trial: Trial, number: int, seed: int) -> Trial:
     event = trial.outcome(trial.endpoint).event[rows]
     folds = assign_folds(event, groups, n_folds, derive_seed(seed, "permuted folds", number))
     splits = [replace(split, outcome_rows=rows) for split in _splits(folds, 0)]
-    return replace(trial, splits=splits, permutation=number, notes=[])
+    return replace(trial, splits=splits, permutation=number, notes=[], followed=None)
 
 
 def validation(
@@ -222,7 +232,20 @@ def _external(
         require_outcomes(test, name, 1)
     fitted, scored = _known_rows(train, needs, (endpoint,)), _known_rows(test, needs, judged_on)
     split = Split(np.arange(fitted.n_obs), np.arange(scored.n_obs))
-    return Trial(label, fitted, scored, endpoint, judged_on, [split], external=True)
+    trial = Trial(label, fitted, scored, endpoint, judged_on, [split], external=True)
+    return replace(trial, followed=_followed(test, needs)) if judged_on == ("response",) else trial
+
+
+def _followed(cohort: AnnData, needs: Sequence[Needs]) -> AnnData | None:
+    """No sample of these patients has a response, so none of them trains any model."""
+    owner = pd.Index(patients(cohort))
+    has_survival = np.any([outcome(cohort, name).known for name in SURVIVAL_ENDPOINTS], axis=0)
+    wanted = has_survival & ~owner.isin(owner[outcome(cohort, "response").known])
+    order = name_order(cohort.obs_names)
+    rows = order[wanted[order]]
+    rows = rows[~owner[rows].duplicated()]
+    inputs = [*needs, Needs(all_genes=True)]
+    return restrict(cohort, rows, inputs, outcomes=False) if len(rows) else None
 
 
 def _known_rows(cohort: AnnData, needs: Sequence[Needs], endpoints: Sequence[str]) -> AnnData:

@@ -51,9 +51,8 @@ def batch_notes(cohort: AnnData) -> list[str]:
         if explained >= _EXPLAINED and test.pvalue < _P_VALUE:
             found.append(f"'{name}' ({table.max(axis=1).sum()} of {n} patients)")
     note = (
-        f"In '{info(cohort).name}', the response can be told from {' and '.join(found)} alone. If "
-        "that is a batch, a site or a platform, a method can score well by recognising it, and "
-        "these data cannot tell that from predicting response."
+        f"In '{info(cohort).name}', the response can be told from {' and '.join(found)} alone: "
+        "methods may only be recognising a batch."
     )
     return [note] * bool(found)
 

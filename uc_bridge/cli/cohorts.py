@@ -18,17 +18,19 @@ from uc_bridge.cli.options import OverwriteFile
 
 
 def import_cohort(
-    output: CohortOutput,
     expression: Annotated[
-        list[Path] | None,
+        list[Path],
         typer.Argument(
+            default_factory=list,
+            show_default=False,
             help="A table, wide or long (CSV, TSV, xlsx, Parquet, GCT), a GEO series matrix, a "
             "cBioPortal study, .h5ad, .rds or .RData; or a folder, archive or list of files from "
             "kallisto, salmon, RSEM, featureCounts, htseq-count, nf-core, GDC or NanoString. "
             "FILE#NAME picks a sheet, R object, assay or layer. Leave it out for clinical data "
-            "alone."
+            "alone.",
         ),
-    ] = None,
+    ],
+    output: CohortOutput,
     clinical: Annotated[Path | None, typer.Option(help="A table with a row per sample.")] = None,
     unit: Annotated[
         str | None,
@@ -91,7 +93,7 @@ def import_cohort(
     """Make a cohort from expression and clinical data."""
     mapping = read_maps(maps)
     beside = (clinical, genes, sample_sheet, hgnc, mutations, fractions)
-    check_output(output, (*(expression or ()), *beside))
+    check_output(output, (*expression, *beside))
 
     from uc_bridge import io
     from uc_bridge.io.tables.text import encoded_as

@@ -2,7 +2,9 @@
 
 import importlib
 import json
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -27,6 +29,10 @@ def test_every_analysis_has_code_or_names_what_is_missing(paper):
     for claim in claims:
         assert claim.kind in TOLERANCES
         assert set(claim.roles) <= set(papers()[paper].roles)
+        assert claim.what.startswith("Hazard ratio") == (claim.kind == "hazard")
+        assert ("accuracy" in claim.what.lower()) == (claim.kind == "accuracy")
+    assert 3 <= sum(claim.headline for claim in claims) <= 6
+    assert all(role.source for role in papers()[paper].roles.values())
 
 
 @pytest.mark.parametrize(
@@ -37,6 +43,11 @@ def test_every_analysis_has_code_or_names_what_is_missing(paper):
         ("ratio", 3.36, 3.06, True),
         ("ratio", 3.36, 2.24, False),
         ("ratio", 0.2, -0.2, False),
+        ("hazard", 3.36, 3.09, True),
+        ("hazard", 0.96, 0.95, True),
+        ("hazard", 0.96, 1.0, False),
+        ("hazard", 0.96, 0.999, False),
+        ("hazard", 1.09, 0.95, False),
         ("count", 298, 297, False),
         ("p", "<0.05", 0.049, True),
         ("p", "<0.001", 0.06, False),
@@ -69,7 +80,10 @@ def test_another_cohort_never_reproduces_or_refutes(capsys, tmp_path):
     arguments = ["omc", "--cohort", f"imvigor210={tmp_path / 'c.h5ad'}", "--only", first.id]
     assert command(capsys, *arguments, "-o", tmp_path / "out")[0] == 0
     claims = pd.read_csv(tmp_path / "out" / "claims.tsv", sep="\t")
-    assert " ".join(claims) == "claim published as_published leak_free low high verdict note"
+    assert " ".join(claims).startswith(
+        "claim published as_published leak_free low high verdict note"
+    )
+    assert set(claims["papers_input"].dropna()) == {False}
     assert set(claims["verdict"]) == {"approximate", "not-run"}
     assert claims.query("verdict == 'approximate'")["note"].str.contains("stands in").all()
     assert claims.query("verdict == 'not-run'")["note"].str.contains("--cohort snyder=").any()
@@ -86,3 +100,56 @@ def test_the_shuffled_null_moves_outcomes_together_and_leaves_the_rest():
     assert set(one[outcomes].itertuples(False)) == set(cohort.obs[outcomes].itertuples(False))
     assert one["age"].equals(cohort.obs["age"])
     assert len({tuple(obs["os_months"]) for obs in (one, two, cohort.obs)}) == 3
+
+
+def trial(samples, name="imvigor210"):
+    """68 responders, as in the trial, among however many samples."""
+    cohort = ucb.datasets.simulate(samples, 20)
+    ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), name=name))
+    cohort.obs["responder"] = np.arange(samples) < 68
+    cohort.obs["recist"] = np.where(cohort.obs["responder"], "PR", "PD")
+    return cohort
+
+
+@pytest.mark.parametrize(
+    ("samples", "verdicts", "said"),
+    [
+        (348, ["differs", "reproduced"], "3 are reproduced, 1 differs on the paper's input and 4"),
+        (299, ["approximate"] * 2, "2 agree on other input, 2 differ on other input and 4"),
+    ],
+)
+def test_agreement_and_input_are_kept_apart(samples, verdicts, said):
+    result = ucb.reproduce("omc", {"imvigor210": trial(samples)}, only=["patients"])
+    graded_and_responders = result.claims.iloc[1:3]
+    assert graded_and_responders["verdict"].tolist() == verdicts
+    assert graded_and_responders["agrees"].tolist() == [False, True]
+    assert graded_and_responders["papers_input"].tolist() == [samples == 348] * 2
+    assert result.claims.iloc[4:][["agrees", "papers_input"]].isna().all(axis=None)
+    assert said in result.summary()
+
+
+def test_the_data_that_most_claims_wait_for_is_named():
+    only = ["patients", "progression"]
+    said = ucb.reproduce("gsp786", {"tcga": trial(80)}, only=only, progress=False).run[
+        "most_wanted"
+    ]
+    # UROMOL: two counts, the pooled count, the total, and progression.
+    assert said.startswith("Most wanted, by 5 of the 18 claims that did not run: UROMOL")
+    assert "uc-bridge fetch uromol" in said
+
+
+def test_only_samples_from_before_treatment_are_taken():
+    cohort = trial(100)
+    cohort.obs["patient"] = [f"p{n // 2}" for n in range(100)]
+    cohort.obs["visit"] = ["On", "Pre"] * 50
+    result = ucb.reproduce("omc", {"imvigor210": cohort}, only=["patients"])
+    assert result.claims["as_published"].iloc[0] == 50
+    assert "50 samples from before treatment" in result.summary()
+    cohort.obs["visit"] = ["V1", "V2"] * 50
+    with pytest.raises(ucb.InputError, match="none reads as before treatment"):
+        ucb.reproduce("omc", {"imvigor210": cohort}, only=["patients"])
+
+
+def test_only_a_slow_learner_can_be_cut():
+    with pytest.raises(ucb.InputError, match="Choose among xgb"):
+        ucb.reproduce("omc", {"imvigor210": trial(80)}, cut=["cart"])

@@ -101,7 +101,7 @@ def test_a_clear_effect_the_other_way_does_not_agree(cohorts, with_class_3):
     p = log_rank(early, "pfs", (early.obs["t_stage"] != "T2-4").to_numpy())
     assert p < 0.05
     assert 1 - claim["as_published"] == pytest.approx(p / 2, rel=1e-4)
-    assert "not on the same side" in claim["note"]
+    assert not claim["agrees"]
 
 
 def test_survival_by_class_agrees_only_if_class_1_lives_longest():

@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from uc_bridge.papers.logitda.discussion import _responders_lead
-from uc_bridge.papers.logitda.measures import HeldOut
-from uc_bridge.papers.logitda.measures import tested as measures_of
+from uc_bridge.papers.logitda.recipe import Recipe
+from uc_bridge.papers.measures import HeldOut
+from uc_bridge.papers.measures import tested as measures_of
 
 WEIGHTS = ucb.models.LogitDA49.weights()
 RULES = ["NCOA3", "HSP90AA1", "EZH2", "PDCD1", "CD69"]
@@ -20,6 +21,10 @@ def simulated(patients, seed):
     cohort = cohort[cohort.obs["responder"].notna().to_numpy(), :54].copy()
     cohort.var_names = [*WEIGHTS.index, *RULES]
     cohort.obs_names = cohort.obs["patient"] = [f"s{seed}-{n}" for n in range(cohort.n_obs)]
+    # Whatever their weights, the first six genes fall in responders and the rest rise.
+    cohort.X = 6 + np.outer(responder(cohort), np.where(np.arange(54) < 6, -1, 1))
+    cohort.X = cohort.X + np.random.default_rng([seed, 1]).normal(size=cohort.shape)
+    del cohort.layers["counts"]
     cohort.layers["tpm"] = 2.0**cohort.X
     noise = np.random.default_rng(seed).random((cohort.n_obs, 2))
     planted = noise + np.outer(responder(cohort), [0.3, -0.5])
@@ -53,8 +58,8 @@ def other():
 @pytest.fixture(scope="module")
 def result(train, other, tmp_path_factory):
     sets = tmp_path_factory.mktemp("sets") / "sets.gmt"
-    down = WEIGHTS.index[WEIGHTS < 0]
-    sets.write_text("\t".join(["REACTOME_CELL_CYCLE", "made up", *down[:6], *RULES[:2]]) + "\n")
+    down = WEIGHTS.index[:6]
+    sets.write_text("\t".join(["REACTOME_CELL_CYCLE", "made up", *down, *RULES[:2]]) + "\n")
     only = ["patients", "prognosis", "pathways", "cell_types", "other_cohorts", "recent_signatures"]
     cohorts = {"imvigor210": train, "gse176307": other}
     return ucb.reproduce("logitda", cohorts, only=only, gene_sets=[sets], jobs=1, progress=False)
@@ -82,7 +87,7 @@ def test_survival_tests_put_the_median_in_the_high_group(result, train):
 
 def test_a_pathway_is_found_under_its_own_name(result):
     found = row(result, "Down genes, cell cycle")
-    assert found.as_published == pytest.approx(stats.hypergeom.sf(5, 54, 8, (WEIGHTS < 0).sum()))
+    assert found.as_published == pytest.approx(stats.hypergeom.sf(5, 54, 8, 6))
     assert "paper's term" not in found.note
     assert row(result, "KEGG HTLV-1").verdict == "not-run"
 
@@ -104,9 +109,11 @@ def test_responders_must_have_the_higher_scores():
 def test_the_published_weights_score_another_cohort(result, other):
     x = levels(other)[WEIGHTS.index]
     call = ((x - x.mean()) / x.std()) @ WEIGHTS - 0.3594661345 > 0
-    found = row(result, "Accuracy (GSE176307")
+    found = row(result, "Accuracy of the published model (GSE176307")
     assert found.as_published == pytest.approx((call == responder(other)).mean())
     assert found.low < found.leak_free < found.high
+    assert found.baseline == pytest.approx(1 - responder(other).mean())
+    assert found.auc == pytest.approx(roc_auc_score(responder(other), (x / x.std()) @ WEIGHTS))
 
 
 def test_a_rule_on_medians(result, train):
@@ -132,3 +139,48 @@ def test_both_ways_to_the_test_cohort_s_measures_agree(train, other):
         lead, low, high = held_out.lead(first, second)
         assert low < lead < high
         assert lead == pytest.approx(aucs[first] - aucs[second])
+
+
+def test_a_gene_goes_down_by_its_expression_and_not_by_its_weight(result):
+    assert [row(result, side).as_published for side in ("Up-regulated", "Down-regulated")] == [
+        43,
+        6,
+    ]
+
+
+def test_the_published_model_is_not_run_on_27_of_its_genes(train, other):
+    cohorts = {"imvigor210": train[:, :27].copy(), "gse176307": other[:, :27].copy()}
+    only = ["combined", "pathways", "recist", "other_cohorts"]
+    result = ucb.reproduce("logitda", cohorts, only=only, jobs=1, progress=False)
+    assert result.claims.query("verdict != 'not-run'")["claim"].tolist() == [
+        "Patients (GSE176307; Discussion)"
+    ]
+    found = row(result, "Accuracy of the published model (GSE176307")
+    assert "27 of the 49 genes" in found.note
+    assert found.baseline == pytest.approx(1 - responder(other).mean())
+
+
+def test_shuffles_that_select_nothing_get_no_figure(train, monkeypatch):
+    monkeypatch.setattr(Recipe, "amount", lambda *_, **__: 2)
+    cohort = train[:, :10].copy()
+    result = ucb.reproduce("logitda", {"imvigor210": cohort}, only=["optimism"], jobs=1)
+    sheet = result.sheets[0][1]
+    assert "In 2 of 2 shuffles the protocol selects nothing." in sheet.blocks[0].text
+    assert sheet.tables["Optimism of LogitDA"]["as_published"].notna().tolist() == [1, 0, 0]
+
+
+def test_tmb_alone_takes_every_patient_of_the_clinical_table(train):
+    cohorts = {"imvigor210": train[:40, :5].copy(), "clinical": train[:, :0].copy()}
+    result = ucb.reproduce("logitda", cohorts, only=["tmb"], quick=True, jobs=1)
+    assert f"of the {train.n_obs} patients have a TMB" in row(result, "TMB, leave").note
+
+
+def test_gse91061_before_treatment(shared):
+    folder = shared / "data" / "riaz2017"
+    cohort = ucb.io.read_cohort(
+        folder / "counts.csv.gz", clinical=folder / "clinical.tsv", name="GSE91061"
+    )
+    result = ucb.reproduce("logitda", {"gse91061": cohort}, only=["other_cohorts"])
+    assert row(result, "Patients with a response (GSE91061").verdict == "reproduced"
+    found = row(result, "Accuracy of the published model (GSE91061")
+    assert (found.as_published, found.baseline) == pytest.approx((32 / 49, 39 / 49))

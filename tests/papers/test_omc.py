@@ -10,6 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info, numeric, set_info, values
+from uc_bridge.papers.catalogue import papers
+from uc_bridge.papers.omc.recipe import Recipe
 
 SHARED_PATIENTS = 6
 
@@ -100,3 +102,24 @@ def test_an_analysis_of_both_cohorts_names_the_absent_one(cohorts, given, absent
     claims = reproduce({given: cohorts[given]}, *both).claims
     assert set(claims["verdict"]) == {"not-run"}
     assert claims["note"].str.contains(f"--cohort {absent}=FILE").all()
+
+
+@pytest.mark.parametrize(("shared", "verdict"), [(SHARED_PATIENTS, "differs"), (0, "approximate")])
+def test_patients_in_parts_of_both_cohorts_refute_their_independence(cohorts, shared, verdict):
+    parts = cohorts | {"snyder": cohorts["snyder"][SHARED_PATIENTS - shared :]}
+    parts = {role: cohort.copy() for role, cohort in parts.items()}
+    for role, cohort in parts.items():
+        set_info(cohort, replace(info(cohort), name=role))
+    claim = reproduce(parts, "independence").claims.iloc[0]
+    assert (claim["as_published"], claim["verdict"]) == (shared, verdict)
+
+
+def test_patients_that_stand_ins_share_refute_nothing(result):
+    assert result.claims.query("analysis == 'independence'")["verdict"].iloc[0] == "approximate"
+
+
+def test_a_cut_shortens_that_learner_alone(cohorts):
+    recipe = Recipe(papers()["omc"], cohorts, quick=False, seed=0, jobs=1, cut=["xgb"])
+    assert [recipe.method(name).max_k for name in ("xgb", "lgbm")] == [10, None]
+    assert list(recipe.cuts.values()) == ["Largest k for XGBoost: 10, not half the patients"]
+    assert [bool(recipe.unlike(name)) for name in ("xgb", "lgbm")] == [True, False]

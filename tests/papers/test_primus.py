@@ -147,3 +147,10 @@ def test_the_cd8_genes_are_chosen_from_the_training_responses(monkeypatch):
     model = ucb.models.RefinedPrimus("svm", immune_set=LEUKOCYTE).fit(cohort)
     assert model.features_.parts[0].genes == telling
     assert model.features_.names == ["cd8", "igg1-iga", "nk", "IL21", "GNLY", "tgfb1-raw"]
+
+
+def test_the_trials_patients_are_counted_in_the_clinical_table(cohort):
+    got = run(["trial_patients"], imvigor210=cohort[:40].copy(), clinical=cohort[:, :0].copy())
+    assert got.loc[
+        ["trial_patients.patients", "trial_patients.desert"], "as_published"
+    ].tolist() == [120, 60]

@@ -8,6 +8,7 @@ import pytest
 
 import uc_bridge as ucb
 from tests.rscript import rscript
+from uc_bridge.papers.risk8.derivation import _test_c_index
 
 WEIGHTS = pd.Series(
     [0.1444935, -0.3872357, -0.1038636, -0.2910349, 0.13726797, 0.09008937, 0.0918811, -0.1380731],
@@ -72,7 +73,9 @@ def test_values_equal_those_of_r(planted, claims):
 
 
 def test_a_difference_in_the_other_direction_is_no_agreement(claims):
-    assert (rows(claims, "infiltration", "P-value for fewer CD8")["as_published"] < 1e-6).all()
+    fewer = rows(claims, "infiltration", "P-value for fewer CD8")
+    assert fewer["agrees"].all()
+    assert (fewer["as_published"] < 1e-5).all()
     assert rows(claims, "infiltration", "P-value for more M0")["as_published"].tolist() == [1, 1]
     absent = rows(claims, "infiltration", "P-value for fewer activated")
     assert absent["verdict"].tolist() == ["not-run"] * 2
@@ -137,3 +140,24 @@ def test_patients_without_survival_make_it_a_part_of_the_cohort(followed, verdic
     cohort.obs["os_event"] = np.where(np.arange(408) < followed, 1.0, np.nan)
     claims = ucb.reproduce("risk8", {"tcga": cohort}, only=["patients"]).claims
     assert claims["verdict"].iloc[0] == verdict
+
+
+def test_a_claim_without_expression_takes_every_patient_of_the_clinical_table(planted, claims):
+    everyone = planted[0]
+    cohorts = {"imvigor210": everyone[:60].copy(), "clinical": everyone[:, :1].copy()}
+    found = ucb.reproduce("risk8", cohorts, only=["patients", "treated_tmb"]).claims
+    assert rows(found, "patients", "Samples")["as_published"].item() == 120
+    whole, part = (
+        rows(c, "treated_tmb", "Hazard")["as_published"].tolist() for c in (claims, found)
+    )
+    assert part[0] == pytest.approx(whole[0])
+    assert part[1] != pytest.approx(whole[1])
+
+
+def test_an_empty_signature_has_no_c_index(planted):
+    cohort = planted[0].copy()
+    del cohort.layers["counts"]
+    found = ucb.models.discover_risk_signature(
+        cohort, immune_genes=list(cohort.var_names), screen_p=1e-30
+    )
+    assert np.isnan(_test_c_index(cohort, found, cohort.obs_names[:90]))

@@ -12,12 +12,18 @@ from uc_bridge.papers.catalogue import papers
 
 
 def reproduce(
-    paper: Annotated[str, Argument(help="One of the papers above.")],
+    paper: Annotated[str, Argument(help="One of the papers above, or your own .toml file.")],
     cohort: Annotated[
         list[str], Option(metavar="ROLE=FILE", help="A cohort and its role; repeatable.")
     ],
     output: Output,
     quick: Annotated[bool, Option("--quick", help="Fewer repeats and shuffles.")] = False,
+    cut: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LEARNER", help="Stop omc's xgb, svm-linear or lgbm at 10 genes; repeatable."
+        ),
+    ] = None,
     only: Annotated[
         list[str] | None, Option(metavar="ANALYSIS", help="Run just this; repeatable.")
     ] = None,
@@ -47,6 +53,7 @@ def reproduce(
             paper,
             files,
             quick=quick,
+            cut=cut or (),
             only=only or (),
             gene_sets=gene_sets or (),
             seed=seed,

@@ -21,6 +21,8 @@ class Claim:
     inputs: Literal["clinical", "genes", "genome"]
     """No expression, some named genes, or the whole transcriptome."""
     predictive: bool = False
+    headline: bool = False
+    """One of the few that the paper's abstract rests on."""
     inferred: str = ""
     """What the paper leaves unsaid about how this number was made, and what is done here."""
     missing: str = ""
@@ -28,7 +30,7 @@ class Claim:
 
     @property
     def label(self) -> str:
-        return f"{self.what} ({self.cohort}; {self.place})"
+        return f"{self.what} ({'; '.join(filter(None, (self.cohort, self.place)))})"
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, UcBridgeError
 from uc_bridge.papers import verdicts
 from uc_bridge.papers.catalogue import Paper
-from uc_bridge.papers.claims import Claim
+from uc_bridge.papers.claims import Analysis, Claim
 from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, Table, Text, new_figure
 
 _ROWS_SHOWN = 25
+CLAUSES = "; "
+"""What parts the remarks of a note."""
 Z_SCORED = "genes were z-scored over each whole cohort, without outcomes"
 Interval = tuple[float, float, float]
 """An estimate, and the ends of its 95% interval."""
@@ -35,10 +37,17 @@ class BaseRecipe:
     jobs: int | None
     gene_sets: Sequence[Any] = ()
     """The user's gene sets for enrichment."""
+    cut: Sequence[str] = ()
+    """The slow learners whose search is to be short."""
     cuts: dict[str, str] = field(default_factory=dict)
+    """All that was cut, in words."""
+
+    def run(self, step: Analysis, sheet: "Sheet") -> None:
+        getattr(self, step.id)(sheet)
 
     def cohort(self, role: str) -> AnnData:
         if role not in self.cohorts:
+            role = self.paper.roles[role].default or role
             raise InputError(f"needs {self.paper.roles[role].what} (--cohort {role}=FILE)")
         return self.cohorts[role]
 
@@ -70,6 +79,7 @@ class Obtained:
     leak_free: Interval | None
     approximate: str
     note: str
+    holds_in_whole: bool
 
 
 @dataclass
@@ -80,6 +90,8 @@ class Sheet:
     """Each claim's printed value, which gives the direction of its effect."""
     obtained: dict[str, Obtained] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
+    beside: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each accuracy, that of giving everyone the commoner call, and the ROC-AUC."""
     blocks: list[Block] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -91,11 +103,13 @@ class Sheet:
         leak_free: Interval | pd.Series | None = None,
         approximate: str = "",
         note: str = "",
+        holds_in_whole: bool = False,
     ) -> None:
         """Record a claim's value by the paper's protocol, and with nothing learned from the test.
 
         A Series is a row of `Comparison.metrics`. `approximate` names a way in which the input is
-        not the paper's, beyond what the cohorts themselves show.
+        not the paper's, beyond what the cohorts themselves show. `holds_in_whole` says that
+        what was found in parts of the paper's cohorts settles the claim.
         """
         value = _interval(as_published)
         if math.isnan(value[0]):
@@ -105,7 +119,7 @@ class Sheet:
         if clean and math.isnan(clean[0]):
             why = _why(leak_free) or "these data give none"
             clean, note = None, joined(f"no leak-free value: {why}", note)
-        self.obtained[id] = Obtained(value, clean, approximate, note)
+        self.obtained[id] = Obtained(value, clean, approximate, note, holds_in_whole)
 
     @contextmanager
     def attempt(self, *ids: str) -> Iterator[None]:
@@ -137,7 +151,7 @@ class Sheet:
 
 
 def joined(*notes: str) -> str:
-    return "; ".join(dict.fromkeys(filter(None, notes)))
+    return CLAUSES.join(dict.fromkeys(filter(None, notes)))
 
 
 def is_lack_of_input(error: UcBridgeError) -> bool:

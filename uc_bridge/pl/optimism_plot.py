@@ -25,7 +25,7 @@ def optimism(
     as_published
         The estimate by the paper's own protocol.
     published_null
-        That protocol's estimates on shuffled labels.
+        That protocol's estimates on shuffled labels; NaN where it selected nothing.
     nested
         The nested estimate, and the two ends of its interval.
     nested_null
@@ -43,11 +43,16 @@ def optimism(
     """
     ax = axes(ax, (6.5, 3.2))
     estimate, low, high = nested
-    for row, null in enumerate((published_null, nested_null)):
+    for row, every in enumerate((published_null, nested_null)):
+        null = [value for value in every if not np.isnan(value)]
+        if empty := len(every) - len(null):
+            said = f"Nothing selected in {empty} of {len(every)} shuffles"
+            ax.text(0.02, row + 0.48, said, transform=ax.get_yaxis_transform(), size=9)
         label = "Shuffled labels, and their mean" if row else None
         heights = row + 0.2 + np.linspace(-0.07, 0.07, len(null))
         ax.scatter(null, heights, s=14, color=GREY, alpha=0.7, linewidths=0, label=label)
-        ax.vlines(np.mean(null), row + 0.06, row + 0.34, color="black", linewidth=1.2)
+        if null:
+            ax.vlines(np.mean(null), row + 0.06, row + 0.34, color="black", linewidth=1.2)
     ax.hlines(0.85, low, high, color=COLOURS[0])
     real = (as_published, estimate)
     ax.scatter(real, (-0.15, 0.85), s=55, color=COLOURS[0], zorder=3, label="Real labels")

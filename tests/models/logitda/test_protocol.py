@@ -17,11 +17,12 @@ def test_the_reported_figures_are_those_of_the_grids_best_cell(train, target):
     assert (row["accuracy"], row["f1"]) == pytest.approx(((calls == y).mean(), f1_score(y, calls)))
 
 
-def test_it_finds_signal_in_noise_which_new_patients_do_not_show():
-    noise, new = simulate(80, 1000, effect=0), simulate(300, 1000, effect=0, seed=1)
-    found = logitda_as_published(noise, LogitDA(test="limma"), repeats=2, jobs=1)
-    assert found.auc > 0.75
-    assert roc_auc_score(new.obs["responder"].astype(bool), found.model.score_samples(new)) < 0.6
+def test_it_selects_nothing_in_noise_where_the_method_would_fall_back():
+    noise, method = simulate(80, 1000, effect=0), LogitDA(test="limma")
+    found = logitda_as_published(noise, method, repeats=2, jobs=1)
+    assert found.model.genes_ == []
+    assert np.isnan(found.auc)
+    assert method.fit(noise).genes_
 
 
 def test_leave_one_out_pools_the_patients_who_have_every_input(train):

@@ -13,7 +13,7 @@ CONTRAST = {"design": "~ responder", "contrast": ("responder", True, False)}
 
 
 def ranked(cohort, test="auto"):
-    return rank_candidates(Domains.of(cohort, None), test=test, fdr=0.1, count=500)
+    return rank_candidates(Domains.of(cohort, None), test=test, fdr=0.1, count=500, min_genes=15)
 
 
 def test_the_bw_ratio_is_f_over_its_degrees_of_freedom(train):

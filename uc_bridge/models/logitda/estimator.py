@@ -33,6 +33,8 @@ class LogitDA(Balanced):
         `deseq2`, `limma`, or `auto` for DESeq2 where there are counts.
     fdr
         The false discovery rate for differential genes.
+    min_genes
+        If fewer pass, this many of the smallest p-values are taken. The paper has no such rule.
     top_p, alphas, penalties
         The grid: how many genes, the filter's level, and ridge's lambda.
     repeats
@@ -50,6 +52,7 @@ class LogitDA(Balanced):
         domain_adaptation: bool = True,
         test: str = "auto",
         fdr: float = 0.1,
+        min_genes: int = 15,
         top_p: Sequence[int] = grid.TOP_P,
         alphas: Sequence[float] = grid.ALPHAS,
         penalties: Sequence[float] = grid.PENALTIES,
@@ -63,6 +66,7 @@ class LogitDA(Balanced):
         self.domain_adaptation = domain_adaptation
         self.test = test
         self.fdr = fdr
+        self.min_genes = min_genes
         self.top_p = top_p
         self.alphas = alphas
         self.penalties = penalties
@@ -81,6 +85,7 @@ class LogitDA(Balanced):
             "classifier": (self.classifier in CLASSIFIERS, f"one of {', '.join(CLASSIFIERS)}"),
             "test": (self.test in ("auto", *PACKAGES), "auto, deseq2 or limma"),
             "fdr": (0 < self.fdr < 1, "a number between 0 and 1"),
+            "min_genes": (self.min_genes >= 0, "a number of genes, from 0"),
             "top_p": (_all_within(self.top_p, 1, np.inf), "a list of gene counts, from 1"),
             "alphas": (_all_within(self.alphas, 0, 1), "a list of numbers from 0 to under 1"),
         }
@@ -94,7 +99,11 @@ class LogitDA(Balanced):
         folds = grid.repeated_folds(cohort, self.repeats, self.seed)
         domains = Domains.of(cohort, target)
         table, notes = rank_candidates(
-            domains, test=self.test, fdr=self.fdr, count=int(max(self.top_p))
+            domains,
+            test=self.test,
+            fdr=self.fdr,
+            count=int(max(self.top_p)),
+            min_genes=self.min_genes,
         )
         self.notes_ += notes + domains.notes
         self.candidates_ = table.reset_index(names="gene").to_dict("list")

@@ -35,7 +35,7 @@ class PublishedGrid:
 
     @property
     def auc(self) -> float:
-        """The mean over the repeats."""
+        """The mean over the repeats; NaN if the protocol selected nothing."""
         return float(self.repeats["auc"].mean())
 
 
@@ -49,6 +49,8 @@ def logitda_as_published(
     jobs: int | None = None,
 ) -> PublishedGrid:
     """Select genes once, search the grid by repeated 5-fold CV, and report the best cell's CV.
+
+    As in the paper, no gene that fails the FDR is taken, whatever the method's `min_genes`.
 
     Parameters
     ----------
@@ -67,12 +69,17 @@ def logitda_as_published(
 
     Returns
     -------
-    A `PublishedGrid`, whose figures are optimistic. No slot is written.
+    A `PublishedGrid`, whose figures are optimistic. If no gene is selected, its `auc` is NaN and
+    it has no repeats. No slot is written.
     """
     if not isinstance(method, Balanced | None):
         raise InputError(f"`method` is {method!r}. Give a LogitDA or a SignatureRidge.")
     model = clone(LogitDA() if method is None else method).set_params(repeats=repeats, jobs=jobs)
+    model.set_params(**{name: 0 for name in model.get_params() if name.endswith("min_genes")})
     features = model.fit(cohort, target).training_features_
+    if not features.names:
+        none = pd.DataFrame(columns=["auc", "accuracy", "f1", "tp", "tn", "fp", "fn"], dtype=float)
+        return PublishedGrid(model, model.search_.table(), none, pd.DataFrame(), pd.DataFrame())
     used = outcome(cohort, "response").known & ~features.unscorable(cohort)
     cohort = in_name_order(cohort[used].copy())
     y = outcome(cohort, "response").event

@@ -14,7 +14,6 @@ from uc_bridge.models.features import usable_genes
 from uc_bridge.models.logitda.standardise import Domains
 from uc_bridge.stats.shift import ks_p_values
 
-MIN_GENES = 15
 PACKAGES = {"deseq2": "DESeq2", "limma": "limma"}
 
 # HGNC has since renamed the HIST genes, and a cohort's choice of names must change nothing.
@@ -42,7 +41,7 @@ def bw_ratio(x: Floats, y: Floats) -> Floats:
 
 
 def rank_candidates(
-    domains: Domains, *, test: str, fdr: float, count: int
+    domains: Domains, *, test: str, fdr: float, count: int, min_genes: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """The `count` best genes in order, with the evidence for each, and notes on the selection."""
     cohort, test = domains.training, choose_test(domains.training, test)
@@ -52,11 +51,11 @@ def rank_candidates(
     why = "" if "counts" in cohort.layers else ", as the cohort has no counts"
     notes = [f"genes were tested by {PACKAGES[test]}{why}"]
     chosen = table[table["p_adjusted"] < fdr]
-    if len(chosen) < MIN_GENES:
-        chosen = table.sort_values("p_value", kind="stable").head(MIN_GENES)
+    if len(chosen) < min_genes:
+        chosen = table.sort_values("p_value", kind="stable").head(min_genes)
         notes.append(
-            f"under {MIN_GENES} genes passed FDR < {fdr:g}, "
-            f"so the {MIN_GENES} smallest p-values were taken"
+            f"under {min_genes} genes passed FDR < {fdr:g}, "
+            f"so the {min_genes} smallest p-values were taken"
         )
     here, there = domains.references(chosen.index.tolist())
     chosen = chosen.assign(

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 from anndata import AnnData
-from scipy import stats
 
 import uc_bridge as ucb
 from uc_bridge.papers.direction import directed
+from uc_bridge.papers.measures import share, with_response
 from uc_bridge.papers.recipe import BaseRecipe, Interval, Sheet, joined
 
 if TYPE_CHECKING:
@@ -41,11 +41,7 @@ class Classes(BaseRecipe):
     @cached_property
     def treated(self) -> AnnData:
         """The paper's part of IMvigor210: the patients with a known response."""
-        cohort = self.cohort("imvigor210")
-        known = ucb.cohort.outcome(cohort, "response").known
-        if not known.any():
-            raise ucb.InputError("needs IMvigor210's responses (import it with --clinical)")
-        return cohort[known].copy()
+        return with_response(self.cohort("imvigor210"))
 
     @cached_property
     def sets(self) -> dict[str, list[str]]:
@@ -111,8 +107,7 @@ class Classes(BaseRecipe):
         count, total = int(holds.sum()), int(holds.count())
         if not total:
             raise ucb.InputError("no patient is in the group that this share is taken of")
-        low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
-        self.record(sheet, id, (count / total, low, high), on=on, note=f"{count} of {total}")
+        self.record(sheet, id, share(holds.dropna()), on=on, note=f"{count} of {total}")
 
     def heat_map(self, sheet: Sheet, name: str, role: str, *annotations: str) -> None:
         cohort = self.classified(role)

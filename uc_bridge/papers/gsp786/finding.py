@@ -5,6 +5,7 @@ import pandas as pd
 import uc_bridge as ucb
 from uc_bridge.papers.gsp786.classes import CLASSES, ILLUMINA, KEY, Classes
 from uc_bridge.papers.gsp786.staging import high_grade_t1, invasive
+from uc_bridge.papers.measures import with_response
 from uc_bridge.papers.recipe import Sheet, joined
 
 _NAMED_GENES = ["FGFR3", "CCND1", "E2F1", "FOXM1", "CCNB1", "CCNE1"]
@@ -23,7 +24,9 @@ class Finding(Classes):
             with sheet.attempt("total"):
                 others = ("yush", "uhl", "ssh", "tcga", "uromol")
                 total = cohort.n_obs + sum(self.cohort(role).n_obs for role in others)
-                sheet.claim("total", total + self.treated.n_obs, approximate=part)
+                sheet.claim(
+                    "total", total + with_response(self.cohort("clinical")).n_obs, approximate=part
+                )
             unlike = joined(part, _STAGES)
             sheet.claim("cnuh_nmibc", (~invasive(cohort)).sum(), approximate=unlike)
             sheet.claim("cnuh_mibc", invasive(cohort).sum(), approximate=unlike)
@@ -34,7 +37,7 @@ class Finding(Classes):
                 sheet.claim(f"{role}_nmibc", (~deep).sum(), approximate=_STAGES)
                 sheet.claim(f"{role}_mibc", deep.sum(), approximate=_STAGES)
         with sheet.attempt("imvigor210"):
-            sheet.claim("imvigor210", self.treated.n_obs)
+            sheet.claim("imvigor210", with_response(self.cohort("clinical")).n_obs)
         sheet.claim("tcga", self.cohort("tcga").n_obs)
         sheet.claim("pooled", self.cohort("tcga").n_obs + self.cohort("uromol").n_obs)
 

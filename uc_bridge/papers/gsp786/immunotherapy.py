@@ -11,6 +11,7 @@ from scipy import stats
 import uc_bridge as ucb
 from uc_bridge.papers.gsp786.classes import KEY
 from uc_bridge.papers.gsp786.prognosis import Prognosis
+from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.recipe import Sheet
 
 _NO_REFIT = "no leak-free value: this is a test of classes that were learned without any outcome"
@@ -84,6 +85,9 @@ class Immunotherapy(Prognosis):
             "classes than those above, and no claim is read from them."
         )
         whole = ucb.models.Gsp(seed=self.seed).fit(cohort)
+        if whole.classifier_ is None:
+            sheet.text("On all patients those steps find no class 3, so there is nothing to score.")
+            return
         scores = pd.Series(whole.score_samples(cohort), cohort.obs_names, name="all patients")
         repeats = self.amount("Repeats of cross-validation", full=5, quick=1)
         result = ucb.compare(
@@ -92,9 +96,6 @@ class Immunotherapy(Prognosis):
         nested = result.metrics.query("metric == 'roc_auc'").iloc[0]
         if nested["status"] != "ok":
             raise ucb.InputError(nested["note"])
-        sheet.table(
-            "Nested ROC-AUC", pd.DataFrame([nested[["estimate", "low", "high", "n", "note"]]])
-        )
         at_once = pd.DataFrame({"sample": scores.index, "score": scores, "repeat": 0, "fold": 0})
         shuffles = self.amount("Shuffles", full=200, quick=50)
         nulls = [
@@ -110,10 +111,11 @@ class Immunotherapy(Prognosis):
         caption = (
             "'As published' is the fit to all patients. The genes are chosen without outcomes, so "
             "shuffling the labels needs no refit, and both nulls should lie at one half."
-        ) + "".join(f" With all patients, {note}." for note in whole.notes_)
-        ax = sheet.figure("Optimism of the subtypes", caption, (6.5, 3.2)).subplots()
-        interval = nested[["estimate", "low", "high"]].tolist()
-        ucb.pl.optimism(_auc(at_once, cohort), nulls[0], interval, nulls[1], ax=ax)
+        ) + (f" Nested: {nested['note']}." if nested["note"] else "")
+        pairs = list(zip(*nulls, strict=True))
+        show_optimism(
+            sheet, "Optimism of the subtypes", caption, _auc(at_once, cohort), nested, pairs
+        )
 
 
 def _auc(predictions: pd.DataFrame, cohort: AnnData) -> float:

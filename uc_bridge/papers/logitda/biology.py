@@ -9,13 +9,13 @@ from scipy import stats
 
 import uc_bridge as ucb
 from uc_bridge.papers.direction import directed
-from uc_bridge.papers.logitda.measures import responses
-from uc_bridge.papers.logitda.study import Study, absent
+from uc_bridge.papers.logitda.study import Study, absent, require_most
+from uc_bridge.papers.measures import responses
 from uc_bridge.papers.recipe import Sheet, joined
 
 _CHANGED = ("GABRA3", "MAST1", "CXCL9", "NUF2", "LURAP1")
 _PROGNOSTIC = ("LYRM1", "RFC4", "CENPL", "SPAG5", "CACYBP")
-_SIGNS = "the signs of the published weights stand in for the paper's up and down lists"
+_SIGNS = "the paper may mean the signs of its weights, of which 28 are positive and 21 negative"
 _FRACTIONS = "the fractions were imported, and are not from the paper's own run of CIBERSORT"
 _HALVES = ["low", "high"]
 _MONTHS = np.arange(1, 25)
@@ -46,15 +46,19 @@ def _term(table: pd.DataFrame, database: str, start: str, go: str) -> tuple[pd.S
 
 
 class Biology(Study):
-    def differential(self, sheet: Sheet) -> None:
-        unlike = self.unlike_deseq2
-        method = "limma" if unlike else "deseq2"
+    @cached_property
+    def _changes(self) -> pd.DataFrame:
+        """Responders against the rest, for those of the 49 genes that are measured."""
+        method = "limma" if self.unlike_deseq2 else "deseq2"
         # Some of the paper's genes, such as GABRA3, are too rare to pass an expression filter.
         table = ucb.tl.differential(
             self.train, "responder", method=method, expressed_only=False, jobs=self.jobs
         )
         found = ucb.genes.match_genes(self.genes49, table.index)
-        table = table.loc[list(found.values())].set_axis(list(found)).sort_values("p_value")
+        return table.loc[list(found.values())].set_axis(list(found)).sort_values("p_value")
+
+    def differential(self, sheet: Sheet) -> None:
+        table, unlike = self._changes, self.unlike_deseq2
         has_change = "log2_fold_change" in table
         for gene in _CHANGED:
             with sheet.attempt(f"{gene}_change", f"{gene}_p"):
@@ -100,8 +104,10 @@ class Biology(Study):
         ).T.sort_values("p")
         table["p_adjusted"] = stats.false_discovery_control(table["p"])
         unlike = absent(self.genes49, self.train)
-        sheet.claim("significant", (table["p_adjusted"] < 0.01).sum(), approximate=unlike)
-        sheet.claim("top", table.index[:5].isin(_PROGNOSTIC).sum(), approximate=unlike)
+        with sheet.attempt("significant", "top"):
+            require_most(self.genes49, self.train)
+            sheet.claim("significant", (table["p_adjusted"] < 0.01).sum(), approximate=unlike)
+            sheet.claim("top", table.index[:5].isin(_PROGNOSTIC).sum(), approximate=unlike)
         for gene in _PROGNOSTIC:
             with sheet.attempt(gene):
                 self.require([gene], splits)
@@ -116,12 +122,17 @@ class Biology(Study):
         )
 
     def pathways(self, sheet: Sheet) -> None:
-        weights = ucb.models.LogitDA49.weights()
-        lists = {"up": weights[weights > 0], "down": weights[weights < 0], "all": weights}
-        sheet.claim("up", len(lists["up"]), approximate=_SIGNS)
-        sheet.claim("down", len(lists["down"]), approximate=_SIGNS)
+        require_most(self.genes49, self.train)
+        # A weight's sign is no guide: ridge gives both signs to correlated genes that all rise.
+        change = self._changes.filter(["log2_fold_change", "z_difference"]).iloc[:, 0]
+        lists = {"up": change[change > 0], "down": change[change < 0], "all": change}
+        by_change = joined(self.unlike_deseq2, absent(self.genes49, self.train))
+        for side in ("up", "down"):
+            sheet.claim(side, len(lists[side]), approximate=by_change, note=_SIGNS)
         tables = {}
         for name, part in lists.items():
+            if part.empty:
+                continue
             genes = list(ucb.genes.match_genes(part.index, self.train.var_names).values())
             # The paper's terms include very large ones, such as the cell cycle.
             tables[name] = pd.concat(
@@ -130,16 +141,19 @@ class Biology(Study):
                 )
                 for sets in self.collections
             ).sort_values("p_value", kind="stable")
-            caption = f"{len(genes)} measured genes of the {len(part)}."
+            caption = f"{len(genes)} genes."
             rows = tables[name].query("overlap > 0")
             sheet.table(f"Supplementary Table S3, {name} genes", rows, caption)
         for id, (name, database, start, go) in _TERMS.items():
+            if name not in tables:
+                sheet.not_run[id] = f"none of the 49 genes goes {name} in responders"
+                continue
             term, unlike = _term(tables[name], database, start, go)
             if term is None:
                 sheet.not_run[id] = f"needs {database} sets with this term (--gene-sets)"
                 continue
             p = term["p_adjusted" if database == "kegg" else "p_value"]
-            unlike = joined(unlike, _SIGNS * (name != "all"), absent(self.genes49, self.train))
+            unlike = joined(unlike, by_change)
             sheet.claim(id, p, approximate=unlike, note=f"{term['overlap']} genes in the term")
 
     def cell_types(self, sheet: Sheet) -> None:

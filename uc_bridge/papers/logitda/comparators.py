@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
-from uc_bridge.papers.logitda.measures import MEASURES, HeldOut, tested
-from uc_bridge.papers.logitda.study import MIN_COVERAGE, OURS, Study, absent
+from uc_bridge.papers.logitda.study import OURS, Study, absent, logitda, require_most
+from uc_bridge.papers.measures import MEASURES, HeldOut, baseline, responses, tested
 from uc_bridge.papers.recipe import Sheet, joined
 
 _KNOWN = {
@@ -46,17 +46,17 @@ class Row:
 
     def published(self, seed: int) -> ucb.models.SignatureRidge:
         genes = [*self.genes, *["logitda49"] * bool(self.genes49)]
-        return ucb.models.SignatureRidge(
-            genes, fields=self.fields, min_coverage=MIN_COVERAGE, seed=seed
-        )
+        return ucb.models.SignatureRidge(genes, fields=self.fields, seed=seed)
 
     def leak_free(self) -> ucb.models.Method:
-        selected = ucb.models.LogitDA() if self.genes49 else None
+        selected = logitda() if self.genes49 else None
         if selected is not None and self.name == OURS:
             return selected
-        return ucb.models.SignatureRidge(
-            self.genes, fields=self.fields, selected=selected, min_coverage=MIN_COVERAGE
-        )
+        return ucb.models.SignatureRidge(self.genes, fields=self.fields, selected=selected)
+
+    def require(self, *cohorts: AnnData) -> None:
+        for genes in (self.genes49, self.genes):
+            require_most(genes, *cohorts)
 
     def unlike(self, *cohorts: AnnData) -> str:
         lists = (absent(genes, *cohorts) for genes in (self.genes, self.genes49))
@@ -98,12 +98,17 @@ class Comparators(Study):
     def _cross_validate(
         self, sheet: Sheet, rows: list[Row], table: str, *, sizes: bool = False
     ) -> None:
-        nested, lines = self.nested({row.label: row.leak_free() for row in rows}), []
+        lines = []
         for row in rows:
             ids = [f"{row.id}_{name}" for name in ("auc", "penalty", "features")[: 2 + sizes]]
             with sheet.attempt(*ids):
-                found, unlike = self.as_published(row.published(self.seed)), row.unlike(self.train)
-                auc = nested.measure(row.label, "auc")
+                cohort = self.train if row.genes or row.genes49 else self.everyone
+                row.require(cohort)
+                found, unlike = (
+                    self.as_published(row.published(self.seed), cohort),
+                    row.unlike(cohort),
+                )
+                auc = self.nested({row.label: row.leak_free()}, cohort).measure(row.label, "auc")
                 penalty, features = found.model.setting_["penalty"], found.model.features_.names
                 sheet.claim(ids[0], found.auc, leak_free=auc, approximate=unlike, note=row.note)
                 tied = _TIED if len(features) == 1 else ""
@@ -128,8 +133,14 @@ class Comparators(Study):
         held_out, lines = self.validated({row.label: row.leak_free() for row in rows}, sheet), []
         for row in rows:
             with sheet.attempt(*(f"{row.id}_{name}" for name in MEASURES)):
+                row.require(self.train, self.test)
                 model = row.published(self.seed).set_params(repeats=self.repeats, jobs=self.jobs)
                 found = tested(model.fit(self.train, self.test), self.test)
+                scored = pd.notna(model.score_samples(self.test))
+                sheet.beside[f"{row.id}_accuracy"] = (
+                    baseline(responses(self.test)[scored]),
+                    found["auc"],
+                )
                 for name, value in found.items():
                     sheet.claim(
                         f"{row.id}_{name}",

@@ -10,17 +10,21 @@ import uc_bridge as ucb
 from uc_bridge.papers.logitda.biology import Biology
 from uc_bridge.papers.logitda.comparators import Comparators
 from uc_bridge.papers.logitda.discussion import Discussion
-from uc_bridge.papers.logitda.measures import responses, tested
-from uc_bridge.papers.logitda.study import OURS
+from uc_bridge.papers.logitda.study import NOTHING, OURS, logitda
+from uc_bridge.papers.measures import HeldOut, baseline, responses, tested
+from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.recipe import Sheet, joined
 
 _NO_TARGET = "without the test cohort, the paper's protocol has no domain adaptation"
 
 
-def _published_auc(cohort: AnnData, *, target: AnnData | None, repeats: int, seed: int) -> float:
-    method = ucb.models.LogitDA(seed=seed)
+def _both(
+    cohort: AnnData, *, target: AnnData | None, repeats: int, seed: int
+) -> tuple[float, float]:
+    method = logitda(seed=seed)
     found = ucb.models.logitda_as_published(cohort, method, target=target, repeats=repeats, jobs=1)
-    return found.auc
+    nested = ucb.compare(cohort, {OURS: method}, repeats=1, seed=seed, jobs=1, progress=False)
+    return found.auc, HeldOut(nested).measure(OURS, "auc")["estimate"]
 
 
 class Recipe(Comparators, Biology, Discussion):
@@ -29,7 +33,7 @@ class Recipe(Comparators, Biology, Discussion):
         return joined(self.unlike_deseq2, _NO_TARGET if self.target is None else "")
 
     def patients(self, sheet: Sheet) -> None:
-        for role, prefix in (("imvigor210", ""), ("validation", "test_")):
+        for role, prefix in (("clinical", ""), ("validation", "test_")):
             ids = [prefix + name for name in ("known", "responders", "others", "pdl1")]
             with sheet.attempt(*ids):
                 cohort = self.cohort(role)
@@ -40,10 +44,10 @@ class Recipe(Comparators, Biology, Discussion):
                     sheet.claim(id, count)
                 stained = np.isfinite(pdl1).sum() or np.nan
                 sheet.claim(ids[-1], stained, note="needs 'pdl1_ic'" if np.isnan(stained) else "")
-        if "imvigor210" not in self.cohorts:
+        if "clinical" not in self.cohorts:
             sheet.not_run["all"] = sheet.not_run["known"]
             return
-        cohort = self.cohort("imvigor210")
+        cohort = self.cohort("clinical")
         cut = len(responses(cohort)) == cohort.n_obs
         unlike = "the cohort holds only patients with a response" if cut else ""
         sheet.claim("all", cohort.n_obs, approximate=unlike, note="samples are counted")
@@ -51,22 +55,17 @@ class Recipe(Comparators, Biology, Discussion):
     def classifiers(self, sheet: Sheet) -> None:
         names = {"ridge": OURS, "lasso": "Lasso", "svm": "SVM", "rf": "Random forest"}
         others = {
-            name: ucb.models.LogitDA(kind, seed=self.seed)
-            for kind, name in names.items()
-            if name != OURS
+            name: logitda(kind, seed=self.seed) for kind, name in names.items() if name != OURS
         }
-        nested, rows = self.nested(others), []
+        ours, nested, rows = self.published, self.nested(others), []
         for kind, name in names.items():
             held_out = self.nested_ours if name == OURS else nested
-            found = (
-                self.published
-                if name == OURS
-                else self.as_published(others[name], target=self.target)
-            )
+            found = ours if name == OURS else self.as_published(others[name], target=self.target)
             means, auc = found.repeats.mean(), held_out.measure(name, "auc")
             rows.append(
                 {"classifier": name, **means, "nested_auc": auc["estimate"], **auc[["low", "high"]]}
             )
+            sheet.beside[f"{kind}_accuracy"] = baseline(responses(self.train)), means["auc"]
             for measure in ("auc", "accuracy") if kind in ("ridge", "lasso") else ():
                 sheet.claim(
                     f"{kind}_{measure}",
@@ -78,29 +77,20 @@ class Recipe(Comparators, Biology, Discussion):
         sheet.table("Supplementary Table S1", pd.DataFrame(rows), caption)
 
     def optimism(self, sheet: Sheet) -> None:
+        published = self.published.auc
         shuffles = self.amount("Shuffles of the labels", full=20, quick=10)
-        protocol = partial(_published_auc, target=self.target, repeats=self.repeats, seed=self.seed)
-        null = ucb.shuffled_null(
-            self.train, protocol, shuffles=shuffles, seed=self.seed, jobs=self.jobs
+        both = partial(_both, target=self.target, repeats=self.repeats, seed=self.seed)
+        nulls = ucb.shuffled_null(
+            self.train, both, shuffles=shuffles, seed=self.seed, jobs=self.jobs
         )
-        nested = self.nested({OURS: ucb.models.LogitDA()}, permutations=shuffles)
-        auc = nested.measure(OURS, "auc")
-        nested_null = nested.result.permutations["estimate"].dropna().tolist()
-        if not nested_null:
-            raise ucb.InputError(f"the nested cross-validation gave no value: {auc['note']}")
-        figure = sheet.figure("Optimism", "LogitDA on real and on shuffled labels.", (6.5, 3.2))
-        interval = auc[["estimate", "low", "high"]].tolist()
-        ucb.pl.optimism(self.published.auc, null, interval, nested_null, ax=figure.subplots())
-        sheet.text(
+        caption = (
             "The paper's protocol, as inferred, chooses genes on all patients and then "
-            f"cross-validates. It gives an AUC of {self.published.auc:.2f}, and a mean of "
-            f"{np.mean(null):.2f} on shuffled labels. With genes chosen in each fold, the figures "
-            f"are {auc['estimate']:.2f} and {np.mean(nested_null):.2f}."
+            "cross-validates. Nested, they are chosen in each fold; one with none scores 0.5."
         )
         if self._unlike_selection:
-            sheet.text(f"Unlike the paper: {self._unlike_selection}.")
-        table = pd.DataFrame({"as_published": null, "nested": pd.Series(nested_null)})
-        sheet.table("Shuffled labels", table, "The AUC in each shuffle.")
+            caption += f" Unlike the paper: {self._unlike_selection}."
+        nested = self.nested_ours.measure(OURS, "auc")
+        show_optimism(sheet, "Optimism of LogitDA", caption, published, nested, nulls)
 
     def selection(self, sheet: Sheet) -> None:
         test, model, unlike = self.test, self._model, self._unlike_selection
@@ -109,7 +99,7 @@ class Recipe(Comparators, Biology, Discussion):
         sheet.claim("genes", len(model.genes_), approximate=unlike, note=note)
         sheet.claim("alpha", model.alpha_, approximate=unlike)
         sheet.claim("penalty", model.setting_["penalty"], approximate=unlike)
-        auc = self.validated({OURS: ucb.models.LogitDA()}, sheet).measure(OURS, "auc")
+        auc = self.validated({OURS: logitda()}, sheet).measure(OURS, "auc")
         sheet.claim("auc", tested(model, test)["auc"], leak_free=auc, approximate=unlike)
         sheet.table("Figure 1A", model.candidates().reset_index(), "Each step's evidence, by gene.")
 
@@ -120,12 +110,14 @@ class Recipe(Comparators, Biology, Discussion):
 
     def ablation(self, sheet: Sheet) -> None:
         unlike = self.unlike_deseq2
-        model = ucb.models.LogitDA(
+        model = logitda(
             domain_adaptation=False, repeats=self.repeats, seed=self.seed, jobs=self.jobs
         ).fit(self.train, self.target)
         sheet.claim("genes", len(model.genes_), approximate=unlike)
+        if not model.genes_:
+            raise ucb.InputError(NOTHING)
         without = tested(model, self.test)["auc"]
-        methods = {OURS: ucb.models.LogitDA(), "No filter": model.set_params(repeats=1, jobs=1)}
+        methods = {OURS: logitda(), "No filter": model.set_params(repeats=1, jobs=1)}
         held_out = self.validated(methods, sheet)
         auc = held_out.measure("No filter", "auc")
         sheet.claim("auc", without, leak_free=auc, approximate=unlike)

@@ -1,6 +1,6 @@
 """The cohorts, protocols and fits that the analyses share."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,21 +9,35 @@ from anndata import AnnData
 
 import uc_bridge as ucb
 from uc_bridge.errors import some
+from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.logitda import PublishedGrid
 from uc_bridge.papers.claims import Claim
-from uc_bridge.papers.logitda.measures import HeldOut, with_response
+from uc_bridge.papers.measures import HeldOut, with_response
 from uc_bridge.papers.recipe import BaseRecipe, Sheet
 from uc_bridge.pp.scales import log_expression
 
-MIN_COVERAGE = 0.5
-"""With fewer of its genes than this share, a list is not run even as an approximation."""
 OURS = "LogitDA"
+NOTHING = "the paper's protocol selects no gene in this cohort"
 
 
-def absent(genes: Iterable[str], *cohorts: AnnData) -> str:
+def logitda(classifier: str = "ridge", **options: Any) -> ucb.models.LogitDA:
+    """The paper's method, without this project's fallback to genes that fail the FDR."""
+    return ucb.models.LogitDA(classifier, min_genes=0, **options)
+
+
+def require_most(genes: Sequence[str], *cohorts: AnnData) -> None:
+    """With too few of its genes, a list is not the paper's even as an approximation."""
+    if genes and len(_common(genes, cohorts)) < MIN_COVERAGE * len(genes):
+        raise ucb.InputError(f"needs {MIN_COVERAGE:.0%} of a list, and {absent(genes, *cohorts)}")
+
+
+def _common(genes: Sequence[str], cohorts: Sequence[AnnData]) -> set[str]:
+    return set(genes).intersection(*(ucb.genes.match_genes(genes, c.var_names) for c in cohorts))
+
+
+def absent(genes: Sequence[str], *cohorts: AnnData) -> str:
     """Says how many of a list's genes the cohorts have, unless they have all."""
-    genes = list(genes)
-    found = set(genes).intersection(*(ucb.genes.match_genes(genes, c.var_names) for c in cohorts))
+    found = _common(genes, cohorts)
     return f"{len(found)} of the {len(genes)} genes are measured" if set(genes) - found else ""
 
 
@@ -37,6 +51,11 @@ class Study(BaseRecipe):
     @cached_property
     def train(self) -> AnnData:
         return with_response(self.cohort("imvigor210"))
+
+    @cached_property
+    def everyone(self) -> AnnData:
+        """The patients for claims that need no expression."""
+        return with_response(self.cohort("clinical"))
 
     @cached_property
     def test(self) -> AnnData:
@@ -58,37 +77,42 @@ class Study(BaseRecipe):
     def unlike_deseq2(self) -> str:
         return "" if "counts" in self.train.layers else "limma stands in for DESeq2, without counts"
 
-    def as_published(self, method: Any, **options: Any) -> PublishedGrid:
-        return ucb.models.logitda_as_published(
-            self.train, method, repeats=self.repeats, jobs=self.jobs, **options
+    def as_published(
+        self, method: Any, cohort: AnnData | None = None, **options: Any
+    ) -> PublishedGrid:
+        cohort = self.train if cohort is None else cohort
+        found = ucb.models.logitda_as_published(
+            cohort, method, repeats=self.repeats, jobs=self.jobs, **options
         )
+        if found.repeats.empty:
+            raise ucb.InputError(NOTHING)
+        return found
 
     @cached_property
     def published(self) -> PublishedGrid:
-        return self.as_published(ucb.models.LogitDA(seed=self.seed), target=self.target)
+        return self.as_published(logitda(seed=self.seed), target=self.target)
 
-    def _compare(self, methods: Mapping[str, Any], **options: Any) -> ucb.Comparison:
+    def _compare(
+        self, cohort: AnnData, methods: Mapping[str, Any], **options: Any
+    ) -> ucb.Comparison:
         return ucb.compare(
-            self.train,
-            methods,
-            min_coverage=MIN_COVERAGE,
-            seed=self.seed,
-            jobs=self.jobs,
-            progress=False,
-            **options,
+            cohort, methods, seed=self.seed, jobs=self.jobs, progress=False, **options
         )
 
-    def nested(self, methods: Mapping[str, Any], **options: Any) -> HeldOut:
+    def nested(
+        self, methods: Mapping[str, Any], cohort: AnnData | None = None, **options: Any
+    ) -> HeldOut:
         repeats = self.amount("Repeats of nested cross-validation", full=5, quick=1)
-        return HeldOut(self._compare(methods, repeats=repeats, **options))
+        cohort = self.train if cohort is None else cohort
+        return HeldOut(self._compare(cohort, methods, **{"repeats": repeats} | options))
 
     @cached_property
     def nested_ours(self) -> HeldOut:
-        return self.nested({OURS: ucb.models.LogitDA()})
+        return self.nested({OURS: logitda()})
 
     def validated(self, methods: Mapping[str, Any], sheet: Sheet) -> HeldOut:
         # Only the external rows are read, so the cross-validation is the smallest there is.
-        result = self._compare(methods, validate=self.test, repeats=1, folds=2)
+        result = self._compare(self.train, methods, validate=self.test, repeats=1, folds=2)
         if shared := result.overlap["sample_b"].nunique():
             sheet.text(
                 f"{shared} of the {self.test.n_obs} test samples are, or may be, of patients in "

@@ -40,6 +40,10 @@ class Merging(Study):
             clean, unlike = self.leak_free(learner), self.unlike(learner, features)
             note = f"runs: {len(mcc)}"
             sheet.claim(learner, mcc.max(), leak_free=clean, approximate=unlike, note=note)
+            if learner in self.cut:  # Its k would be our limit, not the paper's choice.
+                reason = f"needs {LEARNERS[learner]}'s whole search, which this run cut"
+                sheet.not_run |= dict.fromkeys([f"{learner}_k", f"{learner}_shared"], reason)
+                continue
             kept = self.kept[learner].features
             earlier = self.search("cart") if features == GENES else self.search("lr", features)
             sheet.claim(f"{learner}_k", len(kept), approximate=unlike)
@@ -62,7 +66,6 @@ class Merging(Study):
             every = len(models)
             models = [m for m in models if m[0] in _QUICK_LEARNERS or m in BEST.items()]
             self.cuts["nested"] = f"Models in Figure S7: {len(models)}, not {every}"
-            caption += f" --quick left out the slower models. {self.cuts['k']}."
         runs = pd.concat(self.nested_runs(*model) for model in models)
         draw_runs(sheet, "Figure S7, merged cohorts", caption, runs, chance_levels(truth))
 
@@ -86,7 +89,6 @@ class Merging(Study):
             "For OMC, the run with the highest MCC. Leak-free calls use each method's own cut-off: "
             "a predicted RECIST of 2 for OMC, and the best one in the inner folds for automl."
         )
-        caption += f" {self.cuts['k']}." if self.quick else ""
         sheet.table("Table 3, against automl", pd.DataFrame(rows), caption)
 
     @cached_property

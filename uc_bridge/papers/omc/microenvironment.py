@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 import uc_bridge as ucb
 from uc_bridge.papers.omc.drawing import chance_levels, draw_runs
 from uc_bridge.papers.omc.merging import BEST, Merging
-from uc_bridge.papers.omc.study import LEARNERS, measures, responded
+from uc_bridge.papers.omc.study import LEARNERS, ROLES, measures, responded
 from uc_bridge.papers.recipe import Sheet, joined
 from uc_bridge.pp.scales import TPM, has_scale
 
@@ -59,7 +59,7 @@ class Microenvironment(Merging):
         if shown:
             runs = pd.concat(shown).sort_values("Model", key=lambda m: m.str[0], kind="stable")
             caption = "As published: the kept features were chosen on all these patients."
-            caption += f" {self.cuts['k']}." if self.quick else ""
+
             draw_runs(sheet, "Figure 5, added features", caption, runs, {"MCC": 0})
 
     def _variant(self, sheet: Sheet, learner: str, variant: str) -> pd.DataFrame:
@@ -114,7 +114,7 @@ class Microenvironment(Merging):
     @cached_property
     def _immune_scores(self) -> pd.DataFrame:
         """The nine scores on TPM or, without it, their reduced forms on the merged z-scores."""
-        cohorts = [self.cohort(role) for role in self.paper.roles]
+        cohorts = [self.cohort(role) for role in ROLES]
         cohorts = cohorts if all(has_scale(each, TPM) for each in cohorts) else [self.merged]
         for cohort in cohorts:
             ucb.tl.score_signatures(cohort)
@@ -126,7 +126,7 @@ class Microenvironment(Merging):
 
     @cached_property
     def _easier(self) -> dict[str, pd.DataFrame]:
-        cohorts = [self.cohort(role) for role in self.paper.roles]
+        cohorts = [self.cohort(role) for role in ROLES]
         for cohort in cohorts:
             if reason := ucb.models.Easier().needs().lacking(cohort):
                 raise ucb.InputError(f"easier, on '{ucb.cohort.info(cohort).name}': {reason}")

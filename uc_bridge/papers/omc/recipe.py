@@ -8,8 +8,9 @@ from anndata import AnnData
 import uc_bridge as ucb
 from uc_bridge.papers.omc.genes import Genes
 from uc_bridge.papers.omc.microenvironment import Microenvironment
-from uc_bridge.papers.omc.study import LEARNERS, measures, responded, row_of
+from uc_bridge.papers.omc.study import LEARNERS, ROLES, measures, responded, row_of
 from uc_bridge.papers.omc.validating import Validating
+from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.recipe import Sheet
 
 _MEASURES = {"MCC": ("mcc", 0.0), "ROC-AUC": ("roc_auc", 0.5)}
@@ -20,10 +21,10 @@ _BURDENS = {"tmb": "TMB", "tnb": "Neoantigens"}
 class Recipe(Validating, Genes, Microenvironment):
     def patients(self, sheet: Sheet) -> None:
         columns = {}
-        for role in self.paper.roles:
+        for role, source in zip(ROLES, ("clinical", "snyder"), strict=True):
             ids = [f"{role}_{what}" for what in ("samples", "graded", "responders", "rate")]
             with sheet.attempt(*ids):
-                cohort = self.cohort(role)
+                cohort = self.cohort(source)
                 truth = responded(cohort)
                 found = (cohort.n_obs, len(truth), truth.sum(), truth.mean())
                 for id, value in zip(ids, found, strict=True):
@@ -39,8 +40,9 @@ class Recipe(Validating, Genes, Microenvironment):
 
     def independence(self, sheet: Sheet) -> None:
         found = ucb.overlap(self.cohort("snyder"), self.cohort("imvigor210"))
+        shared = bool(found.patients)
         note = "patients who are shared by parts of two cohorts are shared by the whole of them"
-        sheet.claim("patients", found.patients, note=note * bool(found.patients))
+        sheet.claim("patients", found.patients, note=note * shared, holds_in_whole=shared)
         sheet.claim("genes", self.merged.n_vars)
         sheet.text(" ".join(found.summary().splitlines()))
         if len(found.pairs):
@@ -56,46 +58,27 @@ class Recipe(Validating, Genes, Microenvironment):
             "the best cross-validated MCC. That MCC serves to choose k, and is set here beside the "
             "nested estimate. All eight learners share the ranking; the paper's two best are shown."
         )
-        rows = []
         for learner in ("cart", "lr"):
             protocols = partial(_both_protocols, learner, self.seed)
             real = protocols(cohort)
             null = ucb.shuffled_null(
                 cohort, protocols, shuffles=shuffles, seed=self.seed, jobs=self.jobs
             )
-            caption = f"On the discovery cohort, with {shuffles} shuffles."
-            figure = sheet.figure(f"Optimism of {LEARNERS[learner]}", caption, (10, 3))
-            for ax, (name, (_, chance)) in zip(
-                figure.subplots(1, 2), _MEASURES.items(), strict=True
-            ):
-                found, shuffled = real.loc[name], pd.DataFrame(each.loc[name] for each in null)
-                ucb.pl.optimism(
-                    found["As published"],
-                    list(shuffled["As published"]),
-                    list(found[["Nested", "Low", "High"]]),
-                    list(shuffled["Nested"]),
-                    metric=name,
-                    chance=chance,
-                    ax=ax,
-                )
-                means = shuffled[["As published", "Nested"]].mean().add_suffix(", shuffled")
-                rows.append({"Learner": LEARNERS[learner], "Measure": name, **found, **means})
-        sheet.table("Optimism", pd.DataFrame(rows), "Low and High bound the nested estimate.")
+            for name, (_, chance) in _MEASURES.items():
+                nulls = [(each[name][0], each[name][1]["estimate"]) for each in null]
+                title, caption = f"{LEARNERS[learner]}, {name}", "On the discovery cohort."
+                show_optimism(sheet, title, caption, *real[name], nulls, metric=name, chance=chance)
 
 
-def _both_protocols(learner: str, seed: int, cohort: AnnData) -> pd.DataFrame:
+def _both_protocols(learner: str, seed: int, cohort: AnnData) -> dict[str, tuple[float, pd.Series]]:
     method = ucb.models.OMC(learner)
     found = ucb.models.omc_as_published(cohort, method)
     published = measures(responded(cohort), -found.predictions[found.k], cut=-2)
     nested = ucb.compare(cohort, {learner: method}, repeats=1, seed=seed, jobs=1, progress=False)
-    rows = {
-        name: [
-            published[name],
-            *row_of(nested, learner, "nested-cv", metric)[["estimate", "low", "high"]],
-        ]
+    return {
+        name: (published[name], row_of(nested, learner, "nested-cv", metric))
         for name, (metric, _) in _MEASURES.items()
     }
-    return pd.DataFrame.from_dict(rows, "index", columns=["As published", "Nested", "Low", "High"])
 
 
 def _characteristics(cohort: AnnData) -> pd.Series:

@@ -25,7 +25,7 @@ LEARNERS = {
     "svm-linear": "Linear SVM",
     "svm-rbf": "RBF SVM",
 }
-SLOW = ("xgb", "lgbm", "svm-linear")
+ROLES = ("imvigor210", "snyder")
 GENES, WITH_CLINICAL = "genes", "genes+clinical"
 AUTHORS_SEED = 58554051
 BURDENS = (
@@ -33,7 +33,7 @@ BURDENS = (
     "differ, and a missing one takes the mean"
 )
 _CLINICAL = f"the three treatment-history features are left out; {BURDENS}"
-_QUICK_MAX_K = 10
+_CUT_K = 10
 _FIVE_RUNS = "Runs with different seeds"
 
 
@@ -46,15 +46,15 @@ class Study(BaseRecipe):
     @cached_property
     def merged(self) -> AnnData:
         """Both cohorts, each z-scored by itself. A patient who is in both has one ID."""
-        return ucb.merge({role: self.cohort(role) for role in self.paper.roles})
+        return ucb.merge({role: self.cohort(role) for role in ROLES})
 
     @cached_property
     def stacked(self) -> AnnData:
         """Both cohorts as the paper has them: log2(count + 1), and every sample a patient."""
         both = self.merged.copy()
         both.obs["patient"] = both.obs_names
-        if all("counts" in cohort.layers for cohort in self.cohorts.values()):
-            parts = [self.cohort(role) for role in self.paper.roles]
+        parts = [self.cohort(role) for role in ROLES]
+        if all("counts" in cohort.layers for cohort in parts):
             _set_log_counts(both, np.vstack([_counts(part, both.var_names) for part in parts]))
         return both
 
@@ -76,17 +76,17 @@ class Study(BaseRecipe):
 
     def method(self, learner: str, features: str = GENES, **options: object) -> OMC:
         """An OMC model that searches as far as this run allows."""
-        if self.quick and learner in SLOW:
-            names = ", ".join(LEARNERS[name] for name in SLOW)
-            self.cuts["k"] = f"Largest k for {names}: {_QUICK_MAX_K}, not half the patients"
-            options["max_k"] = _QUICK_MAX_K
+        if learner in self.cut:
+            names = ", ".join(LEARNERS[name] for name in self.cut)
+            self.cuts["k"] = f"Largest k for {names}: {_CUT_K}, not half the patients"
+            options["max_k"] = _CUT_K
         return OMC(learner).set_params(features=features, **options)
 
     def unlike(self, learner: str, features: str = GENES) -> str:
         """How a model here is not the paper's."""
-        cut = f"--quick stopped {LEARNERS[learner]} at k = {_QUICK_MAX_K}"
+        cut = f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}"
         reasons = {
-            cut: self.quick and learner in SLOW,
+            cut: learner in self.cut,
             _CLINICAL: features != GENES,
             "genes are not limited to those of the validation cohort": "snyder" not in self.cohorts,
         }

@@ -12,7 +12,6 @@ from uc_bridge.papers.omc.study import (
     BURDENS,
     GENES,
     LEARNERS,
-    SLOW,
     WITH_CLINICAL,
     Study,
     measures,
@@ -35,7 +34,7 @@ class Validating(Study):
         return responded(self.part("snyder"))
 
     def expression(self, sheet: Sheet) -> None:
-        medians = self._eight_learners(sheet, GENES, ["cart", *SLOW])
+        medians = self._eight_learners(sheet, GENES, ["cart", *self.paper.slow])
         sheet.claim("passing", (medians > 0.2).sum(), approximate=self._slow_cut())
 
     def with_clinical(self, sheet: Sheet) -> None:
@@ -81,12 +80,11 @@ class Validating(Study):
             "features again in each inner fold. A model that calls nobody a responder has an MCC "
             "of 0."
         )
-        caption = _AS_PUBLISHED + (f" {self.cuts['k']}." if self.quick else "")
-        draw_runs(sheet, f"Figure 2, {features}", caption, runs, chance_levels(self.truth))
+        draw_runs(sheet, f"Figure 2, {features}", _AS_PUBLISHED, runs, chance_levels(self.truth))
         return medians
 
     def _slow_cut(self) -> str:
-        return joined(*map(self.unlike, SLOW))
+        return joined(*map(self.unlike, self.paper.slow))
 
     def _tested(self, learner: str, features: str) -> pd.DataFrame:
         self.cohort("snyder")

@@ -6,6 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.primus.panels import by_response, record, roc
 from uc_bridge.papers.primus.patients import clonality
 from uc_bridge.papers.primus.shared import NORMALISED, RAW, Shared, held_out_scores, metric
@@ -77,7 +78,7 @@ class Fitting(Shared):
     def optimism(self, sheet: Sheet) -> None:
         method = self.method("primus", refine=True)
         chosen_first = _genes_first(method, self.trial)
-        nested = metric(self.nested("primus"), "roc_auc")[["estimate", "low", "high"]]
+        nested = metric(self.nested("primus"), "roc_auc")
         shuffles = self.amount("Label shuffles", full=40, quick=5)
         null = ucb.shuffled_null(
             self.trial, partial(_both, method), shuffles=shuffles, seed=self.seed, jobs=self.jobs
@@ -89,12 +90,7 @@ class Fitting(Shared):
             "paper's in both, so what their choice adds is not shown."
         )
         name = f"Optimism, {self.label('primus')}"
-        first, anew = zip(*null, strict=True)
-        ax = sheet.figure(name, caption, (6.5, 3.2)).subplots()
-        ucb.pl.optimism(chosen_first, first, list(nested), anew, ax=ax)
-        rows: dict[str, list] = {"labels": ["real", *["shuffled"] * shuffles]}
-        rows |= {"as_published": [chosen_first, *first], "nested": [nested["estimate"], *anew]}
-        sheet.table(name, pd.DataFrame(rows), "ROC-AUC.")
+        show_optimism(sheet, name, caption, chosen_first, nested, null)
 
     def shap(self, sheet: Sheet) -> None:
         noisy = self.method("primus").set_params(noise=3).fit(self.trial)

@@ -23,6 +23,9 @@ class Shared(BaseRecipe):
         uses_tpm = "tcga" in claim.roles and claim.inputs != "clinical"
         if uses_tpm and ucb.cohort.info(self.cohort("tcga")).unit == "counts":
             yield "tcga's TPM came from counts and gene lengths, not from the portal's FPKM-UQ"
+        for role in claim.roles if claim.inputs == "genome" else ():
+            if list(self.normaliser(role).genes_) == ["PTPRC"]:
+                yield f"the paper's steps find no immune set in {role}, so PTPRC alone stands in"
 
     def remaining(self, claim: Claim) -> Iterator[str]:
         yield from super().remaining(claim)

@@ -21,14 +21,15 @@ from uc_bridge.papers.recipe import Sheet
 
 class Trial(Shared):
     def trial_patients(self, sheet: Sheet) -> None:
-        sheet.claim("patients", len(set(ucb.cohort.patients(self.trial))))
+        cohort = self.cohort("clinical")
+        sheet.claim("patients", len(set(ucb.cohort.patients(cohort))))
         with sheet.attempt(*PHENOTYPES):
-            counts = once_each(self.trial, phenotypes(self.trial)).value_counts()
+            counts = once_each(cohort, phenotypes(cohort)).value_counts()
             note = f"{counts.sum()} patients have a phenotype in this cohort"
             for phenotype, count in counts.items():
                 sheet.claim(str(phenotype), count, note=note)
-        responder = responses(self.trial)
-        held = ucb.models.primus_holdout(self.trial, seed=self.seed)[responder.index]
+        responder = responses(cohort)
+        held = ucb.models.primus_holdout(cohort, seed=self.seed)[responder.index]
         for name, part in (("holdout", responder[held]), ("train", responder[~held])):
             sheet.claim(name, len(part))
             sheet.claim(f"{name}_responders", part.sum())

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.recipe import Sheet, joined
 from uc_bridge.papers.risk8.scored import Cohorts, above, survival_claims, time_roc
 
@@ -35,6 +36,12 @@ class Derivation(Cohorts):
         return ucb.models.discover_risk_signature(
             self.followed("tcga"), fit_on=list(self.training), seed=self.seed, jobs=self.jobs
         )
+
+    @property
+    def signature(self) -> ucb.models.RiskSignature:
+        if self.found.weights.empty:
+            raise ucb.InputError("the paper's protocol selects no gene in this cohort")
+        return self.found
 
     @cached_property
     def folds(self) -> pd.DataFrame:
@@ -123,7 +130,7 @@ class Derivation(Cohorts):
 
     def split_survival(self, sheet: Sheet) -> None:
         cohort = self.followed("tcga")
-        risk = self.found.score(cohort)
+        risk = self.signature.score(cohort)
         sheet.text(
             "The published weights have seen most of any test set that can be drawn now, so these "
             "figures judge the signature that the previous analysis found."
@@ -149,7 +156,7 @@ class Derivation(Cohorts):
         cohort, nested = self.followed("tcga"), self.held_out("c_index")
         if math.isnan(nested["estimate"]):
             raise ucb.InputError(f"immune-risk gave no nested estimate: {nested['note']}")
-        published = _test_c_index(cohort, self.found, self.training)
+        published = _test_c_index(cohort, self.signature, self.training)
         null = ucb.shuffled_null(
             cohort,
             partial(_both, training=self.training, folds=self.folds[[0]], seed=self.seed),
@@ -158,21 +165,12 @@ class Derivation(Cohorts):
             seed=self.seed,
             jobs=self.jobs,
         )
-        published_null, nested_null = zip(*null, strict=True)
         caption = (
-            "As published, genes are screened in all patients and the signature is judged on a "
-            "quarter of them. Nested, every step is repeated within each fold."
+            "The paper does not say that its screen saw only the training set. As inferred, genes "
+            "are screened in all patients and the signature is judged on a quarter of them. "
+            f"Nested, every step is repeated within each fold. {joined(_GO, self.unlike_cells)}."
         )
-        ax = sheet.figure("Optimism", caption, (6.5, 3.2)).subplots()
-        interval = nested[["estimate", "low", "high"]].tolist()
-        ucb.pl.optimism(published, published_null, interval, nested_null, metric="C-index", ax=ax)
-        rows = [
-            ("as published", published, math.nan, math.nan, np.mean(published_null)),
-            ("nested", *interval, np.mean(nested_null)),
-        ]
-        columns = ["protocol", "C-index", "low", "high", "mean when shuffled"]
-        caption = f"On TCGA. {joined(_GO, self.unlike_cells)}."
-        sheet.table("C-index", pd.DataFrame(rows, columns=columns), caption)
+        show_optimism(sheet, "Optimism in TCGA", caption, published, nested, null, metric="C-index")
 
 
 def _nested(
@@ -194,6 +192,8 @@ def _metric(result: ucb.Comparison, metric: str, tmb_half: str | None = None) ->
 
 
 def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd.Index) -> float:
+    if found.weights.empty:
+        return math.nan
     risk = found.score(cohort).drop(training)
     return ucb.tl.c_index(cohort.obs["os_months"], cohort.obs["os_event"], risk)
 

@@ -29,9 +29,9 @@ def _risk_p(model: pd.DataFrame) -> tuple[float, str]:
 
 class Recipe(Derivation, Biology):
     def patients(self, sheet: Sheet) -> None:
-        for role in NAMES:
+        for role, source in zip(NAMES, ("tcga", "clinical"), strict=True):
             with sheet.attempt(role):
-                cohort = self.cohort(role)
+                cohort = self.cohort(source)
                 known = ucb.cohort.outcome(cohort, "os").known.sum()
                 sheet.claim(role, known, note=f"the file has {cohort.n_obs} samples")
 
@@ -117,26 +117,27 @@ class Recipe(Derivation, Biology):
         sheet.table("Supplementary Table 1", rows.reset_index(), "The published score in TCGA.")
 
     def tcga_tmb(self, sheet: Sheet) -> None:
-        self._within_tmb(sheet, "tcga", "5A to 5C")
+        self._within_tmb(sheet, "tcga", "tcga", "5A to 5C")
 
     def treated_tmb(self, sheet: Sheet) -> None:
-        self._within_tmb(sheet, "imvigor210", "5D to 5F")
+        self._within_tmb(sheet, "imvigor210", "clinical", "5D to 5F")
 
-    def _within_tmb(self, sheet: Sheet, role: str, numbers: str) -> None:
-        cohort, tmb = self.followed(role), halves(self.tmb(role))
+    def _within_tmb(self, sheet: Sheet, role: str, everyone: str, numbers: str) -> None:
+        """TMB alone is judged in `everyone`, since it needs no expression."""
+        cohort, tmb = self.followed(everyone), halves(self.tmb(everyone))
         caption = f"{NAMES[role]} by TMB, and by risk group within each half of TMB."
         figure = sheet.figure(f"Figures {numbers}", caption, (13, 4.8))
-        ax, unlike = figure.add_subplot(1, 3, 1), self.unlike_tmb(role)
+        ax, unlike = figure.add_subplot(1, 3, 1), self.unlike_tmb(everyone)
         note = "only TMB's median comes from these patients, so the two values are one"
         survival_claims(
             sheet, "tmb", cohort, tmb, ax, "By TMB", leak_free=True, approximate=unlike, note=note
         )
-        scored = self.scored(role)
+        scored, tmb, unlike = self.scored(role), halves(self.tmb(role)), self.unlike_tmb(role)
         for place, half in enumerate(("high", "low"), start=2):
             survival_claims(
                 sheet,
                 half,
-                cohort,
+                scored.cohort,
                 scored.group.where(tmb == half),
                 figure.add_subplot(1, 3, place),
                 f"By risk, at {half} TMB",

@@ -39,15 +39,13 @@ class Cohorts(BaseRecipe):
                 yield f"{role} has survival for {known} of the paper's {whole} patients"
 
     def followed(self, role: str) -> AnnData:
-        return self._tcga if role == "tcga" else self._treated
+        if role not in self._followed:
+            self._followed[role] = _followed(self.cohort(role))
+        return self._followed[role]
 
     @cached_property
-    def _tcga(self) -> AnnData:
-        return _followed(self.cohort("tcga"))
-
-    @cached_property
-    def _treated(self) -> AnnData:
-        return _followed(self.cohort("imvigor210"))
+    def _followed(self) -> dict[str, AnnData]:
+        return {}
 
     def scored(self, role: str) -> Scored:
         cohort = self.followed(role)

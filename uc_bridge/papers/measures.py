@@ -1,4 +1,4 @@
-"""The paper's measures of a classifier, from its own protocol and from a comparison."""
+"""Measures of a predictor, from a paper's own protocol and from a comparison."""
 
 import math
 from dataclasses import dataclass
@@ -26,6 +26,11 @@ def with_response(cohort: AnnData) -> AnnData:
         name = ucb.cohort.info(cohort).name
         raise ucb.InputError(f"needs responders and non-responders in '{name}'")
     return cohort[responder.index].copy()
+
+
+def baseline(responder: pd.Series) -> float:
+    """The accuracy of giving everyone the commoner call."""
+    return float(max(responder.mean(), 1 - responder.mean()))
 
 
 def share(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
@@ -67,24 +72,25 @@ class HeldOut:
 
     result: ucb.Comparison
     external: bool = False
+    endpoint: str = "response"
 
     def rows(self, table: pd.DataFrame, method: str | None = None) -> pd.DataFrame:
         chosen = (table["protocol"] == "external") == self.external
-        chosen &= table["endpoint"] == "response"
+        chosen &= table["endpoint"] == self.endpoint
         return table[chosen if method is None else chosen & (table["method"] == method)]
 
     def predictions(self, method: str | None = None) -> pd.DataFrame:
         return self.rows(self.result.predictions, method).dropna(subset=["score", "outcome"])
 
     def measure(self, method: str, name: str) -> pd.Series:
-        """One of `MEASURES`: its `estimate`, `low` and `high`, or a `note` on why there is none."""
+        """A metric or one of `MEASURES`: `estimate`, `low` and `high`, or a `note` on why not."""
         metrics = self.rows(self.result.metrics, method)
         rows = self.predictions(method)
         found = metrics[metrics["metric"] == {"auc": "roc_auc"}.get(name, name)]
         if len(found):
             return found.iloc[0]
         ends = ["estimate", "low", "high"]
-        if rows.empty or name in ("auc", "f1"):
+        if rows.empty or name not in ("accuracy", "tp", "tn", "fp", "fn"):
             why = "; ".join(metrics["note"].dropna().unique())
             return pd.Series([*NO_VALUE, why], [*ends, "note"])
         right = rows["call"].astype(bool) == (rows["outcome"] == 1)

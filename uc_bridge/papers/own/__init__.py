@@ -1,0 +1,1 @@
+"""Any other paper, from a file that a reader writes."""

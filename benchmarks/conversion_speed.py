@@ -3,7 +3,9 @@
 Both sides use the values, since ryp converts lazily: R sums or counts every column, and so does
 Python with what comes back, and the totals are checked. The contenders take turns, each in a
 process of its own with the same R, and the best of several runs counts. Starting R is not timed.
+CPU time, which includes the worker's, is the figure to trust on a busy machine.
 ryp needs R's arrow package, and anndata2ri needs SingleCellExperiment.
+Arguments, if any, choose among the works of `RIVALS`.
 """
 
 import os
@@ -15,24 +17,31 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
+
 RUNS = 7
 # `use` reads every value. Its total comes back with the data, so it cannot be skipped.
 R_CODE = """
 use <- function(x) {
   if (isS4(x)) return(sum(SummarizedExperiment::assay(x, withDimnames = FALSE)@x))
   if (is.matrix(x)) return(sum(x))
-  sum(vapply(x, function(y) sum(if (is.character(y)) nchar(y, "bytes") else unclass(y), 0), 0))
+  number <- function(y) {
+    if (is.character(y)) nchar(y, "bytes") else if (is.factor(y)) as.integer(y) else y
+  }
+  sum(vapply(x, function(y) as.double(sum(number(y))), 0))
 }
 both <- function(x) list(total = use(x), x = x)
 """
 RIVALS = {
     "matrix": "ryp",
+    "named matrix": "ryp",
     "data frame": "ryp",
     "mixed columns": "ryp",
     "sparse cells": "anndata2ri",
 }
 LABELS = {
     "matrix": "31,286 x 348 matrix",
+    "named matrix": "The same with row and column names",
     "data frame": "The same as a data frame",
     "mixed columns": "A million rows of mixed columns",
     "sparse cells": "AnnData of 50,000 sparse cells",
@@ -49,7 +58,7 @@ def data(work):
     random = np.random.default_rng(0)
     if work == "matrix":
         return random.normal(size=(31_286, 348))
-    if work == "data frame":
+    if work in ("named matrix", "data frame"):
         return pd.DataFrame(data("matrix")).rename(index="gene{}".format, columns="s{}".format)
     rows = 1_000_000 if work == "mixed columns" else 50_000
     table = pd.DataFrame(
@@ -90,8 +99,8 @@ def bridge(script):
 
     functions = ucb.r.source(script)
 
-    def through(x):
-        back = functions.both(x)
+    def through(x, as_matrix):
+        back = functions.both(ucb.r.matrix(x) if as_matrix else x)
         return back["total"], back["x"].to_anndata() if hasattr(x, "X") else back["x"]
 
     return through
@@ -102,8 +111,8 @@ def ryp(script):
 
     ryp.r(Path(script).read_text())
 
-    def through(x):
-        ryp.to_r(x, "x")
+    def through(x, as_matrix):
+        ryp.to_r(x, "x", format="matrix" if as_matrix else None)
         form = "pandas" if hasattr(x, "columns") else "numpy"
         return ryp.to_py("use(x)"), ryp.to_py("x", format=form)
 
@@ -116,7 +125,7 @@ def anndata2ri(script):
 
     robjects.r(Path(script).read_text())
 
-    def through(x):
+    def through(x, _):
         with (robjects.default_converter + anndata2ri.converter).context():
             robjects.globalenv["x"] = x
             return robjects.r("use(x)")[0], robjects.globalenv["x"]
@@ -124,19 +133,24 @@ def anndata2ri(script):
     return through
 
 
+def clocks():
+    workers = (child.cpu_times() for child in psutil.Process().children(recursive=True))
+    return time.perf_counter(), time.process_time() + sum(t.user + t.system for t in workers)
+
+
 def contend(name, script):
-    """Do each work that is named on the standard input, and print its seconds."""
+    """Do each work that is named on the standard input, and print its seconds of wall and CPU."""
     through = globals()[name](script)
     for line in sys.stdin:
         given = data(line.strip())
-        start = time.perf_counter()
-        in_r, back = through(given)
+        start = clocks()
+        in_r, back = through(given, line.strip() == "named matrix")
         in_python = use(back)
-        seconds = time.perf_counter() - start
+        seconds = [now - then for now, then in zip(clocks(), start, strict=True)]
         expected = use(given)
         assert abs(in_r - expected) + abs(in_python - expected) < 1e-3, (in_r, in_python, expected)
         del back
-        print(seconds, flush=True)
+        print(*seconds, flush=True)
 
 
 def race(work, names, script):
@@ -145,15 +159,16 @@ def race(work, names, script):
     r = installation.find()
     environment = installation.clean_environment(r.home) | {"RPY2_CFFI_MODE": "ABI"}
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    command = [r.home / "bin" / "R", "CMD", sys.executable, __file__]
+    command = [r.home / "bin" / "R", "CMD", sys.executable, __file__, "--as"]
     running = [subprocess.Popen([*command, n, script], env=environment, **options) for n in names]
-    best = [float("inf")] * len(names)
+    best = [[float("inf")] * 2 for _ in names]
     for _ in range(RUNS):
         for at, process in enumerate(running):
             print(work, file=process.stdin)
-            best[at] = min(best[at], float(process.stdout.readline()))
+            best[at] = list(map(min, best[at], map(float, process.stdout.readline().split())))
     for process in running:
         process.communicate()
+        assert process.returncode == 0
     return best
 
 
@@ -182,17 +197,20 @@ def main():
     has_experiments = not ucb.r.unavailable("SingleCellExperiment")
     with tempfile.NamedTemporaryFile("w", suffix=".R") as script:
         print(R_CODE, file=script, flush=True)
-        for work, rival in RIVALS.items():
+        for work in sys.argv[1:] or RIVALS:
+            rival = RIVALS[work]
             if work == "sparse cells" and not has_experiments:
                 continue
             own, *other = race(work, ["bridge", *[rival] * bool(find_spec(rival))], script.name)
-            beside = f"{other[0]:.3f}, ratio {own / other[0]:.2f}" if other else "is not installed"
-            print(
-                f"{LABELS[work]:<32} {own:.3f}  {rival} {beside}  (load {os.getloadavg()[0]:.1f})"
-            )
+            print(f"{LABELS[work]} (load {os.getloadavg()[0]:.1f})")
+            for at, clock in enumerate(("wall", "CPU")):
+                beside = "is not installed"
+                if other:
+                    beside = f"{other[0][at]:.3f}, ratio {own[at] / other[0][at]:.2f}"
+                print(f"  {clock:<4} {own[at]:.3f}, {rival} {beside}", flush=True)
     if has_experiments:
         calls_on_an_object()
 
 
 if __name__ == "__main__":
-    contend(*sys.argv[1:]) if sys.argv[1:] else main()
+    contend(*sys.argv[2:]) if sys.argv[1:2] == ["--as"] else main()

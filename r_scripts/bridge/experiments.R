@@ -140,10 +140,3 @@ to_anndata <- function(x) {
   if (is.null(parts) && is_from_matrix_package(x)) parts <- list(assays = list(X = x))
   if (!is.null(parts)) plain_parts(parts)
 }
-
-# Uncompressed, as an .h5ad is: gzip took nine tenths of the time.
-save_rds <- function(x, path) {
-  connection <- file(path, "wb")
-  on.exit(close(connection))
-  serialize(x, connection, xdr = FALSE)
-}

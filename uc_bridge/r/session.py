@@ -116,7 +116,7 @@ class _Worker:
 
 
 def _allocate(layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
-    buffers = (np.empty(length, dtype=np.uint8) for _, length in layout)
+    buffers = (np.empty(length, dtype=code) for code, length in layout)
     return [(buffer, buffer) for buffer in buffers]
 
 

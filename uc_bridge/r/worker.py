@@ -4,11 +4,13 @@ It imports nothing else that is compiled: once numpy has loaded the system's lib
 can no longer load its own. `wire.py` describes the messages.
 """
 
+import mmap
 import os
 import selectors
 import shutil
 import signal
 import socket
+import struct
 import sys
 import threading
 import time
@@ -22,16 +24,17 @@ if __name__ == "__main__":  # The parent's uc_bridge, wherever that was imported
 from uc_bridge.r.wire import NULL, Channel, Node
 
 _LIST, _TEXT = 19, 16
-# For each of R's type numbers: its kind of node, the size of an item, and its C accessor.
-_VECTORS = {
-    10: ("logical", 4, "LOGICAL"),
-    13: ("integer", 4, "INTEGER"),
-    14: ("double", 8, "REAL"),
-    24: ("raw", 1, "RAW"),
+# For each of R's type numbers: its kind of node, the format of an item, and its C accessor.
+_VECTORS: dict[int, tuple[str, Any, str]] = {
+    10: ("logical", "i", "LOGICAL"),
+    13: ("integer", "i", "INTEGER"),
+    14: ("double", "d", "REAL"),
+    24: ("raw", "B", "RAW"),
 }
 _TYPE_OF_FORMAT = {"i": 13, "d": 14, "B": 24}
 _IN_R = "in R"
 _ALREADY_IN_R = (_IN_R, "integer", "double", "raw")
+_FILE: Node = ("character", (b"uc_bridge_file\0", b""), {})
 _ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units")
 # A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
 _IDLE_SECONDS = 1.0
@@ -98,9 +101,9 @@ class Host:
         return places
 
     def memory(self, vector: Any) -> memoryview:
-        _, size, accessor = _VECTORS[vector.sxpinfo.type]
-        length = self.c.Rf_xlength(vector)
-        return memoryview(self.ffi.buffer(getattr(self.c, accessor)(vector), length * size))
+        _, code, accessor = _VECTORS[vector.sxpinfo.type]
+        size = self.c.Rf_xlength(vector) * struct.calcsize(code)
+        return memoryview(self.ffi.buffer(getattr(self.c, accessor)(vector), size)).cast(code)
 
     def to_r(self, node: Node) -> Any:
         kind, data, attributes = node
@@ -155,8 +158,16 @@ class Host:
         if kind == _TEXT:
             packed = self.call("packed", [(_IN_R, value, {})])
             text, missing = (bytes(self.memory(c.VECTOR_ELT(packed, at))) for at in (0, 1))
+            if attributes.get("class") == _FILE:
+                return "raw", taken(Path(text[:-1].decode())), {}
             return "character", (text, missing), attributes
         return _VECTORS[kind][0], self.memory(value), attributes
+
+
+def taken(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        path.unlink()
+        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
 
 
 def die(scratch: str) -> None:

@@ -11,9 +11,13 @@ R, PYTHON, PANDAS = "4.5", "3.14", "3"
 TESTS = [
     "tests/r/test_calls.py",
     "tests/r/test_conversion.py",
+    "tests/r/test_figures.py",
+    "tests/r/test_namespaces.py",
+    "tests/r/test_objects.py",
     "tests/r/test_session.py",
     "tests/r/adapters/test_glmnet.py",
     "tests/r/adapters/test_pamr.py",
+    "--deselect=tests/r/test_figures.py::test_a_ggplot_is_built_in_steps_and_outlives_r",
     # conda-forge has no Bioconductor packages.
     "--deselect=tests/r/test_calls.py::test_a_package_function_on_a_frame_equals_plain_r",
 ]

@@ -32,24 +32,30 @@ is_table <- function(x) {
   is_from_matrix_package(x) || "data.frame" %in% attr(x, "class") || (!isS4(x) && is.matrix(x))
 }
 
-# The content stays in R, since opening the file is most of the time that reading takes.
 list_objects <- function(path, single) {
   objects <- load_objects(path, single)
-  lapply(seq_along(objects), function(at) {
-    x <- objects[[at]]
-    parts <- if (is_tximport(x)) list(assays = x[tximport_assays]) else parts_of(x)
-    kind <- if (length(parts$assays)) "experiment" else if (is_table(x)) "table" else "other"
-    content <- switch(kind, experiment = parts, table = with_methods(x))
-    shape <- switch(kind, experiment = shape_of(parts), table = dim(x), other = c(0L, 0L))
-    own <- parts$uns[["uc_bridge"]]
-    list(
-      content = structure(list(content), class = "stored"), name = names(objects)[at],
-      r_class = class_name(x), kind = kind,
-      shape = as.list(shape[1:2]), assays = as.list(names(parts$assays)),
-      is_cohort = is.list(own) && (is.raw(own$python) || ".anndata" %in% names(parts$uns)),
-      on_array = any(nzchar(attr(x, "annotation")))
-    )
-  })
+  unname(Map(described, objects, names(objects)))
+}
+
+# The content comes along, since opening the file is most of the time that reading takes. A cohort
+# is read whole. Anything else stays in R until Python has chosen a part.
+described <- function(x, name) {
+  parts <- if (is_tximport(x)) list(assays = x[tximport_assays]) else parts_of(x)
+  kind <- if (length(parts$assays)) "experiment" else if (is_table(x)) "table" else "other"
+  content <- switch(kind, experiment = parts, table = with_methods(x))
+  shape <- switch(kind, experiment = shape_of(parts), table = dim(x), other = c(0L, 0L))
+  list(
+    content = if (is_cohort(parts)) plain_parts(parts) else tagged("stored", content),
+    name = name, r_class = class_name(x), kind = kind,
+    shape = as.list(shape[1:2]), assays = as.list(names(parts$assays)),
+    is_cohort = is_cohort(parts), on_array = any(nzchar(attr(x, "annotation")))
+  )
+}
+
+is_cohort <- function(parts) {
+  own <- parts$uns[["uc_bridge"]]
+  is.list(own) && (is.raw(own$python) || ".anndata" %in% names(parts$uns)) &&
+    "X" %in% names(parts$assays)
 }
 
 # As a file would have them, which is what the readers of tables know.
@@ -77,5 +83,3 @@ read_experiment <- function(stored, assays) {
   parts[c("obs", "var")] <- lapply(parts[c("obs", "var")], with_dates_as_text)
   parts
 }
-
-read_whole <- function(stored) plain_parts(stored[[1]])

@@ -158,6 +158,18 @@ def test_what_cannot_be_read_says_what_to_do(in_r, file, message):
         read_cohort(in_r[1] / file)
 
 
+def test_a_cohort_serves_as_the_clinical_table(in_r):
+    read = read_cohort(COUNTS, clinical=in_r[1] / "cohort.rds")
+    assert read.obs["recist"].dropna().to_dict() == {"0040": "CR", "Zürich 3": "PD"}
+
+
+def test_an_entry_that_would_be_lost_stops_the_writing(cohort, tmp_path):
+    odd = cohort.copy()
+    odd.uns["model"] = object()
+    with pytest.raises(InputError, match="'model'"):
+        write_rds(odd, tmp_path / "x.rds")
+
+
 def test_a_file_that_is_not_rs_is_refused(tmp_path):
     (tmp_path / "x.rds").write_text("gene,a\n")
     with pytest.raises(InputError, match="R cannot open"):

@@ -133,11 +133,11 @@ def test_r_frees_what_python_drops():
 
 def test_more_drops_than_a_pipe_holds_are_all_heard():
     count = "length(ls(environment(sys.function(1))$kept))"
-    before = in_r(count)
+    r.stop()
     many = in_r("lapply(1:4000, function(i) quote(a))")
-    assert in_r(count) == before + 4000
+    assert in_r(count) == 4000
     worker = psutil.Process(r.call("Sys.getpid"))
     worker.suspend()
     del many
     worker.resume()
-    assert eventually(lambda: in_r(count) <= before)
+    assert eventually(lambda: in_r(count) == 0)

@@ -38,7 +38,7 @@ _FILE: Node = ("character", (b"uc_bridge_file\0", b""), {})
 _ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units")
 # A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
 _IDLE_SECONDS = 1.0
-_WORTH_COLLECTING = 16 << 20
+_LARGE_BYTES = 16 << 20
 
 
 class Failure(Exception):
@@ -166,8 +166,12 @@ class Host:
 
 def taken(path: Path) -> memoryview:
     with path.open("rb") as file:
+        is_large = path.stat().st_size >= _LARGE_BYTES
         path.unlink()
-        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        # A map spares a copy, but takes a descriptor, and a list may hold thousands of objects.
+        return memoryview(
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if is_large else file.read()
+        )
 
 
 def die(scratch: str) -> None:
@@ -190,7 +194,7 @@ def serve(host: Host, connection: socket.socket, drops: int) -> None:
     for source in (connection, drops):
         selector.register(source, selectors.EVENT_READ)
     while True:
-        pause = _IDLE_SECONDS if garbage >= _WORTH_COLLECTING else None
+        pause = _IDLE_SECONDS if garbage >= _LARGE_BYTES else None
         ready = [key.fileobj for key, _ in selector.select(pause)]
         if drops in ready:
             if not (words := os.read(drops, 1 << 20).split()):

@@ -17,7 +17,6 @@ from uc_bridge.io.tables.layout import check_size
 from uc_bridge.io.tables.table import Table, read_table
 from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.r.adapters import objects
-from uc_bridge.r.experiments import MAIN_ASSAY
 
 
 def recognises(path: Path) -> bool:
@@ -29,8 +28,8 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     label = str(file)
     if found.kind != "experiment":
         return replace(read_delimited(objects.read_frame(file, found), options), label=label)
-    if found.is_cohort and MAIN_ASSAY in found.assays:
-        cohort = restore(objects.read_parts(found))
+    if found.is_cohort:
+        cohort = restore(found.content)
         return from_anndata(cohort, label, assay, options)
     if found.r_class == "list" and assay is None:
         return _read_tximport(file, found)

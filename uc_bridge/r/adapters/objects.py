@@ -13,14 +13,14 @@ from uc_bridge.errors import InputError
 from uc_bridge.r import experiments
 from uc_bridge.r.calls import call_package_script, require
 from uc_bridge.r.errors import RError
-from uc_bridge.r.objects import RObject
 
 
 @dataclass(frozen=True)
 class Stored:
     """An object in a file."""
 
-    content: RObject
+    content: Any
+    """A cohort's parts, for `experiments.to_anndata`; otherwise an `RObject`."""
     name: str
     r_class: str
     kind: str
@@ -60,20 +60,18 @@ def read_experiment(
     file: Path, stored: Stored, assays: Sequence[str]
 ) -> tuple[dict[str, np.ndarray], pd.DataFrame, pd.DataFrame]:
     """These assays (dense, samples by genes), the samples and the genes."""
-    parts = call_package_script("base", "read_experiment", stored.content, list(assays))
+    parts = stored.content
+    if not stored.is_cohort:
+        parts = call_package_script("base", "read_experiment", parts, list(assays))
     for side, name in (("obs", "column"), ("var", "row")):
         if parts[f"{side}_names"] is None:
             raise _unnamed(file, name)
     dense = {
         name: experiments.by_sample(assay.toarray() if issparse(assay) else assay)
         for name, assay in dict(parts["assays"]).items()
+        if name in assays
     }
     return dense, experiments.annotations(parts, "obs"), experiments.annotations(parts, "var")
-
-
-def read_parts(stored: Stored) -> dict[str, Any]:
-    """All of an experiment, for `experiments.to_anndata`."""
-    return call_package_script("base", "read_whole", stored.content)
 
 
 def _unnamed(file: Path, side: str) -> InputError:

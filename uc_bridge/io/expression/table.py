@@ -55,7 +55,7 @@ def read_delimited(source: Source, options: Options) -> Expression:
             "values. Add the IDs of the genes or samples, or name their column with --genes-in."
         )
     if wide is matrix and not (isinstance(source, pd.DataFrame) or options.clinical):
-        _check_header(matrix)
+        _check_header(matrix, options)
     if wide is matrix and not genes_are_rows(wide.label, wide.rows.cells, wide.columns, options):
         expression = _genes_in_columns(wide)
     else:
@@ -88,10 +88,12 @@ def _unheaded_ids(matrix: Matrix, options: Options) -> list[str]:
     return []
 
 
-def _check_header(matrix: Matrix) -> None:
+def _check_header(matrix: Matrix, options: Options) -> None:
+    if options.genes_in == "columns" or not all(map(is_number, matrix.columns)):
+        return
     corner = matrix.rows.cells.columns[0]
     is_heading = key(corner) in ID_LABELS or re.search(r"[a-z]{3}", corner)
-    if all(map(is_number, matrix.columns)) and (is_gene(corner) or not is_heading):
+    if is_gene(corner) or not (is_heading or evidence(matrix.columns, options.catalogue).is_strong):
         raise InputError(
             f"{matrix.label} seems to have no header: its first row holds the numbers "
             f"{some(matrix.columns, 3)}. Add a row of sample IDs that starts with 'gene'."

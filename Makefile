@@ -36,7 +36,7 @@ endef
 demo: setup
 	$(BIN)/uc-bridge demo -o demo
 
-test: lint test-suite test-installs
+test: lint docs test-suite test-installs
 
 test-suite: setup test-tools
 	$(PYTEST) -n 2 --dist loadfile
@@ -69,8 +69,9 @@ bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run.sh "$(DATA)" build/bench $(PARTS)
 
-docs: | $(BIN)/pip
-	$(BIN)/python docs/build_api.py
+# A broken link fails the build.
+docs: .venv/.python-packages
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning docs build/site
 
 lint: setup
 	$(BIN)/ruff check .

@@ -57,7 +57,17 @@ class Info:
 
 
 def info(cohort: AnnData) -> Info:
-    """Read a cohort's record."""
+    """Read a cohort's record.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+
+    Returns
+    -------
+    What `uns["uc_bridge"]` holds, as an `Info`.
+    """
     if not isinstance(cohort, AnnData) or "scale" not in cohort.uns.get(UNS_KEY, {}):
         raise InputError(
             "This is not a uc_bridge cohort: it does not record its expression unit. "
@@ -78,32 +88,84 @@ def _plain(value: Any) -> Any:
 
 
 def set_info(cohort: AnnData, record: Info) -> None:
-    """Store a cohort's record, in a form that survives `.h5ad`."""
+    """Store a cohort's record, in a form that survives `.h5ad`.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    record
+        What to write to `uns["uc_bridge"]`.
+    """
     stored = {key: value for key, value in asdict(record).items() if value is not None}
     cohort.uns[UNS_KEY] = {**stored, "log": list(record.log)}
 
 
 def values(cohort: AnnData, layer: str | None = None) -> Floats:
-    """`X` or a layer as a dense float array, samples by genes. Do not write to it."""
+    """Read `X` or a layer.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    layer
+        A layer's name, or None for `X`.
+
+    Returns
+    -------
+    A dense float array, samples by genes. It may be the cohort's own, so do not write to it.
+    """
     matrix = cohort.X if layer is None else cohort.layers[layer]
     dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
     return np.asarray(dense, dtype=np.float64)
 
 
 def layers(cohort: AnnData) -> dict[str, Any]:
-    """The named layers. From version 0.14, anndata also lists `X` there, under None."""
+    """The named layers. From version 0.14, anndata also lists `X` there, under None.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+
+    Returns
+    -------
+    Each matrix by its name.
+    """
     return {name: matrix for name, matrix in cohort.layers.items() if name is not None}
 
 
 def patients(cohort: AnnData) -> NDArray[np.str_]:
-    """Each sample's patient. A sample with none recorded is a patient of its own."""
+    """Each sample's patient. A sample with none recorded is a patient of its own.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+
+    Returns
+    -------
+    A name for each sample.
+    """
     samples = cohort.obs_names.to_series()
     recorded = cohort.obs["patient"].astype(object) if "patient" in cohort.obs else samples
     return recorded.where(recorded.notna(), samples).to_numpy(dtype=str)
 
 
 def numeric(cohort: AnnData, name: str) -> Floats:
-    """A field of `obs` as floats, NaN where missing. `sex` is 1 for M; `recist` is 1 (CR) to 4."""
+    """Read a field as numbers.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    name
+        A column of `obs`. `sex` is 1 for M; `recist` is 1 (CR) to 4 (PD).
+
+    Returns
+    -------
+    A float for each sample: NaN where missing, and for all if there is no such column.
+    """
     if name not in cohort.obs:
         return np.full(cohort.n_obs, np.nan)
     numbers = column = cohort.obs[name]
@@ -143,7 +205,19 @@ class Outcome:
 
 
 def outcome(cohort: AnnData, endpoint: str) -> Outcome:
-    """The checked outcome for `response`, `os`, `pfs` or `dss`."""
+    """Read and check an outcome.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    endpoint
+        `response`, `os`, `pfs` or `dss`.
+
+    Returns
+    -------
+    Each sample's event and, for survival, time.
+    """
     if endpoint not in ENDPOINTS:
         raise InputError(f"Unknown endpoint '{endpoint}'. Choose one of {', '.join(ENDPOINTS)}.")
     name = "responder" if endpoint == "response" else f"{endpoint}_event"
@@ -159,7 +233,17 @@ def outcome(cohort: AnnData, endpoint: str) -> Outcome:
 
 
 def tie_times(time: ArrayLike) -> Floats:
-    """Times that differ only by rounding error, made equal by the rule of R's `survival`."""
+    """Times that differ only by rounding error, made equal by the rule of R's `survival`.
+
+    Parameters
+    ----------
+    time
+        Times of follow-up.
+
+    Returns
+    -------
+    A copy in which such times are equal.
+    """
     tied = np.array(time, dtype=np.float64)
     known = np.isfinite(tied)
     distinct, place = np.unique(tied[known], return_inverse=True)
@@ -171,7 +255,13 @@ def tie_times(time: ArrayLike) -> Floats:
 
 
 def check_names(cohort: AnnData) -> None:
-    """Refuse repeated sample IDs or gene names."""
+    """Refuse repeated sample IDs or gene names.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    """
     for kind, names in (("sample IDs", cohort.obs_names), ("gene names", cohort.var_names)):
         if not names.is_unique:
             raise InputError(
@@ -181,7 +271,13 @@ def check_names(cohort: AnnData) -> None:
 
 
 def check(cohort: AnnData) -> None:
-    """Refuse a cohort that breaks the contract."""
+    """Refuse a cohort that breaks the contract.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    """
     record = info(cohort)
     if record.unit not in UNITS or record.scale not in SCALES:
         raise InputError(

@@ -19,10 +19,18 @@ COLLECTIONS = (*_GO, *_MSIGDB)
 
 
 def gene_sets(name: str) -> dict[str, list[str]]:
-    """A collection's sets of gene symbols, by name.
+    """Load a collection of gene sets.
 
-    `go-bp`, `go-mf` and `go-cc` come from org.Hs.eg.db, offline. `hallmark`, `reactome`,
-    `wikipathways` and `kegg` are downloaded from MSigDB once, under its terms of use, and cached.
+    Parameters
+    ----------
+    name
+        `go-bp`, `go-mf` and `go-cc` come from org.Hs.eg.db, offline. `hallmark`, `reactome`,
+        `wikipathways` and `kegg` are downloaded from MSigDB once, under its terms of use, and
+        cached.
+
+    Returns
+    -------
+    The sets' gene symbols, by name.
     """
     key = name.casefold()
     if key in _GO:

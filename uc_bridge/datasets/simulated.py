@@ -25,8 +25,21 @@ def simulate(
     """A cohort of negative-binomial counts with RECIST, survival, TMB and clinical fields.
 
     Immune and cell-cycle programmes and TMB raise a patient's benefit; stroma and ECOG lower it.
-    `effect` scales all that, and 0 leaves no signal. `var["programme"]` and `obsm["planted"]` hold
-    the truth. Genes have real symbols as far as the signature registry reaches (about 1,000).
+
+    Parameters
+    ----------
+    n_patients
+        The number of samples.
+    n_genes
+        The number of genes. They have real symbols as far as the signatures reach (about 1,000).
+    effect
+        Scales all the signal; 0 leaves none.
+    seed
+        The same seed gives the same cohort.
+
+    Returns
+    -------
+    A cohort. `var["programme"]` and `obsm["planted"]` hold the truth.
     """
     rng = np.random.default_rng(seed)
     samples = pd.Index([f"SIM{seed}-{number:04d}" for number in range(1, n_patients + 1)])

@@ -43,7 +43,7 @@ def quality(cohort: AnnData) -> pd.DataFrame:
         {
             "cohort": members(cohort),
             "library_size": library_sizes(cohort),
-            "missing": np.isnan(x).mean(axis=1),
+            "missing": np.isnan(x).sum(axis=1) / max(cohort.n_vars, 1),
             "xist": _mean_of(cohort, ("XIST",)),
             "y_genes": _mean_of(cohort, Y_GENES),
             "sex": pd.Series(numeric(cohort, "sex")).map({0: "F", 1: "M"}).to_numpy(dtype=object),

@@ -1,0 +1,26 @@
+"""The manual as a site. `make docs` builds it in build/site."""
+
+from uc_bridge import __version__
+
+project, release = "uc_bridge", __version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_show_copyright = "furo", False
+myst_heading_anchors = 3
+default_role = "literal"
+autodoc_default_options = {"members": True, "imported-members": True}
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+autodoc_inherit_docstrings = False
+add_module_names = False
+napoleon_use_ivar = True
+napoleon_custom_sections = [("Returns", "notes_style")]
+toc_object_entries_show_parents = "hide"
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _from_scikit_learn)
+
+
+def _from_scikit_learn(app, what, name, member, skip, options):
+    """It adds a `set_..._request` to each estimator."""
+    return True if name.startswith("set_") and name.endswith("_request") else None

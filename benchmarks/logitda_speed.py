@@ -34,7 +34,7 @@ def one_outer_fold(panel, fold):
     test = cohort_folds(cohort, "response", 5, seed=0) == fold
     train = cohort[~test].copy()
     domains = Domains.of(train, cohort[test].copy())
-    table, _ = rank_candidates(domains, test="limma", fdr=0.1, count=max(grid.TOP_P))
+    table, _ = rank_candidates(domains, test="limma", fdr=0.1, count=max(grid.TOP_P), min_genes=0)
     return {
         "x": domains.references(table.index.tolist())[0].matrix(train),
         "y": outcome(train, "response").event,

@@ -25,6 +25,11 @@ cohorts() {
             --clinical "$trial/clinical.csv" --mutations "$trial/fmone.RData" \
             --fractions "$trial/cibersort.tsv" --name "imvigor210 $1" -o "$1.h5ad"
     done
+    uc-bridge import --clinical "$trial/clinical.csv" --name "imvigor210 clinical" -o clinical.h5ad
+    uc-bridge import "$data/riaz2017/counts.csv.gz" --clinical "$data/riaz2017/clinical.tsv" \
+        -o gse91061.h5ad
+    uc-bridge import "$data/gse176307/log2tpm.tsv" --unit log2-tpm \
+        --clinical "$data/gse176307/clinical.tsv" -o gse176307.h5ad
     uc-bridge import "$data/snyder2017/log2counts.tsv.gz" --unit log2-counts \
         --clinical "$data/snyder2017/clinical.csv" -o snyder.h5ad
     uc-bridge import "$data/gse13507/expression.tsv.gz" --unit log2 \
@@ -56,14 +61,16 @@ other_methods() {
 }
 
 papers() {
-    timed reproduce omc --cohort imvigor210=panel_z.h5ad --cohort snyder=snyder.h5ad --quick -o omc
-    timed reproduce logitda --cohort imvigor210=panel_z.h5ad --quick -o logitda
-    timed reproduce primus --cohort tcga=tcga.h5ad --cohort imvigor210=panel_log2tpm.h5ad \
-        --quick -o primus
     timed reproduce gsp786 --cohort discovery=tcga.h5ad --cohort validation=gse13507.h5ad \
-        --cohort tcga=tcga.h5ad --cohort imvigor210=panel_z.h5ad --quick -o gsp786
+        --cohort tcga=tcga.h5ad --cohort imvigor210=panel_z.h5ad -o gsp786
+    timed reproduce primus --cohort tcga=tcga.h5ad --cohort imvigor210=panel_log2tpm.h5ad \
+        --cohort clinical=clinical.h5ad -o primus
+    timed reproduce logitda --cohort imvigor210=panel_z.h5ad --cohort gse91061=gse91061.h5ad \
+        --cohort gse176307=gse176307.h5ad -o logitda
     timed reproduce risk8 --cohort tcga=tcga.h5ad --cohort imvigor210=genome_log2tpm_86.h5ad \
-        --quick -o risk8
+        --cohort clinical=clinical.h5ad -o risk8
+    timed reproduce omc --cohort imvigor210=panel_z.h5ad --cohort snyder=snyder.h5ad \
+        --cut xgb --cut lgbm -o omc
 }
 
 speed() {

@@ -5,6 +5,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
@@ -35,7 +36,7 @@ def cohorts():
 
 
 def score(cohort):
-    x = cohort.to_df()[WEIGHTS.index]
+    x = np.log2(cohort.to_df("tpm")[WEIGHTS.index] + 1)
     return ((x - x.mean()) / x.std(ddof=0)) @ WEIGHTS
 
 

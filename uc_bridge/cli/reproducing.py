@@ -20,9 +20,7 @@ def reproduce(
     quick: Annotated[bool, Option("--quick", help="Fewer repeats and shuffles.")] = False,
     cut: Annotated[
         list[str] | None,
-        Option(
-            metavar="LEARNER", help="Stop omc's xgb, svm-linear or lgbm at 10 genes; repeatable."
-        ),
+        Option(metavar="LEARNER", help="Stop omc's xgb or lgbm at 10 genes; repeatable."),
     ] = None,
     only: Annotated[
         list[str] | None, Option(metavar="ANALYSIS", help="Run just this; repeatable.")

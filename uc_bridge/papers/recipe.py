@@ -19,6 +19,7 @@ from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, Table, Text, new_figure
 
 _ROWS_SHOWN = 25
+_SCALE = 0.75  # The recipes give sizes for 10-point type, and a report's is 7.5.
 CLAUSES = "; "
 """What parts the remarks of a note."""
 Z_SCORED = "genes were z-scored over each whole cohort, without outcomes"
@@ -139,7 +140,7 @@ class Sheet:
 
     def figure(self, name: str, caption: str, size: tuple[float, float] = (5.5, 4.5)) -> Figure:
         """A figure to draw on. `name` starts with its counterpart in the paper: `Figure 2a`."""
-        figure = new_figure(*size)
+        figure = new_figure(*(_SCALE * inches for inches in size))
         self.blocks.append(Picture(name, figure, f"{name}. {caption}"))
         return figure
 

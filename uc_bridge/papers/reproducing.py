@@ -20,7 +20,7 @@ from uc_bridge.papers.judging import claim_row, most_wanted
 from uc_bridge.papers.own.recipe import read_paper
 from uc_bridge.papers.recipe import BaseRecipe, Sheet
 from uc_bridge.papers.reproduction import COLUMNS, FLAGS, Reproduction
-from uc_bridge.report.page import Picture
+from uc_bridge.report.page import Picture, journal_style
 from uc_bridge.runtime.output import sha256
 from uc_bridge.runtime.results_folder import check_folder
 from uc_bridge.tl.visits import (
@@ -59,8 +59,8 @@ def reproduce(
     quick
         Fewer repeats and shuffles. The report lists what was cut.
     cut
-        Of `omc`'s slow learners (`xgb`, `svm-linear`, `lgbm`), those whose search stops at ten
-        genes. `quick` cuts all three.
+        Of `omc`'s slow learners (`xgb`, `lgbm`), those whose search stops at ten genes. `quick`
+        cuts both.
     only
         Run just these analyses, by the names that the report gives them.
     gene_sets
@@ -133,7 +133,8 @@ def reproduce(
     for number, step in enumerate(steps, start=1):
         if progress:
             print(f"{number}/{len(steps)} {step.title}", file=sys.stderr)
-        sheets.append((step, _run(recipe, step)))
+        with journal_style():
+            sheets.append((step, _run(recipe, step)))
     rows = [
         {"analysis": step.id} | claim_row(claim, sheet, recipe)
         for step, sheet in sheets

@@ -13,13 +13,13 @@ from uc_bridge.papers.claims import Analysis
 from uc_bridge.papers.recipe import Sheet
 from uc_bridge.papers.verdicts import TOLERANCES
 from uc_bridge.report.page import (
-    SIMULATED,
-    Block,
+    Answer,
     Bullets,
     Section,
     Table,
     Text,
     file_stem,
+    notebook_html,
     write_page,
 )
 from uc_bridge.report.sections.software import software_and_inputs
@@ -63,10 +63,12 @@ class Reproduction:
         -------
         The verdicts on the headline claims and on all, and the data that would unlock the most.
         """
-        lines = [wording.what_holds(self.claims), wording.overall(self.claims)]
-        return "\n".join(filter(None, [*lines, self.run["most_wanted"], *self._limits()]))
+        return "\n".join(filter(None, [str(self._answer()), self.run["most_wanted"]]))
 
     __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._answer(), None)
 
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write `claims.tsv`, `run.json`, and the report with its figures and tables.
@@ -88,42 +90,49 @@ class Reproduction:
             (draft / "tables").mkdir()
             for number, (name, rows) in enumerate(tables, start=1):
                 write_table(rows, draft / "tables" / f"{number:02d}-{file_stem(name)}.tsv")
-            banner = SIMULATED if self.run["simulated"] else ""
-            write_page(draft, f"Reproducing {self.paper.title}", [*self._sections()], banner=banner)
+            title, opening = f"Reproducing {self.paper.title}", [*self._opening()]
+            write_page(draft, title, [*self._sections()], answer=self._answer(), opening=opening)
         return Path(folder) / "report.html"
 
-    def _limits(self) -> list[str]:
+    def _answer(self) -> Answer:
+        sentences = [wording.what_holds(self.claims), wording.overall(self.claims)]
         cuts = "; ".join(self.run["quick_cuts"])
-        return [*self.run["notes"], *[f"This run was cut short. {cuts}."] * bool(cuts)]
+        warnings = [*self.run["notes"], *[f"This run was cut short. {cuts}."] * bool(cuts)]
+        said = [*filter(None, sentences)] or ["These analyses have no numeric claim."]
+        return Answer(said, warnings, self.run["simulated"])
+
+    def _opening(self) -> Iterator[Text | Table]:
+        if len(top := self.claims[self.claims["headline"]]):
+            yield Table(wording.shown(top, {}).drop(columns="Note"), sortable=False)
+            yield Text(
+                "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
+                "patients that it is judged on. Intervals are 95%. Other input, such as a gene "
+                "panel or part of a cohort, neither confirms nor refutes a claim."
+            )
+        if self.run["most_wanted"]:
+            yield Text(self.run["most_wanted"])
 
     def _sections(self) -> Iterator[Section]:
         numbered = wording.caveats(self.claims)
-        yield Section("What holds", [*self._answer(numbered)])
         caveats = pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})
-        yield Section("Caveats", [Table(caveats)] if numbered else [])
+        listed = [Table(caveats, sortable=False)] if numbered else []
+        yield Section("Caveats", listed, "how the input and protocol differ from the paper's")
         for analysis, sheet in self.sheets:
             own = self.claims[self.claims["analysis"] == analysis.id]
             where = f"In the paper: {analysis.place}. " * bool(analysis.place)
             blocks = [Text(f"{where}To run it alone: --only {analysis.id}.")]
-            yield Section(analysis.title, [*blocks, *_claim_tables(own, numbered), *sheet.blocks])
+            gist = wording.tally(own) if len(own) else ""
+            yield Section(
+                analysis.title, [*blocks, *_claim_tables(own, numbered), *sheet.blocks], gist
+            )
         rules = pd.DataFrame([(t.what, t.rule) for t in TOLERANCES.values()])
+        paper = [Text(f"The paper: {self.paper.reference}.")] * bool(self.paper.reference)
         meanings = Bullets([f"{name}: {meaning}." for name, meaning in wording.STANDINGS.items()])
         rules_table = Table(rules.set_axis(["Kind of claim", "Agrees if"], axis=1))
-        yield Section("Verdicts and tolerances", [meanings, rules_table])
+        yield Section(
+            "How to read this", [*paper, meanings, rules_table], "verdicts and tolerances"
+        )
         yield software_and_inputs(self.run)
-
-    def _answer(self, numbered: dict[str, int]) -> Iterator[Block]:
-        if len(top := self.claims[self.claims["headline"]]):
-            yield Text(wording.what_holds(self.claims))
-            yield Table(wording.shown(top, numbered).drop(columns="Note"))
-            yield Text(
-                "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
-                "patients that it is judged on; its interval is 95%. Other input, such as a gene "
-                "panel or part of a cohort, neither confirms nor refutes a claim."
-            )
-        lines = [self.run["most_wanted"], wording.overall(self.claims), *self._limits()]
-        reference = self.paper.reference and f"The paper: {self.paper.reference}."
-        yield Bullets([*filter(None, [*lines, reference])])
 
 
 def _claim_tables(claims: pd.DataFrame, numbered: dict[str, int]) -> Iterator[Table]:

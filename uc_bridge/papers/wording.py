@@ -49,8 +49,9 @@ def what_holds(claims: pd.DataFrame) -> str:
     if top.empty:
         return ""
     judged = top.loc[top["agrees"].isin([True]), "leak_free_agrees"].dropna()
-    lasting = f"; leak-free, agreement remains for {judged.sum()} of {len(judged)}"
-    return f"Of {_claims(len(top), 'headline ')}, {tally(top)}{lasting if len(judged) else ''}."
+    lost = len(judged) - judged.sum()
+    lasting = f"; {lost} no longer agree{'s' * int(lost == 1)} when nothing leaks" if lost else ""
+    return f"Of {_claims(len(top), 'headline ')}, {tally(top)}{lasting}."
 
 
 def overall(claims: pd.DataFrame) -> str:

@@ -126,6 +126,7 @@ def write_page(
     *,
     answer: Answer | None = None,
     picture: Picture | None = None,
+    opening: Sequence[Text | Table] = (),
     banner: str = "",
 ) -> None:
     """Write `report.html`, and under `figures/` each figure as SVG, PDF and PNG, with its table."""
@@ -154,6 +155,7 @@ def write_page(
         title=title,
         answer=answer,
         picture=picture,
+        opening=opening,
         banner=SIMULATED if answer and answer.simulated else banner,
         sections=[section for section in sections if section.blocks],
         column=COLUMN,

@@ -34,7 +34,7 @@ class Validating(Study):
         return responded(self.part("snyder"))
 
     def expression(self, sheet: Sheet) -> None:
-        medians = self._eight_learners(sheet, GENES, ["cart", *self.paper.slow])
+        medians = self._eight_learners(sheet, GENES, ["cart", "xgb", "svm-linear", "lgbm"])
         sheet.claim("passing", (medians > 0.2).sum(), approximate=self._slow_cut())
 
     def with_clinical(self, sheet: Sheet) -> None:

@@ -22,12 +22,13 @@ from uc_bridge.papers.recipe import Sheet
 class Trial(Shared):
     def trial_patients(self, sheet: Sheet) -> None:
         cohort = self.cohort("clinical")
-        sheet.claim("patients", len(set(ucb.cohort.patients(cohort))))
+        unlike = "the paper counted its download from the EGA, not the public table"
+        sheet.claim("patients", len(set(ucb.cohort.patients(cohort))), approximate=unlike)
         with sheet.attempt(*PHENOTYPES):
             counts = once_each(cohort, phenotypes(cohort)).value_counts()
             note = f"{counts.sum()} patients have a phenotype in this cohort"
             for phenotype, count in counts.items():
-                sheet.claim(str(phenotype), count, note=note)
+                sheet.claim(str(phenotype), count, approximate=unlike, note=note)
         responder = responses(cohort)
         held = ucb.models.primus_holdout(cohort, seed=self.seed)[responder.index]
         for name, part in (("holdout", responder[held]), ("train", responder[~held])):

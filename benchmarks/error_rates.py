@@ -233,12 +233,9 @@ def false_wins(size, rng):
     """Rivals that are exactly as good as TMB, which is the hardest case for that test."""
     equal = World(size, tmb=0.46, marker=0.46, others=0.46)
     yield "A win over an equal TMB|fixed", against_tmb(equal, DEFAULT_RIVALS[:10], rng).any()
-    for name in ("marker", "tmb-and-marker"):
-        world = with_gain(size, name, 0)
-        yield (
-            f"A win over an equal TMB|{name}",
-            against_tmb(world, (name, *DEFAULT_RIVALS), rng).any(),
-        )
+    # Without signal in the marker, this learner is TMB with a little noise.
+    wins = against_tmb(World(size, tmb=0.46), ("tmb-and-marker", "tmb-clinical"), rng)
+    yield "A win over an equal TMB|learned", wins.any()
 
 
 def added(size, rng, world):

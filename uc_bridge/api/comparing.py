@@ -108,7 +108,8 @@ def compare(
     cache
         False neither reads nor stores finished fits. `ucb.running` has further settings.
     progress
-        Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
+        Show the time left: a bar on a terminal or in a notebook, and elsewhere a line a minute. A
+        long run first prints a partial answer, from its quick methods, to standard error.
     output
         A folder to write the results to. It is checked before any fitting.
     overwrite
@@ -201,28 +202,39 @@ def compare(
     # The fits use the trials' copies. A cohort that the caller holds is left as it is.
     loaded = zip((everyone, *others), (cohort, *sources), strict=True)
     page_out(*(each for each, source in loaded if each is not source))
-    with running(scheduler=scheduler, cache=cache):
-        execute(runs, seed=seed, jobs=jobs, progress=progress)
 
-    r_packages = sorted({p for each in runs if each.fits for p in each.spec.needs.r_packages})
-    described = {(each.spec.name, each.spec.summary, each.spec.reference): None for each in runs}
-    cautions += shortened_lists(runs) + plan.cautions()
-    result = Comparison(
-        **vars(tabulate(runs, groups, unseen)),
-        cohort=main,
-        patients={label: trial.clinical(source) for label, (trial, source) in tested.items()},
-        everyone={label: source.obs.copy() for label, (_, source) in tested.items()},
-        flow=plan.flow(imported),
-        methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
-        specs=specs,
-        gene_sets=sets,
-        quality=quality,
-        components=components,
-        overlap=plan.overlaps(),
-        notes=cautions + said + plan.notes() + pooled_once,
-        cautions=cautions,
-        run=run | {"versions": provenance.versions(r_packages)},
-    )
+    def result_of(runs: Sequence[Run]) -> Comparison:
+        r_packages = sorted({p for each in runs if each.fits for p in each.spec.needs.r_packages})
+        described = {
+            (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
+        }
+        warned = cautions + shortened_lists(runs) + plan.cautions()
+        return Comparison(
+            **vars(tabulate(runs, groups, unseen)),
+            cohort=main,
+            patients={label: trial.clinical(source) for label, (trial, source) in tested.items()},
+            everyone={label: source.obs.copy() for label, (_, source) in tested.items()},
+            flow=plan.flow(imported),
+            methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
+            specs=specs,
+            gene_sets=sets,
+            quality=quality,
+            components=components,
+            overlap=plan.overlaps(),
+            notes=warned + said + plan.notes() + pooled_once,
+            cautions=warned,
+            run=run | {"versions": provenance.versions(r_packages)},
+        )
+
+    with running(scheduler=scheduler, cache=cache):
+        execute(
+            runs,
+            seed=seed,
+            jobs=jobs,
+            progress=progress,
+            answer=lambda quick: result_of(quick).summary(),
+        )
+    result = result_of(runs)
     if output is not None:
         result.write(output, overwrite=overwrite)
     return result

@@ -1,7 +1,7 @@
 """Fits that outlast the run: each is stored as it finishes, under all that decides it."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,8 +30,12 @@ def fit_all(
     *,
     jobs: int | None,
     progress: str | None,
+    meanwhile: Callable[[], None],
 ) -> list[Fit]:
-    """Each task's fit, from the cache where it is there. Failures are tried again every time."""
+    """Each task's fit, from the cache where it is there. Failures are tried again every time.
+
+    `meanwhile` is called before and between the fits that have to be computed.
+    """
     keys = _keys(cohorts, tasks, software()) if current().cache else [None] * len(tasks)
     stored = [key and store.load(_KIND, key) for key in keys]
     fits = {at: _from_plain(entry) for at, entry in enumerate(stored) if entry}
@@ -41,9 +45,13 @@ def fit_all(
         fits[todo[position]] = fit
         if (key := keys[todo[position]]) and not fit.error:
             store.save(_KIND, key, _to_plain(fit))
+        if len(fits) < len(tasks):
+            meanwhile()
 
     if progress and fits and todo:
         print(f"{len(fits)} of {len(tasks)} fits come from the cache.", file=sys.stderr)
+    if todo:
+        meanwhile()
     remaining = [tasks[at] for at in todo]
     run_tasks(
         fit_and_score,

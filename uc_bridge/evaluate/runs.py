@@ -1,7 +1,9 @@
-"""Running every method in every trial, as one batch of tasks."""
+"""Running every method in every trial, the quick ones first."""
 
+import sys
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from anndata import AnnData
@@ -15,6 +17,9 @@ from uc_bridge.models import registry
 from uc_bridge.models.origins import from_origin
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.executor import derive_seed
+
+_COSTS = ("hours", "minutes", "seconds", "instant")
+_SECONDS_BEFORE_A_PARTIAL_ANSWER = 15
 
 
 @dataclass
@@ -37,6 +42,12 @@ class Run:
         if self.trial.external:
             return "external"
         return "nested-cv" if self.spec.learns == "outcomes" else "fixed"
+
+    @property
+    def quick(self) -> bool:
+        """Work in R is never counted as quick: DESeq2 and glmnet grow fastest with the genes."""
+        cheap = self.spec.cost in ("instant", "seconds") and not self.spec.needs.r_packages
+        return cheap and self.trial.permutation is None
 
     @property
     def derived_here(self) -> bool:
@@ -120,14 +131,47 @@ def shortened_lists(runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def execute(runs: Sequence[Run], *, seed: int, jobs: int | None, progress: bool) -> None:
-    """Fill in the fits of the runs that have their inputs."""
-    costs = ("hours", "minutes", "seconds", "instant")
-    # The slowest go first, so that no core is left with a long task at the end.
-    ready = sorted((run for run in runs if not run.lacking), key=lambda r: costs.index(r.spec.cost))
+def execute(
+    runs: Sequence[Run],
+    *,
+    seed: int,
+    jobs: int | None,
+    progress: bool,
+    answer: Callable[[Sequence[Run]], str] | None = None,
+) -> None:
+    """Fill in the fits of the runs that have their inputs.
+
+    With `progress`, a long wait for the slow runs begins with the `answer` of the quick ones.
+    """
+    ready, label = [run for run in runs if not run.lacking], "Fitting" if progress else None
+    quick, slow = [run for run in ready if run.quick], [run for run in ready if not run.quick]
+    if not (progress and answer and quick and slow):
+        return _fit(ready, seed, jobs, label)
+    due = time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
+    _fit(quick, seed, jobs, label)
+    names = (run.spec.name if run.trial.permutation is None else "permutations" for run in slow)
+    awaited = some(sorted(set(names)))
+
+    def answer_once_due() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = float("inf")
+            text = answer([run for run in runs if run.lacking or run.quick])
+            print(f"Partial answer, without {awaited}:\n\n{text}\n", file=sys.stderr)
+
+    return _fit(slow, seed, jobs, f"Fitting {awaited}", answer_once_due)
+
+
+def _fit(
+    runs: Sequence[Run],
+    seed: int,
+    jobs: int | None,
+    label: str | None,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> None:
     cohorts: dict[str, AnnData] = {}
-    tasks, owners = [], []
-    for run in ready:
+    queue = []
+    for run in runs:
         trial = run.trial
         kind = "external" if trial.external else "cv"
         train_key = f"{kind}/train/{trial.label}"
@@ -136,16 +180,16 @@ def execute(runs: Sequence[Run], *, seed: int, jobs: int | None, progress: bool)
             train_key = test_key = f"own/{run.spec.name}/{trial.label}"
         cohorts[train_key], cohorts[test_key] = trial.fitted_on, trial.test
         cohorts |= run.reference
-        for split in trial.splits:
+        for at, split in enumerate(trial.splits):
             name = (kind, run.spec.name, trial.permutation, split.repeat, split.fold)
             own_seed = derive_seed(seed, *name)
             task = FitTask(run.spec, train_key, test_key, split, trial.endpoint, own_seed)
-            if trial.followed is not None and len(rows := trial.followed_rows(split)):
-                cohorts[key := f"followed/{test_key}"] = trial.followed
-                task = replace(task, followed_key=key, followed_rows=tuple(rows.tolist()))
-            tasks.append(replace(task, reference_keys=tuple(run.reference)))
-            owners.append(run)
-    label = "Fitting" if progress else None
-    fits = fit_all(cohorts, tasks, jobs=jobs, progress=label)
-    for run, fit in zip(owners, fits, strict=True):
+            # Methods take turns, so that the pace so far tells the time left. The slowest lead
+            # each turn, so that no core is left with a long task at the end.
+            turn = (at / len(trial.splits), trial.permutation or 0, _COSTS.index(run.spec.cost))
+            queue.append((turn, run, replace(task, reference_keys=tuple(run.reference))))
+    queue.sort(key=lambda entry: entry[0])
+    tasks = [task for _, _, task in queue]
+    fits = fit_all(cohorts, tasks, jobs=jobs, progress=label, meanwhile=meanwhile)
+    for (_, run, _), fit in zip(queue, fits, strict=True):
         run.fits.append(fit)

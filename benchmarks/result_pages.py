@@ -1,16 +1,19 @@
 """Write the leaderboard and the claims tables of the docs. Usage: result_pages.py RESULTS DOCS
 
-RESULTS is the folder in which run.sh has run the parts `comparisons` and `papers`.
+RESULTS is the folder in which run.sh has run `papers` and, for the leaderboard, `comparisons`.
 """
 
+import json
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from uc_bridge.papers import wording
 from uc_bridge.papers.catalogue import papers
-from uc_bridge.papers.reproduction import VERDICTS, shown
+from uc_bridge.papers.reproduction import FLAGS
 from uc_bridge.report.wording import interval
 
 
@@ -40,31 +43,51 @@ def leaderboard(results: Path) -> pd.DataFrame:
     )
 
 
-def claims_page(name: str, claims: pd.DataFrame) -> str:
-    ran = claims["verdict"] != "not-run"
+def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
+    ran, numbered = claims["verdict"] != "not-run", wording.caveats(claims)
     absent = claims[~ran].groupby("note", sort=False).size()
     parts = [
         f"# Claims: {papers()[name].title}",
-        f"{papers()[name].reference}. Written by `make bench` from a `--quick` run, whose command "
-        "is in [Results](../results.md#the-papers). [Reproducing a paper](../reproduce.md) "
-        "explains the columns and verdicts.",
-        markdown(shown(claims[ran])),
+        f"{papers()[name].reference}. Written by `make bench`. The run: {extent(run)}. "
+        "[Results](../results.md#the-papers) has the cohorts and the headline claims, and "
+        "[Reproducing a paper](../reproduce.md) explains the columns.",
+        f"{wording.what_holds(claims)} {wording.overall(claims)}",
+        markdown(wording.shown(claims[ran], numbered)),
+        "## Caveats",
+        markdown(pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})),
         "## Not run",
+        run["most_wanted"],
         markdown(pd.DataFrame({"Claims": absent.to_numpy(), "Why": absent.index})),
     ]
     return "\n\n".join(parts) + "\n"
 
 
+def extent(run: dict[str, Any]) -> str:
+    if run["parameters"]["quick"]:
+        return "`--quick`"
+    cut = " ".join(f"--cut {learner}" for learner in run["parameters"].get("cut", ()))
+    return f"whole but for `{cut}`" if cut else "whole"
+
+
 def main(results: Path, docs: Path) -> None:
-    counts = []
+    counts, headlines = [], []
     (docs / "claims").mkdir(exist_ok=True)
     for name in papers():
-        claims = pd.read_csv(results / name / "claims.tsv", sep="\t", dtype={"published": str})
-        (docs / "claims" / f"{name}.md").write_text(claims_page(name, claims), encoding="utf-8")
-        found = claims["verdict"].value_counts().reindex(list(VERDICTS), fill_value=0)
-        counts.append({"Paper": f"[`{name}`](claims/{name}.md)", **found})
+        types = {"published": "str"} | dict.fromkeys(FLAGS, "boolean")
+        claims = pd.read_csv(results / name / "claims.tsv", sep="\t", dtype=types)
+        run = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
+        page = claims_page(name, claims, run)
+        (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
+        link = f"[`{name}`](claims/{name}.md)"
+        counts.append({"Paper": link, "Run": extent(run), **wording.counts(claims)})
+        top = wording.shown(claims[claims["headline"]], {}).drop(columns="Note")
+        top.insert(0, "Paper", f"`{name}`")
+        headlines.append(top)
+    tables = {"headlines": pd.concat(headlines), "verdicts": pd.DataFrame(counts)}
+    if (results / "leaderboard").exists():
+        tables["leaderboard"] = leaderboard(results)
     page = (docs / "results.md").read_text(encoding="utf-8")
-    for key, table in (("leaderboard", leaderboard(results)), ("verdicts", pd.DataFrame(counts))):
+    for key, table in tables.items():
         start, end = f"<!-- {key} -->", f"<!-- /{key} -->"
         filled = f"{start}\n{markdown(table)}\n{end}"
         page = re.sub(f"{start}.*{end}", lambda _, filled=filled: filled, page, flags=re.DOTALL)

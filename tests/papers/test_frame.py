@@ -46,6 +46,7 @@ def test_every_analysis_has_code_or_names_what_is_missing(paper):
         ("hazard", 3.36, 3.09, True),
         ("hazard", 0.96, 0.95, True),
         ("hazard", 0.96, 1.0, False),
+        ("hazard", 1.0, 0.97, True),
         ("hazard", 0.96, 0.999, False),
         ("hazard", 1.09, 0.95, False),
         ("count", 298, 297, False),

@@ -115,6 +115,20 @@ def test_a_method_is_fitted_on_the_training_role(cohorts, tmp_path):
     assert absent["note"].str.contains("--cohort discovery=FILE").all()
 
 
+def test_a_method_on_survival_is_judged_as_compare_judges_it(cohorts, tmp_path):
+    metrics = ["c_index", "hazard_ratio"]
+    text = 'method = "tmb"\n' + ROLES + "".join(claim("validation", m, 0.6) for m in metrics)
+    found = run(tmp_path, text + claim("discovery", "hazard_ratio", 2), cohorts)
+    first, second = cohorts.values()
+    rows = ucb.compare(first, ["tmb"], endpoint="os", validate=second, repeats=1, jobs=1).metrics
+    expected = rows.query("protocol == 'external'").set_index("metric")["estimate"][metrics]
+    assert found["as_published"].tolist()[:2] == pytest.approx(expected.tolist())
+    obs = first.obs.dropna(subset="tmb")
+    followed = obs[["os_months", "os_event"]].assign(risk=obs["tmb"] < obs["tmb"].median())
+    fit = CoxPHFitter().fit(followed.astype(float), "os_months", "os_event")
+    assert found["as_published"].iloc[2] == pytest.approx(fit.hazard_ratios_["risk"], abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "key"),
     [

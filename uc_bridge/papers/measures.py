@@ -12,6 +12,7 @@ import uc_bridge as ucb
 from uc_bridge.papers.recipe import Interval
 
 MEASURES = ("auc", "accuracy", "f1", "tp", "tn", "fp", "fn")
+_ENDS = ["estimate", "low", "high"]
 NO_VALUE = (math.nan, math.nan, math.nan)
 
 
@@ -66,6 +67,18 @@ def tested(model: ucb.models.Method, cohort: AnnData) -> dict[str, float]:
     return dict(zip(MEASURES, values, strict=True))
 
 
+def metric(result: ucb.Comparison, name: str, *, within: str = "") -> pd.Series:
+    """A lone method's metric, in the first cohort or group whose label ends in `within`."""
+    rows = result.metrics[result.metrics["cohort"].str.endswith(within)]
+    found = rows[rows["metric"] == name]
+    return found.iloc[0] if len(found) else _no_value(rows)
+
+
+def _no_value(metrics: pd.DataFrame) -> pd.Series:
+    why = "; ".join(metrics["note"].dropna().unique())
+    return pd.Series([*NO_VALUE, why], [*_ENDS, "note"])
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """A comparison's cross-validation or, with `external`, its validation cohort."""
@@ -89,16 +102,14 @@ class HeldOut:
         found = metrics[metrics["metric"] == {"auc": "roc_auc"}.get(name, name)]
         if len(found):
             return found.iloc[0]
-        ends = ["estimate", "low", "high"]
         if rows.empty or name not in ("accuracy", "tp", "tn", "fp", "fn"):
-            why = "; ".join(metrics["note"].dropna().unique())
-            return pd.Series([*NO_VALUE, why], [*ends, "note"])
+            return _no_value(metrics)
         right = rows["call"].astype(bool) == (rows["outcome"] == 1)
         hits = (~right if name in ("fp", "fn") else right).groupby(rows["sample"]).mean()
         if name == "accuracy":
-            return pd.Series(share(hits, cross_validated=not self.external), ends)
+            return pd.Series(share(hits, cross_validated=not self.external), _ENDS)
         group = rows.groupby("sample")["outcome"].first() == int(name in ("tp", "fn"))
-        return pd.Series(number(hits[group], cross_validated=not self.external), ends)
+        return pd.Series(number(hits[group], cross_validated=not self.external), _ENDS)
 
     def aucs(self) -> pd.DataFrame:
         """A table for `pl.forest`, of the methods that ran."""

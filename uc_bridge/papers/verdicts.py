@@ -35,7 +35,7 @@ def _is_near(a: float, b: float, factor: float = 1.2) -> bool:
 
 def _is_same_hazard(a: float, b: float) -> bool:
     # Near 1, a factor of 1.2 alone would take in no effect, and the opposite one.
-    return _is_near(a, b) and _is_near(math.log(a), math.log(b), 2)
+    return _is_near(a, b) and (a == 1 or _is_near(math.log(a), math.log(b), 2))
 
 
 _FACTOR = "within a factor of 1.2"

@@ -6,10 +6,11 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.papers.measures import metric
 from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.primus.panels import by_response, record, roc
 from uc_bridge.papers.primus.patients import clonality
-from uc_bridge.papers.primus.shared import NORMALISED, RAW, Shared, held_out_scores, metric
+from uc_bridge.papers.primus.shared import NORMALISED, RAW, Shared, held_out_scores
 from uc_bridge.papers.recipe import Sheet, joined
 
 _PAPERS_FOUR = ["CXCL9", "CXCL10", "CD8A", "GZMB"]

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pandas as pd
 
 import uc_bridge as ucb
+from uc_bridge.papers.measures import metric
 from uc_bridge.papers.primus.fitting import Fitting
 from uc_bridge.papers.primus.panels import by_response, record, response_boxes, roc, survival
 from uc_bridge.papers.primus.patients import among, basal, phenotypes
-from uc_bridge.papers.primus.shared import NORMALISED, held_out_scores, metric, with_interval
+from uc_bridge.papers.primus.shared import NORMALISED, held_out_scores, with_interval
 from uc_bridge.papers.primus.tcga import Tcga
 from uc_bridge.papers.primus.trial import Trial
 from uc_bridge.papers.recipe import Sheet
@@ -58,7 +59,7 @@ class Recipe(Tcga, Trial, Fitting):
             metric(result, name)
             for name in ("roc_auc", "f1", "sensitivity", "specificity")
             for result in (self.nested("primus"), self.nested(NORMALISED), stain)
-        )[["metric", "method", "estimate", "low", "high", "n"]]
+        ).filter(["metric", "method", "estimate", "low", "high", "n"])
         caption = "Cross-validated, with 95% intervals. Cut-offs come from the training folds."
         sheet.table("Figure 3B and C, held-out metrics", rows, caption)
 

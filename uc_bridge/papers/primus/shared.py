@@ -118,13 +118,6 @@ class Shared(BaseRecipe):
         )
 
 
-def metric(result: "ucb.Comparison", name: str, *, within: str = "") -> pd.Series:
-    """A row of the metrics, for the first cohort or group whose label ends in `within`."""
-    rows = result.metrics[result.metrics["cohort"].str.endswith(within)]
-    # A method that did not run has one row, which says why.
-    return pd.concat([rows[rows["metric"] == name], rows[rows["status"] != "ok"]]).iloc[0]
-
-
 def held_out_scores(result: "ucb.Comparison", protocol: str = "nested-cv") -> pd.Series:
     """Each sample's place among those scored by the same model, averaged over the repeats."""
     rows = result.predictions[result.predictions["protocol"] == protocol]

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.papers.measures import metric
 from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.recipe import Sheet, joined
 from uc_bridge.papers.risk8.scored import Cohorts, above, survival_claims, time_roc
@@ -61,8 +62,8 @@ class Derivation(Cohorts):
             by = None
         return _nested(cohort, self.folds, self.seed, self.jobs, by)
 
-    def held_out(self, metric: str, tmb_half: str | None = None) -> pd.Series:
-        return _metric(self.nested, metric, tmb_half)
+    def held_out(self, name: str, tmb_half: str = "") -> pd.Series:
+        return metric(self.nested, name, within=tmb_half and f"[tmb_half={tmb_half}]")
 
     @property
     def held_out_note(self) -> str:
@@ -181,16 +182,6 @@ def _nested(
     )
 
 
-def _metric(result: ucb.Comparison, metric: str, tmb_half: str | None = None) -> pd.Series:
-    """A row of the metrics or, where there is none, NaN with the reason."""
-    rows = result.metrics[result.metrics["metric"] == metric]
-    halves = rows["cohort"].str.extract(r"\[tmb_half=(\w+)\]$", expand=False).fillna("")
-    if len(rows := rows[halves == (tmb_half or "")]):
-        return rows.iloc[0]
-    why = result.metrics["note"].iloc[0]
-    return pd.Series({"estimate": math.nan, "low": math.nan, "high": math.nan, "note": why})
-
-
 def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd.Index) -> float:
     if found.weights.empty:
         return math.nan
@@ -202,7 +193,7 @@ def _both(
     cohort: AnnData, *, training: pd.Index, folds: pd.DataFrame, seed: int
 ) -> tuple[float, float]:
     found = ucb.models.discover_risk_signature(cohort, fit_on=list(training), seed=seed, jobs=1)
-    nested = _metric(_nested(cohort, folds, seed, jobs=1), "c_index")
+    nested = metric(_nested(cohort, folds, seed, jobs=1), "c_index")
     if math.isnan(nested["estimate"]):
         raise ucb.InputError(f"immune-risk gave no estimate on shuffled labels: {nested['note']}")
     return _test_c_index(cohort, found, training), nested["estimate"]

@@ -34,9 +34,9 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
         return {gene: gene for gene in exact}
     theirs = _measured_names(tuple(measured.tolist()))
     others = {}
-    for symbol, names in by_symbol(exact).items():
+    for symbol, names in by_symbol(gene for gene, hit in exact.items() if not hit).items():
         rivals = theirs.get(symbol, [])
-        if not any(exact[name] for name in names):
+        if not any(name in exact for name in rivals):
             ours, match = _standing_for(symbol, names), _standing_for(symbol, rivals)
             if ours and match:
                 others[ours] = match

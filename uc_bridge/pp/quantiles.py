@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from anndata import AnnData
-from scipy.stats import rankdata
 
 from uc_bridge.cohort import Floats, info, set_info, values
 from uc_bridge.errors import InputError
@@ -69,8 +68,10 @@ class Quantiles:
         for row, sample in enumerate(x):
             known = ~np.isnan(sample)
             if known.sum() > 1:
-                position = (rankdata(sample[known]) - 1) / (known.sum() - 1)
-                normalised[row, known] = np.interp(position, grid, self.target)
+                # Mean ranks in rising order, in which `interp` has no searching to do.
+                _, level, ties = np.unique(sample[known], return_inverse=True, return_counts=True)
+                position = (ties.cumsum() - (ties + 1) / 2) / (known.sum() - 1)
+                normalised[row, known] = np.interp(position, grid, self.target)[level]
         return normalised
 
 

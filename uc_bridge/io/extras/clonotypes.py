@@ -173,6 +173,11 @@ def _text(table: Table, labels: Iterable[str]) -> pd.Series:
     return table.cells[name].str.upper() if name else pd.Series("", index=table.cells.index)
 
 
+def _first(pattern: str, texts: pd.Series) -> pd.Series:
+    """Each text's first match. Categories are searched once each, and few genes fill many rows."""
+    return texts.astype("category").str.extract(pattern)[0].fillna("")
+
+
 def _clonotypes(table: Table, count: str | None) -> tuple[pd.DataFrame, list[str]]:
     labels = {part: [*(form.format(part) for form in _SEGMENT), part] for part in "vjc"}
     if not labelled(table.cells, _CDR3) or not labelled(table.cells, ["locus", *labels["v"]]):
@@ -182,13 +187,11 @@ def _clonotypes(table: Table, count: str | None) -> tuple[pd.DataFrame, list[str
             "Export those columns, or choose the files with a pattern such as '*_report.tsv'."
         )
     # The first hit is the best. Its allele and score are dropped.
-    genes = {
-        part: _text(table, names).str.extract(rf"((?:{_LOCUS})[\w/-]*)")[0].fillna("")
-        for part, names in labels.items()
-    }
+    gene = rf"((?:{_LOCUS})[\w/-]*)"
+    genes = {part: _first(gene, _text(table, names)) for part, names in labels.items()}
     # J before V, since the alpha and delta chains share V genes.
     calls = _text(table, ["locus"]) + " " + genes["j"] + " " + genes["v"] + " " + genes["c"]
-    locus = calls.str.extract(f"({_LOCUS})")[0].fillna("")
+    locus = _first(f"({_LOCUS})", calls)
     cdr3, protein = _text(table, _CDR3), _text(table, _AMINO_ACIDS)
     is_cdr3 = cdr3.str.fullmatch("[ACGTNRYKMSWBDHV]+") & (protein != "PARTIAL")
     is_absent = cdr3.isin(("", ".", "*", "REGION_NOT_COVERED")) | (protein == "PARTIAL")

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -59,7 +60,8 @@ class Table:
         if mark is None:
             doubtful = next(filter(is_ambiguous, cells))
             raise InputError(f"{self.label}, column '{column}' {ambiguity(doubtful)}")
-        return [parse(cell, mark) for cell in cells]
+        numbers = {cell: parse(cell, mark) for cell in set(cells)}
+        return [numbers[cell] for cell in cells]
 
     def _mark(self, cells: list[str]) -> str | None:
         return decimal_mark(cells) or self.mark or assumed_mark(cells, semicolons=self.semicolons)
@@ -135,10 +137,11 @@ def read_table(source: Source, role: str = "table", *, number_repeats: bool = Fa
         return replace(read_table(read_parquet(Path(source)), role), label=str(source))
     layout = find_layout(Path(source))
     width, rows, short = len(layout.header), [], []
+    cleaned = cache(clean)  # Most cells of a long table repeat another.
     for line, row in layout.rows():
         if len(row) < width:
             short.append(line)
-        rows.append([*map(clean, row), *[""] * (width - len(row))])
+        rows.append([*map(cleaned, row), *[""] * (width - len(row))])
     notes = list(layout.notes)
     if short:
         notes.append(f"Lines {some(short)} of {layout.path.name} end early: the rest is missing.")

@@ -137,7 +137,10 @@ def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.
         keep &= (x > 1).sum(axis=0) >= smallest / 2
     if not keep.any():
         raise InputError("No gene is expressed and varies in these patients. Check the cohort.")
-    return pd.DataFrame(x[:, keep], groups.index, cohort.var_names[keep]).sort_index(axis="columns")
+    columns = np.flatnonzero(keep)[cohort.var_names[keep].argsort()]
+    return pd.DataFrame(
+        x.take(columns, axis=1), groups.index, cohort.var_names[columns], copy=False
+    )
 
 
 def _test(

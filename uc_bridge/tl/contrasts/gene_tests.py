@@ -1,6 +1,5 @@
 """Tests of every gene at once, from a samples-by-genes table for each group."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from uc_bridge.cohort import Floats
+from uc_bridge.pp.scales import moments
 
 COLUMNS = [
     "group", "reference", "method", "base_mean", "log2_fold_change", "se", "statistic", "p_value",
@@ -25,10 +25,17 @@ def in_layout(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
 
 def welch(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     """Welch's t-test, and the difference of the means."""
-    table = _run(lambda a, b: stats.ttest_ind(a, b, equal_var=False), [group, reference])
-    return table.assign(
-        log2_fold_change=group.mean() - reference.mean(), se=np.hypot(group.sem(), reference.sem())
+    blocks = [part.to_numpy(dtype=float) for part in (group, reference)]
+    (mean, spread, n), (other, its_spread, m) = (
+        (*moments(x), (~np.isnan(x)).sum(axis=0)) for x in blocks
     )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t, p = stats.ttest_ind_from_stats(mean, spread, n, other, its_spread, m, equal_var=False)
+        return _adjusted(np.where(np.minimum(n, m) >= 2, t, np.nan), p, group.columns).assign(
+            base_mean=(n * mean + m * other) / (n + m),
+            log2_fold_change=mean - other,
+            se=np.sqrt(spread**2 / n + its_spread**2 / m),
+        )
 
 
 def mann_whitney(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
@@ -69,17 +76,15 @@ def _run(test: _Test, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     testable = (pooled.max() > pooled.min()) & np.all([p.count() >= 2 for p in parts], axis=0)
     gaps = pooled.isna().any()
     blocks = [part.to_numpy(dtype=float) for part in parts]
-    found = np.full((pooled.shape[1], 3), np.nan)
-    with warnings.catch_warnings():
-        # SciPy warns of a gene that is constant in one group, though its result is right.
-        warnings.filterwarnings("ignore", "Precision loss")
-        if (whole := (testable & ~gaps).to_numpy()).any():
-            found[whole, :2] = np.column_stack(tuple(test(*(x[:, whole] for x in blocks))))
-        for at in np.flatnonzero(testable & gaps):
-            found[at, :2] = tuple(test(*(x[~np.isnan(x[:, at]), at] for x in blocks)))
-    # Two constant groups give t no standard error.
-    tested = np.isfinite(found[:, 0])
-    found[~tested] = np.nan
-    found[tested, 2] = stats.false_discovery_control(found[tested, 1])
-    table = pd.DataFrame(found, pooled.columns, ["statistic", "p_value", "p_adjusted"])
-    return table.assign(base_mean=pooled.mean())
+    found = np.full((pooled.shape[1], 2), np.nan)
+    if (whole := (testable & ~gaps).to_numpy()).any():
+        found[whole] = np.column_stack(tuple(test(*(x[:, whole] for x in blocks))))
+    for at in np.flatnonzero(testable & gaps):
+        found[at] = tuple(test(*(x[~np.isnan(x[:, at]), at] for x in blocks)))
+    return _adjusted(found[:, 0], found[:, 1], pooled.columns).assign(base_mean=pooled.mean())
+
+
+def _adjusted(statistic: Floats, p: Floats, genes: pd.Index) -> pd.DataFrame:
+    """A gene counts as tested if its statistic is finite. For two constant groups, t is not."""
+    table = pd.DataFrame({"statistic": statistic, "p_value": p}, genes)[np.isfinite(statistic)]
+    return table.assign(p_adjusted=stats.false_discovery_control(table["p_value"])).reindex(genes)

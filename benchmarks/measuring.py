@@ -1,10 +1,13 @@
-"""Wall time and peak memory of a piece of work, over all the processes that it starts."""
+"""Time and peak memory of a piece of work, over all the processes that it starts."""
 
+import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -18,19 +21,34 @@ def memory() -> int:
     return total
 
 
-def measure(label: str, work: Callable[[], Any]) -> tuple[Any, float]:
-    start, peak = time.perf_counter(), 0
+def cpu_seconds() -> float:
+    """Used so far by this process and its descendants, running or ended, less this thread's."""
+    total = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total + time.process_time() - time.thread_time()
+
+
+class Usage(NamedTuple):
+    result: Any
+    wall: float
+    cpu: float
+    peak: int
+
+
+def usage(work: Callable[[], Any]) -> Usage:
+    """The work runs in a thread of its own, while this one reads the memory every second."""
+    start, used, peak = time.perf_counter(), cpu_seconds(), 0
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
-        while wait([running], timeout=2).not_done:
+        while wait([running], timeout=1).not_done:
             peak = max(peak, memory())
-    seconds = time.perf_counter() - start
-    print(f"{label:<24} {seconds:7.1f} s  {peak / 1e9:.2f} GB over all processes", flush=True)
-    return running.result(), seconds
+    wall, cpu = time.perf_counter() - start, cpu_seconds() - used
+    return Usage(running.result(), wall, cpu, max(peak, memory()))
 
 
 if __name__ == "__main__":
-    import subprocess
-    import sys
-
-    sys.exit(measure(sys.argv[2], lambda: subprocess.call(sys.argv[1:]))[0])
+    status, wall, cpu, peak = usage(lambda: subprocess.call(sys.argv[1:]))
+    print(f"{sys.argv[2]:<24} {wall:7.1f} s, {cpu:.1f} s of CPU, {peak / 1e9:.2f} GB")
+    sys.exit(status)

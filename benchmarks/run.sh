@@ -74,16 +74,15 @@ papers() {
 }
 
 speed() {
-    python "$here/deseq2_speed.py" "$data/tcga_blca" --pydeseq2
+    python "$here/speed.py" "$data" speed
     python "$here/conversion_speed.py"
-    python "$here/cox_screen_speed.py" tcga.h5ad
     python "$here/logitda_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz" --ties
 }
 
-full_size() { python "$here/growth.py" commands full_size; }
-growth() { python "$here/growth.py" steps growth; }
+full_size() { python "$here/speed.py" "$data" full_size --sizes trial --calls 'uc-bridge compare' --jobs 2; }
+growth() { python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 10000 --peers; }
 platform_shift() { python "$here/platform_shift.py" "$data"; }
 error_rates() { python "$here/error_rates.py"; }
 ready_model() { python "$here/ready_model.py" "$data" && python "$here/model_card.py" "$data"; }

@@ -125,7 +125,6 @@ def test_a_failing_or_unfit_method_stops_no_other(cohort):
     assert "3 of 3 fits failed: RuntimeError: no luck" in rows.loc["broken", "note"]
     assert rows["estimate"].notna().sum() == 1
     assert "Failed: broken" in result.summary()
-    assert "Not run: tnb (needs 'tnb'" in result.summary()
 
 
 def test_the_genes_that_a_list_goes_without_are_named(cohort):
@@ -146,14 +145,10 @@ def test_differences_are_paired_on_common_patients_and_corrected(cohort):
 
     assert (pairs["p_adjusted"] >= pairs["p_value"] * (1 - 1e-9)).all()
     with_tmb = pairs.loc[("tmb", "oracle")]
-    assert (
-        f"On the {with_tmb['n']} patients that both can score, oracle has "
-        f"{with_tmb['estimate_b']:.2f} and TMB {with_tmb['estimate_a']:.2f}, a difference of +"
-    ) in result.summary()
+    assert f"differs from TMB by {-with_tmb['difference']:+.2f}" in result.summary()
     assert pairs.loc[("oracle", "twin"), "p_value"] == 1
     assert pairs.loc[("pdl1", "oracle"), "distinguishable"]
-    assert "cannot tell oracle apart from twin" in result.summary()
-    assert "Clearly better than PD-L1: " in result.summary()
+    assert "oracle beats chance, TMB and PD-L1." in result.summary()
 
 
 def test_a_method_derived_here_is_not_ranked(cohort):

@@ -158,7 +158,9 @@ def test_validation_leaves_out_patients_under_other_ids(cohorts, clinical):
     apart = ucb.compare(a[PLANTED:].copy(), "ridge", validate=b, **QUICK)
     pd.testing.assert_series_equal(external(result), external(apart))
     assert result.headline["n"].tolist() == [100, 40]
-    assert f"{PLANTED} training patients {'are also' if clinical else 'may be'}" in result.summary()
+    assert f"{PLANTED} training patients {'are also' if clinical else 'may be'}" in " ".join(
+        result.notes
+    )
     assert ucb.compare(a, "tmb", validate=b, **QUICK).overlap.equals(result.overlap)
 
 

@@ -10,6 +10,7 @@ from uc_bridge.evaluate.decisions import decision_curves
 from uc_bridge.pl import net_benefit
 from uc_bridge.report.page import Picture, Table
 from uc_bridge.report.sections.decisions import decisions
+from uc_bridge.report.sections.significance import paired
 
 COHORT = ucb.datasets.simulate(120, 150)
 
@@ -67,20 +68,19 @@ def test_the_figure_draws_the_table_and_refuses_mixed_patients(result):
         net_benefit.decision_curves(pd.concat([table, decision_curves(result, "integrated")]))
 
 
-def test_the_section_has_one_figure_and_each_difference_from_the_baseline(result):
-    blocks = decisions(result).blocks
-    assert sum(isinstance(block, Picture) for block in blocks) == 1
-    (table,) = (block.rows.set_index("Method") for block in blocks if isinstance(block, Table))
+def test_the_report_has_one_figure_and_each_difference_from_the_baseline(result):
+    assert sum(isinstance(block, Picture) for block in decisions(result).blocks) == 1
+    tables = {b.caption: b.rows for b in paired(result).blocks if isinstance(b, Table)}
+    table = tables["Every method against tmb-clinical"].set_index("Method")
     auc = result.headline.set_index("method")["estimate"]
     gain = auc["integrated"] - auc["tmb-clinical"]
-    assert table.loc["integrated", "Difference"].startswith(f"{gain:+.3f}")
+    assert table.loc["integrated", "Difference in ROC-AUC"].startswith(f"{gain:.2f}")
 
 
 @pytest.mark.parametrize(
     ("methods", "endpoint", "kinds"),
     [
-        ("tmb-clinical,tmb", "os", ["Heading", "Table"]),
-        ("tmb-clinical", "response", ["Text", "Heading", "Picture"]),
+        ("tmb-clinical", "response", ["Text", "Picture"]),
         ("tmb", "os", []),
         ("risk8", "response", []),
     ],

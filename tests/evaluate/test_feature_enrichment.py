@@ -10,7 +10,7 @@ from uc_bridge.models import ImmuneRisk, LogitDA, MethodSpec, SignatureRidge
 from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.gsp import Gsp
-from uc_bridge.report.page import Picture, write_page
+from uc_bridge.report.page import Answer, Picture, write_page
 from uc_bridge.report.sections.enrichment import enrichment
 
 
@@ -52,7 +52,7 @@ def test_only_methods_that_select_are_tested_and_reported(cohort, cycle, tmp_pat
 
     section = enrichment(*found)
     assert [b.name for b in section.blocks if isinstance(b, Picture)] == ["Enrichment logitda"]
-    write_page(tmp_path, "Report", [section])
+    write_page(tmp_path, "Report", [section], answer=Answer(["An answer."]))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert found.table["gene_set"][0] in page
     assert found.reason in page

@@ -59,7 +59,7 @@ def test_a_patient_of_two_cohorts_counts_once():
     set_info(second, replace(info(first), name="second"))
     result = ucb.compare(TRAIN, "ifny", validate=[first, second], **QUICK)
     assert result.pooled["n"].tolist() == [300]
-    assert "40 patients of 'second' are, or may be, in an earlier cohort" in result.summary()
+    assert "40 patients of 'second' are, or may be, in an earlier cohort" in result.notes[-1]
 
 
 def test_left_out_parts_are_pooled_with_each_patient_once():
@@ -78,8 +78,8 @@ def test_the_folder_and_the_plot(result, tmp_path):
     assert names == [best["method"], "simulated-1", "simulated-2", "simulated-3"]
     with pytest.raises(ucb.InputError, match="Choose 'roc_auc'"):
         ucb.pl.pooled_forest(result, "auc")
-    small = ucb.compare(TRAIN, "tmb", validate=[other(1), other(2)], output=tmp_path, **QUICK)
+    ucb.compare(TRAIN, "tmb", validate=[other(1), other(2)], output=tmp_path, **QUICK)
     header = (tmp_path / "pooled.tsv").read_text().splitlines()[0]
     assert header.split() == ["method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n"]
     assert list((tmp_path / "figures").glob("*pooled-roc-auc.png"))
-    assert "Two cohorts cannot show" in small.summary()
+    assert "Two cohorts cannot show" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -7,6 +7,8 @@ from scipy.stats import mannwhitneyu, norm
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
+from uc_bridge.report.sections.performance import performance
+from uc_bridge.report.sections.significance import paired
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1}
 
@@ -26,8 +28,7 @@ def test_two_responders_allow_no_verdict_even_for_a_perfect_score():
     expected = mannwhitneyu([19, 18], range(18), method="asymptotic", use_continuity=False)
     assert best["p_chance"] == pytest.approx(expected.pvalue)
     assert {*result.ranking["verdict"], *result.differences["verdict"]} == {"too few patients"}
-    assert "too few patients for a verdict" in result.summary()
-    assert "too few patients to say whether any method beats TMB" in result.summary()
+    assert "perfect has too few patients for a verdict against chance or TMB" in result.summary()
 
 
 def test_no_difference_comes_with_what_could_have_been_shown():
@@ -40,7 +41,7 @@ def test_no_difference_comes_with_what_could_have_been_shown():
     assert pair["detectable"] == pytest.approx(reach, rel=0.03)
     assert pair["n_for_05"] == pytest.approx(pair["n"] * (reach / 0.05) ** 2, rel=0.03)
     assert f"could show a gain of {pair['detectable']:.2f}" in result.summary()
-    assert f"0.10 needs about {pair['n_for_10']:,.0f} patients" in result.summary()
+    assert paired(result).blocks[2].rows["Patients for 0.10"].item() == f"{pair['n_for_10']:,.0f}"
 
 
 def test_a_ranking_on_different_patients_shows_one_on_the_same():
@@ -50,7 +51,8 @@ def test_a_ranking_on_different_patients_shows_one_on_the_same():
     row = result.ranking.set_index("method").loc["pdl1"]
     expected = roc_auc_score(both["responder"].astype(int), both["pdl1_ic"])
     assert (row["common_n"], row["common_estimate"]) == (len(both), pytest.approx(expected))
-    assert f"different patients; on the {len(both)} that all can score" in result.summary()
+    shown = performance(result).blocks[-1].rows.set_index("Method")
+    assert shown.at["pdl1", f"On the {len(both)} that all can score"] == f"{expected:.2f}"
 
 
 def test_the_order_of_methods_changes_no_verdict_and_subgroups_share_the_error_rate():

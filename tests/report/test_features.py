@@ -12,6 +12,7 @@ def test_the_section_shows_what_the_fits_used():
     used = result.features
     assert table.rows.iloc[:, :3].to_numpy().tolist() == [["three", "3", str(len(used))]]
     shares, weights = ([bar.get_width() for bar in ax.patches] for ax in picture.figure.axes)
+    assert set(picture.numbers["feature"]) >= set(used["feature"][:10])
     assert shares == used["share_of_fits"].nlargest(10).tolist()
     assert list(map(abs, weights)) == used["mean_weight"].abs().nlargest(10).tolist()
 

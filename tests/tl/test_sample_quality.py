@@ -50,7 +50,7 @@ def test_the_report_counts_and_names_what_was_flagged(cohort):
     summary, *_, flagged = quality(result).blocks
     assert summary.rows["Sex mismatches"].item() == "1 of 60; men with no Y: 1"
     assert flagged.rows["Sample"].tolist() == [cohort.obs_names[0]]
-    assert "flag 1 of 60 samples" in result.summary()
+    assert "flag 1 of 60 samples" in quality(result).gist
 
 
 def test_one_bare_sample_has_a_row(cohort):

@@ -13,7 +13,7 @@ from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, load
 from uc_bridge.api.chosen_methods import About, Methods, choose
 from uc_bridge.api.comparing import compare
-from uc_bridge.api.result import FILES, Comparison
+from uc_bridge.api.result import FILES, Comparison, write_results
 from uc_bridge.api.supplied_scores import Scores, join_scores
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.gains import gains, with_tests
@@ -25,13 +25,14 @@ from uc_bridge.models import registry
 from uc_bridge.models.ridge import Clinical
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.tmb_clinical import BASELINE
-from uc_bridge.report.sections import decisions
+from uc_bridge.report import added_value as report
+from uc_bridge.report.page import journal_style, notebook_html
 from uc_bridge.runtime.results_folder import check_folder
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AddedValue:
-    """The result of `added_value`. Printing it shows each method's gain and verdict."""
+    """The result of `added_value`. Printing it gives the answer in plain words."""
 
     table: pd.DataFrame
     """A row per cohort and method: the `gain` in ROC-AUC or C-index, the adjusted odds or hazard
@@ -40,11 +41,12 @@ class AddedValue:
     """The baseline and each `baseline+method`, with their predictions and other metrics."""
 
     def __repr__(self) -> str:
-        tables = [
-            f"{cohort}, {endpoint}\n{decisions.gain_table(rows).to_string(index=False)}"
-            for (cohort, endpoint), rows in self.table.groupby(["cohort", "endpoint"], sort=False)
-        ]
-        return "\n\n".join([*tables, *(f"Note: {note}" for note in self.comparison.notes)])
+        return str(report.answer(self.table, self.comparison))
+
+    def _repr_html_(self) -> str:
+        with journal_style():
+            picture = report.overview(self.table, self.comparison)
+            return notebook_html(report.answer(self.table, self.comparison), picture)
 
 
 def added_value(
@@ -165,8 +167,8 @@ def added_value(
     table["method"] = table["method"].str.removeprefix(f"{base.name}+")
     table = with_tests(table, alone, base.estimator.get_params()["fields"])
     if output is not None:
-        section = decisions.added_value(table, base.name)
-        result.write(output, overwrite=overwrite, sections=[section], tables={"added_value": table})
+        page = partial(report.write_report, table)
+        write_results(result, Path(output), page, {"added_value": table}, overwrite=overwrite)
     return AddedValue(table, result)
 
 

@@ -175,7 +175,7 @@ def compare(
         check_folder(Path(output), run, overwrite=overwrite, names=FILES)
 
     everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
-    (main, *tests), cautions = screen([main, *others], kept, needs, table, all_visits=all_visits)
+    (main, *tests), screened = screen([main, *others], kept, needs, table, all_visits=all_visits)
     (main, *tests), said = with_model_scores(
         [main, *tests], [everyone, *others], specs, min_coverage
     )
@@ -208,7 +208,7 @@ def compare(
         described = {
             (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
         }
-        warned = cautions + shortened_lists(runs) + plan.cautions()
+        cautions = dict.fromkeys(screened + plan.cautions()) | shortened_lists(runs)
         return Comparison(
             **vars(tabulate(runs, groups, unseen)),
             cohort=main,
@@ -221,8 +221,8 @@ def compare(
             quality=quality,
             components=components,
             overlap=plan.overlaps(),
-            notes=warned + said + plan.notes() + pooled_once,
-            cautions=warned,
+            notes=[*cautions, *said, *plan.notes(), *pooled_once],
+            cautions=cautions,
             run=run | {"versions": provenance.versions(r_packages)},
         )
 

@@ -7,7 +7,7 @@ from anndata import AnnData
 from uc_bridge import datasets, r
 from uc_bridge.api.comparing import compare
 from uc_bridge.api.result import Comparison
-from uc_bridge.report.page import Section, Table, Text
+from uc_bridge.report.page import Block, Section, Table, Text
 
 _FDR = 0.05
 
@@ -35,4 +35,5 @@ def _differential_expression(cohort: AnnData) -> Section:
         "patients, so none of the methods above draws on it."
     )
     shown = hits[["log2_fold_change", "p_adjusted", "planted programme"]].head(10)
-    return Section(title, [Text(text), Table(shown.rename_axis("gene").reset_index())])
+    blocks: list[Block] = [Text(text), Table(shown.rename_axis("gene").reset_index())]
+    return Section(title, blocks, "responders against the rest, by DESeq2 in R")

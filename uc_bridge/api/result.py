@@ -2,9 +2,10 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,10 +14,10 @@ from uc_bridge import io
 from uc_bridge.api.sharing import shared_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.report.answer import answer
 from uc_bridge.report.comparison import write_report
-from uc_bridge.report.page import Section
-from uc_bridge.report.sections.answer import cautions, pooled_sentences, sentences
-from uc_bridge.report.wording import POOLED, heading, judged
+from uc_bridge.report.forests import overview
+from uc_bridge.report.page import Section, journal_style, notebook_html
 from uc_bridge.runtime.output import write_table
 from uc_bridge.runtime.results_folder import results_folder
 
@@ -41,7 +42,7 @@ FILES = ("cohort.h5ad", *(f"{name}.tsv" for name in _TABLES))
 class Comparison(Evaluation):
     """The result of `compare`: tidy tables, whose columns docs/compare.md describes.
 
-    Printing it gives the answer in plain words.
+    Printing it gives the answer in plain words; a notebook adds the report's first figure.
     """
 
     def summary(self) -> str:
@@ -49,17 +50,15 @@ class Comparison(Evaluation):
 
         Returns
         -------
-        A paragraph for each cohort, then the notes.
+        At most 100 words, with the warnings that change it. `notes` has the rest.
         """
-        parts = [
-            f"{heading(self, *key)}\n{' '.join(sentences(self, *key))}" for key in judged(self)
-        ]
-        if len(self.pooled):
-            parts.append(f"{POOLED}\n{' '.join(pooled_sentences(self))}")
-        notes = "\n".join(f"Note: {note}" for note in cautions(self))
-        return "\n\n".join(filter(None, [*parts, notes]))
+        return str(answer(self))
 
     __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        with journal_style():
+            return notebook_html(answer(self), overview(self))
 
     def write(
         self,
@@ -94,17 +93,29 @@ class Comparison(Evaluation):
                 f"The tables {some(unusable)} cannot be files of their own in the folder. Use "
                 f"letters, digits, `-` and `_`, and none of {', '.join(_TABLES)}."
             )
-        record = {**self.run, "notes": self.notes}
-        every = {name: getattr(self, name) for name in _TABLES} | dict(tables or {})
-        with results_folder(Path(folder), record, overwrite=overwrite) as draft:
-            for name, table in every.items():
-                write_table(table, draft / f"{name}.tsv")
-            # The report shows the cohort's log. A copy keeps the enrichment that was worked out.
-            public = copy(self)
-            vars(public)["cohort"] = shared_cohort(self)
-            try:
-                io.write_cohort(public.cohort, draft / "cohort.h5ad")
-            except InputError as error:
-                warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=2)
-            write_report(public, draft, sections)
-        return Path(folder) / "report.html"
+        report = partial(write_report, extra=sections)
+        return write_results(self, Path(folder), report, tables or {}, overwrite=overwrite)
+
+
+def write_results(
+    result: Evaluation,
+    folder: Path,
+    report: Callable[[Evaluation, Path], None],
+    tables: Mapping[str, pd.DataFrame],
+    *,
+    overwrite: bool,
+) -> Path:
+    record = {**result.run, "notes": result.notes}
+    every = {name: getattr(result, name) for name in _TABLES} | dict(tables)
+    with results_folder(folder, record, overwrite=overwrite) as draft:
+        for name, table in every.items():
+            write_table(table, draft / f"{name}.tsv")
+        # The report shows the cohort's log. A copy keeps the enrichment that was worked out.
+        public = copy(result)
+        vars(public)["cohort"] = shared_cohort(result)
+        try:
+            io.write_cohort(public.cohort, draft / "cohort.h5ad")
+        except InputError as error:
+            warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=3)
+        report(public, draft)
+    return folder / "report.html"

@@ -76,7 +76,7 @@ def added_value(
             output=output,
             overwrite=overwrite,
         )
-    typer.echo(f"Gain over {result.comparison.specs[0].name}, with 95% intervals\n\n{result}")
+    typer.echo(result)
     for row in result.table.query("status != 'ok'").itertuples():
         typer.echo(f"{row.method} on {row.cohort}: {row.note}", err=True)
     typer.echo(f"\nTable: {output / 'added_value.tsv'}\nReport: {output / 'report.html'}")

@@ -15,7 +15,8 @@ from uc_bridge.evaluate.scored import Scored, primary_metric
 from uc_bridge.stats.multiplicity import SIGNIFICANCE, step_down
 
 BENCHMARKS = {"tmb": "TMB", "pdl1": "PD-L1"}
-UNDECIDED, TOO_FEW = "no difference shown", "too few patients"
+UNDECIDED = "no difference shown"
+TOO_FEW = "too few patients"
 POWER = 0.8
 # The share of a benchmark's error rate that goes to wins over it; losses get the rest.
 _FOR_WINS = 0.8

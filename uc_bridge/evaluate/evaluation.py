@@ -34,8 +34,8 @@ class Evaluation(Tables):
     overlap: pd.DataFrame
     """The training samples that were left out of a cohort's models, and why."""
     notes: list[str]
-    cautions: list[str]
-    """Those of the notes that change the answer."""
+    cautions: dict[str, str | None]
+    """The notes that change the answer, gravest first, each with its method if it has one."""
     run: dict[str, Any]
     """Inputs, parameters and versions, as in `run.json`."""
 

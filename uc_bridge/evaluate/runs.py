@@ -121,14 +121,15 @@ def enrol(trial: Trial, specs: Sequence[MethodSpec], min_coverage: float) -> lis
     return runs
 
 
-def shortened_lists(runs: Sequence[Run]) -> list[str]:
-    """A note on each list of the user's that ran without some gene, such as a mistyped one."""
+def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
+    """A note on each list of the user's that lacked a gene, perhaps mistyped, with its method."""
     own = (run for run in runs if run.spec.name not in registry.registry())
-    return [
-        f"In '{run.trial.label}', {run.spec.name} was scored without {some(absent)}: not found."
+    note = "In '{}', {} was scored without {}: not found."
+    return {
+        note.format(run.trial.label, run.spec.name, some(absent, 3)): run.spec.name
         for run in own
         if run.status == "ok" and run.trial.permutation is None and (absent := run.absent_genes)
-    ]
+    }
 
 
 def execute(

@@ -14,18 +14,20 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from uc_bridge.errors import InputError
-from uc_bridge.pl.style import GREY, axes, colour, plain
+from uc_bridge.pl.style import GREY, Colours, axes, colour, plain, short
 
 _CALIBRATION_BINS = 5
 
 
-def roc(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def roc(predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None) -> Axes:
     """An ROC curve per method, on scores ranked within their fold.
 
     Parameters
     ----------
     predictions
         Rows of `Comparison.predictions` for one cohort and the response endpoint.
+    colours
+        A colour by method, so that it is the same in every figure.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -37,19 +39,25 @@ def roc(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ucb.pl.roc(ucb.compare(cohort, "tmb,ridge").predictions)
     """
-    ax = _draw(predictions, lambda rows: roc_curve(rows["outcome"], rows["quantile"])[:2], ax)
+    ax = _draw(
+        predictions, lambda rows: roc_curve(rows["outcome"], rows["quantile"])[:2], colours, ax
+    )
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     ax.set(xlabel="1 - specificity", ylabel="Sensitivity")
     return ax
 
 
-def precision_recall(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def precision_recall(
+    predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
+) -> Axes:
     """Precision-recall curves, with the response rate as the line of chance.
 
     Parameters
     ----------
     predictions
         Rows of `Comparison.predictions` for one cohort and the response endpoint.
+    colours
+        A colour by method, so that it is the same in every figure.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -62,20 +70,24 @@ def precision_recall(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Ax
         precision, recall, _ = precision_recall_curve(rows["outcome"], rows["quantile"])
         return recall, np.r_[precision[:-1], precision[-2]]
 
-    ax = _draw(predictions, steps, ax, legend="upper right", drawstyle="steps-post")
+    ax = _draw(predictions, steps, colours, ax, legend="upper right", drawstyle="steps-post")
     rate = predictions.drop_duplicates("sample")["outcome"].mean()
     ax.axhline(rate, linestyle="--", color=GREY, linewidth=1)
     ax.set(xlabel="Recall (sensitivity)", ylabel="Precision")
     return ax
 
 
-def calibration(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def calibration(
+    predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
+) -> Axes:
     """Observed against predicted response in fifths, for methods that give probabilities.
 
     Parameters
     ----------
     predictions
         Rows of `Comparison.predictions` for one cohort and the response endpoint.
+    colours
+        A colour by method, so that it is the same in every figure.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -89,7 +101,7 @@ def calibration(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             rows["outcome"], rows["score"], n_bins=_CALIBRATION_BINS, strategy="quantile"
         )[::-1]
 
-    ax = _draw(predictions, fifths, ax, marker="o", markersize=4)
+    ax = _draw(predictions, fifths, colours, ax, marker="o", markersize=4)
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     ax.set(xlabel="Predicted probability of response", ylabel="Share who responded")
     return ax
@@ -98,6 +110,7 @@ def calibration(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 def _draw(
     predictions: pd.DataFrame,
     curve: Callable[[pd.DataFrame], tuple[np.ndarray, ...]],
+    colours: Colours,
     ax: Axes | None,
     legend: Literal["lower right", "upper right"] = "lower right",
     **style: Any,
@@ -107,8 +120,8 @@ def _draw(
     ax = axes(ax, (4.5, 4.5))
     lines, names = [], []
     for number, (method, rows) in enumerate(predictions.groupby("method", sort=False)):
-        lines += ax.plot(*curve(rows), color=colour(number), linewidth=1.5, **style)
-        names.append(plain(method))
-    ax.legend(lines, names, loc=legend, fontsize=9)
+        lines += ax.plot(*curve(rows), color=colour(number, method, colours), label=method, **style)
+        names.append(plain(short(method)))
+    ax.legend(lines, names, loc=legend, fontsize="small")
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
     return ax

@@ -10,7 +10,12 @@ from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, axes, plain
 
 
 def importance(
-    weights: pd.Series, *, top: int = 15, xlabel: str = "Importance", ax: Axes | None = None
+    weights: pd.Series,
+    *,
+    top: int = 15,
+    xlabel: str = "Importance",
+    colour: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The largest weights, as bars. Negative ones are orange.
 
@@ -22,6 +27,8 @@ def importance(
         How many features to draw.
     xlabel
         What the weights are.
+    colour
+        One colour for all bars. The negative ones are then hollow.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -30,14 +37,19 @@ def importance(
     The axes.
     """
     leading = weights.sort_values(key=abs, ascending=False, kind="stable").head(top)
-    ax = _bars(leading, leading, ax)
+    ax = _bars(leading, leading, colour, ax)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.set_xlabel(plain(xlabel))
     return ax
 
 
 def stability(
-    features: pd.DataFrame, method: str, *, top: int = 15, ax: Axes | None = None
+    features: pd.DataFrame,
+    method: str,
+    *,
+    top: int = 15,
+    colour: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """How often a method chose its steadiest features. Those with a negative weight are orange.
 
@@ -49,6 +61,8 @@ def stability(
         Whose features to draw.
     top
         How many features to draw.
+    colour
+        One colour for all bars. The negative ones are then hollow.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -60,7 +74,7 @@ def stability(
     if own.empty:
         raise InputError(f"'{method}' has no features here. Choose {some(features['method'])}.")
     own = own.sort_values(["share_of_fits", "mean_weight"], key=abs, ascending=False).head(top)
-    ax = _bars(own["share_of_fits"], own["mean_weight"], ax)
+    ax = _bars(own["share_of_fits"], own["mean_weight"], colour, ax)
     ax.set(xlim=(0, 1), xticks=(0, 0.5, 1), xlabel="Fits that use it")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
@@ -91,9 +105,10 @@ def random_genes(control: RandomGeneControl, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _bars(lengths: pd.Series, signs: pd.Series, ax: Axes | None) -> Axes:
+def _bars(lengths: pd.Series, signs: pd.Series, colour: str | None, ax: Axes | None) -> Axes:
     ax = axes(ax, (4.5, 1.0 + 0.24 * len(lengths)))
-    ax.barh(range(len(lengths)), lengths, color=[COLOURS[int(sign < 0)] for sign in signs])
+    fills = [((colour, "white") if colour else COLOURS)[int(sign < 0)] for sign in signs]
+    ax.barh(range(len(lengths)), lengths, color=fills, edgecolor=colour, linewidth=0.8)
     ax.set_yticks(range(len(lengths)), map(plain, lengths.index))
     ax.set_ylim(len(lengths) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

@@ -1,5 +1,7 @@
 """Estimates with their intervals, one a row."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
@@ -8,7 +10,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.differences import BENCHMARKS
 from uc_bridge.evaluate.pooling import MINUS
 from uc_bridge.evaluate.tables import Tables
-from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, axes, plain
+from uc_bridge.pl.style import GREY, METRIC_LABELS, Colours, axes, colour, plain
 
 
 def forest_size(rows: int) -> tuple[float, float]:
@@ -23,6 +25,8 @@ def forest(
     null: float | None = None,
     log: bool = False,
     muted: str | None = None,
+    groupby: str | None = None,
+    colours: Colours = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Estimates with their intervals, top row first.
@@ -42,6 +46,10 @@ def forest(
         Use a logarithmic axis, as for ratios.
     muted
         A column. Rows that are true in it are hollow and grey.
+    groupby
+        A column, each of whose values heads the rows that have it.
+    colours
+        A colour by the row's `method`, or else its label, so that it is the same in every figure.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -54,14 +62,23 @@ def forest(
     >>> ucb.pl.forest(result.ranking, xlabel="ROC-AUC", null=0.5)
     """
     ax = axes(ax, forest_size(len(table)))
-    for y, row in enumerate(table.to_dict("records")):
+    heights: list[float] = []
+    y, group = -1.0, None
+    beside = ax.get_yaxis_transform()
+    for row in table.to_dict("records"):
+        if groupby and row[groupby] != group:
+            y, group = y + (1.4 if heights else 1), row[groupby]
+            heading = ax.text(0, y, plain(group), transform=beside, va="center")
+            heading.set(backgroundcolor="#EEF1F4", in_layout=False)
+        heights.append(y := y + 1)
         is_muted = bool(muted and row[muted])
-        ink = GREY if is_muted else COLOURS[0]
+        ink = colour(0, row.get("method", row[label]), colours)
+        ink = GREY if is_muted and colours is None else ink
         ax.plot([row["low"], row["high"]], [y, y], color=ink, linewidth=1.6)
         ax.plot(row["estimate"], y, "o", color=ink, markerfacecolor="white" if is_muted else ink)
         figures = f"{row['estimate']:.2f} ({row['low']:.2f} to {row['high']:.2f})"
         figures += f"   n = {row['n']}" if "n" in row else ""
-        ax.annotate(figures, (1.02, y), xycoords=ax.get_yaxis_transform(), va="center", size=9)
+        ax.annotate(figures, (1, y), (4, 0), beside, "offset points", va="center_baseline")
     if null is not None:
         ax.axvline(null, color=GREY, linestyle="--", linewidth=1, zorder=0)
     if log:
@@ -72,8 +89,8 @@ def forest(
             major_formatter=FormatStrFormatter("%g"),
             minor_formatter=NullFormatter(),
         )
-    ax.set_yticks(range(len(table)), map(plain, table[label]))
-    ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=plain(xlabel))
+    ax.set_yticks(heights, map(plain, table[label]))
+    ax.set(ylim=(y + 0.6, -0.6), xlabel=plain(xlabel))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color="#EEEEEE")
@@ -81,7 +98,13 @@ def forest(
 
 
 def pooled_forest(
-    result: Tables, metric: str | None = None, *, top: int = 6, ax: Axes | None = None
+    result: Tables,
+    metric: str | None = None,
+    *,
+    top: int = 6,
+    methods: Sequence[str] | None = None,
+    colours: Colours = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each leading method's pooled estimate, as a diamond, above its estimate in each cohort.
 
@@ -93,6 +116,10 @@ def pooled_forest(
         A value of `result.pooled["metric"]`, such as `roc_auc_minus_tmb`; by default the first.
     top
         How many methods to draw.
+    methods
+        Draw these, in place of the leading ones.
+    colours
+        A colour by method, so that it is the same in every figure.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -107,16 +134,21 @@ def pooled_forest(
         raise InputError(f"'{metric}' was not pooled. Choose {some(metrics)}.")
     pooled, parts = (t[t["metric"] == metric] for t in (result.pooled, result.pooled_from))
     rows = []
-    for row in pooled.head(top).to_dict("records"):
+    drawn = pooled.head(top) if methods is None else pooled[pooled["method"].isin(methods)]
+    if drawn.empty:
+        raise InputError(f"None of these methods was pooled. Choose {some(pooled['method'])}.")
+    for row in drawn.to_dict("records"):
         own = parts[parts["method"] == row["method"]]
         rows.append(row | {"name": row["method"], "part": False})
         rows += own.assign(name=own["cohort"], part=True).to_dict("records")
     own_metric, _, marker = metric.partition(MINUS)
     xlabel = METRIC_LABELS[own_metric] + (f" less that of {BENCHMARKS[marker]}" if marker else "")
     table = pd.DataFrame(rows)
-    ax = forest(table, label="name", xlabel=xlabel, null=0 if marker else 0.5, muted="part", ax=ax)
-    totals = table.loc[~table["part"], "estimate"]
-    ax.plot(totals, totals.index, "D", color=COLOURS[0], markersize=8)
+    null = 0 if marker else 0.5
+    ax = forest(table, label="name", xlabel=xlabel, null=null, muted="part", colours=colours, ax=ax)
+    totals = table[~table["part"]]
+    inks = [colour(0, method, colours) for method in totals["method"]]
+    ax.scatter(totals["estimate"], totals.index, marker="D", c=inks, s=45, zorder=3)
     for label, part in zip(ax.get_yticklabels(), table["part"], strict=True):
         label.set(color=GREY if part else "black", fontweight="normal" if part else "bold")
     return ax

@@ -4,16 +4,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from uc_bridge.errors import InputError
-from uc_bridge.pl.style import GREY, axes, colour, plain
+from uc_bridge.pl.style import GREY, Colours, axes, colour, plain, short
 
 
-def decision_curves(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def decision_curves(
+    table: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
+) -> Axes:
     """Net benefit against the threshold. A dashed line is a method without probabilities.
 
     Parameters
     ----------
     table
         One result of `ucb.decision_curves`.
+    colours
+        A colour by method, so that it is the same in every figure.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -27,12 +31,13 @@ def decision_curves(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     lines, names = [], []
     for number, (method, rows) in enumerate(table.groupby("method", sort=False)):
         dashes = "-" if rows["basis"].iloc[0] == "probability" else "--"
-        lines += ax.plot(rows["threshold"], rows["net_benefit"], dashes, color=colour(number))
-        names.append(plain(method) + (" (optimistic)" if rows["derived_here"].any() else ""))
+        ink = colour(number, method, colours)
+        lines += ax.plot(rows["threshold"], rows["net_benefit"], dashes, color=ink)
+        names.append(plain(short(method)) + (" (optimistic)" if rows["derived_here"].any() else ""))
     everyone = table.drop_duplicates("threshold")
     lines += ax.plot(everyone["threshold"], everyone["treat_all"], color=GREY, linewidth=1)
     lines.append(ax.axhline(0, color=GREY, linestyle=":", linewidth=1))
-    ax.legend(lines, [*names, "Treat all", "Treat none"], loc="upper right", fontsize=9)
+    ax.legend(lines, [*names, "Treat all", "Treat none"], loc="upper right", fontsize="small")
     top = max(table[["net_benefit", "treat_all"]].to_numpy().max(), 0.05)
     ax.set(xlabel="Chance of response at which to treat", ylabel="Net benefit")
     ax.set_ylim(-0.25 * top, 1.1 * top)

@@ -1,10 +1,13 @@
 """What all figures share."""
 
+from collections.abc import Mapping
+
 from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 GREY = "#777777"
+Colours = Mapping[str, str] | None
 METRIC_LABELS = {
     "roc_auc": "ROC-AUC",
     "pr_auc": "PR-AUC",
@@ -21,8 +24,15 @@ METRIC_LABELS = {
 }
 
 
-def colour(number: int) -> str:
-    return COLOURS[number % len(COLOURS)]
+def colour(number: int, name: object = None, colours: Colours = None) -> str:
+    """The palette's colour or, where `colours` are given, the name's. Other names are grey."""
+    return COLOURS[number % len(COLOURS)] if colours is None else colours.get(str(name), GREY)
+
+
+def short(text: object, width: int = 26) -> str:
+    """A name that leaves room for the plot. Names often differ at the end, so that stays."""
+    whole = " ".join(str(text).split())
+    return whole if len(whole) <= width else f"{whole[: width - 9]}…{whole[-8:]}"
 
 
 def plain(text: object) -> str:

@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 
 from uc_bridge.cohort import tie_times
 from uc_bridge.errors import InputError
-from uc_bridge.pl.style import axes, colour, plain
+from uc_bridge.pl.style import Colours, axes, colour, plain
 from uc_bridge.stats import survival_curves
-
-_ROW_POINTS = 13
 
 
 def kaplan_meier(
@@ -22,6 +20,7 @@ def kaplan_meier(
     xlabel: str = "Months",
     ylabel: str = "Survival",
     log_rank: bool = True,
+    colours: Colours = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A curve per group with its 95% band, the log-rank test, and the numbers at risk below.
@@ -42,6 +41,8 @@ def kaplan_meier(
         The endpoint's name.
     log_rank
         Show the test's p-value.
+    colours
+        A colour by group.
     ax
         The axes to draw on; by default, those of a new figure.
 
@@ -63,23 +64,26 @@ def kaplan_meier(
     end = max(table["time"].max(), 1e-9)
     ticks = [t for t in MaxNLocator(6, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, end) if t <= end]
     lines, names = [], []
-    _below(ax, "Number at risk", 0, row=0, ha="left", weight="bold")
+    _below(ax, "Number at risk", 0, row=0, ha="left")
     for number, (name, rows) in enumerate(groups):
-        ink, fit = colour(number), survival_curves.survival_curve(rows["time"], rows["event"])
+        ink = colour(number, name, colours)
+        fit = survival_curves.survival_curve(rows["time"], rows["event"])
         curve = fit["survival"]
-        lines += ax.step(np.r_[0, curve.index], np.r_[1, curve], where="post", color=ink)
+        lines += ax.step(
+            np.r_[0, curve.index], np.r_[1, curve], where="post", color=ink, label=name
+        )
         names.append(plain(name))
         low, high = fit["low"].fillna(curve), fit["high"].fillna(curve)
         ax.fill_between(curve.index, low, high, step="post", color=ink, alpha=0.13, linewidth=0)
         censored = rows.loc[rows["event"] == 0, "time"]
         ax.plot(censored, curve.loc[censored], "|", color=ink, markersize=5)
-        _below(ax, names[-1], 0, row=number + 1, shift=-16, ha="right", color=ink)
+        _below(ax, names[-1], 0, row=number + 1, shift=-1.6, ha="right", color=ink)
         for tick in ticks:
             _below(ax, str((rows["time"] >= tick).sum()), tick, row=number + 1, color=ink)
     title = None
     if log_rank and not np.isnan(p := survival_curves.log_rank(**table)):
         title = f"log-rank p = {p:.2g}"
-    ax.legend(lines, names, title=title, fontsize=9, title_fontsize=9, frameon=False)
+    ax.legend(lines, names, title=title, fontsize="small", title_fontsize="small", frameon=False)
     ax.set(xlim=(0, end * 1.02), ylim=(0, 1.02), xticks=ticks)
     ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
     return ax
@@ -90,8 +94,7 @@ def _below(ax: Axes, text: str, x: float, *, row: int, shift: float = 0, **style
         text,
         (x, 0),
         xycoords=ax.get_xaxis_transform(),
-        xytext=(shift, -46 - _ROW_POINTS * row),
-        textcoords="offset points",
-        size=9,
+        xytext=(shift, -4.6 - 1.3 * row),
+        textcoords="offset fontsize",
     )
     label.update({"ha": "center", **style})

@@ -4,39 +4,56 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.report.page import SIMULATED, Section, write_page
+from uc_bridge.report.answer import answer
+from uc_bridge.report.forests import overview
+from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.sections import (
-    answer,
+    adjusted,
     curves,
     decisions,
     enrichment,
     features,
+    methods,
+    notes,
+    patients,
     performance,
     quality,
-    record,
     significance,
     software,
+    survival,
 )
 from uc_bridge.report.wording import ENDPOINT_NAMES
-
-_FINDINGS = (
-    answer.answer,
-    performance.performance,
-    performance.pooled,
-    curves.response_curves,
-    curves.survival_curves,
-    significance.paired,
-    significance.permutations,
-    decisions.decisions,
-    performance.subgroups,
-    features.features,
-    lambda result: enrichment.enrichment(*result.feature_enrichment),
-)
-_RECORD = (record.cohorts, quality.quality, record.not_run, record.methods)
 
 
 def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()) -> None:
     title = f"Predicting {ENDPOINT_NAMES[result.endpoint]} in {result.run['inputs'][0]['name']}"
-    sections = [*(make(result) for make in _FINDINGS), *extra, *(make(result) for make in _RECORD)]
-    sections.append(software.software_and_inputs(result.run))
-    write_page(folder, title, sections, banner=SIMULATED if result.run["simulated"] else "")
+    said = answer(result)
+    with journal_style():
+        sections = [*findings(result), *extra, *record(result, said)]
+        write_page(folder, title, sections, answer=said, picture=overview(result))
+
+
+def findings(result: Evaluation, *, paired: bool = True) -> list[Section]:
+    return [
+        performance.performance(result),
+        *([significance.paired(result)] if paired else []),
+        performance.pooled(result),
+        performance.subgroups(result),
+        significance.permutations(result),
+        curves.response_curves(result),
+        survival.survival_curves(result),
+        adjusted.adjusted(result),
+        decisions.decisions(result),
+        features.features(result),
+        enrichment.enrichment(*result.feature_enrichment),
+    ]
+
+
+def record(result: Evaluation, said: Answer, further_methods: str = "") -> list[Section]:
+    return [
+        patients.patients(result),
+        quality.quality(result),
+        notes.notes(result, said),
+        methods.methods(result, further_methods),
+        software.software_and_inputs(result.run),
+    ]

@@ -27,6 +27,7 @@ _STYLE: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "lines.linewidth": 1.2,
     "lines.markersize": 4.5,
+    "text.hinting": "no_hinting",  # Hinted widths are not those of the SVG and the PDF.
     "svg.fonttype": "none",
     "svg.hashsalt": "uc_bridge",
     "pdf.fonttype": 42,
@@ -41,6 +42,8 @@ class Answer:
     """The first is the verdict, and stands out."""
     warnings: Sequence[str] = ()
     simulated: bool = False
+    further: Sequence[str] = ()
+    """Warnings that there was no room for."""
 
     def __str__(self) -> str:
         lines = [SIMULATED] * self.simulated + [" ".join(self.sentences), *self.warnings]
@@ -124,10 +127,9 @@ def write_page(
     title: str,
     sections: Sequence[Section],
     *,
-    answer: Answer | None = None,
+    answer: Answer,
     picture: Picture | None = None,
     opening: Sequence[Text | Table] = (),
-    banner: str = "",
 ) -> None:
     """Write `report.html`, and under `figures/` each figure as SVG, PDF and PNG, with its table."""
     (folder / "figures").mkdir(exist_ok=True)
@@ -156,7 +158,7 @@ def write_page(
         answer=answer,
         picture=picture,
         opening=opening,
-        banner=SIMULATED if answer and answer.simulated else banner,
+        banner=SIMULATED * answer.simulated,
         sections=[section for section in sections if section.blocks],
         column=COLUMN,
     )

@@ -41,5 +41,4 @@ def screen(
     parts, notes = one_visit(cohorts, subset, all_visits=all_visits)
     for part in parts:
         refuse_outcome_copies(part, needs, scores)
-        notes += batch_notes(part)
-    return parts, notes
+    return parts, [*(note for part in parts for note in batch_notes(part)), *notes]

@@ -4,7 +4,7 @@ import pandas as pd
 
 from uc_bridge.evaluate.feature_enrichment import SET_SIZES
 from uc_bridge.pl.enrichment_plots import enrichment_dots
-from uc_bridge.report.page import Block, Heading, Picture, Section, Table, Text, new_figure
+from uc_bridge.report.page import PAGE, Block, Heading, Picture, Section, Table, Text, new_figure
 
 _FDR = 0.05
 _ROWS = 10
@@ -27,13 +27,15 @@ def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
     for at, (method, rows) in enumerate(methods):
         leading = rows.nsmallest(_ROWS, "p_value")
         blocks += [Heading(str(method)), Text(_finding(rows))]
-        if drawn := at == 0 or method == "logitda":
-            figure = new_figure(8, 1.2 + 0.32 * len(leading))
+        if at == 0 or method == "logitda":
+            figure = new_figure(PAGE, 1 + 0.28 * len(leading))
             enrichment_dots(leading, fdr=_FDR, ax=figure.subplots())
             caption = f"The gene sets with the smallest p-values among the genes of {method}."
-            blocks.append(Picture(f"Enrichment {method}", figure, caption))
-        blocks.append(Table(_shown(leading), f"Leading gene sets of {method}", folded=not drawn))
-    return Section("Enrichment", [*blocks, Text(reason)] if reason else blocks)
+            blocks.append(Picture(f"Enrichment {method}", figure, caption, _shown(leading)))
+        else:
+            blocks.append(Table(_shown(leading), f"Leading gene sets of {method}", folded=True))
+    gist = "gene sets among the chosen genes"
+    return Section("Enrichment", [*blocks, Text(reason)] if reason else blocks, gist)
 
 
 def _finding(rows: pd.DataFrame) -> str:

@@ -4,8 +4,9 @@ import pandas as pd
 
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.feature_bars import importance, stability
-from uc_bridge.pl.style import plain
-from uc_bridge.report.page import Block, Picture, Section, Table, Text, new_figure
+from uc_bridge.pl.style import GREY, plain, short
+from uc_bridge.report.featured import Featured
+from uc_bridge.report.page import COLUMN, PAGE, Block, Picture, Section, Table, Text, new_figure
 from uc_bridge.report.wording import listed
 
 _PANELS = 3
@@ -18,7 +19,7 @@ _INTRODUCTION = (
 )
 _CAPTION = (
     "The leading methods that learn their features. Weights are averaged over fits, with 0 where a "
-    "feature was not used; their scale is each method's own. Orange features lower the score. Tree "
+    "feature was not used; their scale is each method's own. Hollow features lower the score. Tree "
     "importances have no sign."
 )
 
@@ -33,14 +34,24 @@ def features(result: Evaluation) -> Section:
         return Section("Features")
     summary = pd.DataFrame([_summary(*item) for item in learned.items()])
     blocks: list[Block] = [Text(_INTRODUCTION), Table(summary)]
-    if drawn := [method for method in learned if method != "random-genes"][:_PANELS]:
-        figure = new_figure(3.2 * len(drawn) + 0.4, 5.6)
+    featured = Featured.of(result)
+    order = dict.fromkeys([*featured.leading, *learned])
+    if drawn := [m for m in order if m in learned and m != "random-genes"][:_PANELS]:
+        figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 4.2)
         panels = figure.subplots(2, len(drawn), squeeze=False)
         for method, (upper, lower) in zip(drawn, panels.T, strict=True):
-            stability(learned[method], method, top=_BARS, ax=upper).set_title(plain(method))
-            importance(_weights(learned[method]), top=_BARS, xlabel="Mean weight", ax=lower)
-        blocks.append(Picture("Stability and importance of features", figure, _CAPTION))
-    return Section("Features", blocks)
+            own, ink = learned[method], featured.colours.get(method, GREY)
+            stability(own, method, top=_BARS, colour=ink, ax=upper).set_title(plain(short(method)))
+            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=lower)
+        numbers = pd.concat(_drawn(learned[method]) for method in drawn)
+        blocks.append(Picture("Stability and importance of features", figure, _CAPTION, numbers))
+    return Section("Features", blocks, "what the learned methods rely on")
+
+
+def _drawn(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of either panel. The table comes with the steadiest first."""
+    heaviest = table["mean_weight"].abs().nlargest(_BARS).index
+    return table.loc[table.index[:_BARS].union(heaviest)]
 
 
 def _weights(table: pd.DataFrame) -> pd.Series:

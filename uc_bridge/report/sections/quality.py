@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.style import GREY, axes, colour, plain
-from uc_bridge.report.page import Block, Picture, Section, Table, Text, new_figure
+from uc_bridge.report.page import COLUMN, PAGE, Block, Picture, Section, Table, Text, new_figure
 from uc_bridge.tl.joint_components import Components
 from uc_bridge.tl.sample_quality import OUTLIER_Z, SHALLOW
 
@@ -36,7 +36,7 @@ def quality(result: Evaluation) -> Section:
         caption += f", of which these are the first {_LISTED}" * (len(flagged) > _LISTED)
         rows = flagged.head(_LISTED).set_axis(["Cohort", "Sample", "Why"], axis=1)
         blocks.append(Table(rows, caption, folded=len(flagged) > 10))
-    return Section("Sample quality", blocks)
+    return Section("Sample quality", blocks, f"checks flag {len(flagged)} of {len(table)} samples")
 
 
 def _summary(cohort: object, rows: pd.DataFrame) -> dict[str, object]:
@@ -74,7 +74,7 @@ def _overview(table: pd.DataFrame, components: Components | None) -> Iterator[Pi
     has_counts = bool((table["library_size"] > 0).any())
     if not (count := has_counts + bool(components)):
         return
-    figure = new_figure(4.2 * count + 0.4, 3.9)
+    figure = new_figure(COLUMN if count == 1 else PAGE, 3)
     spaces = [axes(ax) for ax in figure.subplots(1, count, squeeze=False)[0]]
     caption = "A point per sample; flagged ones are ringed."
     if components:
@@ -84,7 +84,8 @@ def _overview(table: pd.DataFrame, components: Components | None) -> Iterator[Pi
         caption += apart if components.standardised else "."
     if has_counts:
         _libraries(table, spaces[-1])
-    yield Picture("Components and library sizes", figure, caption)
+    drawn = table[["cohort", "sample", "pc1", "pc2", "library_size", "flags"]]
+    yield Picture("Components and library sizes", figure, caption, points=drawn)
 
 
 def _sexes(table: pd.DataFrame) -> Iterator[Picture]:
@@ -93,13 +94,14 @@ def _sexes(table: pd.DataFrame) -> Iterator[Picture]:
     if not (count := measured.ngroups):
         return
     columns, rows = min(count, 3), (count + 2) // 3
-    figure = new_figure(3.1 * columns + 0.6, 3.4 * rows)
+    figure = new_figure(COLUMN if columns == 1 else PAGE, 2.7 * rows)
     for number, (name, part) in enumerate(measured, start=1):
         ax = axes(figure.add_subplot(rows, columns, number))
         _sex(part, ax)
-        ax.set_title(plain(name), pad=24)
+        ax.set_title(plain(name), pad=18)
     caption = "Recorded sex against expression, on each cohort's scale. Flagged samples are ringed."
-    yield Picture("Recorded and expressed sex", figure, caption)
+    drawn = table[["cohort", "sample", "sex", "xist", "y_genes", "flags"]]
+    yield Picture("Recorded and expressed sex", figure, caption, points=drawn)
 
 
 def _points(ax: Axes, rows: pd.DataFrame, x: str, y: str, shade: str, flag: str) -> Artist:

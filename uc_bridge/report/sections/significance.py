@@ -5,27 +5,31 @@ import pandas as pd
 from uc_bridge.evaluate.differences import BENCHMARKS, PLANNED, POWER, against
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.style import METRIC_LABELS
+from uc_bridge.report.featured import BASELINES, Featured
 from uc_bridge.report.page import Block, Heading, Section, Table, Text
-from uc_bridge.report.wording import heading, interval, judged, leaders, of, p_value
+from uc_bridge.report.wording import heading, interval, judged, of, p_value
 
 
 def paired(result: Evaluation) -> Section:
+    subject = Featured.of(result).subject
     blocks: list[Block] = []
     for cohort, endpoint in judged(result):
         pairs = of(result.differences, cohort, endpoint)
         if pairs.empty:
             continue
         blocks.append(Heading(heading(result, cohort, endpoint)))
-        for method in dict.fromkeys([*leaders(result, cohort, endpoint, 1), *BENCHMARKS]):
-            if len(rows := against(pairs, method)):
-                blocks.append(Table(_table(rows), f"Every method against {method}", folded=True))
+        rivals = {m: against(pairs, m) for m in (*BENCHMARKS, *BASELINES, subject or "")}
+        for at, method in enumerate(method for method, rows in rivals.items() if len(rows)):
+            caption = f"Every method against {method}"
+            blocks.append(Table(_table(rivals[method]), caption, folded=at > 0))
     intro = Text(
         "Each pair is compared on the patients that both can score. Intervals are for one pair "
         "alone; adjusted p-values allow for all pairs in the cohort or, against TMB and PD-L1, "
         "for all pairs with that marker. A difference that is not shown may still be real: the "
         f"last columns are for {POWER:.0%} power. differences.tsv has every pair."
     )
-    return Section("Paired differences", [intro, *blocks] if blocks else [])
+    gist = "against the markers and each other, and the patients needed"
+    return Section("Paired differences", [intro, *blocks] if blocks else [], gist)
 
 
 def _table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -67,4 +71,5 @@ def permutations(result: Evaluation) -> Section:
         "times, and each method was fitted afresh in one round of cross-validation. A method that "
         "does not leak averages 0.5 there. These p-values are not adjusted."
     )
-    return Section("Permutations", [Text(text), Table(table.rename_axis("Method").reset_index())])
+    blocks: list[Block] = [Text(text), Table(table.rename_axis("Method").reset_index())]
+    return Section("Permutations", blocks, "each method on shuffled outcomes")

@@ -17,4 +17,5 @@ def software_and_inputs(run: Mapping[str, Any]) -> Section:
             Text(f"{software}. Seed {run['parameters']['seed']}. run.json has the rest."),
             Table(inputs.set_axis(["Input", "Name", "SHA-256 of its content"], axis=1)),
         ],
+        "software, and checksums of the inputs",
     )

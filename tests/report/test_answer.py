@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtri
+from sklearn.metrics import roc_auc_score
+
+import uc_bridge as ucb
+from uc_bridge.report.brevity import Line, Rank, within_limit
+from uc_bridge.report.featured import Featured
+from uc_bridge.report.forests import overview
+from uc_bridge.report.sections.curves import response_curves
+from uc_bridge.report.sections.notes import notes
+
+QUICK = {"repeats": 1, "folds": 2, "jobs": 1, "progress": False}
+
+
+def cohorts(count, n=150):
+    made = [ucb.datasets.simulate(n, 40, seed=seed) for seed in range(count)]
+    for number, cohort in enumerate(made):
+        cohort.obs_names = cohort.obs["patient"] = [f"{number}-{at:03d}" for at in range(n)]
+    return made
+
+
+def planted(cohort, auc):
+    """Scores with about this ROC-AUC, spread evenly within each class."""
+    responder = cohort.obs["responder"].astype(float)
+    place = responder.groupby(responder).transform(lambda v: (np.arange(len(v)) + 0.5) / len(v))
+    return ndtri(place) + np.sqrt(2) * ndtri(auc) * responder
+
+
+def test_it_is_about_the_users_method_even_where_another_wins():
+    first, second = cohorts(2)
+    for cohort in (first, second):
+        cohort.obs["tmb"] = np.exp(planted(cohort, 0.8))
+    mine = pd.concat([planted(first, 0.5), planted(second, 0.78)]).rename("mine")
+    result = ucb.compare(first, "tmb,tnb,ifny", scores=mine, validate=second, **QUICK)
+    text, auc = str(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
+    assert "In simulated, mine is worse than TMB and is not shown to beat chance." in text
+    assert f"Its ROC-AUC is {auc:.2f} (95% interval" in text
+    assert "it beats chance but is not shown to beat TMB." in text
+    assert "not compared with PD-L1" in text
+    assert len(text.split()) <= 100
+
+    ink = Featured.of(result).colours
+    pictures = [b for b in response_curves(result).blocks if hasattr(b, "figure")]
+    lines = [line for picture in pictures for line in picture.figure.axes[0].lines]
+    assert [line.get_color() for line in lines if line.get_label() == "mine"] == [ink["mine"]] * 4
+    assert len({ink[method] for method in ("mine", "tmb", "tnb", "ifny")}) == 4
+    picture = overview(result)
+    assert picture.figure.axes[0].lines[0].get_color() == ink["mine"]
+    verdicts = picture.numbers.query("Method == 'mine'")["Against TMB"].tolist()
+    assert verdicts == ["worse", "no difference shown"]
+
+
+def test_a_batch_and_a_high_figure_stay_in_a_crowded_answer():
+    first, *others = cohorts(4, 60)
+    first.obs["plate"] = np.where(first.obs["responder"], "a", "b")
+    scores = pd.concat([planted(c, 0.95) for c in (first, *others)]).rename("my <b> score")
+    lists = {f"list{at}": [*first.var_names[at : at + 5], "TYPO"] for at in range(4)}
+    result = ucb.compare(first, ["tmb", "pdl1", lists], scores=scores, validate=others, **QUICK)
+    text = str(result)
+    assert len(text.split()) <= 100
+    wanted = ("Simulated data", "told from 'plate'", "far above published", "best of your 5")
+    assert [part for part in wanted if part not in text] == []
+    assert "TYPO" not in text
+    html = result._repr_html_()
+    assert "my &lt;b&gt; score" in html
+    assert "data:image/svg+xml" in html
+
+
+def test_a_warning_without_room_is_pointed_to_and_said_once():
+    long = [Line(f"{word} " * 60, Rank.DOUBT, warning=True) for word in ("first", "second")]
+    said = within_limit([Line("Verdict.", Rank.VERDICT), *long], simulated=False)
+    assert said.warnings == [long[0].text, "The report's notes have more warnings."]
+    result = ucb.compare(cohorts(1, 40)[0], "tmb", **QUICK)
+    result.notes[:] = [line.text for line in long]
+    assert [b.lines for b in notes(result, said).blocks[1::2]] == [[long[1].text]]
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ({"methods": {"mine": ["NO1", "NO2"], "tmb": "tmb"}}, "Not run: mine ("),
+        ({"methods": "lasso-cox"}, "No method could be ranked."),
+    ],
+)
+def test_what_could_not_be_judged_is_said(given, wanted):
+    assert wanted in str(ucb.compare(cohorts(1, 40)[0], **given, **QUICK))
+
+
+def test_added_value_answers_for_the_users_score():
+    (cohort,) = cohorts(1)
+    found = ucb.added_value(cohort, "ifny", scores=planted(cohort, 0.82).rename("mine"), **QUICK)
+    ratio = found.table.set_index("method").at["mine", "ratio"]
+    assert "In simulated, mine adds to tmb-clinical." in str(found)
+    assert f"odds ratio per standard deviation is {ratio:.2f}" in str(found)
+    assert len(str(found).split()) <= 100
+    assert "<img" in found._repr_html_()

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from anndata import AnnData
 
 import uc_bridge as ucb
 from uc_bridge.cohort import patients
@@ -7,7 +8,7 @@ from uc_bridge.pp.copies import find_copies, group_copies
 
 
 def pairs(x):
-    return find_copies(x).tolist()
+    return find_copies(AnnData(x)).tolist()
 
 
 def tumours(samples=40, genes=300):
@@ -67,3 +68,20 @@ def test_no_fold_divides_copies_in_a_cohort_built_by_hand():
     )
     assert folds.nunique() > 1
     assert folds.iloc[:60].tolist() == folds.iloc[60:].tolist()
+
+
+@pytest.mark.parametrize(("samples", "genes"), [(6, 9), (6, 800), (24, 30), (24, 9), (100, 800)])
+@pytest.mark.parametrize("depth", [1, 0.2])
+def test_a_library_that_was_sequenced_again_is_found_by_its_counts(samples, genes, depth):
+    rng = np.random.default_rng(0)
+    means = rng.lognormal(6, 1.2, genes) * rng.lognormal(0, 0.8, (samples, genes))
+    means[-2:] = means[:2] * depth
+    counts = rng.poisson(means).astype(float)
+    logs = np.log2(counts / counts.sum(axis=1, keepdims=True) * 1e6 + 1)
+    found = find_copies(AnnData(logs, layers={"counts": counts}))
+    assert found.tolist() == [[0, samples - 2], [1, samples - 1]]
+
+
+def test_samples_that_all_differ_by_counting_alone_are_not_copies():
+    counts = np.random.default_rng(0).poisson(np.arange(50, 350, 10), (60, 30)).astype(float)
+    assert not len(find_copies(AnnData(np.log2(counts), layers={"counts": counts})))

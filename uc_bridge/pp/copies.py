@@ -1,12 +1,13 @@
 """Samples of one cohort that repeat each other's expression, and so are one patient."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 
 from uc_bridge.cohort import Floats, info, patients, set_info, values
 from uc_bridge.errors import some
@@ -19,6 +20,8 @@ _MIN_DISTINCT_VALUES = 5
 # In public cohorts, two patients come as close as 0.11, and closer the fewer the genes.
 _NEAR_GENES, _NEAR, _NEIGHBOUR = (20, 100), (0.05, 0.1), 6
 _NEAR_SAMPLES, _NEAR_DISTINCT_VALUES = 8, 15
+# A library that was sequenced again differs by counting noise, here allowed twice its variance.
+_COUNTED_SAMPLES, _COUNTED_GENES, _READS, _NOISE = 4, 8, 20, 2
 
 Pairs = NDArray[np.intp]
 
@@ -30,15 +33,20 @@ def identical(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
     return same & (_distinct_values(ours) >= _MIN_DISTINCT_VALUES)[:, None]
 
 
-def find_copies(x: Floats, *, near: bool = True) -> Pairs:
-    """The pairs of samples, the rows of `x`, with the same or nearly the same expression."""
-    x = _telling_genes(x)
+def find_copies(cohort: AnnData, *, near: bool = True) -> Pairs:
+    """The pairs of samples, by position, with the same or nearly the same expression."""
+    x = _telling_genes(values(cohort))
     found = [np.empty((0, 2), dtype=np.intp)]
     if x.shape[1] >= _MIN_DISTINCT_VALUES:
         for start in range(0, len(x), _BLOCK):
             found.append(np.argwhere(identical(x[start : start + _BLOCK], x[start:])) + start)
     if near and len(x) >= _NEAR_SAMPLES and x.shape[1] >= _NEAR_GENES[0]:
         found.append(_near_pairs(x))
+    if near and len(x) >= _COUNTED_SAMPLES and "counts" in cohort.layers:
+        counts = _telling_genes(values(cohort, "counts"))
+        counts = counts[:, np.median(counts, axis=0) >= _READS]
+        if counts.shape[1] >= _COUNTED_GENES:
+            found.append(_resequenced(counts))
     pairs = np.unique(np.concatenate(found), axis=0)
     return pairs[pairs[:, 0] < pairs[:, 1]]
 
@@ -60,7 +68,7 @@ def group_copies(cohort: AnnData, *, near: bool = True) -> AnnData:
     """
     before = patients(cohort)
     codes = pd.factorize(before)[0]
-    copies = find_copies(values(cohort), near=near)
+    copies = find_copies(cohort, near=near)
     copies = copies[codes[copies[:, 0]] != codes[copies[:, 1]]]
     if not len(copies):
         return cohort
@@ -91,19 +99,35 @@ def _telling_genes(x: Floats) -> Floats:
 
 
 def _near_pairs(x: Floats) -> Pairs:
-    """Distance is judged by each sample's own neighbours, so that a subtype is not a copy."""
     is_measured = _distinct_values(x) >= _NEAR_DISTINCT_VALUES
     x = x - x.mean(axis=1, keepdims=True)  # Another depth shifts all of a sample's logarithms.
     z = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), _ROUNDING)
-    place, share = min(_NEIGHBOUR, len(z) // 2), np.interp(z.shape[1], _NEAR_GENES, _NEAR)
+    share = np.interp(z.shape[1], _NEAR_GENES, _NEAR)
+    return _closest(lambda rows: _squared_distances(z[rows], z), share * is_measured)
+
+
+def _resequenced(counts: Floats) -> Pairs:
+    """The root of a Poisson count has variance 1/4, so these distances are chi-squared."""
+    depth = counts.sum(axis=1).clip(1)
+    roots, noise = np.sqrt(counts / depth[:, None]), 1 / (4 * depth)
+    return _closest(
+        lambda rows: _squared_distances(roots[rows], roots) / (noise[rows, None] + noise),
+        np.where(_distinct_values(counts) >= _MIN_DISTINCT_VALUES, _NEAR[1], 0.0),
+        _NOISE * special.chdtri(counts.shape[1] - 1, 0.01),
+    )
+
+
+def _closest(distances_of: Callable[[slice], Floats], share: Floats, most: float = np.inf) -> Pairs:
+    """Distance is judged by each sample's own neighbours, so that a subtype is not a copy."""
+    place = min(_NEIGHBOUR, len(share) // 2)
     # scikit-learn finds neighbours too, but takes longer to load than this takes to run.
     blocks = []
-    for start in range(0, len(z), _BLOCK):
-        block = _squared_distances(z[start : start + _BLOCK], z)
+    for start in range(0, len(share), _BLOCK):
+        block = distances_of(slice(start, start + _BLOCK))
         at = np.argpartition(block, place, axis=1)[:, : place + 1].copy()
         blocks.append((at, np.take_along_axis(block, at, axis=1).clip(1e-9)))
     nearest, distances = map(np.concatenate, zip(*blocks, strict=True))
-    limit = np.where(is_measured, share * distances[:, -1], 0)
+    limit = np.minimum(share * distances[:, -1], most)
     rows, places = np.nonzero(distances < np.minimum(limit[:, None], limit[nearest]))
     return np.column_stack([rows, nearest[rows, places]])
 

@@ -15,6 +15,7 @@ from uc_bridge.evaluate.inputs import declared
 from uc_bridge.models.needs import Needs
 
 Flags = NDArray[np.bool_]
+Rows = NDArray[np.intp]
 
 _CHANCE = np.log(1e-3)
 """A match counts only if it is rarer than this, over all the features that could have made it."""
@@ -25,6 +26,8 @@ _SAME = 0.98
 _GOOD_MARKER = 1.8
 """The standard deviations between the classes at a ROC-AUC of 0.90, well above any published."""
 _FEWEST = 8
+_GLIMPSE, _RANKED = 100, 200
+"""Patients enough to pick the genes that are then judged on all."""
 
 
 def refuse_outcome_copies(
@@ -49,10 +52,11 @@ def refuse_outcome_copies(
         for endpoint, truth in observed.items():
             if (known := truth.known).sum() < _FEWEST:
                 continue
-            x, event = matrix if known.all() else matrix[known], truth.event[known] == 1
-            found = {"responder" if truth.time is None else f"{endpoint}_event": _is_flag(x, event)}
+            at, event = np.flatnonzero(known), truth.event[known] == 1
+            flag = "responder" if truth.time is None else f"{endpoint}_event"
+            found = {flag: _is_flag(matrix, at[event], at[~event])}
             if truth.time is not None:
-                found[f"{endpoint}_months"] = _is_time(x, truth.time[known], event)
+                found[f"{endpoint}_months"] = _is_time(matrix, at, truth.time[known], event)
             for field, copies in found.items():
                 if copies.any():
                     raise InputError(
@@ -64,7 +68,7 @@ def refuse_outcome_copies(
 
 
 def _inputs(
-    cohort: AnnData, rows: NDArray[np.intp], needs: Sequence[Needs], scores: pd.DataFrame | None
+    cohort: AnnData, rows: Rows, needs: Sequence[Needs], scores: pd.DataFrame | None
 ) -> Iterator[tuple[str, pd.Index, Floats]]:
     wanted = declared(cohort, needs, outcomes=False)
     # Scaling by library size blurs a row of codes, which the counts still have.
@@ -93,32 +97,37 @@ def _numbers(column: pd.Series) -> Floats:
     return np.where(column.isna(), np.nan, pd.factorize(column)[0])
 
 
-def _is_flag(x: Floats, flag: Flags) -> Flags:
-    """Which columns are codes for the flag, or part its classes as not even a good marker would."""
-    if flag.all() or not flag.any():
-        return np.zeros(x.shape[1], dtype=bool)
-    yes, no = x[flag], x[~flag]
-    ones, zeros = (~np.isnan(yes)).sum(axis=0), (~np.isnan(no)).sum(axis=0)
-    found = _is_coded(yes, no, ones, zeros)
-    low, high = np.fmin.reduce, np.fmax.reduce
-    for at in np.flatnonzero((low(yes) > high(no)) | (high(yes) < low(no))):
-        known = ~np.isnan(x[:, at])
-        column = x[known, at]
+def _is_flag(x: Floats, ones: Rows, zeros: Rows) -> Flags:
+    """Which columns are codes for two classes, or part them as not even a good marker would."""
+    found = np.zeros(x.shape[1], dtype=bool)
+    if not (len(ones) and len(zeros)):
+        return found
+    yes, no = x[ones[:12]], x[zeros[:12]]
+    glimpse = np.sort(np.vstack([yes, no]), axis=0)
+    few = np.flatnonzero((np.diff(glimpse, axis=0) > 0).sum(axis=0) < _MAX_CODES)
+    found[few] = _is_coded(x[np.ix_(ones, few)], x[np.ix_(zeros, few)])
+    for at in np.flatnonzero(~_overlap(yes, no)):
+        a, b = (column[~np.isnan(column)] for column in (x[ones, at], x[zeros, at]))
+        if not (len(a) and len(b)) or _overlap(a, b):
+            continue
+        column = np.concatenate([a, b])
         # Codes with a little noise on them. Exact ones were judged above, against their chance.
         blurred = len(np.unique(column)) > max(_MAX_CODES, len(column) / 2)
-        tight = blurred and _agree(column, flag[known], x.shape[1])
-        tight &= min(ones[at], zeros[at]) > 2
-        found[at] |= tight or _good_marker_parts(ones[at], zeros[at]) < np.exp(_CHANCE)
+        tight = blurred and _agree(column, np.arange(len(column)) < len(a), x.shape[1])
+        tight &= min(len(a), len(b)) > 2
+        found[at] |= tight or _good_marker_parts(len(a), len(b)) < np.exp(_CHANCE)
     return found
 
 
-def _is_coded(yes: Floats, no: Floats, ones: NDArray[np.int_], zeros: NDArray[np.int_]) -> Flags:
-    """A few values, in any order, each of which stands for one class."""
-    glimpse = np.sort(np.vstack([yes[:12], no[:12]]), axis=0)
-    few = np.flatnonzero((np.diff(glimpse, axis=0) > 0).sum(axis=0) < _MAX_CODES)
-    found = np.zeros(yes.shape[1], dtype=bool)
-    yes, no, ones, zeros = yes[:, few], no[:, few], ones[few], zeros[few]
-    codes, wrong, commonest, seen = np.zeros((4, len(few)))
+def _overlap(a: Floats, b: Floats) -> Flags:
+    low, high = np.fmin.reduce, np.fmax.reduce
+    return np.asarray((low(a) <= high(b)) & (high(a) >= low(b)))
+
+
+def _is_coded(yes: Floats, no: Floats) -> Flags:
+    """A few values, in any order, each of which stands for one class. Overwrites its arguments."""
+    ones, zeros = (~np.isnan(yes)).sum(axis=0), (~np.isnan(no)).sum(axis=0)
+    codes, wrong, commonest, seen = np.zeros((4, yes.shape[1]))
     for _ in range(_MAX_CODES):
         value = np.fmin(np.fmin.reduce(yes), np.fmin.reduce(no))
         in_yes, in_no = yes == value, no == value
@@ -129,8 +138,7 @@ def _is_coded(yes: Floats, no: Floats, ones: NDArray[np.int_], zeros: NDArray[np
     n, allowed = ones + zeros, np.floor(_MISCODED * np.minimum(ones, zeros))
     could = (seen == n) & (codes > 1) & (commonest <= np.maximum(ones, zeros) + allowed)
     chance = (codes - 1) * np.log(2) + _log_choose(n, wrong) - _log_choose(n, ones)
-    found[few] = could & (wrong <= allowed) & (chance + np.log(max(could.sum(), 1)) < _CHANCE)
-    return found
+    return np.asarray(could & (wrong <= allowed) & (chance + np.log(max(could.sum(), 1)) < _CHANCE))
 
 
 def _log_choose(n: NDArray[np.number], k: NDArray[np.number]) -> Floats:
@@ -154,16 +162,16 @@ def _agree(a: Floats, b: Floats | Flags, tried: int) -> bool:
     return bool(abs(r) >= _SAME and max(p, np.exp(least)) * tried < np.exp(_CHANCE))
 
 
-def _is_time(x: Floats, time: Floats, event: Flags) -> Flags:
+def _is_time(x: Floats, rows: Rows, time: Floats, event: Flags) -> Flags:
     """Which columns are the time, in any unit or direction, or the times of events in bins."""
     found = np.zeros(x.shape[1], dtype=bool)
-    for at in _related(x, time):
-        known = ~np.isnan(x[:, at])
-        found[at] = _agree(stats.rankdata(x[known, at]), stats.rankdata(time[known]), x.shape[1])
-    x, time = x[event], time[event]
-    for at in _related(x, time):
-        known = ~np.isnan(x[:, at])
-        column = x[known, at]
+    for at in _related(x, rows, time):
+        known = ~np.isnan(column := x[rows, at])
+        found[at] = _agree(stats.rankdata(column[known]), stats.rankdata(time[known]), x.shape[1])
+    rows, time = rows[event], time[event]
+    for at in _related(x, rows, time):
+        known = ~np.isnan(x[rows, at])
+        column = x[rows[known], at]
         counts = np.unique(column, return_counts=True)[1]
         chance = special.gammaln(counts + 1).sum() - special.gammaln(len(column) + 1)
         rises = (np.diff(c[np.lexsort((c, time[known]))]) >= 0 for c in (column, -column))
@@ -172,13 +180,15 @@ def _is_time(x: Floats, time: Floats, event: Flags) -> Flags:
     return found
 
 
-def _related(x: Floats, time: Floats) -> NDArray[np.intp]:
+def _related(x: Floats, rows: Rows, time: Floats) -> Rows:
     """The columns that are worth ranking: ranking a whole transcriptome takes seconds."""
     if len(time) < _FEWEST:
         return np.empty(0, dtype=np.intp)
+    step = -(-len(rows) // _GLIMPSE) if x.shape[1] > _RANKED else 1
+    x, time = x[rows[::step]], time[::step]
     ranks, known = stats.rankdata(time) - (len(time) + 1) / 2, ~np.isnan(x)
     centred = np.where(known, x - np.nansum(x, axis=0) / np.maximum(known.sum(axis=0), 1), 0)
     spread = np.einsum("ij,ij->j", centred, centred) * np.einsum("i,ij->j", ranks**2, known)
     r = np.abs(ranks @ centred) / np.sqrt(np.where(spread > 0, spread, np.inf))
-    closest = np.argsort(-r)[:200]
+    closest = np.argsort(-r)[:_RANKED]
     return closest[r[closest] > 0.4]

@@ -1,5 +1,6 @@
 """`random_gene_control`: does a method owe its result to its genes, or would any do?"""
 
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,8 @@ from uc_bridge.api.chosen_methods import choose_one
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate import trials
 from uc_bridge.evaluate.runs import Run, execute
+from uc_bridge.evaluate.screening import screen
+from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.explain.random_genes import RandomGeneControl, control
 from uc_bridge.genes.matching import MIN_COVERAGE
 
@@ -18,6 +21,8 @@ def random_gene_control(
     method: Any,
     *,
     endpoint: str = "response",
+    subset: Condition | None = None,
+    all_visits: bool = False,
     draws: int = 99,
     n_genes: int | None = None,
     repeats: int = 1,
@@ -39,6 +44,8 @@ def random_gene_control(
         One method or signature, in any form that `compare` takes.
     endpoint
         `response`, `os`, `pfs` or `dss`.
+    subset, all_visits
+        As in `compare`.
     draws
         How many random sets to try. The smallest p-value is 1 / (draws + 1).
     n_genes
@@ -70,8 +77,11 @@ def random_gene_control(
     spec = choose_one(method, endpoint)
     if not spec.needs.uses_expression:
         raise InputError(f"{spec.name} uses no genes. Test it with compare(permutations=...).")
+    (part,), notes = screen([load(cohort)], conditions(subset), [spec.needs], all_visits=all_visits)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     trial = trials.cross_validation(
-        load(cohort, None), [spec.needs], endpoint, folds=folds, repeats=repeats, seed=seed
+        part, [spec.needs], endpoint, folds=folds, repeats=repeats, seed=seed
     )
     run = Run(trial, spec, trial.lacking(spec, MIN_COVERAGE))
     execute([run], seed=seed, jobs=jobs, progress=progress)

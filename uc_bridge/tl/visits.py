@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, patients
 from uc_bridge.errors import InputError, some
+from uc_bridge.pp.copies import find_copies
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
 from uc_bridge.tl.grouping import spelt
 
@@ -17,6 +18,7 @@ MOST, _LEAST_PATIENTS = 0.75, 3
 _THERAPY = r"( ?(treat\w*|therapy|tx|rx|dose|ici|icb|io|biopsy))?"
 _BEFORE = re.compile(rf"(pre|before|prior to){_THERAPY}|baseline|screening|c1 ?d1|(week|day) ?0")
 _DURING = re.compile(rf"(on|post|during|after|early during){_THERAPY}|edt|(week|day) ?[1-9]\d*")
+_REPLICATE = re.compile(r"(?i)(?<![a-z])(tech)?(rep|repli[ck]at\w*|lane)(?![a-z])")
 SAMPLE_ID = "sample ID"
 SHOWS_RESPONSE = "A biopsy taken on treatment already shows the response"
 
@@ -80,8 +82,11 @@ def visit_columns(cohort: AnnData) -> list[str]:
         parted = (phases.groupby(owner[phases.index]).nunique() > 1).sum()
         if varying.map(phase_of).notna().any() and (phases != "before").any():
             worded.append(column)
-        elif max(shared, parted) >= enough:
+        elif max(shared, parted) >= enough and not _REPLICATE.search(f"{column} {min(varying)}"):
             patterned.append(column)
+    # Where a patient's samples repeat each other, they are one biopsy that was measured again.
+    if patterned and len(set(find_copies(cohort)[:, 1])) >= MOST * owner.duplicated().sum():
+        patterned = []
     return sorted([*worded, *patterned], key=lambda column: column == SAMPLE_ID)
 
 

@@ -30,11 +30,11 @@ def screened(cohort, **subset):
     ("first", "second", "option"),
     [
         ("Pre", "On", "--subset x=Pre"),
-        ("at baseline", "cycle two", "--subset 'x=at baseline'"),
-        ("A", "B", "--subset x=A"),
-        (0, np.arange(60) + 20, "--subset x=0"),
+        ("at baseline", "cycle two", "--subset x=VALUE"),
+        ("A", "B", "--subset x=VALUE"),
+        (0, np.arange(60) + 20, "--subset x=VALUE"),
         (-1 - np.arange(60) % 7, np.arange(60) + 20, "--subset x=-1 --subset x=-2"),
-        (False, True, "--subset x=False"),
+        (False, True, "--subset x=VALUE"),
     ],
 )
 def test_a_visit_is_found_under_any_header(first, second, option):
@@ -126,3 +126,20 @@ def test_riaz_stops_and_imvigor210_does_not(shared):
     cohort = ucb.io.read_cohort(trial / "panel_z.tsv.gz", clinical=trial / "clinical.csv")
     part, notes = screened(cohort)
     assert (part.n_obs, notes) == (348, [])
+
+
+def test_technical_replicates_are_no_visits():
+    assert screened(paired(1, 2, "tech_rep"))[1] == []
+    cohort = paired(1, 2, "x")
+    cohort.X[1::2] = cohort.X[::2] + np.random.default_rng(0).normal(0, 0.02, (30, 40))
+    assert screened(cohort)[1] == []
+
+
+def test_the_random_gene_control_is_screened():
+    options = {"draws": 1, "jobs": 1, "progress": False}
+    cohort, genes = paired(), {"mine": list(paired().var_names[:3])}
+    with pytest.raises(InputError, match="--subset visit=Pre"):
+        ucb.random_gene_control(cohort, genes, **options)
+    chosen = ucb.random_gene_control(cohort, genes, subset="visit=Pre", **options)
+    by_hand = ucb.random_gene_control(cohort[::2].copy(), genes, **options)
+    assert chosen.estimate == by_hand.estimate

@@ -86,8 +86,8 @@ def _refusal(cohort: AnnData, column: str) -> InputError:
     elif before:
         remedy = f"Keep those from before treatment with {' '.join(options)}"
     else:
-        example = shlex.quote(f"{column}={min(labels)}")
-        remedy = f"Keep the value that means before treatment, as in --subset {example}"
+        option = shlex.quote(f"{column}=VALUE")
+        remedy = f"Keep the value that means before treatment with --subset {option}"
     return InputError(
         f"In cohort '{info(cohort).name}', patients have samples that differ in '{column}' "
         f"({some(sorted(labels))}). {SHOWS_RESPONSE}. {remedy}, or keep them all with --all-visits."

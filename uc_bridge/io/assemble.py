@@ -215,11 +215,16 @@ def _without_genes(
 ) -> AnnData:
     if clinical is None:
         raise InputError("Give an expression file, a clinical table with --clinical, or both.")
-    columns, first = resolve_mapping(clinical, mapping or {}), clinical.cells.iloc[:, 0]
-    is_names = first.is_unique and not first.str.fullmatch(r"[\d.,]*").any()
-    found = [columns.get("sample"), *id_columns(clinical), str(first.name) * is_names]
-    if (id_column := next(filter(None, found), None)) is None:
-        raise InputError(f"{clinical.label} has no column of IDs. Give --map sample=COLUMN.")
+    columns = resolve_mapping(clinical, mapping or {})
+    unique = [
+        str(name)
+        for name, cells in clinical.cells.items()
+        if cells.is_unique and not cells.str.fullmatch(r"[\d.,]*").any()
+    ]
+    if not (id_column := columns.get("sample") or next(iter(id_columns(clinical) + unique), "")):
+        raise InputError(
+            f"{clinical.label} has no column of IDs. Add one, or name it with --map sample=COLUMN."
+        )
     samples = [sample for sample in clinical.cells[id_column].unique() if sample]
     log = [f"{len(samples):,} samples, and no expression."]
     obs, units = join_clinical(clinical, id_column, samples, columns, recode or {}, log)

@@ -14,7 +14,7 @@ from uc_bridge.io.clinical.readings import READINGS, TARGETS
 from uc_bridge.io.expression.orientation import in_clinical
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.tidy import check_sample_ids, tidy_genes, tidy_samples
-from uc_bridge.io.tables.samples import find_id_column, id_columns, match_rows
+from uc_bridge.io.tables.samples import find_id_column, id_columns, match_rows, match_samples
 from uc_bridge.io.tables.table import Table, build_table
 
 
@@ -65,11 +65,9 @@ def join_samples(
     elif mapping or recode:
         raise InputError("--map and --recode need a clinical table. Give one with --clinical.")
     if is_tcga and "patient" not in mapping:
-        known = obs["patient"].astype(object) if "patient" in obs else None
-        if known is None or known.isna().any():
-            from_barcode = obs.index.to_series().map(tcga.patient)
-            patients = from_barcode if known is None else known.where(known.notna(), from_barcode)
-            obs["patient"] = patients.astype("category")
+        patients = pd.Series([tcga.parts(name)[0] or name for name in obs.index], obs.index)
+        known = obs.get("patient", patients).astype(object)
+        obs["patient"] = known.where(known.notna(), patients).astype("category")
     return source, obs, field_units, clinical_log
 
 
@@ -140,6 +138,12 @@ def _with_mapped(
 
 def _id_column(source: Expression, clinical: Table, given: str | None) -> str:
     column = given or find_id_column(clinical, source.samples)
+    in_header = match_samples(clinical.cells.columns, source.samples)
+    if column in in_header or (not column and in_header):
+        raise InputError(
+            f"{clinical.label} has the samples {some(in_header, 3)} in its first row. It needs a "
+            "header that names the columns, and a row for each sample."
+        )
     if column and match_rows(clinical.cells[column], source.samples):
         return column
     shown = given or [*id_columns(clinical), *clinical.cells][0]

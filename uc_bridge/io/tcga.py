@@ -16,7 +16,7 @@ JOIN_COLUMN = "tcga_barcode"
 _BARCODE = re.compile(r"TCGA-\w{2}-\w{4}(-\d\d[A-Z]?(-\w+)*)?")
 _RENAMED = re.compile(r"(?i)TCGA[-._]\w{2}[-._]\w{4}[-._]\d")
 _PATIENT, _SAMPLE_TYPE = slice(12), slice(13, 15)
-_FIRST_NORMAL = "10"  # 01 to 09 are tumours; 10 and up are normal tissue and controls.
+FIRST_NORMAL = "10"  # 01 to 09 are tumours; 10 and up are normal tissue and controls.
 
 
 def barcode(sample: str) -> str | None:
@@ -30,8 +30,10 @@ def are_barcodes(ids: Iterable[str]) -> bool:
     return 2 * sum(found) > len(found)
 
 
-def patient(sample: str) -> str:
-    return code[_PATIENT] if (code := barcode(sample)) else sample
+def parts(sample: str) -> tuple[str, str]:
+    """A barcode's patient and sample type, or empty text. DNA and RNA differ after these."""
+    code = barcode(sample) or ""
+    return code[_PATIENT], code[_SAMPLE_TYPE]
 
 
 def one_tumour_each(source: Expression, log: list[str]) -> Expression:
@@ -49,7 +51,7 @@ def one_tumour_each(source: Expression, log: list[str]) -> Expression:
             f"{source.label} repeats {some(repeated)}, and a patient's barcode does not tell "
             "tumour from normal tissue. Name the samples by at least 15 characters of theirs."
         )
-    normals = [at for at, code in codes.items() if code[_SAMPLE_TYPE] >= _FIRST_NORMAL]
+    normals = [at for at, code in codes.items() if code[_SAMPLE_TYPE] >= FIRST_NORMAL]
     first: dict[str, int] = {}
     further = []
     for at in sorted(
@@ -109,7 +111,7 @@ def _rows_for(samples: list[str], given: list[str]) -> dict[str, list[int]]:
                 code
                 for code in theirs
                 if code.startswith(ours)
-                and (ours[_SAMPLE_TYPE] or code[_SAMPLE_TYPE] < _FIRST_NORMAL)
+                and (ours[_SAMPLE_TYPE] or code[_SAMPLE_TYPE] < FIRST_NORMAL)
             ]
             if shorter or longer:
                 found[sample] = theirs[max(shorter) if shorter else min(longer)]

@@ -64,7 +64,7 @@ class _Evidence:
     def levelled(self) -> str | None:
         """The quantile that is the same in every sample, as it never is in raw counts."""
         rows = self.x[:: self.samples // 20 + 1]
-        if self.genes < 100 or not (rows > 0).any(axis=1).all():
+        if self.genes < 20 or not (rows > 0).any(axis=1).all():
             return None
         for name, share in (("upper quartile", 75), ("median", 50)):
             for levels in (

@@ -25,6 +25,8 @@ def with_rows(table, **rows):
         ("follow up", MONTHS),
         ("Y2", EVENTS),
         ("change_RECIST1.1", MONTHS),
+        ("AVAL", list(range(3, 19))),
+        ("SUVMAX", MONTHS),
         ("ARM", ["x", "y"] * 8),
     ],
 )
@@ -61,9 +63,9 @@ def test_rows_among_the_genes_give_fields_with_or_without_a_clinical_table(saved
 
 
 def test_the_user_has_the_last_word_and_the_log_names_the_doubts(saved):
-    path = saved(with_rows(LOGS, luciferase=LOGS.iloc[0], XQZ=LOGS.iloc[1]))
+    path = saved(with_rows(LOGS, luciferase=LOGS.iloc[0], XQZ9=LOGS.iloc[1]))
     cohort = read_cohort(path, unit="log2", keep="luciferase")
-    assert "no known genes: 'XQZ', 'luciferase'" in log(cohort)
+    assert "no known genes: 'XQZ9', 'luciferase'" in log(cohort)
     with pytest.raises(InputError, match="no row or column 'XYZ'"):
         read_cohort(path, unit="log2", ignore="XYZ")
 
@@ -85,3 +87,34 @@ def test_a_gene_with_words_for_values_is_not_passed_over(saved, turned):
     table = with_rows(LOGS, IFNG=["Undetermined"] * 16)
     with pytest.raises(InputError, match="'IFNG' holds 'Undetermined'"):
         read_cohort(saved(table.T if turned else table), unit="log2")
+
+
+@pytest.mark.parametrize(
+    ("table", "unit", "name", "rows"),
+    [
+        (LOGS, "log2", "CRP", {"CRP": np.linspace(0.4, 140, 16).tolist()}),
+        (LOGS, "log2", "MET", {"MET": EVENTS}),
+        (COUNTS, "counts", "MET", {"MET": EVENTS, "age": [60] * 16}),
+        (LOGS, "log2", "DOR", {"DOR": MONTHS, "age": [60] * 16}),
+    ],
+)
+def test_a_clinical_value_with_a_genes_name_is_asked_about(saved, table, unit, name, rows):
+    path = saved(with_rows(table, **rows).T)
+    with pytest.raises(InputError, match=f"'{name}' could be genes.*--keep.*--ignore"):
+        read_cohort(path, unit=unit)
+    cohort = read_cohort(path, unit=unit, ignore=name)
+    assert_holds(cohort, table)
+    assert cohort.obs[name].tolist() == pytest.approx(rows[name])
+    if name != "CRP":
+        assert read_cohort(path, unit=unit, keep=name).n_vars == len(table) + 1
+
+
+def test_weak_genes_whose_logarithms_are_whole_stay():
+    table = with_rows(LOGS, MET=EVENTS, IL2=EVENTS[::-1], IL4=[0, 1, 1, 1.585] * 4).astype(float)
+    assert_holds(read_cohort(table, unit="log2"), table)
+
+
+def test_forgotten_names_among_thousands_of_genes_stay():
+    names = [*(f"LOC9{at:06}" for at in range(2000)), "QZXW"]
+    table = pd.DataFrame(np.random.default_rng(0).poisson(9, (2001, 16)), names, SAMPLES)
+    assert "QZXW" in read_cohort(pd.concat([COUNTS, table])).var_names

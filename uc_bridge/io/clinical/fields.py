@@ -13,6 +13,9 @@ from uc_bridge.io.clinical.request import CATEGORIES, Request, map_option
 from uc_bridge.io.clinical.values import SEVERAL, spelling
 from uc_bridge.io.tables.text import UNKNOWN, key
 
+_ALIVE = r"(?!.*(dead|death|deceased)).*(alive|living).*"
+_NOT_RESPONDING = r"(?!.*respon.*respon).*(no[nt]?respon|resistan|refractory|(?<!non)progressor).*"
+
 
 def read_fields(request: Request) -> None:
     """Fill in the fields that one column gives."""
@@ -47,7 +50,7 @@ def _choose(request: Request, target: str) -> None:
         if target == "patient":
             values = read_patients(request, candidate.column)
         else:
-            _refuse_alive_as_death(request, candidate)
+            _refuse_opposite(request, candidate)
             found = request.read(candidate)
             if _holds_something_else(request, candidate, found):
                 continue
@@ -139,18 +142,23 @@ def _refuse_namesake(request: Request, candidate: Candidate) -> None:
         )
 
 
-def _refuse_alive_as_death(request: Request, candidate: Candidate) -> None:
+def _refuse_opposite(request: Request, candidate: Candidate) -> None:
+    """Under `alive` or `non_responder`, a yes is the field's no."""
     name, column = candidate.reading, candidate.column
-    if not name.endswith("_event") or not re.search("alive|living", key(column)):
+    if name.endswith("_event") and re.fullmatch(_ALIVE, key(column)):
+        who, meant = "is alive", "had the event"
+        remedy = f"--map {name.replace('_event', '_censored')}=COLUMN"
+    elif name == "responder" and re.fullmatch(_NOT_RESPONDING, key(column)):
+        who, meant = "did not respond", "did"
+        remedy = "each code's meaning, as in --recode responder:1=0 --recode responder:0=1"
+    else:
         return
     cells = request.table.cells[column]
     cells = cells[~cells.map(spelling).isin(request.recode.get(name, {}))]
-    codes = cells[cells.map(key).isin({*YES_NO, "0", "1", "00", "10"})]
-    if codes.size and not re.search("dead|death|deceased", key(column)):
+    if (codes := cells[cells.map(key).isin({*YES_NO, "0", "1", "00", "10"})]).size:
         raise InputError(
             f"{request.table.label}, column '{column}' holds {some(codes)}, and by its name says "
-            f"who is alive, whereas {name} says who had the event. Give --map "
-            f"{name.replace('_event', '_censored')}=COLUMN, or rename it if yes does mean death."
+            f"who {who}, whereas {name} says who {meant}. Give {remedy}, or rename it."
         )
 
 

@@ -19,7 +19,7 @@ from uc_bridge.io.clinical.unread import known_cells
 from uc_bridge.pp.copies import group_copies
 
 _PERSON = (
-    "patients?|pat|pt|pid|subj(ect)?|participant|donor|case|person|individual|mrn|record|"
+    "pa[tcz]ien[ct]\\w{0,2}|pat|pt|pid|subj(ect)?|participant|donor|case|person|individual|mrn|record|"
     "(patient|pat|pt|subj|subject|participant|donor|case)(id|no|nr)"
 )
 _NUMBERING = "id|identifier|no|nr|num|number|code|name|label|barcode|study|trial|anon|unique"

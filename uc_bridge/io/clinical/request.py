@@ -74,10 +74,17 @@ class Request:
             # Were only the 2 of 1 and 2 recoded as an event, everyone would have had one.
             is_coded = unread.str.isdigit().all() and found["cell"].nunique() <= 3
             codes = f" Its codes are {some(sorted(set(found['cell']) - {''}))}: check each."
+            codes *= int(is_coded)
+            if target.endswith("_months"):
+                stem = target.removesuffix("_months")
+                codes += (
+                    f" Name another unit as in --map {stem}_days=COLUMN. For dates, add a column "
+                    "of the days since the start of treatment."
+                )
             example = quote(f"{name}:{' '.join(unread.iloc[0].split())}=NEW")
             self.refuse(
                 f", column '{column}' holds {some(unread)} (samples {some(unread.index, 3)}). As "
-                f"{name} it must hold {READINGS[name].expected}.{codes * int(is_coded)} Correct "
+                f"{name} it must hold {READINGS[name].expected}.{codes} Correct "
                 f"these cells, say what each means with --recode {example} "
                 f"(no NEW for missing), choose another column with --map {name}=COLUMN, or go "
                 f"without it with --map {name}="

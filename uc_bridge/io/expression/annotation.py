@@ -22,7 +22,6 @@ DESCRIBING_LABELS = frozenset({*SYMBOL_LABELS, *GENE_ID_LABELS, *LENGTH_LABELS, 
 UNNAMED = "unnamed"
 
 _VERSION = re.compile(r"\.(?<=\d{11}\.)\d+$")
-_DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Nov|Feb|Apr)(-\d+)?|\d{4}-\d\d-\d\d.*", re.IGNORECASE)
 
 
 def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str]]:

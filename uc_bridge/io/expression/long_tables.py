@@ -35,6 +35,11 @@ def widened(matrix: Matrix, options: Options, reread: Callable[[list[str]], Matr
     if not set(pair) <= set(matrix.rows.cells):
         matrix = reread(list(pair))
     cells = matrix.rows.cells
+    if any((cells[name] == name).any() for name in pair):
+        raise InputError(
+            f"{matrix.label} seems to have no header: {some(pair)} in its first row come again "
+            "below. Add a row that names the columns, such as 'sample,gene,value'."
+        )
     first, second = (cells[[name]].drop_duplicates() for name in pair)
     if options.genes_in in pair:
         is_first = options.genes_in == pair[0]

@@ -7,7 +7,7 @@ from uc_bridge.errors import InputError
 from uc_bridge.genes.recognition import is_gene
 from uc_bridge.io.clinical.readings import is_clinical_name
 from uc_bridge.io.formats.tool_output import top_rows
-from uc_bridge.io.tables.text import ID_LABELS, PATIENT_LABELS, SAMPLE_LABELS, key
+from uc_bridge.io.tables.text import ID_LABELS, key
 
 _TRANSCRIPTS = {"txname", "tx", "txid", "transcript", "transcriptid", "targetid"}
 
@@ -23,7 +23,7 @@ def refuse_misplaced(path: Path) -> None:
 def _verdict(header: list[str], below: list[str]) -> str | None:
     keys = set(map(key, header))
     if {"tumorsamplebarcode", "variantclassification"} <= keys:
-        return "a MAF file of mutations, not expression. Add it with ucb.io.add_mutations."
+        return "a MAF file of mutations, not expression. Give it as --mutations."
     if {"fileid", "filename", "sampleid"} <= keys:
         return "GDC's sample sheet. Give the count files or their folder, and it as --sample-sheet."
     if keys & _TRANSCRIPTS and keys <= _TRANSCRIPTS | ID_LABELS | {""}:
@@ -35,8 +35,6 @@ def _verdict(header: list[str], below: list[str]) -> str | None:
         )
     others = [name.strip(' "') for name in header if key(name) not in ID_LABELS | {""}]
     has_genes = any(is_gene(cell.strip(' "')) for cell in (*others, *below))
-    if keys & {*SAMPLE_LABELS, *PATIENT_LABELS} and not has_genes:
-        clinical = sum(map(is_clinical_name, others))
-        if clinical >= max(2, len(others) / 2):
-            return "a clinical table. Give the expression first, and it as --clinical."
+    if not has_genes and sum(map(is_clinical_name, others)) >= max(2, len(others) / 2):
+        return "a clinical table. Give the expression first, and it as --clinical."
     return None

@@ -57,7 +57,7 @@ def read_delimited(source: Source, options: Options) -> Expression:
     if wide is matrix and not (isinstance(source, pd.DataFrame) or options.clinical):
         _check_header(matrix, options)
     if wide is matrix and not genes_are_rows(wide.label, wide.rows.cells, wide.columns, options):
-        expression = _genes_in_columns(wide)
+        expression = _genes_in_columns(wide, options)
     else:
         expression = _genes_in_rows(wide, options)
     return without_descriptions(one_measure(expression, options), options)
@@ -92,7 +92,7 @@ def _check_header(matrix: Matrix, options: Options) -> None:
     if options.genes_in == "columns" or not all(map(is_number, matrix.columns)):
         return
     corner = matrix.rows.cells.columns[0]
-    is_heading = key(corner) in ID_LABELS or re.search(r"[a-z]{3}", corner)
+    is_heading = key(corner) in ID_LABELS or re.search(r"[A-Za-z][a-z]{2}", corner)
     if is_gene(corner) or not (is_heading or evidence(matrix.columns, options.catalogue).is_strong):
         raise InputError(
             f"{matrix.label} seems to have no header: its first row holds the numbers "
@@ -183,15 +183,16 @@ def _could_be_ids(cells: pd.Series) -> bool:
     return cells[cells.str.fullmatch(r"\S*[\dA-Z]\S*")].nunique() > len(cells) / 2
 
 
-def _genes_in_columns(matrix: Matrix) -> Expression:
+def _genes_in_columns(matrix: Matrix, options: Options) -> Expression:
     """The samples get the IDs that tell most of them apart. The clinical table may pick others."""
     cells, named = matrix.rows.cells, id_columns(matrix.rows)
-    columns = [str(name) for name in cells if not is_gene(name)]
-    if unread := [name for name in cells if name not in columns and name.isupper()]:
+    labels = [str(name) for name in cells if name not in options.ignore]
+    columns = [name for name in labels if not is_gene(name)]
+    if unread := [name for name in labels if name not in columns and name.isupper()]:
         raise InputError(
             f"{matrix.label}: the column of the gene {some(unread)} holds "
             f"{some(cells[unread[0]], 3)}. The table needs a column of sample IDs, and numbers for "
-            "each gene."
+            "each gene. If it is no gene, name it with --ignore."
         )
 
     def fitness(name: str) -> tuple[int, bool, bool]:

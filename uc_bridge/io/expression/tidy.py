@@ -9,7 +9,7 @@ import pandas as pd
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.recognition import split_names
 from uc_bridge.io.expression.annotation import STABLE_ID, matching_column
-from uc_bridge.io.expression.not_genes import clinical_rows
+from uc_bridge.io.expression.not_genes import clinical_rows, refuse_namesakes
 from uc_bridge.io.expression.probes import CONTROL, gene_of
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.tables.table import as_text
@@ -65,11 +65,11 @@ def tidy_genes(
         keep &= ~mask
     source, given = source.subset(genes=keep), given[keep]
     if source.values.size:
-        moved = clinical_rows(source.genes, source.values, options, mapped)
-        moved = (moved & ~given.isin(options.keep).to_numpy()) | given.isin(
-            options.ignore
-        ).to_numpy()
+        moved = clinical_rows(source, options, mapped) & ~given.isin(options.keep).to_numpy()
+        is_mixed = (moved & (given != "")).any()
+        moved |= given.isin(options.ignore).to_numpy()
         source = _moved_beside(source, moved, log) if moved.any() else source
+        refuse_namesakes(source, options, is_mixed=is_mixed)
     if not source.values.size:
         raise InputError(
             f"{source.label} holds no expression values. Check that it is the right file."

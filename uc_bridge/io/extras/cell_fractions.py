@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import info, set_info
 from uc_bridge.errors import InputError, some
+from uc_bridge.io import tcga
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.samples import id_columns, match_samples, row_number_column
 from uc_bridge.io.tables.table import Source, Table, build_table, read_table
@@ -19,7 +20,6 @@ _METHOD = re.compile(
     r"(.+)[_.](CIBERSORT.ABS|CIBERSORT|TIMER|QUANTISEQ|MCPCOUNTER|XCELL|EPIC)", re.I
 )
 _NOT_CELLS = re.compile(r"p(val|value)|(pearson)?correlation|rmse|absolutescore.*|.+score")
-_TCGA_SAMPLE = re.compile(r"TCGA[-.]\w\w[-.]\w{4}[-.]\d\d", re.I)
 
 
 def add_cell_fractions(
@@ -89,15 +89,11 @@ def _matches(ids: Iterable[str], samples: pd.Index) -> list[tuple[str, int]]:
     ids = list(ids)
     same = match_samples(ids, samples)
     pairs = [(same[name], row) for row, name in enumerate(ids) if name in same]
-    by_barcode: dict[str, list[int]] = {}
-    for row, name in enumerate(ids):
-        if barcode := _TCGA_SAMPLE.match(name):
-            by_barcode.setdefault(key(barcode[0]), []).append(row)
+    codes = [tcga.barcode(name) or "" for name in ids]
     for sample in samples.difference(list(same.values()), sort=False):
-        for row in by_barcode.get(key(sample[:15]), ()):
-            shorter, longer = sorted((key(sample), key(ids[row])), key=len)
-            if longer.startswith(shorter):
-                pairs.append((sample, row))
+        if ours := tcga.parts(sample)[1] and tcga.barcode(sample):
+            rows = (row for row, code in enumerate(codes) if code[:15] == ours[:15])
+            pairs += [(sample, row) for row in rows if ours.startswith(codes[row][: len(ours)])]
     return pairs
 
 

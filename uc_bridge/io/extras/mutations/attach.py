@@ -1,6 +1,5 @@
 """Joining mutation calls to a cohort."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from scipy.sparse import csr_matrix
 
 from uc_bridge.cohort import info, patients, set_info
 from uc_bridge.errors import InputError, some
+from uc_bridge.io import tcga
 from uc_bridge.io.extras.mutations.calls import (
     NO_GENE,
     SHORT_KINDS,
@@ -24,7 +24,6 @@ from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.io.tables.table import Source
 
 KEY, SEQUENCED, LOAD = "mutations", "sequenced", "mutation_load"
-_TCGA = re.compile(r"TCGA[-._](\w\w)[-._](\w{4})(?:[-._](\d\d).*)?", re.IGNORECASE)
 
 
 def add_mutations(cohort: AnnData, source: Mutations | Source) -> None:
@@ -97,14 +96,12 @@ def _pairs(cohort: AnnData, calls: Mutations) -> pd.DataFrame:
     by_id = match_samples(calls.samples, names)
     named = {sample: calls.patients.get(sample, sample) for sample in calls.samples}
     by_patient = match_samples(set(named.values()), set(owners))
-    barcodes = [_barcode(name) for name in names]
-    # Normal tissue has the sample types from 10, and never takes its patient's tumour calls.
-    is_tumour = np.array([not (code and code[1] >= "10") for code in barcodes])
-    donors, types = np.array([code or ("", "") for code in barcodes]).T
+    donors, types = np.array([tcga.parts(name) for name in names]).T
+    is_tumour = types < tcga.FIRST_NORMAL  # Normal tissue never takes its patient's tumour calls.
 
     own, borrowed = [], []
     for sample in calls.samples:
-        donor, sample_type = _barcode(sample) or (None, "")
+        donor, sample_type = tcga.parts(sample)
         if sample in by_id:
             own.append((sample, names.get_loc(by_id[sample])))
         elif donor and sample_type:
@@ -116,9 +113,3 @@ def _pairs(cohort: AnnData, calls: Mutations) -> pd.DataFrame:
     settled = {row for _, row in own}
     pairs = own + [(sample, row) for sample, row in borrowed if row not in settled]
     return pd.DataFrame(pairs, columns=["sample", "row"])
-
-
-def _barcode(sample: str) -> tuple[str, str] | None:
-    """A TCGA barcode's patient and sample type. DNA and RNA barcodes differ after these."""
-    found = _TCGA.fullmatch(sample)
-    return (f"{found[1]}-{found[2]}".upper(), found[3] or "") if found else None

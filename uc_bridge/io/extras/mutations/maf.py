@@ -9,8 +9,9 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.catalogue import PACKAGE, bundled
+from uc_bridge.genes.dates import genes_of_date
 from uc_bridge.genes.resolution import symbols_of_ids
-from uc_bridge.io.expression.annotation import _DATE, STABLE_ID
+from uc_bridge.io.expression.annotation import STABLE_ID
 from uc_bridge.io.extras.mutations.calls import (
     NO_GENE,
     SHORT_KINDS,
@@ -182,7 +183,7 @@ def _named(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
             f"{label} mostly has {some(coding[unnamed])} for a gene, so every gene would seem wild "
             "type. Give gene symbols."
         )
-    if dates := sorted(filter(_DATE.fullmatch, set(calls["gene"]))):
+    if dates := sorted(filter(genes_of_date, set(calls["gene"]))):
         notes.append(f"A spreadsheet has turned gene symbols into the dates {some(dates)}.")
     return calls
 

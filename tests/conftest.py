@@ -1,3 +1,4 @@
+import gzip
 import os
 import subprocess
 import sys
@@ -46,6 +47,21 @@ def server(tmp_path, empty_cache, monkeypatch):
         url = f"http://127.0.0.1:{http.server_port}"
         yield SimpleNamespace(url=url, folder=folder, requests=requests)
         http.shutdown()
+
+
+@pytest.fixture
+def publish(server, monkeypatch):
+    """Put a file on the loopback mirror at `HOST/PATH`. No real source can then be reached."""
+    monkeypatch.setenv("UC_BRIDGE_MIRROR", server.url)
+
+    def put(address, content):
+        path = server.folder / address
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = content.encode() if isinstance(content, str) else content
+        path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+        return path
+
+    return put
 
 
 @pytest.fixture(scope="session")

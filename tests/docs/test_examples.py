@@ -1,109 +1,122 @@
-"""The examples of the README and the manual."""
+"""Every code block of the README and the manual, run from the top of its page."""
 
-import ast
-import inspect
 import re
 import shlex
-from functools import reduce
 from pathlib import Path
 
-import matplotlib
-import pandas as pd
 import pytest
-from matplotlib import pyplot
-from typer.main import get_command
 
 import uc_bridge as ucb
+from tests.datasets.test_geo import ANNOTATION, PLATFORM, SERIES, matrix
+from tests.docs.pages import PAGES, ROOT, blocks
 from uc_bridge import cli
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Examples that need a download, a cluster, easier, or files and cohorts that only a user has, and
-# those that take minutes. Their calls are still checked against the functions' signatures.
-NOT_RUN = (
-    *("ucb.datasets.imvigor210", "SLURMCluster", "easier", "clonality", "TIL10", "cibersort.tsv"),
-    *(".maf", "tcga", "centroids.tsv", "Primus()", "repeats=100", "draws=99", '"automl"'),
-    *("SignatureRidge", "LogitDA49"),
-)
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def having(language):
-    pages = [page for page in PAGES if blocks(page, language)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+# A new user has no files. Each tutorial makes its own, or follows the first.
+TUTORIALS = {
+    "my-cohort.md": (),
+    "ready-model.md": ("my-cohort.md",),
+    "scanpy.md": (),
+    "check-a-paper.md": (),
+}
+# install_tests runs these, in environments of its own.
+INSTALLING = re.compile(r"make |\w+=\w+ pip install |uc-bridge setup-r")
 
 
 @pytest.fixture
-def users_folder(tmp_path, monkeypatch):
-    """A cohort, and the files that the examples name."""
-    monkeypatch.chdir(tmp_path)
-    cohort = ucb.datasets.simulate(70, 60, effect=2)
-    cohort.to_df("counts").T.rename_axis("gene").to_csv("counts.tsv.gz", sep="\t")
-    clinical = cohort.obs[["recist", "tmb", "os_event"]].assign(futime=cohort.obs["os_months"] * 30)
-    clinical.rename_axis("sample").to_csv("clinical.csv")
-    Path("my_functions.R").write_text("score <- function(values, cutoff) colSums(values > cutoff)")
-    return cohort
+def run(monkeypatch):
+    """Run a block, and fail if a method that it names has no result."""
+    results, make = [], ucb.Comparison.__init__
+
+    def recorded(result, **parts):
+        make(result, **parts)
+        results.append(result)
+
+    def check(example):
+        words = set(re.findall(r"[\w-]+", example))
+        # A partial answer comes before the whole one.
+        for result in results[-1:] if example.startswith("uc-bridge") else results:
+            assert "failed" not in set(result.metrics["status"])
+            named = {spec.name for spec in result.specs if spec.name.removeprefix("user-") in words}
+            for cohort, rows in result.metrics.groupby("cohort"):
+                absent = named - set(rows.query("status == 'ok'")["method"])
+                assert not absent, f"{sorted(absent)} did not run on {cohort}"
+        results.clear()
+
+    def run_block(block, names):
+        if block.language == "python":
+            exec(compile(block.code, "<example>", "exec"), names)
+            check(block.code)
+        elif block.language == "sh":
+            for line in block.code.replace("\\\n", " ").splitlines():
+                if not INSTALLING.match(line):
+                    command(line)
+                    check(line)
+        else:
+            Path(re.search(r"Save .*? as `(.+?)`", block.before)[1]).write_text(block.code)
+
+    monkeypatch.setattr(ucb.Comparison, "__init__", recorded)
+    return run_block
 
 
-@having("python")
-def test_every_call_fits_its_function(page):
-    for node in ast.walk(ast.parse("\n".join(blocks(page, "python")))):
-        if isinstance(node, ast.Call) and re.fullmatch(r"ucb[.\w]+", ast.unparse(node.func)):
-            function = reduce(getattr, ast.unparse(node.func).split(".")[1:], ucb)
-            keywords = {each.arg: None for each in node.keywords if each.arg}
-            inspect.signature(function).bind_partial(*node.args, **keywords)
+def command(line):
+    program, *arguments = shlex.split(line, comments=True)
+    assert program == "uc-bridge"
+    if arguments[0] == "compare" and "--methods" not in arguments:
+        arguments += ["--repeats", "1", "--folds", "3"]  # The default set takes a minute.
+    with pytest.raises(SystemExit) as end:
+        cli.main(arguments)
+    assert end.value.code == 0, line
 
 
-@having("python")
-def test_the_examples_run(page, users_folder, monkeypatch):
-    runnable = [code for code in blocks(page, "python") if not any(x in code for x in NOT_RUN)]
-    if not runnable:
-        pytest.skip("every example needs what only a user has")
-    matplotlib.use("agg")
-    real = ucb.compare
-    monkeypatch.setattr(ucb, "compare", lambda *a, **k: real(*a, **{"repeats": 1, "jobs": 1} | k))
-    cohort, other = users_folder, ucb.datasets.simulate(20, 60, seed=1)
-    names = {"ucb": ucb, "pd": pd, "cohort": cohort, "training": cohort, "reference": cohort}
-    names |= {"other": other, "patients": other, "one": other[:1].copy()}
-    for code in runnable:
-        exec(compile(code, page.name, "exec"), names)
-    pyplot.close("all")
+@pytest.fixture
+def geo_mirror(publish):
+    outcomes = {
+        "biological source": ["primary bladder cancer"] * 3,
+        "overall survival": ("death", "death", "survival"),
+        "cancer specific survival": ("death", "survival", "survival"),
+        "survival month": ("9", "18.5", "40"),
+    }
+    publish(ANNOTATION, PLATFORM)
+    address = f"{SERIES}/GSE13nnn/GSE13507/matrix/GSE13507_series_matrix.txt.gz"
+    publish(address, matrix("GSE13507", outcomes))
 
 
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("uc-bridge ")]
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_a_new_user_can_follow_the_tutorial(name, empty_folder, run):
+    for earlier in TUTORIALS[name]:
+        run(blocks(ROOT / "docs" / earlier)[0], {})
+    names = {}
+    for block in blocks(ROOT / "docs" / name):
+        run(block, names)
 
 
-@having("sh")
-def test_every_command_line_parses(page):
-    group = get_command(cli.assembled())
-    for name, *arguments in commands(page):
-        if "--help" not in arguments:
-            group.commands[name].make_context(name, arguments)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p) and p.name not in TUTORIALS], ids=lambda page: page.name
+)
+def test_the_examples_run(page, users_folder, geo_mirror, run):
+    if page.name == "README.md":
+        Path("trial.h5ad").unlink()  # It makes its own.
+    names = users_folder | {"__name__": "__main__"}
+    for block in blocks(page):
+        run(block, names)
 
 
-def test_the_readme_takes_a_users_files_to_a_report(users_folder):
-    imported, compared = (line for line in commands(PAGES[0]) if "trial.h5ad" in line)
-    for arguments in (imported, [*compared, "--repeats", "1", "--jobs", "1"]):
-        with pytest.raises(SystemExit) as end:
-            cli.main(arguments)
-        assert end.value.code == 0
-    metrics = pd.read_csv("results/metrics.tsv", sep="\t").query("metric == 'roc_auc'")
-    assert "failed" not in set(metrics["status"])
-    assert metrics.set_index("method").loc["ridge", "estimate"] > 0.6
+@pytest.mark.parametrize("method", ["logitda49", "clinical"])
+def test_a_named_method_that_does_not_run_is_noticed(method, users_folder, run):
+    del users_folder["cohort"].obs["ecog"]  # A reduced variant then stands in for `clinical`.
+    example = blocks(PAGES[0])[0]._replace(
+        language="python", code=f"ucb.compare(cohort, 'tmb,{method}', repeats=1)"
+    )
+    with pytest.raises(AssertionError, match=f"{method}.*did not run"):
+        run(example, users_folder)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(
-        r"\]\((?!http|\.{3})([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-    ):
+def test_every_link_and_picture_leads_somewhere(page):
+    pattern = r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)'
+    for file, anchor in re.findall(pattern, page.read_text("utf-8")):
         target = page.parent / file if file else page
         assert target.exists()
-        if anchor := re.sub(r"-\d$", "", anchor):  # A repeated heading's anchor is numbered.
+        if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

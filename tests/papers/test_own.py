@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 import uc_bridge as ucb
 from uc_bridge.cli import main
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "reproduce.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "check-a-paper.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1]
 WEIGHTS = pd.Series({"CXCL9": 1.2, "IFNG": 0.5, "TGFB1": -0.8})
 SIGNATURE = re.search(r"\[signature\].*?\n\n", EXAMPLE, re.DOTALL)[0]

@@ -62,7 +62,7 @@ def read_cohort(
     Parameters
     ----------
     expression
-        A table (either way round, or long), a file in one of the formats of `docs/formats.md`, a
+        A table (either way round, or long), a file in one of the formats of `docs/cohorts.md`, a
         folder or list of files for one sample each, or an AnnData. Without it, the cohort has
         the patients of `clinical` and no genes.
     clinical

@@ -136,7 +136,7 @@ class Scored:
             found |= call_metrics(call, responder) if has_calls else dict.fromkeys(CALL_METRICS)
             if self.spec.estimator.gives_probability:
                 found |= calibration(score, responder)
-                if not self.external and self.spec.learns == "outcomes":
+                if self.refitted:
                     # Stratified folds share one response rate, which puts it near 0 for any model.
                     del found["calibration_intercept"]
             by_repeat.append(found)

@@ -42,3 +42,16 @@ def test_the_tables_are_written_even_if_the_cohort_cannot_be(cohort, tmp_path):
     with pytest.warns(UserWarning, match="no cohort.h5ad"):
         ucb.compare(cohort, "tmb", output=tmp_path, **QUICK)
     assert {"metrics.tsv", "report.html"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_patients_are_numbered_and_keep_their_folds(cohort, tmp_path):
+    cohort.obs["patient"] = [f"SECRET-{7 * n % 39}" for n in range(40)]
+    cohort.obs.iloc[-1, :-1] = cohort.obs.iloc[0, :-1]
+    result = ucb.compare(cohort, "ridge", output=tmp_path, **QUICK)
+    assert not [f for f in tmp_path.rglob("*") if f.is_file() and b"SECRET" in f.read_bytes()]
+    stored = ucb.io.load_cohort(tmp_path / "cohort.h5ad")
+    again = ucb.compare(stored, "ridge", **QUICK).predictions
+    written = pd.read_csv(tmp_path / "predictions.tsv", sep="\t")
+    assert stored.obs["patient"].nunique() == 39
+    assert written["patient"].tolist() == again["patient"].tolist()
+    assert again["score"].tolist() == pytest.approx(result.predictions["score"].tolist())

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge import io
-from uc_bridge.api.sharing import shared_cohort
+from uc_bridge.api.sharing import pseudonyms, shared_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.report.answer import answer
@@ -107,6 +107,9 @@ def write_results(
 ) -> Path:
     record = {**result.run, "notes": result.notes}
     every = {name: getattr(result, name) for name in _TABLES} | dict(tables)
+    if numbered := pseudonyms(result):
+        for name in ("predictions", "unjudged"):
+            every[name] = every[name].assign(patient=every[name]["patient"].map(numbered))
     with results_folder(folder, record, overwrite=overwrite) as draft:
         for name, table in every.items():
             write_table(table, draft / f"{name}.tsv")

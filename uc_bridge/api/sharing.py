@@ -6,13 +6,43 @@ from dataclasses import replace
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, info, layers, set_info
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    CLINICAL_FIELDS,
+    OUTCOME_FIELDS,
+    info,
+    layers,
+    patients,
+    set_info,
+)
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.inputs import declared
 from uc_bridge.evaluate.runs import with_fallbacks
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+
+
+def pseudonyms(result: Evaluation) -> dict[str, str]:
+    """Numbers for the patients, whose IDs may be names or record numbers.
+
+    Parameters
+    ----------
+    result
+        A comparison.
+
+    Returns
+    -------
+    A name for each ID, in the IDs' order so that folds stay the same. Nothing if every ID is part
+    of its samples' IDs.
+    """
+    pairs = set(zip(patients(result.cohort), result.cohort.obs_names, strict=True))
+    for table in (result.predictions, result.unjudged):
+        pairs |= set(zip(table["patient"], table["sample"], strict=True))
+    if all(patient in sample for patient, sample in pairs):
+        return {}
+    ids, name = sorted({patient for patient, _ in pairs}), info(result.cohort).name
+    return {patient: f"{name}-patient-{at:05}" for at, patient in enumerate(ids, 1)}
 
 
 def shared_cohort(result: Evaluation) -> AnnData:
@@ -42,6 +72,8 @@ def shared_cohort(result: Evaluation) -> AnnData:
         obsm={name: cohort.obsm[name] for name in used.blocks},
         layers=layers(cohort),
     )
+    if "patient" in shared.obs and (names := pseudonyms(result)):
+        shared.obs["patient"] = pd.Categorical([names[patient] for patient in patients(cohort)])
     shared.obsm["scores"] = scores.rename_axis(columns=None).reindex(cohort.obs_names)
     set_info(shared, replace(info(cohort), log=_log(cohort, shared)))
     return shared

@@ -126,3 +126,15 @@ def test_predicts_output_is_a_table_of_scores(endpoint, tmp_path):
         assert (found["method"], found["derived_here"]) == ("mine", False)
         assert found["estimate"] == pytest.approx(expected)
     assert rows(TRAINING, [], scores=ucb.predict(TRAINING, model))["derived_here"].item()
+
+
+def test_a_field_that_the_user_names_is_needed():
+    fewer = TRAINING.copy()
+    del fewer.obs["age"]
+    assert "needs 'age'" in ucb.models.Clinical(["ecog", "age"]).needs().lacking(fewer)
+    assert ucb.models.Clinical(["ecog", "age"], reduced=True).needs().lacking(fewer) is None
+
+
+def test_no_reduced_variant_is_advised_that_cannot_run():
+    with pytest.raises(ucb.InputError, match="choose another method"):
+        ucb.train(TRAINING, "risk8")

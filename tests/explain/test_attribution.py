@@ -20,6 +20,7 @@ from uc_bridge import shap_values
 from uc_bridge.explain.explanation import MISSING, OTHER, POOLS
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.custom import UserEstimator
+from uc_bridge.models.linear import LINEAR_STATE
 from uc_bridge.models.logitda import SignatureRidge
 from uc_bridge.models.omc import OMC
 from uc_bridge.models.primus import Primus
@@ -199,3 +200,30 @@ def test_refusals():
         shap_values(NEW, RankInBatch().fit(COHORT))
     with pytest.raises(ucb.InputError, match="by sample ID"):
         shap_values(COHORT, ScoreTable(COHORT.obs["age"]).fit(COHORT))
+
+
+def test_predict_reads_a_cohort_once_to_score_and_explain():
+    views = []
+
+    @ucb.models.stored("test-counting-ridge", LINEAR_STATE)
+    class Counting(ucb.models.Ridge):
+        def view(self, cohort):
+            views.append(cohort.n_obs)
+            return super().view(cohort)
+
+    model = ucb.train(COHORT, Counting(), repeats=0)
+    views.clear()
+    assert ucb.predict(NEW, model)["top_features"].str.len().all()
+    assert views == [NEW.n_obs]
+
+
+def test_a_subclass_that_scores_otherwise_is_not_explained_by_the_view_it_inherits():
+    class Turned(ucb.models.Clinical):
+        def score_samples(self, cohort):
+            return 1 - super().score_samples(cohort)
+
+    method = Turned().fit(COHORT)
+    found = shap_values(NEW, method, n_background=3)
+    np.testing.assert_allclose(
+        found.base_value + found.values.sum(axis=1), method.score_samples(NEW)
+    )

@@ -77,7 +77,9 @@ def test_refusals(cohort):
         ImmuneNormaliser().fit(cohort[:5].copy())
     del cohort.layers["tpm"]
     set_info(cohort, replace(info(cohort), scale="log2-cpm"))
-    with pytest.raises(ucb.InputError, match="has cpm values, and the fit was made on tpm"):
+    with pytest.raises(
+        ucb.InputError, match="made on log2-tpm values, and 'immune-0' holds log2-cpm"
+    ):
         normaliser.transform(cohort)
     set_info(cohort, replace(info(cohort), scale="zscore"))
     with pytest.raises(ucb.InputError, match="z-scores"):

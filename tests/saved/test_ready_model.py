@@ -114,3 +114,14 @@ def test_compare_scores_as_predict_does_and_by_default(clinic):
     expected = ucb.predict(clinic, "ucb-response").set_index("sample")["score"]
     np.testing.assert_allclose(found, expected[found.index])
     assert result.headline[["transductive", "derived_here"]].iloc[0].tolist() == [True, False]
+
+
+def test_it_does_not_say_that_a_cohort_should_be_in_z_scores(clinic):
+    (note,) = ucb.predict(clinic, "ucb-response").attrs["notes"]
+    assert note.startswith("Genes were standardised")
+
+
+def test_counts_of_a_few_genes_are_said_to_be_shares(clinic):
+    counts = clinic[:, ["CXCL9", "CD8A", "TGFB1"]].to_df("counts")
+    few = ucb.io.read_cohort(counts.T, unit="counts")
+    assert "share of their sum" in " ".join(ucb.predict(few, "ucb-response").attrs["notes"])

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from uc_bridge.api.arguments import CohortSource, load, whole
-from uc_bridge.api.predicting import scoring
+from uc_bridge.api.predicting import predicted
 from uc_bridge.errors import InputError
 from uc_bridge.explain.attribution import attribute
 from uc_bridge.explain.explanation import Explanation
-from uc_bridge.models.base import Method
+from uc_bridge.models.base import Method, scoring
 from uc_bridge.saved.model import Model
 
 
@@ -61,10 +61,9 @@ def shap_values(
     n_background = whole("n_background", n_background, 1)
     max_features = None if max_features is None else whole("max_features", max_features, 1)
     new, others = load(cohort), None if background is None else load(background)
-    inputs = None
     if isinstance(method, Model | str | Path):
-        model, new, _ = scoring(new, method, reference)
-        others = None if others is None else scoring(others, model, reference).cohort
+        model, scored, _ = predicted(new, method, reference)
+        compared = None if others is None else predicted(others, model, reference).scored
         method, inputs = model.method, model.inputs
     elif not isinstance(method, Method) or not hasattr(method, "threshold_"):
         raise InputError(
@@ -73,11 +72,14 @@ def shap_values(
         )
     elif reference is not None:
         raise InputError("`reference` is for a model from `train`. Leave it out for a method.")
+    else:
+        scored, inputs = scoring(method, new), None
+        compared = None if others is None else scoring(method, others)
     return attribute(
-        new,
         method,
+        scored,
         inputs,
-        background=others,
+        background=compared,
         interactions=interactions,
         max_features=max_features,
         n_background=n_background,

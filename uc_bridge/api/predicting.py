@@ -2,7 +2,6 @@
 
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 from anndata import AnnData
@@ -15,7 +14,7 @@ from uc_bridge.runtime.output import save_table
 from uc_bridge.saved.alignment import align, scale
 from uc_bridge.saved.model import Model, load_model
 from uc_bridge.saved.published import PUBLISHED
-from uc_bridge.saved.scoring import score
+from uc_bridge.saved.scoring import Prediction, score
 
 
 def predict(
@@ -99,11 +98,11 @@ def predict(
     top = whole("top", top, 0)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
-    model, new = _opened(model), load(cohort)
-    opened, part, table = scoring(new, model, reference, min_coverage)
+    new = load(cohort)
+    opened, scored, table = predicted(new, model, reference, min_coverage)
     inputs, why = opened.inputs, None
     if (top or pages is not None) and (inputs.genes or inputs.fields or inputs.blocks):
-        why = attribute(part, opened.method, inputs)
+        why = attribute(opened.method, scored, inputs)
         table["top_features"] = table["sample"].map(why.largest(top)).fillna("")
     if pages is not None:
         # Figures' libraries take long to load, and a plain prediction needs none.
@@ -120,37 +119,25 @@ def predict(
     return table
 
 
-def _opened(model: Model | str | Path) -> Model | str | Path:
-    return model if isinstance(model, Model) or model in PUBLISHED else load_model(model)
-
-
-class Scoring(NamedTuple):
-    model: Model
-    cohort: AnnData
-    """The samples that have a score, in the model's genes and units."""
-    table: pd.DataFrame
-    """As `predict` returns it, with `top_features` empty."""
-
-
-def scoring(
+def predicted(
     cohort: AnnData,
     model: Model | str | Path,
     reference: CohortSource | None = None,
     min_coverage: float = MIN_COVERAGE,
-) -> Scoring:
+) -> Prediction:
     """What `predict`, `shap_values` and a model in `compare` share, on a loaded cohort."""
-    model = _opened(model)
-    scaler = None if reference is None else load(reference)
-    notes = []
-    if not isinstance(model, Model):
+    scaler, notes = None if reference is None else load(reference), []
+    if isinstance(model, str) and model in PUBLISHED:
         if Path(model).is_file():
             raise InputError(
                 f"'{model}' is both a published model and a file here. Write ./{model} for the "
                 "file, or rename the file."
             )
-        model, scaler = PUBLISHED[str(model)](cohort, scaler, min_coverage)
+        model, scaler = PUBLISHED[model](cohort, scaler, min_coverage)
         notes = model.method.notes_
+    elif not isinstance(model, Model):
+        model = load_model(model)
     aligned = align(model.inputs, cohort)
-    scaled = scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
+    scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
     aligned.notes += notes
-    return Scoring(model, *score(model, scaled, aligned, min_coverage))
+    return score(model, aligned, min_coverage)

@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import io
-from uc_bridge.api.predicting import Scoring, scoring
+from uc_bridge.api.predicting import predicted
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.signatures import Meaning
@@ -20,6 +20,7 @@ from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
 from uc_bridge.saved.model import Model
+from uc_bridge.saved.scoring import Prediction
 
 Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
 
@@ -103,12 +104,12 @@ def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.Dat
     return columns.set_axis(cohort.obs_names)
 
 
-def _predictions(model: Model | str, cohort: AnnData, min_coverage: float) -> Scoring:
+def _predictions(model: Model | str, cohort: AnnData, min_coverage: float) -> Prediction:
     """As for `validate`, a cohort on another scale is standardised by itself, and marked so."""
     try:
-        return scoring(cohort, model, None, min_coverage)
+        return predicted(cohort, model, None, min_coverage)
     except InputError:
-        return scoring(cohort, model, cohort, min_coverage)
+        return predicted(cohort, model, cohort, min_coverage)
 
 
 def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:

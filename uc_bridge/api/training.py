@@ -29,6 +29,7 @@ from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, name_order
+from uc_bridge.models.registry import registry
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelSpec
 from uc_bridge.pp.scales import PANEL, TPM, Unit, common_unit, cut_samples
@@ -220,7 +221,9 @@ def _check_needs(
         )
     for cohort in cohorts:
         if reason := spec.needs.lacking(cohort, min_coverage):
-            remedy = f"Try {spec.fallback}, its reduced variant" if spec.fallback else None
+            reduced = registry().get(spec.fallback or "")
+            runs = reduced and not reduced.needs.lacking(cohort, min_coverage)
+            remedy = f"Try {spec.fallback}, its reduced variant" if runs else None
             raise InputError(
                 f"{spec.name} cannot be trained with '{info(cohort).name}': it {reason}. "
                 f"{remedy or 'Supply that, or choose another method'}."

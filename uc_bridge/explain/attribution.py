@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats, info
@@ -12,8 +11,8 @@ from uc_bridge.errors import InputError
 from uc_bridge.explain.explanation import MISSING, OTHER, Explanation
 from uc_bridge.explain.mosaics import Mosaics
 from uc_bridge.explain.tree_shap import TreeShap
-from uc_bridge.models.base import Method, name_order
-from uc_bridge.models.state import Linear, TreeEnsemble
+from uc_bridge.models.base import Method, Scoring, name_order, scoring
+from uc_bridge.models.state import TreeEnsemble
 from uc_bridge.models.view import View
 from uc_bridge.saved.inputs import Inputs
 from uc_bridge.stats.shapley import sampled_shapley, screen
@@ -25,25 +24,26 @@ _MADE_UP_PATIENTS = 6
 
 
 def attribute(
-    cohort: AnnData,
     method: Method,
+    scored: Scoring,
     inputs: Inputs | None = None,
     *,
-    background: AnnData | None = None,
+    background: Scoring | None = None,
     interactions: bool = False,
     max_features: int | None = None,
     n_background: int = 50,
     seed: int = 0,
 ) -> Explanation:
-    """As `shap_values`, on cohorts in the method's units.
+    """As `shap_values`, from what scoring has read.
 
     With a saved model's `inputs` and no background, no patient's values depend on another's.
     """
-    made_up = None if inputs is None else inputs.made_up(_MADE_UP_PATIENTS)
-    other = made_up if background is None else background
-    scored = [_scored(each, method) for each in (cohort, other) if each is not None]
-    samples = scored[0][0].obs_names
-    view, shown = _view(method, scored)
+    stands_alone = scored.view and scored.view.is_exact and scored.view.centre is not None
+    other = background
+    if background is None and inputs is not None and not stands_alone:
+        other = scoring(method, inputs.made_up(_MADE_UP_PATIENTS))
+    samples = scored.cohort.obs_names[_rows(scored)]
+    view, shown = _view(method, [scored] if other is None else [scored, other])
     x, others = np.split(view.filled, [len(samples)])
     if background is not None:
         reference = others
@@ -57,7 +57,7 @@ def attribute(
         raise InputError("One sample has nothing to be compared with. Give background=TRAINING.")
 
     limit = max_features or (_INTERACTING_FEATURES if interactions else None)
-    if isinstance(view.predictor, Linear | TreeEnsemble):
+    if view.is_exact:
         parts = _exact(view, x, reference, limit, interactions)
     else:
         size = method.importances().abs().reindex(view.names).fillna(0).to_numpy()
@@ -72,7 +72,7 @@ def attribute(
             "values. Explain the patients whose inputs are complete."
         )
     features = shown.iloc[: len(samples), parts.kept].set_axis(samples)
-    given = cohort.obs_names[cohort.obs_names.isin(samples)]
+    given = scored.cohort.obs_names[~np.isnan(scored.scores)]
     return _explanation(parts, features, view, view.output(x), given)
 
 
@@ -86,26 +86,24 @@ class _Parts:
     pairs: Floats | None
 
 
-def _scored(cohort: AnnData, method: Method) -> tuple[AnnData, Floats]:
-    """The samples that have a score, in name order, and those scores."""
-    scores, order = method.score_samples(cohort), name_order(cohort.obs_names)
-    rows = order[~np.isnan(scores[order])]
-    if not len(rows):
-        raise InputError(f"The method scores no sample of cohort '{info(cohort).name}'.")
-    unchanged = np.array_equal(rows, np.arange(cohort.n_obs))
-    return cohort if unchanged else cohort[rows].copy(), scores[rows]
+def _rows(scored: Scoring) -> NDArray[np.intp]:
+    """The samples that have a score, in name order."""
+    order = name_order(scored.cohort.obs_names)
+    if not len(rows := order[~np.isnan(scored.scores[order])]):
+        raise InputError(f"The method scores no sample of cohort '{info(scored.cohort).name}'.")
+    return rows
 
 
-def _view(method: Method, scored: list[tuple[AnnData, Floats]]) -> tuple[View, pd.DataFrame]:
-    """The view of these cohorts, stacked, and its features' values."""
-    cohorts, scores = [part for part, _ in scored], np.concatenate([each for _, each in scored])
-    if views := [view for cohort in cohorts if (view := method.view(cohort))]:
-        view = replace(views[0], x=np.vstack([each.x for each in views]))
-        # A subclass may score otherwise than the class whose view it inherits.
-        if view.gives(scores):
-            shown = np.vstack([each.x if each.shown is None else each.shown for each in views])
-            return view, pd.DataFrame(shown, columns=view.names)
-    mosaics = Mosaics(method, cohorts, scores)
+def _view(method: Method, scored: list[Scoring]) -> tuple[View, pd.DataFrame]:
+    """The view of those samples of these cohorts, stacked, and its features' values."""
+    parts = [(each, _rows(each)) for each in scored]
+    views = [(each.view, rows) for each, rows in parts if each.view]
+    if len(views) == len(parts):
+        view = replace(views[0][0], x=np.vstack([each.x[rows] for each, rows in views]))
+        shown = [(each.x if each.shown is None else each.shown)[rows] for each, rows in views]
+        return view, pd.DataFrame(np.vstack(shown), columns=view.names)
+    cohorts = [each.cohort[rows].copy() for each, rows in parts]
+    mosaics = Mosaics(method, cohorts, np.concatenate([each.scores[rows] for each, rows in parts]))
     return View(mosaics.names, mosaics.donors, mosaics.score), mosaics.shown
 
 

@@ -60,6 +60,17 @@ def lacking_genes(
     return None
 
 
+def gene_columns(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
+    """As `gene_matrix`, with NaN for a gene that the cohort lacks."""
+    found = match_genes(genes, cohort.var_names)
+    positions = cohort.var_names.get_indexer(pd.Index([found.get(gene, gene) for gene in genes]))
+    if (present := positions >= 0).all():
+        return values(cohort, layer).take(positions, axis=1)
+    x = np.full((cohort.n_obs, len(genes)), np.nan)
+    x[:, present] = values(cohort, layer).take(positions[present], axis=1)
+    return x
+
+
 def gene_matrix(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
     """A copy of the named genes' columns, in that order, whichever name the cohort gives each."""
     if not cohort.var_names.is_unique:

@@ -1,7 +1,7 @@
 """The estimator contract that every method follows."""
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,20 @@ from uc_bridge.stats.thresholds import youden_threshold
 Learns = Literal["outcomes", "reference", "nothing"]
 
 
+class Scoring(NamedTuple):
+    """One reading of a cohort by a fitted method: its scores, and what explains them."""
+
+    cohort: AnnData
+    scores: Floats
+    view: View | None
+
+
 class Method(BaseEstimator):
     """A scikit-learn-style estimator on AnnData, which states all that is known about it.
 
-    A subclass writes `_fit` and `score_samples`, and restates whichever attribute or method below
-    does not hold for it. Its fitted state, the attributes that end in `_`, is plain data: numbers,
-    text, arrays, and lists, dicts or dataclasses of them.
+    A subclass writes `_fit`, and `score_samples` or `view`, and restates whichever attribute or
+    method below does not hold for it. Its fitted state, the attributes that end in `_`, is plain
+    data: numbers, text, arrays, and lists, dicts or dataclasses of them.
 
     A higher score means more likely to respond or, for a survival endpoint, higher risk.
 
@@ -151,9 +159,11 @@ class Method(BaseEstimator):
 
         Returns
         -------
-        A score per sample, NaN where its inputs are missing.
+        A score per sample, NaN where its inputs are missing. By default those of `view`.
         """
-        raise NotImplementedError
+        if (view := self.view(cohort)) is None:
+            raise NotImplementedError
+        return view.score()
 
     def predict(self, cohort: AnnData) -> pd.Series:
         """Call each sample.
@@ -171,20 +181,6 @@ class Method(BaseEstimator):
         calls = pd.Series(scores > self.threshold_, index=cohort.obs_names, dtype="boolean")
         return calls.mask(np.isnan(scores))
 
-    def log_odds_errors(self, cohort: AnnData) -> Floats | None:
-        """How uncertain its probabilities are, if it knows.
-
-        Parameters
-        ----------
-        cohort
-            As for `score_samples`.
-
-        Returns
-        -------
-        A standard error per sample, or None to have a saved model go by its held-out scores.
-        """
-        return None
-
     def importances(self) -> pd.Series:
         """The features that the fit uses.
 
@@ -195,7 +191,7 @@ class Method(BaseEstimator):
         return pd.Series(dtype=float)
 
     def view(self, cohort: AnnData) -> View | None:
-        """How its scores are explained.
+        """How it scores, in a form that can be explained.
 
         Parameters
         ----------
@@ -275,6 +271,16 @@ class Method(BaseEstimator):
         The genes open to the fit, or None if its choice says nothing about outcomes.
         """
         return usable
+
+
+def scoring(method: Method, cohort: AnnData) -> Scoring:
+    """A method that scores through its view reads the cohort once."""
+    view = method.view(cohort)
+    if view and type(method).score_samples is Method.score_samples:
+        return Scoring(cohort, view.score(), view)
+    # A subclass may score otherwise than the class whose view it inherits.
+    scores = np.asarray(method.score_samples(cohort), dtype=float)
+    return Scoring(cohort, scores, view if view and view.gives(scores) else None)
 
 
 EMPTY_SELECTION = "no feature was selected, so the score is constant"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from anndata import AnnData
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, info, numeric, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
 
 _MIN_EXPRESSED_SHARE = 0.1
@@ -65,10 +66,17 @@ class Scaled:
 
     def z_scores(self, cohort: AnnData) -> Floats:
         """NaN where a value is missing."""
-        x = np.hstack([gene_matrix(cohort, self.genes), field_matrix(cohort, self.fields)])
+        x = np.hstack([self._expression(cohort), field_matrix(cohort, self.fields)])
         x -= self.centre
         x /= self.spread
         return x
+
+    def _expression(self, cohort: AnnData) -> Floats:
+        return gene_matrix(cohort, self.genes)
+
+    def view(self, cohort: AnnData, predictor: Any, *, log_odds: bool = False) -> View:
+        centre = np.zeros(len(self.centre))
+        return View(self.names, self.z_scores(cohort), predictor, centre, log_odds=log_odds)
 
     def matrix(self, cohort: AnnData) -> Floats:
         return np.nan_to_num(self.z_scores(cohort), copy=False)

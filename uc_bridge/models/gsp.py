@@ -111,7 +111,7 @@ class Gsp(Method):
             return pam.posteriors(pd.DataFrame(x, columns=pam.genes))[RESPONSIVE_CLASS].to_numpy()
 
         prepared = self.classifier_.preparation.apply(cohort)[pam.genes]
-        return View.of_z_scores(pam.genes, prepared.to_numpy(), posterior, log_odds=False)
+        return View(pam.genes, prepared.to_numpy(), posterior, np.zeros(len(pam.genes)))
 
     def reads(self) -> Reads:
         masks = self.classifier_ is not None and self.classifier_.preparation.mask_zeros

@@ -1,7 +1,6 @@
 """A small ridge model on programmes fixed in advance, with TMB and clinical fields."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -115,14 +114,6 @@ class Integrated(Method):
         """The programmes and fields that the fit can use."""
         return [*self.programmes_.members, *self.fields_]
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        predictor = self.submodels_.terms(self._z_scores(cohort)).sum(axis=1)
-        return expit(predictor) if self.endpoint == "response" else predictor
-
-    def log_odds_errors(self, cohort: AnnData) -> Floats | None:
-        known = self.submodels_.information.size
-        return self.submodels_.standard_errors(self._z_scores(cohort)) if known else None
-
     def importances(self) -> pd.Series:
         return pd.Series(self.weights_, index=self.names)
 
@@ -133,7 +124,18 @@ class Integrated(Method):
         shift = (terms[:, :1] - self.intercept_) / np.maximum(absent.sum(axis=1)[:, None], 1)
         total = Linear(np.ones(z.shape[1]), self.intercept_)
         x = np.where(absent, shift, terms[:, 1:])
-        return replace(View.of_z_scores(self.names, x, total, self.endpoint == "response"), shown=z)
+        is_response, predictor = self.endpoint == "response", terms.sum(axis=1)
+        has_errors = is_response and self.submodels_.information.size
+        return View(
+            self.names,
+            x,
+            total,
+            np.zeros(z.shape[1]),
+            log_odds=is_response,
+            shown=z,
+            scores=expit(predictor) if is_response else predictor,
+            errors=self.submodels_.standard_errors(z) if has_errors else None,
+        )
 
     def reads(self) -> Reads:
         background = self.programmes_.background

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.special import expit
 
 from uc_bridge.cohort import Floats, outcome
 from uc_bridge.models.base import EMPTY_SELECTION, Method
@@ -32,11 +31,6 @@ class LinearMethod(Method):
         if not used.any():
             self.notes_.append(EMPTY_SELECTION)
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        # A row-wise sum gives equal patients equal scores; a matrix product can break such ties.
-        predictor = (self.features_.matrix(cohort) * self.weights_).sum(axis=1) + self.intercept_
-        return expit(predictor) if self.endpoint == "response" else predictor
-
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         """The response rate, at which a calibrated probability has its best Youden index."""
         if not self.weights_.size:
@@ -47,5 +41,5 @@ class LinearMethod(Method):
         return pd.Series(self.weights_, index=self.features_.names, dtype=float)
 
     def view(self, cohort: AnnData) -> View:
-        linear, z = Linear(self.weights_, self.intercept_), self.features_.z_scores(cohort)
-        return View.of_z_scores(self.features_.names, z, linear, self.endpoint == "response")
+        linear = Linear(self.weights_, self.intercept_)
+        return self.features_.view(cohort, linear, log_odds=self.endpoint == "response")

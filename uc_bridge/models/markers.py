@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import ENDPOINTS, Floats, numeric
+from uc_bridge.cohort import ENDPOINTS, numeric
 from uc_bridge.models.base import Method
 from uc_bridge.models.needs import Needs, Reads
 from uc_bridge.models.spec import MethodSpec
@@ -32,13 +32,11 @@ class Marker(Method):
         self.sign_ = 1.0 if self.endpoint == "response" else -1.0
         self.mean_ = float(pd.Series(numeric(cohort, self.field)).mean())
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        return self.sign_ * numeric(cohort, self.field)
-
     def view(self, cohort: AnnData) -> View:
         centre = None if np.isnan(self.mean_) else np.array([self.mean_])
         x = numeric(cohort, self.field)[:, None]
-        return View([self.field], x, Linear(np.array([self.sign_]), 0.0), centre)
+        linear = Linear(np.array([self.sign_]), 0.0)
+        return View([self.field], x, linear, centre, scores=self.sign_ * x[:, 0])
 
     def reads(self) -> Reads:
         return Reads([], [self.field], {})

@@ -12,11 +12,11 @@ from scipy.stats import rankdata
 
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError
-from uc_bridge.genes.inputs import known_genes
+from uc_bridge.genes.inputs import gene_columns, known_genes
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.storing import stored
-from uc_bridge.pp.scales import moments, read_genes
+from uc_bridge.pp.scales import moments
 
 _MIN_BACKGROUND = 50
 # The genes of a programme move together, so half of them stand for the rest.
@@ -62,7 +62,7 @@ class Programmes:
         on_levels = bool(members) and info(cohort).scale != "zscore"
         background = _background(cohort, lists) if on_levels else []
         on_tpm = bool(background) and "tpm" in cohort.layers
-        x = np.sort(_columns(cohort, background, on_tpm), axis=0)
+        x = np.sort(gene_columns(cohort, background, "tpm" if on_tpm else None), axis=0)
         rows = np.outer(_QUANTILES, np.isfinite(x).sum(axis=0)).astype(int)
         levels = np.take_along_axis(x, rows, axis=0).T
         places = (rankdata(levels).reshape(levels.shape) - 0.5) / max(levels.size, 1)
@@ -89,12 +89,13 @@ class Programmes:
         )
 
     def _levels(self, cohort: AnnData) -> Floats:
-        on_tpm = self.on_tpm and "tpm" in cohort.layers
-        x = _columns(cohort, self.genes, on_tpm)
+        # Ranks need no logarithm, whose rounding would make ties.
+        layer = "tpm" if self.on_tpm and "tpm" in cohort.layers else None
+        x = gene_columns(cohort, self.genes, layer)
         if not self.background:
             return x
         last, places = None, np.empty(0)
-        for own, others in zip(x, _columns(cohort, self.background, on_tpm), strict=True):
+        for own, others in zip(x, gene_columns(cohort, self.background, layer), strict=True):
             known = ~np.isnan(others)
             if last is None or (known != last).any():
                 last, places = known, np.sort(self.places[known], axis=None)
@@ -116,12 +117,6 @@ class Programmes:
                 "genes stand in another order. Check the calibration of its probabilities there.",
                 stacklevel=2,
             )
-
-
-def _columns(cohort: AnnData, genes: list[str], on_tpm: bool) -> Floats:
-    """Ranks need no logarithm, whose rounding would make ties."""
-    source = AnnData(cohort.layers["tpm"], var=cohort.var[[]]) if on_tpm else cohort
-    return read_genes(source, genes, info(cohort).scale)
 
 
 def _place(own: Floats, others: Floats, places: Floats) -> Floats:

@@ -91,8 +91,8 @@ class Clinical(Ridge):
     Parameters
     ----------
     fields
-        Columns of `obs`. A cohort must have each, except `pdl1_tc`, `stage`, `sex` and `age`,
-        which few trials publish: those are used where present, and `notes_` names the absent.
+        Columns of `obs`, each of which a cohort must have. Only where all the default ones are
+        asked for may it lack `pdl1_tc`, `stage`, `sex` and `age`, which few trials publish.
     reduced
         Do without any field but `tmb`.
     endpoint, seed
@@ -126,7 +126,8 @@ class Clinical(Ridge):
         others = [name for name in self.fields if name != "tmb"] or self.fields
         if not varying_fields(cohort, others):
             return f"needs one of {', '.join(others)} (import with --map FIELD=COLUMN)"
-        required = [] if self.reduced else [n for n in others if n not in _SELDOM_PUBLISHED]
+        spared = _SELDOM_PUBLISHED if set(CLINICAL_FIELDS) <= set(others) else ()
+        required = [] if self.reduced else [name for name in others if name not in spared]
         if absent := [name for name in required if np.isnan(numeric(cohort, name)).all()]:
             return f"needs {some(absent)}, which the cohort lacks (import with --map FIELD=COLUMN)"
         return None

@@ -2,7 +2,7 @@
 
 from anndata import AnnData
 
-from uc_bridge.cohort import ENDPOINTS, Floats, info
+from uc_bridge.cohort import ENDPOINTS, info
 from uc_bridge.genes.signatures import Signature, signatures
 from uc_bridge.models.base import Learns, Method
 from uc_bridge.models.needs import Needs
@@ -50,13 +50,12 @@ class SignatureMethod(Method):
         elif self.signature.scale == "log" and "tpm" not in cohort.layers:
             self.notes_.append(f"computed on {scale} values, as the cohort has no TPM")
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        return self.sign_ * self.score_.score(cohort)
-
     def view(self, cohort: AnnData) -> View:
         score, intercept = self.score_, self.score_.intercept
         predictor = score.apply if intercept is None else Linear(score.weights, intercept)
-        return View(score.genes, score.read(cohort), predictor, score.means, self.sign_)
+        x = score.read(cohort)
+        scores = self.sign_ * score.score_values(x)
+        return View(score.genes, x, predictor, score.means, self.sign_, scores=scores)
 
 
 def signature_spec(signature: Signature, *, default: bool = True) -> MethodSpec:

@@ -48,6 +48,8 @@ class KernelMachine:
     kernel: str
     gamma: float
 
+    patient_values = "the features of the support patients, with weights that show their outcomes"
+
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """An `SVR`'s prediction, or a binary `SVC`'s decision function."""
@@ -78,6 +80,8 @@ class Neighbours:
     targets: Floats
     count: int = 5
 
+    patient_values = "each training patient's features and outcome"
+
     def predict(self, x: Floats) -> Floats:
         order = np.argsort(cdist(x, self.points, "sqeuclidean"), axis=1, kind="stable")
         return self.targets[order[:, : self.count]].mean(axis=1)
@@ -106,6 +110,8 @@ class TreeEnsemble:
     """Whether features are rounded to float32 first, as scikit-learn and XGBoost do."""
     logistic: bool = False
     """Whether the margin is log odds, which `predict` turns into a probability."""
+
+    patient_values = "tree splits and leaves, which can rest on one patient's values and outcome"
 
     @classmethod
     def from_trees(cls, trees: Sequence[dict[str, Any]], **options: Any) -> Self:

@@ -1,13 +1,14 @@
-"""A fitted method seen as a function of named features, which is how it is explained."""
+"""A fitted method seen as a function of named features, which is how it scores and is explained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from uc_bridge.cohort import Floats
-from uc_bridge.models.state import TreeEnsemble
+from uc_bridge.models.state import Linear, TreeEnsemble
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class View:
         True where the score is the logistic function of the prediction.
     shown
         The features' values, NaN where missing, if `x` holds something made from them.
+    scores
+        The method's scores, if they are not simply the predictor's.
+    errors
+        The standard error of each sample's log odds, if the method knows it. Otherwise a saved
+        model goes by its held-out scores.
     """
 
     names: list[str]
@@ -40,21 +46,13 @@ class View:
     sign: float = 1.0
     log_odds: bool = False
     shown: Floats | None = None
+    scores: Floats | None = None
+    errors: Floats | None = None
 
-    @classmethod
-    def of_z_scores(cls, names: list[str], z: Floats, predictor: Any, log_odds: bool) -> Self:
-        """The view of features that are centred on the training patients.
-
-        Parameters
-        ----------
-        names, z, predictor, log_odds
-            As for the class, with `z` as `x`.
-
-        Returns
-        -------
-        The view, whose centre is 0.
-        """
-        return cls(names, z, predictor, np.zeros(len(names)), log_odds=log_odds)
+    @property
+    def is_exact(self) -> bool:
+        """Whether its SHAP values need no sampling."""
+        return isinstance(self.predictor, Linear | TreeEnsemble)
 
     @property
     def filled(self) -> np.ndarray:
@@ -77,6 +75,32 @@ class View:
             return self.sign * self.predictor.margin(x)
         return self.sign * np.ravel(getattr(self.predictor, "predict", self.predictor)(x))
 
+    def score(self) -> Floats:
+        """Score its samples.
+
+        Returns
+        -------
+        A score for each, NaN where there is none.
+        """
+        if self.scores is not None:
+            return self.scores
+        output = self.output(self.filled)
+        return expit(output) if self.log_odds else output
+
+    def without(self, unscorable: ArrayLike) -> Self:
+        """Withhold some scores.
+
+        Parameters
+        ----------
+        unscorable
+            For each sample, whether it lacks too much.
+
+        Returns
+        -------
+        The view in which those samples have no score.
+        """
+        return replace(self, scores=np.where(unscorable, np.nan, self.score()))
+
     def gives(self, scores: Floats) -> bool:
         """Whether this view is true to a method.
 
@@ -87,8 +111,8 @@ class View:
 
         Returns
         -------
-        True if the view gives them back.
+        True if the view gives back those that are not missing.
         """
-        output = self.output(self.filled)
+        known = ~np.isnan(scores)
         # Boosting libraries add up in single precision.
-        return np.allclose(expit(output) if self.log_odds else output, scores, 1e-5, 1e-6)
+        return np.allclose(self.score()[known], scores[known], 1e-5, 1e-6)

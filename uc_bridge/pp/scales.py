@@ -15,7 +15,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats, info, values
-from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.errors import InputError
+from uc_bridge.genes.inputs import gene_columns, gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.shared import shared_genes
 from uc_bridge.pp.merge_record import RELATIVE
@@ -29,6 +30,7 @@ MIN_TO_STANDARDISE = 10
 
 # Within each set, a sample's genes stand in one order. Between them, gene length changes it.
 _SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
+_ONE_UNIT = "Import both in one unit, or use `compare` with `validate`, which puts them on one."
 _LANDMARKS = 1000
 _MIN_TO_JUDGE = 3
 # In standard deviations. benchmarks/platform_shift.py measures what these two pass and catch.
@@ -64,6 +66,10 @@ class Unit:
             return lengths and has_scale(cohort, self.scale)
         has_genes = len(match_genes(self.panel, cohort.var_names)) == len(self.panel)
         return has_genes and ("counts" in cohort.layers or not self._to_recount(cohort).any())
+
+    def is_of(self, cohort: AnnData) -> bool:
+        """Whether it fits, and `X` is on its scale already."""
+        return info(cohort).scale == self.scale and self.fits(cohort)
 
     def keeps_order(self, cohort: AnnData) -> bool:
         """Whether the cohort's `X` ranks a sample's genes as this unit would."""
@@ -122,22 +128,31 @@ def best_scale(*cohorts: AnnData) -> str:
     return TPM if all(has_scale(cohort, TPM) for cohort in cohorts) else info(cohorts[0]).scale
 
 
+def require_scale(cohort: AnnData, scale: str, fit: str, remedy: str = _ONE_UNIT) -> None:
+    """Refuse a cohort that cannot be read on the scale of a fit."""
+    if not has_scale(cohort, scale):
+        record = info(cohort)
+        raise InputError(
+            f"{fit} was made on {scale} values, and '{record.name}' holds {record.scale}. {remedy}"
+        )
+
+
+def _layer(cohort: AnnData, scale: str | None) -> str | None:
+    """Where a scale is read from: by default the TPM, if the cohort has any."""
+    from_tpm = "tpm" in cohort.layers and (scale is None or scale == TPM != info(cohort).scale)
+    return "tpm" if from_tpm else None
+
+
 def log_expression(cohort: AnnData, genes: Sequence[str], scale: str | None = None) -> Floats:
     """The genes on a scale that the cohort has: by default log2(TPM + 1), or else `X`."""
-    if "tpm" in cohort.layers and (scale is None or scale == TPM != info(cohort).scale):
-        return np.log2(gene_matrix(cohort, genes, "tpm") + 1)
-    return gene_matrix(cohort, genes)
+    x = gene_matrix(cohort, genes, layer := _layer(cohort, scale))
+    return np.log2(x + 1) if layer else x
 
 
 def read_genes(cohort: AnnData, genes: Sequence[str], scale: str | None = None) -> Floats:
     """As `log_expression`, with NaN for a gene that the cohort lacks."""
-    found = match_genes(genes, cohort.var_names)
-    present = np.array([gene in found for gene in genes], dtype=bool)
-    if len(found) == len(genes):
-        return log_expression(cohort, genes, scale)
-    x = np.full((cohort.n_obs, len(genes)), np.nan)
-    x[:, present] = log_expression(cohort, [found[g] for g in genes if g in found], scale)
-    return x
+    x = gene_columns(cohort, genes, layer := _layer(cohort, scale))
+    return np.log2(x + 1) if layer else x
 
 
 def cut_samples(cohort: AnnData, loss: float = 1e-5) -> NDArray[np.bool_]:
@@ -160,9 +175,9 @@ def moments(x: Floats, ddof: int = 1) -> tuple[Floats, Floats]:
     return mean, np.where(varies(x), np.sqrt(squares / np.maximum(count - ddof, 1)), 0.0)
 
 
-def standardise(x: Floats, reference: Floats | None = None) -> Floats:
+def standardise(x: Floats, reference: Floats | None = None, ddof: int = 1) -> Floats:
     """Z-scores within `reference`, or `x`. A constant there becomes 0, and gaps stay gaps."""
-    mean, spread = moments(x if reference is None else reference)
+    mean, spread = moments(x if reference is None else reference, ddof)
     return (x - mean) / np.where(spread > 0, spread, np.inf)
 
 
@@ -185,6 +200,11 @@ class Platform:
     def of(cls, x: Floats, genes: Sequence[str], scale: str) -> Self:
         """`x` need hold only the genes that `landmarks` picks."""
         return cls(list(genes), *moments(x), len(x)).expressed(scale)
+
+    @classmethod
+    def measured(cls, cohort: AnnData, genes: Iterable[str], scale: str) -> Self:
+        """From the landmarks among these genes."""
+        return cls.of(read_genes(cohort, names := landmarks(genes), scale), names, scale)
 
     def expressed(self, scale: str) -> Self:
         """Without the genes that are constant, or next to silent."""
@@ -235,7 +255,7 @@ class Shared:
         ]
         measured = []
         for cohort, own in zip(cohorts, units, strict=True):
-            x = values(cohort, "tpm" if own.scale == TPM != info(cohort).scale else None)
+            x = values(cohort, _layer(cohort, own.scale))
             measured.append(cohort.var_names[~np.isnan(x).all(axis=0)])
         names = shared_genes(measured)
         matrices = list(map(Unit.read, units, cohorts, names))

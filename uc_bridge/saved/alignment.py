@@ -8,14 +8,15 @@ from anndata import AnnData
 
 from uc_bridge.cohort import Floats, info, numeric, patients
 from uc_bridge.errors import InputError, some
+from uc_bridge.genes.inputs import gene_columns
 from uc_bridge.models.base import name_order
 from uc_bridge.pp.scales import (
     MIN_TO_STANDARDISE,
+    PANEL,
     TPM,
     Burden,
     Platform,
     common_unit,
-    read_genes,
     shift_text,
     standardise,
     unit_of,
@@ -29,6 +30,7 @@ _GIVE_REFERENCE = (
     "(the cohort itself will do)"
 )
 _GIVE_ALIKE = "Give a reference that was measured and imported as these patients were."
+_FEW_GENES = 50
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Aligned:
         """These patients in the form in which the method was trained."""
         inputs, source, tpm = self.inputs, self.source, None
         if inputs.scale == TPM and self.in_unit and not self.scaled_by and "tpm" in source.layers:
-            tpm = read_genes(AnnData(source.layers["tpm"], var=source.var[[]]), inputs.genes)
+            tpm = gene_columns(source, inputs.genes, "tpm")
         blocks = {key: source.obsm[key] for key in inputs.blocks if key in source.obsm}
         return inputs.cohort(self.x, self.obs, tpm=tpm, obsm=blocks, name=info(source).name)
 
@@ -69,11 +71,17 @@ def align(inputs: Inputs, cohort: AnnData) -> Aligned:
     aligned = Aligned(inputs, cohort, x, cohort.obs.reindex(columns=list(inputs.fields)), in_unit)
     if absent := [each for each in aligned.obs if aligned.obs[each].isna().all()]:
         aligned.notes.append(f"'{name}' has no {some(absent, 10)}, which the model reads.")
+    if not in_unit and inputs.genes and info(cohort).scale == PANEL and cohort.n_vars < _FEW_GENES:
+        aligned.notes.append(
+            f"'{name}' holds counts of only {cohort.n_vars} genes, so each is read as its share of "
+            "their sum, and not as its level. Import values that are normalised already, as tpm or "
+            "log2."
+        )
     return aligned
 
 
-def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> AnnData:
-    """The patients on the model's scale, or a refusal. `aligned` records what was done.
+def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> None:
+    """Put the patients on the model's scale, or refuse. `aligned` records what was done.
 
     `keep_zeros` is for a model that reads a zero as undetected, which scaling must not hide.
     """
@@ -91,7 +99,6 @@ def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = Fal
     for name in aligned.inputs.burden_medians:
         if aligned.obs[name].notna().any():
             _scale_burden(aligned, name, reference)
-    return aligned.cohort()
 
 
 def _scaling_cohort(aligned: Aligned, reference: AnnData | None) -> AnnData | None:
@@ -113,7 +120,8 @@ def _scaling_cohort(aligned: Aligned, reference: AnnData | None) -> AnnData | No
     else:
         return None
     if scaling == "within-cohort":
-        aligned.notes.append(why)
+        # Z-scores are no unit that a cohort could be expected to come in.
+        aligned.notes += [why] if readable or unit.scale != "zscore" else []
         return cohort
     if readable and scaling in ("levels", "ranks"):
         # Such a score still means what it says.
@@ -175,9 +183,9 @@ def _scale_burden(aligned: Aligned, name: str, reference: AnnData | None) -> Non
         aligned.notes.append(f"No unit is recorded for {name}. Check that it is as in training.")
     elif reference is None:
         raise InputError(
-            f"The model and '{info(cohort).name}' count {name} differently: {why}. Import it in "
-            f"the model's unit, which a column named {name}_per_mb or {name}_count records, or, "
-            f"to match its median to training, {_GIVE_REFERENCE}."
+            f"The model and '{info(cohort).name}' count {name} differently: {why}. If both are in "
+            f"one unit, say so on import with --map {name}_per_mb=COLUMN or --map "
+            f"{name}_count=COLUMN. Otherwise, to match its median to training, {_GIVE_REFERENCE}."
         )
     elif not alike or np.isnan(factor := trained.factor(guide)):
         raise InputError(

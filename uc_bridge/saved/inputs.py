@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.stats import chi2
 
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, numeric, set_info
 from uc_bridge.models.base import name_order
@@ -55,7 +54,7 @@ class Inputs:
     """The fields that a cohort must have."""
     far_limit: float = np.nan
     usual_limit: float = np.nan
-    """The distance within which nine in ten training patients lie."""
+    """Not read. Files of version 1 hold it."""
     default_lengths: bool = False
     whole_panel: bool = False
     platform: Platform | None = None
@@ -97,20 +96,7 @@ class Inputs:
         )
         distances = pd.Series(own.distances(x))
         far = np.max([distances.max(), 1.25 * distances.quantile(0.95)])
-        return replace(own, far_limit=float(far), usual_limit=float(distances.quantile(0.9)))
-
-    def far_limits(self, x: Floats) -> Floats:
-        """For each row, the distance beyond which it is far. Few genes stray further by chance."""
-        count = np.maximum((~np.isnan(x) & (self.spread > 0)).sum(axis=1), 1)
-        return np.maximum(self.far_limit, np.sqrt(chi2.isf(1e-4, count) / count))
-
-    def far_fields(self, cohort: AnnData) -> pd.DataFrame:
-        """Samples by the fields that have limits: whether the value is beyond them."""
-        far = pd.DataFrame(index=range(cohort.n_obs))
-        for name, low, high in self.field_limits:
-            x = field_matrix(cohort, [name])[:, 0]
-            far[name] = (x < low) | (x > high)
-        return far
+        return replace(own, far_limit=float(far))
 
     def distances(self, x: Floats) -> Floats:
         """Each row's root mean square z-score."""
@@ -118,12 +104,6 @@ class Inputs:
         squares = np.ascontiguousarray(np.minimum(z**2, _LARGEST_Z**2))
         known = (~np.isnan(squares)).sum(axis=1)
         return np.sqrt(np.nansum(squares, axis=1) / np.where(known, known, np.nan))
-
-    def coverages(self, x: Floats) -> pd.DataFrame:
-        """Rows by ways of counting: the share that has a value."""
-        known = np.ascontiguousarray(~np.isnan(x + self.centre))
-        shares = {name: (known * w).sum(axis=1) / w.sum() for name, w in self.shares.items()}
-        return pd.DataFrame(shares, index=range(len(x)), dtype=float)
 
     def cohort(
         self,

@@ -11,14 +11,12 @@ import pandas as pd
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import Method
-from uc_bridge.models.state import KernelMachine, Neighbours, TreeEnsemble
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.archive import NewerFormat, read_archive, write_archive
 from uc_bridge.saved.calibration import Calibration
 from uc_bridge.saved.inputs import Inputs
 from uc_bridge.saved.kinds import pieces
 from uc_bridge.saved.training_ids import TrainingIds
-from uc_bridge.tl.signature_score import SignatureScore
 
 PERFORMANCE_COLUMNS = ["metric", "estimate", "low", "high", "n", "protocol", "derived_here"]
 _CHECK_PATIENTS = 6
@@ -92,16 +90,8 @@ class Model:
         return "; ".join(filter(None, [self._method_values(), ids if has_ids else None])) or None
 
     def _method_values(self) -> str | None:
-        for piece in pieces(self.method):
-            if isinstance(piece, Neighbours):
-                return "each training patient's features and outcome"
-            if isinstance(piece, KernelMachine):
-                return "the features of the support patients, with weights that show their outcomes"
-            if isinstance(piece, TreeEnsemble):
-                return "tree splits and leaves, which can rest on one patient's values and outcome"
-            if isinstance(piece, SignatureScore) and piece.reference.size:
-                return "each gene's training values, sorted and so not linked to patients"
-        return None
+        held = (getattr(piece, "patient_values", None) for piece in pieces(self.method))
+        return next(filter(None, held), None)
 
     def summary(self) -> str:
         """The model in plain words, as `print` shows it.

@@ -50,7 +50,7 @@ def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> R
             method.notes_.append("risk8 leaves a gene out only if a --reference lacks it too.")
         return _model("risk8", method, inputs), None
     require_enough(reference)
-    if info(reference).scale != unit.scale or not unit.fits(reference):
+    if not unit.is_of(reference):
         raise InputError(
             f"The cohort has {unit}, and the reference {unit_of(reference)}. "
             "Give a reference that was measured and imported as these patients were."

@@ -1,30 +1,40 @@
 """The scores of aligned patients, and what speaks against trusting each."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.special import expit, logit, ndtri
+from scipy.special import chdtri, expit, logit, ndtri
 
 from uc_bridge.cohort import Floats, info, outcome
 from uc_bridge.errors import InputError, some
+from uc_bridge.models.base import Scoring, scoring
+from uc_bridge.models.features import field_matrix
 from uc_bridge.models.origins import from_origin
+from uc_bridge.models.view import View
 from uc_bridge.saved.alignment import Aligned
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.training_ids import values_digest
 
 
-def score(
-    model: Model, cohort: AnnData, aligned: Aligned, min_coverage: float
-) -> tuple[AnnData, pd.DataFrame]:
-    """The samples that have a score, and the table of `predict` with `top_features` empty."""
+class Prediction(NamedTuple):
+    model: Model
+    scored: Scoring
+    """In the model's genes and units."""
+    table: pd.DataFrame
+    """As `predict` returns it, with `top_features` empty."""
+
+
+def score(model: Model, aligned: Aligned, min_coverage: float) -> Prediction:
     inputs, source, x, obs = model.inputs, aligned.source, aligned.x, aligned.obs
     least = 0 if inputs.optional_genes else min_coverage
     notes = aligned.notes + _absent_gene_notes(model, x, info(source).name, least)
     coverage = _coverages(model, x).min(axis=1).to_numpy(dtype=float)
     has_nothing = obs.isna().all(axis=1).to_numpy() & np.isnan(x).all(axis=1)
     has_nothing &= bool(inputs.genes or inputs.fields) and not inputs.blocks
-    scores = np.array(model.method.score_samples(cohort), dtype=float)
-    scores[(coverage < least) | has_nothing] = np.nan
+    cohort, scores, view = scoring(model.method, aligned.cohort())
+    scores = np.where((coverage < least) | has_nothing, np.nan, scores)
     if not (scored := ~np.isnan(scores)).any():
         raise InputError(
             f"{model.name} can score no sample of '{info(source).name}': each lacks inputs that it "
@@ -33,8 +43,14 @@ def score(
 
     comparable = aligned.in_unit or aligned.scaled_by is not None
     distance = inputs.distances(x) if comparable else np.full(len(x), np.nan)
-    far_fields = inputs.far_fields(cohort)
-    far_genes, far_field = distance > inputs.far_limits(x), far_fields.any(axis=1).to_numpy(bool)
+    # Few genes stray further by chance.
+    count = np.maximum((~np.isnan(x) & (inputs.spread > 0)).sum(axis=1), 1)
+    far_genes = distance > np.maximum(inputs.far_limit, np.sqrt(chdtri(count, 1e-4) / count))
+    far_fields = pd.DataFrame(index=range(len(x)))
+    for name, low, high in inputs.field_limits:
+        value = field_matrix(cohort, [name])[:, 0]
+        far_fields[name] = (value < low) | (value > high)
+    far_field = far_fields.any(axis=1).to_numpy(bool)
     far = far_genes | far_field
     unchecked = np.isnan(distance) & obs[far_fields.columns].isna().all(axis=1).to_numpy()
     # Scaling, like ranking, has already allowed for the platform that a far profile hints at.
@@ -46,8 +62,8 @@ def score(
             "sample": source.obs_names.to_numpy(),
             "score": scores,
             "call": pd.Series(scores > model.threshold, dtype="boolean").mask(uncalled),
-            **_probabilities(model, cohort, np.where(doubted | aligned.shifted, np.nan, scores)),
-            "inputs_used": _inputs_used(model, cohort),
+            **_probabilities(model, view, np.where(doubted | aligned.shifted, np.nan, scores)),
+            "inputs_used": _inputs_used(view) if inputs.optional_genes else "",
             "coverage": coverage,
             "missing_fields": _names_where(obs.isna()),
             "distance": distance,
@@ -78,10 +94,10 @@ def score(
     if model.training["simulated"] and not info(source).simulated:
         notes.append("The model was trained on simulated patients, and says nothing of real ones.")
     table.attrs["notes"] = notes
-    return cohort[scored].copy(), table
+    return Prediction(model, Scoring(cohort, scores, view), table)
 
 
-def _probabilities(model: Model, cohort: AnnData, scores: Floats) -> dict[str, Floats]:
+def _probabilities(model: Model, view: View | None, scores: Floats) -> dict[str, Floats]:
     """A method's own probability stands. Its interval then also holds what validation found."""
     centre = errors = np.full(len(scores), np.nan)
     if model.calibration is not None:
@@ -89,8 +105,8 @@ def _probabilities(model: Model, cohort: AnnData, scores: Floats) -> dict[str, F
     probability = expit(centre)
     if model.endpoint == "response" and model.method.gives_probability:
         probability = scores
-        if (own := model.method.log_odds_errors(cohort)) is not None:
-            centre, errors = logit(scores), own
+        if view and view.errors is not None:
+            centre, errors = logit(scores), view.errors
     reach = ndtri(0.975) * errors
     return {
         "probability": probability,
@@ -99,8 +115,7 @@ def _probabilities(model: Model, cohort: AnnData, scores: Floats) -> dict[str, F
     }
 
 
-def _inputs_used(model: Model, cohort: AnnData) -> list[str] | str:
-    view = model.method.view(cohort) if model.inputs.optional_genes else None
+def _inputs_used(view: View | None) -> list[str] | str:
     if view is None or view.shown is None:
         return ""
     return _names_where(pd.DataFrame(view.shown, columns=view.names).notna())
@@ -112,7 +127,10 @@ def _names_where(flags: pd.DataFrame) -> list[str]:
 
 def _coverages(model: Model, x: Floats) -> pd.DataFrame:
     """Rows of the model's genes, by ways of counting: the share that has a value."""
-    table, known = model.inputs.coverages(x), pd.DataFrame(~np.isnan(x), columns=model.genes)
+    usable = np.ascontiguousarray(~np.isnan(x + model.inputs.centre))
+    shares = {name: (usable * w).sum(axis=1) / w.sum() for name, w in model.inputs.shares.items()}
+    table = pd.DataFrame(shares, index=range(len(x)), dtype=float)
+    known = pd.DataFrame(~np.isnan(x), columns=model.genes)
     if (weight := model.method.weight_covered(known)) is not None:
         table["weight"] = weight
     return table

@@ -63,8 +63,10 @@ class SignatureScore:
         return _read(self.formula, cohort, self.genes)
 
     def score(self, cohort: AnnData) -> Floats:
+        return self.score_values(self.read(cohort))
+
+    def score_values(self, x: Floats) -> Floats:
         """The published score; NaN for a sample with too many missing values."""
-        x = self.read(cohort)
         missing = np.isnan(x)
         total = self.apply(np.where(missing, self.means, x))
         coverage = np.average(~missing, axis=1, weights=self.shares).round(12)
@@ -85,6 +87,11 @@ class SignatureScore:
         if self.formula in ("mean-rank", *_EXPONENTIAL):
             return None
         return -float(self.weights @ self.means) if self.formula in _CENTRED else 0.0
+
+    @property
+    def patient_values(self) -> str | None:
+        sorted_values = "each gene's training values, sorted and so not linked to patients"
+        return sorted_values if self.reference.size else None
 
 
 def first_component(z: Floats) -> Floats:

@@ -59,11 +59,11 @@ def test_the_svm_equals_a_scikit_learn_search():
         {"svc__C": [0.01, 0.1, 1, 10]},
         scoring="f1",
         cv=PredefinedSplit(cohort_folds(TRAIN, "response", 5, 0)),
-    ).fit(model.features_.matrix(TRAIN), TRAIN.obs["responder"].astype(int))
+    ).fit(model.view(TRAIN).filled, TRAIN.obs["responder"].astype(int))
     assert [row["f1"] for row in model.grid_] == pytest.approx(
         search.cv_results_["mean_test_score"]
     )
-    expected = search.decision_function(model.features_.matrix(TEST))
+    expected = search.decision_function(model.view(TEST).filled)
     np.testing.assert_allclose(model.score_samples(TEST), expected, atol=1e-6)
 
 

@@ -47,7 +47,7 @@ def test_the_cut_off_stays_on_its_own_scale(scale):
         assert risk8_scores(cohort)["risk8_group"].isna().all()
     model = Risk8().fit(cohort)
     assert model.predict(cohort).mean() == 0.5
-    with pytest.raises(InputError, match="has its cut-off on"):
+    with pytest.raises(InputError, match=f"was made on {scale} values"):
         model.predict(cohort_on("log2-cpm"))
 
 

@@ -103,6 +103,8 @@ def test_median_centring_removes_a_batch_shift(trained):
     other.X = other.X + np.arange(other.n_vars)
     transfer_subtypes(other, trained[1], scaling="median")
     assert agreement(other) == 1
+    with pytest.raises(InputError, match="another platform"):
+        transfer_subtypes(other, trained[1], scaling="frozen")
 
 
 def test_frozen_scores_one_sample_and_leaves_an_empty_one_unclassified(trained):

@@ -12,16 +12,20 @@ from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table, build_table
 from uc_bridge.io.tables.text import GENE_LABELS, SUMMARY, SYMBOL_LABELS, key, labelled
 
-_WEIGHTS = (
-    *("weight", "weights", "coefficient", "coefficients", "coef", "coeff", "beta", "estimate"),
-    *("loading", "loadings", "logfc", "log2fc", "log2foldchange", "avglog2fc", "loghr"),
+_WEIGHTS = re.compile(
+    "(lasso|ridge|cox|logistic|regression|model|gene|risk|beta|β)*"
+    "(weights?|coef(f|ficients?)?|beta|β|estimate|loadings?)"
+    "|(avg)?log2?(fc|foldchange)|loghr"
 )
 # What R, glmnet and pandas call the one column of a named vector.
 _UNNAMED = ("x", "s0", "s1", "0")
 _DIRECTIONS = ("direction", "sign", "regulation", "updown")
 _SETS = ("signature", "geneset", "set")
-_UP = re.compile(r"up(-? ?regulated)?|pos(itive)?|\+|\+?1([.,]0*)?", re.IGNORECASE)
-_DOWN = re.compile(r"(down|dn)(-? ?regulated)?|neg(ative)?|[-\u2212](1([.,]0*)?)?", re.IGNORECASE)
+_UP = re.compile(r"up(-? ?regulated)?([ _]genes)?|↑|pos(itive)?|\+|\+?1([.,]0*)?", re.IGNORECASE)
+_DOWN = re.compile(
+    r"(down|dn)(-? ?regulated)?([ _]genes)?|↓|neg(ative)?|[-\u2212\u2013](1([.,]0*)?)?",
+    re.IGNORECASE,
+)
 
 
 class Signed(NamedTuple):
@@ -40,8 +44,10 @@ def direction(word: object) -> float:
 def signed_genes(table: Table, name: str) -> dict[str, Signed] | None:
     """The signatures in a table, by name. None if it has neither weights nor directions."""
     table = _with_header(table)
-    table = replace(table, cells=table.cells[~table.cells.map(SUMMARY.fullmatch).any(axis=1)])
-    cells = table.cells
+    cells = table.cells[~table.cells.map(SUMMARY.fullmatch).any(axis=1)]
+    is_sentence = ((cells != "").sum(axis=1) == 1) & (cells.iloc[:, 0].str.count(" ") > 1)
+    cells = cells[~is_sentence[::-1].cummin()[::-1]]  # Footnotes.
+    table = replace(table, cells=cells)
     sides = {column: direction(column) for column in cells if not is_number(column)}
     if sorted(sign for sign in sides.values() if sign in (1, -1)) == [-1, 1]:
         lists = [(cells[column], sign) for column, sign in sides.items() if sign in (1, -1)]
@@ -88,8 +94,10 @@ def _with_header(table: Table) -> Table:
 
 def _weight_column(table: Table) -> str | None:
     cells = table.cells
-    found = labelled(cells, _WEIGHTS)
-    if len(found) > 1 and key(found[0]) != "weight":
+    # A remark may follow, as in `Coefficient (β)` or `log2FC (R vs NR)`.
+    found = [c for c in cells if any(_WEIGHTS.fullmatch(key(n)) for n in (c, c.split("(")[0]))]
+    found = labelled(found, ["weight"]) or found
+    if len(found) > 1:
         raise InputError(
             f"{table.label} has the columns {some(found)}, any of which could be the weights. "
             "Name the right one 'weight'."
@@ -105,7 +113,9 @@ def _direction_column(cells: pd.DataFrame) -> str | None:
         column
         for column, own in cells.items()
         if (words := set(own) - {""})
-        and all(re.match("(?i)up|down|dn", word) and direction(word) in (1, -1) for word in words)
+        and all(
+            re.match("(?i)up|down|dn|↑|↓", word) and direction(word) in (1, -1) for word in words
+        )
     ]
     return next(map(str, [*labelled(cells, _DIRECTIONS), *worded]), None)
 

@@ -9,7 +9,7 @@ from uc_bridge.io.tables.text import UNKNOWN
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '\u2019\u00a0\u202f]\d{{3}})+)"
-    return re.compile(rf"[-+\u2212]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
+    return re.compile(rf"[-+\u2212\u2013]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -38,7 +38,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def parse(cell: str, mark: str) -> float | None:
     """The cell's number; NaN if it is missing, None if it is something else."""
     if _PATTERNS[mark].fullmatch(cell):
-        digits = re.sub(rf"[^\deE+\-{mark}]", "", cell.replace("\u2212", "-"))
+        digits = re.sub(rf"[^\deE+\-{mark}]", "", re.sub("[\u2212\u2013]", "-", cell))
         number = float(digits.replace(mark, "."))
         return number if math.isfinite(number) else None
     return math.nan if cell.casefold() in UNKNOWN else None

@@ -21,6 +21,7 @@ from uc_bridge.models.needs import Needs
 from uc_bridge.models.state import Predictor
 from uc_bridge.models.storing import stored
 from uc_bridge.models.view import View
+from uc_bridge.pp.scales import standardise, varies
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.ranking import concordance
@@ -170,12 +171,8 @@ class AutoML(Method):
         """From the inner folds, since trees overfit their training scores."""
         return self.cut_off_ if self.features_.names else float(scores[0])
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        return self.predictor_.predict(self.features_.matrix(cohort))
-
     def view(self, cohort: AnnData) -> View:
-        z = self.features_.z_scores(cohort)
-        return View.of_z_scores(self.features_.names, z, self.predictor_, log_odds=False)
+        return self.features_.view(cohort, self.predictor_)
 
     def importances(self) -> pd.Series:
         """The chosen features.
@@ -188,12 +185,10 @@ class AutoML(Method):
 
 
 def _select(selector: str, x: Floats, y: Floats, sizes: Sequence[int]) -> list[list[int]]:
-    varies = np.flatnonzero(np.ptp(x, axis=0) > 0)
-    if not len(varies):
+    if not len(varying := np.flatnonzero(varies(x))):
         return [[] for _ in sizes]
-    x = x[:, varies]
-    chosen = SELECTORS[selector]((x - x.mean(axis=0)) / x.std(axis=0), y - y.mean(), sizes)
-    return [varies[columns].tolist() for columns in chosen]
+    chosen = SELECTORS[selector](standardise(x[:, varying], ddof=0), y - y.mean(), sizes)
+    return [varying[columns].tolist() for columns in chosen]
 
 
 def _row(pipeline: Pipeline, auc: float) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -76,17 +75,13 @@ class Balanced(Method):
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         return self.classifier_.threshold
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        scores = self.classifier_.score(self.features_.matrix(cohort))
-        return np.where(self.features_.unscorable(cohort), np.nan, scores)
-
     def importances(self) -> pd.Series:
         importances = pd.Series(self.importances_, index=self.features_.names, dtype=float)
         return importances[importances != 0]
 
     def view(self, cohort: AnnData) -> View:
-        predictor, z = self.classifier_.predictor, self.features_.z_scores(cohort)
-        return View.of_z_scores(self.features_.names, z, predictor, isinstance(predictor, Linear))
+        predictor = self.classifier_.predictor
+        return self.features_.view(cohort, predictor, log_odds=isinstance(predictor, Linear))
 
     def reads(self) -> Reads:
         return self.features_.reads()

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.special import expit
 
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError
@@ -102,22 +101,17 @@ class LogitDA49(Method):
         (weights, intercept), scale = published_model(), best_scale(cohort)
         genes = measured(cohort, list(weights), scale)
         self.notes_ = scale_notes(scale) + coverage_notes(list(weights), genes, self.min_coverage)
-        self.features_ = Reference.learn(cohort, genes, scale)
+        self.features_ = Reference.within(cohort, genes, scale)
         self.predictor_ = Linear(np.array([weights[gene] for gene in genes]), intercept)
 
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         return 0.5
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        scores = expit(self.predictor_.predict(self.features_.matrix(cohort)))
-        return np.where(self.features_.unscorable(cohort), np.nan, scores)
-
     def importances(self) -> pd.Series:
         return pd.Series(self.predictor_.weights, index=self.features_.names)
 
     def view(self, cohort: AnnData) -> View:
-        z = self.features_.z_scores(cohort)
-        return View.of_z_scores(self.features_.names, z, self.predictor_, log_odds=True)
+        return self.features_.view(cohort, self.predictor_, log_odds=True)
 
     def reads(self) -> Reads:
         return self.features_.reads()

@@ -80,7 +80,8 @@ def logitda_as_published(
     if not features.names:
         none = pd.DataFrame(columns=["auc", "accuracy", "f1", "tp", "tn", "fp", "fn"], dtype=float)
         return PublishedGrid(model, model.search_.table(), none, pd.DataFrame(), pd.DataFrame())
-    used = outcome(cohort, "response").known & ~features.unscorable(cohort)
+    fitted = features.view(cohort, model.classifier_.predictor).score()
+    used = outcome(cohort, "response").known & ~np.isnan(fitted)
     cohort = in_name_order(cohort[used].copy())
     y = outcome(cohort, "response").event
     if leave_one_out:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from anndata import AnnData
@@ -11,18 +11,19 @@ from anndata import AnnData
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.models.features import field_matrix
+from uc_bridge.models.features import Scaled, field_matrix
 from uc_bridge.models.needs import Reads
 from uc_bridge.models.storing import stored
+from uc_bridge.models.view import View
 from uc_bridge.pp.scales import (
     MIN_TO_STANDARDISE,
     TPM,
     Unit,
     best_scale,
     common_unit,
-    has_scale,
     log_expression,
     moments,
+    require_scale,
     varies,
 )
 
@@ -35,12 +36,9 @@ def scale_notes(scale: str) -> list[str]:
 
 def expression(cohort: AnnData, genes: Sequence[str], scale: str) -> Floats:
     """The genes' values on that scale, whichever of its names the cohort gives each."""
-    if genes and not has_scale(cohort, scale):
-        raise InputError(
-            f"The model standardises {scale} values, and cohort '{info(cohort).name}' has "
-            f"{info(cohort).scale}. Fit it with this cohort as `target`, or with at least "
-            f"{MIN_TO_STANDARDISE} samples measured in the same way."
-        )
+    if genes:
+        remedy = f"Fit it with this cohort as `target`, or {MIN_TO_STANDARDISE} samples like it."
+        require_scale(cohort, scale, "The model", remedy)
     return log_expression(cohort, genes, scale)
 
 
@@ -66,50 +64,37 @@ def coverage_notes(wanted: Sequence[str], found: Sequence[str], min_coverage: fl
 
 @stored("cohort-scaling")
 @dataclass(frozen=True)
-class Reference:
-    """The mean and standard deviation of genes, then of fields of `obs`, in one cohort."""
+class Reference(Scaled):
+    """Z-scores whose genes are read in a stated unit, and can be moved to another cohort."""
 
-    genes: list[str]
-    fields: list[str]
     scale: str
-    centre: Floats
-    spread: Floats
 
     @classmethod
-    def learn(
+    def within(
         cls, cohort: AnnData, genes: Sequence[str], scale: str, fields: Sequence[str] = ()
     ) -> Self:
         """Each feature must vary. The deviation is over n - 1, as in R's `scale`."""
         x = np.hstack([expression(cohort, genes, scale), field_matrix(cohort, fields)])
-        return cls(list(genes), list(fields), scale, *moments(x))
+        return cls(list(genes), list(fields), *moments(x), scale)
 
     def moved_to(self, cohort: AnnData, scale: str) -> Self:
         """With the genes standardised in another cohort. Fields have units, and stay."""
-        there, count = self.learn(cohort, self.genes, scale), len(self.genes)
+        there, count = self.within(cohort, self.genes, scale), len(self.genes)
         centre = np.r_[there.centre, self.centre[count:]]
         spread = np.r_[there.spread, self.spread[count:]]
-        return type(self)(self.genes, self.fields, scale, centre, spread)
-
-    @property
-    def names(self) -> list[str]:
-        return [*self.genes, *self.fields]
+        return type(self)(self.genes, self.fields, centre, spread, scale)
 
     def reads(self) -> Reads:
         return Reads(sorted(self.genes), self.fields, {}, "within-cohort", self.scale)
 
-    def z_scores(self, cohort: AnnData) -> Floats:
-        """NaN where a value is missing."""
-        parts = [expression(cohort, self.genes, self.scale), field_matrix(cohort, self.fields)]
-        return (np.hstack(parts) - self.centre) / self.spread
+    def _expression(self, cohort: AnnData) -> Floats:
+        return expression(cohort, self.genes, self.scale)
 
-    def matrix(self, cohort: AnnData) -> Floats:
-        """The z-scores, with 0 for a missing value."""
-        return np.nan_to_num(self.z_scores(cohort))
-
-    def unscorable(self, cohort: AnnData) -> np.ndarray:
-        """The samples that lack a field, or every gene."""
-        genes, fields = np.split(np.isnan(self.z_scores(cohort)), [len(self.genes)], axis=1)
-        return np.asarray(fields.any(axis=1) | (genes.all(axis=1) & bool(self.genes)))
+    def view(self, cohort: AnnData, predictor: Any, *, log_odds: bool = False) -> View:
+        """A sample that lacks a field, or every gene, has no score."""
+        view = super().view(cohort, predictor, log_odds=log_odds)
+        genes, fields = np.split(np.isnan(view.x), [len(self.genes)], axis=1)
+        return view.without(fields.any(axis=1) | (genes.all(axis=1) & bool(self.genes)))
 
 
 @dataclass(frozen=True)
@@ -158,7 +143,7 @@ class Domains:
         self, genes: Sequence[str], fields: Sequence[str] = ()
     ) -> tuple[Reference, Reference]:
         """For the training patients, and for those to be scored."""
-        here = Reference.learn(self.training, genes, self.training_scale, fields)
+        here = Reference.within(self.training, genes, self.training_scale, fields)
         return here, here if self.target is None else here.moved_to(self.target, self.target_scale)
 
 

@@ -166,15 +166,11 @@ class Primus(Method):
         """The cut-off at which F1 was tuned."""
         return THRESHOLDS[self.learner]
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        frame = self.features_.frame(cohort)
-        scores = self.predictor_.predict(self.features_.filled(frame))
-        return np.where(self.features_.scorable(frame), scores, np.nan)
-
     def view(self, cohort: AnnData) -> View:
         features = self.features_
-        x = features.frame(cohort).to_numpy()
-        return View(features.names, x, self.predictor_, features.medians)
+        frame = features.frame(cohort)
+        view = View(features.names, frame.to_numpy(), self.predictor_, features.medians)
+        return view.without(~features.scorable(frame))
 
     def reads(self) -> Reads:
         return replace(super().reads(), scaling="levels")

@@ -16,6 +16,7 @@ from uc_bridge.genes.inputs import known_genes
 from uc_bridge.models.storing import stored
 from uc_bridge.pp.immune import ImmuneSet
 from uc_bridge.pp.linear_scale import amount_unit, amounts
+from uc_bridge.pp.scales import moments
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.tl.immune.isotypes import isotype_ratio
 from uc_bridge.tl.signature_score import first_component
@@ -52,11 +53,10 @@ class Feature:
         own = replace(self, genes=list(known_genes(cohort, self.genes).values()))
         if self.ratio or len(self.genes) == 1:
             return own
-        x = pd.DataFrame(own._inputs(cohort, immune))
-        centre = x.mean().fillna(0)
-        per_sd = (1 / x.std()).where(x.max() > x.min(), 0)
-        loadings = first_component(((x - centre) * per_sd).fillna(0).to_numpy())
-        return replace(own, centre=centre.to_numpy(), weights=loadings * per_sd.to_numpy())
+        centre, spread = moments(x := own._inputs(cohort, immune))
+        centre, per_sd = np.nan_to_num(centre), 1 / np.where(spread > 0, spread, np.inf)
+        loadings = first_component(np.nan_to_num((x - centre) * per_sd))
+        return replace(own, centre=centre, weights=loadings * per_sd)
 
     def column(self, cohort: AnnData, immune: ImmuneSet | None, unit: str) -> Floats:
         x = self._inputs(cohort, immune, unit)
@@ -112,9 +112,6 @@ class Features:
 
     def filled(self, frame: pd.DataFrame) -> Floats:
         return np.where(frame.isna(), self.medians, frame)
-
-    def matrix(self, cohort: AnnData) -> Floats:
-        return self.filled(self.frame(cohort))
 
     def scorable(self, frame: pd.DataFrame) -> np.ndarray:
         """The samples that have more than half of the real features."""

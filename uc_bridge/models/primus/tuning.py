@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from uc_bridge.cohort import Floats
 from uc_bridge.models.bagging import grow_forest, predict_at_depth
 from uc_bridge.models.state import Linear, TreeEnsemble
+from uc_bridge.pp.scales import moments
 
 N_TREES = 50
 # Each runs from the simplest model, which wins a tie.
@@ -71,7 +72,8 @@ def _svm(x: Floats, y: Floats, cost: float) -> Linear:
     """Fitted on z-scores, with the scaling then folded into the weights."""
     from sklearn.svm import SVC
 
-    centre, spread = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
+    centre, spread = moments(x, ddof=0)
+    spread[spread == 0] = 1
     machine = SVC(kernel="linear", C=cost, class_weight="balanced").fit((x - centre) / spread, y)
     weights = machine.coef_[0] / spread
     return Linear(weights, float(machine.intercept_[0] - weights @ centre))

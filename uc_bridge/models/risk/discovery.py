@@ -14,6 +14,7 @@ from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import name_order
 from uc_bridge.models.features import Scaled, usable_genes
+from uc_bridge.pp.scales import log_expression, require_scale
 from uc_bridge.r.adapters.gene_ontology import go_immune_genes
 from uc_bridge.r.adapters.glmnet import GlmnetFit
 from uc_bridge.stats.cox_likelihood import fit_joint
@@ -71,14 +72,8 @@ class RiskSignature:
         -------
         A risk per sample, NaN where it lacks a value.
         """
-        if info(cohort).scale != self.scale:
-            raise InputError(
-                f"The weights and the cut-off belong to {self.scale} values, and "
-                f"'{info(cohort).name}' holds {info(cohort).scale}. Import both in one unit, or "
-                "use `compare` with `validate`, which puts them on one scale."
-            )
-        found = match_genes(self.weights.index, cohort.var_names)
-        x = gene_matrix(cohort, [found.get(gene, gene) for gene in self.weights.index])
+        require_scale(cohort, self.scale, "The risk signature")
+        x = log_expression(cohort, self.weights.index.tolist(), self.scale)
         return pd.Series((x * self.weights.to_numpy()).sum(axis=1), cohort.obs_names, name="risk")
 
 

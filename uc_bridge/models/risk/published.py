@@ -16,6 +16,7 @@ from uc_bridge.models.needs import Needs, Reads
 from uc_bridge.models.state import Linear
 from uc_bridge.models.storing import stored
 from uc_bridge.models.view import View
+from uc_bridge.pp.scales import log_expression, require_scale
 
 WEIGHTS = {
     "ANXA1": 0.144493498,
@@ -97,20 +98,15 @@ class Risk8(Method):
         if obstacle:
             self.notes_.append(obstacle)
 
-    def score_samples(self, cohort: AnnData) -> Floats:
-        if info(cohort).scale != self.scale_:
-            raise InputError(
-                f"This risk8 has its cut-off on {self.scale_} values, and '{info(cohort).name}' "
-                f"holds {info(cohort).scale}. Score it with `ucb.models.risk8_scores`."
-            )
-        return self._sign * _risk(cohort, self.genes_)
-
     def importances(self) -> pd.Series:
         return self._sign * pd.Series(WEIGHTS)[self.genes_]
 
     def view(self, cohort: AnnData) -> View:
-        linear = Linear(self.importances().to_numpy(), 0.0)
-        return View(self.genes_, _expression(cohort, self.genes_), linear)
+        require_scale(cohort, self.scale_, "This risk8", "Use `ucb.models.risk8_scores`.")
+        linear = Linear(np.array([WEIGHTS[gene] for gene in self.genes_]), 0.0)
+        return View(
+            self.genes_, _expression(cohort, self.genes_, self.scale_), linear, sign=self._sign
+        )
 
     def reads(self) -> Reads:
         return Reads(sorted(self.genes_), [], {})
@@ -144,7 +140,8 @@ def risk8_scores(cohort: AnnData, *, allow_z_scores: bool = False) -> pd.DataFra
             f"risk8 gives no score without {some(empty)}, for which no sample has a value. "
             "To score everyone without it, drop it from the cohort."
         )
-    risk = _risk(cohort, genes)
+    x = _expression(cohort, genes, info(cohort).scale)
+    risk = (x * [WEIGHTS[gene] for gene in genes]).sum(axis=1)
     codes = np.where(np.isnan(risk), -1, risk > CUT_OFF)
     if obstacle := cut_off_obstacle(cohort):
         warnings.warn(f"risk8: {obstacle}. Split the scores at their median.", stacklevel=2)
@@ -167,7 +164,7 @@ def risk8_expression(cohort: AnnData) -> pd.DataFrame:
     Samples by measured genes. No slot is written.
     """
     genes = _measured(cohort)
-    return pd.DataFrame(_expression(cohort, genes), index=cohort.obs_names, columns=genes)
+    return pd.DataFrame(_expression(cohort, genes, info(cohort).scale), cohort.obs_names, genes)
 
 
 def cut_off_obstacle(cohort: AnnData) -> str | None:
@@ -186,13 +183,6 @@ def _measured(cohort: AnnData) -> list[str]:
     return [gene for gene, name in found.items() if np.isfinite(gene_matrix(cohort, [name])).any()]
 
 
-def _expression(cohort: AnnData, genes: list[str]) -> Floats:
-    found = match_genes(genes, cohort.var_names)
-    x = gene_matrix(cohort, [found.get(gene, gene) for gene in genes])
-    if info(cohort).scale == _COUNT_SCALE:
-        x = np.log2((np.exp2(x) - 1) * MILLION_READS + 1)
-    return x
-
-
-def _risk(cohort: AnnData, genes: list[str]) -> Floats:
-    return (_expression(cohort, genes) * [WEIGHTS[gene] for gene in genes]).sum(axis=1)
+def _expression(cohort: AnnData, genes: list[str], scale: str) -> Floats:
+    x = log_expression(cohort, genes, scale)
+    return np.log2((np.exp2(x) - 1) * MILLION_READS + 1) if scale == _COUNT_SCALE else x

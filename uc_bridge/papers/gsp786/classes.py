@@ -69,7 +69,7 @@ class Classes(BaseRecipe):
             if set(cohort.obs_names) == set(discovery.obs_names):
                 cohort.obs[KEY] = discovery.obs[KEY]
             else:
-                one_scale = ucb.cohort.info(cohort).scale == subtypes.scale
+                one_scale = subtypes.unit.is_of(cohort)
                 centre = role in ILLUMINA and self.is_cnuh("discovery") and one_scale
                 ucb.tl.transfer_subtypes(
                     cohort, subtypes, scaling="median" if centre else "zscore", key=KEY

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.pp.scales import Platform, Unit
 from uc_bridge.r.adapters.pamr import PamFit, pamr
 from uc_bridge.stats.folds import assign_folds
 from uc_bridge.tl.subtypes.preparation import Preparation
@@ -40,7 +41,9 @@ class Subtypes:
     """What `train_subtypes` found."""
 
     cohort_name: str
-    scale: str
+    unit: Unit
+    platform: Platform
+    """Where the training cohort's genes lie, before any preparation."""
     classifier: SubtypeClassifier
     variable_genes: list[str]
     clusters: pd.DataFrame

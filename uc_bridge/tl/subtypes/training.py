@@ -9,6 +9,7 @@ from uc_bridge.cohort import check, info, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.approved import approved_symbols
 from uc_bridge.io.tables.table import Source, read_table
+from uc_bridge.pp.scales import Platform, unit_of
 from uc_bridge.r.adapters.samr import samr
 from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import (
@@ -176,7 +177,8 @@ def train_subtypes(
         )
     return Subtypes(
         cohort_name=info(cohort).name,
-        scale=info(cohort).scale,
+        unit=unit_of(cohort),
+        platform=Platform.measured(cohort, cohort.var_names, info(cohort).scale),
         classifier=SubtypeClassifier(preparation.only(pam.genes), pam),
         variable_genes=variable.tolist(),
         clusters=clusters,

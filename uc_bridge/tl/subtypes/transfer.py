@@ -8,6 +8,7 @@ from anndata import AnnData
 from uc_bridge.cohort import check, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.matching import match_genes
+from uc_bridge.pp.scales import shift_text, unit_of
 from uc_bridge.r.adapters.pamr import PamFit
 from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import Subtypes, posteriors, train_pam
@@ -52,12 +53,11 @@ def transfer_subtypes(
     """
     check(cohort)
     slots.check_key(cohort, key)
-    scale = info(cohort).scale
     if scaling not in ("zscore", "median", "frozen"):
         raise InputError(f"`scaling` is 'zscore', 'median' or 'frozen', not {scaling!r}.")
-    if scaling != "zscore" and scale != subtypes.scale:
+    if scaling != "zscore" and (why := _mismatch(cohort, subtypes, centred=scaling == "median")):
         raise InputError(
-            f"The subtypes were trained on {subtypes.scale} values and these are {scale}, so "
+            f"The subtypes were trained on {subtypes.unit} and {why}, so "
             f"scaling='{scaling}' would misplace the samples. Use scaling='zscore'."
         )
     if scaling == "frozen":
@@ -88,6 +88,16 @@ def transfer_subtypes(
         params={"scaling": scaling},
     )
     return shares
+
+
+def _mismatch(cohort: AnnData, subtypes: Subtypes, *, centred: bool) -> str | None:
+    """Centring removes a shift of platform. Quantiles remove one that keeps the genes in order."""
+    if not subtypes.unit.is_of(cohort):
+        return f"these are {unit_of(cohort)}"
+    platform, ranked = subtypes.platform, subtypes.classifier.preparation.quantiles is not None
+    if centred or not platform.differs(subtypes.unit.read(cohort, platform.genes), in_order=ranked):
+        return None
+    return shift_text(cohort, f"'{subtypes.cohort_name}'")
 
 
 def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit, pd.DataFrame]:

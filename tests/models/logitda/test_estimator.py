@@ -58,7 +58,7 @@ def test_a_target_on_another_platform_gets_the_same_scores(model, train, target)
     moved = LogitDA().fit(source, other)
     np.testing.assert_allclose(moved.score_samples(other), expected.score_samples(target))
     assert moved.median_ == pytest.approx(expected.median_)
-    with pytest.raises(InputError, match="standardises log2-tpm values"):
+    with pytest.raises(InputError, match="was made on log2-tpm values"):
         model.score_samples(other)
 
 

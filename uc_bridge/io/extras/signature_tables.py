@@ -21,11 +21,9 @@ _WEIGHTS = re.compile(
 _UNNAMED = ("x", "s0", "s1", "0")
 _DIRECTIONS = ("direction", "sign", "regulation", "updown")
 _SETS = ("signature", "geneset", "set")
-_UP = re.compile(r"up(-? ?regulated)?([ _]genes)?|↑|pos(itive)?|\+|\+?1([.,]0*)?", re.IGNORECASE)
-_DOWN = re.compile(
-    r"(down|dn)(-? ?regulated)?([ _]genes)?|↓|neg(ative)?|[-\u2212\u2013](1([.,]0*)?)?",
-    re.IGNORECASE,
-)
+_REGULATED = "(-? ?regulated)?([ _]genes)?"
+_UP = re.compile(rf"(?i)up{_REGULATED}|↑|pos(itive)?|\+|\+?1([.,]0*)?")
+_DOWN = re.compile(rf"(?i)(down|dn){_REGULATED}|↓|neg(ative)?|[-\u2212\u2013](1([.,]0*)?)?")
 
 
 class Signed(NamedTuple):

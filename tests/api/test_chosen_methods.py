@@ -138,3 +138,10 @@ def test_a_field_that_the_user_names_is_needed():
 def test_no_reduced_variant_is_advised_that_cannot_run():
     with pytest.raises(ucb.InputError, match="choose another method"):
         ucb.train(TRAINING, "risk8")
+
+
+def test_a_model_leaves_no_columns_in_the_result(model, tmp_path):
+    result = ucb.compare(NEW, [model, "ucb-response"], output=tmp_path, **QUICK)
+    written = ucb.io.load_cohort(tmp_path / "cohort.h5ad")
+    for obs in (result.cohort.obs, written.obs, *result.patients.values()):
+        assert set(obs) <= set(NEW.obs)

@@ -11,7 +11,7 @@ from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
 from uc_bridge.api.chosen_methods import About, Methods, choose
 from uc_bridge.api.plan import Plan
 from uc_bridge.api.result import FILES, Comparison
-from uc_bridge.api.supplied_scores import Scores, join_scores, with_model_scores
+from uc_bridge.api.supplied_scores import Scores, join_scores, own_columns, with_model_scores
 from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.pooling import unseen_samples
@@ -176,6 +176,7 @@ def compare(
 
     everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
     (main, *tests), screened = screen([main, *others], kept, needs, table, all_visits=all_visits)
+    given_main = main
     (main, *tests), said = with_model_scores(
         [main, *tests], [everyone, *others], specs, min_coverage
     )
@@ -192,6 +193,7 @@ def compare(
         label = plan.validate(other, everyone)
         assessed[label], imported[label] = other, given_as.n_obs
     tested, groups = plan.tested, plan.subgroups(by)
+    obs = {label: own_columns(source, specs) for label, (_, source) in tested.items()}
     unseen, pooled_once = unseen_samples(tested, separate=list(assessed)[1:])
     quality, components = assess(assessed)
 
@@ -211,9 +213,11 @@ def compare(
         cautions = dict.fromkeys(screened + plan.cautions()) | shortened_lists(runs)
         return Comparison(
             **vars(tabulate(runs, groups, unseen)),
-            cohort=main,
-            patients={label: trial.clinical(source) for label, (trial, source) in tested.items()},
-            everyone={label: source.obs.copy() for label, (_, source) in tested.items()},
+            cohort=given_main,
+            patients={
+                label: obs[label].loc[trial.test.obs_names] for label, (trial, _) in tested.items()
+            },
+            everyone=obs,
             flow=plan.flow(imported),
             methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
             specs=specs,

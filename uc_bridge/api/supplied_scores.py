@@ -78,6 +78,13 @@ def with_model_scores(
     return cohorts, notes
 
 
+def own_columns(cohort: AnnData, specs: Sequence[MethodSpec]) -> pd.DataFrame:
+    """A copy of `obs` without what `with_model_scores` added."""
+    models = (spec for spec in specs if isinstance(spec, ModelSpec))
+    added = [f"{spec.key} {part}" for spec in models for part in ModelScores.PARTS]
+    return cohort.obs.drop(columns=added, errors="ignore")
+
+
 def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
     try:
         opened, _, table = _predictions(model, cohort, min_coverage)

@@ -92,10 +92,6 @@ class Trial:
         observed = outcome(self.test, endpoint)
         return observed if shuffled is None else observed[shuffled]
 
-    def clinical(self, source: AnnData) -> pd.DataFrame:
-        """The scored samples' rows, in the cohort as it was given."""
-        return source.obs.loc[self.test.obs_names]
-
     def lacking(self, spec: MethodSpec, min_coverage: float) -> str | None:
         """Why the method cannot take part, or None."""
         if self.endpoint not in spec.endpoints:

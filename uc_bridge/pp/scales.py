@@ -128,10 +128,12 @@ def best_scale(*cohorts: AnnData) -> str:
     return TPM if all(has_scale(cohort, TPM) for cohort in cohorts) else info(cohorts[0]).scale
 
 
-def require_scale(cohort: AnnData, scale: str, fit: str, remedy: str = _ONE_UNIT) -> None:
-    """Refuse a cohort that cannot be read on the scale of a fit."""
-    if not has_scale(cohort, scale):
-        record = info(cohort)
+def require_scale(
+    cohort: AnnData, scale: str, fit: str, remedy: str = _ONE_UNIT, *, in_x: bool = False
+) -> None:
+    """Refuse a cohort that cannot be read on the scale of a fit, or does not have it `in_x`."""
+    record = info(cohort)
+    if not (record.scale == scale if in_x else has_scale(cohort, scale)):
         raise InputError(
             f"{fit} was made on {scale} values, and '{record.name}' holds {record.scale}. {remedy}"
         )

@@ -119,3 +119,11 @@ def test_burden_units_come_from_names_that_state_them():
     stated = cohort_with({"TMB (mut/Mb)": [1.5], "neoantigen_count": [30]})
     assert info(stated).field_units == {"tmb": "per-mb", "tnb": "count"}
     assert info(cohort_with({"tmb": [1.5]})).field_units == {}
+    assert info(cohort_with({"tmb_count": [90]})).field_units == {"tmb": "count"}
+    assert info(cohort_with({"tmb_per_mb": [3]})).field_units == {"tmb": "per-mb"}
+
+
+def test_a_map_states_the_unit_of_a_burden():
+    cohort = cohort_with({"TMB": [1.5], "load": [30]}, tmb_per_mb="TMB", tnb_count="load")
+    assert info(cohort).field_units == {"tmb": "per-mb", "tnb": "count"}
+    assert cohort.obs[["tmb", "tnb"]].iloc[0].tolist() == [1.5, 30]

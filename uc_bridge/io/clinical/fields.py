@@ -241,13 +241,15 @@ def account_for_recode(request: Request) -> None:
 
 
 def field_units(request: Request) -> dict[str, str]:
-    """`per-mb` or `count` for the burdens, where the preset, the column's name or its cells say."""
+    """`per-mb` or `count` for the burdens, where `--map`, the preset or the column says."""
     units, preset = {}, request.preset
     for name in sorted(set(BURDEN_FIELDS) & set(request.chosen)):
         cells = request.table.cells[request.chosen[name].column]
         column = key(cells.name)
         per_mb = re.search("(per|muts?|mutations?|burden|load|tmb|tnb)(mb|megabase)$", column)
-        if name in preset.units and column == key(preset.map[name]):
+        if stated := request.chosen[name].reading.partition("_")[2]:
+            units[name] = stated.replace("_", "-")
+        elif name in preset.units and column == key(preset.map[name]):
             units[name] = preset.units[name]
         elif per_mb or cells.str.contains("(?i)mb$").any():
             units[name] = "per-mb"

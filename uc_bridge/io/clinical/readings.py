@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from uc_bridge.cohort import RECIST, SURVIVAL_ENDPOINTS
+from uc_bridge.cohort import BURDEN_FIELDS, RECIST, SURVIVAL_ENDPOINTS
 from uc_bridge.io.tables.text import PATIENT_LABELS, key
 
 Value = float | str
@@ -239,6 +239,17 @@ READINGS: dict[str, Reading] = {
         "numbers, none negative",
         number=_between(0, float("inf")),
     ),
+    **{
+        f"{name}_{unit}": Reading(
+            name,
+            (key(name + unit),),
+            "numbers, none negative",
+            number=_between(0, float("inf")),
+            unit=typed,
+        )
+        for name in BURDEN_FIELDS
+        for unit, typed in (("per_mb", _PER_MB_TYPED), ("count", ""))
+    },
     **_pdl1("ic", 1, 5, 10),
     **_pdl1("tc", 1, 5, 50),
     "ecog": Reading(

@@ -72,7 +72,7 @@ class RiskSignature:
         -------
         A risk per sample, NaN where it lacks a value.
         """
-        require_scale(cohort, self.scale, "The risk signature")
+        require_scale(cohort, self.scale, "The risk signature", in_x=True)
         x = log_expression(cohort, self.weights.index.tolist(), self.scale)
         return pd.Series((x * self.weights.to_numpy()).sum(axis=1), cohort.obs_names, name="risk")
 

@@ -102,7 +102,7 @@ class Risk8(Method):
         return self._sign * pd.Series(WEIGHTS)[self.genes_]
 
     def view(self, cohort: AnnData) -> View:
-        require_scale(cohort, self.scale_, "This risk8", "Use `ucb.models.risk8_scores`.")
+        require_scale(cohort, self.scale_, "This risk8", "Use `risk8_scores`.", in_x=True)
         linear = Linear(np.array([WEIGHTS[gene] for gene in self.genes_]), 0.0)
         return View(
             self.genes_, _expression(cohort, self.genes_, self.scale_), linear, sign=self._sign

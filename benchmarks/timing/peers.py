@@ -95,7 +95,9 @@ def gseapy_enrich(ours, table, sets):
 
     def run():
         lists = {name: list(genes) for name, genes in own.items()}
-        found = gseapy.enrich(list(table.index[:300]), lists, list(background), no_plot=True)
+        found = gseapy.enrich(
+            list(table.index[:300]), lists, background=list(background), no_plot=True
+        )
         return found.res2d.set_index("Term").loc[ours.index, "P-value"]
 
     return Race(run, ours)
@@ -107,12 +109,13 @@ def scanpy(method, ours, cohort):
     ours = ours["p_value"].dropna()
     whole = sc.AnnData(cohort.X, cohort.obs[["sex"]].astype(str).astype("category"), cohort.var)
 
-    def run():
-        tested = whole[:, ours.index].copy()  # It is told which genes are expressed.
+    def run(genes=ours.index):
+        tested = whole[:, genes].copy()  # It is told which genes are expressed.
         options = {"method": method, "tie_correct": True}
         sc.tl.rank_genes_groups(tested, "sex", groups=["M"], reference="F", **options)
-        return sc.get.rank_genes_groups_df(tested, "M").set_index("names")["pvals"][ours.index]
+        return sc.get.rank_genes_groups_df(tested, "M").set_index("names")["pvals"][genes]
 
+    run(ours.index[:50])  # Compiling its rank test takes many times as long as running it.
     return Race(run, ours)
 
 

@@ -61,7 +61,9 @@ class Study:
     @cached_property
     def h5ad(self):
         if not (path := self.folder / "cohort.h5ad").exists():
-            ucb.io.write_cohort(ucb.io.read_cohort(**self.files), path)
+            cohort = ucb.io.read_cohort(**self.files)
+            cohort.obs["patient"] = cohort.obs_names  # Every sample counts, as it does for a peer.
+            ucb.io.write_cohort(cohort, path)
         return path
 
     @cached_property

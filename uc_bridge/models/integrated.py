@@ -90,9 +90,10 @@ class Integrated(Method):
         if not self.names:
             raise InputError(f"The integrated model {self._lacking(cohort) or 'has no input'}.")
         self.top_ic_ = float(np.fmax.reduce(numeric(cohort, "pdl1_ic")))
-        self.centre_, self.spread_ = moments(self._inputs(cohort), ddof=0)
+        inputs = self._inputs(cohort)
+        self.centre_, self.spread_ = moments(inputs, ddof=0)
         folds = cohort_folds(cohort, self.endpoint, INNER_FOLDS, self.seed)
-        self.keep(Submodels.fit(self._z_scores(cohort), outcome(cohort, self.endpoint), folds))
+        self.keep(Submodels.fit(self._scaled(inputs), outcome(cohort, self.endpoint), folds))
         if self.programmes_.members:
             how = "within-sample ranks" if self.programmes_.background else "z-scores, not ranks"
             self.notes_.append(f"programmes from {how}")
@@ -152,8 +153,10 @@ class Integrated(Method):
         return np.hstack([self.programmes_.matrix(cohort), np.minimum(fields, ceilings)])
 
     def _z_scores(self, cohort: AnnData) -> Floats:
-        spread = np.where(self.spread_ > 0, self.spread_, np.nan)
-        return (self._inputs(cohort) - self.centre_) / spread
+        return self._scaled(self._inputs(cohort))
+
+    def _scaled(self, inputs: Floats) -> Floats:
+        return (inputs - self.centre_) / np.where(self.spread_ > 0, self.spread_, np.nan)
 
 
 stored("submodels")(Submodels)

@@ -83,8 +83,18 @@ class Neighbours:
     patient_values = "each training patient's features and outcome"
 
     def predict(self, x: Floats) -> Floats:
-        order = np.argsort(cdist(x, self.points, "sqeuclidean"), axis=1, kind="stable")
-        return self.targets[order[:, : self.count]].mean(axis=1)
+        # An explanation asks for 100,000 rows at once, whose distances would not fit the cache.
+        parts = np.array_split(x, len(x) // 256 + 1)
+        return np.concatenate([self.at(cdist(part, self.points, "sqeuclidean")) for part in parts])
+
+    def at(self, distances: Floats) -> Floats:
+        """The prediction for each row of distances to the points, which it overwrites."""
+        total, rows = np.zeros(len(distances)), np.arange(len(distances))
+        for _ in range(count := min(self.count, len(self.points))):
+            nearest = distances.argmin(axis=1)
+            total += self.targets[nearest]
+            distances[rows, nearest] = np.inf
+        return total / count
 
 
 @stored("trees")

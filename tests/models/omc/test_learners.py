@@ -109,3 +109,11 @@ def test_a_users_regressor_is_seeded_unless_it_has_a_seed():
 def test_anything_else_is_refused(learner):
     with pytest.raises(InputError, match="instance of a scikit-learn regressor"):
         make_learner(learner, 0)
+
+
+def test_the_earlier_of_tied_neighbours_wins_in_a_large_batch():
+    x, y, _ = problem(p=3)
+    x, test = x.round(), np.random.default_rng(0).integers(0, 8, (700, 3))
+    order = ((test[:, None] - x) ** 2).sum(axis=2).argsort(axis=1, kind="stable")
+    found = make_learner("knn", 0).fit(x, y).predict(test)
+    np.testing.assert_array_equal(found, y[order[:, :5]].mean(axis=1))

@@ -66,15 +66,9 @@ class NearestNeighbours:
     """Squared distances accumulate over the features."""
 
     def sweep(self, x: Floats, y: Floats, test: Floats, ks: range) -> Floats:
-        columns, every_k = np.ascontiguousarray(x.T), np.arange(len(ks))
-        sums = np.zeros((len(test), len(ks)))
-        for row, total in zip(test, sums, strict=True):
-            distances = ((columns - row[:, None]) ** 2).cumsum(axis=0)[ks.start - 1 : ks.stop - 1]
-            for _ in range(_NEIGHBOURS):
-                nearest = distances.argmin(axis=1)
-                total += y[nearest]
-                distances[every_k, nearest] = np.inf
-        return sums / _NEIGHBOURS
+        columns, fitted = np.ascontiguousarray(x.T), self.fit(x, y)
+        by_k = (((columns - row[:, None]) ** 2).cumsum(axis=0) for row in test)
+        return np.array([fitted.at(distances[ks.start - 1 : ks.stop - 1]) for distances in by_k])
 
     def fit(self, x: Floats, y: Floats) -> Neighbours:
         return Neighbours(x, y, _NEIGHBOURS)

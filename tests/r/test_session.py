@@ -83,17 +83,6 @@ def test_a_time_out_covers_sending_to_an_r_that_does_not_read():
     assert is_gone(pid)
 
 
-def test_on_windows_the_import_works_and_a_call_says_what_it_needs():
-    program = """
-import os, sys, anndata, uc_bridge.r.packages, uc_bridge.runtime.store
-del os.register_at_fork
-sys.platform = "win32"
-uc_bridge.r.call("sum", 1)
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "inside WSL" in done.stderr.splitlines()[-1]
-
-
 def test_ctrl_c_interrupts_and_the_next_reply_is_its_own():
     pid = worker_id()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -29,7 +29,7 @@ def cache_folder(*parts: str) -> Path:
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = root.stat()
-        if status.st_uid != os.geteuid():
+        if hasattr(os, "geteuid") and status.st_uid != os.geteuid():  # Windows has no user IDs.
             raise UcBridgeError(f"The cache folder {root} belongs to another user. {remedy}")
         if status.st_mode & 0o077:
             root.chmod(0o700)

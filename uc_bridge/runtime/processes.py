@@ -37,7 +37,8 @@ def in_processes(
     if not _scratch(os.getpid()).is_dir():  # The system has tidied it away since last time.
         _scratch.cache_clear()
     scratch = _scratch(os.getpid())
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+    # Windows cannot remove a file that an idle worker still maps. It goes with `scratch`.
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         # The workers map this file, so large arrays are in memory once.
         path = Path(folder) / "shared"
         try:

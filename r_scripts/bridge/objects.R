@@ -23,12 +23,39 @@ save_rds <- function(x, path) {
 }
 
 keep <- function(key, x) {
-  # These can be changed in place, so each call gets a copy of its own from the snapshot.
-  if (!is.environment(x) && !is.function(x)) {
+  # What can be changed in place is not kept: each call gets a copy of its own from the snapshot.
+  if (!is.function(x) && !can_change(x)) {
     assign(key, x, envir = kept)
     keys$new <- c(keys$new, key)
   }
   x
+}
+
+# Whether there is an open environment, or a function with state, among the elements and slots.
+# It goes a level at a time, since a dendrogram is deeper than R's stack.
+can_change <- function(x) {
+  level <- list(x)
+  while (length(level)) {
+    if (any(vapply(level, has_state, NA))) {
+      return(TRUE)
+    }
+    level <- unlist(lapply(level, inner_values), recursive = FALSE, use.names = FALSE)
+  }
+  FALSE
+}
+
+has_state <- function(x) {
+  switch(typeof(x),
+    environment = !environmentIsLocked(x) || !all(vapply(ls(x), bindingIsLocked, NA, x)),
+    closure = "<<-" %in% all.names(body(x)),
+    FALSE
+  )
+}
+
+# A formula's environment is only read.
+inner_values <- function(x) {
+  slots <- attributes(x)
+  c(if (typeof(x) == "list") `attributes<-`(x, NULL), slots[names(slots) != ".Environment"])
 }
 
 from_kept <- function(key, snapshot, packages) {

@@ -120,6 +120,19 @@ def test_a_call_cannot_change_an_environment_for_the_next():
     assert place["a"] == 1
 
 
+@pytest.mark.parametrize(
+    ("made", "counted"),
+    [
+        ("list(list(list2env(list(n = 0))))", "x[[1]][[1]]$n <- x[[1]][[1]]$n + 1"),
+        ("structure(1, e = list2env(list(n = 0)))", "{e <- attr(x, 'e'); e$n <- e$n + 1}"),
+        ("list(local({n <- 0; function() n <<- n + 1}))", "x[[1]]()"),
+    ],
+)
+def test_a_call_cannot_change_what_is_inside_an_object(made, counted):
+    x = r.keep("identity", r.code(made))
+    assert [r.call("with", {"x": x}, r.code(counted)) for _ in range(2)] == [1, 1]
+
+
 def test_r_frees_what_python_drops():
     worker = psutil.Process(r.call("Sys.getpid"))
     r.call("gc")

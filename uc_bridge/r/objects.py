@@ -31,8 +31,8 @@ class RObject(Held):
     lists those, `+` is R's, and it prints as R prints it.
 
     The value stays in R until Python drops it, so passing it costs nothing. Python keeps a copy as
-    it was when returned, so it pickles and outlives `stop`, a crash and a time-out. An environment
-    or function is made anew from that copy for each call.
+    it was when returned, so it pickles and outlives `stop`, a crash and a time-out. What could be
+    changed in place, such as an environment or an R6 object, is made anew from it for each call.
 
     Attributes
     ----------
@@ -79,7 +79,9 @@ class RObject(Held):
         return iter(self.names)
 
     def __getitem__(self, name: str) -> Any:
-        if not isinstance(name, str) or name not in self.names:
+        if not isinstance(name, str):
+            raise KeyError("Select rows and columns with R's `[`: ucb.r.call('[', y, mask, True).")
+        if name not in self.names:
             raise KeyError(f"This {self.classes[0]} has no {name!r}, only {some(self.names, 20)}.")
         return ask("part", self, name)
 
@@ -106,9 +108,9 @@ class RObject(Held):
         Returns
         -------
         An AnnData with the other assays in `layers`, `colData` in `obs`, `rowData` and any genomic
-        ranges in `var`, `reducedDims` in `obsm`, `colPairs` in `obsp`, `rowPairs` in `varp`, and
-        the plain values of `metadata` in `uns`. Sparse stays sparse. What came from an AnnData gets
-        its types and `varm` back.
+        ranges in `var`, `reducedDims` in `obsm`, `colPairs` in `obsp`, `rowPairs` in `varp`, the
+        `altExp` named `raw` (and no other) in `raw`, and the plain values of `metadata` in `uns`.
+        Sparse stays sparse. What came from an AnnData gets its types and `varm` back.
 
         Examples
         --------

@@ -10,7 +10,7 @@ from_anndata <- function(parts) {
     colData = described(parts$obs, parts$obs_names),
     rowData = described(parts$var, parts$var_names)
   )
-  if (!any(lengths(parts[c("obsm", "varm", "obsp", "varp")]))) {
+  if (!parts$is_single_cell) {
     return(x)
   }
   suppressMessages(loadNamespace("SingleCellExperiment"))
@@ -18,6 +18,7 @@ from_anndata <- function(parts) {
   SingleCellExperiment::reducedDims(x, withDimnames = FALSE) <- parts$obsm
   if (length(parts$obsp)) SingleCellExperiment::colPairs(x) <- lapply(parts$obsp, as_pairs)
   if (length(parts$varp)) SingleCellExperiment::rowPairs(x) <- lapply(parts$varp, as_pairs)
+  if (!is.null(parts$raw)) SingleCellExperiment::altExp(x, "raw") <- parts$raw
   if (length(parts$varm)) {
     # Here they follow a selection of genes, and stay out of every table of results.
     varm <- S4Vectors::make_zero_col_DFrame(nrow(x))
@@ -62,7 +63,7 @@ parts_of <- function(x) {
 experiment_parts <- function(x) {
   assays <- as.list(SummarizedExperiment::assays(x, withDimnames = FALSE))
   given <- c(names(assays), character(length(assays)))[seq_along(assays)]
-  names(assays) <- make.unique(ifelse(nzchar(given), given, as.character(seq_along(assays))))
+  names(assays) <- make.unique(replace(given, !nzchar(given), which(!nzchar(given))))
   parts <- list(
     assays = assays, shape = dim(x), uns = S4Vectors::metadata(x),
     obs = SummarizedExperiment::colData(x), obs_names = colnames(x),
@@ -78,6 +79,9 @@ experiment_parts <- function(x) {
     parts$varm <- as.list(SingleCellExperiment::int_elementMetadata(x)$varm)
     parts$obsp <- as.list(SingleCellExperiment::colPairs(x, asSparse = TRUE))
     parts$varp <- as.list(SingleCellExperiment::rowPairs(x, asSparse = TRUE))
+    if ("raw" %in% SingleCellExperiment::altExpNames(x)) {
+      parts$raw <- experiment_parts(SingleCellExperiment::altExp(x, "raw"))
+    }
   }
   parts
 }
@@ -106,7 +110,8 @@ plain_parts <- function(parts, assays = names(parts$assays)) {
     list(
       assays = lapply(parts$assays[assays], bare), uns = plain_entries(parts$uns),
       obs = plain_table(parts[["obs"]], shape[2]), obs_names = ids(parts$obs_names, 2),
-      var = plain_table(parts[["var"]], shape[1]), var_names = ids(parts$var_names, 1)
+      var = plain_table(parts[["var"]], shape[1]), var_names = ids(parts$var_names, 1),
+      raw = if (!is.null(parts$raw)) plain_parts(parts$raw)
     ),
     lapply(c(obsm = "obsm", varm = "varm", obsp = "obsp", varp = "varp"), function(slot) {
       lapply(parts[[slot]], entry)

@@ -117,6 +117,14 @@ def test_reading_back_gives_the_same_cohort(cohort, in_r, file, rows, genes):
     assert (info(back), back.uns["note"]) == (info(cohort), {"seed": 3})
 
 
+def test_the_file_is_compressed_and_has_raw(cohort, tmp_path):
+    part = cohort.copy()
+    part.raw = cohort
+    write_rds(part, tmp_path / "x.rds")
+    assert [path.read_bytes()[:2] for path in tmp_path.iterdir()] == [b"\x1f\x8b"]
+    np.testing.assert_array_equal(read_cohort(tmp_path / "x.rds").raw.X, cohort.X)
+
+
 def test_scores_follow_samples_that_r_renamed(cohort, in_r):
     expected = cohort.obsm["scores"].set_axis(["p", "q", "r"])
     pd.testing.assert_frame_equal(read_cohort(in_r[1] / "renamed.rds").obsm["scores"], expected)

@@ -64,6 +64,11 @@ def random_anndata(seed):
     uns = {
         "one": lambda: ["only"],
         "nested": lambda: {"empty": {}, "none": None, "n": 2**40, "mixed": [1, "a"], "no": []},
+        "numpy": lambda: {
+            "n": np.int64(15),
+            "at": [np.float32(0.1), np.float32(2)],
+            "on": np.True_,
+        },
         "colors": lambda: np.array(["#ff0000"], dtype=object),
         "variance": lambda: matrix(2, 3, forms=[np.asarray]),
         "table": lambda: table(pd.Index(["a", "b"], name="gene")),
@@ -79,13 +84,19 @@ def random_anndata(seed):
         }
     layers = some({"counts": lambda: matrix(samples, genes), "é": lambda: matrix(samples, genes)})
     x = None if seed % 5 == 4 else matrix(samples, genes)
-    return AnnData(x, obs=obs, var=var, layers=layers, uns=some(uns), **aligned)
+    made = AnnData(x, obs=obs, var=var, layers=layers, uns=some(uns), **aligned)
+    if seed % 6 < 2:
+        made.raw = AnnData(matrix(samples, 3), var=table(pd.Index(WORDS[:3])))
+    return made
 
 
 def assert_same(found, expected):
     if isinstance(expected, AnnData):
         for slot in ("X", "obs", "var", "layers", "obsm", "varm", "obsp", "varp", "uns"):
             assert_same(getattr(found, slot), getattr(expected, slot))
+        assert (found.raw is None) == (expected.raw is None)
+        for slot in ("X", "var", "varm") * (expected.raw is not None):
+            assert_same(getattr(found.raw, slot), getattr(expected.raw, slot))
     elif isinstance(expected, pd.DataFrame):
         pd.testing.assert_frame_equal(found, expected, check_exact=True, check_column_type=False)
     elif hasattr(expected, "keys"):
@@ -141,7 +152,14 @@ def test_r_sees_genes_by_samples(adata):
 def test_every_part_follows_a_selection_in_r(adata):
     adata.obsm["X_pca"], adata.varm["PCs"] = np.eye(2), np.arange(6.0).reshape(3, 2)
     adata.obsp["near"] = sparse.csr_matrix([[0, 0.5], [0, 0]])
+    adata.raw = adata.copy()
     assert_same(in_r("x[c(3, 1), 2:1]", x=adata).to_anndata(), adata[[1, 0], [2, 0]].copy())
+    assert in_r("SummarizedExperiment::assay(SingleCellExperiment::altExp(x))[3, 1]", x=adata) == 2
+
+
+def test_an_anndata_needs_no_matrix(adata):
+    assert r.call("identity", AnnData()).to_anndata().shape == (0, 0)
+    assert_same(r.call("identity", AnnData(obs=adata.obs)).to_anndata().obs, adata.obs)
 
 
 def test_values_that_r_changed_do_not_get_their_old_type(adata):

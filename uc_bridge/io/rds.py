@@ -1,7 +1,9 @@
 """Cohorts as SummarizedExperiments, for R."""
 
+import gzip
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,8 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     """Write a cohort for R's `readRDS`, as the experiment that `ucb.r.call` would make of it.
 
     The assays, genes by samples, are `X` and the layers. `colData` is `obs`, `rowData` is `var`,
-    `metadata` is `uns`, and `reducedDims` is `obsm`. `read_cohort` opens the file too. Like an
-    `.h5ad` it is not compressed. A failure leaves any earlier file as it was.
+    `metadata` is `uns`, `reducedDims` is `obsm`, and `altExp(x, "raw")` is `raw`. `read_cohort`
+    opens the file too. A failure leaves any earlier file as it was.
 
     Parameters
     ----------
@@ -39,7 +41,10 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
             "the cohort, or store it as numbers, text or a table."
         )
     with staged(Path(path)) as draft:
-        ask("save_rds", cohort, draft)
+        ask("save_rds", cohort, plain := draft.with_name(f"{draft.name}~"))
+        # R's gzfile() does not report a disk that fills as it closes.
+        with plain.open("rb") as source, gzip.GzipFile(draft, "wb", 1, mtime=0) as packed:
+            shutil.copyfileobj(source, packed)
 
 
 def restore(parts: dict[str, Any]) -> AnnData:

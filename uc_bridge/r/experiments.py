@@ -41,7 +41,7 @@ def parts_of(adata: AnnData, encode: Encode) -> dict[str, Any]:
             name: _table(entry, encode) if isinstance(entry, pd.DataFrame) else entry
             for name, entry in getattr(adata, slot).items()
         }
-    is_single_cell = any(parts[slot] for slot in _ALIGNED)
+    is_single_cell = any(parts[slot] for slot in _ALIGNED) or adata.raw is not None
     require("SummarizedExperiment", *["SingleCellExperiment"] * is_single_cell)
     parts["uns"], others, lost = sorted_uns(adata.uns, encode)
     if lost:
@@ -50,13 +50,15 @@ def parts_of(adata: AnnData, encode: Encode) -> dict[str, Any]:
     form = originals.describe(parts)
     for side in ("obs", "var"):
         index = getattr(adata, side).index
-        form["keys"][side]["index"] = index.name if isinstance(index.name, str) else None
+        form["keys"][side]["index"] = originals.name_of(index)
         parts[f"{side}_names"] = index.astype(str)
     parts["uns"][RECORD] = {"types": json.dumps(form), "others": others}
     parts["assays"] = {name: assay.T for name, assay in assays.items()}
     for slot in ("obsp", "varp"):
         parts[slot] = {name: csr_matrix(pairs) for name, pairs in parts[slot].items()}
-    return parts
+    if (raw := adata.raw) is not None:
+        parts["raw"] = AnnData(raw.X, adata.obs[[]], raw.var.copy(), varm=dict(raw.varm))
+    return parts | {"is_single_cell": is_single_cell}
 
 
 def _fits(value: Any, encode: Encode) -> bool:
@@ -148,4 +150,7 @@ def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
         main = MAIN_ASSAY if MAIN_ASSAY in assays else next(iter(assays), None)
     if main != MAIN_ASSAY:  # A cohort's record gives the scale of X, and this is another matrix.
         found["uns"].pop(UNS_KEY, None)
-    return AnnData(assays.pop(main, None), layers=assays, **found)
+    adata = AnnData(assays.pop(main, None), layers=assays, **found)
+    if parts["raw"] is not None:
+        adata.raw = to_anndata(parts["raw"])
+    return adata

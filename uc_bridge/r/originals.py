@@ -20,7 +20,7 @@ def describe(value: Any) -> dict[str, Any]:
         return {"keys": {key: describe(item) for key, item in value.items()}}
     if isinstance(value, pd.DataFrame):
         types = {name: _type(column.dtype) for name, column in value.items()}
-        return {"columns": types, "index": _name(value.index), "header": _name(value.columns)}
+        return {"columns": types, "index": name_of(value.index), "header": name_of(value.columns)}
     if sparse.issparse(value):
         kind = "array" if isinstance(value, sparse.sparray) else "matrix"
         return {"sparse": f"{value.format}_{kind}", "dtype": value.dtype.name}
@@ -29,10 +29,12 @@ def describe(value: Any) -> dict[str, Any]:
     if isinstance(value, list | tuple):
         items = list(map(describe, value))
         return {"items": items if any(items) else []}
-    return {"whole": True} if isinstance(value, int | np.integer) else {}
+    if isinstance(value, np.number | np.bool_):
+        return {"scalar": value.dtype.name}
+    return {"whole": True} if isinstance(value, int) else {}
 
 
-def _name(index: pd.Index) -> str | None:
+def name_of(index: pd.Index) -> str | None:
     return index.name if isinstance(index.name, str) else None
 
 
@@ -56,6 +58,8 @@ def restore(value: Any, form: dict[str, Any]) -> Any:
         return getattr(sparse, form["sparse"])(value) if form.get("sparse") in _SPARSE else value
     if "dtype" in form and not isinstance(value, list | pd.Series):
         return _typed(np.atleast_1d(value), form["dtype"])
+    if "scalar" in form and np.isscalar(value):
+        return _typed(np.array([value]), form["scalar"])[0]
     if "items" in form and not isinstance(value, pd.Series):
         items = value if isinstance(value, list) else np.atleast_1d(value).astype(object).tolist()
         fits = len(items) == len(form["items"])

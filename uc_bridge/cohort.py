@@ -116,6 +116,7 @@ def values(cohort: AnnData, layer: str | None = None) -> Floats:
     A dense float array, samples by genes. It may be the cohort's own, so do not write to it.
     """
     matrix = cohort.X if layer is None else cohort.layers[layer]
+    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix  # Sparse and backed.
     dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
     return np.asarray(dense, dtype=np.float64)
 

@@ -94,13 +94,7 @@ def _from_repositories(packages: list[Package], say: Say) -> None:
         if names := [package.package for package in packages if package.repository == repository]:
             say(f"Installing from {repository}: {' '.join(names)}")
             # With the user's start-up files, which name their mirror and proxy.
-            command = [
-                r.rscript,
-                SCRIPTS / "install.R",
-                _library(),
-                repository,
-                *names,
-            ]
+            command = [r.rscript, SCRIPTS / "install.R", _library(), repository, *names]
             subprocess.run(list(map(str, command)), env=installation.user_environment(r.home))
 
 

@@ -28,6 +28,15 @@ def derive_seed(seed: int, *name: object) -> int:
     return int.from_bytes(digest[:4]) >> 1
 
 
+def job_count(jobs: int | None) -> int:
+    """The cores that `jobs` asks for: all of them for None or -1."""
+    if jobs is None or jobs == -1:
+        return joblib.cpu_count()
+    if jobs < 1:
+        raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")
+    return jobs
+
+
 def run_tasks(
     function: Callable[[Shared, Task], Result],
     shared: Shared,
@@ -64,11 +73,9 @@ def run_tasks(
     -------
     The results, in the tasks' order.
     """
-    if jobs is not None and jobs < 1 and jobs != -1:
-        raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")
     settings = current()
     work = partial(_with_settings, replace(settings, scheduler=None), function)
-    workers = min(joblib.cpu_count() if jobs in (None, -1) else jobs, len(tasks))
+    workers = min(job_count(jobs), len(tasks))
     if settings.scheduler is not None and tasks:
         arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
     elif workers > 1:

@@ -116,6 +116,14 @@ def test_impossible_counts_are_refused(cohort, cells, value, message):
         r.deseq2(broken, **GROUPS)
 
 
+@pytest.mark.parametrize("method", [r.deseq2, r.edger, r.voom])
+def test_log_values_do_not_pass_for_counts(cohort, method):
+    logged = cohort.copy()
+    logged.layers["counts"] = np.log1p(cohort.layers["counts"])
+    with pytest.raises(InputError, match="not read counts"):
+        method(logged, **GROUPS)
+
+
 def test_a_cohort_without_counts_is_sent_to_limma(cohort):
     with pytest.raises(InputError, match="limma"):
         r.deseq2(AnnData(cohort.X, obs=cohort.obs), **GROUPS)

@@ -1,5 +1,7 @@
+import anndata
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 
 from tests.rscript import rscript
 from uc_bridge import InputError, r
@@ -32,3 +34,10 @@ def test_equals_plain_r(cohort, trend):
 def test_counts_are_refused(cohort):
     with pytest.raises(InputError, match="log-scale"):
         r.limma(cohort, design="~ IC level", contrast=CONTRAST, layer="counts")
+
+
+def test_a_sparse_backed_file_and_a_marked_formula_serve(cohort, tmp_path):
+    anndata.AnnData(csr_matrix(cohort.X), cohort.obs, cohort.var).write_h5ad(tmp_path / "a.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    found = r.limma(backed, design=r.formula("~ `IC level`"), contrast=CONTRAST)
+    np.testing.assert_array_equal(found, r.limma(cohort, design="~ IC level", contrast=CONTRAST))

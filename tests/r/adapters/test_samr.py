@@ -108,7 +108,7 @@ def test_sample_order_changes_nothing_and_nothing_is_printed(table, caplog, capf
     assert "perm" not in caplog.text + capfd.readouterr().out
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "'7SK' have missing"), (5e3, "log2")])
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "'7SK' have missing"), (5e3, "log-scale")])
 def test_unusable_values_are_refused(value, message):
     cohort = made()
     cohort.X[3, 1] = value

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from anndata import AnnData
-from joblib import cpu_count
 from numpy.typing import NDArray
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.wire import LARGEST_INTEGER
 
 _ENOUGH_ZERO_FREE_GENES = 100
+_LEAST_TOP_COUNT = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +41,19 @@ def read_counts(cohort: AnnData, kept: NDArray[np.bool_] | slice = slice(None)) 
             f"{some(cohort.var_names[wrong.any(axis=0)])}. Correct or remove these genes."
         )
     whole = (np.rint(raw) if raw.dtype.kind == "f" else raw).astype(np.int32)
+    rounded = not np.array_equal(whole, raw)
+    # Log values would round to counts. Estimated counts are not whole either, but go higher.
+    if rounded and raw.max() < _LEAST_TOP_COUNT:
+        raise InputError(
+            f"These values end at {raw.max():.3g} and are not whole, so they are not read counts. "
+            'Give the raw counts, such as `cohort.to_df("counts")`, with no logarithm taken.'
+        )
     if (empty := ~whole.any(axis=1)).any():
         raise InputError(
             f"Samples {some(cohort.obs_names[kept][empty])} have no reads in these genes. "
             "Remove them."
         )
-    return Counts(whole, rounded=not np.array_equal(whole, raw))
+    return Counts(whole, rounded)
 
 
 def size_factor_type(counts: Counts) -> str:
@@ -64,11 +71,3 @@ def size_factor_type(counts: Counts) -> str:
         stacklevel=3,
     )
     return "poscounts"
-
-
-def job_count(jobs: int | None) -> int:
-    if jobs is None or jobs == -1:
-        return cpu_count()
-    if jobs < 1:
-        raise InputError(f"`jobs` is 1 or more, or None for all cores, not {jobs}.")
-    return jobs

@@ -7,10 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.adapters.counts import job_count, read_counts, size_factor_type
+from uc_bridge.r.adapters.counts import read_counts, size_factor_type
 from uc_bridge.r.adapters.design import Design, read_design
 from uc_bridge.r.adapters.formula import Contrast, Formula
 from uc_bridge.r.calls import call_expensive_step, call_package_script, require
+from uc_bridge.runtime.executor import job_count
 
 _FIT_TYPES = ("parametric", "local", "mean")
 _SHRINKING_PACKAGES = {"normal": "DESeq2", "apeglm": "apeglm", "ashr": "ashr"}
@@ -47,8 +48,9 @@ def deseq2(
         A smaller design, for a likelihood-ratio test of all the terms that it leaves out. Without
         `contrast` there is then no fold change.
     shrink
-        The prior of `lfcShrink`: `normal`, or with those R packages `apeglm` or `ashr`. It changes
-        `log2_fold_change` and `se` only, and runs on one core.
+        The prior of `lfcShrink`: `normal`, or with those R packages `apeglm` or `ashr`. It is
+        as with `coef=`, the reference being the first level. It changes `log2_fold_change` and `se`
+        only, and runs on one core.
     alpha
         The false discovery rate that independent filtering is tuned for.
     fit_type

@@ -73,8 +73,8 @@ def read_design(
     if absent := [column for column in columns if column not in cohort.obs]:
         raise InputError(
             f"The design names {some(absent)}, which `obs` lacks; it has {some(cohort.obs, 12)}. "
-            "A design joins column names with `+`, `:` and `*`, and takes no functions. "
-            "Put a name that holds such a sign between backticks."
+            "A design joins column names with `+`, `:` and `*`, has an intercept, and takes no "
+            "functions. Put a name that holds such a sign between backticks."
         )
     if contrast is None and reduced is None:
         raise InputError("Say what to test: a `contrast`, or the terms that `reduced` leaves out.")

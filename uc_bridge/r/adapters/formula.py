@@ -6,8 +6,9 @@ from itertools import combinations
 from typing import Any
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.r import to_r
 
-Formula = str | Sequence[str]
+Formula = str | Sequence[str] | to_r.Formula
 Contrast = str | Sequence[Any]
 """`(column, level, reference)`, a numeric column, or a pair of these for their interaction."""
 Term = tuple[str, ...]
@@ -15,6 +16,8 @@ Term = tuple[str, ...]
 
 def formula_terms(design: Formula, known: list[str]) -> list[Term]:
     """`a * b` is `a + b + a:b`. A name among the `known` ones may hold those signs."""
+    if isinstance(design, to_r.Formula):
+        design = design.text
     if not isinstance(design, str):
         return [(column,) for column in dict.fromkeys(design)]
 

@@ -16,6 +16,14 @@ from uc_bridge.r.calls import call_package_script
 _LARGEST_LOG_VALUE = 100
 
 
+def check_logged(expression: np.ndarray, method: str) -> None:
+    if (unlogged := np.abs(expression) > _LARGEST_LOG_VALUE).any():
+        raise InputError(
+            f"{method} needs log-scale values, and these reach {some(expression[unlogged][:3])}. "
+            "Take log2, or use `ucb.r.deseq2` for counts."
+        )
+
+
 def limma(
     cohort: AnnData,
     *,
@@ -56,11 +64,7 @@ def limma(
     expression = values(cohort, layer)[model.kept]
     if not (measured := np.flatnonzero(~np.isnan(expression).all(axis=0))).size:
         raise InputError("The cohort has no genes with values. Check the selection that made it.")
-    if (unlogged := np.abs(expression) > _LARGEST_LOG_VALUE).any():
-        raise InputError(
-            f"limma needs log-scale values, and these reach {some(expression[unlogged][:3])}. "
-            "Use the cohort's `X`, or `ucb.r.deseq2` for counts."
-        )
+    check_logged(expression, "limma")
     table = call_package_script(
         "limma", "differential", expression.T[measured], *model.test, trend=trend
     )

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import values
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.adapters.limma import _LARGEST_LOG_VALUE
+from uc_bridge.r.adapters.limma import check_logged
 from uc_bridge.r.calls import call_expensive_step
 from uc_bridge.r.wire import LARGEST_INTEGER
 
@@ -79,8 +79,7 @@ def samr(
             f"The genes {some(cohort.var_names[gaps])} have missing values, which samr would fill "
             "in unseen. Impute them, or leave them out."
         )
-    if (np.abs(x) > _LARGEST_LOG_VALUE).any():
-        raise InputError(f"SAM needs log2 values, and these reach {x.max():g}. Take the logarithm.")
+    check_logged(x, "SAM")
     varies = np.ptp(x, axis=0) > 0
     if varies.sum() < 2:
         raise InputError(f"SAM needs two genes that vary, and has {varies.sum()}. Use more genes.")

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.adapters.counts import job_count, read_counts, size_factor_type
+from uc_bridge.r.adapters.counts import read_counts, size_factor_type
 from uc_bridge.r.calls import call_expensive_step
+from uc_bridge.runtime.executor import job_count
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,6 @@ from uc_bridge.cohort import patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import counts_layer
 
-_LEAST_TOP_COUNT = 30
-
 Samples: TypeAlias = pd.DataFrame | AnnData | ArrayLike
 """Samples by features. An AnnData gives `X`, or `layers["counts"]` where counts are needed."""
 
@@ -52,16 +50,6 @@ def check_same_samples(X: Samples, y: Any) -> None:
                 "`X` and `y` name different samples, or in another order, and scikit-learn pairs "
                 "them by position. Use `y.loc[X.index]`."
             )
-
-
-def check_counts(table: pd.DataFrame) -> None:
-    """Refuse log values, which would round to counts. Estimated counts are not whole either."""
-    values = table.to_numpy()
-    if values.max() < _LEAST_TOP_COUNT and (values % 1).any():
-        raise InputError(
-            f"These values end at {values.max():.3g} and are not whole, so they are not read "
-            'counts. Give `cohort.to_df("counts")`, and take any logarithm after this step.'
-        )
 
 
 def _takes_counts(estimator: BaseEstimator) -> bool:

@@ -15,14 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.deseq2 import deseq2
 from uc_bridge.r.adapters.samr import samr
-from uc_bridge.r.estimators.inputs import (
-    Samples,
-    as_cohort,
-    check_counts,
-    class_codes,
-    fit_table,
-    new_table,
-)
+from uc_bridge.r.estimators.inputs import Samples, as_cohort, class_codes, fit_table, new_table
 from uc_bridge.r.estimators.whole_counts import selected, with_all_genes
 
 _LEAST_FOR_A_TREND = 10
@@ -156,7 +149,6 @@ class Deseq2Selector(_Selector):
 
     def _test(self, x: pd.DataFrame, given: Samples, codes: np.ndarray) -> pd.DataFrame:
         whole = with_all_genes(x, given)
-        check_counts(whole)
         cohort = as_cohort(whole, label=codes.astype(str))
         test: dict[str, Any] = (
             {"contrast": ("label", "1", "0")} if codes.max() == 1 else {"reduced": "~ 1"}

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.vst import fit_vst
-from uc_bridge.r.estimators.inputs import Samples, as_cohort, check_counts, fit_table, new_table
+from uc_bridge.r.estimators.inputs import Samples, as_cohort, fit_table, new_table
 from uc_bridge.r.estimators.whole_counts import with_all_genes
 
 _ENOUGH_GENES = 200
@@ -56,7 +56,6 @@ class VstTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         This estimator, with the transformation as `model_`.
         """
         whole = with_all_genes(fit_table(self, X, ensure_min_features=2)[0], X)
-        check_counts(whole)
         if whole.shape[1] < _ENOUGH_GENES:
             warnings.warn(
                 f"Size factors come from only {whole.shape[1]} genes. If those were chosen for "
@@ -85,5 +84,4 @@ class VstTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 "This transformation was fitted after a selector, and takes each sample's depth "
                 "from all genes. Pass it that selector's output, unchanged."
             )
-        check_counts(whole)
         return self.model_.transform(as_cohort(whole))[x.columns].to_numpy()

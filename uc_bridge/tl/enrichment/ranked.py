@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.adapters.counts import job_count
+from uc_bridge.runtime.executor import job_count
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
 
 # gseapy keeps a running score per set and gene, which for all of GO would take gigabytes.

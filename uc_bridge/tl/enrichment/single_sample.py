@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import lacking_scale
-from uc_bridge.r.adapters.counts import job_count
+from uc_bridge.runtime.executor import job_count
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
 
 _POWER = 0.25

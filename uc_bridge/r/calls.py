@@ -72,7 +72,7 @@ def call(function: str | Function, /, *args: Any, **kwargs: Any) -> Any:
     function
         Its name, such as `"mean"` or `"limma::voom"`.
     *args
-        Its arguments. An AnnData goes as a SummarizedExperiment.
+        Its arguments. An AnnData goes as a SummarizedExperiment, with `X` as the first assay.
     **kwargs
         Its named arguments. `na_rm` finds `na.rm`, and `lambda_` finds `lambda`, if the function or
         one of its methods has that argument. Any other keyword goes as it is spelt.

@@ -56,5 +56,6 @@ def test_dates_are_no_times():
 
 
 def test_a_small_panel_that_was_normalised_is_no_counts():
+    levels = [500] * 15 + [510]
     with pytest.raises(InputError, match="upper quartile is 500"):
-        read_cohort((COUNTS / COUNTS.quantile(0.75) * 500).round(), unit="counts")
+        read_cohort((COUNTS / COUNTS.quantile(0.75) * levels).round(), unit="counts")

@@ -75,7 +75,8 @@ class _Evidence:
                 is_enough = len(np.unique(self.totals)) >= 4 or (
                     self.fractional > 0.5 and abs(level - 1000) < 1
                 )
-                if is_enough and level >= 200 and np.ptp(levels) < 0.005 * level:
+                # Rounding makes new zeros, which moves a few samples' quantiles.
+                if is_enough and level >= 200 and np.mean(abs(levels / level - 1) < 0.0025) >= 0.8:
                     return f"every sample's {name} is {level:.0f}"
         return None
 

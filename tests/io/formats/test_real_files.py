@@ -25,7 +25,7 @@ EXPLAINED = {
     "cbioportal/data_clinical_patients.txt": "clinical table.*--clinical",
     "geo/gse201926_series_matrix.txt.gz": "12 samples but has no expression table.*_RAW.tar",
     "htseq/gdc_sample_sheet.csv": "--sample-sheet",
-    "maf/tcga_laml.maf.gz": "MAF file.*add_mutations",
+    "maf/tcga_laml.maf.gz": "MAF file.*--mutations",
     "tx2gene.csv": "transcript-to-gene map.*--genes",
     **{
         f"{program}/{run}/{name}": "holds transcripts.*--genes"

@@ -197,19 +197,7 @@ def _pdl1(cells: str, *bounds: int) -> dict[str, Reading]:
 
 _PER_MB = "(mut(ation)?s?)?(per)?(mb|megabase)"
 _PER_MB_TYPED = "(mut(ation)?s?)? ?(/|per) ?mb"
-_STAGES = {
-    "0": 0,
-    "0is": 0,
-    "x": math.nan,
-    "i": 1,
-    "ii": 2,
-    "iii": 3,
-    "iv": 4,
-    "1": 1,
-    "2": 2,
-    "3": 3,
-    "4": 4,
-}
+_STAGES = _words({0: "0 0is", 1: "1 i", 2: "2 ii", 3: "3 iii", 4: "4 iv", math.nan: "x"})
 
 # Where readings compete for a field, the earlier wins.
 READINGS: dict[str, Reading] = {

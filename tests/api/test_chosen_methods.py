@@ -145,3 +145,10 @@ def test_a_model_leaves_no_columns_in_the_result(model, tmp_path):
     written = ucb.io.load_cohort(tmp_path / "cohort.h5ad")
     for obs in (result.cohort.obs, written.obs, *result.patients.values()):
         assert set(obs) <= set(NEW.obs)
+
+
+def test_a_model_whose_burden_was_scaled_by_the_cohort_is_transductive():
+    counted = recorded(NEW, name="other", field_units={"tmb": "count"})
+    counted.obs["tmb"] *= 30
+    model = ucb.train(TRAINING, "tmb", repeats=0)
+    assert [rows(cohort, model)["transductive"].item() for cohort in (NEW, counted)] == [0, 1]

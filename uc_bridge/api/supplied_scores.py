@@ -20,7 +20,6 @@ from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
 from uc_bridge.saved.model import Model
-from uc_bridge.saved.scoring import Prediction
 
 Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
 
@@ -86,10 +85,15 @@ def own_columns(cohort: AnnData, specs: Sequence[MethodSpec]) -> pd.DataFrame:
 
 
 def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
-    try:
-        opened, _, table = _predictions(model, cohort, min_coverage)
-    except InputError as error:
-        refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, str(error)), strict=True))
+    # As for `validate`, a cohort on another scale is scaled by itself, and marked so.
+    for reference in (None, cohort):
+        try:
+            opened, _, table = predicted(cohort, model, reference, min_coverage)
+            break
+        except InputError as error:
+            refusal = str(error)
+    else:
+        refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, refusal), strict=True))
         return pd.DataFrame(refused, cohort.obs_names)
     seen, notes = table["seen_in_training"].astype("boolean"), list(table.attrs["notes"])
     # Without IDs a model knows a part of its training cohort, or the whole of a part, only by name.
@@ -105,18 +109,10 @@ def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.Dat
     parts = (
         table["score"],
         seen.fillna(namesake and seen.isna().all()).astype(float),
-        (table["scaled_by"] != "") * 1.0,
+        ((table["scaled_by"] != "") | (reference is not None)) * 1.0,
     )
     columns = pd.DataFrame(dict(zip(ModelScores.PARTS, (*parts, " ".join(notes)), strict=True)))
     return columns.set_axis(cohort.obs_names)
-
-
-def _predictions(model: Model | str, cohort: AnnData, min_coverage: float) -> Prediction:
-    """As for `validate`, a cohort on another scale is standardised by itself, and marked so."""
-    try:
-        return predicted(cohort, model, None, min_coverage)
-    except InputError:
-        return predicted(cohort, model, cohort, min_coverage)
 
 
 def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:

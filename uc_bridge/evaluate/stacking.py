@@ -101,9 +101,6 @@ class Stacked(Method):
     def importances(self) -> pd.Series:
         return pd.Series(self.weights_, index=[*self.features_.names, f"{self.added.name} score"])
 
-    def _threshold(self, cohort: AnnData, scores: Floats) -> float:
-        return float(np.mean(outcome(cohort, "response").event))
-
 
 def _scores(method: Method, cohort: AnnData) -> Floats:
     return np.asarray(method.score_samples(cohort), dtype=float).reshape(cohort.n_obs)

@@ -147,7 +147,11 @@ class Method(BaseEstimator):
 
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         """The response cut-off. A method that overfits its training scores needs its own rule."""
-        return youden_threshold(scores, outcome(cohort, "response").event)
+        responder = outcome(cohort, "response").event
+        if self.gives_probability and not self.searches_cut_off:
+            # A calibrated probability has its best Youden index at the response rate.
+            return float(np.mean(responder))
+        return youden_threshold(scores, responder)
 
     def score_samples(self, cohort: AnnData) -> Floats:
         """Score each sample by itself.

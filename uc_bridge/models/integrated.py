@@ -143,10 +143,6 @@ class Integrated(Method):
         genes = sorted({*self.programmes_.genes, *background})
         return Reads(genes, self.fields_, {}, "ranks" if background else "frozen")
 
-    def _threshold(self, cohort: AnnData, scores: Floats) -> float:
-        """The response rate, at which a calibrated probability has its best Youden index."""
-        return float(np.mean(outcome(cohort, "response").event))
-
     def _inputs(self, cohort: AnnData) -> Floats:
         fields = field_matrix(cohort, self.fields_)
         ceilings = [self.top_ic_ if name == "pdl1_ic" else np.inf for name in self.fields_]

@@ -1,10 +1,9 @@
 """What all methods with a linear predictor share: state, scores and importances."""
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, outcome
+from uc_bridge.cohort import Floats
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.features import Scaled
 from uc_bridge.models.state import Linear
@@ -32,10 +31,7 @@ class LinearMethod(Method):
             self.notes_.append(EMPTY_SELECTION)
 
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
-        """The response rate, at which a calibrated probability has its best Youden index."""
-        if not self.weights_.size:
-            return float(scores[0])
-        return float(np.mean(outcome(cohort, "response").event))
+        return super()._threshold(cohort, scores) if self.weights_.size else float(scores[0])
 
     def importances(self) -> pd.Series:
         return pd.Series(self.weights_, index=self.features_.names, dtype=float)

@@ -141,17 +141,9 @@ class Model:
         """
         path = Path(path)
         check_free(path, overwrite=overwrite)
-        contents = {
-            "name": self.name,
-            "training": self.training,
-            "derived_from": self.derived_from,
+        contents = vars(self) | {
             "patient_values": self.patient_values,
             "performance": self.performance.to_dict("records"),
-            "inputs": self.inputs,
-            "method": self.method,
-            "training_ids": self.training_ids,
-            "calibration": self.calibration,
-            "from_version_1": self.from_version_1,
             "check_scores": _check_scores(self),
         }
         write_archive(contents, path)

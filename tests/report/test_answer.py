@@ -46,6 +46,12 @@ def test_it_is_about_the_users_method_even_where_another_wins():
     lines = [line for picture in pictures for line in picture.figure.axes[0].lines]
     assert [line.get_color() for line in lines if line.get_label() == "mine"] == [ink["mine"]] * 4
     assert len({ink[method] for method in ("mine", "tmb", "tnb", "ifny")}) == 4
+    fifths = pictures[-1].numbers
+    assert fifths["patients"].tolist() == [30] * 5
+    assert (
+        fifths["responders"].iloc[-1]
+        == second.obs["responder"][mine[150:].nlargest(30).index].sum()
+    )
     picture = overview(result)
     assert picture.figure.axes[0].lines[0].get_color() == ink["mine"]
     verdicts = picture.numbers.query("Method == 'mine'")["Against TMB"].tolist()

@@ -77,5 +77,6 @@ def test_the_methods_paragraph_follows_the_run(result):
     paragraph, references, *_ = methods.methods(result).blocks
     wanted = ("one round of 3-fold", "simulated-1 (88 patients)", f"pandas {pd.__version__}", "[1]")
     assert [part for part in wanted if part not in paragraph.text] == []
-    assert "random effects" not in paragraph.text
+    assert "mine (a weighted sum" in paragraph.text
+    assert [part for part in ("random effects", "DESeq2") if part in paragraph.text] == []
     assert references.lines[0] == "[1] Mariathasan et al. 2018, Nature 554:544"

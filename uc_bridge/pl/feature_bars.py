@@ -38,7 +38,7 @@ def importance(
     """
     leading = weights.sort_values(key=abs, ascending=False, kind="stable").head(top)
     ax = _bars(leading, leading, colour, ax)
-    ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.xaxis.set_major_locator(MaxNLocator(3))
     ax.set_xlabel(plain(xlabel))
     return ax
 

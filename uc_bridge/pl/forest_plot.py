@@ -69,14 +69,14 @@ def forest(
         if groupby and row[groupby] != group:
             y, group = y + (1.4 if heights else 1), row[groupby]
             heading = ax.text(0, y, plain(group), transform=beside, va="center")
-            heading.set(backgroundcolor="#EEF1F4", in_layout=False)
+            heading.set(bbox={"color": "#EEF1F4", "pad": 1}, in_layout=False)
         heights.append(y := y + 1)
         is_muted = bool(muted and row[muted])
         ink = colour(0, row.get("method", row[label]), colours)
         ink = GREY if is_muted and colours is None else ink
         ax.plot([row["low"], row["high"]], [y, y], color=ink, linewidth=1.6)
         ax.plot(row["estimate"], y, "o", color=ink, markerfacecolor="white" if is_muted else ink)
-        figures = f"{row['estimate']:.2f} ({row['low']:.2f} to {row['high']:.2f})"
+        figures = f"{row['estimate']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
         figures += f"   n = {row['n']}" if "n" in row else ""
         ax.annotate(figures, (1, y), (4, 0), beside, "offset points", va="center_baseline")
     if null is not None:

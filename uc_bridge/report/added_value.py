@@ -25,7 +25,7 @@ from uc_bridge.report.page import (
     journal_style,
     write_page,
 )
-from uc_bridge.report.wording import ENDPOINT_NAMES, interval, listed, named, p_value
+from uc_bridge.report.wording import ENDPOINT_NAMES, interval, listed, named, p_equals, p_value
 
 _DRAWN = 5
 _PHRASES = {
@@ -87,7 +87,7 @@ def _findings(table: pd.DataFrame, method: str, baseline: str) -> Iterator[Line]
         text = (
             f"Given those fields, its {_ratio_name(first['endpoint']).lower()} per standard "
             f"deviation is {first['ratio']:.2f} (95% interval {first['ratio_low']:.2f} to "
-            f"{first['ratio_high']:.2f}; adjusted p {p_value(first['p_adjusted'])})."
+            f"{first['ratio_high']:.2f}; adjusted {p_equals(first['p_adjusted'])})."
         )
         yield Line(text, Rank.FIGURE)
     text = (
@@ -95,24 +95,24 @@ def _findings(table: pd.DataFrame, method: str, baseline: str) -> Iterator[Line]
         f"on {first['n']} patients."
     )
     yield Line(text, Rank.FIGURE)
-    for row in later if len(later) < 3 else ():
-        verdict = _PHRASES[row["verdict"]].format("them")
-        yield Line(f"In {named([row['cohort']])} it {verdict}: {_gain(row)}.", Rank.ELSEWHERE)
-    if len(later) >= 3:
-        wins = sum(row["verdict"] == "adds" for row in later)
-        yield Line(f"It adds in {wins} of {len(later)} other cohorts.", Rank.ELSEWHERE)
     rest = tested[(tested["cohort"] == first["cohort"]) & (tested["method"] != method)]
     if len(adding := rest.loc[rest["verdict"] == "adds", "method"]):
         verb = "adds" if adding.nunique() == 1 else "add"
         yield Line(f"Of the others, {named(adding)} {verb}.", Rank.COMPARISON)
     elif len(rest):
         yield Line("No other method is shown to add.", Rank.DETAIL)
+    for row in later if len(later) < 3 else ():
+        verdict = _PHRASES[row["verdict"]].format("them")
+        yield Line(f"In {named([row['cohort']])} it {verdict}: {_gain(row)}.", Rank.ELSEWHERE)
+    if len(later) >= 3:
+        wins = sum(row["verdict"] == "adds" for row in later)
+        yield Line(f"It adds in {wins} of {len(later)} other cohorts.", Rank.ELSEWHERE)
 
 
 def _gain(row: dict, digits: int = 2) -> str:
     if pd.isna(row["gain"]):
         return ""
-    return "{:+.{d}f} ({:+.{d}f} to {:+.{d}f})".format(
+    return "{:+z.{d}f} ({:+z.{d}f} to {:+z.{d}f})".format(
         row["gain"], row["low"], row["high"], d=digits
     )
 

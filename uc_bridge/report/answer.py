@@ -43,7 +43,9 @@ def _findings(result: Evaluation, featured: Featured) -> Iterator[Line]:
         yield Line(_differences(pairs), Rank.COMPARISON)
     absent = [name for name in BENCHMARKS.values() if name not in verdicts]
     if absent and method not in BENCHMARKS:
-        yield Line(f"It was not compared with {listed(absent, last='or')}.", Rank.FIGURE)
+        status = of(result.headline, *key).set_index("method")["status"].rename(BENCHMARKS)
+        why = ", for lack of values" * all(status.get(name) == "not-run" for name in absent)
+        yield Line(f"It was not compared with {listed(absent, last='or')}{why}.", Rank.FIGURE)
     yield from _others(ranking, of(result.differences, *key), featured, method)
     for row in pairs[pairs["verdict"] == UNDECIDED].head(1).itertuples():
         if row.detectable <= 1 - row.estimate_b:
@@ -98,8 +100,8 @@ def _figure(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
 
 def _differences(pairs: pd.DataFrame) -> str:
     parts = [
-        f"from {BENCHMARKS[row.method_b]} by {row.difference:+.2f} "
-        f"({row.low:+.2f} to {row.high:+.2f})"
+        f"from {BENCHMARKS[row.method_b]} by {row.difference:+z.2f} "
+        f"({row.low:+z.2f} to {row.high:+z.2f})"
         for row in pairs.itertuples()
     ]
     # Otherwise such an interval would seem to contradict the verdict.
@@ -154,7 +156,9 @@ def _others(
     mine = rest["method"].isin(featured.own)
     for who, rows in (("Your next best", rest[mine]), ("The best built-in method", rest[~mine])):
         if len(rows) and method in featured.own:
-            best = rows.iloc[0]
+            best, rivals = rows.iloc[0], against(differences, method).set_index("method_a")
+            ahead = rivals["verdict"].get(best["method"]) == "better"
+            text = f"{who}, {named([best['method']])}, has {best['estimate']:.2f}"
             yield Line(
-                f"{who}, {named([best['method']])}, has {best['estimate']:.2f}.", Rank.DETAIL
+                f"{text}{' and beats it' * ahead}.", Rank.COMPARISON if ahead else Rank.DETAIL
             )

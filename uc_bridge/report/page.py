@@ -140,7 +140,9 @@ def write_page(
         with journal_style():
             svg = _svg(picture.figure)
             picture.figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
-            picture.figure.savefig(folder / f"{stem}.png", dpi=200)
+            picture.figure.savefig(
+                folder / f"{stem}.png", dpi=200, pil_kwargs={"compress_level": 2}
+            )
         (folder / f"{stem}.svg").write_bytes(svg)
         if (table := picture.numbers if picture.points is None else picture.points) is not None:
             write_table(table, folder / f"{stem}.tsv")

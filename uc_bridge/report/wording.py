@@ -34,7 +34,7 @@ ENDPOINT_NAMES = {
 def interval(row: Any, value: str = "estimate") -> str:
     if pd.isna(row[value]):
         return ""
-    return f"{row[value]:.2f} ({row['low']:.2f} to {row['high']:.2f})"
+    return f"{row[value]:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
 
 
 def p_value(p: float) -> str:

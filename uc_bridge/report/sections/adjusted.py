@@ -31,8 +31,8 @@ _UNITS = {
 _EVENTS_PER_TERM, _COMPLETE = 5, 0.6
 _SCORE = "Score, per standard deviation"
 RULE = (
-    f"Clinical fields joined in a fixed order, while each term had {_EVENTS_PER_TERM} events and "
-    f"{_COMPLETE:.0%} of the patients had every value"
+    "Clinical fields were tried in a fixed order, and one was kept if each term then had "
+    f"{_EVENTS_PER_TERM} events and {_COMPLETE:.0%} of the patients had every value"
 )
 
 
@@ -49,9 +49,9 @@ def adjusted(result: Evaluation) -> Section:
         terms = [fields[f].rename(f"{FIELD_NAMES[f]}, {_UNITS[f]}") for f in fields]
         models = {"Fields alone": _model(known, terms, endpoint)}
         inside = [m for m in featured.closely if not reads[m].isdisjoint(fields)]
-        for method in featured.closely:
-            rows = of(result.predictions, cohort, endpoint).query("method == @method")
-            if len(rows) and method not in inside:
+        apart = [m for m in featured.leading if reads[m].isdisjoint(fields)]
+        for method in apart[: len(featured.closely)]:
+            if len(rows := of(result.predictions, cohort, endpoint).query("method == @method")):
                 how = of(result.headline, cohort, endpoint).set_index("method").loc[method]
                 score = ndtri(rows["quantile"]).groupby(rows["sample"]).mean().reindex(fields.index)
                 inflation = TRAINING_INFLATION if how["protocol"] == "nested-cv" else 1.0
@@ -62,7 +62,9 @@ def adjusted(result: Evaluation) -> Section:
         table = pd.DataFrame(models).reindex(order).dropna(how="all").rename_axis("Term")
         kind = "Odds ratios of response" if endpoint == "response" else "Hazard ratios"
         caption = f"{kind}, with 95% intervals; a column for each model."
-        caption += f" No column for {listed(inside)}: these fields are inputs." * bool(inside)
+        caption += f" No column for {listed(inside)}: these fields are among its inputs." * bool(
+            inside
+        )
         blocks.append(Heading(heading(result, cohort, endpoint)))
         blocks.append(Table(table.reset_index(), caption, sortable=False))
     ratios = "odds" if result.endpoint == "response" else "hazard"

@@ -1,5 +1,6 @@
 """A paper's methods paragraph, written from the run."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import pandas as pd
@@ -10,13 +11,14 @@ from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import Block, Bullets, Heading, Section, Table, Text
 from uc_bridge.report.sections.adjusted import RULE, covariates
 from uc_bridge.report.sections.survival import follow_up
-from uc_bridge.report.wording import ENDPOINT_NAMES, judged, listed
+from uc_bridge.report.wording import ENDPOINT_NAMES, judged, listed, of
 
 _DELONG = "DeLong, DeLong and Clarke-Pearson 1988, Biometrics 44:837"
 _HARRELL = "Harrell et al. 1982, JAMA 247:2543"
 _MAX_T = "Westfall and Young 1993, Resampling-Based Multiple Testing, Wiley"
 _PAULE = "Paule and Mandel 1982, J Res Natl Bur Stand 87:377"
 _KNAPP = "Knapp and Hartung 2003, Stat Med 22:2693"
+_ALWAYS_USED = ("uc_bridge", "Python", "numpy", "pandas", "scipy", "scikit-learn", "lifelines")
 
 _Cite = Callable[[str], str]
 
@@ -33,7 +35,9 @@ def methods(result: Evaluation, further: str = "") -> Section:
     table = result.methods[result.methods["method"].isin(ran["method"])]
     if table.empty:
         return Section("Methods")
-    versions = (f"{n} {v}" for n, v in result.run["versions"].items() if n != "uc_bridge source")
+    in_r = [p for s in result.specs if s.name in set(ran["method"]) for p in s.needs.r_packages]
+    used = {*_ALWAYS_USED, *in_r, *["R"] * bool(in_r)}
+    versions = (f"{name} {v}" for name, v in result.run["versions"].items() if name in used)
     sentences = [
         *_design(result, table.set_index("method"), featured, cite),
         *_statistics(result, featured, cite),
@@ -59,11 +63,12 @@ def _design(
     sizes = {c: rows["patient"].nunique() for c, rows in result.predictions.groupby("cohort")}
     first, *others = (f"{c} ({sizes.get(c, 0)} patients)" for c in result.patients)
     described = (
-        f"{name} ({ran.at[name, 'summary']}){cite(ran.at[name, 'reference'])}"
+        f"{name} ({_in_passing(ran.at[name, 'summary'])}){cite(ran.at[name, 'reference'])}"
         for name in featured.drawn
     )
-    count = "one predictor" if len(ran) == 1 else f"{len(ran)} predictors"
-    among = ", among them" if len(ran) > len(featured.drawn) else ":"
+    here = of(result.headline, *next(judged(result)))["status"].eq("ok").sum()
+    count = "one predictor" if here == 1 else f"{here} predictors"
+    among = ", among them" if here > len(featured.drawn) else ":"
     what = f"{count} of {ENDPOINT_NAMES[result.endpoint]} in {first}"
     yield f"We evaluated {what}" + f"{among} {listed(described)}" * bool(featured.drawn) + "."
     rounds = "one round" if given["repeats"] == 1 else f"{given['repeats']} rounds"
@@ -85,6 +90,12 @@ def _design(
         yield f"Test patients' inputs, never their outcomes, helped to scale {listed(saw, 5)}."
     if len(derived := rows.loc[rows["derived_here"], "method"].unique()):
         yield f"No predictor was ranked in a cohort that it came from ({listed(derived, 5)})."
+
+
+def _in_passing(summary: str) -> str:
+    """A method's summary, which is addressed to the user, as an author would put it in brackets."""
+    text = re.sub(r"^Your (\w+ ?\w*: )?|`", "", summary.split(". ")[0])
+    return re.sub(r"^[A-Z](?=[a-z]+\b)", lambda first: first[0].lower(), text)
 
 
 def _statistics(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]:

@@ -36,7 +36,7 @@ def patients(result: Evaluation) -> Section:
         blocks.append(Table(log, "Its import log", folded=True, sortable=False))
     for cohort, obs in result.everyone.items():
         blocks += [Heading(f"Table 1: {cohort}"), Table(_table_one(obs), sortable=False)]
-    return Section("Patients", blocks, "their flow from import to each analysis, and Table 1")
+    return Section("Patients", blocks, "Table 1, and their flow from import to each analysis")
 
 
 def _flow(
@@ -66,6 +66,5 @@ def _table_one(obs: pd.DataFrame) -> pd.DataFrame:
     by_response = pd.Series(outcome(cohort, "response").event).nunique() == 2
     table = tl.describe(cohort, "responder" if by_response else None, test=False).reset_index()
     names = FIELD_NAMES | {key: name.capitalize() for key, name in ENDPOINT_NAMES.items()}
-    first = ~table["variable"].duplicated()
-    table["variable"] = table["variable"].replace(names).where(first, "")
-    return table.rename(columns={"variable": "Characteristic", "level": " ", **_GROUPS})
+    table["variable"] = table["variable"].replace(names) + ": " + table.pop("level")
+    return table.rename(columns={"variable": "Characteristic", **_GROUPS})

@@ -27,8 +27,7 @@ from uc_bridge.runtime.software import SCRIPTS
 _POLL_SECONDS = 0.5
 _SOCKET_BYTES = 1 << 20
 # Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
-# With R's own heap of 64 MB, garbage collection took a quarter of a cohort's time there and back.
-_MEMORY = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "R_VSIZE": "256M"}
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class _Worker:
@@ -53,7 +52,7 @@ class _Worker:
         try:
             self.process = subprocess.Popen(
                 list(map(str, command)),
-                env=_MEMORY | installation.clean_environment(r.home) | environment,
+                env=_HUGE_PAGES | installation.clean_environment(r.home) | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self.console,
                 stderr=self.console,

@@ -77,6 +77,7 @@ def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     assert claims.loc[1, ["baseline", "auc"]].tolist() == pytest.approx(beside, abs=1e-3)
     page = Path("mine/report.html").read_text(encoding="utf-8")
     assert "Of 3 headline claims" in page
+    assert "Of all" not in page
     assert "<b>three" not in page
 
 

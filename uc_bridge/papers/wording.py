@@ -55,7 +55,8 @@ def what_holds(claims: pd.DataFrame) -> str:
 
 
 def overall(claims: pd.DataFrame) -> str:
-    return f"Of all {_claims(len(claims))}, {tally(claims)}." if len(claims) else ""
+    """A sentence on all the claims, unless that on the headline claims has said it."""
+    return "" if claims["headline"].all() else f"Of all {_claims(len(claims))}, {tally(claims)}."
 
 
 def _claims(count: int, kind: str = "") -> str:

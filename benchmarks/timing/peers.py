@@ -43,7 +43,7 @@ def rscript(job, layer, pick):
     return race
 
 
-def _scored_sets(ours, cohort, sets, n_samples):
+def _scored_sets(ours, cohort, sets, n_samples=40):
     """The first samples' TPM, and the sets that `ssgsea` scores."""
     tpm = cohort[:n_samples].to_df("tpm").dropna(axis="columns")
     kept = sized(measured_sets(sets, tpm.columns), tpm.shape[1], 10, 500)
@@ -54,7 +54,7 @@ def _scored_sets(ours, cohort, sets, n_samples):
 def gseapy_ssgsea(ours, cohort, sets):
     import gseapy
 
-    tpm, named, ours, scale = _scored_sets(ours, cohort, sets, 40)
+    tpm, named, ours, scale = _scored_sets(ours, cohort, sets)
 
     def run():
         found = gseapy.ssgsea(tpm.T, named, min_size=1, threads=1).res2d
@@ -67,7 +67,7 @@ def gseapy_ssgsea(ours, cohort, sets):
 
 
 def gsva(ours, cohort, sets):
-    tpm, named, ours, scale = _scored_sets(ours, cohort, sets, cohort.n_obs)
+    tpm, named, ours, scale = _scored_sets(ours, cohort, sets)
     rows = (tpm.columns.get_indexer(genes) + 1 for genes in named.values())
     Path("sets").write_text("".join(" ".join(map(str, each)) + "\n" for each in rows))
     return Race(partial(in_r, "gsva", tpm, cohort.obs["sex"] == "M"), ours, scale)

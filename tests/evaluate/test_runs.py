@@ -4,13 +4,13 @@ import uc_bridge as ucb
 from uc_bridge.evaluate import runs
 from uc_bridge.models import MethodSpec, Ridge
 
-SLOW = MethodSpec("slow", Ridge(penalty=1.0), "", cost="minutes")
+SLOW = MethodSpec("slow", Ridge(penalty=1.0), "")
 OPTIONS = {"repeats": 2, "folds": 3, "jobs": 1}
 
 
 def test_a_long_run_first_answers_for_its_quick_methods(empty_cache, monkeypatch, capsys):
     cohort, other = ucb.datasets.simulate(60, 100), ucb.datasets.simulate(40, 100, seed=1)
-    options, quick = {"validate": other, **OPTIONS}, ["tmb", "random-genes"]
+    options, quick = {"validate": other, **OPTIONS}, ["tmb", "clinical"]
     monkeypatch.setattr(runs, "_SECONDS_BEFORE_A_PARTIAL_ANSWER", 0)
     staged = ucb.compare(cohort, [SLOW, *quick], cache=False, **options)
     alone = ucb.compare(cohort, quick, cache=False, **options)

@@ -45,9 +45,10 @@ class Run:
 
     @property
     def quick(self) -> bool:
-        """Work in R is never counted as quick: DESeq2 and glmnet grow fastest with the genes."""
-        cheap = self.spec.cost in ("instant", "seconds") and not self.spec.needs.r_packages
-        return cheap and self.trial.permutation is None
+        """Whether it takes seconds even on a whole transcriptome."""
+        spec = self.spec
+        heavy = spec.needs.r_packages or (spec.needs.all_genes and spec.learns == "outcomes")
+        return spec.cost in ("instant", "seconds") and not heavy and self.trial.permutation is None
 
     @property
     def derived_here(self) -> bool:
@@ -151,7 +152,7 @@ def execute(
     due = time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
     _fit(quick, seed, jobs, label)
     names = (run.spec.name if run.trial.permutation is None else "permutations" for run in slow)
-    awaited = some(sorted(set(names)))
+    awaited = some(sorted(set(names)), 12)
 
     def answer_once_due() -> None:
         nonlocal due
@@ -160,7 +161,7 @@ def execute(
             text = answer([run for run in runs if run.lacking or run.quick])
             print(f"Partial answer, without {awaited}:\n\n{text}\n", file=sys.stderr)
 
-    return _fit(slow, seed, jobs, f"Fitting {awaited}", answer_once_due)
+    return _fit(slow, seed, jobs, "Fitting the rest", answer_once_due)
 
 
 def _fit(

@@ -80,7 +80,7 @@ def forest(
         figures += f"   n = {row['n']}" if "n" in row else ""
         ax.annotate(figures, (1, y), (4, 0), beside, "offset points", va="center_baseline")
     if null is not None:
-        ax.axvline(null, color=GREY, linestyle="--", linewidth=1, zorder=0)
+        ax.axvline(null, color=GREY, linestyle="--", linewidth=1, zorder=1)
     if log:
         ax.set_xscale("log")
         least, most = ax.get_xlim()
@@ -94,6 +94,7 @@ def forest(
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color="#EEEEEE")
+    ax.set_axisbelow(True)
     return ax
 
 

@@ -186,6 +186,9 @@ def _fit(
             name = (kind, run.spec.name, trial.permutation, split.repeat, split.fold)
             own_seed = derive_seed(seed, *name)
             task = FitTask(run.spec, train_key, test_key, split, trial.endpoint, own_seed)
+            if trial.followed is not None and len(rows := trial.followed_rows(split)):
+                cohorts[key := f"followed/{test_key}"] = trial.followed
+                task = replace(task, followed_key=key, followed_rows=tuple(rows.tolist()))
             # Methods take turns, so that the pace so far tells the time left. The slowest lead
             # each turn, so that no core is left with a long task at the end.
             turn = (at / len(trial.splits), trial.permutation or 0, _COSTS.index(run.spec.cost))

@@ -78,6 +78,7 @@ def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     page = Path("mine/report.html").read_text(encoding="utf-8")
     assert "Of 3 headline claims" in page
     assert "Of all" not in page
+    assert "Here, discovery has 60 patients with this outcome" in page.split("<main>")[0]
     assert "<b>three" not in page
 
 

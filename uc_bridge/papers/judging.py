@@ -30,6 +30,7 @@ def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     notes = [] if settled else [*filter(None, [*recipe.departures(claim), obtained.approximate])]
     verdict = "approximate" if notes else "reproduced" if close else "differs"
     row |= {"verdict": verdict, "agrees": close, "papers_input": not notes}
+    row["other_input"] = joined(*notes)
     if close and verdicts.exceeds_bound(claim, value):
         notes.append("significant, but not below the printed bound")
     if claim.inferred:

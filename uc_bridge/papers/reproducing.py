@@ -14,11 +14,12 @@ from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.comparing import RESULTS_FORMAT_VERSION
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, some
+from uc_bridge.papers import wording
 from uc_bridge.papers.catalogue import Paper, paper_named
 from uc_bridge.papers.claims import Analysis, analyses
 from uc_bridge.papers.judging import claim_row, most_wanted
 from uc_bridge.papers.own.recipe import read_paper
-from uc_bridge.papers.recipe import BaseRecipe, Sheet
+from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined
 from uc_bridge.papers.reproduction import COLUMNS, FLAGS, Reproduction
 from uc_bridge.report.page import Picture, journal_style
 from uc_bridge.runtime.output import sha256
@@ -140,6 +141,8 @@ def reproduce(
         for step, sheet in sheets
         for claim in step.claims
     ]
+    unlike = joined(*(row.get("other_input", "") for row in rows if row["headline"]))
+    run["other_input"] = wording.clauses(unlike)
     claims = pd.DataFrame(rows, columns=["analysis", *COLUMNS])
     claims = claims.astype({"headline": bool} | dict.fromkeys(FLAGS, "boolean"))
     run |= {"quick_cuts": list(recipe.cuts.values()), "notes": notes}

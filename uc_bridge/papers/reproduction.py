@@ -10,7 +10,7 @@ import pandas as pd
 from uc_bridge.papers import wording
 from uc_bridge.papers.catalogue import Paper
 from uc_bridge.papers.claims import Analysis
-from uc_bridge.papers.recipe import Sheet
+from uc_bridge.papers.recipe import Sheet, joined
 from uc_bridge.papers.verdicts import TOLERANCES
 from uc_bridge.report.page import (
     Answer,
@@ -106,9 +106,10 @@ class Reproduction:
             yield Table(wording.shown(top, {}).drop(columns="Note"), sortable=False)
             yield Text(
                 "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
-                "patients that it is judged on. Intervals are 95%. Other input, such as a gene "
-                "panel or part of a cohort, neither confirms nor refutes a claim."
+                "patients that it is judged on. Intervals are 95%."
             )
+        if unlike := joined(*self.run["other_input"]):
+            yield Text(f"Other input neither confirms nor refutes a claim. Here, {unlike}.")
         if self.run["most_wanted"]:
             yield Text(self.run["most_wanted"])
 

@@ -66,12 +66,12 @@ def _claims(count: int, kind: str = "") -> str:
 def caveats(claims: pd.DataFrame) -> dict[str, int]:
     """A number for each remark that several claims share, so that it is printed once."""
     notes = claims.loc[claims["verdict"] != "not-run", "note"].fillna("")
-    found = Counter(clause for note in notes for clause in _clauses(note))
+    found = Counter(clause for note in notes for clause in clauses(note))
     shared = [clause for clause, n in found.items() if n > 1 and len(clause) > _WORTH_A_NUMBER]
     return {clause: number for number, clause in enumerate(shared, start=1)}
 
 
-def _clauses(note: str) -> list[str]:
+def clauses(note: str) -> list[str]:
     return list(dict.fromkeys(filter(None, note.split(CLAUSES))))
 
 
@@ -91,9 +91,9 @@ def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
     verdict = row["standing"]
     if pd.notna(row["leak_free_agrees"]) and row["agrees"] and not row["leak_free_agrees"]:
         verdict += ", but not leak-free"
-    clauses = _clauses(row["note"])
-    numbers = ", ".join(map(str, sorted(numbered[c] for c in clauses if c in numbered)))
-    own = [clause for clause in clauses if clause not in numbered]
+    said = clauses(row["note"])
+    numbers = ", ".join(map(str, sorted(numbered[c] for c in said if c in numbered)))
+    own = [clause for clause in said if clause not in numbered]
     return [
         row["claim"],
         number(row["published"]),

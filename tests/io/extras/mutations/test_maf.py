@@ -117,3 +117,13 @@ def test_maftools_example(shared):
     calls, plain = read_maf(path), pd.read_csv(path, sep="\t")
     assert len(calls.samples) == plain["Tumor_Sample_Barcode"].nunique() == 193
     assert calls.variants.query("gene == 'FLT3' and kind != 'silent'")["sample"].nunique() == 52
+
+
+def test_calls_that_failed_the_callers_filter_are_not_mutations():
+    calls = hits_in_tp53("clean", "amplified", "artefact", "spoilt", "artefact")
+    calls["FILTER"] = ["PASS", "wga", "weak_evidence;strand_bias", "oxog,wga", "."]
+    calls.loc[4, "Hugo_Symbol"] = "RB1"
+    cohort = samples("clean", "amplified", "artefact", "spoilt")
+    add_mutations(cohort, calls)
+    assert status(cohort) == [True, True, False, pd.NA]
+    assert any("Left out 2 calls whose FILTER" in line for line in info(cohort).log)

@@ -46,6 +46,8 @@ _ANY_ID = re.compile(r"ENS[A-Z]+\d{6}.*|\d+")
 _GLIMPSE = 2000
 _EFFECTS = set(SHORT_KINDS) - {"splice site"}
 _NOT_SOMATIC = ("germline", "wildtype", "loh")
+# The last two are TCGA's notes on how a sample's DNA was amplified.
+_PASSED = {"", ".", "pass", "wga", "native_wga_mix"}
 _SEQUENCED = "#sequenced_samples:"
 
 
@@ -53,6 +55,10 @@ def read_maf(
     source: Source, *, sequenced: Iterable[str] = (), panel: Iterable[str] | None = None
 ) -> Mutations:
     """Read a table with a row per call: a MAF file, or output of Funcotator, ANNOVAR or VEP.
+
+    Calls that are germline by `Mutation_Status`, or that failed `FILTER`, are left out. Of joined
+    classes the most disruptive decides. TERT's promoter hotspots are c.-57, -124, -125, -138, -139
+    and -146.
 
     Parameters
     ----------
@@ -79,6 +85,13 @@ def read_maf(
         raise InputError(
             f"{table.label} has calls in {some(gene[nameless])} without a sample. Add the sample."
         )
+    for verdict in labelled(cells, ("filter",)):
+        # A sample whose every call failed is not known to be wild type.
+        marks = cells[verdict].str.casefold().str.split(r"\s*[,;]\s*")
+        if (failed := is_call & ~marks.map(_PASSED.issuperset)).any():
+            is_call &= ~failed
+            reasons = some(cells[verdict][failed].unique())
+            notes.append(f"Left out {failed.sum():,} calls whose {verdict} is {reasons}.")
     listed = {*sample[is_call | (gene == "")], *map(str, sequenced), *_declared_samples(source)}
     for status in labelled(cells, ("mutationstatus",)):
         if (inherited := cells[status].str.casefold().isin(_NOT_SOMATIC)).any():

@@ -46,13 +46,31 @@ def test_chance_is_all_matches_where_every_record_is_the_same(cohorts):
 
 def test_a_record_that_differs_rejects_the_match(cohorts):
     a, b = cohorts
-    first, second, third = b.obs_names[:3]
+    first, second = b.obs_names[:2]
+    a.obs["os_event"] = b.obs["os_event"] = 1.0
     b.obs.loc[first, "sex"] = "F" if b.obs.loc[first, "sex"] == "M" else "M"
-    b.obs.loc[second, "os_event"] = 1 - b.obs.loc[second, "os_event"]
-    b.obs.loc[third, "os_months"] += 1.1
+    b.obs.loc[second, "os_months"] += 2.1
     found = ucb.overlap(a, b)
-    assert ids(found.pairs) == planted(a, b)[3:]
+    assert ids(found.pairs) == planted(a, b)[2:]
     assert found.possible.empty
+
+
+def test_survival_rounded_to_months_leaves_a_match_possible(cohorts):
+    a, b = cohorts
+    a.obs["os_event"] = b.obs["os_event"] = 1.0
+    a.obs["os_months"] = a.obs["os_months"].round() + 0.4
+    b.obs.loc[b.obs_names[:PLANTED], "os_months"] = a.obs["os_months"].round().array[:PLANTED]
+    found = ucb.overlap(a, b)
+    assert (ids(found.pairs), ids(found.possible)) == ([], planted(a, b))
+
+
+def test_longer_follow_up_leaves_a_match_possible_where_others_are_confirmed(cohorts):
+    a, b = cohorts
+    a.obs.loc[a.obs_names[:3], "os_event"] = 0.0
+    b.obs.loc[b.obs_names[:3], "os_months"] += 12
+    found = ucb.overlap(a, b)
+    assert (ids(found.possible), ids(found.pairs)) == (planted(a, b)[:3], planted(a, b)[3:])
+    assert ucb.overlap(a, b[np.r_[:3, PLANTED:40]].copy()).possible.empty
 
 
 def test_without_survival_a_match_is_only_possible(cohorts):

@@ -34,6 +34,10 @@ class Agreement:
         return (self.sex_gap == 1) | ((self.endpoint >= 0) & ~self.same_follow_up)
 
     @property
+    def confirms_if_rounded(self) -> NDArray[np.bool_]:
+        return self.both_events & (self.days <= _DAYS_PER_MONTH) & (self.sex_gap != 1)
+
+    @property
     def rules_out(self) -> NDArray[np.bool_]:
         """Differences that neither longer follow-up nor rounding to months explains."""
         return (self.sex_gap == 1) | (self.both_events & (self.days > 2 * _DAYS_PER_MONTH))

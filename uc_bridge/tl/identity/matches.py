@@ -98,7 +98,9 @@ def overlap(a: AnnData, b: AnnData) -> Overlap:
     same_id = _true_namesakes(named, copies, alike, records)
     found = copies | same_id | (standing_out & records.confirms)
     too_few_for_z = mutual & np.isnan(alike.z)
-    possible = (standing_out & ~records.contradicts) | (
+    # Cohorts that do share patients may have followed them for different times.
+    doubtful = ~(records.rules_out if found.any() else records.contradicts)
+    possible = (standing_out & (doubtful | records.confirms_if_rounded)) | (
         too_few_for_z & (records.confirms | (alike.correlation > COPY_CORRELATION))
     )
     checked = standing_out & (records.endpoint >= 0)

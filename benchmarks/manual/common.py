@@ -1,4 +1,4 @@
-"""What the pages' scripts share."""
+"""What the topics' scripts share."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,12 +23,3 @@ def protein_coding(data: Path) -> pd.DataFrame:
 
 def interval(row: pd.Series, column: str, form: str = ".2f") -> str:
     return f"{row[column]:{form}} ({row['low']:{form}} to {row['high']:{form}})"
-
-
-def enriched(table: pd.DataFrame) -> str:
-    """How many sets pass a false discovery rate of 5%, and the first."""
-    first = table.iloc[0]
-    return (
-        f"{(table['p_adjusted'] < 0.05).sum()} enriched; first {first['gene_set']}, with "
-        f"{first['overlap']} of its {first['size']} genes, adjusted p {first['p_adjusted']:.0e}"
-    )

@@ -1,25 +1,13 @@
-"""Cell fractions against response, and agreement with easier's stored output."""
+"""Agreement with easier's stored output."""
 
 from pathlib import Path
 
-from common import Figures, cohort, protein_coding
+from common import Figures
 
 import uc_bridge as ucb
 
 
 def figures(data: Path) -> Figures:
-    table = ucb.tl.compare_fractions(cohort("panel_z"))
-    passed = table.query("p_adjusted < 0.05")
-    yield "fractions that differ", f"{len(passed)} of {len(table)}, {table['n'].max()} patients"
-    for name, row in passed.iterrows():
-        yield str(name), f"auc {row['auc']:.2f}, adjusted p {row['p_adjusted']:.2g}"
-
-    tcga = cohort("tcga")
-    coding = tcga[:5, tcga.var["source_id"].isin(protein_coding(data)["gene"])].copy()
-    ucb.tl.pathway_activity(coding)
-    found = coding.uns["pathways"]["found"]
-    yield "fewest of a pathway's genes among TCGA's coding ones", f"{found.idxmin()} {found.min()}"
-
     if (data.parent / "reference").is_dir():
         yield from against_easier(data)
     else:

@@ -11,6 +11,7 @@ import pytest
 from matplotlib import pyplot
 
 import uc_bridge as ucb
+from tests.datasets.test_geo import ANNOTATION, PLATFORM, SERIES, matrix
 from uc_bridge.models.risk.published import WEIGHTS
 
 PRIMUS_GENES = ["PTPRC", "IGHG1", "IGHA1", "IGHA2", "KLRC2", "KLRC3", "KLRC4", "IL21", "GNLY"]
@@ -99,3 +100,16 @@ def users_folder(users_files, empty_folder):
     shutil.copytree(users_files, ".", dirs_exist_ok=True)
     cohort, other = map(ucb.io.load_cohort, ["trial.h5ad", "other.h5ad"])
     return {"ucb": ucb, "cohort": cohort, "other": other}
+
+
+@pytest.fixture
+def geo_mirror(publish):
+    outcomes = {
+        "biological source": ["primary bladder cancer"] * 3,
+        "overall survival": ("death", "death", "survival"),
+        "cancer specific survival": ("death", "survival", "survival"),
+        "survival month": ("9", "18.5", "40"),
+    }
+    publish(ANNOTATION, PLATFORM)
+    address = f"{SERIES}/GSE13nnn/GSE13507/matrix/GSE13507_series_matrix.txt.gz"
+    publish(address, matrix("GSE13507", outcomes))

@@ -1,6 +1,7 @@
-"""Every public name says what it takes and what it gives."""
+"""Every public name says what it takes and what it gives, and its examples run."""
 
 import dataclasses
+import doctest
 import inspect
 import re
 from types import FunctionType
@@ -59,3 +60,35 @@ def test_a_gap_is_found(text):
 
     add.__doc__ = text
     assert gaps(add)
+
+
+@pytest.fixture(scope="module")
+def given(users_files):
+    """What the examples take for granted, under the names that are usual in Python and in R."""
+    cohort = ucb.io.load_cohort(users_files / "trial.h5ad")
+    ucb.io.add_mutations(cohort, users_files / "mutations.maf.gz")
+    counts = cohort.to_df("counts").T
+    matrix, design = ucb.r.matrix(counts.astype(int)), ucb.r.formula("~ sex")
+    dds = ucb.r.call("DESeq2::DESeqDataSetFromMatrix", matrix, cohort.obs[["sex"]], design)
+    return {
+        "result": ucb.compare(cohort, "integrated,tmb", repeats=1, jobs=1),
+        "cohort": cohort,
+        "adata": cohort,
+        "counts": counts,
+        "frame": counts,
+        "y": ucb.r.call("edgeR::DGEList", matrix),
+        "dds": ucb.r.call("DESeq2::DESeq", dds, fitType="mean"),
+    }
+
+
+EXAMPLES = {name: text for name, value in public() if (text := section(value, "Examples"))}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_examples_run(name, given, users_folder, geo_mirror):
+    names = given | {"ucb": ucb, "cohort": given["cohort"].copy()}
+    for example in doctest.DocTestParser().get_examples(EXAMPLES[name]):
+        if example.want:
+            assert repr(eval(example.source, names)) == example.want.strip()
+        else:
+            exec(example.source, names)

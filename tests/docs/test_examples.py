@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import uc_bridge as ucb
-from tests.datasets.test_geo import ANNOTATION, PLATFORM, SERIES, matrix
 from tests.docs.pages import PAGES, ROOT, blocks
 from uc_bridge import cli
 
@@ -66,19 +65,6 @@ def command(line):
     with pytest.raises(SystemExit) as end:
         cli.main(arguments)
     assert end.value.code == 0, line
-
-
-@pytest.fixture
-def geo_mirror(publish):
-    outcomes = {
-        "biological source": ["primary bladder cancer"] * 3,
-        "overall survival": ("death", "death", "survival"),
-        "cancer specific survival": ("death", "survival", "survival"),
-        "survival month": ("9", "18.5", "40"),
-    }
-    publish(ANNOTATION, PLATFORM)
-    address = f"{SERIES}/GSE13nnn/GSE13507/matrix/GSE13507_series_matrix.txt.gz"
-    publish(address, matrix("GSE13507", outcomes))
 
 
 @pytest.mark.parametrize("name", TUTORIALS)

@@ -56,8 +56,8 @@ def run(tmp_path, text, cohorts):
 def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = cohorts.values()
-    ucb.io.write_cohort(first, "trial.h5ad")
-    ucb.io.write_cohort(second, "other.h5ad")
+    ucb.io.write_cohort(first, "discovery.h5ad")
+    ucb.io.write_cohort(second, "validation.h5ad")
     Path("my_paper.toml").write_text(EXAMPLE.replace("three-gene", "<b>three-gene"))
     with pytest.raises(SystemExit) as end:
         main(shlex.split(re.search(r"uc-bridge (reproduce my_paper.*)", MANUAL)[1]))

@@ -55,7 +55,7 @@ def fetch(
 
     Examples
     --------
-    >>> trial = ucb.datasets.fetch("imvigor210")
+    >>> cohort = ucb.datasets.fetch("GSE13507")
     """
     dataset = find(name)
     mapping = {field.strip().lower(): column for field, column in (mapping or {}).items()}

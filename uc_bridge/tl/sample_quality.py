@@ -23,6 +23,11 @@ _MIN_OF_EACH_SEX = 3
 def quality(cohort: AnnData) -> pd.DataFrame:
     """Check each sample's depth, its distance from the rest, and its recorded sex.
 
+    Flagged are a library under 20% of the median, a sample that lacks over half of the genes, and,
+    from 10 samples up, a `distance_z` above 3.5. So are a sex that XIST and six Y genes contradict,
+    and a sample with both. A tumour can lose its Y chromosome, so a man with `no Y` is not flagged.
+    A marker is on above 2 in log2 CPM, TPM or FPKM, and otherwise halfway between the sexes.
+
     Parameters
     ----------
     cohort

@@ -28,6 +28,8 @@ def pathway_activity(
 ) -> pd.DataFrame:
     """Score PROGENy's 14 pathways from their responsive genes in `X`, each sample by itself.
 
+    The default and `as_easier` normalise differently, so do not mix their values.
+
     Parameters
     ----------
     cohort

@@ -121,7 +121,14 @@ def test_it_does_not_say_that_a_cohort_should_be_in_z_scores(clinic):
     assert note.startswith("Genes were standardised")
 
 
-def test_counts_of_a_few_genes_are_said_to_be_shares(clinic):
-    counts = clinic[:, ["CXCL9", "CD8A", "TGFB1"]].to_df("counts")
-    few = ucb.io.read_cohort(counts.T, unit="counts")
-    assert "share of their sum" in " ".join(ucb.predict(few, "ucb-response").attrs["notes"])
+def test_counts_of_a_few_genes_need_others_to_show_their_depth(clinic):
+    counts = clinic[:, ["CXCL9", "CD8A", "GZMB"]].to_df("counts")
+    counts["CXCL9"] *= 5
+
+    def scores(table, unit):
+        return ucb.predict(ucb.io.read_cohort(table.T, unit=unit), "ucb-response")["score"]
+
+    with pytest.raises(ucb.InputError, match="cannot be told from a deep sample"):
+        scores(counts, "counts")
+    with_housekeeping = scores(counts.assign(ACTB=100 * counts["CXCL9"].max()), "counts")
+    assert with_housekeeping.corr(scores(counts, "intensity")) > 0.99

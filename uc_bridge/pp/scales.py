@@ -37,6 +37,9 @@ _MIN_TO_JUDGE = 3
 _SHIFT, _STANDARD_ERRORS = 0.6, 2.0
 _USUAL_Z = 0.674  # the median size of a normal z-score
 _MIN_GENES_FOR_GAIN = 20
+# On TCGA-BLCA, the ready model's scores from counts of 35 genes correlate at 0.96 with those from
+# all counts, and from nine immune genes at 0.66.
+_FEW_GENES = 30
 # Counts per exome are some 30 times those per megabase. Cohorts differ by far less.
 _BURDEN_RATIO = 5
 
@@ -161,6 +164,13 @@ def cut_samples(cohort: AnnData, loss: float = 1e-5) -> NDArray[np.bool_]:
     """The samples of a panel whose genes lack more than that share of their million."""
     shares = np.nansum(np.exp2(values(cohort)) - 1, axis=1) / MILLION
     return np.asarray((info(cohort).scale == PANEL) & (shares > 0) & (shares < 1 - loss))
+
+
+def sets_own_depth(cohort: AnnData, x: Floats) -> bool:
+    """Whether genes read as `x` are so much of a small panel that its total moves with them."""
+    if info(cohort).scale != PANEL or cohort.n_vars >= _FEW_GENES:
+        return False
+    return bool(np.median(np.nansum(np.exp2(x) - 1, axis=1)) > MILLION / 4)
 
 
 def varies(x: Floats) -> NDArray[np.bool_]:

@@ -12,11 +12,11 @@ from uc_bridge.genes.inputs import gene_columns
 from uc_bridge.models.base import name_order
 from uc_bridge.pp.scales import (
     MIN_TO_STANDARDISE,
-    PANEL,
     TPM,
     Burden,
     Platform,
     common_unit,
+    sets_own_depth,
     shift_text,
     standardise,
     unit_of,
@@ -30,7 +30,6 @@ _GIVE_REFERENCE = (
     "(the cohort itself will do)"
 )
 _GIVE_ALIKE = "Give a reference that was measured and imported as these patients were."
-_FEW_GENES = 50
 
 
 @dataclass
@@ -71,11 +70,11 @@ def align(inputs: Inputs, cohort: AnnData) -> Aligned:
     aligned = Aligned(inputs, cohort, x, cohort.obs.reindex(columns=list(inputs.fields)), in_unit)
     if absent := [each for each in aligned.obs if aligned.obs[each].isna().all()]:
         aligned.notes.append(f"'{name}' has no {some(absent, 10)}, which the model reads.")
-    if not in_unit and inputs.genes and info(cohort).scale == PANEL and cohort.n_vars < _FEW_GENES:
-        aligned.notes.append(
-            f"'{name}' holds counts of only {cohort.n_vars} genes, so each is read as its share of "
-            "their sum, and not as its level. Import values that are normalised already, as tpm or "
-            "log2."
+    if not in_unit and sets_own_depth(cohort, x):
+        raise InputError(
+            f"'{name}' holds counts of only {cohort.n_vars} genes, and the model's make up much of "
+            "their sum, so a high level cannot be told from a deep sample. Import more genes, such "
+            "as housekeeping genes, or, if the counts are normalised already, use --unit intensity."
         )
     return aligned
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,40 +30,44 @@ def fit_all(
     tasks: Sequence[FitTask],
     *,
     jobs: int | None,
-    progress: str | None,
-    meanwhile: Callable[[], None],
+    progress: bool,
+    first: int,
+    meanwhile: Callable[[list[Fit]], None],
 ) -> list[Fit]:
     """Each task's fit, from the cache where it is there. Failures are tried again every time.
 
-    `meanwhile` is called before and between the fits that have to be computed.
+    The `first` tasks end before the rest begin, and `meanwhile` gets their fits during that wait.
     """
     keys = _keys(cohorts, tasks, software()) if current().cache else [None] * len(tasks)
     stored = [key and store.load(_KIND, key) for key in keys]
     fits = {at: _from_plain(entry) for at, entry in enumerate(stored) if entry}
-    todo = [at for at in range(len(tasks)) if at not in fits]
+    if progress and 0 < len(fits) < len(tasks):
+        print(f"{len(fits)} of {len(tasks)} fits come from the cache.", file=sys.stderr)
 
-    def keep(position: int, fit: Fit) -> None:
+    def waiting() -> None:
+        if len(fits) < len(tasks) and all(at in fits for at in range(first)):
+            meanwhile([fits[at] for at in range(first)])
+
+    def keep(todo: list[int], position: int, fit: Fit) -> None:
         fits[todo[position]] = fit
         if (key := keys[todo[position]]) and not fit.error:
             store.save(_KIND, key, _to_plain(fit))
-        if len(fits) < len(tasks):
-            meanwhile()
+        waiting()
 
-    if progress and fits and todo:
-        print(f"{len(fits)} of {len(tasks)} fits come from the cache.", file=sys.stderr)
-    if todo:
-        meanwhile()
-    remaining = [tasks[at] for at in todo]
-    run_tasks(
-        fit_and_score,
-        cohorts,
-        remaining,
-        jobs=jobs,
-        progress=progress,
-        finished=keep,
-        copied=lambda: page_out(*cohorts.values()),
-        software=software,
-    )
+    waiting()
+    rest = "Fitting the rest" if first else "Fitting"
+    for label, stage in (("Fitting", range(first)), (rest, range(first, len(tasks)))):
+        if todo := [at for at in stage if at not in fits]:
+            run_tasks(
+                fit_and_score,
+                cohorts,
+                [tasks[at] for at in todo],
+                jobs=jobs,
+                progress=label if progress else None,
+                finished=partial(keep, todo),
+                copied=lambda: page_out(*cohorts.values()),
+                software=software,
+            )
     return [fits[at] for at in range(len(tasks))]
 
 

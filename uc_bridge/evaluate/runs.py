@@ -145,32 +145,36 @@ def execute(
 
     With `progress`, a long wait for the slow runs begins with the `answer` of the quick ones.
     """
-    ready, label = [run for run in runs if not run.lacking], "Fitting" if progress else None
-    quick, slow = [run for run in ready if run.quick], [run for run in ready if not run.quick]
-    if not (progress and answer and quick and slow):
-        return _fit(ready, seed, jobs, label)
-    due = time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
-    _fit(quick, seed, jobs, label)
+    cohorts, queue = _queued([run for run in runs if not run.lacking], seed)
+    staged = bool(progress and answer)
+    queue.sort(key=lambda entry: staged and not entry[0].quick)
+    slow = [run for run, _ in queue if not run.quick]
     names = (run.spec.name if run.trial.permutation is None else "permutations" for run in slow)
-    awaited = some(sorted(set(names)), 12)
+    awaited, due = some(sorted(set(names)), 12), time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
 
-    def answer_once_due() -> None:
+    def fill(fits: Sequence[Fit]) -> None:
+        for run in runs:
+            run.fits.clear()
+        for (run, _), fit in zip(queue, fits, strict=False):
+            run.fits.append(fit)
+
+    def answer_once_due(fits: Sequence[Fit]) -> None:
         nonlocal due
-        if time.monotonic() >= due:
+        if answer and fits and time.monotonic() >= due:
             due = float("inf")
+            fill(fits)
             text = answer([run for run in runs if run.lacking or run.quick])
             print(f"Partial answer, without {awaited}:\n\n{text}\n", file=sys.stderr)
 
-    return _fit(slow, seed, jobs, "Fitting the rest", answer_once_due)
+    tasks, first = [task for _, task in queue], (len(queue) - len(slow)) * staged
+    fill(
+        fit_all(
+            cohorts, tasks, jobs=jobs, progress=progress, first=first, meanwhile=answer_once_due
+        )
+    )
 
 
-def _fit(
-    runs: Sequence[Run],
-    seed: int,
-    jobs: int | None,
-    label: str | None,
-    meanwhile: Callable[[], None] = lambda: None,
-) -> None:
+def _queued(runs: Sequence[Run], seed: int) -> tuple[dict[str, AnnData], list[tuple[Run, FitTask]]]:
     cohorts: dict[str, AnnData] = {}
     queue = []
     for run in runs:
@@ -194,7 +198,4 @@ def _fit(
             turn = (at / len(trial.splits), trial.permutation or 0, _COSTS.index(run.spec.cost))
             queue.append((turn, run, replace(task, reference_keys=tuple(run.reference))))
     queue.sort(key=lambda entry: entry[0])
-    tasks = [task for _, _, task in queue]
-    fits = fit_all(cohorts, tasks, jobs=jobs, progress=label, meanwhile=meanwhile)
-    for (_, run, _), fit in zip(queue, fits, strict=True):
-        run.fits.append(fit)
+    return cohorts, [(run, task) for _, run, task in queue]

@@ -153,4 +153,4 @@ def test_the_command_writes_the_table_for_each_cohort(tmp_path, capsys, monkeypa
         main(arguments.split())
     table = pd.read_csv("out/added_value.tsv", sep="\t")
     assert table["cohort"].tolist() == ["simulated", "simulated-1"]
-    assert f"{table['gain'][1]:+.3f}" in capsys.readouterr().out
+    assert f"{table['gain'][1]:+.2f}" in capsys.readouterr().out

@@ -98,7 +98,7 @@ def predict(
     top = whole("top", top, 0)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
-    new = load(cohort)
+    model, new = _opened(model), load(cohort)
     opened, scored, table = predicted(new, model, reference, min_coverage)
     inputs, why = opened.inputs, None
     if (top or pages is not None) and (inputs.genes or inputs.fields or inputs.blocks):
@@ -127,17 +127,22 @@ def predicted(
 ) -> Prediction:
     """What `predict`, `shap_values` and a model in `compare` share, on a loaded cohort."""
     scaler, notes = None if reference is None else load(reference), []
-    if isinstance(model, str) and model in PUBLISHED:
-        if Path(model).is_file():
-            raise InputError(
-                f"'{model}' is both a published model and a file here. Write ./{model} for the "
-                "file, or rename the file."
-            )
+    if isinstance(model := _opened(model), str):
         model, scaler = PUBLISHED[model](cohort, scaler, min_coverage)
         notes = model.method.notes_
-    elif not isinstance(model, Model):
-        model = load_model(model)
     aligned = align(model.inputs, cohort)
     scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
     aligned.notes += notes
     return score(model, aligned, min_coverage)
+
+
+def _opened(model: Model | str | Path) -> Model | str:
+    """A published model stays a name, since it takes its form from the cohort."""
+    if not (isinstance(model, str) and model in PUBLISHED):
+        return model if isinstance(model, Model) else load_model(model)
+    if Path(model).is_file():
+        raise InputError(
+            f"'{model}' is both a published model and a file here. Write ./{model} for the "
+            "file, or rename the file."
+        )
+    return model

@@ -8,7 +8,9 @@ import pytest
 
 import uc_bridge as ucb
 from tests.rscript import rscript
+from uc_bridge.papers.catalogue import papers
 from uc_bridge.papers.risk8.derivation import _test_c_index
+from uc_bridge.papers.risk8.recipe import Recipe
 
 WEIGHTS = pd.Series(
     [0.1444935, -0.3872357, -0.1038636, -0.2910349, 0.13726797, 0.09008937, 0.0918811, -0.1380731],
@@ -161,3 +163,18 @@ def test_an_empty_signature_has_no_c_index(planted):
         cohort, immune_genes=list(cohort.var_names), screen_p=1e-30
     )
     assert np.isnan(_test_c_index(cohort, found, cohort.obs_names[:90]))
+
+
+def test_leaving_out_silent_genes_and_deseq2_is_all_that_a_quick_run_changes():
+    cohort = ucb.datasets.simulate(150, 200, effect=2)
+    ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), scale="log2-cpm", panel=False))
+    rare = np.random.default_rng(0).random((150, 100)) < np.linspace(0, 0.15, 100)
+    cohort.X[:, 100:] *= rare
+    recipe = Recipe(papers()["risk8"], {"tcga": cohort}, quick=True, seed=0, jobs=1)
+    assert 150 < recipe.searched.n_vars < 190
+    found = recipe.nested.predictions.query("cohort == 'simulated'")["score"]
+    assert "limma" in recipe.cuts["nested"]
+    del cohort.layers["counts"]
+    whole = ucb.compare(cohort, "immune-risk", endpoint="os", folds=recipe.folds, jobs=1)
+    assert found.nunique() > 100
+    np.testing.assert_allclose(found, whole.predictions["score"])

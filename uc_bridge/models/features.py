@@ -17,16 +17,17 @@ from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
 _MIN_EXPRESSED_SHARE = 0.1
 
 
-def usable_genes(cohort: AnnData) -> list[str]:
+def usable_genes(cohort: AnnData, *, lenience: float = 1) -> list[str]:
     """Genes worth learning from: they vary, and are known in at least 80% of the samples.
 
-    In sequencing data they must also pass 1 CPM or TPM in a tenth of the samples.
+    In sequencing data they must also pass 1 CPM or TPM in a tenth of the samples. A `lenience` of
+    0.5 halves both shares, and so keeps any gene that is usable in some half of the samples.
     """
     x = values(cohort)
-    keep = varies(x) & (np.isnan(x).mean(axis=0) <= 0.2)
+    keep = varies(x) & (np.isnan(x).mean(axis=0) <= 0.2 + 0.8 * (1 - lenience))
     record = info(cohort)
     if record.scale in SEQUENCING_SCALES and not record.panel:
-        keep &= (x > 1).mean(axis=0) >= _MIN_EXPRESSED_SHARE
+        keep &= (x > 1).mean(axis=0) >= _MIN_EXPRESSED_SHARE * lenience
     return cohort.var_names[keep].tolist()
 
 

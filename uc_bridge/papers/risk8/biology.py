@@ -105,7 +105,9 @@ class Biology(Cohorts):
                 over = ucb.tl.over_representation(changed, sets, background=table)
                 figure = sheet.figure(f"Figure 6A, sets {name}", "Over-representation.", (9, 5))
                 ucb.pl.enrichment_dots(over, ax=figure.subplots())
-            ranked = ucb.tl.gsea(table, sets, seed=self.seed, jobs=self.jobs)
+            # Large sets with tiny p-values take most of GSEA's time.
+            largest = self.amount("Genes in the largest set of GSEA", full=500, quick=100)
+            ranked = ucb.tl.gsea(table, sets, max_size=largest, seed=self.seed, jobs=self.jobs)
             figure = sheet.figure(f"Figure 6C, sets {name}", "Positive is high risk.", (9, 5))
             ucb.pl.enrichment_dots(ranked, ax=figure.subplots())
             caption = "The sets whose names hold each theme, and how many pass an FDR of 0.05."

@@ -8,10 +8,12 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.models.features import usable_genes
 from uc_bridge.papers.measures import metric
 from uc_bridge.papers.optimism import show_optimism
 from uc_bridge.papers.recipe import Sheet, joined
 from uc_bridge.papers.risk8.scored import Cohorts, above, survival_claims, time_roc
+from uc_bridge.tl.immune.infiltration import marker_genes
 
 _GO = "GO's immune terms stand in for ImmPort and InnateDB"
 _SPLIT = "the paper's split is not published, so this is another"
@@ -35,7 +37,7 @@ class Derivation(Cohorts):
     @cached_property
     def found(self) -> ucb.models.RiskSignature:
         return ucb.models.discover_risk_signature(
-            self.followed("tcga"), fit_on=list(self.training), seed=self.seed, jobs=self.jobs
+            self.searched, fit_on=list(self.training), seed=self.seed, jobs=self.jobs
         )
 
     @property
@@ -53,14 +55,31 @@ class Derivation(Cohorts):
         return pd.DataFrame({r: rng.permutation(len(samples)) % count for r in repeats}, samples)
 
     @cached_property
-    def nested(self) -> ucb.Comparison:
+    def searched(self) -> AnnData:
+        """Without what no fold can use, which is most of a genome-wide cohort's size."""
         cohort = self.followed("tcga")
+        # A fold trains on two thirds of the patients or more.
+        wanted = {*usable_genes(cohort, lenience=0.5), *marker_genes(cohort)}
+        part = cohort[:, cohort.var_names.isin(wanted)].copy()
+        part.layers.pop("tpm", None)
+        return part
+
+    @cached_property
+    def by_limma(self) -> bool:
+        """Whether a quick run spares the folds their DESeq2."""
+        if spared := self.quick and "counts" in self.cohort("tcga").layers:
+            self.cuts["nested"] = "Genes of the nested estimate: by limma, not DESeq2"
+        return spared
+
+    @cached_property
+    def nested(self) -> ucb.Comparison:
+        cohort = self.searched
         try:
             tmb = self.tmb("tcga")
             cohort.obs["tmb_half"], by = above(tmb, tmb.median()), "tmb_half"
         except ucb.InputError:
             by = None
-        return _nested(cohort, self.folds, self.seed, self.jobs, by)
+        return _nested(cohort, self.folds, self.seed, self.jobs, self.by_limma, by)
 
     def held_out(self, name: str, tmb_half: str = "") -> pd.Series:
         return metric(self.nested, name, within=tmb_half and f"[tmb_half={tmb_half}]")
@@ -72,7 +91,7 @@ class Derivation(Cohorts):
     @property
     def refitted(self) -> str:
         stand_ins = "GO's immune genes" + (" and marker scores" if self.unlike_cells else "")
-        return f"the pipeline refitted in each fold, with {stand_ins}"
+        return f"the pipeline refitted in each fold, with {'limma, ' * self.by_limma}{stand_ins}"
 
     @property
     def unlike_cells(self) -> str:
@@ -154,13 +173,14 @@ class Derivation(Cohorts):
             time_roc(cohort, risk[samples], [12, 36, 60], right)
 
     def optimism(self, sheet: Sheet) -> None:
-        cohort, nested = self.followed("tcga"), self.held_out("c_index")
+        cohort, nested = self.searched, self.held_out("c_index")
         if math.isnan(nested["estimate"]):
             raise ucb.InputError(f"immune-risk gave no nested estimate: {nested['note']}")
         published = _test_c_index(cohort, self.signature, self.training)
+        both = partial(_both, self.training, self.folds[[0]], self.seed, self.by_limma)
         null = ucb.shuffled_null(
             cohort,
-            partial(_both, training=self.training, folds=self.folds[[0]], seed=self.seed),
+            both,
             endpoint="os",
             shuffles=self.amount("Shuffles", full=20, quick=4),
             seed=self.seed,
@@ -175,8 +195,15 @@ class Derivation(Cohorts):
 
 
 def _nested(
-    cohort: AnnData, folds: pd.DataFrame, seed: int, jobs: int | None, by: str | None = None
+    cohort: AnnData,
+    folds: pd.DataFrame,
+    seed: int,
+    jobs: int | None,
+    by_limma: bool,
+    by: str | None = None,
 ) -> ucb.Comparison:
+    if by_limma:
+        cohort = AnnData(cohort.X, cohort.obs, cohort.var, cohort.uns, obsm=cohort.obsm)
     return ucb.compare(
         cohort, "immune-risk", endpoint="os", folds=folds, by=by, seed=seed, jobs=jobs
     )
@@ -190,10 +217,10 @@ def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd
 
 
 def _both(
-    cohort: AnnData, *, training: pd.Index, folds: pd.DataFrame, seed: int
+    training: pd.Index, folds: pd.DataFrame, seed: int, by_limma: bool, cohort: AnnData
 ) -> tuple[float, float]:
     found = ucb.models.discover_risk_signature(cohort, fit_on=list(training), seed=seed, jobs=1)
-    nested = metric(_nested(cohort, folds, seed, jobs=1), "c_index")
+    nested = metric(_nested(cohort, folds, seed, 1, by_limma), "c_index")
     if math.isnan(nested["estimate"]):
         raise ucb.InputError(f"immune-risk gave no estimate on shuffled labels: {nested['note']}")
     return _test_c_index(cohort, found, training), nested["estimate"]

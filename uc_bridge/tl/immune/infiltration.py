@@ -38,6 +38,10 @@ def _measured_markers(cohort: AnnData) -> dict[str, list[str]]:
     return measured
 
 
+def marker_genes(cohort: AnnData) -> set[str]:
+    return set().union(*_measured_markers(cohort).values())
+
+
 def lacking_markers(cohort: AnnData) -> str | None:
     if (count := len(_measured_markers(cohort))) >= _MIN_CELL_TYPES:
         return None

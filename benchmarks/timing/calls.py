@@ -83,7 +83,7 @@ ANALYSES = {
     "tl.compare_groups": lambda frame, obs: tl.compare_groups(frame, obs["recist"], pairwise=True),
     "tl.deconvolve": lambda cohort, til10: tl.deconvolve(cohort, til10),
     "tl.compare_fractions": lambda cohort, fractions: tl.compare_fractions(cohort, fractions),
-    "tl.immune_clusters": lambda cohort: tl.immune_clusters(cohort),
+    "tl.immune_clusters": lambda cohort: tl.immune_clusters(cohort, key="cell_markers"),
     "tl.score_cell_markers": lambda cohort: tl.score_cell_markers(cohort),
     "tl.igg1_iga": lambda cohort: tl.igg1_iga(cohort),
     "tl.pathway_activity": lambda cohort: tl.pathway_activity(cohort),
@@ -99,8 +99,8 @@ ANALYSES = {
         edges.iloc[:20, 0], edges, background=cohort.var_names, anchor=hub
     ),
     "tl.describe": lambda cohort: tl.describe(cohort, "responder"),
-    "tl.reclassification": lambda cohort: tl.reclassification(
-        cohort, before="pdl1_ic", after="ecog"
+    "tl.reclassification": lambda cohort, obs: tl.reclassification(
+        cohort, before=obs["pdl1_ic"] > 1, after=obs["ecog"] == 0
     ),
     "tl.logistic": lambda cohort: tl.logistic(cohort, TERMS),
     "tl.quality": lambda cohort: tl.quality(cohort),

@@ -14,6 +14,7 @@ import pandas as pd
 
 from uc_bridge.r import installation
 from uc_bridge.tl.enrichment.sets import measured_sets, sized
+from uc_bridge.tl.enrichment.single_sample import ssgsea
 
 
 class Race(NamedTuple):
@@ -43,18 +44,20 @@ def rscript(job, layer, pick):
     return race
 
 
-def _scored_sets(ours, cohort, sets, n_samples=40):
-    """The first samples' TPM, and the sets that `ssgsea` scores."""
-    tpm = cohort[:n_samples].to_df("tpm").dropna(axis="columns")
+def _scored_sets(cohort, sets, n_samples=40):
+    """The first samples' TPM as ranks, since peers break ties by order, and `ssgsea` of those."""
+    part = cohort[:n_samples].copy()
+    part.layers["tpm"] = part.to_df("tpm").rank(axis="columns", method="first").to_numpy()
+    tpm = part.to_df("tpm").dropna(axis="columns")
     kept = sized(measured_sets(sets, tpm.columns), tpm.shape[1], 10, 500)
     named = {str(at): sorted(genes) for at, genes in enumerate(kept.values())}
-    return tpm, named, ours[:n_samples], cohort.n_obs / n_samples
+    return tpm, named, ssgsea(part, sets), cohort.n_obs / n_samples
 
 
 def gseapy_ssgsea(ours, cohort, sets):
     import gseapy
 
-    tpm, named, ours, scale = _scored_sets(ours, cohort, sets)
+    tpm, named, ours, scale = _scored_sets(cohort, sets)
 
     def run():
         found = gseapy.ssgsea(tpm.T, named, min_size=1, threads=1).res2d
@@ -67,7 +70,7 @@ def gseapy_ssgsea(ours, cohort, sets):
 
 
 def gsva(ours, cohort, sets):
-    tpm, named, ours, scale = _scored_sets(ours, cohort, sets)
+    tpm, named, ours, scale = _scored_sets(cohort, sets)
     rows = (tpm.columns.get_indexer(genes) + 1 for genes in named.values())
     Path("sets").write_text("".join(" ".join(map(str, each)) + "\n" for each in rows))
     return Race(partial(in_r, "gsva", tpm, cohort.obs["sex"] == "M"), ours, scale)
@@ -156,7 +159,7 @@ def lifelines_cox(ours, cohort):
     from lifelines.statistics import proportional_hazard_test
 
     obs = cohort.obs
-    terms = {"tmb": np.log2(obs["tmb"] + 1), "ecog": obs["ecog"], "sex": obs["sex"] == "M"}
+    terms = {"tmb": obs["tmb"], "ecog": obs["ecog"], "sex": obs["sex"] == "M"}
     columns = pd.DataFrame(terms).join(cohort[:, ["CXCL9"]].to_df())
 
     def run():

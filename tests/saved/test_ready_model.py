@@ -132,3 +132,12 @@ def test_counts_of_a_few_genes_need_others_to_show_their_depth(clinic):
         scores(counts, "counts")
     with_housekeeping = scores(counts.assign(ACTB=100 * counts["CXCL9"].max()), "counts")
     assert with_housekeeping.corr(scores(counts, "intensity")) > 0.99
+
+
+def test_samples_outside_a_subset_shape_no_score(clinic):
+    cohort = clinic.copy()
+    cohort.obs["arm"] = np.resize(["kept", "left", "kept"], cohort.n_obs)
+    result = ucb.compare(cohort, "ucb-response", subset={"arm": "kept"}, repeats=1, jobs=1)
+    found = result.predictions.set_index("sample")["score"]
+    alone = ucb.predict(cohort[cohort.obs["arm"] == "kept"].copy(), "ucb-response")
+    np.testing.assert_allclose(found, alone.set_index("sample")["score"][found.index])

@@ -20,6 +20,7 @@ from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
 from uc_bridge.saved.model import Model
+from uc_bridge.saved.scoring import seen_in_training
 
 Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
 
@@ -64,16 +65,16 @@ def with_model_scores(
 ) -> tuple[list[AnnData], list[str]]:
     """The parts with the columns that saved models' entries read, and notes.
 
-    A model scores each whole cohort as it was given, before any subset or change of scale.
+    A model scores each part before any change of scale. The whole tells it who trained it.
     """
     models = {spec.key: spec for spec in specs if isinstance(spec, ModelSpec)}
     cohorts, notes = [part.copy() if models else part for part in parts], []
     for cohort, whole in zip(cohorts, wholes, strict=True):
         for key, spec in models.items():
-            columns = _columns(spec.model, whole, min_coverage).add_prefix(f"{key} ")
-            cohort.obs[columns.columns] = columns.loc[cohort.obs_names]
+            columns = _columns(spec.model, cohort, whole, min_coverage).add_prefix(f"{key} ")
+            cohort.obs[columns.columns] = columns
             if note := columns[f"{key} note"].iloc[0]:
-                notes.append(f"{spec.name} on '{info(whole).name}': {note}")
+                notes.append(f"{spec.name} on '{info(cohort).name}': {note}")
     return cohorts, notes
 
 
@@ -84,7 +85,9 @@ def own_columns(cohort: AnnData, specs: Sequence[MethodSpec]) -> pd.DataFrame:
     return cohort.obs.drop(columns=added, errors="ignore")
 
 
-def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.DataFrame:
+def _columns(
+    model: Model | str, cohort: AnnData, whole: AnnData, min_coverage: float
+) -> pd.DataFrame:
     # As for `validate`, a cohort on another scale is scaled by itself, and marked so.
     for reference in (None, cohort):
         try:
@@ -96,6 +99,9 @@ def _columns(model: Model | str, cohort: AnnData, min_coverage: float) -> pd.Dat
         refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, refusal), strict=True))
         return pd.DataFrame(refused, cohort.obs_names)
     seen, notes = table["seen_in_training"].astype("boolean"), list(table.attrs["notes"])
+    if cohort.n_obs < whole.n_obs:
+        rows = whole.obs_names.get_indexer(cohort.obs_names)
+        seen = seen.fillna(seen_in_training(opened, whole).iloc[rows].set_axis(seen.index))
     # Without IDs a model knows a part of its training cohort, or the whole of a part, only by name.
     names = {name.partition("[")[0] for name in (info(cohort).name, opened.training["cohort"])}
     namesake = len(names) == 1 and names != {"cohort"}

@@ -56,7 +56,7 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> Prediction:
     # Scaling, like ranking, has already allowed for the platform that a far profile hints at.
     doubted = far_field | (far_genes & (aligned.scaled_by is None and inputs.scaling != "ranks"))
     uncalled = ~scored | doubted | aligned.shifted | np.isnan(model.threshold)
-    seen = _seen_in_training(model, source)
+    seen = seen_in_training(model, source)
     table = pd.DataFrame(
         {
             "sample": source.obs_names.to_numpy(),
@@ -159,7 +159,7 @@ def _remedy(model: Model) -> str:
     return f"Check that it has gene symbols{retrain * bool(model.training['samples'])}."
 
 
-def _seen_in_training(model: Model, cohort: AnnData) -> pd.Series:
+def seen_in_training(model: Model, cohort: AnnData) -> pd.Series:
     """Missing where the model has no way to tell."""
     origin = pd.Series(from_origin(cohort, model.derived_from), dtype="boolean")
     if model.training_ids is not None:

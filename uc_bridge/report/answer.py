@@ -46,12 +46,23 @@ def _findings(result: Evaluation, featured: Featured) -> Iterator[Line]:
         status = of(result.headline, *key).set_index("method")["status"].rename(BENCHMARKS)
         why = ", for lack of values" * all(status.get(name) == "not-run" for name in absent)
         yield Line(f"It was not compared with {listed(absent, last='or')}{why}.", Rank.FIGURE)
-    yield from _others(ranking, of(result.differences, *key), featured, method)
     for row in pairs[pairs["verdict"] == UNDECIDED].head(1).itertuples():
         if row.detectable <= 1 - row.estimate_b:
             text = f"could show a gain of {row.detectable:.2f} over {BENCHMARKS[row.method_b]}."
             yield Line(f"These data {text}", Rank.DETAIL)
     yield from _elsewhere(result, key[0], method)
+    yield from _despite_interval(result, method, pairs)
+    yield from _others(ranking, of(result.differences, *key), featured, method)
+
+
+def _despite_interval(result: Evaluation, method: str, pairs: pd.DataFrame) -> Iterator[Line]:
+    """Said where an interval that clears chance or a marker would seem to contradict a verdict."""
+    rows = result.ranking[result.ranking["method"] == method]
+    rows = rows[rows["cohort"].isin(list(result.patients))]
+    clears_chance = (rows["low"] > 0.5) & (rows["verdict"] == UNDECIDED)
+    clears_marker = (pairs["low"] * pairs["high"] > 0) & ~pairs["distinguishable"].astype(bool)
+    if clears_chance.any() or clears_marker.any():
+        yield Line("Verdicts allow for all the methods tried; intervals do not.", Rank.ELSEWHERE)
 
 
 def _against_markers(result: Evaluation, key: tuple[str, str], method: str) -> pd.DataFrame:
@@ -104,10 +115,7 @@ def _differences(pairs: pd.DataFrame) -> str:
         f"({row.low:+z.2f} to {row.high:+z.2f})"
         for row in pairs.itertuples()
     ]
-    # Otherwise such an interval would seem to contradict the verdict.
-    clear_alone = (pairs["low"] * pairs["high"] > 0) & ~pairs["distinguishable"]
-    allowing = "; the verdict allows for all methods tried" * bool(clear_alone.any())
-    return f"On shared patients it differs {listed(parts)}{allowing}."
+    return f"On shared patients it differs {listed(parts)}."
 
 
 def _elsewhere(result: Evaluation, first: str, method: str) -> Iterator[Line]:

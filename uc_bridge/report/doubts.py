@@ -42,7 +42,7 @@ def doubts(result: Evaluation, featured: Featured, subject: str | None) -> Itera
         else:
             where = "each cohort" if len(few) == len(events) else named(few)
             who = f"under {_FEW} {kind} in {where}"
-        yield Line(f"With {who}, those figures are very uncertain.", Rank.COMPARISON)
+        yield Line(f"With {who}, figures there are very uncertain.", Rank.COMPARISON)
 
 
 def _unranked(result: Evaluation, featured: Featured) -> Iterator[Line]:

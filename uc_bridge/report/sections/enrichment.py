@@ -20,14 +20,14 @@ _INTRODUCTION = (
 def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
     """From the table and the reason that `enrich_features` returns.
 
-    Figures are slow to write, so only the most enriched method and LogitDA get one.
+    Figures are slow to write, so only the most enriched method and LogitDA can get one.
     """
     blocks: list[Block] = [Text(_INTRODUCTION)] if len(table) else []
     methods = table.sort_values(["p_adjusted", "p_value", "method"]).groupby("method", sort=False)
     for at, (method, rows) in enumerate(methods):
         leading = rows.nsmallest(_ROWS, "p_value")
         blocks += [Heading(str(method)), Text(_finding(rows))]
-        if at == 0 or method == "logitda":
+        if (at == 0 or method == "logitda") and (leading["p_adjusted"] < _FDR).any():
             figure = new_figure(PAGE, 1 + 0.28 * len(leading))
             enrichment_dots(leading, fdr=_FDR, ax=figure.subplots())
             caption = f"The gene sets with the smallest p-values among the genes of {method}."

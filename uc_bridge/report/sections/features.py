@@ -3,6 +3,7 @@
 import pandas as pd
 
 from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT
 from uc_bridge.pl.feature_bars import importance, stability
 from uc_bridge.pl.style import GREY, plain, short
 from uc_bridge.report.featured import Featured
@@ -37,12 +38,15 @@ def features(result: Evaluation) -> Section:
     featured = Featured.of(result)
     order = dict.fromkeys([*featured.leading, *learned])
     if drawn := [m for m in order if m in learned and m != "random-genes"][:_PANELS]:
-        figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 4.2)
-        panels = figure.subplots(2, len(drawn), squeeze=False)
-        for method, (upper, lower) in zip(drawn, panels.T, strict=True):
+        chooses = any((learned[m]["share_of_fits"].nlargest(_BARS) < 1).any() for m in drawn)
+        figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 2.1 * (1 + chooses))
+        panels = figure.subplots(1 + chooses, len(drawn), squeeze=False)
+        for method, axes in zip(drawn, panels.T, strict=True):
             own, ink = learned[method], featured.colours.get(method, GREY)
-            stability(own, method, top=_BARS, colour=ink, ax=upper).set_title(plain(short(method)))
-            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=lower)
+            if chooses:
+                stability(own, method, top=_BARS, colour=ink, ax=axes[0])
+            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=axes[-1])
+            axes[0].set_title(plain(short(method)))
         numbers = pd.concat(_drawn(learned[method]) for method in drawn)
         blocks.append(Picture("Stability and importance of features", figure, _CAPTION, numbers))
     return Section("Features", blocks, "what the learned methods rely on")
@@ -60,10 +64,11 @@ def _weights(table: pd.DataFrame) -> pd.Series:
 
 def _summary(method: str, table: pd.DataFrame) -> dict[str, object]:
     share = table["share_of_fits"]
+    more = " or more" * (round(share.sum()) >= MAX_FEATURES_KEPT)
     return {
         "Method": method,
-        "Features per fit": f"{share.sum():,.0f}",
-        "Ever used": f"{len(table):,}",
-        f"In {_STEADY:.0%} of fits": f"{(share >= _STEADY).sum():,}",
+        "Features per fit": f"{share.sum():,.0f}{more}",
+        "Ever used": f"{len(table):,}{more}",
+        f"In {_STEADY:.0%} of fits": f"{(share >= _STEADY).sum():,}{more}",
         "Largest weights": listed(_weights(table).abs().nlargest(5).index),
     }

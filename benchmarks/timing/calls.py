@@ -5,8 +5,6 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import uc_bridge as ucb
 from uc_bridge import io, pl, pp, r, tl
 from uc_bridge.models.registry import registry
@@ -185,14 +183,14 @@ FIGURES = {
     "pl.random_genes": lambda control: pl.random_genes(control),
     "pl.stability": lambda result: pl.stability(result.features, "clinical"),
     "pl.forest": lambda result: pl.forest(result.headline),
-    "pl.pooled_forest": lambda result: pl.pooled_forest(result),
+    "pl.pooled_forest": lambda pooled: pl.pooled_forest(pooled),
     "pl.heatmap": lambda cohort, frame: pl.heatmap(cohort, list(frame)[:100]),
     "pl.lasso_error": lambda lasso: pl.lasso_error(lasso),
     "pl.lasso_path": lambda lasso: pl.lasso_path(lasso),
     "pl.oncoprint": lambda mutated: pl.oncoprint(mutated),
     "pl.decision_curves": lambda result: pl.decision_curves(ucb.decision_curves(result)),
     "pl.network": lambda network: pl.network(network),
-    "pl.optimism": lambda: pl.optimism(0.8, *np.linspace(0.4, 0.8, 30).reshape(3, 10)),
+    "pl.optimism": lambda: pl.optimism(0.8, [0.5, 0.6], (0.7, 0.6, 0.8), [0.4, 0.5]),
     "pl.pam_error": lambda pam: pl.pam_error(pam),
     "pl.shap_interaction": lambda explanation: pl.shap_interaction(explanation),
     "pl.shap_summary": lambda explanation: pl.shap_summary(explanation),

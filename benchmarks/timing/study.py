@@ -174,7 +174,10 @@ class Study:
     @cached_property
     def fractions(self):
         shares = np.random.default_rng(0).dirichlet(np.ones(22), self.cohort.n_obs)
-        return pd.DataFrame(shares, self.cohort.obs_names).add_prefix("cell type ")
+        shares[::2] = (shares[::2] + np.eye(22)[0]) / 2  # Two clusters, for `immune-risk`.
+        return pd.DataFrame(
+            shares, self.cohort.obs_names, ["CD8", *map("cells {}".format, range(21))]
+        )
 
     @cached_property
     def subtypes(self):
@@ -186,6 +189,10 @@ class Study:
         methods = ["tmb", "pdl1", "tge8", "clinical", "random-genes"]
         options = {"validate": self.halves["odd"], "repeats": 1, "jobs": 1, "progress": False}
         return ucb.compare(self.halves["even"], methods, **options)
+
+    @cached_property
+    def pooled(self):
+        return ucb.compare(self.cohort, "tmb,pdl1", leave_out="sex", repeats=1, jobs=1)
 
     @cached_property
     def predictions(self):

@@ -67,7 +67,8 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
     ((need, count),) = needs.most_common(1)
     share = f"{count} of the {len(waiting)} claims that did not run"
     if role := recipe.paper.roles.get(need):
-        return f"Most wanted, by {share}: {role.what} (--cohort {need}=FILE). {role.source}".strip()
+        what = role.what + " itself, with all its genes" * (need in recipe.cohorts)
+        return f"Most wanted, by {share}: {what} (--cohort {need}=FILE). {role.source}".strip()
     return f"The commonest obstacle, for {share}: {need.rstrip('.')}."
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import layers
+from uc_bridge.cohort import layers, values
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT, Fit, FitTask, fit_and_score
+from uc_bridge.evaluate.inputs import declared
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.evaluate.scored import Scored, primary_metric
 from uc_bridge.genes.matching import match_genes
@@ -127,10 +128,18 @@ def _fit(cohorts: Mapping[str, AnnData], task: _Task) -> Fit:
 def _with_drawn_genes(cohort: AnnData, task: _Task) -> AnnData:
     if task.replaced is None:
         return cohort[:, np.sort(task.drawn)].copy()
-    changed = cohort.copy()
-    for matrix in (changed.X, *layers(changed).values()):
-        matrix[:, task.replaced] = matrix[:, task.drawn]
-    return changed
+    read = declared(cohort, [task.fit.spec.needs], outcomes=False).columns
+    sources = np.arange(cohort.n_vars)
+    sources[task.replaced] = task.drawn
+    sources = sources[read]
+    return AnnData(
+        values(cohort)[:, sources],
+        cohort.obs,
+        cohort.var.iloc[read],
+        cohort.uns,
+        layers={name: matrix[:, sources] for name, matrix in layers(cohort).items()},
+        obsm=cohort.obsm,
+    )
 
 
 def _estimate(run: Run) -> float:

@@ -1,5 +1,6 @@
 """The wheel, installed where there is no R, works without R and with an R that comes later."""
 
+import pandas as pd
 import pytest
 
 from install_tests.environments import (
@@ -50,3 +51,24 @@ def test_without_r_python_methods_run_and_the_others_say_why_not(installed):
 
 def test_without_r_the_doctor_names_the_remedy(installed):
     assert "uc-bridge setup-r" in installed.run("uc-bridge", "doctor", with_r=False, status=1)
+
+
+def test_without_r_the_ready_model_scores_a_cohort_and_one_patient(installed):
+    data = ROOT.parent / "shared" / "data" / "gse176307"
+    if not data.is_dir():
+        pytest.skip("the real data in ../shared is absent")
+    code = f"""
+import uc_bridge as u
+c = u.io.read_cohort(r"{data}/log2tpm.tsv", clinical=r"{data}/clinical.tsv", unit="log2-tpm")
+for name, part in dict(all=c, one=c[:1], rest=c[1:]).items():
+    u.io.write_cohort(part.copy(), name + ".h5ad")
+"""
+    installed.run("python", "-c", code, with_r=False)
+    for arguments in ("all.h5ad -o all.tsv", "one.h5ad -o one.tsv --reference rest.h5ad --pages p"):
+        installed.run("uc-bridge", "predict", "ucb-response", *arguments.split(), with_r=False)
+    whole, one = (
+        pd.read_csv(installed.folder / f"{name}.tsv", sep="\t") for name in ("all", "one")
+    )
+    assert whole["score"].count() == 89
+    assert one["probability"].item() == pytest.approx(whole["probability"][0], abs=0.01)
+    assert len(list(installed.folder.glob("p/*.html"))) == 1

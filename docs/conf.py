@@ -5,7 +5,7 @@ from uc_bridge import __version__
 project, release = "uc_bridge", __version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_show_copyright = "furo", False
-myst_heading_anchors = 3
+myst_enable_extensions, myst_heading_anchors = ["html_image"], 3
 default_role = "literal"
 autodoc_default_options = {"members": True, "imported-members": True}
 autodoc_typehints = "none"
@@ -19,6 +19,13 @@ toc_object_entries_show_parents = "hide"
 
 def setup(app):
     app.connect("autodoc-skip-member", _from_scikit_learn)
+    app.connect("autodoc-process-docstring", _without_a_type, priority=400)
+
+
+def _without_a_type(app, what, name, member, options, lines):
+    """Napoleon takes whatever stands before an attribute's first colon for its type."""
+    if what in ("attribute", "data", "property") and lines and ": " in lines[0]:
+        lines[0] = f": {lines[0]}"
 
 
 def _from_scikit_learn(app, what, name, member, skip, options):

@@ -134,9 +134,9 @@ def test_the_data_that_most_claims_wait_for_is_named():
     said = ucb.reproduce("gsp786", {"tcga": trial(80)}, only=only, progress=False).run[
         "most_wanted"
     ]
-    # UROMOL: two counts, the pooled count, the total, and progression.
-    assert said.startswith("Most wanted, by 5 of the 18 claims that did not run: UROMOL")
-    assert "uc-bridge fetch uromol" in said
+    # Five claims need UROMOL, but some of those need this one too.
+    assert said.startswith("Most wanted, by 4 of the 18 claims that did not run: GSE13507")
+    assert "uc-bridge fetch GSE13507" in said
 
 
 def test_only_samples_from_before_treatment_are_taken():

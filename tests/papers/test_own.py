@@ -78,7 +78,7 @@ def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     page = Path("mine/report.html").read_text(encoding="utf-8")
     assert "Of 3 headline claims" in page
     assert "Of all" not in page
-    assert "Here, discovery has 60 patients with this outcome" in page.split("<main>")[0]
+    assert "Here, discovery has 60 patients, and the paper 298" in page.split("<main>")[0]
     assert "<b>three" not in page
 
 
@@ -117,18 +117,25 @@ def test_a_method_is_fitted_on_the_training_role(cohorts, tmp_path):
     assert absent["note"].str.contains("--cohort discovery=FILE").all()
 
 
-def test_a_method_on_survival_is_judged_as_compare_judges_it(cohorts, tmp_path):
-    metrics = ["c_index", "hazard_ratio"]
-    text = 'method = "tmb"\n' + ROLES + "".join(claim("validation", m, 0.6) for m in metrics)
-    found = run(tmp_path, text + claim("discovery", "hazard_ratio", 2), cohorts)
-    first, second = cohorts.values()
-    rows = ucb.compare(first, ["tmb"], endpoint="os", validate=second, repeats=1, jobs=1).metrics
-    expected = rows.query("protocol == 'external'").set_index("metric")["estimate"][metrics]
-    assert found["as_published"].tolist()[:2] == pytest.approx(expected.tolist())
-    obs = first.obs.dropna(subset="tmb")
-    followed = obs[["os_months", "os_event"]].assign(risk=obs["tmb"] < obs["tmb"].median())
-    fit = CoxPHFitter().fit(followed.astype(float), "os_months", "os_event")
-    assert found["as_published"].iloc[2] == pytest.approx(fit.hazard_ratios_["risk"], abs=1e-3)
+@pytest.mark.parametrize("method", ["tmb", "ucb-response"])
+def test_a_hazard_ratio_is_of_the_score_as_it_is_printed(cohorts, tmp_path, method):
+    cohort, metrics = cohorts["validation"], ["c_index", "hazard_ratio"]
+    text = f'method = "{method}"\n' + ROLES + "".join(claim("validation", m, 0.6) for m in metrics)
+    found = run(tmp_path, text, cohorts)
+    printed = cohort.obs["tmb"] if method == "tmb" else ucb.predict(cohort, method)["score"].array
+    obs = cohort.obs[["os_months", "os_event"]].assign(score=printed).dropna().astype(float)
+    halves = obs.assign(score=obs["score"] > obs["score"].median())
+    expected = [
+        concordance_index(obs["os_months"], obs["score"], obs["os_event"]),
+        CoxPHFitter().fit(halves, "os_months", "os_event").hazard_ratios_["score"],
+    ]
+    assert found["as_published"].tolist() == pytest.approx(expected, abs=1e-3)
+    assert found["note"].str.contains(f"on {len(obs)} patients").all()
+
+
+def test_a_cut_off_beyond_every_score_gives_no_accuracy(cohorts, tmp_path):
+    text = ROLES + SIGNATURE.replace("0.4", "50") + claim("validation", "accuracy", 0.7)
+    assert "both sides of the cut-off" in run(tmp_path, text, cohorts)["note"].item()
 
 
 @pytest.mark.parametrize(
@@ -148,7 +155,7 @@ def test_a_method_on_survival_is_judged_as_compare_judges_it(cohorts, tmp_path):
         ("cut_off = 0.4", 'genes = ["CD8A"]', "signature"),
         ("roles.validation", "roles.Validation", "roles.Validation"),
         ("title =", 'method = "model.py"\ntitle =', "method"),
-        ("value = 0.78", "value = ", "not TOML in UTF-8"),
+        ("value = 0.78", "value = 0,78", "is not TOML"),
     ],
 )
 def test_a_mistake_is_named_with_its_key(tmp_path, right, wrong, key):

@@ -1,6 +1,7 @@
 """A claim's row of `claims.tsv`, and which data the claims that did not run are waiting for."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -56,14 +57,16 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
         for claim in step.claims
         if claim.missing or claim.id not in sheet.obtained
     ]
-    needs = Counter(
-        need
+    lacks = [
+        {*_lacking_roles(claim, recipe), *re.findall(r"--cohort (\S+)=FILE", why)} or {why}
         for claim, sheet in waiting
-        if not claim.missing
-        for need in _lacking_roles(claim, recipe) or [sheet.not_run[claim.id]]
-    )
-    if not needs:
+        if not claim.missing and (why := sheet.not_run[claim.id])
+    ]
+    if not lacks:
         return "No other cohort would unlock the claims that did not run." if waiting else ""
+    # A claim that lacks two things is unlocked by neither alone.
+    fewest = min(map(len, lacks))
+    needs = Counter(need for own in lacks if len(own) == fewest for need in sorted(own))
     ((need, count),) = needs.most_common(1)
     share = f"{count} of the {len(waiting)} claims that did not run"
     if role := recipe.paper.roles.get(need):

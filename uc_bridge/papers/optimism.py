@@ -45,5 +45,5 @@ def _on_shuffles(null: pd.Series, shuffles: int) -> str:
         return (
             f"On {shuffles} shuffles of the labels the protocol gives a mean of {null.mean():.2f}."
         )
-    rest = f", and in the rest gives a mean of {null.mean():.2f}" if len(null) else ""
+    rest = f", and in the other {len(null)} gives {null.mean():.2f} on average" if len(null) else ""
     return f"In {shuffles - len(null)} of {shuffles} shuffles the protocol selects nothing{rest}."

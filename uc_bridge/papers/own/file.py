@@ -1,5 +1,6 @@
 """The file in which a reader describes a paper. It is data: nothing in it is run or opened."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +21,12 @@ _PLAINER = {
     "missing": "this key is required",
     "string_pattern_mismatch": "a role's name is lower-case letters, digits, - and _",
     "model_type": "this must be a table of keys",
+    "list_type": 'give a list, as ["A", "B"]; each claim starts with [[claims]]',
 }
+_SYNTAX = (
+    "Put text in straight quotes, write numbers as 0.68 or -0.8, and keep { } on one line, or list "
+    "the weights under [signature.weights]."
+)
 
 
 class _Table(BaseModel):
@@ -83,11 +89,15 @@ class PaperFile(_Table):
 
 def read_file(path: Path) -> PaperFile:
     try:
-        found = PaperFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        found = PaperFile.model_validate(tomllib.loads(text := path.read_text("utf-8-sig")))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check its name.") from error
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not in UTF-8. Save it again with that encoding.") from error
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
+        raise InputError(f"{path} is not TOML: {error}, in `{line}`. {_SYNTAX}") from error
     except ValidationError as error:
         mistakes = [(_key(e["loc"]), _PLAINER.get(e["type"], e["msg"])) for e in error.errors()]
     else:

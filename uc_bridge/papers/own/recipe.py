@@ -1,19 +1,26 @@
 """The claims of a reader's file: an analysis for each role, all run by one recipe."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 import uc_bridge as ucb
-from uc_bridge.models.origins import is_origin
+from uc_bridge.api.predicting import predicted
+from uc_bridge.cohort import Floats
+from uc_bridge.errors import some
+from uc_bridge.models.origins import from_origin
 from uc_bridge.models.registry import get
 from uc_bridge.models.signature import SignatureMethod
+from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.supplied import ModelSpec
 from uc_bridge.papers.catalogue import Paper, Role
 from uc_bridge.papers.claims import Analysis, Claim
 from uc_bridge.papers.measures import HeldOut, baseline, responses, share
@@ -27,6 +34,7 @@ _METRICS = {
     "hazard_ratio": ("Hazard ratio, high against low score", "hazard"),
     "c_index": ("C-index", "auc"),
 }
+_Value: TypeAlias = Interval | pd.Series
 _MOST_HEADLINES = 6
 _NAME = "model"
 _SEEN = "no leak-free value, as these patients shaped the score"
@@ -73,6 +81,8 @@ class _Scored:
 @dataclass(kw_only=True)
 class Recipe(BaseRecipe):
     file: PaperFile
+    judged: dict[str, set[int]] = field(default_factory=dict)
+    """For each role, the numbers of patients on whom its claims were judged."""
 
     def run(self, step: Analysis, sheet: Sheet) -> None:
         judge = self._method if self.file.method else self._signature
@@ -82,58 +92,68 @@ class Recipe(BaseRecipe):
 
     def departures(self, claim: Claim) -> Iterator[str]:
         yield from super().departures(claim)
-        endpoint = self.file.claims[int(claim.id)].outcome
         for role in claim.roles:
             cohort, stated = self.cohort(role), self.file.roles[role].patients
-            known = ucb.cohort.outcome(cohort, endpoint).known
-            found = len(set(ucb.cohort.patients(cohort)[known]))
+            everyone = ucb.cohort.patients(cohort)
+            # A paper may count all its patients, those with an outcome, or those that it scored.
+            endpoints = {entry.outcome for entry in self.file.claims}
+            counts = {len(set(everyone)), *self.judged.get(role, ())}
+            counts |= {len(set(everyone[ucb.cohort.outcome(cohort, e).known])) for e in endpoints}
             if ucb.cohort.info(cohort).simulated:
                 yield f"{role} is simulated"
-            elif stated and found != stated:
-                yield f"{role} has {found} patients with this outcome, and the paper {stated}"
+            elif stated and stated not in counts:
+                yield f"{role} has {len(set(everyone))} patients, and the paper {stated}"
 
     def _signature(self, sheet: Sheet, id: str, entry: ClaimEntry) -> None:
         assert self.file.signature is not None
         signature, cut = self.file.signature.build(), self.file.signature.cut_off
-        cohort, training = self._known(entry), self.file.trained_on
+        cohort, training = self.cohort(entry.role), self.file.trained_on
+        self._has_outcome(entry)
         method = _fitted(SignatureMethod(signature, endpoint=entry.outcome), cohort)
-        score = pd.Series(method.score_samples(cohort), cohort.obs_names).dropna()
+        score = self._known(entry, method.score_samples(cohort))
         printed = score * method.sign_
         high = printed > (printed.median() if cut is None else cut)
         scored = _Scored(cohort, score, high, high == (signature.high_means == "response"))
         value = self._measure(scored, entry, sheet, id)
-        clean, note = value, ""
+        clean: _Value | None = value
         if entry.role == training:
             clean, note = None, _SEEN
         elif training is None:
             note = "leak-free only if the signature was made on other patients: see trained_on"
-        elif training not in self.cohorts:
-            note = (
-                f"patients shared with the training cohort were not sought (--cohort {training}=)"
-            )
         else:
-            found = ucb.overlap(self.cohort(training), cohort)
-            if len(seen := pd.concat([found.pairs, found.possible])["sample_b"].drop_duplicates()):
-                note = f"the leak-free value leaves out {len(seen)} samples of training patients"
-                try:
-                    clean = self._measure(scored.without(seen), entry)
-                except ucb.InputError:
-                    clean, note = None, f"no leak-free value: {len(seen)} samples were trained on"
+            clean, note = self._without_training(scored, entry, value)
         if cut is None and entry.metric in ("accuracy", "hazard_ratio"):
             note = joined("cut at the median, as the file gives no cut_off", note)
         listed = [gene for part in signature.lists for gene in part.genes]
-        measured = len(ucb.genes.match_genes(listed, cohort.var_names))
-        unlike = f"{measured} of the {len(listed)} genes are measured" * (measured < len(listed))
-        sheet.claim(
-            id, value, leak_free=clean, approximate=unlike, note=joined(*method.notes_, note)
-        )
+        absent = sorted(set(listed) - set(ucb.genes.match_genes(listed, cohort.var_names)))
+        unlike = f"the signature's {some(absent)} is not measured" * bool(absent)
+        note = joined(self._on(entry, score), *method.notes_, note)
+        sheet.claim(id, value, leak_free=clean, approximate=unlike, note=note)
 
     def _method(self, sheet: Sheet, id: str, entry: ClaimEntry) -> None:
         assert self.file.method is not None
-        spec, cohort = get(self.file.method), self._known(entry)
+        spec, cohort = get(self.file.method), self.cohort(entry.role)
         if entry.outcome not in spec.endpoints:
             raise ucb.InputError(f"'{spec.name}' does not predict {entry.outcome}")
-        external = self.file.trained_on not in (None, entry.role)
+        learned = spec.learns == "outcomes"
+        # Only an accuracy needs a cut-off from the training patients.
+        is_fixed = not learned and (entry.metric != "accuracy" or isinstance(spec, ModelSpec))
+        if is_fixed:
+            scored = self._in_sample(spec, entry)
+            value = self._measure(scored, entry, sheet, id)
+            clean, note = value, self._on(entry, scored.score)
+        else:
+            value, clean, note = self._refitted(spec, entry, sheet, id)
+        if any(from_origin(cohort, spec.derived_from)):
+            sheet.claim(id, value, note=joined(note, _SEEN))
+        else:
+            sheet.claim(id, value, leak_free=clean, note=note)
+
+    def _refitted(
+        self, spec: MethodSpec, entry: ClaimEntry, sheet: Sheet, id: str
+    ) -> tuple[_Value, _Value, str]:
+        """The value as published, the held-out value, and a note."""
+        cohort, external = self.cohort(entry.role), self.file.trained_on not in (None, entry.role)
         training = self.cohort(self.file.trained_on) if self.file.trained_on else cohort
         if reason := spec.needs.lacking(training) or spec.needs.lacking(cohort):
             raise ucb.InputError(f"'{spec.name}' {reason}")
@@ -143,29 +163,67 @@ class Recipe(BaseRecipe):
         held_out = HeldOut(
             self._compare(training, spec.name, entry, **plan), external, entry.outcome
         )
-        value = clean = held_out.measure(spec.name, entry.metric)
-        note = joined(*held_out.rows(held_out.result.metrics)["note"].dropna())
-        if external or entry.cross_validated:
-            if entry.metric == "accuracy":
-                auc = held_out.measure(spec.name, "auc")["estimate"]
-                sheet.beside[id] = baseline(held_out.predictions()["outcome"]), auc
+        clean = held_out.measure(spec.name, entry.metric)
+        rows = held_out.rows(held_out.result.metrics)
+        notes = rows.loc[rows["status"] == "ok", "note"].dropna()
+        note = joined(self._on(entry, held_out.predictions().set_index("sample")["score"]), *notes)
+        if not (external or entry.cross_validated):
+            return self._measure(self._in_sample(spec, entry), entry, sheet, id), clean, note
+        if entry.metric == "accuracy":
+            auc = held_out.measure(spec.name, "auc")["estimate"]
+            sheet.beside[id] = baseline(held_out.predictions()["outcome"]), auc
+        return clean, clean, note
+
+    def _in_sample(self, spec: MethodSpec, entry: ClaimEntry) -> _Scored:
+        """A method's scores on the patients that it is fitted to, if it is fitted at all."""
+        cohort, sign = self.cohort(entry.role), -1 if entry.is_of_survival else 1
+        if isinstance(spec, ModelSpec):
+            table = predicted(cohort, spec.model).table
+            score, cut = self._known(entry, sign * table["score"].to_numpy()), table["threshold"][0]
         else:
             method = clone(spec.estimator)
             method.endpoint, method.seed = entry.outcome, self.seed
-            score = pd.Series(_fitted(method, cohort).score_samples(cohort), cohort.obs_names)
-            high = score > (method.median_ if entry.is_of_survival else method.threshold_)
-            value = self._measure(_Scored(cohort, score.dropna(), high, high), entry, sheet, id)
-        if is_origin(cohort, spec.derived_from):
-            sheet.claim(id, value, note=joined(note, _SEEN))
-        else:
-            sheet.claim(id, value, leak_free=clean, note=note)
+            known = self._has_outcome(entry)
+            needs_outcomes = spec.learns == "outcomes" or entry.metric == "accuracy"
+            method = _fitted(method, cohort[known].copy() if needs_outcomes else cohort)
+            score, cut = self._known(entry, method.score_samples(cohort)), method.threshold_
+            # A marker such as TMB is turned into a risk, and the claim is of the marker.
+            sign = getattr(method, "sign_", 1)
+        return _Scored(cohort, score, score * sign > (score * sign).median(), score > cut)
 
-    def _known(self, entry: ClaimEntry) -> AnnData:
+    def _without_training(
+        self, scored: _Scored, entry: ClaimEntry, value: _Value
+    ) -> tuple[_Value | None, str]:
+        """The leak-free value of a signature that was made on another role, and a note."""
+        if (training := self.file.trained_on) not in self.cohorts:
+            sought = f"were not sought (--cohort {training}=)"
+            return value, f"patients shared with the training cohort {sought}"
+        found = ucb.overlap(self.cohort(str(training)), scored.cohort)
+        seen = pd.concat([found.pairs, found.possible])["sample_b"].drop_duplicates()
+        if seen.empty:
+            return value, ""
+        try:
+            note = f"the leak-free value leaves out {len(seen)} samples of training patients"
+            return self._measure(scored.without(seen), entry), note
+        except ucb.InputError:
+            return None, f"no leak-free value: {len(seen)} samples were trained on"
+
+    def _on(self, entry: ClaimEntry, score: pd.Series) -> str:
         cohort = self.cohort(entry.role)
-        known = ucb.cohort.outcome(cohort, entry.outcome).known
+        count = len(set(ucb.cohort.patients(cohort)[cohort.obs_names.isin(score.index)]))
+        self.judged.setdefault(entry.role, set()).add(count)
+        return f"on {count} patients"
+
+    def _known(self, entry: ClaimEntry, scores: Floats) -> pd.Series:
+        """The scores of the samples that have one, and the outcome."""
+        cohort = self.cohort(entry.role)
+        return pd.Series(scores, cohort.obs_names)[self._has_outcome(entry)].dropna()
+
+    def _has_outcome(self, entry: ClaimEntry) -> NDArray[np.bool_]:
+        known = ucb.cohort.outcome(self.cohort(entry.role), entry.outcome).known
         if not known.any():
             raise ucb.InputError(f"needs the outcome '{entry.outcome}' in {entry.role}")
-        return cohort[known].copy()
+        return known
 
     def _compare(
         self, cohort: AnnData, methods: Any, entry: ClaimEntry, **options: Any
@@ -180,16 +238,18 @@ class Recipe(BaseRecipe):
 
     def _measure(
         self, scored: _Scored, entry: ClaimEntry, sheet: Sheet | None = None, id: str = ""
-    ) -> Interval | pd.Series:
+    ) -> _Value:
         """The claimed metric of fixed scores. A `sheet` also gets what belongs beside it."""
         samples = scored.score.index
         if samples.empty:
             raise ucb.InputError("no patient has a score")
         cohort = scored.cohort[samples].copy()
+        calls = {"hazard_ratio": scored.high, "accuracy": scored.responds}.get(entry.metric)
+        needs_both = entry.metric == "hazard_ratio" or self.file.signature
+        if needs_both and calls is not None and calls[samples].nunique() < 2:
+            raise ucb.InputError("needs patients on both sides of the cut-off; check its unit")
         if entry.metric == "hazard_ratio":
             groups = pd.Categorical.from_codes(scored.high[samples].astype(int), ["low", "high"])
-            if groups.value_counts().min() == 0:
-                raise ucb.InputError("needs patients on both sides of the cut-off; check its unit")
             by = pd.Series(groups, samples, name="score")
             found = ucb.tl.kaplan_meier(cohort, by, endpoint=entry.outcome)
             if sheet:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,3 +171,36 @@ def test_the_command_line_takes_a_file_and_what_is_said_of_it(tmp_path, cli):
 def test_refusals(methods, about, message):
     with pytest.raises(ucb.InputError, match=message):
         ucb.compare(COHORT, methods, about=about)
+
+
+def test_a_cox_models_weights_mean_risk(tmp_path):
+    cohort = ucb.datasets.simulate(80, 200, effect=2)
+    (tmp_path / "cox.csv").write_text("gene,coef,HR\nCXCL9,-1.2,0.30\nTGFB1,0.8,2.23\n")
+    (tmp_path / "ratios.csv").write_text("Gene,HR\nCXCL9,0.30\nTGFB1,2.23\n")
+    methods = {"cox": tmp_path / "cox.csv", "turned": {"CXCL9": 1.2, "TGFB1": -0.8}}
+    found = ucb.compare(cohort, methods, endpoint="os", repeats=1, jobs=1).headline["estimate"]
+    assert 0.5 < found.iloc[0] == pytest.approx(found.iloc[1])
+    with pytest.raises(ucb.InputError, match="natural logarithms, named 'logHR'"):
+        ucb.compare(cohort, tmp_path / "ratios.csv")
+
+
+def test_sides_in_any_spelling_are_one_signature_and_a_gene_is_one_under_any_name():
+    cohort = ucb.datasets.simulate(30, 200)
+    usual, spelt = cohort.copy(), cohort.copy()
+    ucb.tl.score_signatures(usual, {"up": ["CXCL9"], "down": ["TGFB1"]})
+    ucb.tl.score_signatures(spelt, {"Up": ["CXCL9"], "DN": ["TGFB1"]})
+    pd.testing.assert_frame_equal(usual.obsm["signatures"], spelt.obsm["signatures"])
+    with pytest.raises(ucb.InputError, match="'PDL1' twice, also as 'CD274'"):
+        ucb.tl.score_signatures(cohort, {"CD274": 0.5, "PDL1": -0.5})
+
+
+@pytest.mark.parametrize(("origin", "expected"), [("trial", 1), ("a.h5ad", 1), ("trail", 0)])
+def test_an_origin_is_one_cohorts_name_or_file(tmp_path, origin, expected):
+    for seed, (file, name) in enumerate({"a": "trial", "b": "trial2"}.items()):
+        cohort = ucb.datasets.simulate(40, 40, seed=seed)
+        ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), name=name))
+        ucb.io.write_cohort(cohort, tmp_path / f"{file}.h5ad")
+    mine = {"mine": {"CXCL9": 1.0, "derived_from": origin}}
+    result = ucb.compare(tmp_path / "a.h5ad", mine, validate=tmp_path / "b.h5ad", repeats=1, jobs=1)
+    assert result.headline["derived_here"].tolist() == [expected, False]
+    assert ("none of these cohorts" in str(result)) != expected

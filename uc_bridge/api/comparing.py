@@ -16,7 +16,14 @@ from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.pooling import unseen_samples
 from uc_bridge.evaluate.quality import assess
-from uc_bridge.evaluate.runs import Run, enrol, execute, shortened_lists, with_fallbacks
+from uc_bridge.evaluate.runs import (
+    Run,
+    enrol,
+    execute,
+    shortened_lists,
+    unmatched_origins,
+    with_fallbacks,
+)
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.evaluate.tables import tabulate
@@ -210,7 +217,8 @@ def compare(
         described = {
             (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
         }
-        cautions = dict.fromkeys(screened + plan.cautions()) | shortened_lists(runs)
+        cautions = dict.fromkeys(screened + plan.cautions() + pooled_once)
+        cautions |= shortened_lists(runs) | unmatched_origins(runs)
         return Comparison(
             **vars(tabulate(runs, groups, unseen)),
             cohort=given_main,
@@ -225,7 +233,7 @@ def compare(
             quality=quality,
             components=components,
             overlap=plan.overlaps(),
-            notes=[*cautions, *said, *plan.notes(), *pooled_once],
+            notes=[*cautions, *said, *plan.notes()],
             cautions=cautions,
             run=run | {"versions": provenance.versions(r_packages)},
         )

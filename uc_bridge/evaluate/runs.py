@@ -14,7 +14,7 @@ from uc_bridge.evaluate.resume import fit_all
 from uc_bridge.evaluate.trials import Trial
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.models import registry
-from uc_bridge.models.origins import from_origin
+from uc_bridge.models.origins import from_origin, is_known
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.executor import derive_seed
 
@@ -130,6 +130,17 @@ def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
         note.format(run.trial.label, run.spec.name, some(absent, 3)): run.spec.name
         for run in own
         if run.status == "ok" and run.trial.permutation is None and (absent := run.absent_genes)
+    }
+
+
+def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
+    """A note on each origin, perhaps mistyped, that names no cohort here, with its method."""
+    matched = {run.spec.name for run in runs if run.derived_here}
+    note = "{} is said to come from '{}', which is none of these cohorts, so it is ranked in all."
+    return {
+        note.format(spec.name, spec.derived_from): spec.name
+        for spec in (run.spec for run in runs)
+        if spec.derived_from and not is_known(spec.derived_from) and spec.name not in matched
     }
 
 

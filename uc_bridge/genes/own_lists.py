@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.genes.matching import by_symbol
 from uc_bridge.genes.resolution import symbols_of_ids
 from uc_bridge.genes.signatures import FORMULA_SCALES, GeneList, Signature, is_sum
 
@@ -54,11 +55,15 @@ def _by_symbol(name: str, weights: Iterable[tuple[str, float]]) -> dict[str, flo
     """In name order, with symbols for Ensembl and Entrez IDs. A repeated gene counts once."""
     weights = list(weights)
     symbols = symbols_of_ids(gene for gene, _ in weights)
+    named = [(symbols.get(gene, gene), weight) for gene, weight in weights]
     found: dict[str, float] = {}
-    for gene, weight in weights:
-        if found.setdefault(symbols.get(gene, gene), weight) != weight:
+    groups = by_symbol(dict.fromkeys(gene for gene, _ in named))
+    kept = {n: symbol if symbol in own else min(own) for symbol, own in groups.items() for n in own}
+    for gene, weight in named:
+        if found.setdefault(kept[gene], weight) != weight:
+            also = f", also as '{kept[gene]}'" * (kept[gene] != gene)
             raise InputError(
-                f"Signature '{name}' has '{gene}' twice, with different weights or directions. "
-                "Keep one."
+                f"Signature '{name}' has '{gene}' twice{also}, with different weights or "
+                "directions. Keep one."
             )
     return dict(sorted(found.items()))

@@ -5,10 +5,12 @@ import re
 import tomllib
 from functools import cache
 from importlib.resources import files
+from pathlib import PurePath
 
 from anndata import AnnData
 
 from uc_bridge.cohort import info
+from uc_bridge.pp.merge_record import members
 
 _FEWEST_NUMBERS = 3
 
@@ -28,11 +30,11 @@ def is_origin(cohort: AnnData, origin: str | None) -> bool:
         Any cohort.
     origin
         `imvigor210`, `snyder2017`, `tcga-blca` or `gse13507`, which are also known by their sample
-        IDs, or any other cohort's name.
+        IDs, or any other cohort's name or file.
 
     Returns
     -------
-    True if the cohort's name holds that one, or the cohort holds any of its samples.
+    True if the cohort has that name, or holds any of that cohort's samples.
     """
     return origin is not None and any(_samples_of(cohort, origin))
 
@@ -46,14 +48,23 @@ def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
     return [own or shared for own, shared in both]
 
 
+def is_known(origin: str) -> bool:
+    """Whether it is a public cohort, which is recognised under any name."""
+    return bool(_entry(origin))
+
+
 def _entry(origin: str) -> dict[str, str]:
     named = (entry for entry in _origins().values() if entry.get("short_name") == _letters(origin))
     return _origins().get(_letters(origin)) or next(named, {})
 
 
 def _samples_of(cohort: AnnData, origin: str) -> list[bool]:
-    known = _entry(origin)
-    if known.get("short_name", _letters(origin)) in _letters(info(cohort).name):
+    known, record = _entry(origin), info(cohort)
+    if not known:
+        # A subset's name ends in brackets.
+        whole = {_stem(record.name.partition("[")[0]), _stem(record.sources.get("cohort", ""))}
+        return [_stem(origin) in {*whole, _stem(member)} for member in members(cohort)]
+    if known.get("short_name", _letters(origin)) in _letters(record.name):
         return [True] * cohort.n_obs
     if numbers := known.get("number_digests", "").split():
         found = [_digest(sample.lstrip("X0")) in numbers for sample in cohort.obs_names]
@@ -66,6 +77,10 @@ def _samples_of(cohort: AnnData, origin: str) -> list[bool]:
         bool(pattern and re.match(pattern, sample.upper())) or _digest(sample) in digests
         for sample in cohort.obs_names
     ]
+
+
+def _stem(name: str) -> str:
+    return _letters(PurePath(name).name.removesuffix(".h5ad"))
 
 
 def _digest(sample: str) -> str:

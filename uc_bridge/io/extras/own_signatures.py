@@ -20,7 +20,6 @@ from uc_bridge.io.tables.table import as_text, read_table
 from uc_bridge.io.tables.text import key
 
 GENE_CONTAINERS = (list, tuple, set, frozenset, pd.Index, np.ndarray, pd.Series, pd.DataFrame)
-_SIDES = {"up": 1.0, "down": -1.0}
 _WRAPPERS = ("genes", "weights")
 
 
@@ -55,7 +54,13 @@ def is_one_signature(given: Mapping[Any, Any]) -> bool:
     has_weights = any(isinstance(value, Real) for value in given.values())
     has_facts = any(isinstance(given.get(fact), str) for fact in _FACTS)
     has_directions = any(isinstance(v, str) and direction(v) in (1, -1) for v in given.values())
-    return has_weights or has_facts or has_directions or set(given) == set(_SIDES)
+    return has_weights or has_facts or has_directions or sorted(_sides(given)) == [-1, 1]
+
+
+def _sides(given: Mapping[Any, Any]) -> list[float]:
+    """Each key's direction, if all are words such as `up` and `Down` that head lists."""
+    signs = [np.nan if isinstance(own, Real) else direction(side) for side, own in given.items()]
+    return [] if np.isnan(signs).any() else signs
 
 
 def own_signatures(
@@ -91,9 +96,10 @@ def _read(source: Any, name: str | None) -> Mapping[str, Signed | list[str]]:
     if not isinstance(source, Mapping):
         return {name or "gene-list": _listed(name or "gene-list", source)}
     name = name or "signature"
-    if not source or not set(source) <= set(_SIDES):
+    if not (signs := _sides(source)):
         return {name: _from_pairs(name, source.items())}
-    sides = [(_listed(name, genes), _SIDES[side]) for side, genes in source.items() if len(genes)]
+    lists = zip(source.values(), signs, strict=True)
+    sides = [(_listed(name, genes), sign) for genes, sign in lists if len(genes)]
     return {name: Signed([(gene, sign) for genes, sign in sides for gene in genes], False)}
 
 
@@ -146,6 +152,5 @@ def _built(name: str, genes: Signed | list[str], facts: Facts) -> Signature:
         signature = from_directions(name, genes.pairs)
     else:
         raise InputError(f"Signature '{name}' has no genes. List some under 'up' or 'down'.")
-    return replace(
-        signature, high_means=facts.high_means or "response", derived_from=facts.derived_from
-    )
+    usual: Meaning = "resistance" if isinstance(genes, Signed) and genes.of_risk else "response"
+    return replace(signature, high_means=facts.high_means or usual, derived_from=facts.derived_from)

@@ -19,6 +19,9 @@ _WEIGHTS = re.compile(
 )
 # What R, glmnet and pandas call the one column of a named vector.
 _UNNAMED = ("x", "s0", "s1", "0")
+_RISK_WEIGHTS = re.compile("cox|risk|loghr")
+_HAZARDS = re.compile(r"(hr|hazardratio|expcoef)(\d*ci)?")
+_ODDS = re.compile(r"(or|oddsratio)(\d*ci)?")
 _DIRECTIONS = ("direction", "sign", "regulation", "updown")
 _SETS = ("signature", "geneset", "set")
 _REGULATED = "(-? ?regulated)?([ _]genes)?"
@@ -31,6 +34,8 @@ class Signed(NamedTuple):
 
     pairs: list[tuple[str, float]]
     are_weights: bool
+    of_risk: bool = False
+    """True for a Cox model's weights, by which a high score is bad."""
 
 
 def direction(word: object) -> float:
@@ -51,8 +56,16 @@ def signed_genes(table: Table, name: str) -> dict[str, Signed] | None:
         lists = [(cells[column], sign) for column, sign in sides.items() if sign in (1, -1)]
         return {name: Signed([(g, sign) for genes, sign in lists for g in genes if g], False)}
     weight, sign = _weight_column(table), _direction_column(cells)
+    hazards, odds = ([c for c in cells if kind.fullmatch(key(c))] for kind in (_HAZARDS, _ODDS))
     if not (weight or sign):
+        if ratios := hazards + odds:
+            raise InputError(
+                f"{table.label} has ratios in '{ratios[0]}', and no weights. Add a column of their "
+                f"natural logarithms, named '{'logHR' if hazards else 'weight'}'. For a plain list "
+                "of genes, delete that column."
+            )
         return None
+    of_risk = bool(weight and (hazards or _RISK_WEIGHTS.search(key(weight))))
     sets = labelled(cells, _SETS)[:1]
     genes = cells[_gene_column(table, [weight, sign, *sets])]
     signs = cells[sign].map(direction) if sign else pd.Series(1.0, cells.index)
@@ -71,7 +84,7 @@ def signed_genes(table: Table, name: str) -> dict[str, Signed] | None:
     names = cells[sets[0]].mask(cells[sets[0]] == "").ffill().fillna(name) if sets else name
     rows = pd.DataFrame({"gene": genes, "number": numbers, "set": names})[genes != ""]
     return {
-        str(each): Signed(list(zip(own["gene"], own["number"], strict=True)), bool(weight))
+        str(each): Signed(list(zip(own["gene"], own["number"], strict=True)), bool(weight), of_risk)
         for each, own in rows.groupby("set", sort=False)
     }
 

@@ -73,19 +73,24 @@ def test_the_ratio_and_its_test_are_those_of_plain_r(endpoint, model):
     baseline = ucb.models.Clinical(["ecog", "tmb"])
     found = added_value(cohort, [], scores=score, baseline=baseline, endpoint=endpoint, **QUICK)
     d = cohort.obs[["responder", "os_months", "os_event", "ecog", "tmb"]].astype(float)
+    row = found.table.set_index("method").loc["mine"]
+    low, high = np.log(row["ratio_low"]), np.log(row["ratio_high"])
     code = f"""
         library(survival)
         d$z <- qnorm((rank(d$mine) - 0.5) / nrow(d))
         d$z <- d$z / sqrt(mean((d$z - mean(d$z))^2))
         fit <- {model}
         statistic <- drop1(fit, test = "Chisq")["z", "LRT"]
-        list(r = c(coef(fit)["z"], sqrt(vcov(fit)["z", "z"]), statistic))
+        at <- function(b) {{
+          d$fixed <- b * d$z
+          2 * (logLik(fit) - logLik(update(fit, . ~ . - z + offset(fixed), data = d)))[[1]]
+        }}
+        list(r = c(coef(fit)["z"], statistic, at({low}), at({high})))
     """
-    coefficient, error, statistic = rscript(code, d=d.assign(mine=score))["r"].iloc[:, 0]
+    coefficient, statistic, *at_limits = rscript(code, d=d.assign(mine=score))["r"].iloc[:, 0]
     reference = t(outcome(cohort, endpoint).event.sum() - 3)
-    row = found.table.set_index("method").loc["mine"]
-    limits = np.exp(coefficient + error * reference.ppf([0.5, 0.025, 0.975]))
-    assert row[["ratio", "ratio_low", "ratio_high"]].tolist() == pytest.approx(limits, rel=1e-4)
+    assert row["ratio_low"] < row["ratio"] == pytest.approx(np.exp(coefficient), rel=1e-4)
+    assert at_limits == pytest.approx([reference.ppf(0.975) ** 2] * 2, rel=1e-3)
     assert row["p_value"] == pytest.approx(2 * reference.sf(np.sqrt(statistic)), rel=1e-4)
 
 

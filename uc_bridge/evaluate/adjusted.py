@@ -1,8 +1,11 @@
 """Whether a held-out score adds to the baseline's fields, by likelihood ratio."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import ndtri, stdtr, stdtrit
 from scipy.stats import rankdata
 
@@ -13,6 +16,7 @@ from uc_bridge.stats.cox_likelihood import fit_joint
 from uc_bridge.stats.logistic import fit_logistic, likelihood_ratio
 
 NOTHING_NEW = "in the baseline"
+_REACHES = 2.0 ** np.arange(6)
 
 
 @dataclass(frozen=True)
@@ -45,25 +49,38 @@ def adjusted_ratio(scored: Scored, fields: Floats) -> Adjusted:
     if same_order or _independent(x).shape[1] < x.shape[1]:
         return Adjusted(obstacle=NOTHING_NEW)
     x[:, -1] /= score.std()
-    coefficient, error, statistic = _fit(x, observed)
-    half = stdtrit(freedom, 0.975) * error * scored.inflation
-    with np.errstate(over="ignore"):
-        ratio, low, high = np.exp(coefficient + np.array([0, -half, half]))
-    p_value = 2 * stdtr(freedom, -np.sqrt(statistic) / scored.inflation)
+    coefficient, statistic = _fit(x, observed)
+    critical = (stdtrit(freedom, 0.975) * scored.inflation) ** 2
+    limits = (_limit(statistic, critical, coefficient, side) for side in (-1, 1))
+    ratio, low, high = np.exp([coefficient, *limits])
+    p_value = 2 * stdtr(freedom, -np.sqrt(statistic(0)) / scored.inflation)
     # Given the fields that it learned from, a held-out score leans against the outcome by design.
     return Adjusted(ratio, low, high, 1.0 if scored.refitted and not ratio > 1 else p_value)
 
 
-def _fit(x: Floats, observed: Outcome) -> tuple[float, float, float]:
-    """The last column's coefficient and error, and the likelihood-ratio statistic for it."""
-    if observed.time is None:
-        fit = fit_logistic(x, observed.event)
-        statistic = likelihood_ratio(x, observed.event, [x.shape[1] - 1], firth=fit.firth)[0]
-        return fit.coefficients[-2], fit.errors[-2], statistic
-    whole, reduced = (fit_joint(each, observed.time, observed.event) for each in (x, x[:, :-1]))
-    statistic = max(2 * (whole.log_likelihood - reduced.log_likelihood), 0)
+def _fit(x: Floats, observed: Outcome) -> tuple[float, Callable[[float], float]]:
+    """The last column's coefficient, and the likelihood-ratio statistic for any value of it."""
+    time, event, last = observed.time, observed.event, x.shape[1] - 1
+    if time is None:
+        fit = fit_logistic(x, event)
+        test = partial(likelihood_ratio, x, event, [last], firth=fit.firth)
+        return fit.coefficients[last], lambda value: test(value=value)[0]
+    whole = fit_joint(x, time, event)
+
+    def statistic(value: float) -> float:
+        reduced = fit_joint(x[:, :last], time, event, offset=value * x[:, last])
+        return max(2 * (whole.log_likelihood - reduced.log_likelihood), 0)
+
     # A field without events among its few carriers has no finite ratio, but the score still has.
-    return whole.coefficients[-1], whole.errors[-1], statistic
+    return whole.coefficients[last], statistic
+
+
+def _limit(statistic: Callable[[float], float], critical: float, start: float, side: int) -> float:
+    """Where the test begins to reject. Wald's limits can hold 1 where it rejects that."""
+    for end in start + side * _REACHES:
+        if abs(end) < _REACHES[-1] and statistic(end) > critical:
+            return float(brentq(lambda value: statistic(value) - critical, start, end, xtol=1e-6))
+    return side * np.inf
 
 
 def _independent(x: Floats) -> Floats:

@@ -126,20 +126,24 @@ class JointFit:
 
 
 def fit_joint(
-    x: Floats, time: Floats, event: Floats, stratum: NDArray[np.intp] | None = None
+    x: Floats,
+    time: Floats,
+    event: Floats,
+    stratum: NDArray[np.intp] | None = None,
+    offset: Floats | None = None,
 ) -> JointFit:
     """One model on all columns, of which there may be none. No value may be missing."""
     z, to_units = _whitened(x)
     stratum = np.zeros(len(x), dtype=np.intp) if stratum is None else stratum
-    strata = []
+    strata, offset = [], np.zeros(len(x)) if offset is None else offset
     for rows in (np.flatnonzero(stratum == label) for label in np.unique(stratum[event == 1])):
         sets = _RiskSets.of(time[rows], event[rows])
-        strata.append((z[rows[sets.order]].T, sets))
+        strata.append((z[rows[sets.order]].T, offset[rows[sets.order]], sets))
 
     def evaluate(beta: Floats) -> tuple[float, Floats, Floats]:
         value, score, information = 0.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta)))
-        for own, sets in strata:
-            predictor = beta @ own
+        for own, fixed, sets in strata:
+            predictor = beta @ own + fixed
             predictor -= predictor.max()
             risk = np.exp(predictor)
             if (total := sets.totals(risk)).min() < 1e-280:

@@ -55,16 +55,17 @@ def fit_logistic(x: Floats, y: Floats, *, firth: bool | None = None) -> Logistic
 
 
 def likelihood_ratio(
-    x: Floats, y: Floats, tested: Sequence[int], *, firth: bool
+    x: Floats, y: Floats, tested: Sequence[int], *, firth: bool, value: float = 0.0
 ) -> tuple[float, float]:
-    """The chi-squared statistic and p-value for the `tested` columns' coefficients all being 0.
+    """The chi-squared statistic and p-value for the `tested` columns' coefficients being `value`.
 
     With `firth`, both likelihoods carry the whole model's penalty (Heinze and Schemper, 2002).
     """
     z = _standardised(x)[0]
     every = np.arange(z.shape[1])
     others = np.setdiff1d(every, every[:-1][list(tested)])
-    whole, reduced = (_maximise(z, y, free, firth)[1] for free in (every, others))
+    offset = value * (x - x.mean(axis=0))[:, list(tested)].sum(axis=1)
+    whole, reduced = (_maximise(z, y, free, firth, offset)[1] for free in (every, others))
     statistic = max(2 * (whole - reduced), 0.0)
     return statistic, float(chi2.sf(statistic, len(tested)))
 
@@ -81,7 +82,9 @@ def _information(z: Floats, log_odds: Floats) -> Floats:
     return (z.T * expit(log_odds) * expit(-log_odds)) @ z
 
 
-def _maximise(z: Floats, y: Floats, free: np.ndarray, firth: bool) -> tuple[Floats, float]:
+def _maximise(
+    z: Floats, y: Floats, free: np.ndarray, firth: bool, offset: Floats | float = 0.0
+) -> tuple[Floats, float]:
     """Newton's method on the `free` coefficients, with the others at 0."""
     side, moving = 2 * y - 1, z[:, free]
 
@@ -89,7 +92,7 @@ def _maximise(z: Floats, y: Floats, free: np.ndarray, firth: bool) -> tuple[Floa
         penalty = np.linalg.slogdet(_information(z, log_odds))[1] / 2 if firth else 0.0
         return float(log_expit(side * log_odds).sum() + penalty)
 
-    beta, log_odds = np.zeros(z.shape[1]), np.zeros(len(z))
+    beta, log_odds = np.zeros(z.shape[1]), np.zeros(len(z)) + offset
     value = objective(log_odds)
     for _ in range(_MAX_STEPS):
         residual, weight = side * expit(-side * log_odds), expit(log_odds) * expit(-log_odds)
@@ -109,7 +112,7 @@ def _maximise(z: Floats, y: Floats, free: np.ndarray, firth: bool) -> tuple[Floa
         ):
             step /= 2
         beta[free] += step
-        log_odds, value = z @ beta, tried
+        log_odds, value = z @ beta + offset, tried
     return beta, value
 
 

@@ -30,13 +30,14 @@ def expected():
         fit <- coxph(
           Surv(os_months, os_event) ~ `HLA-DRA` * sex + tmb + relevel(factor(pdl1_ic), "2"), d)
         layered <- coxph(Surv(os_months, os_event) ~ CXCL9 + strata(sex), d)
+        within <- coxph(Surv(os_months, os_event) ~ CXCL9:sex + strata(sex), d)
         d <<- subset(d, !is.na(tmb))
         chosen <- step(coxph(Surv(os_months, os_event) ~
           CD8A + GZMA + GZMB + IFNG + CXCL9 + `HLA-DRA` + tmb * age + sex, d), trace = 0)
         list(
           fit = coef(summary(fit))[, c(1, 3, 5)], layered = coef(layered), chosen = coef(chosen),
           whole = c(AIC(fit), fit$concordance[["concordance"]], summary(fit)$logtest[[3]], fit$n),
-          aic = chosen$anova$AIC)
+          within = coef(within), aic = chosen$anova$AIC)
         """,
         d=cohort.obs.join(cohort.to_df()[GENES]),
     )
@@ -57,6 +58,8 @@ def test_covariates_and_interactions_equal_coxph(cohort, expected):
 def test_strata_equal_coxph(cohort, expected):
     found = cox(cohort, "CXCL9", strata="sex").table["coefficient"].item()
     assert found == pytest.approx(expected["layered"].squeeze())
+    effects = cox(cohort, "CXCL9 * sex", strata="sex").effects["coefficient"]
+    np.testing.assert_allclose(effects, expected["within"].squeeze(), rtol=1e-5)
 
 
 def test_stepwise_takes_the_steps_of_r(cohort, expected):

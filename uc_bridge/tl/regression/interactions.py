@@ -37,15 +37,17 @@ def effects_by_level(
     weights = {}
     for term in (term for term in interactions if len(term) == 2):
         for name, modifier in permutations(term):
+            if (name,) not in design.columns:
+                continue
             own, coded, levels = (
-                design.columns[name,],
-                design.columns[modifier,],
+                design.codings[name],
+                design.codings[modifier],
                 design.variables[modifier],
             )
             is_continuous = levels.dtype != "category" and levels.nunique() > 2
             if is_continuous or sum(name in other for other in interactions) > 1:
                 continue
-            shape = [design.columns[part,].shape[1] for part in term]
+            shape = [design.codings[part].shape[1] for part in term]
             products = np.reshape(design.places(term), shape)
             products = products if name == term[0] else products.T
             for column, main, crossed in zip(own, design.places((name,)), products, strict=True):

@@ -15,7 +15,7 @@ from uc_bridge.tl.regression.interactions import effects_by_level, interaction_t
 from uc_bridge.tl.regression.terms import Design, Terms
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LogisticModel:
     """A fitted logistic model, from `logistic`."""
 
@@ -44,6 +44,10 @@ class LogisticModel:
     """The likelihood-ratio test against no terms."""
     scores: pd.Series
     """Each patient's log odds of response."""
+
+    def __repr__(self) -> str:
+        kind = "Firth's logistic" if self.firth else "Logistic"
+        return f"{kind} model of {self.n} patients, {self.events} responders\n{self.table!r}"
 
 
 def logistic(

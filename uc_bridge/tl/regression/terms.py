@@ -24,6 +24,8 @@ class Design:
     samples: pd.Index
     outcome: Outcome
     variables: dict[str, pd.Series]
+    codings: dict[str, pd.DataFrame]
+    """Each variable's own columns, even where strata take the place of its main effect."""
     columns: dict[Term, pd.DataFrame]
     stratum: np.ndarray
     """A number for each sample; all 0 without strata."""
@@ -59,10 +61,12 @@ class Design:
         used = {name: column.iloc[rows] for name, column in variables.items()}
         used |= {name: used[name].astype("category") for name in reference}
         coded = {name: _coded(column, reference.get(name)) for name, column in used.items()}
+        if stratum and any(len(term) > 1 and stratum[0].name in term for term in named):
+            named.remove((str(stratum[0].name),))
         columns = {term: _multiplied([coded[name] for name in term]) for term in named}
         codes = pd.factorize(stratum[0].iloc[rows])[0] if stratum else np.zeros_like(rows)
         design = cls(
-            cohort.obs_names[rows], outcome, used, columns, codes, cohort.n_obs - len(rows)
+            cohort.obs_names[rows], outcome, used, coded, columns, codes, cohort.n_obs - len(rows)
         )
         _check_estimable(design.matrix, outcome)
         return design

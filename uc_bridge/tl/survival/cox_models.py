@@ -19,7 +19,7 @@ from uc_bridge.tl.regression.terms import Design, Terms, read_terms
 from uc_bridge.tl.variables import Variable, check_survival
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CoxModel:
     """A fitted Cox model, from `cox` or `stepwise_cox`."""
 
@@ -46,6 +46,9 @@ class CoxModel:
     steps: pd.DataFrame | None = None
     """For `stepwise_cox`: `action`, `term` and the `aic` after it."""
 
+    def __repr__(self) -> str:
+        return f"Cox model of {self.n} patients, {self.events} events\n{self.table!r}"
+
 
 def cox(
     cohort: AnnData,
@@ -70,7 +73,8 @@ def cox(
     reference
         For a variable, the level that the others are compared with. It makes a number a category.
     strata
-        A variable, each of whose values has its own baseline hazard.
+        A variable, each of whose values has its own baseline hazard. In an interaction, it gets no
+        main effect.
 
     Returns
     -------

@@ -73,7 +73,7 @@ def gsva(ours, cohort, sets):
     tpm, named, ours, scale = _scored_sets(cohort, sets)
     rows = (tpm.columns.get_indexer(genes) + 1 for genes in named.values())
     Path("sets").write_text("".join(" ".join(map(str, each)) + "\n" for each in rows))
-    return Race(partial(in_r, "gsva", tpm, cohort.obs["sex"] == "M"), ours, scale)
+    return Race(partial(in_r, "gsva", tpm, cohort.obs["sex"][tpm.index] == "M"), ours, scale)
 
 
 def gseapy_prerank(ours):

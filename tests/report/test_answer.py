@@ -102,3 +102,10 @@ def test_added_value_answers_for_the_users_score():
     assert f"odds ratio per standard deviation is {ratio:.2f}" in str(found)
     assert len(str(found).split()) <= 100
     assert "<img" in found._repr_html_()
+
+
+def test_a_cohort_that_is_given_twice_is_no_replication():
+    first, *others = cohorts(4, n=60)
+    result = ucb.compare(first, "tmb", validate=[*others, others[0]], **QUICK)
+    assert " of 3." in str(result)
+    assert "in an earlier cohort" in str(result)

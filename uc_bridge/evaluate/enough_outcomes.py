@@ -11,7 +11,7 @@ def require_outcomes(
     endpoint: str,
     least: int,
     *,
-    remedy: str = "Use fewer folds (--folds), or more patients.",
+    remedy: str = "",
 ) -> None:
     """Refuse a cohort with fewer than `least` patients in either class, or with an event."""
     record, observed = info(cohort), outcome(cohort, endpoint)
@@ -38,6 +38,9 @@ def require_outcomes(
             "Check how the outcome was mapped at import, or widen the subset."
         )
     if smallest < least:
+        fewer = f"Use fewer folds (--folds {smallest}), or more patients."
+        alone = "With one, it can only be a --validate cohort of a larger one."
+        remedy = remedy or (fewer if smallest > 1 else alone)
         raise InputError(
             f"{counts}, and {least} folds need at least {least} in the smaller group. {remedy}"
         )

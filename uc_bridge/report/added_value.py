@@ -36,16 +36,16 @@ _PHRASES = {
     NOTHING_NEW: "is already in {}",
 }
 _TEST = (
-    "Each held-out score was tested by likelihood ratio, given the fields of {}, with Holm's "
-    "adjustment for the number of scores. Its gain is the change in performance when it joins that "
-    "model, in the same folds."
+    "Each held-out score was tested by likelihood ratio, given the fields of {} with gaps at "
+    "their mean, and with Holm's adjustment for the number of scores. Its gain is the change in "
+    "performance when it joins that model, in the same folds."
 )
 
 
 def write_report(table: pd.DataFrame, result: Evaluation, folder: Path) -> None:
     baseline, said = result.specs[0].name, answer(table, result)
     with journal_style():
-        sections = [_tests(table, baseline), *findings(result, paired=False)]
+        sections = [_tests(table, baseline), *findings(result)]
         sections += record(result, said, _TEST.format(baseline))
         title = f"What adds to {baseline} in predicting {ENDPOINT_NAMES[result.endpoint]}"
         write_page(folder, title, sections, answer=said, picture=overview(table, result))
@@ -85,7 +85,7 @@ def _findings(table: pd.DataFrame, method: str, baseline: str) -> Iterator[Line]
     yield Line(f"In {named([first['cohort']])}, {named([method])} {verdict}.", Rank.VERDICT)
     if pd.notna(first["ratio"]):
         text = (
-            f"Given those fields, its {_ratio_name(first['endpoint']).lower()} per standard "
+            f"Given that model's fields, its {_ratio_name(first['endpoint']).lower()} per standard "
             f"deviation is {first['ratio']:.2f} (95% interval {first['ratio_low']:.2f} to "
             f"{first['ratio_high']:.2f}; adjusted {p_equals(first['p_adjusted'])})."
         )
@@ -138,8 +138,8 @@ def overview(table: pd.DataFrame, result: Evaluation) -> Picture | None:
     metric = listed(rows["metric"].drop_duplicates().map(METRIC_LABELS), last="or")
     figure = column_forest(rows.assign(estimate=rows["gain"]), f"Gain in {metric}", 0, colours)
     caption = (
-        f"The gain when each score joins {baseline.name} ({baseline.summary}), with 95% intervals."
-        f"{hollow(rows)}"
+        f"The gain when each score joins {baseline.name} ({baseline.summary}), with 95% intervals. "
+        f"The verdict rests on the ratio's test, which has more power.{hollow(rows)}"
     )
     numbers = rows[["cohort", "method", "gain", "low", "high", "n", "verdict"]]
     return Picture("Overview", figure, caption, numbers)

@@ -20,6 +20,7 @@ _PHRASES = {
     UNDECIDED: ("is not shown to beat", "or"),
     TOO_FEW: ("has too few patients for a verdict against", "or"),
 }
+_CONTROL = "random-genes"
 LEAST_POOLED = 3
 """With fewer cohorts, a pooled interval is too wide to say anything."""
 
@@ -48,8 +49,8 @@ def _findings(result: Evaluation, featured: Featured) -> Iterator[Line]:
         yield Line(f"It was not compared with {listed(absent, last='or')}{why}.", Rank.FIGURE)
     for row in pairs[pairs["verdict"] == UNDECIDED].head(1).itertuples():
         if row.detectable <= 1 - row.estimate_b:
-            text = f"could show a gain of {row.detectable:.2f} over {BENCHMARKS[row.method_b]}."
-            yield Line(f"These data {text}", Rank.DETAIL)
+            gain = f"a gain of {row.detectable:.2f} over {BENCHMARKS[row.method_b]}"
+            yield Line(f"It would take {gain} to show in so many patients.", Rank.DETAIL)
     yield from _elsewhere(result, key[0], method)
     yield from _despite_interval(result, method, pairs)
     yield from _others(ranking, of(result.differences, *key), featured, method)
@@ -122,6 +123,13 @@ def _elsewhere(result: Evaluation, first: str, method: str) -> Iterator[Line]:
     keys = {cohort: (cohort, e) for cohort, e in reversed(list(judged(result))) if cohort != first}
     found = {c: _verdicts(result, keys[c], method) for c in result.patients if c in keys}
     ranked = {cohort: verdicts for cohort, verdicts in found.items() if verdicts}
+    # A cohort whose patients were all counted already adds nothing to the pool.
+    pooled = set(result.pooled_from.loc[result.pooled_from["method"] == method, "cohort"])
+    ranked = {
+        c: v
+        for c, v in ranked.items()
+        if c in pooled or keys[c][1] != result.endpoint or not pooled
+    }
     if len(ranked) < LEAST_POOLED:
         alike: dict[str, list[str]] = {}
         for cohort, verdicts in ranked.items():
@@ -161,6 +169,9 @@ def _others(
         if len(rivals):
             break
     rest = ranking[~ranking["method"].isin([method, *BENCHMARKS])]
+    if method in featured.own and (control := rest["method"] == _CONTROL).any():
+        yield Line(f"Random genes reach {rest.loc[control, 'estimate'].item():.2f}.", Rank.DETAIL)
+        rest = rest[~control]
     mine = rest["method"].isin(featured.own)
     for who, rows in (("Your next best", rest[mine]), ("The best built-in method", rest[~mine])):
         if len(rows) and method in featured.own:

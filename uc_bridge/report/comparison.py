@@ -5,6 +5,7 @@ from pathlib import Path
 
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.report.answer import answer
+from uc_bridge.report.featured import Featured
 from uc_bridge.report.forests import overview
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.sections import (
@@ -33,16 +34,17 @@ def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()
         write_page(folder, title, sections, answer=said, picture=overview(result))
 
 
-def findings(result: Evaluation, *, paired: bool = True) -> list[Section]:
+def findings(result: Evaluation) -> list[Section]:
+    adding = Featured.of(result).adding  # Then each score has a test of its own.
     return [
         performance.performance(result),
-        *([significance.paired(result)] if paired else []),
+        *([] if adding else [significance.paired(result)]),
         performance.pooled(result),
         performance.subgroups(result),
         significance.permutations(result),
         curves.response_curves(result),
         survival.survival_curves(result),
-        adjusted.adjusted(result),
+        *([] if adding else [adjusted.adjusted(result)]),
         decisions.decisions(result),
         features.features(result),
         enrichment.enrichment(*result.feature_enrichment),

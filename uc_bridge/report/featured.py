@@ -30,6 +30,8 @@ class Featured:
     """What they are held against: TMB and PD-L1, or the baseline that they were added to."""
     subject: str | None
     """What the answer is about."""
+    adding: bool
+    """Whether each method is a baseline with a score added."""
 
     @classmethod
     def of(cls, result: Evaluation) -> Self:
@@ -45,7 +47,7 @@ class Featured:
         rest = [m for m in order if m in scored and m not in (*own, *markers)]
         leading += rest[: max(_LEAST - len(leading), 1)]
         subject = next((m for m in (*leading, *ranked) if m in ranked), None)
-        return cls(own, leading, markers, subject)
+        return cls(own, leading, markers, subject, bool(added))
 
     @property
     def drawn(self) -> list[str]:
@@ -55,7 +57,8 @@ class Featured:
     def closely(self) -> list[str]:
         """Those that get a figure or a model each: the user's, and the best other one."""
         mine = [method for method in self.leading if method in self.own]
-        return self.leading[: len(mine) + 1] or self.markers
+        chosen = self.leading[: len(mine) + 1]
+        return [*chosen, *self.markers] if self.adding or not chosen else chosen
 
     @property
     def colours(self) -> dict[str, str]:

@@ -45,7 +45,9 @@ def column_forest(
 
 
 def group_name(result: Evaluation, cohort: str, endpoint: str) -> str:
-    return short(cohort, 24) + f" ({endpoint.upper()})" * (endpoint != result.endpoint)
+    # A subgroup is named in brackets, after its cohort.
+    part = cohort[cohort.rfind("[") :].strip("[]") if len(cohort) > 24 and "[" in cohort else cohort
+    return short(part, 24) + f" ({endpoint.upper()})" * (endpoint != result.endpoint)
 
 
 def hollow(rows: pd.DataFrame) -> str:
@@ -71,7 +73,7 @@ def overview(result: Evaluation) -> Picture | None:
     rows = pd.concat(parts, ignore_index=True)
     metric = listed(rows["metric"].drop_duplicates().map(METRIC_LABELS), last="or")
     figure = column_forest(rows, metric, 0.5, Featured.of(result).colours)
-    others = "; the others were not trained on" * (len(result.patients) > 1)
+    others = "; no model was trained on the other cohorts" * (len(result.patients) > 1)
     caption = (
         f"{metric} for {ENDPOINT_NAMES[result.endpoint]}, with 95% intervals. Dashed: chance. "
         f"{keys[0][0]} is cross-validated{others}.{hollow(rows)}"

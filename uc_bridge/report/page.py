@@ -4,8 +4,9 @@ import base64
 import hashlib
 import io
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -97,9 +98,13 @@ class Section:
     """A few words beside the title, seen while the section is closed."""
 
 
-def journal_style() -> AbstractContextManager[None]:
+@contextmanager
+def journal_style() -> Iterator[None]:
     """Type sized for `COLUMN` and `PAGE`, and kept as text. Figures are drawn within it."""
-    return matplotlib.rc_context(_STYLE)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # The page and the SVG take such a letter from the reader's own fonts.
+        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
+        yield
 
 
 def new_figure(width: float, height: float) -> Figure:

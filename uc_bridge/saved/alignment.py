@@ -181,10 +181,15 @@ def _scale_burden(aligned: Aligned, name: str, reference: AnnData | None) -> Non
     if not why and reference is None:
         aligned.notes.append(f"No unit is recorded for {name}. Check that it is as in training.")
     elif reference is None:
+        first = (
+            "Check the unit, and convert the values if you can."
+            if own.recorded and trained.recorded
+            else f"If both are in one unit, say so on import with --map {name}_per_mb=COLUMN or "
+            f"--map {name}_count=COLUMN."
+        )
         raise InputError(
-            f"The model and '{info(cohort).name}' count {name} differently: {why}. If both are in "
-            f"one unit, say so on import with --map {name}_per_mb=COLUMN or --map "
-            f"{name}_count=COLUMN. Otherwise, to match its median to training, {_GIVE_REFERENCE}."
+            f"The model and '{info(cohort).name}' count {name} differently: {why}. {first} "
+            f"Otherwise, to match its median to training, {_GIVE_REFERENCE}."
         )
     elif not alike or np.isnan(factor := trained.factor(guide)):
         raise InputError(

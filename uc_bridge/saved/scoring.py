@@ -91,6 +91,12 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> Prediction:
             f"'{info(source).name}' has the training cohort's name. If these are its patients, "
             "their scores do not test the model, which keeps no IDs to tell by."
         )
+    curve = None if model.method.gives_probability else model.calibration
+    if curve is not None and not np.ptp(curve.log_odds):
+        notes.append(
+            "In training, response did not rise with this score, so every probability is the "
+            "response rate there. Check the score's direction."
+        )
     if model.training["simulated"] and not info(source).simulated:
         notes.append("The model was trained on simulated patients, and says nothing of real ones.")
     table.attrs["notes"] = notes

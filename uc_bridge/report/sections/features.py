@@ -46,7 +46,8 @@ def features(result: Evaluation) -> Section:
             if chooses:
                 stability(own, method, top=_BARS, colour=ink, ax=axes[0])
             importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=axes[-1])
-            axes[0].set_title(plain(short(method)))
+            axes[-1].locator_params(axis="x", nbins=3)
+            axes[0].set_title(plain(short(method, 18)))
         numbers = pd.concat(_drawn(learned[method]) for method in drawn)
         blocks.append(Picture("Stability and importance of features", figure, _CAPTION, numbers))
     return Section("Features", blocks, "what the learned methods rely on")

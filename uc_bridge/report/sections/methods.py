@@ -94,7 +94,9 @@ def _design(
 
 def _in_passing(summary: str) -> str:
     """A method's summary, which is addressed to the user, as an author would put it in brackets."""
-    text = re.sub(r"^Your (\w+ ?\w*: )?|`", "", summary.split(". ")[0])
+    text = re.sub(
+        r"^Your (\w+ ?\w*: )?|`", "", summary.split(". Their ")[0].split(". It ")[0].rstrip(".")
+    )
     return re.sub(r"^[A-Z](?=[a-z]+\b)", lambda first: first[0].lower(), text)
 
 
@@ -136,7 +138,7 @@ def _statistics(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator
             f"Survival was estimated by Kaplan and Meier's method in groups split by "
             f"{split}{also}, and compared by Cox regression and the log-rank test."
         )
-    if any(not covariates(result, *key)[1].empty for key in keys):
+    if not featured.adding and any(not covariates(result, *key)[1].empty for key in keys):
         model = (
             "Odds ratios were adjusted by logistic"
             if is_response

@@ -25,7 +25,8 @@ def paired(result: Evaluation) -> Section:
     intro = Text(
         "Each pair is compared on the patients that both can score. Intervals are for one pair "
         "alone; adjusted p-values allow for all pairs in the cohort or, against TMB and PD-L1, "
-        "for all pairs with that marker. A difference that is not shown may still be real: the "
+        "for all pairs with that marker, where 4% of the 5% goes to wins and 1% to losses. "
+        "A difference that is not shown may still be real: the "
         f"last columns are for {POWER:.0%} power. differences.tsv has every pair."
     )
     gist = "against the markers and each other, and the patients needed"

@@ -56,7 +56,6 @@ def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
         "## Caveats",
         markdown(pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})),
         "## Not run",
-        run["most_wanted"],
         markdown(pd.DataFrame({"Claims": absent.to_numpy(), "Why": absent.index})),
     ]
     return "\n\n".join(parts) + "\n"

@@ -82,7 +82,7 @@ speed() {
 }
 
 full_size() { python "$here/speed.py" "$data" full_size --sizes trial --calls 'uc-bridge compare' --jobs 2; }
-growth() { python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 10000 --peers; }
+growth() { python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 5000 --peers --skip $slow; }
 platform_shift() { python "$here/platform_shift.py" "$data"; }
 error_rates() { python "$here/error_rates.py"; }
 ready_model() { python "$here/ready_model.py" "$data" && python "$here/model_card.py" "$data"; }

@@ -225,7 +225,7 @@ COMMANDS = {
         "added-value", h5ad, "--methods", "tge8", "-o", "gain", jobs=jobs
     ),
     "uc-bridge merge": lambda half_files: command("merge", *half_files, "-o", "merged.h5ad"),
-    "uc-bridge overlap": lambda half_files: command("overlap", *half_files),
+    "uc-bridge overlap": lambda half_files: command("overlap", *half_files, "-o", "pairs.tsv"),
     "uc-bridge compare": lambda h5ad, jobs: writing("compare", h5ad, "-o", "default", jobs=jobs),
     "uc-bridge demo": lambda jobs: writing("demo", "-o", "demo", jobs=jobs),
 }

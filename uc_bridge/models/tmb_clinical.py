@@ -13,7 +13,7 @@ METHODS = [
     MethodSpec(
         BASELINE,
         Clinical(_FIELDS),
-        "Ridge regression on TMB and the fields of `clinical`",
+        "Ridge regression on TMB, PD-L1, ECOG and liver metastases, with any of stage, sex and age",
         fallback=REDUCED_BASELINE,
     ),
     MethodSpec(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -57,12 +57,19 @@ def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRec
             cohort=roles[entry.role].what,
             place=entry.place,
             roles=list(dict.fromkeys([*needed, entry.role])),
-            inputs="genome" if file.method and get(file.method).needs.all_genes else "genes",
+            inputs=_inputs(file.method),
             headline=entry.headline if marked else number < _MOST_HEADLINES,
         )
         claims.setdefault(entry.role, []).append(claim)
     steps = [Analysis(role, roles[role].what, "", own) for role, own in claims.items()]
     return Paper(path.name, file.title, file.reference, roles), steps, partial(Recipe, file=file)
+
+
+def _inputs(method: str | None) -> Literal["genome", "genes", "clinical"]:
+    if method is None or isinstance(spec := get(method), ModelSpec):
+        return "genes"
+    needs = spec.needs
+    return "genome" if needs.all_genes else "genes" if needs.uses_expression else "clinical"
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,9 @@ def _design(
 def _in_passing(summary: str) -> str:
     """A method's summary, which is addressed to the user, as an author would put it in brackets."""
     text = re.sub(
-        r"^Your (\w+ ?\w*: )?|`", "", summary.split(". Their ")[0].split(". It ")[0].rstrip(".")
+        r"(^|(?<=\())Your (\w+ ?\w*: )?|`",
+        "",
+        summary.split(". Their ")[0].split(". It ")[0].rstrip("."),
     )
     return re.sub(r"^[A-Z](?=[a-z]+\b)", lambda first: first[0].lower(), text)
 

@@ -57,7 +57,10 @@ def _flow(
     for method in featured.closely:
         count = len(follow_up(result, cohort, endpoint, method))
         yield f"In the survival curves of {method}", count or None
-    yield "Complete for the adjusted ratios", None if fields.empty else len(fields)
+    yield (
+        "Complete for the adjusted ratios",
+        None if fields.empty or featured.adding else len(fields),
+    )
     yield "Patients elsewhere who trained its models", result.flow.at[cohort, "trained_on"]
 
 

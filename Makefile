@@ -5,7 +5,7 @@ PYTHON ?= python3
 # For example --no-optional, to skip compiling timeROC and easier.
 SETUP_R_FLAGS ?=
 DATA ?= ../shared/data
-PARTS ?= cohorts ready_model manual error_rates platform_shift comparisons other_methods papers pages speed full_size growth
+PARTS ?= cohorts ready_model manual error_rates platform_shift comparisons papers pages speed full_size growth
 
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -64,7 +64,7 @@ test-oldest: setup test-tools
 	$(BIN)/uv pip install --quiet --python build/oldest -e '.[dev]'
 	$(ONE_THREAD) build/oldest/bin/pytest -n 2 --dist loadfile
 
-# Every figure in the docs; about an hour on two cores. See docs/results.md.
+# Every figure in the docs; several hours on two cores. See docs/results.md.
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run.sh "$(DATA)" build/bench $(PARTS)

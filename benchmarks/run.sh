@@ -45,18 +45,7 @@ cohorts() {
 comparisons() {
     timed demo -o demo
     timed compare panel_z.h5ad --validate snyder.h5ad -o leaderboard
-    timed compare panel_z.h5ad --methods omc-cart,omc-rf,omc-lr,logitda -o fast_learners
-    timed compare tcga.h5ad --endpoint os --methods lasso-cox,clinical,risk8 -o survival
-}
-
-other_methods() {
-    timed compare counts_192.h5ad --methods logitda --repeats 1 -o counts
-    timed compare panel_log2tpm.h5ad --methods primus --repeats 1 -o primus_panel
-    timed compare panel_z.h5ad --repeats 1 -o slow_learners --methods \
-        omc-knn,omc-svm-rbf,omc-lgbm,automl,logitda-no-da,logitda-lasso,logitda-rf,logitda-svm
-    timed compare panel_z.h5ad --repeats 1 --folds 2 --methods omc-xgb,omc-svm-linear -o slowest_learners
-    timed compare panel_log2tpm.h5ad --methods integrated,integrated-rna,tmb-clinical \
-        --min-coverage 0.4 -o integrated
+    timed compare tcga.h5ad --endpoint os --methods lasso-cox,clinical,risk8 --repeats 1 -o survival
     python "$here/subtypes_real.py" . "$data/resources/consensus_mibc_centroids.tsv"
 }
 
@@ -74,7 +63,7 @@ papers() {
 }
 
 speed() {
-    python "$here/speed.py" "$data" speed
+    python "$here/speed.py" "$data" speed --skip 'uc-bridge compare'
     python "$here/conversion_speed.py"
     python "$here/logitda_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz"
@@ -82,7 +71,10 @@ speed() {
 }
 
 full_size() { python "$here/speed.py" "$data" full_size --sizes trial --calls 'uc-bridge compare' --jobs 2; }
-growth() { python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 5000 --peers --skip $slow; }
+growth() {
+    python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 5000 --peers \
+        --skip 'uc-bridge [cd]*' 'reproduce*' 'train omc*' 'train logitda-*' 'train automl' 'pl.shap*'
+}
 platform_shift() { python "$here/platform_shift.py" "$data"; }
 error_rates() { python "$here/error_rates.py"; }
 ready_model() { python "$here/ready_model.py" "$data" && python "$here/model_card.py" "$data"; }

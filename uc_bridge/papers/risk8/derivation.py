@@ -60,9 +60,10 @@ class Derivation(Cohorts):
         cohort = self.followed("tcga")
         # A fold trains on two thirds of the patients or more.
         wanted = {*usable_genes(cohort, lenience=0.5), *marker_genes(cohort)}
-        part = cohort[:, cohort.var_names.isin(wanted)].copy()
-        part.layers.pop("tpm", None)
-        return part
+        view = cohort[:, cohort.var_names.isin(wanted)]
+        counts = {name: view.layers[name].copy() for name in {"counts"} & set(view.layers)}
+        parts = (view.X, view.obs, view.var, view.uns)
+        return AnnData(*(each.copy() for each in parts), obsm=dict(cohort.obsm), layers=counts)
 
     @cached_property
     def by_limma(self) -> bool:

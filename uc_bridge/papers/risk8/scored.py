@@ -14,6 +14,7 @@ import uc_bridge as ucb
 from uc_bridge.papers.claims import Claim
 from uc_bridge.papers.direction import directed, relative_deaths
 from uc_bridge.papers.recipe import BaseRecipe, Interval, Sheet, joined
+from uc_bridge.runtime.paging import page_out
 
 NAMES = {"tcga": "TCGA", "imvigor210": "IMvigor210"}
 UNSEEN = "none of these patients shaped the score, so the two values are one"
@@ -41,6 +42,7 @@ class Cohorts(BaseRecipe):
     def followed(self, role: str) -> AnnData:
         if role not in self._followed:
             self._followed[role] = _followed(self.cohort(role))
+            page_out(self.cohort(role), self._followed[role])
         return self._followed[role]
 
     @cached_property

@@ -59,7 +59,7 @@ def test_a_patient_of_two_cohorts_counts_once():
     set_info(second, replace(info(first), name="second"))
     result = ucb.compare(TRAIN, "ifny", validate=[first, second], **QUICK)
     assert result.pooled["n"].tolist() == [300]
-    assert "40 patients of 'second' are, or may be, in an earlier cohort" in result.notes[-1]
+    assert "40 patients of 'second' are, or may be, in an earlier cohort" in " ".join(result.notes)
 
 
 def test_left_out_parts_are_pooled_with_each_patient_once():

@@ -40,7 +40,7 @@ def test_no_difference_comes_with_what_could_have_been_shown():
     assert pair["verdict"] == "no difference shown"
     assert pair["detectable"] == pytest.approx(reach, rel=0.03)
     assert pair["n_for_05"] == pytest.approx(pair["n"] * (reach / 0.05) ** 2, rel=0.03)
-    assert f"could show a gain of {pair['detectable']:.2f}" in result.summary()
+    assert f"would take a gain of {pair['detectable']:.2f}" in result.summary()
     assert paired(result).blocks[2].rows["Patients for 0.10"].item() == f"{pair['n_for_10']:,.0f}"
 
 

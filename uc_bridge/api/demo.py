@@ -1,6 +1,5 @@
 """The main job from end to end, on a simulated cohort."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from anndata import AnnData
@@ -8,7 +7,6 @@ from anndata import AnnData
 from uc_bridge import datasets, r
 from uc_bridge.api.comparing import compare
 from uc_bridge.api.result import Comparison
-from uc_bridge.cohort import info, set_info
 from uc_bridge.report.page import Block, Section, Table, Text
 
 _FDR = 0.05
@@ -17,8 +15,6 @@ _FDR = 0.05
 def demo(folder: Path, *, jobs: int | None = None, overwrite: bool = False) -> Comparison:
     """Simulate two trials, test the first's genes with DESeq2, compare methods, and report."""
     cohort, other = datasets.simulate(240), datasets.simulate(120, seed=1)
-    for each, name in ((cohort, "simulated trial A"), (other, "simulated trial B")):
-        set_info(each, replace(info(each), name=name))
     differential = _differential_expression(cohort)
     result = compare(cohort, validate=other, repeats=3, jobs=jobs)
     result.write(folder, overwrite=overwrite, sections=[differential])

@@ -163,7 +163,7 @@ def _others(
         rivals = rivals[~rivals["method_a"].isin([method, *BENCHMARKS])]
         if len(better := rivals.loc[rivals["verdict"] == "better", "method_a"]):
             verb = "beats" if len(better) == 1 else "beat"
-            yield Line(f"Of the others, {named(better)} {verb} {name}.", Rank.COMPARISON)
+            yield Line(f"Of the others, {named(better)} {verb} {name}.", Rank.ELSEWHERE)
         elif len(rivals) and (rivals["verdict"] != TOO_FEW).any():
             yield Line(f"No other method is shown to beat {name}.", Rank.DETAIL)
         if len(rivals):

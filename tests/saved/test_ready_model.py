@@ -13,6 +13,7 @@ from benchmarks import ready_model
 from uc_bridge.cohort import info, set_info
 from uc_bridge.models.integrated import PROGRAMMES
 from uc_bridge.models.ready import frozen
+from uc_bridge.report.sections.adjusted import adjusted
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -141,3 +142,8 @@ def test_samples_outside_a_subset_shape_no_score(clinic):
     found = result.predictions.set_index("sample")["score"]
     alone = ucb.predict(cohort[cohort.obs["arm"] == "kept"].copy(), "ucb-response")
     np.testing.assert_allclose(found, alone.set_index("sample")["score"][found.index])
+
+
+def test_it_is_not_adjusted_for_its_own_inputs(clinic):
+    result = ucb.compare(clinic, "ucb-response,ifny", repeats=1, jobs=1)
+    assert list(adjusted(result).blocks[-1].rows) == ["Term", "Fields alone", "With ifny"]

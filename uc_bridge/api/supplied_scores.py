@@ -53,7 +53,14 @@ def model_spec(model: Model, name: str) -> ModelSpec:
     )
     summary = f"Your saved model: {model.summary().splitlines()[0]}"
     return ModelSpec(
-        name, method, summary, cost="instant", derived_from=model.derived_from, model=model, key=key
+        name,
+        method,
+        summary,
+        cost="instant",
+        derived_from=model.derived_from,
+        model=model,
+        key=key,
+        clinical=tuple(model.inputs.fields),
     )
 
 

@@ -50,5 +50,6 @@ METHODS = [
         unsavable="it is trained already, and `predict` takes it by name",
         model=NAME,
         key=NAME,
+        clinical=tuple(frozen()["inputs"][len(frozen()["genes"]) :]),
     )
 ]

@@ -112,6 +112,8 @@ class ModelSpec(MethodSpec):
     model: Any = field(kw_only=True, repr=False)
     """A `Model`, or the name under which `predict` takes one."""
     key: str = field(kw_only=True)
+    clinical: tuple[str, ...] = field(kw_only=True, default=())
+    """The fields that the model reads."""
 
     def was_made_with(self, cohort: AnnData) -> bool:
         return super().was_made_with(cohort) or self._any(cohort, "seen")

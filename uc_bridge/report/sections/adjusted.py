@@ -13,6 +13,7 @@ from uc_bridge.errors import InputError
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.runs import with_fallbacks
 from uc_bridge.models.features import field_matrix
+from uc_bridge.models.supplied import ModelSpec
 from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import Block, Heading, Section, Table, Text
 from uc_bridge.report.wording import FIELD_NAMES, heading, interval, judged, listed, of, p_equals
@@ -41,6 +42,7 @@ def adjusted(result: Evaluation) -> Section:
     reads = {
         s.name: {*s.needs.fields, *s.needs.optional_fields} for s in with_fallbacks(result.specs)
     }
+    reads |= {s.name: set(s.clinical) for s in result.specs if isinstance(s, ModelSpec)}
     blocks: list[Block] = []
     for cohort, endpoint in judged(result):
         known, fields = covariates(result, cohort, endpoint)

@@ -204,3 +204,11 @@ def test_an_origin_is_one_cohorts_name_or_file(tmp_path, origin, expected):
     result = ucb.compare(tmp_path / "a.h5ad", mine, validate=tmp_path / "b.h5ad", repeats=1, jobs=1)
     assert result.headline["derived_here"].tolist() == [expected, False]
     assert ("none of these cohorts" in str(result)) != expected
+
+
+def test_an_origin_is_found_where_it_is_left_out_of_a_merge():
+    parts = {name: ucb.datasets.simulate(40, 40, seed=seed) for seed, name in enumerate("ab")}
+    mine = {"mine": {"CXCL9": 1.0, "derived_from": "a"}}
+    result = ucb.compare(ucb.merge(parts), mine, leave_out="cohort", repeats=1, jobs=1)
+    left_out = result.headline.query("protocol == 'external'")
+    assert left_out["derived_here"].tolist() == [True, False]

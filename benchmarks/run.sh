@@ -18,10 +18,9 @@ timed() {
 }
 
 cohorts() {
-    for table in "panel_z zscore" "panel_log2tpm log2-tpm" "genome_log2tpm_86 log2-tpm" "counts_192 counts"; do
+    for table in "panel_z zscore" "panel_log2tpm log2-tpm" "genome_log2tpm_86 log2-tpm"; do
         set -- $table
-        [ "$2" = counts ] && lengths=$trial/genes.csv.gz || lengths=
-        uc-bridge import "$trial/$1.tsv.gz" --unit "$2" ${lengths:+--genes "$lengths"} \
+        uc-bridge import "$trial/$1.tsv.gz" --unit "$2" \
             --clinical "$trial/clinical.csv" --mutations "$trial/fmone.RData" \
             --fractions "$trial/cibersort.tsv" --name "imvigor210 $1" -o "$1.h5ad"
     done

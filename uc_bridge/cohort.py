@@ -28,6 +28,10 @@ OUTCOME_FIELDS = (
 )
 BURDEN_FIELDS = ("tmb", "tnb")
 CLINICAL_FIELDS = ("pdl1_ic", "pdl1_tc", "ecog", "liver_mets", "stage", "sex", "age")
+# A column of `obs` whose equal values mark samples that may be one patient's.
+POSSIBLE_PATIENT = "possible_patient"
+# Who a sample is from. These go wherever the sample goes, and are no method's input.
+IDENTITY_FIELDS = ("patient", POSSIBLE_PATIENT)
 _CODES = {"sex": {"F": 0, "M": 1}, "recist": {name: at + 1 for at, name in enumerate(RECIST)}}
 
 
@@ -49,6 +53,8 @@ class Info:
     simulated: bool = False
     field_units: dict[str, str] = field(default_factory=dict)
     """`per-mb` or `count` for `tmb` and `tnb`, where known."""
+    field_columns: dict[str, str] = field(default_factory=dict)
+    """For each column of the clinical table that a field was read from, that field."""
     sources: dict[str, str] = field(default_factory=dict)
     """For each role, such as `expression`, the file's name and SHA-256."""
     log: tuple[str, ...] = ()
@@ -151,6 +157,90 @@ def patients(cohort: AnnData) -> NDArray[np.str_]:
     samples = cohort.obs_names.to_series()
     recorded = cohort.obs["patient"].astype(object) if "patient" in cohort.obs else samples
     return recorded.where(recorded.notna(), samples).to_numpy(dtype=str)
+
+
+def count_patients(cohort: AnnData, among: ArrayLike | None = None) -> int:
+    """Count patients, however many samples each has.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    among
+        True for each sample to count. By default all are.
+
+    Returns
+    -------
+    The number of patients.
+    """
+    names = patients(cohort)
+    return len(set(names if among is None else names[np.asarray(among, dtype=bool)]))
+
+
+def one_per_patient(cohort: AnnData, among: ArrayLike | None = None) -> NDArray[np.intp]:
+    """Choose one sample for each patient: the first by name, so that file order changes nothing.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    among
+        True for each sample that may be chosen. By default all may.
+
+    Returns
+    -------
+    The positions of the chosen samples, in the order of their names.
+    """
+    rows = np.argsort(cohort.obs_names.to_numpy(dtype=str), kind="stable")
+    if among is not None:
+        rows = rows[np.asarray(among, dtype=bool)[rows]]
+    return rows[~pd.Index(patients(cohort)[rows]).duplicated()]
+
+
+def fold_groups(cohort: AnnData) -> NDArray[np.str_]:
+    """The samples that no fold divides and that an interval treats as one cluster.
+
+    They are a patient's samples, together with any that `obs["possible_patient"]` ties to them.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+
+    Returns
+    -------
+    For each sample, the first by name of the patients in its group.
+    """
+    names = patients(cohort)
+    if POSSIBLE_PATIENT not in cohort.obs:
+        return names
+    return joined_labels(names, cohort.obs[POSSIBLE_PATIENT])
+
+
+def joined_labels(names: ArrayLike, *labellings: ArrayLike) -> NDArray[np.str_]:
+    """Join the groups that share a name, or a label in any of the labellings.
+
+    Parameters
+    ----------
+    names
+        A name for each sample.
+    labellings
+        Each has a label for every sample. A missing label joins nothing.
+
+    Returns
+    -------
+    For each sample, the first in sort order of the names that are joined to its own.
+    """
+    distinct, group = np.unique(np.asarray(names, dtype=str), return_inverse=True)
+    codes = [group, *(pd.factorize(np.asarray(labels, dtype=object))[0] for labels in labellings)]
+    while True:
+        before = group
+        for code in codes:
+            lowest = np.full(len(group), len(group))
+            np.minimum.at(lowest, code[code >= 0], group[code >= 0])
+            group = np.where(code >= 0, lowest[code], group)
+        if np.array_equal(group, before):
+            return distinct[group]
 
 
 def numeric(cohort: AnnData, name: str) -> Floats:

@@ -1,10 +1,16 @@
-"""The errors that the command line shows as one message, without a traceback."""
+"""Errors that give a cause and a remedy, and the wording of the options that a remedy names.
+
+No code reads a message. A caller that must tell two errors apart catches a subclass.
+"""
 
 import errno
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-OUT_OF_MEMORY = "There is not enough memory. Use fewer --jobs, or a machine with more."
+OUT_OF_MEMORY = "There is not enough memory. Use fewer jobs, or a machine with more."
 # Compiled libraries each say it in their own way.
 _NO_MEMORY = re.compile(
     "allocation failed|(can.?t|cannot|failed to|unable to) (allocate|map segment|start new thread)",
@@ -18,6 +24,38 @@ class UcBridgeError(Exception):
 
 class InputError(UcBridgeError, ValueError):
     """A file, cohort or argument that cannot be used as it is."""
+
+
+Wording = Callable[[str, Any], str]
+
+
+def _as_keyword(name: str, value: Any) -> str:
+    return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+_wording = ContextVar[Wording]("uc_bridge_wording", default=_as_keyword)
+
+
+def option(name: str, value: Any = ...) -> str:
+    """An option as the user would type it: `folds=3` in Python, `--folds 3` on the command line.
+
+    `name` and `value` are those of the Python keyword. Call it when the message is made.
+    """
+    return _wording.get()(name, value)
+
+
+def current_wording() -> Wording:
+    return _wording.get()
+
+
+@contextmanager
+def options_worded(wording: Wording) -> Iterator[None]:
+    """Within the block, `option` words its advice by `wording`."""
+    token = _wording.set(wording)
+    try:
+        yield
+    finally:
+        _wording.reset(token)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -13,7 +13,8 @@ from typing import Annotated
 import typer
 
 from uc_bridge import __version__
-from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
+from uc_bridge.cli.flags import as_flags
+from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory, options_worded
 from uc_bridge.runtime.memory import reserve_blas
 
 app = typer.Typer(
@@ -32,12 +33,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Predict and compare response to anti-PD-L1 therapy in urothelial cancer."""
     reserve_blas()
+    context.with_resource(options_worded(as_flags))
 
 
 @cache

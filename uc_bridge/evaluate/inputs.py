@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import OUTCOME_FIELDS, info, set_info, values
+from uc_bridge.cohort import IDENTITY_FIELDS, OUTCOME_FIELDS, info, set_info, values
 from uc_bridge.models.base import name_order
 from uc_bridge.models.needs import Needs
 
@@ -35,7 +35,7 @@ def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> Decl
         genes = sorted({gene for need in needs for gene in need.genes(cohort.var_names)})
         columns = cohort.var_names.get_indexer(genes)
     named = {name for need in needs for name in (*need.fields, *need.optional_fields)}
-    fields = ["patient", *sorted(named - {"patient", *OUTCOME_FIELDS})]
+    fields = [*IDENTITY_FIELDS, *sorted(named - {*IDENTITY_FIELDS, *OUTCOME_FIELDS})]
     if outcomes:
         fields += OUTCOME_FIELDS
     layers = {layer for need in needs for layer in need.layers}

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import info, patients, set_info
+from uc_bridge.cohort import fold_groups, info, set_info
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.grouping import spelt
 
@@ -44,7 +44,7 @@ def subset(cohort: AnnData, wanted: Mapping[str, list[str]]) -> AnnData:
 def hold_out(cohort: AnnData, wanted: Mapping[str, list[str]]) -> tuple[AnnData, AnnData]:
     """The training and the held-out part. A patient with a held-out sample is not trained on."""
     held = _meets(cohort, wanted)
-    rest = ~np.isin(patients(cohort), patients(cohort)[held])
+    rest = ~np.isin(fold_groups(cohort), fold_groups(cohort)[held])
     label = _describe(wanted)
     if not rest.any():
         raise InputError(f"{label} holds out every patient. Choose a value that only some have.")

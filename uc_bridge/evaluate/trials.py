@@ -8,7 +8,17 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Outcome, info, numeric, outcome, patients, set_info
+from uc_bridge.cohort import (
+    SURVIVAL_ENDPOINTS,
+    Outcome,
+    fold_groups,
+    info,
+    numeric,
+    one_per_patient,
+    outcome,
+    patients,
+    set_info,
+)
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.enough_outcomes import require_outcomes
 from uc_bridge.evaluate.fitting import Split
@@ -141,7 +151,7 @@ def cross_validation(
     require_outcomes(cohort, endpoint, folds if isinstance(folds, int) else 2)
     part = _known_rows(cohort, needs, (endpoint,))
     if isinstance(folds, int):
-        event, groups = outcome(part, endpoint).event, patients(part)
+        event, groups = outcome(part, endpoint).event, fold_groups(part)
         seeds = [derive_seed(seed, "folds", repeat) for repeat in range(repeats)]
         assignments = [assign_folds(event, groups, folds, each) for each in seeds]
     else:
@@ -159,11 +169,12 @@ def cross_validation(
 
 def permuted(trial: Trial, number: int, seed: int) -> Trial:
     """One round of the cross-validation, with all outcomes shuffled between patients."""
-    groups = patients(trial.test)
-    rows = shuffled_rows(groups, derive_seed(seed, "permutation", number))
+    rows = shuffled_rows(fold_groups(trial.test), derive_seed(seed, "permutation", number))
     n_folds = sum(split.repeat == 0 for split in trial.splits)
     event = trial.outcome(trial.endpoint).event[rows]
-    folds = assign_folds(event, groups, n_folds, derive_seed(seed, "permuted folds", number))
+    folds = assign_folds(
+        event, fold_groups(trial.test), n_folds, derive_seed(seed, "permuted folds", number)
+    )
     splits = [replace(split, outcome_rows=rows) for split in _splits(folds, 0)]
     return replace(trial, splits=splits, permutation=number, notes=[], followed=None)
 
@@ -237,9 +248,7 @@ def _followed(cohort: AnnData, needs: Sequence[Needs]) -> AnnData | None:
     owner = pd.Index(patients(cohort))
     has_survival = np.any([outcome(cohort, name).known for name in SURVIVAL_ENDPOINTS], axis=0)
     wanted = has_survival & ~owner.isin(owner[outcome(cohort, "response").known])
-    order = name_order(cohort.obs_names)
-    rows = order[wanted[order]]
-    rows = rows[~owner[rows].duplicated()]
+    rows = one_per_patient(cohort, wanted)
     inputs = [*needs, Needs(all_genes=True)]
     return restrict(cohort, rows, inputs, outcomes=False) if len(rows) else None
 
@@ -269,7 +278,7 @@ def _given_folds(cohort: AnnData, table: pd.DataFrame) -> list[NDArray[np.int_]]
             f"The folds leave out samples {some(table.index[unassigned])}. "
             "Give a fold for every sample, indexed by sample ID."
         )
-    if (divided := (table.groupby(patients(cohort)).nunique() > 1).any(axis=1)).any():
+    if (divided := (table.groupby(fold_groups(cohort)).nunique() > 1).any(axis=1)).any():
         raise InputError(
             f"The folds divide the samples of patients {some(divided.index[divided])}, which "
             "would leak. Put each patient in one fold."

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, Wording, current_wording, options_worded
 from uc_bridge.runtime.cluster import Versions, on_cluster
 from uc_bridge.runtime.processes import in_processes
 from uc_bridge.runtime.progress import counting
@@ -74,7 +74,7 @@ def run_tasks(
     The results, in the tasks' order.
     """
     settings = current()
-    work = partial(_with_settings, replace(settings, scheduler=None), function)
+    work = partial(_with_settings, replace(settings, scheduler=None), current_wording(), function)
     workers = min(job_count(jobs), len(tasks))
     if settings.scheduler is not None and tasks:
         arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
@@ -93,9 +93,9 @@ def run_tasks(
 
 
 def _with_settings(
-    settings: Settings, function: Callable[..., Result], shared: Any, task: Any
+    settings: Settings, wording: Wording, function: Callable[..., Result], shared: Any, task: Any
 ) -> Result:
-    with applied(settings):
+    with applied(settings), options_worded(wording):
         return function(shared, task)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 
-from uc_bridge.cohort import outcome, patients
+from uc_bridge.cohort import fold_groups, outcome
 
 INNER_FOLDS = 5
 
@@ -27,7 +27,7 @@ def assign_folds(strata: ArrayLike, groups: ArrayLike, n_folds: int, seed: int) 
 
 def cohort_folds(cohort: AnnData, endpoint: str, n_folds: int, seed: int) -> NDArray[np.int_]:
     """Folds for a cohort whose outcomes are all known, stratified by response or event."""
-    return assign_folds(outcome(cohort, endpoint).event, patients(cohort), n_folds, seed)
+    return assign_folds(outcome(cohort, endpoint).event, fold_groups(cohort), n_folds, seed)
 
 
 def shuffled_rows(groups: NDArray[np.str_], seed: int) -> NDArray[np.intp]:

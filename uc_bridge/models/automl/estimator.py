@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import OUTCOME_FIELDS, Floats, info, numeric, outcome, patients
+from uc_bridge.cohort import OUTCOME_FIELDS, Floats, fold_groups, info, numeric, outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.models.automl import learners
 from uc_bridge.models.automl.learners import GRIDS
@@ -107,7 +107,7 @@ class AutoML(Method):
             raise InputError(f"An outcome is not a feature. Drop {some(sorted(outcomes))}.")
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
-        response, groups = outcome(cohort, "response"), patients(cohort)
+        response, groups = outcome(cohort, "response"), fold_groups(cohort)
         if min(len(set(groups[response.event == label])) for label in (0, 1)) < 2:
             reason: str | None = "needs 2 responders and 2 non-responders"
         else:

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, info, outcome, patients
+from uc_bridge.cohort import Floats, fold_groups, info, outcome
 from uc_bridge.errors import InputError
 from uc_bridge.models.logitda.ridge_paths import EXACT, ridge_paths
 from uc_bridge.runtime.executor import derive_seed, run_tasks
@@ -46,7 +46,7 @@ _SAME = 1e-12
 
 def repeated_folds(cohort: AnnData, repeats: int, seed: int) -> Folds:
     """Five stratified folds by patient, or as many as can each hold both classes."""
-    y, groups = outcome(cohort, "response").event, patients(cohort)
+    y, groups = outcome(cohort, "response").event, fold_groups(cohort)
     responders = len(set(groups[y == 1]))
     others = len(set(groups)) - responders
     if min(responders, others) < _MIN_PATIENTS:

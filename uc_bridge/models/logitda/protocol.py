@@ -8,7 +8,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from uc_bridge.cohort import Floats, outcome, patients
+from uc_bridge.cohort import Floats, fold_groups, outcome
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import in_name_order
 from uc_bridge.models.logitda.balanced import Balanced
@@ -85,7 +85,7 @@ def logitda_as_published(
     cohort = in_name_order(cohort[used].copy())
     y = outcome(cohort, "response").event
     if leave_one_out:
-        folds = np.unique(patients(cohort), return_inverse=True)[1][None]
+        folds = np.unique(fold_groups(cohort), return_inverse=True)[1][None]
     else:
         folds = repeated_folds(cohort, repeats, model.seed)
     held_out = run_tasks(_held_out, (model, features.matrix(cohort), y), list(folds), jobs=jobs)

@@ -11,7 +11,7 @@ from anndata import AnnData
 from sklearn.base import BaseEstimator
 from sklearn.tree import DecisionTreeRegressor
 
-from uc_bridge.cohort import OUTCOME_FIELDS, Floats, info, numeric, outcome, patients
+from uc_bridge.cohort import OUTCOME_FIELDS, Floats, fold_groups, info, numeric, outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.features import usable_genes
@@ -165,7 +165,7 @@ class OMC(Method):
         if ((y <= RESPONDER_UP_TO) != outcome(graded, "response").event).any():
             self.notes_.append("'responder' is not CR or PR in all patients; OMC learned RECIST")
         learner, x = make_learner(self.learner, self.seed), pool.matrix(graded)
-        self.k_ = self._choose_k(learner, x, y, patients(graded))
+        self.k_ = self._choose_k(learner, x, y, fold_groups(graded))
         self.features_ = self._choose_features(graded, pool, search.rank(x, y, self.k_).columns)
         if self.features_.names:
             x = self.features_.matrix(graded)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, info, outcome, patients
+from uc_bridge.cohort import Floats, fold_groups, info, outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.genes.signatures import Scale
@@ -145,7 +145,7 @@ class Primus(Method):
         if frame[rows].isna().any(axis=None):
             self.notes_.append("missing features were replaced by the training median")
         x, y = self.features_.filled(frame)[rows], outcome(cohort, "response").event[rows]
-        groups = patients(cohort)[rows]
+        groups = fold_groups(cohort)[rows]
         if min(len(set(groups[y == label])) for label in (0, 1)) < 2:
             raise InputError(
                 f"PRIMUS needs 2 responders and 2 non-responders with its features to tune on, "

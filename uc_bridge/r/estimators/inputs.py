@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from uc_bridge.cohort import patients
+from uc_bridge.cohort import fold_groups
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import counts_layer
 
@@ -92,7 +92,7 @@ def inner_folds(
     if not (isinstance(folds, Integral) and folds >= 3):
         raise InputError(f"`folds` is the number of folds, 3 or more, not {folds!r}.")
     if groups is None and isinstance(X, AnnData):
-        groups = patients(X)
+        groups = fold_groups(X)
     elif groups is None:
         groups = X.index if isinstance(X, pd.DataFrame) else np.arange(len(strata))
     if np.shape(groups) != strata.shape:

@@ -45,3 +45,4 @@ from .survival.groups import SurvivalGroups as SurvivalGroups
 from .survival.groups import conditional_survival as conditional_survival
 from .survival.groups import kaplan_meier as kaplan_meier
 from .survival.time_dependent import time_auc as time_auc
+from .variables import declare as declare

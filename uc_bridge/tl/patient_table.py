@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import chi2_contingency
 
+from uc_bridge.categories import is_category
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     OUTCOME_FIELDS,
@@ -124,7 +125,7 @@ def _variables(
             continue
         column = _column(cohort, given)
         few = column.nunique() <= (_MOST_LEVELS if column.name in _GRADED else 2)
-        is_counted = column.dtype == "category" or (few and column.name not in _MEASURED)
+        is_counted = (few and column.name not in _MEASURED) or is_category(cohort, column)
         yield str(column.name), _categories(column) if is_counted else column
 
 

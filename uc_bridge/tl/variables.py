@@ -9,6 +9,8 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.categories import declare as declare
+from uc_bridge.categories import is_declared_category
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Floats, Outcome, check_names, outcome, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
@@ -33,10 +35,9 @@ def variable(cohort: AnnData, given: Variable) -> pd.Series:
         column = given.reindex(cohort.obs_names).rename(name)
     else:
         raise InputError("Give a variable by its name, or as a Series with one value per sample.")
-    kind = pd.api.types.infer_dtype(column)
-    if kind in ("floating", "integer", "mixed-integer-float", "empty"):
-        return pd.Series(as_numbers(column), index=cohort.obs_names, name=column.name)
-    return column.astype("category")
+    if is_declared_category(cohort, column):
+        return column.astype("category")
+    return pd.Series(as_numbers(column), index=cohort.obs_names, name=column.name)
 
 
 def _look_up(cohort: AnnData, name: str) -> pd.Series:

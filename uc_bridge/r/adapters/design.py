@@ -16,6 +16,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.categories import is_category, is_declared_category
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.formula import (
@@ -90,7 +91,9 @@ def read_design(
 
     alias = {column: f"v{i}" for i, column in enumerate(columns, start=1)}
     table = cohort.obs.loc[kept, columns]
-    coded = pd.DataFrame({c: _variable(table[c], compared.get(c), within.get(c)) for c in columns})
+    coded = pd.DataFrame(
+        {c: _variable(cohort, table[c], compared.get(c), within.get(c)) for c in columns}
+    )
     samples = coded.rename(columns=alias)
     r_terms = [":".join(alias[column] for column in term) for term in terms]
     found = call_package_script("stats", "model_matrix", samples, r_terms)
@@ -155,12 +158,13 @@ def _is_absorbed(term: Term, terms: list[Term], coded: pd.DataFrame) -> bool:
     )
 
 
-def _variable(column: pd.Series, compared: list[Any] | None, at: object) -> Any:
+def _variable(cohort: AnnData, column: pd.Series, compared: list[Any] | None, at: object) -> Any:
     """A number less `at`, or a factor that starts with `at`, or with the reference and level."""
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     column = column if is_categorical else column.infer_objects()
     levels = list(pd.Categorical(column).remove_unused_categories().categories)
-    is_number = not is_categorical and column.dtype.kind in "iuf" and column.name != "patient"
+    # A contrast says which it is: it names two levels, or asks for the change per unit.
+    is_number = not (is_category if compared is None else is_declared_category)(cohort, column)
     if compared == [] and not is_number:
         raise InputError(
             f"Column '{column.name}' holds the groups {some(column)}. "

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import r
+from uc_bridge.categories import DECLARED
 from uc_bridge.cohort import check_names, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.scales import SEQUENCING_SCALES
@@ -157,6 +158,7 @@ def _test(
         return test(expression[inside], expression[~inside])
     obs = cohort.obs.loc[inside.index, covariates].join(inside)
     part = AnnData(expression.to_numpy(), obs=obs, var=pd.DataFrame(index=expression.columns))
+    part.uns[DECLARED] = cohort.uns.get(DECLARED, {})
     design, contrast = list(obs.columns), (inside.name, True, False)
     if method == "limma":
         trend = info(cohort).scale in SEQUENCING_SCALES

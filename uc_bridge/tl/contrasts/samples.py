@@ -5,6 +5,7 @@ import warnings
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.categories import is_declared_category
 from uc_bridge.cohort import patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.scanpy_slots import REST
@@ -21,10 +22,11 @@ _MOST_IN_SEVERAL_GROUPS = 0.2
 def is_paired(cohort: AnnData, covariates: list[str]) -> bool:
     """Whether a covariate is `patient`, or names the same patients in other words."""
     patient = pd.factorize(patients(cohort))[0]
-    labels = cohort.obs[covariates].select_dtypes(exclude="number")
+    labels = [cohort.obs[name] for name in covariates]
+    labels = [column for column in labels if is_declared_category(cohort, column)]
     return "patient" in covariates or (
         patient.max() + 1 < len(patient)
-        and any((pd.factorize(column)[0] == patient).all() for _, column in labels.items())
+        and any((pd.factorize(column)[0] == patient).all() for column in labels)
     )
 
 

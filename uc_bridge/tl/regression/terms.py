@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.categories import is_category
 from uc_bridge.cohort import Outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.stepwise import Term
@@ -59,8 +60,11 @@ class Design:
         stratum = [] if strata is None else [variable(cohort, strata)]
         rows, outcome = observed_rows(cohort, endpoint, [*variables.values(), *stratum])
         used = {name: column.iloc[rows] for name, column in variables.items()}
-        used |= {name: used[name].astype("category") for name in reference}
-        coded = {name: _coded(column, reference.get(name)) for name, column in used.items()}
+        for name, column in used.items():
+            is_stratum = any(name == each.name for each in stratum)
+            if name in reference or is_stratum or is_category(cohort, column):
+                used[name] = column.astype("category")
+        coded = {name: model_columns(used[name], reference.get(name)) for name in used}
         if stratum and any(len(term) > 1 and stratum[0].name in term for term in named):
             named.remove((str(stratum[0].name),))
         columns = {term: _multiplied([coded[name] for name in term]) for term in named}
@@ -96,7 +100,7 @@ def read_terms(cohort: AnnData, terms: Terms) -> tuple[list[Term], dict[str, pd.
     return sorted(found.values(), key=len), variables
 
 
-def _coded(column: pd.Series, reference: object) -> pd.DataFrame:
+def model_columns(column: pd.Series, reference: object = None) -> pd.DataFrame:
     """A number as it is; a category as an indicator for each level but the reference."""
     if column.nunique() < 2:
         raise InputError(f"'{column.name}' is the same in all patients analysed. Leave it out.")

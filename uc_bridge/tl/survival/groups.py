@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.categories import is_category
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.best_cut import maximally_selected
@@ -48,7 +49,7 @@ def kaplan_meier(
     groupby: Markers,
     *,
     endpoint: str = "os",
-    cut: Cut | Mapping[str, Cut] = "median",
+    cut: Cut | Mapping[str, Cut] | None = None,
 ) -> SurvivalGroups:
     """Compare survival between the groups of a marker, or of several crossed.
 
@@ -62,11 +63,11 @@ def kaplan_meier(
     endpoint
         `os`, `pfs` or `dss`.
     cut
-        Where numbers are cut: at the `median`, `tertiles` or `quartiles` of the patients analysed,
-        unless they have just two values; at given values; at each of their `levels`; or at the
-        `best` cut. That has the largest log-rank statistic that leaves 10% on each side. Its
-        p-value allows for the search, by 9,999 permutations, but its hazard ratio is optimistic. A
-        mapping gives markers their own cuts.
+        Where numbers are cut: at the `median` (the default), `tertiles` or `quartiles` of the
+        patients analysed, unless they have just two values; at given values; at each of their
+        `levels`; or at the `best` cut. That has the largest log-rank statistic that leaves 10% on
+        each side. Its p-value allows for the search, by 9,999 permutations, but its hazard ratio
+        is optimistic. A mapping gives markers their own cuts.
 
     Returns
     -------
@@ -112,7 +113,7 @@ def conditional_survival(
     survived: Sequence[float] = (0, 12, 24, 36),
     further: float = 12,
     endpoint: str = "os",
-    cut: Cut | Mapping[str, Cut] = "median",
+    cut: Cut | Mapping[str, Cut] | None = None,
 ) -> pd.DataFrame:
     """The chance of `further` months without the event, after `survived` months.
 
@@ -159,7 +160,7 @@ def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, 
 
 
 def _grouped(
-    cohort: AnnData, groupby: Markers, endpoint: str, cut: Cut | Mapping[str, Cut]
+    cohort: AnnData, groupby: Markers, endpoint: str, cut: Cut | Mapping[str, Cut] | None
 ) -> tuple[pd.DataFrame, dict[str, list[float]], float | None]:
     """The patients with their groups, the cuts, and the p-value of a cut that was searched for."""
     listed = groupby if isinstance(groupby, list | tuple) else [groupby]
@@ -167,13 +168,16 @@ def _grouped(
     names = [str(marker.name) for marker in markers]
     if len(set(names)) < len(names):
         raise InputError(f"The markers {some(names)} need different names. Rename the Series.")
+    rules: Mapping[str, Cut | None]
     rules = cut if isinstance(cut, Mapping) else dict.fromkeys(names, cut)
     if unknown := set(rules) - set(names):
         raise InputError(f"`cut` names {some(sorted(unknown))}, but the markers are {some(names)}.")
     rows, time, event = followed(cohort, endpoint, markers)
     cuts, searched_p, parts = {}, None, []
     for name, marker in zip(names, markers, strict=True):
-        part, rule = marker.iloc[rows], rules.get(name, "median")
+        part, rule = marker.iloc[rows], rules.get(name)
+        if rule is None:
+            rule = "levels" if is_category(cohort, part) else "median"
         word = rule if isinstance(rule, str) else None
         # The median of a yes/no marker can be its upper value, which would leave one group.
         if part.dtype == "category" or word == "levels" or (word and part.nunique() == 2):

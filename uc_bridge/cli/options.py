@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, some
 
 Output = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where the results go.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Processes to use. [default: all cores]")]
@@ -42,6 +42,18 @@ Resistance = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="A signature or column of scores in which high means resistance."),
 ]
+Response = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A signature or column of scores in which high means response."),
+]
+Categorical = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A column whose numbers label groups, as batches 1, 2 and 3."),
+]
+Continuous = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A column whose few whole numbers are a quantity."),
+]
 DerivedFrom = Annotated[
     list[str] | None,
     Option(metavar="NAME=COHORT", help="The cohort that it was made on, where it is not ranked."),
@@ -59,10 +71,18 @@ Seed = Annotated[int, Option(metavar="N")]
 
 
 def about(
-    resistance: list[str] | None, derived_from: list[str] | None, weights_unit: list[str] | None
+    resistance: list[str] | None,
+    derived_from: list[str] | None,
+    weights_unit: list[str] | None,
+    response: list[str] | None = None,
 ) -> dict[str, dict[str, str]]:
-    """What those three options say, by name."""
+    """What those options say, by name."""
+    if both := set(response or ()) & set(resistance or ()):
+        raise InputError(
+            f"{some(sorted(both))} is given to both --response and --resistance. Keep one."
+        )
     stated = {name: {"high_means": "resistance"} for name in resistance or ()}
+    stated |= {name: {"high_means": "response"} for name in response or ()}
     for fact, pairs in (("derived_from", derived_from), ("unit", weights_unit)):
         for pair in pairs or ():
             name, equals, value = pair.rpartition("=")

@@ -49,6 +49,14 @@ def import_cohort(
     ] = None,
     maps: Maps = None,
     recodes: Recodes = None,
+    cancer: Annotated[
+        str | None,
+        typer.Option(help="The cancer of every sample, such as urothelial, if no column says."),
+    ] = None,
+    exome_mb: Annotated[
+        float | None,
+        typer.Option(help="The megabases sequenced, to turn mutation counts into TMB per Mb."),
+    ] = None,
     mutations: Annotated[
         Path | None, typer.Option(help="A MAF file of exomes, or IMvigor210's fmone.RData.")
     ] = None,
@@ -115,6 +123,8 @@ def import_cohort(
         genes_in=genes_in,
         keep=keep or (),
         ignore=ignore or (),
+        cancer=cancer,
+        exome_mb=exome_mb,
     )
     with encoded_as(encoding):
         if mutations:

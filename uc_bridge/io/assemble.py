@@ -13,9 +13,11 @@ from anndata import AnnData
 from uc_bridge.cohort import UNITS, Info, check, info, set_info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.catalogue import Catalogue
+from uc_bridge.io.clinical.burdens import convert_counts
 from uc_bridge.io.clinical.columns import resolve_mapping
 from uc_bridge.io.clinical.join import join_clinical
 from uc_bridge.io.clinical.patients import with_copies_grouped
+from uc_bridge.io.clinical.specimens import declare_cancer
 from uc_bridge.io.expression.annotation import (
     LENGTH_LABELS,
     UNNAMED,
@@ -56,6 +58,8 @@ def read_cohort(
     genes_in: str | None = None,
     keep: Collection[str] = (),
     ignore: Collection[str] = (),
+    cancer: str | None = None,
+    exome_mb: float | None = None,
 ) -> AnnData:
     """Make a cohort from files or DataFrames.
 
@@ -96,6 +100,11 @@ def read_cohort(
         to read.
     ignore
         Rows or columns that are not expression.
+    cancer
+        The cancer of every sample, such as `urothelial`, where the clinical table does not say.
+    exome_mb
+        The megabases in which mutations were counted. Counts of mutations and neoantigens are
+        divided by it.
 
     Returns
     -------
@@ -114,7 +123,8 @@ def read_cohort(
         # The small tables come first, so that a slip in them is reported at once.
         clinical_table = None if clinical is None else read_clinical(clinical)
         if expression is None:
-            return _without_genes(clinical_table, paths_of(clinical), mapping, recode, name)
+            cohort = _without_genes(clinical_table, paths_of(clinical), mapping, recode, name)
+            return _as_declared(cohort, cancer, exome_mb)
         gene_table = None if genes is None else read_genes(genes)
         sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
         if sheet is None and clinical_table and is_sample_sheet(clinical_table):
@@ -136,20 +146,17 @@ def read_cohort(
     if isinstance(source, AnnData):
         if name:
             set_info(source, replace(info(source), name=name))
-        return source
+        return _as_declared(source, cancer, exome_mb)
     if source.transcript_lengths is not None:
         source, gene_table = to_genes(source, gene_table), None
     if sheet is clinical_table and source.clinical:
         clinical_table = None  # The reader has kept the sheet's rows for these files.
 
     log: list[str] = []
-    source, obs, field_units, clinical_log = join_samples(
+    source, joined = join_samples(
         source, clinical_table, options, mapping or {}, recode or {}, all_samples, log
     )
     earlier = source.record or Info("", "", "")
-    if clinical is None:  # A cohort's own `tmb` no longer has the name that gave its unit.
-        mapped = {field.strip().lower() for field in mapping or {}}
-        field_units |= {f: u for f, u in earlier.field_units.items() if f not in mapped}
     has_default_tpm = earlier.default_lengths and (source.tpm is not None or source.unit == "tpm")
     has_lengths = gene_table is not None and labelled(gene_table.cells, LENGTH_LABELS)
     if has_default_tpm and has_lengths and source.tpm is not None:
@@ -173,7 +180,9 @@ def read_cohort(
         lengths=lengths,
         given_tpm=source.tpm,
     )
-    cohort = AnnData(scaled.x, obs=obs, var=gene_records(described, names), layers=scaled.layers)
+    cohort = AnnData(
+        scaled.x, obs=joined.obs, var=gene_records(described, names), layers=scaled.layers
+    )
     if source.extras is not None:
         extras = source.extras.copy()
         extras.obs_names = cohort.obs_names
@@ -194,16 +203,28 @@ def read_cohort(
         pseudocount=pseudocount,
         default_lengths=has_default_tpm or described is not source.genes,
         simulated=earlier.simulated,
-        field_units=field_units,
+        field_units=joined.field_units,
+        field_columns=joined.field_columns,
         sources={
             role: _fingerprint(found, source.files if role == "expression" else ())
             for role, found in paths.items()
         },
-        log=(summary, *log, *scaled.log, *clinical_log),
+        log=(summary, *log, *scaled.log, *joined.log),
     )
     set_info(cohort, record)
     check(cohort)
-    return with_copies_grouped(cohort)
+    return _as_declared(with_copies_grouped(cohort), cancer, exome_mb)
+
+
+def _as_declared(cohort: AnnData, cancer: str | None, exome_mb: float | None) -> AnnData:
+    """The cohort with the facts that options give for all of its samples."""
+    if cancer is not None:
+        log = list(info(cohort).log)
+        declare_cancer(cohort.obs, cancer, log)
+        set_info(cohort, replace(info(cohort), log=tuple(log)))
+    if exome_mb is not None:
+        convert_counts(cohort, exome_mb)
+    return cohort
 
 
 def _without_genes(
@@ -226,12 +247,18 @@ def _without_genes(
             f"{clinical.label} has no column of IDs. Add one, or name it with --map sample=COLUMN."
         )
     samples = [sample for sample in clinical.cells[id_column].unique() if sample]
-    log = [f"{len(samples):,} samples, and no expression."]
-    obs, units = join_clinical(clinical, id_column, samples, columns, recode or {}, log)
-    cohort = AnnData(np.empty((len(obs), 0)), obs=obs)
-    record = Info(name or _default_name(paths), "log2", "log2", field_units=units, log=tuple(log))
-    sources = {"clinical": _fingerprint(paths, ())} if paths else {}
-    set_info(cohort, replace(record, sources=sources))
+    joined = join_clinical(clinical, id_column, samples, columns, recode or {}, {})
+    cohort = AnnData(np.empty((len(samples), 0)), obs=joined.obs)
+    record = Info(
+        name=name or _default_name(paths),
+        unit="log2",
+        scale="log2",
+        field_units=joined.field_units,
+        field_columns=joined.field_columns,
+        sources={"clinical": _fingerprint(paths, ())} if paths else {},
+        log=(f"{len(samples):,} samples, and no expression.", *joined.log),
+    )
+    set_info(cohort, record)
     check(cohort)
     return cohort
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import pandas as pd
 
 from uc_bridge.cohort import OUTCOME_FIELDS
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import tcga
 from uc_bridge.io.clinical.columns import resolve_mapping
-from uc_bridge.io.clinical.join import join_clinical
+from uc_bridge.io.clinical.join import Joined, join_clinical
 from uc_bridge.io.clinical.readings import READINGS, TARGETS
+from uc_bridge.io.clinical.specimens import add_specimen_fields
 from uc_bridge.io.expression.orientation import in_clinical
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.tidy import check_sample_ids, tidy_genes, tidy_samples
@@ -26,9 +27,9 @@ def join_samples(
     recode: Mapping[str, Mapping[str, object]],
     all_samples: bool,
     log: list[str],
-) -> tuple[Expression, pd.DataFrame, dict[str, str], list[str]]:
-    """The tidied expression, its `obs`, the units of the fields, and what the join has to say."""
-    clinical_log: list[str] = []
+) -> tuple[Expression, Joined]:
+    """The tidied expression, and its samples' clinical data."""
+    stored = source.record if clinical is None else None
     log += source.notes
     source = tidy_samples(source, options, log)
     id_column = None
@@ -37,7 +38,7 @@ def join_samples(
     else:
         source = _with_clinical_ids(source, clinical, log)
         if source.clinical:
-            clinical_log.append("--clinical replaces the sample data in the expression file.")
+            log.append(f"{option('clinical')} replaces the sample data in the expression file.")
     if is_tcga := tcga.are_barcodes(source.samples):
         source = replace(source, samples=[tcga.barcode(name) or name for name in source.samples])
         source = source if all_samples else tcga.one_tumour_each(source, log)
@@ -47,7 +48,6 @@ def join_samples(
     if clinical is None and beside is not None:
         clinical, id_column, beside = beside, beside.cells.columns[0], None
 
-    obs, field_units = pd.DataFrame(index=source.samples), dict[str, str]()
     if clinical is not None:
         of_sample = {name: c for name, c in mapping.items() if name.strip().lower() == "sample"}
         id_column = resolve_mapping(clinical, of_sample).get("sample", id_column)
@@ -56,19 +56,25 @@ def join_samples(
         id_column = _id_column(source, clinical, id_column)
         clinical = _with_mapped(clinical, id_column, beside, mapping)
         columns = resolve_mapping(clinical, mapping)
-        obs, field_units = join_clinical(
-            clinical, id_column, source.samples, columns, recode, clinical_log
-        )
+        units = stored.field_units if stored else {}
+        joined = join_clinical(clinical, id_column, source.samples, columns, recode, units)
+        obs = joined.obs
+        if stored:  # Its fields are read from themselves now, but came from these columns.
+            earlier = stored.field_columns.items()
+            joined.field_columns |= {c: name for c, name in earlier if c in obs and c != name}
         if beside is not None:
             for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
                 obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array
     elif mapping or recode:
         raise InputError("--map and --recode need a clinical table. Give one with --clinical.")
+    else:
+        joined = Joined(obs := pd.DataFrame(index=source.samples))
+        add_specimen_fields(obs, {}, {}, joined.log)
     if is_tcga and "patient" not in mapping:
         patients = pd.Series([tcga.parts(name)[0] or name for name in obs.index], obs.index)
         known = obs.get("patient", patients).astype(object)
         obs["patient"] = known.where(known.notna(), patients).astype("category")
-    return source, obs, field_units, clinical_log
+    return source, joined
 
 
 def _with_clinical_ids(source: Expression, clinical: Table, log: list[str]) -> Expression:

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from uc_bridge.cli.flags import as_flags
 from uc_bridge.cohort import info
+from uc_bridge.errors import options_worded
 from uc_bridge.io import read_cohort
 
 MONTH = 365.25 / 12
@@ -20,7 +22,8 @@ def cohort_with(columns, recode=None, **mapping):
         clinical["sample"] = [f"s{i}" for i in clinical.index]
     values = expression(clinical["sample"].unique())
     clinical = clinical.iloc[::-1].reset_index(drop=True)
-    return read_cohort(values, clinical=clinical, unit="log2", mapping=mapping, recode=recode)
+    with options_worded(as_flags):
+        return read_cohort(values, clinical=clinical, unit="log2", mapping=mapping, recode=recode)
 
 
 def listed(column):

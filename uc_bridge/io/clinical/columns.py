@@ -13,7 +13,9 @@ from uc_bridge.io.clinical.headers import plain_keys, survival_reading
 from uc_bridge.io.clinical.readings import READINGS
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import key
+from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
 
+FIELDS = ("sample", *READINGS, *SPECIMEN_FIELDS)
 PAIR = "\0"
 """Between the two columns of a time, once `--map` is resolved. No column's name holds it."""
 
@@ -65,14 +67,14 @@ def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str
     resolved, problems = {}, []
     for given, column in mapping.items():
         name = given.strip().lower()
-        if name != "sample" and name not in READINGS:
+        if name not in FIELDS:
             problems.append(
-                f"--map has no field '{given}'. Write FIELD=COLUMN, where FIELD is one of sample, "
-                f"{', '.join(READINGS)}."
+                f"--map has no field '{given}'. Write FIELD=COLUMN, where FIELD is one of "
+                f"{', '.join(FIELDS)}."
             )
             continue
         found = _same_name(table, column) if column else [""]
-        if not found and name != "sample" and READINGS[name].target.endswith("_months"):
+        if not found and name in READINGS and READINGS[name].target.endswith("_months"):
             parts = [_same_name(table, part.strip()) for part in str(column).split("+")]
             if list(map(len, parts)) == [1, 1]:
                 found = [parts[0][0] + PAIR + parts[1][0]]
@@ -104,7 +106,7 @@ def candidates(
         column = mapping[asked[0]]
         return [Candidate(asked[0], column, "map")] if column and PAIR not in column else []
     # One column may give the IDs and the patient, or the time of two endpoints.
-    shareable = ("sample", *SURVIVAL_ENDPOINTS)
+    shareable = ("sample", *SPECIMEN_FIELDS, *SURVIVAL_ENDPOINTS)
     taken = {column for name, column in mapping.items() if not name.startswith(shareable)}
     keys = {column: name for column, name in plain_keys(table).items() if column not in taken}
     found = [Candidate(target, target, "name")] if target in keys else []

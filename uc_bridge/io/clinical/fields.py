@@ -7,6 +7,7 @@ import pandas as pd
 
 from uc_bridge.cohort import BURDEN_FIELDS, OUTCOME_FIELDS, RECIST
 from uc_bridge.errors import InputError, some
+from uc_bridge.io.clinical.burdens import declared_unit
 from uc_bridge.io.clinical.columns import Candidate, candidates
 from uc_bridge.io.clinical.readings import BENEFIT, NOT_EVALUABLE, POOLED, READINGS, TARGETS, YES_NO
 from uc_bridge.io.clinical.request import CATEGORIES, Request, map_option
@@ -102,7 +103,8 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
                 f"If it holds {expected}, give --map {name}=COLUMN."
             )
         return True
-    if has_none and target not in OUTCOME_FIELDS:
+    contradicts_unit = target in BURDEN_FIELDS and declared_unit(request, candidate)
+    if has_none and target not in OUTCOME_FIELDS and not contradicts_unit:
         request.log.append(
             f"'{column}' is not read as {target}: it holds {some(unread, 3)}, not {expected}."
         )
@@ -238,21 +240,3 @@ def account_for_recode(request: Request) -> None:
             )
         elif not request.problems and not request.is_mapped(target):
             request.refuse(f" gives no {target} to --recode. Name it with --map {target}=COLUMN.")
-
-
-def field_units(request: Request) -> dict[str, str]:
-    """`per-mb` or `count` for the burdens, where `--map`, the preset or the column says."""
-    units, preset = {}, request.preset
-    for name in sorted(set(BURDEN_FIELDS) & set(request.chosen)):
-        cells = request.table.cells[request.chosen[name].column]
-        column = key(cells.name)
-        per_mb = re.search("(per|muts?|mutations?|burden|load|tmb|tnb)(mb|megabase)$", column)
-        if stated := request.chosen[name].reading.partition("_")[2]:
-            units[name] = stated.replace("_", "-")
-        elif name in preset.units and column == key(preset.map[name]):
-            units[name] = preset.units[name]
-        elif per_mb or cells.str.contains("(?i)mb$").any():
-            units[name] = "per-mb"
-        elif "count" in column:
-            units[name] = "count"
-    return units

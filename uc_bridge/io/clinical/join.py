@@ -1,16 +1,18 @@
 """Joining a clinical table to the samples."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.io.clinical.burdens import read_units
 from uc_bridge.io.clinical.columns import find_preset
-from uc_bridge.io.clinical.fields import account_for_recode, field_units, read_fields
+from uc_bridge.io.clinical.fields import account_for_recode, read_fields
 from uc_bridge.io.clinical.patients import check_patients, find_patients
 from uc_bridge.io.clinical.readings import TARGETS
 from uc_bridge.io.clinical.request import Request
+from uc_bridge.io.clinical.specimens import add_specimen_fields
 from uc_bridge.io.clinical.survival import check_survival, read_split_times
 from uc_bridge.io.clinical.unread import note_unread
 from uc_bridge.io.clinical.values import SEVERAL, resolve_recode
@@ -23,6 +25,17 @@ from uc_bridge.io.tables.samples import (
 )
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import UNKNOWN
+from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
+
+
+@dataclass
+class Joined:
+    """A row for each sample, and what `Info` records of it."""
+
+    obs: pd.DataFrame
+    field_units: dict[str, str] = field(default_factory=dict)
+    field_columns: dict[str, str] = field(default_factory=dict)
+    log: list[str] = field(default_factory=list)
 
 
 def join_clinical(
@@ -31,17 +44,20 @@ def join_clinical(
     samples: list[str],
     mapping: Mapping[str, str],
     recode: Mapping[str, Mapping[str, object]],
-    log: list[str],
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """`obs`, a row for each sample in the given order, and the units of its fields."""
-    log += table.notes
+    stored_units: Mapping[str, str],
+) -> Joined:
+    """The table's columns and fields, with a row for each sample in the given order."""
+    log = list(table.notes)
+    recode = {str(name).strip().lower(): changes for name, changes in recode.items()}
+    recoded = resolve_recode({n: c for n, c in recode.items() if n not in SPECIMEN_FIELDS})
     rows, names = _matched_rows(table, id_column, samples, log)
     preset = find_preset(table)
     if preset.name:
         log.append(f"Recognised the clinical layout of {preset.name}. {preset.note}".strip())
     matched = replace(table, cells=rows)
-    request = Request(matched, id_column, mapping, resolve_recode(recode), preset, log)
+    request = Request(matched, id_column, mapping, recoded, preset, log, stored_units)
     read_fields(request)
+    read_units(request)
     read_split_times(request)
     check_survival(request)
     find_patients(request)
@@ -50,17 +66,32 @@ def join_clinical(
     if request.problems:
         raise InputError("\n".join(dict.fromkeys(request.problems)))
     note_unread(request)
-    obs = pd.DataFrame(request.fields | _own_columns(request), index=rows.index).reindex(names)
+    own, name_in_obs = _own_columns(request)
+    obs = pd.DataFrame(request.fields | own, index=rows.index).reindex(names)
     if "patient" in obs and obs["patient"].isna().any():
         obs["patient"] = obs["patient"].astype("category")
-    return obs, field_units(request)
+    of_specimens = {
+        fact: name_in_obs.get(mapping[fact], "") for fact in SPECIMEN_FIELDS if fact in mapping
+    }
+    sources = add_specimen_fields(obs, of_specimens, recode, log) | {
+        name_in_obs[column]: target for column, target in _sources(request).items()
+    }
+    return Joined(obs, request.units, sources, log)
 
 
-def _own_columns(request: Request) -> dict[str, pd.Series]:
-    """The table's columns, under names that no field has."""
+def _sources(request: Request) -> dict[str, str]:
+    """For each column that gave a field, that field; of several, the first."""
+    sources = dict(request.also_read)
+    for target, candidate in reversed(request.chosen.items()):
+        sources |= dict.fromkeys(candidate.columns, target)
+    return sources
+
+
+def _own_columns(request: Request) -> tuple[dict[str, pd.Series], dict[str, str]]:
+    """The table's columns under names that no field has, and the name that each has in `obs`."""
     table, fields = request.table, request.fields
     ids = {request.id_column, *id_columns(table)}
-    kept = {}
+    kept, names = {}, {column: column for column in table.cells}
     for column in table.cells:
         cells = table.cells[column]
         values = cells.where(cells != "").astype("category") if column in ids else None
@@ -72,10 +103,10 @@ def _own_columns(request: Request) -> dict[str, pd.Series]:
             while name in table.cells:
                 name += "_source"
             request.log.append(f"The original column '{column}' is kept as '{name}'.")
-        kept[name] = values
+        kept[name], names[column] = values, name
     if others := [c for c in table.cells if c not in request.used and c != request.id_column]:
         request.log.append(f"Kept {len(others)} other clinical columns: {some(others, 30)}.")
-    return kept
+    return kept, names
 
 
 def _same(source: pd.Series, field: pd.Series) -> bool:

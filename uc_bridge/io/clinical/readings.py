@@ -195,7 +195,8 @@ def _pdl1(cells: str, *bounds: int) -> dict[str, Reading]:
     }
 
 
-_PER_MB = "(mut(ation)?s?)?(per)?(mb|megabase)"
+_TMB = "(tmb|(tumou?r|fmone)?mutation(al)?(burden|load)(tmb)?)"
+_PER_MB = "(mut(ation)?s?)?(per)?(mbp?|megabase)"
 _PER_MB_TYPED = "(mut(ation)?s?)? ?(/|per) ?mb"
 _STAGES = _words({0: "0 0is", 1: "1 i", 2: "2 ii", 3: "3 iii", 4: "4 iv", math.nan: "x"})
 
@@ -214,8 +215,10 @@ READINGS: dict[str, Reading] = {
     "tmb": Reading(
         "tmb",
         (
-            f"(tmb|(tumou?r|fmone)?mutation(al)?(burden|load))(score|nonsynonymous)?({_PER_MB})?",
-            "mut(ation)?s?(per)?mb|mutationcount",
+            f"{_TMB}(score|value|nonsynonymous)?(in)?({_PER_MB})?",
+            "(nonsynonymous)?mut(ation)?s?(per)?(mb|megabase)",
+            f"{_TMB}(mutation)?counts?|(total)?(nonsynonymous)?mutationcounts?"
+            "|(total|numberof)(nonsynonymous)?mutations",
         ),
         "numbers, none negative",
         number=_between(0, float("inf")),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.cohort import CLINICAL_FIELDS, RECIST
-from uc_bridge.errors import some
+from uc_bridge.errors import option, some
 from uc_bridge.io.clinical.columns import Candidate, Preset
 from uc_bridge.io.clinical.readings import READINGS, YES_NO
 from uc_bridge.io.clinical.values import Recoded, read_column
@@ -19,8 +19,8 @@ CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(
 
 
 def map_option(name: str, column: str) -> str:
-    """The option as it can be pasted into a shell, whatever the column is called."""
-    return f"--map {quote(f'{name}={column}')}"
+    """The option that reads a field from a column, or with no column leaves the field out."""
+    return option("mapping", {name: column or None})
 
 
 @dataclass
@@ -33,8 +33,13 @@ class Request:
     recode: Mapping[str, Recoded]
     preset: Preset
     log: list[str]
+    stored_units: Mapping[str, str] = field(default_factory=dict)
+    """The units of `tmb` and `tnb`, where the table is a stored cohort's own."""
+    units: dict[str, str] = field(default_factory=dict)
     fields: dict[str, pd.Series] = field(default_factory=dict)
     chosen: dict[str, Candidate] = field(default_factory=dict)
+    also_read: dict[str, str] = field(default_factory=dict)
+    """The field that a column gave, where it is not that field's chosen column."""
     used: set[str] = field(default_factory=set)
     """The columns that gave a field, or a problem."""
     problems: list[str] = field(default_factory=list)

@@ -113,6 +113,7 @@ def _event_from_times(
         return None
     request.fields[target] = event
     request.used.update(stated)
+    request.also_read |= dict.fromkeys(stated, target)
     request.log.append(f"{target} <- who has a time in '{first.column}': {event.sum():.0f} events.")
     return event
 

@@ -120,7 +120,9 @@ def test_columns_of_one_name_matter_only_if_it_is_used():
         return read_cohort(expression("ab"), clinical=table, unit="log2", mapping=mapping).obs
 
     assert listed(read("note")["note (2)"]) == ["PD", "SD"]
-    with pytest.raises(InputError, match=r"two different columns named 'BOR'.*recist=BOR \(1\)"):
+    with pytest.raises(
+        InputError, match=r"two different columns named 'BOR'.*'recist': 'BOR \(1\)"
+    ):
         read("BOR")
     with pytest.raises(InputError, match=r"'note \(1\)', 'note \(2\)'"):
         read("note", recist="note")

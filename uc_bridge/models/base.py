@@ -61,6 +61,9 @@ class Method(BaseEstimator):
     """Why a fit cannot go in a model file."""
     gives_probability: bool = False
     """True when the score is the probability of response, so that calibration can be measured."""
+    high_means: Literal["response", "resistance"] | None = None
+    """What a high score means as its author defined it, where `score_samples` turns it to suit the
+    endpoint. Ratios are for the author's score."""
     searches_cut_off: bool = True
     """True when the cut-off is the best on the training patients, and so is itself uncertain."""
 

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, info, numeric, values
+from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.storing import stored
 from uc_bridge.models.view import View
@@ -36,6 +37,11 @@ def field_matrix(cohort: AnnData, names: Sequence[str]) -> Floats:
     matrix = np.empty((cohort.n_obs, len(names)))
     for column, name in enumerate(names):
         numbers = numeric(cohort, name)
+        if name in BURDEN_FIELDS and (numbers < 0).any():
+            raise InputError(
+                f"In '{info(cohort).name}', column '{name}' holds {some(numbers[numbers < 0])}. No "
+                "burden is negative. If these are logarithms or z-scores, give the raw values."
+            )
         matrix[:, column] = np.log2(numbers + 1) if name in BURDEN_FIELDS else numbers
     return matrix
 

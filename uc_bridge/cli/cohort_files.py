@@ -78,30 +78,32 @@ def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
     from uc_bridge.io.contents import seal
 
     seal(cohort)
-    if output.exists() and not overwrite and (reason := _reason_to_keep(output, cohort)):
-        raise InputError(
-            f"{output} exists, and {reason}. Choose another name, or pass --overwrite to "
-            "replace it."
-        )
+    if output.exists() and not overwrite:
+        _check_replaceable(output, cohort)
     (io.write_rds if output.suffix.lower() == ".rds" else io.write_cohort)(cohort, output)
     typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
 
 
-def _reason_to_keep(path: Path, cohort: "AnnData") -> str | None:
-    """None for an untouched cohort from the same expression files, with no other sample."""
+def _check_replaceable(path: Path, cohort: "AnnData") -> None:
+    """Pass only an untouched cohort from the same expression files, with no other sample."""
     from uc_bridge import io
     from uc_bridge.io.contents import can_replace
+    from uc_bridge.runtime.output import refuse_edits
 
-    other = "was not made from the same expression data"
+    other = InputError(
+        f"{path} exists, and was not made from the same expression data. Choose another name, or "
+        "pass --overwrite to replace it."
+    )
     try:
         earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
-    except UcBridgeError:
-        return other
+    except UcBridgeError as error:
+        raise other from error
     digests = _expression_digests(earlier)
     same_files = bool(digests) and digests == _expression_digests(cohort)
     if not same_files or not earlier.obs_names.isin(cohort.obs_names).all():
-        return other
-    return None if can_replace(cohort, earlier) else "may hold work that was added since its import"
+        raise other
+    if not can_replace(cohort, earlier):
+        refuse_edits([path])
 
 
 def _expression_digests(cohort: "AnnData") -> set[str]:

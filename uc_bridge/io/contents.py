@@ -1,13 +1,14 @@
 """Telling a cohort that is as a command wrote it from one that its user has since worked on."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import UNS_KEY, layers, values
+from uc_bridge.cohort import layers, values
 from uc_bridge.runtime.storable import storable
 
 _KEY = "uc_bridge_written"
@@ -49,8 +50,19 @@ def _digest(cohort: AnnData) -> str:
         parts += [str(layer), bits.sum(axis=0).tobytes().hex(), bits.sum(axis=1).tobytes().hex()]
     for slot in (cohort.obsm, cohort.varm, cohort.obsp, cohort.varp):
         parts += [f"{name}\n{_text(slot[name])}" for name in sorted(slot)]
-    parts += sorted(map(str, cohort.uns.keys() - {UNS_KEY, _KEY}))
+    parts.append(_entry_text({key: entry for key, entry in cohort.uns.items() if key != _KEY}))
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _entry_text(entry: Any) -> str:
+    """An entry of `uns` as text that storing it does not change, as it makes arrays of lists."""
+    if isinstance(entry, Mapping):
+        return repr(sorted((str(key), _entry_text(value)) for key, value in entry.items()))
+    if isinstance(entry, pd.DataFrame) or hasattr(entry, "tocsr"):
+        return _text(entry)
+    if isinstance(entry, np.ndarray | np.generic | pd.Series | pd.Index):
+        entry = entry.tolist()
+    return repr([*map(_entry_text, entry)] if isinstance(entry, list | tuple) else entry)
 
 
 def _text(block: Any) -> str:

@@ -1,13 +1,13 @@
 """Writing output so that a failure leaves nothing partial behind."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.errors import InputError, UcBridgeError
+from uc_bridge.errors import InputError, UcBridgeError, option, some
 from uc_bridge.runtime.scratch import remove_abandoned, scratch_folder
 
 
@@ -52,7 +52,20 @@ def check_free(path: Path, *, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder, and the output is one file. Give a file name.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
+        raise InputError(
+            f"{path} exists. Choose another name, or pass {option('overwrite', True)} to replace "
+            "it."
+        )
+
+
+def refuse_edits(changed: Sequence[Path]) -> None:
+    """The rule for every output: what was changed since it was written needs `overwrite`."""
+    if changed:
+        raise InputError(
+            f"{some(map(str, changed), 3)} may hold your own work: it was changed since uc_bridge "
+            "wrote it, or has no record to show otherwise. Write somewhere else, or pass "
+            f"{option('overwrite', True)} to replace it."
+        )
 
 
 def check_room(draft: Path, size: int) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 import joblib
 from joblib.externals.loky import get_reusable_executor, process_executor
 
-from uc_bridge.errors import UcBridgeError
+from uc_bridge.errors import UcBridgeError, option
 from uc_bridge.runtime.memory import reserve_blas
 from uc_bridge.runtime.scratch import scratch_folder
 from uc_bridge.runtime.software import PACKAGE
@@ -67,7 +67,7 @@ def in_processes(
         except BrokenProcessPool as error:
             raise UcBridgeError(
                 "A worker process died, most often for lack of memory. Run the command again with "
-                "fewer --jobs: it goes on from the fits that are finished."
+                f"fewer {option('jobs')}: it goes on from the fits that are finished."
             ) from error
         finally:
             with warnings.catch_warnings(action="ignore"):  # That tasks were cancelled.

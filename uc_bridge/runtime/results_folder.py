@@ -1,22 +1,25 @@
-"""A folder of results: written whole or not at all, and never over another run's unasked."""
+"""A folder of results: written whole or not at all, and never over another run's or an edit."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from uc_bridge.errors import InputError, some
-from uc_bridge.runtime.output import staged
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.runtime.output import refuse_edits, sha256, staged
 
 _RECORD = "run.json"
 _IDENTITY = ("inputs", "methods", "parameters")
+# The record's key for the SHA-256 of each file as it was written, and of the record's other keys.
+_DIGESTS = "sha256"
 
 
 def check_folder(
     folder: Path, run: Mapping[str, Any], *, overwrite: bool, names: Sequence[str] = ()
 ) -> None:
-    """Refuse a folder in which this run would replace what is not its own.
+    """Refuse a folder in which this run would replace another's results, or the user's work.
 
     Parameters
     ----------
@@ -25,20 +28,26 @@ def check_folder(
     run
         Its record, or the part that is known so far.
     overwrite
-        Allow another run's results to be replaced.
+        Allow anything to be replaced.
     names
         The files that it will write.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and results are a folder. Choose another name.")
     in_the_way = [name for name in (_RECORD, "report.html", *names) if (folder / name).exists()]
+    if overwrite or not in_the_way:
+        return
     earlier, as_stored = _earlier_run(folder), json.loads(json.dumps(run))
-    same_run = all(earlier.get(key) == as_stored[key] for key in _IDENTITY if key in run)
-    if in_the_way and not same_run and not overwrite:
+    if any(earlier.get(key) != as_stored[key] for key in _IDENTITY if key in run):
         raise InputError(
             f"{folder} holds other results ({some(in_the_way, 3)}). "
-            "Choose another folder, or pass --overwrite to replace them."
+            f"Choose another folder, or pass {option('overwrite', True)} to replace them."
         )
+    # A run replaces all the figures and tables of the one before it, whatever their names.
+    at_risk = {*in_the_way, *(name for name in _listed(folder, earlier) if "/" in name)}
+    written = earlier.get(_DIGESTS, {})
+    digests = {name: _digest(folder, name, earlier) for name in sorted(at_risk)}
+    refuse_edits([folder / name for name in digests if digests[name] not in written.get(name, "")])
 
 
 @contextmanager
@@ -52,7 +61,8 @@ def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> 
     run
         The record for `run.json`.
     overwrite
-        Replace another run's results, and remove tables that were added to this same run.
+        Replace another run's results and edited files, and remove tables that were added to this
+        same run.
 
     Returns
     -------
@@ -62,26 +72,47 @@ def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> 
     with staged(folder / _RECORD) as record:
         draft = record.parent
         yield draft
-        files = _files(draft)
-        check_folder(folder, run, overwrite=overwrite, names=files)
+        new = {name: sha256(draft / name) for name in _files(draft)}
+        check_folder(folder, run, overwrite=overwrite, names=list(new))
         earlier = _earlier_run(folder)
-        outdated = [name for name in _files(folder) if name in earlier.get("files", [])]
-        kept = []
+        old = {name: earlier.get(_DIGESTS, {}).get(name, "") for name in _listed(folder, earlier)}
+        kept = {}
         if not overwrite and not earlier.get("unfinished"):
-            kept = [name for name in outdated if name not in files and "/" not in name]
-            outdated = [name for name in outdated if name not in kept]
-        text = json.dumps({**run, "files": sorted([*files, *kept])}, indent=2) + "\n"
-        record.write_text(text, encoding="utf-8")
+            kept = {name: old[name] for name in old if name not in new and "/" not in name}
+        _write_record(record, run, new | kept)
         # The record comes first and says that the files are on their way, so that a run which is
-        # killed here is not taken for a whole one, and can be repeated without --overwrite.
-        unfinished = {**run, "files": sorted({*files, *outdated}), "unfinished": True}
+        # killed here is not taken for a whole one, and can be repeated unasked.
+        either = {name: f"{old.get(name, '')} {new.get(name, '')}" for name in old | new}
         with staged(folder / _RECORD) as notice:
-            notice.write_text(json.dumps(unfinished, indent=2) + "\n", encoding="utf-8")
-        for name in outdated:
+            unfinished = {name: either[name] for name in either if name not in kept}
+            _write_record(notice, {**run, "unfinished": True}, unfinished)
+        for name in old.keys() - kept.keys():
             (folder / name).unlink()
-        for name in files:
+        for name in new:
             (folder / name).parent.mkdir(exist_ok=True)
             (draft / name).replace(folder / name)
+
+
+def _write_record(path: Path, run: Mapping[str, Any], digests: Mapping[str, str]) -> None:
+    record = json.loads(json.dumps({**run, "files": sorted(digests)}))
+    record[_DIGESTS] = dict(sorted({**digests, _RECORD: _record_digest(record)}.items()))
+    path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def _record_digest(record: Mapping[str, Any]) -> str:
+    rest = {key: value for key, value in record.items() if key != _DIGESTS}
+    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
+
+
+def _digest(folder: Path, name: str, record: Mapping[str, Any]) -> str:
+    if name == _RECORD:
+        return _record_digest(record)
+    return sha256(folder / name) if (folder / name).is_file() else "a folder"
+
+
+def _listed(folder: Path, record: Mapping[str, Any]) -> list[str]:
+    """The files of that run which are still there."""
+    return [name for name in _files(folder) if name in record.get("files", [])]
 
 
 def _files(folder: Path) -> list[str]:

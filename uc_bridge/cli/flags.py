@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from shlex import quote
 from typing import Any
 
-_FLAGS = {"mapping": "map"}
+_FLAGS = {"mapping": "map", "cohorts": "cohort", "path": "from"}
 
 
 def as_flags(name: str, value: Any) -> str:

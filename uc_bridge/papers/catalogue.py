@@ -12,7 +12,7 @@ from uc_bridge.errors import InputError
 class Role:
     what: str
     origins: Sequence[str] = ()
-    """Keys of `models/origins.toml`. Any other cohort in this role is a stand-in."""
+    """As for `is_origin`. Any other cohort in this role is a stand-in."""
     samples: int = 0
     """The fewest samples with which the cohort is the paper's, and not a part of it."""
     scales: Sequence[str] = ()

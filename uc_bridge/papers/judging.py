@@ -1,12 +1,12 @@
 """A claim's row of `claims.tsv`, and which data the claims that did not run are waiting for."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from uc_bridge.cohort import info
+from uc_bridge.errors import option
 from uc_bridge.papers import verdicts
 from uc_bridge.papers.claims import Analysis, Claim
 from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined
@@ -58,7 +58,7 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
         if claim.missing or claim.id not in sheet.obtained
     ]
     lacks = [
-        {*_lacking_roles(claim, recipe), *re.findall(r"--cohort (\S+)=FILE", why)} or {why}
+        {*_lacking_roles(claim, recipe), *filter(None, [sheet.awaited.get(claim.id)])} or {why}
         for claim, sheet in waiting
         if not claim.missing and (why := sheet.not_run[claim.id])
     ]
@@ -71,7 +71,8 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
     share = f"{count} of the {len(waiting)} claims that did not run"
     if role := recipe.paper.roles.get(need):
         what = role.what + " itself, with all its genes" * (need in recipe.cohorts)
-        return f"Most wanted, by {share}: {what} (--cohort {need}=FILE). {role.source}".strip()
+        given = option("cohorts", {need: "FILE"})
+        return f"Most wanted, by {share}: {what} ({given}). {role.source}".strip()
     return f"The commonest obstacle, for {share}: {need.rstrip('.')}."
 
 

@@ -11,7 +11,7 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, UcBridgeError
+from uc_bridge.errors import InputError, UcBridgeError, option
 from uc_bridge.papers import verdicts
 from uc_bridge.papers.catalogue import Paper
 from uc_bridge.papers.claims import Analysis, Claim
@@ -25,6 +25,14 @@ CLAUSES = "; "
 Z_SCORED = "genes were z-scored over each whole cohort, without outcomes"
 Interval = tuple[float, float, float]
 """An estimate, and the ends of its 95% interval."""
+
+
+class MissingCohort(InputError):
+    """An analysis needs a cohort that was not given."""
+
+    def __init__(self, role: str, what: str) -> None:
+        super().__init__(f"needs {what} ({option('cohorts', {role: 'FILE'})})")
+        self.role = role
 
 
 @dataclass
@@ -49,11 +57,11 @@ class BaseRecipe:
     def cohort(self, role: str) -> AnnData:
         if role not in self.cohorts:
             role = self.paper.roles[role].default or role
-            raise InputError(f"needs {self.paper.roles[role].what} (--cohort {role}=FILE)")
+            raise MissingCohort(role, self.paper.roles[role].what)
         return self.cohorts[role]
 
     def amount(self, what: str, *, full: int, quick: int) -> int:
-        """How many repeats, shuffles or the like to run. The report says what `--quick` cut."""
+        """How many repeats, shuffles or the like to run. The report says what `quick` cut."""
         if self.quick and quick != full:
             self.cuts[what] = f"{what}: {quick}, not {full}"
         return quick if self.quick else full
@@ -91,6 +99,8 @@ class Sheet:
     """Each claim's printed value, which gives the direction of its effect."""
     obtained: dict[str, Obtained] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
+    awaited: dict[str, str] = field(default_factory=dict)
+    """For a claim that did not run for lack of a cohort, that cohort's role."""
     beside: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each accuracy, that of giving everyone the commoner call, and the ROC-AUC."""
     blocks: list[Block] = field(default_factory=list)
@@ -131,7 +141,10 @@ class Sheet:
             if not is_lack_of_input(error):
                 raise
             reason = " ".join(str(error).split())
-            self.not_run = {id: reason for id in ids if id not in self.obtained} | self.not_run
+            for id in (id for id in ids if id not in {*self.obtained, *self.not_run}):
+                self.not_run[id] = reason
+                if isinstance(error, MissingCohort):
+                    self.awaited[id] = error.role
             if not ids:  # Otherwise the claims' table says so.
                 self.text(f"Not run: {reason}")
 

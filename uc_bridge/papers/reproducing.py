@@ -13,7 +13,7 @@ from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.comparing import RESULTS_FORMAT_VERSION
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.papers import wording
 from uc_bridge.papers.catalogue import Paper, paper_named
 from uc_bridge.papers.claims import Analysis, analyses
@@ -91,7 +91,8 @@ def reproduce(
     if not cohorts or set(cohorts) - set(entry.roles):
         raise InputError(
             f"{entry.name} takes cohorts in the roles {some(entry.roles, 10)}, and was given "
-            f"{some(cohorts) or 'none'}. Give --cohort ROLE=FILE for each that you have."
+            f"{some(cohorts) or 'none'}. Give {option('cohorts', {'ROLE': 'FILE'})} "
+            "for each that you have."
         )
     if unknown := set(only) - {step.id for step in steps}:
         raise InputError(
@@ -99,7 +100,8 @@ def reproduce(
             f"Choose among {', '.join(step.id for step in steps)}."
         )
     if unknown := set(cut) - set(entry.slow):
-        remedy = f"Choose among {', '.join(entry.slow)}" if entry.slow else "Leave --cut out"
+        choices = ", ".join(entry.slow)
+        remedy = f"Choose among {choices}" if choices else f"Leave {option('cut')} out"
         raise InputError(f"{entry.name} has no slow learner {some(sorted(unknown))}. {remedy}.")
     steps = [step for step in steps if not only or step.id in only]
     loaded = {role: load(cohorts[role], output) for role in entry.roles if role in cohorts}

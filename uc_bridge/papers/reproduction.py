@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from uc_bridge.errors import option
 from uc_bridge.papers import wording
 from uc_bridge.papers.catalogue import Paper
 from uc_bridge.papers.claims import Analysis
@@ -121,7 +122,7 @@ class Reproduction:
         for analysis, sheet in self.sheets:
             own = self.claims[self.claims["analysis"] == analysis.id]
             where = f"In the paper: {analysis.place}. " * bool(analysis.place)
-            blocks = [Text(f"{where}To run it alone: --only {analysis.id}.")]
+            blocks = [Text(f"{where}To run it alone: {option('only', [analysis.id])}.")]
             gist = wording.tally(own) if len(own) else ""
             yield Section(
                 analysis.title, [*blocks, *_claim_tables(own, numbered), *sheet.blocks], gist

@@ -8,7 +8,7 @@ from anndata import AnnData
 from sklearn.base import clone
 
 from uc_bridge.cohort import OUTCOME_FIELDS, outcome
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.base import EMPTY_SELECTION
@@ -101,7 +101,8 @@ class SignatureRidge(Balanced):
         if unusable := set(fields) - set(varying_fields(complete, fields)):
             raise InputError(
                 f"{some(sorted(unusable))} is missing or constant in the training patients. "
-                "Import it with --map FIELD=COLUMN, or take it out of `fields`."
+                f"Import it with {option('mapping', {'FIELD': 'COLUMN'})}, or take it out of "
+                "`fields`."
             )
         if complete.n_obs < cohort.n_obs:
             self.notes_.append(f"patients without {' or '.join(fields)} are left out")

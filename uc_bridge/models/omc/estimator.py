@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.tree import DecisionTreeRegressor
 
 from uc_bridge.cohort import OUTCOME_FIELDS, Floats, fold_groups, info, numeric, outcome
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.models.base import EMPTY_SELECTION, Method
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.needs import Needs
@@ -110,14 +110,15 @@ class OMC(Method):
         if absent and self.clinical is not None:
             return f"needs the columns {some(absent)}, which the cohort lacks"
         if absent and len(absent) == len(wanted):
-            return f"needs one of {some(wanted)} (import with --map FIELD=COLUMN)"
+            remedy = option("mapping", {"FIELD": "COLUMN"})
+            return f"needs one of {some(wanted)} (import with {remedy})"
         return None
 
     def _lacking(self, cohort: AnnData) -> str | None:
         # Validation cohorts are checked too, and they may be small or have survival alone.
         known = outcome(cohort, "response").known.any()
         binary_only = known and np.isnan(numeric(cohort, "recist")).all()
-        return inputs.NO_RECIST if binary_only else self._lacking_clinical(cohort)
+        return inputs.no_recist() if binary_only else self._lacking_clinical(cohort)
 
     def _check_parameters(self) -> None:
         make_learner(self.learner, self.seed)

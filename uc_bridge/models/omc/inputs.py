@@ -7,19 +7,22 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, info, numeric, patients
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import Floats, count_patients, info, numeric
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.models.features import field_matrix
 from uc_bridge.models.omc.search import RESPONDER_UP_TO
 from uc_bridge.models.storing import stored
 
 MIN_PATIENTS = 10
-NO_RECIST = (
-    "needs RECIST as CR, PR, SD and PD, which the cohort lacks; responder or not is too coarse "
-    "(import with --map recist=COLUMN)"
-)
 _ANSWERS = {"y": 1.0, "yes": 1.0, "n": 0.0, "no": 0.0}
+
+
+def no_recist() -> str:
+    return (
+        "needs RECIST as CR, PR, SD and PD, which the cohort lacks; responder or not is too coarse "
+        f"(import with {option('mapping', {'recist': 'COLUMN'})})"
+    )
 
 
 def lacking_recist(cohort: AnnData) -> str | None:
@@ -27,8 +30,8 @@ def lacking_recist(cohort: AnnData) -> str | None:
     recist = numeric(cohort, "recist")
     known = ~np.isnan(recist)
     if not known.any():
-        return NO_RECIST
-    if (count := len(set(patients(cohort)[known]))) < MIN_PATIENTS:
+        return no_recist()
+    if (count := count_patients(cohort, known)) < MIN_PATIENTS:
         return f"needs RECIST for at least {MIN_PATIENTS} patients and has it for {count}"
     if len(set(recist[known] <= RESPONDER_UP_TO)) < 2:
         return "needs RECIST for both responders (CR, PR) and non-responders (SD, PD)"

@@ -82,8 +82,9 @@ class Classes(BaseRecipe):
         classes = self.classified(role).obs[KEY].dropna()
         for name in names:
             if name not in self.subtypes.pam.classes:
-                why = next(note for note in self.subtypes.notes if f"paper's {name}" in note)
-                raise ucb.InputError(f"in '{self.name('discovery')}', {why}")
+                raise ucb.InputError(
+                    f"in '{self.name('discovery')}', no class matches the paper's {name}"
+                )
         return classes.isin(names)
 
     def record(

@@ -6,7 +6,7 @@ import uc_bridge as ucb
 from uc_bridge.papers.gsp786.classes import CLASSES, ILLUMINA, KEY, Classes
 from uc_bridge.papers.gsp786.staging import high_grade_t1, invasive
 from uc_bridge.papers.measures import with_response
-from uc_bridge.papers.recipe import Sheet, joined
+from uc_bridge.papers.recipe import MissingCohort, Sheet, joined
 
 _NAMED_GENES = ["FGFR3", "CCND1", "E2F1", "FOXM1", "CCNB1", "CCNE1"]
 _STAGES = "the stages and grades are this file's; the paper's came from supplements or authors"
@@ -16,7 +16,7 @@ class Finding(Classes):
     def patients(self, sheet: Sheet) -> None:
         with sheet.attempt("cnuh", "cnuh_nmibc", "cnuh_mibc", "t1_high", "total"):
             if not self.is_cnuh(self.cnuh):
-                raise ucb.InputError("needs GSE13507 (--cohort validation=FILE)")
+                raise MissingCohort("validation", "GSE13507")
             cohort = self.cohort(self.cnuh)
             whole = self.paper.roles["discovery"].samples
             part = f"{cohort.n_obs} of {whole} samples were given" if cohort.n_obs < whole else ""

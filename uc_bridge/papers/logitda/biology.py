@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 import uc_bridge as ucb
+from uc_bridge.errors import option
 from uc_bridge.papers.direction import directed
 from uc_bridge.papers.logitda.study import Study, absent, require_most
 from uc_bridge.papers.measures import responses
@@ -150,7 +151,7 @@ class Biology(Study):
                 continue
             term, unlike = _term(tables[name], database, start, go)
             if term is None:
-                sheet.not_run[id] = f"needs {database} sets with this term (--gene-sets)"
+                sheet.not_run[id] = f"needs {database} sets with this term ({option('gene_sets')})"
                 continue
             p = term["p_adjusted" if database == "kegg" else "p_value"]
             unlike = joined(unlike, by_change)

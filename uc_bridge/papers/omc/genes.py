@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.cluster import hierarchy
 
 import uc_bridge as ucb
+from uc_bridge.errors import option
 from uc_bridge.papers.omc.study import Study, responded
 from uc_bridge.papers.recipe import Sheet
 from uc_bridge.pp.scales import standardise
@@ -96,7 +97,7 @@ class Genes(Study):
     def enrichment(self, sheet: Sheet) -> None:
         genes = self.search("cart").features
         if reason := not self.gene_sets and ucb.r.unavailable("org.Hs.eg.db", "GO.db"):
-            raise ucb.InputError(f"needs --gene-sets, or GO: {reason}")
+            raise ucb.InputError(f"needs {option('gene_sets')}, or GO: {reason}")
         found = pd.concat(
             ucb.tl.over_representation(genes, sets, background=self.discovery)
             for sets in self.gene_sets or ("go-bp", "go-mf", "go-cc")
@@ -108,7 +109,7 @@ class Genes(Study):
         for id, name in _NAMED_SETS.items():
             with sheet.attempt(id):
                 if (rows := found[names.str.contains(name)]).empty:
-                    raise ucb.InputError(f"needs a gene set named '{name}' (--gene-sets)")
+                    raise ucb.InputError(f"needs a gene set named '{name}' ({option('gene_sets')})")
                 sheet.claim(id, rows["overlap"].iloc[0], approximate=unlike)
         figure = sheet.figure("Figure S6, enrichment", f"Among {source}.", (8, 4.5))
         ucb.pl.enrichment_dots(found, ax=figure.subplots())

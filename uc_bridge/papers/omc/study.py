@@ -11,6 +11,7 @@ from sklearn import metrics
 from sklearn.tree import DecisionTreeRegressor
 
 import uc_bridge as ucb
+from uc_bridge.errors import option
 from uc_bridge.models.omc import OMC, PublishedSearch, omc_as_published
 from uc_bridge.papers.claims import Claim
 from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe
@@ -122,7 +123,9 @@ def responded(cohort: AnnData) -> pd.Series:
     recist = pd.Series(ucb.cohort.numeric(cohort, "recist"), cohort.obs_names).dropna()
     if recist.empty:
         name = ucb.cohort.info(cohort).name
-        raise ucb.InputError(f"needs RECIST in '{name}' (import with --map recist=COLUMN)")
+        raise ucb.InputError(
+            f"needs RECIST in '{name}' (import with {option('mapping', {'recist': 'COLUMN'})})"
+        )
     return recist <= 2
 
 

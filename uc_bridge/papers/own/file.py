@@ -131,10 +131,15 @@ def _predictor_mistakes(paper: PaperFile) -> Iterator[tuple[str, str]]:
     if set(signature.forms()) not in _FORMS:
         yield "signature", "give one of weights, genes, or up and down"
         return
-    try:
-        signature.build()
-    except InputError as error:
-        yield "signature.unit" if " unit" in str(error) else "signature", str(error)
+    for key, built in (
+        ("signature", signature.model_copy(update={"unit": None})),
+        ("signature.unit", signature),
+    ):
+        try:
+            built.build()
+        except InputError as error:
+            yield key, str(error)
+            break
     has_intercept = any("intercept" in gene.lower() for gene in signature.weights or ())
     if has_intercept and signature.cut_off is not None:
         yield "signature.weights", "take the intercept out, and subtract it from cut_off"

@@ -15,7 +15,7 @@ from sklearn.base import clone
 import uc_bridge as ucb
 from uc_bridge.api.predicting import predicted
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import some
+from uc_bridge.errors import option, some
 from uc_bridge.models.origins import from_origin
 from uc_bridge.models.registry import get
 from uc_bridge.models.signature import SignatureMethod
@@ -203,7 +203,7 @@ class Recipe(BaseRecipe):
     ) -> tuple[_Value | None, str]:
         """The leak-free value of a signature that was made on another role, and a note."""
         if (training := self.file.trained_on) not in self.cohorts:
-            sought = f"were not sought (--cohort {training}=)"
+            sought = f"were not sought ({option('cohorts', {training: 'FILE'})})"
             return value, f"patients shared with the training cohort {sought}"
         found = ucb.overlap(self.cohort(str(training)), scored.cohort)
         seen = pd.concat([found.pairs, found.possible])["sample_b"].drop_duplicates()

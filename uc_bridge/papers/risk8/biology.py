@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from scipy.stats import spearmanr
 
 import uc_bridge as ucb
+from uc_bridge.errors import option
 from uc_bridge.papers.recipe import Sheet, joined
 from uc_bridge.papers.risk8.scored import NAMES, Cohorts, claim_p
 
@@ -97,7 +98,8 @@ class Biology(Cohorts):
         sheet.text(
             f"{len(changed):,} genes differ between the risk groups of TCGA by {method}, at an "
             "adjusted p below 0.05 and more than twofold. These thresholds are inferred. For "
-            "Figure 6B and the pathways of 6C, give KEGG with --gene-sets. The text has no numbers."
+            f"Figure 6B and the pathways of 6C, give KEGG with {option('gene_sets')}. "
+            "The text has no numbers."
         )
         for number, sets in enumerate(self.collections, start=1):
             name = f"{number} ({Path(sets).name})"

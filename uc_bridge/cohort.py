@@ -30,8 +30,23 @@ BURDEN_FIELDS = ("tmb", "tnb")
 CLINICAL_FIELDS = ("pdl1_ic", "pdl1_tc", "ecog", "liver_mets", "stage", "sex", "age")
 # A column of `obs` whose equal values mark samples that may be one patient's.
 POSSIBLE_PATIENT = "possible_patient"
+# A column of `obs` that names the public cohort, such as IMvigor210, that a patient is in.
+PUBLIC_COHORT = "public_cohort"
 # Who a sample is from. These go wherever the sample goes, and are no method's input.
-IDENTITY_FIELDS = ("patient", POSSIBLE_PATIENT)
+IDENTITY_FIELDS = ("patient", POSSIBLE_PATIENT, PUBLIC_COHORT)
+FIELDS = (*IDENTITY_FIELDS, *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS)
+_RANGES = {
+    **dict.fromkeys(BURDEN_FIELDS, (np.inf, "It counts mutations, so it is never a logarithm")),
+    **dict.fromkeys(("pdl1_ic", "pdl1_tc"), (3, "It holds the levels 0 to 3, not percentages")),
+    "ecog": (4, "It runs from 0 to 4"),
+    "liver_mets": (1, "It is 1 for yes and 0 for no"),
+    "stage": (4, "It runs from 0 to 4"),
+    "age": (120, "It is in years"),
+}
+_ROUNDING_MONTHS = 0.1
+MEMBER_COLUMN = "cohort"
+MERGED_BY = "merged by"
+"""The key of `Info.sources` that names a merged cohort's correction."""
 _CODES = {"sex": {"F": 0, "M": 1}, "recist": {name: at + 1 for at, name in enumerate(RECIST)}}
 
 
@@ -51,6 +66,8 @@ class Info:
     default_lengths: bool = False
     """True when TPM comes from default gene lengths, and so differs from other TPM by gene."""
     simulated: bool = False
+    part_of: str | None = None
+    """For a subset that `compare` has named, the name of the whole cohort."""
     field_units: dict[str, str] = field(default_factory=dict)
     """`per-mb` or `count` for `tmb` and `tnb`, where known."""
     field_columns: dict[str, str] = field(default_factory=dict)
@@ -74,7 +91,7 @@ def info(cohort: AnnData) -> Info:
     -------
     What `uns["uc_bridge"]` holds, as an `Info`.
     """
-    if not isinstance(cohort, AnnData) or "scale" not in cohort.uns.get(UNS_KEY, {}):
+    if not is_cohort(cohort):
         raise InputError(
             "This is not a uc_bridge cohort: it does not record its expression unit. "
             "Make one with `uc-bridge import` or `ucb.io.read_cohort`."
@@ -87,6 +104,25 @@ def info(cohort: AnnData) -> Info:
         )
     known = {f.name: _plain(stored[f.name]) for f in fields(Info) if f.name in stored}
     return Info(**{**known, "log": tuple(str(line) for line in stored.get("log", ()))})
+
+
+def is_cohort(adata: AnnData) -> bool:
+    """Whether an AnnData has a cohort's record.
+
+    Parameters
+    ----------
+    adata
+        Any AnnData.
+
+    Returns
+    -------
+    True if `info` can read it.
+    """
+    return isinstance(adata, AnnData) and "scale" in adata.uns.get(UNS_KEY, {})
+
+
+def _called(adata: AnnData) -> str:
+    return f"Cohort '{info(adata).name}'" if is_cohort(adata) else "The AnnData"
 
 
 def _plain(value: Any) -> Any:
@@ -105,6 +141,27 @@ def set_info(cohort: AnnData, record: Info) -> None:
     """
     stored = {key: value for key, value in asdict(record).items() if value is not None}
     cohort.uns[UNS_KEY] = {**stored, "log": list(record.log)}
+
+
+def with_obs(cohort: AnnData, obs: pd.DataFrame) -> AnnData:
+    """The cohort with another `obs`. The matrices are shared, so do not write to them.
+
+    Parameters
+    ----------
+    cohort
+        It is not changed.
+    obs
+        A row for each of its samples.
+
+    Returns
+    -------
+    A new AnnData.
+    """
+    slots = {name: dict(getattr(cohort, name)) for name in ("obsm", "varm", "obsp", "varp")}
+    x = cohort.to_memory().X if cohort.isbacked else cohort.X
+    return AnnData(
+        x, obs, cohort.var.copy(), dict(cohort.uns), layers=layers(cohort), raw=cohort.raw, **slots
+    )
 
 
 def values(cohort: AnnData, layer: str | None = None) -> Floats:
@@ -273,7 +330,7 @@ def numeric(cohort: AnnData, name: str) -> Floats:
 
 def _field_error(cohort: AnnData, name: str, offending: Any, rule: str) -> InputError:
     return InputError(
-        f"Cohort '{info(cohort).name}', column '{name}' holds {some(offending)}. {rule} "
+        f"{_called(cohort)}, column '{name}' holds {some(offending)}. {rule} "
         "Correct these values, or set them to missing."
     )
 
@@ -356,13 +413,13 @@ def check_names(cohort: AnnData) -> None:
     for kind, names in (("sample IDs", cohort.obs_names), ("gene names", cohort.var_names)):
         if not names.is_unique:
             raise InputError(
-                f"Cohort '{info(cohort).name}' repeats the {kind} "
-                f"{some(names[names.duplicated()])}. Merge or rename them."
+                f"{_called(cohort)} repeats the {kind} {some(names[names.duplicated()])}. "
+                "Merge or rename them."
             )
 
 
-def check(cohort: AnnData) -> None:
-    """Refuse a cohort that breaks the contract.
+def check_format(cohort: AnnData) -> None:
+    """Refuse what cannot be stored or opened as a cohort. `check` has the rules of analysis too.
 
     Parameters
     ----------
@@ -385,3 +442,89 @@ def check(cohort: AnnData) -> None:
         outcome(cohort, endpoint)
     for name in ("recist", *BURDEN_FIELDS, *CLINICAL_FIELDS):
         numeric(cohort, name)
+
+
+def check(cohort: AnnData) -> None:
+    """Refuse a cohort that breaks the contract, wherever it came from.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    """
+    check_format(cohort)
+    for name, (most, rule) in _RANGES.items():
+        numbers = numeric(cohort, name)
+        if (wrong := (numbers < 0) | (numbers > most)).any():
+            raise _field_error(cohort, name, numbers[wrong], f"{rule}.")
+    # The members of a merged cohort may have followed one patient for different times.
+    is_merged = MERGED_BY in info(cohort).sources and MEMBER_COLUMN in cohort.obs
+    for _, obs in (
+        cohort.obs.groupby(MEMBER_COLUMN, observed=True) if is_merged else [("", cohort.obs)]
+    ):
+        if clash := two_outcomes(obs):
+            raise InputError(
+                f"{_called(cohort)} gives one patient two outcomes: {clash}. Correct them, or "
+                "leave one sample's outcomes missing. If these are different people, correct the "
+                "column 'patient'."
+            )
+    _check_survival(cohort)
+
+
+def check_if_cohort(adata: AnnData) -> None:
+    """`check` for a cohort, and `check_names` for any other AnnData.
+
+    Parameters
+    ----------
+    adata
+        Any AnnData.
+    """
+    (check if is_cohort(adata) else check_names)(adata)
+
+
+def two_outcomes(obs: pd.DataFrame) -> str | None:
+    """Find the patients whose samples differ in a known outcome.
+
+    Parameters
+    ----------
+    obs
+        A row for each sample, with a cohort's fields.
+
+    Returns
+    -------
+    Those patients and their outcomes in words, or None if there is none.
+    """
+    if "patient" not in obs:
+        return None
+    repeated = obs[obs["patient"].notna() & obs["patient"].duplicated(keep=False)]
+    found: dict[str, str] = {}
+    for name in (name for name in OUTCOME_FIELDS if name in repeated and len(repeated)):
+        column = repeated[name].dropna()
+        if is_time := name.endswith("_months"):
+            column = column.astype(float)
+        of_patient = column.groupby(repeated["patient"], observed=True)
+        gaps = of_patient.max() - of_patient.min() if is_time else of_patient.nunique() - 1
+        for patient in gaps.index[gaps > _ROUNDING_MONTHS]:
+            own = of_patient.get_group(patient).sort_index()
+            shown = own.round(1) if is_time else own
+            listed = ", ".join(f"{value} in {sample}" for sample, value in shown.items())
+            found.setdefault(str(patient), f"{patient} ({name}: {listed})")
+    return some(sorted(found.values()), 10) if found else None
+
+
+def _check_survival(cohort: AnnData) -> None:
+    """Nothing happens to a patient after death."""
+    life, died = numeric(cohort, "os_months"), numeric(cohort, "os_event")
+    for endpoint in ("pfs", "dss"):
+        beyond = (died == 1) & (numeric(cohort, f"{endpoint}_months") > life + _ROUNDING_MONTHS)
+        if beyond.any():
+            raise InputError(
+                f"{_called(cohort)} has '{endpoint}_months' beyond the time of death in "
+                f"'os_months' for {some(cohort.obs_names[beyond])}. Both are in months: correct "
+                "the unit or these values."
+            )
+    if (alive := (numeric(cohort, "dss_event") == 1) & (died == 0)).any():
+        raise InputError(
+            f"{_called(cohort)}: {some(cohort.obs_names[alive])} died of the disease by "
+            "'dss_event', and are alive by 'os_event'. In both, 1 is a death: correct them."
+        )

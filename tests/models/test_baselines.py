@@ -5,7 +5,6 @@ from sklearn.base import clone
 import uc_bridge as ucb
 from uc_bridge.cohort import outcome
 from uc_bridge.models.base import EMPTY_SELECTION
-from uc_bridge.models.origins import is_origin
 
 
 @pytest.fixture(scope="module")
@@ -51,17 +50,3 @@ def test_a_fitted_method_matches_genes_by_name(cohorts):
     assert ridge.threshold_ == outcome(train, "response").event.mean()
     with pytest.raises(ucb.InputError, match="lacks genes that the model uses: 'CD8A'"):
         ridge.score_samples(test[:, test.var_names != "CD8A"])
-
-
-def test_an_origin_is_known_by_name_or_by_sample_ids():
-    cohort = ucb.datasets.simulate(3, 5)
-    assert not is_origin(cohort, "imvigor210")
-    cohort.obs_names = ["SAM000000000000", "TCGA-A1-A0SB-01A", "b"]
-    assert not is_origin(cohort, "imvigor210")
-    assert not is_origin(cohort, "tcga-blca")
-    cohort.obs_names = ["SAMf2ce197162ce", "TCGA.2F.A9KO", "b"]
-    assert is_origin(cohort, "imvigor210")
-    assert is_origin(cohort, "tcga-blca")
-    cohort.obs_names = ["a", "b", "c"]
-    cohort.uns["uc_bridge"]["name"] = "My IMvigor-210"
-    assert is_origin(cohort, "imvigor210")

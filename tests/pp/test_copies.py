@@ -3,12 +3,14 @@ import pytest
 from anndata import AnnData
 
 import uc_bridge as ucb
-from uc_bridge.cohort import patients
-from uc_bridge.pp.copies import find_copies, group_copies
+from uc_bridge.cohort import fold_groups, patients
+from uc_bridge.pp.copies import alike_samples, exact_copies, near_copies
+from uc_bridge.pp.patients import settle_patients
 
 
 def pairs(x):
-    return find_copies(AnnData(x)).tolist()
+    found = [find(AnnData(x)) for find in (exact_copies, near_copies)]
+    return np.unique(np.concatenate(found), axis=0).tolist()
 
 
 def tumours(samples=40, genes=300):
@@ -47,10 +49,10 @@ def test_empty_libraries_and_tiny_panels_are_no_copies():
 
 def test_copies_join_whole_patients_and_leave_the_cohort_alone():
     cohort = ucb.datasets.simulate(12, 60)
-    assert group_copies(cohort) is cohort
-    cohort.obs["patient"] = list("aabbcdefghij")
+    assert settle_patients(cohort) is cohort
+    cohort.obs = cohort.obs[["age"]].assign(patient=list("aabbcdefghij"))
     cohort.X[3] = cohort.X[0]
-    assert "".join(patients(group_copies(cohort))) == "aaaacdefghij"
+    assert "".join(patients(settle_patients(cohort))) == "aaaacdefghij"
     assert "".join(patients(cohort)) == "aabbcdefghij"
 
 
@@ -78,10 +80,50 @@ def test_a_library_that_was_sequenced_again_is_found_by_its_counts(samples, gene
     means[-2:] = means[:2] * depth
     counts = rng.poisson(means).astype(float)
     logs = np.log2(counts / counts.sum(axis=1, keepdims=True) * 1e6 + 1)
-    found = find_copies(AnnData(logs, layers={"counts": counts}))
+    found = near_copies(AnnData(logs, layers={"counts": counts}))
     assert found.tolist() == [[0, samples - 2], [1, samples - 1]]
 
 
 def test_samples_that_all_differ_by_counting_alone_are_not_copies():
     counts = np.random.default_rng(0).poisson(np.arange(50, 350, 10), (60, 30)).astype(float)
-    assert not len(find_copies(AnnData(np.log2(counts), layers={"counts": counts})))
+    assert not len(near_copies(AnnData(np.log2(counts), layers={"counts": counts})))
+
+
+@pytest.mark.parametrize(("copies", "noise"), [(2, 0.5), (2, 1), (4, 0.5)])
+def test_noisy_copies_are_alike_and_subtypes_are_not(copies, noise):
+    x, rng = tumours(), np.random.default_rng(0)
+    assert not len(alike_samples(AnnData(x), np.arange(40)))
+    x = np.vstack([x, *(x + rng.normal(0, noise, x.shape) for _ in range(copies - 1))])
+    found = alike_samples(AnnData(x), np.arange(len(x)))
+    assert len(np.unique(found)) == len(x)
+    assert (found[:, 0] % 40 == found[:, 1] % 40).mean() > 0.95
+
+
+def test_noisy_copies_share_a_fold_and_an_interval_but_are_not_merged():
+    cohort = ucb.datasets.simulate(40, 200)
+    twice = cohort[np.tile(np.arange(40), 2)].copy()
+    twice.obs_names = twice.obs["patient"] = [f"n{number:02}" for number in range(80)]
+    twice.X[40:] += np.random.default_rng(0).normal(0, 0.5, cohort.shape)
+    del twice.layers["counts"]
+    with pytest.warns(UserWarning, match="more like each other"):
+        result = ucb.compare(twice, ["ridge", "tmb"], repeats=1, jobs=1)
+    assert len(set(patients(result.cohort))) == 80
+    assert fold_groups(result.cohort).tolist() == [*twice.obs_names[:40]] * 2
+    assert "possible_patient" not in twice.obs
+    folds = result.predictions.query("method == 'ridge'").sort_values("sample")["fold"].tolist()
+    assert folds[:40] == folds[40:]
+
+    def width(found):
+        row = found.metrics.query("method == 'tmb' and metric == 'roc_auc'").iloc[0]
+        return row["high"] - row["low"]
+
+    once = ucb.compare(cohort, "tmb", repeats=1, jobs=1)
+    assert width(result) == pytest.approx(width(once), rel=0.05)
+
+
+def test_biopsies_of_one_patient_are_alike_in_a_real_cohort(shared):
+    folder = shared / "data/riaz2017"
+    cohort = ucb.io.read_cohort(folder / "counts.csv.gz", clinical=folder / "clinical.tsv")
+    owner = patients(cohort)[alike_samples(cohort, cohort.obs_names.to_numpy())]
+    assert (owner[:, 0] == owner[:, 1]).sum() >= 33  # of 44 pairs
+    assert (owner[:, 0] != owner[:, 1]).sum() <= 12  # of 5,842

@@ -13,7 +13,8 @@ from anndata import AnnData
 from uc_bridge import io
 from uc_bridge.cohort import check, info, set_info
 from uc_bridge.errors import InputError
-from uc_bridge.pp.copies import group_copies
+from uc_bridge.pp.patients import settle_patients
+from uc_bridge.pp.public_cohorts import mark_public_patients
 
 CohortSource: TypeAlias = AnnData | str | Path
 
@@ -37,7 +38,7 @@ def check_not_an_input(output: Path, sources: Iterable[Any]) -> None:
 
 
 def load(source: CohortSource, output: str | Path | None = None) -> AnnData:
-    """A checked cohort, whose copied samples are one patient.
+    """A checked cohort that says who its patients are. The caller's own is not changed.
 
     It must not be the file that results in `output` would replace.
     """
@@ -50,8 +51,9 @@ def load(source: CohortSource, output: str | Path | None = None) -> AnnData:
         record = info(loaded)
         set_info(loaded, replace(record, sources=record.sources | {"cohort": Path(source).name}))
     else:
-        check(loaded := source)
-    grouped = group_copies(loaded)
-    if grouped is not loaded:
-        warnings.warn(f"Cohort '{info(grouped).name}': {info(grouped).log[-1]}", stacklevel=3)
-    return grouped
+        loaded = source
+    check(loaded)
+    settled = settle_patients(loaded)
+    for line in info(settled).log[len(info(loaded).log) :]:
+        warnings.warn(f"Cohort '{info(settled).name}': {line}", stacklevel=3)
+    return mark_public_patients(settled)

@@ -1,6 +1,5 @@
 """The part of a cohort that goes into a results folder, which is made to be shared."""
 
-import re
 from dataclasses import replace
 
 import pandas as pd
@@ -19,8 +18,6 @@ from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.inputs import declared
 from uc_bridge.evaluate.runs import with_fallbacks
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
-
-_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
 def pseudonyms(result: Evaluation) -> dict[str, str]:
@@ -56,7 +53,7 @@ def shared_cohort(result: Evaluation) -> AnnData:
     Returns
     -------
     A cohort with `obsm["scores"]`: each method's held-out score, averaged over repeats. Its log
-    quotes nothing that was left out.
+    says only which column gave each field.
     """
     cohort, given = result.cohort, result.run["parameters"]
     used = declared(cohort, [spec.needs for spec in with_fallbacks(result.specs)], outcomes=True)
@@ -75,19 +72,9 @@ def shared_cohort(result: Evaluation) -> AnnData:
     if "patient" in shared.obs and (names := pseudonyms(result)):
         shared.obs["patient"] = pd.Categorical([names[patient] for patient in patients(cohort)])
     shared.obsm["scores"] = scores.rename_axis(columns=None).reindex(cohort.obs_names)
-    set_info(shared, replace(info(cohort), log=_log(cohort, shared)))
+    # The import's log quotes cells of other columns, and patients who are not in the cohort.
+    record = info(cohort)
+    read = {column: name for column, name in record.field_columns.items() if name in shared.obs}
+    log = tuple(f"{name} was read from the column '{column}'." for column, name in read.items())
+    set_info(shared, replace(record, field_columns=read, log=log))
     return shared
-
-
-def _log(cohort: AnnData, shared: AnnData) -> tuple[str, ...]:
-    """The import's log quotes cells of other columns, and patients who are not in the cohort."""
-    cells = pd.Series(shared.obs.to_numpy(dtype=object).ravel()).dropna()
-    known = {*map(str, (*cells, *shared.obs, *shared.obs_names, *shared.var_names))}
-
-    def redacted(line: str) -> str:
-        # A line that says where a field came from may name that column.
-        shown = known | set(map(str, cohort.obs)) if " <- " in line else known
-        line = _QUOTED.sub(lambda found: found[0] if found[0][1:-1] in shown else "…", line)
-        return re.sub("…(, …)+", "…", line)
-
-    return tuple(map(redacted, info(cohort).log))

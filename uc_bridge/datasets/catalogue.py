@@ -31,6 +31,7 @@ class Dataset:
     title: str
     files: dict[str, dict[str, str]]
     note: str = ""
+    cancer: str | None = None
     aliases: list[str] = field(default_factory=list)
     series: str = ""
     platform: str = ""

@@ -7,16 +7,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import info, set_info
+from uc_bridge.cohort import PUBLIC_COHORT, info, set_info
 from uc_bridge.datasets.catalogue import Dataset, find
 from uc_bridge.datasets.readers import Parts, prepared
 from uc_bridge.datasets.supply import Supply
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import add_mutations, read_cohort
 from uc_bridge.io.clinical.readings import READINGS
 from uc_bridge.io.tables.samples import match_samples
+from uc_bridge.pp.public_cohorts import public_cohort
 from uc_bridge.runtime.scratch import scratch_folder
 
 Location = str | os.PathLike[str] | None
@@ -75,9 +77,12 @@ def fetch(
             mapping={**parts.mapping, **mapping},
             recode={**dataset.recode, **(recode or {})},
             name=dataset.name,
+            cancer=dataset.cancer,
         )
         cohort = _members(cohort, parts)
         _check_fields(cohort, dataset, mapping)
+        if public := public_cohort(dataset.series or dataset.name):
+            cohort.obs[PUBLIC_COHORT] = pd.Categorical([public.name] * cohort.n_obs)
         if parts.mutations:
             add_mutations(cohort, parts.mutations)
     log = [*supply.log, *info(cohort).log]
@@ -134,6 +139,7 @@ def _check_fields(cohort: AnnData, dataset: Dataset, mapping: Mapping[str, str |
     if absent := [name for name in dataset.fields if name not in known | settled]:
         raise InputError(
             f"{dataset.name} should give {some(absent)}, but these files' columns are not the "
-            f"known ones: {some(cohort.obs, 40)}. Name the columns with --map FIELD=COLUMN, or go "
-            "without a field with --map FIELD="
+            f"known ones: {some(cohort.obs, 40)}. Name the columns with "
+            f"{option('mapping', {'FIELD': 'COLUMN'})}, or go without a field with "
+            f"{option('mapping', {'FIELD': None})}"
         )

@@ -120,6 +120,7 @@ def _clinical(planted: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "patient": planted.index,
+            "cancer": pd.Categorical(["urothelial"] * n),
             "recist": pd.Categorical.from_codes(recist, RECIST),
             "responder": pd.array(recist < 2, dtype="boolean"),
             "os_months": np.minimum(death, follow_up),

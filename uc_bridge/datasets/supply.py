@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from uc_bridge.datasets.catalogue import Remote
-from uc_bridge.errors import InputError, UcBridgeError, some
+from uc_bridge.errors import InputError, UcBridgeError, option, some
 from uc_bridge.runtime.download import download
 from uc_bridge.runtime.output import sha256
 
@@ -56,7 +56,8 @@ class Supply:
         if found := self.local(remote.name):
             return self.record(role, found)
         raise InputError(
-            f"{self.folder} has no {remote.name}, and with --from nothing is downloaded. Save it "
+            f"{self.folder} has no {remote.name}, and with {option('path')} nothing is "
+            "downloaded. Save it "
             f"there from {remote.url}"
         )
 
@@ -67,7 +68,7 @@ class Supply:
     def _download(self, remote: Remote) -> Path:
         remedy = (
             f"Try again, or save it as {remote.name} in a folder with the cohort's other files, "
-            "and give that folder with --from."
+            f"and give that folder with {option('path')}."
         )
         path = download(remote.url, remedy=remedy, sha256=remote.sha256)
         with path.open("rb") as stream:

@@ -2,8 +2,8 @@
 
 from anndata import AnnData
 
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, info, outcome, patients
-from uc_bridge.errors import InputError
+from uc_bridge.cohort import SURVIVAL_ENDPOINTS, count_patients, info, outcome
+from uc_bridge.errors import InputError, option
 
 
 def require_outcomes(
@@ -21,14 +21,14 @@ def require_outcomes(
     column = "responder" if endpoint == "response" else f"{endpoint}_event"
     if not observed.known.any():
         others = [e for e in ("response", *SURVIVAL_ENDPOINTS) if outcome(cohort, e).known.any()]
-        wanted = "recist" if endpoint == "response" else f"{endpoint}_months=COLUMN --map {column}"
-        choice = f"Use --endpoint {' or '.join(others)}, or import" if others else "Import"
+        fields = ["recist"] if endpoint == "response" else [f"{endpoint}_months", column]
+        choice = f"Use {' or '.join(option('endpoint', e) for e in others)}, or import"
         raise InputError(
             f"{where} has no {endpoint} outcome in column '{column}'. "
-            f"{choice} it with its clinical table and --map {wanted}=COLUMN."
+            f"{choice if others else 'Import'} it with its clinical table and "
+            f"{option('mapping', dict.fromkeys(fields, 'COLUMN'))}."
         )
-    groups, event = patients(cohort)[observed.known], observed.event[observed.known]
-    ones, zeros = (len(set(groups[event == value])) for value in (1, 0))
+    ones, zeros = (count_patients(cohort, observed.known & (observed.event == v)) for v in (1, 0))
     smallest = min(ones, zeros) if endpoint == "response" else ones
     kinds = ("responders", "non-responders") if endpoint == "response" else ("events", "censored")
     counts = f"{where}, column '{column}' has {ones} {kinds[0]} and {zeros} {kinds[1]}"
@@ -38,8 +38,8 @@ def require_outcomes(
             "Check how the outcome was mapped at import, or widen the subset."
         )
     if smallest < least:
-        fewer = f"Use fewer folds (--folds {smallest}), or more patients."
-        alone = "With one, it can only be a --validate cohort of a larger one."
+        fewer = f"Use fewer folds ({option('folds', smallest)}), or more patients."
+        alone = f"With one, it can only validate a larger cohort, through {option('validate')}."
         remedy = remedy or (fewer if smallest > 1 else alone)
         raise InputError(
             f"{counts}, and {least} folds need at least {least} in the smaller group. {remedy}"

@@ -8,9 +8,11 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.categories import DECLARED
 from uc_bridge.cohort import IDENTITY_FIELDS, OUTCOME_FIELDS, info, set_info, values
 from uc_bridge.models.base import name_order
 from uc_bridge.models.needs import Needs
+from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
 
 GENE_COLUMNS = ["length", "source_id"]
 
@@ -36,6 +38,8 @@ def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> Decl
         columns = cohort.var_names.get_indexer(genes)
     named = {name for need in needs for name in (*need.fields, *need.optional_fields)}
     fields = [*IDENTITY_FIELDS, *sorted(named - {*IDENTITY_FIELDS, *OUTCOME_FIELDS})]
+    if merged_by(cohort) and MEMBER_COLUMN not in fields:
+        fields.append(MEMBER_COLUMN)
     if outcomes:
         fields += OUTCOME_FIELDS
     layers = {layer for need in needs for layer in need.layers}
@@ -64,6 +68,8 @@ def restrict(
         obsm={name: _block_rows(cohort.obsm[name], rows) for name in wanted.blocks},
     )
     set_info(part, replace(info(cohort), log=()))
+    if DECLARED in cohort.uns:
+        part.uns[DECLARED] = cohort.uns[DECLARED]
     return part
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import info, patients
-from uc_bridge.errors import InputError
+from uc_bridge.cohort import POSSIBLE_PATIENT, fold_groups, info, patients
+from uc_bridge.errors import InputError, option
 from uc_bridge.tl.identity.matches import Overlap
 
 
@@ -37,15 +37,20 @@ def shared_patients(
         theirs = pd.DataFrame({"b": same_ids_as.obs_names, "patient": patients(same_ids_as)})
         named = pd.DataFrame({"a": owner.index, "patient": owner.array}).merge(theirs)
         sure += [[a, b, "same patient ID"] for a, b in named[["a", "b"]].to_numpy()]
+        ours, theirs = (c.obs.filter([POSSIBLE_PATIENT]).dropna() for c in (train, same_ids_as))
+        if POSSIBLE_PATIENT in ours:
+            alike = ours.reset_index(names="a").merge(theirs.reset_index(names="b"))
+            doubtful += [[a, b, "possible: same patient"] for a, b in alike[["a", "b"]].to_numpy()]
     pairs = pd.DataFrame(sure + doubtful, columns=["sample_a", "sample_b", "evidence"])
     pairs = pairs[pairs["sample_a"].isin(owner.index)].drop_duplicates(["sample_a", "sample_b"])
     pairs.insert(0, "cohort", label)
-    left_out = set(owner[pairs["sample_a"]])
-    in_both = owner.isin(left_out).to_numpy()
+    groups = pd.Series(fold_groups(train), index=train.obs_names)
+    in_both = groups.isin(groups[pairs["sample_a"]]).to_numpy()
+    left_out = set(owner[in_both])
     if in_both.all():
         raise InputError(
             f"Every patient of '{info(train).name}' is also in '{label}', so it validates nothing. "
-            "Validate on other patients, or set some aside with --holdout."
+            f"Validate on other patients, or set some aside with {option('holdout')}."
         )
     count = len({owner[a] for a, _, _ in sure if a in owner.index})
     notes = []

@@ -13,7 +13,7 @@ import h5py
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import check, layers
+from uc_bridge.cohort import check_format, layers
 from uc_bridge.errors import InputError, is_out_of_memory
 from uc_bridge.runtime.output import check_room, staged
 from uc_bridge.runtime.storable import own_name, restored, storable
@@ -34,7 +34,7 @@ def write_cohort(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     path
         The file to write or replace.
     """
-    check(cohort)
+    check_format(cohort)
     slots = {name: storable(getattr(cohort, name)) for name in _SLOTS if name != "layers"}
     slots["layers"] = storable(layers(cohort))
     obs, var, uns = storable(cohort.obs), storable(cohort.var), storable(cohort.uns)
@@ -120,7 +120,7 @@ def read_anndata(path: str | os.PathLike[str]) -> AnnData:
 
 
 def load_cohort(path: str | os.PathLike[str]) -> AnnData:
-    """Read a cohort from `.h5ad`, and check it against the contract.
+    """Read a cohort from `.h5ad`.
 
     Parameters
     ----------
@@ -135,7 +135,7 @@ def load_cohort(path: str | os.PathLike[str]) -> AnnData:
     try:
         if cohort.X is None:
             raise InputError("It holds no expression values. Import the cohort again.")
-        check(cohort)
+        check_format(cohort)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return cohort

@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.sparse import csr_matrix
 
-from uc_bridge.cohort import UNS_KEY, check
+from uc_bridge.cohort import UNS_KEY, check_format
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.experiments import sorted_uns, to_anndata, unpacked
 from uc_bridge.r.objects import ask
@@ -34,7 +34,7 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     path
         The `.rds` file.
     """
-    check(cohort)
+    check_format(cohort)
     if lost := sorted_uns(cohort.uns, encode)[2]:
         raise InputError(
             f"Cannot write {path}: R has no form for {some(lost)} of `uns`. Remove that entry from "
@@ -52,7 +52,7 @@ def restore(parts: dict[str, Any]) -> AnnData:
     cohort = to_anndata(parts)
     if "python" in cohort.uns[UNS_KEY]:
         _migrate(cohort)
-    check(cohort)
+    check_format(cohort)
     return cohort
 
 

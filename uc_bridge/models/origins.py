@@ -1,24 +1,18 @@
-"""Recognising the cohort that a published model was derived from."""
+"""Whether a method was derived from the patients that it is given."""
 
-import hashlib
-import re
-import tomllib
-from functools import cache
-from importlib.resources import files
 from pathlib import PurePath
 
 from anndata import AnnData
 
-from uc_bridge.cohort import info
+from uc_bridge.cohort import PUBLIC_COHORT, info
 from uc_bridge.pp.merge_record import members
+from uc_bridge.pp.public_cohorts import letters, outcome_evidence, public_cohort, public_patients
 
-_FEWEST_NUMBERS = 3
 
+class NamedOrigin(str):
+    """An origin that the user gave. It means the cohort of that name, whoever its patients are."""
 
-@cache
-def _origins() -> dict[str, dict[str, str]]:
-    text = files(__package__).joinpath("origins.toml").read_text(encoding="utf-8")
-    return {_letters(name): entry for name, entry in tomllib.loads(text).items()}
+    __slots__ = ()
 
 
 def is_origin(cohort: AnnData, origin: str | None) -> bool:
@@ -29,63 +23,59 @@ def is_origin(cohort: AnnData, origin: str | None) -> bool:
     cohort
         Any cohort.
     origin
-        `imvigor210`, `snyder2017`, `tcga-blca` or `gse13507`, which are also known by their sample
-        IDs, or any other cohort's name or file.
+        `imvigor210`, `snyder2017`, `tcga-blca` or `gse13507`, which are known by their patients
+        and never by a name. Or the name or file of any other cohort.
 
     Returns
     -------
-    True if the cohort has that name, or holds any of that cohort's samples.
+    True if the cohort holds any of that cohort's samples.
     """
-    return origin is not None and any(_samples_of(cohort, origin))
+    return origin is not None and any(_samples_of(cohort, origin, relatives=False))
 
 
 def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
     """For each sample, whether it is from `origin` or from a cohort that shares its patients."""
-    if origin is None:
-        return [False] * cohort.n_obs
-    relative = _entry(origin).get("shares_patients_with", origin)
-    both = zip(_samples_of(cohort, origin), _samples_of(cohort, relative), strict=True)
-    return [own or shared for own, shared in both]
+    return [False] * cohort.n_obs if origin is None else _samples_of(cohort, origin, relatives=True)
 
 
 def is_known(origin: str) -> bool:
     """Whether it is a public cohort, which is recognised under any name."""
-    return bool(_entry(origin))
+    return public_cohort(origin) is not None
 
 
-def _entry(origin: str) -> dict[str, str]:
-    named = (entry for entry in _origins().values() if entry.get("short_name") == _letters(origin))
-    return _origins().get(_letters(origin)) or next(named, {})
+def unknown_origin(cohort: AnnData, origin: str) -> str | None:
+    """Why it cannot be told whether a cohort that was not recognised has patients of `origin`."""
+    entry, record = public_cohort(origin), info(cohort)
+    if (
+        not entry
+        or not entry.outcome_digests
+        or record.simulated
+        or any(from_origin(cohort, origin))
+    ):
+        return None
+    found = outcome_evidence(cohort, entry)
+    why = "it has no overall survival to recognise them by"
+    if found.tested:
+        why = (
+            f"{found.count} of its {found.tested} patients have the outcomes of one, and chance "
+            f"would give about {found.by_chance:.0f}"
+        )
+    return (
+        f"It is unknown whether '{record.name}' holds patients of {entry.title}: {why}. If it "
+        f"does, write '{entry.name}' for them in a clinical column named '{PUBLIC_COHORT}'."
+    )
 
 
-def _samples_of(cohort: AnnData, origin: str) -> list[bool]:
-    known, record = _entry(origin), info(cohort)
-    if not known:
-        # A subset's name ends in brackets.
-        whole = {_stem(record.name.partition("[")[0]), _stem(record.sources.get("cohort", ""))}
-        return [_stem(origin) in {*whole, _stem(member)} for member in members(cohort)]
-    if known.get("short_name", _letters(origin)) in _letters(record.name):
-        return [True] * cohort.n_obs
-    if numbers := known.get("number_digests", "").split():
-        found = [_digest(sample.lstrip("X0")) in numbers for sample in cohort.obs_names]
-        # Most of the cohort's own numbers must be among them.
-        numbered = sum(sample.removeprefix("X").isdecimal() for sample in cohort.obs_names)
-        enough = sum(found) >= max(_FEWEST_NUMBERS, numbered / 2)
-        return [each and enough for each in found]
-    pattern, digests = known.get("sample_pattern"), set(known.get("sample_digests", "").split())
-    return [
-        bool(pattern and re.match(pattern, sample.upper())) or _digest(sample) in digests
-        for sample in cohort.obs_names
-    ]
+def _samples_of(cohort: AnnData, origin: str, *, relatives: bool) -> list[bool]:
+    entry, record = public_cohort(origin), info(cohort)
+    whole = {_stem(record.part_of or record.name), _stem(record.sources.get("cohort", ""))}
+    named = members(cohort).map(lambda member: _stem(origin) in {*whole, _stem(member)})
+    if entry is None:
+        return named.tolist()
+    wanted = [entry.name, entry.shares_patients_with] if relatives else [entry.name]
+    recognised = public_patients(cohort).isin(wanted)
+    return (recognised | named if isinstance(origin, NamedOrigin) else recognised).tolist()
 
 
 def _stem(name: str) -> str:
-    return _letters(PurePath(name).name.removesuffix(".h5ad"))
-
-
-def _digest(sample: str) -> str:
-    return hashlib.sha256(sample.encode()).hexdigest()[:10]
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return letters(PurePath(name).name.removesuffix(".h5ad"))

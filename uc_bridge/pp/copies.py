@@ -1,16 +1,14 @@
-"""Samples of one cohort that repeat each other's expression, and so are one patient."""
+"""How alike the samples of one cohort are. `pp/patients.py` decides what follows from that."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import special
 
-from uc_bridge.cohort import Floats, info, patients, set_info, values
-from uc_bridge.errors import some
+from uc_bridge.cohort import Floats, values
 
 # The work grows with the square of the samples, so a large cohort is judged on fewer genes.
 _MOST_GENES, _FEWEST_GENES, _VALUES, _BLOCK = 2000, 300, 2_000_000, 500
@@ -22,6 +20,11 @@ _NEAR_GENES, _NEAR, _NEIGHBOUR = (20, 100), (0.05, 0.1), 6
 _NEAR_SAMPLES, _NEAR_DISTINCT_VALUES = 8, 15
 # A library that was sequenced again differs by counting noise, here allowed twice its variance.
 _COUNTED_SAMPLES, _COUNTED_GENES, _READS, _NOISE = 4, 8, 20, 2
+# In public cohorts, the partial correlation of two patients seldom reaches 0.5. That of two
+# biopsies of one patient is mostly above it.
+_ALIKE, _STANDS_OUT = 0.5, 2.5
+_REPEATED, _FEWEST_FOR_REPEATS = 0.4, 30
+_MOST_CORRELATED = 3000  # samples; the work grows with their cube
 
 Pairs = NDArray[np.intp]
 
@@ -33,64 +36,76 @@ def identical(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
     return same & (_distinct_values(ours) >= _MIN_DISTINCT_VALUES)[:, None]
 
 
-def find_copies(cohort: AnnData, *, near: bool = True) -> Pairs:
-    """The pairs of samples, by position, with the same or nearly the same expression."""
+def exact_copies(cohort: AnnData) -> Pairs:
+    """The pairs of samples, by position, whose expression is the same up to rounding."""
     x = _telling_genes(values(cohort))
-    found = [np.empty((0, 2), dtype=np.intp)]
-    if x.shape[1] >= _MIN_DISTINCT_VALUES:
-        for start in range(0, len(x), _BLOCK):
-            found.append(np.argwhere(identical(x[start : start + _BLOCK], x[start:])) + start)
-    if near and len(x) >= _NEAR_SAMPLES and x.shape[1] >= _NEAR_GENES[0]:
+    if x.shape[1] < _MIN_DISTINCT_VALUES:
+        return _distinct_pairs([])
+    starts = range(0, len(x), _BLOCK)
+    return _distinct_pairs(
+        [np.argwhere(identical(x[at : at + _BLOCK], x[at:])) + at for at in starts]
+    )
+
+
+def near_copies(cohort: AnnData) -> Pairs:
+    """The pairs that differ as little as two measurements of one library do."""
+    x, found = _telling_genes(values(cohort)), []
+    if len(x) >= _NEAR_SAMPLES and x.shape[1] >= _NEAR_GENES[0]:
         found.append(_near_pairs(x))
-    if near and len(x) >= _COUNTED_SAMPLES and "counts" in cohort.layers:
+    if len(x) >= _COUNTED_SAMPLES and "counts" in cohort.layers:
         counts = _telling_genes(values(cohort, "counts"))
         counts = counts[:, np.median(counts, axis=0) >= _READS]
         if counts.shape[1] >= _COUNTED_GENES:
             found.append(_resequenced(counts))
-    pairs = np.unique(np.concatenate(found), axis=0)
+    return _distinct_pairs(found)
+
+
+def alike_samples(cohort: AnnData, owners: NDArray[np.str_]) -> Pairs:
+    """The pairs that are much more like each other than the rest, as biopsies of one tumour are.
+
+    Likeness is the partial correlation of two samples given all the others, which leaves out what
+    they share with a whole subtype or batch. Samples with one of the `owners` are not paired.
+    """
+    if not _NEAR_SAMPLES <= cohort.n_obs <= _MOST_CORRELATED:
+        return _distinct_pairs([])
+    x = values(cohort)
+    x = _telling_genes(x, max(_MOST_GENES, x.shape[1] // 4))
+    x = x[:, np.argsort(-x.var(axis=0))[:_MOST_GENES]]
+    if x.shape[1] < _NEAR_GENES[0]:
+        return _distinct_pairs([])
+    is_measured = _distinct_values(x) >= _NEAR_DISTINCT_VALUES
+    likeness = _partial_correlations(_standardised(x)) * np.outer(is_measured, is_measured)
+    # What is usual for a sample is its likeness to its seventh most alike.
+    usual = np.sort(np.abs(likeness), axis=1)[:, -1 - min(_NEIGHBOUR, len(x) // 2)].clip(1e-9)
+    likeness[np.equal.outer(owners, owners)] = 0
+    excess = likeness / np.maximum.outer(usual, usual)
+    alike = (likeness > _ALIKE) & (excess > _STANDS_OUT)
+    # Where most samples stand out with a partner, the cohort is made of repeats: take them all.
+    if len(x) >= _FEWEST_FOR_REPEATS and (excess > _STANDS_OUT).any(axis=1).mean() >= _REPEATED:
+        of_best = likeness / np.maximum.outer(best := likeness.max(axis=1), best).clip(1e-9)
+        alike |= ((excess > _STANDS_OUT) & (of_best > 0.5)) | ((excess > 1) & (of_best > 0.999))
+    return _distinct_pairs([np.argwhere(alike)])
+
+
+def _partial_correlations(z: Floats) -> Floats:
+    samples, genes = z.shape
+    z = z / np.linalg.norm(z, axis=1, keepdims=True).clip(1e-9)
+    # Centring took away the direction that all samples share, and `1 / samples` puts it back.
+    # The ridge keeps the inverse steady where there are few genes for the samples.
+    ridge = 0.02 + 0.2 * samples / genes
+    precision = np.linalg.inv(z @ z.T + 1 / samples + ridge * np.eye(samples))
+    scale = np.sqrt(np.diag(precision))
+    return np.asarray(np.eye(samples) - precision / np.outer(scale, scale))
+
+
+def _distinct_pairs(found: list[Pairs]) -> Pairs:
+    pairs = np.unique(np.concatenate([np.empty((0, 2), dtype=np.intp), *found]), axis=0)
     return pairs[pairs[:, 0] < pairs[:, 1]]
 
 
-def group_copies(cohort: AnnData, *, near: bool = True) -> AnnData:
-    """Make one patient of samples with the same expression, so that no fold divides them.
-
-    Parameters
-    ----------
-    cohort
-        A cohort. It is not changed.
-    near
-        Whether to group samples that differ a little, as two runs of one library do.
-
-    Returns
-    -------
-    The cohort itself if it has no copies under different patients. Otherwise a copy, with
-    `obs["patient"]` joined and a last line in its log that names the samples.
-    """
-    before = patients(cohort)
-    codes = pd.factorize(before)[0]
-    copies = find_copies(cohort, near=near)
-    copies = copies[codes[copies[:, 0]] != codes[copies[:, 1]]]
-    if not len(copies):
-        return cohort
-    links = sparse.coo_array(
-        (np.ones(len(copies)), codes[copies].T), shape=(len(codes), len(codes))
-    )
-    groups = sparse.csgraph.connected_components(links, directed=False)[1][codes]
-    after = pd.Series(before, cohort.obs_names, dtype=object).groupby(groups).transform("min")
-    pairs = sorted(" = ".join(sorted(cohort.obs_names[at])) for at in copies)
-    line = (
-        "Samples with the same or nearly the same expression count as one patient, which leaves "
-        f"{after.nunique()} of {len(set(before))} patients: {some(pairs, 10)}."
-    )
-    grouped, record = cohort.copy(), info(cohort)
-    grouped.obs["patient"] = after.astype("category")
-    set_info(grouped, replace(record, log=(*record.log, line)))
-    return grouped
-
-
-def _telling_genes(x: Floats) -> Floats:
+def _telling_genes(x: Floats, count: int | None = None) -> Floats:
     """The most expressed genes that vary. Counting adds the least noise to them."""
-    count = np.clip(_VALUES // max(len(x), 1), _FEWEST_GENES, _MOST_GENES)
+    count = count or int(np.clip(_VALUES // max(len(x), 1), _FEWEST_GENES, _MOST_GENES))
     x = x[:, np.argsort(-x.sum(axis=0))[:count]]  # Genes with missing values sort last.
     if np.isnan(x).any():
         frame = pd.DataFrame(x).dropna(axis=1, thresh=0.8 * len(x))
@@ -98,10 +113,13 @@ def _telling_genes(x: Floats) -> Floats:
     return x[:, (x != x[:1]).any(axis=0)]
 
 
-def _near_pairs(x: Floats) -> Pairs:
-    is_measured = _distinct_values(x) >= _NEAR_DISTINCT_VALUES
+def _standardised(x: Floats) -> Floats:
     x = x - x.mean(axis=1, keepdims=True)  # Another depth shifts all of a sample's logarithms.
-    z = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), _ROUNDING)
+    return np.asarray((x - x.mean(axis=0)) / np.maximum(x.std(axis=0), _ROUNDING))
+
+
+def _near_pairs(x: Floats) -> Pairs:
+    is_measured, z = _distinct_values(x) >= _NEAR_DISTINCT_VALUES, _standardised(x)
     share = np.interp(z.shape[1], _NEAR_GENES, _NEAR)
     return _closest(lambda rows: _squared_distances(z[rows], z), share * is_measured)
 

@@ -3,11 +3,8 @@
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import info
+from uc_bridge.cohort import MEMBER_COLUMN, MERGED_BY, info
 
-MEMBER_COLUMN = "cohort"
-MERGED_BY = "merged by"
-"""The key of `Info.sources` that names the correction."""
 RELATIVE = "relative"
 """The unit of a burden that was scaled by its cohort's median."""
 

@@ -7,17 +7,15 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, patients
+from uc_bridge.cohort import FIELDS, fold_groups, patients
 from uc_bridge.errors import InputError, some
-from uc_bridge.pp.copies import find_copies
+from uc_bridge.pp.copies import exact_copies, near_copies
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
+from uc_bridge.pp.specimens import phase_of
 from uc_bridge.tl.grouping import spelt
 
 # A visit parts nearly every patient's samples, by design. A subtype or a batch parts some.
 MOST, _LEAST_PATIENTS = 0.75, 3
-_THERAPY = r"( ?(treat\w*|therapy|tx|rx|dose|ici|icb|io|biopsy))?"
-_BEFORE = re.compile(rf"(pre|before|prior to){_THERAPY}|baseline|screening|c1 ?d1|(week|day) ?0")
-_DURING = re.compile(rf"(on|post|during|after|early during){_THERAPY}|edt|(week|day) ?[1-9]\d*")
 _REPLICATE = re.compile(r"(?i)(?<![a-z])(tech)?(rep|repli[ck]at\w*|lane)(?![a-z])")
 SAMPLE_ID = "sample ID"
 SHOWS_RESPONSE = "A biopsy taken on treatment already shows the response"
@@ -25,7 +23,7 @@ SHOWS_RESPONSE = "A biopsy taken on treatment already shows the response"
 
 def check_one_visit(cohort: AnnData, usable: NDArray[np.bool_]) -> None:
     """Refuse to let the order of sample names choose which visit stands for a patient."""
-    if not pd.Series(patients(cohort)[usable]).duplicated().any():
+    if not pd.Series(fold_groups(cohort)[usable]).duplicated().any():
         return
     part = cohort[usable]
     if mixed := mixed_columns(part, visit_columns(part)):
@@ -43,12 +41,6 @@ def visit_labels(cohort: AnnData, column: str) -> pd.Series:
     return pd.Series([next(filter(phase_of, each), None) for each in words], cohort.obs_names)
 
 
-def phase_of(label: str) -> str | None:
-    """`before` or `during` treatment, where the label says so."""
-    words = re.sub(r"[\W_]+", " ", label.lower()).strip()
-    return "before" if _BEFORE.fullmatch(words) else "during" if _DURING.fullmatch(words) else None
-
-
 def phases_of(labels: pd.Series) -> pd.Series:
     """By their words or, for whole days from the start of treatment, by their sign."""
     known = labels.dropna().astype(str)
@@ -58,15 +50,18 @@ def phases_of(labels: pd.Series) -> pd.Series:
 
 
 def candidate_columns(cohort: AnnData) -> list[str]:
-    measured = {"patient", *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS}
-    measured |= {MEMBER_COLUMN} if merged_by(cohort) else set()
+    measured = {*FIELDS, MEMBER_COLUMN} if merged_by(cohort) else set(FIELDS)
     names = cohort.obs.columns.drop_duplicates(keep=False)
     return [*(name for name in names if name not in measured), SAMPLE_ID]
 
 
 def visit_columns(cohort: AnnData) -> list[str]:
-    """The columns that tell a patient's samples apart as a visit does, the plainest first."""
-    owner = pd.Series(patients(cohort), cohort.obs_names)
+    """The columns that tell a patient's samples apart as a visit does, the plainest first.
+
+    Words such as `pre` and `on` state a visit, so they count among suspected patients too. A mere
+    pattern counts only where the patients are declared.
+    """
+    owner = pd.Series(fold_groups(cohort), cohort.obs_names)
     if (owner := owner[owner.duplicated(keep=False)]).empty:
         return []
     worded, patterned = [], []
@@ -84,10 +79,16 @@ def visit_columns(cohort: AnnData) -> list[str]:
             worded.append(column)
         elif max(shared, parted) >= enough and not _REPLICATE.search(f"{column} {min(varying)}"):
             patterned.append(column)
-    # Where a patient's samples repeat each other, they are one biopsy that was measured again.
-    if patterned and len(set(find_copies(cohort)[:, 1])) >= MOST * owner.duplicated().sum():
+    if patterned and not _has_several_biopsies(cohort):
         patterned = []
     return sorted([*worded, *patterned], key=lambda column: column == SAMPLE_ID)
+
+
+def _has_several_biopsies(cohort: AnnData) -> bool:
+    """Where a patient's samples repeat each other, they are one biopsy that was measured again."""
+    further = pd.Index(patients(cohort)).duplicated().sum()
+    copies = np.concatenate([exact_copies(cohort), near_copies(cohort)])
+    return bool(len(set(copies[:, 1])) < MOST * further)
 
 
 def mixed_columns(part: AnnData, columns: list[str]) -> list[str]:

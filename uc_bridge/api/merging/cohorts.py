@@ -43,9 +43,12 @@ def merge(
         Where each sample came from, its ID there, and its reads. An ID that several cohorts use
         becomes `COHORT:ID`.
     `obs["patient"]`
-        The same for one patient's samples in different cohorts, and for a possible match.
+        The same for one patient's samples in different cohorts.
+    `obs["possible_patient"]`
+        The same for samples that may be one patient's, if there are any.
     `obs["tmb_as_given"]`, `obs["tnb_as_given"]`
-        The original burden, where it was scaled to the first cohort's median.
+        The original burden, where it was scaled to the first cohort's median because the cohorts
+        do not all declare the same unit.
     `obs["COLUMN (COHORT)"]`
         Other numeric columns of one name, kept apart because their units are unknown.
 
@@ -84,6 +87,7 @@ def merge(
         panel=len(genes) < GENOME_WIDE,
         simulated=any(info(cohort).simulated for cohort in named.values()),
         field_units=field_units,
+        field_columns={k: v for c in named.values() for k, v in info(c).field_columns.items()},
         sources={**sources, MERGED_BY: method},
         log=tuple(log),
     )

@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.pp.combat import combat
 from uc_bridge.pp.quantiles import Quantiles
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
@@ -46,7 +46,8 @@ def merged_expression(
     if why := shared.difference():
         log.append(f"The cohorts are not on one scale: {why}.")
         if method == "quantile":
-            log.append("A shift in single genes remains. --method scale or combat removes it.")
+            remedy = " or ".join(option("method", other) for other in ("scale", "combat"))
+            log.append(f"A shift in single genes remains, which {remedy} removes.")
     log.append(f"Merged by {CORRECTIONS[method]}, with no outcome or other covariate.")
     if method == "scale":
         return genes, np.vstack([standardise(x) for x in matrices])
@@ -61,11 +62,11 @@ def _check(cohorts: Mapping[str, AnnData], scales: list[str], method: str) -> No
     if z_scored and method != "scale":
         raise InputError(
             f"Merging by {CORRECTIONS[method]} needs expression levels, and {some(z_scored)} "
-            "holds z-scores. Use --method scale."
+            f"holds z-scores. Use {option('method', 'scale')}."
         )
     small = [name for name, c in cohorts.items() if c.n_obs < MIN_TO_STANDARDISE]
     if small and method != "quantile":
         raise InputError(
             f"{some(small)} has under {MIN_TO_STANDARDISE} samples, too few to tell a "
-            "batch from its patients. Use --method quantile, or leave it out."
+            f"batch from its patients. Use {option('method', 'quantile')}, or leave it out."
         )

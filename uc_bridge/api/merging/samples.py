@@ -9,15 +9,24 @@ import pandas as pd
 from anndata import AnnData
 from scipy.cluster.hierarchy import DisjointSet
 
-from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, OUTCOME_FIELDS, info, numeric, patients
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    FIELDS,
+    IDENTITY_FIELDS,
+    POSSIBLE_PATIENT,
+    fold_groups,
+    info,
+    joined_labels,
+    numeric,
+    patients,
+)
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, RELATIVE
-from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Burden
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE
 from uc_bridge.runtime.storable import storable_column
 from uc_bridge.tl.identity.matches import overlap
 from uc_bridge.tl.sample_quality import library_sizes
 
-_FIELDS = ("patient", *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS)
 _ADDED = (MEMBER_COLUMN, "source_sample", "library_size")
 
 
@@ -29,17 +38,23 @@ def merged_samples(
     for (name, cohort), table in zip(cohorts.items(), tables, strict=True):
         table[MEMBER_COLUMN], table["source_sample"] = name, cohort.obs_names
         table["library_size"] = library_sizes(cohort)
-        for field in table.columns.intersection(_FIELDS).difference(["patient", "recist", "sex"]):
+        for field in table.columns.intersection(FIELDS).difference(
+            [*IDENTITY_FIELDS, "recist", "sex"]
+        ):
             table[field] = numeric(cohort, field)
     obs = pd.concat(tables, ignore_index=True)
-    obs["patient"] = _joined_patients(cohorts, log)
+    keys = [(name, sample) for name, cohort in cohorts.items() for sample in cohort.obs_names]
+    samples = list(_distinct(keys).values())
+    obs["patient"], groups = _joined_patients(cohorts, log)
+    obs = obs.drop(columns=POSSIBLE_PATIENT, errors="ignore")
+    if groups != obs["patient"].tolist():
+        obs[POSSIBLE_PATIENT] = joined_labels(samples, groups)
     if "responder" in obs:
         obs["responder"] = obs["responder"].astype("boolean")
     units = {field: _one_unit(obs, cohorts, field, log) for field in BURDEN_FIELDS if field in obs}
     obs = pd.DataFrame({name: storable_column(column).array for name, column in obs.items()})
     obs[MEMBER_COLUMN] = pd.Categorical(obs[MEMBER_COLUMN], categories=list(cohorts))
-    keys = [(name, sample) for name, cohort in cohorts.items() for sample in cohort.obs_names]
-    obs.index = pd.Index(list(_distinct(keys).values()))
+    obs.index = pd.Index(samples)
     if renamed := obs.index[obs.index != obs["source_sample"]].tolist():
         log.append(
             f"{len(renamed)} sample IDs were in several cohorts, and became {some(renamed)}."
@@ -51,7 +66,7 @@ def _own_columns_apart(cohorts: Mapping[str, AnnData], log: list[str]) -> list[p
     """Numbers under one name may be in any unit, so only the standard fields are stacked."""
     uses = Counter(column for cohort in cohorts.values() for column in cohort.obs)
     numbers = {c for cohort in cohorts.values() for c in cohort.obs.select_dtypes("number")}
-    apart = [c for c in uses if c in _ADDED or (uses[c] > 1 and c in numbers and c not in _FIELDS)]
+    apart = [c for c in uses if c in _ADDED or (uses[c] > 1 and c in numbers and c not in FIELDS)]
     if apart:
         log.append(f"Kept these columns apart, as 'COLUMN (COHORT)': {some(apart)}.")
     return [
@@ -69,51 +84,67 @@ def _distinct(keys: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
     return names
 
 
-def _joined_patients(cohorts: Mapping[str, AnnData], log: list[str]) -> list[str]:
+def _joined_patients(cohorts: Mapping[str, AnnData], log: list[str]) -> tuple[list[str], list[str]]:
+    """Each sample's patient, and the group of patients that it shares a fold with."""
     owner = {
         (name, sample): (name, str(patient))
         for name, cohort in cohorts.items()
         for sample, patient in zip(cohort.obs_names, patients(cohort), strict=True)
     }
-    people = DisjointSet(owner.values())
+    people, groups = DisjointSet(owner.values()), DisjointSet(owner.values())
+    for name, cohort in cohorts.items():
+        for patient, group in zip(patients(cohort), fold_groups(cohort), strict=True):
+            groups.merge((name, str(patient)), (name, str(group)))
     for a, b in combinations(cohorts, 2):
         found = overlap(cohorts[a], cohorts[b])
-        for table in (found.pairs, found.possible):
-            for ours, theirs in zip(table["sample_a"], table["sample_b"], strict=True):
-                people.merge(owner[a, ours], owner[b, theirs])
-        if len(found.pairs) or len(found.possible):
-            doubtful = f", and possibly {len(found.possible)} more" * bool(len(found.possible))
+        for sets, tables in ((people, [found.pairs]), (groups, [found.pairs, found.possible])):
+            for ours, theirs in pd.concat(tables)[["sample_a", "sample_b"]].to_numpy():
+                sets.merge(owner[a, ours], owner[b, theirs])
+        if len(found.pairs):
             log.append(
-                f"{found.patients} patients of '{a}' are also in '{b}'{doubtful}. Their samples "
-                f"now share a patient ID, so that no fold divides them. {found.chance}"
+                f"{found.patients} patients of '{a}' are also in '{b}'. Their samples now share a "
+                f"patient ID, so that no fold divides them. {found.chance}"
+            )
+        if len(found.possible):
+            log.append(
+                f"{len(found.possible)} pairs of samples in '{a}' and '{b}' may be one patient's. "
+                "They count as two patients, and share a fold."
             )
         log.extend(f"'{a}' and '{b}': {note}" for note in found.notes)
-    first = {key: min(group) for group in people.subsets() for key in group}
-    names = _distinct(sorted(set(first.values())))
-    return [names[first[key]] for key in owner.values()]
+    names = _distinct(sorted(min(person) for person in people.subsets()))
+    patient, group = (
+        [names[min(s.subset(key))] for key in owner.values()] for s in (people, groups)
+    )
+    return patient, group
 
 
 def _one_unit(
     obs: pd.DataFrame, cohorts: Mapping[str, AnnData], field: str, log: list[str]
 ) -> str | None:
-    """Scale a burden to the first cohort's median, unless all are on its scale."""
+    """Scale a burden to the first cohort's median, unless all declare that cohort's unit."""
     given, member = obs[field].to_numpy(dtype=float, copy=True), obs[MEMBER_COLUMN]
-    alike: dict[Burden, list[str]] = {}
-    for name in member[given > 0].unique():
-        own = Burden.of(given[member == name], info(cohorts[name]).field_units.get(field))
-        scale = next((each for each in alike if not each.difference(own)), own)
-        alike.setdefault(scale, []).append(name)
+    units = {
+        name: info(cohorts[name]).field_units.get(field) for name in member[given > 0].unique()
+    }
+    alike: dict[tuple[str | None, str], list[str]] = {}
+    for name, unit in units.items():
+        alike.setdefault((unit, "" if unit else name), []).append(name)
     if len(alike) < 2:
-        return next((scale.unit for scale in alike), None)
-    first, *others = (Burden.of(given[member.isin(names)], s.unit) for s, names in alike.items())
+        return next(iter(units.values()), None)
     obs[f"{field}_as_given"] = given
-    for other, (scale, names) in zip(others, list(alike.items())[1:], strict=True):
-        obs.loc[member.isin(names), field] *= (factor := first.factor(other))
-        done = "was scaled to the first cohort's median"
-        if np.isnan(factor):
-            done = f"is left out, with under {MIN_TO_STANDARDISE} values to scale"
+    first, *others = alike.values()
+    median = np.median(given[member.isin(first) & (given > 0)])
+    for names in others:
+        own = given[member.isin(names) & (given > 0)]
+        if len(own) >= MIN_TO_STANDARDISE:
+            factor, done = median / np.median(own), "was scaled to the first cohort's median"
+        else:
+            factor, done = np.nan, f"is left out, with under {MIN_TO_STANDARDISE} values to scale"
+        obs.loc[member.isin(names), field] *= factor
+        both = " and ".join(f"'{units[each[0]] or 'unrecorded'}'" for each in (first, names))
         log.append(
-            f"The {field} of {some(names)} {done}: {next(iter(alike)).difference(scale)}. "
-            f"'{field}_as_given' has the original values."
+            f"The {field} of {some(names)} {done}: the units are {both}. '{field}_as_given' has "
+            "the original values. To keep them, import each cohort with "
+            f"{option('mapping', {f'{field}_per_mb': 'COLUMN'})}."
         )
     return RELATIVE

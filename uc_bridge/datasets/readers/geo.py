@@ -10,7 +10,7 @@ import pandas as pd
 from uc_bridge.datasets.catalogue import Dataset
 from uc_bridge.datasets.readers import Parts, column
 from uc_bridge.datasets.supply import Supply
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.formats.geo import read_samples
 from uc_bridge.io.tables.table import Source, Table
 from uc_bridge.io.tables.text import labelled, lines
@@ -64,7 +64,8 @@ def open_series(dataset: Dataset, supply: Supply, role: str = "expression") -> S
     platform = min(fields["Sample_platform_id"], default="")
     if not re.fullmatch("GPL[0-9]+", platform):
         raise InputError(
-            f"{path} is not a GEO series matrix. Give --from {dataset.remote('expression').name} "
+            f"{path} is not a GEO series matrix. Give {option('path')} "
+            f"{dataset.remote('expression').name} "
             "or its folder."
         )
     if dataset.series not in fields["Series_geo_accession"] or dataset.platform not in (
@@ -73,7 +74,7 @@ def open_series(dataset: Dataset, supply: Supply, role: str = "expression") -> S
     ):
         raise InputError(
             f"{path} holds {some(fields['Series_geo_accession'])} on {platform}, not "
-            f"{dataset.name}. Correct the dataset's name, or --from."
+            f"{dataset.name}. Correct the dataset's name, or {option('path')}."
         )
     if others := sorted(fields["Sample_organism_ch1"] - {"Homo sapiens"}):
         raise InputError(
@@ -108,7 +109,7 @@ def _matrix(dataset: Dataset, supply: Supply, role: str) -> Path:
     try:
         return supply.main(role, remote)
     except NotFoundError:
-        remedy = "Check the series' number. If it is right, give its files with --from."
+        remedy = f"Check the series' number. If it is right, give its files with {option('path')}."
         listing = download(dataset.remote("listing").url, remedy=remedy)
         page = listing.read_text("utf-8", errors="replace")
         listing.unlink()  # A series can gain platforms.
@@ -133,9 +134,10 @@ def _platform(dataset: Dataset, supply: Supply, platform: str) -> Path:
         return supply.record("genes", found)
     if supply.path:
         raise InputError(
-            f"{supply.folder} has no file that names the genes of {platform}, and with --from "
+            f"{supply.folder} has no file that names the genes of {platform}, and with "
+            f"{option('path')} "
             f"nothing is downloaded. Save {annotation.url} there or, if GEO has none, {table.url} "
-            f"as {table.name}. Or give a probe map with --genes."
+            f"as {table.name}. Or give a probe map with {option('genes')}."
         )
     try:
         return supply.get("genes", annotation)
@@ -149,7 +151,7 @@ def _ncbi_genes(path: Path) -> pd.DataFrame:
     wanted = labelled(header, ("geneid", "symbol", "length"))
     if len(wanted) < 2:
         raise InputError(
-            f"{path} is not NCBI's table of genes. Download it again, or give --genes."
+            f"{path} is not NCBI's table of genes. Download it again, or give {option('genes')}."
         )
     return (
         pd.DataFrame(rows).reindex(columns=list(map(header.index, wanted))).set_axis(wanted, axis=1)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from uc_bridge.datasets.catalogue import Dataset
 from uc_bridge.datasets.readers import Parts
 from uc_bridge.datasets.supply import Supply
-from uc_bridge.errors import InputError, UcBridgeError
+from uc_bridge.errors import InputError, UcBridgeError, option
 from uc_bridge.r import installation
 from uc_bridge.r.adapters.gene_lists import read_gene_lists
 from uc_bridge.r.calls import require
@@ -49,7 +49,8 @@ def _locate(dataset: Dataset, supply: Supply) -> Path:
     )
     if found is None:
         raise InputError(
-            f"{supply.path} has no {_COUNTS}. Give --from that file, the folder of {PACKAGE}, or "
+            f"{supply.path} has no {_COUNTS}. Give {option('path')} that file, "
+            f"the folder of {PACKAGE}, or "
             f"its tarball from {dataset.remote('expression').url}"
         )
     return supply.record("expression", found)
@@ -94,7 +95,8 @@ def _unpack(tarball: Path, scratch: Path) -> Path:
                     shutil.copyfileobj(packed, copy)
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         raise InputError(
-            f"Cannot unpack {tarball} ({str(error).splitlines()[0].rstrip(':')}). Give --from the "
+            f"Cannot unpack {tarball} ({str(error).splitlines()[0].rstrip(':')}). Give "
+            f"{option('path')} the "
             f"whole tarball of {PACKAGE}, or its {_COUNTS}."
         ) from error
     if not (scratch / _COUNTS).is_file():

@@ -9,6 +9,7 @@ from uc_bridge.evaluate.screening.batches import batch_notes
 from uc_bridge.evaluate.screening.outcome_copies import refuse_outcome_copies
 from uc_bridge.evaluate.screening.visits import Wanted, one_visit
 from uc_bridge.models.spec import Needs
+from uc_bridge.pp.patients import suspicion_notes
 
 
 def screen(
@@ -41,4 +42,5 @@ def screen(
     parts, notes = one_visit(cohorts, subset, all_visits=all_visits)
     for part in parts:
         refuse_outcome_copies(part, needs, scores)
-    return parts, [*(note for part in parts for note in batch_notes(part)), *notes]
+    found = [note for part in parts for note in (*batch_notes(part), *suspicion_notes(part))]
+    return parts, [*found, *notes]

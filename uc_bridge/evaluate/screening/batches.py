@@ -6,14 +6,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
-from uc_bridge.cohort import (
-    BURDEN_FIELDS,
-    CLINICAL_FIELDS,
-    OUTCOME_FIELDS,
-    info,
-    outcome,
-    patients,
-)
+from uc_bridge.cohort import FIELDS, info, one_per_patient, outcome
 
 _EXPLAINED, _P_VALUE = 0.5, 1e-3
 _PATIENTS_PER_VALUE = 3
@@ -35,15 +28,15 @@ def batch_notes(cohort: AnnData) -> list[str]:
     One note, or none. Columns that plainly record an outcome are not named.
     """
     observed = outcome(cohort, "response")
-    rows = observed.known & ~pd.Index(patients(cohort)).duplicated()
-    fields = {"patient", *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS}
+    rows = one_per_patient(cohort, observed.known)
+    fields = {*FIELDS, *info(cohort).field_columns}
     found = []
-    for name, column in cohort.obs[rows].items():
+    for name, column in cohort.obs.iloc[rows].items():
         if name in fields or not 2 <= column.nunique() <= column.count() / _PATIENTS_PER_VALUE:
             continue
         labels = column.astype(object).map(str, na_action="ignore")
         table = pd.crosstab(labels.to_numpy(), observed.event[rows])
-        if table.shape[1] < 2 or _records_outcome(cohort, str(name), table.index):
+        if table.shape[1] < 2 or _records_outcome(str(name), table.index):
             continue
         test, n = stats.chi2_contingency(table, correction=False), column.count()
         # The share of the variance, less what that many values explain by chance.
@@ -54,13 +47,10 @@ def batch_notes(cohort: AnnData) -> list[str]:
         f"In '{info(cohort).name}', the response can be told from {' and '.join(found)} alone: "
         "methods may only be recognising a batch."
     )
-    return [note] * bool(found)
+    return [note] if found else []
 
 
-def _records_outcome(cohort: AnnData, name: str, labels: pd.Index) -> bool:
-    """By its values or its name, or because the import read an outcome from it."""
-    worded = [bool(_OUTCOME_WORDS.search(re.sub(r"_", " ", text.lower()))) for text in labels]
-    if sum(worded) >= len(worded) / 2 or _OUTCOME_WORDS.search(name.lower()):
-        return True
-    read = re.compile(rf"\b({'|'.join(OUTCOME_FIELDS)})\b[^,;'.]*'{re.escape(name)}'")
-    return any(map(read.search, info(cohort).log))
+def _records_outcome(name: str, labels: pd.Index) -> bool:
+    """By its values or its name."""
+    worded = [bool(_OUTCOME_WORDS.search(text.lower().replace("_", " "))) for text in labels]
+    return sum(worded) >= len(worded) / 2 or bool(_OUTCOME_WORDS.search(name.lower()))

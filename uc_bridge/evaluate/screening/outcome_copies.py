@@ -9,8 +9,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from uc_bridge.cohort import ENDPOINTS, Floats, info, outcome, patients, values
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import ENDPOINTS, Floats, info, one_per_patient, outcome, values
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate.inputs import declared
 from uc_bridge.models.needs import Needs
 
@@ -45,8 +45,7 @@ def refuse_outcome_copies(
         Supplied scores, by sample ID.
     """
     # A sample for each patient, since further ones are no further evidence.
-    order = cohort.obs_names.argsort()
-    rows = order[~pd.Index(patients(cohort)[order]).duplicated()]
+    rows = one_per_patient(cohort)
     observed = {endpoint: outcome(cohort, endpoint)[rows] for endpoint in ENDPOINTS}
     for kind, names, matrix in _inputs(cohort, rows, needs, scores):
         for endpoint, truth in observed.items():
@@ -63,7 +62,7 @@ def refuse_outcome_copies(
                         f"In cohort '{info(cohort).name}', {kind} {some(names[copies])} gives away "
                         f"the outcome '{field}' of {known.sum()} patients, as no marker does. It "
                         "is that outcome under another name, or was made from it. Remove it, or "
-                        "correct the --map that read it."
+                        f"correct the {option('mapping')} that read it."
                     )
 
 
@@ -75,7 +74,8 @@ def _inputs(
     for layer in (None, *{"counts"} & set(cohort.layers)) if len(wanted.columns) else ():
         genes = values(cohort, layer)[np.ix_(rows, wanted.columns)]
         yield "the gene", cohort.var_names[wanted.columns], genes
-    tables = {"the column": cohort.obs[[name for name in wanted.fields if name != "patient"]]}
+    read = {name for need in needs for name in (*need.fields, *need.optional_fields)}
+    tables = {"the column": cohort.obs[[name for name in wanted.fields if name in read]]}
     for key in wanted.blocks:
         block = cohort.obsm[key]
         block = block.toarray() if hasattr(block, "toarray") else block

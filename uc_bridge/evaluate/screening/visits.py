@@ -1,14 +1,14 @@
 """Biopsies from several visits. One taken on treatment already shows the response."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from anndata import AnnData
 
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import subgroups
+from uc_bridge.pp.specimens import phase_of
 from uc_bridge.tl.visits import (
     MOST,
     SAMPLE_ID,
@@ -16,7 +16,6 @@ from uc_bridge.tl.visits import (
     all_before,
     candidate_columns,
     mixed_columns,
-    phase_of,
     phases_of,
     visit_columns,
     visit_labels,
@@ -80,17 +79,19 @@ def _present(cohort: AnnData, wanted: Wanted) -> dict[str, list[str]]:
 def _refusal(cohort: AnnData, column: str) -> InputError:
     labels = visit_labels(cohort, column).dropna()
     before = sorted(set(labels[phases_of(labels) == "before"]))
-    options = [f"--subset {shlex.quote(f'{column}={value}')}" for value in before]
     if column == SAMPLE_ID:
-        remedy = "Add the visit to the clinical table and keep one with --subset COLUMN=VALUE"
+        subset = option("subset", "COLUMN=VALUE")
+        remedy = f"Add the visit to the clinical table and keep one with {subset}"
     elif before:
-        remedy = f"Keep those from before treatment with {' '.join(options)}"
+        subset = option("subset", [f"{column}={value}" for value in before])
+        remedy = f"Keep those from before treatment with {subset}"
     else:
-        option = shlex.quote(f"{column}=VALUE")
-        remedy = f"Keep the value that means before treatment with --subset {option}"
+        subset = option("subset", f"{column}=VALUE")
+        remedy = f"Keep the value that means before treatment with {subset}"
     return InputError(
         f"In cohort '{info(cohort).name}', patients have samples that differ in '{column}' "
-        f"({some(sorted(labels))}). {SHOWS_RESPONSE}. {remedy}, or keep them all with --all-visits."
+        f"({some(sorted(labels))}). {SHOWS_RESPONSE}. {remedy}, or keep them all with "
+        f"{option('all_visits', True)}."
     )
 
 

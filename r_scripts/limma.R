@@ -6,7 +6,12 @@ differential <- function(values, design, coefficient, dropped, trend = FALSE, we
   # one, or it would come out as another contrast.
   columns <- rev(unique(c(coefficient, dropped, rev(seq_len(ncol(design))))))
   fit <- limma::lmFit(values, design[, columns, drop = FALSE], weights = weights)
-  fit <- limma::eBayes(fit, trend = trend)
+  # From limma 3.62, missing values would change how the prior is fitted.
+  fit <- if (utils::packageVersion("limma") >= "3.62") {
+    limma::eBayes(fit, trend = trend, legacy = TRUE)
+  } else {
+    limma::eBayes(fit, trend = trend)
+  }
   last <- ncol(design)
   table <- data.frame(
     base_mean = fit$Amean,

@@ -3,7 +3,7 @@
 statsmodels has no Firth's correction and only guesses at separation, so one loop here does both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,9 @@ _GAIN = 1e-18
 _ROUNDING = 1e-12
 # Newton's method leaves separated patients with log odds far beyond this.
 _SURE = 15.0
+_MOST_OUTLIERS = 6
+# Labels are moved so far from 0 and 1 where a fit must be finite.
+_SOFTENING = 0.01
 
 
 @dataclass(frozen=True)
@@ -85,23 +88,48 @@ def _information(z: Floats, log_odds: Floats) -> Floats:
 def _maximise(
     z: Floats, y: Floats, free: np.ndarray, firth: bool, offset: Floats | float = 0.0
 ) -> tuple[Floats, float]:
-    """Newton's method on the `free` coefficients, with the others at 0."""
-    side, moving = 2 * y - 1, z[:, free]
+    """The highest maximum over the `free` coefficients, with the others at 0."""
+    offsets, starts = np.zeros(len(z)) + offset, [np.zeros(z.shape[1])]
+    if firth:
+        starts += _further_starts(z, y, free, offsets)
+    peaks = [_climb(z, y, free, firth, offsets, start) for start in starts]
+    return max(peaks, key=lambda peak: peak[1])
+
+
+def _further_starts(z: Floats, y: Floats, free: np.ndarray, offset: Floats) -> Iterator[Floats]:
+    """Plain fits, leaving out more and more of the outlying patients.
+
+    Firth's penalty rewards a fit that leaves an outlier, such as a hypermutated tumour, uncertain.
+    So its likelihood can have a peak near no effect, beside the one that the other patients support.
+    """
+    soft, rows = np.clip(y, _SOFTENING, 1 - _SOFTENING), np.arange(len(z))
+    for _ in range(_MOST_OUTLIERS + 1):
+        yield _climb(z[rows], soft[rows], free, False, offset[rows], np.zeros(z.shape[1]))[0]
+        leverage = (np.linalg.pinv(z[rows]).T * z[rows]).sum(axis=1)
+        if leverage.max() < 2 * leverage.mean():
+            return
+        rows = np.delete(rows, leverage.argmax())
+
+
+def _climb(
+    z: Floats, y: Floats, free: np.ndarray, firth: bool, offset: Floats, start: Floats
+) -> tuple[Floats, float]:
+    """Newton's method, up to the maximum that is nearest to `start`."""
+    moving = z[:, free]
 
     def objective(log_odds: Floats) -> float:
         penalty = np.linalg.slogdet(_information(z, log_odds))[1] / 2 if firth else 0.0
-        return float(log_expit(side * log_odds).sum() + penalty)
+        return float(y @ log_expit(log_odds) + (1 - y) @ log_expit(-log_odds) + penalty)
 
-    beta, log_odds = np.zeros(z.shape[1]), np.zeros(len(z)) + offset
-    value = objective(log_odds)
+    beta, log_odds = start.copy(), z @ start + offset
+    if not np.isfinite(value := objective(log_odds)):
+        return beta, -np.inf
     for _ in range(_MAX_STEPS):
-        residual, weight = side * expit(-side * log_odds), expit(log_odds) * expit(-log_odds)
+        yes, no = expit(log_odds), expit(-log_odds)
+        residual, weight = y * no - (1 - y) * yes, yes * no
         if firth:
             leverage = weight * (np.linalg.solve((z.T * weight) @ z, z.T) * z.T).sum(axis=0)
-            residual, weight = (
-                residual + leverage * (0.5 - expit(log_odds)),
-                weight * (1 + leverage),
-            )
+            residual, weight = residual + leverage * (0.5 - yes), weight * (1 + leverage)
         score = moving.T @ residual
         step = np.linalg.lstsq((moving.T * weight) @ moving, score)[0]
         if score @ step < _GAIN:

@@ -10,6 +10,11 @@ from uc_bridge.r.adapters.design import read_design
 from uc_bridge.r.adapters.formula import Contrast, Formula
 from uc_bridge.r.calls import call_expensive_step, call_package_script
 
+_QUASI_LIKELIHOOD = (
+    "TMM, estimateDisp with the span of edgeR 3, glmQLFit(legacy = TRUE), glmQLFTest"
+)
+_VOOM = "TMM, voom(span = 0.5), lmFit, eBayes(legacy = TRUE)"
+
 
 def edger(
     cohort: AnnData,
@@ -21,6 +26,9 @@ def edger(
     expressed_only: bool = True,
 ) -> pd.DataFrame:
     """edgeR's quasi-likelihood F-test: TMM, `estimateDisp`, `glmQLFit` and `glmQLFTest`.
+
+    In every version of edgeR this is the method of Lun et al. (2016), which edgeR 4 calls
+    `legacy = TRUE`. `attrs["procedure"]` says so.
 
     Parameters
     ----------
@@ -51,7 +59,7 @@ def edger(
     fit = call_expensive_step(
         "edgeR", "quasi_likelihood", counts.values.T, *model.test, expressed_only
     )
-    record = {"method": "edger", "counts_rounded": counts.rounded}
+    record = {"method": "edger", "procedure": _QUASI_LIKELIHOOD, "counts_rounded": counts.rounded}
     return model.gene_table(cohort, fit["table"], record, rows=fit["genes"] - 1)
 
 
@@ -91,5 +99,5 @@ def voom(
     table = call_package_script(
         "limma", "differential", kept["values"], *model.test, weights=kept["weights"]
     )
-    record = {"method": "voom", "counts_rounded": counts.rounded}
+    record = {"method": "voom", "procedure": _VOOM, "counts_rounded": counts.rounded}
     return model.gene_table(cohort, table, record, rows=kept["genes"] - 1)

@@ -68,4 +68,6 @@ def limma(
     table = call_package_script(
         "limma", "differential", expression.T[measured], *model.test, trend=trend
     )
-    return model.gene_table(cohort, table, {"method": "limma", "trend": trend}, rows=measured)
+    procedure = f"lmFit, eBayes(trend = {str(trend).upper()}, legacy = TRUE)"
+    record = {"method": "limma", "procedure": procedure, "trend": trend}
+    return model.gene_table(cohort, table, record, rows=measured)

@@ -65,6 +65,34 @@ def test_likelihood_ratios_equal_r(cases):
     np.testing.assert_allclose(found, expected["ratio"], atol=1e-5)
 
 
+@pytest.mark.parametrize("hypermutated", [[400], [90, 400, 3000]])
+def test_firths_fit_and_profile_reach_the_highest_maximum(hypermutated):
+    tmb = np.r_[np.arange(1.0, 21), hypermutated]
+    x, y = np.c_[tmb, np.arange(len(tmb)) % 2], 1.0 * (tmb > 14)
+    expected = rscript(
+        """
+        penalised <- function(beta) {
+          x <- cbind(d$tmb, d$arm, 1)
+          eta <- drop(x %*% beta)
+          w <- plogis(eta) * plogis(-eta)
+          sum(plogis((2 * d$y - 1) * eta, log.p = TRUE)) + log(det(crossprod(x * sqrt(w)))) / 2
+        }
+        top <- function(f, start) {
+          control <- list(fnscale = -1, reltol = 1e-15, maxit = 9000)
+          peaks <- lapply(c(0, 0.01, 0.1, 1), function(s) optim(start(s), f, control = control))
+          peaks[[which.max(sapply(peaks, `[[`, "value"))]]
+        }
+        whole <- top(penalised, function(s) c(s, 0, -14 * s))
+        held <- top(function(v) penalised(c(v[1], 0.5, v[2])), function(s) c(s, -14 * s))
+        list(found = c(whole$par[1], 2 * (whole$value - held$value)))
+        """,
+        d=pd.DataFrame({"tmb": tmb, "arm": x[:, 1], "y": y}),
+    )["found"].iloc[:, 0]
+    profile = likelihood_ratio(x, y, [1], firth=True, value=0.5)[0]
+    assert expected.iloc[0] > 0.5
+    np.testing.assert_allclose([fit_logistic(x, y).coefficients[0], profile], expected, atol=1e-4)
+
+
 def test_the_empty_model_is_the_log_odds():
     fit = fit_logistic(np.empty((10, 0)), np.repeat([1.0, 0.0], [2, 8]))
     np.testing.assert_allclose(fit.coefficients, [np.log(2 / 8)])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from anndata import AnnData
 
+from uc_bridge.categories import is_category
 from uc_bridge.cohort import CLINICAL_FIELDS, ENDPOINTS, numeric, outcome
-from uc_bridge.errors import some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.models.features import Scaled, usable_genes, varying_fields
 from uc_bridge.models.linear import LINEAR_STATE, LinearMethod
 from uc_bridge.models.needs import Needs
@@ -112,24 +113,39 @@ class Clinical(Ridge):
         self.reduced = reduced
 
     def _features(self, cohort: AnnData) -> Scaled:
+        self._check_no_categories(cohort)
         present = varying_fields(cohort, self.fields)
         absent = ", ".join(name for name in self.fields if name not in present)
         without = f" (absent or constant: {absent})" if absent else ""
         self.notes_.append(f"uses {', '.join(present) or 'no field'}{without}")
         return Scaled.learn(cohort, fields=present)
 
+    def _check_no_categories(self, cohort: AnnData) -> None:
+        """Each field gets one weight, which would put three categories on a line."""
+        for name in self.fields:
+            if name in CLINICAL_FIELDS or name not in cohort.obs:
+                continue
+            if cohort.obs[name].nunique() > 2 and is_category(cohort, cohort.obs[name]):
+                raise InputError(
+                    f"'{name}' holds categories, and the clinical model takes numbers. Give it a "
+                    "column of 0 and 1 for each category, as `pandas.get_dummies` makes them."
+                )
+
     def needs(self) -> Needs:
         tmb = ("tmb",) if "tmb" in self.fields else ()
         return Needs(fields=tmb, optional_fields=tuple(self.fields), check=self._lacking)
 
     def _lacking(self, cohort: AnnData) -> str | None:
+        if not hasattr(self, "features_"):
+            self._check_no_categories(cohort)
+        advice = f"import with {option('mapping', {'FIELD': 'COLUMN'})}"
         others = [name for name in self.fields if name != "tmb"] or self.fields
         if not varying_fields(cohort, others):
-            return f"needs one of {', '.join(others)} (import with --map FIELD=COLUMN)"
+            return f"needs one of {', '.join(others)} ({advice})"
         spared = _SELDOM_PUBLISHED if set(CLINICAL_FIELDS) <= set(others) else ()
         required = [] if self.reduced else [name for name in others if name not in spared]
         if absent := [name for name in required if np.isnan(numeric(cohort, name)).all()]:
-            return f"needs {some(absent)}, which the cohort lacks (import with --map FIELD=COLUMN)"
+            return f"needs {some(absent)}, which the cohort lacks ({advice})"
         return None
 
 

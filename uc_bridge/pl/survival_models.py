@@ -98,7 +98,11 @@ def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | Non
         if isinstance(model, CoxModel):
             fit = f"events; AIC {model.aic:.1f}, C-index {model.c_index:.2f}"
         else:
-            fit = f"responders; AUC {model.auc:.2f}" + "; Firth's correction" * model.firth
+            fit = f"responders; AUC {model.auc:.2f}"
+            if model.firth:
+                fit += "; Firth's correction"
+        if model.note:
+            fit += "; cluster-robust intervals"
         ax.set_title(f"{model.n} patients, {model.events} {fit}", size=9, loc="left")
     return ax
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats
+from uc_bridge.stats.clustered import cluster_sums
 
 _MAX_STEPS = 60
 _TOLERANCE = 1e-7
@@ -50,11 +51,32 @@ class _RiskSets:
         without = running.take(self.first_tied, axis=-1)
         return (1 - self.gone) * running.take(self.after_tied, axis=-1) + self.gone * without
 
+    def while_at_risk(self, terms: Floats) -> Floats:
+        """For each sample, the sum over the deaths at whose time it is at risk."""
+        ends = np.zeros((len(self.order) + 1, *terms.shape[:-1]))
+        np.add.at(ends, self.after_tied, ((1 - self.gone) * terms).T)
+        np.add.at(ends, self.first_tied, (self.gone * terms).T)
+        return ends[::-1].cumsum(axis=0)[::-1][1:].T
 
-def fit_each(x: Floats, time: Floats, event: Floats) -> tuple[Floats, Floats]:
+    def score_residuals(self, x: Floats, predictor: Floats) -> Floats:
+        """Each sample's part in the score, for each row of `x`."""
+        risk = np.exp(predictor - predictor.max(axis=-1, keepdims=True))
+        hazard = 1 / self.totals(risk)
+        mean = self.totals(x * risk) * hazard
+        residuals = risk * (self.while_at_risk(mean * hazard) - x * self.while_at_risk(hazard))
+        _, starts, sizes = np.unique(self.first_tied, return_index=True, return_counts=True)
+        mean_of_ties = (np.add.reduceat(mean, starts, axis=1) / sizes).repeat(sizes, axis=1)
+        residuals[:, self.deaths] += x[:, self.deaths] - mean_of_ties
+        return residuals
+
+
+def fit_each(
+    x: Floats, time: Floats, event: Floats, clusters: np.ndarray | None = None
+) -> tuple[Floats, Floats]:
     """The coefficient and standard error of each column alone; NaN where none is finite.
 
-    A column is fitted on the samples in which it is known.
+    A column is fitted on the samples in which it is known. With `clusters`, a label for each
+    sample, the errors are the robust ones of R's `coxph(cluster = )`.
     """
     coefficient, error = np.full((2, x.shape[1]), np.nan)
     known = np.isfinite(x.T)
@@ -68,8 +90,31 @@ def fit_each(x: Floats, time: Floats, event: Floats) -> tuple[Floats, Floats]:
         sets = _RiskSets.of(time[rows], event[rows])
         for start in range(0, len(columns), _COLUMNS_IN_CACHE):
             block = np.array(columns[start : start + _COLUMNS_IN_CACHE])
-            coefficient[block], error[block] = _newton(x.T[np.ix_(block, rows[sets.order])], sets)
+            own = x.T[np.ix_(block, rows[sets.order])]
+            coefficient[block], error[block] = _newton(own, sets)
+            if clusters is not None:
+                residuals = sets.score_residuals(own, own * coefficient[block, None])
+                scores = cluster_sums(residuals.T, clusters[rows[sets.order]])
+                error[block] = error[block] ** 2 * np.linalg.norm(scores, axis=0)
     return coefficient, error
+
+
+def cluster_scores(
+    x: Floats,
+    coefficients: Floats,
+    time: Floats,
+    event: Floats,
+    clusters: np.ndarray,
+    stratum: NDArray[np.intp] | None = None,
+) -> Floats:
+    """Each cluster's part in the score of a joint model, a row for each."""
+    stratum = np.zeros(len(x), dtype=np.intp) if stratum is None else stratum
+    residuals = np.zeros(x.shape)
+    for rows in (np.flatnonzero(stratum == label) for label in np.unique(stratum[event == 1])):
+        sets = _RiskSets.of(time[rows], event[rows])
+        own = x[rows[sets.order]]
+        residuals[rows[sets.order]] = sets.score_residuals(own.T, own @ coefficients).T
+    return cluster_sums(residuals, clusters)
 
 
 def _newton(x: Floats, sets: _RiskSets) -> tuple[Floats, Floats]:
@@ -149,9 +194,7 @@ def fit_joint(
             if (total := sets.totals(risk)).min() < 1e-280:
                 return -np.inf, score, information
             mean = sets.totals(own * risk) / total
-            ends = np.bincount(sets.after_tied, (1 - sets.gone) / total, len(risk) + 1)
-            ends += np.bincount(sets.first_tied, sets.gone / total, len(risk) + 1)
-            expected = risk * ends[::-1].cumsum()[::-1][1:]
+            expected = risk * sets.while_at_risk(1 / total)
             value += (predictor[sets.deaths] - np.log(total)).sum()
             score += (own[:, sets.deaths] - mean).sum(axis=1)
             information += (own * expected) @ own.T - mean @ mean.T

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from uc_bridge.cohort import Floats
 from uc_bridge.r.adapters.follow_up import horizon_obstacle
@@ -28,24 +28,24 @@ class Horizon:
     control: NDArray[np.bool_]
     weight: Floats
     """One over the Kaplan-Meier chance of staying uncensored until just before the own time."""
+    obstacle: str | None
+    """Why no AUC is given here, such as too few patients at risk; or None."""
 
     @classmethod
-    def of(cls, at: float, time: Floats, event: Floats) -> Self:
+    def of(cls, at: float, time: Floats, event: Floats, patients: ArrayLike | None = None) -> Self:
         moment, censored, later = _censoring(time, event)
         staying = later / np.maximum(later + censored, 1)
         weight = 1 / np.r_[1, staying.cumprod()][moment]
-        return cls(at, time, event, (time < at) & (event == 1), time > at, weight)
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why no AUC exists here, or None."""
-        return horizon_obstacle(self.at, self.time, self.event)
+        obstacle = horizon_obstacle(at, time, event, patients)
+        return cls(at, time, event, (time < at) & (event == 1), time > at, weight, obstacle)
 
     def auc(self, scores: Floats, folds: NDArray[np.int_] | None = None) -> Estimate | None:
         """The AUC within each fold, averaged. `scores` and `folds` have a row per repeat.
 
         A fold that lacks cases or controls is passed over. The weights come from all samples.
         """
+        if self.obstacle:
+            return None
         folds = np.zeros(scores.shape, dtype=int) if folds is None else folds
         influence, by_fold = np.zeros(len(self.time)), []
         for score, fold in zip(scores, folds, strict=True):

@@ -3,7 +3,7 @@
 statsmodels has no Firth's correction and only guesses at separation, so one loop here does both.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.special import expit, log_expit
 from scipy.stats import chi2
 
 from uc_bridge.cohort import Floats
+from uc_bridge.stats.clustered import cluster_sums
 
 _MAX_STEPS = 500
 _LONGEST_STEP = 5.0
@@ -19,7 +20,9 @@ _GAIN = 1e-18
 _ROUNDING = 1e-12
 # Newton's method leaves separated patients with log odds far beyond this.
 _SURE = 15.0
-_MOST_OUTLIERS = 6
+_MOST_OUTLIERS = 8
+# An outlier has so many times the mean leverage.
+_OUTLYING = 3
 # Labels are moved so far from 0 and 1 where a fit must be finite.
 _SOFTENING = 0.01
 
@@ -57,6 +60,23 @@ def fit_logistic(x: Floats, y: Floats, *, firth: bool | None = None) -> Logistic
     return LogisticFit(to_units @ beta, covariance, likelihood, separated, firth)
 
 
+def clustered_covariance(fit: LogisticFit, x: Floats, y: Floats, clusters: np.ndarray) -> Floats:
+    """The sandwich estimate, as from R's `sandwich::vcovCL`. `clusters` has a label per sample.
+
+    Under separation the residuals say nothing of the variance. Firth's fit therefore takes the
+    most that a cluster's can be, which is that of copies.
+    """
+    design = np.c_[x, np.ones(len(x))]
+    log_odds = design @ fit.coefficients
+    _, codes, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    if fit.firth:
+        spread = _information(design * np.sqrt(sizes[codes, None]), log_odds)
+    else:
+        scores = cluster_sums(design * (y - expit(log_odds))[:, None], clusters)
+        spread = scores.T @ scores * len(sizes) / (len(sizes) - 1)
+    return fit.covariance @ spread @ fit.covariance
+
+
 def likelihood_ratio(
     x: Floats, y: Floats, tested: Sequence[int], *, firth: bool, value: float = 0.0
 ) -> tuple[float, float]:
@@ -88,27 +108,44 @@ def _information(z: Floats, log_odds: Floats) -> Floats:
 def _maximise(
     z: Floats, y: Floats, free: np.ndarray, firth: bool, offset: Floats | float = 0.0
 ) -> tuple[Floats, float]:
-    """The highest maximum over the `free` coefficients, with the others at 0."""
-    offsets, starts = np.zeros(len(z)) + offset, [np.zeros(z.shape[1])]
-    if firth:
-        starts += _further_starts(z, y, free, offsets)
-    peaks = [_climb(z, y, free, firth, offsets, start) for start in starts]
-    return max(peaks, key=lambda peak: peak[1])
-
-
-def _further_starts(z: Floats, y: Floats, free: np.ndarray, offset: Floats) -> Iterator[Floats]:
-    """Plain fits, leaving out more and more of the outlying patients.
+    """The highest maximum over the `free` coefficients, with the others at 0.
 
     Firth's penalty rewards a fit that leaves an outlier, such as a hypermutated tumour, uncertain.
-    So its likelihood can have a peak near no effect, beside the one that the other patients support.
+    So its likelihood can have a peak for each outlier, beside the one that the others support.
     """
-    soft, rows = np.clip(y, _SOFTENING, 1 - _SOFTENING), np.arange(len(z))
-    for _ in range(_MOST_OUTLIERS + 1):
-        yield _climb(z[rows], soft[rows], free, False, offset[rows], np.zeros(z.shape[1]))[0]
-        leverage = (np.linalg.pinv(z[rows]).T * z[rows]).sum(axis=1)
-        if leverage.max() < 2 * leverage.mean():
-            return
-        rows = np.delete(rows, leverage.argmax())
+    offsets, origin = np.zeros(len(z)) + offset, np.zeros(z.shape[1])
+    best = _climb(z, y, free, firth, offsets, origin)
+    if not firth:
+        return best
+
+    def higher(start: Floats) -> tuple[Floats, float]:
+        return max(best, _climb(z, y, free, True, offsets, start), key=lambda peak: peak[1])
+
+    usual, soft = _without_outliers(z), np.clip(y, _SOFTENING, 1 - _SOFTENING)
+    best = higher(_climb(z[usual], soft[usual], free, False, offsets[usual], origin)[0])
+    for outlier in np.setdiff1d(np.arange(len(z)), usual):
+        # The move that gives this patient even odds, and costs the others least.
+        log_odds, own = z @ best[0] + offsets, z[outlier, free]
+        direction = np.linalg.lstsq(_information(z[:, free], log_odds), own)[0]
+        start = best[0].copy()
+        start[free] -= direction * log_odds[outlier] / (own @ direction)
+        best = higher(start)
+    return best
+
+
+def _without_outliers(z: Floats) -> np.ndarray:
+    """The rows that are left once the most outlying are taken away in turn."""
+    usual = np.arange(len(z))
+    for _ in range(_MOST_OUTLIERS):
+        leverage = _leverage(z[usual])
+        if leverage.max() < _OUTLYING * leverage.mean():
+            break
+        usual = np.delete(usual, leverage.argmax())
+    return usual
+
+
+def _leverage(z: Floats) -> Floats:
+    return (np.linalg.qr(z)[0] ** 2).sum(axis=1)
 
 
 def _climb(
@@ -128,7 +165,7 @@ def _climb(
         yes, no = expit(log_odds), expit(-log_odds)
         residual, weight = y * no - (1 - y) * yes, yes * no
         if firth:
-            leverage = weight * (np.linalg.solve((z.T * weight) @ z, z.T) * z.T).sum(axis=0)
+            leverage = _leverage(z * np.sqrt(weight)[:, None])
             residual, weight = residual + leverage * (0.5 - yes), weight * (1 + leverage)
         score = moving.T @ residual
         step = np.linalg.lstsq((moving.T * weight) @ moving, score)[0]

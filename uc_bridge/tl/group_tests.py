@@ -26,6 +26,10 @@ def values_by_group(
     named = values if isinstance(values, pd.DataFrame) else pd.Series(values).to_frame()
     found = {}
     for name, column in named.items():
+        if column.dtype == "category" and not column.cat.ordered and column.nunique() > 2:
+            raise InputError(
+                f"'{name}' holds categories, which have no ranks. Test it with `ucb.tl.describe`."
+            )
         pair = aligned(values=column if named is values else values, groupby=groupby)
         pair["values"] = as_numbers(pair["values"].rename(name))
         found[str(name)] = {

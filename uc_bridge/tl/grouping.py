@@ -1,9 +1,13 @@
 """The patients that a comparison of groups counts."""
 
+import warnings
+
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import patients
+from uc_bridge.cohort import fold_groups, patients
+from uc_bridge.cohort import one_per_patient as first_samples
 from uc_bridge.errors import InputError, some
 
 
@@ -20,15 +24,54 @@ def group_labels(cohort: AnnData, groupby: str) -> pd.Series:
 
 
 def one_per_patient(cohort: AnnData, usable: pd.Series) -> pd.Index:
-    """Of each patient's usable samples, the first by name. Tests count patients, not samples."""
-    patient = pd.Series(patients(cohort), index=cohort.obs_names)
-    return patient[usable].sort_index().drop_duplicates().index
+    return cohort.obs_names[first_samples(cohort, usable)]
+
+
+def suspected_clusters(cohort: AnnData, samples: pd.Index) -> np.ndarray | None:
+    """Each sample's cluster, or None unless two of these patients are suspected to be one."""
+    rows = cohort.obs_names.get_indexer(samples)
+    clusters = fold_groups(cohort)[rows]
+    return clusters if len(set(clusters)) < len(set(patients(cohort)[rows])) else None
+
+
+def clustered_note(clusters: np.ndarray | None) -> str:
+    """What a result says where its tests and intervals allow for these clusters."""
+    if clusters is None:
+        return ""
+    return (
+        "Some samples may come from one patient, so tests and intervals are cluster-robust: "
+        f"{len(clusters)} patients in {len(set(clusters))} clusters."
+    )
+
+
+def independent(cohort: AnnData, samples: pd.Index) -> pd.Index:
+    """For a test with no clustered form: of patients suspected to be one, only the first by name.
+
+    No value has a part in that choice, so the test keeps its level.
+    """
+    if (clusters := suspected_clusters(cohort, samples)) is None:
+        return samples
+    names = pd.Series(patients(cohort), cohort.obs_names, dtype=object)[samples]
+    kept = samples[names == names.groupby(clusters).transform("min")]
+    warnings.warn(independent_note(samples, kept), stacklevel=3)
+    return kept
+
+
+def independent_note(samples: pd.Index, kept: pd.Index) -> str:
+    """What a result says where `independent` kept fewer than the `samples`."""
+    if len(kept) == len(samples):
+        return ""
+    return (
+        f"The tests leave out {some(samples.difference(kept))}, which may repeat another patient. "
+        "If they do not, delete obs['possible_patient']."
+    )
 
 
 def patient_groups(cohort: AnnData, groupby: str, usable: pd.Series) -> pd.Series:
     """The group of one usable sample per patient. There are two groups or more."""
     groups = group_labels(cohort, groupby)
-    groups = groups[one_per_patient(cohort, usable & groups.notna())].cat.remove_unused_categories()
+    rows = first_samples(cohort, usable & groups.notna())
+    groups = groups.iloc[rows].cat.remove_unused_categories()
     if groups.nunique() < 2:
         raise InputError(
             f"The {len(groups)} patients with the data needed fall into fewer than two groups of "

@@ -15,13 +15,14 @@ from uc_bridge.cohort import (
     RECIST,
     SURVIVAL_ENDPOINTS,
     numeric,
+    one_per_patient,
     outcome,
     patients,
 )
 from uc_bridge.errors import InputError
 from uc_bridge.stats.survival_curves import log_rank, median_survival
 from uc_bridge.tl.group_tests import fisher_p_value, rank_test
-from uc_bridge.tl.grouping import one_per_patient, spelt
+from uc_bridge.tl.grouping import independent, independent_note, spelt
 from uc_bridge.tl.variables import Variable, variable
 
 _GRADED = ("stage", "ecog", "pdl1_ic", "pdl1_tc")
@@ -77,6 +78,8 @@ def describe(
     members |= {name: groups.index[groups == name] for name in groups.cat.categories}
     sizes = pd.DataFrame({name: [str(len(own))] for name, own in members.items()}, index=["n"])
     blocks, outcomes = {"patients": sizes}, {*OUTCOME_FIELDS, *SURVIVAL_ENDPOINTS}
+    grouped = groups.dropna().index
+    tested = independent(cohort, grouped) if test else grouped
     for name, values in _variables(cohort, variables, groups.name):
         if name in blocks:
             raise InputError(f"Two rows would be named '{name}'. Rename or drop one variable.")
@@ -86,7 +89,7 @@ def describe(
         if len(known) < len(groups):
             gaps = {column: str(len(members[column]) - len(own)) for column, own in parts.items()}
             block = pd.concat([block, pd.DataFrame(gaps, index=["missing"])])
-        sides = groups[known.index].dropna().cat.remove_unused_categories()
+        sides = groups[known.index.intersection(tested)].cat.remove_unused_categories()
         if test and sides.nunique() > 1 and not {name, groups.name} <= outcomes:
             kind, p_value = _compared(known.loc[sides.index], sides)
             block["test"] = [kind] + [""] * (len(block) - 1)
@@ -96,18 +99,19 @@ def describe(
     if test and groupby is not None:
         table = table.reindex(columns=[*members, "test", "p_value"])
         table["test"] = table["test"].astype(object).where(table["test"].notna(), "")
+    if note := independent_note(grouped, tested):
+        table.attrs["note"] = note
     return table
 
 
 def _groups(cohort: AnnData, groupby: Variable | None) -> pd.Series:
     """The heading of each counted sample's group, NaN where it has none."""
-    everyone = pd.Series(True, cohort.obs_names)
     if groupby is None:
-        return pd.Series(np.nan, one_per_patient(cohort, everyone)).astype("category")
+        return pd.Series(np.nan, cohort.obs_names[one_per_patient(cohort)]).astype("category")
     column = _column(cohort, groupby)
     patient = pd.Series(patients(cohort), cohort.obs_names)
     has_none = ~patient.isin(patient[column.notna()])
-    column = _categories(column[one_per_patient(cohort, column.notna() | has_none)])
+    column = _categories(column.iloc[one_per_patient(cohort, column.notna() | has_none)])
     return column.cat.rename_categories(lambda level: f"{column.name} {level}")
 
 

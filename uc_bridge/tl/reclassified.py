@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, outcome
+from uc_bridge.cohort import Floats, one_per_patient, outcome
 from uc_bridge.errors import InputError, some
 
 
@@ -14,7 +14,8 @@ def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) ->
     Parameters
     ----------
     cohort
-        A cohort. Samples that lack a response or either call are left out, and counted in `attrs`.
+        A cohort. Samples that lack a response or either call, or repeat a patient, are left out
+        and counted in `attrs`.
     before
         Calls by sample ID, True for a responder, made without those samples' outcomes.
     after
@@ -34,7 +35,8 @@ def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) ->
             "No sample has a response and both calls. Index the calls by the cohort's sample IDs, "
             f"such as {some(cohort.obs_names, 3)}."
         )
-    cells = (4 * (1 - y) + 2 * old + new)[known].astype(int)
+    rows = one_per_patient(cohort, known)
+    cells = (4 * (1 - y) + 2 * old + new)[rows].astype(int)
     table = pd.DataFrame(
         np.bincount(cells, minlength=8).reshape(2, 4),
         index=pd.Index(["responder", "non-responder"], name="truth"),
@@ -42,7 +44,7 @@ def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) ->
     )[["stay_r", "stay_nr", "r_to_nr", "nr_to_r"]]
     table.insert(0, "n", table.sum(axis="columns"))
     table["net"] = (table["nr_to_r"] - table["r_to_nr"]) * [1, -1] / table["n"]
-    table.attrs = {"left_out": int((~known).sum())}
+    table.attrs = {"left_out": cohort.n_obs - len(rows)}
     return table
 
 

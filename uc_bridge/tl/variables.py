@@ -11,8 +11,16 @@ from numpy.typing import NDArray
 
 from uc_bridge.categories import declare as declare
 from uc_bridge.categories import is_declared_category
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, Floats, Outcome, check_names, outcome, patients
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import (
+    SURVIVAL_ENDPOINTS,
+    Floats,
+    Outcome,
+    check_names,
+    one_per_patient,
+    outcome,
+    patients,
+)
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.r.adapters.follow_up import as_numbers
@@ -90,22 +98,20 @@ def observed_rows(
     if not observed.known.any():
         raise InputError(
             "No sample has a response. Import the cohort with its clinical table, and "
-            "--map responder=COLUMN if need be."
+            f"{option('mapping', {'responder': 'COLUMN'})} if need be."
             if observed.time is None
             else f"No sample has both '{endpoint}_months' and '{endpoint}_event'. Import the "
             "cohort with those columns, or choose another endpoint."
         )
-    usable = np.flatnonzero(np.all([observed.known, *(c.notna() for c in needed)], axis=0))
-    if not usable.size:
+    usable = np.all([observed.known, *(c.notna() for c in needed)], axis=0)
+    if not usable.any():
         names = some(column.name for column in needed)
         raise InputError(f"No sample has '{endpoint}' and all of {names}. Leave a variable out.")
-    usable = usable[np.argsort(cohort.obs_names[usable].to_numpy(dtype=str))]
-    is_repeat = pd.Index(patients(cohort)[usable]).duplicated()
-    if is_repeat.any():
+    rows = one_per_patient(cohort, usable)
+    if len(rows) < usable.sum():
         patient = patients(cohort)[usable]
-        if any((c.iloc[usable].groupby(patient).nunique() > 1).any() for c in needed):
-            check_one_visit(cohort, np.isin(np.arange(cohort.n_obs), usable))
-        repeats = some(cohort.obs_names[usable[is_repeat]])
+        if any((c[usable].groupby(patient).nunique() > 1).any() for c in needed):
+            check_one_visit(cohort, usable)
+        repeats = some(cohort.obs_names[usable].difference(cohort.obs_names[rows]))
         warnings.warn(f"Left out {repeats}: each patient counts once.", stacklevel=4)
-    rows = usable[~is_repeat]
     return rows, observed[rows]

@@ -10,6 +10,7 @@ import uc_bridge as ucb
 from tests.easier_reference import reference_cohort, reference_table
 from uc_bridge.cohort import Info, info, set_info
 from uc_bridge.errors import InputError
+from uc_bridge.pp.units import GENOME_WIDE
 
 PROFILES = pd.DataFrame(
     np.random.default_rng(0).gamma(1, 100, (30, 3)),
@@ -32,6 +33,26 @@ def test_planted_fractions_come_back_with_the_remainder(tmp_path):
     found = ucb.io.load_cohort(tmp_path / "c.h5ad").obsm["deconvolution"]
     assert list(found) == ["B", "T", "NK", "Other"]
     np.testing.assert_allclose(found, [[0.1, 0.3, 0, 0.6], [0, 0, 0, 1]], atol=1e-10)
+
+
+def test_fractions_do_not_depend_on_what_genome_wide_tpm_adds_up_to():
+    signature = np.array([0.1, 0.3, 0]) @ PROFILES.T.to_numpy()
+    whole = np.r_[signature, np.full(GENOME_WIDE, (1e6 - signature.sum()) / GENOME_WIDE)]
+    genes = pd.DataFrame(index=[*PROFILES.index, *(f"X{i}" for i in range(GENOME_WIDE))])
+    tpm = np.outer([1, 0.4], whole)
+    cohort = AnnData(np.log2(tpm + 1), var=genes, layers={"tpm": tpm})
+    set_info(cohort, Info("mix", "tpm", "log2-tpm"))
+    found = ucb.tl.deconvolve(cohort, PROFILES)
+    np.testing.assert_allclose(found, [[0.1, 0.3, 0, 0.6]] * 2, atol=1e-9)
+
+
+def test_tpm_within_a_panel_gives_shares_only():
+    cohort = mixed([0.1, 0.3, 0])
+    cohort.layers["tpm"] *= 1e6 / cohort.layers["tpm"].sum()
+    with pytest.raises(InputError, match="relative=True"):
+        ucb.tl.deconvolve(cohort, PROFILES)
+    found = ucb.tl.deconvolve(cohort, PROFILES, relative=True)
+    np.testing.assert_allclose(found, [[0.25, 0.75, 0]], atol=1e-9)
 
 
 def test_cells_rich_in_mrna_count_for_less():

@@ -51,5 +51,5 @@ def test_the_cut_goes_deeper_than_an_outlier():
 
 
 def test_too_few_samples():
-    with pytest.raises(NoSubtypes, match="5 samples are too few"):
+    with pytest.raises(NoSubtypes, match="5 patients are too few"):
         cluster_samples(pd.DataFrame(np.eye(5)), 4, 0.05, "pearson")

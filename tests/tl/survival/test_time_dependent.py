@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 
 from uc_bridge.errors import InputError
+from uc_bridge.stats.horizon import Horizon
 from uc_bridge.tl.survival.time_dependent import time_auc
 
 TIME, EVENT, SCORE = [1, 2, 3, 4, 5, 6], [1, 0, 1, 1, 0, 1], [9, 0, 2, 7, 1, 3]
+THRICE = TIME * 3, EVENT * 3, SCORE * 3
 
 
 def test_it_matches_the_output_of_timeroc(shared):
@@ -20,30 +22,45 @@ def test_it_matches_the_output_of_timeroc(shared):
 
 def test_a_worked_example():
     # The death at 4 is neither case nor control. The death at 3 weighs 5/4 and beats one of two.
-    row = time_auc(TIME, EVENT, SCORE, horizons=[4]).iloc[0]
+    row = time_auc(*THRICE, horizons=[4]).iloc[0]
     assert row["auc"] == pytest.approx((1 + 1.25 * 0.5) / 2.25)
-    assert "only 2 cases and 2 controls" in row["note"]
+    assert "only 6 cases and 6 controls" in row["note"]
 
 
-def test_one_control_gives_no_certainty():
-    row = time_auc(np.arange(1, 41), np.ones(40), -np.arange(40), horizons=[39.5]).iloc[0]
+def test_few_controls_give_no_certainty():
+    row = time_auc(np.arange(1, 41), np.ones(40), -np.arange(40), horizons=[35.5]).iloc[0]
     assert row["auc"] == pytest.approx(1)
-    assert row["low"] < 0.5
+    assert row["low"] < 0.7
 
 
-@pytest.mark.parametrize(("horizon", "why"), [(6, "followed beyond 6"), (1, "the event before 1")])
+@pytest.mark.parametrize(
+    ("horizon", "why"),
+    [
+        (6, "followed beyond 6"),
+        (1, "the event before 1"),
+        (5, "only 3 remained at risk"),
+        (2, "only 3 had the event"),
+    ],
+)
 def test_an_impossible_horizon_says_why(horizon, why):
     with pytest.warns(UserWarning, match=why):
-        found = time_auc(TIME, EVENT, SCORE, horizons=[horizon, 4])
+        found = time_auc(*THRICE, horizons=[horizon, 4])
     assert found["auc"].isna().tolist() == [True, False]
     assert why in found["note"][0]
 
 
+def test_those_at_risk_are_counted_as_patients():
+    time, event, score = (np.array(column, dtype=float) for column in THRICE)
+    horizon = Horizon.of(4, time, event, patients=np.tile(np.arange(6), 3))
+    assert horizon.auc(score[None]) is None
+    assert "only 2 remained at risk" in horizon.obstacle
+
+
 def test_series_are_matched_by_sample_and_gaps_are_left_out():
-    time, event, score = (pd.Series([*v, 1], list("abcdefg")) for v in (TIME, EVENT, SCORE))
-    event = event.astype("boolean").mask(event.index == "g")
+    time, event, score = (pd.Series([*v, 1]) for v in THRICE)
+    event = event.astype("boolean").mask(event.index == 18)
     found = time_auc(time, event, score[::-1], horizons=[4])
-    pd.testing.assert_frame_equal(found, time_auc(TIME, EVENT, SCORE, horizons=[4]))
+    pd.testing.assert_frame_equal(found, time_auc(*THRICE, horizons=[4]))
 
 
 @pytest.mark.parametrize(

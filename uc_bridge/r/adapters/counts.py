@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.r.wire import LARGEST_INTEGER
 
 _ENOUGH_ZERO_FREE_GENES = 100
@@ -25,7 +25,7 @@ def counts_layer(cohort: AnnData) -> str:
     if "counts" not in cohort.layers:
         raise InputError(
             'The method needs read counts, and this cohort has no `layers["counts"]`. '
-            "Import the counts with `--unit counts`, or use `ucb.r.limma` on the log values."
+            f"Import them with {option('unit', 'counts')}, or use `ucb.r.limma` on the log values."
         )
     return "counts"
 

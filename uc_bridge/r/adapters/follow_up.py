@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 from uc_bridge.cohort import Floats, tie_times
 from uc_bridge.errors import InputError, some
 
+# With fewer patients on either side of a horizon, one of them decides the AUC.
+LEAST_AT_HORIZON = 5
+
 
 def aligned(**given: ArrayLike) -> pd.DataFrame:
     """A column for each argument. Series are matched by their index, arrays by position."""
@@ -64,11 +67,20 @@ def checked_horizons(horizons: ArrayLike) -> Floats:
     return found
 
 
-def horizon_obstacle(at: float, time: Floats, event: Floats) -> str | None:
-    """Why no ROC curve exists at this horizon, or None."""
+def horizon_obstacle(
+    at: float, time: Floats, event: Floats, patients: ArrayLike | None = None
+) -> str | None:
+    """Why no ROC curve is given at this horizon, or None. By default each sample is a patient."""
     if not (time > at).any():
         return f"nobody was followed beyond {at:g} (the longest time is {time.max(initial=0):.4g})"
-    return None if event[time < at].any() else f"nobody had the event before {at:g}"
+    if not event[time < at].any():
+        return f"nobody had the event before {at:g}"
+    names = np.arange(len(time)) if patients is None else np.asarray(patients)
+    sides = {"remained at risk at": time > at, "had the event before": (time < at) & (event == 1)}
+    for side, members in sides.items():
+        if (count := len(set(names[members]))) < LEAST_AT_HORIZON:
+            return f"only {count} {side} {at:g}, and an AUC needs {LEAST_AT_HORIZON} patients"
+    return None
 
 
 def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | None = None) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import values
+from uc_bridge.cohort import count_patients, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.limma import check_logged
 from uc_bridge.r.calls import call_expensive_step
@@ -65,10 +65,11 @@ def samr(
     is_control = (
         groups.notna() & ~is_case if reference is None else groups.isin([reference])
     ).values
-    if min(is_case.sum(), is_control.sum()) < 2:
+    cases, controls = count_patients(cohort, is_case), count_patients(cohort, is_control)
+    if min(cases, controls) < 2:
         raise InputError(
-            f"SAM needs two samples on each side, and has {is_case.sum()} with {group!r} against "
-            f"{is_control.sum()}. Column '{groupby}' holds {some(groups.dropna())}."
+            f"SAM needs two patients on each side, and has {cases} with {group!r} against "
+            f"{controls}. Column '{groupby}' holds {some(groups.dropna())}."
         )
     # In name order, so that the order of the file does not change the permutations.
     rows = cohort.obs_names.argsort()

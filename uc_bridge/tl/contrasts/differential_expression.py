@@ -14,6 +14,7 @@ from uc_bridge.pp.scales import SEQUENCING_SCALES
 from uc_bridge.tl.contrasts import gene_tests
 from uc_bridge.tl.contrasts.samples import contrasts, is_paired, sample_groups, sides
 from uc_bridge.tl.contrasts.scanpy_slots import REST, store_for_scanpy
+from uc_bridge.tl.grouping import independent, independent_note
 from uc_bridge.tl.variables import Variable
 
 _COUNT_METHODS = ("deseq2", "edger", "voom")
@@ -70,8 +71,9 @@ def differential(
     -------
     A row per tested gene and contrast, by p-value: `group`, `reference`, `method`, `base_mean`,
     `log2_fold_change` (on z-scores, `z_difference`), `se`, `statistic`, `p_value`, and `p_adjusted`
-    by Benjamini and Hochberg within the contrast. `attrs["patients"]` counts the groups. With
-    `key`, writes `uns[key]` and `obs[key + "_group"]`.
+    by Benjamini and Hochberg within the contrast. `attrs["patients"]` counts the groups, and
+    `attrs["procedure"]` names R's steps. Of patients who are suspected to be one, only the first is
+    tested, and `attrs["note"]` says so. With `key`, writes `uns[key]` and `obs[key + "_group"]`.
 
     Examples
     --------
@@ -83,7 +85,9 @@ def differential(
     if shrink is not None and method != "deseq2":
         raise InputError("`shrink` is DESeq2's. Use method='deseq2', or leave it out.")
     check_names(cohort)
-    groups = sample_groups(cohort, groupby, cut, covariates)
+    counted = sample_groups(cohort, groupby, cut, covariates)
+    groups = counted[independent(cohort, counted.index)]
+    notes = {"note": independent_note(counted.index, groups.index)}
     if method == "kruskal-wallis":
         found = gene_tests.kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
         found = found.assign(reference=REST, method=method)
@@ -96,6 +100,7 @@ def differential(
             tested = tested.union(inside.index)
             expression = _expression(cohort, inside, expressed_only)
             found = _test(cohort, expression, inside, method, covariates, shrink, jobs)
+            notes["procedure"] = found.attrs.get("procedure", "")
             labels = {"group": name, "reference": other or REST, "method": method}
             tables.append(gene_tests.in_layout(found, **labels))
         table = by_group = pd.concat(tables)
@@ -107,6 +112,7 @@ def differential(
     if info(cohort).scale == "zscore" and method not in _COUNT_METHODS:
         table = table.rename(columns={"log2_fold_change": "z_difference"})
     table.attrs = {"patients": groups.value_counts(sort=False).to_dict(), "covariates": covariates}
+    table.attrs |= {name: text for name, text in notes.items() if text}
     return table
 
 
@@ -126,7 +132,7 @@ def _check_options(cohort: AnnData, method: str, covariates: list[str], *, named
 
 def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.DataFrame:
     """The patients' values for the genes worth testing, in name order."""
-    if (smallest := groups.value_counts().min()) < 2:
+    if (smallest := groups.value_counts().min()) < 2 or groups.nunique() < 2:
         raise InputError(
             f"A group of '{groups.name}' has one patient, and a test needs two. "
             "Merge that group with another, or leave it out."

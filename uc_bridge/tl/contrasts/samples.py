@@ -6,11 +6,11 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.categories import is_declared_category
-from uc_bridge.cohort import patients
+from uc_bridge.cohort import one_per_patient, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.scanpy_slots import REST
 from uc_bridge.tl.contrasts.tertiles import extremes
-from uc_bridge.tl.grouping import one_per_patient, spelt
+from uc_bridge.tl.grouping import spelt
 from uc_bridge.tl.variables import Variable, variable
 from uc_bridge.tl.visits import check_one_visit
 
@@ -49,7 +49,7 @@ def sample_groups(
         if cut is None and column.nunique() <= _MOST_NUMBERED_GROUPS:
             _check_unpaired(cohort, column[usable])
         check_one_visit(cohort, usable.to_numpy())
-        column = column[one_per_patient(cohort, usable)]
+        column = column.iloc[one_per_patient(cohort, usable)]
     is_number = not isinstance(column.dtype, pd.CategoricalDtype)
     if cut is not None:
         if not is_number:

@@ -7,13 +7,14 @@ import pandas as pd
 from anndata import AnnData
 from scipy.optimize import nnls
 
-from uc_bridge.cohort import Floats, info
+from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.io.extras.signature_matrix import SignatureMatrix, read_signature_matrix
 from uc_bridge.io.tables.table import Source
 from uc_bridge.pp.linear_scale import amounts
+from uc_bridge.pp.units import GENOME_WIDE, MILLION
 
 
 def deconvolve(
@@ -25,6 +26,9 @@ def deconvolve(
     key: str = "deconvolution",
 ) -> pd.DataFrame:
     """Estimate each sample's cell fractions from its TPM. No sample's result depends on another's.
+
+    As in quanTIseq, genome-wide TPM is first scaled to add up to a million, which that of
+    protein-coding genes alone does not.
 
     Parameters
     ----------
@@ -67,6 +71,8 @@ def deconvolve(
         )
     scaling = signature.scaling[cell_types].to_numpy()
     mixtures = amounts(cohort, list(found.values()))
+    if not relative:
+        mixtures *= _to_a_million(cohort)[:, None]
     rows = [_fractions(profiles, mixture, scaling, relative) for mixture in mixtures]
     fractions = pd.DataFrame(rows, index=cohort.obs_names, columns=cell_types)
     if not relative:
@@ -86,6 +92,20 @@ def deconvolve(
         "scaling": signature.scaling.to_frame("mrna_content"),
     }
     return fractions
+
+
+def _to_a_million(cohort: AnnData) -> Floats:
+    """Each sample's factor. A panel's TPM must already be a share of the whole transcriptome."""
+    totals = np.nansum(values(cohort, "tpm"), axis=1)
+    if cohort.n_vars >= GENOME_WIDE:
+        return MILLION / np.where(totals > 0, totals, MILLION)
+    if np.allclose(totals, MILLION, rtol=0.01):
+        raise InputError(
+            f"The TPM of cohort '{info(cohort).name}' adds up to a million over just "
+            f"{cohort.n_vars:,} genes, which would inflate every fraction. Use genome-wide TPM, "
+            "or `relative=True`."
+        )
+    return np.ones(cohort.n_obs)
 
 
 def _fractions(profiles: Floats, mixture: Floats, scaling: Floats, relative: bool) -> Floats:

@@ -12,7 +12,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.io.extras.cell_fractions import FRACTIONS_KEY, add_cell_fractions
 from uc_bridge.io.tables.table import Source
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
-from uc_bridge.tl.grouping import patient_groups
+from uc_bridge.tl.grouping import independent, independent_note, patient_groups
 from uc_bridge.tl.visits import check_one_visit
 
 
@@ -52,8 +52,11 @@ def compare_fractions(
             pairs = first.size * second.size
             row["auc"] = mannwhitneyu(second, first).statistic / pairs if pairs else np.nan
         effects[name] = row
-    tests = compare_groups(table, groups).set_index("variable")
+    tested = independent(cohort, groups.index)
+    tests = compare_groups(table.loc[tested], groups[tested]).set_index("variable")
     result = tests[["test", "n"]].join([pd.DataFrame(effects).T, tests[["p_value", "p_adjusted"]]])
+    if note := independent_note(groups.index, tested):
+        result.attrs["note"] = note
     return result.sort_values("p_value", kind="stable")
 
 

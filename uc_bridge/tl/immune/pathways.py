@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import info, values
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.r.adapters.easier.expression import source_symbols
 from uc_bridge.r.adapters.progeny import progeny_scores, progeny_weights
@@ -90,8 +90,8 @@ def pathway_activity(
 def _stabilised(cohort: AnnData, reference: AnnData | None) -> pd.DataFrame:
     if any("counts" not in c.layers for c in (cohort, reference) if c is not None):
         raise InputError(
-            "`as_easier=True` needs read counts. Import them with `--unit counts`, or leave the "
-            "option out to score the log values."
+            f"`as_easier=True` needs read counts. Import them with {option('unit', 'counts')}, or "
+            "leave `as_easier` out to score the log values."
         )
     if reference is None:
         return fit_vst(cohort).transform(cohort)

@@ -14,7 +14,7 @@ from uc_bridge.tl.regression.terms import TIMES, Design
 
 
 def interaction_tests(design: Design, statistic: Callable[[list[int]], float]) -> pd.DataFrame:
-    """As R's `drop1`. `statistic` is the likelihood ratio for dropping some columns."""
+    """As R's `drop1`. `statistic` is the chi-squared value for dropping some columns."""
     tested = {
         TIMES.join(term): design.places(term)
         for term in design.columns

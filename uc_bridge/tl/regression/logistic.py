@@ -2,15 +2,18 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 from anndata import AnnData
+from scipy.stats import chi2
 from sklearn.metrics import roc_auc_score
 
 from uc_bridge.errors import InputError
-from uc_bridge.stats.logistic import fit_logistic, likelihood_ratio
+from uc_bridge.stats.clustered import wald_statistic
+from uc_bridge.stats.logistic import clustered_covariance, fit_logistic, likelihood_ratio
 from uc_bridge.stats.wald import wald_table
+from uc_bridge.tl.grouping import clustered_note
 from uc_bridge.tl.regression.interactions import effects_by_level, interaction_tests
 from uc_bridge.tl.regression.terms import Design, Terms
 
@@ -44,10 +47,14 @@ class LogisticModel:
     """The likelihood-ratio test against no terms."""
     scores: pd.Series
     """Each patient's log odds of response."""
+    note: str = ""
+    """Says so where samples may be one patient's. Errors are then cluster-robust, and the tests of
+    interactions and of the whole model are Wald's."""
 
     def __repr__(self) -> str:
         kind = "Firth's logistic" if self.firth else "Logistic"
-        return f"{kind} model of {self.n} patients, {self.events} responders\n{self.table!r}"
+        title = f"{kind} model of {self.n} patients, {self.events} responders"
+        return f"{title}\n{self.table!r}\n{self.note}".rstrip()
 
 
 def logistic(
@@ -91,7 +98,12 @@ def logistic(
             raise InputError(f"{cause}, so an odds ratio is infinite. Allow `firth`, or drop it.")
         warnings.warn(f"{cause}, so the estimates have Firth's correction.", stacklevel=2)
 
+    if design.clusters is not None:
+        fit = replace(fit, covariance=clustered_covariance(fit, x, y, design.clusters))
+
     def statistic(tested: list[int]) -> float:
+        if design.clusters is not None:
+            return wald_statistic(fit.coefficients, fit.covariance, tested)
         return likelihood_ratio(x, y, tested, firth=fit.firth)[0]
 
     names = pd.Index([*named.columns, "intercept"], name="term")
@@ -110,6 +122,7 @@ def logistic(
         log_likelihood=fit.log_likelihood,
         aic=2 * (len(names) - fit.log_likelihood),
         auc=float(roc_auc_score(y, scores)),
-        p_value=likelihood_ratio(x, y, range(len(slopes)), firth=fit.firth)[1],
+        p_value=float(chi2.sf(statistic(list(range(len(slopes)))), len(slopes))),
         scores=scores,
+        note=clustered_note(design.clusters),
     )

@@ -13,7 +13,7 @@ from uc_bridge.categories import is_category
 from uc_bridge.cohort import Outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.stepwise import Term
-from uc_bridge.tl.grouping import spelt
+from uc_bridge.tl.grouping import spelt, suspected_clusters
 from uc_bridge.tl.variables import Variable, observed_rows, variable
 
 Terms: TypeAlias = str | pd.Series | Sequence[Variable | tuple[Variable, ...]]
@@ -31,6 +31,8 @@ class Design:
     stratum: np.ndarray
     """A number for each sample; all 0 without strata."""
     left_out: int
+    clusters: np.ndarray | None
+    """A label for each sample, where some patients are suspected to be one."""
 
     @property
     def matrix(self) -> pd.DataFrame:
@@ -69,10 +71,10 @@ class Design:
             named.remove((str(stratum[0].name),))
         columns = {term: _multiplied([coded[name] for name in term]) for term in named}
         codes = pd.factorize(stratum[0].iloc[rows])[0] if stratum else np.zeros_like(rows)
-        design = cls(
-            cohort.obs_names[rows], outcome, used, coded, columns, codes, cohort.n_obs - len(rows)
-        )
-        _check_estimable(design.matrix, outcome)
+        samples, left_out = cohort.obs_names[rows], cohort.n_obs - len(rows)
+        clusters = suspected_clusters(cohort, samples)
+        design = cls(samples, outcome, used, coded, columns, codes, left_out, clusters)
+        _check_estimable(design.matrix, outcome, clusters)
         return design
 
 
@@ -124,16 +126,17 @@ def _multiplied(parts: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(products, index=parts[0].index)
 
 
-def _check_estimable(x: pd.DataFrame, outcome: Outcome) -> None:
+def _check_estimable(x: pd.DataFrame, outcome: Outcome, clusters: np.ndarray | None) -> None:
     events, is_survival = int(outcome.event.sum()), outcome.time is not None
     if not is_survival and events in (0, len(x)):
         raise InputError(
             f"{events} of the {len(x)} patients with every variable responded, and a model needs "
             "both responders and non-responders. Leave out a variable that many patients lack."
         )
-    if x.shape[1] > len(x) - 2 or (is_survival and x.shape[1] > events):
+    n = len(x) if clusters is None else len(set(clusters))
+    if x.shape[1] > n - 2 or (is_survival and x.shape[1] > events):
         raise InputError(
-            f"{len(x)} patients with {events} events cannot determine {x.shape[1]} coefficients "
+            f"{n} patients with {events} events cannot determine {x.shape[1]} coefficients "
             f"({some(x.columns)}). Use fewer terms, and check that numbers were not read as text."
         )
     centred = (x - x.mean()).to_numpy()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import check, info
+from uc_bridge.cohort import check, count_patients, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import gene_matrix, lacking_genes
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
@@ -12,7 +12,7 @@ from uc_bridge.io.extras.centroids import read_centroids
 from uc_bridge.io.tables.table import Source
 from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import MIN_KNOWN_SHARE
-from uc_bridge.tl.subtypes.transfer import MIN_SAMPLES_TO_SCALE
+from uc_bridge.tl.subtypes.transfer import MIN_PATIENTS_TO_SCALE
 
 _MIN_GENES = 3
 
@@ -39,9 +39,9 @@ def assign_by_centroids(
     min_coverage
         The least share of the centroids' genes that the cohort must have.
     centre
-        Centre each gene on both sides. By default that is done if the cohort holds z-scores, or the
-        centroids are centred already: their mean correlation is under 0.1. Otherwise each sample is
-        assigned by itself.
+        Centre each gene on both sides. By default that is done if the centroids are centred
+        already: their mean correlation is under 0.1. Otherwise each sample is assigned by itself,
+        and z-scores are refused.
     key
         Names the slots written.
 
@@ -60,17 +60,23 @@ def assign_by_centroids(
     if len(shared) < _MIN_GENES:
         raise InputError(f"A correlation needs {_MIN_GENES} genes, and {len(shared)} are shared.")
     n_listed, is_zscore = len(table), info(cohort).scale == "zscore"
+    if is_zscore and not _is_centred(table) and not centre:
+        raise InputError(
+            f"Cohort '{info(cohort).name}' holds z-scores, and these centroids are expression "
+            "levels. Classes from z-scores differ for a quarter of tumours or more. Import the "
+            "counts or TPM."
+        )
     if centre is None:
-        centre = is_zscore or _is_centred(table)
+        centre = _is_centred(table)
     table = table.loc[list(shared)]
     x = pd.DataFrame(gene_matrix(cohort, list(shared.values())), cohort.obs_names, list(shared))
     if centre:
         table = table.sub(table.mean(axis=1), axis=0)
     if centre and not is_zscore:
-        if cohort.n_obs < MIN_SAMPLES_TO_SCALE:
+        if (n := count_patients(cohort)) < MIN_PATIENTS_TO_SCALE:
             raise InputError(
-                f"These centroids are compared with centred genes, and {cohort.n_obs} samples are "
-                f"too few to centre; that takes {MIN_SAMPLES_TO_SCALE}. Add samples, or pass "
+                f"These centroids are compared with centred genes, and {n} patients are "
+                f"too few to centre; that takes {MIN_PATIENTS_TO_SCALE}. Add patients, or pass "
                 "`centre=False` if the centroids are expression levels."
             )
         x -= x.mean()

@@ -47,7 +47,7 @@ class Subtypes:
     classifier: SubtypeClassifier
     variable_genes: list[str]
     clusters: pd.DataFrame
-    """Per sample: `cluster`, `silhouette`, `core`, `leaf`, `name`, `patient`."""
+    """Per sample: `cluster`, `silhouette`, `core`, `leaf`, `name`, `patient`, `fold_group`."""
     markers: pd.DataFrame
     """Classes by marker programmes: the mean z-scores that the names rest on."""
     sam: pd.DataFrame
@@ -109,7 +109,7 @@ def train_pam(
     return pamr(
         x.loc[core.index].fillna(0.0),
         core["name"],
-        folds=assign_folds(core["name"], core["patient"], folds, seed),
+        folds=assign_folds(core["name"], core["fold_group"], folds, seed),
         n_thresholds=n_thresholds,
         # A signature that moves between platforms loses genes, so it should have some to spare.
         ties="most-genes",

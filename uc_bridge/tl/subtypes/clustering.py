@@ -10,7 +10,7 @@ from sklearn.metrics import silhouette_samples
 
 from uc_bridge.errors import InputError
 
-# Fewer samples than this cannot be tested by SAM and spread over folds.
+# Fewer patients than this cannot be tested by SAM and spread over folds.
 MIN_CLASS_SIZE = 3
 _DISTANCES = {"pearson": "c", "uncentred": "u"}
 
@@ -20,11 +20,15 @@ class NoSubtypes(InputError):
 
 
 def cluster_samples(
-    centred: pd.DataFrame, n_classes: int, min_share: float, distance: str
+    centred: pd.DataFrame,
+    n_classes: int,
+    min_share: float,
+    distance: str,
+    patients: pd.Series | None = None,
 ) -> pd.DataFrame:
     """Each sample's `cluster` (1 is the largest; 0 is none), `silhouette`, `core` and `leaf`.
 
-    The tree is cut deeper until `n_classes` clusters each hold `min_share` of the samples, or else
+    The tree is cut deeper until `n_classes` clusters each hold `min_share` of the patients, or else
     where most do. Core samples have a positive silhouette. `leaf` is the place in the tree.
     """
     if distance not in _DISTANCES:
@@ -35,20 +39,22 @@ def cluster_samples(
             f"and {min_share}."
         )
     n = len(centred)
-    least = max(MIN_CLASS_SIZE, ceil(min_share * n))
-    if n < 2 * least:
-        raise NoSubtypes(f"{n} samples are too few to form classes. Use a larger cohort.")
+    owner = np.arange(n) if patients is None else pd.factorize(patients[centred.index])[0]
+    n_patients = len(set(owner))
+    least = max(MIN_CLASS_SIZE, ceil(min_share * n_patients))
+    if n_patients < 2 * least:
+        raise NoSubtypes(f"{n_patients} patients are too few to form classes. Use a larger cohort.")
     data = {
         "data": np.ascontiguousarray(centred.fillna(0.0)),
         "mask": np.ascontiguousarray(centred.notna(), dtype=np.intc),
         "dist": _DISTANCES[distance],
     }
     tree = Cluster.treecluster(method="c", **data)
-    cluster = _cut(tree, n, n_classes, least)
+    cluster = _cut(tree, owner, n_classes, least)
     placed = cluster > 0
     if cluster.max() < 2:
         raise NoSubtypes(
-            f"No cut of the tree gives two clusters of {least} samples. Lower `min_share`."
+            f"No cut of the tree gives two clusters of {least} patients. Lower `min_share`."
         )
     distances = np.zeros((n, n))
     for row, earlier in enumerate(Cluster.distancematrix(**data)):
@@ -58,18 +64,22 @@ def cluster_samples(
         distances[np.ix_(placed, placed)], cluster[placed], metric="precomputed"
     )
     core = silhouette > 0
-    core &= (np.bincount(cluster, weights=core) >= MIN_CLASS_SIZE)[cluster]
+    core &= (_patients_in(cluster * core, owner, n + 1) >= MIN_CLASS_SIZE)[cluster]
     if len(set(cluster[core])) < 2:
         raise NoSubtypes("Fewer than two clusters pass the silhouette filter. Try fewer classes.")
     table = {"cluster": cluster, "silhouette": silhouette, "core": core}
     return pd.DataFrame({**table, "leaf": np.argsort(tree.sort())}, index=centred.index)
 
 
-def _cut(tree: Cluster.Tree, n: int, n_classes: int, least: int) -> NDArray[np.int_]:
-    best, most = np.zeros(n, dtype=int), 0
-    for pieces in range(2, n):
+def _patients_in(cluster: np.ndarray, owner: np.ndarray, n_clusters: int) -> NDArray[np.int_]:
+    return np.bincount(np.unique([cluster, owner], axis=1)[0], minlength=n_clusters)
+
+
+def _cut(tree: Cluster.Tree, owner: np.ndarray, n_classes: int, least: int) -> NDArray[np.int_]:
+    best, most = np.zeros(len(owner), dtype=int), 0
+    for pieces in range(2, len(owner)):
         piece = tree.cut(pieces)
-        sizes = np.bincount(piece)
+        sizes = _patients_in(piece, owner, pieces)
         large = [p for p in np.argsort(-sizes, kind="stable") if sizes[p] >= least]
         if len(large) > most:
             number = np.zeros(pieces, dtype=int)

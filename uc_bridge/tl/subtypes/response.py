@@ -1,6 +1,7 @@
 """Whether subtypes go with response."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,15 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from uc_bridge.categories import is_category
 from uc_bridge.cohort import BURDEN_FIELDS, numeric, outcome
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.stats.clustered import effective_size
 from uc_bridge.tl.group_tests import fisher_p_value
-from uc_bridge.tl.grouping import patient_groups
+from uc_bridge.tl.grouping import independent, independent_note, patient_groups, suspected_clusters
 from uc_bridge.tl.regression.logistic import logistic
 from uc_bridge.tl.subtypes.naming import RESPONSIVE_CLASS
+from uc_bridge.tl.variables import variable
 from uc_bridge.tl.visits import check_one_visit
 
 
@@ -37,19 +41,35 @@ def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFra
     """
     responder = _responders(cohort)
     groups = patient_groups(cohort, groupby, responder.notna())
-    table = responder[groups.index].groupby(groups, observed=True).agg(n="size", responders="sum")
-    table = table.astype(int)
+    counts = _counts(responder, groups)
+    table = pd.DataFrame({"n": counts.sum(axis=1), "responders": counts[:, 0]})
+    table.index = pd.CategoricalIndex(groups.cat.categories, dtype=groups.dtype, name=groupby)
     table["rate"] = table["responders"] / table["n"]
-    table["low"], table["high"] = proportion_confint(table.responders, table.n, method="wilson")
-    counts = np.column_stack([table["responders"], table["n"] - table["responders"]])
-    tests = [stats.fisher_exact([row, counts.sum(axis=0) - row]) for row in counts]
-    table["odds_ratio"] = [test.statistic for test in tests]
-    table["p_value"] = [test.pvalue for test in tests]
+    worth = table["n"]
+    if (clusters := suspected_clusters(cohort, groups.index)) is not None:
+        worth = pd.Series(clusters, groups.index).groupby(groups, observed=True).agg(effective_size)
+    table["low"], table["high"] = proportion_confint(table["rate"] * worth, worth, method="wilson")
+    table["odds_ratio"] = [test.statistic for test in _against_the_rest(counts)]
+    tested = independent(cohort, groups.index)
+    counts = _counts(responder, groups[tested])
+    table["p_value"] = [test.pvalue for test in _against_the_rest(counts)]
     # With two classes, both rows are one test.
     holm = multipletests(table["p_value"], method="holm")[1]
     table["p_adjusted"] = table["p_value"] if len(table) == 2 else holm
     table.attrs = {"p_value": fisher_p_value(counts)}
+    if note := independent_note(groups.index, tested):
+        table.attrs["note"] = f"The intervals take suspected repeats for copies. {note}"
     return table
+
+
+def _counts(responder: pd.Series, groups: pd.Series) -> np.ndarray:
+    """For each class, its responders and its other patients."""
+    own = responder[groups.index].groupby(groups, observed=False)
+    return np.column_stack([own.sum(), own.size() - own.sum()]).astype(int)
+
+
+def _against_the_rest(counts: np.ndarray) -> list[Any]:
+    return [stats.fisher_exact([row, counts.sum(axis=0) - row]) for row in counts]
 
 
 def subtype_logistic(
@@ -71,7 +91,7 @@ def subtype_logistic(
     groupby
         The column of classes.
     covariates
-        Numeric columns of `obs`. `tmb` and `tnb` enter as log10(value + 1).
+        Columns of `obs`. `tmb` and `tnb` enter as log10(value + 1).
     firth
         As for `logistic`.
 
@@ -83,6 +103,9 @@ def subtype_logistic(
     """
     terms = pd.DataFrame(index=cohort.obs_names)
     for name in [covariates] if isinstance(covariates, str) else covariates:
+        if name in cohort.obs and name != "sex" and is_category(cohort, cohort.obs[name]):
+            terms[name] = variable(cohort, name)
+            continue
         if np.isnan(column := numeric(cohort, name)).all():
             raise InputError(f"The cohort has no '{name}'. Leave it out of `covariates`.")
         is_burden = name in BURDEN_FIELDS
@@ -102,6 +125,8 @@ def subtype_logistic(
     table = pd.concat([model.intercept.to_frame().T, model.table]).rename_axis("term")
     table = table.assign(z=table["coefficient"] / table["se"], n=model.n)
     table.attrs = {"firth": model.firth}
+    if model.note:
+        table.attrs["note"] = model.note
     return table[["coefficient", "se", "z", "p_value", "odds_ratio", "low", "high", "n"]]
 
 
@@ -110,7 +135,7 @@ def _responders(cohort: AnnData) -> pd.Series:
     if responder.nunique() < 2:
         raise InputError(
             "The cohort needs both responders and non-responders. Import it with its clinical "
-            "table, and --map responder=COLUMN if need be."
+            f"table, and {option('mapping', {'responder': 'COLUMN'})} if need be."
         )
     check_one_visit(cohort, responder.notna().to_numpy())
     return responder

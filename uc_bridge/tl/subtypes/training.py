@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import check, info, patients
+from uc_bridge.cohort import check, fold_groups, info, one_per_patient, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.approved import approved_symbols
 from uc_bridge.io.tables.table import Source, read_table
 from uc_bridge.pp.scales import Platform, unit_of
 from uc_bridge.r.adapters.samr import samr
+from uc_bridge.tl.grouping import independent, independent_note
 from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import (
     MIN_KNOWN_SHARE,
@@ -67,7 +68,7 @@ def train_subtypes(
     n_classes
         The tree is cut deeper until so many clusters are large enough, or else where most are.
     min_share
-        The least share of the samples in a cluster, which also needs three.
+        The least share of the samples in a cluster, which also needs three patients.
     distance
         `pearson` or `uncentred`.
     genes_per_class
@@ -82,8 +83,8 @@ def train_subtypes(
         A table of those from genenames.org. Without it, org.Hs.eg.db's symbols less `LOC` numbers
         stand in.
     folds
-        The number of folds that choose PAM's threshold. They are stratified, and keep a patient
-        together.
+        The number of folds that choose PAM's threshold. They are stratified, and keep together the
+        samples that may be one patient's.
     n_thresholds
         How many thresholds are tried.
     seed
@@ -124,7 +125,8 @@ def train_subtypes(
         )
     x = centred[variable]
     measured = x.count(axis=1) >= MIN_KNOWN_SHARE * len(variable)
-    clusters = cluster_samples(x[measured], n_classes, min_share, distance)
+    patient = pd.Series(patients(cohort), index=cohort.obs_names)
+    clusters = cluster_samples(x[measured], n_classes, min_share, distance, patient)
     members = clusters.loc[clusters["core"], "cluster"]
     markers = marker_profile(centred, members)
     names, notes = name_clusters(markers)
@@ -133,9 +135,15 @@ def train_subtypes(
     if not measured.all():
         notes.append(f"left out {some(x.index[~measured])}, lacking most of the variable genes")
     clusters["name"] = clusters["cluster"].map(names)
-    clusters["patient"] = pd.Series(patients(cohort), index=cohort.obs_names)
+    clusters["patient"] = patient
+    clusters["fold_group"] = pd.Series(fold_groups(cohort), index=cohort.obs_names)
 
-    core = AnnData(x.loc[members.index].fillna(0.0), obs=clusters.loc[members.index, ["name"]])
+    # SAM permutes its samples, so they must be independent.
+    firsts = cohort.obs_names[one_per_patient(cohort, cohort.obs_names.isin(members.index))]
+    tested = independent(cohort, firsts)
+    if note := independent_note(firsts, tested):
+        notes.append(note)
+    core = AnnData(x.loc[tested].fillna(0.0), obs=clusters.loc[tested, ["name"]])
     sam = _class_genes(core, genes_per_class, fdr, permutations, seed)
     sam["approved"] = sam["gene"].isin(approved)
     genes = sorted(set(sam.loc[sam["selected"] & sam["approved"], "gene"]))

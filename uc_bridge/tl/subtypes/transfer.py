@@ -5,7 +5,7 @@ from typing import Literal
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import check, info
+from uc_bridge.cohort import check, count_patients, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.pp.scales import shift_text, unit_of
@@ -15,7 +15,7 @@ from uc_bridge.tl.subtypes.classifier import Subtypes, posteriors, train_pam
 from uc_bridge.tl.subtypes.preparation import Preparation, standardised
 from uc_bridge.tl.subtypes.training import MIN_GENES
 
-MIN_SAMPLES_TO_SCALE = 20
+MIN_PATIENTS_TO_SCALE = 20
 _FEW_GENES_SHARE = 0.5
 
 
@@ -101,10 +101,10 @@ def _mismatch(cohort: AnnData, subtypes: Subtypes, *, centred: bool) -> str | No
 
 
 def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit, pd.DataFrame]:
-    if cohort.n_obs < MIN_SAMPLES_TO_SCALE:
+    if (n := count_patients(cohort)) < MIN_PATIENTS_TO_SCALE:
         raise InputError(
-            f"{cohort.n_obs} samples are too few to scale by themselves; that takes "
-            f"{MIN_SAMPLES_TO_SCALE}. On the training platform, use scaling='frozen'."
+            f"{n} patients are too few to scale by themselves; that takes "
+            f"{MIN_PATIENTS_TO_SCALE}. On the training platform, use scaling='frozen'."
         )
     x = Preparation.learn(cohort)[1]
     shared = match_genes(subtypes.genes, x.columns[x.max() > x.min()])

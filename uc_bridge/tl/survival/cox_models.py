@@ -8,12 +8,15 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import chi2
 
+from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.follow_up import harrell
-from uc_bridge.stats.cox_likelihood import fit_joint
+from uc_bridge.stats.clustered import wald_statistic
+from uc_bridge.stats.cox_likelihood import cluster_scores, fit_joint
 from uc_bridge.stats.proportional_hazards import drift_p_values
 from uc_bridge.stats.stepwise import search
 from uc_bridge.stats.wald import wald_table
+from uc_bridge.tl.grouping import clustered_note
 from uc_bridge.tl.regression.interactions import effects_by_level, interaction_tests
 from uc_bridge.tl.regression.terms import Design, Terms, read_terms
 from uc_bridge.tl.variables import Variable, check_survival
@@ -45,9 +48,13 @@ class CoxModel:
     """Each patient's sum of coefficient times value."""
     steps: pd.DataFrame | None = None
     """For `stepwise_cox`: `action`, `term` and the `aic` after it."""
+    note: str = ""
+    """Says so where samples may be one patient's. Errors are then cluster-robust, and the tests of
+    interactions and of the whole model are Wald's."""
 
     def __repr__(self) -> str:
-        return f"Cox model of {self.n} patients, {self.events} events\n{self.table!r}"
+        title = f"Cox model of {self.n} patients, {self.events} events"
+        return f"{title}\n{self.table!r}\n{self.note}".rstrip()
 
 
 def cox(
@@ -67,7 +74,8 @@ def cox(
     terms
         Text such as `"CXCL9 * arm + sex"`, or a list in which a tuple is an interaction. An
         interaction brings its main effects. A variable is a column of `obs` or `obsm`, a gene, or a
-        Series. Numbers enter per unit, and categories against their first level.
+        Series. Numbers enter per unit, and categories against their first level. A column of a few
+        whole numbers must be said to be one or the other, with `declare`.
     endpoint
         `os`, `pfs` or `dss`.
     reference
@@ -145,12 +153,21 @@ def _fit(design: Design) -> CoxModel:
             "groups, or leave the term out."
         )
 
+    if design.clusters is None:
+        drift = drift_p_values(x, fit.coefficients, time, event, design.stratum)
+    else:
+        parts = cluster_scores(x, fit.coefficients, time, event, design.clusters, design.stratum)
+        fit = replace(fit, covariance=fit.covariance @ parts.T @ parts @ fit.covariance)
+        first = np.unique(design.clusters, return_index=True)[1]
+        drift = _refitted_drift(x[first], time[first], event[first], design.stratum[first])
+
     def statistic(tested: list[int]) -> float:
+        if design.clusters is not None:
+            return wald_statistic(fit.coefficients, fit.covariance, tested)
         reduced = fit_joint(np.delete(x, tested, axis=1), time, event, design.stratum)
         return 2 * (fit.log_likelihood - reduced.log_likelihood)
 
     scores = (named * fit.coefficients).sum(axis=1).rename("score")
-    drift = drift_p_values(x, fit.coefficients, time, event, design.stratum)
     return CoxModel(
         table=wald_table(fit.coefficients, fit.errors, terms).assign(ph_p_value=drift),
         interactions=interaction_tests(design, statistic),
@@ -163,4 +180,13 @@ def _fit(design: Design) -> CoxModel:
         c_index=harrell(time, event, scores.to_numpy(), design.stratum),
         p_value=float(chi2.sf(statistic(list(range(len(terms)))), len(terms))),
         scores=scores,
+        note=clustered_note(design.clusters),
     )
+
+
+def _refitted_drift(x: Floats, time: Floats, event: Floats, stratum: np.ndarray) -> Floats:
+    """The test of proportional hazards has no clustered form, so it gets one patient of each."""
+    fit = fit_joint(x, time, event, stratum)
+    if not fit.finite:
+        return np.full(x.shape[1], np.nan)
+    return drift_p_values(x, fit.coefficients, time, event, stratum)

@@ -12,6 +12,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.stats.cox_likelihood import fit_each
 from uc_bridge.stats.wald import wald_table
+from uc_bridge.tl.grouping import clustered_note, suspected_clusters
 from uc_bridge.tl.variables import followed
 from uc_bridge.tl.visits import check_one_visit
 
@@ -48,7 +49,8 @@ def cox_screen(
         raise InputError(f"No patient had an '{endpoint}' event, so no gene can be tested.")
     names = cohort.var_names if genes is None else _measured(cohort, genes)
     x = values(cohort)[np.ix_(rows, cohort.var_names.get_indexer(names))]
-    table = wald_table(*fit_each(x, time, event), names.rename("gene"))
+    clusters = suspected_clusters(cohort, cohort.obs_names[rows])
+    table = wald_table(*fit_each(x, time, event, clusters), names.rename("gene"))
     tested = table["p_value"].notna()
     table["p_adjusted"] = np.nan
     table.loc[tested, "p_adjusted"] = false_discovery_control(table.loc[tested, "p_value"])
@@ -57,6 +59,8 @@ def cox_screen(
     unbounded = "no finite estimate, as when all who express it are censored"
     table["note"] = np.select([tested, varies], ["", unbounded], "does not vary")
     table.attrs = {"endpoint": endpoint, "n": len(rows), "events": int(event.sum())}
+    if clusters is not None:
+        table.attrs["note"] = clustered_note(clusters)
     return table
 
 

@@ -16,6 +16,7 @@ from uc_bridge.stats.best_cut import maximally_selected
 from uc_bridge.stats.cox_likelihood import fit_each
 from uc_bridge.stats.estimate import Z95
 from uc_bridge.stats.survival_curves import log_rank, median_survival, survival_curve
+from uc_bridge.tl.grouping import clustered_note, independent, suspected_clusters
 from uc_bridge.tl.variables import Variable, followed, variable
 
 Cut = str | float | Sequence[float]
@@ -24,6 +25,7 @@ Markers: TypeAlias = Variable | Sequence[Variable]
 _QUANTILES = {"median": [1 / 2], "tertiles": [1 / 3, 2 / 3], "quartiles": [1 / 4, 1 / 2, 3 / 4]}
 _LEVELS = {2: ["low", "high"], 3: ["low", "middle", "high"]}
 _MAX_GROUPS = 24
+SEARCHED = "best_cut"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,8 @@ class SurvivalGroups:
     """The result of `kaplan_meier`."""
 
     samples: pd.DataFrame
-    """`time`, `event` and `groupby` of each patient used, for `pl.kaplan_meier(**samples)`."""
+    """`time`, `event` and `groupby` of each patient used, for `pl.kaplan_meier(**samples)`. Where
+    some patients are suspected to be one, also their `clusters`."""
     table: pd.DataFrame
     """By group: `n`, `events`, `median`, `median_low`, `median_high` (infinite if not reached),
     and from a Cox model of that group and the first alone `hazard_ratio`, `low`, `high` (NaN if
@@ -42,6 +45,8 @@ class SurvivalGroups:
     """Where each numeric marker was cut. A value on a cut is in the lower group."""
     left_out: int
     """Samples that lack the endpoint or a marker, or repeat a patient."""
+    note: str = ""
+    """Says so where the test and the intervals are cluster-robust."""
 
 
 def kaplan_meier(
@@ -92,17 +97,27 @@ def kaplan_meier(
         pair = samples[samples["group"].isin([first, name])]
         ratio = (1.0, np.nan, np.nan) if name == first else _hazard_ratio(pair, name)
         sizes = len(members), int(members["event"].sum())
-        rows[name] = (*sizes, *median_survival(members["time"], members["event"]), *ratio)
+        median = median_survival(members["time"], members["event"], members.get("clusters"))
+        rows[name] = (*sizes, *median, *ratio)
     columns = ["n", "events", "median", "median_low", "median_high", "hazard_ratio", "low", "high"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("group")
     p_value = log_rank(**samples) if searched_p is None else searched_p
     samples = samples.rename(columns={"group": "groupby"})
-    return SurvivalGroups(samples, table, p_value, cuts, cohort.n_obs - len(samples))
+    if searched_p is not None:
+        # The columns carry this to the figure, whose own test would ignore the search.
+        samples.attrs[SEARCHED] = {"p_value": searched_p, "n": len(samples)}
+    note = clustered_note(_clusters(samples))
+    return SurvivalGroups(samples, table, p_value, cuts, cohort.n_obs - len(samples), note)
+
+
+def _clusters(samples: pd.DataFrame) -> np.ndarray | None:
+    return samples["clusters"].to_numpy() if "clusters" in samples else None
 
 
 def _hazard_ratio(pair: pd.DataFrame, group: object) -> Floats:
     member = (pair["group"] == group).to_numpy(dtype=float)[:, None]
-    coefficient, error = fit_each(member, pair["time"].to_numpy(), pair["event"].to_numpy())
+    time, event = pair["time"].to_numpy(), pair["event"].to_numpy()
+    coefficient, error = fit_each(member, time, event, _clusters(pair))
     return np.exp(coefficient + np.array([0, -Z95, Z95]) * error)
 
 
@@ -145,13 +160,17 @@ def conditional_survival(
         alive = members[members["time"] > start] if start else members
         rows.append((name, start, further, len(alive), *_surviving(alive, start + further)))
     columns = ["group", "survived", "further", "at_risk", "survival", "low", "high", "note"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=columns)
+    if note := clustered_note(_clusters(samples)):
+        table.attrs["note"] = note
+    return table
 
 
 def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, str]:
     if alive.empty:
         return np.nan, np.nan, np.nan, "nobody is still followed"
-    chance, low, high = survival_curve(alive["time"], alive["event"]).loc[:until].iloc[-1]
+    curve = survival_curve(alive["time"], alive["event"], alive.get("clusters"))
+    chance, low, high = curve.loc[:until].iloc[-1]
     if chance > 0 and (last := alive["time"].max()) < until:
         return np.nan, np.nan, np.nan, f"follow-up ends at {last:.4g}, before {until:g} months"
     if chance in (0, 1):
@@ -186,14 +205,19 @@ def _grouped(
         if word == "best":
             if len(markers) > 1:
                 raise InputError("The `best` cut is for one marker. To cross it, give its value.")
-            rule, searched_p = maximally_selected(part.to_numpy(), time, event)
+            # Only independent patients can be permuted.
+            own = part.index.isin(independent(cohort, part.index))
+            rule, searched_p = maximally_selected(part.to_numpy()[own], time[own], event[own])
         cuts[name] = _cut_points(part, rule)
         count = len(cuts[name]) + 1
         prefix = "Q" if word == "quartiles" else "band "
         levels = _LEVELS.get(count, [f"{prefix}{number + 1}" for number in range(count)])
         parts.append(pd.cut(part, [-np.inf, *cuts[name], np.inf], labels=levels))
     samples = pd.DataFrame({"time": time, "event": event}, index=cohort.obs_names[rows])
-    return samples.assign(group=_crossed(parts) if parts else "all"), cuts, searched_p
+    samples["group"] = _crossed(parts) if parts else "all"
+    if (clusters := suspected_clusters(cohort, samples.index)) is not None:
+        samples["clusters"] = clusters
+    return samples, cuts, searched_p
 
 
 def _cut_points(marker: pd.Series, rule: Cut) -> list[float]:

@@ -32,7 +32,8 @@ def time_auc(
     Returns
     -------
     A row per horizon, in the order given: `horizon`, `auc`, `se`, the 95% limits `low` and `high`,
-    and `note`. A horizon that cannot be estimated has NaN, and its note says why.
+    and `note`. A horizon with under five patients at risk, or five events before it, has NaN and a
+    note that says so.
     """
     times, events, scores = scored_follow_up(time, event, score)
     samples, rows = np.arange(len(times)), []

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import info, values
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.r.adapters.counts import read_counts
 
 _ENOUGH_ZERO_FREE_GENES = 100
@@ -17,7 +17,8 @@ def lacking_expression(cohort: AnnData, parts: Collection[str]) -> str | None:
     """Why these scores and views cannot be computed from this cohort, or None if they can."""
     record = info(cohort)
     if "tpm" not in cohort.layers and set(parts) - {"pathways"}:
-        return f"needs TPM, and the values are {record.scale} (import counts with `--genes`)"
+        advice = f"import counts with {option('genes', 'FILE')}"
+        return f"needs TPM, and the values are {record.scale} ({advice})"
     if "counts" not in cohort.layers and "pathways" in parts:
         return "needs read counts for its pathways (import counts, or leave that view out)"
     if record.panel and set(parts) - {"scores"}:
@@ -49,7 +50,7 @@ def expression(cohort: AnnData, layer: str) -> pd.DataFrame:
     table = table.loc[:, usable].sort_index().sort_index(axis="columns")
     where = f"Cohort '{info(cohort).name}'"
     if table.empty:
-        raise InputError(f"{where} has no gene symbols. Import it with `--genes FILE`.")
+        raise InputError(f"{where} has no gene symbols. Import it with {option('genes', 'FILE')}.")
     if (gaps := table.isna().any()).any():
         raise InputError(
             f"{where} lacks values for {some(table.columns[gaps])} in some samples, which easier "

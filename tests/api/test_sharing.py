@@ -15,7 +15,7 @@ def cohort():
     clinical = clinical.assign(
         name=[f"O'SECRET {n}" for n in range(40)], stage="SECRET-T2", site=["a", "b"] * 20
     )
-    clinical.loc["SECRET-not-sequenced"] = clinical.iloc[0]
+    clinical.loc["O'SECRET \"not sequenced"] = clinical.iloc[0]
     cohort = ucb.io.read_cohort(
         simulated.to_df().T, clinical=clinical.rename_axis("sample"), unit="log2"
     )
@@ -32,7 +32,7 @@ def test_no_file_of_the_results_holds_what_the_run_did_not_use(cohort, tmp_path,
     stored = ucb.io.load_cohort(tmp_path / "cohort.h5ad")
     assert set(stored.obs) - {"patient"} == {"recist", "responder", "tmb", "ecog", "sex", "site"}
     assert (list(stored.obsm), list(stored.uns)) == (["scores"], ["uc_bridge"])
-    assert any("recist <- 'BOR'" in line for line in info(stored).log)
+    assert info(stored).field_columns["BOR"] == "recist"
     np.testing.assert_array_equal(stored.X, cohort.X)
     assert "name" in cohort.obs
 

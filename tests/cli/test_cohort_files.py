@@ -10,6 +10,7 @@ WORK = {
     "a gene's column": lambda c: c.var.insert(0, "marker", True),
     "an embedding": lambda c: c.obsm.update(X_pca=np.eye(2)),
     "a result": lambda c: c.uns.update(test={"p": 0.1}),
+    "an edit inside uns": lambda c: c.uns["uc_bridge"]["field_units"].update(tmb="count"),
     "a layer": lambda c: c.layers.update(scaled=c.X / 2),
     "corrected expression": lambda c: c.X.__setitem__((0, 0), 1),
 }
@@ -25,7 +26,8 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("work", "suffix"), [*((work, ".h5ad") for work in WORK), ("a column", ".rds")]
+    ("work", "suffix"),
+    [*((work, ".h5ad") for work in WORK), ("a column", ".rds"), ("an edit inside uns", ".rds")],
 )
 def test_a_cohort_that_was_worked_on_needs_overwrite(run, tmp_path, work, suffix):
     path = tmp_path / f"c{suffix}"
@@ -35,7 +37,7 @@ def test_a_cohort_that_was_worked_on_needs_overwrite(run, tmp_path, work, suffix
     WORK[work](cohort)
     (ucb.io.write_rds if suffix == ".rds" else ucb.io.write_cohort)(cohort, path)
     before = path.read_bytes()
-    with pytest.raises(ucb.InputError, match=r"added since.*--overwrite"):
+    with pytest.raises(ucb.InputError, match=r"changed since.*overwrite"):
         run(path)
     assert path.read_bytes() == before
     run(path, overwrite=True)

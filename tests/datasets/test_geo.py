@@ -72,7 +72,7 @@ def test_a_platform_with_no_annotation_uses_its_own_table(series, publish, serve
     series("GSE99001", {})
     (server.folder / ANNOTATION).unlink()
     publish("www.ncbi.nlm.nih.gov/geo/query/acc.cgi", "<!DOCTYPE html><p>Try later")
-    with pytest.raises(UcBridgeError, match=r"a web page came instead.*GPL1234\.soft.*--from"):
+    with pytest.raises(UcBridgeError, match=r"a web page came instead.*GPL1234\.soft.*path="):
         datasets.fetch("GSE99001")
     publish("www.ncbi.nlm.nih.gov/geo/query/acc.cgi", PLATFORM)
     assert datasets.fetch("GSE99001").var_names.tolist() == ["CD8A", "GZMB"]
@@ -128,7 +128,7 @@ def test_from_never_downloads(series, server):
 
 
 def test_a_failed_download_points_to_from():
-    with pytest.raises(UcBridgeError, match=r"404.*--from"):
+    with pytest.raises(UcBridgeError, match=r"404.*path="):
         datasets.fetch("GSE99001")
 
 

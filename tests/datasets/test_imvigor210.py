@@ -90,7 +90,7 @@ def test_a_download_must_have_the_known_checksum(publish, monkeypatch):
     monkeypatch.setattr(reader, "PACKAGE", "NotInstalled")
     folder = "research-pub.gene.com/IMvigor210CoreBiologies/packageVersions"
     publish(f"{folder}/IMvigor210CoreBiologies_1.0.0.tar.gz", "something else")
-    with pytest.raises(UcBridgeError, match=r"checksum.*--from"):
+    with pytest.raises(UcBridgeError, match=r"checksum.*path="):
         ucb.datasets.imvigor210()
 
 
@@ -100,7 +100,7 @@ def test_a_second_source_serves_only_the_pinned_files(publish, data, monkeypatch
     for name in ("fmone.RData", "human_gene_signatures.RData"):
         publish(f"{folder}/{name}", (data / name).read_bytes())
     counts = publish(f"{folder}/cds.RData", (data / "cds_subset.RData").read_bytes())
-    with pytest.raises(UcBridgeError, match=r"(?s)404.*checksum.*save it as cds.RData.*--from"):
+    with pytest.raises(UcBridgeError, match=r"(?s)404.*checksum.*save it as cds.RData.*path="):
         ucb.datasets.imvigor210()
     monkeypatch.setitem(find("imvigor210").files["counts"], "sha256", sha256(counts))
     cohort = ucb.datasets.imvigor210()

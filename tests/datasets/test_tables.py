@@ -62,7 +62,7 @@ def test_snyder_source_files(tmp_path):
 
 def test_a_changed_file_fails_its_checksum(publish):
     publish(find("snyder2017").remote("clinical").url.removeprefix("https://"), "other\n")
-    with pytest.raises(UcBridgeError, match=r"checksum.*data_clinical\.csv.*--from"):
+    with pytest.raises(UcBridgeError, match=r"checksum.*data_clinical\.csv.*path="):
         datasets.snyder2017()
 
 

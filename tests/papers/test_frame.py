@@ -107,6 +107,7 @@ def trial(samples, name="imvigor210"):
     """68 responders, as in the trial, among however many samples."""
     cohort = ucb.datasets.simulate(samples, 20)
     ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), name=name))
+    cohort.obs["public_cohort"] = name
     cohort.obs["responder"] = np.arange(samples) < 68
     cohort.obs["recist"] = np.where(cohort.obs["responder"], "PR", "PD")
     return cohort
@@ -141,7 +142,7 @@ def test_the_data_that_most_claims_wait_for_is_named():
 
 def test_only_samples_from_before_treatment_are_taken():
     cohort = trial(100)
-    cohort.obs["patient"] = [f"p{n // 2}" for n in range(100)]
+    cohort.obs = cohort.obs.iloc[np.arange(100) // 2].set_axis(cohort.obs_names)
     cohort.obs["visit"] = ["On", "Pre"] * 50
     result = ucb.reproduce("omc", {"imvigor210": cohort}, only=["patients"])
     assert result.claims["as_published"].iloc[0] == 50

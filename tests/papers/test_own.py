@@ -114,7 +114,7 @@ def test_a_method_is_fitted_on_the_training_role(cohorts, tmp_path):
     assert fitted.as_published > fitted.leak_free == nested.as_published == aucs["nested-cv"]
     assert external.auc == pytest.approx(aucs["external"])
     absent = run(tmp_path, text, {"validation": second})
-    assert absent["note"].str.contains("--cohort discovery=FILE").all()
+    assert absent["note"].str.contains("'discovery': 'FILE'").all()
 
 
 @pytest.mark.parametrize("method", ["tmb", "ucb-response"])

@@ -137,7 +137,7 @@ def test_a_significant_hazard_in_the_other_direction_is_no_agreement(planted):
 @pytest.mark.parametrize(("followed", "verdict"), [(403, "approximate"), (406, "reproduced")])
 def test_patients_without_survival_make_it_a_part_of_the_cohort(followed, verdict):
     cohort = ucb.datasets.simulate(408, 20)
-    ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), name="tcga-blca"))
+    cohort.obs["public_cohort"] = "tcga-blca"
     cohort.obs["os_months"] = np.where(np.arange(408) < followed, 10.0, np.nan)
     cohort.obs["os_event"] = np.where(np.arange(408) < followed, 1.0, np.nan)
     claims = ucb.reproduce("risk8", {"tcga": cohort}, only=["patients"]).claims

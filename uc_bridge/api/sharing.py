@@ -9,7 +9,9 @@ from uc_bridge.cohort import (
     BURDEN_FIELDS,
     CLINICAL_FIELDS,
     OUTCOME_FIELDS,
+    POSSIBLE_PATIENT,
     info,
+    joined_labels,
     layers,
     patients,
     set_info,
@@ -71,6 +73,9 @@ def shared_cohort(result: Evaluation) -> AnnData:
     )
     if "patient" in shared.obs and (names := pseudonyms(result)):
         shared.obs["patient"] = pd.Categorical([names[patient] for patient in patients(cohort)])
+    if POSSIBLE_PATIENT in shared.obs:
+        groups = joined_labels(cohort.obs_names, cohort.obs[POSSIBLE_PATIENT])
+        shared.obs[POSSIBLE_PATIENT] = pd.Categorical(groups)
     shared.obsm["scores"] = scores.rename_axis(columns=None).reindex(cohort.obs_names)
     # The import's log quotes cells of other columns, and patients who are not in the cohort.
     record = info(cohort)

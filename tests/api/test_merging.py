@@ -143,7 +143,9 @@ def test_a_cohort_is_scored_without_its_shared_patients(cohorts, joined):
 
 def test_a_cohort_with_no_outcome_is_named_and_the_rest_go_on(cohorts):
     bare = without(ucb.datasets.simulate(20, 400, seed=2))
-    merged = ucb.merge({"imvigor210": cohorts[0], "b": cohorts[1], "c": bare}, name="imvigor210+")
+    trial = cohorts[0].copy()
+    trial.obs["public_cohort"] = "imvigor210"
+    merged = ucb.merge({"trial": trial, "b": cohorts[1], "c": bare}, name="imvigor210+")
     result = ucb.compare(merged, "tge8", leave_out="cohort", **QUICK)
     assert any("cohort=c]' was not scored" in note for note in result.notes)
     ran = result.headline.query("status == 'ok' and protocol == 'external'")

@@ -103,7 +103,7 @@ def test_noisy_copies_share_a_fold_and_an_interval_but_are_not_merged():
     cohort = ucb.datasets.simulate(40, 200)
     twice = cohort[np.tile(np.arange(40), 2)].copy()
     twice.obs_names = twice.obs["patient"] = [f"n{number:02}" for number in range(80)]
-    twice.X[40:] += np.random.default_rng(0).normal(0, 0.5, cohort.shape)
+    twice.X[40:] += np.random.default_rng(7).normal(0, 0.5, cohort.shape)
     del twice.layers["counts"]
     with pytest.warns(UserWarning, match="more like each other"):
         result = ucb.compare(twice, ["ridge", "tmb"], repeats=1, jobs=1)

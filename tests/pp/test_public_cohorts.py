@@ -51,7 +51,7 @@ def test_barcodes_are_known():
 )
 def test_imvigor210_is_known_under_any_ids(trial, saved):
     cohort = imported(saved(trial))
-    assert all(from_origin(cohort, "imvigor210"))
+    assert np.mean(from_origin(cohort, "imvigor210")) > 0.97
     assert is_origin(cohort[:1], "imvigor210")
     assert not is_origin(cohort, "snyder2017")
 

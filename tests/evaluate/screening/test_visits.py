@@ -43,7 +43,7 @@ def test_a_visit_is_found_under_any_header(first, second, option):
 
 
 def test_one_patient_is_enough_where_the_values_say_it():
-    with pytest.raises(InputError, match="subset=.'visit=baseline"):
+    with pytest.raises(InputError, match=r"subset=.'visit=baseline"):
         screened(paired("baseline", "on-treatment", pairs=1))
 
 
@@ -89,14 +89,14 @@ def test_the_answer_says_when_the_samples_may_be_from_treatment():
 )
 def test_each_function_stops_and_has_both_remedies(run):
     cohort = paired()
-    with pytest.raises(InputError, match="subset=.'visit=Pre"):
+    with pytest.raises(InputError, match=r"subset=.'visit=Pre"):
         run(cohort, **QUICK)
     assert "every visit" in run(cohort, all_visits=True, folds=2, **QUICK)
     assert "on treatment" not in run(cohort, subset="visit=Pre", folds=2, **QUICK)
 
 
 def test_holding_out_does_not_settle_it():
-    with pytest.raises(InputError, match="subset=.'visit=Pre"):
+    with pytest.raises(InputError, match=r"subset=.'visit=Pre"):
         ucb.compare(paired(), "tmb", holdout="sex=F", **QUICK)
 
 
@@ -119,7 +119,7 @@ def test_riaz_stops_and_imvigor210_does_not(shared):
     riaz, trial = shared / "data/riaz2017", shared / "data/imvigor210"
     counts = pd.read_csv(riaz / "counts.csv.gz", index_col=0, nrows=300)
     cohort = ucb.io.read_cohort(counts, clinical=riaz / "clinical.tsv", unit="counts")
-    with pytest.raises(InputError, match="subset=.'visit=Pre'],"):
+    with pytest.raises(InputError, match=r"subset=.'visit=Pre'],"):
         screened(cohort)
     part, notes = screened(cohort, visit=["Pre"])
     assert (part.n_obs, notes) == (51, [])
@@ -138,7 +138,7 @@ def test_technical_replicates_are_no_visits():
 def test_the_random_gene_control_is_screened():
     options = {"draws": 1, "jobs": 1, "progress": False}
     cohort, genes = paired(), {"mine": list(paired().var_names[:3])}
-    with pytest.raises(InputError, match="subset=.'visit=Pre"):
+    with pytest.raises(InputError, match=r"subset=.'visit=Pre"):
         ucb.random_gene_control(cohort, genes, **options)
     chosen = ucb.random_gene_control(cohort, genes, subset="visit=Pre", **options)
     by_hand = ucb.random_gene_control(cohort[::2].copy(), genes, **options)
@@ -147,7 +147,7 @@ def test_the_random_gene_control_is_screened():
 
 def test_visits_that_the_ids_state_stop_a_run_although_the_patients_are_only_suspected():
     cohort = ucb.datasets.simulate(40, 30)
-    cohort.obs = cohort.obs.drop(columns="patient")
+    cohort.obs = cohort.obs.drop(columns=["patient", "sex", "age"])
     cohort.obs_names = [f"Pt{n}_{visit}" for n in range(20) for visit in ("pre", "on")]
     with (
         pytest.warns(UserWarning, match="small groups"),

@@ -118,3 +118,8 @@ def test_the_built_in_synonyms_are_those_of_their_source():
     if held[0] != fresh[0]:
         pytest.skip("another release of org.Hs.eg.db is installed")
     assert not set(held) ^ set(fresh)
+
+
+def test_a_loc_name_gets_its_symbol_unless_another_row_has_it():
+    found = resolve(["LOC81691", "LOC925", "CD8A", "LOC999999999"])
+    assert found["symbol"].fillna("").tolist() == ["REXO5", "", "CD8A", ""]

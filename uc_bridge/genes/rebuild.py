@@ -1,20 +1,25 @@
 """`python -m uc_bridge.genes.rebuild` writes the built-in synonyms afresh from org.Hs.eg.db."""
 
 import gzip
+import re
 from pathlib import Path
 
 from uc_bridge.genes.catalogue import load
-from uc_bridge.genes.synonyms import FILE
+from uc_bridge.genes.synonyms import FILE, renamed
 
 
 def synonyms_text() -> str:
     """A line of credit, then an alias and its symbol on each line."""
     catalogue = load()
-    lines = [
-        f"{alias}\t{genes[0]}\n"
+    symbols = {
+        alias: genes[0]
         for alias, genes in catalogue.aliases.items()
         if len(genes) == 1 and alias not in catalogue.current
-    ]
+    }
+    # A word can be told from a gene only if every symbol without a digit is known.
+    plain = {name for name in catalogue.current if not re.search(r"\d", name)}
+    symbols |= {name: name for name in plain - {*symbols.values(), *renamed("later")}}
+    lines = [f"{name}\t{symbol}\n" for name, symbol in symbols.items()]
     return "".join([f"# NCBI Gene, through {catalogue.label}\n", *sorted(lines)])
 
 

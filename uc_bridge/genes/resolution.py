@@ -93,6 +93,8 @@ def resolve_rows(
     use_ids = ids is not None and _ids_fit(distinct, catalogue)
 
     def read(name: str, stable: str) -> _Reading:
+        if symbol := _symbol_of_placeholder(name, catalogue):
+            return _Reading("entrez", (symbol,), _LOOSE_ID)
         if (symbol := respelt(name)) in catalogue.current:
             return _Reading("current", (symbol,), _SYMBOL)
         is_entrez = names_are_entrez if ids is None else use_ids and name == stable
@@ -108,6 +110,12 @@ def resolve_rows(
     _settle_claims(readings)
     records = [_record(readings[row]) for row in rows]
     return pd.DataFrame(records, columns=["symbol", "how", "candidates"])
+
+
+def _symbol_of_placeholder(name: str, catalogue: Catalogue) -> str | None:
+    """NCBI calls a gene LOC and its Entrez ID until it has a symbol."""
+    genes = catalogue.ids.get(name[3:], ()) if name.startswith("LOC") else ()
+    return genes[0] if len(genes) == 1 and genes[0] != name else None
 
 
 def _record(found: _Reading) -> tuple[str | None, str, str]:

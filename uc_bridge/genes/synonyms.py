@@ -40,7 +40,7 @@ def renamed(section: Literal["previous", "later", "mitochondrial", "ensembl"]) -
 
 @cache
 def symbol_of() -> Mapping[str, str]:
-    """The symbol for each name that is not one itself, and that belongs to just one gene."""
+    """The symbol for each name that belongs to just one gene."""
     text = gzip.decompress(files(__package__).joinpath(FILE).read_bytes()).decode()
     table = dict(line.split("\t") for line in text.splitlines()[1:])
     return table | renamed("previous") | renamed("later")

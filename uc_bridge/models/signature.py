@@ -3,7 +3,7 @@
 from anndata import AnnData
 
 from uc_bridge.cohort import ENDPOINTS, info
-from uc_bridge.genes.signatures import Signature, signatures
+from uc_bridge.genes.signatures import Meaning, Signature, signatures
 from uc_bridge.models.base import Learns, Method
 from uc_bridge.models.needs import Needs
 from uc_bridge.models.spec import MethodSpec
@@ -30,6 +30,10 @@ class SignatureMethod(Method):
     @property
     def derived_from(self) -> str | None:  # type: ignore[override]
         return self.signature.derived_from
+
+    @property
+    def high_means(self) -> Meaning:
+        return self.signature.high_means
 
     def needs(self) -> Needs:
         return Needs(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from uc_bridge.cohort import UNITS, Floats
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 
 GENOME_WIDE = 12_000
 """Fewer genes than this are a panel."""
@@ -20,7 +20,6 @@ _USUAL_PSEUDOCOUNTS = (1, 0.5, 0.25, 0.125, 0.1, 0.05, 0.01, 1e-3, 1e-4, 1e-5, 1
 _ROUNDING = 0.006  # of a logarithm printed to two decimals
 _NEGLIGIBLE_PSEUDOCOUNT = 0.01  # moves log2(TPM + 1) by less than 0.015
 _LARGEST_LOG = 25
-_INTENSITIES = "If they are unlogged array values, --unit intensity takes their logarithm."
 
 
 class _Evidence:
@@ -107,21 +106,23 @@ def infer_unit(x: Floats, label: str) -> str:
         return "counts"
     raise InputError(
         f"{label}: the values, from {seen.low:g} to {seen.high:g}, do not settle their unit. "
-        f"{_suggestion(seen)} Give --unit, one of {', '.join(UNITS)}."
+        f"{_suggestion(seen)} Give {option('unit')}, one of {', '.join(UNITS)}."
     )
 
 
 def _suggestion(seen: _Evidence) -> str:
+    as_intensity = option("unit", "intensity")
     if seen.standardised:
         return "They look like zscore."
     if seen.low >= 0 and seen.per_million:
         return "They look like tpm, though CPM also adds up to a million."
     if seen.levelled:
-        return "Import the raw counts, or take these values' logarithm with --unit intensity."
+        return f"Import the raw counts, or take these values' logarithm with {as_intensity}."
     if seen.low >= 0 and seen.whole:
         return "They look like counts."
     if seen.high > _LARGEST_LOG:
-        return "They could be tpm, fpkm or estimated counts. " * (seen.low >= 0) + _INTENSITIES
+        amounts = "They could be tpm, fpkm or estimated counts. " if seen.low >= 0 else ""
+        return f"{amounts}If they are unlogged array values, {as_intensity} takes their logarithm."
     return "They could be log2-tpm, log2-counts, log2 (arrays, VST, voom) or zscore."
 
 
@@ -146,7 +147,9 @@ def check_unit(x: Floats, unit: str, label: str, pseudocount: float | None = Non
     if unit not in UNITS:
         raise InputError(f"Unknown unit '{unit}'. Choose one of {', '.join(UNITS)}.")
     if pseudocount is not None and unit not in LOG_UNITS:
-        raise InputError(f"--pseudocount goes with {' or '.join(LOG_UNITS)}, not with {unit}.")
+        raise InputError(
+            f"{option('pseudocount')} goes with {' or '.join(LOG_UNITS)}, not with {unit}."
+        )
     seen = _Evidence(x)
     if unit == "zscore":
         problem = _against_zscore(seen)
@@ -162,7 +165,7 @@ def check_unit(x: Floats, unit: str, label: str, pseudocount: float | None = Non
     if problem:
         raise InputError(
             f"{label} cannot be in the unit {unit}: {problem}. {_suggestion(seen)} "
-            f"Correct --unit, which is one of {', '.join(UNITS)}."
+            f"Correct {option('unit')}, which is one of {', '.join(UNITS)}."
         )
     return pseudocount
 
@@ -227,13 +230,13 @@ def _pseudocount(seen: _Evidence, stated: float | None, label: str) -> float:
     found = next((p for p in _USUAL_PSEUDOCOUNTS if abs(np.log2(p) - seen.low) < tolerance), None)
     if stated is not None:
         if not 0 <= stated < np.inf:
-            raise InputError(f"--pseudocount is {stated}. It must be 0 or more.")
+            raise InputError(f"{option('pseudocount', stated)} is not possible. Give 0 or more.")
         overruled = found and on_floor >= max(10, seen.x.size / 100) and stated < 0.99 * found
         if overruled or stated > 2 ** (seen.low + _ROUNDING):
             raise InputError(
                 f"{label} cannot have the pseudocount {stated:g}: its lowest value is "
-                f"{seen.low:g}, the logarithm of {2**seen.low:.3g}. Correct --pseudocount, or "
-                "leave it out."
+                f"{seen.low:g}, the logarithm of {2**seen.low:.3g}. Correct "
+                f"{option('pseudocount')}, or leave it out."
             )
         return float(stated)
     if found:
@@ -244,8 +247,8 @@ def _pseudocount(seen: _Evidence, stated: float | None, label: str) -> float:
         return 0.0
     raise InputError(
         f"{label}: the lowest value, {seen.low:g}, does not show what was added before the "
-        "logarithm. Give --pseudocount (0 if nothing was added), or --unit log2 to take the values "
-        "as they are."
+        f"logarithm. Give it as {option('pseudocount')} (0 if nothing was added), or give "
+        f"{option('unit', 'log2')} to take the values as they are."
     )
 
 

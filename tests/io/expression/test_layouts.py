@@ -63,7 +63,7 @@ def test_a_series_of_samples_that_are_named_like_genes_stays_samples(saved, stem
 
 def test_where_either_side_could_be_the_genes_an_option_or_the_clinical_table_decides(saved):
     table = COUNTS.iloc[:4, :3].set_axis(["MYC", "TP53", "PTEN"], axis=1)
-    with pytest.raises(InputError, match="--genes-in rows or --genes-in columns"):
+    with pytest.raises(InputError, match="genes_in='rows' or genes_in='columns'"):
         read_cohort(path := saved(table))
     assert_holds(read_cohort(path, genes_in="columns"), table.T)
     assert_holds(read_cohort(path, clinical=pd.DataFrame({"id": table.columns})), table)
@@ -125,7 +125,7 @@ def test_a_long_table_brings_what_it_says_of_samples_and_genes(saved):
 
 def test_of_several_measures_the_unit_or_an_option_picks_one(saved):
     table = melted(COUNTS).assign(v=melted(LOGS)["n"])
-    with pytest.raises(InputError, match=r"'n', 'v'.*--keep"):
+    with pytest.raises(InputError, match=r"'n', 'v'.*keep="):
         read_cohort(saved(table))
     assert_holds(read_cohort(saved(table), keep="v", unit="log2"), LOGS)
     assert_holds(read_cohort(saved(table.rename(columns={"n": "read_count"}))), COUNTS)
@@ -192,6 +192,6 @@ def test_renamed_turned_melted_or_padded_it_is_the_same_cohort_or_a_refusal(
     except InputError as error:
         event("refused")
         assert pads, "Only padding can leave a doubt."
-        assert "--" in str(error)  # noqa: PT017
+        assert "=" in str(error)  # noqa: PT017
     else:
         assert_holds(cohort, expected)

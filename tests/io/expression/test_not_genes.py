@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.io.expression.made_up import COUNTS, LOGS, SAMPLES, assert_holds, log
+from tests.io.expression.made_up import COUNTS, GENES, LOGS, SAMPLES, assert_holds, log
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort
 
@@ -14,42 +16,84 @@ def with_rows(table, **rows):
     return pd.concat([table.astype(object), pd.DataFrame(rows, SAMPLES, dtype=object).T])
 
 
+def large(table):
+    """With enough unnamed transcripts to be no hand-picked panel."""
+    names = [f"LOC9{at:06}" for at in range(5000)]
+    return pd.concat([table, pd.DataFrame(table.iloc[0].to_dict(), names)])
+
+
+@pytest.mark.parametrize("name", ["DCB", "Age", "follow up", "os_months", "AVAL"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_known_clinical_name_goes_to_obs(saved, name, turned):
+    padded = with_rows(LOGS, **{name: MONTHS})
+    cohort = read_cohort(saved(padded.T if turned else padded), unit="log2")
+    assert_holds(cohort, LOGS)
+    assert cohort.obs[name].tolist() == MONTHS
+
+
 @pytest.mark.parametrize(
-    ("name", "values"),
+    "name",
     [
-        ("ansprechen", EVENTS),
-        ("DCB", EVENTS),
-        ("CR", EVENTS),  # An alias, as OS and DSS are.
-        ("OS", MONTHS),
-        ("AGE", list(range(50, 66))),
-        ("follow up", MONTHS),
-        ("Y2", EVENTS),
-        ("change_RECIST1.1", MONTHS),
-        ("AVAL", list(range(3, 19))),
-        ("SUVMAX", MONTHS),
-        ("ARM", ["x", "y"] * 8),
+        "TTP",
+        "CRP",
+        "OS",
+        "AGE",
+        "DOR",
+        "ALB",
+        "Crp",
+        "eGFR",
+        "ansprechen",
+        "Y2",
+        "change_RECIST1.1",
+        "SUVMAX",
+        "PFS2",
+        "PDL1_TPS",
+        "DCR",
     ],
 )
-@pytest.mark.parametrize("turned", [False, True])
-@pytest.mark.parametrize(("table", "unit"), [(COUNTS, "counts"), (LOGS, "log2")])
-def test_a_clinical_row_goes_to_obs(saved, name, values, turned, table, unit):
-    padded = with_rows(table, **{name: values})
-    cohort = read_cohort(saved(padded.T if turned else padded), unit=unit)
-    assert_holds(cohort, table)
-    assert cohort.obs[name].tolist() == values
+def test_a_name_in_doubt_is_asked_about_whatever_its_values_and_either_answer_works(name):
+    table = with_rows(LOGS, **{name: LOGS.iloc[0] + 0.25}).astype(float)
+    advice = f"keep={[name]}. If not, give ignore={[name]}"
+    with pytest.raises(InputError, match=re.escape(advice)):
+        read_cohort(table, unit="log2")
+    cohort = read_cohort(table, unit="log2", ignore=[name])
+    assert_holds(cohort, LOGS)
+    assert cohort.obs[name].tolist() == pytest.approx(table.loc[name].tolist())
+    assert name in read_cohort(table, unit="log2", keep=[name]).var["source_id"].tolist()
 
 
-def test_among_all_genes_a_label_goes_and_weak_transcripts_stay():
-    rng = np.random.default_rng(0)
-    weak = ["Y_RNA", "snoU13", "U6", "7SK", "XLOC_000017", "MSTRG.4", "RP11-4B16.3", "IL8", "pk"]
-    names = [*(f"LOC9{at:06}" for at in range(12_000)), *weak]
-    table = pd.DataFrame(rng.poisson(0.1, (len(names), 16)), names, SAMPLES)
-    table.loc["pk"] = [1] + [0] * 15
-    padded = with_rows(pd.concat([COUNTS, table]), cluster=[1, 2, 3, 4] * 4, DCB=EVENTS)
-    cohort = read_cohort(padded.astype(int), default_lengths=False)
-    assert {"cluster", "DCB"} <= set(cohort.obs)
-    assert {*weak} <= set(cohort.var["source_id"])
-    assert cohort.layers["counts"].sum() == COUNTS.sum().sum() + table.sum().sum()
+def test_an_unknown_word_is_told_from_a_gene_without_r(monkeypatch):
+    monkeypatch.setattr("uc_bridge.io.expression.gene_naming.unavailable", lambda *_: "No R.")
+    with pytest.raises(InputError, match="table: 'SUVMAX' could be"):
+        read_cohort(with_rows(LOGS, SUVMAX=MONTHS, GZMK=MONTHS, AOAH=MONTHS), unit="log2")
+
+
+def test_no_row_leaves_because_of_its_values():
+    table = with_rows(LOGS, IL2=EVENTS, XQZ9=EVENTS, MSTRG7=range(16)).astype(float)
+    assert_holds(read_cohort(table, unit="log2"), table)
+
+
+def test_among_thousands_of_genes_symbols_and_unnamed_transcripts_raise_no_question():
+    names = "CRP MET ALB T CRIPAK Y_RNA snoU13 U6 7SK XLOC_000017 MSTRG.4 RP11-4B16.3 Six3os1_2 pk"
+    table = with_rows(large(COUNTS), **dict.fromkeys(names.split(), range(16)))
+    cohort = read_cohort(with_rows(table, response=EVENTS).astype(int))
+    assert set(cohort.var["source_id"]) == set(table.index)
+    assert cohort.obs["responder"].tolist() == EVENTS
+
+
+def test_among_thousands_of_genes_words_and_doubles_are_still_asked_about():
+    doubts = ["AGE", "CRP", "CRP.1", "RESPONSE_6M", "TTP", "ansprechen"]
+    table = with_rows(large(COUNTS), **dict.fromkeys(doubts, range(16))).astype(int)
+    with pytest.raises(InputError, match=re.escape(f"ignore={doubts}")):
+        read_cohort(table)
+
+
+def test_an_id_or_a_gene_table_shows_that_a_name_is_a_genes():
+    table = LOGS.rename({"CD4": "CRP"})
+    beside = table.reset_index(names="symbol").set_axis(["ENSG00000132693", *GENES["ensembl"][1:]])
+    assert_holds(read_cohort(beside, unit="log2"), table)
+    lengths = pd.DataFrame({"gene": table.index, "length": 900})
+    assert_holds(read_cohort(table, unit="log2", genes=lengths), table)
 
 
 def test_rows_among_the_genes_give_fields_with_or_without_a_clinical_table(saved):
@@ -89,32 +133,8 @@ def test_a_gene_with_words_for_values_is_not_passed_over(saved, turned):
         read_cohort(saved(table.T if turned else table), unit="log2")
 
 
-@pytest.mark.parametrize(
-    ("table", "unit", "name", "rows"),
-    [
-        (LOGS, "log2", "CRP", {"CRP": np.linspace(0.4, 140, 16).tolist()}),
-        (LOGS, "log2", "MET", {"MET": EVENTS}),
-        (COUNTS, "counts", "MET", {"MET": EVENTS, "age": [60] * 16}),
-        (LOGS, "log2", "DOR", {"DOR": MONTHS, "age": [60] * 16}),
-    ],
-)
-def test_a_clinical_value_with_a_genes_name_is_asked_about(saved, table, unit, name, rows):
-    path = saved(with_rows(table, **rows).T)
-    with pytest.raises(InputError, match=f"'{name}' could be genes.*--keep.*--ignore"):
-        read_cohort(path, unit=unit)
-    cohort = read_cohort(path, unit=unit, ignore=name)
-    assert_holds(cohort, table)
-    assert cohort.obs[name].tolist() == pytest.approx(rows[name])
-    if name != "CRP":
-        assert read_cohort(path, unit=unit, keep=name).n_vars == len(table) + 1
-
-
-def test_weak_genes_whose_logarithms_are_whole_stay():
-    table = with_rows(LOGS, MET=EVENTS, IL2=EVENTS[::-1], IL4=[0, 1, 1, 1.585] * 4).astype(float)
-    assert_holds(read_cohort(table, unit="log2"), table)
-
-
-def test_forgotten_names_among_thousands_of_genes_stay():
-    names = [*(f"LOC9{at:06}" for at in range(2000)), "QZXW"]
-    table = pd.DataFrame(np.random.default_rng(0).poisson(9, (2001, 16)), names, SAMPLES)
-    assert "QZXW" in read_cohort(pd.concat([COUNTS, table])).var_names
+@pytest.mark.parametrize("rows", [{"MET": EVENTS}, {"MET": MONTHS, "age": [60] * 16}])
+def test_met_is_the_gene_unless_it_is_a_flag_or_stands_among_clinical_rows(rows):
+    assert "MET" in read_cohort(with_rows(LOGS, MET=MONTHS), unit="log2").var_names
+    with pytest.raises(InputError, match="'MET' could be genes"):
+        read_cohort(with_rows(LOGS, **rows), unit="log2")

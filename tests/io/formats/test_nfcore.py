@@ -30,11 +30,17 @@ def test_the_samples_files_are_summed_by_the_folders_own_map(folder):
     assert_holds(read_cohort(folder, genes=folder / "tx2gene.tsv"), ESTIMATED)
 
 
-def test_the_merged_tables_bring_counts_and_tpm(folder):
+@pytest.mark.parametrize("quantifier", ["star_salmon", "salmon", "star_rsem"])
+def test_the_merged_tables_bring_counts_and_tpm(folder, quantifier):
+    folder = folder.rename(folder.with_name(quantifier))
+    program = quantifier.removeprefix("star_")
     for name, table in (("counts", ESTIMATED * 2), ("tpm", TPM), ("counts_scaled", ESTIMATED)):
         table = table.reset_index(names="gene_name").set_axis(GENES["ensembl"].rename("gene_id"))
-        table.to_csv(folder / f"salmon.merged.gene_{name}.tsv", sep="\t")
-    for source in (folder, folder.parent, folder / "salmon.merged.gene_counts.tsv"):
+        if program == "rsem":
+            table = table.rename(columns={"gene_name": "transcript_id(s)"})
+            table["transcript_id(s)"] = table.index.str.replace("G", "T") + ",ENST00000000001"
+        table.to_csv(folder / f"{program}.merged.gene_{name}.tsv", sep="\t")
+    for source in (folder, folder.parent, folder / f"{program}.merged.gene_counts.tsv"):
         cohort = read_cohort(source)
         assert_holds(cohort, ESTIMATED * 2)
         pd.testing.assert_frame_equal(cohort.to_df("tpm").T, TPM)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.recognition import symbol_count
 from uc_bridge.io.tables.samples import is_row_numbers
 from uc_bridge.io.tables.table import Table
@@ -107,8 +107,8 @@ def annotate(genes: pd.DataFrame, table: Table, log: list[str]) -> pd.DataFrame:
     if not found:
         raise InputError(
             f"{table.label} names none of the expression table's genes, such as {some(ids, 3)}; "
-            f"its column '{column}' holds {some(table.cells[column].head(3))}. Give --genes a "
-            "table with the same kind of identifier."
+            f"its column '{column}' holds {some(table.cells[column].head(3))}. Give a table with "
+            f"the same kind of identifier as {option('genes')}."
         )
     known, used = describe_genes(table, column)
     if len(known.columns) == 1:

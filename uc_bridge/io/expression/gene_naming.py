@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from uc_bridge.errors import some
+from uc_bridge.errors import option, some
 from uc_bridge.genes.catalogue import PACKAGE, Catalogue, bundled, load
 from uc_bridge.genes.lengths import default_lengths
 from uc_bridge.genes.recognition import is_gene, other_species
@@ -45,16 +45,18 @@ def gene_names(genes: pd.DataFrame, catalogue: Catalogue, log: list[str]) -> pd.
     if foreign := other_species(given):
         log.append(
             f"These are not human genes, but another species' or in another case: "
-            f"{some(foreign, 3)}. No signature will find them. Give --genes a table with each "
-            "one's human 'symbol'."
+            f"{some(foreign, 3)}. No signature will find them. Give a table with each one's "
+            f"human 'symbol' as {option('genes')}."
         )
-    elif len(names) < GENOME_WIDE and (unknown := _unknown(names, found)):
+    elif unknown := _unknown(names, found):
         log.append(f"Kept {len(unknown):,} rows that are no known genes: {some(unknown, 10)}.")
     bare = names[names.str.fullmatch(STABLE_ID)]
     if bare.size:
         log.append(f"{bare.size:,} genes have no symbol and keep their ID: {some(sorted(bare))}.")
     if bare.size > names.size / 2:
-        remedy = "--genes" if catalogue.ids else "--genes or --hgnc, or run `uc-bridge setup-r`"
+        remedy = option("genes")
+        if not catalogue.ids:
+            remedy += f" or {option('hgnc')}, or run `uc-bridge setup-r`"
         log.append(f"Most genes have no symbol, so signatures will not find them. Give {remedy}.")
     if blank := (names == "").sum():
         log.append(f"Rows with no identifier ({blank:,}) are kept as the gene '{UNNAMED}'.")
@@ -63,6 +65,8 @@ def gene_names(genes: pd.DataFrame, catalogue: Catalogue, log: list[str]) -> pd.
 
 def _unknown(names: pd.Series, found: pd.DataFrame) -> list[str]:
     unknown = names[(found["how"] == "unknown") & ~names.str.fullmatch(STABLE_ID)]
+    if len(names) >= GENOME_WIDE:  # Thousands of clones would hide the few words.
+        unknown = unknown[~unknown.str.contains(r"\d")]
     return sorted({name for name in unknown if name and not is_gene(name)})
 
 
@@ -71,14 +75,14 @@ def with_default_lengths(genes: pd.DataFrame, names: pd.Series, log: list[str]) 
     if names.nunique() < GENOME_WIDE or ("length" in genes and genes["length"].notna().any()):
         return genes
     if reason := unavailable(PACKAGE, LENGTH_PACKAGE):
-        log.append(f"No TPM: there are no gene lengths. Give them with --genes. {reason}")
+        log.append(f"No TPM: there are no gene lengths. Give them with {option('genes')}. {reason}")
         return genes
     lengths = default_lengths(names.tolist(), _stable_ids(genes).tolist(), load())
     if pd.isna(lengths).all():
         return genes
     log.append(
         f"No gene lengths were given, so each is the longest hg19 transcript in {LENGTH_PACKAGE}. "
-        "TPM from these is approximate: give your own pipeline's lengths with --genes."
+        f"TPM from these is approximate: give your own pipeline's lengths with {option('genes')}."
     )
     return genes.assign(length=lengths)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.recognition import evidence
-from uc_bridge.io.expression.measures import choose_measure
+from uc_bridge.io.expression.not_samples import choose_measure
 from uc_bridge.io.expression.orientation import genes_are_rows
 from uc_bridge.io.expression.source import Options
 from uc_bridge.io.tables.layout import MAX_NARROW, check_size

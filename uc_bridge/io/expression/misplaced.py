@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.genes.recognition import is_gene
 from uc_bridge.io.clinical.readings import is_clinical_name
 from uc_bridge.io.formats.tool_output import top_rows
@@ -23,11 +23,19 @@ def refuse_misplaced(path: Path) -> None:
 def _verdict(header: list[str], below: list[str]) -> str | None:
     keys = set(map(key, header))
     if {"tumorsamplebarcode", "variantclassification"} <= keys:
-        return "a MAF file of mutations, not expression. Give it as --mutations."
+        return (
+            "a MAF file of mutations, not expression. Give it to `uc-bridge import --mutations`, "
+            "or to `ucb.io.add_mutations`."
+        )
     if {"fileid", "filename", "sampleid"} <= keys:
-        return "GDC's sample sheet. Give the count files or their folder, and it as --sample-sheet."
+        return (
+            "GDC's sample sheet. Give the count files or their folder, and it as "
+            f"{option('sample_sheet')}."
+        )
     if keys & _TRANSCRIPTS and keys <= _TRANSCRIPTS | ID_LABELS | {""}:
-        return "a transcript-to-gene map. Give the quantifier's files, and it as --genes."
+        return (
+            f"a transcript-to-gene map. Give the quantifier's files, and it as {option('genes')}."
+        )
     if header[0] == "N_unmapped" and len(header) == 4:
         return (
             "STAR's ReadsPerGene table, with three counts of one sample. Gather the column that "
@@ -36,5 +44,5 @@ def _verdict(header: list[str], below: list[str]) -> str | None:
     others = [name.strip(' "') for name in header if key(name) not in ID_LABELS | {""}]
     has_genes = any(is_gene(cell.strip(' "')) for cell in (*others, *below))
     if not has_genes and sum(map(is_clinical_name, others)) >= max(2, len(others) / 2):
-        return "a clinical table. Give the expression first, and it as --clinical."
+        return f"a clinical table. Give the expression first, and it as {option('clinical')}."
     return None

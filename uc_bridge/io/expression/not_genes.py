@@ -1,155 +1,159 @@
-"""Rows that stand among the genes and are labels or clinical values.
+"""Rows that stand among the genes and are clinical values. There, an outcome would predict itself.
 
-Left there, an outcome would predict itself. A symbol or an ID is moved only if the user says so.
+Names decide. A known clinical name leaves the genes, and a name in doubt stops the import.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.catalogue import Catalogue
 from uc_bridge.genes.dates import genes_of_date
 from uc_bridge.genes.recognition import is_gene, other_species
+from uc_bridge.genes.synonyms import respelt
 from uc_bridge.io.clinical.readings import is_clinical_name
-from uc_bridge.io.expression.source import Expression, Options
-from uc_bridge.pp.units import GENOME_WIDE
+from uc_bridge.io.expression.annotation import STABLE_ID, UNNAMED, matching_column
+from uc_bridge.io.expression.source import Expression, Options, keep_or_ignore
+from uc_bridge.io.tables.text import key
 
-# Transcripts with no symbol: accessions, clones, probes, and the families of small RNAs.
-_TRANSCRIPT = re.compile(
-    r"\d+|.*(\d{4}|[A-Z]\d{3}|\d\.\d|_at$|RNA|SRP|_exon).*|[A-Z][A-Z\d-]*\.\d+"
-    r"|(sno|mir-|let-|Vault|Telomerase).*"
+LARGE_TABLE = 5000
+"""So many genes were not picked by hand: they include CRP, and symbols long withdrawn."""
+
+# Clinical variables that the clinical reader has no field for, and that name no gene.
+_CLINICAL = re.compile(
+    r"(durable)?(clinical)?benefit|dcb|ndb|orr|pcr|followup(time|days|months)?|relapse|recurrence"
+    r"|progression|treatment|therapy|cohort|cluster|subtype|grade|histology|smoking|(tumou?r)?purity"
+    r"|bmi|nlr|kps|cps|tps|msi|tils|aval"
 )
-_WORD = re.compile(r"[a-z]{3}|[a-z] [A-Za-z]")
-_PHRASE = re.compile(r"[a-z]{4}.*[ _.](?!RNA|exon)[A-Za-z]{4}")
-_MOST_WORDS, _FEW_UNNAMED, _FEWEST_SAMPLES, _MOST_GENES = 500, 100, 4, 20_000
-_FEW_WORDS, _LARGEST_LOG, _BY_CHANCE = 20, 35, 1e-4
-# Among more genes than these, forgotten names and weak genes are too common to doubt.
-_PANEL = range(8, 1000)
+# Clinical abbreviations that are also a gene's symbol or alias.
+_EITHER = re.compile(
+    "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|DOS|BOR|CR|PR|SD|PD|HR|TRG|ARM|RACE|SEX|TNM|T"
+    "|CRP|ALB|AFP|PSA|CEA|LDH|HGB|PLT|ANC|ALC|AST|ALT|ALP|GFR|FGA|HRD|TIL|GEP|COPD"
+)
+# Genes of most panels, whose names also stand for metastasis or a stain.
+_MOSTLY_GENES = {"MET": "MET", "PDL1": "CD274", "PD-L1": "CD274", "HER2": "ERBB2"}
+_CLINICAL_PART = re.compile(
+    r"(?i)respon|surviv|benefit|progress|relaps|recur|recist|censor|cnsr|death|status|event|month"
+    r"|days|score|grade|stage|^(os|pfs|dfs|rfs|dss|ttp|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"
+    r"(\d{0,3}[mdyw]?$|[_. ]|time|mo)"
+)
+# Transcripts with no symbol: accessions, clones, probes, and Rfam's families of small RNAs.
+_TRANSCRIPT = re.compile(
+    r"\d+|.*(\d{4}|[A-Z]\d{3}|\d\.\d|_at$|RNA|SRP|_exon|_intron|_ribozyme).*|[A-Z][\w-]*\.\d+"
+    r"|(sno|mir-|let-|Vault|Telomerase|Hammerhead|Clostridiales).*|U\d+(atac)?|7SK|Pinc|pk"
+)
+_LIKE_A_SYMBOL = re.compile(r"[A-Z]{2}[A-Z\d@./-]*|[A-Z]\d+(orf|[A-Z])[A-Z\d@./-]*")
+_NUMBERED_SERIES = 10
 
 
-def clinical_rows(source: Expression, options: Options, named: Collection[str]) -> np.ndarray:
-    """A mask over the genes. `named` are the rows that `--map` names."""
-    genes, values = source.genes, source.values
-    ids, catalogue = genes["source_id"], options.catalogue
-    found = ids.isin(named).to_numpy(copy=True)
-    is_doubted = np.array([_is_doubted(name, catalogue) for name in ids], dtype=bool)
-    if (ids == "").sum() > 1:
-        is_doubted &= ids != ""
-    for column in {"symbol", "gene_id"} & set(genes):
-        is_doubted &= genes[column].isna().to_numpy()
-    doubted = ids[is_doubted]
-    if doubted.empty:
-        return found
-    is_clinical = doubted.map(is_clinical_name).to_numpy(dtype=bool)
-    if (sure := np.flatnonzero(~is_doubted)).size:
-        is_alias = doubted.map(catalogue.aliases.__contains__).to_numpy(dtype=bool)
-        has_digit = doubted.str.contains(r"\d").to_numpy(dtype=bool)
-        is_word = doubted.str.contains(_WORD).to_numpy(dtype=bool) & ~is_alias
-        # An annotation with many unnamed transcripts numbers its words, as in `Six3os1_2`.
-        is_plain = ~has_digit | doubted.str.contains(_PHRASE).to_numpy(dtype=bool)
-        is_word &= is_plain | (len(ids) < GENOME_WIDE and len(doubted) <= _FEW_UNNAMED)
-        if is_word.sum() <= _MOST_WORDS and not other_species(ids):
-            is_clinical = is_clinical | is_word
-        if options.clinical is not None:
-            is_listed = doubted.isin(options.clinical.cells.columns).to_numpy()
-            is_clinical = is_clinical | (is_listed & ~has_digit & ~is_alias)
-        # The built-in names, which have no IDs, are too few to show that a word is no gene.
-        is_unknown = ~has_digit & ~is_alias & bool(catalogue.ids)
-        is_panel = len(sure) in _PANEL and not other_species(ids)
-        if is_panel and is_unknown.sum() <= min(_FEW_WORDS, len(sure)):
-            is_clinical = is_clinical | (is_unknown & doubted.str.isalpha().to_numpy(dtype=bool))
-        if len(values) >= _FEWEST_SAMPLES:
-            own, others = values[:, is_doubted], values[:, sure[:: len(sure) // _MOST_GENES + 1]]
-            is_clinical = (
-                is_clinical
-                | _is_another_kind(own, others)
-                | (_is_label(own, others, is_unknown) & ~(is_alias & has_digit))
-            )
-    found[is_doubted] |= is_clinical
-    return found
+def clinical_rows(
+    source: Expression, labels: pd.Series, options: Options, mapped: Collection[str]
+) -> np.ndarray:
+    """A mask of the rows that leave the genes.
 
-
-def refuse_namesakes(source: Expression, options: Options, *, is_mixed: bool) -> None:
-    """Stop at rows such as CRP, MET or DOR, which could be genes or clinical values.
-
-    `is_mixed` says that other rows of the table were clinical.
+    `labels` are the rows' names as the file has them, and `mapped` those that were named as fields.
     """
-    ids, catalogue, unit = source.genes["source_id"], options.catalogue, options.unit or "counts"
-    is_mixed = is_mixed and bool(catalogue.ids) and len(ids) in _PANEL
-    if {"symbol", "gene_id"} & set(source.genes) or (unit == "counts" and not is_mixed):
-        return
-    is_word = np.array([name.isalpha() and name not in options.keep for name in ids], dtype=bool)
-    words, x = ids[is_word], source.values
-    own, others = x[:, is_word], x[:, np.flatnonzero(~is_word)[:: len(ids) // _PANEL.stop + 1]]
-    if words.empty or others.shape[1] < _FEWEST_SAMPLES:
-        return
-    is_odd = np.zeros(len(words), dtype=bool)
-    if unit.startswith("log2") and np.nanmax(others) < _LARGEST_LOG:
-        is_odd |= (own > _LARGEST_LOG).any(axis=0)
-    for at in np.flatnonzero(~(own % 1 > 0).any(axis=0) & (unit != "counts")):
-        # Weak genes can be whole by chance, as log2(1 + 1) is.
-        if (seen := own[own[:, at] > 0, at]).size >= _FEWEST_SAMPLES:
-            alike = others[(others > 0) & (others <= seen.max() + 1)]
-            share = np.mean((alike if alike.size else others) % 1 == 0) + 0.01
-            is_odd[at] |= share ** len(seen) * len(words) < _BY_CHANCE
-    if is_mixed:
-        is_odd |= [w.isupper() and not (w in catalogue.current or is_gene(w)) for w in words]
-        if len(x) >= 2 * _FEWEST_SAMPLES and not _is_flag(others).any():
-            is_odd |= _is_flag(own)
-    if 0 < is_odd.sum() <= _FEW_WORDS:
-        raise InputError(
-            f"{source.label}: {some(words[is_odd], _FEW_WORDS)} could be genes, or clinical values "
-            "among them. Name each with --keep if it is a gene, and with --ignore if not."
-        )
+    names = source.genes["source_id"].replace("", UNNAMED)
+    labels = labels.replace("", UNNAMED).set_axis(names.index)
+    is_kept = labels.isin(options.keep) | names.isin(options.keep)
+    leaves = labels.isin(options.ignore) | (labels.isin(mapped) & ~is_kept)
+    is_open = ~(leaves | is_kept | _is_annotated(source, options))
+    catalogue = options.catalogue
+    leaves |= is_open & names.isin([n for n in set(names[is_open]) if _is_clinical(n, catalogue)])
+    is_open &= ~leaves
+    # A counting program, an array and a saved cohort have no other rows than genes.
+    if is_open.any() and not (source.unit_is_fixed or source.probes or source.record):
+        doubts = _words(names, is_open, catalogue)
+        is_mixed = bool(doubts) or leaves.any()
+        if doubts := doubts + _namesakes(names, is_open, source.values, is_mixed=is_mixed):
+            raise _question(source.label, names[is_open], sorted(set(doubts)))
+    return leaves.to_numpy()
 
 
-def _is_flag(values: Floats) -> np.ndarray:
-    return np.asarray(np.isin(values, (0, 1)).all(axis=0) & (values.mean(axis=0) >= 0.2))
+def _is_annotated(source: Expression, options: Options) -> pd.Series:
+    """The rows that are genes by an ID, by a symbol beside their name, or by the gene table."""
+    genes, ids = source.genes, source.genes["source_id"]
+    found = ids.str.fullmatch(STABLE_ID).astype(bool)
+    if "gene_id" in genes:
+        found |= genes["gene_id"].notna()
+    if "symbol" in genes:
+        found |= genes["symbol"].notna() & (genes["symbol"] != ids)
+    if options.genes is not None and not found.all():
+        found |= ids.isin(options.genes.cells[matching_column(options.genes, ids)[0]])
+    return found | ((ids == "") & ((ids == "").sum() > 1))
 
 
-def _is_doubted(name: str, catalogue: Catalogue) -> bool:
-    if name.startswith("ENSG0") or name in catalogue.current or name in catalogue.previous:
+def _is_clinical(name: str, catalogue: Catalogue) -> bool:
+    if name in catalogue.current or name in catalogue.aliases or _EITHER.fullmatch(name):
         return False
-    if is_gene(name):  # Only a case-blind match, if it is a clinical word.
-        return not name.isupper() and name.isalpha() and is_clinical_name(name)
-    is_transcript = _TRANSCRIPT.fullmatch(name) and not _PHRASE.search(name)
-    return not (is_transcript or genes_of_date(name))
+    return is_clinical_name(name) or bool(_CLINICAL.fullmatch(key(name)))
 
 
-def _is_another_kind(own: Floats, genes: Floats) -> np.ndarray:
-    """Whole numbers among decimals or the reverse, or values out of the genes' range."""
-    floor, top = np.nanmin(genes), np.nanmax(genes)
-    found = np.zeros(own.shape[1], dtype=bool)
+def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[str]:
+    """The names that are neither a known gene's nor shaped like a transcript's."""
+    is_large, is_foreign = len(names) >= LARGE_TABLE, bool(other_species(names))
+    unknown = [name for name in set(names[is_open]) if name not in catalogue.current]
+    series = Counter(name.rstrip("0123456789") for name in unknown)
 
-    def is_whole(values: Floats) -> np.ndarray:
-        return np.asarray(~(values % 1 > 0).any(axis=0) & (values > max(floor, 0)).any(axis=0))
+    def is_word(given: str) -> bool:
+        name = respelt(given.upper() if is_foreign else given)
+        has_digit = bool(re.search(r"\d", name))
+        if name in catalogue.current or name in catalogue.previous or genes_of_date(name):
+            return False
+        if name in _MOSTLY_GENES or (is_gene(name) and (has_digit or name.isupper())):
+            return False
+        if _EITHER.fullmatch(name.upper()):
+            return not (is_large and name == "T")  # TBXT, until 2017
+        if name in catalogue.aliases and not re.fullmatch(r"(OS|PFS)\d+", name):
+            # Nearly any three letters have stood for some gene.
+            return len(name) <= 3 and not has_digit and not is_large
+        if _CLINICAL_PART.search(name):
+            return True
+        if _TRANSCRIPT.fullmatch(given) or series[given.rstrip("0123456789")] >= _NUMBERED_SERIES:
+            return False
+        if not is_large:
+            return not (has_digit and _LIKE_A_SYMBOL.fullmatch(name))
+        is_symbol = _LIKE_A_SYMBOL.fullmatch(name) or name == UNNAMED
+        return not is_symbol and (not has_digit or bool(re.search(r"[a-z]{4}| ", name)))
 
-    if (genes % 1 > 0).any():
-        found |= is_whole(own) & ~is_whole(genes).any()
-    else:
-        found |= (own % 1 > 0).any(axis=0)
-    if genes.shape[1] >= 10:
-        found |= (own > 2 * top).any(axis=0) & (top < _LARGEST_LOG)
-        found |= (own < 0).any(axis=0) & (floor == 0 or floor > 2)
-    return found
+    words = list(filter(is_word, unknown))
+    # A table of pathways or proteins is all words, and none of them stands out.
+    are_features = len(words) > 10 * (len(names) - len(words))
+    return [word for word in words if not are_features or _CLINICAL_PART.match(word)]
 
 
-def _is_label(own: Floats, genes: Floats, is_unknown_word: np.ndarray) -> np.ndarray:
-    """A few codes, where no gene has so few values; or two large groups under an unknown word."""
+def _namesakes(
+    names: pd.Series, is_open: pd.Series, values: Floats, *, is_mixed: bool
+) -> list[str]:
+    """The genes' names that may stand for a clinical variable here."""
+    is_large = len(names) >= LARGE_TABLE
+    # R and pandas number the second of two columns with one name.
+    bare = names.str.replace(r"(\.\d|[._][xy])$", "", regex=True)
+    has_row_per_probe = bare[is_open].duplicated().sum() > max(5, len(names) / 100)
+    is_namesake = bare.str.fullmatch(_EITHER) | bare.isin([*_MOSTLY_GENES, UNNAMED])
+    doubts = []
+    for row in np.flatnonzero(is_open & is_namesake):
+        name = bare.iloc[row]
+        comes_twice = (is_open & bare.isin([name, _MOSTLY_GENES.get(name)])).sum() > 1
+        is_flag = np.isin(values[:, row], (0, 1)).all() and 0.2 <= values[:, row].mean() <= 0.8
+        if is_large:
+            is_doubted = is_flag and (name in _MOSTLY_GENES or name == UNNAMED)
+        else:
+            is_doubted = is_flag or is_mixed or name not in _MOSTLY_GENES
+        if is_doubted or (comes_twice and not has_row_per_probe):
+            doubts.append(names.iloc[row])
+    return doubts
 
-    def levels(values: Floats) -> np.ndarray:
-        return 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0)
 
-    few = min(5, len(own) / 2)
-    is_code = ~(own % 1 > 0).any(axis=0) & (own > 0).any(axis=0) & ~(own > 20).any(axis=0)
-    is_code &= levels(own) <= few
-    if not is_code.any():
-        return is_code
-    if not ((levels(genes) <= few) & (genes > 0).any(axis=0)).any():
-        return is_code
-    higher = (own > np.fmin.reduce(own, axis=0)).mean(axis=0)
-    is_split = (levels(own) == 2) & (abs(higher - 0.5) <= 0.3) & (len(own) >= 10)
-    return is_code & is_unknown_word & is_split
+def _question(label: str, names: pd.Series, doubts: list[str]) -> InputError:
+    repeated = sorted(set(names[names.duplicated()]).intersection(doubts))
+    rename = f" {some(repeated)} comes twice: if only one is a gene, rename the other."
+    return InputError(
+        f"{label}: {some(doubts, 10)} could be genes, or clinical values among them. "
+        f"{keep_or_ignore(doubts, 'genes')}{rename if repeated else ''}"
+    )

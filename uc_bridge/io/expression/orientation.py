@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.recognition import evidence
 from uc_bridge.io.expression.annotation import matching_column
 from uc_bridge.io.expression.source import Expression, Options
@@ -82,7 +82,8 @@ def _arguments(
         if across.share >= 0.6 and (down.genes or len(columns) > len(rows)):
             raise InputError(
                 f"{label}: the rows ({some(sides[0], 3)}) and the columns ({some(columns, 3)}) "
-                "could each be the genes. Give --genes-in rows or --genes-in columns."
+                f"could each be the genes. Give {option('genes_in', 'rows')} or "
+                f"{option('genes_in', 'columns')}."
             )
 
 

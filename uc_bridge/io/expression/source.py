@@ -10,11 +10,13 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import Floats, Info
+from uc_bridge.errors import option
 from uc_bridge.genes.catalogue import Catalogue, bundled
 from uc_bridge.io.tables.table import Table
 
 INTENSITY = "intensity"
 """Unlogged array values. They are logged on the way in, so no cohort has this unit."""
+_MOST_IN_ADVICE = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,13 @@ class Options:
     """The archive that the files were unpacked from."""
     has_changes: bool = False
     """False if a file that already holds a cohort can be taken as it is."""
+
+
+def keep_or_ignore(names: list[str], kind: str) -> str:
+    """The two answers to a question about rows or columns. `kind` is `genes` or `samples`."""
+    keep, ignore = (option(name, names[:_MOST_IN_ADVICE]) for name in ("keep", "ignore"))
+    each = " Each name may have its own answer." if len(names) > 1 else ""
+    return f"If they are {kind}, give {keep}. If not, give {ignore}.{each}"
 
 
 @dataclass(frozen=True)

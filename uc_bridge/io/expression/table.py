@@ -6,12 +6,11 @@ from pathlib import PureWindowsPath
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.recognition import evidence, is_gene, symbol_count
 from uc_bridge.io.expression.annotation import LENGTH_LABELS, describe_genes
 from uc_bridge.io.expression.long_tables import widened
-from uc_bridge.io.expression.measures import one_measure
-from uc_bridge.io.expression.not_samples import without_descriptions
+from uc_bridge.io.expression.not_samples import only_samples
 from uc_bridge.io.expression.orientation import genes_are_rows
 from uc_bridge.io.expression.probes import class_column, gene_probes
 from uc_bridge.io.expression.source import Expression, Options
@@ -45,14 +44,15 @@ def read_delimited(source: Source, options: Options) -> Expression:
         matrix = read([*matrix.rows.cells, *numbered])
     if options.genes_in not in (None, "rows", "columns", *matrix.rows.cells):
         raise InputError(
-            f"{matrix.label} has no column '{options.genes_in}'. Give --genes-in rows, columns, or "
-            f"one of {some(matrix.rows.cells, 10)}."
+            f"{matrix.label} has no column '{options.genes_in}'. {option('genes_in')} takes "
+            f"'rows', 'columns', or one of {some(matrix.rows.cells, 10)}."
         )
     wide = widened(matrix, options, read)
     if wide.rows.cells.columns.empty:
         raise InputError(
             f"{matrix.label} has no column of IDs: its first, '{matrix.columns[0]}', could be "
-            "values. Add the IDs of the genes or samples, or name their column with --genes-in."
+            "values. Add the IDs of the genes or samples. If it holds the genes' IDs, give "
+            f"{option('genes_in', matrix.columns[0])}."
         )
     if wide is matrix and not (isinstance(source, pd.DataFrame) or options.clinical):
         _check_header(matrix, options)
@@ -60,7 +60,7 @@ def read_delimited(source: Source, options: Options) -> Expression:
         expression = _genes_in_columns(wide, options)
     else:
         expression = _genes_in_rows(wide, options)
-    return without_descriptions(one_measure(expression, options), options)
+    return only_samples(expression, options)
 
 
 def _unheaded_ids(matrix: Matrix, options: Options) -> list[str]:
@@ -105,7 +105,7 @@ def _genes_in_rows(matrix: Matrix, options: Options) -> Expression:
     if unread := [name for name in about if is_gene(name) and name not in options.ignore]:
         raise InputError(
             f"{matrix.label}: the row of {some(unread)} holds {some(about[unread[0]], 3)}. Values "
-            "must be numbers. Correct the row, or leave it out with --ignore."
+            f"must be numbers. Correct the row, or leave it out with {option('ignore', unread)}."
         )
     if len(set(samples)) < len(samples):  # The groups may stand above the samples' IDs.
         for name in [name for name in about if about[name].is_unique and all(about[name])][:1]:
@@ -174,7 +174,8 @@ def _gene_column(label: str, cells: pd.DataFrame, options: Options) -> str:
     if rivals and not weighed[first].is_strong and key(first) not in ID_LABELS:
         raise InputError(
             f"{label} starts with numbers ({some(ids, 3)}), which could be IDs, or row numbers "
-            f"beside the IDs in '{rivals[0]}'. Give --genes-in {first} or --genes-in {rivals[0]}."
+            f"beside the IDs in '{rivals[0]}'. Give {option('genes_in', first)} or "
+            f"{option('genes_in', rivals[0])}."
         )
     return first
 
@@ -192,7 +193,7 @@ def _genes_in_columns(matrix: Matrix, options: Options) -> Expression:
         raise InputError(
             f"{matrix.label}: the column of the gene {some(unread)} holds "
             f"{some(cells[unread[0]], 3)}. The table needs a column of sample IDs, and numbers for "
-            "each gene. If it is no gene, name it with --ignore."
+            f"each gene. If it is no gene, give {option('ignore', unread)}."
         )
 
     def fitness(name: str) -> tuple[int, bool, bool]:

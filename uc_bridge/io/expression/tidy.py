@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.recognition import split_names
-from uc_bridge.io.expression.annotation import STABLE_ID, matching_column
-from uc_bridge.io.expression.not_genes import clinical_rows, refuse_namesakes
+from uc_bridge.io.expression.annotation import STABLE_ID, UNNAMED, matching_column
+from uc_bridge.io.expression.not_genes import clinical_rows
 from uc_bridge.io.expression.probes import CONTROL, gene_of
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.tables.table import as_text
@@ -19,13 +19,15 @@ from uc_bridge.io.tables.text import SUMMARY
 def tidy_samples(source: Expression, options: Options, log: list[str]) -> Expression:
     """Drop the columns that are no samples."""
     samples = pd.Index(source.samples)
-    labels = {*samples, *source.genes["source_id"], *source.passed_over}
+    labels = {*samples, *source.genes["source_id"].replace("", UNNAMED), *source.passed_over}
     if unknown := sorted(
         options.ignore - labels - set(() if source.beside is None else source.beside)
     ):
-        raise InputError(f"{source.label} has no row or column {some(unknown)}. Correct --ignore.")
+        raise InputError(
+            f"{source.label} has no row or column {some(unknown)}. Correct {option('ignore')}."
+        )
     if ignored := sorted(options.ignore.intersection(samples)):
-        log.append(f"Left out by --ignore: {some(ignored, 30)}.")
+        log.append(f"Left out by {option('ignore')}: {some(ignored, 30)}.")
     is_total = np.array([bool(SUMMARY.fullmatch(sample)) for sample in samples])
     if (void := is_total | np.isnan(source.values).all(axis=1)).any():
         log.append(f"Dropped samples that are totals or empty: {some(samples[void])}.")
@@ -65,16 +67,13 @@ def tidy_genes(
         keep &= ~mask
     source, given = source.subset(genes=keep), given[keep]
     if source.values.size:
-        moved = clinical_rows(source, options, mapped) & ~given.isin(options.keep).to_numpy()
-        is_mixed = (moved & (given != "")).any()
-        moved |= given.isin(options.ignore).to_numpy()
+        _check_rows_per_gene(source)
+        moved = clinical_rows(source, given, options, mapped)
         source = _moved_beside(source, moved, log) if moved.any() else source
-        refuse_namesakes(source, options, is_mixed=is_mixed)
     if not source.values.size:
         raise InputError(
             f"{source.label} holds no expression values. Check that it is the right file."
         )
-    _check_rows_per_gene(source)
     return replace(source, values=np.ascontiguousarray(source.values))
 
 
@@ -93,9 +92,10 @@ def _with_names_apart(source: Expression, options: Options) -> Expression:
 
 
 def _moved_beside(source: Expression, moved: np.ndarray, log: list[str]) -> Expression:
-    names = source.genes["source_id"][moved].replace("", "unnamed").tolist()
+    names = source.genes["source_id"][moved].replace("", UNNAMED).tolist()
     log.append(
-        f"Not genes, and moved to the samples' data (--keep overrules this): {some(names, 30)}."
+        f"Not genes, and moved to the samples' data ({option('keep')} overrules this): "
+        f"{some(names, 30)}."
     )
     rows = pd.DataFrame(source.values[:, moved], columns=names).map(as_text)
     earlier = [] if source.beside is None else [source.beside.reset_index(drop=True)]
@@ -123,5 +123,6 @@ def _check_rows_per_gene(source: Expression) -> None:
         raise InputError(
             f"{source.label} has {len(ids):,} rows for only {len(rows):,} names, such as "
             f"{some(rows.index, 3)}, and they would be added up. If these are not the genes, name "
-            "their column with --genes-in. If samples are stacked, add a column of sample IDs."
+            f"their column with {option('genes_in')}. If samples are stacked, add a column of "
+            "sample IDs."
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.recognition import symbol_count
 from uc_bridge.io.expression.annotation import are_ensembl, describe_genes
 from uc_bridge.io.expression.source import Expression
@@ -27,7 +27,8 @@ def to_genes(source: Expression, table: Table | None) -> Expression:
     if not known.any() or share < _MIN_SHARE_MAPPED:
         raise InputError(
             f"The transcript-to-gene map covers {share:.0%} of the reads of {source.label}; it "
-            f"lacks {some(ids[~known], 3)}. Give --genes the map of the index that was used."
+            f"lacks {some(ids[~known], 3)}. Give the map of the index that was used, as "
+            f"{option('genes')}."
         )
     genes = described["source_id"][known].to_numpy()
 
@@ -65,7 +66,7 @@ def _own_genes(source: Expression) -> pd.DataFrame:
     if not fields.str[1].fillna("").astype(str).str.startswith("ENSG").any():
         raise InputError(
             f"{source.label} holds transcripts, such as {some(source.genes['source_id'], 3)}. "
-            "Give --genes a table with a column of transcripts and a column of their genes."
+            f"Give a table with a column of transcripts and one of genes, as {option('genes')}."
         )
     return pd.DataFrame({"source_id": fields.str[1], "symbol": fields.str[5]})
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import INTENSITY, Expression
 from uc_bridge.pp.units import check_unit, infer_unit
 
@@ -21,13 +21,15 @@ def settle_unit(
         if unit == "tpm" and source.tpm is not None:
             source = replace(source, values=source.tpm, tpm=None)
         elif unit != source.unit:
-            offered = f"{source.unit}{' and tpm' * (source.tpm is not None)}"
-            raise InputError(f"{source.label} holds {offered}, not {unit}. Leave --unit out.")
+            offered = source.unit if source.tpm is None else f"{source.unit} and tpm"
+            raise InputError(
+                f"{source.label} holds {offered}, not {unit}. Leave {option('unit')} out."
+            )
     if unit == INTENSITY:
         if (top := np.nanmax(source.values)) < _SMALLEST_TOP_INTENSITY:
             raise InputError(
                 f"{source.label} cannot hold unlogged intensities: its largest value is only "
-                f"{top:g}. If the values are logarithms, give --unit log2."
+                f"{top:g}. If the values are logarithms, give {option('unit', 'log2')}."
             )
         raised = np.count_nonzero(source.values < 1)
         log.append(f"Took log2 of the intensities, after raising {raised:,} below 1 to 1.")

@@ -12,18 +12,27 @@ from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.expression.transcripts import to_genes
 from uc_bridge.io.formats import salmon
 from uc_bridge.io.formats.gather import gather
+from uc_bridge.io.tables.layout import find_layout
 from uc_bridge.io.tables.table import read_table
 
 _COUNTS = re.compile(r"\w+\.merged\.gene_counts\.tsv(\.gz)?")
+_QUANTIFIERS = ("star_salmon", "star_rsem", "salmon", "kallisto")
 
 
 def _folder(path: Path) -> Path:
-    return path / "star_salmon" if (path / "star_salmon").is_dir() else path
+    """That of the first quantifier with results."""
+    folders = [path / name for name in _QUANTIFIERS if (path / name).is_dir()]
+    return next((f for f in folders if _counts_in(f) or any(f.glob("*tx2gene.tsv"))), path)
+
+
+def _counts_in(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.iterdir()) if _COUNTS.fullmatch(file.name)]
 
 
 def _merged(path: Path) -> list[Path]:
-    files = sorted(_folder(path).iterdir()) if path.is_dir() else [path]
-    return [file for file in files if _COUNTS.fullmatch(file.name)]
+    if path.is_dir():
+        return _counts_in(_folder(path))
+    return [path] if _COUNTS.fullmatch(path.name) else []
 
 
 def _quantified(path: Path) -> tuple[list[Path], list[Path]]:
@@ -50,13 +59,15 @@ def read(path: Path, options: Options) -> Expression:
 
 def _read_merged(file: Path, options: Options) -> Expression:
     """The counts, with the TPM and lengths of the tables beside them."""
+    # The format says that every column of numbers is a sample, whatever its name.
+    options = replace(options, keep=options.keep | set(find_layout(file).header))
     source = read_delimited(file, options)
     source = replace(source, unit="counts", unit_is_fixed=True, files=(file,))
     read = [file.name]
     for measure in ("gene_tpm", "gene_lengths"):
         if not (other := file.with_name(file.name.replace("gene_counts", measure))).is_file():
             continue
-        table = read_delimited(other, replace(options, keep=frozenset(source.samples)))
+        table = read_delimited(other, options)
         rows, columns = pd.Index(table.samples), table.genes["source_id"]
         if not (
             rows.equals(pd.Index(source.samples)) and columns.equals(source.genes["source_id"])
@@ -73,4 +84,10 @@ def _read_merged(file: Path, options: Options) -> Expression:
                 source, genes=source.genes.assign(length=pd.Series(lengths).where(lengths > 0))
             )
         read.append(other.name)
-    return replace(source, notes=[f"Read nf-core's {', '.join(read)}.", *source.notes])
+    return replace(
+        source,
+        notes=[
+            f"Read nf-core's {', '.join(read)} in {file.absolute().parent.name}.",
+            *source.notes,
+        ],
+    )

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.tables.layout import Layout, check_size, find_layout
 from uc_bridge.io.tables.numbers import (
     ambiguity,
@@ -221,7 +221,7 @@ def _read_values(
                 error = TextAmongNumbers(
                     f"{layout.path}, line {line}, column '{column}' holds {some(unread)}. Values "
                     "must be finite numbers, all with the same decimal mark. Correct the cell, or "
-                    "leave its column out with --ignore."
+                    f"leave its column out with {option('ignore', [column])}."
                 )
                 error.column, error.header = column, layout.header
                 raise error from None

@@ -13,7 +13,7 @@ def test_the_refusal_names_the_option_that_reads_every_file(tmp_path, encoding):
     (clinical := tmp_path / "c.csv").write_text("sample,site\nZoé,Zürich\nb,Oslo\n", encoding)
     cohort = read_cohort(table, clinical=clinical, encoding=encoding)
     assert cohort.obs["site"].to_dict() == {"Zoé": "Zürich", "b": "Oslo"}
-    with pytest.raises(InputError, match=r"not text in UTF-8.*--encoding"):
+    with pytest.raises(InputError, match=r"not text in UTF-8.*encoding="):
         read_cohort(table, clinical=clinical)
 
 

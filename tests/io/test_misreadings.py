@@ -53,7 +53,7 @@ def test_row_numbers_beside_genes_are_no_entrez_ids(saved, name):
 
 def test_numbers_that_may_be_ids_or_row_numbers_need_a_heading_or_an_option(saved):
     rows = ",refseq,S1,S2\n925,NM_1,1.5,2.5\n3002,NM_2,2.5,3.5\n"
-    with pytest.raises(InputError, match=r"could be IDs, or row numbers.*--genes-in column_1"):
+    with pytest.raises(InputError, match=r"could be IDs, or row numbers.*genes_in='column_1'"):
         cohort_of(saved(rows))
     assert cohort_of(saved(rows), genes_in="column_1").var_names.tolist() == ["CD8A", "GZMB"]
     assert cohort_of(saved("entrez" + rows)).var_names.tolist() == ["CD8A", "GZMB"]

@@ -43,7 +43,7 @@ def test_honest_tables_of_any_size_are_accepted(unit, part):
     ],
 )
 def test_a_contradicted_unit_is_refused(actual, declared):
-    with pytest.raises(InputError, match=f"x.tsv cannot be in the unit {declared}.*--unit"):
+    with pytest.raises(InputError, match=f"x.tsv cannot be in the unit {declared}.*unit="):
         check_unit(TABLES[actual], declared, "x.tsv")
 
 
@@ -56,7 +56,7 @@ def test_only_counts_and_z_scores_are_inferred(unit):
     if unit in ("counts", "zscore"):
         assert infer_unit(TABLES[unit], "x") == unit
     else:
-        with pytest.raises(InputError, match=f"{unit}.*Give --unit"):
+        with pytest.raises(InputError, match=f"{unit}.*Give unit="):
             infer_unit(TABLES[unit], "x")
 
 
@@ -68,7 +68,7 @@ def test_the_floor_gives_the_pseudocount(pseudocount, decimals):
 
 def test_a_pseudocount_that_does_not_show_is_asked_for():
     x = np.array([[-1.7, 3.2, 5.1]])
-    with pytest.raises(InputError, match="Give --pseudocount"):
+    with pytest.raises(InputError, match="Give it as pseudocount="):
         check_unit(x, "log2-tpm", "x")
     assert check_unit(x, "log2-tpm", "x", 0.001) == 0.001
     assert check_unit(x - 7, "log2-tpm", "x") == 0

@@ -8,6 +8,7 @@ from tests.io.expression.made_up import COUNTS, GENES, LOGS, SAMPLES, assert_hol
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort
 
+IN_DOUBT = "TTP CRP OS AGE DOR Crp eGFR ansprechen Y2 change_RECIST1.1 SUVMAX PFS2 PDL1_TPS NAC"
 EVENTS = [1, 0, 0, 1] * 4
 MONTHS = np.linspace(1.5, 9, 16).tolist()
 
@@ -31,26 +32,7 @@ def test_a_known_clinical_name_goes_to_obs(saved, name, turned):
     assert cohort.obs[name].tolist() == MONTHS
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "TTP",
-        "CRP",
-        "OS",
-        "AGE",
-        "DOR",
-        "ALB",
-        "Crp",
-        "eGFR",
-        "ansprechen",
-        "Y2",
-        "change_RECIST1.1",
-        "SUVMAX",
-        "PFS2",
-        "PDL1_TPS",
-        "DCR",
-    ],
-)
+@pytest.mark.parametrize("name", IN_DOUBT.split())
 def test_a_name_in_doubt_is_asked_about_whatever_its_values_and_either_answer_works(name):
     table = with_rows(LOGS, **{name: LOGS.iloc[0] + 0.25}).astype(float)
     advice = f"keep={[name]}. If not, give ignore={[name]}"

@@ -124,7 +124,7 @@ def test_gct_1_3_brings_its_sample_annotations(tmp_path):
         ("x.xlsx", "gene,a\n", "not an Excel workbook"),
         ("x.parquet", "gene,a\n", "as Parquet"),
         ("x.h5ad", "gene,a\n", "not an .h5ad file"),
-        ("x.csv", "sample,age,OS days,site\na,61,300,4\n", "clinical table.*--clinical"),
+        ("x.csv", "sample,age,OS days,site\na,61,300,4\n", "clinical table.*clinical="),
         ("x.tab", "N_unmapped\t5\t5\t5\nCD8A\t90\t2\t88\n", "three counts of one sample"),
     ],
 )

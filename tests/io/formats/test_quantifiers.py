@@ -108,7 +108,7 @@ def test_gencode_names_need_no_map(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "holds transcripts.*--genes"),
+        ({}, "holds transcripts.*genes="),
         ({"genes": MAP[:2]}, "covers 34% of the reads"),
         ({"genes": pd.concat([MAP, MAP.assign(gene="B2M")], ignore_index=True)}, "than one gene"),
         ({"genes": MAP, "unit": "fpkm"}, "holds counts and tpm, not fpkm"),

@@ -22,13 +22,13 @@ IMPORTED = {
 }
 R_OBJECTS = ("r_objects/summarized_experiment.rda", "r_objects/tibble.RData")
 EXPLAINED = {
-    "cbioportal/data_clinical_patients.txt": "clinical table.*--clinical",
+    "cbioportal/data_clinical_patients.txt": "clinical table.*clinical=",
     "geo/gse201926_series_matrix.txt.gz": "12 samples but has no expression table.*_RAW.tar",
-    "htseq/gdc_sample_sheet.csv": "--sample-sheet",
+    "htseq/gdc_sample_sheet.csv": "sample_sheet=",
     "maf/tcga_laml.maf.gz": "MAF file.*--mutations",
-    "tx2gene.csv": "transcript-to-gene map.*--genes",
+    "tx2gene.csv": "transcript-to-gene map.*genes=",
     **{
-        f"{program}/{run}/{name}": "holds transcripts.*--genes"
+        f"{program}/{run}/{name}": "holds transcripts.*genes="
         for program, name in (("kallisto", "abundance.tsv"), ("salmon", "quant.sf"))
         for run in ("ERR188021", "ERR188088")
     },

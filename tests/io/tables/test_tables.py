@@ -108,7 +108,7 @@ def test_another_encoding_gets_the_remedy(save, encoding):
         ('gene,a\nA,1\n"B,2\nC,3\n', "line 3.*quotation mark"),
         ("gene,a\n", "no rows of data"),
         ("", "no rows of data"),
-        (b"PK\x03\x04\0\0\0\x81\x8d", "is not text"),
+        (b"PK\x03\x04\0\0\0\x81\x8d", "is a zip"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )

@@ -14,7 +14,7 @@ from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.catalogue import Catalogue
 from uc_bridge.genes.dates import genes_of_date
-from uc_bridge.genes.recognition import is_gene, other_species
+from uc_bridge.genes.recognition import evidence, is_gene, other_species
 from uc_bridge.genes.synonyms import respelt
 from uc_bridge.io.clinical.readings import is_clinical_name
 from uc_bridge.io.expression.annotation import STABLE_ID, UNNAMED, matching_column
@@ -32,11 +32,11 @@ _CLINICAL = re.compile(
 )
 # Clinical abbreviations that are also a gene's symbol or alias.
 _EITHER = re.compile(
-    "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|DOS|BOR|CR|PR|SD|PD|HR|TRG|ARM|RACE|SEX|TNM|T"
-    "|CRP|ALB|AFP|PSA|CEA|LDH|HGB|PLT|ANC|ALC|AST|ALT|ALP|GFR|FGA|HRD|TIL|GEP|COPD"
+    "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|BOR|CR|PR|SD|PD|HR|TRG|ARM|RACE|SEX|TNM|T"
+    "|DCR|CRP|AFP|PSA|CEA|LDH|HGB|PLT|ANC|ALC|AST|ALT|ALP|GFR|FGA|HRD|TIL|GEP|COPD"
 )
-# Genes of most panels, whose names also stand for metastasis or a stain.
-_MOSTLY_GENES = {"MET": "MET", "PDL1": "CD274", "PD-L1": "CD274", "HER2": "ERBB2"}
+# Genes of many panels, whose names also stand for metastasis, albumin in blood, or a stain.
+_MOSTLY_GENES = {"ALB": "ALB", "MET": "MET", "PDL1": "CD274", "PD-L1": "CD274", "HER2": "ERBB2"}
 _CLINICAL_PART = re.compile(
     r"(?i)respon|surviv|benefit|progress|relaps|recur|recist|censor|cnsr|death|status|event|month"
     r"|days|score|grade|stage|^(os|pfs|dfs|rfs|dss|ttp|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"
@@ -69,7 +69,7 @@ def clinical_rows(
     # A counting program, an array and a saved cohort have no other rows than genes.
     if is_open.any() and not (source.unit_is_fixed or source.probes or source.record):
         doubts = _words(names, is_open, catalogue)
-        is_mixed = bool(doubts) or leaves.any()
+        is_mixed = len(doubts) + leaves.sum() >= len(names) / 100
         if doubts := doubts + _namesakes(names, is_open, source.values, is_mixed=is_mixed):
             raise _question(source.label, names[is_open], sorted(set(doubts)))
     return leaves.to_numpy()
@@ -122,9 +122,10 @@ def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[s
         return not is_symbol and (not has_digit or bool(re.search(r"[a-z]{4}| ", name)))
 
     words = list(filter(is_word, unknown))
-    # A table of pathways or proteins is all words, and none of them stands out.
-    are_features = len(words) > 10 * (len(names) - len(words))
-    return [word for word in words if not are_features or _CLINICAL_PART.match(word)]
+    if len(words) <= len(names) / 10 or evidence(names.tolist(), catalogue).is_strong:
+        return words
+    # In a table of pathways or proteins, only a clinical word stands out.
+    return [word for word in words if _CLINICAL_PART.match(word) or _EITHER.fullmatch(word)]
 
 
 def _namesakes(

@@ -17,8 +17,9 @@ from uc_bridge.io.tables.text import SUMMARY, key
 
 # Matched with a space between a name's words.
 _DESCRIPTION = re.compile(
-    r"mean|median|average|p ?val|p ?adj|q ?val|fold ?change|log2? ?fc|length|stdev|entrez"
-    r"|\b(avg|fdr|lfc|len|variance|(tx|cds|chrom|gene|hg\d\d) (start|end|pos))\b"
+    r"mean|median|average|p ?val|p ?adj|q ?val|fold ?change|log2? ?fc|length|entrez"
+    r"|std? ?dev|(min|max) count"
+    r"|\b(avg|cv|fdr|lfc|len|variance|(tx|cds|chrom|gene|hg\d\d) (start|end|pos))\b"
     r"|^(stat|log ?cpm|ave ?expr|start|end|stop|width|pos(ition)?|chr(om(osome)?)?|strand"
     r"|gc( ?content)?)$"
 )

@@ -33,12 +33,14 @@ def gene_probes(source: Expression, classes: pd.Series) -> Expression:
     is_gene = classes.str.match(_GENE_CLASS).to_numpy(dtype=bool)
     kept = source.subset(genes=is_gene)
     names = kept.genes.get("symbol", kept.genes["source_id"]).fillna(kept.genes["source_id"])
-    notes = [
-        f"Dropped {np.sum(~is_gene)} NanoString controls and other rows that are no genes, of the "
-        f"classes {some(sorted(classes[~is_gene]), 10)}."
-    ] * (not is_gene.all())
+    notes = list(source.notes)
+    if not is_gene.all():
+        notes.append(
+            f"Dropped {np.sum(~is_gene)} NanoString controls and other rows that are no genes, of "
+            f"the classes {some(sorted(classes[~is_gene]), 10)}."
+        )
     genes = kept.genes.assign(symbol=names.map(gene_of))
-    return replace(kept, genes=genes, notes=[*source.notes, *notes])
+    return replace(kept, genes=genes, notes=notes, probes=True)
 
 
 def gene_of(probe: str) -> str:

@@ -52,7 +52,7 @@ def test_the_same_cohort_whatever_the_arrangement(expression, clinical):
 
 
 @pytest.mark.parametrize(
-    "expression", [COUNTS.T.rename_axis("Sample ID"), COUNTS.rename({"GA": "CD8A"}).T]
+    "expression", [COUNTS.T.rename_axis("Sample ID"), COUNTS.rename({"GA": "CD8A", "GB": "B2M"}).T]
 )
 def test_samples_in_rows_are_recognised_without_a_clinical_table(expression):
     assert list(read_cohort(expression).obs_names) == ["0040", "A-1"]

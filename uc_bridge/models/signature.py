@@ -32,7 +32,7 @@ class SignatureMethod(Method):
         return self.signature.derived_from
 
     @property
-    def high_means(self) -> Meaning:
+    def high_means(self) -> Meaning:  # type: ignore[override]
         return self.signature.high_means
 
     def needs(self) -> Needs:

@@ -23,6 +23,10 @@ IMPORTED = {
 R_OBJECTS = ("r_objects/summarized_experiment.rda", "r_objects/tibble.RData")
 EXPLAINED = {
     "cbioportal/data_clinical_patients.txt": "clinical table.*clinical=",
+    **{
+        f"cbioportal_imvigor210/data_clinical_{kind}.txt": "clinical table.*clinical="
+        for kind in ("patient", "sample")
+    },
     "geo/gse201926_series_matrix.txt.gz": "12 samples but has no expression table.*_RAW.tar",
     "htseq/gdc_sample_sheet.csv": "sample_sheet=",
     "maf/tcga_laml.maf.gz": "MAF file.*--mutations",

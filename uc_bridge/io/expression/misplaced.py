@@ -43,6 +43,7 @@ def _verdict(header: list[str], below: list[str]) -> str | None:
         )
     others = [name.strip(' "') for name in header if key(name) not in ID_LABELS | {""}]
     has_genes = any(is_gene(cell.strip(' "')) for cell in (*others, *below))
-    if not has_genes and sum(map(is_clinical_name, others)) >= max(2, len(others) / 2):
+    is_clinical = sum(map(is_clinical_name, others)) >= max(2, len(others) / 2)
+    if not has_genes and (is_clinical or "PATIENT_ID" in header):
         return f"a clinical table. Give the expression first, and it as {option('clinical')}."
     return None

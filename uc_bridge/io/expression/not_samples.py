@@ -69,8 +69,8 @@ def _without_descriptions(source: Expression, options: Options) -> Expression:
             f"{source.label} holds statistics about genes ({some(names)}), and no samples. Import "
             f"the table that they were computed from, or name the samples with {option('keep')}."
         )
-    is_empty = dict(zip(names, np.isnan(source.values).all(axis=1), strict=True))
-    if len(ids) > 1 and (words := [name for name in words if not is_empty[name]]):
+    words = [name for name in words if not np.isnan(source.values[names.index(name)]).all()]
+    if words and len(ids) > 1:
         raise InputError(
             f"{source.label}: {some(words, 10)} could be samples, or numbers that describe the "
             f"genes. {keep_or_ignore(words, 'samples')}"

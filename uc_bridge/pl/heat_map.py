@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
@@ -62,6 +62,7 @@ def heatmap(
     --------
     >>> ucb.pl.heatmap(cohort, ["CXCL9", "CD8A", "IFNG"], groupby="responder")
     """
+    check_if_cohort(cohort)
     named = genes if isinstance(genes, Mapping) else {"": genes}
     listed = {name: [block] if isinstance(block, str) else block for name, block in named.items()}
     blocks = {name: match_genes(block, cohort.var_names) for name, block in listed.items()}

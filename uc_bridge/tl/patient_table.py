@@ -14,6 +14,7 @@ from uc_bridge.cohort import (
     OUTCOME_FIELDS,
     RECIST,
     SURVIVAL_ENDPOINTS,
+    check_if_cohort,
     numeric,
     one_per_patient,
     outcome,
@@ -73,6 +74,7 @@ def describe(
     --------
     >>> ucb.tl.describe(cohort, groupby="responder")
     """
+    check_if_cohort(cohort)
     groups = _groups(cohort, groupby)
     members = {"all": groups.index}
     members |= {name: groups.index[groups == name] for name in groups.cat.categories}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, one_per_patient, outcome
+from uc_bridge.cohort import Floats, check_if_cohort, one_per_patient, outcome
 from uc_bridge.errors import InputError, some
 
 
@@ -27,6 +27,7 @@ def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) ->
     `nr_to_r`, and `net`, the share corrected minus the share made wrong. The two values of `net`
     add up to the net reclassification improvement. Writes no slot.
     """
+    check_if_cohort(cohort)
     y = outcome(cohort, "response").event
     old, new = _calls(cohort, before, "before"), _calls(cohort, after, "after")
     known = ~np.isnan(y + old + new)

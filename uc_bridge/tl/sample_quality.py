@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import median_abs_deviation
 
-from uc_bridge.cohort import Floats, info, numeric, values
+from uc_bridge.cohort import Floats, check_if_cohort, info, numeric, patients, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.pp.merge_record import members, merged_by
@@ -24,9 +24,10 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     """Check each sample's depth, its distance from the rest, and its recorded sex.
 
     Flagged are a library under 20% of the median, a sample that lacks over half of the genes, and,
-    from 10 samples up, a `distance_z` above 3.5. So are a sex that XIST and six Y genes contradict,
-    and a sample with both. A tumour can lose its Y chromosome, so a man with `no Y` is not flagged.
-    A marker is on above 2 in log2 CPM, TPM or FPKM, and otherwise halfway between the sexes.
+    from 10 patients up, a `distance_z` above 3.5. So are a sex that XIST and six Y genes
+    contradict, and a sample with both. A tumour can lose its Y chromosome, so a man with `no Y` is
+    not flagged. A marker is on above 2 in log2 CPM, TPM or FPKM, and otherwise halfway between the
+    sexes.
 
     Parameters
     ----------
@@ -43,10 +44,12 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     --------
     >>> ucb.tl.quality(cohort).query("flags != ''")
     """
+    check_if_cohort(cohort)
     x, portable = values(cohort), info(cohort).scale in SEQUENCING_SCALES
     table = pd.DataFrame(
         {
             "cohort": members(cohort),
+            "patient": patients(cohort),
             "library_size": library_sizes(cohort),
             "missing": np.isnan(x).sum(axis=1) / max(cohort.n_vars, 1),
             "xist": _mean_of(cohort, ("XIST",)),
@@ -57,7 +60,7 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     parts = []
     for _, part in table.groupby("cohort"):
         distance = _distances(x, part.index.to_numpy())
-        judged = part.assign(distance=distance, distance_z=_robust_z(distance))
+        judged = part.assign(distance=distance, distance_z=_robust_z(distance, part["patient"]))
         judged["expressed_sex"] = _expressed_sex(part, portable)
         parts.append(judged.assign(flags=_flags(judged)))
     columns = ["cohort", "library_size", "missing", "distance", "distance_z", "xist", "y_genes"]
@@ -90,17 +93,18 @@ def _distances(x: Floats, rows: np.ndarray) -> Floats:
     return np.array([np.sqrt(gap @ gap / len(gap)) if len(gap) else np.nan for gap in gaps])
 
 
-def _robust_z(distance: Floats) -> Floats:
+def _robust_z(distance: Floats, patient: pd.Series) -> Floats:
     logs = np.log(np.where(distance > 0, distance, np.nan))
     known = logs[~np.isnan(logs)]
-    spread = median_abs_deviation(known, scale="normal") if len(known) >= _MIN_FOR_OUTLIERS else 0
+    is_enough = patient[~np.isnan(logs)].nunique() >= _MIN_FOR_OUTLIERS
+    spread = median_abs_deviation(known, scale="normal") if is_enough else 0
     return (logs - np.median(known)) / spread if spread else np.full(len(logs), np.nan)
 
 
 def _expressed_sex(part: pd.DataFrame, portable: bool) -> pd.Series:
     """Bladder tumours often lose Y, so silent Y genes make a woman only together with XIST."""
     y_cut, xist_cut = (
-        _EXPRESSED if portable else _midpoint(part[marker], part["sex"])
+        _EXPRESSED if portable else _midpoint(part[marker], part["sex"], part["patient"])
         for marker in ("y_genes", "xist")
     )
     called = pd.Series(None, index=part.index, dtype=object)
@@ -112,10 +116,10 @@ def _expressed_sex(part: pd.DataFrame, portable: bool) -> pd.Series:
     return called.mask(called.notna()) if (called == "both").mean() > 0.5 else called
 
 
-def _midpoint(level: pd.Series, sex: pd.Series) -> float:
+def _midpoint(level: pd.Series, sex: pd.Series, patient: pd.Series) -> float:
     """Halfway between the recorded sexes, where the scale has no zero; NaN unless they part."""
     groups = [level[sex == each].dropna() for each in "FM"]
-    if min(map(len, groups)) < _MIN_OF_EACH_SEX:
+    if min(patient[group.index].nunique() for group in groups) < _MIN_OF_EACH_SEX:
         return np.nan
     low, high = sorted(group.median() for group in groups)
     spread = sum(median_abs_deviation(group, scale="normal") for group in groups)

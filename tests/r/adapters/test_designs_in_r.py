@@ -59,15 +59,17 @@ def plain(cohort):
           interaction = list(crossed, 4), several = list(several, 3:4), paired = list(paired, 9),
           within = list(model.matrix(~ visit * arm, drug_first), 2), nested = list(nested, 10))
         found <- list()
+        fixed_span <- if (packageVersion("limma") >= "3.60") list(adaptive.span = FALSE)
         for (name in names(cases)) {
           design <- cases[[name]][[1]]
           coef <- cases[[name]][[2]]
           y <- DGEList(counts)
           y <- calcNormFactors(y[filterByExpr(y, design), , keep.lib.sizes = FALSE])
-          test <- glmQLFTest(glmQLFit(estimateDisp(y, design), design), coef = coef)
+          trend <- estimateDisp(y, design, span = min(1, 0.25 + 0.75 * sqrt(50 / nrow(y))))
+          test <- glmQLFTest(glmQLFit(trend, design, legacy = TRUE), coef = coef)
           found[[paste0("edger-", name)]] <- topTags(test, Inf)$table
           top <- function(x) topTable(eBayes(lmFit(x, design)), coef, Inf)
-          found[[paste0("voom-", name)]] <- top(voom(y, design))
+          found[[paste0("voom-", name)]] <- top(do.call(voom, c(list(y, design), fixed_span)))
           found[[paste0("limma-", name)]] <- top(t(x))
         }
         fit <- function(design, ..., samples = obs) {

@@ -19,6 +19,13 @@ def cohort(weights):
     return cohort
 
 
+def test_z_scores_are_refused():
+    cohort = ucb.datasets.simulate(20, 60)
+    cohort.uns["uc_bridge"] |= {"unit": "zscore", "scale": "zscore"}
+    with pytest.raises(InputError, match="PROGENy needs expression levels"):
+        ucb.tl.pathway_activity(cohort)
+
+
 def test_an_activity_is_the_weighted_sum_of_one_sample(cohort, weights):
     found = ucb.tl.pathway_activity(cohort)
     assert found.shape == (10, 14)

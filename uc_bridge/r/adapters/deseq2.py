@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.cohort import check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import read_counts, size_factor_type
 from uc_bridge.r.adapters.design import Design, read_design
@@ -119,6 +120,7 @@ def size_factors(cohort: AnnData) -> pd.Series:
     -------
     Each sample's depth, relative to the others. Writes no slot.
     """
+    check_if_cohort(cohort)
     counts = read_counts(cohort)
     kind = size_factor_type(counts)
     found = call_package_script("DESeq2", "size_factors", counts.values.T, kind)

@@ -17,7 +17,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from uc_bridge.categories import is_category, is_declared_category
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.formula import (
     Contrast,
@@ -67,6 +67,7 @@ def read_design(
     within: Mapping[str, object] | None = None,
     reduced: Formula | None = None,
 ) -> Design:
+    check_if_cohort(cohort)
     known = [str(column) for column in cohort.obs.columns]
     written = formula_terms(design, known)
     terms = sorted(written, key=len)  # R's order

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import count_patients, values
+from uc_bridge.cohort import check_if_cohort, count_patients, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.limma import check_logged
 from uc_bridge.r.calls import call_expensive_step
@@ -51,6 +51,7 @@ def samr(
     --------
     >>> ucb.r.samr(cohort, groupby="sex", group="M")
     """
+    check_if_cohort(cohort)
     if groupby not in cohort.obs:
         raise InputError(f"There is no column '{groupby}'. Choose from {some(cohort.obs, 12)}.")
     if not 0 <= fdr < 1 or permutations < 2:

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import read_counts, size_factor_type
 from uc_bridge.r.calls import call_expensive_step
@@ -63,7 +63,7 @@ class FrozenVst:
         )
 
     def _counts(self, cohort: AnnData) -> NDArray[np.int32]:
-        _check_unique_genes(cohort)
+        check_if_cohort(cohort)
         columns = cohort.var_names.get_indexer(self.reference.index)
         if (columns < 0).any():
             raise InputError(
@@ -91,11 +91,6 @@ def _median_ratios(counts: NDArray[np.int32], reference: Floats) -> Floats:
     return factors
 
 
-def _check_unique_genes(cohort: AnnData) -> None:
-    if (repeated := cohort.var_names.duplicated()).any():
-        raise InputError(f"The genes {some(cohort.var_names[repeated])} repeat. Merge them.")
-
-
 def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
     """Fit DESeq2's variance-stabilising transformation, blind to any outcome.
 
@@ -114,7 +109,7 @@ def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
     --------
     >>> ucb.r.fit_vst(cohort[:40]).transform(cohort[40:])
     """
-    _check_unique_genes(cohort)
+    check_if_cohort(cohort)
     if cohort.n_obs < 2:
         raise InputError(
             "Dispersions need two samples or more. Fit on a training cohort, "

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from uc_bridge import r
 from uc_bridge.categories import DECLARED
-from uc_bridge.cohort import check_names, info, values
+from uc_bridge.cohort import check_if_cohort, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.scales import SEQUENCING_SCALES
 from uc_bridge.tl.contrasts import gene_tests
@@ -80,11 +80,11 @@ def differential(
     >>> ucb.tl.differential(cohort, "responder", method="edger", covariates=["sex"])
     >>> ucb.tl.differential(cohort, "tmb", cut="tertiles", method="mann-whitney")
     """
+    check_if_cohort(cohort)
     covariates = [covariates] if isinstance(covariates, str) else list(covariates)
     _check_options(cohort, method, covariates, named=group is not None or reference is not None)
     if shrink is not None and method != "deseq2":
         raise InputError("`shrink` is DESeq2's. Use method='deseq2', or leave it out.")
-    check_names(cohort)
     counted = sample_groups(cohort, groupby, cut, covariates)
     groups = counted[independent(cohort, counted.index)]
     notes = {"note": independent_note(counted.index, groups.index)}

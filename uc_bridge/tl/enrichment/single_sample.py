@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
-from uc_bridge.cohort import Floats, info, values
+from uc_bridge.cohort import Floats, check_if_cohort, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.runtime.executor import job_count
@@ -53,6 +53,7 @@ def ssgsea(
     gaps leave a set too few genes. Writes that to `obsm[key]`. A slash in a set's name becomes `_`,
     as `.h5ad` needs.
     """
+    check_if_cohort(cohort)
     if reason := lacking_scale(cohort, "log"):
         raise InputError(
             f"Cohort '{info(cohort).name}': ssGSEA {reason}. Import it as counts or TPM."

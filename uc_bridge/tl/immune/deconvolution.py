@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.optimize import nnls
 
-from uc_bridge.cohort import Floats, info, values
+from uc_bridge.cohort import Floats, check_if_cohort, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
@@ -49,6 +49,7 @@ def deconvolve(
     Samples by cell types, with the remainder as `Other`. Writes that to `obsm[key]`, and to
     `uns[key]` `relative`, the genes `used`, `absent` and `excluded`, and the `scaling`.
     """
+    check_if_cohort(cohort)
     name = info(cohort).name
     if not isinstance(signature, SignatureMatrix):
         signature = read_signature_matrix(signature)

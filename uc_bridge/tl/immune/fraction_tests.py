@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import mannwhitneyu
 
-from uc_bridge.cohort import outcome
+from uc_bridge.cohort import check_if_cohort, outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.extras.cell_fractions import FRACTIONS_KEY, add_cell_fractions
 from uc_bridge.io.tables.table import Source
@@ -36,6 +36,7 @@ def compare_fractions(
     Hochberg's `p_adjusted`. Two groups also get `auc`, which is above 0.5 where the second
     (responders, by default) has more. Writes a table that it read to `obsm["cell_fractions"]`.
     """
+    check_if_cohort(cohort)
     table = _table(cohort, fractions)
     check_one_visit(cohort, table.notna().any(axis=1).to_numpy())
     groups = patient_groups(cohort, groupby, table.notna().any(axis=1))

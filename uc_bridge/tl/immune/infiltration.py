@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.cohort import check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
@@ -64,6 +65,7 @@ def score_cell_markers(cohort: AnnData) -> pd.DataFrame:
     Samples by cell types, less any type with under half its markers. Writes that to
     `obsm["cell_markers"]`.
     """
+    check_if_cohort(cohort)
     if reason := lacking_markers(cohort):
         raise InputError(f"Scoring cell markers {reason}.")
     scores = {
@@ -104,6 +106,7 @@ def immune_clusters(
     high cluster), missing where a sample's row is incomplete. Writes the options to
     `uns["immune_clusters"]`.
     """
+    check_if_cohort(cohort)
     if key is None:
         key = FRACTIONS_KEY if FRACTIONS_KEY in cohort.obsm else MARKERS_KEY
     table = score_cell_markers(cohort) if key == MARKERS_KEY else cohort.obsm.get(key)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, info
+from uc_bridge.cohort import Floats, check_if_cohort, info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.pp.linear_scale import amounts
@@ -26,6 +26,7 @@ def igg1_iga(cohort: AnnData) -> pd.Series:
     -------
     Each sample's ratio, missing where all three genes are zero. Writes no slot.
     """
+    check_if_cohort(cohort)
     found = known_genes(cohort, ISOTYPE_GENES)
     if absent := [gene for gene in ISOTYPE_GENES if gene not in found]:
         raise InputError(

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import info, values
+from uc_bridge.cohort import check_if_cohort, info, values
 from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.r.adapters.easier.expression import source_symbols
 from uc_bridge.r.adapters.progeny import progeny_scores, progeny_weights
@@ -33,7 +34,7 @@ def pathway_activity(
     Parameters
     ----------
     cohort
-        A cohort.
+        A cohort of expression levels. z-scores would change every gene's weight.
     as_easier
         Give easier's numbers: match symbols as the imported file spelt them, and score DESeq2's
         variance-stabilised counts.
@@ -52,9 +53,14 @@ def pathway_activity(
     Samples by pathways. Writes that to `obsm[key]`, and to `uns[key]` a row per pathway with
     `genes`, `found`, `per_sample` and `not_run` (the reason, or empty).
     """
+    check_if_cohort(cohort)
     record = info(cohort)
     if reference is not None and not as_easier:
         raise InputError("`reference` fixes the transformation of `as_easier=True`. Give both.")
+    if reference is not None:
+        check_if_cohort(reference)
+    if reason := lacking_scale(cohort, "log"):
+        raise InputError(f"Cohort '{record.name}': PROGENy {reason}. Import it as counts or TPM.")
     weights = progeny_weights(top)
     if as_easier:
         expression = _stabilised(cohort, reference)
@@ -66,7 +72,7 @@ def pathway_activity(
         found = match_genes(weights.index, expression.columns[expression.notna().any()])
     members = weights != 0
     table = pd.DataFrame({"genes": members.sum(), "found": members.loc[list(found)].sum()})
-    table["per_sample"] = reference is not None if as_easier else record.scale != "zscore"
+    table["per_sample"] = reference is not None or not as_easier
     covered = (table["found"] > 0) & (table["found"] / table["genes"] >= min_coverage)
     reason = f"needs {min_coverage:.0%} of its genes"
     table["not_run"] = np.where(covered, "", reason)

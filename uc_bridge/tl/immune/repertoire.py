@@ -10,6 +10,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.stats import entropy
 
+from uc_bridge.cohort import check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.extras.clonotypes import Sources, read_clonotypes
 from uc_bridge.io.tables.samples import match_samples
@@ -57,6 +58,7 @@ def clonality(
     `obs["igh_reads"]`, `obs["igh_clonality"]` and the options in `uns["igh_clonality"]`, with the
     isotype or locus in place of `igh`.
     """
+    check_if_cohort(cohort)
     locus = locus.upper()
     chain = (isotype or locus).upper()
     if locus not in LOCI or not chain.startswith(locus):

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.categories import is_category
-from uc_bridge.cohort import Outcome
+from uc_bridge.cohort import Outcome, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.stepwise import Term
 from uc_bridge.tl.grouping import spelt, suspected_clusters
@@ -53,6 +53,7 @@ class Design:
         reference: Mapping[str, object] | None,
         strata: Variable | None = None,
     ) -> Self:
+        check_if_cohort(cohort)
         named, variables = read_terms(cohort, terms)
         if not named:
             raise InputError("A model needs a term, such as 'tmb + sex'.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.cohort import check_if_cohort
 from uc_bridge.pp.scales import Platform, Unit
 from uc_bridge.r.adapters.pamr import PamFit, pamr
 from uc_bridge.stats.folds import assign_folds
@@ -33,6 +34,7 @@ class SubtypeClassifier:
         -------
         Samples by classes; NaN for a sample that lacks over half of the genes.
         """
+        check_if_cohort(cohort)
         return posteriors(self.pam, self.preparation.apply(cohort))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, info
+from uc_bridge.cohort import Floats, check, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.pp.quantiles import Quantiles
@@ -87,6 +87,8 @@ def variable_genes(
     -------
     Their names, sorted. No slot is written.
     """
+    for each in (cohort, *others):
+        check(each)
     found = [varying(Preparation.learn(c, quantile)[1], fold, share) for c in (cohort, *others)]
     return sorted(set(found[0]).intersection(*found[1:]))
 

@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from uc_bridge.categories import is_category
-from uc_bridge.cohort import BURDEN_FIELDS, numeric, outcome
+from uc_bridge.cohort import BURDEN_FIELDS, check_if_cohort, numeric, outcome
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.stats.clustered import effective_size
 from uc_bridge.tl.group_tests import fisher_p_value
@@ -39,6 +39,7 @@ def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFra
     `p_adjusted`. `attrs["p_value"]` is Fisher's test of all classes together, simulated beyond six.
     Writes no slot.
     """
+    check_if_cohort(cohort)
     responder = _responders(cohort)
     groups = patient_groups(cohort, groupby, responder.notna())
     counts = _counts(responder, groups)
@@ -101,6 +102,7 @@ def subtype_logistic(
     its 95% interval (`low`, `high`), and `n`. `attrs["firth"]` says whether they are corrected.
     Writes no slot.
     """
+    check_if_cohort(cohort)
     terms = pd.DataFrame(index=cohort.obs_names)
     for name in [covariates] if isinstance(covariates, str) else covariates:
         if name in cohort.obs and name != "sex" and is_category(cohort, cohort.obs[name]):

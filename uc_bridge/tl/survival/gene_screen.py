@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import false_discovery_control
 
-from uc_bridge.cohort import check_names, outcome, values
+from uc_bridge.cohort import check_if_cohort, outcome, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.stats.cox_likelihood import fit_each
@@ -42,7 +42,7 @@ def cox_screen(
     --------
     >>> ucb.tl.cox_screen(cohort).nsmallest(10, "p_value")
     """
-    check_names(cohort)
+    check_if_cohort(cohort)
     rows, time, event = followed(cohort, endpoint)
     check_one_visit(cohort, outcome(cohort, endpoint).known)
     if not event.any():

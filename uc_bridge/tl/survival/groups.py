@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.categories import is_category
-from uc_bridge.cohort import Floats
+from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.best_cut import maximally_selected
 from uc_bridge.stats.cox_likelihood import fit_each
@@ -182,6 +182,7 @@ def _grouped(
     cohort: AnnData, groupby: Markers, endpoint: str, cut: Cut | Mapping[str, Cut] | None
 ) -> tuple[pd.DataFrame, dict[str, list[float]], float | None]:
     """The patients with their groups, the cuts, and the p-value of a cut that was searched for."""
+    check_if_cohort(cohort)
     listed = groupby if isinstance(groupby, list | tuple) else [groupby]
     markers = [variable(cohort, each) for each in listed]
     names = [str(marker.name) for marker in markers]

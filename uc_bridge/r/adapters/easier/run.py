@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import info, numeric
+from uc_bridge.cohort import check_if_cohort, info, numeric
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.easier.expression import expression, lacking_expression
 from uc_bridge.r.adapters.easier.predictions import CANCER_TYPES, predict
@@ -58,6 +58,7 @@ def easier(
     A table for each part. Writes it to `obsm["easier_<part>"]`, and to `uns["easier_<part>"]` the
     options, easier's version, and `coverage` or `absent` genes.
     """
+    check_if_cohort(cohort)
     parts, views = chosen(parts, PARTS, "parts"), chosen(views, VIEWS, "views")
     if cancer_type not in CANCER_TYPES:
         raise InputError(f"easier has no models for {cancer_type!r}: {some(CANCER_TYPES, 19)}.")

@@ -55,7 +55,7 @@ def test_no_identifier_or_note_is_shown(cohort):
 
 
 def test_patients_count_once_and_those_without_a_group_only_in_all(cohort):
-    cohort.obs["patient"] = np.arange(80) // 2
+    cohort.obs = cohort.obs[["age", "sex"]].assign(patient=np.arange(80) // 2)
     cohort.obs["arm"] = [None, "a"] * 10 + ["b"] * 50 + [None] * 10
     table = describe(cohort, "arm", test=False)
     assert table.iloc[0].to_dict() == {"all": "40", "arm a": "10", "arm b": "25"}

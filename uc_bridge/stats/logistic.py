@@ -20,6 +20,7 @@ _GAIN = 1e-18
 _ROUNDING = 1e-12
 # Newton's method leaves separated patients with log odds far beyond this.
 _SURE = 15.0
+_TYPICAL_LOG_ODDS = (2.0, 8.0)
 _MOST_OUTLIERS = 8
 # An outlier has so many times the mean leverage.
 _OUTLYING = 3
@@ -121,6 +122,12 @@ def _maximise(
     def higher(start: Floats) -> tuple[Floats, float]:
         return max(best, _climb(z, y, free, True, offsets, start), key=lambda peak: peak[1])
 
+    # An outlier on the right side does not move the plain fit. Under separation that is too steep
+    # to start from, so flatter copies of it are tried too.
+    plain = _climb(z, y, free, False, offsets, origin)[0]
+    typical = max(float(np.median(np.abs(z @ plain))), 1.0)
+    for steepness in {min(1.0, log_odds / typical) for log_odds in _TYPICAL_LOG_ODDS}:
+        best = higher(plain * steepness)
     usual, soft = _without_outliers(z), np.clip(y, _SOFTENING, 1 - _SOFTENING)
     best = higher(_climb(z[usual], soft[usual], free, False, offsets[usual], origin)[0])
     for outlier in np.setdiff1d(np.arange(len(z)), usual):

@@ -35,7 +35,7 @@ def test_cibersort_fractions_against_response_equal_rs(shared):
 
 def test_any_block_and_grouping_with_each_patient_once():
     cohort = ucb.datasets.simulate(12, 150)
-    cohort.obs["arm"] = list("abc") * 4
+    cohort.obs = cohort.obs[[]].assign(arm=list("abc") * 4)
     cohort.obs["patient"] = [*range(11), 0]
     cohort.obsm["mine"] = pd.DataFrame({"B": [1, 2, 3] * 4, "T": 0.0}, cohort.obs_names)
     found = ucb.tl.compare_fractions(cohort, "mine", groupby="arm")

@@ -39,7 +39,7 @@ def test_equals_plain_r(cohort):
 
 
 def test_a_patient_counts_once(cohort):
-    cohort.obs["responder"] = cohort.obs["responder"].fillna(0)
+    cohort.obs["responder"] = cohort.obs["responder"].fillna(0).to_numpy()[::2].repeat(2)
     cohort.obs["patient"] = np.arange(120) // 2
     assert subtype_response(cohort)["n"].sum() == 60
 

@@ -74,7 +74,7 @@ def test_the_best_cut_finds_a_planted_step_and_pays_for_its_search(cohort):
 
 
 def test_a_patient_counts_once(cohort):
-    cohort.obs.loc["SIM0-0002", "patient"] = "SIM0-0001"
+    cohort.obs.loc["SIM0-0002"] = cohort.obs.loc["SIM0-0001"]
     with pytest.warns(UserWarning, match="SIM0-0002"):
         assert kaplan_meier(cohort, "sex").table["n"].sum() == 150
 

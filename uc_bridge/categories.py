@@ -3,6 +3,7 @@
 Batches 1, 2 and 3 look like doses 1, 2 and 3, and only the user knows which they are.
 """
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ from uc_bridge.errors import InputError, option, some
 DECLARED = "declared_columns"
 """The key of `uns` that lists the `categorical` and the `continuous` columns."""
 _FEW = 12
-_DEFINED_BY_CONTRACT = (*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS)
+_DEFINED_BY_CONTRACT = (*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, "pdl1_cps")
 
 
 class UndeclaredColumn(InputError):
@@ -47,6 +48,11 @@ def declare(
     )
     if both := groups & quantities:
         raise InputError(f"{some(sorted(both))} cannot be both categorical and continuous.")
+    if absent := sorted((groups | quantities) - set(cohort.obs)):
+        warnings.warn(
+            f"The cohort has no column {some(absent)}, so that applies only to a Series so named.",
+            stacklevel=2,
+        )
     numbers = {name: _numbers(cohort.obs[name]) for name in quantities if name in cohort.obs}
     for name, column in numbers.items():
         if not pd.api.types.is_numeric_dtype(cohort.obs[name]):

@@ -69,6 +69,7 @@ def test_no_usable_sample_is_an_error(cohort):
 def test_crossed_with_igg1_iga_it_finds_the_planted_long_survivors(cohort):
     clonal, igg1 = np.arange(60) % 2 == 1, np.arange(60) % 4 >= 2
     cohort = cohort[:, :3].copy()
+    cohort.obs = cohort.obs.drop(columns=["pfs_months", "pfs_event"])
     cohort.var_names = ["IGHG1", "IGHA1", "IGHA2"]
     cohort.layers["tpm"] = np.column_stack([np.where(igg1, 90.0, 10.0), np.full((60, 2), 10.0)])
     cohort.obs["os_months"] = np.arange(1, 61) / 10 + 50 * (igg1 & ~clonal)

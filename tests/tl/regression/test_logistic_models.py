@@ -15,6 +15,7 @@ WALD = ["coefficient", "se", "p_value"]
 def trial():
     """Three arms. The score predicts both outcomes in arm c alone."""
     cohort, rng = simulate(240, 20), np.random.default_rng(0)
+    cohort.obs = cohort.obs.drop(columns=["pfs_months", "pfs_event"])
     obs = cohort.obs
     obs["arm"], obs["score"] = list("abc") * 80, rng.normal(size=240)
     benefit = 1.5 * obs["score"] * (obs["arm"] == "c")

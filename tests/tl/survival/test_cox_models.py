@@ -12,6 +12,7 @@ GENES = ["CD8A", "GZMA", "GZMB", "IFNG", "CXCL9", "HLA-DRA"]
 
 def make():
     cohort = simulate(200, 20)
+    cohort.obs = cohort.obs.drop(columns=["pfs_months", "pfs_event"])
     cohort.obs["os_months"] = np.ceil(cohort.obs["os_months"])
     return cohort
 

@@ -11,6 +11,7 @@ from uc_bridge.tl.survival.groups import conditional_survival, kaplan_meier
 @pytest.fixture
 def cohort():
     cohort = simulate(151, 20)
+    cohort.obs = cohort.obs.drop(columns=["pfs_months", "pfs_event"])
     cohort.obs["os_months"] = np.ceil(cohort.obs["os_months"])
     return cohort
 

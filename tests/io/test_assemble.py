@@ -78,7 +78,7 @@ def test_unmatched_samples_are_counted():
         (COUNTS.replace(50, -np.inf), {"unit": "log2"}, "infinite"),
         (COUNTS.set_axis(["TPM", "NumReads"], axis=1), {}, "several measures of one sample"),
         (COUNTS, {"unit": "rpm"}, "Unknown unit"),
-        (COUNTS, {"mapping": {"age": "x"}}, "--clinical"),
+        (COUNTS, {"mapping": {"age": "x"}}, "clinical="),
         (COUNTS, {"genes": pd.DataFrame({"gene": ["x"], "length": [5]})}, "names none"),
         (COUNTS, {"genes": pd.DataFrame({"gene": ["GA"], "size": [5]})}, "no symbols or lengths"),
         (COUNTS.reset_index(drop=True), {}, "needs IDs"),

@@ -25,7 +25,7 @@ def test_a_clinical_table_alone_is_scored_and_compared(tmp_path, monkeypatch):
 
 
 def test_measurements_are_not_taken_for_ids():
-    with pytest.raises(ucb.InputError, match="--map sample="):
+    with pytest.raises(ucb.InputError, match="'sample': 'COLUMN'"):
         ucb.io.read_cohort(clinical=pd.DataFrame({"tmb": [1.5, 7, 12], "ecog": [0, 1, 1]}))
     with pytest.raises(ucb.InputError, match="or both"):
         ucb.io.read_cohort()

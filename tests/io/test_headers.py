@@ -44,14 +44,14 @@ def test_a_clinical_table_alone_has_its_ids_in_any_column():
 def test_a_column_of_non_responders_is_not_read_as_responders():
     clinical = pd.DataFrame({"sample": SAMPLES, "Non-responder": [1, 1, 1, 0] * 4})
     options = {"clinical": clinical, "mapping": {"responder": "Non-responder"}}
-    with pytest.raises(InputError, match="--recode responder:1=0"):
+    with pytest.raises(InputError, match="'0': 1, '1': 0"):
         read_cohort(COUNTS, **options)
     cohort = read_cohort(COUNTS, recode={"responder": {1: 0, 0: 1}}, **options)
     assert cohort.obs["responder"].tolist() == [False, False, False, True] * 4
 
 
 def test_dates_are_no_times():
-    with pytest.raises(InputError, match="days since the start of treatment"):
+    with pytest.raises(InputError, match="'os_date': 'os_days'"):
         read_cohort(COUNTS, clinical=CLINICAL.assign(os_days="2021-03-04"))
 
 

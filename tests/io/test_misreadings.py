@@ -94,7 +94,7 @@ def test_the_row_numbers_of_a_sorted_table_are_neither_ids_nor_values(saved, cor
 def test_row_numbers_do_not_outvote_a_column_of_patients(saved):
     expression = EXPRESSION.set_axis(["1", "2", "3"], axis=1)
     table = saved(",patient_id,responder\n3,1,1\n1,2,0\n2,7,0\n")
-    with pytest.raises(InputError, match="--map sample=COLUMN"):
+    with pytest.raises(InputError, match="'sample': 'COLUMN'"):
         cohort_of(expression, clinical=table)
     with pytest.raises(InputError, match="sample IDs or row numbers"):
         read_scores(table)

@@ -44,7 +44,7 @@ def test_a_normals_row_is_not_given_to_the_tumour():
 
 
 def test_normals_alone_are_refused():
-    with pytest.raises(InputError, match=r"no TCGA tumours.*--all-samples"):
+    with pytest.raises(InputError, match=r"no TCGA tumours.*all_samples=True"):
         read_cohort(COUNTS.iloc[:, :1])
 
 

@@ -14,7 +14,8 @@ from uc_bridge.cli.cohort_files import (
     read_recodes,
     write,
 )
-from uc_bridge.cli.options import OverwriteFile
+from uc_bridge.cli.options import Categorical, Continuous, OverwriteFile
+from uc_bridge.errors import InputError, some
 
 
 def import_cohort(
@@ -31,7 +32,10 @@ def import_cohort(
         ),
     ],
     output: CohortOutput,
-    clinical: Annotated[Path | None, typer.Option(help="A table with a row per sample.")] = None,
+    clinical: Annotated[
+        Path | None,
+        typer.Option(help="A table with a row per sample, or a download from cBioPortal or GDC."),
+    ] = None,
     unit: Annotated[
         str | None,
         typer.Option(
@@ -57,6 +61,11 @@ def import_cohort(
         float | None,
         typer.Option(help="The megabases sequenced, to turn mutation counts into TMB per Mb."),
     ] = None,
+    date_order: Annotated[
+        str | None, typer.Option(help="dmy, mdy or ymd, for survival from dates like 03/04/2020.")
+    ] = None,
+    categorical: Categorical = None,
+    continuous: Continuous = None,
     mutations: Annotated[
         Path | None, typer.Option(help="A MAF file of exomes, or IMvigor210's fmone.RData.")
     ] = None,
@@ -104,6 +113,7 @@ def import_cohort(
     check_output(output, (*expression, *beside))
 
     from uc_bridge import io
+    from uc_bridge.categories import declare
     from uc_bridge.io.tables.text import encoded_as
 
     cohort = io.read_cohort(
@@ -125,7 +135,11 @@ def import_cohort(
         ignore=ignore or (),
         cancer=cancer,
         exome_mb=exome_mb,
+        date_order=date_order,
     )
+    if absent := [c for c in (*(categorical or ()), *(continuous or ())) if c not in cohort.obs]:
+        raise InputError(f"There is no column {some(absent)}. Choose from {some(cohort.obs, 30)}.")
+    declare(cohort, categorical=categorical or (), continuous=continuous or ())
     with encoded_as(encoding):
         if mutations:
             io.add_mutations(cohort, mutations)

@@ -11,11 +11,11 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import UNITS, Info, check, info, set_info
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.genes.catalogue import Catalogue
 from uc_bridge.io.clinical.burdens import convert_counts
-from uc_bridge.io.clinical.columns import resolve_mapping
-from uc_bridge.io.clinical.join import join_clinical
+from uc_bridge.io.clinical.dates import ORDERS
+from uc_bridge.io.clinical.join import Declared
 from uc_bridge.io.clinical.patients import with_copies_grouped
 from uc_bridge.io.clinical.specimens import declare_cancer
 from uc_bridge.io.expression.annotation import (
@@ -30,9 +30,8 @@ from uc_bridge.io.expression.transcripts import to_genes
 from uc_bridge.io.expression.values import settle_unit
 from uc_bridge.io.formats import ExpressionSource, paths_of, read_expression
 from uc_bridge.io.formats.gather import is_sample_sheet
-from uc_bridge.io.sample_join import join_samples
-from uc_bridge.io.side_tables import read_clinical, read_genes
-from uc_bridge.io.tables.samples import id_columns
+from uc_bridge.io.sample_join import join_samples, join_without_expression
+from uc_bridge.io.side_tables import clinical_files, read_clinical, read_genes
 from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import encoded_as, labelled
 from uc_bridge.io.tables.workbooks import split_part
@@ -60,6 +59,7 @@ def read_cohort(
     ignore: Collection[str] = (),
     cancer: str | None = None,
     exome_mb: float | None = None,
+    date_order: str | None = None,
 ) -> AnnData:
     """Make a cohort from files or DataFrames.
 
@@ -70,7 +70,7 @@ def read_cohort(
         folder or list of files for one sample each, or an AnnData. Without it, the cohort has
         the patients of `clinical` and no genes.
     clinical
-        A table with a row for each sample.
+        A table with a row for each sample, or a download from cBioPortal or GDC.
     unit
         One of `ucb.cohort.UNITS`, or `intensity`. Raw counts and z-scores need none.
     genes
@@ -105,6 +105,8 @@ def read_cohort(
     exome_mb
         The megabases in which mutations were counted. Counts of mutations and neoantigens are
         divided by it.
+    date_order
+        `dmy`, `mdy` or `ymd`, where survival is counted from dates such as `03/04/2020`.
 
     Returns
     -------
@@ -119,17 +121,29 @@ def read_cohort(
     """
     if unit is not None and (unit := unit.strip().lower()) not in (*UNITS, INTENSITY):
         raise InputError(f"Unknown unit '{unit}'. Choose one of {', '.join((*UNITS, INTENSITY))}.")
+    if date_order is not None and (date_order := date_order.strip().lower()) not in ORDERS:
+        raise InputError(f"Unknown order '{date_order}'. Choose one of {', '.join(ORDERS)}.")
+    declared = Declared(mapping or {}, recode or {}, date_order)
     with encoded_as(encoding):
         # The small tables come first, so that a slip in them is reported at once.
         clinical_table = None if clinical is None else read_clinical(clinical)
         if expression is None:
-            cohort = _without_genes(clinical_table, paths_of(clinical), mapping, recode, name)
+            cohort = _without_genes(clinical_table, paths_of(clinical), declared, name)
             return _as_declared(cohort, cancer, exome_mb)
         gene_table = None if genes is None else read_genes(genes)
         sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
         if sheet is None and clinical_table and is_sample_sheet(clinical_table):
             sheet = clinical_table if "File ID" in clinical_table.cells else None
-        changes = (clinical, genes, unit, pseudocount, hgnc, mapping or None, recode or None)
+        changes = (
+            clinical,
+            genes,
+            unit,
+            pseudocount,
+            hgnc,
+            mapping or None,
+            recode or None,
+            date_order,
+        )
         options = Options(
             unit=unit,
             catalogue=read_catalogue(hgnc),
@@ -147,15 +161,16 @@ def read_cohort(
         if name:
             set_info(source, replace(info(source), name=name))
         return _as_declared(source, cancer, exome_mb)
+    if not source.samples and source.genes.empty and source.clinical:
+        cohort = _without_genes(source.clinical, paths_of(expression), declared, name)
+        return _as_declared(cohort, cancer, exome_mb)
     if source.transcript_lengths is not None:
         source, gene_table = to_genes(source, gene_table), None
     if sheet is clinical_table and source.clinical:
         clinical_table = None  # The reader has kept the sheet's rows for these files.
 
     log: list[str] = []
-    source, joined = join_samples(
-        source, clinical_table, options, mapping or {}, recode or {}, all_samples, log
-    )
+    source, joined = join_samples(source, clinical_table, options, declared, all_samples, log)
     earlier = source.record or Info("", "", "")
     has_default_tpm = earlier.default_lengths and (source.tpm is not None or source.unit == "tpm")
     has_lengths = gene_table is not None and labelled(gene_table.cells, LENGTH_LABELS)
@@ -191,6 +206,9 @@ def read_cohort(
     given = {"expression": expression, "clinical": clinical, "genes": genes}
     given |= {"sample_sheet": sample_sheet, "hgnc": hgnc}
     paths = {role: found for role, entry in given.items() if (found := paths_of(entry))}
+    files_read = {"expression": source.files}
+    if "clinical" in paths:
+        files_read["clinical"] = clinical_files(paths["clinical"][0])
     summary = (
         f"{cohort.n_obs:,} samples and {cohort.n_vars:,} genes{' (a panel)' * scaled.panel}, "
         f"from {unit} to the scale {scaled.scale}."
@@ -206,8 +224,7 @@ def read_cohort(
         field_units=joined.field_units,
         field_columns=joined.field_columns,
         sources={
-            role: _fingerprint(found, source.files if role == "expression" else ())
-            for role, found in paths.items()
+            role: _fingerprint(found, files_read.get(role, ())) for role, found in paths.items()
         },
         log=(summary, *log, *scaled.log, *joined.log),
     )
@@ -228,35 +245,22 @@ def _as_declared(cohort: AnnData, cancer: str | None, exome_mb: float | None) ->
 
 
 def _without_genes(
-    clinical: Table | None,
-    paths: list[Path],
-    mapping: Mapping[str, str | None] | None,
-    recode: Mapping[str, Mapping[str, object]] | None,
-    name: str | None,
+    clinical: Table | None, paths: list[Path], declared: Declared, name: str | None
 ) -> AnnData:
     if clinical is None:
-        raise InputError("Give an expression file, a clinical table with --clinical, or both.")
-    columns = resolve_mapping(clinical, mapping or {})
-    unique = [
-        str(name)
-        for name, cells in clinical.cells.items()
-        if cells.is_unique and not cells.str.fullmatch(r"[\d.,]*").any()
-    ]
-    if not (id_column := columns.get("sample") or next(iter(id_columns(clinical) + unique), "")):
         raise InputError(
-            f"{clinical.label} has no column of IDs. Add one, or name it with --map sample=COLUMN."
+            f"Give an expression file, a clinical table with {option('clinical')}, or both."
         )
-    samples = [sample for sample in clinical.cells[id_column].unique() if sample]
-    joined = join_clinical(clinical, id_column, samples, columns, recode or {}, {})
-    cohort = AnnData(np.empty((len(samples), 0)), obs=joined.obs)
+    joined = join_without_expression(clinical, declared)
+    cohort = AnnData(np.empty((len(joined.obs), 0)), obs=joined.obs)
     record = Info(
         name=name or _default_name(paths),
         unit="log2",
         scale="log2",
         field_units=joined.field_units,
         field_columns=joined.field_columns,
-        sources={"clinical": _fingerprint(paths, ())} if paths else {},
-        log=(f"{len(samples):,} samples, and no expression.", *joined.log),
+        sources={"clinical": _fingerprint(paths, clinical_files(paths[0]))} if paths else {},
+        log=(f"{cohort.n_obs:,} samples, and no expression.", *joined.log),
     )
     set_info(cohort, record)
     check(cohort)
@@ -269,7 +273,10 @@ def _names(source: Expression, catalogue: Catalogue, log: list[str]) -> pd.Serie
         ids = ids.str.replace(r"^(\d+)$", r"probe_\1", regex=True)
     names = gene_names(source.genes.assign(source_id=ids), catalogue, log)
     if source.probes and not {"symbol", "gene_id"} & set(source.genes) and names.equals(ids):
-        log.append("The rows keep their probe IDs. Unless these are symbols, give --genes a map.")
+        log.append(
+            "The rows keep their probe IDs. Unless these are symbols, name a table of their genes "
+            f"with {option('genes', 'FILE')}."
+        )
     return names
 
 

@@ -1,34 +1,42 @@
 """Which samples an expression table holds, and their rows of the clinical table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 import pandas as pd
 
 from uc_bridge.cohort import OUTCOME_FIELDS
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import tcga
-from uc_bridge.io.clinical.columns import resolve_mapping
-from uc_bridge.io.clinical.join import Joined, join_clinical
-from uc_bridge.io.clinical.readings import READINGS, TARGETS
+from uc_bridge.io.clinical.columns import find_preset, resolve_mapping
+from uc_bridge.io.clinical.join import Declared, Joined, join_clinical
+from uc_bridge.io.clinical.readings import READINGS, TARGETS, is_clinical_name
 from uc_bridge.io.clinical.specimens import add_specimen_fields
 from uc_bridge.io.expression.orientation import in_clinical
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.tidy import check_sample_ids, tidy_genes, tidy_samples
-from uc_bridge.io.tables.samples import find_id_column, id_columns, match_rows, match_samples
+from uc_bridge.io.tables.numbers import is_number
+from uc_bridge.io.tables.samples import (
+    find_id_column,
+    id_columns,
+    match_rows,
+    match_samples,
+)
 from uc_bridge.io.tables.table import Table, build_table
+from uc_bridge.io.tables.text import SAMPLE_LABELS, key, labelled
 
 
 def join_samples(
     source: Expression,
     clinical: Table | None,
     options: Options,
-    mapping: Mapping[str, str | None],
-    recode: Mapping[str, Mapping[str, object]],
+    declared: Declared,
     all_samples: bool,
     log: list[str],
 ) -> tuple[Expression, Joined]:
     """The tidied expression, and its samples' clinical data."""
+    mapping = declared.mapping
     stored = source.record if clinical is None else None
     log += source.notes
     source = tidy_samples(source, options, log)
@@ -55,9 +63,8 @@ def join_samples(
             clinical, id_column = tcga.align(clinical, source.samples, id_column)
         id_column = _id_column(source, clinical, id_column)
         clinical = _with_mapped(clinical, id_column, beside, mapping)
-        columns = resolve_mapping(clinical, mapping)
         units = stored.field_units if stored else {}
-        joined = join_clinical(clinical, id_column, source.samples, columns, recode, units)
+        joined = join_clinical(clinical, id_column, source.samples, declared, units)
         obs = joined.obs
         if stored:  # Its fields are read from themselves now, but came from these columns.
             earlier = stored.field_columns.items()
@@ -65,8 +72,11 @@ def join_samples(
         if beside is not None:
             for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
                 obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array
-    elif mapping or recode:
-        raise InputError("--map and --recode need a clinical table. Give one with --clinical.")
+    elif mapping or declared.recode or declared.date_order:
+        raise InputError(
+            f"Options such as {option('mapping')} and {option('recode')} need a clinical table. "
+            f"Give one with {option('clinical')}."
+        )
     else:
         joined = Joined(obs := pd.DataFrame(index=source.samples))
         add_specimen_fields(obs, {}, {}, joined.log)
@@ -75,6 +85,38 @@ def join_samples(
         known = obs.get("patient", patients).astype(object)
         obs["patient"] = known.where(known.notna(), patients).astype("category")
     return source, joined
+
+
+def join_without_expression(clinical: Table, declared: Declared) -> Joined:
+    """The clinical table's own samples, named by the column that an option or a header gives."""
+    mapped = resolve_mapping(clinical, declared.mapping)
+    # GDC's table has a row for each treatment, and names the patient in a column of its own.
+    of_preset = find_preset(clinical).map.get("patient", "")
+    named = [
+        mapped.get("sample"),
+        *labelled(clinical.cells, (*SAMPLE_LABELS, key(of_preset)) if of_preset else SAMPLE_LABELS),
+        *id_columns(clinical),
+    ]
+    if not (
+        column := next(filter(None, chain(named, _labels(clinical), [mapped.get("patient")])), None)
+    ):
+        raise InputError(
+            f"{clinical.label} has no column of IDs. Add one, or name it with "
+            f"{option('mapping', {'sample': 'COLUMN'})}."
+        )
+    if not (samples := list(filter(None, clinical.cells[column].unique()))):
+        raise InputError(
+            f"{clinical.label} has no IDs in '{column}'. Name their column with "
+            f"{option('mapping', {'sample': 'COLUMN'})}."
+        )
+    return join_clinical(clinical, column, samples, declared, {})
+
+
+def _labels(clinical: Table) -> Iterator[str]:
+    """The columns with a text of its own in each row. Which of them is taken changes no number."""
+    for name, cells in clinical.cells.items():
+        if cells.is_unique and not is_clinical_name(str(name)) and not cells.map(is_number).any():
+            yield str(name)
 
 
 def _with_clinical_ids(source: Expression, clinical: Table, log: list[str]) -> Expression:
@@ -107,7 +149,7 @@ def _columns_of(given: str | None) -> list[str]:
 
 
 def _mapped_rows(mapping: Mapping[str, str | None], clinical: Table | None) -> list[str]:
-    """The names in --map that are no genes: outcomes, and those that the clinical table lacks."""
+    """The mapped names that are no genes: outcomes, and those that the clinical table lacks."""
     outcomes = {name for name, reading in READINGS.items() if reading.target in OUTCOME_FIELDS}
     return [
         column
@@ -130,7 +172,7 @@ def _beside(source: Expression) -> Table | None:
 def _with_mapped(
     clinical: Table, id_column: str, beside: Table | None, mapping: Mapping[str, str | None]
 ) -> Table:
-    """The clinical table, with the columns that --map takes from the expression file."""
+    """The clinical table, with the columns that `mapping` takes from the expression file."""
     if beside is None:
         return clinical
     by_sample = beside.cells.set_index(beside.cells.columns[0])
@@ -157,5 +199,5 @@ def _id_column(source: Expression, clinical: Table, given: str | None) -> str:
         f"{source.label} and {clinical.label} share no sample IDs. The first has "
         f"{some(source.samples, 3)}; column '{shown}' of the second has "
         f"{some(clinical.cells[shown], 3)}. Name the column that holds the same IDs with "
-        "--map sample=COLUMN."
+        f"{option('mapping', {'sample': 'COLUMN'})}."
     )

@@ -1,25 +1,43 @@
 """Clinical and gene tables, in the formats that are theirs alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.io.formats import cbioportal, geo, r_objects
+from uc_bridge.errors import InputError
+from uc_bridge.io.formats import cbioportal, clinical_only, geo, r_objects
+from uc_bridge.io.tables.archives import is_archive, unpacked
 from uc_bridge.io.tables.table import Source, Table, read_table
 
 
 def read_clinical(source: Source) -> Table:
-    """Any table, a GEO series matrix, an R object, or one of cBioPortal's two clinical files."""
-    if not isinstance(source, pd.DataFrame):
-        path = Path(source)
-        if r_objects.recognises(path):
-            return r_objects.read_side_table(path)
-        if geo.recognises(path):
-            return geo.read_samples(path)
-        twin = path.parent / path.name.replace("data_clinical_patient", "data_clinical_sample")
-        if twin != path and twin.is_file():
-            return cbioportal.with_samples(read_table(path), read_table(twin))
-    return read_table(source, "clinical table", number_repeats=True)
+    """Any table, a GEO series matrix, an R object, or a download from cBioPortal or GDC."""
+    if isinstance(source, pd.DataFrame):
+        return read_table(source, "clinical table", number_repeats=True)
+    path = Path(source)
+    if is_archive(path):
+        with unpacked(path) as content:
+            return replace(read_clinical(content), label=str(path))
+    if cbioportal.has_clinical(path):
+        return cbioportal.read_clinical(path)
+    if r_objects.recognises(path):
+        return r_objects.read_side_table(path)
+    if geo.recognises(path):
+        return geo.read_samples(path)
+    if path.is_dir() and not clinical_only.gdc_table(path):
+        raise InputError(
+            f"{path} is a folder with no clinical files of cBioPortal or GDC. Name the table."
+        )
+    file = clinical_only.gdc_table(path) or source
+    return read_table(file, "clinical table", number_repeats=True)
+
+
+def clinical_files(path: Path) -> tuple[Path, ...]:
+    """The files that `read_clinical` reads."""
+    if cbioportal.has_clinical(path):
+        return tuple(cbioportal.clinical_files(path))
+    return (clinical_only.gdc_table(path) or path,)
 
 
 def read_genes(source: Source) -> Table:

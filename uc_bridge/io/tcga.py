@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import Expression
 from uc_bridge.io.tables.table import Table
 
@@ -59,12 +59,13 @@ def one_tumour_each(source: Expression, log: list[str]) -> Expression:
     ):
         if first.setdefault(codes[at][_PATIENT], at) != at:
             further.append(at)
+    keeping = option("all_samples", True)
     if not first:
-        raise InputError(f"{source.label} holds no TCGA tumours. Give --all-samples for normals.")
+        raise InputError(f"{source.label} holds no TCGA tumours. Give {keeping} for normals.")
     for what, dropped in (("normal samples", normals), ("further tumours of a patient", further)):
         if dropped:
             shown = some(sorted(source.samples[at] for at in dropped))
-            log.append(f"Dropped {len(dropped)} TCGA {what} (--all-samples keeps them): {shown}.")
+            log.append(f"Dropped {len(dropped)} TCGA {what} ({keeping} keeps them): {shown}.")
     keep = np.ones(len(source.samples), dtype=bool)
     keep[normals + further] = False
     return source.subset(samples=keep)

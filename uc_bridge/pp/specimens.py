@@ -105,6 +105,7 @@ _MISSING = re.compile(r"|n ?a|n ?d|nan|none|null|unk(nown)?|missing|not \w+")
 _CANCERS = {
     "melanoma": (r"melanomas?", "skcm uvm mel acrm um mup"),
     "lymphoma": (r"lymphomas?", "dlbc dlbcl"),
+    "leukaemia": (r"leuka?emias?", "laml aml"),
     "sarcoma": (r"(?!carcino)\w*sarcomas?", "sarc"),
     "biliary": (r"gall ?bladder|biliary|bile duct|cholangio\w*", "chol gbc ihch ehch"),
     UROTHELIAL: (

@@ -22,7 +22,6 @@ from uc_bridge.errors import InputError
         ("vital_status", ["Dead", "ALIVE"], "os_event", [1, 0]),
         ("Alive Status", ["Y", "N"], "os_event", [0, 1]),
         ("Alive Status", ["Dead", "Alive"], "os_event", [1, 0]),
-        ("OS", [1, 0], "os_event", [1, 0]),
         ("PD-L1", ["IC0", "IC2+", "IC2/3"], "pdl1_ic", [0, 2, 2]),
         ("PD-L1", ["TC0", "TC3"], "pdl1_tc", [0, 3]),
         ("ECOG PS", [0, 2], "ecog", [0, 2]),
@@ -45,7 +44,7 @@ def test_usual_names_and_spellings(column, cells, field, expected):
     [
         ("OS.time", [300, 20], "os_months", "'OS.time' states no unit"),
         ("os", [3.5, 20], "os_months", "'os' states no unit"),
-        ("Alive Status", [1, 0], "os_event", "--map os_censored"),
+        ("Alive Status", [1, 0], "os_event", "os_censored=Alive"),
         ("vital_status", [1, 0], "os_event", "--map os_event"),
         ("Status", ["Y", "N"], "os_event", "--map os_event"),
         ("os_censored", [1, 0], "os_event", "other clinical columns"),
@@ -74,7 +73,7 @@ def test_a_column_of_open_meaning_is_kept_but_not_read(column, cells, field, adv
         ({"ecog": ["0", ">1"]}, {}, "holds '>1'"),
         ({"recist": ["CR", "SD"], "responder": [1, 1]}, {}, "disagree.*s1: SD and 1"),
         ({"recist": ["CR", "NE"], "responder": [1, 1]}, {}, "disagree.*s1: NE and 1"),
-        ({"Alive Status": ["Y", "N"]}, {"os_event": "Alive Status"}, "--map os_censored"),
+        ({"Alive Status": ["Y", "N"]}, {"os_event": "Alive Status"}, "os_censored=Alive"),
         ({"alive": [1, 0]}, {"os_event": "alive"}, "--map os_censored"),
         ({"futime": [1, 2]}, {"os_days": "futim"}, "Did you mean 'futime'"),
         ({"futime": [1, 2]}, {"os": "futime"}, "no field 'os'.*os_days"),
@@ -84,6 +83,33 @@ def test_a_column_of_open_meaning_is_kept_but_not_read(column, cells, field, adv
 def test_wrong_values_are_refused_with_column_and_remedy(columns, mapping, message):
     with pytest.raises(InputError, match=message):
         cohort_with(columns, **mapping)
+
+
+def test_os_is_the_event_only_beside_its_time():
+    assert listed(cohort_with({"OS": [1, 0], "OS.time": [30, 400]}).obs["os_event"]) == [1, 0]
+    assert "os_event" not in cohort_with({"OS": [1, 0]}).obs
+    assert "os_event" not in cohort_with({"OS": [3, 0], "os_months": [3, 0]}).obs
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"pCR": ["Yes", "No", ""]},
+        {"pCR status": [1, 0, None]},
+        {"Response": ["pCR", "non-pCR", "NE"]},
+        {"pathologic_response_pcr_rd": ["pCR", "RD", "NA"]},
+        {"Pathological complete response (pCR)": ["Y", "N", "unknown"]},
+    ],
+)
+def test_pathological_complete_response_is_a_response(columns):
+    cohort = cohort_with(columns)
+    assert listed(cohort.obs["responder"]) == [True, False, None]
+    assert "pathological complete response" in log_of(cohort)
+
+
+@pytest.mark.parametrize("columns", [{"PCR": [1, 0, 1]}, {"pCR": ["CR", "PR", "NR"]}])
+def test_an_assay_or_a_partial_response_is_no_pcr(columns):
+    assert "responder" not in cohort_with(columns).obs
 
 
 def test_not_evaluable_is_never_a_non_responder():

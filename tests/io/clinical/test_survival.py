@@ -15,7 +15,6 @@ EVENTS = [1, 0, 1, 0, 0, 1]
     "columns",
     [
         {"vital_status": STATUS, "death_days_to": DEATH, "last_contact_days_to": SEEN_BY_ALL},
-        {"vital_status": STATUS, "t1 (days)": DEATH, "t2 (days)": SEEN},
         {"a.vital_status": STATUS, "a.days_to_death": DEATH, "b.days_to_last_followup": SEEN},
         {"died (days)": DEATH, "FU months": [None if d is None else d / MONTH for d in SEEN]},
         {"status": EVENTS, "daysToDeath": DEATH, "daysToLastFollowUp": SEEN_BY_ALL},
@@ -24,6 +23,11 @@ EVENTS = [1, 0, 1, 0, 0, 1]
 def test_survival_in_two_columns(columns):
     obs = cohort_with(columns).obs
     assert (listed(obs["os_months"]), listed(obs["os_event"])) == (MONTHS, EVENTS)
+
+
+def test_who_has_a_value_does_not_say_what_a_column_is():
+    columns = {"vital_status": STATUS, "autopsy (days)": DEATH, "scan (days)": SEEN}
+    assert "os_months" not in cohort_with(columns).obs
 
 
 def test_map_names_both_columns():

@@ -80,9 +80,9 @@ def test_stable_disease_can_be_recoded_as_response():
 @pytest.mark.parametrize(
     ("recode", "message"),
     [
-        ({"recits": {"MR": "SD"}}, "Cannot --recode 'recits'"),
+        ({"recits": {"MR": "SD"}}, "Cannot recode 'recits'"),
         ({"recist": {"PD": "worse"}}, "recist holds CR, PR"),
-        ({"recist": {"MR": "SD"}}, "has no 'mr' to --recode"),
+        ({"recist": {"MR": "SD"}}, "has no 'mr' to recode"),
         ({"ecog": {"5": "4"}}, "gives no ecog"),
     ],
 )

@@ -33,7 +33,7 @@ def test_row_numbers_and_ages_are_not_taken_for_ids():
 
 def test_two_columns_that_join_differently_need_a_choice():
     table = read_table(pd.DataFrame({"tumour": ["a", "b"], "paired": ["b", "a"]}))
-    with pytest.raises(InputError, match="--map sample=COLUMN"):
+    with pytest.raises(InputError, match="'sample': 'COLUMN'"):
         find_id_column(table, ["a", "b"])
 
 
@@ -56,3 +56,41 @@ def test_ids_are_found_inside_titles():
 def test_a_number_in_a_title_is_an_id_only_if_it_is_the_only_one():
     titles = ["patient 1", "patient 2", "day 3 of patient 44"]
     assert match_rows(titles, ["1", "2", "3"]) == {"patient 1": "1", "patient 2": "2"}
+
+
+IDS = ["UC-21-001", "UC-21-002", "UC-22-010", "T9_0915-1", "T9_0915_1"]
+
+
+@pytest.mark.parametrize("form", ["{}_RNA", "RNA-{}", "{}.bam", "/run/bams/{}.sorted.bam", "{}T"])
+def test_a_constant_prefix_or_suffix_on_either_side_is_passed_over(form):
+    longer = [form.format(name) for name in IDS]
+    assert match_rows(IDS, longer) == dict(zip(IDS, longer, strict=True))
+    assert match_rows(longer, IDS) == dict(zip(longer, IDS, strict=True))
+    assert match_rows(["P7", "P8"], [form.format("P7")]) == {"P7": form.format("P7")}
+
+
+@pytest.mark.parametrize(
+    ("cells", "samples"),
+    [
+        (["P1", "P2", "P3"], ["P1_T", "P2_T", "P3_N"]),
+        (["P1_DNA", "P2_DNA", "P3_DNA"], ["P1_RNA", "P2_RNA", "P3_RNA"]),
+        (["1", "2", "3"], ["S101", "S102", "S103"]),
+        (["21", "22", "23"], ["UC-21-001"]),
+        (["P11", "P12", "P21", "P22", "P23", "P24"], ["P1.1", "P1.2", "P2.1"]),
+    ],
+)
+def test_a_part_that_may_tell_samples_apart_is_not_cut(cells, samples):
+    assert match_rows(cells, samples) == {}
+
+
+def test_punctuation_may_be_missing_on_one_side():
+    assert match_samples(["Pt_1", "pt 2"], ["Pt1", "Pt2"]) == {"Pt_1": "Pt1", "pt 2": "Pt2"}
+    bare = [name.replace("-", "") for name in IDS[:3]]
+    assert match_rows(bare, IDS[:3]) == dict(zip(bare, IDS, strict=False))
+
+
+def test_only_a_column_of_ids_may_be_the_samples_bare_numbers():
+    samples = [f"S{number}" for number in range(1, 9)]
+    frame = pd.DataFrame({"cycles": range(8, 0, -1), "name": list("abcdefgh")})
+    assert find_id_column(read_table(frame), samples) is None
+    assert find_id_column(read_table(frame.assign(patient=range(1, 9))), samples) == "patient"

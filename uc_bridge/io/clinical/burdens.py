@@ -56,7 +56,7 @@ def declared_unit(request: Request, candidate: Candidate) -> str | None:
     if len(units) > 1:
         raise InputError(
             f"{request.table.label} gives '{column}' both per megabase and as a count. Convert it "
-            f"to one unit, or go without it with {option('mapping', {name: None})}."
+            f"to one unit, or give {request.without(candidate)} to go without it."
         )
     return units.pop() if units else None
 
@@ -89,15 +89,15 @@ def read_units(request: Request) -> None:
             _check_values(request, name, column, request.fields[name].dropna())
         else:
             request.log.append(
-                f"'{column}' states no unit. It ranks patients as it is, but a probability needs "
-                f"{option('mapping', {f'{name}_per_mb': column})} or "
-                f"{option('mapping', {f'{name}_count': column})}."
+                f"'{column}' states no unit. That is enough to rank patients, but not for a "
+                f"probability. Give {request.instead(f'{name}_per_mb', column)} if it is per "
+                f"megabase; or {request.instead(f'{name}_count', column)} if it is a count."
             )
 
 
 def _check_values(request: Request, name: str, column: str, values: pd.Series) -> None:
     unit, levels = request.units[name], tuple(sorted(values.unique()))
-    without = f"go without it with {option('mapping', {name: None})}"
+    without = f"give {request.without(request.chosen[name])} to go without it"
     if len(values) >= _CODES.get(levels, math.inf):
         request.refuse(
             f", column '{column}' is declared to be {_IN_WORDS.get(unit, unit)}, but holds only "
@@ -107,7 +107,7 @@ def _check_values(request: Request, name: str, column: str, values: pd.Series) -
     elif unit == COUNT and (fractions := values[values % 1 > 0]).size:
         request.refuse(
             f", column '{column}' is declared to be a count, but holds {some(fractions, 3)}. If it "
-            f"is per megabase, give {option('mapping', {f'{name}_per_mb': column})}. Otherwise "
+            f"is per megabase, give {request.instead(f'{name}_per_mb', column)}. Otherwise "
             f"correct it, or {without}."
         )
 
@@ -125,7 +125,7 @@ def convert_counts(cohort: AnnData, exome_mb: float) -> None:
         column = next((c for c, field in record.field_columns.items() if field == "tmb"), "tmb")
         raise InputError(
             f"{option('exome_mb')} converts counts, and '{column}' states no unit. If it counts "
-            f"mutations, add {option('mapping', {'tmb_count': column})}."
+            f"mutations, name it with {option('mapping', {'tmb_count': column})}."
         )
     if not counted:
         raise InputError(

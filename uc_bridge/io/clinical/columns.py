@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS
-from uc_bridge.errors import InputError, some
-from uc_bridge.io.clinical.headers import plain_keys, survival_reading
-from uc_bridge.io.clinical.readings import READINGS
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.io.clinical.headers import DATE_FIELDS, plain_keys, survival_reading
+from uc_bridge.io.clinical.readings import BARE_TIMES, READINGS
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import key
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
 
-FIELDS = ("sample", *READINGS, *SPECIMEN_FIELDS)
+FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
 PAIR = "\0"
-"""Between the two columns of a time, once `--map` is resolved. No column's name holds it."""
+"""Between the columns of a time that takes several. No column's name holds it."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Preset:
     units: dict[str, str] = field(default_factory=dict)
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     note: str = ""
+    has_negative_times: bool = False
+    """True where days count from an index date, which a last follow-up can precede."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,12 @@ class Candidate:
     reading: str
     column: str
     origin: str
-    """`map`, `preset`, `name` or `content`; `hint` if the name is only like a usual one; `words`
+    """`map`, `preset` or `name`; `hint` if the name is only like a usual one; `words`
     if it leaves the meaning of numbers open."""
 
     @property
     def columns(self) -> list[str]:
-        """The column, or both of a time that is held in two."""
+        """The column, or all of those that a time is made from."""
         return self.column.split(PAIR)
 
 
@@ -63,14 +65,13 @@ def _same_name(table: Table, name: str) -> list[str]:
 
 
 def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str, str]:
-    """`--map` with the table's own spellings. An empty column leaves its field unmapped."""
+    """`mapping` with the table's own spellings. An empty column leaves its field unmapped."""
     resolved, problems = {}, []
     for given, column in mapping.items():
         name = given.strip().lower()
         if name not in FIELDS:
             problems.append(
-                f"--map has no field '{given}'. Write FIELD=COLUMN, where FIELD is one of "
-                f"{', '.join(FIELDS)}."
+                f"{option('mapping')} has no field '{given}'. The fields are {', '.join(FIELDS)}."
             )
             continue
         found = _same_name(table, column) if column else [""]
@@ -85,10 +86,11 @@ def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str
             close = (
                 found or twins or difflib.get_close_matches(str(column), list(table.cells), 3, 0.5)
             )
-            problems.append(
-                f"{table.label} has no column '{column}' for --map {name}. "
-                + (f"Did you mean {some(close)}?" if close else f"It has {some(table.cells, 30)}.")
-            )
+            remedy = f"It has {some(table.cells, 30)}."
+            if close:
+                right, wrong = (option("mapping", {name: c}) for c in (close[0], column))
+                remedy = f"Did you mean {some(close)}, as in {right} in place of {wrong}?"
+            problems.append(f"{table.label} has no column '{column}' for {name}. {remedy}")
     if problems:
         raise InputError("\n".join(problems))
     return resolved
@@ -101,13 +103,15 @@ def candidates(
     readings = {name: reading for name, reading in READINGS.items() if reading.target == target}
     asked = [name for name in readings if name in mapping]
     if len(asked) > 1:
-        raise InputError(f"--map gives {target} twice, as {some(asked)}. Keep one.")
+        raise InputError(f"{option('mapping')} gives {target} twice, as {some(asked)}. Keep one.")
     if asked:
         column = mapping[asked[0]]
         return [Candidate(asked[0], column, "map")] if column and PAIR not in column else []
     # One column may give the IDs and the patient, or the time of two endpoints.
     shareable = ("sample", *SPECIMEN_FIELDS, *SURVIVAL_ENDPOINTS)
-    taken = {column for name, column in mapping.items() if not name.startswith(shareable)}
+    taken = {
+        c for name, c in mapping.items() if name in DATE_FIELDS or not name.startswith(shareable)
+    }
     keys = {column: name for column, name in plain_keys(table).items() if column not in taken}
     found = [Candidate(target, target, "name")] if target in keys else []
     for name in readings:
@@ -120,15 +124,26 @@ def candidates(
     for name, pattern, origin in patterns:
         found += [Candidate(name, c, origin) for c in keys if re.fullmatch(pattern, keys[c])]
     if target.endswith("_event"):
-        # TCGA's convention: `OS` is the event where `OS.time` is the time.
+        # TCGA's convention: `OS` is the event where another column, such as `OS.time`, is the time.
         stem = target.removesuffix("_event")
-        for column in (c for c in keys if keys[c] == stem):
-            if set(table.cells[column]) <= {"0", "1", ""}:
-                found.append(Candidate(target, column, "name"))
+        if _has_time(stem, keys, mapping):
+            named = (c for c in keys if keys[c] == stem and c not in mapping.values())
+            found += [Candidate(target, c, "hint") for c in named]
     found += [
         Candidate(name, c, "hint") for c in keys if (name := survival_reading(c) or "") in readings
     ]
     best: dict[str, Candidate] = {}
     for candidate in found:
         best.setdefault(candidate.column, candidate)
-    return list(best.values())
+    # Only `pCR` and `pcr` are surely the response, and not the assay.
+    return [c for c in best.values() if not (c.reading == "pcr" and c.column == "PCR")]
+
+
+def _has_time(endpoint: str, keys: Mapping[str, str], mapping: Mapping[str, str]) -> bool:
+    """Whether an option, or a header other than the endpoint's bare name, gives its time."""
+    times = [name for name, reading in READINGS.items() if reading.target == f"{endpoint}_months"]
+    patterns = [BARE_TIMES[endpoint].pattern, *(p for name in times for p in READINGS[name].names)]
+    others = (name for name in keys.values() if name != endpoint)
+    return any(map(mapping.get, times)) or any(
+        map(re.compile("|".join(patterns)).fullmatch, others)
+    )

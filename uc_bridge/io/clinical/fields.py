@@ -5,15 +5,25 @@ from dataclasses import replace
 
 import pandas as pd
 
-from uc_bridge.cohort import BURDEN_FIELDS, OUTCOME_FIELDS, RECIST
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import BURDEN_FIELDS, OUTCOME_FIELDS, RECIST, SURVIVAL_ENDPOINTS
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.clinical.burdens import declared_unit
 from uc_bridge.io.clinical.columns import Candidate, candidates
-from uc_bridge.io.clinical.readings import BENEFIT, NOT_EVALUABLE, POOLED, READINGS, TARGETS, YES_NO
+from uc_bridge.io.clinical.headers import says
+from uc_bridge.io.clinical.readings import (
+    BENEFIT,
+    NOT_EVALUABLE,
+    PATHOLOGICAL,
+    POOLED,
+    READINGS,
+    TARGETS,
+    YES_NO,
+)
 from uc_bridge.io.clinical.request import CATEGORIES, Request, map_option
 from uc_bridge.io.clinical.values import SEVERAL, spelling
 from uc_bridge.io.tables.text import UNKNOWN, key
 
+_MOST_CATEGORIES = 8
 _ALIVE = r"(?!.*(dead|death|deceased)).*(alive|living).*"
 _NOT_RESPONDING = r"(?!.*respon.*respon).*(no[nt]?respon|resistan|refractory|(?<!non)progressor).*"
 
@@ -45,6 +55,7 @@ def _choose(request: Request, target: str) -> None:
             for c in options
             if c.origin == "map" or not (c.column in rivals and _fits(request, c, "recist"))
         ]
+        options = _without_pcr(request, options)
     for position, candidate in enumerate(options):
         candidate = _as_percent(request, candidate)
         _refuse_namesake(request, candidate)
@@ -65,6 +76,18 @@ def _choose(request: Request, target: str) -> None:
         return
 
 
+def _without_pcr(request: Request, options: list[Candidate]) -> list[Candidate]:
+    """RECIST and pCR are two endpoints, and only an option puts pCR first."""
+    passed = [c for c in options if c.reading == "pcr" and c.origin != "map"]
+    for candidate in passed[:1]:
+        request.used.add(candidate.column)
+        request.log.append(
+            f"Response is by RECIST. To use '{candidate.column}' instead, give "
+            f"{request.instead('recist', '')} and {map_option('pcr', candidate.column)}."
+        )
+    return [candidate for candidate in options if candidate not in passed]
+
+
 def _fits(request: Request, candidate: Candidate, reading: str) -> bool:
     return not request.read(replace(candidate, reading=reading))["unread"].any()
 
@@ -81,7 +104,7 @@ def _as_percent(request: Request, candidate: Candidate) -> Candidate:
 def _holds_something_else(request: Request, candidate: Candidate, found: pd.DataFrame) -> bool:
     """Whether a column that only its name suggested is to be passed over."""
     name, column = candidate.reading, candidate.column
-    target, expected = READINGS[name].target, READINGS[name].expected
+    target = READINGS[name].target
     unread, has_none = found["cell"][found["unread"]], found["value"].isna().all()
     if candidate.origin == "map":
         return False
@@ -96,20 +119,40 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
     is_rival = target == "recist" and column != "recist"
     if is_rival and may_be_binary and _fits(request, candidate, "responder"):
         return True
-    if candidate.origin == "hint" or (candidate.origin == "words" and has_none):
-        if not target.startswith("pdl1") or not unread.str.match("(?i)[it]c").any():
-            request.log.append(
-                f"'{column}' is not read as {target}: the meaning of {some(unread, 3)} is open. "
-                f"If it holds {expected}, give --map {name}=COLUMN."
-            )
-        return True
-    contradicts_unit = target in BURDEN_FIELDS and declared_unit(request, candidate)
-    if has_none and target not in OUTCOME_FIELDS and not contradicts_unit:
+    is_suggested = candidate.origin == "hint" or name == "pcr"
+    is_optional = target not in OUTCOME_FIELDS and not (
+        target in BURDEN_FIELDS and declared_unit(request, candidate)
+    )
+    if not is_suggested and not (has_none and (candidate.origin == "words" or is_optional)):
+        return False
+    is_other_level = target.startswith("pdl1") and unread.str.match("(?i)[it]c").any()
+    if not is_other_level and key(column) not in SURVIVAL_ENDPOINTS:
+        request.explained.add(column)
         request.log.append(
-            f"'{column}' is not read as {target}: it holds {some(unread, 3)}, not {expected}."
+            f"'{column}' is not read as {target}: it holds {some(unread, 3)}. "
+            f"{_how_to_read(request, candidate)}"
         )
-        return True
-    return False
+    return True
+
+
+def _how_to_read(request: Request, candidate: Candidate) -> str:
+    """The options that would have a column read, which its header alone did not."""
+    name, column = candidate.reading, candidate.column
+    mapped = replace(candidate, origin="map")
+    found = request.read(mapped)
+    if not found["unread"].any():
+        others = [name]
+        if name.endswith("_event"):
+            others.append(name.replace("_event", "_censored"))
+        elif f"{name}_percent" in READINGS:
+            others.append(f"{name}_percent")
+        return " ".join(
+            f"If it holds {READINGS[other].expected}, give {map_option(other, column)}."
+            for other in others
+        )
+    if found["cell"].nunique() > _MOST_CATEGORIES and not name.startswith("pdl1"):
+        return f"It would have to hold {READINGS[name].expected}."
+    return request.remedy(mapped, found)
 
 
 def read_patients(request: Request, column: str) -> pd.Series:
@@ -147,21 +190,25 @@ def _refuse_namesake(request: Request, candidate: Candidate) -> None:
 def _refuse_opposite(request: Request, candidate: Candidate) -> None:
     """Under `alive` or `non_responder`, a yes is the field's no."""
     name, column = candidate.reading, candidate.column
-    if name.endswith("_event") and re.fullmatch(_ALIVE, key(column)):
-        who, meant = "is alive", "had the event"
-        remedy = f"--map {name.replace('_event', '_censored')}=COLUMN"
-    elif name == "responder" and re.fullmatch(_NOT_RESPONDING, key(column)):
-        who, meant = "did not respond", "did"
-        remedy = "each code's meaning, as in --recode responder:1=0 --recode responder:0=1"
-    else:
+    is_alive = name.endswith("_event") and re.fullmatch(_ALIVE, key(column))
+    if not is_alive and not (name == "responder" and re.fullmatch(_NOT_RESPONDING, key(column))):
         return
     cells = request.table.cells[column]
-    cells = cells[~cells.map(spelling).isin(request.recode.get(name, {}))]
-    if (codes := cells[cells.map(key).isin({*YES_NO, "0", "1", "00", "10"})]).size:
-        raise InputError(
-            f"{request.table.label}, column '{column}' holds {some(codes)}, and by its name says "
-            f"who {who}, whereas {name} says who {meant}. Give {remedy}, or rename it."
-        )
+    meanings = {**YES_NO, "0": 0, "1": 1}
+    codes = sorted(cell for cell in set(cells) if spelling(cell) in meanings)
+    if all(spelling(code) in request.recode.get(name, {}) for code in codes):
+        return
+    if is_alive:
+        who, meant = "is alive", "had the event"
+        remedy = request.instead(name.replace("_event", "_censored"), column)
+    else:
+        who, meant = "did not respond", "did"
+        opposite = {code: int(not meanings[spelling(code)]) for code in codes}
+        remedy = option("recode", {name: opposite})
+    raise InputError(
+        f"{request.table.label}, column '{column}' holds {some(codes)}, and by its name says who "
+        f"{who}, whereas {name} says who {meant}. Give {remedy}, or rename it."
+    )
 
 
 def _refuse_fractions(request: Request, candidate: Candidate) -> None:
@@ -188,9 +235,17 @@ def _describe(request: Request, candidate: Candidate, others: list[Candidate]) -
     elif target.endswith("_event") or target == "responder":
         line += f" ({values.sum():.0f} {'responders' if target == 'responder' else 'events'})"
     if missing := values.isna().sum():
-        line += f", {missing} missing" + " or not evaluable" * (target in ("recist", "responder"))
-    if target == "responder" and request.table.cells[candidate.column].map(key).isin(BENEFIT).any():
-        line += "; this is clinical benefit, which unlike RECIST response includes stable disease"
+        line += f", {missing} missing"
+        if target in ("recist", "responder"):
+            line += " or not evaluable"
+    if target == "responder":
+        cells = request.table.cells[candidate.column].map(key)
+        if candidate.reading == "pcr" or cells.isin(PATHOLOGICAL).any():
+            line += "; this is pathological complete response"
+        elif cells.isin(BENEFIT).any() or says(candidate.column, "benefit|dcb"):
+            line += (
+                "; this is clinical benefit, which unlike RECIST response includes stable disease"
+            )
     return line + (f"; not used: {some(other.column for other in others)}." if others else ".")
 
 
@@ -210,12 +265,14 @@ def _responder(request: Request) -> pd.Series:
     stated = request.fields["responder"]
     unevaluable = cells[source.column].map(key).str.fullmatch(NOT_EVALUABLE) & derived.isna()
     if (clash := ((derived - stated).abs() == 1) | (unevaluable & (stated == 1))).any():
-        column = request.chosen["responder"].column
+        rival = request.chosen["responder"]
+        column = rival.column
         shown = (f"{i}: {r[source.column]} and {r[column]}" for i, r in cells[clash].iterrows())
         request.refuse(
             f": the columns '{source.column}' and '{column}' disagree on who responded "
-            f"({some(shown, 3)}). Correct them, or set one aside with --map recist= or "
-            "--map responder="
+            f"({some(shown, 3)}). Correct them, or give {request.instead(rival.reading, '')} to go "
+            f"by '{source.column}'. Or give {request.instead('recist', '')} and "
+            f"{map_option(rival.reading, column)} to go by '{column}'."
         )
     if (overruled := unevaluable & (stated == 0)).any():
         request.log.append(
@@ -225,7 +282,7 @@ def _responder(request: Request) -> pd.Series:
 
 
 def account_for_recode(request: Request) -> None:
-    """Log what `--recode` changed. One that changes nothing is a slip."""
+    """Log what `recode` changed. One that changes nothing is a slip."""
     for target, recoded in request.recode.items():
         fields = ("responder", "recist") if target == "responder" else (target,)
         columns = [c for f in fields if f in request.chosen for c in request.chosen[f].columns]
@@ -235,8 +292,10 @@ def account_for_recode(request: Request) -> None:
             request.log.append(f"Recoded {len(changed)} values of {target}: {some(changed, 10)}.")
         elif columns:
             request.refuse(
-                f", column {some(columns)} has no {some(recoded)} to --recode. It holds "
+                f", column {some(columns)} has no {some(recoded)} to recode. It holds "
                 f"{some(cells, 10)}."
             )
         elif not request.problems and not request.is_mapped(target):
-            request.refuse(f" gives no {target} to --recode. Name it with --map {target}=COLUMN.")
+            request.refuse(
+                f" gives no {target} to recode. Name it with {map_option(target, 'COLUMN')}."
+            )

@@ -1,4 +1,4 @@
-"""What a column's name hints at. The content then has to bear it out."""
+"""What a column's header states."""
 
 import re
 from collections import Counter
@@ -14,6 +14,38 @@ _ENDPOINTS = {
 }
 _EVENT = "event|status"
 _FILLER = "survival|surv|time|duration|length|in|of|for|the|yn|indicator|flag|occurred|observed"
+
+
+_TREATMENT = (
+    "(treatment|therapy|tx|rx|trt|ici|icb|cpi|io|immunotherapy|drug|atezo(lizumab)?"
+    "|pembro(lizumab)?|nivo(lumab)?|anti(pd1|pdl1))"
+)
+_LAST_CONTACT = (
+    "(last(known)?(contact|followup|fu|fup|seen|visit|alive|seenalive)|lfu|followup|fu|lstalv)"
+)
+_DEATH = "(death|deceased|dth)"
+_PROGRESSION = "((first)?(disease)?progression|pd)"
+
+
+def _dated(what: str) -> str:
+    return f"(date(of)?)?({what})(date|dt)?"
+
+
+DATE_FIELDS = {
+    "start_date": _dated(
+        f"{_TREATMENT}(start(ed)?|initiation|begin)|(start|initiation)(of)?{_TREATMENT}"
+        f"|first(dose|infusion|{_TREATMENT})|c1d1|cycle1day1|trts"
+    )
+    + "|startdate|date(of)?start",
+    "death_date": _dated(f"{_DEATH}|dod"),
+    "last_contact_date": _dated(_LAST_CONTACT),
+    "progression_date": _dated(_PROGRESSION),
+    "os_date": _dated(f"{_DEATH}(or)?({_LAST_CONTACT}|censor(ing)?)|{_LAST_CONTACT}(or)?{_DEATH}")
+    + "|osdate",
+    "pfs_date": _dated(f"{_PROGRESSION}(or)?({_DEATH}(or)?)?({_LAST_CONTACT}|censor(ing)?)")
+    + "|pfsdate",
+}
+"""The dates from which survival is counted, each with a pattern for the `key` of its header."""
 
 
 def words(name: str) -> str:

@@ -7,8 +7,10 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.burdens import read_units
-from uc_bridge.io.clinical.columns import find_preset
+from uc_bridge.io.clinical.columns import find_preset, resolve_mapping
+from uc_bridge.io.clinical.dates import read_dated_survival
 from uc_bridge.io.clinical.fields import account_for_recode, read_fields
+from uc_bridge.io.clinical.headers import DATE_FIELDS
 from uc_bridge.io.clinical.patients import check_patients, find_patients
 from uc_bridge.io.clinical.readings import TARGETS
 from uc_bridge.io.clinical.request import Request
@@ -17,15 +19,24 @@ from uc_bridge.io.clinical.survival import check_survival, read_split_times
 from uc_bridge.io.clinical.unread import note_unread
 from uc_bridge.io.clinical.values import SEVERAL, resolve_recode
 from uc_bridge.io.tables.samples import (
+    Difference,
     id_columns,
     is_row_numbers,
-    match_rows,
-    match_samples,
+    joined_ids,
     original_spelling,
 )
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import UNKNOWN
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user's options say about the clinical table."""
+
+    mapping: Mapping[str, str | None]
+    recode: Mapping[str, Mapping[str, object]]
+    date_order: str | None = None
 
 
 @dataclass
@@ -42,23 +53,25 @@ def join_clinical(
     table: Table,
     id_column: str,
     samples: list[str],
-    mapping: Mapping[str, str],
-    recode: Mapping[str, Mapping[str, object]],
+    declared: Declared,
     stored_units: Mapping[str, str],
 ) -> Joined:
     """The table's columns and fields, with a row for each sample in the given order."""
     log = list(table.notes)
-    recode = {str(name).strip().lower(): changes for name, changes in recode.items()}
-    recoded = resolve_recode({n: c for n, c in recode.items() if n not in SPECIMEN_FIELDS})
+    mapping = resolve_mapping(table, declared.mapping)
+    recode = {str(name).strip().lower(): changes for name, changes in declared.recode.items()}
+    others = {name: recode.pop(name) for name in (*SPECIMEN_FIELDS, *DATE_FIELDS) if name in recode}
+    recoded = resolve_recode(recode)
     rows, names = _matched_rows(table, id_column, samples, log)
     preset = find_preset(table)
     if preset.name:
         log.append(f"Recognised the clinical layout of {preset.name}. {preset.note}".strip())
     matched = replace(table, cells=rows)
-    request = Request(matched, id_column, mapping, recoded, preset, log, stored_units)
+    request = Request(matched, id_column, mapping, recoded, preset, log, stored_units, others)
     read_fields(request)
     read_units(request)
     read_split_times(request)
+    read_dated_survival(request, declared.date_order)
     check_survival(request)
     find_patients(request)
     check_patients(request)
@@ -73,7 +86,7 @@ def join_clinical(
     of_specimens = {
         fact: name_in_obs.get(mapping[fact], "") for fact in SPECIMEN_FIELDS if fact in mapping
     }
-    sources = add_specimen_fields(obs, of_specimens, recode, log) | {
+    sources = add_specimen_fields(obs, of_specimens, others, log) | {
         name_in_obs[column]: target for column, target in _sources(request).items()
     }
     return Joined(obs, request.units, sources, log)
@@ -122,8 +135,7 @@ def _matched_rows(
     first = cells.columns[0]
     if first == "column_1" and first != id_column and is_row_numbers(cells[first]):
         cells = cells.drop(columns=first)
-    matches = match_rows(cells[id_column], samples)
-    is_whole = matches == match_samples(cells[id_column], samples)
+    matches, difference = joined_ids(cells[id_column], samples)
     has_expression = cells[id_column].isin(matches)
     rows = cells[has_expression].drop_duplicates()
     spellings = {sample: original_spelling(sample, given) for given, sample in matches.items()}
@@ -131,18 +143,19 @@ def _matched_rows(
         f"Joined {len(spellings)} of {len(samples)} samples to the clinical column '{id_column}'."
     )
     if respelt := sorted(f"{s} = {given}" for given, s in matches.items() if s != given):
-        how = "are spelt differently in the two tables" if is_whole else "are inside longer text"
-        log.append(f"{len(respelt)} IDs {how}: {some(respelt, 3)}.")
+        log.append(f"{len(respelt)} IDs {difference.value}: {some(respelt, 3)}.")
     if copies := has_expression.sum() - len(rows):
         log.append(f"Dropped {copies} clinical rows that repeat another.")
-    if extra := sorted(cells[id_column][~has_expression]):
+    if unnamed := (cells[id_column] == "").sum():
+        log.append(f"Dropped {unnamed} clinical rows with no ID.")
+    if extra := sorted(filter(None, cells[id_column][~has_expression])):
         log.append(f"Dropped {len(extra)} clinical rows with no expression: {some(extra)}.")
     if lacking := sorted(set(samples) - set(spellings)):
         log.append(f"Kept {len(lacking)} samples with no clinical row: {some(lacking)}.")
     rows = _one_row_each(
         rows.set_axis([spellings[matches[given]] for given in rows[id_column]]), log
     )
-    if is_whole:
+    if difference is Difference.SPELLING:
         rows[id_column] = rows.index
     return rows, [spellings.get(sample, sample) for sample in samples]
 

@@ -1,4 +1,4 @@
-"""The ways to read a column, one for each FIELD of `--map`, and the names that call for them."""
+"""The ways to read a column, one for each field of `mapping`, and the names that call for them."""
 
 import math
 import re
@@ -81,7 +81,14 @@ BENEFIT = _words(
         "nondurablebenefit nodurableclinicalbenefit nondurableclinicalbenefit",
     }
 )
+PATHOLOGICAL = _words(
+    {
+        1: "pcr pathologiccompleteresponse pathologicalcompleteresponse",
+        0: "nonpcr nopcr notpcr npcr rd residualdisease",
+    }
+)
 _RESPONDER = {
+    **PATHOLOGICAL,
     **YES_NO,
     **BENEFIT,
     **POOLED,
@@ -135,7 +142,7 @@ TIME_UNITS = {
     "weeks": ("(weeks?|wks?)", 365.25 / 12 / 7),
     "years": ("(years?|yrs?)", 1 / 12),
 }
-_LONGEST_MONTHS = 600
+LONGEST_MONTHS = 600
 
 BARE_TIMES = {
     endpoint: re.compile(f"{stem}(time)?" + ("|survival(time)?|time|futime" * (endpoint == "os")))
@@ -152,7 +159,7 @@ def _survival(endpoint: str) -> dict[str, Reading]:
             f"{endpoint}_months",
             tuple(f"{s}(time)?(in)?{spelling}|(?!dos$){spelling}(of)?{s}" for s in stems),
             f"times in {unit}, none negative or beyond 50 years",
-            number=_between(0, _LONGEST_MONTHS, per_month),
+            number=_between(0, LONGEST_MONTHS, per_month),
             unit=spelling,
         )
         for unit, (spelling, per_month) in TIME_UNITS.items()
@@ -184,7 +191,7 @@ def _pdl1(cells: str, *bounds: int) -> dict[str, Reading]:
         name: Reading(
             name,
             (f"pdl1{cells}(level|score)?|{cells}(level|score)",),
-            f"the levels {cells.upper()}0 to {cells.upper()}3 (or map {name}_percent)",
+            f"the levels {cells.upper()}0 to {cells.upper()}3",
             {"2": 2, **{f"{cells}{level}": value for level, value in levels.items()}},
             _among(0, 1, 2, 3),
             words_only=("pdl1(ihc|level|status|score)?",),
@@ -210,6 +217,15 @@ READINGS: dict[str, Reading] = {
         "1 or yes for a responder, 0 or no for a non-responder, or RECIST categories",
         _RESPONDER,
         _among(0, 1),
+    ),
+    # A partial response is no complete one, so this column cannot be read as `responder` is.
+    "pcr": Reading(
+        "responder",
+        ("(achieved)?(pcr|pathologic(al)?completeresponse(pcr)?)(status|achieved|yn|yesno|rd)?",),
+        "1, yes or pCR for a pathological complete response, and 0, no or non-pCR for none",
+        {**YES_NO, **PATHOLOGICAL, "cr": 1, "noncr": 0},
+        _among(0, 1),
+        words_only=("path(ologic(al)?)?response(pcrrd)?",),
     ),
     **{name: r for endpoint in SURVIVAL_ENDPOINTS for name, r in _survival(endpoint).items()},
     "tmb": Reading(
@@ -287,6 +303,10 @@ READINGS: dict[str, Reading] = {
         unit="y|yo|yrs?|years?( old)?",
     ),
 }
+YES_OR_NO = frozenset(
+    {"responder", "liver_mets", *(f"{endpoint}_event" for endpoint in SURVIVAL_ENDPOINTS)}
+)
+"""The fields that hold 1 or 0."""
 TARGETS = tuple(dict.fromkeys(reading.target for reading in READINGS.values()))
 
 _ANY_NAME = re.compile(

@@ -2,20 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from shlex import quote
 
 import numpy as np
 import pandas as pd
 
-from uc_bridge.cohort import CLINICAL_FIELDS, RECIST
+from uc_bridge.cohort import CLINICAL_FIELDS, OUTCOME_FIELDS, RECIST
 from uc_bridge.errors import option, some
-from uc_bridge.io.clinical.columns import Candidate, Preset
-from uc_bridge.io.clinical.readings import READINGS, YES_NO
-from uc_bridge.io.clinical.values import Recoded, read_column
+from uc_bridge.io.clinical.columns import PAIR, Candidate, Preset, candidates
+from uc_bridge.io.clinical.readings import READINGS, YES_NO, YES_OR_NO
+from uc_bridge.io.clinical.values import Recoded, read_column, spelling
+from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table
-from uc_bridge.io.tables.text import key
+from uc_bridge.io.tables.text import UNKNOWN, key
 
 CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(["F", "M"])}
+_MOST_CODES = 6
+# The other ways to read a column, which are offered where they read every cell.
+_OTHER_READINGS = {
+    "recist": ("responder",),
+    "pdl1_ic": ("pdl1_ic_percent",),
+    "pdl1_tc": ("pdl1_tc_percent",),
+}
+_ONE_MEANS = {"responder": "a response", "liver_mets": "liver metastases", "sex": "male"}
 
 
 def map_option(name: str, column: str) -> str:
@@ -35,6 +43,8 @@ class Request:
     log: list[str]
     stored_units: Mapping[str, str] = field(default_factory=dict)
     """The units of `tmb` and `tnb`, where the table is a stored cohort's own."""
+    other_recode: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """What `recode` says of the fields that have no `Reading`."""
     units: dict[str, str] = field(default_factory=dict)
     fields: dict[str, pd.Series] = field(default_factory=dict)
     chosen: dict[str, Candidate] = field(default_factory=dict)
@@ -42,6 +52,8 @@ class Request:
     """The field that a column gave, where it is not that field's chosen column."""
     used: set[str] = field(default_factory=set)
     """The columns that gave a field, or a problem."""
+    explained: set[str] = field(default_factory=set)
+    """The unread columns of which the log has already said why."""
     problems: list[str] = field(default_factory=list)
 
     def unused(self) -> list[str]:
@@ -49,8 +61,25 @@ class Request:
         return sorted(set(self.table.cells) - self.used - {self.id_column})
 
     def is_mapped(self, target: str) -> bool:
-        """Whether `--map` gives this field or leaves it out."""
+        """Whether `mapping` gives this field or leaves it out."""
         return any(READINGS[name].target == target for name in self.mapping if name in READINGS)
+
+    def instead(self, name: str, column: str) -> str:
+        """The option that maps a field, and the user's own option that it must replace."""
+        advice = map_option(name, column)
+        for given, earlier in self.mapping.items():
+            if given in READINGS and READINGS[given].target == READINGS[name].target:
+                return f"{advice} in place of {map_option(given, earlier.replace(PAIR, '+'))}"
+        return advice
+
+    def without(self, candidate: Candidate) -> str:
+        """The option that leaves a field out."""
+        advice = self.instead(candidate.reading, "")
+        if candidate.reading == "recist":  # The same column would be tried for `responder` next.
+            rivals = candidates(self.table, "responder", self.mapping, self.preset)
+            if rivals and rivals[0].column == candidate.column:
+                return f"{advice} and {self.instead('responder', '')}"
+        return advice
 
     def refuse(self, problem: str) -> None:
         """Note a problem. The text follows the table's name."""
@@ -76,23 +105,17 @@ class Request:
         target = READINGS[name].target
         self.used.add(column)
         if (unread := found["cell"][found["unread"]]).size:
-            # Were only the 2 of 1 and 2 recoded as an event, everyone would have had one.
-            is_coded = unread.str.isdigit().all() and found["cell"].nunique() <= 3
-            codes = f" Its codes are {some(sorted(set(found['cell']) - {''}))}: check each."
-            codes *= int(is_coded)
-            if target.endswith("_months"):
-                stem = target.removesuffix("_months")
-                codes += (
-                    f" Name another unit as in --map {stem}_days=COLUMN. For dates, add a column "
-                    "of the days since the start of treatment."
-                )
-            example = quote(f"{name}:{' '.join(unread.iloc[0].split())}=NEW")
             self.refuse(
-                f", column '{column}' holds {some(unread)} (samples {some(unread.index, 3)}). As "
-                f"{name} it must hold {READINGS[name].expected}.{codes} Correct "
-                f"these cells, say what each means with --recode {example} "
-                f"(no NEW for missing), choose another column with --map {name}=COLUMN, or go "
-                f"without it with --map {name}="
+                f", column '{column}' holds {some(unread)} (samples {some(unread.index, 3)}), but "
+                f"as {name} it must hold {READINGS[name].expected}. "
+                f"{self.remedy(candidate, found)} "
+                f"Or give {self.without(candidate)} to go without it."
+            )
+            return None
+        if target in YES_OR_NO and (left := self._left_unrecoded(target, found)):
+            self.refuse(
+                f", column '{column}' is only partly recoded: nothing says what {some(left)} "
+                f"means. {self._recodings(candidate, found)}"
             )
             return None
         known = found["value"].dropna()
@@ -101,9 +124,74 @@ class Request:
             if target not in CLINICAL_FIELDS:
                 self.refuse(
                     f", column '{column}' has rows that disagree for {some(twice)}. Keep one row "
-                    f"for each sample, or go without it with --map {name}="
+                    f"for each sample, or give {self.without(candidate)} to go without it."
                 )
                 return None
             self.log.append(f"{target} is missing where a sample's rows disagree: {some(twice)}.")
         values = known.drop(twice).reindex(self.table.cells.index)
         return values.astype(CATEGORIES.get(target, np.float64))
+
+    def _left_unrecoded(self, target: str, found: pd.DataFrame) -> list[str]:
+        """The code that half a recoding leaves: with only the 2 of 1 and 2 as death, all die."""
+        spelt = found["cell"].map(spelling)
+        is_code = spelt.str.fullmatch(r"-?\d+") | spelt.isin(YES_NO)
+        is_recoded = spelt.isin(self.recode.get(target, {}))
+        left, changed = found[is_code & ~is_recoded], found["value"][is_code & is_recoded]
+        if changed.empty or left["value"].nunique() != 1:
+            return []
+        is_the_opposite = set(changed.dropna()) == {1 - left["value"].iloc[0]}
+        return [] if is_the_opposite else sorted(set(left["cell"]))
+
+    def remedy(self, candidate: Candidate, found: pd.DataFrame) -> str:
+        """How to have a column read whose cells were not all understood."""
+        name, column = candidate.reading, candidate.column
+        unread, target = found["cell"][found["unread"]], READINGS[name].target
+        for other in _OTHER_READINGS.get(name, ()):
+            is_beside_recist = other == "responder" and found["value"].isin(RECIST[2:]).any()
+            fits = not self.read(Candidate(other, column, "map"))["unread"].any()
+            if fits and not is_beside_recist:
+                advice = self.instead(other, column)
+                if other == "responder":
+                    advice = f"{self.instead(name, '')} and {advice}"
+                return f"If it holds {READINGS[other].expected}, give {advice}."
+        if target.endswith("_months"):
+            stem = target.removesuffix("_months")
+            if unread.str.fullmatch(r"\d+[-/.]\w+[-/.]\d+.*").all() and stem != "dss":
+                return (
+                    "For dates, leave out any option for this time, and name them with "
+                    f"{option('mapping', {'start_date': 'COLUMN', f'{stem}_date': column})}."
+                )
+            as_days = self.read(Candidate(f"{stem}_days", column, "map"))
+            are_alike = unread.map(is_number).all() or found["value"].isna().all()
+            if are_alike and not as_days["unread"].any():
+                return f"If these are days, give {self.instead(f'{stem}_days', column)}."
+        return self._recodings(candidate, found)
+
+    def _recodings(self, candidate: Candidate, found: pd.DataFrame) -> str:
+        """The recodings to choose from. Codes are recoded together, since one shifts the rest."""
+        target = READINGS[candidate.reading].target
+        name = target if target in YES_OR_NO else candidate.reading
+        cells = found["cell"][~found["cell"].str.casefold().isin(UNKNOWN)]
+        codes = sorted(cells.groupby(cells.map(spelling).to_numpy()).min())
+        unread = sorted(set(found["cell"][found["unread"]]))
+        are_numbers = all(spelling(code).isdigit() for code in codes)
+        has_two_values = target in YES_OR_NO or target == "sex"
+        if has_two_values and len(codes) == 2 and (are_numbers or len(unread) != 1):
+            no, yes = ("F", "M") if target == "sex" else (0, 1)
+            return " ".join(
+                f"If '{one}' means {_ONE_MEANS.get(target, 'an event')}, give "
+                f"{option('recode', {name: {c: yes if c == one else no for c in codes}})}."
+                for one in reversed(codes)
+            )
+        is_coded = are_numbers and len(codes) <= _MOST_CODES and not READINGS[name].unit
+        if not unread or (is_coded and (has_two_values or "0" not in codes)):
+            template = option("recode", {name: dict.fromkeys(codes[:_MOST_CODES], "NEW")})
+            return f"Say what each code means with {template}, where an empty NEW is missing."
+        template = option("recode", {name: dict.fromkeys(unread[:_MOST_CODES], "NEW")})
+        advice = f"Correct these cells, or say what they mean with {template}."
+        # To drop a large share of the outcomes would bias what is left.
+        is_harmless = target not in OUTCOME_FIELDS or found["unread"].mean() <= 0.1
+        if is_harmless and len(unread) <= _MOST_CODES:
+            missing = option("recode", {name: dict.fromkeys(unread)})
+            advice += f" Or give {missing} to treat them as missing."
+        return advice

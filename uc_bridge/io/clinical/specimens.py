@@ -93,8 +93,8 @@ def declare_cancer(obs: pd.DataFrame, name: str, log: list[str]) -> None:
     if (others := values[values.notna() & (values != cancer)]).size:
         raise InputError(
             f"{option('cancer', name)} is for the whole cohort, but by {some(columns)} the samples "
-            f"{some(others.index, 3)} are {some(others)}. Leave that option out or, if the table "
-            f"is wrong, add {option('mapping', {'cancer': None})}."
+            f"{some(others.index, 3)} are {some(others)}. Leave that option out, or add "
+            f"{option('mapping', {'cancer': None})} if the table is wrong."
         )
     if "cancer" not in obs or values.isna().any():
         set_field(obs, "cancer", pd.Series(cancer, obs.index, dtype=object), log)

@@ -6,12 +6,14 @@ from uc_bridge.cohort import SURVIVAL_ENDPOINTS
 from uc_bridge.errors import some
 from uc_bridge.io.clinical.columns import PAIR, Candidate
 from uc_bridge.io.clinical.headers import says, time_unit
-from uc_bridge.io.clinical.readings import TIME_UNITS
+from uc_bridge.io.clinical.readings import LONGEST_MONTHS, TIME_UNITS
 from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.clinical.unread import known_cells, looks_like_event
 
 _DEATH = r"death|dead|died|deceased|dod"
-_FOLLOW_UP = r"follow\w*|fu|fup|lfu|contact|alive|censor\w*|seen|visit"
+# The plainest first.
+_FOLLOW_UPS = (r"follow\w*|fu|fup|lfu", "contact", r"alive|censor\w*|seen|visit")
+_FOLLOW_UP = "|".join(_FOLLOW_UPS)
 _OTHER_TIMES = r"age|birth|lost|disease|progress\w*|recur\w*|relapse|treatment|therapy|year of"
 _ROUNDING_MONTHS = 1
 _SHARE_OUT_OF_DATE = 0.2
@@ -27,20 +29,26 @@ def read_split_times(request: Request) -> None:
                     request, endpoint, Candidate(name, first, "map"), Candidate(name, second, "map")
                 )
     is_open = "os_months" not in request.fields and not request.is_mapped("os_months")
-    if is_open and (death := _deaths(request)) and (follow_up := _follow_up(request, death)):
-        _join(request, "os", death, follow_up)
+    if is_open and (death := _deaths(request)):
+        if follow_up := _follow_up(request):
+            _join(request, "os", death, follow_up)
+        else:
+            request.explained.add(death.column)
+            request.log.append(
+                f"Not read: '{death.column}' has no time for the living. Name the column of their "
+                f"last follow-up, as in {map_option(death.reading, f'{death.column}+COLUMN')}."
+            )
 
 
-def _times(request: Request) -> dict[Candidate, pd.Series]:
-    """The free columns of numbers whose names state a unit of time, and who has a value in each."""
-    found = {}
-    for column in request.unused():
-        if (unit := time_unit(column)) and not says(column, _OTHER_TIMES):
-            candidate = Candidate(f"os_{unit}", column, "name")
-            filled = _longest(request, candidate) > 0
-            if filled.any() and column not in request.table.repeated:
-                found[candidate] = filled
-    return found
+def _times(request: Request, stating: str) -> list[Candidate]:
+    """The free columns with values whose headers have one of these words, and a unit of time."""
+    found = [
+        Candidate(f"os_{unit}", column, "name")
+        for column in request.unused()
+        if says(column, stating) and (unit := time_unit(column)) and not says(column, _OTHER_TIMES)
+    ]
+    filled = (c for c in found if (_longest(request, c) > 0).any())
+    return [c for c in filled if c.column not in request.table.repeated]
 
 
 def _longest(request: Request, candidate: Candidate) -> pd.Series:
@@ -48,22 +56,16 @@ def _longest(request: Request, candidate: Candidate) -> pd.Series:
 
 
 def _deaths(request: Request) -> Candidate | None:
-    """The one column of times to death: by its name, or since only the dead have a value."""
-    times, event = _times(request), request.fields.get("os_event")
-    # Nearly every patient has a value in `days_to_death_or_last_contact`.
-    named = [c for c in times if says(c.column, _DEATH) and not says(c.column, _FOLLOW_UP)]
-    found = named or [c for c in times if event is not None and times[c].equals(event == 1)]
+    """The one column of times to death. That is not `days_to_death_or_last_contact`."""
+    found = [c for c in _times(request, _DEATH) if not says(c.column, _FOLLOW_UP)]
     return found[0] if len(found) == 1 else None
 
 
-def _follow_up(request: Request, death: Candidate) -> Candidate | None:
-    times = _times(request)
-    living = ~times.pop(death)
-    named = [c for c in times if says(c.column, _FOLLOW_UP) and times[c][living].any()]
-    found = named or [c for c in times if times[c].equals(living)]
-    most = max((times[c][living].sum() for c in found), default=0)
-    found = [c for c in found if times[c][living].sum() == most]
-    return found[0] if len(found) == 1 else None
+def _follow_up(request: Request) -> Candidate | None:
+    for stating in _FOLLOW_UPS:
+        if found := [c for c in _times(request, stating) if not says(c.column, _DEATH)]:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) -> None:
@@ -74,12 +76,17 @@ def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) 
     if (early := (event == 0) & (_longest(request, first) > 0)).any():
         request.refuse(
             f": {some(early.index[early])} had no {endpoint} event, yet '{first.column}' gives "
-            f"its time. Correct them, or name the columns with --map {first.reading}="
-            "TO_EVENT+TO_FOLLOW_UP."
+            f"its time. Correct them, or give {request.without(first)} to go without it."
         )
     until_event = until_event[(event == 1)[until_event.index].to_numpy()]
     # Of several follow-ups, the last one counts.
     followed = followed[(event == 0)[followed.index].to_numpy()]
+    if request.preset.has_negative_times:
+        is_negative = followed["cell"].str.startswith("-") & followed["unread"]
+        if is_negative.any():
+            before = some(followed.index[is_negative])
+            request.log.append(f"A follow-up before the index date is not counted, in {before}.")
+        followed = followed[~is_negative.to_numpy()]
     followed["value"] = followed["value"].astype(float).groupby(level=0).transform("max")
     parts = request.settle(first, until_event), request.settle(second, followed)
     if parts[0] is None or parts[1] is None:
@@ -102,20 +109,37 @@ def _event_from_times(
         return None
     had, followed = _longest(request, first), _longest(request, second)
     event = had.notna().astype(float).where(had.notna() | followed.notna())
-    stated = [c for c in request.unused() if looks_like_event(request, c) == endpoint]
-    disagrees = any((event.groupby(known_cells(request, c)).nunique() > 1).any() for c in stated)
     # Zeros may stand for no event.
-    if disagrees or event.nunique() < 2 or (had == 0).sum() > 1:
+    if event.nunique() < 2 or (had == 0).sum() > 1:
         request.log.append(
-            f"'{first.column}' and '{second.column}' need a column of events: give "
-            f"--map {target}=COLUMN."
+            f"'{first.column}' and '{second.column}' need a column of events. Name it with "
+            f"{map_option(target, 'COLUMN')}."
         )
         return None
+    if not agrees_with_status(request, endpoint, event):
+        return None
     request.fields[target] = event
-    request.used.update(stated)
-    request.also_read |= dict.fromkeys(stated, target)
     request.log.append(f"{target} <- who has a time in '{first.column}': {event.sum():.0f} events.")
     return event
+
+
+def agrees_with_status(request: Request, endpoint: str, *events: pd.Series) -> bool:
+    """Whether each unread column that looks like the event parts the samples as one of these does.
+
+    If so, those columns count as read. If not, the log asks what they mean.
+    """
+    stated = [c for c in request.unused() if looks_like_event(request, c) == endpoint]
+    for column in stated:
+        cells = known_cells(request, column)
+        if all((event.groupby(cells).nunique() > 1).any() for event in events):
+            request.log.append(
+                f"No {endpoint} endpoint: '{column}' disagrees with who has a time for the event, "
+                "so the events need a column of their own."
+            )
+            return False
+    request.used.update(stated)
+    request.also_read |= dict.fromkeys(stated, f"{endpoint}_event")
+    return True
 
 
 def check_survival(request: Request) -> None:
@@ -131,10 +155,16 @@ def check_survival(request: Request) -> None:
     if {"os_event", "dss_event"} <= fields.keys():
         alive = (fields["dss_event"] == 1) & (fields["os_event"] == 0)
         if alive.any():
+            turned = " ".join(
+                f"If 1 means censored in '{source.column}', give "
+                f"{request.instead(source.reading.replace('_event', '_censored'), source.column)}."
+                for name in ("os_event", "dss_event")
+                if (source := request.chosen.get(name)) and source.reading == name
+            )
             request.refuse(
                 f": {some(alive.index[alive])} died of the disease by dss_event, and are alive by "
-                "os_event. Correct them; or, if a column's 1 means censored, name it with "
-                "--map os_censored=COLUMN or dss_censored=COLUMN; or give --map dss_event="
+                f"os_event. {turned} Otherwise correct them, or give "
+                f"{request.instead('dss_event', '')} to go without it."
             )
 
 
@@ -144,11 +174,15 @@ def _check_both_have_times(request: Request, endpoint: str) -> None:
     for had, who in ((0, "without an event, such as the living"), (1, "with an event")):
         ours, others = lacking[event == had], lacking[event == 1 - had]
         if ours.sum() > 1 and ours.mean() > 0.5 and others.mean() < ours.mean() / 2:
+            remedy = "Add their times"
+            if PAIR not in source.column:
+                pair = f"COLUMN+{source.column}" if had else f"{source.column}+COLUMN"
+                both = request.instead(source.reading, pair)
+                remedy += f", or name the column that has them, as in {both}"
             request.refuse(
                 f", column {some(source.columns)} has no time for {ours.sum()} of the {len(ours)} "
-                f"samples {who}. Leaving those out would bias every survival curve. Add their "
-                f"times, name both columns with --map {source.reading}=TO_EVENT+TO_FOLLOW_UP, or "
-                f"go without it with --map {source.reading}="
+                f"samples {who}. Leaving those out would bias every survival curve. {remedy}. Or "
+                f"give {request.without(source)} to go without it."
             )
 
 
@@ -166,8 +200,14 @@ def _check_reaches_death(request: Request) -> None:
             request.refuse(
                 f": {some(later.index[later])} died later by '{death.column}' than "
                 f"'{source.column}' says. Give "
-                f"{map_option(source.reading, f'{death.column}+{source.column}')}."
+                f"{_both_columns(request, death, source)}."
             )
+
+
+def _both_columns(request: Request, death: Candidate, follow_up: Candidate) -> str:
+    if death.reading != follow_up.reading:  # One option gives both of its columns one unit.
+        return "both columns the same unit of time"
+    return request.instead(death.reading, f"{death.column}+{follow_up.column}")
 
 
 def _check_within_life(request: Request, endpoint: str) -> None:
@@ -180,9 +220,25 @@ def _check_within_life(request: Request, endpoint: str) -> None:
         request.refuse(
             f": {endpoint} ({some(source.columns)}) is longer than overall survival "
             f"({some(request.chosen['os_months'].columns)}) in {len(beyond)} of {len(excess)} rows "
-            f"({some(beyond, 3)}). If a unit is wrong, give the right one, as in --map "
-            f"{endpoint}_weeks=COLUMN or os_months=COLUMN. Otherwise correct these rows, or go "
-            f"without it with --map {endpoint}_months="
+            f"({some(beyond, 3)}). {_other_units(request, endpoint)}Otherwise correct these "
+            f"rows, or give {request.without(source)} to go without it."
         )
     elif len(beyond):
         request.log.append(f"{endpoint} is longer than the follow-up for os in {some(beyond)}.")
+
+
+def _other_units(request: Request, endpoint: str) -> str:
+    """The units under which an endpoint would end within overall survival."""
+    advice = ""
+    times, life = request.fields[f"{endpoint}_months"], request.fields["os_months"]
+    for name in (endpoint, "os"):
+        source = request.chosen[f"{name}_months"]
+        per_month = TIME_UNITS[source.reading.partition("_")[2]][1]
+        for unit, (_, other) in TIME_UNITS.items():
+            factor = per_month / other
+            excess = times - life * factor if name == "os" else times * factor - life
+            is_possible = name != "os" or not (life * factor > LONGEST_MONTHS).any()
+            if PAIR not in source.column and is_possible and not (excess > _ROUNDING_MONTHS).any():
+                mapped = request.instead(f"{name}_{unit}", source.column)
+                advice += f"If '{source.column}' is in {unit}, give {mapped}. "
+    return advice

@@ -8,12 +8,12 @@ import pandas as pd
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS
 from uc_bridge.errors import some
 from uc_bridge.io.clinical.headers import endpoint_of, plain_names, says, time_unit
-from uc_bridge.io.clinical.readings import BARE_TIMES, READINGS, YES_NO
+from uc_bridge.io.clinical.readings import BARE_TIMES, READINGS, TIME_UNITS, YES_NO
 from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.text import UNKNOWN, key
 
-_RESPONSE = r"\w*respon\w*|resp|\w*recist\w*|\w*bor|orr|benefit|dcb|outcome|efficacy"
+_RESPONSE = r"\w*respon\w*|resp|\w*recist\w*|\w*bor|orr|pcr|benefit|dcb|outcome|efficacy"
 _PROGRESSION = r"pfs\w*|progress\w*|dfs|rfs|efs|pfi|ttp|relapse\w*|recur\w*"
 _SURVIVAL = rf"{_PROGRESSION}|os\w{{0,4}}|dss|css|surv\w*|death|dead|died|deceased|alive|vital"
 _TIME = rf"{_SURVIVAL}|follow\w*|fu|futime|tte|contact|aval"
@@ -49,7 +49,7 @@ def _endpoint(column: str) -> str:
 
 
 def _likely_reading(request: Request, column: str, name: str) -> str | None:
-    """A field of `--map`; for a time whose unit is open, the endpoint alone."""
+    """A field of `mapping`; for a time whose unit is open, the endpoint alone."""
     cells = known_cells(request, column)
     if cells.empty or says(name, _NOT_AN_OUTCOME):
         return None
@@ -61,7 +61,9 @@ def _likely_reading(request: Request, column: str, name: str) -> str | None:
     if endpoint := looks_like_event(request, column):
         return f"{endpoint}_event"
     if says(name, _RESPONSE) and 1 < cells.nunique() <= 6 and not time_unit(name):
-        return "responder" if cells.nunique() == 2 else "recist"
+        is_yes_or_no = words.isin(YES_NO).any() or set(cells) <= {"0", "1"}
+        is_binary = is_yes_or_no or cells.nunique() == 2 or says(name, "benefit|dcb|pcr|responder")
+        return "responder" if is_binary else "recist"
     if cells.map(is_number).mean() < 0.9 or set(cells) <= _CODES:
         return None
     if says(name, _TIME) or BARE_TIMES["os"].fullmatch(key(name)):
@@ -75,36 +77,46 @@ def note_unread(request: Request) -> None:
     for column in request.unused():
         if reading := _likely_reading(request, column, names[column]):
             likely[reading].append(column)
+    advised = set()
     for reading, columns in likely.items():
         target = READINGS[reading].target if reading in READINGS else f"{reading}_months"
-        if ("responder" if target == "recist" else target) in request.fields:
-            continue
-        if not request.is_mapped(target):
-            request.log.append(_advice(reading, columns))
+        is_known = ("responder" if target == "recist" else target) in request.fields
+        if not is_known and not request.is_mapped(target):
+            advised.add(target)
+            if columns := [column for column in columns if column not in request.explained]:
+                request.log.append(_advice(reading, columns))
     for endpoint in SURVIVAL_ENDPOINTS:
         time, event = f"{endpoint}_months", f"{endpoint}_event"
         if event in request.fields and time not in request.fields:
-            request.log.append(
-                f"No {endpoint} endpoint: no time was recognised. Give --map {time}=COLUMN, or "
-                f"{endpoint}_days, {endpoint}_weeks or {endpoint}_years."
-            )
+            request.log.append(f"No {endpoint} endpoint: there is no time.")
+            if time not in advised and not request.is_mapped(time):
+                request.log[-1] += f" Name its column: {_by_unit(endpoint, 'COLUMN')}."
         if event not in request.fields and (time in request.fields or endpoint in likely):
-            request.log.append(
-                f"No {endpoint} endpoint: no event was recognised. Give --map {event}=COLUMN if 1 "
-                f"is an event, or {endpoint}_censored=COLUMN if 1 is censored."
-            )
+            request.log.append(f"No {endpoint} endpoint: there is no event.")
+            if event not in advised and not request.is_mapped(event):
+                request.log[-1] += f" Name its column: {_by_coding(endpoint, 'COLUMN')}."
 
 
 def _advice(reading: str, columns: list[str]) -> str:
-    def option(name: str) -> str:
-        return map_option(name, columns[0] if len(columns) == 1 else "COLUMN")
-
+    column = columns[0] if len(columns) == 1 else "COLUMN"
     if reading in SURVIVAL_ENDPOINTS:
         return (
             f"Not read: {some(columns)} states no unit of time. If it is {reading}, give "
-            f"{option(f'{reading}_months')}, or {reading}_days, {reading}_weeks or {reading}_years."
+            f"{_by_unit(reading, column)}."
         )
-    line = f"Not read: {some(columns)} may hold {reading}. If so, give {option(reading)}"
     if reading.endswith("_event"):
-        return f"{line}, or {option(reading.replace('_event', '_censored'))} if 1 is censored."
-    return f"{line}."
+        advice = _by_coding(reading.removesuffix("_event"), column)
+    else:
+        advice = map_option(reading, column)
+    return f"Not read: {some(columns)} may hold {reading}. If so, give {advice}."
+
+
+def _by_unit(endpoint: str, column: str) -> str:
+    return "; or ".join(f"{map_option(f'{endpoint}_{u}', column)} for {u}" for u in TIME_UNITS)
+
+
+def _by_coding(endpoint: str, column: str) -> str:
+    return (
+        f"{map_option(f'{endpoint}_event', column)} if 1 is an event; or "
+        f"{map_option(f'{endpoint}_censored', column)} if 1 is censored"
+    )

@@ -1,4 +1,4 @@
-"""What a clinical cell means, as clinicians type it or as `--recode` says."""
+"""What a clinical cell means, as clinicians type it or as `recode` says."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.io.clinical.readings import NOT_EVALUABLE, READINGS, Reading, Value
 from uc_bridge.io.tables.numbers import parse
 from uc_bridge.io.tables.table import Table, as_text
@@ -24,15 +24,16 @@ Recoded = dict[str, Value]
 
 
 def resolve_recode(recode: Mapping[str, Mapping[str, object]]) -> dict[str, Recoded]:
-    """For each field, the meanings that `--recode` gives to cells, by their `spelling`."""
+    """For each field, the meanings that `recode` gives to cells, by their `spelling`."""
     resolved: dict[str, Recoded] = {}
     problems = []
     for given, changes in recode.items():
         reading = READINGS.get(str(given).strip().lower())
         if reading is None or not isinstance(changes, Mapping):
             problems.append(
-                f"Cannot --recode '{given}'. Write FIELD:OLD=NEW, or {{FIELD: {{OLD: NEW}}}} in "
-                f"Python, where FIELD is one of {', '.join(READINGS)}."
+                f"Cannot recode '{given}'. Name a field and what each of its values means, as in "
+                f"{option('recode', {'recist': {'MR': 'SD'}})}. The fields are "
+                f"{', '.join(READINGS)}."
             )
             continue
         for old, new in changes.items():
@@ -41,7 +42,8 @@ def resolve_recode(recode: Mapping[str, Mapping[str, object]]) -> dict[str, Reco
                 text if reading.target == "patient" else meaning(text, parse(text, "."), reading)
             )
             if value is None:
-                problems.append(f"--recode {given}:{old}={new}: {given} holds {reading.expected}.")
+                change = option("recode", {given: {old: new}})
+                problems.append(f"{change} is not possible: {given} holds {reading.expected}.")
             else:
                 resolved.setdefault(reading.target, {})[spelling(as_text(old))] = value
     if problems:

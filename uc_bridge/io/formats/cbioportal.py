@@ -1,4 +1,4 @@
-"""A cBioPortal study: its folder, or one of its expression files with the clinical files beside."""
+"""A cBioPortal study: its folder, or one of its files with the clinical files beside."""
 
 import re
 from dataclasses import replace
@@ -7,41 +7,80 @@ from pathlib import Path
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.table import read_delimited
+from uc_bridge.io.formats.clinical_only import clinical_only
 from uc_bridge.io.tables.table import Table, read_table
+from uc_bridge.io.tables.text import lines
 
 _EXPRESSION = re.compile(r"data_(mrna|expression|rna_seq).*\.txt(\.gz)?", re.IGNORECASE)
+_CLINICAL = re.compile(r"data_clinical(_(?P<kind>patient|sample).*)?\.txt(\.gz)?")
+_OF_A_STUDY = re.compile(r"(?i)(data|meta)_.*|case_lists|(licen[cs]e|readme).*|\..*")
 _PATIENT, _SAMPLE = "PATIENT_ID", "SAMPLE_ID"
 
 
 def _expression_files(path: Path) -> list[Path]:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [file for file in files if _EXPRESSION.fullmatch(file.name)]
+    found = [file for file in files if _EXPRESSION.fullmatch(file.name)]
+    if found or not path.is_dir():
+        return found
+    named = {name for meta in path.glob("meta_*.txt") if (name := _expression_named_by(meta))}
+    return [file for file in files if file.name in named]
+
+
+def _expression_named_by(meta: Path) -> str | None:
+    entries = (line.partition(":") for line in lines(meta, "replace"))
+    stated = {name.strip(): value.strip() for name, _, value in entries}
+    is_expression = stated.get("genetic_alteration_type") == "MRNA_EXPRESSION"
+    return stated.get("data_filename") if is_expression else None
+
+
+def has_clinical(path: Path) -> bool:
+    """Whether this is one of a study's clinical files, or a folder that has any."""
+    files = path.iterdir() if path.is_dir() else [path]
+    return any(_CLINICAL.fullmatch(file.name) for file in files)
 
 
 def recognises(path: Path) -> bool:
-    return bool(_expression_files(path))
+    if _expression_files(path):
+        return True
+    # Any other folder may hold a quantifier's files, with the clinical files among them.
+    is_study = not path.is_dir() or (path / "meta_study.txt").is_file()
+    is_study = is_study or all(_OF_A_STUDY.fullmatch(file.name) for file in path.iterdir())
+    return is_study and has_clinical(path)
 
 
 def read(path: Path, options: Options) -> Expression:
-    files = _expression_files(path)
+    if not (files := _expression_files(path)):
+        return clinical_only(path, read_clinical(path), options)
     files = [file for file in files if "zscores" not in file.name.lower()] or files
     if len(files) > 1:
         raise InputError(
             f"{path} has the expression files {some((file.name for file in files), 10)}. Give one."
         )
     source = read_delimited(files[0], options)
-    clinical = None if options.clinical else read_study(files[0].parent)
-    notes = [f"Read {files[0].name}{' and the clinical files beside it' * bool(clinical)}."]
-    return replace(source, clinical=clinical, notes=notes + source.notes, files=(files[0],))
+    folder = files[0].parent
+    clinical = read_clinical(folder) if not options.clinical and has_clinical(folder) else None
+    note = f"Read {files[0].name}" + (" and the clinical files beside it." if clinical else ".")
+    return replace(source, clinical=clinical, notes=[note, *source.notes], files=(files[0],))
 
 
-def read_study(folder: Path) -> Table | None:
-    """The study's samples, each with its patient's columns."""
-    patients, samples = (
-        next(map(read_table, sorted(folder.glob(f"data_clinical_{kind}*.txt"))), None)
-        for kind in ("patient", "sample")
+def clinical_files(path: Path) -> list[Path]:
+    """A folder's files of patients and of samples, in that order; or one of them and its twin."""
+    if path.is_dir():
+        named = sorted(path.glob("data_clinical*.txt*"))
+        kinds = {m["kind"]: path / m[0] for f in named[::-1] if (m := _CLINICAL.fullmatch(f.name))}
+        return [kinds[kind] for kind in ("patient", "sample") if kind in kinds] or [kinds[None]]
+    both = (
+        re.sub("(?<=^data_clinical_)(patient|sample)", k, path.name) for k in ("patient", "sample")
     )
-    return with_samples(patients, samples) if patients and samples else patients or samples
+    return [file for name in dict.fromkeys(both) if (file := path.parent / name).is_file()] or [
+        path
+    ]
+
+
+def read_clinical(path: Path) -> Table:
+    """The study's samples, each with its patient's columns."""
+    tables = [read_table(file, number_repeats=True) for file in clinical_files(path)]
+    return with_samples(*tables) if len(tables) == 2 else tables[0]
 
 
 def with_samples(patients: Table, samples: Table) -> Table:
@@ -49,5 +88,8 @@ def with_samples(patients: Table, samples: Table) -> Table:
         if absent := [name for name in needed if name not in table.cells]:
             raise InputError(f"{table.label} lacks {some(absent)}, which cBioPortal requires.")
     cells = samples.cells.merge(patients.cells, "left", _PATIENT, suffixes=("", "_PATIENT"))
-    note = f"Joined {Path(patients.label).name} to {Path(samples.label).name} by patient."
-    return replace(patients, cells=cells.fillna(""), notes=[note])
+    notes = [f"Joined {Path(patients.label).name} to {Path(samples.label).name} by patient."]
+    if unsampled := sorted(set(patients.cells[_PATIENT]) - set(samples.cells[_PATIENT]) - {""}):
+        notes.append(f"Dropped {len(unsampled)} patients with no sample: {some(unsampled)}.")
+    repeated = patients.repeated | samples.repeated
+    return replace(patients, cells=cells.fillna(""), notes=notes, repeated=repeated)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import Expression
 from uc_bridge.io.tables.layout import check_size
 from uc_bridge.io.tables.table import Table, read_table
@@ -41,7 +41,9 @@ def gather(
         beside.append(part.beside)
     if len(set(samples)) < len(samples) == len(files):
         samples = [file.absolute().parent.name for file in files]
-    notes = [*dict.fromkeys(notes), *[f"Gathered {len(files):,} files."] * (len(files) > 1)]
+    notes = list(dict.fromkeys(notes))
+    if len(files) > 1:
+        notes.append(f"Gathered {len(files):,} files.")
     clinical = None
     if sheet is not None:
         clinical, samples = _named_by(sheet, origins)
@@ -92,7 +94,7 @@ def find_sample_sheet(places: list[Path], files: list[Path]) -> Table | None:
     if not all(sheet.cells.equals(sheets[0].cells) for sheet in sheets):
         raise InputError(
             f"The sample sheets {some(sheet.label for sheet in sheets)} all list these files. "
-            "Name one with --sample-sheet."
+            f"Name one, as in {option('sample_sheet', sheets[0].label)}."
         )
     return next(iter(sheets), None)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import INTENSITY, Expression, Options
 from uc_bridge.io.formats.tool_output import top_rows
 from uc_bridge.io.tables.layout import Layout, check_size, split_rows
@@ -24,6 +24,9 @@ _SYMBOLS = (*SYMBOL_LABELS[:5], "ilmngene", "geneassignment", "genesymbols", *SY
 _ENTREZ = ("entrezgeneid", "entrezid", "geneid", "locuslinkid", "gene")
 # Submitters' prose comes in any encoding, and nobody should have to edit a download.
 _STRAY_BYTES = "backslashreplace"
+_LOG2 = re.compile(r"(?i)\blog[ _-]?(2|\(?base[ -]2)|\b(gc|f)?-?rma\b|robust multi")
+_OTHER_SCALE = re.compile(r"(?i)\blog[ _-]?10|natural log|z[ -]?(score|transform)")
+_INTENSITIES = re.compile(r"(?i)\bmas ?5|\bgcos\b|intensit")
 
 Fields = dict[str, list[list[str]]]
 
@@ -42,7 +45,7 @@ def read(path: Path, options: Options) -> Expression:
         raise InputError(
             f"{path} describes {len(top[0][1]) - 1} samples but has no expression table, as is "
             f"usual for sequencing. Download the series' supplementary files ({some(files, 3)}), "
-            "import those, and give this file as --clinical."
+            f"import those, and give this file as {option('clinical', str(path))}."
         )
     end = next((n for n, line in enumerate(_unquoted(path), 1) if line.startswith(_END)), None)
     if end is None or len(top) < 2:
@@ -55,15 +58,14 @@ def read(path: Path, options: Options) -> Expression:
     if options.genes_path and (given := _accession(options.genes_path)) and platforms - {given}:
         raise InputError(
             f"{path} was measured on {some(sorted(platforms))}, and {options.genes_path} describes "
-            f"{given}. Give --genes the file of the series' own platform."
+            f"{given}. Give {option('genes')} the file of the series' own platform."
         )
     notes = [f"Read a GEO series matrix from the platform {some(sorted(platforms))}."]
     unit = None
     if all("array" in kind for row in fields["Series_type"] or [[""]] for kind in row):
-        unit = _array_unit(matrix.values)
-        notes += [f"The array's values look like {unit}; --unit overrules this."] * (
-            bool(unit) and options.unit is None
-        )
+        unit = _stated_unit(fields, matrix.values)
+    if unit and options.unit is None:
+        notes.append(f"By the series' account of its data processing, the unit is {unit}.")
     return Expression(
         str(path),
         matrix.values.T,
@@ -77,12 +79,17 @@ def read(path: Path, options: Options) -> Expression:
     )
 
 
-def _array_unit(values: np.ndarray) -> str | None:
+def _stated_unit(fields: Fields, values: np.ndarray) -> str | None:
+    """The unit that the submitters state for an array, unless the values contradict them."""
+    account = " ".join({cell for row in fields["Sample_data_processing"] for cell in row})
     known = values[~np.isnan(values)]
-    if known.size and known.max() > 100:
-        return INTENSITY if np.median(known) > 0 else None
-    # Log ratios and z-scores both lie around zero, and only the user can tell which these are.
-    return "log2" if known.size and known.max() < 25 and np.median(known) > 2 else None
+    if not known.size or _OTHER_SCALE.search(account):
+        return None
+    if _LOG2.search(account):
+        # The account may be of a later analysis, and not of the table that was deposited.
+        return "log2" if known.max() < 25 and np.median(known) > 2 else None
+    is_unlogged = _INTENSITIES.search(account) and known.max() > 100 and np.median(known) > 0
+    return INTENSITY if is_unlogged else None
 
 
 def _unquoted(path: Path) -> Iterator[str]:

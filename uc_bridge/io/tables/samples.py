@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, product, takewhile
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import PATIENT_LABELS, SAMPLE_LABELS, labelled
 
@@ -14,7 +16,18 @@ from uc_bridge.io.tables.text import PATIENT_LABELS, SAMPLE_LABELS, labelled
 _UNNAMED = re.compile(r"column_1|X|\.\.\.1|Unnamed: 0|index", re.IGNORECASE)
 _COUNTER = re.compile(rf"{_UNNAMED.pattern}|#|no?\.?|row\W?(no|number)?|line|order", re.IGNORECASE)
 _WORD, _MOST_WORDS = re.compile(r"[^\W_]+"), 30
+_LONGEST_AFFIX = 120
 _NEARLY_ALL, _TOO_MANY_FOR_CHANCE = 0.75, 6
+# Where a prefix or suffix can end: at punctuation, or between a letter and a digit.
+_BOUNDARY = re.compile(r"(?<=[\W_])|(?=[\W_])|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
+
+
+class Difference(Enum):
+    """How the IDs of a clinical column differ from those of the samples."""
+
+    SPELLING = "are spelt differently in the two tables"
+    AFFIX = "have a constant prefix or suffix in one table"
+    INSIDE = "are inside longer text"
 
 
 @lru_cache(maxsize=4096)  # The samples are matched against each column in turn.
@@ -22,14 +35,16 @@ def _undamaged(sample: str) -> str:
     """What is left of an ID whatever R or a spreadsheet did to it."""
     text = re.sub(r"[\W_]", ".", sample.strip().casefold())
     text = re.sub(r"^x(?=[\d.])", "", text)
+    # `Pt 1` is `Pt1`, but `P1.1` is not `P11`.
+    text = re.sub(r"(?<=[^\W\d])\.+(?=\w)|(?<=\d)\.+(?=[^\W\d])", "", text)
     return text.lstrip("0") or "0" if text.isdigit() else text
 
 
 def match_samples(ids: Iterable[str], cohort_ids: Iterable[str]) -> dict[str, str]:
     """For each of `ids` that names a sample of the cohort, the cohort's spelling of it.
 
-    Equal IDs match. So do those that differ by letter case, by lost leading zeros, or as R
-    rewrites names (`X0040`, `TCGA.2F.A9KO`), provided that neither side has a second candidate.
+    Equal IDs match. So do those that differ by letter case, punctuation or lost leading zeros, or
+    as R rewrites names (`X0040`), provided that neither side has a second candidate.
     """
     ours = {sample: _undamaged(sample) for sample in map(str, ids) if sample}
     theirs = {sample: _undamaged(sample) for sample in map(str, cohort_ids) if sample}
@@ -43,19 +58,77 @@ def match_samples(ids: Iterable[str], cohort_ids: Iterable[str]) -> dict[str, st
 
 
 def match_rows(cells: Iterable[str], samples: Sequence[str]) -> dict[str, str]:
-    """For each cell of a clinical column that names a sample, that sample.
+    """For each cell of a clinical column that names a sample, that sample."""
+    return joined_ids(cells, samples)[0]
 
-    Where most samples are named only inside longer text, as in GEO's titles, those cells count too.
+
+def joined_ids(cells: Iterable[str], samples: Sequence[str]) -> tuple[dict[str, str], Difference]:
+    """`match_rows`, and how the two sets of IDs differ.
+
+    Where most samples have no cell of their own, all IDs of one side may have a prefix or suffix.
+    Failing that, the samples may be named inside longer text, as in GEO's titles.
     """
-    cells = list(cells)
+    cells = [cell for cell in cells if cell]
     whole = match_samples(cells, samples)
-    if 2 * len(whole) >= len(samples) or 2 * len(cells) < len(samples):
-        return whole
-    forms = [tuple(_WORD.findall(_undamaged(sample))) for sample in samples]
-    counts = Counter(forms)
-    only = {form: sample for form, sample in zip(forms, samples, strict=True) if counts[form] == 1}
-    inside = {cell: sample for cell in cells if (sample := _sample_inside(cell, only))} | whole
-    return inside if 2 * len(set(inside.values())) >= len(samples) > 1 else whole
+    if 2 * len(whole) >= len(samples):
+        return whole, Difference.SPELLING
+    if not whole and (bare := _without_punctuation(cells, samples)):
+        return bare, Difference.SPELLING
+    if not whole and (affixed := _without_affixes(cells, samples)):
+        return affixed, Difference.AFFIX
+    if 2 * len(cells) >= len(samples) > 1:
+        forms = [tuple(_WORD.findall(re.sub(r"^x(?=\d)", "", s.casefold()))) for s in samples]
+        counts = Counter(forms)
+        only = {form: name for form, name in zip(forms, samples, strict=True) if counts[form] == 1}
+        inside = {cell: name for cell in cells if (name := _sample_inside(cell, only))} | whole
+        if 2 * len(set(inside.values())) >= len(samples):
+            return inside, Difference.INSIDE
+    return whole, Difference.SPELLING
+
+
+def _without_punctuation(cells: list[str], samples: Sequence[str]) -> dict[str, str]:
+    """`UC-21-001` as `UC21001`. Since `P1.1` is not `P11`, nearly all of both sides must match."""
+    ours, theirs = ({"".join(_WORD.findall(i)): i for i in ids} for ids in (cells, samples))
+    if len(ours) < len(set(cells)) or len(theirs) < len(set(samples)):
+        return {}
+    found = match_samples(ours, theirs)
+    is_systematic = len(found) >= max(3, _NEARLY_ALL * max(len(ours), len(theirs)))
+    has_letters = not any(map(str.isdigit, ours))  # A TMB of 1.2 is not the sample 12.
+    return {ours[a]: theirs[b] for a, b in found.items()} if is_systematic and has_letters else {}
+
+
+def _without_affixes(cells: list[str], samples: Sequence[str]) -> dict[str, str]:
+    """The matches once one side has lost a prefix, a suffix or both, which all of its IDs have."""
+    cells = list(dict.fromkeys(cells))
+    joins = [
+        {stems[stem]: sample for stem, sample in match_samples(stems, samples).items()}
+        for stems in _stems(cells)
+    ] + [
+        {cell: stems[stem] for cell, stem in match_samples(cells, stems).items()}
+        for stems in _stems(samples)
+    ]
+    best = max(joins, key=len, default={})
+    is_rivalled = any(len(join) == len(best) and join != best for join in joins)
+    return best if 2 * len(best) >= min(len(cells), len(samples)) and not is_rivalled else {}
+
+
+def _stems(ids: Sequence[str]) -> Iterator[dict[str, str]]:
+    """For each way to cut what all the IDs begin or end with: each ID by what is left of it."""
+    backwards = [name[::-1] for name in ids]
+    for start, end in product(_cuts(ids), _cuts(backwards)):
+        stems = {name[start : len(name) - end]: name for name in ids}
+        if (start or end) and all(map(_WORD.search, stems)):
+            yield stems
+
+
+def _cuts(ids: Sequence[str]) -> list[int]:
+    """The lengths at which a common beginning can be cut off, zero among them."""
+    letters = takewhile(lambda column: len(set(column)) == 1, zip(*ids, strict=False))
+    common = "".join(column[0] for column in letters)
+    if len(ids) < 3:  # So few IDs share the digits of their numbers by chance.
+        common = re.split(r"\d", common)[0]
+    lengths = range(1, min(len(common), _LONGEST_AFFIX) + 1)
+    return [0, *(at for at in lengths if all(_BOUNDARY.match(name, at) for name in ids))]
 
 
 def _sample_inside(cell: str, samples: dict[tuple[str, ...], str]) -> str | None:
@@ -112,7 +185,9 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     for match in (match_samples, match_rows):
         joins = {}
         for name in (*named, *others):
-            matches = match(table.cells[name], samples)
+            # Any count or age is some sample's ID less its prefix.
+            is_bare = name not in named and all(map(is_number, filter(None, table.cells[name])))
+            matches = (match_samples if is_bare else match)(table.cells[name], samples)
             joins[name] = [matches.get(cell) for cell in table.cells[name]]
         sizes = {name: len(set(join) - {None}) for name, join in joins.items()}
         if any(sizes.values()):
@@ -129,7 +204,7 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     if not is_settled and (differing := [name for name in rivals if joins[name] != joins[best]]):
         raise InputError(
             f"{table.label}: the columns {some([best, *differing])} all hold sample IDs, in "
-            "different rows. Name the right one with --map sample=COLUMN."
+            f"different rows. Name the right one with {option('mapping', {'sample': 'COLUMN'})}."
         )
     return best
 

@@ -16,7 +16,6 @@ from uc_bridge.genes.catalogue import Catalogue
 from uc_bridge.io.clinical.burdens import convert_counts
 from uc_bridge.io.clinical.dates import ORDERS
 from uc_bridge.io.clinical.join import Declared
-from uc_bridge.io.clinical.patients import with_copies_grouped
 from uc_bridge.io.clinical.specimens import declare_cancer
 from uc_bridge.io.expression.annotation import (
     LENGTH_LABELS,
@@ -36,6 +35,8 @@ from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import encoded_as, labelled
 from uc_bridge.io.tables.workbooks import split_part
 from uc_bridge.pp.normalise import normalise
+from uc_bridge.pp.patients import settle_patients, without_confirmation
+from uc_bridge.pp.public_cohorts import mark_public_patients
 from uc_bridge.runtime.output import sha256
 
 
@@ -123,54 +124,79 @@ def read_cohort(
         raise InputError(f"Unknown unit '{unit}'. Choose one of {', '.join((*UNITS, INTENSITY))}.")
     if date_order is not None and (date_order := date_order.strip().lower()) not in ORDERS:
         raise InputError(f"Unknown order '{date_order}'. Choose one of {', '.join(ORDERS)}.")
-    declared = Declared(mapping or {}, recode or {}, date_order)
+    changes = (clinical, genes, unit, pseudocount, hgnc, date_order)
+    has_changes = any(c is not None for c in changes) or bool(ignore or mapping or recode)
+    mapping, said_of_patients = without_confirmation(mapping)
+    declared = Declared(mapping, recode or {}, date_order)
     with encoded_as(encoding):
         # The small tables come first, so that a slip in them is reported at once.
         clinical_table = None if clinical is None else read_clinical(clinical)
-        if expression is None:
-            cohort = _without_genes(clinical_table, paths_of(clinical), declared, name)
-            return _as_declared(cohort, cancer, exome_mb)
-        gene_table = None if genes is None else read_genes(genes)
         sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
         if sheet is None and clinical_table and is_sample_sheet(clinical_table):
             sheet = clinical_table if "File ID" in clinical_table.cells else None
-        changes = (
-            clinical,
-            genes,
-            unit,
-            pseudocount,
-            hgnc,
-            mapping or None,
-            recode or None,
-            date_order,
+        source = None
+        if expression is not None:
+            options = Options(
+                unit=unit,
+                catalogue=read_catalogue(hgnc),
+                clinical=clinical_table,
+                genes=None if genes is None else read_genes(genes),
+                genes_in=genes_in,
+                keep=frozenset([keep] if isinstance(keep, str) else keep),
+                ignore=frozenset([ignore] if isinstance(ignore, str) else ignore),
+                genes_path=next(iter(paths_of(genes)), None),
+                sample_sheet=sheet,
+                has_changes=has_changes,
+            )
+            source = read_expression(expression, options)
+
+    if source is None:
+        cohort = _without_genes(clinical_table, paths_of(clinical), declared)
+    elif isinstance(source, AnnData):
+        cohort = source
+    elif not source.samples and source.genes.empty and source.clinical:
+        cohort = _without_genes(source.clinical, paths_of(expression), declared)
+    else:
+        given = {"expression": expression, "clinical": clinical, "genes": genes}
+        given |= {"sample_sheet": sample_sheet, "hgnc": hgnc}
+        cohort = _with_genes(
+            source,
+            options,
+            declared,
+            {role: found for role, entry in given.items() if (found := paths_of(entry))},
+            pseudocount=pseudocount,
+            all_samples=all_samples,
+            default_lengths=default_lengths,
         )
-        options = Options(
-            unit=unit,
-            catalogue=read_catalogue(hgnc),
-            clinical=clinical_table,
-            genes=gene_table,
-            genes_in=genes_in,
-            keep=frozenset([keep] if isinstance(keep, str) else keep),
-            ignore=frozenset([ignore] if isinstance(ignore, str) else ignore),
-            genes_path=next(iter(paths_of(genes)), None),
-            sample_sheet=sheet,
-            has_changes=bool(ignore) or any(change is not None for change in changes),
-        )
-        source = read_expression(expression, options)
-    if isinstance(source, AnnData):
-        if name:
-            set_info(source, replace(info(source), name=name))
-        return _as_declared(source, cancer, exome_mb)
-    if not source.samples and source.genes.empty and source.clinical:
-        cohort = _without_genes(source.clinical, paths_of(expression), declared, name)
-        return _as_declared(cohort, cancer, exome_mb)
+    if name:
+        set_info(cohort, replace(info(cohort), name=name))
+    check(cohort)
+    cohort = mark_public_patients(settle_patients(cohort, said_of_patients))
+    if cancer is not None:
+        declare_cancer(cohort, cancer)
+    if exome_mb is not None:
+        convert_counts(cohort, exome_mb)
+    return cohort
+
+
+def _with_genes(
+    source: Expression,
+    options: Options,
+    declared: Declared,
+    paths: dict[str, list[Path]],
+    *,
+    pseudocount: float | None,
+    all_samples: bool,
+    default_lengths: bool,
+) -> AnnData:
+    clinical, gene_table, unit = options.clinical, options.genes, options.unit
     if source.transcript_lengths is not None:
         source, gene_table = to_genes(source, gene_table), None
-    if sheet is clinical_table and source.clinical:
-        clinical_table = None  # The reader has kept the sheet's rows for these files.
+    if options.sample_sheet is clinical and source.clinical:
+        clinical = None  # The reader has kept the sheet's rows for these files.
 
     log: list[str] = []
-    source, joined = join_samples(source, clinical_table, options, declared, all_samples, log)
+    source, joined = join_samples(source, clinical, options, declared, all_samples, log)
     earlier = source.record or Info("", "", "")
     has_default_tpm = earlier.default_lengths and (source.tpm is not None or source.unit == "tpm")
     has_lengths = gene_table is not None and labelled(gene_table.cells, LENGTH_LABELS)
@@ -203,18 +229,16 @@ def read_cohort(
         extras.obs_names = cohort.obs_names
         cohort.obsm, cohort.obsp, cohort.uns = dict(extras.obsm), dict(extras.obsp), extras.uns
 
-    given = {"expression": expression, "clinical": clinical, "genes": genes}
-    given |= {"sample_sheet": sample_sheet, "hgnc": hgnc}
-    paths = {role: found for role, entry in given.items() if (found := paths_of(entry))}
     files_read = {"expression": source.files}
     if "clinical" in paths:
         files_read["clinical"] = clinical_files(paths["clinical"][0])
+    panel = " (a panel)" if scaled.panel else ""
     summary = (
-        f"{cohort.n_obs:,} samples and {cohort.n_vars:,} genes{' (a panel)' * scaled.panel}, "
+        f"{cohort.n_obs:,} samples and {cohort.n_vars:,} genes{panel}, "
         f"from {unit} to the scale {scaled.scale}."
     )
     record = Info(
-        name=name or _default_name(paths.get("expression", [])),
+        name=_default_name(paths.get("expression", [])),
         unit=unit,
         scale=scaled.scale,
         panel=bool(scaled.panel),
@@ -229,24 +253,10 @@ def read_cohort(
         log=(summary, *log, *scaled.log, *joined.log),
     )
     set_info(cohort, record)
-    check(cohort)
-    return _as_declared(with_copies_grouped(cohort), cancer, exome_mb)
-
-
-def _as_declared(cohort: AnnData, cancer: str | None, exome_mb: float | None) -> AnnData:
-    """The cohort with the facts that options give for all of its samples."""
-    if cancer is not None:
-        log = list(info(cohort).log)
-        declare_cancer(cohort.obs, cancer, log)
-        set_info(cohort, replace(info(cohort), log=tuple(log)))
-    if exome_mb is not None:
-        convert_counts(cohort, exome_mb)
     return cohort
 
 
-def _without_genes(
-    clinical: Table | None, paths: list[Path], declared: Declared, name: str | None
-) -> AnnData:
+def _without_genes(clinical: Table | None, paths: list[Path], declared: Declared) -> AnnData:
     if clinical is None:
         raise InputError(
             f"Give an expression file, a clinical table with {option('clinical')}, or both."
@@ -254,7 +264,7 @@ def _without_genes(
     joined = join_without_expression(clinical, declared)
     cohort = AnnData(np.empty((len(joined.obs), 0)), obs=joined.obs)
     record = Info(
-        name=name or _default_name(paths),
+        name=_default_name(paths),
         unit="log2",
         scale="log2",
         field_units=joined.field_units,
@@ -263,7 +273,6 @@ def _without_genes(
         log=(f"{cohort.n_obs:,} samples, and no expression.", *joined.log),
     )
     set_info(cohort, record)
-    check(cohort)
     return cohort
 
 

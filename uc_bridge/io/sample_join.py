@@ -72,7 +72,7 @@ def join_samples(
         if beside is not None:
             for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
                 obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array
-    elif mapping or declared.recode or declared.date_order:
+    elif any(mapping.values()) or declared.recode or declared.date_order:
         raise InputError(
             f"Options such as {option('mapping')} and {option('recode')} need a clinical table. "
             f"Give one with {option('clinical')}."
@@ -80,11 +80,17 @@ def join_samples(
     else:
         joined = Joined(obs := pd.DataFrame(index=source.samples))
         add_specimen_fields(obs, {}, {}, joined.log)
-    if is_tcga and "patient" not in mapping:
+    if is_tcga:
+        _add_tcga_patients(obs, declared)
+    return source, joined
+
+
+def _add_tcga_patients(obs: pd.DataFrame, declared: Declared) -> None:
+    """A barcode names the patient, where no column or option does."""
+    if "patient" not in declared.mapping:
         patients = pd.Series([tcga.parts(name)[0] or name for name in obs.index], obs.index)
         known = obs.get("patient", patients).astype(object)
         obs["patient"] = known.where(known.notna(), patients).astype("category")
-    return source, joined
 
 
 def join_without_expression(clinical: Table, declared: Declared) -> Joined:
@@ -109,7 +115,10 @@ def join_without_expression(clinical: Table, declared: Declared) -> Joined:
             f"{clinical.label} has no IDs in '{column}'. Name their column with "
             f"{option('mapping', {'sample': 'COLUMN'})}."
         )
-    return join_clinical(clinical, column, samples, declared, {})
+    joined = join_clinical(clinical, column, samples, declared, {})
+    if tcga.are_barcodes(samples):
+        _add_tcga_patients(joined.obs, declared)
+    return joined
 
 
 def _labels(clinical: Table) -> Iterator[str]:

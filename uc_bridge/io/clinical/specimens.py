@@ -1,9 +1,12 @@
 """The fields that say what a sample is: `cancer`, `tissue`, `visit` and `pdl1_cps`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
+from anndata import AnnData
 
+from uc_bridge.cohort import info, set_info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.clinical.values import spelling
 from uc_bridge.io.tables.table import as_text
@@ -82,13 +85,14 @@ def _declared(
     return values
 
 
-def declare_cancer(obs: pd.DataFrame, name: str, log: list[str]) -> None:
+def declare_cancer(cohort: AnnData, name: str) -> None:
     """Give every sample the cancer that the user named, unless the table names another."""
     if (cancer := cancer_named(name)) is None:
         raise InputError(
             f"{option('cancer', name)} does not say what cancer it is. Give a name such as "
             "urothelial or melanoma."
         )
+    obs, log = cohort.obs, list(info(cohort).log)
     values, columns = stated(obs, "cancer")
     if (others := values[values.notna() & (values != cancer)]).size:
         raise InputError(
@@ -99,6 +103,7 @@ def declare_cancer(obs: pd.DataFrame, name: str, log: list[str]) -> None:
     if "cancer" not in obs or values.isna().any():
         set_field(obs, "cancer", pd.Series(cancer, obs.index, dtype=object), log)
     log.append(f"cancer is {cancer} for every sample, as declared.")
+    set_info(cohort, replace(info(cohort), log=tuple(log)))
 
 
 def set_field(obs: pd.DataFrame, fact: str, values: pd.Series, log: list[str]) -> str:

@@ -40,7 +40,7 @@ def clinical_only(path: Path, table: Table, options: Options) -> Expression:
     """What a reader returns for clinical data with no expression."""
     if options.clinical or options.unit or options.genes:
         raise InputError(
-            f"{path} has clinical data and no expression. Give the expression first, and this as "
+            f"{path} is a clinical table. Give the expression first, and this as "
             f"{option('clinical', str(path))}; or give this alone, with no options for expression."
         )
     genes = pd.DataFrame({"source_id": []})

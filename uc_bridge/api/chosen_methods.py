@@ -19,6 +19,7 @@ from uc_bridge.io.extras.own_signatures import (
 )
 from uc_bridge.io.tables import workbooks
 from uc_bridge.models import registry
+from uc_bridge.models.origins import NamedOrigin
 from uc_bridge.models.signature import signature_spec
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelScores
@@ -89,7 +90,8 @@ class _Chooser:
             for key, value in item.items():
                 yield from self.specs(value, str(key))
         elif (found := _methods(item, self.endpoint)) is None:
-            yield from map(signature_spec, own_signatures(item, name, self.about))
+            for signature in own_signatures(item, name, self.about):
+                yield _with_origin(signature_spec(signature), signature.derived_from)
         else:
             for spec in found:
                 renamed = name and name != spec.name and len(found) == 1
@@ -107,7 +109,11 @@ class _Chooser:
                 f"'{spec.name}' has its own {'unit' if facts.unit else 'direction'}. A unit is for "
                 "your own weights, and a direction for those, gene lists and columns of scores."
             )
-        return replace(spec, derived_from=facts.derived_from) if facts.derived_from else spec
+        return _with_origin(spec, facts.derived_from)
+
+
+def _with_origin(spec: MethodSpec, cohort: str | None) -> MethodSpec:
+    return replace(spec, derived_from=NamedOrigin(cohort)) if cohort else spec
 
 
 def _is_named_pair(item: Any) -> bool:

@@ -14,7 +14,7 @@ from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.genes.signatures import Signature
 from uc_bridge.genes.signatures import signatures as published
-from uc_bridge.io.extras.own_signatures import is_one_signature, own_signatures
+from uc_bridge.io.extras.own_signatures import is_one_signature, scored_as_written
 from uc_bridge.pp.scales import TPM, Shared, Unit, best_scale
 from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
 
@@ -62,7 +62,7 @@ def score_signatures(
     """
     basis = cohort if reference is None else _comparable(reference, cohort)
     scores, rows = {}, {}
-    for wanted in _resolve(signatures):
+    for wanted, has_direction in _resolve(signatures):
         reduce = wanted.reduced if lacking_scale(basis, wanted.scale) else None
         for signature in filter(None, (wanted, reduce)):
             reason = _lacking(signature, basis, min_coverage)
@@ -70,7 +70,7 @@ def score_signatures(
                 scores[signature.name] = SignatureScore.learn(signature, basis).score(cohort)
             rows[signature.name] = {
                 "formula": signature.formula,
-                "high_means": signature.high_means,
+                "high_means": signature.high_means if has_direction else "unknown",
                 "genes": len(signature.genes),
                 "found": len(known_genes(basis, signature.genes)),
                 "not_run": reason or "",
@@ -83,15 +83,16 @@ def score_signatures(
     cohort.uns[key] = pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _resolve(asked: Any, name: str | None = None) -> list[Signature]:
+def _resolve(asked: Any, name: str | None = None) -> list[tuple[Signature, bool]]:
+    """Each signature, and whether its direction is known."""
     if asked is None:
-        return list(published().values())
+        return [(signature, True) for signature in published().values()]
     if isinstance(asked, Mapping) and name is None and not is_one_signature(asked):
         return [found for key, value in asked.items() for found in _resolve(value, str(key))]
     if isinstance(asked, str):
         known = published() | {s.reduced.name: s.reduced for s in published().values() if s.reduced}
         if asked in known:
-            return [replace(known[asked], name=name or asked)]
+            return [(replace(known[asked], name=name or asked), True)]
         if not Path(asked).suffix and not Path(asked).is_file():
             raise InputError(
                 f"Unknown signature '{asked}'. Choose from {', '.join(published())}, or give your "
@@ -99,7 +100,7 @@ def _resolve(asked: Any, name: str | None = None) -> list[Signature]:
             )
     elif name is None and not isinstance(asked, Mapping | Path | pd.Series | pd.DataFrame):
         return [found for item in asked for found in _resolve(item)]
-    return own_signatures(asked, name)
+    return scored_as_written(asked, name)
 
 
 def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:

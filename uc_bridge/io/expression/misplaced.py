@@ -16,7 +16,10 @@ def refuse_misplaced(path: Path) -> None:
     """Say what a text file is and where it goes, if its header shows that it is not expression."""
     rows = [row for row in top_rows(path, 10) if not row[0].startswith("#")]
     rows = [re.split(r"[\t,;]", "\t".join(row)) for row in rows]
-    if rows and (verdict := _verdict(rows[0], [cell for row in rows[1:] for cell in row[:40]])):
+    below = (
+        [] if path.name.startswith("data_clinical") else [c for row in rows[1:] for c in row[:40]]
+    )
+    if rows and (verdict := _verdict(rows[0], below)):
         raise InputError(f"{path} is {verdict}")
 
 

@@ -36,10 +36,9 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
         for number, line in enumerate(lines(path), 1)
         if line.strip(' \t\r\n,;"') and not line.lstrip(' "').startswith("#")
     ]
-    sets = _gmt(path, text) if is_gmt(path) else {list_name(path): _plain(path, text)}
-    if not sets or not all(sets.values()):
-        raise InputError(f"{path} lists no genes. Write one symbol on each line.")
-    return sets
+    if is_gmt(path) and text:
+        return _gmt(path, text)
+    return {list_name(path): plain_list(path, [line for _, line in text])}
 
 
 def is_gmt(path: Path) -> bool:
@@ -111,12 +110,13 @@ def _starts_with_gene(name: str, second: str = "", *genes: str) -> bool:
     return not unavailable(PACKAGE) and bool(names & load().current)
 
 
-def _plain(path: Path, text: list[tuple[int, str]]) -> list[str]:
-    rows = [[cell for cell in _cells(line, "[\t,;]") if cell] for _, line in text]
+def plain_list(path: Path, text: list[str]) -> list[str]:
+    """The genes on these lines of a file."""
+    rows = [[cell for cell in _cells(line, "[\t,;]") if cell] for line in text]
     for at, row in enumerate(rows[:10]):
         if any(key(cell) in _HEADERS for cell in row):
             if len(row) > 1:
-                return gene_column(read_table(path))
+                return _gene_column(read_table(path))
             rows = rows[at + 1 :]
             break
     if len(rows) == 1 and len(rows[0]) == 1:
@@ -139,10 +139,12 @@ def _plain(path: Path, text: list[tuple[int, str]]) -> list[str]:
             f"{path} has more than one column and no header. Write one gene on each line, or all "
             "on one. Give several sets in a file named .gmt."
         )
+    if not genes:
+        raise InputError(f"{path} lists no genes. Write one symbol on each line.")
     return genes
 
 
-def gene_column(table: Table) -> list[str]:
+def _gene_column(table: Table) -> list[str]:
     """The genes of a table. Weights, directions or set names must not be lost in silence."""
     cells = table.cells
     columns = labelled(cells, _HEADERS)

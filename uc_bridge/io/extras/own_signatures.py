@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from pathlib import Path
@@ -11,11 +10,18 @@ from typing import Any, Self, get_args
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.own_lists import from_directions, from_genes, from_weights
 from uc_bridge.genes.signatures import Meaning, Signature
-from uc_bridge.io.extras.gene_sets import gene_column, is_gmt, list_name, read_gene_sets
-from uc_bridge.io.extras.signature_tables import Signed, direction, signed_genes
+from uc_bridge.io.extras.directions import Side, side
+from uc_bridge.io.extras.signature_files import (
+    Stated,
+    by_side,
+    from_table,
+    headed,
+    listed,
+    read_signatures,
+)
 from uc_bridge.io.tables.table import as_text, read_table
 from uc_bridge.io.tables.text import key
 
@@ -53,14 +59,22 @@ def is_one_signature(given: Mapping[Any, Any]) -> bool:
     """Whether a dict is one signature's weights or sides, and not names for several methods."""
     has_weights = any(isinstance(value, Real) for value in given.values())
     has_facts = any(isinstance(given.get(fact), str) for fact in _FACTS)
-    has_directions = any(isinstance(v, str) and direction(v) in (1, -1) for v in given.values())
-    return has_weights or has_facts or has_directions or sorted(_sides(given)) == [-1, 1]
+    has_directions = any(isinstance(v, str) and _is_up_or_down(v) for v in given.values())
+    has_sides = sorted(own.sign for own in _sides(given)) == [-1, 1]
+    return has_weights or has_facts or has_directions or has_sides
 
 
-def _sides(given: Mapping[Any, Any]) -> list[float]:
-    """Each key's direction, if all are words such as `up` and `Down` that head lists."""
-    signs = [np.nan if isinstance(own, Real) else direction(side) for side, own in given.items()]
-    return [] if np.isnan(signs).any() else signs
+def _is_up_or_down(word: object) -> bool:
+    """Among methods, `resistance` may well be the name of one."""
+    return (own := side(word)) is not None and not own.is_by_outcome
+
+
+def _sides(given: Mapping[Any, Any]) -> list[Side]:
+    """Each key's side, if all are words such as `up` and `Down` that head lists."""
+    heads = [
+        word for word, own in given.items() if _is_up_or_down(word) and not isinstance(own, Real)
+    ]
+    return [own for word in heads if (own := side(word))] if len(heads) == len(given) else []
 
 
 def own_signatures(
@@ -68,56 +82,88 @@ def own_signatures(
 ) -> list[Signature]:
     """The signatures in a list, dict, Series, table or file.
 
-    `name` is for a source that holds only one. `about` gives `Facts` by a signature's name.
+    `name` is for a source that holds only one. `about` gives `Facts` by a signature's name. A
+    signature whose direction is in doubt is refused.
     """
-    stated = {}
+    found = _with_facts(source, name, about or {})
+    if unsettled := [each for each in found if _is_open(*found[each])]:
+        raise _direction_question(unsettled, found[unsettled[0]][0])
+    return [_built(each, *found[each]) for each in found]
+
+
+def scored_as_written(source: Any, name: str | None = None) -> list[tuple[Signature, bool]]:
+    """For scores alone, which no direction changes: each signature, and whether it has one."""
+    found = _with_facts(source, name, {})
+    return [(_built(each, *found[each]), not _is_open(*found[each])) for each in found]
+
+
+def _with_facts(
+    source: Any, name: str | None, about: Mapping[str, Mapping[str, Any]]
+) -> dict[str, tuple[Stated, Facts]]:
+    facts = {}
     if isinstance(source, Mapping):
-        stated = {fact: source[fact] for fact in _FACTS if fact in source}
-        source = {each: value for each, value in source.items() if each not in stated}
+        facts = {fact: source[fact] for fact in _FACTS if fact in source}
+        source = {each: value for each, value in source.items() if each not in facts}
         if len(source) == 1 and next(iter(source)) in _WRAPPERS:
             (source,) = source.values()
     found = _read(source, name)
     if name and len(found) == 1:
         found = dict.fromkeys([name], *found.values())
-    return [
-        _built(each, genes, Facts.of(each, {**stated, **(about or {}).get(each, {})}))
-        for each, genes in found.items()
+    return {
+        each: (stated, Facts.of(each, {**facts, **about.get(each, {})}))
+        for each, stated in found.items()
+    }
+
+
+def _is_open(stated: Stated, facts: Facts) -> bool:
+    return bool(stated.doubts) and facts.high_means is None
+
+
+def _direction_question(names: list[str], first: Stated) -> InputError:
+    moves = [
+        f"{verb} with {some(genes, 2)}"
+        for verb, sign in (("rises", 1), ("falls", -1))
+        if (
+            genes := [gene for gene, weight in first.pairs if weight * sign > 0 and "(" not in gene]
+        )
     ]
+    response, resistance = (
+        option("about", {names[0]: {"high_means": meaning}}) for meaning in get_args(Meaning)
+    )
+    others = f" The same is to be said of {some(names[1:], 50)}." if names[1:] else ""
+    return InputError(
+        f"Signature '{names[0]}': {some(first.doubts, 2)} bears on its direction, but does not "
+        f"settle it. Its score {' and '.join(moves)}. If a high score means response, give "
+        f"{response}. If it means resistance or risk, give {resistance}.{others}"
+    )
 
 
-def _read(source: Any, name: str | None) -> Mapping[str, Signed | list[str]]:
+def _read(source: Any, name: str | None) -> Mapping[str, Stated]:
     if isinstance(source, str | os.PathLike):
-        return _from_file(Path(source))
+        return read_signatures(Path(source))
     if isinstance(source, pd.DataFrame):
-        table, name = read_table(source, "signature table"), name or "signature"
-        return signed_genes(table, name) or {name: gene_column(table)}
+        return from_table(read_table(source, "signature table"), name or "signature")
     if isinstance(source, pd.Series) and _is_by_gene(source):
-        return {name or "signature": _from_pairs(name or "signature", source.items())}
+        # A Series' name is the heading of the column that it was cut from.
+        stated = _from_pairs(name or "signature", source.items())
+        return {name or "signature": headed(stated, str(source.name or ""))}
     if not isinstance(source, Mapping):
-        return {name or "gene-list": _listed(name or "gene-list", source)}
+        return {name or "gene-list": listed(_symbols(name or "gene-list", source))}
     name = name or "signature"
-    if not (signs := _sides(source)):
+    if not (sides := _sides(source)):
         return {name: _from_pairs(name, source.items())}
-    lists = zip(source.values(), signs, strict=True)
-    sides = [(_listed(name, genes), sign) for genes, sign in lists if len(genes)]
-    return {name: Signed([(gene, sign) for genes, sign in sides for gene in genes], False)}
+    lists = zip(source.values(), sides, strict=True)
+    pairs = [(gene, own) for genes, own in lists if len(genes) for gene in _symbols(name, genes)]
+    return {name: by_side(f"Signature '{name}'", pairs)}
 
 
 def _is_by_gene(series: pd.Series) -> bool:
     """Otherwise it is a column of genes, cut from a table."""
-    signed = pd.api.types.is_numeric_dtype(series.infer_objects()) or series.map(direction).count()
-    return bool(signed) and not isinstance(series.index, pd.RangeIndex)
+    signed = pd.api.types.is_numeric_dtype(series.infer_objects()) or any(map(side, series))
+    return signed and not isinstance(series.index, pd.RangeIndex)
 
 
-def _from_file(path: Path) -> Mapping[str, Signed | list[str]]:
-    table = None
-    # A plain list need not be a table, and its own reader names any fault.
-    with suppress(InputError):
-        table = None if is_gmt(path) else read_table(path)
-    return (table and signed_genes(table, list_name(path))) or read_gene_sets(path)
-
-
-def _listed(name: str, genes: Any) -> list[str]:
+def _symbols(name: str, genes: Any) -> list[str]:
     given = list(genes) if isinstance(genes, Iterable) and not isinstance(genes, str) else [genes]
     if not given or not all(isinstance(gene, str) for gene in given):
         raise InputError(
@@ -127,30 +173,33 @@ def _listed(name: str, genes: Any) -> list[str]:
     return [str(gene).strip() for gene in given]
 
 
-def _from_pairs(name: str, pairs: Iterable[tuple[Any, Any]]) -> Signed:
+def _from_pairs(name: str, pairs: Iterable[tuple[Any, Any]]) -> Stated:
     given = [(as_text(gene), value) for gene, value in pairs]
     if all(isinstance(value, Real) and not isinstance(value, bool) for _, value in given):
-        return Signed([(gene, float(value)) for gene, value in given], True)
-    signs = [(gene, direction(value)) for gene, value in given]
-    if unread := [gene for gene, sign in signs if np.isnan(sign)]:
+        return Stated([(gene, float(value)) for gene, value in given], "weights")
+    sides = [(gene, side(value) if np.isscalar(value) else None) for gene, value in given]
+    if unread := [gene for gene, own in sides if own is None]:
         raise InputError(
             f"Signature '{name}' mixes forms, or has no weight, at {some(unread)}. Give "
             "each gene a number, or each 'up' or 'down', or give lists under 'up' and 'down'. "
             f"Its other keys are {', '.join(_FACTS)}."
         )
-    return Signed(signs, False)
+    return by_side(f"Signature '{name}'", [(gene, own) for gene, own in sides if own])
 
 
-def _built(name: str, genes: Signed | list[str], facts: Facts) -> Signature:
-    if isinstance(genes, Signed) and genes.are_weights:
-        signature = from_weights(name, genes.pairs, facts.unit)
+def _built(name: str, stated: Stated, facts: Facts) -> Signature:
+    pairs, high_means = stated.pairs, facts.high_means or stated.high_means
+    if stated.is_by_outcome and high_means != stated.high_means:
+        # Each gene's outcome is known, so the user only chooses which way the score points.
+        pairs = [(gene, -weight) for gene, weight in pairs]
+    if stated.form == "weights":
+        signature = from_weights(name, pairs, facts.unit)
     elif facts.unit not in (None, "zscore"):
         raise InputError(f"Signature '{name}' has no weights, so it takes no unit. Leave that out.")
-    elif isinstance(genes, list):
-        signature = from_genes(name, genes)
-    elif genes.pairs:
-        signature = from_directions(name, genes.pairs)
-    else:
+    elif not pairs:
         raise InputError(f"Signature '{name}' has no genes. List some under 'up' or 'down'.")
-    usual: Meaning = "resistance" if isinstance(genes, Signed) and genes.of_risk else "response"
-    return replace(signature, high_means=facts.high_means or usual, derived_from=facts.derived_from)
+    elif stated.form == "list":
+        signature = from_genes(name, (gene for gene, _ in pairs))
+    else:
+        signature = from_directions(name, pairs)
+    return replace(signature, high_means=high_means, derived_from=facts.derived_from)

@@ -1,0 +1,119 @@
+"""What words say of a signature's direction.
+
+Wording is certain only if each of its words is known. Any other that touches on an outcome is not.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from uc_bridge.genes.signatures import Meaning
+
+# Each phrase becomes one capital, in this order: N and R are the two groups of patients, U and D
+# are up and down, H is a hazard, and V is `versus`.
+_PHRASES = {
+    "": r"(anti ?)?(pd ?l?1|ctla ?4)( l1)?",
+    "N": r"(non?|not|poor|un) ?(respon[ds]\w*|benefit|sensitive|favou?rable)|nr|ndb|ncb"
+    r"|(sd )?pd( sd)?|resistan(t|ce)|insensitive|refractory|progressors?|(high )?risky?"
+    r"|(poor|bad|worse|adverse)( (outcome|prognosis|survival))?",
+    "R": r"(good )?respon(ders?|se|sive)|r|cr pr|dcb|(clinical )?benefit|sensitiv(e|ity)|protective"
+    r"|(good|favou?rable)( (outcome|prognosis|survival))?",
+    "U": r"up( ?regulat(ed|ion))?|high(er)?|increased|over ?expressed|enriched|pos(itive(ly)?)?",
+    "D": r"(down|dn)( ?regulat(ed|ion))?|low(er)?|decreased|under ?expressed|depleted"
+    r"|neg(ative(ly)?)?",
+    "H": r"cox|(log ?|ln )?(hr|hazard( ratio)?s?)",
+    "V": r"vs|versus|over|compared (to|with)|relative to",
+}
+WEIGHT = r"(lasso|ridge|gene)?(weights?|coef(f|ficients?|s)?)|beta|β|estimate|loadings?"
+FOLD_CHANGE = r"log ?2? ?(fc|fold ?change)"
+_FILLER = re.compile(
+    rf"\b({WEIGHT}|{FOLD_CHANGE}|avg|lasso|ridge|elastic|net|logistic|regression|model|mean"
+    r"|(uni|multi)varia(te|ble)|standardi[sz]ed|direction|sign|regulation|change|effect|expression"
+    r"|genes?|symbols?|markers?|list|set|signature|score|class|type|group|category|role|status"
+    r"|(associat|correlat|relat)(ed|ion)|predict(s|ive)|patients|tumou?rs|(immuno)?therapy|ic[bi]"
+    r"|in|of|for|with|to|the|column \d+|n \d+|x|s?[01])\b"
+)
+_SURVIVAL = r"os|pfs|dss|overall|survival|death|progression|free"
+_ON_OUTCOME = re.compile(
+    rf"\b([NHV]|{_SURVIVAL}|odds|fold|fc|exp|(prognos|relaps|recur|mortal|invers|revers|resist)\w*)\b"
+)
+_UP_SIGN = re.compile(r"↑|\+|\+?1([.,]0*)?")
+_DOWN_SIGN = re.compile(r"↓|[-\u2212\u2013](1([.,]0*)?)?")
+
+
+class Side(NamedTuple):
+    """The side of a signature that a gene is on."""
+
+    sign: int
+    is_by_outcome: bool = False
+    """True for words such as `resistant`. The sign is then 1 for a gene that goes with response."""
+
+
+def spaced(text: str) -> str:
+    """Lower-case words with one space between them."""
+    return re.sub(r"[\W_]+|(?<=[a-z]{2})(?=[A-Z])", " ", text).strip().casefold()
+
+
+def _coded(text: str) -> str:
+    text = spaced(re.sub(r"(?i)(?<=r)/(?=n)|(?<=nr)/(?=r)", " vs ", text))
+    for code, phrases in _PHRASES.items():
+        text = re.sub(rf"\b({phrases})\b", code, text)
+    return text
+
+
+def _gist(text: str) -> str:
+    """The codes of a text's phrases, and any words that are not known."""
+    return "".join(_FILLER.sub("", _coded(text)).split()).replace("RVN", "R").replace("NVR", "N")
+
+
+def side(word: object) -> Side | None:
+    """What a cell or heading such as `down`, `-1` or `Up in responders` says, if it is certain."""
+    text = str(word).strip()
+    if _UP_SIGN.fullmatch(text) or _DOWN_SIGN.fullmatch(text):
+        return Side(1 if _UP_SIGN.fullmatch(text) else -1)
+    gist = _gist(text)
+    if not re.fullmatch(r"[UD]|[UD]?[RN]|[RN][UD]", gist) or re.fullmatch(r"[A-Z]+\d+", text):
+        return None
+    return Side((-1) ** (gist.count("D") + gist.count("N")), bool(set(gist) & set("RN")))
+
+
+def is_neutral(heading: str) -> bool:
+    """Whether a heading names weights or directions, and says nothing of what they point to.
+
+    A fold change is not neutral: its sign depends on which group was the reference.
+    """
+    return _gist(heading) in ("", "U", "UD") and not re.search(FOLD_CHANGE, spaced(heading))
+
+
+def meaning(heading: str) -> Meaning | None:
+    """What a positive weight points to, if a heading such as `log2FC (R vs NR)` is certain."""
+    gist = _gist(heading)
+    if re.fullmatch(r"U?R", gist):
+        return "response"
+    return "resistance" if re.fullmatch(rf"U?N|H+N?({_SURVIVAL})*", gist) else None
+
+
+def in_doubt(remarks: Iterable[str], high_means: Meaning) -> list[str]:
+    """The titles, notes and headings that touch on an outcome and do not plainly agree."""
+
+    def is_doubt(remark: str) -> bool:
+        codes = set(_coded(remark).split())
+        if "R" in codes and (high_means == "resistance" or codes & {"D", "no", "not", "lack"}):
+            return True
+        return bool(_ON_OUTCOME.search(_coded(remark))) or ("D" in codes and "U" not in codes)
+
+    return [text for text in remarks if meaning(text) != high_means and is_doubt(text)]
+
+
+def says_down(text: str) -> bool:
+    return "D" in _coded(text).split()
+
+
+def names_in_doubt(names: Iterable[str], high_means: Meaning) -> list[str]:
+    """As `in_doubt`, for the names of files and sets. `APOPTOTIC_DEATH` names no outcome."""
+    pointed = [name for name in names if set(_coded(name).split()) & set("NHDR")]
+    return [
+        name
+        for name in in_doubt(pointed, high_means)
+        if high_means == "resistance" or set(_coded(name).split()) & set("NHD")
+    ]

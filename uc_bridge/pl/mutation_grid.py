@@ -9,18 +9,25 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from uc_bridge.cohort import numeric
-from uc_bridge.errors import InputError
-from uc_bridge.io.extras.mutations.attach import LOAD, SEQUENCED
+from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
+from uc_bridge.errors import InputError, option
+from uc_bridge.io.extras.mutations.attach import LOAD, PANEL, SEQUENCED
 from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED
 from uc_bridge.pl.style import GREY, axes, plain
 from uc_bridge.pl.tracks import Entry, bare, boundaries, draw_legend, draw_tracks
-from uc_bridge.tl.grouping import one_per_patient, patient_groups
-from uc_bridge.tl.mutations import Genes, frequent_genes, mutation_codes, mutation_frequency
+from uc_bridge.tl.grouping import patient_groups
+from uc_bridge.tl.mutations import (
+    UNCLEAR,
+    UNTESTED,
+    Genes,
+    frequent_genes,
+    mutation_codes,
+    mutation_frequency,
+)
 
 _COLUMN_POINTS = 28
 _WILD_TYPE = "#F2F2F2"
-_UNCLEAR = "#BBDDEE"
+_UNKNOWN = {UNCLEAR: ("unclear effect", "#BBDDEE"), UNTESTED: ("not tested", "#D9CBA8")}
 _INKS = {
     "nonsense": "#000000",
     "frameshift": "#882255",
@@ -47,7 +54,8 @@ def oncoprint(
 ) -> Axes:
     """Genes by sequenced patients. A cell shows its most disruptive call.
 
-    Above is the mutation load, or else TMB. Beside each row is its frequency.
+    Above is the mutation load, or else TMB. Beside each row is its frequency among the patients who
+    were tested for it.
 
     Parameters
     ----------
@@ -71,15 +79,19 @@ def oncoprint(
     -------
     The axes.
     """
+    check_if_cohort(cohort)
     if genes is None:
         genes = frequent_genes(cohort, min_frequency=0, kinds=kinds)[:n_genes]
     codes = mutation_codes(cohort, genes, kinds)
     if codes.empty:
-        raise InputError("There is no mutated gene or sequenced patient to draw. Name `genes`.")
+        raise InputError(
+            f"There is no mutated gene or sequenced patient to draw. Give {option('genes')}."
+        )
     table = mutation_frequency(cohort, genes, groupby=groupby, kinds=kinds)
     sequenced = cohort.obs[SEQUENCED]
     if groupby is None:
-        groups = pd.Series("", index=one_per_patient(cohort, sequenced), dtype="category")
+        shown = cohort.obs_names[one_per_patient(cohort, sequenced)]
+        groups = pd.Series("", index=shown, dtype="category")
     else:
         groups = patient_groups(cohort, groupby, sequenced)
     wild_type = (codes.loc[groups.index] <= 0).to_numpy()
@@ -90,12 +102,13 @@ def oncoprint(
     entries: list[Entry] = [("Call", None)]
     left = cells > 0
     for bit, kind in enumerate(KINDS):
-        if (shown := left & ((cells >> bit) & 1 > 0)).any():
-            picture[shown], left = to_rgba(_INKS[kind]), left & ~shown
+        if (has_kind := left & ((cells >> bit) & 1 > 0)).any():
+            picture[has_kind], left = to_rgba(_INKS[kind]), left & ~has_kind
             entries.append((kind, _INKS[kind]))
-    if (cells < 0).any():
-        picture[cells < 0] = to_rgba(_UNCLEAR)
-        entries.append(("unclear effect", _UNCLEAR))
+    for code, (label, ink) in _UNKNOWN.items():
+        if (cells == code).any():
+            picture[cells == code] = to_rgba(ink)
+            entries.append((label, ink))
     n_rows, n_patients = cells.shape
     ax = axes(ax, (12, 2.6 + 0.22 * max(n_rows, 8)))
     ax.imshow(picture, aspect="auto", interpolation="nearest")
@@ -103,7 +116,9 @@ def oncoprint(
     ax.vlines(boundaries(groups.tolist()), -0.5, n_rows - 0.5, "black", ":", linewidth=0.8)
     ax.set_yticks(range(n_rows), map(plain, table.index), fontsize=8)
     bare(ax)
-    unsequenced = f"; not sequenced, and not shown: {(~sequenced).sum():,}" * (not sequenced.all())
+    unsequenced = (
+        "" if sequenced.all() else f"; not sequenced, and not shown: {(~sequenced).sum():,}"
+    )
     ax.set_xlabel(f"{n_patients:,} patients{unsequenced}")
 
     tracks = [annotations] if isinstance(annotations, str) else annotations
@@ -117,7 +132,10 @@ def oncoprint(
 
 
 def _draw_load(ax: Axes, cohort: AnnData, shown: pd.Index, bottom: float, height: float) -> float:
-    for column, label in ((LOAD, "Mutations"), ("tmb", "TMB")):
+    loads = [(LOAD, "Mutations"), ("tmb", "TMB")]
+    if PANEL in cohort.obs and cohort.obs[PANEL].nunique() > 1:  # A larger panel has more calls.
+        loads.reverse()
+    for column, label in loads:
         load = numeric(cohort, column)[cohort.obs_names.get_indexer(shown)]
         if not np.isnan(load).all():
             above = ax.inset_axes((0, bottom + 0.02, 1, height), label="load")
@@ -130,10 +148,14 @@ def _draw_load(ax: Axes, cohort: AnnData, shown: pd.Index, bottom: float, height
     return bottom
 
 
+def _percent(share: float) -> str:
+    return "" if np.isnan(share) else f"{share:.0%}"
+
+
 def _write_frequencies(ax: Axes, table: pd.DataFrame, groups: pd.Index) -> float:
     """A small table to the right of the grid. Returns its width in points."""
-    columns = [("All", table["frequency"].map("{:.0%}".format))]
-    columns += [(name, table[f"frequency: {name}"].map("{:.0%}".format)) for name in groups]
+    columns = [("All", table["frequency"].map(_percent))]
+    columns += [(name, table[f"frequency: {name}"].map(_percent)) for name in groups]
     if len(groups):
         p_values = table["p_value"].map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
         columns.append(("p", p_values.where(table["p_value"].notna(), "")))

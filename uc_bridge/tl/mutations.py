@@ -1,4 +1,4 @@
-"""Mutation status, frequency and load. A sample that was not sequenced is missing throughout."""
+"""Mutation status, frequency and load. What was not sequenced is missing, and never wild type."""
 
 import tomllib
 import warnings
@@ -10,15 +10,18 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
-from uc_bridge.cohort import numeric
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.io.extras.mutations.attach import KEY, LOAD, SEQUENCED
+from uc_bridge.io.extras.mutations.attach import KEY, LOAD, PANEL, SEQUENCED
 from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED, STORED_KINDS, UNCLASSIFIED
-from uc_bridge.tl.grouping import one_per_patient, patient_groups
+from uc_bridge.tl.grouping import independent, independent_note, patient_groups
 
 Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
 """Symbols, or named groups of symbols. A group is mutated when any of its genes is."""
+
+UNCLEAR, UNTESTED = -1, -2
+"""The codes of an unknown status: a call of unclear effect, or a gene off the panel."""
 
 _MIN_EXPECTED = 5
 _RESAMPLES = 19_999
@@ -49,8 +52,8 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
 
     Returns
     -------
-    Samples by genes or groups, with bit i set for a call of `KINDS[i]`. A cell is -1, for unknown,
-    where the only calls are of unclear effect.
+    Samples by genes or groups, with bit i set for a call of `KINDS[i]`. A cell is `UNCLEAR`
+    where the only calls are of unclear effect, and `UNTESTED` where the panel lacks a gene.
     """
     called = _called_genes(cohort)
     mask = _mask(kinds)
@@ -60,7 +63,9 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
         genes = {gene: [gene] for gene in ([genes] if isinstance(genes, str) else genes)}
     rows = cohort.obs[SEQUENCED].to_numpy(dtype=bool)
     matrix = cohort.obsm[KEY][rows].tocsc()
-    codes, covered, unseen = {}, {}, []
+    tested, panel_of = _tested(cohort)
+    codes, covered, unseen, unlisted = {}, {}, [], []
+    is_unlisted = ~np.append(cohort.uns[KEY].get("listed", []), True).astype(bool)
     for name, listed in genes.items():
         members = [listed] if isinstance(listed, str) else listed
         covered[name] = len(match_genes(members, known))
@@ -68,11 +73,17 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
         unseen += [] if len(columns) else [name]
         bits = np.bitwise_or.reduce(matrix[:, columns].toarray(), axis=1).astype(int)
         is_unclear = bits >> STORED_KINDS.index(UNCLASSIFIED) & 1
-        codes[name] = np.where(bits & mask, bits & mask, -is_unclear)
+        # Counting a call on a panel that lacks others of the group would raise its frequency.
+        is_tested = np.asarray(tested[:, columns].all(axis=1))
+        is_tested[:-1] &= len(columns) == covered[name]
+        code = np.where(bits & mask, bits & mask, UNCLEAR * is_unclear)
+        codes[name] = np.where(is_tested[panel_of[rows]], code, UNTESTED)
+        unlisted += [name] if (is_unlisted & ~is_tested)[panel_of[rows]].any() else []
     if absent := [name for name, count in covered.items() if not count]:
         raise InputError(
             f"{cohort.uns[KEY]['source']} does not cover {some(absent)}, so the status is unknown. "
-            "Check the spelling, and whether the file uses an older symbol."
+            "Check the spelling. If a panel tests it, list that panel's genes in "
+            f"{option('panels')} when you add the mutations."
         )
     if unseen:
         warnings.warn(
@@ -80,9 +91,28 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
             "That counts as wild type, unless the file uses an older symbol.",
             stacklevel=3,
         )
+    if unlisted:
+        warnings.warn(
+            f"Some panels have no call in {some(unlisted)} and no list of genes, so their samples "
+            "are left out. If they do test these genes, the frequencies are too high. Give the "
+            f"lists in {option('panels')} when you add the mutations.",
+            stacklevel=3,
+        )
     table = pd.DataFrame(codes, index=cohort.obs_names[rows])
     table.attrs = {"genes_covered": covered}
     return table
+
+
+def _tested(cohort: AnnData) -> tuple[np.ndarray, np.ndarray]:
+    """Panels by genes, with a last row for the exome or the only panel; and each sample's row."""
+    stored = cohort.uns[KEY]
+    everything = np.ones((1, len(stored["genes"])), dtype=bool)
+    if "panels" not in stored:
+        return everything, np.full(cohort.n_obs, -1)
+    if PANEL not in cohort.obs:
+        raise InputError(f"The cohort has lost its column '{PANEL}'. Add the mutations again.")
+    rows = pd.Index(stored["panels"], dtype=object).get_indexer(cohort.obs[PANEL].astype(object))
+    return np.vstack([stored["tested"], everything]), rows
 
 
 def mutation_status(
@@ -101,8 +131,9 @@ def mutation_status(
 
     Returns
     -------
-    True, False, or missing where the sample was not sequenced or its only call is of unclear
-    effect. Writes no slot.
+    True, False, or missing where the sample was not sequenced, its panel lacks the gene (or any of
+    the group's that another sample was tested for), or its only call is of unclear effect. Writes
+    no slot.
     """
     return _status(mutation_codes(cohort, genes, kinds)).reindex(cohort.obs_names)
 
@@ -121,7 +152,7 @@ def frequent_genes(
     cohort
         A cohort with mutations.
     min_frequency
-        The least share of the sequenced patients.
+        The least share of the patients who were tested for the gene.
     kinds
         The calls that count. Add `amplification` and `deletion` for copy number.
 
@@ -131,11 +162,13 @@ def frequent_genes(
     """
     called = _called_genes(cohort)
     if not 0 <= min_frequency <= 1:
-        raise InputError(f"`min_frequency` is a share such as 0.05, not {min_frequency}.")
-    rows = cohort.obs_names.get_indexer(one_per_patient(cohort, cohort.obs[SEQUENCED]))
+        raise InputError(f"{option('min_frequency')} is a share such as 0.05, not {min_frequency}.")
+    rows = one_per_patient(cohort, cohort.obs[SEQUENCED])
+    tested, panel_of = _tested(cohort)
+    sizes = np.bincount(panel_of[rows] % len(tested), minlength=len(tested)) @ tested
     calls = cohort.obsm[KEY][rows].tocoo()
     counts = np.bincount(calls.col[(calls.data & _mask(kinds)) > 0], minlength=len(called))
-    shares = pd.Series(counts / max(len(rows), 1), index=called)
+    shares = pd.Series(counts / np.maximum(sizes, 1), index=called)
     shares = shares[(shares >= min_frequency) & (shares > 0)]
     return shares.sort_values(ascending=False, kind="stable").index.tolist()
 
@@ -182,7 +215,9 @@ def mutation_frequency(
     codes = mutation_codes(cohort, genes, kinds)
     sequenced = cohort.obs[SEQUENCED]
     groups = None if groupby is None else patient_groups(cohort, groupby, sequenced)
-    counted = one_per_patient(cohort, sequenced) if groups is None else groups.index
+    counted = (
+        cohort.obs_names[one_per_patient(cohort, sequenced)] if groups is None else groups.index
+    )
     status, known = codes.loc[counted] > 0, codes.loc[counted] >= 0
     table = pd.DataFrame(
         {
@@ -198,6 +233,12 @@ def mutation_frequency(
     for name in sizes.index:
         table[f"n: {name}"], table[f"mutated: {name}"] = sizes.loc[name], mutated.loc[name]
         table[f"frequency: {name}"] = mutated.loc[name] / sizes.loc[name]
+    alone = independent(cohort, groups.index)
+    if note := independent_note(groups.index, alone):
+        table.attrs["note"] = note
+    sizes, mutated = (
+        each.loc[alone].groupby(groups[alone], observed=True).sum() for each in (known, status)
+    )
     tests = [_test(mutated[gene].to_numpy(), sizes[gene].to_numpy(), seed) for gene in mutated]
     table["test"] = [name for name, _ in tests]
     table["p_value"] = np.array([p_value for _, p_value in tests], dtype=float)
@@ -244,8 +285,16 @@ def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Seri
             f"{cohort.uns[KEY]['source']} lists only likely drivers, or none of these samples, so "
             "it gives no mutation load. Use the cohort's 'tmb'."
         )
+    if PANEL in cohort.obs and cohort.obs[PANEL].nunique() > 1:
+        raise InputError(
+            f"The panels {some(cohort.obs[PANEL].dropna())} differ in size, so their numbers of "
+            f"calls cannot be compared. Use the cohort's 'tmb' per Mb, or divide obs['{LOAD}'] by "
+            "each panel's megabases."
+        )
     if megabases is not None and not megabases > 0:
-        raise InputError(f"`megabases` is the size sequenced, such as 38, not {megabases}.")
+        raise InputError(
+            f"{option('megabases')} is the size sequenced, such as 38, not {megabases}."
+        )
     return cohort.obs[LOAD] / (megabases or 1)
 
 
@@ -268,12 +317,17 @@ def load_by_group(
     A row per group: `n`, `median`, `mean`, and against all other groups the `statistic` and
     `p_value` of Welch's t-test on log(load + 1). Writes no slot.
     """
+    check_if_cohort(cohort)
     load = pd.Series(numeric(cohort, column), cohort.obs_names) if column else mutation_load(cohort)
     if load.isna().all() or (load < 0).any():
         raise InputError(f"'{column}' is absent or has negative values. Name a column of loads.")
     groups = patient_groups(cohort, groupby, load.notna())
     load = load[groups.index]
     table = load.groupby(groups, observed=True).agg(n="size", median="median", mean="mean")
+    alone = independent(cohort, groups.index)
+    if note := independent_note(groups.index, alone):
+        table.attrs["note"] = note
+    load, groups = load[alone], groups[alone]
     for name in table.index:
         inside, outside = np.log1p(load[groups == name]), np.log1p(load[groups != name])
         can_test = min(len(inside), len(outside)) > 1
@@ -283,6 +337,7 @@ def load_by_group(
 
 
 def _called_genes(cohort: AnnData) -> pd.Index:
+    check_if_cohort(cohort)
     if KEY not in cohort.uns or KEY not in cohort.obsm:
         raise InputError("The cohort has no mutations. Add them with `ucb.io.add_mutations`.")
     return pd.Index(cohort.uns[KEY]["genes"], dtype=object)
@@ -291,5 +346,7 @@ def _called_genes(cohort: AnnData) -> pd.Index:
 def _mask(kinds: Sequence[str]) -> int:
     wanted = {kinds} if isinstance(kinds, str) else set(kinds)
     if not wanted or not wanted <= set(KINDS):
-        raise InputError(f"`kinds` holds {some(sorted(wanted))}. Choose from {', '.join(KINDS)}.")
+        raise InputError(
+            f"{option('kinds')} holds {some(sorted(wanted))}. Choose from {', '.join(KINDS)}."
+        )
     return sum(1 << KINDS.index(kind) for kind in wanted)

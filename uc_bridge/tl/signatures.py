@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import info
+from uc_bridge.cohort import check_if_cohort, count_patients, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
@@ -60,6 +60,9 @@ def score_signatures(
     >>> ucb.tl.score_signatures(cohort, {"mine": {"CXCL9": 1.2, "TGFB1": -0.8}})
     >>> cohort.obsm["signatures"]["mine"].head()
     """
+    check_if_cohort(cohort)
+    if reference is not None:
+        check_if_cohort(reference)
     basis = cohort if reference is None else _comparable(reference, cohort)
     scores, rows = {}, {}
     for wanted, has_direction in _resolve(signatures):
@@ -121,8 +124,8 @@ def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:
 
 
 def _lacking(signature: Signature, basis: AnnData, min_coverage: float) -> str | None:
-    if signature.formula not in SCORED_ALONE and basis.n_obs < _MIN_REFERENCE:
-        return f"compares samples, so it needs at least {_MIN_REFERENCE}, or a reference cohort"
+    if signature.formula not in SCORED_ALONE and count_patients(basis) < _MIN_REFERENCE:
+        return f"compares samples, so it needs at least {_MIN_REFERENCE} patients, or a reference"
     lists = {part.name: part.genes for part in signature.lists}
     reason = lacking_scale(basis, signature.scale)
     return reason or lacking_genes(basis, lists, min_coverage, signature.gene_weights)

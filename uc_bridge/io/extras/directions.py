@@ -35,8 +35,9 @@ _FILLER = re.compile(
 )
 _SURVIVAL = r"os|pfs|dss|overall|survival|death|progression|free"
 _ON_OUTCOME = re.compile(
-    rf"\b([NHV]|{_SURVIVAL}|odds|fold|fc|exp|(prognos|relaps|recur|mortal|invers|revers|resist)\w*)\b"
+    rf"\b([NHV]|{_SURVIVAL}|odds|fold|fc|exp|(prognos|relaps|recur|mortal|resist)\w*)\b"
 )
+_REVERSAL = re.compile(r"\b(invers|invert|revers|flip|negat)|\b(no|not|lack|without|D)\b.*\bR\b")
 _UP_SIGN = re.compile(r"↑|\+|\+?1([.,]0*)?")
 _DOWN_SIGN = re.compile(r"↓|[-\u2212\u2013](1([.,]0*)?)?")
 
@@ -94,15 +95,17 @@ def meaning(heading: str) -> Meaning | None:
 
 
 def in_doubt(remarks: Iterable[str], high_means: Meaning) -> list[str]:
-    """The titles, notes and headings that touch on an outcome and do not plainly agree."""
+    """The titles, notes and headings that touch on an outcome and may not agree."""
 
-    def is_doubt(remark: str) -> bool:
-        codes = set(_coded(remark).split())
-        if "R" in codes and (high_means == "resistance" or codes & {"D", "no", "not", "lack"}):
+    def is_doubt(coded: str) -> bool:
+        codes = set(coded.split())
+        if _REVERSAL.search(coded) or ("D" in codes and codes.isdisjoint("U")):
             return True
-        return bool(_ON_OUTCOME.search(_coded(remark))) or ("D" in codes and "U" not in codes)
+        if high_means == "resistance":
+            return "R" in codes
+        return bool(_ON_OUTCOME.search(coded))
 
-    return [text for text in remarks if meaning(text) != high_means and is_doubt(text)]
+    return [text for text in remarks if meaning(text) != high_means and is_doubt(_coded(text))]
 
 
 def says_down(text: str) -> bool:
@@ -110,10 +113,6 @@ def says_down(text: str) -> bool:
 
 
 def names_in_doubt(names: Iterable[str], high_means: Meaning) -> list[str]:
-    """As `in_doubt`, for the names of files and sets. `APOPTOTIC_DEATH` names no outcome."""
-    pointed = [name for name in names if set(_coded(name).split()) & set("NHDR")]
-    return [
-        name
-        for name in in_doubt(pointed, high_means)
-        if high_means == "resistance" or set(_coded(name).split()) & set("NHD")
-    ]
+    """As `in_doubt`, for the names of files and sets. `CELL_DEATH` names no outcome."""
+    against = "RD" if high_means == "resistance" else "NHD"
+    return in_doubt((n for n in names if set(_coded(n).split()).intersection(against)), high_means)

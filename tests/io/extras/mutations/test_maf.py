@@ -127,3 +127,16 @@ def test_calls_that_failed_the_callers_filter_are_not_mutations():
     add_mutations(cohort, calls)
     assert status(cohort) == [True, True, False, pd.NA]
     assert any("Left out 2 calls whose FILTER" in line for line in info(cohort).log)
+
+
+@pytest.mark.parametrize("before", [[], ["0.25", ".", "50"]])
+def test_annovar_passes_the_filter_on_without_its_name(before):
+    calls = hits_in_tp53("a", "a").assign(Hugo_Symbol=["TP53", "RB1"])
+    vcf = [*before, "chr1", "100", ".", "C", "T", ".", ["PASS", "germline"], "DP=50"]
+    calls = calls.assign(**{f"Otherinfo{at}": cells for at, cells in enumerate(vcf, 1)})
+    assert read_maf(calls).variants["gene"].tolist() == ["TP53"]
+
+
+def test_an_entrez_id_decides_between_genes_that_had_one_name():
+    calls = hits_in_tp53("a", "b").assign(Hugo_Symbol="MLL4", Entrez_Gene_Id=[9757.0, 8085.0])
+    assert read_maf(calls).variants["gene"].tolist() == ["KMT2B", "KMT2D"]

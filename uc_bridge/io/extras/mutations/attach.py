@@ -9,7 +9,9 @@ from anndata import AnnData
 from scipy.sparse import csr_matrix
 
 from uc_bridge.cohort import info, patients, set_info
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.matching import by_symbol, match_genes
+from uc_bridge.genes.synonyms import renamed
 from uc_bridge.io import tcga
 from uc_bridge.io.extras.mutations.calls import (
     NO_GENE,
@@ -20,30 +22,53 @@ from uc_bridge.io.extras.mutations.calls import (
 )
 from uc_bridge.io.extras.mutations.fmone import read_fmone
 from uc_bridge.io.extras.mutations.maf import read_maf
+from uc_bridge.io.extras.mutations.panels import (
+    EXOME,
+    PANEL_LABELS,
+    UNNAMED_PANEL,
+    Panels,
+    matched,
+    panel_name,
+    read_panels,
+    tested_genes,
+)
 from uc_bridge.io.tables.samples import match_samples
-from uc_bridge.io.tables.table import Source
+from uc_bridge.io.tables.table import Source, as_text
+from uc_bridge.io.tables.text import labelled
 
-KEY, SEQUENCED, LOAD = "mutations", "sequenced", "mutation_load"
+KEY, SEQUENCED, LOAD, PANEL = "mutations", "sequenced", "mutation_load", "mutation_panel"
 
 
-def add_mutations(cohort: AnnData, source: Mutations | Source) -> None:
+def add_mutations(
+    cohort: AnnData, source: Mutations | Source, *, panels: Panels | None = None
+) -> None:
     """Keep mutation calls in the cohort, in place of any earlier ones.
+
+    A gene that a sample's panel does not test is unknown there, and not wild type. The panel is
+    named by a column `panel` of the calls or of `obs`, or by cBioPortal's gene panel matrix.
+    Without any of these, the calls are taken to cover the exome.
 
     Parameters
     ----------
     cohort
         Calls join it by sample ID, or by patient where the file names patients.
     source
-        A table of calls, `fmone.RData`, or the result of `read_maf`.
+        A table of calls, a cBioPortal study, `fmone.RData`, or the result of `read_maf`.
+    panels
+        The genes of each panel: a dict of lists, cBioPortal's panel files, a GMT file, or lists
+        whose files are named after their panels. A panel with no list is known to test only the
+        genes in which it has a call.
 
     Returns
     -------
     Nothing. Writes `obs["sequenced"]`, `obs["mutation_load"]` (protein-changing calls; missing
-    unless sequenced), `obsm["mutations"]` (sparse, a bit for each kind of call) and
-    `uns["mutations"]` (its genes and kinds). What did not join is counted in the cohort's log.
+    unless sequenced), `obs["mutation_panel"]` (where panels are named), `obsm["mutations"]`
+    (sparse, a bit for each kind of call) and `uns["mutations"]` (its genes, kinds and panels).
+    What was renamed or did not join is counted in the cohort's log.
     """
     record = info(cohort)
-    if KEY not in cohort.uns and (taken := [n for n in (SEQUENCED, LOAD) if n in cohort.obs]):
+    written = (SEQUENCED, LOAD, PANEL)
+    if KEY not in cohort.uns and (taken := [name for name in written if name in cohort.obs]):
         raise InputError(f"The cohort's columns {some(taken)} would be lost. Rename them first.")
     calls = source if isinstance(source, Mutations) else _read(source)
     pairs = _pairs(cohort, calls)
@@ -52,36 +77,112 @@ def add_mutations(cohort: AnnData, source: Mutations | Source) -> None:
             f"No sample of {calls.label} ({some(calls.samples, 3)}) is a sample or patient of the "
             f"cohort ({some(cohort.obs_names, 3)}). Give both the same IDs."
         )
+    sequenced = np.isin(np.arange(cohort.n_obs), pairs["row"])
+    log = [*calls.notes, f"{calls.label} covers {sequenced.sum():,} of {cohort.n_obs:,} samples."]
+    symbols = _symbols(set(calls.variants["gene"]), log)
+    calls = replace(calls, variants=calls.variants.assign(gene=calls.variants["gene"].map(symbols)))
+    panel_of, tested, unlisted = _panels(cohort, calls, pairs, panels, log)
+
+    is_targeted = EXOME not in set(panel_of)
+    anywhere = set() if is_targeted else set(calls.variants["gene"]).difference(NO_GENE)
+    genes = pd.Index(sorted(anywhere.union(*tested.values())), dtype=object)
     variants = calls.variants.merge(pairs, on="sample")
     variants = variants[variants["kind"] != SILENT]
-    if calls.panel is None:
-        genes = pd.Index(sorted(set(calls.variants["gene"]).difference(NO_GENE)))
-    else:
-        genes = pd.Index(calls.panel)
-    hits = variants[variants["gene"].isin(genes)].drop_duplicates(["row", "gene", "kind"])
+    is_tested = pd.Series(True, variants.index)
+    for name, own in tested.items():
+        is_tested &= (variants["row"].map(panel_of) != name) | variants["gene"].isin(own)
+    hits = variants[is_tested & variants["gene"].isin(genes)]
+    hits = hits.drop_duplicates(["row", "gene", "kind"])
     bits = (1 << pd.Index(STORED_KINDS).get_indexer(hits["kind"])).astype(np.uint16)
     cells = (hits["row"], genes.get_indexer(hits["gene"]))
-    sequenced = np.isin(np.arange(cohort.n_obs), pairs["row"])
     changing = variants[variants["kind"].isin(SHORT_KINDS)].drop_duplicates(["row", "site"])
     load = np.bincount(changing["row"], None, cohort.n_obs)
 
     cohort.obsm[KEY] = csr_matrix((bits, cells), shape=(cohort.n_obs, len(genes)))
     cohort.obs[SEQUENCED] = sequenced
     cohort.obs[LOAD] = np.where(sequenced & (not calls.drivers_only), load, np.nan)
+    cohort.obs = cohort.obs.drop(columns=PANEL, errors="ignore")
     cohort.uns[KEY] = {
         "genes": genes.tolist(),
         "kinds": list(STORED_KINDS),
-        "panel": calls.panel is not None,
+        "panel": is_targeted,
         "source": calls.label,
     }
-    log = [*calls.notes, f"{calls.label} covers {sequenced.sum():,} of {cohort.n_obs:,} samples."]
+    if panel_of.nunique() > 1 or unlisted:
+        cohort.obs[PANEL] = pd.Categorical(panel_of.reindex(range(cohort.n_obs)))
+        cohort.uns[KEY] |= {
+            "panels": list(tested),
+            "tested": np.array([genes.isin(own) for own in tested.values()]),
+            "listed": np.array([name not in unlisted for name in tested]),
+        }
     if unused := sorted(set(calls.samples) - set(pairs["sample"])):
         log.append(f"{len(unused):,} sequenced samples are not in the cohort: {some(unused)}.")
     if len(merged := pairs.loc[pairs["row"].duplicated(), "row"]):
         log.append(f"Merged the calls of several samples for {some(cohort.obs_names[merged])}.")
-    if calls.panel is not None and (outside := sorted(set(variants["gene"]) - set(genes))):
+    if outside := sorted(set(variants["gene"][~is_tested]).difference(NO_GENE)):
         log.append(f"Calls in {some(outside)} are outside the panel, and count only in the load.")
     set_info(cohort, replace(record, log=(*record.log, *log)))
+
+
+def _symbols(names: set[str], log: list[str]) -> dict[str, str]:
+    """Each name's current symbol. An alias is not added to a gene that has calls of its own."""
+    symbols = {name: name for name in names}
+    for symbol, own in by_symbol(names).items():
+        sure = [name for name in own if len(own) == 1 or name in renamed("previous")]
+        symbols |= {name: symbol for name in sure if name not in renamed("later")}
+    if changed := sorted(f"{old} to {new}" for old, new in symbols.items() if old != new):
+        log.append(
+            f"Gave {len(changed):,} mutated genes their current symbols: {some(changed, 3)}."
+        )
+    return symbols
+
+
+def _panels(
+    cohort: AnnData, calls: Mutations, pairs: pd.DataFrame, given: Panels | None, log: list[str]
+) -> tuple[pd.Series, dict[str, list[str]], list[str]]:
+    """The panel of each sequenced row, each panel's genes, and the panels that have no list."""
+    named, listed = calls.panel_of, calls.panels
+    if calls.panel is not None:
+        named, listed = {}, {UNNAMED_PANEL: calls.panel}
+    elif not named:
+        for column in labelled(map(str, cohort.obs), PANEL_LABELS)[:1]:
+            cells = cohort.obs[column].astype(object).map(as_text).iloc[pairs["row"]]
+            named = (
+                dict(zip(pairs["sample"], map(panel_name, cells), strict=True))
+                if any(cells)
+                else {}
+            )
+    otherwise = UNNAMED_PANEL if named or given or calls.panel is not None else EXOME
+    of_sample = pd.Series({sample: named.get(sample, otherwise) for sample in calls.samples})
+    of_pair = pairs["sample"].map(of_sample)
+    if given:
+        listed = listed | matched(read_panels(given), set(of_pair))
+    is_known = of_sample.index.isin([*named, *pairs["sample"]])
+    in_use = of_sample[of_sample.isin(of_pair) & is_known]
+    tested, unlisted = tested_genes(in_use, listed, calls.variants)
+    called = pd.Index(sorted(set(calls.variants["gene"])), dtype=object)
+    for name, genes in tested.items():
+        spelt = _symbols(set(genes), []) | match_genes(genes, called)
+        tested[name] = sorted(set(spelt.values()).difference(NO_GENE))
+
+    # A patient's samples may have had different panels. Their calls are merged, and so are these.
+    def joined(names: pd.Series) -> str:
+        own = sorted(set(names))
+        if EXOME in own:
+            return EXOME
+        tested[name := " + ".join(own)] = sorted(set().union(*(tested[each] for each in own)))
+        return name
+
+    panel_of = of_pair.groupby(pairs["row"]).agg(joined)
+    if named:
+        counts = (f"{name} ({n:,})" for name, n in panel_of.value_counts().sort_index().items())
+        log.append(f"The samples' panels are {', '.join(counts)}. An untested gene is unknown.")
+    if unlisted:
+        log.append(
+            f"The genes of {some(unlisted)} are not listed, so a gene with no call on a panel is "
+            f"unknown for its samples. Give the lists with {option('panels')}."
+        )
+    return panel_of, tested, unlisted
 
 
 def _read(source: Source) -> Mutations:

@@ -28,7 +28,11 @@ class Mutations:
     samples: list[str]
     """All that were sequenced, whether or not they have a call."""
     panel: list[str] | None = None
-    """The genes that were sequenced; None for an exome."""
+    """The genes that were sequenced in every sample, if the user or the format says so."""
+    panel_of: dict[str, str] = field(default_factory=dict)
+    """The name of each sample's panel, where the file or its study gives it."""
+    panels: dict[str, list[str]] = field(default_factory=dict)
+    """The genes of the panels that the study describes."""
     patients: dict[str, str] = field(default_factory=dict)
     """The patient of each sample, where the file names it."""
     drivers_only: bool = False

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.catalogue import PACKAGE, bundled
+from uc_bridge.genes.catalogue import PACKAGE, bundled, load
 from uc_bridge.genes.dates import genes_of_date
 from uc_bridge.genes.resolution import symbols_of_ids
 from uc_bridge.io.expression.annotation import STABLE_ID
@@ -20,6 +20,7 @@ from uc_bridge.io.extras.mutations.calls import (
     Mutations,
 )
 from uc_bridge.io.extras.mutations.classes import in_tert_promoter, kind_of
+from uc_bridge.io.extras.mutations.panels import EXOME, PANEL_LABELS, panel_name, study_panels
 from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import (
     PATIENT_LABELS,
@@ -34,8 +35,9 @@ from uc_bridge.r.packages import unavailable
 # The full barcode tells a patient's primary tumour from a metastasis.
 _SAMPLE = ("tumorsamplebarcodefull", "tumorsamplebarcode", *SAMPLE_LABELS, "ind", *PATIENT_LABELS)
 _GENE = ("hugosymbol", *SYMBOL_LABELS, "gene")
-_PLACE = {
+_DETAILS = {
     "change": ("hgvspshort", "proteinchange", "aachange", "aminoacidchange", "hgvsp", "hgvsc"),
+    "entrez": ("entrezgeneid",),
     "build": ("ncbibuild", "build", "assembly", "assemblyversion", "genome"),
     "chromosome": ("chromosome", "chr", "chrom"),
     "start": ("startposition", "start", "pos", "position", "chromosomestart"),
@@ -48,6 +50,7 @@ _EFFECTS = set(SHORT_KINDS) - {"splice site"}
 _NOT_SOMATIC = ("germline", "wildtype", "loh")
 # The last two are TCGA's notes on how a sample's DNA was amplified.
 _PASSED = {"", ".", "pass", "wga", "native_wga_mix"}
+_STUDY_FILE = re.compile(r"data_mutations.*")
 _SEQUENCED = "#sequenced_samples:"
 
 
@@ -56,19 +59,22 @@ def read_maf(
 ) -> Mutations:
     """Read a table with a row per call: a MAF file, or output of Funcotator, ANNOVAR or VEP.
 
-    Calls that are germline by `Mutation_Status`, or that failed `FILTER`, are left out. Of joined
-    classes the most disruptive decides. TERT's promoter hotspots are c.-57, -124, -125, -138, -139
-    and -146.
+    Calls that are germline by `Mutation_Status`, or that failed `FILTER` (in ANNOVAR's
+    `Otherinfo` too), are left out. Of joined classes the most disruptive decides. TERT's promoter
+    hotspots are c.-57, -124, -125, -138, -139 and -146.
 
     Parameters
     ----------
     source
         A file, gzipped or not, or a DataFrame. It needs a sample, a gene and a class for each call.
+        A cBioPortal study, or its `data_mutations` file, also brings its gene panel matrix, its
+        panel files and its list of sequenced samples.
     sequenced
         Samples with no call. Those with any row, even a silent one, or in cBioPortal's
         `#sequenced_samples:` line are known already.
     panel
-        The genes of targeted sequencing. By default the file is taken to cover the exome.
+        The genes of targeted sequencing, if all samples had the same. For several panels, see
+        `add_mutations`.
 
     Returns
     -------
@@ -76,6 +82,8 @@ def read_maf(
     """
     if isinstance(sequenced, str) or isinstance(panel, str):
         raise InputError("`sequenced` and `panel` are lists of names, not one text.")
+    if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
+        source = _study_file(Path(source))
     table = read_table(source, "mutation table")
     cells, notes = table.cells, list(table.notes)
     calls = _calls(table)
@@ -85,7 +93,7 @@ def read_maf(
         raise InputError(
             f"{table.label} has calls in {some(gene[nameless])} without a sample. Add the sample."
         )
-    for verdict in labelled(cells, ("filter",)):
+    for verdict in labelled(cells, ("filter", "filters", "vcffilter")) or _annovar_filter(cells):
         # A sample whose every call failed is not known to be wild type.
         marks = cells[verdict].str.casefold().str.split(r"\s*[,;]\s*")
         if (failed := is_call & ~marks.map(_PASSED.issuperset)).any():
@@ -97,14 +105,46 @@ def read_maf(
         if (inherited := cells[status].str.casefold().isin(_NOT_SOMATIC)).any():
             is_call &= ~inherited
             notes.append(f"Left out {inherited.sum():,} calls that are not somatic.")
+    panel_of, panels = dict[str, str](), dict[str, list[str]]()
+    if not isinstance(source, pd.DataFrame) and _STUDY_FILE.fullmatch(Path(source).name):
+        profiled, panel_of, panels = study_panels(Path(source).parent)
+        listed.update(profiled)
+        panel_of = dict.fromkeys(listed, EXOME) | panel_of if panel_of else {}
+    for column in labelled(cells, PANEL_LABELS)[:1]:
+        named = cells[column] != ""
+        panel_of |= dict(zip(sample[named], cells[column][named].map(panel_name), strict=True))
     calls = _named(_classified(calls[is_call], table.label, notes), table.label, notes)
     return Mutations(
         table.label if isinstance(source, pd.DataFrame) else Path(source).name,
         calls.assign(site=_sites(calls))[["sample", "gene", "kind", "change", "site"]],
         sorted(listed - {""}),
         None if panel is None else sorted(set(panel)),
+        panel_of,
+        panels,
         notes=notes,
     )
+
+
+def _study_file(folder: Path) -> Path:
+    for name in ("data_mutations", "data_mutations_extended"):
+        for file in sorted(folder.glob(f"{name}.*")):
+            return file
+    raise InputError(
+        f"{folder} is a folder without cBioPortal's data_mutations.txt. Give one table of calls."
+    )
+
+
+def _annovar_filter(cells: pd.DataFrame) -> list[str]:
+    """ANNOVAR passes a VCF's columns on without their names. FILTER is the fifth after POS."""
+    others = [name for name in cells if re.fullmatch(r"(?i)otherinfo[._]?\d*", name)]
+    head = cells[others].head(_GLIMPSE)
+    for position, ref, alt, verdict in zip(
+        others, others[2:], others[3:], others[5:], strict=False
+    ):
+        is_vcf = head[position].str.isdecimal() & head[ref].str.fullmatch("(?i)[ACGTN]+")
+        if (is_vcf & head[alt].str.match("(?i)[ACGTN*<.]")).mean() > 0.5:
+            return [verdict]
+    return [name for name in others if (cells[name] == "PASS").any()][:1]
 
 
 def _calls(table: Table) -> pd.DataFrame:
@@ -122,7 +162,7 @@ def _calls(table: Table) -> pd.DataFrame:
             f"{table.label} is not a table of calls: it lacks {some(absent)}, and has "
             f"{some(cells)}. Add or rename the columns."
         )
-    columns |= {name: labelled(cells, labels)[:1] for name, labels in _PLACE.items()}
+    columns |= {name: labelled(cells, labels)[:1] for name, labels in _DETAILS.items()}
     calls = pd.DataFrame("", cells.index, list(columns))
     for name, found in columns.items():
         for column in reversed(found):  # The first that is filled.
@@ -190,6 +230,8 @@ def _named(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
     if calls["gene"].isin(ids).mean() > 0.5 and not unavailable(PACKAGE):
         symbols = symbols_of_ids(ids)
         calls["gene"] = calls["gene"].map(symbols).fillna(calls["gene"])
+    if calls["entrez"].any() and not unavailable(PACKAGE):
+        calls["gene"] = _by_entrez_id(calls["gene"], calls["entrez"].str.removesuffix(".0"))
     coding = calls.loc[calls["kind"] != SILENT, "gene"]
     if (unnamed := coding.isin([*NO_GENE, *filter(_ANY_ID.fullmatch, set(coding))])).mean() > 0.5:
         raise InputError(
@@ -199,6 +241,18 @@ def _named(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
     if dates := sorted(filter(genes_of_date, set(calls["gene"]))):
         notes.append(f"A spreadsheet has turned gene symbols into the dates {some(dates)}.")
     return calls
+
+
+def _by_entrez_id(genes: pd.Series, ids: pd.Series) -> pd.Series:
+    """Where several genes have had one name, as with MLL4, the ID beside it decides."""
+    known = load()
+
+    def decided(name: str, entrez: str) -> str:
+        rivals = () if name in known.current else known.aliases.get(name, ())
+        fitting = [gene for gene in known.ids.get(entrez, ()) if gene in rivals]
+        return fitting[0] if len(rivals) > 1 and fitting else name
+
+    return pd.Series(map(decided, genes, ids), genes.index, dtype=object)
 
 
 def _sites(calls: pd.DataFrame) -> pd.Series:

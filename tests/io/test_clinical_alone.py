@@ -29,3 +29,8 @@ def test_measurements_are_not_taken_for_ids():
         ucb.io.read_cohort(clinical=pd.DataFrame({"tmb": [1.5, 7, 12], "ecog": [0, 1, 1]}))
     with pytest.raises(ucb.InputError, match="or both"):
         ucb.io.read_cohort()
+
+
+def test_imvigor210s_table_alone_keeps_both_samples_of_a_patient(shared):
+    obs = ucb.io.read_cohort(clinical=shared / "data/imvigor210/clinical.csv").obs
+    assert (len(obs), obs["patient"].nunique()) == (348, 347)

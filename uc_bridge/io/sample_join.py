@@ -25,6 +25,7 @@ from uc_bridge.io.tables.samples import (
 )
 from uc_bridge.io.tables.table import Table, build_table
 from uc_bridge.io.tables.text import SAMPLE_LABELS, key, labelled
+from uc_bridge.pp.patients import names_patients
 
 
 def join_samples(
@@ -96,16 +97,17 @@ def _add_tcga_patients(obs: pd.DataFrame, declared: Declared) -> None:
 def join_without_expression(clinical: Table, declared: Declared) -> Joined:
     """The clinical table's own samples, named by the column that an option or a header gives."""
     mapped = resolve_mapping(clinical, declared.mapping)
-    # GDC's table has a row for each treatment, and names the patient in a column of its own.
-    of_preset = find_preset(clinical).map.get("patient", "")
-    named = [
-        mapped.get("sample"),
-        *labelled(clinical.cells, (*SAMPLE_LABELS, key(of_preset)) if of_preset else SAMPLE_LABELS),
-        *id_columns(clinical),
-    ]
-    if not (
-        column := next(filter(None, chain(named, _labels(clinical), [mapped.get("patient")])), None)
-    ):
+    preset = find_preset(clinical)
+    of_preset = [key(preset.map["patient"])] if preset.has_row_per_treatment else []
+    named = chain(
+        [mapped.get("sample")],
+        labelled(clinical.cells, (*SAMPLE_LABELS, *of_preset)),
+        id_columns(clinical),
+        _labels(clinical),
+        [mapped.get("patient")],
+        filter(names_patients, clinical.cells.columns),
+    )
+    if not (column := next(filter(None, named), None)):
         raise InputError(
             f"{clinical.label} has no column of IDs. Add one, or name it with "
             f"{option('mapping', {'sample': 'COLUMN'})}."

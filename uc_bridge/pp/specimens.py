@@ -14,6 +14,8 @@ from anndata import AnnData
 UROTHELIAL = "urothelial"
 TUMOUR, NORMAL = "tumour", "normal"
 BEFORE, DURING = "before", "during"
+SEVERAL = " | "
+"""Between the values that a sample's several clinical rows give for one column."""
 
 Reader = Callable[[str], str | float | None]
 
@@ -71,8 +73,11 @@ def is_in_vocabulary(cells: pd.Series, fact: str) -> bool:
 
 
 def read_cells(cells: pd.Series, read: Reader) -> pd.Series:
-    """What `read` makes of each cell, and NaN where it makes nothing."""
-    meanings = {cell: read(str(cell)) for cell in cells.dropna().unique()}
+    """What `read` makes of each cell, and NaN where that is nothing or several things."""
+    meanings = {}
+    for cell in cells.dropna().unique():
+        found = {read(part) for part in str(cell).split(SEVERAL)} - {None}
+        meanings[cell] = found.pop() if len(found) == 1 else None
     values = [np.nan if (value := meanings.get(cell)) is None else value for cell in cells]
     return pd.Series(values, cells.index, dtype=object, name=cells.name)
 
@@ -132,9 +137,14 @@ _CANCERS = {
 }
 _MALIGNANCY = re.compile(r"\b(cancers?|\w+omas?|leuka?emias?)\b")
 _SPECIMEN = re.compile(r"\b(metastas[ie]s|mets?|biopsy|nodes?|normal|healthy|benign|control)\b")
+_SITE = re.compile(
+    r"\b(liver|lung|kidney|renal|bladder|cervical|ovarian|colon) "
+    r"(metastas[ie]s|mets?|biopsy|lymph)\b"
+    r"|\bmetasta\w+ (to|in) (the )?\w+|\b(normal|healthy|benign) \w+"
+)
 # Words for a tumour's histology, subtype or extent, which do not say what cancer it is.
 _NO_CANCER = re.compile(
-    r"\b(\d+|[ivx]+[abc]?|p?t[\dai]\w*|yes|no|y|n|true|false|others?|nos|and|or|with|of|in|situ|cis"
+    r"\b(\d+|[ivx]+[abc]?|p?t[\dai]\w*|yes|no|true|false|[a-z]|pos(itive)?|neg(ative)?|present|absent|nos|and|or|with|of|in|situ|cis"
     r"|non|cancers?|(adeno)?carcinomas?|adeno|tumou?rs?|malignant|neoplasms?|solid|disease|primary"
     r"|metastatic|recurrent|advanced|locally|localized|muscle|(non)?invasive|superficial|visceral"
     r"|high|low|grade|stage|mixed|pure|variant|histology|differentiation|(sub)?type|like|cells?|scc"
@@ -160,8 +170,7 @@ def _known_cancer(text: str) -> str | None:
     words = _words(text)
     if re.search(r"\bnon ?(melanoma|urothelial|bladder|transitional)\b", words):
         return None
-    if _SPECIMEN.search(words) and not _MALIGNANCY.search(words):
-        words = re.sub(r"\b(liver|lung|kidney|bladder)\b", "", words)  # The site of a biopsy.
+    words = _SITE.sub("", words)
     for cancer, (names, codes) in _CANCERS.items():
         if re.search(rf"\b({names})\b", words) or set(codes.split()) & set(words.split()):
             return cancer
@@ -184,7 +193,7 @@ def tissue_named(text: str) -> str | None:
     if re.search(r"\b(matched|paired|with|and) normal\b", words) and words.startswith("tum"):
         return TUMOUR
     if re.search(
-        r"\b(normal|healthy|benign|adjacent|surrounding|blood|pbmcs?|para ?(cancer|tumo)\w*"
+        r"\b(normal(?! like)|healthy|benign|adjacent|surrounding|blood|pbmcs?|para ?(cancer|tumo)\w*"
         r"|peri ?tumo\w+|non ?(tumo|cancer|malignan|neoplas)\w*)\b",
         words,
     ):
@@ -198,6 +207,12 @@ def _tumour_or_normal(text: str) -> str | None:
     return {"t": TUMOUR, "n": NORMAL}.get(_words(text)) or tissue_named(text)
 
 
+def _group(text: str) -> str | None:
+    """A `group` may be of anything, such as `normal weight`, so only the bare words count."""
+    is_bare = re.fullmatch(r"(adjacent |primary )?(tumou?r|normal)( tissue)?", _words(text))
+    return tissue_named(text) if is_bare else None
+
+
 def _tissue_of_barcode(sample: str) -> str | None:
     """TCGA numbers tumours from 01 to 09, and normal tissue and controls from 10."""
     code = re.match(r"tcga \w{2} \w{4} (\d)\d(?!\d)", _words(sample))
@@ -205,9 +220,11 @@ def _tissue_of_barcode(sample: str) -> str | None:
 
 
 _THERAPY = r"( ?(treat\w*|(immuno)?therapy|tx|rx|dose|ici|icb|io|biopsy))*"
-_BEFORE = re.compile(rf"(pre|before|prior to){_THERAPY}|baseline|screening|c1 ?d1|(week|day) ?0")
+_BEFORE = re.compile(
+    rf"(pre|before|prior to|baseline){_THERAPY}|screening|c(ycle)? ?1 ?d(ay)? ?1|(week|day) ?0"
+)
 _DURING = re.compile(
-    rf"(on|post|during|after|early during){_THERAPY}|edt|(week|day) ?[1-9]\d*"
+    rf"(on|post|during|after|early during){_THERAPY}|edt|eot|end of treatment|(week|day) ?[1-9]\d*"
     r"|c(ycle)? ?([2-9]|[1-9]\d)( ?d(ay)? ?\d+)?|(at |on |post )?progression"
 )
 
@@ -253,15 +270,16 @@ _HEADERS: dict[str, list[tuple[str, Reader]]] = {
         ("tumou?r(or|vs)?normal(status)?|normal(or|vs)?tumou?r", _tumour_or_normal),
         (
             "tissue|(sample|tissue|specimen)(type|class|status)|biologicalsource|sourcename(ch1)?"
-            "|disease(state)?|(sample)?(condition|group)",
+            "|disease(state)?",
             tissue_named,
         ),
+        ("(sample)?(condition|group)", _group),
     ],
     "visit": [
         (
             r"visit(name|pre\w+)?|(biopsy|sample|sampling|collection|treatment)?tim(epoint|ing)"
             r"|(biopsy|sample|sampling|collection)(time|visit)|timeofbiopsy|(sample)?treatment"
-            r"|pre(or|vs)?(on|post)(treatment)?|sampletype|biopsy",
+            r"|pre(or|vs)?(on|post)(treatment)?|sampletype|time|biopsy(pre\w+)?",
             phase_of,
         )
     ],

@@ -30,6 +30,10 @@ def test_only_the_header_says_the_unit_and_never_the_size_of_the_values(header, 
         assert (listed(cohort.obs["tmb"]), info(cohort).field_units.get("tmb")) == (values, unit)
 
 
+def test_the_column_that_states_per_megabase_comes_first():
+    assert listed(cohort_with({"TMB": [76], "TMB (mut/Mb)": [2]}).obs["tmb"]) == [2]
+
+
 def test_a_logarithm_has_no_unit():
     assert info(cohort_with({"log2 TMB/Mb": [1.5, 3.2]}, tmb="log2 TMB/Mb")).field_units == {}
 

@@ -52,6 +52,11 @@ def test_a_workbooks_dates_are_read_also_where_they_lost_their_format(tmp_path):
     assert set(info(read_cohort(clinical=table)).field_columns) == set(DAYS)
 
 
+def test_a_header_may_state_the_order():
+    names = {"Last contact": "Last seen (DD/MM/YY)", "Date of death": "Death"}
+    assert outcomes(dated("%d/%m/%y").rename(columns=names)) == EXPECTED
+
+
 def test_two_digit_years_need_an_order_and_a_wrong_order_is_refused():
     with pytest.raises(InputError, match=r"date_order='dmy'.*date_order='ymd'"):
         outcomes(dated("%d/%m/%y"))

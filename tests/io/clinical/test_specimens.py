@@ -22,10 +22,13 @@ NAMES = {
     "lung": "Non-Small Cell Lung Cancer;NSCLC;Lung Adenocarcinoma",
     "small-cell lung": "Small Cell Lung Cancer;SCLC",
     "kidney": "Renal Clear Cell Carcinoma;Kidney",
+    "breast": "Breast cancer, lung metastasis;Breast carcinoma metastatic to bladder",
+    "other": "Other",
     "biliary": "Gallbladder Cancer;gall bladder",
     "merkel cell carcinoma": "Merkel Cell Carcinoma",
     "skin cancer, non-melanoma": "Skin Cancer, Non-Melanoma",
-    None: "Squamous;Adenocarcinoma, NOS;Liver metastasis;Lymph node;Primary;Luminal;1;unknown;"
+    None: "Squamous;Adenocarcinoma, NOS;Liver metastasis;Cervical lymph node;Normal bladder;"
+    "Primary;Luminal;1;unknown;"
     "Sarcomatoid carcinoma;Stage IV",
 }
 
@@ -77,6 +80,12 @@ def test_the_users_own_columns_keep_their_values():
     assert {name: listed(cohort.obs[name]) for name in columns} == columns
     assert listed(visits(cohort)) == ["before", "during"]
     assert listed(tissues(cohort)) == ["tumour", "normal"]
+
+
+def test_a_word_that_may_mean_something_else_says_nothing_of_the_tissue():
+    assert listed(tissues(cohort_with({"group": ["normal weight", "Normal"]}))) == [None, "normal"]
+    merged = cohort_with({"sample": ["a", "a"], "Sample Type": ["Primary Tumor", "Normal"]})
+    assert listed(tissues(merged)) == [None]
 
 
 def test_a_tcga_barcode_states_the_tissue():

@@ -94,3 +94,8 @@ def test_only_a_column_of_ids_may_be_the_samples_bare_numbers():
     frame = pd.DataFrame({"cycles": range(8, 0, -1), "name": list("abcdefgh")})
     assert find_id_column(read_table(frame), samples) is None
     assert find_id_column(read_table(frame.assign(patient=range(1, 9))), samples) == "patient"
+
+
+def test_a_common_prefix_does_not_hide_the_titles_that_have_more():
+    titles = ["Patient B1", "Patient B2", "Patient B3_1", "Patient B3_2"]
+    assert list(match_rows(titles, ["B1", "B2", "B3"]).values()) == ["B1", "B2", "B3", "B3"]

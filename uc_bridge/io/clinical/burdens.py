@@ -20,7 +20,7 @@ _IN_WORDS = {PER_MB: "per megabase", COUNT: "a count"}
 _PER_MB = re.compile(r"(\b|per|muts?|mutations?|burden|load|tmb|tnb)(mbp?|megabases?)\b")
 _COUNT = (
     r"(mut(ation)?|neoantigen|tmb|tnb)?counts?|(number|num|no|n)( of)? (\w+ )*(mut|neoantigen)\w*"
-    r"|total (\w+ )*mutations|(mutations|neoantigens) (per )?exome"
+    r"|total (\w+ )*mutations|(mut(ation)?s?|neoantigens) (per )?exome"
 )
 _TRANSFORMED = r"log\w*|ln|sqrt|z|zscore|scaled|rank|percentile"
 # cBioPortal defines this attribute per megabase. Its tables for download use the second name.

@@ -30,6 +30,8 @@ class Preset:
     units: dict[str, str] = field(default_factory=dict)
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     note: str = ""
+    has_row_per_treatment: bool = False
+    """True where the patient's ID is the only one that stands for a sample."""
     has_negative_times: bool = False
     """True where days count from an index date, which a last follow-up can precede."""
 

@@ -10,18 +10,20 @@ import pandas as pd
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.clinical.columns import PAIR, Candidate
 from uc_bridge.io.clinical.headers import DATE_FIELDS, plain_keys, says
-from uc_bridge.io.clinical.readings import LONGEST_MONTHS, TIME_UNITS
+from uc_bridge.io.clinical.readings import LONGEST_MONTHS, TIME_UNITS, spelling
 from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.clinical.survival import agrees_with_status
 from uc_bridge.io.clinical.unread import known_cells
-from uc_bridge.io.clinical.values import SEVERAL, spelling
 from uc_bridge.io.tables.table import as_text
-from uc_bridge.io.tables.text import UNKNOWN
+from uc_bridge.io.tables.text import UNKNOWN, key
+from uc_bridge.pp.specimens import SEVERAL
 
 ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 
 _CLOCK = re.compile(r"(?i)[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m| ?utc|z|[+-]\d\d:?\d\d)?$")
 _THREE_NUMBERS = re.compile(r"(\d{1,4})[-/. ] ?(\d\d?)[-/. ] ?(\d{1,4})\.?")
+# The end of a header such as `Date of death (DD/MM/YYYY)`, as a key.
+_FORMAT = re.compile(r"(?P<dmy>ddmm+yy+)$|(?P<mdy>mmddyy+)$|(?P<ymd>yy+mmdd)$")
 _MONTHS = "january february march april may june july august september october november december"
 # A spreadsheet's cell that lost its format holds the days since this date.
 _SPREADSHEET_ZERO, _SPREADSHEET_DAYS = datetime.date(1899, 12, 30), range(30_000, 60_000)
@@ -55,7 +57,7 @@ def _date_columns(request: Request) -> dict[str, str]:
         if name in request.mapping:
             columns = [request.mapping[name]] if request.mapping[name] else []
         else:
-            stating = (c for c in free if re.fullmatch(pattern, keys[c]))
+            stating = (c for c in free if re.fullmatch(pattern, _FORMAT.sub("", keys[c])))
             columns = [c for c in stating if _may_hold_dates(request, c)]
         if len(columns) == 1:
             found[name] = columns[0]
@@ -70,7 +72,7 @@ def _date_columns(request: Request) -> dict[str, str]:
 def _may_hold_dates(request: Request, column: str) -> bool:
     """`death` and `last follow-up` also head codes and durations."""
     cells = set(known_cells(request, column))
-    return says(column, r"\w*dat[ea]\w*|dt") or any(_readings(cell) for cell in cells)
+    return says(column, r"\w*dat[ea]\w*|dt") or any(map(is_date, cells))
 
 
 def _has_dates_for(request: Request, endpoint: str, columns: Mapping[str, str]) -> bool:
@@ -113,6 +115,11 @@ def _explain_unused(request: Request, columns: Mapping[str, str]) -> None:
         request.refuse(f": survival from dates needs {lack}.")
     else:
         request.log.append(f"Not read: survival from dates needs {lack}.")
+
+
+def is_date(cell: str) -> bool:
+    """Whether a cell is a whole date, in any order."""
+    return bool(_readings(cell))
 
 
 def _readings(cell: str) -> dict[str, int]:
@@ -170,7 +177,14 @@ def _days_from_start(
                 f"{option('recode', {name: {unread.iloc[0]: 'NEW'}})}, where an empty NEW is no "
                 f"date. Or give {map_option('start_date', '')} to go without the dates."
             )
-    order = _settled_order(request, readings, order)
+    formats = (_FORMAT.search(key(column)) for column in columns.values())
+    stated = {found.lastgroup for found in formats if found}
+    if len(stated) > 1 and any("any" not in ways for ways in readings.values()):
+        raise InputError(
+            f"{request.table.label} has headers that give dates in different orders. Write them "
+            "all as 2020-03-25."
+        )
+    order = _settled_order(request, readings, order or next(iter(stated), None))
     numbers = {cell: ways.get("any") or ways[order] for cell, ways in readings.items()}
     dates = pd.DataFrame(index=request.table.cells.index)
     for name, column in cells.items():

@@ -7,8 +7,9 @@ import pandas as pd
 
 from uc_bridge.cohort import BURDEN_FIELDS, OUTCOME_FIELDS, RECIST, SURVIVAL_ENDPOINTS
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.io.clinical.burdens import declared_unit
+from uc_bridge.io.clinical.burdens import PER_MB, declared_unit, unit_in
 from uc_bridge.io.clinical.columns import Candidate, candidates
+from uc_bridge.io.clinical.dates import is_date
 from uc_bridge.io.clinical.headers import says
 from uc_bridge.io.clinical.readings import (
     BENEFIT,
@@ -18,12 +19,14 @@ from uc_bridge.io.clinical.readings import (
     READINGS,
     TARGETS,
     YES_NO,
+    YES_OR_NO,
+    spelling,
 )
 from uc_bridge.io.clinical.request import CATEGORIES, Request, map_option
-from uc_bridge.io.clinical.values import SEVERAL, spelling
 from uc_bridge.io.tables.text import UNKNOWN, key
+from uc_bridge.pp.specimens import SEVERAL
 
-_MOST_CATEGORIES = 8
+_MOST_CODES = 4
 _ALIVE = r"(?!.*(dead|death|deceased)).*(alive|living).*"
 _NOT_RESPONDING = r"(?!.*respon.*respon).*(no[nt]?respon|resistan|refractory|(?<!non)progressor).*"
 
@@ -56,6 +59,8 @@ def _choose(request: Request, target: str) -> None:
             if c.origin == "map" or not (c.column in rivals and _fits(request, c, "recist"))
         ]
         options = _without_pcr(request, options)
+    if target in BURDEN_FIELDS:
+        options.sort(key=lambda c: not _is_plainest_burden(c, target))
     for position, candidate in enumerate(options):
         candidate = _as_percent(request, candidate)
         _refuse_namesake(request, candidate)
@@ -74,6 +79,11 @@ def _choose(request: Request, target: str) -> None:
         request.used.add(candidate.column)
         request.log.append(_describe(request, candidate, options[position + 1 :]))
         return
+
+
+def _is_plainest_burden(candidate: Candidate, target: str) -> bool:
+    is_named = candidate.origin in ("map", "preset") or candidate.column == target
+    return is_named or unit_in(candidate.column) == PER_MB
 
 
 def _without_pcr(request: Request, options: list[Candidate]) -> list[Candidate]:
@@ -114,6 +124,8 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
                 f"'{column}' has no values for these samples, so it does not give {target}."
             )
         return bool(has_none)
+    if target == "os_event" and has_none and unread.map(is_date).all():
+        return True  # `Death` heads the dates.
     # Beside SD or PD, `NR` may mean not reported, so such a column is not taken as binary.
     may_be_binary = unread.map(key).isin(POOLED).all() or not found["value"].isin(RECIST[2:]).any()
     is_rival = target == "recist" and column != "recist"
@@ -150,9 +162,12 @@ def _how_to_read(request: Request, candidate: Candidate) -> str:
             f"If it holds {READINGS[other].expected}, give {map_option(other, column)}."
             for other in others
         )
-    if found["cell"].nunique() > _MOST_CATEGORIES and not name.startswith("pdl1"):
-        return f"It would have to hold {READINGS[name].expected}."
-    return request.remedy(mapped, found)
+    has_two_values = READINGS[name].target in (*YES_OR_NO, "sex")
+    if has_two_values and found["cell"].nunique() <= _MOST_CODES:
+        return request.remedy(mapped, found)
+    return (
+        request.other_reading(mapped, found) or f"It would have to hold {READINGS[name].expected}."
+    )
 
 
 def read_patients(request: Request, column: str) -> pd.Series:
@@ -232,6 +247,8 @@ def _describe(request: Request, candidate: Candidate, others: list[Candidate]) -
     line += f": {values.count()} known"
     if target in CATEGORIES:
         line += f" ({', '.join(f'{n} {c}' for c, n in values.value_counts(sort=False).items())})"
+    elif target == "patient":
+        line += f" ({values.nunique()} patients)"
     elif target.endswith("_event") or target == "responder":
         line += f" ({values.sum():.0f} {'responders' if target == 'responder' else 'events'})"
     if missing := values.isna().sum():

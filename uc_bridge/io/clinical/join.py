@@ -12,12 +12,11 @@ from uc_bridge.io.clinical.dates import read_dated_survival
 from uc_bridge.io.clinical.fields import account_for_recode, read_fields
 from uc_bridge.io.clinical.headers import DATE_FIELDS
 from uc_bridge.io.clinical.patients import check_patients, find_patients
-from uc_bridge.io.clinical.readings import TARGETS
+from uc_bridge.io.clinical.readings import TARGETS, resolve_recode
 from uc_bridge.io.clinical.request import Request
 from uc_bridge.io.clinical.specimens import add_specimen_fields
 from uc_bridge.io.clinical.survival import check_survival, read_split_times
 from uc_bridge.io.clinical.unread import note_unread
-from uc_bridge.io.clinical.values import SEVERAL, resolve_recode
 from uc_bridge.io.tables.samples import (
     Difference,
     id_columns,
@@ -28,6 +27,7 @@ from uc_bridge.io.tables.samples import (
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import UNKNOWN
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
+from uc_bridge.pp.specimens import SEVERAL
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,14 @@ import pandas as pd
 from uc_bridge.cohort import CLINICAL_FIELDS, OUTCOME_FIELDS, RECIST
 from uc_bridge.errors import option, some
 from uc_bridge.io.clinical.columns import PAIR, Candidate, Preset, candidates
-from uc_bridge.io.clinical.readings import READINGS, YES_NO, YES_OR_NO
-from uc_bridge.io.clinical.values import Recoded, read_column, spelling
+from uc_bridge.io.clinical.readings import (
+    READINGS,
+    YES_NO,
+    YES_OR_NO,
+    Recoded,
+    read_column,
+    spelling,
+)
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import UNKNOWN, key
@@ -144,6 +150,10 @@ class Request:
 
     def remedy(self, candidate: Candidate, found: pd.DataFrame) -> str:
         """How to have a column read whose cells were not all understood."""
+        return self.other_reading(candidate, found) or self._recodings(candidate, found)
+
+    def other_reading(self, candidate: Candidate, found: pd.DataFrame) -> str | None:
+        """Advice to map the column as a related field, if that understands every cell."""
         name, column = candidate.reading, candidate.column
         unread, target = found["cell"][found["unread"]], READINGS[name].target
         for other in _OTHER_READINGS.get(name, ()):
@@ -165,7 +175,7 @@ class Request:
             are_alike = unread.map(is_number).all() or found["value"].isna().all()
             if are_alike and not as_days["unread"].any():
                 return f"If these are days, give {self.instead(f'{stem}_days', column)}."
-        return self._recodings(candidate, found)
+        return None
 
     def _recodings(self, candidate: Candidate, found: pd.DataFrame) -> str:
         """The recodings to choose from. Codes are recoded together, since one shifts the rest."""

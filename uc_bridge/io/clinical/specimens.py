@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import info, set_info
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.io.clinical.values import spelling
+from uc_bridge.io.clinical.readings import spelling
 from uc_bridge.io.tables.table import as_text
 from uc_bridge.io.tables.text import UNKNOWN
 from uc_bridge.pp.specimens import READERS, cancer_named, read_cells, stated

@@ -65,8 +65,8 @@ def match_rows(cells: Iterable[str], samples: Sequence[str]) -> dict[str, str]:
 def joined_ids(cells: Iterable[str], samples: Sequence[str]) -> tuple[dict[str, str], Difference]:
     """`match_rows`, and how the two sets of IDs differ.
 
-    Where most samples have no cell of their own, all IDs of one side may have a prefix or suffix.
-    Failing that, the samples may be named inside longer text, as in GEO's titles.
+    Where most samples have no cell of their own, all IDs of one side may have a prefix or suffix,
+    or the samples may be named inside longer text, as in GEO's titles.
     """
     cells = [cell for cell in cells if cell]
     whole = match_samples(cells, samples)
@@ -74,16 +74,21 @@ def joined_ids(cells: Iterable[str], samples: Sequence[str]) -> tuple[dict[str, 
         return whole, Difference.SPELLING
     if not whole and (bare := _without_punctuation(cells, samples)):
         return bare, Difference.SPELLING
-    if not whole and (affixed := _without_affixes(cells, samples)):
-        return affixed, Difference.AFFIX
-    if 2 * len(cells) >= len(samples) > 1:
-        forms = [tuple(_WORD.findall(re.sub(r"^x(?=\d)", "", s.casefold()))) for s in samples]
-        counts = Counter(forms)
-        only = {form: name for form, name in zip(forms, samples, strict=True) if counts[form] == 1}
-        inside = {cell: name for cell in cells if (name := _sample_inside(cell, only))} | whole
-        if 2 * len(set(inside.values())) >= len(samples):
-            return inside, Difference.INSIDE
-    return whole, Difference.SPELLING
+    affixed = {} if whole else _without_affixes(cells, samples)
+    inside = _inside_text(cells, samples) | whole
+    reached = len(set(inside.values()))
+    if reached > len(affixed) and 2 * reached >= len(samples) > 1:
+        return inside | affixed, Difference.INSIDE
+    return (affixed, Difference.AFFIX) if affixed else (whole, Difference.SPELLING)
+
+
+def _inside_text(cells: list[str], samples: Sequence[str]) -> dict[str, str]:
+    if 2 * len(cells) < len(samples):
+        return {}
+    forms = [tuple(_WORD.findall(re.sub(r"^x(?=\d)", "", name.casefold()))) for name in samples]
+    counts = Counter(forms)
+    only = {form: name for form, name in zip(forms, samples, strict=True) if counts[form] == 1}
+    return {cell: name for cell in cells if (name := _sample_inside(cell, only))}
 
 
 def _without_punctuation(cells: list[str], samples: Sequence[str]) -> dict[str, str]:

@@ -67,7 +67,17 @@ def import_cohort(
     categorical: Categorical = None,
     continuous: Continuous = None,
     mutations: Annotated[
-        Path | None, typer.Option(help="A MAF file of exomes, or IMvigor210's fmone.RData.")
+        Path | None,
+        typer.Option(
+            help="A MAF file or other table of calls, a cBioPortal study, or IMvigor210's fmone.RData."
+        ),
+    ] = None,
+    panels: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="The genes of a sequencing panel: cBioPortal's panel file, a list or a GMT file. "
+            "Repeatable."
+        ),
     ] = None,
     fractions: Annotated[
         Path | None, typer.Option(help="Cell fractions from CIBERSORT or TIMER.")
@@ -108,8 +118,10 @@ def import_cohort(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Make a cohort from expression and clinical data."""
+    if panels and not mutations:
+        raise InputError("--panels describes the calls of --mutations. Give those as well.")
     mapping = read_maps(maps)
-    beside = (clinical, genes, sample_sheet, hgnc, mutations, fractions)
+    beside = (clinical, genes, sample_sheet, hgnc, mutations, fractions, *(panels or ()))
     check_output(output, (*expression, *beside))
 
     from uc_bridge import io
@@ -142,7 +154,7 @@ def import_cohort(
     declare(cohort, categorical=categorical or (), continuous=continuous or ())
     with encoded_as(encoding):
         if mutations:
-            io.add_mutations(cohort, mutations)
+            io.add_mutations(cohort, mutations, panels=panels)
         if fractions:
             io.add_cell_fractions(cohort, fractions)
     write(cohort, output, overwrite=overwrite)

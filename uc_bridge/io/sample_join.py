@@ -105,7 +105,7 @@ def join_without_expression(clinical: Table, declared: Declared) -> Joined:
         id_columns(clinical),
         _labels(clinical),
         [mapped.get("patient")],
-        filter(names_patients, clinical.cells.columns),
+        (name for name in clinical.cells.columns if names_patients(name)),
     )
     if not (column := next(filter(None, named), None)):
         raise InputError(

@@ -144,7 +144,8 @@ _SITE = re.compile(
 )
 # Words for a tumour's histology, subtype or extent, which do not say what cancer it is.
 _NO_CANCER = re.compile(
-    r"\b(\d+|[ivx]+[abc]?|p?t[\dai]\w*|yes|no|true|false|[a-z]|pos(itive)?|neg(ative)?|present|absent|nos|and|or|with|of|in|situ|cis"
+    r"\b(\d+|[ivx]+[abc]?|p?t[\dai]\w*|yes|no|true|false|[a-z]|pos(itive)?|neg(ative)?"
+    r"|present|absent|nos|and|or|with|of|in|situ|cis"
     r"|non|cancers?|(adeno)?carcinomas?|adeno|tumou?rs?|malignant|neoplasms?|solid|disease|primary"
     r"|metastatic|recurrent|advanced|locally|localized|muscle|(non)?invasive|superficial|visceral"
     r"|high|low|grade|stage|mixed|pure|variant|histology|differentiation|(sub)?type|like|cells?|scc"
@@ -193,8 +194,8 @@ def tissue_named(text: str) -> str | None:
     if re.search(r"\b(matched|paired|with|and) normal\b", words) and words.startswith("tum"):
         return TUMOUR
     if re.search(
-        r"\b(normal(?! like)|healthy|benign|adjacent|surrounding|blood|pbmcs?|para ?(cancer|tumo)\w*"
-        r"|peri ?tumo\w+|non ?(tumo|cancer|malignan|neoplas)\w*)\b",
+        r"\b(normal(?! like)|healthy|benign|adjacent|surrounding|blood|pbmcs?"
+        r"|(para|peri|non) ?(tumo|cancer|malignan|neoplas)\w*)\b",
         words,
     ):
         return NORMAL

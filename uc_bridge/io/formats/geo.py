@@ -24,7 +24,7 @@ _SYMBOLS = (*SYMBOL_LABELS[:5], "ilmngene", "geneassignment", "genesymbols", *SY
 _ENTREZ = ("entrezgeneid", "entrezid", "geneid", "locuslinkid", "gene")
 # Submitters' prose comes in any encoding, and nobody should have to edit a download.
 _STRAY_BYTES = "backslashreplace"
-_LOG2 = re.compile(r"(?i)\blog[ _-]?(2|\(?base[ -]2)|\b(gc|f)?-?rma\b|robust multi")
+_LOG2 = re.compile(r"(?i)\blog[ _-]?(2|\(?base[ -]2)|base[ -]2 log|\b(gc|f)?-?rma\b|robust multi")
 _OTHER_SCALE = re.compile(r"(?i)\blog[ _-]?10|natural log|z[ -]?(score|transform)")
 _INTENSITIES = re.compile(r"(?i)\bmas ?5|\bgcos\b|intensit")
 

@@ -85,3 +85,12 @@ def test_the_clinical_model_never_fits_categories_as_a_slope(cohort):
     indicators = pd.get_dummies(cohort.obs["batch"], prefix="batch")
     cohort.obs = cohort.obs.join(indicators)
     assert len(Clinical(list(indicators)).fit(cohort).importances()) == 3
+
+
+def test_a_declaration_reaches_the_folds_of_a_comparison(cohort):
+    methods, quick = {"mine": Clinical(["batch"])}, {"repeats": 1, "jobs": 1, "progress": False}
+    with pytest.raises(UndeclaredColumn):
+        ucb.compare(cohort, methods, **quick)
+    ucb.tl.declare(cohort, continuous="batch")
+    rows = ucb.compare(cohort, methods, **quick).metrics.query("method == 'mine'")
+    assert rows.query("metric == 'roc_auc'")["status"].tolist() == ["ok"]

@@ -124,3 +124,19 @@ def test_counts_keep_every_patient_and_deleting_the_suspicion_restores_the_test(
     assert (clustered["low"] < naive["low"]).all()
     counts = pd.crosstab(copied.obs["sex"], copied.obs["responder"])
     assert naive["p_value"].iloc[0] == pytest.approx(fisher_exact(counts).pvalue)
+
+
+def test_suspected_pairs_can_be_compared_within_each_pair(copied):
+    pairs = copied[copied.obs["possible_patient"].duplicated(keep=False)].copy()
+    pairs.obs["biopsy"] = np.where(pairs.obs_names.str.endswith("b"), "second", "first")
+    pairs.X = pairs.X + np.random.default_rng(0).normal(0, 0.1, pairs.shape)
+    with (
+        pytest.warns(UserWarning, match="may repeat"),
+        pytest.raises(ucb.InputError, match="within those"),
+    ):
+        ucb.tl.differential(pairs, "biopsy")
+    found = ucb.tl.differential(pairs, "biopsy", covariates=["possible_patient"])
+    declared = pairs.copy()
+    declared.obs["patient"] = declared.obs.pop("possible_patient")
+    expected = ucb.tl.differential(declared, "biopsy", covariates=["patient"])
+    pd.testing.assert_frame_equal(found, expected)

@@ -12,9 +12,15 @@ from uc_bridge.cohort import check_if_cohort, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.scales import SEQUENCING_SCALES
 from uc_bridge.tl.contrasts import gene_tests
-from uc_bridge.tl.contrasts.samples import contrasts, is_paired, sample_groups, sides
+from uc_bridge.tl.contrasts.samples import (
+    contrasts,
+    independent_groups,
+    is_paired,
+    sample_groups,
+    sides,
+)
 from uc_bridge.tl.contrasts.scanpy_slots import REST, store_for_scanpy
-from uc_bridge.tl.grouping import independent, independent_note
+from uc_bridge.tl.grouping import independent_note
 from uc_bridge.tl.variables import Variable
 
 _COUNT_METHODS = ("deseq2", "edger", "voom")
@@ -86,7 +92,7 @@ def differential(
     if shrink is not None and method != "deseq2":
         raise InputError("`shrink` is DESeq2's. Use method='deseq2', or leave it out.")
     counted = sample_groups(cohort, groupby, cut, covariates)
-    groups = counted[independent(cohort, counted.index)]
+    groups = independent_groups(cohort, counted, covariates)
     notes = {"note": independent_note(counted.index, groups.index)}
     if method == "kruskal-wallis":
         found = gene_tests.kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
@@ -132,7 +138,7 @@ def _check_options(cohort: AnnData, method: str, covariates: list[str], *, named
 
 def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.DataFrame:
     """The patients' values for the genes worth testing, in name order."""
-    if (smallest := groups.value_counts().min()) < 2 or groups.nunique() < 2:
+    if (smallest := groups.value_counts().min()) < 2:
         raise InputError(
             f"A group of '{groups.name}' has one patient, and a test needs two. "
             "Merge that group with another, or leave it out."

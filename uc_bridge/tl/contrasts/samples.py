@@ -10,7 +10,7 @@ from uc_bridge.cohort import one_per_patient, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.scanpy_slots import REST
 from uc_bridge.tl.contrasts.tertiles import extremes
-from uc_bridge.tl.grouping import spelt
+from uc_bridge.tl.grouping import independent, spelt, suspected_clusters
 from uc_bridge.tl.variables import Variable, variable
 from uc_bridge.tl.visits import check_one_visit
 
@@ -67,6 +67,24 @@ def sample_groups(
             f"'{column.name}', so there is nothing to compare. Choose another column."
         )
     return groups
+
+
+def independent_groups(cohort: AnnData, groups: pd.Series, covariates: list[str]) -> pd.Series:
+    """The groups without the samples that may repeat a patient, unless a covariate pairs those."""
+    if (clusters := suspected_clusters(cohort, groups.index)) is None:
+        return groups
+    codes = pd.factorize(clusters)[0]
+    for _, column in cohort.obs.loc[groups.index, covariates].items():
+        if (pd.factorize(column)[0] == codes).all() and is_declared_category(cohort, column):
+            return groups[~pd.MultiIndex.from_arrays([codes, groups]).duplicated()]
+    kept = groups[independent(cohort, groups.index)]
+    if kept.value_counts().min() < 2 <= groups.value_counts().min():
+        raise InputError(
+            f"Without the samples that may repeat a patient, a group of '{groups.name}' is too "
+            "small to test. To compare within those patients, give "
+            "covariates=['possible_patient']. If they are different people, delete that column."
+        )
+    return kept
 
 
 def _check_unpaired(cohort: AnnData, column: pd.Series) -> None:

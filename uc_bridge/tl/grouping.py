@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import fold_groups, patients
-from uc_bridge.cohort import one_per_patient as first_samples
+from uc_bridge.cohort import fold_groups, one_per_patient, patients
 from uc_bridge.errors import InputError, some
 
 
@@ -21,10 +20,6 @@ def group_labels(cohort: AnnData, groupby: str) -> pd.Series:
     if groupby not in cohort.obs:
         raise InputError(f"There is no column '{groupby}'. Choose from {some(cohort.obs, 12)}.")
     return cohort.obs[groupby].astype("category")
-
-
-def one_per_patient(cohort: AnnData, usable: pd.Series) -> pd.Index:
-    return cohort.obs_names[first_samples(cohort, usable)]
 
 
 def suspected_clusters(cohort: AnnData, samples: pd.Index) -> np.ndarray | None:
@@ -70,7 +65,7 @@ def independent_note(samples: pd.Index, kept: pd.Index) -> str:
 def patient_groups(cohort: AnnData, groupby: str, usable: pd.Series) -> pd.Series:
     """The group of one usable sample per patient. There are two groups or more."""
     groups = group_labels(cohort, groupby)
-    rows = first_samples(cohort, usable & groups.notna())
+    rows = one_per_patient(cohort, usable & groups.notna())
     groups = groups.iloc[rows].cat.remove_unused_categories()
     if groups.nunique() < 2:
         raise InputError(

@@ -42,11 +42,16 @@ def from_weights(name: str, weights: Iterable[tuple[str, float]], unit: str | No
         )
     # A regression's table often ends up here whole. Its intercept moves no patient's rank.
     genes = [pair for pair in weights if pair[0].strip("()").lower() != "intercept"]
+    if len(weights) - len(genes) > 1:
+        raise InputError(
+            f"Signature '{name}' has more than one intercept, as several models have. Name each "
+            "row's model in a column 'signature'."
+        )
     found = {gene: weight for gene, weight in _by_symbol(name, genes).items() if weight}
     if not found:
         raise InputError(f"Signature '{name}' has no gene with a weight other than 0. Give some.")
     on = "z-scores" if formula == "z-sum" else f"{unit} values"
-    dropped = ", without the intercept" * (len(genes) < len(weights))
+    dropped = ", without the intercept" if len(genes) < len(weights) else ""
     summary = f"Your signature: a weighted sum of the {on} of {len(found)} genes{dropped}"
     return Signature(name, summary, formula, (GeneList(name, tuple(found), tuple(found.values())),))
 
@@ -61,7 +66,7 @@ def _by_symbol(name: str, weights: Iterable[tuple[str, float]]) -> dict[str, flo
     kept = {n: symbol if symbol in own else min(own) for symbol, own in groups.items() for n in own}
     for gene, weight in named:
         if found.setdefault(kept[gene], weight) != weight:
-            also = f", also as '{kept[gene]}'" * (kept[gene] != gene)
+            also = f", also as '{kept[gene]}'" if kept[gene] != gene else ""
             raise InputError(
                 f"Signature '{name}' has '{gene}' twice{also}, with different weights or "
                 "directions. Keep one."

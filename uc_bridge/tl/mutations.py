@@ -158,7 +158,7 @@ def frequent_genes(
 
     Returns
     -------
-    Their symbols, most frequent first.
+    Their symbols, first those with the most mutated patients.
     """
     called = _called_genes(cohort)
     if not 0 <= min_frequency <= 1:
@@ -168,9 +168,13 @@ def frequent_genes(
     sizes = np.bincount(panel_of[rows] % len(tested), minlength=len(tested)) @ tested
     calls = cohort.obsm[KEY][rows].tocoo()
     counts = np.bincount(calls.col[(calls.data & _mask(kinds)) > 0], minlength=len(called))
-    shares = pd.Series(counts / np.maximum(sizes, 1), index=called)
-    shares = shares[(shares >= min_frequency) & (shares > 0)]
-    return shares.sort_values(ascending=False, kind="stable").index.tolist()
+    is_frequent = (counts > 0) & (counts / np.maximum(sizes, 1) >= min_frequency)
+    # By number, so that one call on a rarely used panel does not come first.
+    return (
+        pd.Series(counts, called)[is_frequent]
+        .sort_values(ascending=False, kind="stable")
+        .index.tolist()
+    )
 
 
 def mutation_frequency(

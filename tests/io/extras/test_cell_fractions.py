@@ -47,7 +47,7 @@ def test_each_layout_gives_the_same_fractions(add, name):
 
 def test_another_method_can_be_chosen(add):
     assert add(TIMER, method="CIBERSORT-ABS").obsm["cell_fractions"].loc[A].tolist() == [6]
-    with pytest.raises(InputError, match="Choose `method` from 'timer'"):
+    with pytest.raises(InputError, match="Choose method= from 'timer'"):
         add(TIMER, method="EPIC")
 
 

@@ -91,6 +91,9 @@ def test_a_workbook_can_hold_several(tmp_path):
         ("gene,weight\nCD8A,1\n\ngene,weight\nTGFB1,1\n", "may begin another signature"),
         ("gene,weight\n# Ayers\nCD8A,1\n# Mariathasan\nTGFB1,1\n", "may begin another signature"),
         ("Immune\nCD8A\nIFNG\nStroma\nTGFB1\nACTA2\n", "'Stroma' among its genes"),
+        ("IMMUNE\nCD8A\nSTROMA\nTGFB1\n", "'STROMA' among its genes"),
+        ("term,estimate\n(Intercept),1\nCD8A,1\n(Intercept),2\nTGFB1,1\n", "one intercept"),
+        ("gene,weight,gene2,w2\nCD8A,1,TGFB1,2\n", "different genes in 'gene' and 'gene2'"),
         ("CD8A\nIFNG\nDown\nTGFB1\n", "above its first section"),
     ],
 )
@@ -127,6 +130,7 @@ def test_certain_wording_says_that_high_means_resistance(text, tmp_path):
         ("mine.csv", "gene,β,exp(β)\nCXCL9,1.25,3.5\nCD8A,0.5,1.6\nTGFB1,-0.8,0.4\n"),
         ("mine.csv", "gene,weight,HR\nCXCL9,1.25,0.3\nCD8A,0.5,0.6\nTGFB1,-0.8,2.2\n"),
         ("mine.csv", "gene,weight,outcome\n" + ROWS.replace("\n", ",progression\n")),
+        ("mine.csv", "gene,weight,outcome\n" + ROWS.replace("\n", ",resistance\n")),
         ("resistance.csv", "gene,weight\n" + ROWS),
     ],
 )

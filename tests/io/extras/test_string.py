@@ -36,7 +36,7 @@ def test_an_export(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (LINKS, "as `names`"),
+        (LINKS, "as names="),
         ("a\tb\nCD274\tPDCD1\n", "An export from STRING has"),
         (EXPORT.replace("0.2", "200"), "has the scores 200"),
         (EXPORT.replace("TP53", ""), "in rows 4"),

@@ -32,11 +32,18 @@ _CLINICAL = re.compile(
 )
 # Clinical abbreviations that are also a gene's symbol or alias.
 _EITHER = re.compile(
-    "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|BOR|CR|PR|SD|PD|HR|TRG|ARM|RACE|SEX|TNM|T"
+    "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|BOR|CR|PR|SD|PD|TRG|ARM|RACE|SEX|TNM|T"
     "|DCR|CRP|AFP|PSA|CEA|LDH|HGB|PLT|ANC|ALC|AST|ALT|ALP|GFR|FGA|HRD|TIL|GEP|COPD"
 )
-# Genes of many panels, whose names also stand for metastasis, albumin in blood, or a stain.
-_MOSTLY_GENES = {"ALB": "ALB", "MET": "MET", "PDL1": "CD274", "PD-L1": "CD274", "HER2": "ERBB2"}
+# Nearly always genes, but also albumin, heart rate, metastasis and two stains. Each has its symbol.
+_MOSTLY_GENES = {
+    "ALB": "ALB",
+    "HR": "HR",
+    "MET": "MET",
+    "PDL1": "CD274",
+    "PD-L1": "CD274",
+    "HER2": "ERBB2",
+}
 _CLINICAL_PART = re.compile(
     r"(?i)respon|surviv|benefit|progress|relaps|recur|recist|censor|cnsr|death|status|event|month"
     r"|days|score|grade|stage|^(os|pfs|dfs|rfs|dss|ttp|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import info, set_info
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import tcga
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.samples import id_columns, match_samples, row_number_column
@@ -111,6 +111,7 @@ def _cell_types(label: str, names: list[str], method: str | None) -> dict[str, s
     default = tags[0] if len(tags) == 1 else "cibersort" if tags else ""
     chosen = default if method is None else key(method)
     if chosen not in by_method:
-        advice = f"Choose `method` from {some(tags)}." if tags else "Leave `method` out."
+        keyword = option("method")
+        advice = f"Choose {keyword} from {some(tags)}." if tags else f"Leave {keyword} out."
         raise InputError(f"{label} has no columns of the method '{chosen}'. {advice}")
     return by_method[chosen]

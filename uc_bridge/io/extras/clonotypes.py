@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import SUMMARY, key, labelled, lines
 
@@ -218,7 +218,7 @@ def _reads(table: Table, count: str | None, needed: pd.Series) -> tuple[pd.Serie
             return pd.Series(1.0, index=table.cells.index), "each row once"
         raise InputError(
             f"{table.label} has no counts in a column '{count or 'readCount'}' or the like. "
-            f"It has {some(table.cells, 8)}. Name the one to use with `count`."
+            f"It has {some(table.cells, 8)}. Name the one to use with {option('count')}."
         )
     reads = pd.Series(table.numbers(column), index=table.cells.index)
     if (wrong := needed & ~(reads >= 0)).any():

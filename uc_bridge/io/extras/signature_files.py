@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
-from uc_bridge.genes.recognition import is_gene
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.recognition import is_gene, is_symbol
 from uc_bridge.genes.signatures import Meaning
+from uc_bridge.genes.synonyms import symbol_of
 from uc_bridge.io.extras import directions
 from uc_bridge.io.extras.directions import Side, side, spaced
 from uc_bridge.io.extras.gene_sets import is_gmt, list_name, plain_list, read_gene_sets
@@ -188,11 +189,15 @@ def _from_list(path: Path) -> Stated:
     texts = [text for text in texts if text and key(text) not in (*_GENES, "x")]
     in_capitals = 2 * sum(text.isupper() for text in texts) >= len(texts)
 
+    # Among symbols, a word in capitals is a heading only if the list starts with one.
+    has_capital_headings = any(map(_is_capital_word, texts[:1]))
+
     def is_remark(text: str) -> bool:
         words = re.split(r"[\s,;]+", text)
         if 2 * sum(map(is_gene, words)) > len(words) or re.search(r"[\t,;]", text):
             return False
-        is_word = bool(re.search(r"(?!orf|hsa|mir|sno)[a-z]{3}|[A-Z]_(?!RNA)", text))
+        is_word = bool(re.search(r"(?!orf|hsa|mir|sno)[a-z]{3}", text))
+        is_word |= has_capital_headings and _is_capital_word(text)
         return is_word and (len(words) > 1 or (in_capitals and text != texts[-1]))
 
     body = _body(path, [[text] for text in texts], [], is_remark)
@@ -203,6 +208,12 @@ def _from_list(path: Path) -> Stated:
         sections.setdefault(own, []).append(text)
     sides = [(gene, own) for own, part in sections.items() for gene in plain_list(path, part)]
     return _doubting(by_side(str(path), sides), body.remarks)
+
+
+def _is_capital_word(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z][A-Z_ ]{4,}\d?", text)) and not (
+        is_gene(text) or text in symbol_of() or all(map(is_gene, text.split()))
+    )
 
 
 def _from_text_table(path: Path) -> dict[str, Stated] | None:
@@ -257,6 +268,8 @@ def from_table(
         sides = [(gene, own) for column, own in columns.items() for gene in cells[column] if gene]
         return {name: _doubting(by_side(table.label, sides), remarks)}
     weight, direction = _weight_column(table), _direction_column(cells)
+    if weight and direction and _is_one_outcome(cells[direction]) and direction != weight:
+        direction = None if any(map(is_number, cells[weight])) else direction
     sets = [c for c in cells if _SETS.fullmatch(spaced(c)) and c != direction]
     gene = _gene_column(table, [weight, direction, *sets])
     has_gene = cells[gene] != ""
@@ -273,11 +286,17 @@ def from_table(
         in_sections = [section for section, is_in in zip(sections, rows, strict=False) if is_in]
         stated = _signature(own, gene, weight, direction, in_sections)
         others = [c for c in cells if c not in (gene, weight, direction, *sets)]
-        stated = _with_other_columns(own, stated, others)
+        stated = _with_other_columns(own, stated, gene, others)
         found[str(each)] = _doubting(stated, [*remarks, gene])
     return {
         each: _doubting(own, names=[each] if sets else []) for each, own in _paired(found).items()
     }
+
+
+def _is_one_outcome(cells: pd.Series) -> bool:
+    """Beside weights, one such word for all rows is about the model, and not about each gene."""
+    sides = {side(cell) for cell in cells if cell}
+    return len(sides) == 1 and all(own and own.is_by_outcome for own in sides)
 
 
 def _set_names(cells: pd.DataFrame, sets: list[str], name: str) -> pd.Series:
@@ -335,7 +354,7 @@ def _weighted(table: Table, column: str, stated: Stated) -> Stated:
     return replace(stated, pairs=list(zip(genes, weights, strict=True)), form="weights")
 
 
-def _with_other_columns(table: Table, stated: Stated, columns: list[str]) -> Stated:
+def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[str]) -> Stated:
     """Refuse a column that may hold weights or divide signatures, and note any on direction."""
     remarks = []
     for column in columns:
@@ -343,13 +362,20 @@ def _with_other_columns(table: Table, stated: Stated, columns: list[str]) -> Sta
         words = sorted({cell for cell in cells if cell and not is_number(cell)})
         if not any(cells) or key(column) in _GENES or _DESCRIBES_GENE.fullmatch(heading):
             continue
-        if _RATIOS.fullmatch(heading):
+        if _has_other_genes(cells, table.cells[gene]):
+            raise InputError(
+                f"{table.label} has different genes in '{gene}' and '{column}'. Put all in one "
+                "column. If they are several signatures, name each in a column 'signature'."
+            )
+        if _RATIOS.fullmatch(heading) and not re.search(r"95 ?[lhu]$|lower|upper", heading):
             stated = _with_ratios(table, stated, column)
-        elif _STATISTIC.search(heading):
-            remarks += directions.names_in_doubt([re.sub("(?i)lower", "", column)], "response")
+        elif _STATISTIC.search(heading) or _RATIOS.fullmatch(heading):
+            remarks += directions.names_in_doubt(
+                [re.sub(r"\b(lower|hr)\b", "", heading)], "response"
+            )
         elif _NOTES.fullmatch(heading):
             remarks += words
-        elif cells[cells != ""].nunique() > 1 and not cells.is_unique and _may_group(column, words):
+        elif _may_group(cells, has_words=bool(words)):
             raise InputError(
                 f"{table.label}, column '{column}' ({some(cells[cells != ''], 3)}) may divide the "
                 "genes into several signatures. If so, name it 'signature'. If it says which are "
@@ -358,15 +384,27 @@ def _with_other_columns(table: Table, stated: Stated, columns: list[str]) -> Sta
         elif stated.form == "list" and not words and cells.nunique() > 1:
             raise InputError(
                 f"{table.label} has numbers in '{column}', which a gene list would ignore. If they "
-                "are weights, name that column 'weight'. If not, name it 'note'."
+                f"are weights, name that column 'weight'. If not, name it 'note'. {_unless_resistance()}"
             )
         else:
             remarks += [column, *words]
     return _doubting(stated, remarks)
 
 
-def _may_group(column: str, words: list[str]) -> bool:
-    return bool(words) or key(column) in ("group", "class", "category", "type")
+def _has_other_genes(cells: pd.Series, genes: pd.Series) -> bool:
+    return bool(((cells != genes) & cells.map(is_symbol) & genes.map(is_symbol)).mean() >= 0.5)
+
+
+def _may_group(cells: pd.Series, *, has_words: bool) -> bool:
+    """Whether words repeat, or a few whole numbers."""
+    filled = cells[cells != ""]
+    is_code = filled.str.isdecimal().all() and filled.nunique() <= min(5, len(cells) / 2)
+    return filled.nunique() > 1 and not cells.is_unique and (has_words or is_code)
+
+
+def _unless_resistance() -> str:
+    flag = option("about", {"NAME": {"high_means": "resistance"}})
+    return f"Under 'weight', a high score means response unless you give {flag}."
 
 
 def _with_ratios(table: Table, stated: Stated, column: str) -> Stated:
@@ -376,7 +414,7 @@ def _with_ratios(table: Table, stated: Stated, column: str) -> Stated:
         raise InputError(
             f"{table.label} has ratios in '{column}', and no weights. Add a column of their "
             f"natural logarithms, named '{'logHR' if is_hazard else 'weight'}'. For a plain list "
-            "of genes, delete that column."
+            f"of genes, delete that column. {_unless_resistance()}"
         )
     if stated.is_by_outcome or (stated.high_means == "resistance" and not is_hazard):
         return stated

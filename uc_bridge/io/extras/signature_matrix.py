@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.extras.centroids import read_centroids
 from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.samples import is_row_numbers
@@ -102,7 +102,7 @@ def _factors(given: File | Mapping[str, float] | pd.Series, cell_types: pd.Index
     if isinstance(given, str | os.PathLike):
         label, pairs = str(given), _read_pairs(given)
     else:
-        label, pairs = "`scaling`", list(given.items())
+        label, pairs = option("scaling"), list(given.items())
         if not pairs:
             return pd.Series(1.0, index=cell_types)
     stated = [{factor for name, factor in pairs if key(name) == key(cell)} for cell in cell_types]

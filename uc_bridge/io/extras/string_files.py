@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.tables.table import Source, read_table
 from uc_bridge.io.tables.text import key, labelled, lines
 
@@ -60,7 +60,9 @@ def read_string(
             "of its data. Export it again."
         )
     if first.str.match(r"\d+\.ENSP").all():
-        raise InputError(f"{table.label} has protein IDs. Give 9606.protein.info as `names`.")
+        raise InputError(
+            f"{table.label} has protein IDs. Give 9606.protein.info as {option('names')}."
+        )
     is_whole = (score % 1 == 0).all() and score.max() > 1
     score = score / _FULL_SCORE if is_whole else score
     if (wrong := (score < 0) | (score > 1)).any():
@@ -73,7 +75,7 @@ def read_string(
 
 def check_score(min_score: float) -> None:
     if not 0 <= min_score <= 1:
-        raise InputError(f"`min_score` is {min_score}. Give 0 to 1: STRING's 400 is 0.4.")
+        raise InputError(f"{option('min_score')} is {min_score}. Give 0 to 1: STRING's 400 is 0.4.")
 
 
 def edge_table(a: pd.Series, b: pd.Series, score: np.ndarray, min_score: float) -> pd.DataFrame:
@@ -91,7 +93,7 @@ def edge_table(a: pd.Series, b: pd.Series, score: np.ndarray, min_score: float) 
 def _export(path: Path) -> Path:
     """The path, unless it is a bulk file, which is too large to read as a table of text."""
     if path.suffix != ".parquet" and next(lines(path), "").startswith("protein1 protein2 "):
-        raise InputError(f"{path} has protein IDs. Give 9606.protein.info as `names`.")
+        raise InputError(f"{path} has protein IDs. Give 9606.protein.info as {option('names')}.")
     return path
 
 

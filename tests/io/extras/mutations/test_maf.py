@@ -88,6 +88,12 @@ def test_calls_named_by_patient_reach_the_patients_samples():
     assert status(cohort) == [True, True, pd.NA]
 
 
+def test_ids_join_across_one_suffix():
+    cohort = samples("UC1", "UC2", "UC3", "UC4")
+    add_mutations(cohort, hits_in_tp53("UC1_DNA", "UC2_DNA", "UC4_DNA"))
+    assert status(cohort) == [True, True, pd.NA, True]
+
+
 def test_a_samples_calls_do_not_reach_its_sibling():
     cohort = samples("P1", "P1-relapse", patient="P1")
     add_mutations(cohort, hits_in_tp53("P1"))

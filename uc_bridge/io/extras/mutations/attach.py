@@ -32,7 +32,7 @@ from uc_bridge.io.extras.mutations.panels import (
     read_panels,
     tested_genes,
 )
-from uc_bridge.io.tables.samples import match_samples
+from uc_bridge.io.tables.samples import Difference, joined_ids, match_samples
 from uc_bridge.io.tables.table import Source, as_text
 from uc_bridge.io.tables.text import labelled
 
@@ -71,14 +71,17 @@ def add_mutations(
     if KEY not in cohort.uns and (taken := [name for name in written if name in cohort.obs]):
         raise InputError(f"The cohort's columns {some(taken)} would be lost. Rename them first.")
     calls = source if isinstance(source, Mutations) else _read(source)
+    log = list(calls.notes)
     pairs = _pairs(cohort, calls)
+    if pairs.empty and not tcga.are_barcodes(calls.samples):
+        pairs = _pairs_across_affix(cohort, calls, log)
     if pairs.empty:
         raise InputError(
             f"No sample of {calls.label} ({some(calls.samples, 3)}) is a sample or patient of the "
             f"cohort ({some(cohort.obs_names, 3)}). Give both the same IDs."
         )
     sequenced = np.isin(np.arange(cohort.n_obs), pairs["row"])
-    log = [*calls.notes, f"{calls.label} covers {sequenced.sum():,} of {cohort.n_obs:,} samples."]
+    log.append(f"{calls.label} covers {sequenced.sum():,} of {cohort.n_obs:,} samples.")
     symbols = _symbols(set(calls.variants["gene"]), log)
     calls = replace(calls, variants=calls.variants.assign(gene=calls.variants["gene"].map(symbols)))
     panel_of, tested, unlisted = _panels(cohort, calls, pairs, panels, log)
@@ -189,6 +192,17 @@ def _read(source: Source) -> Mutations:
     if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() not in (".rdata", ".rda"):
         return read_maf(source)
     return read_fmone(source)
+
+
+def _pairs_across_affix(cohort: AnnData, calls: Mutations, log: list[str]) -> pd.DataFrame:
+    """As `_pairs`, where all the IDs of one side have a prefix or suffix, such as `_DNA`."""
+    found, difference = joined_ids(calls.samples, cohort.obs_names.tolist())
+    found = found if difference is Difference.AFFIX else {}
+    examples = some((f"{theirs} is {ours}" for theirs, ours in found.items()), 2)
+    log.append(f"The IDs of {calls.label} differ by one prefix or suffix: {examples}.")
+    return pd.DataFrame(
+        {"sample": list(found), "row": cohort.obs_names.get_indexer([*found.values()])}
+    )
 
 
 def _pairs(cohort: AnnData, calls: Mutations) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.catalogue import PACKAGE, bundled, load
 from uc_bridge.genes.dates import genes_of_date
 from uc_bridge.genes.resolution import symbols_of_ids
@@ -81,7 +81,9 @@ def read_maf(
     The calls, for `add_mutations`. `.variants` has a row for each.
     """
     if isinstance(sequenced, str) or isinstance(panel, str):
-        raise InputError("`sequenced` and `panel` are lists of names, not one text.")
+        raise InputError(
+            f"{option('sequenced')} and {option('panel')} take lists of names, not one text."
+        )
     if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
         source = _study_file(Path(source))
     table = read_table(source, "mutation table")

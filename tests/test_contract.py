@@ -10,7 +10,6 @@ BREAKS = {
     "two outcomes": lambda obs: {"patient": np.arange(len(obs)) // 2},
     "logarithm": lambda obs: {"tmb": np.log2(obs["tmb"] + 0.1) - 6},
     "percentages": lambda obs: {"pdl1_ic": obs["pdl1_ic"] * 20},
-    "beyond the time of death": lambda obs: {"pfs_months": obs["pfs_months"] * 30},
     "in years": lambda obs: {"age": obs["age"] * 365},
 }
 ENTRIES = [
@@ -30,6 +29,14 @@ def test_a_rule_broken_in_python_is_refused_at_every_entry(rule, tmp_path):
     for entry in ENTRIES:
         with pytest.raises(ucb.InputError, match=rule):
             entry(ucb.io.load_cohort(path))
+
+
+def test_progression_after_death_is_refused_only_where_it_is_analysed():
+    cohort = ucb.datasets.simulate(30, 40)
+    cohort.obs["pfs_months"] *= 30
+    with pytest.raises(ucb.InputError, match="beyond the time of death"):
+        ucb.compare(cohort, "tmb", endpoint="pfs", repeats=1, jobs=1)
+    assert len(ucb.compare(cohort, "tmb", endpoint="os", repeats=1, jobs=1).metrics)
 
 
 def test_a_patient_counts_once_by_the_first_sample_in_name_order():

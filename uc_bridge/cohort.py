@@ -468,7 +468,6 @@ def check(cohort: AnnData) -> None:
                 "leave one sample's outcomes missing. If these are different people, correct the "
                 "column 'patient'."
             )
-    _check_survival(cohort)
 
 
 def check_if_cohort(adata: AnnData) -> None:
@@ -512,18 +511,27 @@ def two_outcomes(obs: pd.DataFrame) -> str | None:
     return some(sorted(found.values()), 10) if found else None
 
 
-def _check_survival(cohort: AnnData) -> None:
-    """Nothing happens to a patient after death."""
+def check_within_life(cohort: AnnData, endpoint: str) -> None:
+    """Refuse an endpoint that goes on after death. An analysis checks only the one that it uses.
+
+    Parameters
+    ----------
+    cohort
+        A cohort.
+    endpoint
+        Any endpoint. Only `pfs` and `dss` can fail.
+    """
+    if endpoint not in ("pfs", "dss"):
+        return
     life, died = numeric(cohort, "os_months"), numeric(cohort, "os_event")
-    for endpoint in ("pfs", "dss"):
-        beyond = (died == 1) & (numeric(cohort, f"{endpoint}_months") > life + _ROUNDING_MONTHS)
-        if beyond.any():
-            raise InputError(
-                f"{_called(cohort)} has '{endpoint}_months' beyond the time of death in "
-                f"'os_months' for {some(cohort.obs_names[beyond])}. Both are in months: correct "
-                "the unit or these values."
-            )
-    if (alive := (numeric(cohort, "dss_event") == 1) & (died == 0)).any():
+    # Overall survival may have been rounded down to whole months.
+    if (beyond := (died == 1) & (numeric(cohort, f"{endpoint}_months") > life + 1)).any():
+        raise InputError(
+            f"{_called(cohort)} has '{endpoint}_months' beyond the time of death in 'os_months' "
+            f"for {some(cohort.obs_names[beyond])}. Both are in months: correct the unit or these "
+            "values."
+        )
+    if endpoint == "dss" and (alive := (numeric(cohort, "dss_event") == 1) & (died == 0)).any():
         raise InputError(
             f"{_called(cohort)}: {some(cohort.obs_names[alive])} died of the disease by "
             "'dss_event', and are alive by 'os_event'. In both, 1 is a death: correct them."

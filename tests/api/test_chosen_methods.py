@@ -49,15 +49,21 @@ def test_an_object_is_what_its_name_is(name):
 
 
 def test_an_object_is_not_ranked_where_it_was_derived():
-    trial = recorded(TRAINING, name="IMvigor210", layers=["tpm"])
+    trial = recorded(TRAINING, name="trial", layers=["tpm"])
+    trial.obs["public_cohort"] = "IMvigor210"
     assert rows(trial, [ucb.models.get("tge8").estimator])["derived_here"].item()
     assert ucb.models.get("gsp").was_made_with(trial)
 
 
-def test_snyder_shares_the_trials_patients_by_name_or_by_its_ids(shared):
+def test_snyder_shares_the_trials_patients_by_its_ids_and_not_by_name(shared):
     ids = pd.read_csv(shared / "data/snyder2017/clinical.csv", dtype=str)["patient_id"]
     spec, cohort = ucb.models.get("tge8"), simulated(25).copy()
-    assert rows(recorded(TRAINING, name="snyder"), "tge8")["derived_here"].item()
+    named = recorded(TRAINING, name="snyder")
+    assert not rows(named, "tge8")["derived_here"].item()
+    mine = ucb.compare(
+        named, {"mine": ["CXCL9"]}, about={"mine": {"derived_from": "snyder"}}, **QUICK
+    )
+    assert mine.headline["derived_here"].item()
     cohort.obs_names = ids.to_numpy()
     assert spec.was_made_with(cohort)
     assert not ucb.models.is_origin(cohort, "imvigor210")

@@ -24,6 +24,7 @@ MONTH = 30.4375
 def matrix(series, characteristics, values=VALUES, **fields):
     samples = ("GSM1", "GSM2", "GSM3")
     fields = {"title": samples, "platform_id": ["GPL1234"] * 3, "geo_accession": samples, **fields}
+    fields.setdefault("data_processing", ["RMA"] * 3)
     rows = [("!Series_geo_accession", series), ("!Series_type", "Expression profiling by array")]
     rows += [(f"!Sample_{name}", *cells) for name, cells in fields.items()]
     for tag, cells in characteristics.items():

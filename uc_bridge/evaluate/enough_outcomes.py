@@ -2,7 +2,7 @@
 
 from anndata import AnnData
 
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, count_patients, info, outcome
+from uc_bridge.cohort import SURVIVAL_ENDPOINTS, check_within_life, count_patients, info, outcome
 from uc_bridge.errors import InputError, option
 
 
@@ -14,6 +14,7 @@ def require_outcomes(
     remedy: str = "",
 ) -> None:
     """Refuse a cohort with fewer than `least` patients in either class, or with an event."""
+    check_within_life(cohort, endpoint)
     record, observed = info(cohort), outcome(cohort, endpoint)
     files = (record.sources.get(role, "").split(" sha256")[0] for role in ("cohort", "clinical"))
     source = ", from ".join(filter(None, files))

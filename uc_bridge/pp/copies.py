@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import special
@@ -108,8 +107,8 @@ def _telling_genes(x: Floats, count: int | None = None) -> Floats:
     count = count or int(np.clip(_VALUES // max(len(x), 1), _FEWEST_GENES, _MOST_GENES))
     x = x[:, np.argsort(-x.sum(axis=0))[:count]]  # Genes with missing values sort last.
     if np.isnan(x).any():
-        frame = pd.DataFrame(x).dropna(axis=1, thresh=0.8 * len(x))
-        x = frame.fillna(frame.mean()).to_numpy()
+        x = x[:, np.isnan(x).mean(axis=0) <= 0.2]
+        x = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
     return x[:, (x != x[:1]).any(axis=0)]
 
 

@@ -148,8 +148,8 @@ def _consequence(column: str, *, confirmed: bool = False) -> str:
         return "As you confirmed, each such group is one patient."
     return (
         "They are counted as different patients, but share a fold and are one cluster in "
-        "intervals. If each group is one patient, import with "
-        f"{option('mapping', {'patient': column})}."
+        f"intervals. Import with {option('mapping', {'patient': column})} if each group is one "
+        "patient."
     )
 
 

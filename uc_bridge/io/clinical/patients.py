@@ -3,7 +3,6 @@
 from itertools import combinations
 
 import pandas as pd
-from anndata import AnnData
 
 from uc_bridge.cohort import POSSIBLE_PATIENT, joined_labels, two_outcomes
 from uc_bridge.errors import option, some
@@ -12,8 +11,7 @@ from uc_bridge.io.clinical.fields import read_patients
 from uc_bridge.io.clinical.headers import plain_names
 from uc_bridge.io.clinical.request import Request
 from uc_bridge.io.tables.text import UNKNOWN
-from uc_bridge.pp.patients import names_patients, settle_patients
-from uc_bridge.pp.public_cohorts import mark_public_patients
+from uc_bridge.pp.patients import names_patients
 
 _SHARE_EMPTY, _MOST_ROWS = 0.2, 10
 
@@ -58,8 +56,8 @@ def _suspect_merged_cells(request: Request, column: str, ids: pd.Series) -> None
         request.fields[POSSIBLE_PATIENT] = groups
         request.log.append(
             f"'{column}' is empty for {some(ids.index[ids.isna()], 3)}, as when cells were merged. "
-            "Each counts as a patient, but shares a fold with the row above. If it is that row's "
-            f"patient, import with {option('mapping', {'patient': POSSIBLE_PATIENT})}."
+            "Each counts as a patient, but shares a fold with the row above. Import with "
+            f"{option('mapping', {'patient': POSSIBLE_PATIENT})} if it is that row's patient."
         )
 
 
@@ -72,7 +70,3 @@ def check_patients(request: Request) -> None:
             f"with {option('mapping', {'patient': 'COLUMN'})}, or say that each sample is a "
             f"patient with {option('mapping', {'patient': None})}"
         )
-
-
-def with_copies_grouped(cohort: AnnData) -> AnnData:
-    return mark_public_patients(settle_patients(cohort))

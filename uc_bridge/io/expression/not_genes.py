@@ -46,7 +46,8 @@ _MOSTLY_GENES = {
 }
 _CLINICAL_PART = re.compile(
     r"(?i)respon|surviv|benefit|progress|relaps|recur|recist|censor|cnsr|death|status|event|month"
-    r"|days|score|grade|stage|^(os|pfs|dfs|rfs|dss|ttp|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"
+    r"|days|score|grade|stage|(resp|surv)$"
+    r"|^(ttnt|os|pfs|dfs|rfs|dss|ttp|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"
     r"(\d{0,3}[mdyw]?$|[_. ]|time|mo)"
 )
 # Transcripts with no symbol: accessions, clones, probes, and Rfam's families of small RNAs.
@@ -115,7 +116,7 @@ def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[s
         if name in _MOSTLY_GENES or (is_gene(name) and (has_digit or name.isupper())):
             return False
         if _EITHER.fullmatch(name.upper()):
-            return not (is_large and name == "T")  # TBXT, until 2017
+            return not (is_large and name in ("T", "CEA"))  # Older annotations have these.
         if name in catalogue.aliases and not re.fullmatch(r"(OS|PFS)\d+", name):
             # Nearly any three letters have stood for some gene.
             return len(name) <= 3 and not has_digit and not is_large
@@ -125,7 +126,7 @@ def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[s
             return False
         if not is_large:
             return not (has_digit and _LIKE_A_SYMBOL.fullmatch(name))
-        is_symbol = _LIKE_A_SYMBOL.fullmatch(name) or name == UNNAMED
+        is_symbol = (len(name) > 2 and _LIKE_A_SYMBOL.fullmatch(name)) or name == UNNAMED
         return not is_symbol and (not has_digit or bool(re.search(r"[a-z]{4}| ", name)))
 
     words = list(filter(is_word, unknown))

@@ -384,7 +384,8 @@ def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[s
         elif stated.form == "list" and not words and cells.nunique() > 1:
             raise InputError(
                 f"{table.label} has numbers in '{column}', which a gene list would ignore. If they "
-                f"are weights, name that column 'weight'. If not, name it 'note'. {_unless_resistance()}"
+                f"are weights, name that column 'weight'. If not, name it 'note'. "
+                f"{_unless_resistance()}"
             )
         else:
             remarks += [column, *words]
@@ -418,7 +419,7 @@ def _with_ratios(table: Table, stated: Stated, column: str) -> Stated:
         )
     if stated.is_by_outcome or (stated.high_means == "resistance" and not is_hazard):
         return stated
-    first = table.cells[column].str.extract(r"^(\d+(?:[.,]\d+)?)")[0].str.replace(",", ".")
+    first = table.cells[column].str.extract(r"^(\d*[.,]?\d+)")[0].str.replace(",", ".")
     agreement = (first.astype(float) - 1) * [weight for _, weight in stated.pairs]
     is_cox = directions.meaning(re.sub(r"(?i)95 ?% ?CI", "", column)) == "resistance"
     if is_cox and (agreement >= 0).all():

@@ -138,7 +138,7 @@ def test_gse13507_is_counted_in_either_role(shared, role):
     assert value["patients.t1_high"] == sum(clinical.tnm.str[:2] + clinical.grade == "T1high")
     assert claims.loc["patients.cnuh", "verdict"] == "reproduced"
     assert claims.loc["patients.cnuh_mibc", "verdict"] == "approximate"
-    assert "--cohort yush=" in claims.loc["patients.yush_mibc", "note"]
+    assert "'yush': 'FILE'" in claims.loc["patients.yush_mibc", "note"]
 
 
 def test_a_tumour_of_unknown_stage_is_in_neither_group():

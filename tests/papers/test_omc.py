@@ -101,7 +101,7 @@ def test_an_analysis_of_both_cohorts_names_the_absent_one(cohorts, given, absent
     both = ("independence", "biomarkers", "clusters", "merged_cohorts", "easier", "added_scores")
     claims = reproduce({given: cohorts[given]}, *both).claims
     assert set(claims["verdict"]) == {"not-run"}
-    assert claims["note"].str.contains(f"--cohort {absent}=FILE").all()
+    assert claims["note"].str.contains(f"'{absent}': 'FILE'").all()
 
 
 @pytest.mark.parametrize(("shared", "verdict"), [(SHARED_PATIENTS, "differs"), (0, "approximate")])

@@ -16,6 +16,7 @@ from uc_bridge.cohort import (
     Floats,
     Outcome,
     check_names,
+    check_within_life,
     one_per_patient,
     outcome,
     patients,
@@ -94,6 +95,7 @@ def observed_rows(
 
     A patient counts once, by the first such sample.
     """
+    check_within_life(cohort, endpoint)
     observed = outcome(cohort, endpoint)
     if not observed.known.any():
         raise InputError(

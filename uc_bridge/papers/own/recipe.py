@@ -217,7 +217,7 @@ class Recipe(BaseRecipe):
 
     def _on(self, entry: ClaimEntry, score: pd.Series) -> str:
         cohort = self.cohort(entry.role)
-        count = len(set(ucb.cohort.patients(cohort)[cohort.obs_names.isin(score.index)]))
+        count = ucb.cohort.count_patients(cohort, cohort.obs_names.isin(score.index))
         self.judged.setdefault(entry.role, set()).add(count)
         return f"on {count} patients"
 

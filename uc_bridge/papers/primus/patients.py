@@ -45,9 +45,8 @@ def basal(cohort: AnnData) -> pd.Index:
 
 def once_each(cohort: AnnData, values: pd.Series) -> pd.Series:
     """The known values, with only the first sample by name of each patient."""
-    known = values.dropna().sort_index()
-    patient = pd.Series(ucb.cohort.patients(cohort), index=cohort.obs_names)
-    return known[~patient[known.index].duplicated()]
+    rows = ucb.cohort.one_per_patient(cohort, cohort.obs_names.isin(values.dropna().index))
+    return values[cohort.obs_names[rows]]
 
 
 def responses(cohort: AnnData) -> pd.Series:

@@ -16,7 +16,7 @@ _FDR = 0.05
 class Tcga(Shared):
     def tcga_patients(self, sheet: Sheet) -> None:
         tcga = self.cohort("tcga")
-        sheet.claim("patients", len(set(ucb.cohort.patients(tcga))))
+        sheet.claim("patients", ucb.cohort.count_patients(tcga))
         for subtype, count in once_each(tcga, subtypes(tcga)).value_counts().items():
             sheet.claim(str(subtype), count)
 

@@ -23,7 +23,7 @@ class Trial(Shared):
     def trial_patients(self, sheet: Sheet) -> None:
         cohort = self.cohort("clinical")
         unlike = "the paper counted its download from the EGA, not the public table"
-        sheet.claim("patients", len(set(ucb.cohort.patients(cohort))), approximate=unlike)
+        sheet.claim("patients", ucb.cohort.count_patients(cohort), approximate=unlike)
         with sheet.attempt(*PHENOTYPES):
             counts = once_each(cohort, phenotypes(cohort)).value_counts()
             note = f"{counts.sum()} patients have a phenotype in this cohort"

@@ -79,8 +79,7 @@ def _followed(cohort: AnnData) -> AnnData:
     known = ucb.cohort.outcome(cohort, "os").known
     if not known.any():
         raise ucb.InputError(f"needs overall survival in '{ucb.cohort.info(cohort).name}'")
-    patients = pd.Series(ucb.cohort.patients(cohort), cohort.obs_names)[known]
-    return cohort[patients.sort_index().drop_duplicates().index].copy()
+    return cohort[ucb.cohort.one_per_patient(cohort, known)].copy()
 
 
 def halves(values: pd.Series) -> pd.Series:

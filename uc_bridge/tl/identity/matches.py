@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import check, info, patients
+from uc_bridge.cohort import check, count_patients, info, patients
 from uc_bridge.tl.identity.clinical import Agreement, agreement
 from uc_bridge.tl.identity.expression import Likeness, likeness
 
@@ -129,7 +129,7 @@ def overlap(a: AnnData, b: AnnData) -> Overlap:
         names=(info(a).name, info(b).name),
         pairs=table(found),
         possible=table(possible & ~found),
-        patients=len(set(patients(a)[found.any(axis=0 if turned else 1)])),
+        patients=count_patients(a, found.any(axis=0 if turned else 1)),
         checked=int(checked.sum()),
         confirmed=int((checked & records.confirms).sum()),
         by_chance=_by_chance(checked, records),

@@ -34,3 +34,8 @@ def test_measurements_are_not_taken_for_ids():
 def test_imvigor210s_table_alone_keeps_both_samples_of_a_patient(shared):
     obs = ucb.io.read_cohort(clinical=shared / "data/imvigor210/clinical.csv").obs
     assert (len(obs), obs["patient"].nunique()) == (348, 347)
+
+
+def test_a_row_of_totals_is_no_patient():
+    table = pd.DataFrame({"sample": ["a", "b", "Total"], "age": [70, 60, 130]})
+    assert list(ucb.io.read_cohort(clinical=table).obs_names) == ["a", "b"]

@@ -69,7 +69,8 @@ def import_cohort(
     mutations: Annotated[
         Path | None,
         typer.Option(
-            help="A MAF file or other table of calls, a cBioPortal study, or IMvigor210's fmone.RData."
+            help="A MAF file or other table of calls, a cBioPortal study, or "
+            "IMvigor210's fmone.RData."
         ),
     ] = None,
     panels: Annotated[

@@ -24,7 +24,7 @@ from uc_bridge.io.tables.samples import (
     match_samples,
 )
 from uc_bridge.io.tables.table import Table, build_table
-from uc_bridge.io.tables.text import SAMPLE_LABELS, key, labelled
+from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, key, labelled
 from uc_bridge.pp.patients import names_patients
 
 
@@ -112,7 +112,8 @@ def join_without_expression(clinical: Table, declared: Declared) -> Joined:
             f"{clinical.label} has no column of IDs. Add one, or name it with "
             f"{option('mapping', {'sample': 'COLUMN'})}."
         )
-    if not (samples := list(filter(None, clinical.cells[column].unique()))):
+    ids = clinical.cells[column].unique()
+    if not (samples := [name for name in ids if name and not SUMMARY.fullmatch(name)]):
         raise InputError(
             f"{clinical.label} has no IDs in '{column}'. Name their column with "
             f"{option('mapping', {'sample': 'COLUMN'})}."

@@ -5,6 +5,7 @@ so it is found alike after an import, in a stored cohort and in columns that wer
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -95,7 +96,7 @@ def _columns(obs: pd.DataFrame, fact: str) -> Iterator[tuple[str, pd.Series, Rea
 
 
 def _words(text: str) -> str:
-    return re.sub(r"[\W_]+", " ", text.casefold()).strip()
+    return re.sub(r"[\W_]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip()
 
 
 # What the exports of GDC, Xena, GEO and ArrayExpress put around a header.
@@ -114,7 +115,7 @@ _CANCERS = {
     "sarcoma": (r"(?!carcino)\w*sarcomas?", "sarc"),
     "biliary": (r"gall ?bladder|biliary|bile duct|cholangio\w*", "chol gbc ihch ehch"),
     UROTHELIAL: (
-        r"uroth?eli\w+|bladder|transitional|(renal|kidney) pelvi[sc]|ureter\w*|urethra\w*"
+        r"uroth?el\w+|bladder|transitional|(renal|kidney) pelvi[sc]|ureter\w*|urethra\w*"
         r"|upper (urinary )?tract|urinary tract",
         "blca blc utuc ucu uc muc ubc mubc ucb ucc tcc mibc nmibc blsc blad",
     ),

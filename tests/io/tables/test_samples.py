@@ -1,3 +1,6 @@
+from itertools import product
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -99,3 +102,21 @@ def test_only_a_column_of_ids_may_be_the_samples_bare_numbers():
 def test_a_common_prefix_does_not_hide_the_titles_that_have_more():
     titles = ["Patient B1", "Patient B2", "Patient B3_1", "Patient B3_2"]
     assert list(match_rows(titles, ["B1", "B2", "B3"]).values()) == ["B1", "B2", "B3", "B3"]
+
+
+def test_ids_of_any_scheme_find_their_own_rows_among_other_columns():
+    rng = np.random.default_rng(0)
+    schemes = ["P{}", "{:04}", "101-{:03}", "UC_21_{}", "GSM70{:02}", "Pt {}", "B{}.1"]
+    affixes = ["{}", "{}_RNA", "Sample_{}", "{}.bam", "/data/{}_S1", "T-{}-FFPE"]
+    for scheme, affix, is_clinical in product(schemes, affixes, (False, True)):
+        plain = [scheme.format(number) for number in rng.choice(60, 16, replace=False) + 1]
+        cells, samples = (
+            ([affix.format(name) for name in plain], plain)
+            if is_clinical
+            else (plain, [affix.format(name) for name in plain])
+        )
+        others = {"age": rng.integers(20, 60, 14), "tmb": rng.random(14).round(1)}
+        table = read_table(pd.DataFrame({**others, "ID": cells[2:]}))
+        assert find_id_column(table, samples[:-2]) == "ID"
+        expected = dict(zip(cells[2:-2], samples[2:-2], strict=True))
+        assert match_rows(cells[2:], samples[:-2]) == expected

@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from anndata import AnnData
 
 from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
-from uc_bridge.api.chosen_methods import About, Methods, choose
-from uc_bridge.api.plan import Plan
+from uc_bridge.api.chosen_methods import About, Methods, choose, unused
+from uc_bridge.api.plan import Plan, counted_once
 from uc_bridge.api.result import FILES, Comparison
 from uc_bridge.api.supplied_scores import Scores, join_scores, own_columns, with_model_scores
 from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import subgroups, trials
-from uc_bridge.evaluate.pooling import unseen_samples
+from uc_bridge.evaluate.baseline import Baseline, is_baseline_model
 from uc_bridge.evaluate.quality import assess
 from uc_bridge.evaluate.runs import (
     Run,
@@ -28,6 +29,9 @@ from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.evaluate.tables import tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
+from uc_bridge.models import registry
+from uc_bridge.models.needs import Needs
+from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.paging import page_out
 from uc_bridge.runtime.results_folder import check_folder
 from uc_bridge.runtime.settings import running
@@ -42,6 +46,7 @@ def compare(
     *,
     endpoint: str = "response",
     validate: CohortSource | Sequence[CohortSource] | None = None,
+    baseline: Any = None,
     subset: Condition | None = None,
     all_visits: bool = False,
     by: str | None = None,
@@ -75,7 +80,10 @@ def compare(
     endpoint
         `response`, `os`, `pfs` or `dss`.
     validate
-        Cohorts to score with models fitted on all of `cohort`. Two or more are also pooled.
+        Cohorts to score with models fitted on all of `cohort`. Each method is also pooled over the
+        cohorts that it learned nothing from.
+    baseline
+        Ask what each method adds to these columns, given as for `added_value`.
     subset
         Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation cohort takes
         only a condition on a visit that varies within its patients.
@@ -124,8 +132,8 @@ def compare(
 
     Returns
     -------
-    A `Comparison`, whose `metrics`, `ranking`, `differences`, `pooled` and `predictions` are
-    DataFrames. No slot is written.
+    A `Comparison`, whose `metrics`, `ranking`, `differences`, `added_value`, `pooled` and
+    `predictions` are DataFrames. No slot is written.
 
     Examples
     --------
@@ -159,12 +167,18 @@ def compare(
         inputs.append(provenance.describe_gene_sets(measured))
     specs = choose(methods, endpoint, table, about)
     kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
+    base = Baseline.of(baseline, main, endpoint)
     run: dict[str, Any] = {
         "format_version": RESULTS_FORMAT_VERSION,
         "inputs": inputs,
         "methods": provenance.describe_methods(specs),
         "parameters": {
             "endpoint": endpoint,
+            **(
+                {"baseline": list(base.columns), "categories": list(base.categories)}
+                if base.asked
+                else {}
+            ),
             "subset": kept,
             **({"all_visits": True} if all_visits else {}),
             "by": by,
@@ -182,11 +196,14 @@ def compare(
         check_folder(Path(output), run, overwrite=overwrite, names=FILES)
 
     everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
+    needs += [Needs(optional_fields=base.columns)] if base.asked else []
     (main, *tests), screened = screen([main, *others], kept, needs, table, all_visits=all_visits)
     given_main = main
     (main, *tests), said = with_model_scores(
         [main, *tests], [everyone, *others], specs, min_coverage
     )
+    base = base.narrowed(main, endpoint)
+    specs += _baseline_models(base, specs, main, endpoint, min_coverage) if base.asked else []
     train, test = subgroups.hold_out(main, held) if held else (main, None)
     cv = trials.cross_validation(train, needs, endpoint, folds=folds, repeats=repeats, seed=seed)
     plan = Plan(cv, train, needs)
@@ -201,11 +218,16 @@ def compare(
         assessed[label], imported[label] = other, given_as.n_obs
     tested, groups = plan.tested, plan.subgroups(by)
     obs = {label: own_columns(source, specs) for label, (_, source) in tested.items()}
-    unseen, pooled_once = unseen_samples(tested, separate=list(assessed)[1:])
+    within = {
+        label: base.within(source, trial.judged_on[0]) for label, (trial, source) in tested.items()
+    }
+    designs = {label: design for label, design in within.items() if design}
+    to_pool = plan.sources(designs)
     quality, components = assess(assessed)
 
     runs = [each for trial, _ in tested.values() for each in enrol(trial, specs, min_coverage)]
     usable = [each.spec for each in runs if each.trial is cv and not each.lacking]
+    usable = [spec for spec in usable if not is_baseline_model(spec)]
     shuffles = [trials.permuted(cv, number + 1, seed) for number in range(permutations)]
     runs += [Run(shuffle, spec) for shuffle in shuffles for spec in usable]
     # The fits use the trials' copies. A cohort that the caller holds is left as it is.
@@ -217,16 +239,20 @@ def compare(
         described = {
             (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
         }
+        tables = tabulate(runs, groups, to_pool)
+        pooled_once = counted_once(to_pool) if len(tables.pooled) else []
         cautions = dict.fromkeys(screened + plan.cautions() + pooled_once)
         cautions |= shortened_lists(runs) | unmatched_origins(runs)
         return Comparison(
-            **vars(tabulate(runs, groups, unseen)),
+            **vars(tables),
             cohort=given_main,
             patients={
                 label: obs[label].loc[trial.test.obs_names] for label, (trial, _) in tested.items()
             },
             everyone=obs,
             flow=plan.flow(imported),
+            baseline=base,
+            designs=designs,
             methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
             specs=specs,
             gene_sets=sets,
@@ -250,3 +276,21 @@ def compare(
     if output is not None:
         result.write(output, overwrite=overwrite)
     return result
+
+
+def _baseline_models(
+    baseline: Baseline,
+    specs: Sequence[MethodSpec],
+    cohort: AnnData,
+    endpoint: str,
+    min_coverage: float,
+) -> list[MethodSpec]:
+    """The baseline's model, alone and with each method that has something to add."""
+    design, added = baseline.within(cohort, endpoint), {}
+    for spec in specs:
+        if spec.fallback and spec.needs.lacking(cohort, min_coverage):
+            spec = registry.get(spec.fallback)
+        if not (design and design.holds(spec)):
+            added[spec.name] = spec
+    name = unused("baseline", [spec.name for spec in specs])
+    return [baseline.spec(name), *(baseline.spec(name, spec) for spec in added.values())]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.chosen_methods import choose_one
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.evaluate import trials
 from uc_bridge.evaluate.runs import Run, execute
 from uc_bridge.evaluate.screening import screen
@@ -76,7 +76,8 @@ def random_gene_control(
     folds = folds if isinstance(folds, pd.Series | pd.DataFrame) else whole("folds", folds, 2)
     spec = choose_one(method, endpoint)
     if not spec.needs.uses_expression:
-        raise InputError(f"{spec.name} uses no genes. Test it with compare(permutations=...).")
+        shuffled = option("permutations", 99)
+        raise InputError(f"{spec.name} uses no genes. Test it in `compare`, with {shuffled}.")
     (part,), notes = screen([load(cohort)], conditions(subset), [spec.needs], all_visits=all_visits)
     for note in notes:
         warnings.warn(note, stacklevel=2)

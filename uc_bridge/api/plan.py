@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.api.chosen_methods import unused
 from uc_bridge.api.merging.expression import CORRECTIONS
-from uc_bridge.cohort import info, patients
-from uc_bridge.errors import InputError
+from uc_bridge.cohort import count_patients, fold_groups, info
+from uc_bridge.errors import InputError, option
 from uc_bridge.evaluate import subgroups, trials
+from uc_bridge.evaluate.baseline import Design
+from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
 from uc_bridge.evaluate.shared_patients import shared_patients
 from uc_bridge.evaluate.trials import Trial
 from uc_bridge.models.needs import Needs
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
-from uc_bridge.tl.identity.matches import overlap
+from uc_bridge.pp.specimens import cohort_cancers
+from uc_bridge.tl.identity.matches import Overlap, overlap
 
 _Z_SCORED_INPUT = (
     "Expression came as z-scores. If those were taken over all samples, test patients shaped the "
@@ -37,6 +41,12 @@ class Plan:
         self._overlaps: list[pd.DataFrame] = []
         self._skipped: list[str] = []
         self._left_out: str | None = None
+        self._parts: list[str] = []
+        """The labels of the values that were left out."""
+        self._matches: dict[str, Overlap] = {}
+        """For each validation cohort, its samples that the first cohort has too."""
+        self._untrained: dict[str, int] = {}
+        """The training patients that were left out of a cohort's models."""
 
     def hold_out(self, test: AnnData) -> None:
         trial = trials.held_out(self.train, test, self.needs, self.cv.endpoint)
@@ -49,7 +59,10 @@ class Plan:
             self.train, other, self.needs, self.cv.endpoint, label=label, found=found
         )
         self.tested[label] = trial, other
-        self._overlaps.append(shared_patients(self.train, found, label).pairs)
+        shared = shared_patients(self.train, found, label)
+        self._overlaps.append(shared.pairs)
+        self._matches[label] = found
+        self._untrained[label] = count_patients(self.train, shared.in_both)
         return label
 
     def leave_out(self, column: str) -> None:
@@ -69,8 +82,47 @@ class Plan:
                 continue
             self.tested[label] = trial, test
             self._overlaps.append(shared.pairs)
+            self._parts.append(label)
+            self._untrained[label] = count_patients(rest, shared.in_both)
         if len(self.tested) == before:
             raise InputError(f"No value of '{column}' can be left out. {self._skipped[0]}")
+
+    def sources(self, designs: Mapping[str, Design]) -> dict[str, Source]:
+        """The cohorts to pool. The values that were left out stand in for the first cohort."""
+        cohorts = {
+            label: cohort
+            for label, (trial, cohort) in self.tested.items()
+            if trial.judged_on == (trial.endpoint,) and not (trial is self.cv and self._parts)
+        }
+        if len(cohorts) < 2:
+            return {}
+        people = self._people(cohorts)
+        return {
+            label: Source(
+                label, people[label], _cancer(cohort), label in self._parts, designs.get(label)
+            )
+            for label, cohort in cohorts.items()
+        }
+
+    def _people(self, cohorts: Mapping[str, AnnData]) -> dict[str, pd.Series]:
+        """For each cohort's samples, names that are equal wherever the patient may be the same."""
+        people = {}
+        for number, (label, cohort) in enumerate(cohorts.items()):
+            whole, prefix = (self.train, "first") if label in self._parts else (cohort, number)
+            names = pd.Series([f"{prefix} {name}" for name in fold_groups(whole)], whole.obs_names)
+            people[label] = names[cohort.obs_names]
+        for earlier, later in combinations(cohorts, 2):
+            if later not in self._matches:
+                continue
+            is_file = earlier in self._matches
+            found = overlap(cohorts[earlier], cohorts[later]) if is_file else self._matches[later]
+            pairs = pd.concat([found.pairs, found.possible])
+            pairs = pairs[pairs["sample_a"].isin(people[earlier].index)]
+            for a, b in pairs[["sample_a", "sample_b"]].to_numpy():
+                kept, dropped = people[earlier][a], people[later][b]
+                for names in people.values():
+                    names[names == dropped] = kept
+        return people
 
     def subgroups(self, by: str | None) -> Mapping[str, Mapping[str, pd.Index]]:
         """For each trial, the subgroups' labels and samples."""
@@ -90,7 +142,7 @@ class Plan:
     def notes(self) -> list[str]:
         notes = [note for trial, _ in self.tested.values() for note in trial.notes] + self._skipped
         if not (method := merged_by(self.train)):
-            return notes + [_Z_SCORED_INPUT] * (info(self.train).scale == "zscore")
+            return [*notes, _Z_SCORED_INPUT] if info(self.train).scale == "zscore" else notes
         notes.append(
             f"The cohorts were merged by {CORRECTIONS[method]}. Test patients shaped that, though "
             "not through their outcomes, so scores from expression are transductive."
@@ -104,18 +156,41 @@ class Plan:
 
     def cautions(self) -> list[str]:
         note = (
-            "Cross-validation pools the cohorts, so a method can gain by telling them apart; "
-            f"with --leave-out {MEMBER_COLUMN} it cannot."
+            "Cross-validation mixes the cohorts, so a method can gain by telling them apart; "
+            f"with {option('leave_out', MEMBER_COLUMN)} it cannot."
         )
         return [note] if merged_by(self.train) and members(self.train).nunique() > 1 else []
 
     def flow(self, imported: Mapping[str, int]) -> pd.DataFrame:
         """`imported` has the samples that each file had. The other trials are of the first file."""
-        rows = {
-            label: (
-                imported.get(label, imported[self.cv.label]),
-                len(set(patients(trial.train))) if trial.external else None,
+        rows = {}
+        for label, (trial, _) in self.tested.items():
+            rows[label] = {
+                "imported": imported.get(label, imported[self.cv.label]),
+                "trained_on": count_patients(trial.train) if trial.external else None,
+                "left_out": self._untrained.get(label),
+                "genes": trial.train.n_vars if label in self._matches else None,
+                "standardised": trial.standardised,
+                "rescaled": trial.rescaled_fields,
+            }
+        counts = dict.fromkeys(["imported", "trained_on", "left_out", "genes"], "Int64")
+        return pd.DataFrame.from_dict(rows, orient="index").astype(counts)
+
+
+def counted_once(sources: Mapping[str, Source]) -> list[str]:
+    """A note on each cohort that shares patients with an earlier one."""
+    seen: set[str] = set()
+    notes = []
+    for label, source in sources.items():
+        if twice := seen & set(source.people):
+            notes.append(
+                f"{len(twice)} patients of '{label}' are, or may be, in an earlier cohort. "
+                "They count once in each pooled figure."
             )
-            for label, (trial, _) in self.tested.items()
-        }
-        return pd.DataFrame(rows.values(), list(rows), ["imported", "trained_on"], dtype="Int64")
+        seen |= set(source.people)
+    return notes
+
+
+def _cancer(cohort: AnnData) -> str:
+    first, *others = cohort_cancers(cohort) or (NOT_STATED,)
+    return ACROSS if others else first

@@ -2,10 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -25,6 +24,7 @@ _TABLES = (
     "metrics",
     "differences",
     "ranking",
+    "added_value",
     "pooled",
     "pooled_from",
     "predictions",
@@ -50,7 +50,7 @@ class Comparison(Evaluation):
 
         Returns
         -------
-        At most 100 words, with the warnings that change it. `notes` has the rest.
+        The verdicts and their figures, with the warnings that change them. `notes` has the rest.
         """
         return str(answer(self))
 
@@ -93,32 +93,20 @@ class Comparison(Evaluation):
                 f"The tables {some(unusable)} cannot be files of their own in the folder. Use "
                 f"letters, digits, `-` and `_`, and none of {', '.join(_TABLES)}."
             )
-        report = partial(write_report, extra=sections)
-        return write_results(self, Path(folder), report, tables or {}, overwrite=overwrite)
-
-
-def write_results(
-    result: Evaluation,
-    folder: Path,
-    report: Callable[[Evaluation, Path], None],
-    tables: Mapping[str, pd.DataFrame],
-    *,
-    overwrite: bool,
-) -> Path:
-    record = {**result.run, "notes": result.notes}
-    every = {name: getattr(result, name) for name in _TABLES} | dict(tables)
-    if numbered := pseudonyms(result):
-        for name in ("predictions", "unjudged"):
-            every[name] = every[name].assign(patient=every[name]["patient"].map(numbered))
-    with results_folder(folder, record, overwrite=overwrite) as draft:
-        for name, table in every.items():
-            write_table(table, draft / f"{name}.tsv")
-        # The report shows the cohort's log. A copy keeps the enrichment that was worked out.
-        public = copy(result)
-        vars(public)["cohort"] = shared_cohort(result)
-        try:
-            io.write_cohort(public.cohort, draft / "cohort.h5ad")
-        except InputError as error:
-            warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=3)
-        report(public, draft)
-    return folder / "report.html"
+        record = {**self.run, "notes": self.notes}
+        every = {name: getattr(self, name) for name in _TABLES} | dict(tables or {})
+        if numbered := pseudonyms(self):
+            for name in ("predictions", "unjudged"):
+                every[name] = every[name].assign(patient=every[name]["patient"].map(numbered))
+        with results_folder(Path(folder), record, overwrite=overwrite) as draft:
+            for name, table in every.items():
+                write_table(table, draft / f"{name}.tsv")
+            # The report shows the cohort's log. A copy keeps the tables that were worked out.
+            public = copy(self)
+            vars(public)["cohort"] = shared_cohort(self)
+            try:
+                io.write_cohort(public.cohort, draft / "cohort.h5ad")
+            except InputError as error:
+                warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=2)
+            write_report(public, draft, sections)
+        return Path(folder) / "report.html"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from anndata import AnnData
 
-from uc_bridge.cohort import outcome, patients
+from uc_bridge.cohort import fold_groups, outcome
 from uc_bridge.evaluate.inputs import take_outcomes
 from uc_bridge.r.calls import current_seed, using
 from uc_bridge.r.packages import software
@@ -66,6 +66,6 @@ def _on_shuffled(
     protocol: Callable[[AnnData], Result], r_seed: int, source: AnnData, seed: int
 ) -> Result:
     shuffled = source.copy()
-    take_outcomes(shuffled, source, shuffled_rows(patients(source), seed))
+    take_outcomes(shuffled, source, shuffled_rows(fold_groups(source), seed))
     with using(seed=r_seed):
         return protocol(shuffled)

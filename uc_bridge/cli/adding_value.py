@@ -3,12 +3,14 @@
 from typing import Annotated
 
 import typer
-from typer import Option
 
 from uc_bridge.cli.options import (
+    BASELINE,
     AllVisits,
     Cache,
+    Categorical,
     CohortFile,
+    Continuous,
     Coverage,
     DerivedFrom,
     Endpoint,
@@ -28,6 +30,8 @@ from uc_bridge.cli.options import (
     Validate,
     WeightsUnit,
     about,
+    declared,
+    wrapped,
 )
 
 
@@ -35,7 +39,9 @@ def added_value(
     cohort: CohortFile,
     output: Output,
     methods: Methods = None,
-    baseline: Annotated[str, Option(metavar="tmb-clinical|clinical")] = "tmb-clinical",
+    baseline: Annotated[str, BASELINE] = "tmb-clinical",
+    categorical: Categorical = None,
+    continuous: Continuous = None,
     endpoint: Endpoint = "response",
     validate: Validate = None,
     subset: Subset = None,
@@ -55,13 +61,13 @@ def added_value(
     r_timeout: RTimeout = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Measure what each method adds to TMB and clinical data."""
+    """Measure what each method adds to TMB, PD-L1 or any columns."""
     from uc_bridge.api.adding_value import added_value
     from uc_bridge.runtime.settings import running
 
     with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
         result = added_value(
-            cohort,
+            declared(cohort, output, categorical, continuous),
             ",".join(methods) if methods else None,
             baseline=baseline,
             endpoint=endpoint,
@@ -78,7 +84,7 @@ def added_value(
             output=output,
             overwrite=overwrite,
         )
-    typer.echo(result)
+    typer.echo(wrapped(str(result)))
     for row in result.table.query("status != 'ok'").itertuples():
         typer.echo(f"{row.method} on {row.cohort}: {row.note}", err=True)
     typer.echo(f"\nTable: {output / 'added_value.tsv'}\nReport: {output / 'report.html'}")

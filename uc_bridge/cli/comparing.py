@@ -1,6 +1,5 @@
 """The commands `compare`, `demo` and `methods`."""
 
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +7,12 @@ import typer
 from typer import Option
 
 from uc_bridge.cli.options import (
+    BASELINE,
     AllVisits,
     Cache,
+    Categorical,
     CohortFile,
+    Continuous,
     Coverage,
     DerivedFrom,
     Endpoint,
@@ -30,6 +32,8 @@ from uc_bridge.cli.options import (
     Validate,
     WeightsUnit,
     about,
+    declared,
+    wrapped,
 )
 
 if TYPE_CHECKING:
@@ -42,6 +46,9 @@ def compare(
     methods: Methods = None,
     endpoint: Endpoint = "response",
     validate: Validate = None,
+    baseline: Annotated[str | None, BASELINE] = None,
+    categorical: Categorical = None,
+    continuous: Continuous = None,
     subset: Subset = None,
     all_visits: AllVisits = False,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Also judge each subgroup.")] = None,
@@ -78,10 +85,11 @@ def compare(
 
     with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
         result = compare(
-            cohort,
+            declared(cohort, output, categorical, continuous),
             ",".join(methods) if methods else None,
             endpoint=endpoint,
             validate=validate,
+            baseline=baseline,
             subset=subset,
             all_visits=all_visits,
             by=by,
@@ -111,8 +119,7 @@ def demo(output: Output = Path("demo"), jobs: Jobs = None, overwrite: Overwrite 
 
 
 def _show(result: "Comparison", output: Path) -> None:
-    for line in result.summary().splitlines():
-        typer.echo(textwrap.fill(line, 100, break_on_hyphens=False))
+    typer.echo(wrapped(result.summary()))
     rows = result.headline
     nothing_ran = (rows["status"] != "ok").all()
     for row in rows[(rows["status"] == "failed") | nothing_ran].itertuples():

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -68,6 +69,27 @@ Coverage = Annotated[
     float, Option(metavar="SHARE", help="How much of a gene list must be measured.")
 ]
 Seed = Annotated[int, Option(metavar="N")]
+BASELINE = Option(
+    metavar="A,B", help="Test what each method adds to these: tmb, pdl1, clinical, or any columns."
+)
+
+
+def declared(
+    path: Path, output: Path, categorical: list[str] | None, continuous: list[str] | None
+) -> Any:
+    """The cohort's path, or the cohort itself with these columns declared."""
+    if not (categorical or continuous):
+        return path
+    from uc_bridge.api.arguments import load
+    from uc_bridge.categories import declare
+
+    cohort = load(path, output)
+    declare(cohort, categorical=categorical or (), continuous=continuous or ())
+    return cohort
+
+
+def wrapped(text: str) -> str:
+    return "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in text.splitlines())
 
 
 def about(

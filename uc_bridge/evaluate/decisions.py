@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.stats.estimate import TRAINING_INFLATION, Estimate
+from uc_bridge.evaluate.scored import Scored
+from uc_bridge.stats.estimate import Estimate
 
 THRESHOLDS = np.arange(1, 61) / 100
 COLUMNS = [
@@ -76,12 +77,12 @@ def decision_curves(
             "non-responder. Choose fewer `methods`."
         )
     metrics = result.metrics[result.metrics["cohort"] == cohort]
-    probable = set(metrics.loc[metrics["metric"] == "brier", "method"])
     derived = set(metrics.loc[metrics["derived_here"], "method"])
+    held_out = result.scored[cohort, "response"]
     points = [
         {"method": name, "cohort": cohort, "derived_here": name in derived, **point}
         for name in dict.fromkeys(names)
-        for point in _curve(rows[rows["method"] == name], cuts, probable=name in probable)
+        for point in _curve(rows[rows["method"] == name], cuts, held_out[name])
     ]
     return pd.DataFrame(points, columns=COLUMNS)
 
@@ -99,13 +100,14 @@ def on_shared_samples(predictions: pd.DataFrame, methods: Sequence[str]) -> pd.D
     return rows[rows.groupby("sample")["method"].transform("nunique") == len(set(methods))]
 
 
-def _curve(rows: pd.DataFrame, cuts: Floats, *, probable: bool) -> Iterator[dict[str, Any]]:
+def _curve(rows: pd.DataFrame, cuts: Floats, method: Scored) -> Iterator[dict[str, Any]]:
+    probable = method.gives_probability
     column = "score" if probable else "call"
     by_repeat = rows.pivot(index="sample", columns="repeat", values=column)
     samples = rows.drop_duplicates("sample").set_index("sample").loc[by_repeat.index]
     chances, responder = by_repeat.to_numpy(dtype=float), samples["outcome"].to_numpy() == 1
-    patient, distinct = pd.factorize(samples["patient"])
-    inflation = 1.0 if rows["protocol"].iloc[0] == "external" else TRAINING_INFLATION
+    responders = samples.loc[responder, "cluster"].nunique()
+    inflation = method.inflation if probable else method.call_inflation
     for cut in cuts:
         worth = np.where(responder, 1, -cut / (1 - cut))
         # A call is 0 or 1, so it is the same at every threshold.
@@ -113,8 +115,8 @@ def _curve(rows: pd.DataFrame, cuts: Floats, *, probable: bool) -> Iterator[dict
         benefit = treated * worth
         influence = (benefit - benefit.mean()) / len(benefit)
         # One more responder's worth, so that treating no responder does not look certain.
-        estimate = Estimate(benefit.mean(), influence, "real", responder.sum(), len(benefit) ** -2)
-        value, low, high = estimate.interval(patient, inflation)
+        estimate = Estimate(benefit.mean(), influence, "real", responders, len(benefit) ** -2)
+        value, low, high = estimate.interval(samples["cluster"], inflation)
         yield {
             "basis": "probability" if probable else "call",
             "threshold": cut,
@@ -123,5 +125,5 @@ def _curve(rows: pd.DataFrame, cuts: Floats, *, probable: bool) -> Iterator[dict
             "high": high,
             "treat_all": worth.mean(),
             "treated": treated.mean(),
-            "n": len(distinct),
+            "n": samples["patient"].nunique(),
         }

@@ -1,52 +1,114 @@
-"""Paired differences between methods, on the patients that both can score."""
+"""Paired differences between methods, on the patients that both can score, and their verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from uc_bridge.cohort import Floats
 from uc_bridge.evaluate.scored import Scored, primary_metric
-from uc_bridge.stats.multiplicity import SIGNIFICANCE, step_down
+from uc_bridge.models.registry import is_built_in
+from uc_bridge.stats.multiplicity import SIGNIFICANCE, max_t
+from uc_bridge.stats.ratios import TOO_FEW
 
 BENCHMARKS = {"tmb": "TMB", "pdl1": "PD-L1"}
 UNDECIDED = "no difference shown"
-TOO_FEW = "too few patients"
 POWER = 0.8
-# The share of a benchmark's error rate that goes to wins over it; losses get the rest.
-_FOR_WINS = 0.8
 PLANNED = {"n_for_05": 0.05, "n_for_10": 0.10}
+LEAST_FOR_WELCH = 5
+"""With fewer in the smaller class, their variance is too often near zero by luck."""
 COLUMNS = [
     "method_a", "method_b", "metric", "estimate_a", "estimate_b", "difference", "low", "high", "n",
-    "p_value", "p_adjusted", "distinguishable", "verdict", "detectable", *PLANNED,
+    "p_value", "p_adjusted", "distinguishable", "verdict", "family", "family_size", "test",
+    "unadjusted_low", "unadjusted_high", "detectable", *PLANNED,
 ]  # fmt: skip
+
+
+def family_of(method: str) -> str:
+    """Each family has its own 5%, so that built-in methods cost the user's question nothing."""
+    if method in BENCHMARKS:
+        return "markers"
+    return "built-in" if is_built_in(method) else "yours"
+
+
+def families(names: Sequence[str]) -> Iterator[NDArray[np.intp]]:
+    """The positions of each family's members."""
+    return (np.flatnonzero(np.array(names) == name) for name in dict.fromkeys(names))
 
 
 @dataclass(frozen=True)
 class Gap:
     """One method's primary metric less another's."""
 
-    a: Scored
-    b: Scored
+    names: tuple[str, str]
+    endpoint: str
     estimates: tuple[float, float]
-    error: float
-    count: float
-    """The patients in the smaller class."""
-    loadings: Floats
-    """Each patient's influence through being scored and through being trained on, over `error`."""
+    n: int
+    influence: Floats
+    """Each cluster's influence through being scored, and then through being trained on."""
+    counts: tuple[float, ...]
+    """For each cohort, the patients in the smaller class."""
+    variances: Floats
+    """A row for each class of each cohort: its part of the variance, and its degrees of freedom."""
+
+    @classmethod
+    def pooled(cls, gaps: Sequence[Self], weights: Floats) -> Self:
+        """The weighted mean over cohorts. The weights sum to 1."""
+        ours, theirs = weights @ [gap.estimates for gap in gaps]
+        return cls(
+            gaps[0].names,
+            gaps[0].endpoint,
+            (ours, theirs),
+            sum(gap.n for gap in gaps),
+            weights @ [gap.influence for gap in gaps],
+            tuple(count for gap in gaps for count in gap.counts),
+            np.vstack([gap.variances * [w**2, 1] for gap, w in zip(gaps, weights, strict=True)]),
+        )
 
     @property
     def value(self) -> float:
         return self.estimates[0] - self.estimates[1]
 
+    @property
+    def family(self) -> str:
+        markers = [name for name in self.names if name in BENCHMARKS]
+        if len(markers) != 1:
+            return "other pairs"
+        (method,) = set(self.names) - set(markers)
+        return f"{family_of(method)} against {markers[0]}"
+
+    @property
+    def error(self) -> float:
+        """For fixed scores and response, DeLong's standard error."""
+        return float(np.linalg.norm(self.influence))
+
+    @property
+    def class_freedom(self) -> float:
+        return sum(self.counts) - len(self.counts)
+
+    def test(self, *, alone: bool) -> tuple[str, float, float]:
+        """The test's name, its standard error and its degrees of freedom.
+
+        Welch's test holds its level for one pair. Among many, one whose few responders happen to
+        agree would win too often.
+        """
+        if alone and self.error > 0 and self.class_freedom >= LEAST_FOR_WELCH - 1:
+            variance, freedom = self.variances.T
+            return "welch", self.error, variance.sum() ** 2 / (variance**2 / freedom).sum()
+        # One more patient, on whom the two disagree, keeps a few alike ones from showing no error.
+        error = float(np.hypot(self.error, 0.5 / sum(self.counts)))
+        # A single responder shows nothing of how responders vary.
+        return "cautious", error, self.class_freedom or np.nan
+
 
 def everyone_in(methods: Sequence[Scored]) -> NDArray[np.str_]:
-    return np.unique(np.concatenate([np.array([], str), *(each.patients for each in methods)]))
+    return np.unique(np.concatenate([np.array([], str), *(each.clusters for each in methods)]))
 
 
 def gaps(pairs: Sequence[tuple[Scored, Scored]]) -> list[Gap]:
@@ -54,35 +116,50 @@ def gaps(pairs: Sequence[tuple[Scored, Scored]]) -> list[Gap]:
     methods = {each.spec.name: each for pair in pairs for each in pair}
     if not methods:
         return []
-    patients = everyone_in(list(methods.values()))
+    everyone = everyone_in(list(methods.values()))
     samples = reduce(pd.Index.union, (each.samples for each in methods.values()))
     places = {name: samples.get_indexer(each.samples) for name, each in methods.items()}
     parts: dict[tuple[str, bytes], Scored] = {}
 
     def on_common(ours: Scored, theirs: Scored) -> Scored:
         keep = np.isin(places[ours.spec.name], places[theirs.spec.name])
-        return parts.setdefault((ours.spec.name, keep.tobytes()), ours.only(keep))
+        if (key := (ours.spec.name, keep.tobytes())) not in parts:
+            parts[key] = ours.only(keep)
+        return parts[key]
 
-    found = (_gap(on_common(a, b), on_common(b, a), patients) for a, b in pairs)
+    found = (gap_between(on_common(a, b), on_common(b, a), everyone) for a, b in pairs)
     return [gap for gap in found if gap]
 
 
-def _gap(a: Scored, b: Scored, patients: NDArray[np.str_]) -> Gap | None:
+def gap_between(a: Scored, b: Scored, everyone: NDArray[np.str_]) -> Gap | None:
+    """Both score the same samples. `everyone` has their clusters, sorted, and perhaps more."""
     if a.primary is None or b.primary is None:
         return None
-    ours, theirs = a.influence_by(patients), b.influence_by(patients)
+    ours, theirs = a.influence_by(everyone), b.influence_by(everyone)
     # Only a side that was refitted varies with the training patients, and by no more than the gap.
     scoring, training = ours - theirs, a.refitted * ours - b.refitted * theirs
     if (excess := np.linalg.norm(training)) > np.linalg.norm(scoring):
         training *= np.linalg.norm(scoring) / excess
-    influence, count = np.r_[scoring, training], min(a.primary.count, b.primary.count)
-    # One more patient, on whom the two disagree, keeps a few alike ones from showing no error.
-    error = float(np.hypot(np.linalg.norm(influence), 0.5 / count))
-    return Gap(a, b, (a.primary.value, b.primary.value), error, count, influence / error)
+    place, count = everyone.searchsorted(a.clusters), min(a.primary.count, b.primary.count)
+    cases = np.unique(place[a.outcome.event == 1])
+    squares = scoring**2 + training**2
+    classes = [(squares.sum(), count - 1)]
+    if a.outcome.time is None:
+        sides = cases, np.setdiff1d(place, cases)
+        classes = [(squares[side].sum(), len(side) - 1) for side in sides]
+    return Gap(
+        (a.spec.name, b.spec.name),
+        a.endpoint,
+        (a.primary.value, b.primary.value),
+        a.n,
+        np.r_[scoring, training],
+        (count,),
+        np.maximum(classes, [0, 1]),
+    )
 
 
 def paired_differences(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
-    """Every pair's difference in the primary metric, corrected for multiplicity.
+    """Every pair's difference in the primary metric.
 
     `looks` is the number of subgroups in which the same questions are asked.
     """
@@ -90,60 +167,57 @@ def paired_differences(methods: Sequence[Scored], looks: int = 1) -> pd.DataFram
 
 
 def difference_table(found: Sequence[Gap], looks: int = 1) -> pd.DataFrame:
+    """A row per gap, in their order. `low`, `high` and the verdict allow for its family."""
     if not found:
         return pd.DataFrame(columns=COLUMNS)
-    value, error, count, n = np.array([(g.value, g.error, g.count, g.a.n) for g in found]).T
-    # A single responder shows nothing of how responders vary.
-    freedom = np.where(count > 1, count - 1, np.nan)
-    half = np.nan_to_num(stdtrit(freedom, 0.975) * error, nan=2)
+    parts = [
+        _family_table([found[at] for at in members], looks).set_axis(members)
+        for members in families([gap.family for gap in found])
+    ]
+    return pd.concat(parts).sort_index()[COLUMNS]
+
+
+def _family_table(found: Sequence[Gap], looks: int) -> pd.DataFrame:
+    tests = [gap.test(alone=len(found) * looks == 1) for gap in found]
+    error, freedom = np.array([test[1:] for test in tests]).T
+    value, plain_error, n = np.array([(gap.value, gap.error, gap.n) for gap in found]).T
     p_value = 2 * stdtr(freedom, -np.abs(value) / error)
-    adjusted, needed = _adjusted(found, np.copysign(ndtri(np.maximum(p_value, 1e-300) / 2), value))
-    adjusted, tail = np.minimum(adjusted * looks, 1), ndtr(-needed) / looks
-    shown, least = adjusted < SIGNIFICANCE, -stdtrit(freedom, tail) * error
-    # With too few patients, not even a perfect score would be told from a useless one.
-    verdict = np.select(
-        [shown & (value > 0), shown, least < 0.5], ["better", "worse", UNDECIDED], TOO_FEW
+    adjusted, level = np.full(len(found), np.nan), SIGNIFICANCE
+    if (tested := ~np.isnan(p_value)).any():
+        z = np.copysign(ndtri(np.maximum(p_value, 1e-300) / 2), value)
+        loadings = np.array([gap.influence for gap in found]) / error[:, None]
+        adjusted[tested], level = max_t(z[tested], loadings[tested], looks)
+    least, unadjusted = (
+        np.nan_to_num(-stdtrit(freedom, each / 2) * error, nan=2) for each in (level, SIGNIFICANCE)
     )
-    for_unit_gain = n * ((ndtri(POWER) - ndtri(tail)) * error) ** 2
+    low, high = np.clip([value - least, value + least], -1, 1)
+    # With too few patients, not even a perfect score would be told from a useless one.
+    verdict = np.select([low > 0, high < 0, least < 0.5], ["better", "worse", UNDECIDED], TOO_FEW)
+    for_unit_gain = n * ((ndtri(POWER) - ndtri(level / 2)) * plain_error) ** 2
+    for_unit_gain[plain_error == 0] = np.nan
     table = {
-        "method_a": [gap.a.spec.name for gap in found],
-        "method_b": [gap.b.spec.name for gap in found],
-        "metric": primary_metric(found[0].a.endpoint),
+        "method_a": [gap.names[0] for gap in found],
+        "method_b": [gap.names[1] for gap in found],
+        "metric": primary_metric(found[0].endpoint),
         "estimate_a": [gap.estimates[0] for gap in found],
         "estimate_b": [gap.estimates[1] for gap in found],
         "difference": value,
-        "low": np.maximum(value - half, -1),
-        "high": np.minimum(value + half, 1),
+        "low": low,
+        "high": high,
         "n": n.astype(int),
         "p_value": p_value,
         "p_adjusted": adjusted,
-        "distinguishable": shown,
+        "distinguishable": (low > 0) | (high < 0),
         "verdict": verdict,
+        "family": found[0].family,
+        "family_size": len(found) * looks,
+        "test": [test[0] for test in tests],
+        "unadjusted_low": np.maximum(value - unadjusted, -1),
+        "unadjusted_high": np.minimum(value + unadjusted, 1),
         "detectable": np.where(verdict == TOO_FEW, np.nan, least + stdtrit(freedom, POWER) * error),
     }
     sizes = {name: 10 * np.ceil(for_unit_gain / gain**2 / 10) for name, gain in PLANNED.items()}
     return pd.DataFrame(table | sizes)
-
-
-def _adjusted(found: Sequence[Gap], z: Floats) -> tuple[Floats, Floats]:
-    """Each pair's adjusted p-value, and the size of `z` that a gain has to pass.
-
-    Who beats a benchmark is asked in advance, so its pairs are a family of their own.
-    """
-    tested, loadings = ~np.isnan(z), np.array([gap.loadings for gap in found])
-    first, second = np.array([(gap.a.spec.name, gap.b.spec.name) for gap in found]).T
-    adjusted, needed = np.full((2, len(found)), np.nan)
-    if (tested & ~np.isin(first, list(BENCHMARKS)) & ~np.isin(second, list(BENCHMARKS))).any():
-        adjusted[tested], needed[tested] = step_down(z[tested], loadings[tested])
-    # Wins come last, so that one benchmark beating the other counts as that.
-    for direction, share in ((-1, 1 - _FOR_WINS), (1, _FOR_WINS)):
-        for name in BENCHMARKS:
-            side = direction * ((second == name).astype(int) - (first == name))
-            if (own := np.flatnonzero(tested & (side != 0))).size:
-                toward = side[own] * z[own]
-                among, needed[own] = step_down(toward, side[own, None] * loadings[own], share)
-                adjusted[own[toward >= 0]] = among[toward >= 0]
-    return adjusted, needed
 
 
 def against(differences: pd.DataFrame, method: str) -> pd.DataFrame:
@@ -157,6 +231,8 @@ def against(differences: pd.DataFrame, method: str) -> pd.DataFrame:
         difference=-turned["difference"],
         low=-turned["high"],
         high=-turned["low"],
+        unadjusted_low=-turned["unadjusted_high"],
+        unadjusted_high=-turned["unadjusted_low"],
         verdict=turned["verdict"].replace({"better": "worse", "worse": "better"}),
     )
     pairs = pd.concat([differences[differences["method_b"] == method], turned])

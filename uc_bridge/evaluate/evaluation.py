@@ -7,7 +7,10 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.evaluate.added_value import COLUMNS, NOT_RUN, added_value_table
+from uc_bridge.evaluate.baseline import Baseline, Design, is_baseline_model
 from uc_bridge.evaluate.feature_enrichment import FeatureEnrichment, enrich_features
+from uc_bridge.evaluate.runs import with_fallbacks
 from uc_bridge.evaluate.tables import Tables
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.tl.enrichment.sets import GeneSets
@@ -23,7 +26,12 @@ class Evaluation(Tables):
     everyone: dict[str, pd.DataFrame]
     """As `patients`, with the samples that lack the outcome."""
     flow: pd.DataFrame
-    """By cohort: the samples `imported`, and for an external one the patients `trained_on`."""
+    """By cohort: the samples `imported`. For an external one, also the patients `trained_on`, those
+    `left_out` of training for being in both, the shared `genes`, whether expression was
+    `standardised`, and the fields that were `rescaled`."""
+    baseline: Baseline
+    designs: dict[str, Design]
+    """The baseline in each cohort that has it."""
     methods: pd.DataFrame
     """Each method's summary and reference."""
     specs: list[MethodSpec]
@@ -42,6 +50,28 @@ class Evaluation(Tables):
     @property
     def endpoint(self) -> str:
         return str(self.run["parameters"]["endpoint"])
+
+    @cached_property
+    def added_value(self) -> pd.DataFrame:
+        """Each score's ratio given the baseline, by cohort. Worked out on first use."""
+        specs, parts = {spec.name: spec for spec in with_fallbacks(self.specs)}, []
+        for (cohort, endpoint), scored in self.scored.items():
+            rows = self.headline.query("cohort == @cohort and endpoint == @endpoint")
+            # A method whose reduced variant ran has its row under that name.
+            wanted = {
+                name: spec
+                for name, spec in specs.items()
+                if (name in scored or spec.fallback not in scored) and not is_baseline_model(spec)
+            }
+            if design := self.designs.get(cohort):
+                tested = [name for name, spec in wanted.items() if design.tests(spec)]
+                parts.append(added_value_table(rows[rows["method"].isin(tested)], scored, design))
+            elif self.baseline.asked:
+                rows = rows.loc[rows["method"].isin(list(wanted)), [*COLUMNS[:4], "derived_here"]]
+                why = "the cohort lacks the baseline's columns"
+                parts.append(rows.assign(verdict=NOT_RUN, status="not-run", note=why))
+        filled = [part for part in parts if len(part)] or [pd.DataFrame()]
+        return pd.concat(filled, ignore_index=True).reindex(columns=COLUMNS)
 
     @cached_property
     def feature_enrichment(self) -> FeatureEnrichment:

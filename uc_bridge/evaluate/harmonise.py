@@ -6,6 +6,8 @@ import numpy as np
 from anndata import AnnData
 
 from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, info, numeric, set_info, values
+from uc_bridge.errors import option, some
+from uc_bridge.pp.merge_record import RELATIVE
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, TPM, Burden, Shared, Unit, standardise
 
 
@@ -18,6 +20,8 @@ class Harmonised:
     rescaled_fields: list[str] = field(default_factory=list)
     no_expression: str | None = None
     """Why expression cannot be carried from one cohort to the other."""
+    no_scale: dict[str, str] = field(default_factory=dict)
+    """For each burden whose values cannot be carried over, why not. Their order still can."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -27,11 +31,12 @@ def harmonise(train: AnnData, test: AnnData) -> Harmonised:
     pair = Harmonised(train[:, shared.names[0]].copy(), test[:, shared.names[1]].copy())
     pair.test.var_names = pair.train.var_names
     _align_expression(pair, shared)
-    pair.notes.insert(
-        0,
-        f"Models for '{info(test).name}' were refitted on the {pair.train.n_vars:,} of "
-        f"{train.n_vars:,} genes that it shares with '{info(train).name}'.",
-    )
+    if pair.train.n_vars < train.n_vars:
+        pair.notes.insert(
+            0,
+            f"Models for '{info(test).name}' were refitted on the {pair.train.n_vars:,} of "
+            f"{train.n_vars:,} genes that it shares with '{info(train).name}'.",
+        )
     _align_fields(pair)
     return pair
 
@@ -71,17 +76,32 @@ def drop_unshared_fields(train: AnnData, test: AnnData) -> None:
 
 def _align_fields(pair: Harmonised) -> None:
     for name in BURDEN_FIELDS:
-        ours, theirs = (
-            Burden.of(numeric(cohort, name), info(cohort).field_units.get(name))
-            for cohort in (pair.train, pair.test)
-        )
-        if not (ours.count and theirs.count and (why := ours.difference(theirs))):
+        both = (pair.train, pair.test)
+        ours, theirs = (Burden.of(numeric(c, name), info(c).field_units.get(name)) for c in both)
+        if not (ours.count and theirs.count):
             continue
-        pair.test.obs[name] = numeric(pair.test, name) * (factor := ours.factor(theirs))
-        if np.isnan(factor):
-            done = f"is left out of its models, with under {MIN_TO_STANDARDISE} values to scale"
+        # A merge has divided its burdens by their median, whatever their unit was.
+        is_relative = RELATIVE in (ours.unit, theirs.unit)
+        undeclared = [info(c).name for c in both if name not in info(c).field_units]
+        if undeclared and not is_relative:
+            per_mb, count = (
+                option("mapping", {f"{name}_{u}": "COLUMN"}) for u in ("per_mb", "count")
+            )
+            pair.no_scale[name] = (
+                f"needs the unit of {name} in {some(undeclared)}, to carry a model from one cohort "
+                f"to the other (import with {per_mb} or {count})"
+            )
+        elif not (why := ours.difference(theirs)):
+            continue
+        elif ours.unit == theirs.unit:
+            pair.no_scale[name] = f"cannot carry {name} over: {why}. Check each cohort's unit"
+        elif np.isnan(factor := ours.factor(theirs)):
+            pair.no_scale[name] = f"needs {MIN_TO_STANDARDISE} values of {name} to scale: {why}"
         else:
-            done = "was scaled to the training median, which moves calls and not a marker's AUC"
+            pair.test.obs[name] = numeric(pair.test, name) * factor
             pair.rescaled_fields.append(name)
-        pair.notes.append(f"The {name} of '{info(pair.test).name}' {done}: {why}.")
+            pair.notes.append(
+                f"The {name} of '{info(pair.test).name}' was scaled to the training median, which "
+                f"moves calls and not a marker's AUC: {why}."
+            )
     drop_unshared_fields(pair.train, pair.test)

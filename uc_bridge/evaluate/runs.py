@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from anndata import AnnData
 
 from uc_bridge.errors import some
+from uc_bridge.evaluate.baseline import is_baseline_model
 from uc_bridge.evaluate.fitting import Fit, FitTask
 from uc_bridge.evaluate.resume import fit_all
 from uc_bridge.evaluate.trials import Trial
@@ -82,6 +83,8 @@ class Run:
         ]
         if self.trial.own_values:
             notes.append("on this cohort's own values, with calls split at its median")
+        if (genes := self.trial.genes_kept(self.spec)) and not self._listed_genes:
+            notes.insert(0, "refitted on {:,} of its {:,} genes".format(*genes))
         if wanted := len(self._listed_genes):
             absent = self.absent_genes
             which = f" (absent: {some(absent)})" if absent else ""
@@ -124,7 +127,7 @@ def enrol(trial: Trial, specs: Sequence[MethodSpec], min_coverage: float) -> lis
 
 def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
     """A note on each list of the user's that lacked a gene, perhaps mistyped, with its method."""
-    own = (run for run in runs if run.spec.name not in registry.registry())
+    own = (run for run in runs if _is_users(run.spec))
     note = "In '{}', {} was scored without {}: not found."
     return {
         note.format(run.trial.label, run.spec.name, some(absent, 3)): run.spec.name
@@ -133,13 +136,17 @@ def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
     }
 
 
+def _is_users(spec: MethodSpec) -> bool:
+    return not (registry.is_built_in(spec.name) or is_baseline_model(spec))
+
+
 def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
     """A note on each origin, perhaps mistyped, that names no cohort here, with its method."""
     matched = {run.spec.name for run in runs if run.derived_here}
     note = "{} is said to come from '{}', which is none of these cohorts, so it is ranked in all."
     return {
         note.format(spec.name, spec.derived_from): spec.name
-        for spec in (run.spec for run in runs)
+        for spec in (run.spec for run in runs if not is_baseline_model(run.spec))
         if spec.derived_from and not is_known(spec.derived_from) and spec.name not in matched
     }
 

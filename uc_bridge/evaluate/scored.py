@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, Outcome, patients
+from uc_bridge.cohort import Floats, Outcome, fold_groups, one_per_patient, patients
 from uc_bridge.evaluate.fitting import Fit
 from uc_bridge.evaluate.trials import Trial
 from uc_bridge.models.spec import MethodSpec
@@ -27,6 +28,11 @@ def primary_metric(endpoint: str) -> str:
     return "roc_auc" if endpoint == "response" else "c_index"
 
 
+def _favoured_by(endpoint: str) -> str:
+    """What a high score means in the tables of this endpoint."""
+    return "response" if endpoint == "response" else "resistance"
+
+
 @dataclass(frozen=True)
 class Scored:
     """Matrices have a row per repeat and a column per sample that has a score and an outcome."""
@@ -39,8 +45,12 @@ class Scored:
     outcome: Outcome
     score: Floats
     call: Floats
-    """1 for a predicted responder, or for a risk above the training median."""
+    """1 for a predicted responder, or for the riskier side of the training median."""
     fold: NDArray[np.int_]
+    groups: NDArray[np.str_] | None = None
+    """The cohort's `fold_groups`, where they may be more than its patients."""
+    turned: bool = False
+    """True when `score` is the negative of the score as it was defined."""
 
     @classmethod
     def gather(cls, trial: Trial, spec: MethodSpec, fits: Sequence[Fit], endpoint: str) -> Self:
@@ -48,11 +58,15 @@ class Scored:
         score, call, fold = np.empty(shape), np.empty(shape), np.empty(shape, dtype=int)
         # A response score predicts survival with its sign turned.
         sign = 1 if endpoint == trial.endpoint else -1
+        high_means = spec.estimator.high_means or _favoured_by(trial.endpoint)
+        turned = high_means != _favoured_by(endpoint)
+        # Survival is split where the score as defined is above its median, so ties turn with it.
+        above = np.greater_equal if turned and endpoint != "response" else np.greater
         for split, fit in zip(trial.splits, fits, strict=True):
             cells = (split.repeat, split.test)
             cut = fit.threshold if endpoint == "response" else sign * fit.median
             score[cells], fold[cells] = sign * fit.scores, split.fold
-            call[cells] = np.nan if np.isnan(cut) else score[cells] > cut
+            call[cells] = np.nan if np.isnan(cut) else above(score[cells], cut)
         observed, test = trial.outcome(endpoint), trial.test
         everyone = cls(
             spec,
@@ -64,6 +78,8 @@ class Scored:
             score,
             call,
             fold,
+            fold_groups(test),
+            turned,
         )
         return everyone.only(observed.known & ~np.isnan(score).any(axis=0))
 
@@ -78,11 +94,27 @@ class Scored:
             score=self.score[:, keep],
             call=self.call[:, keep],
             fold=self.fold[:, keep],
+            groups=self.clusters[keep],
         )
+
+    def one_per_patient(self) -> Self:
+        if self.n == len(self.samples):
+            return self
+        cohort = AnnData(obs=pd.DataFrame({"patient": self.patients}, self.samples))
+        return self.only(np.isin(np.arange(cohort.n_obs), one_per_patient(cohort)))
+
+    @property
+    def clusters(self) -> NDArray[np.str_]:
+        """The samples that every interval counts as one."""
+        return self.patients if self.groups is None else self.groups
 
     @property
     def n(self) -> int:
         return len(set(self.patients))
+
+    @property
+    def gives_probability(self) -> bool:
+        return self.endpoint == "response" and self.spec.estimator.gives_probability
 
     @property
     def refitted(self) -> bool:
@@ -94,6 +126,12 @@ class Scored:
         return TRAINING_INFLATION if self.refitted else 1.0
 
     @property
+    def call_inflation(self) -> float:
+        """Even a fixed score may search these patients for its cut-off. A frozen model does not."""
+        searched = self.endpoint == "response" and self.spec.estimator.searches_cut_off
+        return TRAINING_INFLATION if searched and not self.external else self.inflation
+
+    @property
     def comparable(self) -> NDArray[np.int_]:
         """Groups whose scores share one model: the folds, or everyone for a fixed formula."""
         return self.fold if self.spec.learns == "outcomes" else 0 * self.fold
@@ -102,12 +140,12 @@ class Scored:
     def primary(self) -> Estimate | None:
         repeats = len(self.score) if self.spec.learns == "outcomes" else 1
         score, fold = self.score[:repeats], self.comparable[:repeats]
-        return concordance(score, fold, self.outcome, self.patients)
+        return concordance(score, fold, self.outcome, self.clusters)
 
     def influence_by(self, everyone: NDArray[np.str_]) -> Floats:
-        """The influence on `primary` of each of these sorted patients, who include its own."""
+        """The influence on `primary` of each of these sorted clusters, which include its own."""
         assert self.primary is not None
-        place = everyone.searchsorted(self.patients)
+        place = everyone.searchsorted(self.clusters)
         return np.bincount(place, self.primary.influence, len(everyone)).astype(float)
 
     def quantiles(self) -> Floats:
@@ -121,10 +159,8 @@ class Scored:
             estimates |= self._at_horizons()
         found = {}
         for name, estimate in estimates.items():
-            # Even a fixed score learns its cut-off from the training outcomes.
-            learned_cut = name in CALL_METRICS and not self.external
-            inflation = TRAINING_INFLATION if learned_cut else self.inflation
-            found[name] = estimate.interval(self.patients, inflation) if estimate else None
+            inflation = self.call_inflation if name in CALL_METRICS else self.inflation
+            found[name] = estimate.interval(self.clusters, inflation) if estimate else None
         return found
 
     def _response(self) -> dict[str, Estimate | None]:
@@ -134,7 +170,7 @@ class Scored:
         for score, quantile, call in zip(self.score, self.quantiles(), self.call, strict=True):
             found = {"pr_auc": average_precision(quantile, responder)}
             found |= call_metrics(call, responder) if has_calls else dict.fromkeys(CALL_METRICS)
-            if self.spec.estimator.gives_probability:
+            if self.gives_probability:
                 found |= calibration(score, responder)
                 if self.refitted:
                     # Stratified folds share one response rate, which puts it near 0 for any model.
@@ -150,8 +186,9 @@ class Scored:
         time, event = self.outcome.time, self.outcome.event
         if time is None or np.isnan(self.call).any():
             return {"hazard_ratio": None}
-        ratio = average([log_hazard_ratio(high, time, event) for high in self.call])
-        return {"hazard_ratio": ratio and replace(ratio, count=event.sum())}
+        above_median = 1 - self.call if self.turned else self.call
+        ratio = average([log_hazard_ratio(high, time, event) for high in above_median])
+        return {"hazard_ratio": ratio and replace(ratio, count=len(set(self.clusters[event == 1])))}
 
     @cached_property
     def _horizons(self) -> dict[str, Horizon]:
@@ -178,7 +215,10 @@ class Scored:
                 "fold": self.fold.ravel() + 1,
                 "sample": np.tile(self.samples, repeats),
                 "patient": np.tile(self.patients, repeats),
+                "cluster": np.tile(pd.factorize(self.clusters)[0] + 1, repeats),
                 "score": self.score.ravel(),
+                "turned": self.turned,
+                "is_probability": self.gives_probability,
                 "quantile": self.quantiles().ravel(),
                 "call": pd.array(self.call.ravel(), dtype="Int8"),
                 "outcome": np.tile(self.outcome.event, repeats).astype(int),

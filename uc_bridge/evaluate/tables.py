@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 
 from uc_bridge.cohort import patients
 from uc_bridge.evaluate import differences, pooling, standings
+from uc_bridge.evaluate.baseline import is_baseline_model
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.evaluate.scored import CALL_METRICS, Scored, primary_metric
 
@@ -20,13 +21,17 @@ METRIC_COLUMNS = [
 _KEYS = ["method", "cohort", "endpoint", "protocol"]
 _PREDICTION_COLUMNS = [
     *_KEYS, "repeat", "fold", "sample", "patient", "score", "quantile", "call", "outcome", "months",
+    "cluster", "turned", "is_probability",
 ]  # fmt: skip
 _UNJUDGED_COLUMNS = ["method", "cohort", "fold", "sample", "patient", "score", "call"]
 _UNDETERMINED = {
     "roc_auc": "no fold has both a responder and a non-responder with a score",
     "c_index": "no fold has two scored patients whose survival can be compared",
     "hazard_ratio": "the training median leaves a group that is empty or has no event",
-    "calibration_slope": "the probabilities are constant, or separate the classes completely",
+    "calibration_intercept": "a probability is exactly 0 or 1, and so has no log odds",
+    "calibration_slope": (
+        "a probability is exactly 0 or 1, or they are constant, or separate the classes completely"
+    ),
 }
 
 
@@ -39,7 +44,7 @@ class Tables:
     ranking: pd.DataFrame
     """Per cohort, the ranked methods, with their tests against chance."""
     pooled: pd.DataFrame
-    """Each method's result and its difference from the markers, over the external cohorts."""
+    """Each method's figures and verdicts over all the cohorts that it learned nothing from."""
     pooled_from: pd.DataFrame
     """What each cohort put into `pooled`."""
     predictions: pd.DataFrame
@@ -50,6 +55,8 @@ class Tables:
     """How often each feature was used across the fits of a cross-validation, and its weight."""
     permutations: pd.DataFrame
     """The primary metric in each permutation."""
+    scored: dict[tuple[str, str], dict[str, Scored]]
+    """By cohort and endpoint, each method's held-out scores as the statistics read them."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,10 @@ class _Entry:
 def tabulate(
     runs: Sequence[Run],
     subgroups: Mapping[str, Mapping[str, pd.Index]],
-    unseen: Mapping[str, pd.Index],
+    sources: Mapping[str, pooling.Source],
 ) -> Tables:
-    """`subgroups` gives, for a trial's label, each subgroup's label and samples. `unseen` gives
-    the samples to pool."""
+    """`subgroups` gives, for a trial's label, each subgroup's label and samples. `sources` gives,
+    for the labels to pool, who their patients are."""
     null = _null_table([run for run in runs if run.trial.permutation is not None])
     observed = [run for run in runs if run.trial.permutation is None]
     groups: dict[tuple[str, str], list[_Entry]] = {}
@@ -83,16 +90,17 @@ def tabulate(
         for entry in _entries(run, subgroups.get(run.trial.label, {})):
             groups.setdefault((entry.cohort, entry.endpoint), []).append(entry)
     entries = [entry for group in groups.values() for entry in group]
-    pairs, ranks, to_pool = [], [], {}
+    pairs, ranks, to_pool = [], [], []
     for (cohort, endpoint), group in groups.items():
-        ranked = [e.scored for e in group if e.scored and e.scored.primary and not e.derived_here]
+        rivals = (e for e in group if not (e.derived_here or is_baseline_model(e.run.spec)))
+        ranked = [e.scored for e in rivals if e.scored and e.scored.primary]
         looks = 1 if group[0].whole_cohort else len(subgroups[group[0].run.trial.label])
         where = {"cohort": cohort, "endpoint": endpoint}
         pairs.append(differences.paired_differences(ranked, looks).assign(**where))
         ranks.append(standings.ranking(ranked, looks).assign(**where))
-        if cohort in unseen:
-            to_pool[cohort] = [each.only(each.samples.isin(unseen[cohort])) for each in ranked]
-    pooled_from = pooling.contributions(to_pool)
+        if cohort in sources:
+            to_pool.append(sources[cohort].scored_by(ranked))
+    pooled, pooled_from = pooling.pool(to_pool)
     predictions = [
         e.scored.table().assign(**e.keys) for e in entries if e.scored and e.whole_cohort
     ]
@@ -101,7 +109,7 @@ def tabulate(
         metrics=pd.DataFrame(metrics, columns=METRIC_COLUMNS),
         differences=_stack(pairs, ["cohort", "endpoint", *differences.COLUMNS]),
         ranking=_stack(ranks, ["cohort", "endpoint", *standings.COLUMNS]),
-        pooled=pooling.pool(pooled_from),
+        pooled=pooled,
         pooled_from=pooled_from,
         predictions=_stack(predictions, _PREDICTION_COLUMNS),
         unjudged=_stack([part for run in observed for part in _unjudged(run)], _UNJUDGED_COLUMNS),
@@ -110,6 +118,11 @@ def tabulate(
             ["method", "feature", "share_of_fits", "mean_weight"],
         ),
         permutations=null,
+        scored={
+            key: {e.run.spec.name: e.scored for e in group if e.scored}
+            for key, group in groups.items()
+            if group[0].whole_cohort
+        },
     )
 
 
@@ -133,7 +146,9 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
     run, scored = entry.run, entry.scored
     notes = run.notes
     if scored and entry.endpoint != run.trial.endpoint:
-        notes.append("a response score, with its sign turned")
+        notes.append("a response score, judged on survival")
+    if scored and scored.turned and entry.endpoint != "response":
+        notes.append("a high score is taken for low risk, so a hazard ratio below 1 supports it")
     common = {
         **entry.keys,
         "n": scored.n if scored else 0,

@@ -1,6 +1,6 @@
 """The ways of testing methods: cross-validation, its permutations, and an external cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ from uc_bridge.evaluate.inputs import restrict
 from uc_bridge.evaluate.shared_patients import shared_patients
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.models.base import name_order
+from uc_bridge.models.features import usable_genes
 from uc_bridge.models.needs import Needs
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
@@ -36,6 +37,8 @@ from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 from uc_bridge.tl.identity.matches import Overlap, overlap
 
 _MEMBERSHIP = Needs(optional_fields=(MEMBER_COLUMN,))
+_LEAST_SHARED = 0.5
+"""Refitted on a smaller share of its genes, a method is not the one that was cross-validated."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ class Trial:
     standardised: bool = False
     rescaled_fields: tuple[str, ...] = ()
     no_expression: str | None = None
+    no_scale: Mapping[str, str] = field(default_factory=dict)
+    """For each field that cannot be carried to the test cohort's scale, why not."""
+    all_genes: pd.Index = field(default_factory=lambda: pd.Index([]))
+    """In a validation, the training cohort's genes before they were cut to the shared ones."""
+    usable_genes: tuple[str, ...] = ()
+    """Those of them that a method on all genes learns from."""
     ids_collide: bool = False
     shares_patients: bool = False
     """True when patients of the test cohort had to be taken out of the training cohort."""
@@ -83,14 +92,26 @@ class Trial:
         rows = self.as_given.obs_names.get_indexer(self.test.obs_names)
         own = restrict(self.as_given, rows, [spec.needs], outcomes=True)
         apart = spec.needs.uses_expression and (self.standardised or self.no_expression)
-        if not apart and all(_read(own, spec) == _read(c, spec) for c in (self.train, self.test)):
+        if not (apart or self._unscaled(spec)) and all(
+            _read(own, spec) == _read(c, spec) for c in (self.train, self.test)
+        ):
             return self
         set_info(own, replace(info(own), name=info(self.test).name))
         everyone = np.arange(own.n_obs)
         blind = Split(everyone, everyone, blind=True)
         followed = None if self.followed is None else _followed(self.as_given, [spec.needs])
         alone = replace(self, test=own, splits=[blind], followed=followed)
-        return replace(alone, standardised=False, no_expression=None)
+        return replace(alone, standardised=False, no_expression=None, no_scale={})
+
+    def _unscaled(self, spec: MethodSpec) -> str | None:
+        return next((self.no_scale[n] for n in spec.needs.all_fields if n in self.no_scale), None)
+
+    def genes_kept(self, spec: MethodSpec) -> tuple[int, int] | None:
+        """For a method that is refitted on the shared genes, how many of its own those are."""
+        if spec.learns != "outcomes" or self.all_genes.empty or not spec.needs.uses_expression:
+            return None
+        own = spec.needs.genes(self.all_genes) if spec.needs.gene_lists else self.usable_genes
+        return int(self.train.var_names.isin(own).sum()), len(own)
 
     def followed_rows(self, split: Split) -> NDArray[np.intp]:
         """They are dealt over the first repeat's folds, so that one model scores each."""
@@ -113,11 +134,19 @@ class Trial:
         reason = spec.needs.lacking(self.test, min_coverage)
         if reason or not self.external:
             return reason
-        reason = spec.needs.lacking(self.fitted_on, min_coverage)
-        return reason and f"in the training cohort, {reason}"
+        if reason := spec.needs.lacking(self.fitted_on, min_coverage):
+            return f"in the training cohort, {reason}"
+        kept, genes = self.genes_kept(spec) or (0, 0)
+        least = min(_LEAST_SHARED, min_coverage) if spec.needs.gene_lists else _LEAST_SHARED
+        if kept < least * genes:
+            return (
+                f"has only {kept:,} of its {genes:,} genes here, and refitted on those it would be "
+                "another model. To test that one, keep only the shared genes in the first cohort"
+            )
+        return self._unscaled(spec)
 
     def is_transductive(self, spec: MethodSpec) -> bool:
-        fields = {*spec.needs.fields, *spec.needs.optional_fields}
+        fields = set(spec.needs.all_fields)
         pooled = self.standardised or merged_by(self.test) is not None
         return (
             spec.is_transductive_on(self.test)
@@ -205,6 +234,9 @@ def validation(
         standardised=pair.standardised,
         rescaled_fields=tuple(pair.rescaled_fields),
         no_expression=pair.no_expression,
+        no_scale=pair.no_scale,
+        all_genes=train.var_names,
+        usable_genes=tuple(usable_genes(train)),
         ids_collide=found.ids_collide,
         shares_patients=bool(found.pairs["sample_a"].isin(train.obs_names).any()),
         notes=pair.notes + shared.notes,

@@ -44,6 +44,7 @@ class Easier(Method):
     transductive = True
     endpoints = ENDPOINTS
     learns = "nothing"
+    high_means = "response"
     unsavable = "it runs in R on a whole batch, so it has no fit to keep"
 
     def __init__(

@@ -19,6 +19,7 @@ class Marker(Method):
 
     endpoints = ENDPOINTS
     learns = "nothing"
+    high_means = "response"
     mean_: float = np.nan
 
     def __init__(self, field: str, *, endpoint: str = "response", seed: int = 0) -> None:

@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from uc_bridge import r
 from uc_bridge.cohort import numeric
+from uc_bridge.errors import option
 from uc_bridge.genes.inputs import lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import Scale
@@ -65,6 +66,11 @@ class Needs:
         """Whether it reads any gene."""
         return self.all_genes or bool(self.gene_lists)
 
+    @property
+    def all_fields(self) -> tuple[str, ...]:
+        """Every column of `obs` that it may read."""
+        return (*self.fields, *self.optional_fields)
+
     def lacking(self, cohort: AnnData, min_coverage: float = MIN_COVERAGE) -> str | None:
         """Check a cohort.
 
@@ -81,7 +87,8 @@ class Needs:
         """
         for name in self.fields:
             if np.isnan(numeric(cohort, name)).all():
-                return f"needs '{name}', which the cohort lacks (import with --map {name}=COLUMN)"
+                mapping = option("mapping", {name: "COLUMN"})
+                return f"needs '{name}', which the cohort lacks (import with {mapping})"
         for name in self.obsm:
             if name not in cohort.obsm:
                 return f"needs obsm['{name}'], which the cohort lacks"

@@ -23,6 +23,11 @@ def registry() -> dict[str, MethodSpec]:
     return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
 
 
+def is_built_in(name: str) -> bool:
+    """False for a method that the user brought, which never runs under a built-in name."""
+    return name in registry()
+
+
 def get(name: str) -> MethodSpec:
     """Look up a built-in method.
 

@@ -59,6 +59,11 @@ class MethodSpec:
                 stated = getattr(self.estimator, name)
                 object.__setattr__(self, name, stated() if name == "needs" else stated)
 
+    @property
+    def fields_read(self) -> tuple[str, ...]:
+        """The clinical fields and other columns that go into its score."""
+        return self.needs.all_fields
+
     def was_made_with(self, cohort: AnnData) -> bool:
         """Whether some of these patients helped to make the method, which is then not ranked.
 

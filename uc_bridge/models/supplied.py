@@ -65,7 +65,6 @@ class ModelScores(Method):
     PARTS = ("score", "seen", "scaled", "note")
     endpoints = ENDPOINTS
     learns = "nothing"
-    searches_cut_off = False
 
     def __init__(
         self,
@@ -82,6 +81,8 @@ class ModelScores(Method):
         self.high_means = high_means
         self.cut_off = cut_off
         self.gives_probability = gives_probability
+        # A model of response brings its cut-off. A model of survival has none for response.
+        self.searches_cut_off = high_means != "response"
 
     def needs(self) -> Needs:
         columns = tuple(f"{self.key} {part}" for part in self.PARTS)
@@ -94,7 +95,7 @@ class ModelScores(Method):
         return f"scores none of these samples. {why}".strip()
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
-        turned = ", with its sign turned" * (_sign(self.high_means, self.endpoint) < 0)
+        turned = ", with its sign turned" if _sign(self.high_means, self.endpoint) < 0 else ""
         self.notes_.append(f"a saved model, not refitted{turned}")
 
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
@@ -114,6 +115,10 @@ class ModelSpec(MethodSpec):
     key: str = field(kw_only=True)
     clinical: tuple[str, ...] = field(kw_only=True, default=())
     """The fields that the model reads."""
+
+    @property
+    def fields_read(self) -> tuple[str, ...]:
+        return self.clinical
 
     def was_made_with(self, cohort: AnnData) -> bool:
         return super().was_made_with(cohort) or self._any(cohort, "seen")

@@ -122,7 +122,7 @@ class HeldOut:
         pairs = pairs[pairs["cohort"].isin(self.predictions()["cohort"].unique())]
         for pair in pairs.to_dict("records"):
             if (pair["method_a"], pair["method_b"]) == (method, other):
-                return pair["difference"], pair["low"], pair["high"]
+                return pair["difference"], pair["unadjusted_low"], pair["unadjusted_high"]
             if (pair["method_a"], pair["method_b"]) == (other, method):
-                return -pair["difference"], -pair["high"], -pair["low"]
+                return -pair["difference"], -pair["unadjusted_high"], -pair["unadjusted_low"]
         return NO_VALUE

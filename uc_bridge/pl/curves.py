@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, some
 from uc_bridge.pl.style import GREY, Colours, axes, colour, plain, short
 
 _CALIBRATION_BINS = 5
@@ -80,7 +80,7 @@ def precision_recall(
 def calibration(
     predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
 ) -> Axes:
-    """Observed against predicted response in fifths, for methods that give probabilities.
+    """Observed against predicted response in fifths. Scores that are no probabilities are left out.
 
     Parameters
     ----------
@@ -101,7 +101,12 @@ def calibration(
             rows["outcome"], rows["score"], n_bins=_CALIBRATION_BINS, strategy="quantile"
         )[::-1]
 
-    ax = _draw(predictions, fifths, colours, ax, marker="o", markersize=4)
+    if (probable := predictions[predictions["is_probability"]]).empty:
+        raise InputError(
+            f"Calibration needs probabilities of response, and {some(predictions['method'])} "
+            "give none. Draw `ucb.pl.roc`, or compare a model such as ridge."
+        )
+    ax = _draw(probable, fifths, colours, ax, marker="o", markersize=4)
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     ax.set(xlabel="Predicted probability of response", ylabel="Share who responded")
     return ax

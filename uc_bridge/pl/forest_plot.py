@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.differences import BENCHMARKS
-from uc_bridge.evaluate.pooling import MINUS
+from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS
 from uc_bridge.evaluate.tables import Tables
 from uc_bridge.pl.style import GREY, METRIC_LABELS, Colours, axes, colour, plain
 
@@ -65,6 +66,10 @@ def forest(
     heights: list[float] = []
     y, group = -1.0, None
     beside = ax.get_yaxis_transform()
+    # A limit that the data do not bound runs to the edge of the others.
+    ends = table[["estimate", "low", "high"]].to_numpy(dtype=float)
+    bounded = ends[np.isfinite(ends) & ((ends > 0) | (not log))]
+    reach = (bounded.min(), bounded.max()) if bounded.size else (None, None)
     for row in table.to_dict("records"):
         if groupby and row[groupby] != group:
             y, group = y + (1.4 if heights else 1), row[groupby]
@@ -74,7 +79,7 @@ def forest(
         is_muted = bool(muted and row[muted])
         ink = colour(0, row.get("method", row[label]), colours)
         ink = GREY if is_muted and colours is None else ink
-        ax.plot([row["low"], row["high"]], [y, y], color=ink, linewidth=1.6)
+        ax.plot(np.clip([row["low"], row["high"]], *reach), [y, y], color=ink, linewidth=1.6)
         ax.plot(row["estimate"], y, "o", color=ink, markerfacecolor="white" if is_muted else ink)
         figures = f"{row['estimate']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
         figures += f"   n = {row['n']}" if "n" in row else ""
@@ -102,6 +107,7 @@ def pooled_forest(
     result: Tables,
     metric: str | None = None,
     *,
+    cancer: str | None = None,
     top: int = 6,
     methods: Sequence[str] | None = None,
     colours: Colours = None,
@@ -112,9 +118,11 @@ def pooled_forest(
     Parameters
     ----------
     result
-        From `compare` with two or more validation cohorts, or with `leave_out`.
+        From `compare` with `validate` or `leave_out`.
     metric
         A value of `result.pooled["metric"]`, such as `roc_auc_minus_tmb`; by default the first.
+    cancer
+        A value of `result.pooled["cancer"]`; by default the first.
     top
         How many methods to draw.
     methods
@@ -130,26 +138,56 @@ def pooled_forest(
     """
     metrics = result.pooled["metric"].unique().tolist()
     if not metrics:
-        raise InputError("Nothing was pooled. Give two `validate` cohorts, or `leave_out`.")
+        raise InputError(
+            "Nothing was pooled. It takes two cohorts that a method did not learn from."
+        )
     if (metric := metric or metrics[0]) not in metrics:
         raise InputError(f"'{metric}' was not pooled. Choose {some(metrics)}.")
     pooled, parts = (t[t["metric"] == metric] for t in (result.pooled, result.pooled_from))
+    cancers = pooled["cancer"].unique().tolist()
+    if (cancer := cancer or cancers[0]) not in cancers:
+        raise InputError(f"No cohorts were pooled as '{cancer}'. Choose {some(cancers)}.")
+    pooled, parts = (t[t["cancer"] == cancer] for t in (pooled, parts))
     rows = []
     drawn = pooled.head(top) if methods is None else pooled[pooled["method"].isin(methods)]
     if drawn.empty:
         raise InputError(f"None of these methods was pooled. Choose {some(pooled['method'])}.")
     for row in drawn.to_dict("records"):
         own = parts[parts["method"] == row["method"]]
-        rows.append(row | {"name": row["method"], "part": False})
+        name = row["method"] + (f", {cancer}" if cancer == ACROSS else "")
+        rows.append(row | {"name": name, "part": False})
         rows += own.assign(name=own["cohort"], part=True).to_dict("records")
-    own_metric, _, marker = metric.partition(MINUS)
-    xlabel = METRIC_LABELS[own_metric] + (f" less that of {BENCHMARKS[marker]}" if marker else "")
-    table = pd.DataFrame(rows)
-    null = 0 if marker else 0.5
-    ax = forest(table, label="name", xlabel=xlabel, null=null, muted="part", colours=colours, ax=ax)
+        if pd.notna(row["tau2"]):
+            limits = {end: row[f"random_{end}"] for end in ("estimate", "low", "high")}
+            name = f"random effects (I² = {row['i2']:.0%})"
+            rows.append(row | limits | {"name": name, "part": True})
+    table, (xlabel, null) = pd.DataFrame(rows), pooled_axis(result, metric)
+    ax = forest(
+        table,
+        label="name",
+        xlabel=xlabel,
+        null=null,
+        log=null == 1,
+        muted="part",
+        colours=colours,
+        ax=ax,
+    )
     totals = table[~table["part"]]
     inks = [colour(0, method, colours) for method in totals["method"]]
     ax.scatter(totals["estimate"], totals.index, marker="D", c=inks, s=45, zorder=3)
     for label, part in zip(ax.get_yticklabels(), table["part"], strict=True):
         label.set(color=GREY if part else "black", fontweight="normal" if part else "bold")
     return ax
+
+
+def pooled_axis(result: Tables, metric: str) -> tuple[str, float]:
+    """A pooled metric in words, and its value where there is no effect."""
+    for name in ("roc_auc", "c_index"):
+        if metric == name:
+            return METRIC_LABELS[name], 0.5
+        for marker, title in BENCHMARKS.items():
+            if metric == name + MINUS + marker:
+                return f"{METRIC_LABELS[name]} minus that of {title}", 0
+    ratio = "Odds" if "roc_auc" in set(result.pooled["metric"]) else "Hazard"
+    given = ", given the baseline" if metric == ADDED_VALUE else ""
+    return f"{ratio} ratio per standard deviation{given}", 1

@@ -1,69 +1,184 @@
-"""The answer of a comparison: how good, against what, whether it held, and how sure."""
+"""The answer of a comparison: how good, against what, whether it held, and what to beware of."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
-from uc_bridge.evaluate.differences import BENCHMARKS, TOO_FEW, UNDECIDED, against
+from uc_bridge.evaluate.added_value import ADDS, NOT_SHOWN, REVERSED
+from uc_bridge.evaluate.differences import BENCHMARKS, UNDECIDED, against
 from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
 from uc_bridge.evaluate.scored import primary_metric
 from uc_bridge.pl.style import METRIC_LABELS
-from uc_bridge.report.brevity import Line, Rank, within_limit
-from uc_bridge.report.doubts import doubts
 from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import Answer
-from uc_bridge.report.wording import ENDPOINT_NAMES, interval, judged, listed, named, of
+from uc_bridge.report.wording import (
+    ENDPOINT_NAMES,
+    baseline_name,
+    interval,
+    judged,
+    limits,
+    listed,
+    named,
+    of,
+    p_equals,
+    ratio_name,
+)
+from uc_bridge.stats.ratios import CONSTANT, NOTHING_NEW, TOO_FEW
 
-_PHRASES = {
+_STANDINGS = {
     "better": ("beats", "and"),
     "worse": ("is worse than", "and"),
     UNDECIDED: ("is not shown to beat", "or"),
     TOO_FEW: ("has too few patients for a verdict against", "or"),
 }
+_ADDITIONS = {
+    ADDS: "adds to {}",
+    REVERSED: "adds to {}, but in the opposite direction to the one that was stated",
+    NOT_SHOWN: "is not shown to add to {}",
+    TOO_FEW: "has too few patients for a verdict on whether it adds to {}",
+    NOTHING_NEW: "tells nothing that is not already in {}",
+    CONSTANT: "is the same for every patient, and so cannot add to {}",
+}
 _CONTROL = "random-genes"
-LEAST_POOLED = 3
-"""With fewer cohorts, a pooled interval is too wide to say anything."""
+_MOST_COHORTS_NAMED = 4
+_FEW = 20
+# Published predictors reach about 0.70 on held-out patients.
+_SUSPICIOUS_ESTIMATE, _SUSPICIOUS_LOW = 0.85, 0.8
 
 
 def answer(result: Evaluation) -> Answer:
     featured = Featured.of(result)
-    lines = [*_findings(result, featured), *doubts(result, featured, featured.subject)]
-    return within_limit(lines, simulated=result.run["simulated"])
+    sentences = list(_added_value(result, featured)) if result.baseline.asked else []
+    if featured.markers or not result.baseline.asked:
+        sentences += _comparison(result, featured)
+    sentences += _few_events(result)
+    warnings = list(dict.fromkeys(_warnings(result, featured)))
+    return Answer(sentences, warnings, result.run["simulated"])
 
 
-def _findings(result: Evaluation, featured: Featured) -> Iterator[Line]:
+def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
     if (method := featured.subject) is None:
-        yield Line("No method could be ranked.", Rank.VERDICT)
+        yield "No method could be ranked."
         return
-    key = next(key for key in judged(result) if method in set(of(result.ranking, *key)["method"]))
-    ranking, verdicts = of(result.ranking, *key), _verdicts(result, key, method)
-    yield Line(f"In {named(key[:1])}, {named([method])} {_standing(verdicts)}.", Rank.VERDICT)
-    yield Line(_figure(ranking, featured, method), Rank.FIGURE)
-    pairs = _against_markers(result, key, method)
-    if len(pairs):
-        yield Line(_differences(pairs), Rank.COMPARISON)
-    absent = [name for name in BENCHMARKS.values() if name not in verdicts]
+    keys = {cohort: (cohort, endpoint) for cohort, endpoint in reversed(list(judged(result)))}
+    ranked = [keys[c] for c in result.patients if _verdicts(result, keys[c], method)]
+    leading, others = _pools(result, method, primary_metric(result.endpoint), ranked[0][0])
+    if leading:
+        yield from _pooled_standing(result, leading, named([method]))
+        yield from _by_cohort(result, ranked, method)
+    else:
+        yield from _first_standing(result, featured, ranked[0], method)
+        yield from _by_cohort(result, ranked[1:], method)
+    for pool in others:
+        yield from _pooled_standing(result, pool, "it")
+    compared = {name for key in ranked for name in _verdicts(result, key, method)}
+    absent = [marker for marker, name in BENCHMARKS.items() if name not in compared]
     if absent and method not in BENCHMARKS:
-        status = of(result.headline, *key).set_index("method")["status"].rename(BENCHMARKS)
-        why = ", for lack of values" * all(status.get(name) == "not-run" for name in absent)
-        yield Line(f"It was not compared with {listed(absent, last='or')}{why}.", Rank.FIGURE)
+        status = of(result.headline, *ranked[0]).set_index("method")["status"]
+        why = ", for lack of values" if all(status.get(m) == "not-run" for m in absent) else ""
+        yield f"It was not compared with {listed(map(BENCHMARKS.__getitem__, absent), last='or')}{why}."
+    yield from _allowance(of(result.ranking, *ranked[0]).query("method == @method").iloc[0])
+    if unranked := [cohort for cohort in result.patients if keys[cohort] not in ranked]:
+        rows = result.headline[result.headline["cohort"].isin(unranked)]
+        derived = rows.loc[rows["method"] == method, "derived_here"].all()
+        why = "it was derived from those patients" if derived else "the report's notes say why"
+        yield f"It is not judged in {named(unranked)}: {why}."
+    elif len(result.patients) == 1:
+        yield "No other cohort was tested."
+    yield from _rivals(result, featured, ranked[0], method)
+
+
+def _pools(
+    result: Evaluation, method: str, metric: str, first: str
+) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
+    """The pooled row that answers for the first cohort's cancer type, if any, and the others."""
+    wanted = "method == @method and metric == @metric"
+    rows, parts = result.pooled.query(wanted).to_dict("records"), result.pooled_from.query(wanted)
+    own = set(parts.loc[parts["cohort"] == first, "cancer"])
+    within_a_type = (row for row in rows if row["cancer"] != ACROSS)
+    leading = next((row for row in within_a_type if not own or row["cancer"] in own), None)
+    return leading, [row for row in rows if row is not leading]
+
+
+def _pooled_over(row: dict[str, Any]) -> str:
+    count = f"{row['cohorts']} cohorts ({row['n']} patients)"
+    if row["cancer"] == ACROSS:
+        return f"Pooled across cancer types, over {count}"
+    if row["cancer"] == NOT_STATED:
+        return f"Pooled over {count}"
+    return (
+        f"Pooled over {row['cohorts']} cohorts with {row['cancer']} tumours ({row['n']} patients)"
+    )
+
+
+def _pooled_standing(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
+    pooled, metric = result.pooled, METRIC_LABELS[row["metric"]]
+    own = pooled[(pooled["method"] == row["method"]) & (pooled["cancer"] == row["cancer"])]
+    pairs = {
+        name: pair
+        for marker, name in BENCHMARKS.items()
+        for pair in own[own["metric"] == row["metric"] + MINUS + marker].to_dict("records")
+    }
+    everywhere = {
+        n: pair["verdict"] for n, pair in pairs.items() if pair["cohorts"] == row["cohorts"]
+    }
+    yield f"{_pooled_over(row)}, {who} {_standing({'chance': row['verdict'], **everywhere})}."
+    yield f"Its pooled {metric} is {row['estimate']:.2f} (95% interval {limits(row, 0.5)})."
+    for name, pair in pairs.items():
+        figure = f"{_signed(pair, 'estimate')}, on {pair['n']} patients"
+        if name in everywhere:
+            yield f"It differs from {name} by {figure}."
+        else:
+            standing = _standing({name: pair["verdict"]})
+            yield f"In the {pair['cohorts']} cohorts that have {name}, it {standing}: {figure}."
+    wins = {
+        f"lead over {name}": pair for name, pair in pairs.items() if pair["verdict"] == "better"
+    }
+    yield from _beyond_these_cohorts({metric: row, **wins})
+
+
+def _beyond_these_cohorts(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
+    ranges = [
+        f"the average {name} could lie anywhere from {row['random_low']:z.2f} to "
+        f"{row['random_high']:z.2f} (I² = {row['i2']:.0%})"
+        for name, row in figures.items()
+        if pd.notna(row["random_low"])
+    ]
+    if ranges:
+        yield (
+            "The verdict is about these cohorts. For other cohorts like them, a random-effects "
+            f"model says that {listed(ranges)}."
+        )
+
+
+def _first_standing(
+    result: Evaluation, featured: Featured, key: tuple[str, str], method: str
+) -> Iterator[str]:
+    yield f"In {named(key[:1])}, {named([method])} {_standing(_verdicts(result, key, method))}."
+    yield _figure(of(result.ranking, *key), featured, method)
+    pairs = _against_markers(result, key, method)
+    parts = [
+        f"from {BENCHMARKS[pair['method_b']]} by {_signed(pair, 'difference')}"
+        for pair in pairs.to_dict("records")
+    ]
+    if parts:
+        yield f"On the patients that have both, it differs {listed(parts)}."
     for row in pairs[pairs["verdict"] == UNDECIDED].head(1).itertuples():
         if row.detectable <= 1 - row.estimate_b:
             gain = f"a gain of {row.detectable:.2f} over {BENCHMARKS[row.method_b]}"
-            yield Line(f"It would take {gain} to show in so many patients.", Rank.DETAIL)
-    yield from _elsewhere(result, key[0], method)
-    yield from _despite_interval(result, method, pairs)
-    yield from _others(ranking, of(result.differences, *key), featured, method)
+            yield f"With this many patients, it would take {gain} to be shown reliably."
 
 
-def _despite_interval(result: Evaluation, method: str, pairs: pd.DataFrame) -> Iterator[Line]:
-    """Said where an interval that clears chance or a marker would seem to contradict a verdict."""
-    rows = result.ranking[result.ranking["method"] == method]
-    rows = rows[rows["cohort"].isin(list(result.patients))]
-    clears_chance = (rows["low"] > 0.5) & (rows["verdict"] == UNDECIDED)
-    clears_marker = (pairs["low"] * pairs["high"] > 0) & ~pairs["distinguishable"].astype(bool)
-    if clears_chance.any() or clears_marker.any():
-        yield Line("Verdicts allow for all the methods tried; intervals do not.", Rank.ELSEWHERE)
+def _signed(row: dict[str, Any], value: str) -> str:
+    return f"{row[value]:+z.2f} ({limits(row, 0, sign='+')})"
+
+
+def _allowance(row: Any) -> Iterator[str]:
+    if (count := row["family_size"]) > 1 and row["family"] != "markers":
+        tried = f"your {count}" if row["family"] == "yours" else f"the {count} built-in"
+        yield f"Intervals and verdicts are corrected for having tried {tried} methods."
 
 
 def _against_markers(result: Evaluation, key: tuple[str, str], method: str) -> pd.DataFrame:
@@ -85,7 +200,7 @@ def _verdicts(result: Evaluation, key: tuple[str, str], method: str) -> dict[str
 def _standing(verdicts: dict[str, str]) -> str:
     parts = [
         f"{verb} {listed(names, last=last)}"
-        for verdict, (verb, last) in _PHRASES.items()
+        for verdict, (verb, last) in _STANDINGS.items()
         if (names := [name for name, own in verdicts.items() if own == verdict])
     ]
     return listed(parts, last="but" if "better" in verdicts.values() else "and")
@@ -95,89 +210,177 @@ def _figure(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
     row = ranking.set_index("method").loc[method]
     figure = (
         f"{METRIC_LABELS[primary_metric(row['endpoint'])]} is {row['estimate']:.2f} (95% interval "
-        f"{row['low']:.2f} to {row['high']:.2f}) on {row['n']} patients"
+        f"{limits(row, 0.5)}) on {row['n']} patients"
     )
-    mine = method in featured.own
-    rivals = ranking["method"].isin(featured.own) if mine else ~ranking["method"].isin(BENCHMARKS)
-    if rivals.sum() < 2:
+    rivals = ranking[ranking["family"] == row["family"]]
+    if len(rivals) < 2 or method in BENCHMARKS or rivals["method"].iloc[0] != method:
         return f"Its {figure}."
-    among = f"your {rivals.sum()}" if mine else f"{len(ranking)} methods"
-    if not mine and ranking["method"].iloc[0] != method:
-        among = f"{rivals.sum()} methods besides the markers"
+    among = f"your {len(rivals)}" if method in featured.own else f"{len(rivals)} built-in methods"
     if pd.isna(row["optimism"]):
-        return f"As the best of {among}, which flatters it, its {figure}."
-    fair = f", or {row['corrected']:.2f} allowing for that choice" * bool(row["optimism"] >= 0.005)
-    return f"As the best of {among}, its {figure}{fair}."
+        return f"Its {figure}. It is the best of {among}, which flatters that figure."
+    if row["optimism"] < 0.005:
+        return f"Its {figure}, the best of {among}."
+    return (
+        f"Its {figure}, the best of {among}. Corrected for the winner's curse, that is "
+        f"{row['corrected']:.2f}."
+    )
 
 
-def _differences(pairs: pd.DataFrame) -> str:
-    parts = [
-        f"from {BENCHMARKS[row.method_b]} by {row.difference:+z.2f} "
-        f"({row.low:+z.2f} to {row.high:+z.2f})"
-        for row in pairs.itertuples()
-    ]
-    return f"On shared patients it differs {listed(parts)}."
-
-
-def _elsewhere(result: Evaluation, first: str, method: str) -> Iterator[Line]:
-    keys = {cohort: (cohort, e) for cohort, e in reversed(list(judged(result))) if cohort != first}
-    found = {c: _verdicts(result, keys[c], method) for c in result.patients if c in keys}
-    ranked = {cohort: verdicts for cohort, verdicts in found.items() if verdicts}
-    # A cohort whose patients were all counted already adds nothing to the pool.
-    pooled = set(result.pooled_from.loc[result.pooled_from["method"] == method, "cohort"])
-    ranked = {
-        c: v
-        for c, v in ranked.items()
-        if c in pooled or keys[c][1] != result.endpoint or not pooled
-    }
-    if len(ranked) < LEAST_POOLED:
-        alike: dict[str, list[str]] = {}
-        for cohort, verdicts in ranked.items():
-            row = of(result.ranking, *keys[cohort]).set_index("method").loc[method]
-            on = f"{ENDPOINT_NAMES[row['endpoint']]}: " * (row["endpoint"] != result.endpoint)
-            figures = f"{on}{row['estimate']:.2f}, {row['low']:.2f} to {row['high']:.2f}"
-            alike.setdefault(_standing(verdicts), []).append(f"{named([cohort])} ({figures})")
-        for standing, cohorts in alike.items():
-            yield Line(f"In {listed(cohorts)} it {standing}.", Rank.ELSEWHERE)
-    else:
-        table = pd.DataFrame(ranked.values())
+def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> Iterator[str]:
+    if len(keys) > _MOST_COHORTS_NAMED:
+        table = pd.DataFrame([_verdicts(result, key, method) for key in keys])
         wins = (f"{name} in {(v == 'better').sum()} of {v.count()}" for name, v in table.items())
-        yield Line(f"In other cohorts it beats {listed(wins)}.", Rank.ELSEWHERE)
-        rows = result.pooled[result.pooled["metric"] == primary_metric(result.endpoint)]
-        for _, row in rows[rows["method"] == method].iterrows():
-            yield Line(f"Pooled over {row['cohorts']}, it has {interval(row)}.", Rank.ELSEWHERE)
-    if unranked := [cohort for cohort in found if cohort not in ranked]:
-        rows = result.headline[result.headline["cohort"].isin(unranked)]
-        derived = rows.loc[rows["method"] == method, "derived_here"].all()
-        why = ", from which it was derived" * bool(derived)
-        yield Line(f"It is not judged in {named(unranked)}{why}.", Rank.TROUBLE)
-    elif not found:
-        yield Line("No other cohort was tested.", Rank.DETAIL)
+        yield f"Taking the cohorts one at a time, it beats {listed(wins)}."
+        return
+    alike: dict[str, list[str]] = {}
+    for key in keys:
+        row = of(result.ranking, *key).set_index("method").loc[method]
+        on = f"{ENDPOINT_NAMES[key[1]]}: " if key[1] != result.endpoint else ""
+        figures = f"{named(key[:1])} ({on}{row['estimate']:.2f}, {limits(row, 0.5)})"
+        alike.setdefault(_standing(_verdicts(result, key, method)), []).append(figures)
+    for standing, cohorts in alike.items():
+        yield f"In {listed(cohorts)} {'alone' if len(cohorts) == 1 else 'taken singly'}, it {standing}."
 
 
-def _others(
-    ranking: pd.DataFrame, differences: pd.DataFrame, featured: Featured, method: str
-) -> Iterator[Line]:
+def _rivals(
+    result: Evaluation, featured: Featured, key: tuple[str, str], method: str
+) -> Iterator[str]:
+    ranking, differences = of(result.ranking, *key), of(result.differences, *key)
+    where = f" in {named(key[:1])}" if len(result.patients) > 1 else ""
     for marker, name in BENCHMARKS.items():
         rivals = against(differences, marker)
         rivals = rivals[~rivals["method_a"].isin([method, *BENCHMARKS])]
         if len(better := rivals.loc[rivals["verdict"] == "better", "method_a"]):
             verb = "beats" if len(better) == 1 else "beat"
-            yield Line(f"Of the others, {named(better)} {verb} {name}.", Rank.ELSEWHERE)
+            yield f"Of the other methods, {named(better)} {verb} {name}{where}."
         elif len(rivals) and (rivals["verdict"] != TOO_FEW).any():
-            yield Line(f"No other method is shown to beat {name}.", Rank.DETAIL)
+            yield f"No other method is shown to beat {name}{where}."
         if len(rivals):
             break
+    if method not in featured.own:
+        return
     rest = ranking[~ranking["method"].isin([method, *BENCHMARKS])]
-    if method in featured.own and (control := rest["method"] == _CONTROL).any():
-        yield Line(f"Random genes reach {rest.loc[control, 'estimate'].item():.2f}.", Rank.DETAIL)
+    if (control := rest["method"] == _CONTROL).any():
+        yield f"Random genes reach {rest.loc[control, 'estimate'].item():.2f}{where}."
         rest = rest[~control]
-    mine = rest["method"].isin(featured.own)
+    mine, verdicts = rest["method"].isin(featured.own), against(differences, method)
+    ahead = set(verdicts.loc[verdicts["verdict"] == "better", "method_a"])
     for who, rows in (("Your next best", rest[mine]), ("The best built-in method", rest[~mine])):
-        if len(rows) and method in featured.own:
-            best, rivals = rows.iloc[0], against(differences, method).set_index("method_a")
-            ahead = rivals["verdict"].get(best["method"]) == "better"
-            text = f"{who}, {named([best['method']])}, has {best['estimate']:.2f}"
-            yield Line(
-                f"{text}{' and beats it' * ahead}.", Rank.COMPARISON if ahead else Rank.DETAIL
-            )
+        for best in rows.head(1).itertuples():
+            wins = f", and beats {named([method])}" if best.method in ahead else ""
+            yield f"{who}, {named([best.method])}, has {best.estimate:.2f}{where}{wins}."
+
+
+def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
+    table = result.added_value[result.added_value["verdict"].isin(list(_ADDITIONS))]
+    if table.empty:
+        yield f"No method could be tested against {baseline_name(result)}."
+        return
+    method = (
+        featured.subject if featured.subject in set(table["method"]) else table["method"].iloc[0]
+    )
+    rows = table[table["method"] == method].drop_duplicates("cohort").to_dict("records")
+    first = rows[0]
+    leading, others = _pools(result, method, ADDED_VALUE, first["cohort"])
+    if leading:
+        yield from _pooled_addition(result, leading, named([method]))
+    else:
+        yield from _first_addition(result, rows.pop(0))
+    if len(rows) > _MOST_COHORTS_NAMED:
+        wins = sum(row["verdict"] == ADDS for row in rows)
+        yield f"Taking the cohorts one at a time, it adds in {wins} of {len(rows)}."
+    else:
+        for row in rows:
+            verdict = _ADDITIONS[row["verdict"]].format("the baseline")
+            figure = interval(_as_ratio(row), null=1)
+            yield f"In {named([row['cohort']])} alone, it {verdict}{figure and f': {figure}'}."
+    for pool in others:
+        yield from _pooled_addition(result, pool, "it")
+    if first["family_size"] is not None and first["family_size"] > 1:
+        yield f"Intervals and verdicts are corrected for {first['family_size']} scores."
+    rest = table[(table["cohort"] == first["cohort"]) & (table["method"] != method)]
+    where = f" in {named([first['cohort']])}" if len(result.patients) > 1 else ""
+    if len(adding := rest.loc[rest["verdict"] == ADDS, "method"]):
+        verb = "adds" if adding.nunique() == 1 else "add"
+        yield f"Of the other methods, {named(adding)} {verb}{where}."
+    elif len(rest):
+        yield f"No other method is shown to add{where}."
+
+
+def _as_ratio(row: dict[str, Any]) -> dict[str, float]:
+    return {"estimate": row["ratio"], "low": row["ratio_low"], "high": row["ratio_high"]}
+
+
+def _ratio_sentence(endpoint: str, ratio: dict[str, Any], p_value: float) -> str:
+    return (
+        f"Given the baseline, its {ratio_name(endpoint)} per standard deviation is "
+        f"{ratio['estimate']:.2f} (95% interval {limits(ratio, 1)}; {p_equals(p_value)})."
+    )
+
+
+def _pooled_addition(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
+    parts = result.pooled_from.merge(pd.DataFrame([row])[["method", "metric", "cancer"]])
+    baseline = baseline_name(result, parts["cohort"])
+    yield f"{_pooled_over(row)}, {who} {_ADDITIONS[row['verdict']].format(baseline)}."
+    yield _ratio_sentence(result.endpoint, row, row["p_adjusted"])
+    yield from _beyond_these_cohorts({ratio_name(result.endpoint): row})
+
+
+def _first_addition(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
+    verdict = _ADDITIONS[row["verdict"]].format(baseline_name(result, [row["cohort"]]))
+    yield f"In {named([row['cohort']])}, {named([row['method']])} {verdict}."
+    if pd.notna(row["ratio"]):
+        yield _ratio_sentence(row["endpoint"], _as_ratio(row), row["p_adjusted"])
+    scored = result.scored[row["cohort"], row["endpoint"]][row["method"]].n
+    if row["n"] < scored:
+        yield f"The test is on the {row['n']} of {scored} patients who have the whole baseline."
+    if pd.notna(row["gain"]):
+        yield (
+            f"Adding the score moves the baseline model's {METRIC_LABELS[row['metric']]} from "
+            f"{row['baseline']:.2f} to {row['estimate']:.2f}."
+        )
+
+
+def _events(result: Evaluation) -> dict[str, int]:
+    return {
+        cohort: int(rows.drop_duplicates("patient")["outcome"].sum())
+        for cohort, endpoint in reversed(list(judged(result)))
+        if len(rows := of(result.predictions, cohort, endpoint))
+    }
+
+
+def _few_events(result: Evaluation) -> Iterator[str]:
+    events = _events(result)
+    few = [cohort for cohort in result.patients if events.get(cohort, _FEW) < _FEW]
+    kind = "responders" if result.endpoint == "response" else "events"
+    if len(few) == len(events) == 1:
+        yield f"With only {events[few[0]]} {kind}, these figures are very uncertain."
+    elif len(few) == 1:
+        yield f"With only {events[few[0]]} {kind}, the figures of {named(few)} are very uncertain."
+    elif few:
+        where = "each cohort" if len(few) == len(events) else named(few)
+        yield f"With under {_FEW} {kind} in {where}, their separate figures are very uncertain."
+
+
+def _warnings(result: Evaluation, featured: Featured) -> Iterator[str]:
+    ranking = result.ranking[result.ranking["cohort"].isin(list(result.patients))]
+    is_high = (ranking["estimate"] >= _SUSPICIOUS_ESTIMATE) | (ranking["low"] > _SUSPICIOUS_LOW)
+    if len(high := ranking[is_high]):
+        luck = ", or luck" if (high["cohort"].map(_events(result)) < _FEW).all() else ""
+        where = f" in {named(high['cohort'], 2)}" if len(result.patients) > 1 else ""
+        yield (
+            f"The figure for {named(high['method'])}{where} is far above published results, which "
+            f"are near 0.70. Suspect a leak or a batch{luck}."
+        )
+    yield from (n for n, method in result.cautions.items() if method in (None, featured.subject))
+    rows = result.headline[result.headline["cohort"].isin(list(result.patients))]
+    if len(failed := rows.loc[rows["status"] == "failed", "method"]):
+        yield f"Failed: {named(failed)}."
+    rows = rows[~rows["method"].isin([*result.ranking["method"], *failed, *featured.models])]
+    own = rows[rows["method"].isin(featured.own) | (featured.subject is None)]
+    if len(derived := own[own["estimate"].notna()]):
+        scores = named(f"{row.method} ({row.estimate:.2f})" for row in derived.itertuples())
+        yield f"Derived from these patients, so optimistic here and not ranked: {scores}."
+    if len(left := own[~own["method"].isin(derived["method"])]):
+        why = f" ({left['note'].iloc[0].rstrip('.')})" if left["method"].nunique() == 1 else ""
+        yield f"Not run: {named(left['method'])}{why}."

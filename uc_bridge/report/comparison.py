@@ -5,11 +5,10 @@ from pathlib import Path
 
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.report.answer import answer
-from uc_bridge.report.featured import Featured
 from uc_bridge.report.forests import overview
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.sections import (
-    adjusted,
+    added_value,
     curves,
     decisions,
     enrichment,
@@ -30,32 +29,31 @@ def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()
     title = f"Predicting {ENDPOINT_NAMES[result.endpoint]} in {result.run['inputs'][0]['name']}"
     said = answer(result)
     with journal_style():
-        sections = [*findings(result), *extra, *record(result, said)]
+        sections = [*_findings(result), *extra, *_record(result, said)]
         write_page(folder, title, sections, answer=said, picture=overview(result))
 
 
-def findings(result: Evaluation) -> list[Section]:
-    adding = Featured.of(result).adding  # Then each score has a test of its own.
+def _findings(result: Evaluation) -> list[Section]:
     return [
         performance.performance(result),
-        *([] if adding else [significance.paired(result)]),
+        significance.paired(result),
+        added_value.added_value(result),
         performance.pooled(result),
         performance.subgroups(result),
         significance.permutations(result),
         curves.response_curves(result),
         survival.survival_curves(result),
-        *([] if adding else [adjusted.adjusted(result)]),
         decisions.decisions(result),
         features.features(result),
         enrichment.enrichment(*result.feature_enrichment),
     ]
 
 
-def record(result: Evaluation, said: Answer, further_methods: str = "") -> list[Section]:
+def _record(result: Evaluation, said: Answer) -> list[Section]:
     return [
         patients.patients(result),
         quality.quality(result),
         notes.notes(result, said),
-        methods.methods(result, further_methods),
+        methods.methods(result),
         software.software_and_inputs(result.run),
     ]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+from uc_bridge.evaluate.baseline import Stacked
 from uc_bridge.evaluate.differences import BENCHMARKS
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.evaluate.stacking import Stacked
-from uc_bridge.models.registry import registry
+from uc_bridge.models.registry import is_built_in
 from uc_bridge.models.tmb_clinical import BASELINE, REDUCED_BASELINE
 from uc_bridge.report.wording import judged, of
 
@@ -27,27 +27,33 @@ class Featured:
     leading: list[str]
     """The user's best, then the best built-in methods."""
     markers: list[str]
-    """What they are held against: TMB and PD-L1, or the baseline that they were added to."""
+    """What they are held against: TMB and PD-L1."""
     subject: str | None
     """What the answer is about."""
-    adding: bool
-    """Whether each method is a baseline with a score added."""
+    models: dict[str, str | None]
+    """The models of a baseline, each with the method whose score it adds."""
 
     @classmethod
     def of(cls, result: Evaluation) -> Self:
         ranked = [m for key in judged(result) for m in of(result.ranking, *key)["method"]]
         scored = result.headline.dropna(subset="estimate")["method"].tolist()
-        order = list(dict.fromkeys([*ranked, *scored, *(spec.name for spec in result.specs)]))
-        added = {
-            s.name: s.estimator.added.name for s in result.specs if isinstance(s.estimator, Stacked)
+        if result.baseline.asked:
+            by_test = result.added_value["method"]
+            ranked = [*by_test[by_test.isin(ranked)], *ranked]
+        models = {
+            spec.name: spec.estimator.added.name if spec.estimator.added else None
+            for spec in result.specs
+            if isinstance(spec.estimator, Stacked)
         }
-        markers = [m for m in ([result.specs[0].name] if added else BENCHMARKS) if m in scored]
-        own = [m for m in order if added.get(m, m) not in registry() and m not in markers]
+        every = dict.fromkeys([*ranked, *scored, *(spec.name for spec in result.specs)])
+        order = [method for method in every if method not in models]
+        markers = [method for method in BENCHMARKS if method in scored]
+        own = [method for method in order if not is_built_in(method)]
         leading = [m for m in own if m in scored][: len(_INKS) - 1]
         rest = [m for m in order if m in scored and m not in (*own, *markers)]
         leading += rest[: max(_LEAST - len(leading), 1)]
         subject = next((m for m in (*leading, *ranked) if m in ranked), None)
-        return cls(own, leading, markers, subject, bool(added))
+        return cls(own, leading, markers, subject, models)
 
     @property
     def drawn(self) -> list[str]:
@@ -58,10 +64,18 @@ class Featured:
         """Those that get a figure or a model each: the user's, and the best other one."""
         mine = [method for method in self.leading if method in self.own]
         chosen = self.leading[: len(mine) + 1]
-        return [*chosen, *self.markers] if self.adding or not chosen else chosen
+        return chosen or self.markers
+
+    @property
+    def gain(self) -> list[str]:
+        """The baseline's model with the subject's score, and without."""
+        return [
+            name for name, added in reversed(self.models.items()) if added in (self.subject, None)
+        ]
 
     @property
     def colours(self) -> dict[str, str]:
-        fixed = dict.fromkeys([*self.markers, *BASELINES], _BASELINE_INK) | _MARKER_INKS
-        free = (method for method in self.leading if method not in fixed)
+        alone = [name for name, added in self.models.items() if added is None]
+        fixed = dict.fromkeys([*alone, *BASELINES], _BASELINE_INK) | _MARKER_INKS
+        free = (method for method in (*self.leading, *self.gain) if method not in fixed)
         return fixed | dict(zip(free, _INKS, strict=False))

@@ -43,8 +43,6 @@ class Answer:
     """The first is the verdict, and stands out."""
     warnings: Sequence[str] = ()
     simulated: bool = False
-    further: Sequence[str] = ()
-    """Warnings that there was no room for."""
 
     def __str__(self) -> str:
         lines = [SIMULATED] * self.simulated + [" ".join(self.sentences), *self.warnings]

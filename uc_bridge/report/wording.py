@@ -31,10 +31,38 @@ ENDPOINT_NAMES = {
 }
 
 
-def interval(row: Any, value: str = "estimate") -> str:
-    if pd.isna(row[value]):
-        return ""
-    return f"{row[value]:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
+def interval(row: Any, value: str = "estimate", null: float | None = None) -> str:
+    return "" if pd.isna(row[value]) else f"{row[value]:z.2f} ({limits(row, null)})"
+
+
+def limits(row: Any, null: float | None = None, *, sign: str = "") -> str:
+    """A limit gets more digits where rounding would hide on which side of `null` it lies."""
+
+    def text(limit: float) -> str:
+        near = null is not None and limit != null
+        digits = next((n for n in (2, 3) if not (near and round(limit, n) == null)), 4)
+        return f"{limit:{sign}z.{digits}f}"
+
+    return f"{text(row['low'])} to {text(row['high'])}"
+
+
+def ratio_name(endpoint: str) -> str:
+    return "odds ratio" if endpoint == "response" else "hazard ratio"
+
+
+def baseline_name(result: Evaluation, cohorts: Iterable[str] = ()) -> str:
+    """Its columns in words, as these cohorts have them."""
+    baseline = result.baseline
+    used = {result.designs[cohort].columns for cohort in cohorts if cohort in result.designs}
+    if len(used) > 1:
+        names = [*map(_column_name, baseline.required), "the clinical fields that each one has"]
+        return listed(names, 99)
+    return listed(map(_column_name, used.pop() if used else baseline.columns), 99)
+
+
+def _column_name(column: str) -> str:
+    name = FIELD_NAMES.get(column, column)
+    return name.lower() if column in FIELD_NAMES and name[1].islower() else name
 
 
 def p_value(p: float) -> str:
@@ -48,7 +76,7 @@ def p_equals(p: float) -> str:
 
 
 def named(names: Iterable[str], limit: int = 3) -> str:
-    """Methods or cohorts in the answer, where words are counted."""
+    """Methods or cohorts in the answer, which must stay short."""
     return listed((short(name, 48) for name in dict.fromkeys(names)), limit)
 
 
@@ -61,6 +89,17 @@ def listed(names: Iterable[str], limit: int = 8, *, last: str = "and") -> str:
 
 def of(table: pd.DataFrame, cohort: str, endpoint: str) -> pd.DataFrame:
     return table[(table["cohort"] == cohort) & (table["endpoint"] == endpoint)]
+
+
+def with_verdicts(result: Evaluation, cohort: str, endpoint: str) -> pd.DataFrame:
+    """A cohort's headline rows. A ranked method has its `verdict`, and the interval that gave it."""
+    rows = of(result.headline, cohort, endpoint).dropna(subset="estimate")
+    ranking = of(result.ranking, cohort, endpoint).set_index("method")
+    corrected = {
+        end: rows["method"].map(ranking[end]).astype(float).fillna(rows[end])
+        for end in ("low", "high")
+    }
+    return rows.assign(**corrected, verdict=rows["method"].map(ranking["verdict"]))
 
 
 def judged(result: Evaluation, *, subgroups: bool = False) -> Iterator[tuple[str, str]]:

@@ -70,14 +70,19 @@ def cut_off_variances(scores: Floats, responder: Floats) -> dict[str, float]:
 
 
 def calibration(probability: Floats, responder: Floats) -> dict[str, Estimate | None]:
-    """The Brier score, and the calibration intercept (ideally 0) and slope (ideally 1)."""
+    """The Brier score, and the calibration intercept (ideally 0) and slope (ideally 1).
+
+    A probability of 0 or 1 has no log odds. Clipping it would let the clip set the slope.
+    """
     squares = (probability - responder) ** 2
-    log_odds = logit(np.clip(probability, 1e-6, 1 - 1e-6))
-    ones = np.ones((len(responder), 1))
+    brier = Estimate(
+        float(squares.mean()), (squares - squares.mean()) / len(squares), count=len(squares)
+    )
+    log_odds, ones = logit(probability), np.ones((len(responder), 1))
+    if not np.isfinite(log_odds).all():
+        return {"brier": brier, "calibration_intercept": None, "calibration_slope": None}
     return {
-        "brier": Estimate(
-            float(squares.mean()), (squares - squares.mean()) / len(squares), count=len(squares)
-        ),
+        "brier": brier,
         "calibration_intercept": _last_coefficient(ones, responder, log_odds),
         "calibration_slope": _last_coefficient(np.c_[ones, log_odds], responder, 0 * log_odds),
     }

@@ -68,9 +68,9 @@ class Estimate:
         return shown if np.isfinite(shown) else self.count / inflation**2
 
 
-def wilson(share: float, size: float) -> tuple[float, float]:
-    """Wilson's 95% limits, written out because the size is no whole number."""
-    ratio = Z95**2 / size
+def wilson(share: float, size: float, z: float = Z95) -> tuple[float, float]:
+    """Wilson's limits, 95% by default, written out because the size is no whole number."""
+    ratio = z**2 / size
     half = np.sqrt(ratio * max(share * (1 - share), 0) + ratio**2 / 4)
     low, high = ((share + ratio / 2 + side * half) / (1 + ratio) for side in (-1, 1))
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))

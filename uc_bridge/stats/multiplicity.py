@@ -1,16 +1,16 @@
 """Allowing for having tried many methods, whose errors go together because they share patients."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from uc_bridge.cohort import Floats
 
 SIGNIFICANCE = 0.05
 _DRAWS = 10_000
-_FAR_BELOW = -2.0
 
 
 @lru_cache(maxsize=4)
@@ -29,33 +29,23 @@ def joint_noise(loadings: Floats) -> NDArray[np.floating]:
     return np.linalg.cholesky(correlation).astype(np.float32) @ _normals(len(loadings))
 
 
-def step_down(z: Floats, loadings: Floats, upward: float | None = None) -> tuple[Floats, float]:
-    """Westfall and Young's step-down max-T p-values, and the size of `z` that the best must pass.
+def max_t(z: Floats, loadings: Floats, looks: int = 1) -> tuple[Floats, float]:
+    """Single-step max-T p-values (Hothorn et al. 2008), and the level at which each test is made.
 
-    The test is two-sided, unless it is given a share of the error rate to spend `upward` alone.
-    Then those far below 0 hardly count against the others, as in Hansen's test (2005).
+    A test is significant when its own two-sided p-value is below that level, so an interval at
+    the same level always agrees with it. A step-down test has no such intervals. `looks` families
+    share the error rate equally.
     """
-    score, share = (np.abs(z), 1.0) if upward is None else (z, upward)
-    order = np.argsort(-score, kind="stable")
+    alone, rate = 2 * ndtr(-np.abs(z)), SIGNIFICANCE / looks
+    if len(z) == 1:
+        return np.minimum(alone * looks, 1), rate
     # Sorted and turned, so that the order in which methods were named changes no draw.
-    turned = loadings * np.copysign(1, z)[:, None] if upward is None else loadings
-    score, noise = score[order], joint_noise(turned[order])
-    if upward is None:
-        noise, alone = np.abs(noise), 2 * ndtr(-score)
-    else:
-        noise = noise + (score * (score < _FAR_BELOW)).astype(np.float32)[:, None]
-        alone = ndtr(-score)
-    largest, beyond = noise[-1], np.empty(len(score))
-    for row in reversed(range(len(score))):
-        largest = np.maximum(largest, noise[row])
-        beyond[row] = (1 + np.count_nonzero(largest >= np.float32(score[row]))) / (1 + _DRAWS)
-    # Draws cannot resolve small p-values, so Holm's bound takes over there. Nor does a verdict
-    # ever go against the two-sided interval of its own estimate.
-    bounded = np.maximum(np.minimum(beyond, holm(alone)) / share, 2 * ndtr(-np.abs(score)))
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum(np.maximum.accumulate(bounded), 1)
-    needed = float(np.quantile(largest, 1 - share * SIGNIFICANCE))
-    return adjusted, max(needed, -float(ndtri(SIGNIFICANCE / 2)))
+    turned = (loadings * np.copysign(1, z)[:, None])[np.argsort(alone, kind="stable")]
+    least = np.sort(2 * ndtr(-np.abs(joint_noise(turned)).max(axis=0).astype(float)))
+    # Draws cannot resolve small p-values, so Bonferroni's bound takes over there.
+    adjusted = np.clip(least.searchsorted(alone, "right") / _DRAWS, alone, alone * len(z))
+    level = np.clip(least[math.ceil(rate * _DRAWS) - 1], rate / len(z), rate)
+    return np.minimum(adjusted * looks, 1), float(level)
 
 
 def holm(p_values: Floats) -> Floats:

@@ -52,6 +52,12 @@ def concordance(
     return Estimate(value, influence, count=count, worth=0.25 / (by_chance * untied))
 
 
+def comparable_pairs(outcome: Outcome) -> int:
+    """The pairs of samples that ROC-AUC or the C-index compares."""
+    everyone = np.arange(len(outcome.event))
+    return int(_comparable(outcome, everyone[outcome.event == 1], everyone).sum())
+
+
 def _comparable(
     outcome: Outcome, cases: NDArray[np.intp], others: NDArray[np.intp]
 ) -> NDArray[np.bool_]:

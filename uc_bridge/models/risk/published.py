@@ -52,6 +52,7 @@ class Risk8(Method):
 
     endpoints = ENDPOINTS
     learns = "nothing"
+    high_means = "resistance"
     derived_from = "tcga-blca"
 
     def __init__(

@@ -49,8 +49,8 @@ def _pictures(result: Evaluation, cohort: str, featured: Featured) -> Iterator[P
         legend = ax.get_legend()
         assert legend is not None
         for text, row in zip(legend.get_texts(), rows.loc[methods].itertuples(), strict=True):
-            area = f" {row.estimate:.2f}" * (draw is not calibration)
-            text.set_text(text.get_text() + area + " (optimistic)" * row.derived_here)
+            area = "" if draw is calibration else f" {row.estimate:.2f}"
+            text.set_text(text.get_text() + area + (" (optimistic)" if row.derived_here else ""))
         numbers = metric_table(metrics[metrics["metric"].isin(shown)], methods)
         lines = points(ax, "method")
         yield Picture(f"{name}, {cohort}", figure, f"{name}. {caption}", numbers, lines)

@@ -30,7 +30,9 @@ def _curves(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Pic
     scored = set(rows["method"])
     methods: list[str] = []
     baseline = [name for name in BASELINES if name in scored][:1]
-    for name in dict.fromkeys([*featured.closely, *baseline, *featured.markers]):
+    for name in dict.fromkeys(
+        [*(featured.gain or [*featured.closely, *baseline]), *featured.markers]
+    ):
         if name in scored and on_shared_samples(rows, [*methods, name])["outcome"].nunique() == 2:
             methods.append(name)
     if not methods:

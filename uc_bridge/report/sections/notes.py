@@ -1,4 +1,4 @@
-"""What the answer had no need or no room for, and what did not run."""
+"""What the answer had no need for, and what did not run."""
 
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.report.page import Answer, Block, Bullets, Heading, Section, Table
@@ -6,9 +6,7 @@ from uc_bridge.report.page import Answer, Block, Bullets, Heading, Section, Tabl
 
 def notes(result: Evaluation, said: Answer) -> Section:
     blocks: list[Block] = []
-    if said.further:
-        blocks += [Heading("More warnings"), Bullets(said.further)]
-    if rest := [note for note in result.notes if note not in (*said.warnings, *said.further)]:
+    if rest := [note for note in result.notes if note not in said.warnings]:
         blocks += [Heading("How the data were handled"), Bullets(rest)]
     rows = result.metrics[result.metrics["status"] != "ok"]
     whole = rows["metric"].isin(["roc_auc", "c_index"])
@@ -19,7 +17,7 @@ def notes(result: Evaluation, said: Answer) -> Section:
         shown = shown.set_axis(["Method", "Status", "Why", "Where"], axis=1)
         blocks += [Heading("What was not run"), Table(shown)]
     left = rows.loc[whole & rows["cohort"].isin(list(result.patients)), "method"].nunique()
-    gist = "how the data were handled" + f"; {left} of the methods did not run everywhere" * (
-        left > 0
-    )
+    gist = "how the data were handled"
+    if left:
+        gist += f"; {left} of the methods did not run everywhere"
     return Section("Notes", blocks, gist)

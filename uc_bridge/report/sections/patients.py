@@ -6,13 +6,11 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import tl
-from uc_bridge.cohort import info, outcome
-from uc_bridge.cohort import patients as patient_ids
+from uc_bridge.cohort import count_patients, info, outcome
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pp.merge_record import merged_by
 from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import Block, Heading, Section, Table, Text
-from uc_bridge.report.sections.adjusted import covariates
 from uc_bridge.report.sections.survival import follow_up
 from uc_bridge.report.wording import ENDPOINT_NAMES, FIELD_NAMES, judged, of
 
@@ -43,12 +41,12 @@ def _flow(
     result: Evaluation, cohort: str, endpoint: str, featured: Featured
 ) -> Iterator[tuple[str, object]]:
     everyone = AnnData(obs=result.everyone[cohort])
-    known, fields = covariates(result, cohort, endpoint)
+    observed = outcome(everyone, endpoint)
     yield "Samples imported", result.flow.at[cohort, "imported"]
     yield "Samples selected", everyone.n_obs
-    yield "Their patients", len(set(patient_ids(everyone)))
-    yield "With the outcome", known.n_obs
-    events = int(outcome(known, endpoint).event.sum())
+    yield "Their patients", count_patients(everyone)
+    yield "With the outcome", count_patients(everyone, observed.known)
+    events = count_patients(everyone, observed.known & (observed.event == 1))
     kind = "Responders" if result.endpoint == "response" else "Events"
     yield f"{kind} among them", events if endpoint == result.endpoint else f"{events} events"
     scored = of(result.headline, cohort, endpoint).set_index("method")["n"]
@@ -57,10 +55,9 @@ def _flow(
     for method in featured.closely:
         count = len(follow_up(result, cohort, endpoint, method))
         yield f"In the survival curves of {method}", count or None
-    yield (
-        "Complete for the adjusted ratios",
-        None if fields.empty or featured.adding else len(fields),
-    )
+    design = result.designs.get(cohort)
+    complete = design and observed.known & everyone.obs_names.isin(design.values.index)
+    yield "With the whole baseline of added value", design and count_patients(everyone, complete)
     yield "Patients elsewhere who trained its models", result.flow.at[cohort, "trained_on"]
 
 

@@ -23,11 +23,11 @@ def paired(result: Evaluation) -> Section:
             caption = f"Every method against {method}"
             blocks.append(Table(_table(rivals[method]), caption, folded=at > 0))
     intro = Text(
-        "Each pair is compared on the patients that both can score. Intervals are for one pair "
-        "alone; adjusted p-values allow for all pairs in the cohort or, against TMB and PD-L1, "
-        "for all pairs with that marker, where 4% of the 5% goes to wins and 1% to losses. "
-        "A difference that is not shown may still be real: the "
-        f"last columns are for {POWER:.0%} power. differences.tsv has every pair."
+        "Each pair is compared on the patients that both can score. Intervals, adjusted p-values "
+        "and verdicts are corrected for the pair's family: your methods against a marker, the "
+        "built-in methods against it, or all other pairs. A difference that is not shown may still "
+        f"be real: the last columns are for {POWER:.0%} power. differences.tsv has every pair, "
+        "also with its uncorrected interval."
     )
     gist = "against the markers and each other, and the patients needed"
     return Section("Paired differences", [intro, *blocks] if blocks else [], gist)
@@ -39,11 +39,12 @@ def _table(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Method": rows["method_a"],
-            f"Difference in {metric}": rows.apply(interval, axis=1, value="difference"),
+            f"Difference in {metric}": rows.apply(interval, axis=1, value="difference", null=0),
             "n": rows["n"],
             "p": rows["p_value"].map(p_value),
             "Adjusted p": rows["p_adjusted"].map(p_value),
             "Verdict": rows["verdict"],
+            "Pairs in its family": rows["family_size"],
             "Detectable": open_rows["detectable"].map("{:.2f}".format, na_action="ignore"),
             **{
                 f"Patients for {gain:.2f}": open_rows[name].dropna().map("{:,.0f}".format)

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy.special import ndtr, ndtri
 
-from uc_bridge.cohort import SURVIVAL_ENDPOINTS, tie_times
+from uc_bridge.cohort import SURVIVAL_ENDPOINTS, fold_groups, one_per_patient, tie_times
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.pl.style import plain, short
 from uc_bridge.pl.survival_curves import kaplan_meier
 from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import COLUMN, Block, Heading, Picture, Section, Text, new_figure
 from uc_bridge.report.wording import ENDPOINT_NAMES, interval, judged, of, p_equals, points
-from uc_bridge.stats.estimate import TRAINING_INFLATION
 from uc_bridge.stats.hazard import log_hazard_ratio
 from uc_bridge.stats.survival_curves import log_rank, median_survival
 
@@ -49,15 +49,17 @@ def survival_endpoint(result: Evaluation, cohort: str, endpoint: str) -> str:
 
 def follow_up(result: Evaluation, cohort: str, endpoint: str, method: str) -> pd.DataFrame:
     """A row per patient with a call and survival: `call`, `time`, `event`, and whether `judged`."""
-    columns = ["sample", "patient", "call"]
+    columns = ["sample", "call"]
     held_out = of(result.predictions, cohort, endpoint).query("method == @method and repeat == 1")
     parts = [held_out[columns].assign(judged=True)]
     if len(more := result.unjudged.query("cohort == @cohort and method == @method")):
         parts.append(more[columns].assign(judged=False))
     times = _times(result.everyone[cohort], survival_endpoint(result, cohort, endpoint))
     rows = pd.concat(parts).dropna(subset="call").join(times, on="sample", how="inner")
-    rows = rows.drop_duplicates("patient").reset_index(drop=True).astype({"call": float})
-    return rows.assign(time=tie_times(rows["time"]))
+    everyone = AnnData(obs=result.everyone[cohort])
+    chosen = one_per_patient(everyone, everyone.obs_names.isin(rows["sample"]))
+    rows = rows.set_index("sample").loc[everyone.obs_names[chosen]].astype({"call": float})
+    return rows.assign(time=tie_times(rows["time"]), cluster=fold_groups(everyone)[chosen])
 
 
 def _times(obs: pd.DataFrame, endpoint: str) -> pd.DataFrame:
@@ -70,13 +72,14 @@ def _picture(
 ) -> Picture:
     how = of(result.headline, cohort, endpoint).set_index("method").loc[method]
     is_response = endpoint == "response"
-    # Even a fixed score learns its response cut-off from outcomes.
-    learned = how["protocol"] == "nested-cv" or (how["protocol"] == "fixed" and is_response)
-    ratio, p = _contrast(rows, TRAINING_INFLATION if learned else 1.0)
-    names = ["Unlikely", "Likely"] if is_response else ["Low risk", "High risk"]
+    scored = result.scored[cohort, endpoint][method]
+    if scored.turned and not is_response:
+        rows = rows.assign(call=1 - rows["call"])
+    ratio, p = _contrast(rows, scored.call_inflation)
+    names = ["Unlikely", "Likely"] if is_response else ["Low score", "High score"]
     groups = pd.Categorical.from_codes(rows["call"].astype(int), names)
     shown = survival_endpoint(result, cohort, endpoint)
-    figure = new_figure(COLUMN, 3.2)
+    figure = new_figure(COLUMN, 3.4)
     ax = kaplan_meier(
         rows["time"],
         rows["event"],
@@ -86,9 +89,16 @@ def _picture(
         colours={names[1]: ink},
         ax=figure.subplots(),
     )
-    test = f"HR {ratio or 'not estimable'}" + (f", {p_equals(p)}" if pd.notna(p) else "")
-    ax.set_title(f"{plain(short(method))}{' (optimistic)' * bool(how['derived_here'])}\n{test}")
-    split = "Likely against unlikely to respond" if is_response else "High against low risk"
+    test = (ratio or "not estimable") + (f", log-rank {p_equals(p)}" if pd.notna(p) else "")
+    # The figure and its table are exported alone, so they say this themselves.
+    corrected = (
+        ["Interval and p corrected for cross-validation"] if scored.call_inflation > 1 else []
+    )
+    subject = plain(short(method)) + (" (optimistic)" if how["derived_here"] else "")
+    ax.set_title(
+        "\n".join([subject, f"{names[1]} against {names[0].lower()}", f"HR {test}", *corrected])
+    )
+    split = "Likely against unlikely to respond" if is_response else "High against low score"
     caption = f"{split}, by {method}: {len(rows)} patients"
     unjudged = (~rows["judged"]).sum()
     caption += f", {unjudged} of them with no recorded response." if unjudged else "."
@@ -98,7 +108,7 @@ def _picture(
             "Patients": len(own),
             "Events": int(own["event"].sum()),
             "Median months": _median(own),
-            "Hazard ratio": test.removeprefix("HR ") if name == names[1] else "reference",
+            "Hazard ratio": ". ".join([test, *corrected]) if name == names[1] else "reference",
         }
         for name, own in rows.groupby(groups, observed=True)
     )
@@ -109,10 +119,13 @@ def _picture(
 def _contrast(rows: pd.DataFrame, inflation: float) -> tuple[str, float]:
     """The hazard ratio with its interval, and the log-rank p-value."""
     call, time, event = rows[["call", "time", "event"]].to_numpy().T
-    p = 2 * ndtr(ndtri(log_rank(time, event, call) / 2) / inflation)
+    z = ndtri(log_rank(time, event, call) / 2) / inflation
     if not (event.any() and np.ptp(call) and (estimate := log_hazard_ratio(call, time, event))):
-        return "", p
-    limits = replace(estimate, count=event.sum()).interval(rows["patient"], inflation)
+        return "", 2 * ndtr(z)
+    # Patients who may be one person widen the test as they do the interval.
+    clustering = estimate.standard_error(rows["cluster"]) / estimate.standard_error(rows.index)
+    p = 2 * ndtr(z / max(clustering, 1))
+    limits = replace(estimate, count=event.sum()).interval(rows["cluster"], inflation)
     return interval(dict(zip(("estimate", "low", "high"), limits, strict=True))), p
 
 

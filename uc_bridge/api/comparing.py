@@ -22,6 +22,7 @@ from uc_bridge.evaluate.runs import (
     enrol,
     execute,
     shortened_lists,
+    unknown_origins,
     unmatched_origins,
     with_fallbacks,
 )
@@ -259,7 +260,7 @@ def compare(
             quality=quality,
             components=components,
             overlap=plan.overlaps(),
-            notes=[*cautions, *said, *plan.notes()],
+            notes=[*cautions, *said, *plan.notes(), *unknown_origins(runs)],
             cautions=cautions,
             run=run | {"versions": provenance.versions(r_packages)},
         )

@@ -56,7 +56,8 @@ class Evaluation(Tables):
         """Each score's ratio given the baseline, by cohort. Worked out on first use."""
         specs, parts = {spec.name: spec for spec in with_fallbacks(self.specs)}, []
         for (cohort, endpoint), scored in self.scored.items():
-            rows = self.headline.query("cohort == @cohort and endpoint == @endpoint")
+            rows = self.headline
+            rows = rows[(rows["cohort"] == cohort) & (rows["endpoint"] == endpoint)]
             # A method whose reduced variant ran has its row under that name.
             wanted = {
                 name: spec

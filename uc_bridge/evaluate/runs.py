@@ -15,7 +15,7 @@ from uc_bridge.evaluate.resume import fit_all
 from uc_bridge.evaluate.trials import Trial
 from uc_bridge.genes.inputs import known_genes
 from uc_bridge.models import registry
-from uc_bridge.models.origins import from_origin, is_known
+from uc_bridge.models.origins import from_origin, is_known, unknown_origin
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.runtime.executor import derive_seed
 
@@ -149,6 +149,18 @@ def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
         for spec in (run.spec for run in runs if not is_baseline_model(run.spec))
         if spec.derived_from and not is_known(spec.derived_from) and spec.name not in matched
     }
+
+
+def unknown_origins(runs: Sequence[Run]) -> list[str]:
+    """A note on each cohort that may, unrecognised, hold the patients that a method came from."""
+    doubtful = {
+        (run.trial.label, run.spec.derived_from): run.trial.test
+        for run in runs
+        if run.spec.derived_from and run.trial.permutation is None
+        if run.status == "ok" and not run.derived_here
+    }
+    notes = (unknown_origin(cohort, origin) for (_, origin), cohort in doubtful.items())
+    return [note for note in notes if note]
 
 
 def execute(

@@ -195,7 +195,10 @@ class Scored:
         time, event = self.outcome.time, self.outcome.event
         if time is None:
             return {}
-        return {name: Horizon.of(months, time, event) for name, months in HORIZON_METRICS.items()}
+        return {
+            name: Horizon.of(months, time, event, self.patients)
+            for name, months in HORIZON_METRICS.items()
+        }
 
     def _at_horizons(self) -> dict[str, Estimate | None]:
         found = {name: at.auc(self.score, self.comparable) for name, at in self._horizons.items()}

@@ -115,5 +115,7 @@ def _describe(wanted: Mapping[str, list[str]]) -> str:
 
 def _part(cohort: AnnData, keep: NDArray[np.bool_], label: str) -> AnnData:
     part = cohort[keep].copy()
-    set_info(part, replace(info(cohort), name=f"{info(cohort).name}[{label}]"))
+    record = info(cohort)
+    whole = record.part_of or record.name
+    set_info(part, replace(record, name=f"{record.name}[{label}]", part_of=whole))
     return part

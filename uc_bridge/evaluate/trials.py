@@ -30,13 +30,12 @@ from uc_bridge.models.base import name_order
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.needs import Needs
 from uc_bridge.models.spec import MethodSpec
-from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
+from uc_bridge.pp.merge_record import merged_by, relative_fields
 from uc_bridge.pp.scales import PANEL, best_scale
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 from uc_bridge.tl.identity.matches import Overlap, overlap
 
-_MEMBERSHIP = Needs(optional_fields=(MEMBER_COLUMN,))
 _LEAST_SHARED = 0.5
 """Refitted on a smaller share of its genes, a method is not the one that was cross-validated."""
 
@@ -223,7 +222,7 @@ def validation(
     shared = shared_patients(train, found, label)
     # Layers are kept whoever needs them, so that no method's scale depends on which others run.
     layers = ("tpm", "counts") if info(train).scale == PANEL else ("tpm",)
-    inputs = [*needs, Needs(all_genes=True, layers=layers), _MEMBERSHIP]
+    inputs = [*needs, Needs(all_genes=True, layers=layers)]
     ours, theirs = name_order(train.obs_names), name_order(test.obs_names)
     pair = harmonise(
         restrict(train, ours[~shared.in_both[ours]], inputs, outcomes=True),
@@ -289,11 +288,7 @@ def _known_rows(cohort: AnnData, needs: Sequence[Needs], endpoints: Sequence[str
     known = np.any([outcome(cohort, endpoint).known for endpoint in endpoints], axis=0)
     order = name_order(cohort.obs_names)
     # All genes stay, because a method's conditions may concern genes that it does not use.
-    part = restrict(cohort, order[known[order]], [*needs, Needs(all_genes=True)], outcomes=True)
-    if merged_by(cohort):
-        # A published model's own cohort is recognised by name, so the name says who is here.
-        set_info(part, replace(info(part), name=" + ".join(sorted(set(members(cohort)[known])))))
-    return part
+    return restrict(cohort, order[known[order]], [*needs, Needs(all_genes=True)], outcomes=True)
 
 
 def _splits(folds: NDArray[np.int_], repeat: int) -> list[Split]:
@@ -310,7 +305,7 @@ def _given_folds(cohort: AnnData, table: pd.DataFrame) -> list[NDArray[np.int_]]
             f"The folds leave out samples {some(table.index[unassigned])}. "
             "Give a fold for every sample, indexed by sample ID."
         )
-    if (divided := (table.groupby(fold_groups(cohort)).nunique() > 1).any(axis=1)).any():
+    if (divided := (table.groupby(patients(cohort)).nunique() > 1).any(axis=1)).any():
         raise InputError(
             f"The folds divide the samples of patients {some(divided.index[divided])}, which "
             "would leak. Put each patient in one fold."

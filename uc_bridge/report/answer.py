@@ -78,7 +78,8 @@ def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
     if absent and method not in BENCHMARKS:
         status = of(result.headline, *ranked[0]).set_index("method")["status"]
         why = ", for lack of values" if all(status.get(m) == "not-run" for m in absent) else ""
-        yield f"It was not compared with {listed(map(BENCHMARKS.__getitem__, absent), last='or')}{why}."
+        names = listed((BENCHMARKS[marker] for marker in absent), last="or")
+        yield f"It was not compared with {names}{why}."
     yield from _allowance(of(result.ranking, *ranked[0]).query("method == @method").iloc[0])
     if unranked := [cohort for cohort in result.patients if keys[cohort] not in ranked]:
         rows = result.headline[result.headline["cohort"].isin(unranked)]
@@ -103,14 +104,9 @@ def _pools(
 
 
 def _pooled_over(row: dict[str, Any]) -> str:
-    count = f"{row['cohorts']} cohorts ({row['n']} patients)"
-    if row["cancer"] == ACROSS:
-        return f"Pooled across cancer types, over {count}"
-    if row["cancer"] == NOT_STATED:
-        return f"Pooled over {count}"
-    return (
-        f"Pooled over {row['cohorts']} cohorts with {row['cancer']} tumours ({row['n']} patients)"
-    )
+    kind = "" if row["cancer"] in (NOT_STATED, ACROSS) else f" {row['cancer']}"
+    opening = "Pooled across cancer types, over" if row["cancer"] == ACROSS else "Pooled over"
+    return f"{opening} {row['cohorts']}{kind} cohorts ({row['n']} patients)"
 
 
 def _pooled_standing(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
@@ -239,7 +235,8 @@ def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> 
         figures = f"{named(key[:1])} ({on}{row['estimate']:.2f}, {limits(row, 0.5)})"
         alike.setdefault(_standing(_verdicts(result, key, method)), []).append(figures)
     for standing, cohorts in alike.items():
-        yield f"In {listed(cohorts)} {'alone' if len(cohorts) == 1 else 'taken singly'}, it {standing}."
+        opening = f"In {cohorts[0]} alone" if len(cohorts) == 1 else f"In each of {listed(cohorts)}"
+        yield f"{opening}, it {standing}."
 
 
 def _rivals(

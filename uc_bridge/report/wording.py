@@ -92,7 +92,7 @@ def of(table: pd.DataFrame, cohort: str, endpoint: str) -> pd.DataFrame:
 
 
 def with_verdicts(result: Evaluation, cohort: str, endpoint: str) -> pd.DataFrame:
-    """A cohort's headline rows. A ranked method has its `verdict`, and the interval that gave it."""
+    """A cohort's headline rows. A ranked method has its `verdict`, and the interval behind it."""
     rows = of(result.headline, cohort, endpoint).dropna(subset="estimate")
     ranking = of(result.ranking, cohort, endpoint).set_index("method")
     corrected = {

@@ -6,8 +6,8 @@ always agree. Each cohort has its own intercept or baseline hazard, and its own 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Self
+from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +17,14 @@ from scipy.special import stdtr, stdtrit
 from scipy.stats import rankdata
 
 from uc_bridge.cohort import Floats, Outcome
-from uc_bridge.stats.cox_likelihood import fit_joint
-from uc_bridge.stats.logistic import fit_logistic, likelihood_ratio
+from uc_bridge.stats.cox_likelihood import cluster_scores, fit_joint
+from uc_bridge.stats.logistic import clustered_covariance, fit_logistic, likelihood_ratio
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
-from uc_bridge.stats.ranking import concordance
 
 TOO_FEW = "too few patients"
 NOTHING_NEW = "in the baseline"
 CONSTANT = "constant score"
+_PRECISION = 1e-5
 _FURTHEST = 32.0
 """A log ratio beyond which a limit counts as infinite."""
 
@@ -68,22 +68,6 @@ class Stratum:
         is_sum = _independent(np.c_[self.fields, self.score]).shape == self.fields.shape
         return NOTHING_NEW if same_order or is_sum else None
 
-    @property
-    def clustering(self) -> float:
-        """How many times larger a standard error is because some patients may be one person.
-
-        The likelihood cannot show that. The ROC-AUC or C-index of what the fields leave of the
-        score can.
-        """
-        if len(set(self.clusters)) == len(self.clusters):
-            return 1.0
-        design = np.c_[np.ones(len(self.score)), self.fields]
-        rest = (self.score - design @ np.linalg.lstsq(design, self.score)[0])[None]
-        estimate = concordance(rest, np.zeros(rest.shape, dtype=int), self.outcome)
-        if estimate is None or not (apart := float(np.linalg.norm(estimate.influence))):
-            return 1.0
-        return max(estimate.standard_error(self.clusters) / apart, 1.0)
-
 
 @dataclass(frozen=True)
 class Ratio:
@@ -106,13 +90,16 @@ class Ratio:
         event = np.concatenate([each.outcome.event for each in strata])
         times = [each.outcome.time for each in strata if each.outcome.time is not None]
         if times:
-            coefficient, error, statistic = _cox(x, np.concatenate(times), event, cohort)
+            fit = _cox(x, np.concatenate(times), event, cohort)
         else:
-            intercepts = cohort[:, None] == np.arange(1, len(strata))
-            coefficient, error, statistic = _logistic(np.c_[intercepts, x], event)
-        inflation *= np.sqrt(np.mean(np.array([each.clustering for each in strata])[cohort] ** 2))
+            fit = _logistic(np.c_[cohort[:, None] == np.arange(1, len(strata)), x], event)
+        clusters = np.concatenate([each.clusters for each in strata])
+        if len(set(clusters)) < len(clusters):
+            # Rao and Scott's design effect, since a likelihood takes patients for independent.
+            effect = fit.robust_variance(clusters) / fit.robust_variance(np.arange(len(clusters)))
+            inflation *= np.sqrt(max(effect, 1))
         freedom = sum(each.spare for each in strata) - 1
-        return cls(coefficient, error * inflation, freedom, inflation, cache(statistic))
+        return cls(fit.coefficient, fit.error * inflation, freedom, inflation, cache(fit.statistic))
 
     def _root(self, value: float) -> float:
         return float(np.sqrt(self.statistic(value))) / self.inflation
@@ -128,35 +115,55 @@ class Ratio:
         return self._limit(critical, -1), self._limit(critical, 1)
 
     def _limit(self, critical: float, side: int) -> float:
+        def excess(value: float) -> float:
+            return self._root(value) - critical
+
         inside, step = self.coefficient, min(1.1 * critical * self.error, 4.0)
+        # Firth's likelihood can have two humps, so the test of 0 decides the limit's side.
+        if side * inside < 0 and excess(0.0) > 0:
+            return float(brentq(excess, inside, 0.0, xtol=_PRECISION))
+        if side * inside < 0:
+            inside = 0.0
         while abs(outside := inside + side * step) < _FURTHEST:
-            if self._root(outside) > critical:
-                return float(
-                    brentq(lambda at: self._root(at) - critical, inside, outside, xtol=1e-5)
-                )
+            if excess(outside) > 0:
+                return float(brentq(excess, inside, outside, xtol=_PRECISION))
             inside, step = outside, 2 * step
         return side * np.inf
 
 
-_Fitted = tuple[float, float, Callable[[float], float]]
+class _Fit(NamedTuple):
+    """Of a model's last column."""
+
+    coefficient: float
+    error: float
+    statistic: Callable[[float], float]
+    robust_variance: Callable[[np.ndarray], float]
+    """The sandwich estimate, given each patient's cluster."""
 
 
-def _logistic(x: Floats, y: Floats) -> _Fitted:
-    """The last column's coefficient, standard error and likelihood-ratio statistic."""
+def _logistic(x: Floats, y: Floats) -> _Fit:
     fit, last = fit_logistic(x, y), x.shape[1] - 1
-    test = partial(likelihood_ratio, x, y, [last], firth=fit.firth)
-    return fit.coefficients[last], fit.errors[last], lambda value: test(value=value)[0]
+    return _Fit(
+        fit.coefficients[last],
+        fit.errors[last],
+        lambda value: likelihood_ratio(x, y, [last], firth=fit.firth, value=value)[0],
+        lambda clusters: clustered_covariance(fit, x, y, clusters)[last, last],
+    )
 
 
-def _cox(x: Floats, time: Floats, event: Floats, cohort: NDArray[np.intp]) -> _Fitted:
+def _cox(x: Floats, time: Floats, event: Floats, cohort: NDArray[np.intp]) -> _Fit:
     whole = fit_joint(x, time, event, cohort)
 
     def statistic(value: float) -> float:
         reduced = fit_joint(x[:, :-1], time, event, cohort, offset=value * x[:, -1])
         return max(2 * (whole.log_likelihood - reduced.log_likelihood), 0)
 
+    def robust_variance(clusters: np.ndarray) -> float:
+        scores = cluster_scores(x, whole.coefficients, time, event, clusters, cohort)
+        return float(((scores @ whole.covariance[-1]) ** 2).sum())
+
     # A field without events among its few carriers has no finite ratio, but the score still has.
-    return whole.coefficients[-1], whole.errors[-1], statistic
+    return _Fit(whole.coefficients[-1], whole.errors[-1], statistic, robust_variance)
 
 
 def _independent(x: Floats) -> Floats:

@@ -163,7 +163,7 @@ def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> It
 
 def _other_cohorts(result: Evaluation) -> Iterator[str]:
     for cohort, row in result.flow.dropna(subset="trained_on").iterrows():
-        text = f"For {cohort}, models and cut-offs were fitted once on {row['trained_on']} other patients"
+        text = f"For {cohort}, models and cut-offs came from {row['trained_on']} other patients"
         if pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars:
             text += f", with the {row['genes']:,} of {result.cohort.n_vars:,} genes that both have"
         if pd.notna(row["left_out"]) and row["left_out"]:
@@ -289,9 +289,12 @@ def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
         yield f"Under separation, Firth's correction was used{cite(_FIRTH)}."
     scored = [each for by_method in result.scored.values() for each in by_method.values()]
     if any(each.refitted and not is_baseline_model(each.spec) for each in scored):
-        yield "For a score learned in cross-validation, the root was divided by √2, and only a gain counted."
+        yield (
+            "For a score that was learned in cross-validation, the root was divided by √2, and "
+            "only a gain counted."
+        )
     if any(len(set(each.clusters)) < each.n for each in scored):
-        yield "It was also divided by the root of the design effect of patients who may be one person."
+        yield "Patients who may be one person were allowed for by Rao and Scott's design effect."
     if result.added_value["gain"].notna().any():
         yield (
             "The gain is the change in performance when the score joins a ridge regression on the "
@@ -305,7 +308,7 @@ def _survival_curves(result: Evaluation, featured: Featured) -> Iterator[str]:
         split = "predicted response" if result.endpoint == "response" else "the median score"
         also = ", including patients with no recorded response" if len(result.unjudged) else ""
         yield (
-            f"Survival was estimated by Kaplan and Meier's method in groups split by {split}{also}, "
+            f"Kaplan-Meier curves were drawn for groups split by {split}{also}, "
             "and compared by Cox regression with a robust variance and by the log-rank test. Where "
             "the split was learned from the same cohort's outcomes, both standard errors were "
             "multiplied by √2."
@@ -333,7 +336,7 @@ def _pooling(result: Evaluation, cite: _Cite) -> Iterator[str]:
         "adjustment."
     )
     if result.run["parameters"]["leave_out"] and (result.headline["protocol"] == "nested-cv").any():
-        yield "Parts that were left out in turn train each other's models, so the √2 applied to them too."
+        yield "The parts left out train each other's models, so the √2 applied to their pool too."
     if pooled["tau2"].notna().any():
         yield (
             "From three cohorts up, random effects were also fitted, to logits, differences and "

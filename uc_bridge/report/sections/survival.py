@@ -84,6 +84,7 @@ def _picture(
         rows["time"],
         rows["event"],
         groups,
+        clusters=_clusters(rows),
         ylabel=ENDPOINT_NAMES[shown].capitalize(),
         log_rank=False,
         colours={names[1]: ink},
@@ -119,14 +120,15 @@ def _picture(
 def _contrast(rows: pd.DataFrame, inflation: float) -> tuple[str, float]:
     """The hazard ratio with its interval, and the log-rank p-value."""
     call, time, event = rows[["call", "time", "event"]].to_numpy().T
-    z = ndtri(log_rank(time, event, call) / 2) / inflation
+    p = 2 * ndtr(ndtri(log_rank(time, event, call, _clusters(rows)) / 2) / inflation)
     if not (event.any() and np.ptp(call) and (estimate := log_hazard_ratio(call, time, event))):
-        return "", 2 * ndtr(z)
-    # Patients who may be one person widen the test as they do the interval.
-    clustering = estimate.standard_error(rows["cluster"]) / estimate.standard_error(rows.index)
-    p = 2 * ndtr(z / max(clustering, 1))
+        return "", p
     limits = replace(estimate, count=event.sum()).interval(rows["cluster"], inflation)
     return interval(dict(zip(("estimate", "low", "high"), limits, strict=True))), p
+
+
+def _clusters(rows: pd.DataFrame) -> pd.Series | None:
+    return None if rows["cluster"].is_unique else rows["cluster"]
 
 
 def _median(rows: pd.DataFrame) -> str:

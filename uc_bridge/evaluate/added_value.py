@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from uc_bridge.evaluate.baseline import Design, Stacked, is_baseline_model
+from uc_bridge.evaluate.baseline import Design, Stacked
 from uc_bridge.evaluate.differences import difference_table, families, family_of, gaps
 from uc_bridge.evaluate.scored import Scored
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.stats.ratios import NOTHING_NEW, Ratio, Stratum
 
-ADDS, REVERSED, NOT_SHOWN = "adds", "adds, in reverse", "not shown to add"
-DERIVED, NOT_RUN = "derived here", "not run"
+ADDS = "adds"
+REVERSED = "adds, in reverse"
+NOT_SHOWN = "not shown to add"
+DERIVED = "derived here"
+NOT_RUN = "not run"
 GAIN_COLUMNS = ["baseline", "estimate", "gain", "low", "high"]
 COLUMNS = [
     "method", "cohort", "endpoint", "metric", *GAIN_COLUMNS, "n", "ratio", "ratio_low",
@@ -76,7 +79,7 @@ def added_value_table(
     found: dict[str, dict[str, Any]] = {}
     tested = []
     for row in rows.itertuples():
-        found[row.method] = entry = {"verdict": NOT_RUN}
+        entry = found.setdefault(row.method, {"verdict": NOT_RUN})
         if row.method not in scored:
             continue
         own = with_fields(scored[row.method], design.values)
@@ -107,8 +110,7 @@ def _gains(scored: Mapping[str, Scored]) -> dict[str, dict[str, float]]:
     """By method, the baseline model's performance without and with its score."""
     models: dict[str | None, Scored] = {}
     for each in scored.values():
-        if is_baseline_model(each.spec):
-            model: Stacked = each.spec.estimator  # type: ignore[assignment]
+        if isinstance(model := each.spec.estimator, Stacked):
             models[model.added.name if model.added else None] = each
     found = {}
     for method, each in models.items():

@@ -51,6 +51,8 @@ class Scored:
     """The cohort's `fold_groups`, where they may be more than its patients."""
     turned: bool = False
     """True when `score` is the negative of the score as it was defined."""
+    own_values: bool = False
+    """True when a fixed formula read another cohort as given, and was split at its median."""
 
     @classmethod
     def gather(cls, trial: Trial, spec: MethodSpec, fits: Sequence[Fit], endpoint: str) -> Self:
@@ -80,6 +82,7 @@ class Scored:
             fold,
             fold_groups(test),
             turned,
+            trial.own_values,
         )
         return everyone.only(observed.known & ~np.isnan(score).any(axis=0))
 

@@ -57,7 +57,7 @@ class Standing:
 
     @property
     def loadings(self) -> Floats:
-        return self.estimate.influence / max(np.linalg.norm(self.estimate.influence), 1e-9)
+        return self.estimate.influence / max(float(np.linalg.norm(self.estimate.influence)), 1e-9)
 
 
 def against_chance(found: Sequence[Standing], looks: int = 1) -> pd.DataFrame:

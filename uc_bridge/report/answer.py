@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from uc_bridge.errors import option
 from uc_bridge.evaluate.added_value import ADDS, NOT_SHOWN, REVERSED
 from uc_bridge.evaluate.differences import BENCHMARKS, UNDECIDED, against
 from uc_bridge.evaluate.evaluation import Evaluation
@@ -53,7 +54,7 @@ def answer(result: Evaluation) -> Answer:
     sentences = list(_added_value(result, featured)) if result.baseline.asked else []
     if featured.markers or not result.baseline.asked:
         sentences += _comparison(result, featured)
-    sentences += _few_events(result)
+    sentences += [*_if_derived(result, featured), *_few_events(result)]
     warnings = list(dict.fromkeys(_warnings(result, featured)))
     return Answer(sentences, warnings, result.run["simulated"])
 
@@ -273,9 +274,8 @@ def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
     if table.empty:
         yield f"No method could be tested against {baseline_name(result)}."
         return
-    method = (
-        featured.subject if featured.subject in set(table["method"]) else table["method"].iloc[0]
-    )
+    tested = list(table["method"])
+    method: str = tested[tested.index(featured.subject) if featured.subject in tested else 0]
     rows = table[table["method"] == method].drop_duplicates("cohort").to_dict("records")
     first = rows[0]
     leading, others = _pools(result, method, ADDED_VALUE, first["cohort"])
@@ -293,7 +293,7 @@ def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
             yield f"In {named([row['cohort']])} alone, it {verdict}{figure and f': {figure}'}."
     for pool in others:
         yield from _pooled_addition(result, pool, "it")
-    if first["family_size"] is not None and first["family_size"] > 1:
+    if pd.notna(first["family_size"]) and first["family_size"] > 1:
         yield f"Intervals and verdicts are corrected for {first['family_size']} scores."
     rest = table[(table["cohort"] == first["cohort"]) & (table["method"] != method)]
     where = f" in {named([first['cohort']])}" if len(result.patients) > 1 else ""
@@ -336,6 +336,18 @@ def _first_addition(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
             f"Adding the score moves the baseline model's {METRIC_LABELS[row['metric']]} from "
             f"{row['baseline']:.2f} to {row['estimate']:.2f}."
         )
+
+
+def _if_derived(result: Evaluation, featured: Featured) -> Iterator[str]:
+    """A signature is often found in the first cohort, and only its author knows."""
+    spec = next((spec for spec in result.specs if spec.name == featured.subject), None)
+    if spec is None or spec.name not in featured.own or spec.derived_from:
+        return
+    pooled = set(result.pooled_from.loc[result.pooled_from["method"] == spec.name, "cohort"])
+    if next(iter(result.patients)) in pooled:
+        first = result.run["inputs"][0]["name"]
+        advice = option("about", {spec.name: {"derived_from": first}})
+        yield f"If it was derived from {named([first])}, leave that out of the pool: {advice}."
 
 
 def _events(result: Evaluation) -> dict[str, int]:

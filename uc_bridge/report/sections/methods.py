@@ -162,22 +162,39 @@ def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> It
 
 
 def _other_cohorts(result: Evaluation) -> Iterator[str]:
+    as_given: dict[str, list[str]] = {}
     for cohort, row in result.flow.dropna(subset="trained_on").iterrows():
-        text = f"For {cohort}, models and cut-offs came from {row['trained_on']} other patients"
-        if pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars:
-            text += f", with the {row['genes']:,} of {result.cohort.n_vars:,} genes that both have"
-        if pd.notna(row["left_out"]) and row["left_out"]:
-            text += f", after leaving out {row['left_out']} patients who are or may be in both"
-        yield text + "."
-    if len(standardised := result.flow.index[result.flow["standardised"]]):
-        yield (
-            f"Expression in {listed(standardised, 99)} was on another scale, so for models each "
-            "cohort's genes were z-scored separately. Fixed formulas read its own values."
+        here = [
+            s for key, found in result.scored.items() if key[0] == cohort for s in found.values()
+        ]
+        if names := _names(here, lambda each: each.own_values):
+            as_given.setdefault(listed(names, 5), []).append(str(cohort))
+        if not (carried := [each for each in here if not each.own_values]):
+            continue
+        what = (
+            "models and cut-offs"
+            if any(s.spec.learns != "nothing" for s in carried)
+            else "cut-offs"
         )
-    for cohort, fields in result.flow["rescaled"].items():
-        if fields:
-            burdens = listed(name.upper() for name in fields)
-            yield f"For models, {burdens} in {cohort} was scaled to the training median."
+        text = f"For {cohort}, {what} came from {row['trained_on']} other patients"
+        if pd.notna(row["left_out"]) and row["left_out"]:
+            text += f", after {row['left_out']} who are or may be in both had been left out"
+        yield text + "."
+        if any(each.spec.needs.uses_expression for each in carried):
+            if pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars:
+                genes = f"{row['genes']:,} of {result.cohort.n_vars:,} genes"
+                yield f"They were refitted on the {genes} that both cohorts have."
+            if row["standardised"]:
+                yield "Its expression was on another scale, so each cohort was z-scored separately."
+        if fields := [
+            f for f in row["rescaled"] if any(f in s.spec.needs.all_fields for s in carried)
+        ]:
+            yield f"Its {listed(map(str.upper, fields))} was scaled to the training median."
+    for names_listed, cohorts in as_given.items():
+        yield (
+            f"In {listed(cohorts, 99)}, {names_listed} read the cohort's own values, and calls "
+            "were split at its median."
+        )
 
 
 def _estimates(result: Evaluation, scored: list[Scored], cite: _Cite) -> Iterator[str]:
@@ -239,12 +256,14 @@ def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]
             "one, which it could at most double."
         )
     if (pairs["family_size"] > 1).any() or (result.ranking["family_size"] > 1).any():
-        apart = "our own predictors and for the published ones" if primary else "each question"
+        questions = listed(["chance", *markers, "each other"], last="or")
         yield (
-            f"Verdicts and their intervals were corrected by the single-step max-T method"
-            f"{cite(_MAX_T)}. The comparisons with {rivals} were separate families, each with a "
-            f"family-wise error rate of 5% for {apart}."
+            "Verdicts and their intervals were corrected by the single-step max-T method"
+            f"{cite(_MAX_T)}, to a family-wise error rate of 5% for each question. The questions "
+            f"were which predictors differ from {questions}."
         )
+        if primary:
+            yield "Against chance or a marker, the primary predictors were a family by themselves."
     given = result.run["parameters"]
     if given["by"]:
         yield (

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from scipy.stats import t
 
 import uc_bridge as ucb
@@ -11,8 +12,7 @@ from tests.rscript import rscript
 from uc_bridge.api.adding_value import added_value
 from uc_bridge.cli import main
 from uc_bridge.cohort import info, outcome, set_info
-from uc_bridge.evaluate.gains import gains
-from uc_bridge.evaluate.stacking import stacked_spec
+from uc_bridge.evaluate.baseline import Baseline
 from uc_bridge.models import Method, MethodSpec, Needs, get
 
 QUICK = {"repeats": 1, "folds": 3, "jobs": 1}
@@ -68,15 +68,15 @@ def test_only_new_information_gains(planted):
 )
 def test_the_ratio_and_its_test_are_those_of_plain_r(endpoint, model):
     cohort = ucb.datasets.simulate(150, 20)
-    cohort = cohort[cohort.obs["tmb"].notna()].copy()
     score = cohort.obsm["planted"]["benefit"].rename("mine")
-    baseline = ucb.models.Clinical(["ecog", "tmb"])
+    baseline = "ecog,tmb"
     found = added_value(cohort, [], scores=score, baseline=baseline, endpoint=endpoint, **QUICK)
     d = cohort.obs[["responder", "os_months", "os_event", "ecog", "tmb"]].astype(float)
     row = found.table.set_index("method").loc["mine"]
     low, high = np.log(row["ratio_low"]), np.log(row["ratio_high"])
     code = f"""
         library(survival)
+        d <- d[!is.na(d$tmb), ]
         d$z <- qnorm((rank(d$mine) - 0.5) / nrow(d))
         d$z <- d$z / sqrt(mean((d$z - mean(d$z))^2))
         fit <- {model}
@@ -88,7 +88,7 @@ def test_the_ratio_and_its_test_are_those_of_plain_r(endpoint, model):
         list(r = c(coef(fit)["z"], statistic, at({low}), at({high})))
     """
     coefficient, statistic, *at_limits = rscript(code, d=d.assign(mine=score))["r"].iloc[:, 0]
-    reference = t(outcome(cohort, endpoint).event.sum() - 3)
+    reference = t(outcome(cohort, endpoint).event[d["tmb"].notna()].sum() - 3)
     assert row["ratio_low"] < row["ratio"] == pytest.approx(np.exp(coefficient), rel=1e-4)
     assert at_limits == pytest.approx([reference.ppf(0.975) ** 2] * 2, rel=1e-3)
     assert row["p_value"] == pytest.approx(2 * reference.sf(np.sqrt(statistic)), rel=1e-4)
@@ -105,18 +105,79 @@ def test_a_method_gets_no_weight_for_fitting_its_own_training_patients(planted):
     assert abs(weights["memoriser score"]) < 0.15 < weights["ridge score"]
 
 
-def test_it_is_the_paired_difference_of_compare_on_the_same_patients(planted, cohort):
-    row = planted.table.set_index("method").loc["tmb-again"]
-    pairs = planted.comparison.differences.set_index(["method_a", "method_b"])
-    pair = pairs.loc["tmb-clinical", "tmb-clinical+tmb-again"]
-    assert [row["gain"], row["low"]] == [-pair["difference"], -pair["high"]]
-    assert row["n"] == cohort.obs["tmb"].notna().sum()
+def test_test_and_gain_are_on_the_patients_who_have_the_baseline(planted, cohort):
+    row = planted.table.set_index("method").loc["truth"]
+    models = planted.comparison.headline.set_index("method").loc[["baseline", "baseline+truth"]]
+    assert [row["baseline"], row["estimate"]] == models["estimate"].tolist()
+    assert {row["n"], *models["n"]} == {cohort.obs["tmb"].notna().sum()}
+    assert "baseline" not in set(planted.comparison.ranking["method"])
+
+
+def test_a_copy_of_tmb_cannot_fill_its_gaps(cohort):
+    rng, gappy = np.random.default_rng(0), cohort.copy()
+    z = rng.normal(size=600)
+    gappy.obs = gappy.obs[["patient"]].assign(
+        responder=rng.random(600) < expit(2 * z - 1),
+        tmb=np.where(np.arange(600) % 2, 2 ** (4 + z), np.nan),
+    )
+    copy = pd.Series(z + 0.4 * rng.normal(size=600), gappy.obs_names)
+    row = added_value(gappy, [], scores=copy, baseline="tmb", **QUICK).table.iloc[0]
+    assert (row["verdict"], row["n"]) == ("not shown to add", 300)
+    assert abs(row["gain"]) < 0.02
+
+
+@pytest.mark.parametrize("endpoint", ["response", "os"])
+def test_a_ratio_is_for_the_score_as_it_was_defined(cohort, endpoint):
+    benefit = cohort.obsm["planted"]["benefit"]
+    scores = pd.DataFrame({"good": benefit, "bad": -benefit})
+    about = {"good": {"high_means": "response"}, "bad": {"high_means": "resistance"}}
+    options = {"scores": scores, "about": about, "endpoint": endpoint}
+    result = ucb.compare(cohort, "tge8", baseline="tmb", **options, **QUICK)
+    table = result.added_value.set_index("method")
+    assert set(table["verdict"]) == {"adds"}
+    assert table.at["good", "ratio"] == pytest.approx(1 / table.at["bad", "ratio"])
+    assert table.at["good", "ratio_low"] == pytest.approx(1 / table.at["bad", "ratio_high"])
+    assert ((table.loc[["good", "tge8"], "ratio"] > 1) == (endpoint == "response")).all()
+    if endpoint == "os":
+        split = result.metrics.query("metric == 'hazard_ratio'").set_index("method")["estimate"]
+        assert max(split["good"], split["tge8"]) < 1 < split["bad"]
+
+
+def test_any_columns_can_be_the_baseline_and_codes_are_asked_about():
+    cohort = ucb.datasets.simulate(240, 20)
+    rng = np.random.default_rng(0)
+    site = rng.integers(1, 4, 240)
+    cohort.obs = cohort.obs[["patient", "pdl1_ic"]].assign(
+        site=site, responder=rng.random(240) < np.where(site == 2, 0.7, 0.15)
+    )
+    mine = pd.Series((site == 2) + rng.normal(0, 0.3, 240), cohort.obs_names)
+
+    def verdict(**declared):
+        ucb.tl.declare(cohort, **declared)
+        found = added_value(cohort, [], scores=mine, baseline="pdl1, site", **QUICK)
+        return found.table["verdict"].item(), found.table["gain"].item() > 0.05
+
+    with pytest.raises(ucb.InputError, match=r"categorical=\['site'\]"):
+        verdict()
+    assert verdict(categorical="site") == ("not shown to add", False)
+    assert verdict(continuous="site") == ("adds", True)
+    for wrong, cause in (("responder", "cannot be in"), ("sit", "no column"), (3, "names no")):
+        with pytest.raises(ucb.InputError, match=cause):
+            added_value(cohort, [], scores=mine, baseline=wrong)
+
+
+def test_a_clinical_field_that_few_patients_have_does_not_take_the_others_away():
+    cohort = ucb.datasets.simulate(120, 20)
+    cohort.obs["age"] = cohort.obs["age"].where(np.arange(120) < 30)
+    result = ucb.compare(cohort, [], scores=cohort.obsm["planted"]["benefit"], **QUICK)
+    assert "age" not in result.baseline.columns
+    assert result.added_value["n"].item() == cohort.obs["tmb"].notna().sum()
 
 
 @pytest.mark.parametrize("fault", leaks.FAULTS[1:])
 @pytest.mark.parametrize("name", ["tge8", "random-genes"])
 def test_a_stack_is_free_of(name, fault):
-    spec = stacked_spec(get("tmb-clinical"), get(name))
+    spec = Baseline(("tmb", "ecog")).spec("baseline", get(name))
     assert not fault(leaks.Subject(lambda _: spec, leaks.small()))
 
 
@@ -124,16 +185,13 @@ def test_a_stack_is_free_of(name, fault):
 def test_a_derived_method_gets_the_same_difference_but_is_marked_and_not_tested(endpoint):
     cohort = ucb.datasets.simulate(90, 150)
     options = {"endpoint": endpoint, "repeats": 2, "folds": 2, "jobs": 1}
-    methods = "tmb-clinical,tge8,integrated"
-    plain = gains(ucb.compare(cohort, methods, **options))
-    set_info(cohort, replace(info(cohort), name="IMvigor210"))
-    derived = gains(ucb.compare(cohort, methods, **options))
-    columns = ["baseline", "estimate", "gain", "low", "high"]
+    plain = added_value(cohort, {"mine": "tge8"}, **options).table
+    about = {"mine": {"derived_from": "simulated"}}
+    derived = added_value(cohort, {"mine": "tge8"}, about=about, **options).table
+    columns = ["baseline", "estimate", "gain", "low", "high", "ratio", "ratio_low"]
     np.testing.assert_allclose(derived[columns], plain[columns], equal_nan=False)
-    assert derived["derived_here"].all()
-    tested = added_value(cohort, "tge8", **options).table.iloc[0]
-    assert (tested["verdict"], tested["ratio"] > 0) == ("derived here", True)
-    assert np.isnan(tested["p_adjusted"])
+    assert derived["verdict"].item() == "derived here"
+    assert derived["p_adjusted"].isna().all()
 
 
 def test_z_scores_get_the_reduced_variant_and_a_cohort_without_tmb_another_baseline():
@@ -141,10 +199,9 @@ def test_z_scores_get_the_reduced_variant_and_a_cohort_without_tmb_another_basel
     cohort.layers.clear()
     del cohort.obs["tmb"]
     set_info(cohort, replace(info(cohort), unit="zscore", scale="zscore"))
-    with pytest.raises(ucb.InputError, match="--baseline clinical"):
+    with pytest.raises(ucb.InputError, match="baseline='clinical'"):
         added_value(cohort, "cyt")
-    with pytest.raises(ucb.InputError, match="The baseline is"):
-        added_value(cohort, "cyt", baseline="ridge")
+    assert added_value(cohort, "cyt", baseline="clinical", **QUICK).table["ratio"].item() > 0
     found = added_value(cohort, "cyt", baseline=ucb.models.Clinical(["ecog"]), **QUICK)
     assert found.table[["method", "status"]].to_numpy().tolist() == [["cyt-z", "ok"]]
 
@@ -158,4 +215,4 @@ def test_the_command_writes_the_table_for_each_cohort(tmp_path, capsys, monkeypa
         main(arguments.split())
     table = pd.read_csv("out/added_value.tsv", sep="\t")
     assert table["cohort"].tolist() == ["simulated", "simulated-1"]
-    assert f"{table['gain'][1]:+.2f}" in capsys.readouterr().out
+    assert f"{table['ratio'][1]:.2f}" in capsys.readouterr().out

@@ -10,7 +10,6 @@ import uc_bridge as ucb
 from tests.saved.cohorts import recorded, simulated, z_scored
 from uc_bridge.api.chosen_methods import choose
 from uc_bridge.models.registry import registry
-from uc_bridge.report.sections.significance import paired
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -85,8 +84,10 @@ def test_clinical_without_a_main_field_runs_under_another_name():
     with pytest.raises(ucb.InputError, match="Try clinical-reduced"):
         ucb.train(fewer, "clinical")
     added = ucb.added_value(fewer, "tmb-clinical,ifny", **QUICK)
-    assert added.table["method"].tolist() == ["ifny"]
-    assert "against tmb-clinical-reduced" in paired(added.comparison).blocks[2].caption
+    assert (
+        added.table.set_index("method").at["tmb-clinical-reduced", "verdict"] == "in the baseline"
+    )
+    assert "ecog" not in added.comparison.baseline.columns
 
 
 def test_a_model_is_judged_as_it_scores_and_not_on_its_own_patients(model, tmp_path):

@@ -121,7 +121,7 @@ def test_a_failing_or_unfit_method_stops_no_other(cohort):
     result = ucb.compare(cohort, ["tmb", "tnb", "lasso-cox", "tls", Broken()], **QUICK)
     rows = result.headline.set_index("method")
     assert rows["status"].tolist() == ["ok", "not-run", "not-run", "not-run", "failed"]
-    assert "--map tnb=COLUMN" in rows.loc["tnb", "note"]
+    assert "mapping={'tnb': 'COLUMN'}" in rows.loc["tnb", "note"]
     assert "3 of 3 fits failed: RuntimeError: no luck" in rows.loc["broken", "note"]
     assert rows["estimate"].notna().sum() == 1
     assert "Failed: broken" in result.summary()

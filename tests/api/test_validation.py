@@ -115,3 +115,28 @@ def test_a_signature_is_not_ranked_on_patients_that_it_was_derived_from(train, t
     renamed.obs_names = renamed.obs["patient"] = [f"other-{number}" for number in range(40)]
     set_info(renamed, replace(info(renamed), name="follow-up"))
     assert validate(train, renamed, "tge8")[1]["derived_here"].all()
+
+
+def test_a_model_needs_half_of_its_genes_and_its_row_says_how_many_it_had(train, test):
+    def rows(genes):
+        metrics = validate(train, test[:, :genes].copy(), "ridge,random-genes,pdl1")[1]
+        return metrics.query("metric == 'roc_auc'").set_index("method")
+
+    few, most = rows(45), rows(60)
+    assert few["status"].tolist() == ["not-run", "not-run", "ok"]
+    assert "has only 45 of its 100 genes" in few.at["ridge", "note"]
+    assert most.at["ridge", "note"] == "refitted on 60 of its 100 genes"
+    shared = validate(train[:, :45].copy(), test[:, :45].copy())[1]
+    assert set(shared["status"]) == {"ok"}
+
+
+def test_tmb_without_a_unit_is_ranked_but_carries_no_model(train, test):
+    declared = validate(train, test, "tmb")[1].set_index("metric").at["roc_auc", "estimate"]
+    set_info(test, replace(info(test), field_units={}))
+    for factor in (1, 38):
+        test.obs["tmb"] *= factor
+        metrics = validate(train, test, "tmb,tmb-clinical")[1]
+        rows = metrics.query("metric == 'roc_auc'").set_index("method")
+        assert rows.at["tmb", "estimate"] == declared
+        assert rows.at["tmb-clinical", "status"] == "not-run"
+        assert "mapping={'tmb_per_mb': 'COLUMN'}" in rows.at["tmb-clinical", "note"]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
 
 import uc_bridge as ucb
 from uc_bridge.evaluate.decisions import decision_curves
@@ -29,14 +30,36 @@ def test_a_worked_example(result):
             "score": [0.9, 0.3, 0.6, 0.2, 0.1],
             "call": [1, 0, 1, 0, 0],
         }
-    ).assign(cohort="simulated", endpoint="response", protocol="external", repeat=1)
+    ).assign(
+        cohort="simulated", endpoint="response", protocol="external", repeat=1, cluster=range(5)
+    )
     both = pd.concat([rows.assign(method=m) for m in ("integrated", "tmb")], ignore_index=True)
     table = decision_curves(replace(result, predictions=both), thresholds=[0.2, 0.5])
     assert table["basis"].tolist() == ["probability", "probability", "call", "call"]
     np.testing.assert_allclose(table["net_benefit"], [(2 - 2 / 4) / 5, 0, (1 - 1 / 4) / 5, 0])
     np.testing.assert_allclose(table["treat_all"][:2], [(2 - 3 / 4) / 5, (2 - 3) / 5])
     # Two patients' influence and one responder's allowance, with t on two responders.
-    assert table["high"][1] == pytest.approx(12.706 * np.sqrt(3) / 5, rel=1e-4)
+    # The model was refitted, which doubles the first part.
+    assert table["high"][1] == pytest.approx(12.706 * np.sqrt(2 * 2 + 1) / 5, rel=1e-4)
+
+
+def test_a_frozen_model_has_ordinary_intervals():
+    result = ucb.compare(COHORT, "ucb-response", repeats=1, jobs=1)
+    rows = result.predictions
+    benefit = (rows["score"] >= 0.2) * np.where(rows["outcome"], 1, -0.25)
+    curve = decision_curves(result, thresholds=0.2).iloc[0]
+    assert curve["high"] - curve["low"] == pytest.approx(2 * 1.96 * benefit.sem(), rel=0.1)
+    calls = rows.loc[rows["outcome"] == 0, "call"]
+    expected = binomtest(int((calls == 0).sum()), len(calls)).proportion_ci(method="wilson")
+    found = result.metrics.set_index("metric").loc["specificity", ["low", "high"]]
+    assert found.tolist() == pytest.approx(list(expected))
+
+
+def test_the_calibration_plot_draws_probabilities_only(result):
+    ax = ucb.pl.calibration(result.predictions, ax=Figure().subplots())
+    assert [t.get_text() for t in ax.get_legend().get_texts()] == ["tmb-clinical", "integrated"]
+    with pytest.raises(ucb.InputError, match="needs probabilities"):
+        ucb.pl.calibration(result.predictions.query("method == 'tmb'"))
 
 
 def test_curves_share_their_patients_and_a_planted_model_beats_both_defaults(result):

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.stats import t
 
 import uc_bridge as ucb
 from tests.rscript import rscript
@@ -12,74 +13,193 @@ from uc_bridge.cohort import info, set_info
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1}
 TRAIN = ucb.datasets.simulate(80, 100)
+OUTCOMES = ["responder", "os_months", "os_event"]
 
 
-def other(seed, effect=1.0):
-    return ucb.datasets.simulate(150, 100, effect=effect, seed=seed)
+def other(seed, effect=1.0, n=150):
+    return ucb.datasets.simulate(n, 100, effect=effect, seed=seed)
 
 
 @pytest.fixture(scope="module")
-def result():
-    cohorts = [other(1, 0), other(2), other(3, 3)]
-    return ucb.compare(TRAIN, "tmb,ridge,ifny", validate=cohorts, **QUICK)
+def cohorts():
+    return [TRAIN, other(1, 0, 60), other(2), other(3, 3, 100)]
 
 
-def test_it_matches_metafor(result):
+@pytest.fixture(scope="module")
+def patients(cohorts):
+    """As a referee would have them: each cohort's outcomes, TMB and the user's score."""
+    parts = [
+        c.obs[[*OUTCOMES, "tmb"]].astype(float).assign(cohort=info(c).name, mine=c.X[:, :8].sum(1))
+        for c in cohorts
+    ]
+    return pd.concat(parts)
+
+
+def compared(cohorts, patients, methods="tmb", **options):
+    about = {"mine": {"high_means": "response"}}
+    options |= {"scores": patients["mine"], "about": about, "validate": cohorts[1:]}
+    return ucb.compare(cohorts[0], methods, baseline="tmb", **options, **QUICK)
+
+
+@pytest.fixture(scope="module")
+def result(cohorts, patients):
+    return compared(cohorts, patients, "tmb,ridge")
+
+
+def mine(result):
+    return result.pooled.query("method == 'mine'").set_index("metric")
+
+
+def test_the_auc_and_its_difference_are_procs_by_cohort(result, patients):
+    code = """
+        curve <- function(d, x) pROC::roc(d$responder, d[[x]], direction = "<")
+        one <- function(d) {
+          a <- curve(d, "mine")
+          both <- d[!is.na(d$tmb), ]
+          b <- curve(both, "mine")
+          tmb <- curve(both, "tmb")
+          weight <- function(y) sum(y) * sum(1 - y) / length(y)
+          c(auc = a$auc, w_auc = weight(d$responder), v_auc = pROC::var(a),
+            gap = b$auc - tmb$auc, w_gap = weight(both$responder),
+            v_gap = pROC::var(b) + pROC::var(tmb) - 2 * pROC::cov(b, tmb))
+        }
+        k <- as.data.frame(t(sapply(split(d, d$cohort), one)))
+        pool <- function(x, v, w) {
+          fit <- metafor::rma(x, v, weights = w, method = "FE")
+          c(fit$b, fit$se)
+        }
+        list(r = c(pool(k$auc, k$v_auc, k$w_auc), pool(k$gap, k$v_gap, k$w_gap)))
+    """
+    auc, auc_error, gap, gap_error = rscript(code, d=patients)["r"].iloc[:, 0]
+    alone, pair = (mine(result).loc[name] for name in ("roc_auc", "roc_auc_minus_tmb"))
+    assert [alone["estimate"], pair["estimate"]] == pytest.approx([auc, gap])
+    assert alone["high"] - alone["low"] == pytest.approx(2 * 1.96 * auc_error, rel=0.1)
+    # Welch's degrees of freedom lie between the responders' and everyone's.
+    assert 1.96 < (pair["high"] - gap) / gap_error < t.ppf(0.975, 60)
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "metric", "model"),
+    [
+        ("response", "odds_ratio_per_sd", "glm(responder ~ cohort + z, binomial, d)"),
+        ("response", "added_value", "glm(responder ~ cohort / log2(tmb + 1) + z, binomial, d)"),
+        ("os", "hazard_ratio_per_sd", "coxph(Surv(os_months, os_event) ~ strata(cohort) + z, d)"),
+        (
+            "os",
+            "added_value",
+            "coxph(Surv(os_months, os_event) ~ strata(cohort) + cohort:log2(tmb + 1) + z, d)",
+        ),
+    ],
+)
+def test_ratios_are_those_of_one_model_in_r(result, cohorts, patients, endpoint, metric, model):
+    found = result if endpoint == "response" else compared(cohorts, patients, endpoint="os")
+    d = patients.dropna(subset="tmb") if metric == "added_value" else patients
+    code = f"""
+        library(survival)
+        d$z <- ave(d$mine, d$cohort, FUN = function(x) {{
+          z <- qnorm((rank(x) - 0.5) / length(x))
+          z / sqrt(mean(z^2))
+        }})
+        fit <- {model}
+        list(r = c(coef(fit)["z"], 2 * (logLik(fit) - logLik(update(fit, . ~ . - z)))))
+    """
+    coefficient, statistic = rscript(code, d=d)["r"].iloc[:, 0]
+    events = d.groupby("cohort")["responder" if endpoint == "response" else "os_event"].sum().sum()
+    freedom = events - 1 - (4 if metric == "added_value" else 0)
+    row = mine(found).loc[metric]
+    assert row["estimate"] == pytest.approx(np.exp(coefficient), rel=1e-5)
+    assert row["p_value"] == pytest.approx(2 * t.sf(np.sqrt(statistic), freedom), rel=1e-4)
+    assert row["n"] == len(d)
+
+
+def test_random_effects_are_metafors(result):
     code = """
         one <- function(rows) {
           fit <- metafor::rma(effect, variance, data = rows, method = "PM", test = "adhoc",
                               control = list(tol = 1e-12))
-          back <- if (grepl("minus", rows$metric[1])) function(x) pmin(pmax(x, -1), 1) else plogis
-          c(back(c(fit$b, fit$ci.lb, fit$ci.ub)), fit$tau2)
+          metric <- rows$metric[1]
+          back <- if (metric == "roc_auc") plogis else if (grepl("minus", metric)) identity else exp
+          c(back(c(fit$b, fit$ci.lb, fit$ci.ub)), fit$tau2, fit$I2 / 100)
         }
         list(pooled = t(sapply(split(parts, paste(parts$method, parts$metric)), one)))
     """
     expected = rscript(code, parts=result.pooled_from)["pooled"]
     found = result.pooled.set_index(result.pooled["method"] + " " + result.pooled["metric"])
-    assert len(found) == len(expected) == 5
+    assert len(found) == len(expected) == 10
     assert found["tau2"].max() > 0.05
-    columns = ["estimate", "low", "high", "tau2"]
+    columns = ["random_estimate", "random_low", "random_high", "tau2", "i2"]
     np.testing.assert_allclose(found.loc[expected.index, columns], expected, atol=1e-6)
 
 
-def test_it_pools_the_figures_of_the_validation_cohorts_alone(result):
-    own = result.headline.query("protocol == 'external'").set_index(["method", "cohort"])
+def test_a_method_is_pooled_over_the_cohorts_that_it_learned_nothing_from(
+    result, cohorts, patients
+):
+    own = result.headline.set_index(["method", "cohort"])
     parts = result.pooled_from.query("metric == 'roc_auc'").set_index(["method", "cohort"])
     columns = ["estimate", "low", "high", "n"]
-    pd.testing.assert_frame_equal(parts[columns].sort_index(), own[columns].sort_index())
-    assert result.pooled.query("method == 'ridge'").iloc[0][["cohorts", "n"]].tolist() == [3, 450]
-    assert ucb.compare(TRAIN, "tmb", validate=other(1), **QUICK).pooled.empty
+    pd.testing.assert_frame_equal(parts[columns], own.loc[parts.index, columns])
+    counts = result.pooled.query("metric == 'roc_auc'").set_index("method")["cohorts"]
+    assert counts.to_dict() == {"mine": 4, "tmb": 4, "ridge": 3}
+    assert ucb.compare(TRAIN, "ridge", validate=cohorts[1], **QUICK).pooled.empty
+
+    about = {"mine": {"derived_from": "simulated"}}
+    assert f"leave that out of the pool: about={about}" in str(result)
+    options = {"scores": patients["mine"], "about": about, "validate": cohorts[1:]}
+    assert set(ucb.compare(TRAIN, [], **options, **QUICK).pooled["cohorts"]) == {3}
 
 
-def test_a_patient_of_two_cohorts_counts_once():
+def test_cancer_types_are_mixed_only_under_a_label_that_says_so():
+    def pools(*types):
+        made = [other(seed, n=40) for seed in range(len(types))]
+        for cohort, cancer in zip(made, types, strict=True):
+            cohort.obs["cancer"] = np.resize(cancer, 40)
+        result = ucb.compare(made[0], "ifny", validate=made[1:], **QUICK)
+        rows = result.pooled.query("metric == 'roc_auc'")
+        return dict(zip(rows["cancer"], rows["cohorts"], strict=True)), str(result)
+
+    found, text = pools("melanoma", "urothelial", "melanoma")
+    assert found == {"melanoma": 2, "across cancer types": 3}
+    assert text.index("Pooled over 2 melanoma cohorts") < text.index("Pooled across cancer types")
+    assert pools(None, None)[0] == {"not stated": 2}
+    assert pools("melanoma", ["melanoma", "lung"])[0] == {"across cancer types": 2}
+
+
+def test_a_patient_of_two_cohorts_counts_once_for_each_method():
     first, second = other(1), other(2)
     again = first[:40].copy()
     again.obs_names = again.obs["patient"] = [f"renamed-{number}" for number in range(40)]
     second = anndata.concat([second, again], uns_merge="first", merge="first")
     set_info(second, replace(info(first), name="second"))
-    result = ucb.compare(TRAIN, "ifny", validate=[first, second], **QUICK)
-    assert result.pooled["n"].tolist() == [300]
+    result = ucb.compare(first, "ifny,ridge", validate=[second, other(3)], **QUICK)
+    counts = result.pooled.query("metric == 'roc_auc'").set_index("method")["n"]
+    # The first cohort is not in ridge's pool, so its patients count where they were held out.
+    assert counts.to_dict() == {"ifny": 450, "ridge": 340}
     assert "40 patients of 'second' are, or may be, in an earlier cohort" in " ".join(result.notes)
 
 
 def test_left_out_parts_are_pooled_with_each_patient_once():
     cohort = other(1)
-    cohort.obs["site"] = np.repeat(list("abc"), 50)
+    cohort.obs = cohort.obs[["responder"]].assign(site=np.repeat(list("abc"), 50))
     cohort.obs["patient"] = [f"p{number % 140}" for number in range(150)]
     cohort.obs["responder"] = cohort.obs.groupby("patient")["responder"].transform("first")
-    result = ucb.compare(cohort, "ifny", leave_out="site", all_visits=True, **QUICK)
-    assert result.pooled_from["n"].tolist() == [50, 50, 40]
+    result = ucb.compare(cohort, "ifny,ridge", leave_out="site", all_visits=True, **QUICK)
+    parts = result.pooled_from.query("metric == 'roc_auc'").set_index("method")
+    assert parts.loc["ifny", "n"].tolist() == [50, 50, 40]
+    # The parts train each other's models, as folds do.
+    own = result.headline.query("method == 'ridge'").iloc[1]
+    assert parts.loc["ridge", "low"].iloc[0] < own["low"]
 
 
 def test_the_folder_and_the_plot(result, tmp_path):
-    ax = ucb.pl.pooled_forest(result, "roc_auc_minus_tmb", top=1, ax=Figure().subplots())
-    best = result.pooled.query("metric == 'roc_auc_minus_tmb'").iloc[0]
-    names = [label.get_text() for label in ax.get_yticklabels()]
-    assert names == [best["method"], "simulated-1", "simulated-2", "simulated-3"]
+    ax = ucb.pl.pooled_forest(result, "added_value", methods=["ridge"], ax=Figure().subplots())
+    *names, last = (label.get_text() for label in ax.get_yticklabels())
+    assert names == ["ridge", "simulated-1", "simulated-2", "simulated-3"]
+    assert (last.startswith("random effects"), ax.get_xscale()) == (True, "log")
     with pytest.raises(ucb.InputError, match="Choose 'roc_auc'"):
         ucb.pl.pooled_forest(result, "auc")
-    ucb.compare(TRAIN, "tmb", validate=[other(1), other(2)], output=tmp_path, **QUICK)
-    header = (tmp_path / "pooled.tsv").read_text().splitlines()[0]
-    assert header.split() == ["method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n"]
-    assert list((tmp_path / "figures").glob("*pooled-roc-auc.png"))
+    two = ucb.compare(TRAIN, "tmb", validate=other(1), output=tmp_path, **QUICK)
+    assert two.pooled["random_low"].isna().all()
+    header = (tmp_path / "pooled.tsv").read_text().split()
+    assert header[:8] == ["method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n"]
+    assert list((tmp_path / "figures").glob("*pooled-urothelial-roc-auc.png"))
     assert "Two cohorts cannot show" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -5,11 +5,10 @@ from scipy.special import ndtri
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.report.brevity import Line, Rank, within_limit
 from uc_bridge.report.featured import Featured
 from uc_bridge.report.forests import overview
 from uc_bridge.report.sections.curves import response_curves
-from uc_bridge.report.sections.notes import notes
+from uc_bridge.report.wording import limits
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1, "progress": False}
 
@@ -35,11 +34,11 @@ def test_it_is_about_the_users_method_even_where_another_wins():
     mine = pd.concat([planted(first, 0.5), planted(second, 0.78)]).rename("mine")
     result = ucb.compare(first, "tmb,tnb,ifny", scores=mine, validate=second, **QUICK)
     text, auc = str(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
-    assert "In simulated, mine is worse than TMB and is not shown to beat chance." in text
-    assert f"Its ROC-AUC is {auc:.2f} (95% interval" in text
+    assert "Pooled over 2 urothelial cohorts (300 patients), mine beats chance but is worse" in text
+    assert f"In simulated ({auc:.2f}, " in text
+    assert "it is worse than TMB and is not shown to beat chance." in text
     assert "it beats chance but is not shown to beat TMB." in text
     assert "not compared with PD-L1" in text
-    assert len(text.split()) <= 100
 
     ink = Featured.of(result).colours
     pictures = [b for b in response_curves(result).blocks if hasattr(b, "figure")]
@@ -55,7 +54,7 @@ def test_it_is_about_the_users_method_even_where_another_wins():
     picture = overview(result)
     assert picture.figure.axes[0].lines[0].get_color() == ink["mine"]
     verdicts = picture.numbers.query("Method == 'mine'")["Against TMB"].tolist()
-    assert verdicts == ["worse", "no difference shown"]
+    assert verdicts == ["worse", "no difference shown", "worse"]
 
 
 def test_a_batch_and_a_high_figure_stay_in_a_crowded_answer():
@@ -65,8 +64,7 @@ def test_a_batch_and_a_high_figure_stay_in_a_crowded_answer():
     lists = {f"list{at}": [*first.var_names[at : at + 5], "TYPO"] for at in range(4)}
     result = ucb.compare(first, ["tmb", "pdl1", lists], scores=scores, validate=others, **QUICK)
     text = str(result)
-    assert len(text.split()) <= 100
-    wanted = ("Simulated data", "told from 'plate'", "far above published", "best of your 5")
+    wanted = ("Simulated data", "told from 'plate'", "far above published", "your 5 methods")
     assert [part for part in wanted if part not in text] == []
     assert "TYPO" not in text
     html = result._repr_html_()
@@ -74,13 +72,9 @@ def test_a_batch_and_a_high_figure_stay_in_a_crowded_answer():
     assert "data:image/svg+xml" in html
 
 
-def test_a_warning_without_room_is_pointed_to_and_said_once():
-    long = [Line(f"{word} " * 60, Rank.DOUBT, warning=True) for word in ("first", "second")]
-    said = within_limit([Line("Verdict.", Rank.VERDICT), *long], simulated=False)
-    assert said.warnings == [long[0].text, "The report's notes have more warnings."]
-    result = ucb.compare(cohorts(1, 40)[0], "tmb", **QUICK)
-    result.notes[:] = [line.text for line in long]
-    assert [b.lines for b in notes(result, said).blocks[1::2]] == [[long[1].text]]
+def test_rounding_never_hides_on_which_side_a_limit_lies():
+    assert limits({"low": 0.0031, "high": 0.2}, 0, sign="+") == "+0.003 to +0.20"
+    assert limits({"low": 0.4998, "high": 0.7}, 0.5) == "0.4998 to 0.70"
 
 
 @pytest.mark.parametrize(
@@ -98,14 +92,13 @@ def test_added_value_answers_for_the_users_score():
     (cohort,) = cohorts(1)
     found = ucb.added_value(cohort, "ifny", scores=planted(cohort, 0.82).rename("mine"), **QUICK)
     ratio = found.table.set_index("method").at["mine", "ratio"]
-    assert "In simulated, mine adds to tmb-clinical." in str(found)
+    assert "In simulated, mine adds to TMB, PD-L1 on immune cells, ECOG" in str(found)
     assert f"odds ratio per standard deviation is {ratio:.2f}" in str(found)
-    assert len(str(found).split()) <= 100
     assert "<img" in found._repr_html_()
 
 
 def test_a_cohort_that_is_given_twice_is_no_replication():
     first, *others = cohorts(4, n=60)
     result = ucb.compare(first, "tmb", validate=[*others, others[0]], **QUICK)
-    assert " of 3." in str(result)
+    assert "Pooled over 4 urothelial cohorts" in str(result)
     assert "in an earlier cohort" in str(result)

@@ -75,7 +75,7 @@ def test_every_part_opens_on_demand(page):
     titles = {heading.text for heading in page.find_elements(By.TAG_NAME, "h2")}
     assert titles >= {
         "Every method", "ROC and calibration", "Survival curves", "Paired differences", "Patients",
-        "Adjusted odds ratios", "Permutations", "Subgroups", "Notes", "Methods", "Versions",
+        "Added value", "Permutations", "Subgroups", "Notes", "Methods", "Versions",
     }  # fmt: skip
     assert "genes of tls" not in shown(page)
     assert "genes of tls" in opened(page, "Notes").text

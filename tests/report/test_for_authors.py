@@ -1,16 +1,14 @@
-"""Survival curves, adjusted ratios, the flow of patients and the methods paragraph."""
+"""Survival curves, the flow of patients and the methods paragraph."""
 
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 from lifelines import CoxPHFitter
 from lifelines.statistics import logrank_test
-from scipy.stats import norm
 
 import uc_bridge as ucb
-from uc_bridge.report.page import Picture, Table
-from uc_bridge.report.sections import adjusted, methods, patients, survival
+from uc_bridge.report.page import Bullets, Picture, Table, Text
+from uc_bridge.report.sections import methods, patients, survival
 
 MINE = {"CXCL9": 1.0, "IFNG": 0.5}
 
@@ -49,16 +47,17 @@ def test_survival_curves_include_patients_without_a_response(result, other):
     assert picture.numbers["Patients"].tolist() == [len(a), len(b)]
 
 
-def test_adjusted_odds_ratios_equal_a_plain_regression(result, other):
-    table = blocks(adjusted.adjusted(result), Table)[-1].rows.set_index("Term")
-    rows = result.predictions.query("method == 'mine' and cohort == 'simulated-1'")
-    data = rows.set_index("sample").join(other.obs["tmb"]).dropna(subset="tmb")
-    score = norm.ppf(data["quantile"])
-    x = sm.add_constant(np.c_[score / score.std(ddof=1), np.log2(data["tmb"] + 1)])
-    fit = sm.Logit(data["outcome"].to_numpy(), x).fit(disp=False)
-    for at, cell in enumerate(table["With mine"].iloc[:2], start=1):
-        ratio, low, high = np.exp([fit.params[at], *fit.conf_int()[at]])
-        assert cell.startswith(f"{ratio:.2f} ({low:.2f} to {high:.2f})")
+def test_an_exported_curve_says_when_its_test_is_corrected(result):
+    first, *_, last = blocks(survival.survival_curves(result), Picture)
+    assert "corrected for cross-validation" in first.figure.axes[0].get_title()
+    assert "corrected for cross-validation" in first.numbers["Hazard ratio"].iloc[1]
+    assert "corrected" not in last.figure.axes[0].get_title()
+
+
+def test_a_protective_score_has_a_curve_with_a_hazard_ratio_below_one():
+    found = ucb.compare(ucb.datasets.simulate(200, 60), "tge8", endpoint="os", repeats=1, jobs=1)
+    (picture,) = blocks(survival.survival_curves(found), Picture)
+    assert "High score against low score\nHR 0." in picture.figure.axes[0].get_title()
 
 
 def test_the_flow_and_table_one_count_everyone(result):
@@ -73,10 +72,40 @@ def test_the_flow_and_table_one_count_everyone(result):
     assert (counts["All"], counts.iloc[1:].sum()) == (100, 88)
 
 
-def test_the_methods_paragraph_follows_the_run(result):
-    paragraph, references, *_ = methods.methods(result).blocks
-    wanted = ("one round of 3-fold", "simulated-1 (88 patients)", f"pandas {pd.__version__}", "[1]")
-    assert [part for part in wanted if part not in paragraph.text] == []
-    assert "mine (a weighted sum" in paragraph.text
-    assert [part for part in ("random effects", "DESeq2") if part in paragraph.text] == []
+def paragraphs(result):
+    return " ".join(block.text for block in blocks(methods.methods(result), Text))
+
+
+def test_the_methods_follow_the_run(result):
+    text = paragraphs(result)
+    wanted = (
+        "one round of 3-fold",
+        "simulated-1 (88 patients)",
+        f"pandas {pd.__version__}",
+        "mine (a weighted sum",
+        "CR or PR, against SD or PD",
+        "In simulated-1, response was as recorded",
+        "cannot tell how mine came to be chosen",
+        "Welch's degrees of freedom",
+        "on complete cases",
+        "stratified estimates",
+    )
+    assert [part for part in wanted if part not in text] == []
+    untrue = ("random effects", "DESeq2", "selection of features", "both had been left out")
+    assert [part for part in untrue if part in text] == []
+    (references,) = blocks(methods.methods(result), Bullets)
     assert references.lines[0] == "[1] Mariathasan et al. 2018, Nature 554:544"
+
+
+def test_the_methods_tell_of_refits_and_shared_patients():
+    cohort = ucb.datasets.simulate(80, 100)
+    again = cohort[:25, :70].copy()
+    text = paragraphs(ucb.compare(cohort, "ridge", validate=again, repeats=1, folds=2, jobs=1))
+    wanted = (
+        "selection of features",
+        "after 25 who are or may be in both",
+        "70 of 100 genes",
+        "√2",
+    )
+    assert [part for part in wanted if part not in text] == []
+    assert "pooled" not in text

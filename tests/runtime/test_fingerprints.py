@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
-from uc_bridge.evaluate.stacking import stacked_spec
+from uc_bridge.evaluate.baseline import Baseline
 from uc_bridge.models.registry import registry
 from uc_bridge.runtime.fingerprints import Opaque, fingerprint
 
@@ -60,7 +60,7 @@ def test_every_built_in_method_has_one():
 
 def test_so_has_each_on_top_of_a_baseline():
     for spec in registry().values():
-        assert fingerprint(stacked_spec(registry()["clinical"], spec).estimator)
+        assert fingerprint(Baseline(("tmb",)).spec("baseline", spec).estimator)
 
 
 def test_a_parameter_that_names_a_file_has_none():

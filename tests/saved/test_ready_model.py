@@ -13,7 +13,6 @@ from benchmarks import ready_model
 from uc_bridge.cohort import info, set_info
 from uc_bridge.models.integrated import PROGRAMMES
 from uc_bridge.models.ready import frozen
-from uc_bridge.report.sections.adjusted import adjusted
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -146,4 +145,4 @@ def test_samples_outside_a_subset_shape_no_score(clinic):
 
 def test_it_is_not_adjusted_for_its_own_inputs(clinic):
     result = ucb.compare(clinic, "ucb-response,ifny", repeats=1, jobs=1)
-    assert list(adjusted(result).blocks[-1].rows) == ["Term", "Fields alone", "With ifny"]
+    assert result.added_value["method"].tolist() == ["ifny"]

@@ -151,3 +151,12 @@ def test_youden_threshold():
         (true_positive - false_positive).max()
     )
     assert youden_threshold(np.ones(N), Y) == 1
+
+
+def test_no_clip_sets_the_calibration_slope():
+    responder = np.array([1.0, 0, 1, 0, 1, 0, 0, 1])
+    probability = np.array([1e-12, 0.2, 0.7, 0.4, 0.9, 0.6, 0.1, 0.8])
+    fit = sm.Logit(responder, sm.add_constant(logit(probability))).fit(disp=False)
+    slope = calibration(probability, responder)["calibration_slope"]
+    assert slope.value == pytest.approx(fit.params[1])
+    assert calibration(probability.round(3), responder)["calibration_slope"] is None

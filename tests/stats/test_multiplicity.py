@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import norm
 from statsmodels.stats.multitest import multipletests
 
-from uc_bridge.stats.multiplicity import holm, optimism, step_down
+from uc_bridge.stats.multiplicity import holm, max_t, optimism
 
 Z = np.array([1.0, -2.4, 2.1, 0.2])
 P = 2 * norm.sf(np.abs(Z))
@@ -14,16 +14,20 @@ def test_holm():
 
 
 def test_independent_tests_get_sidaks_correction_and_copies_get_none():
-    adjusted, needed = step_down(Z, np.eye(4))
-    np.testing.assert_allclose(adjusted, multipletests(P, method="holm-sidak")[1], atol=0.01)
-    assert needed == pytest.approx(norm.isf((1 - 0.95**0.25) / 2), abs=0.04)
-    np.testing.assert_allclose(step_down(Z, np.ones((4, 1)))[0], P, atol=0.01)
+    adjusted, level = max_t(Z, np.eye(4))
+    np.testing.assert_allclose(adjusted, multipletests(P, method="sidak")[1], atol=0.01)
+    assert level == pytest.approx(1 - 0.95**0.25, rel=0.1)
+    np.testing.assert_allclose(max_t(Z, np.ones((4, 1)))[0], P, atol=0.01)
 
 
-def test_hopeless_rivals_cost_a_winner_nothing_and_close_ones_do():
-    hopeless, close = (step_down(np.r_[2.2, [z] * 9], np.eye(10), 0.8)[0][0] for z in (-5, 0))
-    assert hopeless == pytest.approx(2 * norm.sf(2.2))
-    assert close == pytest.approx((1 - norm.cdf(2.2) ** 10) / 0.8, abs=0.01)
+@pytest.mark.parametrize("looks", [1, 3])
+def test_the_level_and_the_adjusted_p_values_give_one_verdict(looks):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        loadings = rng.normal(1, 1, (6, 10))
+        z = rng.normal(2.6, 0.2, 6)
+        adjusted, level = max_t(z, loadings / np.linalg.norm(loadings, axis=1)[:, None], looks)
+        assert ((adjusted < 0.05) == (2 * norm.sf(z) < level)).all()
 
 
 def test_optimism_is_most_of_the_luck_among_equals_and_nothing_for_a_clear_winner():

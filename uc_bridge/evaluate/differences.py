@@ -21,7 +21,7 @@ BENCHMARKS = {"tmb": "TMB", "pdl1": "PD-L1"}
 UNDECIDED = "no difference shown"
 POWER = 0.8
 PLANNED = {"n_for_05": 0.05, "n_for_10": 0.10}
-LEAST_FOR_WELCH = 5
+LEAST_UNPADDED = 7
 """With fewer in the smaller class, their variance is too often near zero by luck."""
 COLUMNS = [
     "method_a", "method_b", "metric", "estimate_a", "estimate_b", "difference", "low", "high", "n",
@@ -56,6 +56,7 @@ class Gap:
     """For each cohort, the patients in the smaller class."""
     variances: Floats
     """A row for each class of each cohort: its part of the variance, and its degrees of freedom."""
+    refitted: bool
 
     @classmethod
     def pooled(cls, gaps: Sequence[Self], weights: Floats) -> Self:
@@ -69,6 +70,7 @@ class Gap:
             weights @ [gap.influence for gap in gaps],
             tuple(count for gap in gaps for count in gap.counts),
             np.vstack([gap.variances * [w**2, 1] for gap, w in zip(gaps, weights, strict=True)]),
+            any(gap.refitted for gap in gaps),
         )
 
     @property
@@ -95,16 +97,18 @@ class Gap:
     def test(self, *, alone: bool) -> tuple[str, float, float]:
         """The test's name, its standard error and its degrees of freedom.
 
-        Welch's test holds its level for one pair. Among many, one whose few responders happen to
-        agree would win too often.
+        Welch's degrees of freedom hold the level for one pair. Among many, a pair whose few
+        responders happen to agree would win too often.
         """
-        if alone and self.error > 0 and self.class_freedom >= LEAST_FOR_WELCH - 1:
-            variance, freedom = self.variances.T
-            return "welch", self.error, variance.sum() ** 2 / (variance**2 / freedom).sum()
-        # One more patient, on whom the two disagree, keeps a few alike ones from showing no error.
-        error = float(np.hypot(self.error, 0.5 / sum(self.counts)))
-        # A single responder shows nothing of how responders vary.
-        return "cautious", error, self.class_freedom or np.nan
+        if self.refitted or not self.error or self.class_freedom < LEAST_UNPADDED - 1:
+            # As if there were one more patient, on whom the two disagree.
+            error = float(np.hypot(self.error, 0.5 / sum(self.counts)))
+            # A single responder shows nothing of how responders vary.
+            return "padded t", error, self.class_freedom or np.nan
+        if not alone or self.endpoint != "response":
+            return "t", self.error, self.class_freedom
+        variance, freedom = self.variances.T
+        return "welch", self.error, variance.sum() ** 2 / (variance**2 / freedom).sum()
 
 
 def everyone_in(methods: Sequence[Scored]) -> NDArray[np.str_]:
@@ -143,10 +147,7 @@ def gap_between(a: Scored, b: Scored, everyone: NDArray[np.str_]) -> Gap | None:
     place, count = everyone.searchsorted(a.clusters), min(a.primary.count, b.primary.count)
     cases = np.unique(place[a.outcome.event == 1])
     squares = scoring**2 + training**2
-    classes = [(squares.sum(), count - 1)]
-    if a.outcome.time is None:
-        sides = cases, np.setdiff1d(place, cases)
-        classes = [(squares[side].sum(), len(side) - 1) for side in sides]
+    classes = [(squares[side].sum(), len(side) - 1) for side in (cases, np.setdiff1d(place, cases))]
     return Gap(
         (a.spec.name, b.spec.name),
         a.endpoint,
@@ -155,6 +156,7 @@ def gap_between(a: Scored, b: Scored, everyone: NDArray[np.str_]) -> Gap | None:
         np.r_[scoring, training],
         (count,),
         np.maximum(classes, [0, 1]),
+        a.refitted or b.refitted,
     )
 
 

@@ -38,7 +38,8 @@ from uc_bridge.stats.ratios import Ratio
 
 COLUMNS = [
     "method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n", "cancer", "verdict",
-    "p_value", "p_adjusted", "family_size", "random_estimate", "random_low", "random_high", "i2",
+    "p_value", "p_adjusted", "family_size", "test", "random_estimate", "random_low", "random_high",
+    "i2",
 ]  # fmt: skip
 PART_COLUMNS = [
     "method", "metric", "cohort", "estimate", "low", "high", "n", "effect", "variance", "weight",

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import RECIST, outcome
 from uc_bridge.evaluate.baseline import is_baseline_model
-from uc_bridge.evaluate.differences import BENCHMARKS, LEAST_FOR_WELCH
+from uc_bridge.evaluate.differences import BENCHMARKS, LEAST_UNPADDED
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED
 from uc_bridge.evaluate.scored import Scored
@@ -237,23 +237,22 @@ def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]
         yield f"The primary comparisons were of {listed(primary, 5)} with {rivals}."
     yield "All tests were two-sided, at 5%."
     pairs = result.differences
-    if len(pairs):
-        yield "Two predictors were compared on the patients that both could score."
-    if (pairs["test"] == "welch").any():
-        if result.endpoint == "response":
-            how = f"DeLong's paired test, with Welch's degrees of freedom{cite(_WELCH)}"
-        else:
-            how = "Student's t on the paired variance, with m - 1 degrees of freedom"
-        yield f"A comparison that was the only one of its family used {how}."
-    if (pairs["test"] == "cautious").any():
+    tests = {*pairs["test"], *result.pooled["test"].dropna()}
+    if tests:
+        yield "Pairs of predictors were compared on the patients that both could score."
+    if "welch" in tests:
         yield (
-            f"Where a family had several pairs, or m was under {LEAST_FOR_WELCH}, (0.5/m)² was "
-            "added to the paired variance, and Student's t had m - 1 degrees of freedom."
+            "A pair that was alone in its family had DeLong's test with Welch's degrees of "
+            f"freedom{cite(_WELCH)}."
         )
-    if len(pairs) and (result.headline["protocol"] == "nested-cv").any():
+    if tests - {"welch"}:
+        which = "Other pairs" if "welch" in tests else "They"
+        yield f"{which} had Student's t test with m - 1 degrees of freedom."
+    if "padded t" in tests:
         yield (
-            "For a model that was fitted in each fold, its own variance was added to the paired "
-            "one, which it could at most double."
+            f"Where m was under {LEAST_UNPADDED}, the variance was zero, or a model was fitted in "
+            "each fold, (0.5/m)² was added to the variance. So was such a model's own variance, up "
+            "to the size of the paired one."
         )
     if (pairs["family_size"] > 1).any() or (result.ranking["family_size"] > 1).any():
         questions = listed(["chance", *markers, "each other"], last="or")

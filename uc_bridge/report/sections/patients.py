@@ -55,11 +55,11 @@ def _flow(
     for method in featured.closely:
         count = len(follow_up(result, cohort, endpoint, method))
         yield f"In the survival curves of {method}", count or None
-    count = None
+    with_baseline = None
     if design := result.designs.get(cohort):
         complete = everyone.obs_names.isin(design.values.index)
-        count = count_patients(everyone, observed.known & complete)
-    yield "With the whole baseline of added value", count
+        with_baseline = count_patients(everyone, observed.known & complete)
+    yield "With the whole baseline of added value", with_baseline
     yield "Patients elsewhere who trained its models", result.flow.at[cohort, "trained_on"]
 
 

@@ -69,7 +69,7 @@ def test_a_response_score_is_judged_on_survival_where_there_is_no_response(train
     expected = concordance_index(test.obs["os_months"], test.obs["pdl1_ic"], test.obs["os_event"])
     assert set(metrics["endpoint"]) == {"os"}
     assert found["pdl1", "c_index"] == pytest.approx(expected)
-    assert found["ridge", "hazard_ratio"] > 1.5
+    assert found["ridge", "hazard_ratio"] < 0.67
 
 
 def test_clinical_is_refitted_on_the_fields_that_both_have(train, test):

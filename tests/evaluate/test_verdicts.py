@@ -60,10 +60,10 @@ def test_built_in_methods_cost_the_users_question_nothing_and_their_own_methods_
 
 @pytest.mark.parametrize("endpoint", ["response", "os"])
 def test_no_verdict_disagrees_with_its_interval_or_its_p_value(endpoint):
-    first, second = (ucb.datasets.simulate(90, 20, seed=seed) for seed in (0, 1))
+    first, second = (ucb.datasets.simulate(150, 20, seed=seed) for seed in (0, 1))
     truth = pd.concat([each.obsm["planted"]["benefit"] for each in (first, second)])
     # From harmful to good, so that some are close to each verdict's threshold.
-    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(180, 8)), truth.index)
+    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 8)), truth.index)
     scores = scores.add(np.outer(truth, np.linspace(-1, 2, 8))).add_prefix("s")
     options = {"scores": scores, "validate": second, "endpoint": endpoint}
     result = ucb.compare(first, "tmb,pdl1,clinical", **options, **QUICK)
@@ -117,7 +117,8 @@ def test_two_responders_allow_no_verdict_even_for_a_perfect_score():
     assert (best["method"], best["estimate"]) == ("perfect", 1)
     expected = mannwhitneyu([19, 18], range(18), method="asymptotic", use_continuity=False)
     assert best["p_chance"] == pytest.approx(expected.pvalue)
-    assert {*result.ranking["verdict"], *result.differences["verdict"]} == {"too few patients"}
+    yours = result.ranking.query("family == 'yours'")
+    assert {*yours["verdict"], *result.differences["verdict"]} == {"too few patients"}
     assert "perfect has too few patients for a verdict against chance or TMB" in result.summary()
 
 

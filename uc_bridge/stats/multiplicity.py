@@ -43,8 +43,8 @@ def max_t(z: Floats, loadings: Floats, looks: int = 1) -> tuple[Floats, float]:
     turned = (loadings * np.copysign(1, z)[:, None])[np.argsort(alone, kind="stable")]
     least = np.sort(2 * ndtr(-np.abs(joint_noise(turned)).max(axis=0).astype(float)))
     # Draws cannot resolve small p-values, so Bonferroni's bound takes over there.
-    adjusted = np.clip(least.searchsorted(alone, "right") / _DRAWS, alone, alone * len(z))
-    level = np.clip(least[math.ceil(rate * _DRAWS) - 1], rate / len(z), rate)
+    adjusted = np.clip((least.searchsorted(alone, "right") + 1) / _DRAWS, alone, alone * len(z))
+    level = np.clip(least[math.ceil(rate * _DRAWS) - 2], rate / len(z), rate)
     return np.minimum(adjusted * looks, 1), float(level)
 
 

@@ -109,12 +109,12 @@ def test_tpm_from_default_lengths_is_not_taken_for_other_tpm(train, test):
 
 
 def test_a_signature_is_not_ranked_on_patients_that_it_was_derived_from(train, test):
-    set_info(train, replace(info(train), name="IMvigor210"))
-    assert not validate(train, test, "tge8")[1]["derived_here"].any()
+    methods, about = {"mine": "tge8"}, {"mine": {"derived_from": "simulated"}}
+    assert not validate(train, test, methods, about=about)[1]["derived_here"].any()
     renamed = train[:40].copy()
     renamed.obs_names = renamed.obs["patient"] = [f"other-{number}" for number in range(40)]
     set_info(renamed, replace(info(renamed), name="follow-up"))
-    assert validate(train, renamed, "tge8")[1]["derived_here"].all()
+    assert validate(train, renamed, methods, about=about)[1]["derived_here"].all()
 
 
 def test_a_model_needs_half_of_its_genes_and_its_row_says_how_many_it_had(train, test):

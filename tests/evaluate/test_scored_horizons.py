@@ -28,9 +28,9 @@ def test_a_horizon_past_follow_up_is_not_run(compared):
 
 
 def test_each_horizon_without_an_estimate_has_its_reason():
-    outcome = Outcome(np.ones(4), np.array([13.0, 14, 25, 26]))
-    samples, scores = pd.Index(list("abcd")), np.array([[4.0, 3, 2, 1]])
-    fold = np.array([[0, 0, 1, 1]])
+    outcome = Outcome(np.ones(10), np.r_[13.0:18, 25:30])
+    samples, scores = pd.Index(list("abcdefghij")), -np.arange(10.0)[None]
+    fold = np.repeat([0, 1], 5)[None]
     scored = Scored(get("ridge"), False, "os", samples, samples, outcome, scores, 1 - fold, fold)
     why = scored.why_no_auc()
     assert [scored.metrics()[name] for name in why] == [None] * 3

@@ -24,6 +24,8 @@ def test_each_is_scored_by_one_folds_model_and_no_metric_changes():
     first = cohort.obs_names[:10]
     # The first is another sample of a patient who trains the models.
     cohort.obs["patient"] = [cohort.obs_names[20], *cohort.obs_names[1:]]
+    survival = cohort.obs.columns.str.endswith(("_months", "_event"))
+    cohort.obs.iloc[0, survival] = cohort.obs.iloc[20, survival]
     methods = "ridge,logitda,ifny,tmb"
     result = ucb.compare(cohort, methods, validate=other, **QUICK)
     ridge = result.unjudged.query("method == 'ridge'").set_index(["cohort", "sample"])
@@ -51,7 +53,7 @@ def test_each_is_scored_by_one_folds_model_and_no_metric_changes():
 def test_their_survival_moves_no_score_and_the_cache_follows_their_inputs(empty_cache):
     cohort = with_gaps(0)
     before = ucb.compare(cohort, "ridge", **QUICK).unjudged
-    cohort.obs.loc[cohort.obs_names[:10], "os_months"] = np.arange(10.0)
+    cohort.obs.loc[cohort.obs_names[:10], "os_months"] += np.arange(10.0)
     pd.testing.assert_frame_equal(ucb.compare(cohort, "ridge", **QUICK).unjudged, before)
     cohort.X[0] += 1
     after = ucb.compare(cohort, "ridge", **QUICK).unjudged

@@ -31,7 +31,7 @@ def test_it_is_about_the_users_method_even_where_another_wins():
     first, second = cohorts(2)
     for cohort in (first, second):
         cohort.obs["tmb"] = np.exp(planted(cohort, 0.8))
-    mine = pd.concat([planted(first, 0.5), planted(second, 0.78)]).rename("mine")
+    mine = pd.concat([planted(first, 0.5), planted(second, 0.8)]).rename("mine")
     result = ucb.compare(first, "tmb,tnb,ifny", scores=mine, validate=second, **QUICK)
     text, auc = str(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
     assert "Pooled over 2 urothelial cohorts (300 patients), mine beats chance but is worse" in text

@@ -152,7 +152,7 @@ def test_differences_are_paired_on_common_patients_and_corrected(cohort):
 
 
 def test_a_method_derived_here_is_not_ranked(cohort):
-    cohort.uns["uc_bridge"]["name"] = "IMvigor210"
+    cohort.obs["public_cohort"] = "imvigor210"
     result = ucb.compare(cohort, "tge8,tmb,pdl1", **QUICK)
     assert result.headline["derived_here"].tolist() == [True, False, False]
     assert "tge8" not in {*result.ranking["method"], *result.differences["method_a"]}
@@ -198,7 +198,7 @@ def test_the_cohort_is_left_as_it_was(cohort):
     ("change", "options", "message"),
     [
         ({"responder": False}, {}, "column 'responder' has 0 responders and 90 .* one class only"),
-        ({"responder": np.nan}, {}, "no response outcome .* Use --endpoint os or pfs"),
+        ({"responder": np.nan}, {}, "no response outcome .* Use endpoint='os' or"),
         ({"responder": np.arange(90) < 2}, {}, "3 folds need at least 3"),
         ({"os_event": 2}, {}, "column 'os_event' holds 2.0"),
         ({"os_months": -1}, {}, "column 'os_months' holds -1.0"),

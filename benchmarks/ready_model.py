@@ -1,4 +1,6 @@
-"""Rebuild the weights of `ucb-response` from IMvigor210, and write them into the package.
+"""Rebuild the weights of `ucb-response` and its scale for TPM, and write them into the package.
+
+It also prints what that scale and the limit on reads cost. No outcome shapes the scale.
 
 Usage: ready_model.py DATA
 """
@@ -8,10 +10,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.models import ready
 from uc_bridge.models.integrated import PROGRAMMES
+from uc_bridge.pp.normalise import per_million
+from uc_bridge.pp.scales import TPM, read_genes
 from uc_bridge.stats.submodels import subsets
 
 SHIPPED = Path(ucb.__file__).parent / "models/ucb_response.toml"
@@ -36,6 +42,20 @@ information = [
 
 {genes}
 """
+SCALE_TEMPLATE = """\
+# The scale on which ucb-response reads genes with no reference. Written by `make bench`.
+#
+# `mean` and `deviation` are of log2(TPM + 1) in the {samples} IMvigor210 tumours with public TPM.
+# A programme is the mean over its genes of (log2(TPM + 1) - mean) / divisor. Its genes share one
+# divisor, which gives it the spread that it had in training. Their own deviations would give IFNG,
+# which is barely detected there, the largest say.
+#
+# `from_default_lengths` and `from_cpm` turn TPM from default gene lengths, and counts per million,
+# into TPM from a pipeline's own lengths. Each is the median ratio in TCGA-BLCA.
+
+{genes}
+"""
+GENES = [gene for name in ready.ON_TPM for gene in PROGRAMMES[name]]
 
 
 def training_cohort(data: Path) -> AnnData:
@@ -90,6 +110,67 @@ def entries(table: dict[str, object]) -> str:
     return "\n".join(f"{key} = {text(value)}" for key, value in table.items())
 
 
+def tcga(data: Path) -> dict[str, AnnData]:
+    """One set of counts with its own gene lengths, with the default ones, and with none."""
+    counts, genes = (data / f"tcga_blca/{name}.tsv.gz" for name in ("counts", "genes"))
+    return {
+        "own": ucb.io.read_cohort(counts, genes=genes),
+        "from_default_lengths": ucb.io.read_cohort(counts),
+        "from_cpm": ucb.io.read_cohort(counts, default_lengths=False),
+    }
+
+
+def levels(cohort: AnnData, scale: str | None = None) -> pd.DataFrame:
+    return pd.DataFrame(read_genes(cohort, GENES, scale), cohort.obs_names, GENES)
+
+
+def trial_levels(data: Path) -> pd.DataFrame:
+    file = data / "imvigor210/panel_log2tpm.tsv.gz"
+    return levels(ucb.io.read_cohort(file, unit="log2-tpm"), TPM)
+
+
+def trial_scale(x: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame({"mean": x.mean(), "deviation": x.std()})
+    trained = dict(zip(ready.frozen()["inputs"], ready.frozen()["deviation"], strict=True))
+    for name in ready.ON_TPM:
+        genes = PROGRAMMES[name]
+        table.loc[genes, "divisor"] = x[genes].mean(axis=1).std() / trained[name]
+    return table
+
+
+def rebuilt_scale(trial: pd.DataFrame, cohorts: dict[str, AnnData]) -> str:
+    table, own = trial_scale(trial), np.exp2(levels(cohorts["own"])) - 1
+    for route in ("from_default_lengths", "from_cpm"):
+        table[route] = (own / (np.exp2(levels(cohorts[route])) - 1)).median()
+    genes = (f"[{gene}]\n{entries(row.to_dict())}" for gene, row in table.iterrows())
+    return SCALE_TEMPLATE.format(samples=len(trial), genes="\n\n".join(genes))
+
+
+def probabilities(cohort: AnnData) -> np.ndarray:
+    """From the two programmes alone, and with no sample refused."""
+    x = pd.DataFrame(ready.log2_tpm(cohort), cohort.obs_names, ready.tpm_scale().index)
+    return ready.on_tpm().score_samples(AnnData(x, uns=cohort.uns))
+
+
+def print_costs(cohorts: dict[str, AnnData]) -> None:
+    def show(what: str, found: np.ndarray, expected: np.ndarray) -> None:
+        error = 100 * np.abs(found - expected)
+        print(f"{what}: {error.mean():.1f} points on average, {error.max():.1f} at most")
+
+    found = {route: probabilities(cohort) for route, cohort in cohorts.items()}
+    for route in ("from_default_lengths", "from_cpm"):
+        show(f"{route}, against own lengths", found[route], found["own"])
+    cohort, rng = cohorts["from_cpm"], np.random.default_rng(0)
+    shares = per_million(cohort.layers["counts"]) / 1e6
+    for reads in (20_000, 200_000, 1_000_000, 5_000_000):
+        cohort.X = np.log2(per_million(rng.poisson(reads * shares).astype(float)) + 1)
+        show(f"{reads:,} reads, against all", probabilities(cohort), found["from_cpm"])
+
+
 if __name__ == "__main__":
-    SHIPPED.write_text(rebuilt(Path(sys.argv[1])), encoding="utf-8")
-    print(f"Wrote {SHIPPED.name}.")
+    data = Path(sys.argv[1])
+    SHIPPED.write_text(rebuilt(data), encoding="utf-8")
+    cohorts = tcga(data)
+    scale = rebuilt_scale(trial_levels(data), cohorts)
+    SHIPPED.with_name("ucb_response_scale.toml").write_text(scale, encoding="utf-8")
+    print_costs(cohorts)

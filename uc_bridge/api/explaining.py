@@ -4,7 +4,7 @@ from pathlib import Path
 
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.predicting import predicted
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.explain.attribution import attribute
 from uc_bridge.explain.explanation import Explanation
 from uc_bridge.models.base import Method, scoring
@@ -62,8 +62,10 @@ def shap_values(
     max_features = None if max_features is None else whole("max_features", max_features, 1)
     new, others = load(cohort), None if background is None else load(background)
     if isinstance(method, Model | str | Path):
-        model, scored, _ = predicted(new, method, reference)
-        compared = None if others is None else predicted(others, model, reference).scored
+        model, _, scored, _ = predicted(new, method, reference)
+        # The ready model converts each cohort by itself. The others keep the first one's unit.
+        again = method if model.is_published and model.inputs.optional_genes else model
+        compared = None if others is None else predicted(others, again, reference).scored
         method, inputs = model.method, model.inputs
     elif not isinstance(method, Method) or not hasattr(method, "threshold_"):
         raise InputError(
@@ -71,7 +73,7 @@ def shap_values(
             "ucb.models.Ridge().fit(cohort) or ucb.models.UserEstimator(estimator).fit(cohort)."
         )
     elif reference is not None:
-        raise InputError("`reference` is for a model from `train`. Leave it out for a method.")
+        raise InputError(f"{option('reference')} is for a model from `train`. Leave it out.")
     else:
         scored, inputs = scoring(method, new), None
         compared = None if others is None else scoring(method, others)

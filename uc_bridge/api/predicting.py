@@ -1,17 +1,19 @@
 """`predict`: score new patients with a trained or a published model."""
 
 import warnings
+from numbers import Real
 from pathlib import Path
 
 import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load, whole
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.explain.attribution import attribute
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.runtime.output import save_table
 from uc_bridge.saved.alignment import align, scale
+from uc_bridge.saved.eligibility import obstacles
 from uc_bridge.saved.model import Model, load_model
 from uc_bridge.saved.published import PUBLISHED
 from uc_bridge.saved.scoring import Prediction, score
@@ -22,6 +24,7 @@ def predict(
     model: Model | str | Path,
     *,
     reference: CohortSource | None = None,
+    response_rate: float | None = None,
     top: int = 5,
     min_coverage: float = MIN_COVERAGE,
     output: str | Path | None = None,
@@ -29,6 +32,8 @@ def predict(
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Score patients with a trained or a published model.
+
+    A patient's numbers do not depend on who else is in `cohort`.
 
     Parameters
     ----------
@@ -39,7 +44,10 @@ def predict(
     reference
         Ten or more patients measured and imported as `cohort` was; it may be `cohort` itself. Each
         gene's mean and deviation in it are mapped to those in training. That assumes a like mix of
-        patients, so never give responders alone.
+        patients, so never give responders alone. It never rescales TMB.
+    response_rate
+        The share of such patients who respond where you work, such as 0.3. Probabilities move from
+        the training cohort's rate to this one, which is taken as exact. Scores and calls do not.
     top
         How many contributing features to name for each patient.
     min_coverage
@@ -50,7 +58,7 @@ def predict(
     pages
         A folder in which to write a printable page for each sample, named after it.
     overwrite
-        Replace an `output` or pages that hold something else.
+        Replace an `output` or pages that uc_bridge did not write, or that were changed since.
 
     Returns
     -------
@@ -58,14 +66,18 @@ def predict(
     `attrs["notes"]`.
 
     `sample`, `score`
-        Higher means more likely to respond or, for survival, higher risk. Missing where too many
-        inputs are.
+        Higher means more likely to respond or, for survival, higher risk. Missing where there is a
+        `reason`.
     `call`
-        Whether the score is above `threshold`. Missing where the threshold does not apply.
+        Whether the score is above `threshold`. Missing where the model has none.
     `probability`, `probability_low`, `probability_high`
-        The chance of response, with its 95% interval: the score where that is a probability, and
-        otherwise from a curve through the held-out scores of `train`. Missing for survival, without
-        such scores, and where the patient is too far from training for a call.
+        The chance of response: the score where that is a probability, and otherwise from a curve
+        through the held-out scores of `train`. Missing for survival, and without such scores. The
+        95% interval allows for the size of the training cohort and, unless `response_rate` is
+        given, for a change of hospital.
+    `reason`
+        Why the sample has no score: another cancer, normal tissue, a biopsy on treatment, a failed
+        sample, values that cannot be in their unit or are far outside training, or too few inputs.
     `inputs_used`
         For `integrated` and `ucb-response`, the inputs that this patient was scored from.
     `coverage`, `missing_fields`
@@ -75,17 +87,19 @@ def predict(
         typical.
     `far_fields`
         The fields that lie over 4 standard deviations from the training mean, and over 1.25 times
-        as far as any training patient's. Burdens are on a log scale.
+        as far as any training patient's; burdens are on a log scale. Also the programmes of
+        `integrated` and `ucb-response` that lie over 4.
     `far_from_training`
         There is such a field, or the distance exceeds every training patient's, 1.25 times their
-        95th percentile, and what independent normal genes reach once in 10,000.
+        95th percentile, and what independent normal genes reach once in 10,000. For `ucb-response`
+        with no reference, the limit is 4.
     `seen_in_training`
         True for a patient of the cohort that a published method came from, and in the unchanged
         training cohort. Otherwise missing, unless `train` had `keep_ids`: then IDs tell.
     `top_features`
         The largest values of `shap_values`; a positive one raises the score.
     `scaled_by`, `model`, `endpoint`, `threshold`
-        The cohort that scaled the genes, if any, and what was used.
+        The reference that scaled the genes, if any, and what was used.
 
     Examples
     --------
@@ -96,19 +110,27 @@ def predict(
         raise InputError("`predict` takes the cohort first, then a model from `ucb.train`.")
     check_coverage(min_coverage)
     top = whole("top", top, 0)
+    is_share = isinstance(response_rate, Real) and 0 < float(response_rate) < 1
+    if response_rate is not None and not is_share:
+        raise InputError(
+            f"The response rate is {response_rate!r}. Give a share between 0 and 1, such as "
+            f"{option('response_rate', 0.3)} for 30%."
+        )
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
-    model, new = _opened(model), load(cohort)
-    opened, scored, table = predicted(new, model, reference, min_coverage)
+    model = _opened(model)
+    prediction = predicted(load(cohort), model, reference, min_coverage, response_rate)
+    opened, _, scored, table = prediction
     inputs, why = opened.inputs, None
-    if (top or pages is not None) and (inputs.genes or inputs.fields or inputs.blocks):
+    has_features = inputs.genes or inputs.fields or inputs.blocks
+    if (top or pages is not None) and has_features and table["score"].notna().any():
         why = attribute(opened.method, scored, inputs)
         table["top_features"] = table["sample"].map(why.largest(top)).fillna("")
     if pages is not None:
         # Figures' libraries take long to load, and a plain prediction needs none.
         from uc_bridge.report import patient_pages
 
-        rendered = patient_pages.render_pages(table, opened, new, why)
+        rendered = patient_pages.render_pages(prediction, why, response_rate)
         patient_pages.check_pages(rendered, Path(pages), overwrite=overwrite)
     if output is not None:
         save_table(table, Path(output), overwrite=overwrite)
@@ -124,16 +146,30 @@ def predicted(
     model: Model | str | Path,
     reference: CohortSource | None = None,
     min_coverage: float = MIN_COVERAGE,
+    response_rate: float | None = None,
 ) -> Prediction:
     """What `predict`, `shap_values` and a model in `compare` share, on a loaded cohort."""
+    model = _opened(model)
+    trained_on = {} if isinstance(model, str) else model.specimens
+    reads_genes = isinstance(model, str) or bool(model.genes)
     scaler, notes = None if reference is None else load(reference), []
-    if isinstance(model := _opened(model), str):
-        model, scaler = PUBLISHED[model](cohort, scaler, min_coverage)
-        notes = model.method.notes_
-    aligned = align(model.inputs, cohort)
-    scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
+    if scaler is not None:
+        unfit = obstacles(scaler, trained_on, reads_genes=reads_genes, reference=scaler).any(axis=1)
+        if unfit.any():
+            scaler = scaler[~unfit.to_numpy()].copy()
+            notes.append(
+                f"{unfit.sum()} of the reference's {len(unfit)} samples could get no score "
+                "themselves, and were left out of it."
+            )
+    found = obstacles(cohort, trained_on, reads_genes=reads_genes, reference=scaler)
+    eligible = ~found.any(axis=1).to_numpy()
+    if isinstance(model, str):
+        model, aligned = PUBLISHED[model](cohort, scaler, eligible, min_coverage)
+    else:
+        aligned = align(model.inputs, cohort)
+        scale(aligned, scaler, eligible, keep_zeros=model.method.reads().keeps_zeros)
     aligned.notes += notes
-    return score(model, aligned, min_coverage)
+    return score(model, aligned, found, min_coverage, response_rate)
 
 
 def _opened(model: Model | str | Path) -> Model | str:

@@ -13,12 +13,13 @@ from anndata import AnnData
 from uc_bridge import io
 from uc_bridge.api.predicting import predicted
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.signatures import Meaning
 from uc_bridge.io.extras.scores import is_predictions
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
+from uc_bridge.saved.alignment import NeedsReference
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import seen_in_training
 
@@ -72,7 +73,8 @@ def with_model_scores(
 ) -> tuple[list[AnnData], list[str]]:
     """The parts with the columns that saved models' entries read, and notes.
 
-    A model scores each part before any change of scale. The whole tells it who trained it.
+    A model scores each part as `predict` would, before any change of scale. Its training patients
+    are looked for in the whole cohort, not in the part.
     """
     models = {spec.key: spec for spec in specs if isinstance(spec, ModelSpec)}
     cohorts, notes = [part.copy() if models else part for part in parts], []
@@ -95,37 +97,44 @@ def own_columns(cohort: AnnData, specs: Sequence[MethodSpec]) -> pd.DataFrame:
 def _columns(
     model: Model | str, cohort: AnnData, whole: AnnData, min_coverage: float
 ) -> pd.DataFrame:
-    # As for `validate`, a cohort on another scale is scaled by itself, and marked so.
-    for reference in (None, cohort):
-        try:
-            opened, _, table = predicted(cohort, model, reference, min_coverage)
-            break
-        except InputError as error:
-            refusal = str(error)
-    else:
-        refused = dict(zip(ModelScores.PARTS, (np.nan, 0.0, 0.0, refusal), strict=True))
-        return pd.DataFrame(refused, cohort.obs_names)
-    seen, notes = table["seen_in_training"].astype("boolean"), list(table.attrs["notes"])
+    try:
+        opened, _, _, table = predicted(cohort, model, None, min_coverage)
+    except NeedsReference as error:
+        return _refused(cohort, f"{error.cause} {_scale_elsewhere()}")
+    except InputError as error:
+        return _refused(cohort, str(error))
+    notes = list(table.attrs["notes"])
+    rows = whole.obs_names.get_indexer(cohort.obs_names)
+    seen = table["seen_in_training"].astype("boolean")
     if cohort.n_obs < whole.n_obs:
-        rows = whole.obs_names.get_indexer(cohort.obs_names)
-        seen = seen.fillna(seen_in_training(opened, whole).iloc[rows].set_axis(seen.index))
+        in_whole = seen_in_training(opened, whole).iloc[rows].set_axis(seen.index)
+        seen = in_whole.where(in_whole.fillna(False), seen)
     # Without IDs a model knows a part of its training cohort, or the whole of a part, only by name.
-    names = {name.partition("[")[0] for name in (info(cohort).name, opened.training["cohort"])}
-    namesake = len(names) == 1 and names != {"cohort"}
-    if seen.isna().all():
+    namesake = seen.isna().all() and not opened.is_published and opened.is_named_after(whole)
+    if namesake:
         notes.append(
             "This cohort has the name of the model's training cohort, so the model is not ranked. "
-            "If these are other patients, import them with another --name."
-            if namesake
-            else "Its figures are honest only if none of these patients trained it."
+            f"If these are other patients, import them with another {option('name')}."
         )
-    parts = (
-        table["score"],
-        seen.fillna(namesake and seen.isna().all()).astype(float),
-        ((table["scaled_by"] != "") | (reference is not None)) * 1.0,
+    elif seen.isna().all():
+        notes.append("Its figures are honest only if none of these patients trained it.")
+    columns = {
+        "score": table["score"],
+        "seen": seen.fillna(bool(namesake)).astype(float),
+        "note": " ".join(notes),
+    }
+    return pd.DataFrame(columns).set_axis(cohort.obs_names)
+
+
+def _refused(cohort: AnnData, why: str) -> pd.DataFrame:
+    return pd.DataFrame({"score": np.nan, "seen": 0.0, "note": why}, cohort.obs_names)
+
+
+def _scale_elsewhere() -> str:
+    return (
+        f"Score it with `predict` and {option('reference')}, which may be the cohort itself, and "
+        f"give that table here as {option('scores')}."
     )
-    columns = pd.DataFrame(dict(zip(ModelScores.PARTS, (*parts, " ".join(notes)), strict=True)))
-    return columns.set_axis(cohort.obs_names)
 
 
 def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:

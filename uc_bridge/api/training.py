@@ -16,12 +16,14 @@ from uc_bridge.api.comparing import compare
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     CLINICAL_FIELDS,
+    count_patients,
     info,
+    numeric,
     outcome,
     patients,
     set_info,
 )
-from uc_bridge.errors import InputError, UcBridgeError
+from uc_bridge.errors import InputError, UcBridgeError, option
 from uc_bridge.evaluate.enough_outcomes import require_outcomes
 from uc_bridge.evaluate.inputs import restrict
 from uc_bridge.evaluate.screening import screen
@@ -32,10 +34,11 @@ from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.registry import registry
 from uc_bridge.models.spec import MethodSpec
 from uc_bridge.models.supplied import ModelSpec
-from uc_bridge.pp.scales import PANEL, TPM, Unit, common_unit, cut_samples
+from uc_bridge.pp.scales import BURDEN_UNITS, PANEL, TPM, Unit, common_unit, cut_samples
 from uc_bridge.runtime.output import check_free
-from uc_bridge.saved.alignment import align
+from uc_bridge.saved.alignment import align, burden_advice
 from uc_bridge.saved.calibration import Calibration
+from uc_bridge.saved.eligibility import specimens_of
 from uc_bridge.saved.encoding import encode
 from uc_bridge.saved.freezing import inputs_of
 from uc_bridge.saved.inputs import Inputs
@@ -141,15 +144,21 @@ def train(
 
     home = fitted.scaled_by(usable, other if adapts else None)
     inputs = inputs_of(fitted, spec.needs, given, home)
+    for name in inputs.burden_medians:
+        if inputs.field_units.get(name) not in BURDEN_UNITS:
+            raise InputError(
+                f"{spec.name} reads {name}, and '{info(whole).name}' declares no unit for it, so "
+                f"new patients could not be put on its scale. {burden_advice(whole, name)}"
+            )
     if inputs.scale == PANEL and inputs.genes and home is usable:
         inputs = replace(inputs, panel=sorted(whole.var_names))
-    # Where the million is that of genes now gone, no other cohort can be put on it.
+    # CPM that was computed before genes were dropped has a denominator that cannot be reproduced.
     source = other if other is not None and home is other else whole
     if inputs.panel and inputs.scaling != "ranks" and cut_samples(source, _NEGLIGIBLE_LOSS).any():
         raise InputError(
             f"'{info(source).name}' is per million reads of a panel that has since lost genes, so "
-            "new patients could not be put on its scale. Give the whole panel, with `target` to "
-            "keep to fewer genes, or import only the genes that you want."
+            "new patients could not be put on its scale. Import only the genes that you want, or "
+            f"give the whole panel, with {option('target')} to keep to fewer genes."
         )
     inputs = replace(inputs, whole_panel=bool(inputs.panel) and not cut_samples(source).any())
     _check_faithful(fitted, inputs, *((other, unlabelled) if home is other else (whole, given)))
@@ -181,7 +190,11 @@ def train(
         notes.append(f"{len(aliases)} of the target's samples are training patients")
     record = {
         "cohort": info(whole).name,
+        "whole_cohort": info(everyone).name,
         "samples": int(known.sum()),
+        "patients": count_patients(whole, known),
+        "specimens": specimens_of(whole[known]),
+        "response_is_recist": _response_is_recist(whole),
         "response_rate": float(np.nanmean(events)) if endpoint == "response" else None,
         "simulated": info(whole).simulated,
         "values_digest": values_digest(whole),
@@ -201,6 +214,13 @@ def train(
     return model
 
 
+def _response_is_recist(cohort: AnnData) -> bool:
+    """Whether the responders are exactly those with a complete or partial response."""
+    response, recist = outcome(cohort, "response"), numeric(cohort, "recist")
+    from_recist = np.where(np.isnan(recist), np.nan, recist <= 2)
+    return bool(response.known.any() and (from_recist == response.event)[response.known].all())
+
+
 def _one_savable(method: Any, about: About) -> MethodSpec:
     spec = choose_one(method, "response", about)
     if isinstance(spec, ModelSpec) and not spec.unsavable:
@@ -217,7 +237,8 @@ def _check_needs(
 ) -> None:
     if endpoint not in spec.endpoints:
         raise InputError(
-            f"{spec.name} predicts {', '.join(spec.endpoints)}, not {endpoint}. Set --endpoint."
+            f"{spec.name} predicts {', '.join(spec.endpoints)}, not {endpoint}. Set "
+            f"{option('endpoint', spec.endpoints[0])}."
         )
     for cohort in cohorts:
         if reason := spec.needs.lacking(cohort, min_coverage):

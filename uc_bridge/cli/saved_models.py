@@ -15,6 +15,7 @@ from uc_bridge.cli.options import (
     Jobs,
     OverwriteFile,
     Resistance,
+    Response,
     RTimeout,
     Scheduler,
     Seed,
@@ -45,6 +46,7 @@ def train(
         ),
     ] = None,
     resistance: Resistance = None,
+    response: Response = None,
     derived_from: DerivedFrom = None,
     weights_unit: WeightsUnit = None,
     repeats: Annotated[
@@ -78,7 +80,7 @@ def train(
             subset=subset,
             all_visits=all_visits,
             target=target,
-            about=about(resistance, derived_from, weights_unit),
+            about=about(resistance, derived_from, weights_unit, response),
             repeats=repeats,
             folds=folds,
             min_coverage=min_coverage,
@@ -101,7 +103,11 @@ def predict(
     ],
     reference: Annotated[
         Path | None,
-        Option(metavar="R.h5ad", help="Scale by these patients, measured as the cohort was."),
+        Option(metavar="R.h5ad", help="Scale the genes by these patients, measured alike."),
+    ] = None,
+    response_rate: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The response rate where you work, such as 0.3."),
     ] = None,
     pages: Annotated[
         Path | None, Option(metavar="DIR", help="Also write a printable page for each patient.")
@@ -117,6 +123,7 @@ def predict(
         cohort,
         model,
         reference=reference,
+        response_rate=response_rate,
         pages=pages,
         top=top,
         min_coverage=min_coverage,

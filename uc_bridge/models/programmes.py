@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from uc_bridge.cohort import Floats, info
@@ -29,6 +30,11 @@ def measured(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> dict[str, l
     """The programmes of which the cohort has enough genes, with those genes."""
     found = {name: list(known_genes(cohort, genes)) for name, genes in lists.items()}
     return {name: own for name, own in found.items() if len(own) >= _MIN_SHARE * len(lists[name])}
+
+
+def has_enough(cohort: AnnData, genes: Sequence[str]) -> NDArray[np.bool_]:
+    """For each sample, whether it has enough of a programme's genes."""
+    return np.asarray(np.mean(~np.isnan(gene_columns(cohort, genes)), axis=1) >= _MIN_SHARE)
 
 
 def _background(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> list[str]:

@@ -27,6 +27,8 @@ TPM, PANEL = "log2-tpm", "log2-panel-cpm"
 SEQUENCING_SCALES = ("log2-cpm", TPM, "log2-fpkm")
 """The scales on which a value says, in any cohort, whether a gene is expressed."""
 MIN_TO_STANDARDISE = 10
+BURDEN_UNITS = {"per-mb": "per megabase", "count": "as a count"}
+"""The units that can be declared for a mutation or neoantigen burden, and their wording."""
 
 # Within each set, a sample's genes stand in one order. Between them, gene length changes it.
 _SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
@@ -193,6 +195,12 @@ def standardise(x: Floats, reference: Floats | None = None, ddof: int = 1) -> Fl
     return (x - mean) / np.where(spread > 0, spread, np.inf)
 
 
+def is_standardised(x: Floats) -> bool:
+    """Whether these few samples were z-scored among themselves: nearly every gene's mean is 0."""
+    mean = moments(x)[0][varies(x)]
+    return bool(mean.size >= _MIN_TO_JUDGE and np.mean(np.abs(mean) < 0.01) > 0.9)
+
+
 def landmarks(genes: Iterable[str]) -> list[str]:
     """Enough of the genes to show a platform, evenly spaced in name order."""
     names = sorted(genes)
@@ -324,10 +332,6 @@ class Burden:
         if other.count >= MIN_TO_STANDARDISE and abs(np.log(other.median / self.median)) > limit:
             return f"the medians are {self.median:.3g} and {other.median:.3g}, as in another unit"
         return None
-
-    def could_be(self, other: "Burden") -> bool:
-        """Whether values with no unit, however few, are low enough to be per megabase as these."""
-        return not other.median > _BURDEN_RATIO * self.median
 
     def factor(self, other: "Burden") -> float:
         """What brings the other's median to this one. NaN if it has too few values to tell."""

@@ -1,59 +1,260 @@
-"""A printable page for each scored patient."""
+"""A printable page for each patient.
 
+A page leaves the room with its patient. So it holds that sample's ID and values, and no note, option
+or name of a file, cohort or other sample.
+"""
+
+import hashlib
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from anndata import AnnData
 
+from uc_bridge import __version__
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, some
-from uc_bridge.explain.explanation import MISSING, Explanation
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.explain.explanation import MISSING, OTHER, Explanation
+from uc_bridge.models import ready
+from uc_bridge.models.integrated import Integrated
+from uc_bridge.models.registry import registry
+from uc_bridge.pp import specimens
 from uc_bridge.report.page import SIMULATED, templates
 from uc_bridge.runtime.output import staged
+from uc_bridge.saved.inputs import label
 from uc_bridge.saved.model import Model
+from uc_bridge.saved.scoring import Prediction
 
 _FEATURES_SHOWN = 10
-_FIELD_NAMES = {
-    "tmb": "Tumour mutation burden",
-    "tnb": "Neoantigen burden",
-    "pdl1_ic": "PD-L1 level on immune cells",
-    "pdl1_tc": "PD-L1 level on tumour cells",
-    "ecog": "ECOG performance status",
-    "liver_mets": "Liver metastases",
+_SURVIVAL = {"os": "overall", "pfs": "progression-free", "dss": "disease-specific"}
+_PUBLISHED_TRAINING = {
+    ready.NAME: "The model was trained on 298 patients with advanced urothelial cancer who had "
+    "atezolizumab alone, in the IMvigor210 trial.",
+    "logitda49": "The model was published for advanced urothelial cancer, and was trained on "
+    "patients who had atezolizumab, which blocks PD-L1, in the IMvigor210 trial.",
+    "risk8": "The model was published for urothelial cancer of the bladder. It was trained on "
+    "patients of TCGA-BLCA, who were sampled at surgery and not chosen for PD-1 or PD-L1 blockade.",
 }
-_ENDPOINT_NAMES = {"os": "overall", "pfs": "progression-free", "dss": "disease-specific"}
+_GENE_UNITS = {
+    "log2-tpm": "log2(TPM + 1)",
+    "log2-cpm": "log2(CPM + 1)",
+    "log2-panel-cpm": "log2(panel CPM + 1)",
+    "log2-fpkm": "log2(FPKM + 1)",
+    "log2": "on a log2 scale",
+    "zscore": "SD",
+}
+_LONGEST_NAME = 100
+_WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+
+
+@dataclass(frozen=True)
+class _Input:
+    """A row of the page's table."""
+
+    name: str
+    value: str = ""
+    effect: float | None = None
+    remark: str = ""
+    """Stands in the effect's place."""
 
 
 def render_pages(
-    table: pd.DataFrame, model: Model, cohort: AnnData, why: Explanation | None
+    prediction: Prediction, why: Explanation | None, response_rate: float | None
 ) -> dict[str, str]:
-    """By file name, the page of each row of `predict`'s table. `cohort` is as it was given."""
-    template = templates().get_template("patient.html")
+    """By file name, the page of each row of `predict`'s table."""
+    model, aligned, _, table = prediction
+    is_simulated = info(aligned.source).simulated
+    is_ready = model.is_published and model.name == ready.NAME
     shared = {
         "model": model,
-        "survival": _ENDPOINT_NAMES.get(model.endpoint),
-        "rate": model.training.get("response_rate"),
-        "notes": table.attrs["notes"],
-        "banner": SIMULATED * info(cohort).simulated,
+        # Any other name may be that of the user's file.
+        "model_name": model.name if model.is_published or model.name in registry() else None,
+        "is_ready": is_ready,
+        "survival": _SURVIVAL.get(model.endpoint),
+        "is_recist": model.is_published or model.training.get("response_is_recist"),
+        "trained_on": _trained_on(model),
+        "training_rate": model.training.get("response_rate"),
+        "own_rate": response_rate,
+        "cross_validated": _cross_validated(model),
+        "banner": SIMULATED if is_simulated else "",
         "scale": why and why.scale,
+        "date": date.today().isoformat(),
+        "version": __version__,
     }
-    fields = cohort.obs.reindex(columns=list(model.inputs.fields))
+    template, inputs = templates().get_template("patient.html"), _Inputs(prediction, why)
     pages = {}
-    for name, row in zip(_file_names(table["sample"]), table.to_dict("records"), strict=True):
-        known = {key: None if pd.isna(value) else value for key, value in row.items()}
-        sample, own = row["sample"], fields.loc[row["sample"]]
-        explained = why is not None and sample in why.values.index
+    rows = zip(file_names(table["sample"]), table.to_dict("records"), strict=True)
+    for at, (name, row) in enumerate(rows):
+        shown = inputs.of(at)
         pages[name] = template.render(
             **shared,
-            patient=known,
-            pushes=_pushes(why, sample, own) if why and explained else [],
-            missing=_missing(model, known),
-            far=[f"{_label(f)}: {_value(f, own[f])}" for f in _listed(row["far_fields"])],
+            patient={key: None if pd.isna(value) else value for key, value in row.items()},
+            inputs=shown,
+            longest=max((abs(each.effect) for each in shown if each.effect), default=1),
+            tests=ready.tests_of(inputs.used(at), on_tpm=not aligned.scaled_by) if is_ready else [],
+            tmb_alone=ready.card()["tmb_alone"],
+            only_tmb=inputs.used(at) == ["tmb"],
         )
     return pages
+
+
+def _trained_on(model: Model) -> str:
+    if model.is_published:
+        return _PUBLISHED_TRAINING[model.name]
+    training, cancers = model.training, model.specimens.get("cancer", [])
+    who = f"{training['patients']} patients" if "patients" in training else None
+    who = who or f"{training['samples']} samples"
+    if training["simulated"]:
+        return f"The model was trained on simulated data ({who}), and says nothing of real people."
+    if not cancers:
+        return (
+            f"The model was trained on {who}, and does not record their cancer or treatment. The "
+            "software is made for PD-1 or PD-L1 blockade in urothelial cancer."
+        )
+    return (
+        f"The model was trained on {who} (cancer: {', '.join(cancers[:5])}). It does not record "
+        "their treatment. The software is made for PD-1 or PD-L1 blockade."
+    )
+
+
+def _cross_validated(model: Model) -> Mapping[Any, Any] | None:
+    rows = model.performance[model.performance["metric"].isin(["roc_auc", "c_index"])]
+    return next(iter(rows.dropna(subset=["estimate", "low", "high"]).to_dict("records")), None)
+
+
+class _Inputs:
+    """Each patient's inputs: the value with its unit, and its effect or why it had none."""
+
+    def __init__(self, prediction: Prediction, why: Explanation | None) -> None:
+        self.model, self.aligned, self.scored, self.table = prediction
+        self.why, source = why, self.aligned.source
+        self.fields = source.obs.reindex(columns=list(self.model.inputs.fields))
+        self.units = info(source).field_units
+        self.genes = pd.DataFrame(self.aligned.x, columns=self.model.genes)
+        # A reader would take any PD-L1 result for one that the model used.
+        other_pdl1 = {"pdl1_cps": specimens.pdl1_cps(source), **source.obs.filter(["pdl1_tc"])}
+        self.unread = pd.DataFrame(other_pdl1).drop(columns=self.fields.columns, errors="ignore")
+        self.z = None
+        if isinstance(self.model.method, Integrated) and (view := self.scored.view):
+            self.z = pd.DataFrame(view.shown, columns=view.names)
+
+    def used(self, at: int) -> list[str]:
+        """For a model that scores from whichever inputs a patient has."""
+        return [] if self.z is None else self.z.iloc[at].dropna().index.tolist()
+
+    def of(self, at: int) -> list[_Input]:
+        sample, effects = self.table["sample"].iloc[at], None
+        if self.why is not None and sample in self.why.values.index:
+            effects = self.why.values.loc[sample].drop(MISSING, errors="ignore")
+        if self.z is not None:
+            rows = [self._optional(name, at, effects) for name in self.z]
+        else:
+            rows = self._fixed(at, effects)
+        rows.sort(key=lambda row: (row.effect is None, -(row.effect or 0)))
+        unread = self.unread.iloc[at].dropna()
+        remark = "Present, but not usable by this model"
+        return rows + [
+            _Input(label(name), self._field(name, value), remark=remark)
+            for name, value in unread.items()
+        ]
+
+    def _optional(self, name: str, at: int, effects: pd.Series | None) -> _Input:
+        is_field = name in self.fields
+        value = self._field(name, self.fields[name].iloc[at]) if is_field else ""
+        if name in self.aligned.set_aside and self.aligned.set_aside[name][at]:
+            if is_field:
+                return _Input(label(name), value, remark="Not used: not known to be per megabase")
+            return _Input(label(name), "measured", remark="Not used: needs reference patients")
+        if name not in self.used(at):
+            return _Input(label(name), value, remark="Missing, and not used")
+        if effects is None:
+            return _Input(label(name), value or "measured")
+        return _Input(label(name), value or self._programme(name, at), effects[name])
+
+    def _fixed(self, at: int, effects: pd.Series | None) -> list[_Input]:
+        """Every field, and the other features that moved the score most."""
+        rows, is_scored = [], pd.notna(self.table["score"].iloc[at])
+        for name, value in self.fields.iloc[at].items():
+            if pd.isna(value):
+                stood_in = ", so a typical value stood in" if is_scored else ""
+                rows.append(_Input(label(name), remark=f"Missing{stood_in}"))
+            else:
+                effect = None if effects is None else effects.get(name)
+                rows.append(_Input(label(name), self._field(name, value), effect))
+        if effects is None:
+            return rows
+        others = effects.drop([*self.fields, OTHER], errors="ignore")
+        others = others[others.abs() > 1e-12].sort_values(key=abs, ascending=False, kind="stable")
+        room = max(_FEATURES_SHOWN - len(rows), 3)
+        for name, effect in others.iloc[:room].items():
+            rows.append(_Input(label(name), self._feature(name, at), effect))
+        if rest := others.iloc[room:].sum() + effects.get(OTHER, 0):
+            rows.append(_Input("All others together", effect=rest))
+        return rows
+
+    def _field(self, name: str, value: Any) -> str:
+        if pd.isna(value):
+            return ""
+        if isinstance(value, str):
+            return value[:30]
+        if name == "liver_mets" and value in (0, 1):
+            return "yes" if value else "no"
+        number = _number(value)
+        if name in ("tmb", "tnb"):
+            things = "mutations" if name == "tmb" else "neoantigens"
+            units = {"per-mb": f"{things} per Mb", "count": things}
+            return f"{number} {units.get(self.units.get(name, ''), '(no unit stated)')}"
+        forms = {"pdl1_ic": "IC{}", "pdl1_tc": "TC{}", "age": "{} years"}
+        return forms.get(name, "{}").format(number)
+
+    def _programme(self, name: str, at: int) -> str:
+        assert self.z is not None
+        deviations = f"{self.z[name].iloc[at]:+.1f} SD"
+        if self.model.is_published and name in self.genes and not self.aligned.scaled_by:
+            return f"{_number(np.exp2(self.genes[name].iloc[at]) - 1)} TPM ({deviations})"
+        return deviations
+
+    def _feature(self, name: str, at: int) -> str:
+        inputs = self.model.inputs
+        if name not in self.genes:
+            assert self.why is not None
+            value = self.why.features.loc[self.table["sample"].iloc[at], name]
+            return f"{_number(value)} on the model's scale"
+        value, column = self.genes[name].iloc[at], self.genes.columns.get_loc(name)
+        if self.aligned.scaled_by and inputs.spread[column] > 0:
+            return f"{(value - inputs.centre[column]) / inputs.spread[column]:+.1f} SD"
+        scale = inputs.scale if self.aligned.in_unit else info(self.aligned.source).scale
+        return f"{_number(value)} {_GENE_UNITS[scale]}"
+
+
+def _number(value: float) -> str:
+    return f"{value:.3g}" if 0.01 <= abs(value) < 1000 else f"{value:.0f}"
+
+
+def file_names(samples: Iterable[str]) -> list[str]:
+    """Each sample's own ID, with %XX for what a file name cannot hold, so that it is no other's.
+
+    A digest tells apart IDs that are cut short, or that differ only in case.
+    """
+    stems = {sample: re.sub(r"^[.\- ]|[^\w.\- +]", _escaped, sample) for sample in samples}
+    alike = Counter(stem.casefold() for stem in stems.values())
+    names = []
+    for sample, stem in stems.items():
+        short = stem.encode()[:_LONGEST_NAME].decode(errors="ignore")
+        digest = hashlib.sha256(sample.encode()).hexdigest()[:8]
+        is_plain = stem and short == stem and not _WINDOWS_DEVICE.fullmatch(stem)
+        is_alone = alike[stem.casefold()] == 1
+        names.append(f"{stem}.html" if is_plain and is_alone else f"{digest}~{short}.html")
+    return names
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in match[0].encode())
 
 
 def check_pages(pages: Mapping[str, str], folder: Path, *, overwrite: bool) -> None:
@@ -64,7 +265,7 @@ def check_pages(pages: Mapping[str, str], folder: Path, *, overwrite: bool) -> N
     if other and not overwrite:
         raise InputError(
             f"{folder} holds other pages ({some(other, 3)}). Choose another folder, or pass "
-            "--overwrite to replace them."
+            f"{option('overwrite', True)} to replace them."
         )
 
 
@@ -72,61 +273,3 @@ def write_pages(pages: Mapping[str, str], folder: Path) -> None:
     for number, (name, page) in enumerate(pages.items()):
         with staged(folder / name, tidy=number == 0) as draft:
             draft.write_bytes(page.encode())
-
-
-def _file_names(samples: pd.Series) -> list[str]:
-    """Harmless, and distinct even where a file system ignores case."""
-    names: dict[str, str] = {}
-    for sample in samples:
-        name = stem = re.sub(r"[^\w-]+", "_", sample)[:60].lstrip("-") or "sample"
-        number = 1
-        while name.lower() in names:
-            number += 1
-            name = f"{stem}~{number}"
-        names[name.lower()] = f"{name}.html"
-    return list(names.values())
-
-
-def _pushes(why: Explanation, sample: str, fields: pd.Series) -> list[dict[str, Any]]:
-    effects = why.values.loc[sample].drop(MISSING, errors="ignore")
-    effects = effects[effects.abs() > 1e-12].sort_values(key=abs, ascending=False, kind="stable")
-    shown, rest = effects.iloc[:_FEATURES_SHOWN], effects.iloc[_FEATURES_SHOWN:]
-    values = why.features.loc[sample].to_dict() | fields.to_dict()
-    rows = [
-        {"name": _label(name), "value": _value(name, values.get(name)), "effect": effect}
-        for name, effect in shown.sort_values(ascending=False, kind="stable").items()
-    ]
-    if len(rest):
-        rows.append({"name": f"{len(rest):,} others together", "value": "", "effect": rest.sum()})
-    longest = max((abs(row["effect"]) for row in rows), default=1)
-    return [row | {"length": abs(row["effect"]) / longest} for row in rows]
-
-
-def _missing(model: Model, patient: Mapping[str, Any]) -> list[str]:
-    """A method that uses what there is names its inputs. The others fill the gaps."""
-    if used := _listed(patient["inputs_used"]):
-        unused = (name for name in model.method.importances().index if name not in used)
-        return [f"{_label(name)}: missing, and not used" for name in unused]
-    done = "" if patient["score"] is None else ", so a typical value stood in"
-    found = [f"{_label(name)}: missing{done}" for name in _listed(patient["missing_fields"])]
-    if (coverage := patient["coverage"]) is not None and coverage < 1:
-        found.append(f"Genes: {int(100 * coverage)}% of what the model reads was measured")
-    return found
-
-
-def _listed(text: str) -> list[str]:
-    return text.split("; ") if text else []
-
-
-def _label(name: str) -> str:
-    return _FIELD_NAMES.get(name, name)
-
-
-def _value(name: str, value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if name == "liver_mets":
-        return "yes" if value else "no"
-    return (
-        value if isinstance(value, str) else f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}"
-    )

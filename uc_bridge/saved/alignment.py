@@ -1,21 +1,28 @@
-"""Bringing new patients to a model's inputs: `align` by name, and then `scale`."""
+"""Bringing new patients to a model's inputs: `align` by name, and then `scale`.
 
-from dataclasses import dataclass, field, replace
+Only a reference that the user names ever scales a gene, and nothing scales a mutation burden.
+"""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, info, numeric, patients
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import BURDEN_FIELDS, Floats, count_patients, info, one_per_patient
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.inputs import gene_columns
+from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import name_order
 from uc_bridge.pp.scales import (
+    BURDEN_UNITS,
     MIN_TO_STANDARDISE,
     TPM,
-    Burden,
     Platform,
     common_unit,
+    is_standardised,
+    landmarks,
     sets_own_depth,
     shift_text,
     standardise,
@@ -25,11 +32,22 @@ from uc_bridge.pp.scales import (
 from uc_bridge.pp.undetected import zero_is_undetected
 from uc_bridge.saved.inputs import Inputs
 
-_GIVE_REFERENCE = (
-    f"give --reference: {MIN_TO_STANDARDISE} or more patients measured in the same way "
-    "(the cohort itself will do)"
-)
 _GIVE_ALIKE = "Give a reference that was measured and imported as these patients were."
+
+
+class NeedsReference(InputError):
+    """Genes that only a reference can put on a model's scale."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} To scale the genes, {reference_advice()}")
+        self.cause = cause
+
+
+def reference_advice() -> str:
+    return (
+        f"give {option('reference')}: {MIN_TO_STANDARDISE} or more unselected patients who were "
+        "measured in the same way. It may be the cohort itself."
+    )
 
 
 @dataclass
@@ -43,9 +61,9 @@ class Aligned:
     in_unit: bool
     """Whether `x` is in the model's unit."""
     scaled_by: str | None = None
-    """The cohort whose means and deviations scaled the genes, if any did."""
-    shifted: bool = False
-    """True when the values are from another platform, so that the threshold does not apply."""
+    """The reference whose means and deviations scaled the genes, if any did."""
+    set_aside: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """For each input that the model could not put on its scale, the samples that had it."""
     notes: list[str] = field(default_factory=list)
 
     def cohort(self) -> AnnData:
@@ -63,139 +81,142 @@ def align(inputs: Inputs, cohort: AnnData) -> Aligned:
     if lacking := [each for each in inputs.required if each not in cohort.obs]:
         raise InputError(
             f"The model needs {some(lacking)}, which '{name}' lacks. "
-            f"Import it with --map {lacking[0]}=COLUMN."
+            f"Import it with {_mapping_advice(lacking[0], inputs.field_units.get(lacking[0]))}."
         )
     in_unit = unit.fits(cohort)
     x = (unit if in_unit else unit_of(cohort)).read(cohort, inputs.genes)
-    aligned = Aligned(inputs, cohort, x, cohort.obs.reindex(columns=list(inputs.fields)), in_unit)
-    if absent := [each for each in aligned.obs if aligned.obs[each].isna().all()]:
-        aligned.notes.append(f"'{name}' has no {some(absent, 10)}, which the model reads.")
-    if not in_unit and sets_own_depth(cohort, x):
-        raise InputError(
-            f"'{name}' holds counts of only {cohort.n_vars} genes, and the model's make up much of "
-            "their sum, so a high level cannot be told from a deep sample. Import more genes, such "
-            "as housekeeping genes, or, if the counts are normalised already, use --unit intensity."
-        )
-    return aligned
+    return Aligned(inputs, cohort, x, cohort.obs.reindex(columns=list(inputs.fields)), in_unit)
 
 
-def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> None:
+def scale(
+    aligned: Aligned,
+    reference: AnnData | None,
+    eligible: NDArray[np.bool_],
+    *,
+    keep_zeros: bool = False,
+) -> None:
     """Put the patients on the model's scale, or refuse. `aligned` records what was done.
 
     `keep_zeros` is for a model that reads a zero as undetected, which scaling must not hide.
     """
-    cohort = aligned.source
-    has_genes = not np.isnan(aligned.x).all()
-    if has_genes and (by := _scaling_cohort(aligned, reference)) is not None:
-        undetected = (aligned.x == 0) & keep_zeros & zero_is_undetected(cohort)
-        x = _z_scores(aligned.inputs, cohort, by) * aligned.inputs.spread + aligned.inputs.centre
-        aligned.x, aligned.scaled_by = np.where(undetected, 0, x), info(by).name
-        if by is cohort:
-            aligned.notes.append(
-                f"Genes were standardised within '{info(by).name}', so each score depends on its "
-                "other patients. With this cohort as --reference, one patient gets the same score."
-            )
-    for name in aligned.inputs.burden_medians:
-        if aligned.obs[name].notna().any():
-            _scale_burden(aligned, name, reference)
-
-
-def _scaling_cohort(aligned: Aligned, reference: AnnData | None) -> AnnData | None:
-    """Who must standardise the genes, or None if they are taken as they are."""
     inputs, cohort = aligned.inputs, aligned.source
-    scaling, unit, platform = inputs.scaling, inputs.unit, inputs.platform
-    if reference is not None and scaling != "levels":
-        return reference
-    if reference is not None:
-        aligned.notes.append("This formula reads expression levels: the reference scaled no gene.")
-    readable = aligned.in_unit or (scaling == "ranks" and unit.keeps_order(cohort))
-    if not readable:
-        why = f"The model reads {unit}, and {unit.mismatch(cohort)}."
-    elif platform is not None and platform.differs(
-        (unit if aligned.in_unit else unit_of(cohort)).read(cohort, platform.genes),
-        in_order=scaling == "ranks",
-    ):
-        why = f"The unit is the model's, but {shift_text(cohort, 'its training data')}."
-    else:
-        return None
-    if scaling == "within-cohort":
-        # Z-scores are no unit that a cohort could be expected to come in.
-        aligned.notes += [why] if readable or unit.scale != "zscore" else []
-        return cohort
-    if readable and scaling in ("levels", "ranks"):
-        # Such a score still means what it says.
-        remedy = _GIVE_REFERENCE if scaling == "ranks" else "train on this platform"
-        aligned.notes.append(f"{why} The threshold does not carry over; for calls, {remedy}.")
-        aligned.shifted = True
-        return None
-    if scaling == "levels":
+    for name in inputs.fields:
+        has_burden = name in BURDEN_FIELDS and aligned.obs[name].notna().any()
+        if has_burden and (problem := unit_problem(inputs, cohort, name)):
+            raise InputError(problem)
+    if not match_genes(inputs.genes, cohort.var_names):
+        return
+    if inputs.scaling == "levels" and not aligned.in_unit:
         raise InputError(
-            f"{why} Its formula needs expression levels. Import the cohort in the model's "
-            "unit, or train the method, or its `-z` variant, on values in this cohort's unit."
+            f"The model reads {inputs.unit}, and {inputs.unit.mismatch(cohort)}. Its formula needs "
+            "expression levels. Import the cohort in the model's unit, or train the method, or its "
+            "`-z` variant, on values in this cohort's unit."
         )
-    raise InputError(f"{why} To match each gene's mean and spread to training, {_GIVE_REFERENCE}.")
+    if reference is None:
+        _require_training_scale(aligned, eligible)
+        return
+    undetected = (aligned.x == 0) & keep_zeros & zero_is_undetected(cohort)
+    x = _z_scores(inputs, cohort, reference, eligible) * inputs.spread + inputs.centre
+    aligned.x, aligned.scaled_by = np.where(undetected, 0, x), info(reference).name
+
+
+def unit_problem(inputs: Inputs, cohort: AnnData, name: str) -> str | None:
+    """Why the model cannot use the cohort's burden, with the remedy; or None if it can."""
+    trained, own = inputs.field_units.get(name), info(cohort).field_units.get(name)
+    if trained not in BURDEN_UNITS:
+        return (
+            f"The model does not record the unit of its {name}. Train it again with that unit "
+            f"declared, or state it in Python: ucb.load_model(FILE).declare({name}='per-mb')"
+            ".save(NEW_FILE), with 'count' for a number of mutations."
+        )
+    if own not in BURDEN_UNITS:
+        advice = burden_advice(cohort, name, trained)
+        return f"'{info(cohort).name}' declares no unit for {name}. {advice}"
+    if own == trained:
+        return None
+    remedy = (
+        f"Import it with {option('exome_mb')}, the megabases that were sequenced."
+        if trained == "per-mb"
+        else f"Import the counts with {_mapping_advice(name, 'count')}."
+    )
+    return (
+        f"The model reads {name} {BURDEN_UNITS[trained]}, and '{info(cohort).name}' has it "
+        f"{BURDEN_UNITS[own]}. {remedy}"
+    )
+
+
+def burden_advice(cohort: AnnData, name: str, wanted: str | None = None) -> str:
+    """How to declare the unit of a burden that the cohort has."""
+    columns = [column for column, read in info(cohort).field_columns.items() if read == name]
+    per_mb, count = (_mapping_advice(name, unit, [*columns, name][0]) for unit in BURDEN_UNITS)
+    convert = f" and {option('exome_mb')}, the megabases sequenced" if wanted == "per-mb" else ""
+    return (
+        f"If it is per megabase, import it again with {per_mb}. If it is a count, use "
+        f"{count}{convert}."
+    )
+
+
+def _mapping_advice(name: str, unit: str | None, column: str = "COLUMN") -> str:
+    target = f"{name}_{unit.replace('-', '_')}" if unit and unit in BURDEN_UNITS else name
+    return option("mapping", {target: column})
+
+
+def _require_training_scale(aligned: Aligned, eligible: NDArray[np.bool_]) -> None:
+    """These checks can stop a whole file. They never change a row."""
+    inputs, cohort = aligned.inputs, aligned.source
+    unit, platform, by_rank = inputs.unit, inputs.platform, inputs.scaling == "ranks"
+    if not (aligned.in_unit or (by_rank and unit.keeps_order(cohort))):
+        if unit.scale == "zscore":
+            raise NeedsReference("The model was trained on z-scores.")
+        raise NeedsReference(f"The model reads {unit}, and {unit.mismatch(cohort)}.")
+    is_small = count_patients(cohort) < MIN_TO_STANDARDISE
+    if unit.scale == "zscore" and is_small and is_standardised(aligned.x):
+        raise InputError(
+            f"'{info(cohort).name}' was z-scored among its own {count_patients(cohort)} patients, "
+            f"who are too few to set a scale. Import their expression levels, and "
+            f"{reference_advice()}"
+        )
+    if platform is not None:
+        x = (unit if aligned.in_unit else unit_of(cohort)).read(cohort, platform.genes)
+        if platform.differs(x[eligible], in_order=by_rank):
+            where = shift_text(cohort, "its training data")
+            raise NeedsReference(f"The unit is the model's, but {where}.")
 
 
 def require_enough(reference: AnnData) -> None:
-    if (count := len(set(patients(reference)))) < MIN_TO_STANDARDISE:
+    if (count := count_patients(reference)) < MIN_TO_STANDARDISE:
         raise InputError(
-            f"Scaling within a cohort takes {MIN_TO_STANDARDISE} patients, and "
-            f"'{info(reference).name}' has {count}, which is too few. To score a small group, "
-            f"give --reference: {MIN_TO_STANDARDISE} or more patients measured in the same way."
+            f"A reference takes {MIN_TO_STANDARDISE} patients whom the model could score, and "
+            f"'{info(reference).name}' has {count}. Give a larger one, measured in the same way."
         )
 
 
-def _z_scores(inputs: Inputs, cohort: AnnData, reference: AnnData) -> Floats:
+def _z_scores(
+    inputs: Inputs, cohort: AnnData, reference: AnnData, eligible: NDArray[np.bool_]
+) -> Floats:
     require_enough(reference)
     if (unit := common_unit([reference, cohort], prefer=inputs.unit)) is None:
         own = unit_of(cohort)
         raise InputError(
             f"The cohort has {own}, and the reference {own.mismatch(reference)}. {_GIVE_ALIKE}"
         )
-    genes = inputs.platform.genes if inputs.platform else inputs.genes
+    known = unit.read(reference, inputs.genes)
+    if not inputs.unit.fits(reference) and sets_own_depth(reference, known):
+        raise InputError(
+            f"'{info(reference).name}' holds counts of only {reference.n_vars} genes, and the "
+            "model's make up much of their sum, so a high level cannot be told from a deep sample. "
+            "Import more genes, such as housekeeping genes, or, if the counts are normalised "
+            f"already, use {option('unit', 'intensity')}."
+        )
+    # The reference's own samples are on its platform, however they were chosen.
+    x = unit.read(cohort, inputs.genes)
+    own_rows = {row.tobytes() for row in known}
+    is_new = np.array([row.tobytes() not in own_rows for row in x])
+    genes = landmarks(reference.var_names)
     platform = Platform.of(unit.read(reference, genes), genes, unit.scale)
-    if platform.differs(unit.read(cohort, platform.genes)):
+    if platform.differs(unit.read(cohort, platform.genes)[eligible & is_new]):
         where = shift_text(cohort, f"the reference '{info(reference).name}'")
         raise InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")
-    known = unit.read(reference, inputs.genes)[name_order(reference.obs_names)]
-    usable = varies(known) & ((~np.isnan(known)).sum(axis=0) >= 0.8 * MIN_TO_STANDARDISE)
-    return np.where(usable, standardise(unit.read(cohort, inputs.genes), known), np.nan)
-
-
-def _scale_burden(aligned: Aligned, name: str, reference: AnnData | None) -> None:
-    inputs, cohort = aligned.inputs, aligned.source
-    trained = Burden(inputs.field_units.get(name), inputs.burden_medians[name])
-    own, guide = (
-        Burden.of(numeric(each, name), info(each).field_units.get(name))
-        for each in (cohort, cohort if reference is None else reference)
-    )
-    alike = guide.unit == own.unit
-    if inputs.presumes_units and own.unit is None and trained.could_be(guide if alike else own):
-        aligned.notes.append(f"{name} records no unit, and was taken as {trained.unit}.")
-        own = replace(own, unit=trained.unit)
-        guide = replace(guide, unit=guide.unit or trained.unit)
-        alike = guide.unit == own.unit
-    why = trained.difference(guide if alike else own)
-    if not why and trained.recorded:
-        return
-    if not why and reference is None:
-        aligned.notes.append(f"No unit is recorded for {name}. Check that it is as in training.")
-    elif reference is None:
-        first = (
-            "Check the unit, and convert the values if you can."
-            if own.recorded and trained.recorded
-            else f"If both are in one unit, say so on import with --map {name}_per_mb=COLUMN or "
-            f"--map {name}_count=COLUMN."
-        )
-        raise InputError(
-            f"The model and '{info(cohort).name}' count {name} differently: {why}. {first} "
-            f"Otherwise, to match its median to training, {_GIVE_REFERENCE}."
-        )
-    elif not alike or np.isnan(factor := trained.factor(guide)):
-        raise InputError(
-            f"The reference '{info(reference).name}' cannot scale {name}. Give one with "
-            f"{MIN_TO_STANDARDISE} values above zero, in the unit of '{info(cohort).name}'."
-        )
-    else:
-        aligned.obs[name] = numeric(cohort, name) * factor
-        aligned.notes.append(f"{name} was scaled so that the reference's median is training's.")
+    patients_with = (~np.isnan(known[one_per_patient(reference)])).sum(axis=0)
+    usable = varies(known) & (patients_with >= 0.8 * MIN_TO_STANDARDISE)
+    return np.where(usable, standardise(x, known[name_order(reference.obs_names)]), np.nan)

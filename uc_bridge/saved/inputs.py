@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.stats import rankdata
 
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, numeric, set_info
 from uc_bridge.models.base import name_order
@@ -30,6 +31,26 @@ FAR_Z = 4.0
 """A field is not far from training within this many standard deviations."""
 # One gene that is seldom expressed must not make a patient far by itself.
 _LARGEST_Z = 6.0
+_LABELS = {
+    "tmb": "Tumour mutation burden",
+    "tnb": "Neoantigen burden",
+    "pdl1_ic": "PD-L1 on immune cells",
+    "pdl1_tc": "PD-L1 on tumour cells",
+    "pdl1_cps": "PD-L1 combined positive score (CPS)",
+    "ecog": "ECOG performance status",
+    "liver_mets": "Liver metastasis",
+    "stage": "Stage",
+    "sex": "Sex",
+    "age": "Age",
+    "interferon-gamma": "Interferon-gamma programme",
+    "fibroblast-tgf-beta": "Fibroblast TGF-beta programme",
+    "proliferation": "Proliferation programme",
+}
+
+
+def label(name: str) -> str:
+    """An input as a clinician would name it."""
+    return _LABELS.get(name, name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +69,7 @@ class Inputs:
     """The columns of `obs` that are read, each with a typical value."""
     field_units: dict[str, str]
     burden_medians: dict[str, float]
-    """The median of the values above zero, by which another unit can be matched."""
+    """Of the values above zero. Files of version 1 take their limits from it."""
     blocks: dict[str, list[str]]
     required: list[str]
     """The fields that a cohort must have."""
@@ -63,7 +84,7 @@ class Inputs:
     optional_genes: bool = False
     """True when the method scores from whichever genes a patient has, so no coverage is too low."""
     presumes_units: bool = False
-    """True when a burden with no recorded unit is taken as in training, if it looks so."""
+    """Not read. Files of version 2 hold it."""
 
     @classmethod
     def of_genes(cls, genes: list[str], scale: str, scaling: Scaling) -> Self:
@@ -104,6 +125,15 @@ class Inputs:
         squares = np.ascontiguousarray(np.minimum(z**2, _LARGEST_Z**2))
         known = (~np.isnan(squares)).sum(axis=1)
         return np.sqrt(np.nansum(squares, axis=1) / np.where(known, known, np.nan))
+
+    def at_training_levels(self, x: Floats) -> Floats:
+        """Each row with its genes in their own order, at the levels of the training means."""
+        moved = np.full(x.shape, np.nan)
+        for row, own in zip(moved, x, strict=True):
+            if (known := ~np.isnan(own + self.centre)).any():
+                places = rankdata(own[known]) - 1
+                row[known] = np.interp(places, np.arange(known.sum()), np.sort(self.centre[known]))
+        return moved
 
     def cohort(
         self,

@@ -1,19 +1,23 @@
 """A trained model: the fitted method, and what is needed to use it on other patients."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from uc_bridge.cohort import Floats
-from uc_bridge.errors import InputError
+from uc_bridge.cohort import Floats, info
+from uc_bridge.errors import InputError, some
 from uc_bridge.models.base import Method
+from uc_bridge.pp.scales import BURDEN_UNITS
+from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.archive import NewerFormat, read_archive, write_archive
 from uc_bridge.saved.calibration import Calibration
+from uc_bridge.saved.eligibility import Specimens
 from uc_bridge.saved.inputs import Inputs
 from uc_bridge.saved.kinds import pieces
 from uc_bridge.saved.training_ids import TrainingIds
@@ -41,7 +45,8 @@ class Model:
     training_ids
         Salted hashes of the training IDs if `train` was asked to keep them, or else None.
     training
-        The cohort's name and size, the target, the settings of validation, and versions.
+        The cohort's name, size and kinds of specimen, the target, the settings of validation, and
+        versions.
     performance
         Cross-validated metrics of the method on the training cohort; empty if that was skipped.
     derived_from
@@ -83,6 +88,62 @@ class Model:
         return self.method.threshold_
 
     @property
+    def is_published(self) -> bool:
+        """Whether it is one of those that `predict` takes by name."""
+        return bool(self.training.get("published"))
+
+    @property
+    def specimens(self) -> Specimens:
+        """The values of `cancer`, `tissue` and `visit` that its training samples stated."""
+        return dict(self.training.get("specimens", {}))
+
+    def is_named_after(self, cohort: AnnData) -> bool:
+        """Whether a cohort has the name of the one that the model was trained on, or on part of.
+
+        Parameters
+        ----------
+        cohort
+            Any cohort.
+
+        Returns
+        -------
+        False where the name is only the default one.
+        """
+        # Older files hold only the name of the part, which ends in brackets.
+        whole = self.training.get("whole_cohort") or self.training["cohort"].partition("[")[0]
+        return info(cohort).name in {whole, self.training["cohort"]} - {"cohort"}
+
+    def declare(
+        self, *, tmb: str | None = None, tnb: str | None = None, cancer: str | None = None
+    ) -> Self:
+        """State facts about the training patients that an older file does not record.
+
+        Parameters
+        ----------
+        tmb, tnb
+            The unit of that burden in training: `per-mb` or `count`.
+        cancer
+            Their cancer. A model that records none scores only urothelial cancer.
+
+        Returns
+        -------
+        A copy, to score with or to `save`.
+        """
+        units = {name: unit for name, unit in (("tmb", tmb), ("tnb", tnb)) if unit is not None}
+        for name, unit in units.items():
+            if unit not in BURDEN_UNITS:
+                raise InputError(f"Unknown unit {unit!r} for {name}. Give {some(BURDEN_UNITS)}.")
+            if (recorded := self.inputs.field_units.get(name)) in BURDEN_UNITS.keys() - {unit}:
+                raise InputError(f"The model records {name} as '{recorded}'. Leave {name} out.")
+        specimens = dict(self.specimens)
+        if cancer is not None:
+            if (named := cancer_named(cancer)) is None:
+                raise InputError(f"{cancer!r} names no cancer. Give one such as 'melanoma'.")
+            specimens["cancer"] = [named]
+        inputs = replace(self.inputs, field_units=self.inputs.field_units | units)
+        return replace(self, inputs=inputs, training=self.training | {"specimens": specimens})
+
+    @property
     def patient_values(self) -> str | None:
         """What it holds of single training patients, or None if it holds only summaries."""
         has_ids = self.training_ids is not None and self.training_ids.digests
@@ -119,7 +180,7 @@ class Model:
             f"Validation: {'; '.join(validated) or 'none'}",
             f"Patient-level values: {self.patient_values or 'none'}",
             *(f"Note: {note}" for note in (*self.method.notes_, *training["notes"])),
-            *[_UNCHECKED] * self.from_version_1,
+            *([_UNCHECKED] if self.from_version_1 else []),
         ]
         return "\n".join(lines)
 

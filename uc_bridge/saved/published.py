@@ -6,91 +6,166 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.models import ready
 from uc_bridge.models.base import Method
 from uc_bridge.models.logitda.fixed import LogitDA49
+from uc_bridge.models.programmes import has_enough
 from uc_bridge.models.risk.published import WEIGHTS, Risk8
 from uc_bridge.pp.scales import best_scale, unit_of
-from uc_bridge.saved.alignment import require_enough
-from uc_bridge.saved.inputs import Inputs
+from uc_bridge.saved.alignment import (
+    Aligned,
+    NeedsReference,
+    align,
+    reference_advice,
+    require_enough,
+    scale,
+    unit_problem,
+)
+from uc_bridge.saved.inputs import FAR_Z, Inputs
 from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
 from uc_bridge.saved.training_ids import TrainingIds
 
-Ready = tuple[Model, AnnData | None]
-"""The model, and the reference that is still to scale the cohort."""
+Eligible = NDArray[np.bool_]
+Ready = tuple[Model, Aligned]
+"""The model, and the cohort on its scale."""
 
 
-def _logitda49(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
-    """It is defined on z-scores within a cohort, so some cohort always scales it."""
-    home = cohort if reference is None else reference
-    require_enough(home)
-    method = LogitDA49(min_coverage=min_coverage).fit(home)
+def _logitda49(
+    cohort: AnnData, reference: AnnData | None, eligible: Eligible, min_coverage: float
+) -> Ready:
+    if reference is None:
+        raise NeedsReference("logitda49 is defined on z-scores within a cohort.")
+    require_enough(reference)
+    method = LogitDA49(min_coverage=min_coverage).fit(reference)
     genes = sorted(method.weights().index)
-    inputs = Inputs.of_genes(genes, best_scale(home), "within-cohort").measured_on(home)
+    inputs = Inputs.of_genes(genes, best_scale(reference), "within-cohort").measured_on(reference)
     used = np.isin(genes, method.reads().genes)
     inputs = replace(inputs, centre=np.where(used, inputs.centre, np.nan))
-    return _model("logitda49", method, inputs), home
+    scale(aligned := align(inputs, cohort), reference, eligible)
+    return _model("logitda49", method, inputs), aligned
 
 
-def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
+def _risk8(
+    cohort: AnnData, reference: AnnData | None, eligible: Eligible, min_coverage: float
+) -> Ready:
     """Only a reference can leave a gene out, so that no score depends on who is in the file."""
     if reason := lacking_scale(cohort, "log"):
         raise InputError(f"risk8 {reason}. Import '{info(cohort).name}' as counts or TPM.")
     unit = replace(unit_of(cohort), whole_panel=False)
     inputs = Inputs.of_genes(sorted(WEIGHTS), unit.scale, "levels").in_unit(unit)
     if reference is None:
-        method = Risk8().as_published(inputs.made_up(1))
+        method, flag = Risk8().as_published(inputs.made_up(1)), option("reference")
         if not method.published_cut_:
-            method.notes_[-1] += "; for calls, give --reference, at whose median they split"
+            method.notes_[-1] += f"; for calls, give {flag}, at whose median they split"
         if np.isnan(unit.read(cohort, inputs.genes)).any():
-            method.notes_.append("risk8 leaves a gene out only if a --reference lacks it too.")
-        return _model("risk8", method, inputs), None
-    require_enough(reference)
-    if not unit.is_of(reference):
-        raise InputError(
-            f"The cohort has {unit}, and the reference {unit_of(reference)}. "
-            "Give a reference that was measured and imported as these patients were."
-        )
-    method = Risk8().as_published(reference)
-    if not method.published_cut_:
-        method.threshold_ = float(np.nanmedian(method.score_samples(reference)))
-        method.notes_[-1] += "; calls split at the reference's median"
-    return _model("risk8", method, inputs.measured_on(reference).in_unit(unit)), None
+            method.notes_.append(f"risk8 leaves a gene out only if {flag} lacks it too.")
+    else:
+        require_enough(reference)
+        if not unit.is_of(reference):
+            raise InputError(
+                f"The cohort has {unit}, and the reference {unit_of(reference)}. "
+                "Give a reference that was measured and imported as these patients were."
+            )
+        method = Risk8().as_published(reference)
+        if not method.published_cut_:
+            method.threshold_ = float(np.nanmedian(method.score_samples(reference)))
+            method.notes_[-1] += "; calls split at the reference's median"
+        inputs = inputs.measured_on(reference).in_unit(unit)
+    aligned = align(inputs, cohort)
+    if reference is not None and inputs.platform is not None:
+        x = unit.read(cohort, inputs.platform.genes)
+        if inputs.platform.differs(x[eligible]):
+            raise InputError(
+                f"The genes of '{info(cohort).name}' lie outside the reference's, as on another "
+                "platform. Give a reference that was measured and imported as these patients were."
+            )
+    return _model("risk8", method, inputs), aligned
 
 
-def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
-    """Levels do not carry between platforms, so genes are always z-scores within some cohort."""
-    method, stored = ready.ready_method(), ready.frozen()
-    genes, fields = method.reads().genes, method.fields_
-    limits: dict[str, tuple[float, float]] = dict(zip(fields, stored["limits"], strict=True))
+def _ucb_response(
+    cohort: AnnData, reference: AnnData | None, eligible: Eligible, min_coverage: float
+) -> Ready:
+    """It leaves out an input that it cannot put on its scale, and scores from the others."""
+    method = ready.on_tpm() if reference is None else ready.on_z_scores()
+    stored, fields = ready.frozen(), method.fields_
     inputs = replace(
-        Inputs.of_genes(genes, "zscore", "within-cohort"),
-        spread=np.ones(len(genes)),
+        _tpm_inputs() if reference is None else _z_score_inputs(method.reads().genes),
         fields=dict(zip(fields, stored["typical"], strict=True)),
-        field_limits=[(f, *pair) for f, pair in limits.items()],
+        field_limits=[(name, *pair) for name, pair in zip(fields, stored["limits"], strict=True)],
         field_units={"tmb": "per-mb"},
-        burden_medians={"tmb": stored["tmb_median"]},
-        far_limit=stored["far_limit"],
         optional_genes=True,
-        presumes_units=True,
     )
+    aligned, problems = align(inputs, cohort), []
+    has_tmb = aligned.obs["tmb"].notna().to_numpy()
+    if has_tmb.any() and (problem := unit_problem(inputs, cohort, "tmb")):
+        aligned.obs["tmb"], aligned.set_aside["tmb"] = np.nan, has_tmb
+        problems.append(f"TMB was not used. {problem}")
+    if reference is None:
+        problems += _read_on_frozen_scale(aligned)
+    else:
+        scale(aligned, reference, eligible)
+    if problems and aligned.obs.isna().all(axis=None) and np.isnan(aligned.x).all():
+        raise InputError(f"{ready.NAME} has no input that it can use. {' '.join(problems)}")
+    aligned.notes += problems
     model = _model(ready.NAME, method, inputs)
     model.training.update(samples=stored["patients"], response_rate=method.threshold_)
-    return model, reference
+    return model, aligned
+
+
+def _z_score_inputs(genes: list[str]) -> Inputs:
+    inputs = Inputs.of_genes(genes, "zscore", "within-cohort")
+    return replace(inputs, spread=np.ones(len(genes)), far_limit=ready.frozen()["far_limit"])
+
+
+def _tpm_inputs() -> Inputs:
+    """The limit is wider than for z-scores, because studies differ in single genes' levels."""
+    genes = ready.tpm_scale()
+    inputs = Inputs.of_genes(genes.index.tolist(), "log2", "levels")
+    spread = genes[["deviation", "divisor"]].max(axis=1).to_numpy()
+    return replace(inputs, centre=genes["mean"].to_numpy(), spread=spread, far_limit=FAR_Z)
+
+
+def _read_on_frozen_scale(aligned: Aligned) -> list[str]:
+    """Fill in the genes as log2(TPM + 1), and say why any of them had to be left out."""
+    cohort = aligned.source
+    aligned.x, aligned.in_unit = ready.log2_tpm(cohort), True
+    has_no_tpm = np.isnan(aligned.x).all(axis=1)
+    for name, genes in ready.frozen()["genes"].items():
+        lacks_scale = has_no_tpm if name in ready.ON_TPM else True
+        aligned.set_aside[name] = has_enough(cohort, list(genes)) & lacks_scale
+    if not any(aligned.set_aside[name].any() for name in ready.ON_TPM):
+        others = [name for name in ready.frozen()["genes"] if aligned.set_aside[name].any()]
+        if others and has_no_tpm.all():
+            return [f"To use {some(others)}, {reference_advice()}"]
+        return []
+    found = "TPM that was rescaled over a panel" if "tpm" in cohort.layers else unit_of(cohort)
+    return [
+        f"Expression was not used: '{info(cohort).name}' has {found}, and only TPM or counts of "
+        f"the whole transcriptome have a fixed scale. To use it, {reference_advice()}"
+    ]
 
 
 def _model(name: str, method: Method, inputs: Inputs) -> Model:
     origin = method.derived_from
     training = {"cohort": origin, "samples": 0, "simulated": False, "target": None, "notes": ()}
     unmeasured = pd.DataFrame(columns=PERFORMANCE_COLUMNS)
-    return Model(name, method, inputs, TrainingIds("", []), training, unmeasured, origin)
+    return Model(
+        name,
+        method,
+        inputs,
+        TrainingIds("", []),
+        training | {"published": True},
+        unmeasured,
+        origin,
+    )
 
 
-PUBLISHED: dict[str, Callable[[AnnData, AnnData | None, float], Ready]] = {
+PUBLISHED: dict[str, Callable[[AnnData, AnnData | None, Eligible, float], Ready]] = {
     "logitda49": _logitda49,
     "risk8": _risk8,
     ready.NAME: _ucb_response,

@@ -1,74 +1,85 @@
-"""The scores of aligned patients, and what speaks against trusting each."""
+"""The scores of aligned patients, and the reason for each patient who gets none."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 from scipy.special import chdtri, expit, logit, ndtri
 
 from uc_bridge.cohort import Floats, info, outcome
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.matching import match_genes
+from uc_bridge.models import ready
 from uc_bridge.models.base import Scoring, scoring
 from uc_bridge.models.features import field_matrix
+from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.origins import from_origin
 from uc_bridge.models.view import View
 from uc_bridge.saved.alignment import Aligned
+from uc_bridge.saved.inputs import FAR_Z, label
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.training_ids import values_digest
+
+TOO_FEW_INPUTS = "Too many of the model's inputs are missing or unusable."
+FAR_PROFILE = "The expression profile is far outside the training patients'."
 
 
 class Prediction(NamedTuple):
     model: Model
+    aligned: Aligned
     scored: Scoring
     """In the model's genes and units."""
     table: pd.DataFrame
     """As `predict` returns it, with `top_features` empty."""
 
 
-def score(model: Model, aligned: Aligned, min_coverage: float) -> Prediction:
+def score(
+    model: Model,
+    aligned: Aligned,
+    obstacles: pd.DataFrame,
+    min_coverage: float,
+    response_rate: float | None = None,
+) -> Prediction:
+    """`obstacles` is samples by reasons, as `eligibility.obstacles` gives it."""
     inputs, source, x, obs = model.inputs, aligned.source, aligned.x, aligned.obs
     least = 0 if inputs.optional_genes else min_coverage
-    notes = aligned.notes + _absent_gene_notes(model, x, info(source).name, least)
+    notes = [*aligned.notes, *model.method.notes_] if model.is_published else list(aligned.notes)
+    notes += _absent_input_notes(model, aligned, least)
     coverage = _coverages(model, x).min(axis=1).to_numpy(dtype=float)
     has_nothing = obs.isna().all(axis=1).to_numpy() & np.isnan(x).all(axis=1)
     has_nothing &= bool(inputs.genes or inputs.fields) and not inputs.blocks
     cohort, scores, view = scoring(model.method, aligned.cohort())
-    scores = np.where((coverage < least) | has_nothing, np.nan, scores)
-    if not (scored := ~np.isnan(scores)).any():
-        raise InputError(
-            f"{model.name} can score no sample of '{info(source).name}': each lacks inputs that it "
-            f"needs. {' '.join(notes)} {_remedy(model)}"
-        )
 
-    comparable = aligned.in_unit or aligned.scaled_by is not None
-    distance = inputs.distances(x) if comparable else np.full(len(x), np.nan)
-    # Few genes stray further by chance.
-    count = np.maximum((~np.isnan(x) & (inputs.spread > 0)).sum(axis=1), 1)
-    far_genes = distance > np.maximum(inputs.far_limit, np.sqrt(chdtri(count, 1e-4) / count))
-    far_fields = pd.DataFrame(index=range(len(x)))
-    for name, low, high in inputs.field_limits:
-        value = field_matrix(cohort, [name])[:, 0]
-        far_fields[name] = (value < low) | (value > high)
-    far_field = far_fields.any(axis=1).to_numpy(bool)
-    far = far_genes | far_field
-    unchecked = np.isnan(distance) & obs[far_fields.columns].isna().all(axis=1).to_numpy()
-    # Scaling, like ranking, has already allowed for the platform that a far profile hints at.
-    doubted = far_field | (far_genes & (aligned.scaled_by is None and inputs.scaling != "ranks"))
-    uncalled = ~scored | doubted | aligned.shifted | np.isnan(model.threshold)
+    distance, far_profile = _distances(aligned)
+    far_inputs = _far_inputs(model, cohort, view)
+    far = far_profile | far_inputs.any(axis=1).to_numpy(bool)
+    unchecked = np.isnan(distance) & obs.filter(far_inputs.columns).isna().all(axis=1).to_numpy()
+    reasons = far_inputs.rename(columns=far_text)
+    reasons[FAR_PROFILE] = far_profile
+    reasons[TOO_FEW_INPUTS] = np.isnan(scores) | (coverage < least) | has_nothing
+    # The values of a failed sample, or of another tissue, are no further reason.
+    reasons.loc[obstacles.any(axis=1).to_numpy()] = False
+    reasons = pd.concat([obstacles.reset_index(drop=True), reasons], axis=1)
+    withheld = reasons.any(axis=1).to_numpy()
+    scores = np.where(withheld, np.nan, scores)
+
     seen = seen_in_training(model, source)
+    calls = pd.Series(scores > model.threshold, dtype="boolean")
     table = pd.DataFrame(
         {
             "sample": source.obs_names.to_numpy(),
             "score": scores,
-            "call": pd.Series(scores > model.threshold, dtype="boolean").mask(uncalled),
-            **_probabilities(model, view, np.where(doubted | aligned.shifted, np.nan, scores)),
-            "inputs_used": _inputs_used(view) if inputs.optional_genes else "",
+            "call": calls.mask(withheld | np.isnan(model.threshold)),
+            **_probabilities(model, view, scores, response_rate),
+            "reason": _names_where(reasons, " "),
+            "inputs_used": _inputs_used(view, withheld) if inputs.optional_genes else "",
             "coverage": coverage,
             "missing_fields": _names_where(obs.isna()),
             "distance": distance,
             "far_from_training": pd.Series(far, dtype="boolean").mask(unchecked),
-            "far_fields": _names_where(far_fields),
+            "far_fields": _names_where(far_inputs),
             "seen_in_training": seen,
             "top_features": "",
             "scaled_by": aligned.scaled_by or "",
@@ -77,33 +88,43 @@ def score(model: Model, aligned: Aligned, min_coverage: float) -> Prediction:
             "threshold": model.threshold,
         }
     )
-    which = some(far_fields.columns[far_fields.any()])
-    flags = {
-        "lack too many inputs to be scored": ~scored,
-        "are far from the training data, and get no call": far_genes & doubted,
-        "are far from the training data": far_genes & ~doubted,
-        f"have a value far outside training ({which}), and get no call": far_field,
-        "are patients who helped to make this model, so their scores do not test it": seen,
-    }
-    notes += [f"{n.sum()} of {len(n)} samples {text}." for text, n in flags.items() if n.any()]
-    if seen.isna().all() and info(source).name == model.training["cohort"]:
-        notes.append(
-            f"'{info(source).name}' has the training cohort's name. If these are its patients, "
-            "their scores do not test the model, which keeps no IDs to tell by."
-        )
-    curve = None if model.method.gives_probability else model.calibration
-    if curve is not None and not np.ptp(curve.log_odds):
-        notes.append(
-            "In training, response did not rise with this score, so every probability is the "
-            "response rate there. Check the score's direction."
-        )
-    if model.training["simulated"] and not info(source).simulated:
-        notes.append("The model was trained on simulated patients, and says nothing of real ones.")
-    table.attrs["notes"] = notes
-    return Prediction(model, Scoring(cohort, scores, view), table)
+    for reason, holds in reasons.loc[:, reasons.any()].items():
+        notes.append(f"No score for {holds.sum()} of {len(holds)} samples. {reason}")
+    table.attrs["notes"] = notes + _training_notes(model, source, seen)
+    return Prediction(model, aligned, Scoring(cohort, scores, view), table)
 
 
-def _probabilities(model: Model, view: View | None, scores: Floats) -> dict[str, Floats]:
+def far_text(name: str) -> str:
+    return f"{label(name)} is far outside the training patients' values."
+
+
+def _distances(aligned: Aligned) -> tuple[Floats, NDArray[np.bool_]]:
+    """How far each sample's genes are from training, and whether that is too far."""
+    inputs, x = aligned.inputs, aligned.x
+    comparable = aligned.in_unit or aligned.scaled_by is not None
+    distance = inputs.distances(x) if comparable else np.full(len(x), np.nan)
+    if inputs.scaling == "ranks":
+        distance = np.fmin(distance, inputs.distances(inputs.at_training_levels(x)))
+    # Few genes stray further by chance.
+    count = np.maximum((~np.isnan(x) & (inputs.spread > 0)).sum(axis=1), 1)
+    return distance, distance > np.maximum(inputs.far_limit, np.sqrt(chdtri(count, 1e-4) / count))
+
+
+def _far_inputs(model: Model, cohort: AnnData, view: View | None) -> pd.DataFrame:
+    """Samples by fields and programmes: whether the value is far outside training."""
+    far = pd.DataFrame(index=range(cohort.n_obs))
+    if isinstance(model.method, Integrated) and view is not None:
+        z = pd.DataFrame(view.shown, columns=view.names)
+        far = z[list(model.method.programmes_.members)].abs() > FAR_Z
+    for name, low, high in model.inputs.field_limits:
+        value = field_matrix(cohort, [name])[:, 0]
+        far[name] = (value < low) | (value > high)
+    return far
+
+
+def _probabilities(
+    model: Model, view: View | None, scores: Floats, response_rate: float | None
+) -> dict[str, Floats]:
     """A method's own probability stands. Its interval then also holds what validation found."""
     centre = errors = np.full(len(scores), np.nan)
     if model.calibration is not None:
@@ -113,6 +134,11 @@ def _probabilities(model: Model, view: View | None, scores: Floats) -> dict[str,
         probability = scores
         if view and view.errors is not None:
             centre, errors = logit(scores), view.errors
+    if response_rate is None:
+        errors = np.hypot(errors, ready.card()["between_hospitals"])
+    else:
+        shift = logit(response_rate) - logit(_training_rate(model))
+        probability, centre = expit(logit(probability) + shift), centre + shift
     reach = ndtri(0.975) * errors
     return {
         "probability": probability,
@@ -121,14 +147,27 @@ def _probabilities(model: Model, view: View | None, scores: Floats) -> dict[str,
     }
 
 
-def _inputs_used(view: View | None) -> list[str] | str:
+def _training_rate(model: Model) -> float:
+    rate = model.training.get("response_rate")
+    if not rate or not (model.method.gives_probability or model.calibration):
+        raise InputError(
+            f"{model.name} holds no probability of response at a known response rate, so there is "
+            f"nothing to adjust. Leave out {option('response_rate')}."
+        )
+    return float(rate)
+
+
+def _inputs_used(view: View | None, withheld: NDArray[np.bool_]) -> list[str] | str:
     if view is None or view.shown is None:
         return ""
-    return _names_where(pd.DataFrame(view.shown, columns=view.names).notna())
+    return _names_where(
+        pd.DataFrame(~np.isnan(view.shown) & ~withheld[:, None], columns=view.names)
+    )
 
 
-def _names_where(flags: pd.DataFrame) -> list[str]:
-    return ["; ".join(flags.columns[row]) for row in flags.to_numpy(dtype=bool)]
+def _names_where(flags: pd.DataFrame, separator: str = "; ") -> list[str]:
+    names = flags.columns.to_numpy()
+    return [separator.join(names[row]) for row in flags.to_numpy(dtype=bool)]
 
 
 def _coverages(model: Model, x: Floats) -> pd.DataFrame:
@@ -142,27 +181,57 @@ def _coverages(model: Model, x: Floats) -> pd.DataFrame:
     return table
 
 
-def _absent_gene_notes(model: Model, x: Floats, name: str, least: float) -> list[str]:
-    """Name the genes that no patient has, or refuse if they count for too much."""
-    absent = np.isnan(x + model.inputs.centre).all(axis=0)
-    if not absent.any():
-        return []
-    shares = _coverages(model, np.where(absent, np.nan, 0.0)[None]).iloc[0]
-    found = (
-        f"'{name}' has {(~absent).sum():,} of the model's {absent.size:,} genes: "
-        f"{', '.join(f'{share:.1%} of the {what}' for what, share in shares.items())} "
-        f"(absent or unusable: {some(np.array(model.genes)[absent])})."
-    )
-    if shares.min() < least or (absent.all() and not model.inputs.optional_genes):
-        raise InputError(
-            f"{found} That is too little coverage: it takes {least:.0%}. {_remedy(model)}"
+def _absent_input_notes(model: Model, aligned: Aligned, least: float) -> list[str]:
+    """Name the inputs that no patient has. Refuse a file whose rows and columns lack too many."""
+    source, inputs, name = aligned.source, model.inputs, info(aligned.source).name
+    fields = [each for each in inputs.fields if each not in aligned.set_aside]
+    empty = [each for each in fields if aligned.obs[each].isna().all()]
+    notes = [f"'{name}' has no {some(empty, 10)}, which the model reads."] if empty else []
+    found = match_genes(inputs.genes, source.var_names)
+    absent = np.array([gene not in found for gene in inputs.genes], bool) | np.isnan(inputs.centre)
+    if absent.any():
+        shares = _coverages(model, np.where(absent, np.nan, 0.0)[None]).iloc[0]
+        notes.append(
+            f"'{name}' has {(~absent).sum():,} of the model's {absent.size:,} genes: "
+            f"{', '.join(f'{share:.1%} of the {what}' for what, share in shares.items())} "
+            f"(absent or unusable: {some(np.array(model.genes)[absent])})."
         )
-    return [found]
+        if shares.min() < least or (absent.all() and not inputs.optional_genes):
+            target = f", or train with it as {option('target')}, which keeps to what it has"
+            raise InputError(
+                f"{notes[-1]} That is too little coverage: it takes {least:.0%}. Check that it has "
+                f"gene symbols{'' if model.is_published else target}."
+            )
+    has_column = any(each in source.obs for each in inputs.fields)
+    if inputs.fields and not (found or has_column or inputs.blocks):
+        raise InputError(
+            f"{model.name} can score no sample. {' '.join(notes)} Import one of them with "
+            f"{option('mapping', {fields[-1]: 'COLUMN'})}."
+        )
+    return notes
 
 
-def _remedy(model: Model) -> str:
-    retrain = ", or train with it as --target, which keeps to what it has"
-    return f"Check that it has gene symbols{retrain * bool(model.training['samples'])}."
+def _training_notes(model: Model, cohort: AnnData, seen: pd.Series) -> list[str]:
+    notes = []
+    if seen.any():
+        notes.append(
+            f"{seen.sum()} of {len(seen)} samples are patients who helped to make this model, so "
+            "their scores do not test it."
+        )
+    if not model.is_published and seen.isna().all() and model.is_named_after(cohort):
+        notes.append(
+            f"'{info(cohort).name}' has the training cohort's name. If these are its patients, "
+            "their scores do not test the model, which keeps no IDs to tell by."
+        )
+    curve = None if model.method.gives_probability else model.calibration
+    if curve is not None and not np.ptp(curve.log_odds):
+        notes.append(
+            "In training, response did not rise with this score, so every probability is the "
+            "response rate there. Check the score's direction."
+        )
+    if model.training["simulated"] and not info(cohort).simulated:
+        notes.append("The model was trained on simulated patients, and says nothing of real ones.")
+    return notes
 
 
 def seen_in_training(model: Model, cohort: AnnData) -> pd.Series:

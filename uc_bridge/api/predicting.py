@@ -90,9 +90,8 @@ def predict(
         as far as any training patient's; burdens are on a log scale. Also the programmes of
         `integrated` and `ucb-response` that lie over 4.
     `far_from_training`
-        There is such a field, or the distance exceeds every training patient's, 1.25 times their
-        95th percentile, and what independent normal genes reach once in 10,000. For `ucb-response`
-        with no reference, the limit is 4.
+        There is such a field, or the genes are further from training than any training patient's,
+        or most of them lie as on another platform. The manual's page on saved models has the rule.
     `seen_in_training`
         True for a patient of the cohort that a published method came from, and in the unchanged
         training cohort. Otherwise missing, unless `train` had `keep_ids`: then IDs tell.

@@ -27,6 +27,8 @@ TPM, PANEL = "log2-tpm", "log2-panel-cpm"
 SEQUENCING_SCALES = ("log2-cpm", TPM, "log2-fpkm")
 """The scales on which a value says, in any cohort, whether a gene is expressed."""
 MIN_TO_STANDARDISE = 10
+MANY_GENES = 100
+"""From this many on, one sample's genes say more of its platform than of its biology."""
 BURDEN_UNITS = {"per-mb": "per megabase", "count": "as a count"}
 """The units that can be declared for a mutation or neoantigen burden, and their wording."""
 
@@ -39,6 +41,7 @@ _MIN_TO_JUDGE = 3
 _SHIFT, _STANDARD_ERRORS = 0.6, 2.0
 _USUAL_Z = 0.674  # the median size of a normal z-score
 _MIN_GENES_FOR_GAIN = 20
+_STRAY = 1.5
 # On TCGA-BLCA, the ready model's scores from counts of 35 genes correlate at 0.96 with those from
 # all counts, and from nine immune genes at 0.66.
 _FEW_GENES = 30
@@ -232,6 +235,12 @@ class Platform:
         at = np.flatnonzero(loud & (self.spread > 0))
         genes = [self.genes[each] for each in at]
         return replace(self, genes=genes, centre=self.centre[at], spread=self.spread[at])
+
+    def strays(self, x: Floats) -> NDArray[np.bool_]:
+        """For each sample by itself, whether most of these genes plainly lie elsewhere."""
+        known = (~np.isnan(x)).sum(axis=1)
+        outside = (np.abs(x - self.centre) > _STRAY * self.spread).sum(axis=1)
+        return np.asarray((known >= MANY_GENES) & (outside > known / 2))
 
     def differs(self, x: Floats, *, in_order: bool = False) -> bool:
         """Whether other values of these genes plainly lie elsewhere.

@@ -1,6 +1,6 @@
 """A printable page for each patient.
 
-A page leaves the room with its patient. So it holds that sample's ID and values, and no note, option
+A page travels with its patient. So it holds that sample's ID and values, and no note, option
 or name of a file, cohort or other sample.
 """
 

@@ -20,6 +20,7 @@ from uc_bridge.pp.scales import (
     MIN_TO_STANDARDISE,
     TPM,
     Platform,
+    Unit,
     common_unit,
     is_standardised,
     landmarks,
@@ -62,6 +63,8 @@ class Aligned:
     """Whether `x` is in the model's unit."""
     scaled_by: str | None = None
     """The reference whose means and deviations scaled the genes, if any did."""
+    off_platform: NDArray[np.bool_] | bool = False
+    """For each sample, whether it is plainly not from the training or reference platform."""
     set_aside: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
     """For each input that the model could not put on its scale, the samples that had it."""
     notes: list[str] = field(default_factory=list)
@@ -116,7 +119,7 @@ def scale(
         _require_training_scale(aligned, eligible)
         return
     undetected = (aligned.x == 0) & keep_zeros & zero_is_undetected(cohort)
-    x = _z_scores(inputs, cohort, reference, eligible) * inputs.spread + inputs.centre
+    x = _z_scores(aligned, reference, eligible) * inputs.spread + inputs.centre
     aligned.x, aligned.scaled_by = np.where(undetected, 0, x), info(reference).name
 
 
@@ -162,7 +165,7 @@ def _mapping_advice(name: str, unit: str | None, column: str = "COLUMN") -> str:
 
 
 def _require_training_scale(aligned: Aligned, eligible: NDArray[np.bool_]) -> None:
-    """These checks can stop a whole file. They never change a row."""
+    """What a whole file shows can stop the run. It never changes a row."""
     inputs, cohort = aligned.inputs, aligned.source
     unit, platform, by_rank = inputs.unit, inputs.platform, inputs.scaling == "ranks"
     if not (aligned.in_unit or (by_rank and unit.keeps_order(cohort))):
@@ -181,6 +184,7 @@ def _require_training_scale(aligned: Aligned, eligible: NDArray[np.bool_]) -> No
         if platform.differs(x[eligible], in_order=by_rank):
             where = shift_text(cohort, "its training data")
             raise NeedsReference(f"The unit is the model's, but {where}.")
+        aligned.off_platform = False if by_rank else platform.strays(x)
 
 
 def require_enough(reference: AnnData) -> None:
@@ -191,9 +195,24 @@ def require_enough(reference: AnnData) -> None:
         )
 
 
-def _z_scores(
-    inputs: Inputs, cohort: AnnData, reference: AnnData, eligible: NDArray[np.bool_]
-) -> Floats:
+def check_platform(
+    aligned: Aligned, reference: AnnData, unit: Unit, eligible: NDArray[np.bool_]
+) -> None:
+    """Refuse a cohort that was not measured as its reference was, and mark single such samples."""
+    cohort, genes = aligned.source, landmarks(reference.var_names)
+    platform = Platform.of(unit.read(reference, genes), genes, unit.scale)
+    x = unit.read(cohort, platform.genes)
+    # The reference's own samples are on its platform, however they were chosen.
+    own_rows = {row.tobytes() for row in unit.read(reference, platform.genes)}
+    is_new = np.array([row.tobytes() not in own_rows for row in x])
+    if platform.differs(x[eligible & is_new]):
+        where = shift_text(cohort, f"the reference '{info(reference).name}'")
+        raise InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")
+    aligned.off_platform = platform.strays(x)
+
+
+def _z_scores(aligned: Aligned, reference: AnnData, eligible: NDArray[np.bool_]) -> Floats:
+    inputs, cohort = aligned.inputs, aligned.source
     require_enough(reference)
     if (unit := common_unit([reference, cohort], prefer=inputs.unit)) is None:
         own = unit_of(cohort)
@@ -208,15 +227,8 @@ def _z_scores(
             "Import more genes, such as housekeeping genes, or, if the counts are normalised "
             f"already, use {option('unit', 'intensity')}."
         )
-    # The reference's own samples are on its platform, however they were chosen.
+    check_platform(aligned, reference, unit, eligible)
     x = unit.read(cohort, inputs.genes)
-    own_rows = {row.tobytes() for row in known}
-    is_new = np.array([row.tobytes() not in own_rows for row in x])
-    genes = landmarks(reference.var_names)
-    platform = Platform.of(unit.read(reference, genes), genes, unit.scale)
-    if platform.differs(unit.read(cohort, platform.genes)[eligible & is_new]):
-        where = shift_text(cohort, f"the reference '{info(reference).name}'")
-        raise InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")
     patients_with = (~np.isnan(known[one_per_patient(reference)])).sum(axis=0)
     usable = varies(known) & (patients_with >= 0.8 * MIN_TO_STANDARDISE)
     return np.where(usable, standardise(x, known[name_order(reference.obs_names)]), np.nan)

@@ -29,6 +29,8 @@ Limits = tuple[str, float, float]
 """A field, and the values beyond which it is far from training. Burdens are on their log scale."""
 FAR_Z = 4.0
 """A field is not far from training within this many standard deviations."""
+FAR_MARGIN = 1.25
+"""Nor is it within this many times the furthest training patient's distance."""
 # One gene that is seldom expressed must not make a patient far by itself.
 _LARGEST_Z = 6.0
 _LABELS = {
@@ -179,5 +181,5 @@ def field_limits(cohort: AnnData, fields: Sequence[str]) -> list[Limits]:
     x = field_matrix(cohort, fields)
     centre, spread = moments(x)
     furthest = np.fmax.reduce(np.abs(standardise(x)), axis=0)
-    reach = np.fmax(FAR_Z, np.ceil(1.25 * furthest)) * spread + 1e-9
+    reach = np.fmax(FAR_Z, np.ceil(FAR_MARGIN * furthest)) * spread + 1e-9
     return list(zip(fields, centre - reach, centre + reach, strict=True))

@@ -21,12 +21,13 @@ from uc_bridge.saved.alignment import (
     Aligned,
     NeedsReference,
     align,
+    check_platform,
     reference_advice,
     require_enough,
     scale,
     unit_problem,
 )
-from uc_bridge.saved.inputs import FAR_Z, Inputs
+from uc_bridge.saved.inputs import FAR_MARGIN, FAR_Z, Inputs
 from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
 from uc_bridge.saved.training_ids import TrainingIds
 
@@ -77,13 +78,8 @@ def _risk8(
             method.notes_[-1] += "; calls split at the reference's median"
         inputs = inputs.measured_on(reference).in_unit(unit)
     aligned = align(inputs, cohort)
-    if reference is not None and inputs.platform is not None:
-        x = unit.read(cohort, inputs.platform.genes)
-        if inputs.platform.differs(x[eligible]):
-            raise InputError(
-                f"The genes of '{info(cohort).name}' lie outside the reference's, as on another "
-                "platform. Give a reference that was measured and imported as these patients were."
-            )
+    if reference is not None:
+        check_platform(aligned, reference, unit, eligible)
     return _model("risk8", method, inputs), aligned
 
 
@@ -127,7 +123,8 @@ def _tpm_inputs() -> Inputs:
     genes = ready.tpm_scale()
     inputs = Inputs.of_genes(genes.index.tolist(), "log2", "levels")
     spread = genes[["deviation", "divisor"]].max(axis=1).to_numpy()
-    return replace(inputs, centre=genes["mean"].to_numpy(), spread=spread, far_limit=FAR_Z)
+    centre = genes["mean"].to_numpy()
+    return replace(inputs, centre=centre, spread=spread, far_limit=FAR_Z / FAR_MARGIN)
 
 
 def _read_on_frozen_scale(aligned: Aligned) -> list[str]:

@@ -17,8 +17,9 @@ from uc_bridge.models.features import field_matrix
 from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.origins import from_origin
 from uc_bridge.models.view import View
+from uc_bridge.pp.scales import MANY_GENES
 from uc_bridge.saved.alignment import Aligned
-from uc_bridge.saved.inputs import FAR_Z, label
+from uc_bridge.saved.inputs import FAR_MARGIN, FAR_Z, label
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.training_ids import values_digest
 
@@ -105,9 +106,12 @@ def _distances(aligned: Aligned) -> tuple[Floats, NDArray[np.bool_]]:
     distance = inputs.distances(x) if comparable else np.full(len(x), np.nan)
     if inputs.scaling == "ranks":
         distance = np.fmin(distance, inputs.distances(inputs.at_training_levels(x)))
-    # Few genes stray further by chance.
     count = np.maximum((~np.isnan(x) & (inputs.spread > 0)).sum(axis=1), 1)
-    return distance, distance > np.maximum(inputs.far_limit, np.sqrt(chdtri(count, 1e-4) / count))
+    # Many unscaled genes stray together only on another platform. Otherwise it may be biology.
+    shows_platform = (count >= MANY_GENES) & (aligned.scaled_by is None)
+    limit = inputs.far_limit * np.where(shows_platform, 1, FAR_MARGIN)
+    by_chance = np.sqrt(chdtri(count, 1e-4) / count)
+    return distance, (distance > np.maximum(limit, by_chance)) | aligned.off_platform
 
 
 def _far_inputs(model: Model, cohort: AnnData, view: View | None) -> pd.DataFrame:

@@ -106,10 +106,16 @@ def test_a_model_is_judged_as_it_scores_and_not_on_its_own_patients(model, tmp_p
     assert rows(TRAINING, [on_men])["derived_here"].item()
 
 
-def test_a_model_on_another_scale_is_standardised_and_marked_or_not_run(model):
+def test_a_model_on_another_scale_is_not_run_until_the_user_scales_it(model):
     assert not rows(NEW, [model])["transductive"].item()
-    found = rows(z_scored(NEW), [model]).iloc[0]
-    assert (found["status"], found["transductive"]) == ("ok", True)
+    other = z_scored(NEW)
+    found = rows(other, ["tmb", model]).iloc[1]
+    assert found["status"] == "not-run"
+    assert "`predict` and reference=" in found["note"]
+    table = ucb.predict(other, model, reference=other)
+    assert rows(other, [], scores=table)["estimate"].item() == pytest.approx(
+        auc(NEW, table["score"])
+    )
     found = rows(NEW[:, :20].copy(), ["tmb", model]).iloc[1]
     assert found["status"] == "not-run"
     assert "too little coverage" in found["note"]
@@ -154,8 +160,9 @@ def test_a_model_leaves_no_columns_in_the_result(model, tmp_path):
         assert set(obs) <= set(NEW.obs)
 
 
-def test_a_model_whose_burden_was_scaled_by_the_cohort_is_transductive():
+def test_a_models_burden_is_never_scaled_by_the_cohort():
     counted = recorded(NEW, name="other", field_units={"tmb": "count"})
     counted.obs["tmb"] *= 30
-    model = ucb.train(TRAINING, "tmb", repeats=0)
-    assert [rows(cohort, model)["transductive"].item() for cohort in (NEW, counted)] == [0, 1]
+    found = rows(counted, {"marker": "tmb", "saved": ucb.train(TRAINING, "tmb", repeats=0)})
+    assert found["status"].tolist() == ["ok", "not-run"]
+    assert "exome_mb=" in found["note"].iloc[1]

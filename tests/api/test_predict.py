@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from uc_bridge.models.logitda.fixed import published_model
 from uc_bridge.models.needs import Reads
 from uc_bridge.models.risk.published import WEIGHTS
 from uc_bridge.pp.normalise import per_million
+from uc_bridge.saved.alignment import NeedsReference
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRAINING, NEW = simulated(), simulated(30, seed=1)
@@ -83,8 +85,10 @@ def test_tpm_from_default_lengths_never_takes_the_scaling_of_other_tpm():
     new = recorded(true, layers=["counts"], default_lengths=True)
     new.layers["tpm"] = true.layers["tpm"] * np.random.default_rng(0).lognormal(0, 0.4, new.n_vars)
     frozen, of_z = trained("logitda49", training), trained("tge8", z_scored(training))
-    np.testing.assert_allclose(scores(new, frozen), scores(true, "logitda49"), atol=0.05)
-    assert set(ucb.predict(new, frozen)["scaled_by"]) == {"simulated-1"}
+    with pytest.raises(NeedsReference, match="default gene lengths"):
+        scores(new, frozen)
+    expected = scores(true, "logitda49", reference=true)
+    np.testing.assert_allclose(scores(new, frozen, reference=new), expected, atol=0.05)
     for model in (frozen, of_z, "logitda49"):
         with pytest.raises(ucb.InputError, match="default gene lengths"):
             scores(new, model, reference=as_tpm(training))
@@ -125,7 +129,7 @@ def test_one_absent_gene_costs_primus_the_weight_of_its_feature():
 
 @pytest.mark.parametrize("convert", [as_tpm, as_array, z_scored])
 def test_another_unit_is_refused_without_a_reference(ridge, convert):
-    with pytest.raises(ucb.InputError, match=r"reads log2-cpm.*--reference"):
+    with pytest.raises(ucb.InputError, match=r"reads log2-cpm.*reference="):
         scores(convert(NEW), ridge)
 
 
@@ -151,41 +155,56 @@ def test_ranks_move_between_units_that_keep_the_order_of_genes():
         scores(as_tpm(new), model)
 
 
-def test_a_model_of_z_scores_scales_a_cohort_by_itself_or_by_a_reference():
+def test_a_model_of_z_scores_is_scaled_only_by_a_reference():
     model = trained(cohort=z_scored(TRAINING))
-    table = ucb.predict(NEW, model)
+    with pytest.raises(NeedsReference, match="trained on z-scores"):
+        scores(NEW, model)
+    table = ucb.predict(NEW, model, reference=NEW)
     np.testing.assert_allclose(table["score"], model.method.score_samples(z_scored(NEW)))
     assert set(table["scaled_by"]) == {"simulated-1"}
     assert scores(NEW[[7]], model, reference=NEW[::-1]) == table["score"][7]
-    for options in ({}, {"reference": NEW[:9]}):
-        with pytest.raises(ucb.InputError, match="takes 10 patients"):
-            scores(NEW[:9], model, **options)
+    np.testing.assert_allclose(scores(z_scored(NEW)[:3], model), table["score"][:3])
+    with pytest.raises(ucb.InputError, match="z-scored among its own 3 patients"):
+        scores(z_scored(NEW[:3]), model)
+
+
+def test_a_reference_counts_patients_not_samples(ridge):
+    reference = NEW[:12].copy()
+    reference.obs = pd.DataFrame({"patient": np.repeat(list("abcdef"), 2)}, reference.obs_names)
+    with pytest.raises(ucb.InputError, match=r"takes 10 patients.* has 6"):
+        scores(NEW, ridge, reference=reference)
 
 
 def test_a_model_of_z_scores_scores_as_compare_validates():
     method, training, new = ucb.models.Ridge(50.0), z_scored(TRAINING), NEW[:, :100].copy()
     result = ucb.compare(training, [method], validate=new, repeats=1, folds=2, jobs=1)
     expected = result.predictions.query("protocol == 'external'")["score"]
-    np.testing.assert_allclose(scores(new, trained(method, training, target=new)), expected)
+    np.testing.assert_allclose(scores(new, trained(method, training, target=new), reference=new), expected)
 
 
-def test_an_array_from_another_platform_is_refused_and_one_patient_gets_no_call():
+def test_an_array_from_another_platform_is_refused_and_one_patient_gets_no_score():
     model, shifted = trained(cohort=as_array(TRAINING)), as_array(NEW, 3)
     assert ucb.predict(as_array(NEW), model)["call"].notna().all()
     with pytest.raises(ucb.InputError, match="another platform"):
         scores(shifted, model)
     alone = ucb.predict(shifted[:1], model)
     assert alone["far_from_training"].item()
-    assert alone["call"].isna().item()
+    assert alone[["score", "call", "probability"]].isna().all(axis=None)
 
 
-def test_a_shifted_cohort_in_the_same_unit_gets_no_calls(ridge):
-    shifted = recorded(NEW, NEW.X + 3)
-    with pytest.raises(ucb.InputError, match="another platform"):
-        scores(shifted, ridge)
-    table = ucb.predict(shifted, trained("ifny", recorded(TRAINING)))
-    assert table["score"].notna().all()
-    assert table["call"].isna().all()
+@pytest.mark.parametrize("method", ["ridge", "ifny"])
+def test_a_shifted_cohort_in_the_same_unit_needs_a_reference(method):
+    model, shifted = trained(method, recorded(TRAINING)), recorded(NEW, NEW.X + 3)
+    with pytest.raises(NeedsReference, match="another platform"):
+        scores(shifted, model)
+    found = scores(shifted, model, reference=recorded(TRAINING, TRAINING.X + 3))
+    np.testing.assert_allclose(found, scores(recorded(NEW), model))
+
+
+def test_a_few_genes_that_look_usual_do_not_hide_another_platform():
+    model, new = trained("ifny", recorded(TRAINING)), recorded(NEW[:2])
+    new.X[0, ~new.var_names.isin(model.genes)] += 3
+    assert np.isnan(scores(new, model)).tolist() == [True, False]
 
 
 def test_absent_genes_take_the_training_mean_and_are_reported(ridge):
@@ -199,7 +218,7 @@ def test_absent_genes_take_the_training_mean_and_are_reported(ridge):
 
 def test_coverage_counts_weight_as_well_as_genes(ridge):
     heaviest = ridge.method.importances().abs().nlargest(28).index
-    with pytest.raises(ucb.InputError, match=r"81.3% of the genes.*--target"):
+    with pytest.raises(ucb.InputError, match=r"81.3% of the genes.*target="):
         scores(NEW[:, ~NEW.var_names.isin(heaviest)], ridge)
 
 
@@ -220,39 +239,52 @@ def test_one_samples_gaps_or_oddness_touch_only_its_own_row(ridge):
     changed = NEW.copy()
     changed.X[0, :100], changed.X[1] = np.nan, changed.X[1, ::-1] * 2
     table = ucb.predict(changed, ridge)
-    assert table["score"].isna().tolist() == [True] + [False] * 29
+    assert table["score"].isna().tolist() == [True] * 2 + [False] * 28
     assert table["call"].isna().tolist() == [True] * 2 + [False] * 28
     assert np.flatnonzero(table["far_from_training"]).tolist() == [1]
     np.testing.assert_array_equal(table["score"][2:], scores(NEW, ridge)[2:])
 
 
-def test_tmb_in_another_unit_is_refused_or_scaled_by_a_reference():
-    def counted(cohort):
-        changed = recorded(cohort, field_units={"tmb": "count"})
-        changed.obs["tmb"] *= 38
-        return changed
+@pytest.mark.parametrize("method", ["tmb", "tmb-clinical", "integrated"])
+@pytest.mark.parametrize(("unit", "advice"), [("count", "exome_mb="), (None, "tmb_per_mb")])
+def test_tmb_in_another_unit_or_none_is_refused_even_with_a_reference(method, unit, advice):
+    new = recorded(NEW, layers=["tpm"], field_units={"tmb": unit} if unit else {})
+    for reference in (None, new):
+        with pytest.raises(ucb.InputError, match=advice):
+            scores(new, trained(method), reference=reference)
 
+
+def test_tmb_in_its_declared_unit_is_never_rescaled():
+    low = NEW.copy()
+    low.obs["tmb"] /= 8
+    for reference in (None, low):
+        found = scores(low, trained("tmb"), reference=reference)
+        np.testing.assert_array_equal(found, low.obs["tmb"])
+
+
+def test_a_model_needs_the_unit_of_its_own_tmb():
+    with pytest.raises(ucb.InputError, match="tmb_per_mb"):
+        trained("tmb", recorded(TRAINING, field_units={}))
     model = trained("tmb")
-    with pytest.raises(ucb.InputError, match=r"'per-mb'.*'count'"):
-        scores(counted(NEW), model)
-    np.testing.assert_allclose(
-        scores(counted(NEW), model, reference=counted(TRAINING)), NEW.obs["tmb"]
-    )
+    older = replace(model, inputs=replace(model.inputs, field_units={}))
+    with pytest.raises(ucb.InputError, match=r"declare\(tmb='per-mb'\)"):
+        scores(NEW, older)
+    np.testing.assert_array_equal(scores(NEW, older.declare(tmb="per-mb")), NEW.obs["tmb"])
+    with pytest.raises(ucb.InputError, match="records tmb as 'per-mb'"):
+        model.declare(tmb="count")
 
 
-def test_an_unrecorded_tmb_unit_is_judged_by_its_values():
-    model = trained("tmb", recorded(TRAINING, field_units={}))
-    new = recorded(NEW, field_units={})
-    np.testing.assert_array_equal(scores(new, model), NEW.obs["tmb"])
-    new.obs["tmb"] *= 38
-    with pytest.raises(ucb.InputError, match="another unit"):
-        scores(new, model)
+def test_a_method_never_takes_the_mean_for_a_negative_tmb():
+    logged = NEW.copy()
+    logged.obs["tmb"] = np.log2(logged.obs["tmb"] / 30)
+    with pytest.raises(ucb.InputError, match="No burden is negative"):
+        ucb.models.Integrated().fit(TRAINING).score_samples(logged)
 
 
 def test_a_required_field_is_not_imputed():
     new = NEW.copy()
     del new.obs["tmb"]
-    with pytest.raises(ucb.InputError, match="--map tmb=COLUMN"):
+    with pytest.raises(ucb.InputError, match="tmb_per_mb"):
         scores(new, trained("tmb-clinical"))
 
 
@@ -305,12 +337,12 @@ def test_logitda49_by_name_is_the_published_formula():
     cohort, (weights, intercept) = wide(12, 1), published_model()
     x = np.log2(cohort.to_df("tpm")[list(weights)] + 1)
     expected = expit((x - x.mean()) / x.std() @ pd.Series(weights) + intercept)
-    table = ucb.predict(cohort, "logitda49")
+    table = ucb.predict(cohort, "logitda49", reference=cohort)
     np.testing.assert_allclose(table["score"], expected)
     assert table["call"].tolist() == (expected > 0.5).tolist()
     assert scores(cohort[[5]], "logitda49", reference=cohort) == table["score"][5]
-    with pytest.raises(ucb.InputError, match="--reference"):
-        scores(cohort[[5]], "logitda49")
+    with pytest.raises(NeedsReference):
+        scores(cohort, "logitda49")
 
 
 def test_risk8_by_name_calls_only_on_the_scale_of_its_cut_off():
@@ -338,8 +370,7 @@ def test_a_patient_with_a_gap_fares_the_same_alone_as_among_others(model):
     if model == "risk8":
         assert np.isnan(scores(new, model)).tolist() == [True] + [False] * 11
         for lacking in (new[:1], new[:1, new.var_names != "KLRK1"]):
-            with pytest.raises(ucb.InputError, match=r"no sample.*KLRK1"):
-                scores(lacking, model)
+            assert "inputs are missing" in ucb.predict(lacking, model)["reason"].item()
     else:
         model = trained(model, wide())
         assert scores(new[:1], model) == scores(new, model)[0]
@@ -357,18 +388,17 @@ def test_risk8_leaves_out_a_gene_that_the_reference_lacks():
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
     ("method", "field", "value"),
-    [("clinical", "age", 24_000), ("integrated", "ecog", 80), ("tmb", "tmb", 5_000)],
+    [("clinical", "age", 2), ("integrated", "ecog", 4), ("tmb", "tmb", 5_000)],
 )
-def test_a_clinical_value_far_outside_training_is_flagged(method, field, value, version):
+def test_a_clinical_value_far_outside_training_gets_no_score(method, field, value, version):
     model = STORED / f"{method}.ucb" if version == 1 else trained(method, wide())
     new = wide(12, 1).copy()
     new.obs[field] = np.r_[value, numeric(new, field)[1:]]
-    with pytest.warns(UserWarning, match=rf"1 of 12 .* far outside training \('{field}'\)"):
+    with pytest.warns(UserWarning, match="1 of 12 .* far outside the training"):
         table = ucb.predict(new, model, top=0)
     assert table["far_fields"].tolist() == [field] + [""] * 11
     assert table["far_from_training"][0]
-    assert pd.isna(table["call"][0])
-    assert table["score"].notna()[0]
+    assert table.loc[0, ["score", "call", "probability"]].isna().all()
 
 
 @stored("whichever")
@@ -395,6 +425,6 @@ def test_a_method_with_optional_inputs_scores_from_whichever_a_patient_has():
     del gene_alone.obs["tmb"]
     table = ucb.predict(gene_alone, model, top=0)
     assert table.loc[0, ["score", "coverage"]].tolist() == [gene_alone.X.item(), 0.5]
-    with pytest.raises(ucb.InputError, match="--reference"):
+    with pytest.raises(NeedsReference):
         scores(as_array(gene_alone), model)
     assert np.isfinite(scores(as_array(gene_alone), model, reference=as_array(NEW))).all()

@@ -8,6 +8,7 @@ from tests.saved.cohorts import recorded, simulated, z_scored
 from uc_bridge.cohort import info
 from uc_bridge.models.registry import registry
 from uc_bridge.pp.normalise import per_million
+from uc_bridge.saved.alignment import NeedsReference
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GENES = 40
@@ -59,10 +60,9 @@ def validated(training, new, method):
 def predicted(new, model):
     """The scores, and whether they took other patients to scale."""
     try:
-        table = ucb.predict(new, model, top=0)
-    except ucb.InputError:
+        return ucb.predict(new, model, top=0)["score"], False
+    except NeedsReference:
         return ucb.predict(new, model, reference=new, top=0)["score"], True
-    return table["score"], table["scaled_by"].ne("").all()
 
 
 @pytest.mark.parametrize("second", KINDS)
@@ -77,30 +77,15 @@ def test_every_pair_of_scales(first, second):
     np.testing.assert_allclose(scores, predictions["score"], rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "factor", "apart"),
-    [
-        ("per-mb", "per-mb", 1, False),
-        ("per-mb", "per-mb", 3, False),
-        ("per-mb", "per-mb", 38, True),
-        ("per-mb", "count", 38, True),
-        ("per-mb", None, 1, True),
-        (None, None, 1, False),
-        (None, None, 6, True),
-    ],
-)
-def test_every_pair_of_burdens(first, second, factor, apart):
-    training, new = (
-        recorded(cohort, field_units={"tmb": unit} if unit else {})
-        for cohort, unit in ((TRAINING, first), (NEW, second))
-    )
+@pytest.mark.parametrize("factor", [1, 2])
+def test_burdens_in_one_unit_are_taken_as_they_are(factor):
+    new = NEW.copy()
     new.obs["tmb"] *= factor
-    metrics, predictions = validated(training, new, "tmb")
-    scores, scaled = predicted(new, ucb.train(training, "tmb", repeats=0))
-    merged = ucb.merge([training, new]).obs
-    assert set(metrics["transductive"]) == {scaled} == {"tmb_as_given" in merged} == {apart}
+    metrics, predictions = validated(TRAINING, new, "tmb")
+    scores, _ = predicted(new, ucb.train(TRAINING, "tmb", repeats=0))
+    assert not metrics["transductive"].any()
     np.testing.assert_allclose(scores.dropna(), predictions["score"])
-    np.testing.assert_allclose(scores, merged["tmb"][training.n_obs :])
+    np.testing.assert_allclose(scores, ucb.merge([TRAINING, new]).obs["tmb"][TRAINING.n_obs :])
 
 
 @pytest.mark.parametrize("first", ["z-scores", "array", "shifted tpm", "default counts"])

@@ -1,14 +1,17 @@
 """Files written by earlier releases. If one fails here, mend the reader, never the file."""
 
+import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from anndata import AnnData
 
 import uc_bridge as ucb
@@ -24,7 +27,8 @@ def check(path):
     genes = table.drop(columns=obs.columns)
     cohort = AnnData(genes.to_numpy(dtype=float), obs=obs, var=pd.DataFrame(index=genes.columns))
     set_info(cohort, Info("new", "log2", scale.iloc[0], field_units={"tmb": "per-mb"}))
-    found = ucb.predict(cohort, path)
+    with tempfile.TemporaryDirectory() as pages:
+        found = ucb.predict(cohort, path, pages=pages)
     np.testing.assert_allclose(found["score"], expected, rtol=1e-9, err_msg=path.name)
     assert found["call"].tolist() == calls.astype("boolean").tolist(), path.name
 
@@ -35,6 +39,22 @@ def test_stored_models_give_their_scores_where_there_is_no_r(tmp_path):
     done = subprocess.run(command, env=without_r, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert done.stdout.split() == [path.stem for path in STORED]
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_opens_whole(path, tmp_path):
+    """What the file says of its training, validation and inputs survives opening and saving."""
+    with zipfile.ZipFile(path) as archive:
+        written = json.loads(archive.read("model.json"))["model"]
+    opened = ucb.load_model(path)
+    for model in (opened, ucb.load_model(opened.save(tmp_path / "again.ucb"))):
+        assert model.name == written["name"]
+        assert model.training.keys() == written["training"]["table"].keys()
+        assert len(model.performance) == len(written["performance"])
+        assert model.genes == written["inputs"]["parts"]["genes"]
+        assert model.inputs.field_units == written["inputs"]["parts"]["field_units"]["table"]
+        assert (model.calibration is None) == (written.get("calibration") is None)
+        assert (model.training_ids is None) == (written["training_ids"] is None)
 
 
 def test_every_kind_is_in_a_stored_model():

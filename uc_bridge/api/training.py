@@ -190,7 +190,7 @@ def train(
         notes.append(f"{len(aliases)} of the target's samples are training patients")
     record = {
         "cohort": info(whole).name,
-        "whole_cohort": info(everyone).name,
+        "whole_cohort": info(everyone).part_of or info(everyone).name,
         "samples": int(known.sum()),
         "patients": count_patients(whole, known),
         "specimens": specimens_of(whole[known]),

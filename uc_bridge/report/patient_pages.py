@@ -18,14 +18,14 @@ import pandas as pd
 
 from uc_bridge import __version__
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, option, some
+from uc_bridge.errors import InputError
 from uc_bridge.explain.explanation import MISSING, OTHER, Explanation
 from uc_bridge.models import ready
 from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.registry import registry
 from uc_bridge.pp import specimens
 from uc_bridge.report.page import SIMULATED, templates
-from uc_bridge.runtime.output import staged
+from uc_bridge.runtime.output import refuse_edits, staged
 from uc_bridge.saved.inputs import label
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import Prediction
@@ -48,6 +48,7 @@ _GENE_UNITS = {
     "log2": "on a log2 scale",
     "zscore": "SD",
 }
+_DATE = re.compile(rb"<time>[\d-]+</time>")
 _LONGEST_NAME = 100
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
@@ -260,13 +261,15 @@ def _escaped(match: re.Match[str]) -> str:
 def check_pages(pages: Mapping[str, str], folder: Path, *, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the pages need a folder. Choose another name.")
-    there = (name for name in pages if (folder / name).exists())
-    other = [name for name in there if (folder / name).read_bytes() != pages[name].encode()]
-    if other and not overwrite:
-        raise InputError(
-            f"{folder} holds other pages ({some(other, 3)}). Choose another folder, or pass "
-            f"{option('overwrite', True)} to replace them."
-        )
+    there = [] if overwrite else [folder / name for name in pages if (folder / name).exists()]
+    refuse_edits([path for path in there if not _is_same(path, pages[path.name])])
+
+
+def _is_same(path: Path, page: str) -> bool:
+    """The same page from another day is no one's work."""
+    if path.is_dir():
+        return False
+    return _DATE.sub(b"", path.read_bytes()) == _DATE.sub(b"", page.encode())
 
 
 def write_pages(pages: Mapping[str, str], folder: Path) -> None:

@@ -111,7 +111,7 @@ class Model:
         """
         # Older files hold only the name of the part, which ends in brackets.
         whole = self.training.get("whole_cohort") or self.training["cohort"].partition("[")[0]
-        return info(cohort).name in {whole, self.training["cohort"]} - {"cohort"}
+        return whole == (info(cohort).part_of or info(cohort).name) != "cohort"
 
     def declare(
         self, *, tmb: str | None = None, tnb: str | None = None, cancer: str | None = None

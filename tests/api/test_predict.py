@@ -179,7 +179,9 @@ def test_a_model_of_z_scores_scores_as_compare_validates():
     method, training, new = ucb.models.Ridge(50.0), z_scored(TRAINING), NEW[:, :100].copy()
     result = ucb.compare(training, [method], validate=new, repeats=1, folds=2, jobs=1)
     expected = result.predictions.query("protocol == 'external'")["score"]
-    np.testing.assert_allclose(scores(new, trained(method, training, target=new), reference=new), expected)
+    np.testing.assert_allclose(
+        scores(new, trained(method, training, target=new), reference=new), expected
+    )
 
 
 def test_an_array_from_another_platform_is_refused_and_one_patient_gets_no_score():

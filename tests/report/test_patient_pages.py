@@ -73,7 +73,7 @@ def test_a_page_holds_no_name_but_its_own_and_no_option(clinic, tmp_path):
     (tmp_path / "secret_list.txt").write_text("CXCL9\nCD8A\nGZMB\n")
     training = named(ucb.datasets.simulate(60, 120), "secret_training")
     own = ucb.train(training, tmp_path / "secret_list.txt", repeats=0)
-    new = recorded(named(clinic, "secret_batch"), layers=["tpm"], field_units={})
+    new = recorded(named(clinic, "secret_batch"), layers=["counts", "tpm"], field_units={})
     for number, model in enumerate((own, "ucb-response")):
         ucb.predict(new, model, reference=named(new, "secret_too"), pages=tmp_path / str(number))
         page = (tmp_path / f"{number}/{new.obs_names[2]}.html").read_text("utf-8")

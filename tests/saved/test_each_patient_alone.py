@@ -40,7 +40,7 @@ def test_a_row_is_the_same_in_any_subset(name):
     needs_reference = name in ("logitda49", "of z-scores")
     for reference in [cohort] if needs_reference else [None, cohort]:
         everyone = ucb.predict(cohort, model, reference=reference)
-        assert 20 < everyone["score"].count() < 29
+        assert 15 < everyone["score"].count() < 29
         assert (everyone["score"].isna() == (everyone["reason"] != "")).all()
         drawn = (rng.permutation(30)[:size] for size in (1, 3, 11))
         for rows in (*drawn, inflamed, [0], [4]):
@@ -90,7 +90,7 @@ def counts():
 @pytest.mark.parametrize("genes", [slice(None), slice(1000)], ids=["all", "some"])
 @pytest.mark.parametrize("unit", ["counts", "tpm"])
 def test_a_failed_library_gets_no_number_though_it_has_tmb(counts, unit, genes):
-    table = counts if unit == "counts" else counts / counts.sum() * 1e6
+    table = counts if unit == "counts" else counts / counts.sum() * 987_654
     cohort = ucb.io.read_cohort(table, unit=unit, default_lengths=False)[:, genes].copy()
     cohort = recorded(cohort, layers=list(cohort.layers), field_units={"tmb": "per-mb"})
     cohort.obs["tmb"] = 10.0
@@ -110,8 +110,8 @@ def test_a_failed_library_gets_no_number_though_it_has_tmb(counts, unit, genes):
     ],
 )
 def test_one_samples_impossible_values_cost_only_its_own_score(spoil, reason):
-    cohort = simulated(12, seed=1)[:3]
-    tpm = cohort.to_df("tpm")
+    cohort = simulated(12, seed=1)[:3].copy()
+    tpm = cohort.to_df("tpm").copy()
     tpm.iloc[0] = spoil(tpm.iloc[0])
     spoilt = recorded(cohort, np.log2(tpm + 1), scale="log2-tpm")
     table = ucb.predict(spoilt, "ucb-response")

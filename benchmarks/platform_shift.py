@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 import uc_bridge as ucb
+from uc_bridge.cohort import Info, set_info
 from uc_bridge.pp.scales import TPM, Platform, landmarks, log_expression
+from uc_bridge.saved.inputs import Inputs
 
 DRAWS = 200
 SOURCES = {
@@ -32,6 +35,25 @@ def flagged(first: np.ndarray, second: np.ndarray, size: int | str, genes: int) 
     columns = rng.permutation(first.shape[1])[:genes]
     platform = Platform.of(first[:, columns], columns.tolist(), TPM)
     return platform.differs(second[np.ix_(rows, np.array(platform.genes, dtype=int))])
+
+
+def print_single_samples(tables: dict[str, pd.DataFrame]) -> None:
+    """The share of samples that get no score, each judged alone, by a model of 1,000 genes."""
+    rows = []
+    for name in ("imvigor210", "tcga"):
+        for _ in range(DRAWS // 10):
+            own = tables[name].sample(frac=1, random_state=rng)
+            training, rest = own.iloc[:40], own.iloc[40:]
+            cohort = AnnData(training)
+            set_info(cohort, Info(name, "log2-tpm", TPM))
+            inputs = Inputs.of_genes(own.columns.tolist(), TPM, "frozen").measured_on(cohort)
+            assert inputs.platform is not None
+            for other, table in (tables | {name: rest}).items():
+                far = inputs.distances(table.to_numpy()) > inputs.far_limit
+                far |= inputs.platform.strays(table[inputs.platform.genes].to_numpy())
+                rows.append((name, "the same study" if other == name else "another", far.mean()))
+    found = pd.DataFrame(rows, columns=["trained on 40 of", "sample from", "refused"])
+    print(found.pivot_table("refused", "trained on 40 of", "sample from").round(3))
 
 
 def main(data: Path) -> None:
@@ -58,6 +80,7 @@ def main(data: Path) -> None:
                 rows.append(("the other half", genes, size, np.mean(found)))
     results = pd.DataFrame(rows, columns=["against", "genes", "samples", "flagged"])
     print(results.pivot_table("flagged", ["against", "genes"], "samples", sort=False).round(3))
+    print_single_samples({name: table[chosen] for name, table in tables.items()})
     tcga = tables["tcga"][expressed["tcga"]]
     clinical = pd.read_csv(data / "tcga_blca/clinical.tsv", sep="\t", index_col="sample")
     for column in ("sex", "stage", "grade", "mrna_subtype"):

@@ -53,22 +53,17 @@ def test_without_r_the_doctor_names_the_remedy(installed):
     assert "uc-bridge setup-r" in installed.run("uc-bridge", "doctor", with_r=False, status=1)
 
 
-def test_without_r_the_ready_model_scores_a_cohort_and_one_patient(installed):
-    data = ROOT.parent / "shared" / "data" / "gse176307"
-    if not data.is_dir():
-        pytest.skip("the real data in ../shared is absent")
-    code = f"""
-import uc_bridge as u
-c = u.io.read_cohort(r"{data}/log2tpm.tsv", clinical=r"{data}/clinical.tsv", unit="log2-tpm")
-for name, part in dict(all=c, one=c[:1], rest=c[1:]).items():
-    u.io.write_cohort(part.copy(), name + ".h5ad")
-"""
-    installed.run("python", "-c", code, with_r=False)
-    for arguments in ("all.h5ad -o all.tsv", "one.h5ad -o one.tsv --reference rest.h5ad --pages p"):
-        installed.run("uc-bridge", "predict", "ucb-response", *arguments.split(), with_r=False)
-    whole, one = (
-        pd.read_csv(installed.folder / f"{name}.tsv", sep="\t") for name in ("all", "one")
-    )
-    assert whole["score"].count() == 89
-    assert one["probability"].item() == pytest.approx(whole["probability"][0], abs=0.01)
-    assert len(list(installed.folder.glob("p/*.html"))) == 1
+def test_without_r_one_patient_with_tpm_and_tmb_gets_a_probability_and_a_page(installed):
+    (installed.folder / "tpm.tsv").write_text("gene\tP1\nCXCL9\t41.5\nCXCL10\t80.2\nACTB\t2210.7\n")
+    (installed.folder / "patient.csv").write_text("sample,TMB (mut/Mb)\nP1,14\n")
+    for command in (
+        "uc-bridge import tpm.tsv --unit tpm --clinical patient.csv -o patient.h5ad",
+        "uc-bridge predict ucb-response patient.h5ad -o scores.tsv --pages pages",
+    ):
+        installed.run(*command.split(), with_r=False)
+    row = pd.read_csv(installed.folder / "scores.tsv", sep="\t").iloc[0]
+    assert row["inputs_used"] == "CXCL9; tmb"
+    assert row["probability"] == pytest.approx(0.36, abs=0.01)
+    page = (installed.folder / "pages/P1.html").read_text("utf-8")
+    assert f"{row['probability']:.0%}" in page
+    assert "GSE176307" in page

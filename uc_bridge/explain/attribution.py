@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats, info
-from uc_bridge.errors import InputError
+from uc_bridge.errors import InputError, option
 from uc_bridge.explain.explanation import MISSING, OTHER, Explanation
 from uc_bridge.explain.mosaics import Mosaics
 from uc_bridge.explain.tree_shap import TreeShap
@@ -54,7 +54,10 @@ def attribute(
     elif len(x) > 1 or isinstance(view.predictor, TreeEnsemble):
         reference = x
     else:
-        raise InputError("One sample has nothing to be compared with. Give background=TRAINING.")
+        raise InputError(
+            "One sample has nothing to be compared with. Give the training patients as "
+            f"{option('background')}."
+        )
 
     limit = max_features or (_INTERACTING_FEATURES if interactions else None)
     if view.is_exact:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 
 OTHER = "other features"
 MISSING = "missing values"
@@ -83,7 +83,7 @@ class Explanation:
         if absent := [name for name in (first, second) if name not in self.values]:
             raise InputError(
                 f"No SHAP values for {some(absent)}. Choose among {some(self.values.columns)}, "
-                "or raise max_features."
+                f"or raise {option('max_features')}."
             )
         row, column = self.values.columns.get_indexer([first, second])
         halves = 1 if first == second else 2
@@ -106,5 +106,7 @@ class Explanation:
 
     def _pairs(self) -> Floats:
         if self.interactions is None:
-            raise InputError("This has no interaction values. Explain with interactions=True.")
+            raise InputError(
+                f"This has no interaction values. Explain with {option('interactions', True)}."
+            )
         return self.interactions

@@ -115,7 +115,7 @@ class Programmes:
             fitted = "expression levels" if on_levels else "z-scores"
             raise InputError(
                 f"This model was fitted on {fitted}, and '{record.name}' holds {record.scale} "
-                "values. Use `compare` with `validate`, which puts both on one scale."
+                "values. Give it to `compare` as a validation cohort, which puts both on one scale."
             )
         if self.on_tpm and "tpm" not in cohort.layers:
             warnings.warn(

@@ -34,7 +34,7 @@ BURDEN_UNITS = {"per-mb": "per megabase", "count": "as a count"}
 
 # Within each set, a sample's genes stand in one order. Between them, gene length changes it.
 _SAME_ORDER = ({"log2-cpm", PANEL}, {TPM, "log2-fpkm"})
-_ONE_UNIT = "Import both in one unit, or use `compare` with `validate`, which puts them on one."
+_ONE_UNIT = "Import both in one unit, or use `compare`, which rescales a validation cohort."
 _LANDMARKS = 1000
 _MIN_TO_JUDGE = 3
 # In standard deviations. benchmarks/platform_shift.py measures what these two pass and catch.
@@ -64,8 +64,9 @@ class Unit:
     def __str__(self) -> str:
         if self.scale == PANEL:
             return f"counts per million of a panel of {len(self.panel):,} genes"
-        lengths = " from default gene lengths" * (self.scale == TPM and self.default_lengths)
-        return f"{self.scale} values{lengths}"
+        if self.scale == TPM and self.default_lengths:
+            return f"{self.scale} values from default gene lengths"
+        return f"{self.scale} values"
 
     def fits(self, cohort: AnnData) -> bool:
         """Whether the cohort can be read in this unit exactly, each sample by itself."""

@@ -57,7 +57,7 @@ def _threshold_fits(method: Any, samples: int) -> bool:
     """A cut-off that was searched for on the training patients leaves no other trace."""
     kind, threshold = BY_CLASS[type(method)].name, method.threshold_
     if method.endpoint != "response":
-        allowed = [method.median_, *[_RISK8_CUT_OFF] * (kind == "risk8")]
+        allowed = [method.median_, _RISK8_CUT_OFF] if kind == "risk8" else [method.median_]
     elif kind in ("logitda", "signature-ridge"):
         allowed = [method.classifier_.threshold]
     elif kind in _AT_RESPONSE_RATE and method.weights_.size:
@@ -71,7 +71,7 @@ def _field_limits(method: Any, inputs: Inputs) -> list[Limits]:
     """From the means and deviations by which the method scales its fields, which come last."""
     moments = {name: (np.log2(m + 1), _BURDEN_SPREAD) for name, m in inputs.burden_medians.items()}
     for piece in pieces(method):
-        tail = "_" * (piece is method)
+        tail = "_" if piece is method else ""
         if fields := getattr(piece, f"fields{tail}", None):
             centre, spread = (getattr(piece, part + tail, []) for part in ("centre", "spread"))
             for name, *pair in zip(fields[::-1], centre[::-1], spread[::-1], strict=False):

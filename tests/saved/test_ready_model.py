@@ -143,7 +143,7 @@ def test_genes_with_no_fixed_scale_are_used_only_with_a_reference(clinic, measur
     np.testing.assert_array_equal(table["probability"], without["probability"])
     scaled = ucb.predict(cohort, "ucb-response", reference=cohort)
     assert scaled["inputs_used"].str.contains("CXCL9").all()
-    with pytest.raises(ucb.InputError, match="no input that it can use.*reference="):
+    with pytest.raises(ucb.InputError, match=r"no input that it can use.*reference="):
         ucb.predict(only(cohort, slice(None), []), "ucb-response")
 
 

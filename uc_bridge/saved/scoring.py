@@ -210,7 +210,7 @@ def _absent_input_notes(model: Model, aligned: Aligned, least: float) -> list[st
     if inputs.fields and not (found or has_column or inputs.blocks):
         raise InputError(
             f"{model.name} can score no sample. {' '.join(notes)} Import one of them with "
-            f"{option('mapping', {fields[-1]: 'COLUMN'})}."
+            f"{option('mapping', {fields[0]: 'COLUMN'})}."
         )
     return notes
 

@@ -101,7 +101,7 @@ def scored(cohort: AnnData, inputs: list[str], *, exactly: bool, scaled: bool = 
     return judged[kept].copy()
 
 
-def compared(parts: list[AnnData], endpoint: str = "response") -> ucb.Result:
+def compared(parts: list[AnnData], endpoint: str = "response") -> ucb.Comparison:
     probability = pd.concat([part.obs["probability"] for part in parts])
     about = {probability.name: {"high_means": "response"}}
     options = {"validate": parts[1:], "endpoint": endpoint, "about": about}

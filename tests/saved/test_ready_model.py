@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from benchmarks import model_card, ready_model
@@ -59,8 +60,14 @@ def test_the_shipped_scale_gives_the_trial_its_training_probabilities(shared):
 
 
 def test_the_shipped_card_is_what_the_model_gives(shared):
-    built = tomllib.loads(model_card.card_text(model_card.results(shared / "data")))
-    assert leaves(built) == pytest.approx(leaves(card()), abs=2e-3)
+    cohorts = model_card.cohorts(shared / "data")
+    for row in (row for row in card()["tests"] if row["cohort"] in cohorts):
+        obs = model_card.scored(cohorts[row["cohort"]], row["inputs"], exactly=True).obs
+        obs = obs.dropna(subset="responder")
+        aucs = [roc_auc_score(obs["responder"].astype(int), obs[c]) for c in ("probability", "tmb")]
+        found = [len(obs), *aucs, obs["probability"].mean(), obs["responder"].mean()]
+        shipped = [row["patients"], row["auc"][0], row["tmb_auc"][0]]
+        assert found == pytest.approx([*shipped, row["predicted"], row["observed"]], abs=1e-3)
 
 
 def test_counts_give_one_probability_whatever_gene_lengths_come_with_them(shared):

@@ -2,8 +2,8 @@
 
 It prints the model card's tables, and writes the figures that patients' pages show.
 
-GSE176307's column of liver metastases is left out, because it may count those found after
-treatment began. So are Valero's patients who may be in IMvigor210.
+In Rose 2021 (GSE176307), the column of liver metastases is left out, because it may count those
+found after treatment began. So are Valero's patients who may be in IMvigor210.
 
 Usage: model_card.py DATA
 """
@@ -28,7 +28,7 @@ from uc_bridge.stats.random_effects import random_effects
 MODEL, SCORES = "ucb-response", "probability"
 SHIPPED = Path(ucb.__file__).parent / "models/ucb_response_card.toml"
 GSE, VALERO, MIAO, SAMSTEIN, POOLED = (
-    "GSE176307",
+    "Rose 2021",
     "Valero 2021",
     "Miao 2018",
     "Samstein 2019",

@@ -13,7 +13,7 @@ from uc_bridge import cli
 # A new user has no files. Each tutorial makes its own, or follows the first.
 TUTORIALS = {
     "my-cohort.md": (),
-    "ready-model.md": ("my-cohort.md",),
+    "ready-model.md": (),
     "scanpy.md": (),
     "check-a-paper.md": (),
 }

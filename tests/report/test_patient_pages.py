@@ -44,7 +44,7 @@ def test_a_page_says_what_the_table_does(clinic, tmp_path):
         "Tumour mutation burden 3 mutations per Mb -",
         f"CXCL9 {clinic.to_df('tpm')['CXCL9'].iloc[2]:.3g} TPM",
         "Proliferation programme measured Not used: needs reference patients",
-        "(CPS) 15 Present, but not usable by this model",
+        "PD-L1 CPS 15 Present, but not usable by this model",
         "This set of inputs is untested",
         f"{date.today()} · model ucb-response · uc_bridge {ucb.__version__}",
     ):
@@ -60,7 +60,7 @@ def test_a_page_gives_the_tests_of_its_own_inputs_beside_tmb(clinic, tmp_path):
     one.obs = one.obs[["tmb"]]
     ucb.predict(one, "ucb-response", pages=tmp_path, response_rate=0.4)
     page = words(tmp_path / f"{one.obs_names[0]}.html")
-    assert re.search(r"GSE176307 87 0\.79 \(.{12}\) 0\.77 ", page)
+    assert re.search(r"Rose 2021 87 0\.79 \(.{12}\) 0\.77 ", page)
     assert "not shown to do better" in page
     assert "local response rate of 40%" in page
     assert "untested in independent" not in page

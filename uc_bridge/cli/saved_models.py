@@ -130,12 +130,12 @@ def predict(
         output=output,
         overwrite=overwrite,
     )
-    called = "responders" if table["endpoint"].iloc[0] == "response" else "high risk"
-    typer.echo(
-        f"Scored {table['score'].count()} of {len(table)} samples. "
-        f"Of {table['call'].count()} calls, {table['call'].sum()} are {called}.\nScores: {output}"
-        + (f"\nPages: {pages}" if pages else "")
-    )
+    typer.echo(f"Scored {table['score'].count()} of {len(table)} samples.")
+    if table["call"].count():
+        typer.echo(f"Above the model's threshold: {table['call'].sum()}.")
+    typer.echo(f"Scores: {output}")
+    if pages:
+        typer.echo(f"Pages: {pages}")
 
 
 COMMANDS = {"train": train, "predict": predict}

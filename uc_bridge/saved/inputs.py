@@ -38,7 +38,7 @@ _LABELS = {
     "tnb": "Neoantigen burden",
     "pdl1_ic": "PD-L1 on immune cells",
     "pdl1_tc": "PD-L1 on tumour cells",
-    "pdl1_cps": "PD-L1 combined positive score (CPS)",
+    "pdl1_cps": "PD-L1 CPS",
     "ecog": "ECOG performance status",
     "liver_mets": "Liver metastasis",
     "stage": "Stage",

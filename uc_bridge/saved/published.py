@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.inputs import lacking_scale
+from uc_bridge.genes.matching import match_genes
 from uc_bridge.models import ready
 from uc_bridge.models.base import Method
 from uc_bridge.models.logitda.fixed import LogitDA49
@@ -101,11 +102,14 @@ def _ucb_response(
     if has_tmb.any() and (problem := unit_problem(inputs, cohort, "tmb")):
         aligned.obs["tmb"], aligned.set_aside["tmb"] = np.nan, has_tmb
         problems.append(f"TMB was not used. {problem}")
-    if reference is None:
-        problems += _read_on_frozen_scale(aligned)
-    else:
+    has_input = any(name in cohort.obs and name not in aligned.set_aside for name in fields)
+    if reference is not None:
         scale(aligned, reference, eligible)
-    if problems and aligned.obs.isna().all(axis=None) and np.isnan(aligned.x).all():
+    if reference is None and (problem := _read_on_frozen_scale(aligned)):
+        problems.append(problem)
+    else:
+        has_input |= bool(match_genes(inputs.genes, cohort.var_names))
+    if problems and not has_input and np.isnan(aligned.x).all():
         raise InputError(f"{ready.NAME} has no input that it can use. {' '.join(problems)}")
     aligned.notes += problems
     model = _model(ready.NAME, method, inputs)
@@ -127,7 +131,7 @@ def _tpm_inputs() -> Inputs:
     return replace(inputs, centre=centre, spread=spread, far_limit=FAR_Z / FAR_MARGIN)
 
 
-def _read_on_frozen_scale(aligned: Aligned) -> list[str]:
+def _read_on_frozen_scale(aligned: Aligned) -> str | None:
     """Fill in the genes as log2(TPM + 1), and say why any of them had to be left out."""
     cohort = aligned.source
     aligned.x, aligned.in_unit = ready.log2_tpm(cohort), True
@@ -138,13 +142,13 @@ def _read_on_frozen_scale(aligned: Aligned) -> list[str]:
     if not any(aligned.set_aside[name].any() for name in ready.ON_TPM):
         others = [name for name in ready.frozen()["genes"] if aligned.set_aside[name].any()]
         if others and has_no_tpm.all():
-            return [f"To use {some(others)}, {reference_advice()}"]
-        return []
+            return f"To use {some(others)}, {reference_advice()}"
+        return None
     found = "TPM that was rescaled over a panel" if "tpm" in cohort.layers else unit_of(cohort)
-    return [
+    return (
         f"Expression was not used: '{info(cohort).name}' has {found}, and only TPM or counts of "
         f"the whole transcriptome have a fixed scale. To use it, {reference_advice()}"
-    ]
+    )
 
 
 def _model(name: str, method: Method, inputs: Inputs) -> Model:

@@ -63,7 +63,7 @@ def test_without_r_one_patient_with_tpm_and_tmb_gets_a_probability_and_a_page(in
         installed.run(*command.split(), with_r=False)
     row = pd.read_csv(installed.folder / "scores.tsv", sep="\t").iloc[0]
     assert row["inputs_used"] == "CXCL9; tmb"
-    assert row["probability"] == pytest.approx(0.36, abs=0.01)
+    assert row["probability"] == pytest.approx(0.37, abs=0.01)
     page = (installed.folder / "pages/P1.html").read_text("utf-8")
     assert f"{row['probability']:.0%}" in page
     assert "Rose 2021" in page

@@ -90,10 +90,11 @@ def _ucb_response(
     """It leaves out an input that it cannot put on its scale, and scores from the others."""
     method = ready.on_tpm() if reference is None else ready.on_z_scores()
     stored, fields = ready.frozen(), method.fields_
+    limits = zip(fields, stored["limits"], strict=True)
     inputs = replace(
         _tpm_inputs() if reference is None else _z_score_inputs(method.reads().genes),
         fields=dict(zip(fields, stored["typical"], strict=True)),
-        field_limits=[(name, *pair) for name, pair in zip(fields, stored["limits"], strict=True)],
+        field_limits=[(name, low, high) for name, (low, high) in limits],
         field_units={"tmb": "per-mb"},
         optional_genes=True,
     )

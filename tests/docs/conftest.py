@@ -36,6 +36,7 @@ def write_tables(cohort):
     counts = cohort.to_df("counts").T
     write(counts, "counts.tsv.gz", index_label="gene")
     clinical = cohort.obs[["recist", "tmb", "os_event"]].assign(futime=cohort.obs["os_months"] * 30)
+    clinical = clinical.rename(columns={"tmb": "TMB (mut/Mb)"})
     write(clinical, "clinical.csv", index_label="sample")
     clinical.to_excel("clinical.xlsx", index_label="sample")
     transcripts = pd.Index([f"ENST{number:011d}" for number in range(len(counts))], name="Name")

@@ -107,7 +107,7 @@ def pool(sources: Sequence[Source]) -> tuple[pd.DataFrame, pd.DataFrame]:
         groups[ACROSS] = list(sources)
     totals, parts = [], []
     for cancer, members in groups.items():
-        for total, own in _Pool(members, cancer).tables():
+        for total, own in Pool(members, cancer).tables():
             totals.append(total.assign(cancer=cancer).reindex(columns=COLUMNS))
             parts.append(own.assign(cancer=cancer).reindex(columns=PART_COLUMNS))
     if not totals:
@@ -116,11 +116,11 @@ def pool(sources: Sequence[Source]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 @dataclass
-class _Pool:
+class Pool:
     """The cohorts of one cancer type, or all of them."""
 
     sources: Sequence[Source]
-    cancer: str
+    cancer: str = NOT_STATED
 
     def tables(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """For each metric, the methods' pooled rows and the cohorts' parts in them."""

@@ -313,7 +313,7 @@ def _signature(
 ) -> Stated:
     cells, genes = table.cells, table.cells[gene].tolist()
     weight, direction = (c if c and any(cells[c]) else None for c in (weight, direction))
-    if weight and not any(map(is_number, cells[weight])):
+    if weight and not cells[weight].str.contains(r"\d").any() and any(map(side, cells[weight])):
         weight, direction = None, weight
     marks = [side(cell) for cell in cells[direction]] if direction else [*sections]
     if unread := [name for name, own in zip(genes, marks, strict=False) if own is None]:

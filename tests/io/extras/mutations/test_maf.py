@@ -106,6 +106,7 @@ def test_a_samples_calls_do_not_reach_its_sibling():
         (hits_in_tp53("b"), "No sample"),
         (hits_in_tp53("a").assign(Hugo_Symbol=""), "would seem wild type"),
         (hits_in_tp53("a").assign(Hugo_Symbol="ENST00000269305"), "would seem wild type"),
+        (hits_in_tp53("a").assign(FILTER="OK"), "no somatic call that passed.*'OK'"),
         (hits_in_tp53("a", ""), "without a sample"),
         (hits_in_tp53("a").assign(Variant_Classification="Odd"), "holds 'Odd'"),
         (hits_in_tp53("a").drop(columns="Hugo_Symbol"), "lacks 'Hugo_Symbol'"),

@@ -49,7 +49,7 @@ _GLIMPSE = 2000
 _EFFECTS = set(SHORT_KINDS) - {"splice site"}
 _NOT_SOMATIC = ("germline", "wildtype", "loh")
 # The last two are TCGA's notes on how a sample's DNA was amplified.
-_PASSED = {"", ".", "pass", "wga", "native_wga_mix"}
+_PASSED = {"", "pass", "wga", "native_wga_mix"}
 _STUDY_FILE = re.compile(r"data_mutations.*")
 _SEQUENCED = "#sequenced_samples:"
 
@@ -97,7 +97,7 @@ def read_maf(
         )
     for verdict in labelled(cells, ("filter", "filters", "vcffilter")) or _annovar_filter(cells):
         # A sample whose every call failed is not known to be wild type.
-        marks = cells[verdict].str.casefold().str.split(r"\s*[,;]\s*")
+        marks = cells[verdict].str.casefold().str.rstrip(".").str.split(r"\s*[,;]\s*")
         if (failed := is_call & ~marks.map(_PASSED.issuperset)).any():
             is_call &= ~failed
             reasons = some(cells[verdict][failed].unique())
@@ -107,6 +107,11 @@ def read_maf(
         if (inherited := cells[status].str.casefold().isin(_NOT_SOMATIC)).any():
             is_call &= ~inherited
             notes.append(f"Left out {inherited.sum():,} calls that are not somatic.")
+    if not is_call.any():
+        raise InputError(
+            f"{table.label} has no somatic call that passed its filter. {' '.join(notes)} A call "
+            "passes if its filter is PASS or empty."
+        )
     panel_of, panels = dict[str, str](), dict[str, list[str]]()
     if not isinstance(source, pd.DataFrame) and _STUDY_FILE.fullmatch(Path(source).name):
         profiled, panel_of, panels = study_panels(Path(source).parent)

@@ -195,3 +195,9 @@ def test_renamed_turned_melted_or_padded_it_is_the_same_cohort_or_a_refusal(
         assert "=" in str(error)  # noqa: PT017
     else:
         assert_holds(cohort, expected)
+
+
+def test_in_a_long_table_a_genes_position_is_not_taken_for_its_id(saved):
+    table = melted(COUNTS.set_axis(GENES["entrez"].tolist()), "a", "b", "value")
+    table.insert(0, "where", table["a"].astype(int) * 1000 + 10**9)
+    assert_holds(read_cohort(saved(table[["b", "where", "a", "value"]], index=False)), COUNTS)

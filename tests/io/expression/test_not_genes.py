@@ -78,6 +78,13 @@ def test_an_id_or_a_gene_table_shows_that_a_name_is_a_genes():
     assert_holds(read_cohort(table, unit="log2", genes=lengths), table)
 
 
+def test_a_clinical_row_with_no_id_goes_by_the_name_beside_it():
+    table = with_rows(LOGS, os_months=MONTHS).astype(float).reset_index(names="symbol")
+    cohort = read_cohort(table.set_axis([*GENES["ensembl"], ""]), unit="log2")
+    assert_holds(cohort, LOGS)
+    assert cohort.obs["os_months"].tolist() == MONTHS
+
+
 def test_rows_among_the_genes_give_fields_with_or_without_a_clinical_table(saved):
     path = saved(with_rows(LOGS, futime=MONTHS, DEAD=EVENTS, NLR=MONTHS).T)
     mapping = {"os_months": "futime", "os_event": "DEAD"}

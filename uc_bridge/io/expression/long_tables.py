@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -74,7 +75,14 @@ def _grid(matrix: Matrix, options: Options) -> tuple[str, str] | None:
             # Counts can repeat, but never fill a grid.
             if pairs > possible * (0.5 if {one, other} <= columns.keys() else 0.9):
                 scores[one, other] = pairs * pairs / possible
-    best = max(scores, key=scores.__getitem__, default=None)
+
+    @cache
+    def has_genes(name: str) -> bool:
+        cells = columns[name] if name in columns else matrix.values[:, matrix.columns.index(name)]
+        return evidence(list(map(as_text, pd.unique(cells))), options.catalogue).is_strong
+
+    # A gene's position or length fills the grid as well as its ID does.
+    best = max(scores, key=lambda pair: (scores[pair], any(map(has_genes, pair))), default=None)
     return best if best and scores[best] >= size / 4 else None
 
 

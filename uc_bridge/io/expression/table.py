@@ -138,7 +138,7 @@ def _gene_column(label: str, cells: pd.DataFrame, options: Options) -> str:
     """The column that identifies the rows. Another may hold their symbols."""
     if options.genes_in in cells:
         return str(options.genes_in)
-    first, *others = map(str, cells)
+    first, *others = sorted(map(str, cells), key=lambda name: key(name) in LENGTH_LABELS)
     if (
         not others
         or cells.empty

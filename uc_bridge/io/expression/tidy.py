@@ -51,6 +51,9 @@ def tidy_genes(
 ) -> Expression:
     """Drop the rows that are no genes, and put those that describe the samples in `beside`."""
     given = source.genes["source_id"]
+    if "symbol" in source.genes:  # A row with no ID goes by the name beside it.
+        given = given.where(given != "", source.genes["symbol"].fillna(""))
+        source = replace(source, genes=source.genes.assign(source_id=given))
     source = _with_names_apart(source, options)
     ids = source.genes["source_id"]
     names = source.genes.get("symbol", ids).fillna(ids)

@@ -143,7 +143,7 @@ def test_a_method_is_pooled_over_the_cohorts_that_it_learned_nothing_from(
     assert ucb.compare(TRAIN, "ridge", validate=cohorts[1], **QUICK).pooled.empty
 
     about = {"mine": {"derived_from": "simulated"}}
-    assert f"leave that out of the pool: about={about}" in str(result)
+    assert f"out of the pool with about={about}" in str(result)
     options = {"scores": patients["mine"], "about": about, "validate": cohorts[1:]}
     assert set(ucb.compare(TRAIN, [], **options, **QUICK).pooled["cohorts"]) == {3}
 

@@ -35,7 +35,7 @@ def test_it_is_about_the_users_method_even_where_another_wins():
     result = ucb.compare(first, "tmb,tnb,ifny", scores=mine, validate=second, **QUICK)
     text, auc = str(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
     assert "Pooled over 2 urothelial cohorts (300 patients), mine beats chance but is worse" in text
-    assert f"In simulated ({auc:.2f}, " in text
+    assert f"In simulated alone, its ROC-AUC is {auc:.2f} (" in text
     assert "it is worse than TMB and is not shown to beat chance." in text
     assert "it beats chance but is not shown to beat TMB." in text
     assert "not compared with PD-L1" in text

@@ -89,7 +89,7 @@ def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
         yield f"It is not judged in {named(unranked)}: {why}."
     elif len(result.patients) == 1:
         yield "No other cohort was tested."
-    yield from _rivals(result, featured, ranked[0], method)
+    yield from _rivals(result, featured, ranked[0], method, leading)
 
 
 def _pools(
@@ -229,31 +229,47 @@ def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> 
         wins = (f"{name} in {(v == 'better').sum()} of {v.count()}" for name, v in table.items())
         yield f"Taking the cohorts one at a time, it beats {listed(wins)}."
         return
-    alike: dict[str, list[str]] = {}
-    for key in keys:
-        row = of(result.ranking, *key).set_index("method").loc[method]
-        on = f"{ENDPOINT_NAMES[key[1]]}: " if key[1] != result.endpoint else ""
-        figures = f"{named(key[:1])} ({on}{row['estimate']:.2f}, {limits(row, 0.5)})"
-        alike.setdefault(_standing(_verdicts(result, key, method)), []).append(figures)
-    for standing, cohorts in alike.items():
-        opening = f"In {cohorts[0]} alone" if len(cohorts) == 1 else f"In each of {listed(cohorts)}"
-        yield f"{opening}, it {standing}."
+    for cohort, endpoint in keys:
+        row = of(result.ranking, cohort, endpoint).set_index("method").loc[method]
+        metric = METRIC_LABELS[primary_metric(endpoint)]
+        if endpoint != result.endpoint:
+            metric += f" for {ENDPOINT_NAMES[endpoint]}"
+        standing = _standing(_verdicts(result, (cohort, endpoint), method))
+        figure = interval(row, null=0.5)
+        yield f"In {named([cohort])} alone, its {metric} is {figure}, and it {standing}."
+
+
+def _pooled_others(result: Evaluation, row: dict[str, Any], metric: str) -> pd.DataFrame:
+    """The other methods' rows in the same pool."""
+    rows = result.pooled[result.pooled["metric"] == metric]
+    others = ~rows["method"].isin([row["method"], *BENCHMARKS])
+    return rows[others & (rows["cancer"] == row["cancer"])]
+
+
+def _winners(rows: pd.DataFrame, verdict: str, verb: str, rest: str) -> Iterator[str]:
+    """Which of the other methods have this verdict. `verb` and `rest` say what it means."""
+    if len(names := rows.loc[rows["verdict"] == verdict, "method"].unique()):
+        yield f"Of the other methods, {named(names)} {verb if len(names) > 1 else verb + 's'}{rest}."
+    elif (rows["verdict"] != TOO_FEW).any():
+        yield f"No other method is shown to {verb}{rest}."
 
 
 def _rivals(
-    result: Evaluation, featured: Featured, key: tuple[str, str], method: str
+    result: Evaluation,
+    featured: Featured,
+    key: tuple[str, str],
+    method: str,
+    pool: dict[str, Any] | None,
 ) -> Iterator[str]:
     ranking, differences = of(result.ranking, *key), of(result.differences, *key)
     where = f" in {named(key[:1])}" if len(result.patients) > 1 else ""
     for marker, name in BENCHMARKS.items():
-        rivals = against(differences, marker)
-        rivals = rivals[~rivals["method_a"].isin([method, *BENCHMARKS])]
-        if len(better := rivals.loc[rivals["verdict"] == "better", "method_a"]):
-            verb = "beats" if len(better) == 1 else "beat"
-            yield f"Of the other methods, {named(better)} {verb} {name}{where}."
-        elif len(rivals) and (rivals["verdict"] != TOO_FEW).any():
-            yield f"No other method is shown to beat {name}{where}."
-        if len(rivals):
+        if pool and len(rivals := _pooled_others(result, pool, pool["metric"] + MINUS + marker)):
+            yield from _winners(rivals, "better", "beat", f" {name} when pooled")
+            break
+        rivals = against(differences, marker).rename(columns={"method_a": "method"})
+        if len(rivals := rivals[~rivals["method"].isin([method, *BENCHMARKS])]):
+            yield from _winners(rivals, "better", "beat", f" {name}{where}")
             break
     if method not in featured.own:
         return
@@ -295,13 +311,14 @@ def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
         yield from _pooled_addition(result, pool, "it")
     if pd.notna(first["family_size"]) and first["family_size"] > 1:
         yield f"Intervals and verdicts are corrected for {first['family_size']} scores."
-    rest = table[(table["cohort"] == first["cohort"]) & (table["method"] != method)]
-    where = f" in {named([first['cohort']])}" if len(result.patients) > 1 else ""
-    if len(adding := rest.loc[rest["verdict"] == ADDS, "method"]):
-        verb = "adds" if adding.nunique() == 1 else "add"
-        yield f"Of the other methods, {named(adding)} {verb}{where}."
-    elif len(rest):
-        yield f"No other method is shown to add{where}."
+    if leading:
+        yield from _winners(
+            _pooled_others(result, leading, ADDED_VALUE), ADDS, "add", " when pooled"
+        )
+    else:
+        rest = table[(table["cohort"] == first["cohort"]) & (table["method"] != method)]
+        where = f" in {named([first['cohort']])}" if len(result.patients) > 1 else ""
+        yield from _winners(rest, ADDS, "add", where)
 
 
 def _as_ratio(row: dict[str, Any]) -> dict[str, float]:
@@ -347,7 +364,10 @@ def _if_derived(result: Evaluation, featured: Featured) -> Iterator[str]:
     if next(iter(result.patients)) in pooled:
         first = result.run["inputs"][0]["name"]
         advice = option("about", {spec.name: {"derived_from": first}})
-        yield f"If it was derived from {named([first])}, leave that out of the pool: {advice}."
+        yield (
+            f"If {named([spec.name])} was derived from {named([first])}, leave that cohort out of "
+            f"the pool with {advice}."
+        )
 
 
 def _events(result: Evaluation) -> dict[str, int]:

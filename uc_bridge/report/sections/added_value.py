@@ -16,8 +16,8 @@ _INTRODUCTION = (
 )
 _OWN_INPUTS = " A method that reads the baseline's own fields is left out."
 _GAIN = (
-    "The gain in {} when the score joins a model of the baseline. This measure is less sensitive "
-    "than the test above, so it carries no verdict."
+    "The gain in {} when the score joins a model of the baseline, with the weight that it earned "
+    "in the training patients. That is a harder test than the one above, and carries no verdict."
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from uc_bridge.api.arguments import CohortSource, load, whole
-from uc_bridge.api.chosen_methods import choose_one
+from uc_bridge.api.chosen_methods import About, choose_one
 from uc_bridge.errors import InputError, option
 from uc_bridge.evaluate import trials
 from uc_bridge.evaluate.runs import Run, execute
@@ -23,6 +23,7 @@ def random_gene_control(
     endpoint: str = "response",
     subset: Condition | None = None,
     all_visits: bool = False,
+    about: About = None,
     draws: int = 99,
     n_genes: int | None = None,
     repeats: int = 1,
@@ -44,7 +45,7 @@ def random_gene_control(
         One method or signature, in any form that `compare` takes.
     endpoint
         `response`, `os`, `pfs` or `dss`.
-    subset, all_visits
+    subset, all_visits, about
         As in `compare`.
     draws
         How many random sets to try. The smallest p-value is 1 / (draws + 1).
@@ -74,7 +75,7 @@ def random_gene_control(
     )
     n_genes = None if n_genes is None else whole("n_genes", n_genes, 2)
     folds = folds if isinstance(folds, pd.Series | pd.DataFrame) else whole("folds", folds, 2)
-    spec = choose_one(method, endpoint)
+    spec = choose_one(method, endpoint, about)
     if not spec.needs.uses_expression:
         shuffled = option("permutations", 99)
         raise InputError(f"{spec.name} uses no genes. Test it in `compare`, with {shuffled}.")

@@ -148,7 +148,7 @@ class Trial:
         fields = set(spec.needs.all_fields)
         pooled = self.standardised or merged_by(self.test) is not None
         return (
-            spec.is_transductive_on(self.test)
+            spec.transductive
             or (spec.learns == "reference" and not self.external)
             # A block was made before the folds, so it may rest on all samples.
             or bool(spec.needs.obsm)

@@ -78,20 +78,6 @@ class MethodSpec:
         """
         return any(from_origin(cohort, self.derived_from))
 
-    def is_transductive_on(self, cohort: AnnData) -> bool:
-        """Whether the method itself makes a patient's score depend on the others that it scores.
-
-        Parameters
-        ----------
-        cohort
-            The patients that it is judged on.
-
-        Returns
-        -------
-        `transductive`, unless the entry is a saved model's.
-        """
-        return self.transductive
-
     @classmethod
     def of(cls, name: str, method: Any, summary: str) -> Self:
         """An entry for any estimator.

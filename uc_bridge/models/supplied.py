@@ -62,7 +62,7 @@ class ModelScores(Method):
     Two cohorts can use the same IDs, so the scores travel with their samples.
     """
 
-    PARTS = ("score", "seen", "scaled", "note")
+    PARTS = ("score", "seen", "note")
     endpoints = ENDPOINTS
     learns = "nothing"
 
@@ -121,10 +121,5 @@ class ModelSpec(MethodSpec):
         return self.clinical
 
     def was_made_with(self, cohort: AnnData) -> bool:
-        return super().was_made_with(cohort) or self._any(cohort, "seen")
-
-    def is_transductive_on(self, cohort: AnnData) -> bool:
-        return self._any(cohort, "scaled")
-
-    def _any(self, cohort: AnnData, part: str) -> bool:
-        return bool((numeric(cohort, f"{self.key} {part}") == 1).any())
+        seen = numeric(cohort, f"{self.key} seen") == 1
+        return super().was_made_with(cohort) or bool(seen.any())

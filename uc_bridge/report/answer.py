@@ -200,7 +200,9 @@ def _standing(verdicts: dict[str, str]) -> str:
         for verdict, (verb, last) in _STANDINGS.items()
         if (names := [name for name, own in verdicts.items() if own == verdict])
     ]
-    return listed(parts, last="but" if "better" in verdicts.values() else "and")
+    if "better" in verdicts.values() and len(parts) > 1:
+        return f"{parts[0]} but {listed(parts[1:])}"
+    return listed(parts)
 
 
 def _figure(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
@@ -249,7 +251,8 @@ def _pooled_others(result: Evaluation, row: dict[str, Any], metric: str) -> pd.D
 def _winners(rows: pd.DataFrame, verdict: str, verb: str, rest: str) -> Iterator[str]:
     """Which of the other methods have this verdict. `verb` and `rest` say what it means."""
     if len(names := rows.loc[rows["verdict"] == verdict, "method"].unique()):
-        yield f"Of the other methods, {named(names)} {verb if len(names) > 1 else verb + 's'}{rest}."
+        ending = "s" if len(names) == 1 else ""
+        yield f"Of the other methods, {named(names)} {verb}{ending}{rest}."
     elif (rows["verdict"] != TOO_FEW).any():
         yield f"No other method is shown to {verb}{rest}."
 

@@ -82,3 +82,8 @@ def test_a_hyphen_that_r_made_a_dot_is_the_same_gene():
         "HLA-A": "HLA.A",
         "HLA-DRB1": "HLA.DRB1",
     }
+
+
+def test_a_loc_name_finds_the_symbol_that_its_gene_has_since_been_given():
+    assert match_genes(["LOC100093631"], pd.Index(["GTF2IP4"])) == {"LOC100093631": "GTF2IP4"}
+    assert match_genes(["GTF2IP4"], pd.Index(["LOC100093631"])) == {"GTF2IP4": "LOC100093631"}

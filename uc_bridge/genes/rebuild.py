@@ -7,6 +7,8 @@ from pathlib import Path
 from uc_bridge.genes.catalogue import load
 from uc_bridge.genes.synonyms import FILE, renamed
 
+_FIRST_PLACEHOLDER = 50_000  # Genes with lower IDs had symbols before today's annotations.
+
 
 def synonyms_text() -> str:
     """A line of credit, then an alias and its symbol on each line."""
@@ -16,6 +18,10 @@ def synonyms_text() -> str:
         for alias, genes in catalogue.aliases.items()
         if len(genes) == 1 and alias not in catalogue.current
     }
+    # A list or model made before a gene had its symbol calls it LOC and its Entrez ID.
+    for entrez, (symbol, *_) in ((i, genes) for i, genes in catalogue.ids.items() if i.isdecimal()):
+        if int(entrez) >= _FIRST_PLACEHOLDER and not symbol.startswith("LOC"):
+            symbols[f"LOC{entrez}"] = symbol
     # A word can be told from a gene only if every symbol without a digit is known.
     plain = {name for name in catalogue.current if not re.search(r"\d", name)}
     symbols |= {name: name for name in plain - {*symbols.values(), *renamed("later")}}

@@ -68,8 +68,8 @@ def join_samples(
         joined = join_clinical(clinical, id_column, source.samples, declared, units)
         obs = joined.obs
         if stored:  # Its fields are read from themselves now, but came from these columns.
-            earlier = stored.field_columns.items()
-            joined.field_columns |= {c: name for c, name in earlier if c in obs and c != name}
+            earlier = {c: name for c, name in stored.field_columns.items() if c in obs}
+            joined.field_columns = earlier | joined.field_columns
         if beside is not None:
             for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
                 obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array

@@ -30,7 +30,7 @@ class Difference(Enum):
     INSIDE = "are inside longer text"
 
 
-@lru_cache(maxsize=4096)  # The samples are matched against each column in turn.
+@lru_cache(maxsize=2**16)  # The samples are matched against each column in turn.
 def _undamaged(sample: str) -> str:
     """What is left of an ID whatever R or a spreadsheet did to it."""
     text = re.sub(r"[\W_]", ".", sample.strip().casefold())
@@ -187,17 +187,21 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     others = [
         name for name in table.cells if name not in named and _could_name(table, name, samples)
     ]
-    for match in (match_samples, match_rows):
-        joins = {}
-        for name in (*named, *others):
-            # Any count or age is some sample's ID less its prefix.
-            is_bare = name not in named and all(map(is_number, filter(None, table.cells[name])))
-            matches = (match_samples if is_bare else match)(table.cells[name], samples)
+    # Any count or age is some sample's ID less its prefix, so numbers must match as they are.
+    texts = [name for name in others if not all(map(is_number, filter(None, table.cells[name])))]
+    joins: dict[str, list[str | None]] = {}
+    for match, columns in (
+        (match_samples, named + others),
+        (match_rows, named),
+        (match_rows, texts),
+    ):
+        for name in columns:
+            matches = match(table.cells[name], samples)
             joins[name] = [matches.get(cell) for cell in table.cells[name]]
         sizes = {name: len(set(join) - {None}) for name, join in joins.items()}
-        if any(sizes.values()):
+        if 2 * max(sizes.values(), default=0) >= min(len(samples), len(table.cells)):
             break
-    else:
+    if not any(sizes.values()):
         return None
     best = max(sizes, key=sizes.__getitem__)
     # Any two ways to number patients overlap, so a few more matches do not choose between them.
@@ -220,7 +224,11 @@ def _could_name(table: Table, name: str, samples: Sequence[str]) -> bool:
     distinct = set(cells)
     if is_row_numbers(cells) and id_columns(table) and _COUNTER.fullmatch(name):
         return False
-    if name == table.cells.columns[0] or not all(map(str.isdigit, cells)):
+    are_numbers = all(map(str.isdigit, cells))
+    # A few ages or counts equal numeric IDs by chance.
+    if are_numbers and 2 * len(match_samples(cells, samples)) < min(len(distinct), len(samples)):
+        return False
+    if name == table.cells.columns[0] or not are_numbers:
         # A row for each treatment repeats an ID, whereas a category has few values.
         return 2 * len(distinct) > len(cells) or 2 * len(distinct) >= len(samples) > 2
     # Ages equal numeric IDs by chance, but they repeat, and miss many.

@@ -39,3 +39,8 @@ def test_imvigor210s_table_alone_keeps_both_samples_of_a_patient(shared):
 def test_a_row_of_totals_is_no_patient():
     table = pd.DataFrame({"sample": ["a", "b", "Total"], "age": [70, 60, 130]})
     assert list(ucb.io.read_cohort(clinical=table).obs_names) == ["a", "b"]
+
+
+def test_numbered_patients_name_the_samples_before_any_other_text():
+    table = pd.DataFrame({"diagnosis": ["UTUC", "Melanoma"], "Pt ID": [101, 102]})
+    assert list(ucb.io.read_cohort(clinical=table).obs_names) == ["101", "102"]

@@ -154,8 +154,11 @@ def read_cohort(
         cohort = _without_genes(clinical_table, paths_of(clinical), declared)
     elif isinstance(source, AnnData):
         cohort = source
-    elif not source.samples and source.genes.empty and source.clinical:
-        cohort = _without_genes(source.clinical, paths_of(expression), declared)
+    elif source.genes.empty and source.clinical and (source.record or not source.samples):
+        if clinical_table is None:
+            cohort = _without_genes(source.clinical, paths_of(expression), declared, source)
+        else:
+            cohort = _without_genes(clinical_table, paths_of(clinical), declared)
     else:
         given = {"expression": expression, "clinical": clinical, "genes": genes}
         given |= {"sample_sheet": sample_sheet, "hgnc": hgnc}
@@ -256,21 +259,26 @@ def _with_genes(
     return cohort
 
 
-def _without_genes(clinical: Table | None, paths: list[Path], declared: Declared) -> AnnData:
+def _without_genes(
+    clinical: Table | None, paths: list[Path], declared: Declared, source: Expression | None = None
+) -> AnnData:
+    """`source` is what brought the table, if it was given in the place of expression."""
     if clinical is None:
         raise InputError(
             f"Give an expression file, a clinical table with {option('clinical')}, or both."
         )
-    joined = join_without_expression(clinical, declared)
+    stored, notes = (source.record, source.notes) if source else (None, [])
+    joined = join_without_expression(clinical, declared, stored)
     cohort = AnnData(np.empty((len(joined.obs), 0)), obs=joined.obs)
     record = Info(
         name=_default_name(paths),
         unit="log2",
         scale="log2",
+        simulated=bool(stored and stored.simulated),
         field_units=joined.field_units,
         field_columns=joined.field_columns,
         sources={"clinical": _fingerprint(paths, clinical_files(paths[0]))} if paths else {},
-        log=(f"{cohort.n_obs:,} samples, and no expression.", *joined.log),
+        log=(f"{cohort.n_obs:,} samples, and no expression.", *notes, *joined.log),
     )
     set_info(cohort, record)
     return cohort

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pandas as pd
 
-from uc_bridge.cohort import OUTCOME_FIELDS
+from uc_bridge.cohort import OUTCOME_FIELDS, Info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import tcga
 from uc_bridge.io.clinical.columns import find_preset, resolve_mapping
@@ -64,12 +64,8 @@ def join_samples(
             clinical, id_column = tcga.align(clinical, source.samples, id_column)
         id_column = _id_column(source, clinical, id_column)
         clinical = _with_mapped(clinical, id_column, beside, mapping)
-        units = stored.field_units if stored else {}
-        joined = join_clinical(clinical, id_column, source.samples, declared, units)
+        joined = join_clinical(clinical, id_column, source.samples, declared, stored)
         obs = joined.obs
-        if stored:  # Its fields are read from themselves now, but came from these columns.
-            earlier = {c: name for c, name in stored.field_columns.items() if c in obs}
-            joined.field_columns = earlier | joined.field_columns
         if beside is not None:
             for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
                 obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array
@@ -94,18 +90,19 @@ def _add_tcga_patients(obs: pd.DataFrame, declared: Declared) -> None:
         obs["patient"] = known.where(known.notna(), patients).astype("category")
 
 
-def join_without_expression(clinical: Table, declared: Declared) -> Joined:
+def join_without_expression(clinical: Table, declared: Declared, stored: Info | None) -> Joined:
     """The clinical table's own samples, named by the column that an option or a header gives."""
     mapped = resolve_mapping(clinical, declared.mapping)
     preset = find_preset(clinical)
     of_preset = [key(preset.map["patient"])] if preset.has_row_per_treatment else []
+    patients = [mapped.get("patient"), *filter(names_patients, clinical.cells.columns.tolist())]
     named = chain(
-        [mapped.get("sample")],
+        [clinical.cells.columns[0] if stored else mapped.get("sample")],
         labelled(clinical.cells, (*SAMPLE_LABELS, *of_preset)),
         id_columns(clinical),
+        (name for name in patients if name and clinical.cells[name].is_unique),
         _labels(clinical),
-        [mapped.get("patient")],
-        (name for name in clinical.cells.columns if names_patients(name)),
+        patients,
     )
     if not (column := next(filter(None, named), None)):
         raise InputError(
@@ -118,7 +115,7 @@ def join_without_expression(clinical: Table, declared: Declared) -> Joined:
             f"{clinical.label} has no IDs in '{column}'. Name their column with "
             f"{option('mapping', {'sample': 'COLUMN'})}."
         )
-    joined = join_clinical(clinical, column, samples, declared, {})
+    joined = join_clinical(clinical, column, samples, declared, stored)
     if tcga.are_barcodes(samples):
         _add_tcga_patients(joined.obs, declared)
     return joined

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from uc_bridge.cohort import Info
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.clinical.burdens import read_units
 from uc_bridge.io.clinical.columns import find_preset, resolve_mapping
@@ -54,9 +55,12 @@ def join_clinical(
     id_column: str,
     samples: list[str],
     declared: Declared,
-    stored_units: Mapping[str, str],
+    stored: Info | None = None,
 ) -> Joined:
-    """The table's columns and fields, with a row for each sample in the given order."""
+    """The table's columns and fields, with a row for each sample in the given order.
+
+    `stored` is the record of the cohort whose `obs` the table is, if it is being made anew.
+    """
     log = list(table.notes)
     mapping = resolve_mapping(table, declared.mapping)
     recode = {str(name).strip().lower(): changes for name, changes in declared.recode.items()}
@@ -66,6 +70,7 @@ def join_clinical(
     preset = find_preset(table)
     if preset.name:
         log.append(f"Recognised the clinical layout of {preset.name}. {preset.note}".strip())
+    stored_units = stored.field_units if stored else {}
     matched = replace(table, cells=rows)
     request = Request(matched, id_column, mapping, recoded, preset, log, stored_units, others)
     read_fields(request)
@@ -89,6 +94,8 @@ def join_clinical(
     sources = add_specimen_fields(obs, of_specimens, others, log) | {
         name_in_obs[column]: target for column, target in _sources(request).items()
     }
+    if stored:  # Its fields are read from themselves now, but came from these columns.
+        sources = {c: name for c, name in stored.field_columns.items() if c in obs} | sources
     return Joined(obs, request.units, sources, log)
 
 

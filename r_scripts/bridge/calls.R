@@ -1,51 +1,122 @@
-# What the worker runs around every call: find the function, call it, put the session back.
+# What the worker runs around every call: find the function, call it, and put R back as it was.
 # The files of this folder share one environment.
 
 bridge <- environment()
 
-# `where` is NULL, the path of a script, or TRUE for the bridge's own functions.
-find_function <- function(name, where) {
-  if (isTRUE(where)) {
-    return(bridge[[name]])
-  }
-  if (!is.null(where)) {
-    return(get(name, definitions(where), mode = "function", inherits = FALSE))
-  }
-  parts <- regmatches(name, regexec("^([[:alnum:].]+)(:::?)(.+)$", name))[[1]]
-  if (length(parts) == 0) {
-    return(get(name, globalenv(), mode = "function"))
-  }
-  found <- if (parts[3] == "::") {
-    getExportedValue(parts[2], parts[4])
-  } else {
-    get(parts[4], asNamespace(parts[2]), inherits = FALSE)
-  }
-  if (!is.function(found)) stop(name, " is not a function")
-  found
+# `lasting` is TRUE in the R of a Session, which is not put back.
+this_r <- list2env(list(lasting = FALSE, directory = NULL, pid = Sys.getpid()))
+
+# What is known of the call in progress.
+current <- new.env()
+
+begin_session <- function(seed) {
+  this_r$lasting <- TRUE
+  set.seed(seed)
 }
 
-definitions <- function(script) {
-  defined <- new.env(parent = globalenv())
-  source(script, local = defined, chdir = TRUE, encoding = "UTF-8")
-  defined
+# What was written to a file is complete only once that is closed.
+end_session <- function() {
+  close_devices()
+  closeAllConnections()
+  NULL
+}
+
+# `wanted` is "value", "object", "figure", or "bare" for a value that will not come back to R.
+# `canvas` describes the images that a notebook shows. Returns list(value, error, warnings).
+run <- function(name, where, arguments, wanted, seed, directory, canvas) {
+  warnings <- failure <- NULL
+  if (this_r$lasting) {
+    on.exit(attach_packages(NULL))
+  } else {
+    before <- r_state()
+    on.exit(restore_r(before))
+  }
+  current$is_bare <- wanted == "bare"
+  current$canvas <- canvas
+  value <- tryCatch(
+    withCallingHandlers(
+      {
+        # A session's own setwd() holds until Python moves.
+        if (!this_r$lasting || !identical(directory, this_r$directory)) setwd(directory)
+        this_r$directory <- directory
+        as_wanted(evaluated(name, where, arguments, seed), wanted, name)
+      },
+      warning = function(condition) {
+        level <- getOption("warn")
+        if (level %in% 0:1) warnings <<- union(warnings, conditionMessage(condition))
+        if (level < 2) tryInvokeRestart("muffleWarning")
+      }
+    ),
+    error = function(condition) {
+      failure <<- paste(c(conditionMessage(condition), current$place), collapse = "\n")
+      try(finish_pages(), silent = TRUE)
+      NULL
+    },
+    interrupt = function(condition) {
+      failure <<- "It was interrupted."
+      NULL
+    }
+  )
+  list(value, failure, warnings)
+}
+
+evaluated <- function(name, where, arguments, seed) {
+  reseed <- function() {
+    if (!is.null(seed)) set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
+  }
+  if (isTRUE(where)) {
+    attach_packages(NULL, current$packages)
+    reseed()
+    return(call_bridge(name, arguments))
+  }
+  if (is.character(where)) {
+    attach_packages(NULL)
+    reseed()
+    fun <- find_function(name, where)
+  } else {
+    attach_packages(package_of(name), current$packages)
+    fun <- with_s4_methods(find_function(name, where), name, arguments)
+  }
+  if (!is.null(names(arguments))) names(arguments) <- respelt(arguments, fun, name)
+  if (is.null(where)) {
+    if (!this_r$lasting) refuse_lost_effect(fun, name, arguments)
+    arguments <- with_fitting_tables(arguments, fun, name)
+  }
+  # Loading a package can draw random numbers, and happens in the first call only.
+  if (!is.character(where)) reseed()
+  call_with(fun, name, arguments)
+}
+
+# The user's own arguments follow the first two, and keep their names whatever those are.
+call_bridge <- function(name, arguments) {
+  if (name %in% c("run_block", "call_value")) arguments <- c(arguments[1:2], list(arguments[-1:-2]))
+  symbols <- sprintf("x%d", seq_along(arguments))
+  values <- `names<-`(arguments, symbols)
+  eval(as.call(lapply(c(name, symbols), as.name)), values, bridge)
 }
 
 # Large arguments go in by name, or every match.call() and error would deparse the data.
 call_with <- function(fun, name, arguments) {
-  name <- sub("^.*::", "", name)
+  name <- bare_name(name)
   frame <- new.env(parent = globalenv())
   assign(name, fun, envir = frame)
   on.exit(suppressWarnings(rm(list = name, envir = frame))) # A model may keep the frame.
-  symbols <- symbols_for(arguments, name)
-  for (i in seq_along(arguments)) {
+  current$frame <- frame
+  is_typed_in <- vapply(arguments, function(x) is.atomic(x) && length(x) <= 1, NA)
+  symbols <- if (!all(is_typed_in)) symbols_for(arguments, name)
+  for (i in which(!is_typed_in)) {
     x <- arguments[[i]]
-    if (identical(oldClass(x), "uc_bridge_code")) {
-      arguments[i] <- unclass(x)
+    if (is_code(x)) {
+      arguments[i] <- unclass(x)[1]
+      bind_opened_functions(x[[1]], frame)
     } else if (is_formula(x)) {
       # There a model looks for its weights, and cox.zph() later for the model's data.
       if (identical(environment(x), globalenv())) environment(arguments[[i]]) <- frame
-    } else if (!is.atomic(x) || length(x) > 1) {
+      bind_opened_functions(x, frame)
+    } else {
       assign(symbols[i], x, envir = frame)
+      # update() looks for new weights beside the old formula, and from there in the workspace.
+      if (length(current$lent)) lend(symbols[i], x)
       arguments[[i]] <- as.name(symbols[i])
     }
   }
@@ -54,16 +125,136 @@ call_with <- function(fun, name, arguments) {
 
 is_formula <- function(x) is.call(x) && inherits(x, "formula")
 
+is_code <- function(x) identical(oldClass(x), "uc_bridge_code")
+
 # These show in a model's call and on the axes of a plot.
 symbols_for <- function(arguments, name) {
   wished <- c(names(arguments), character(length(arguments)))[seq_along(arguments)]
   wished[!grepl("^[[:alpha:]]", wished)] <- "x"
   # The dot keeps `weights` from being taken for a column of the data, or for a variable in code.
   if (!all(vapply(arguments, is.atomic, NA))) wished <- paste0(".", wished)
-  make.unique(c(name, wished), sep = "")[-1]
+  taken <- unique(c(name, names(globalenv())))
+  make.unique(c(taken, wished), sep = "")[-seq_along(taken)]
 }
 
-session_state <- function() {
+as_wanted <- function(value, wanted, name) {
+  force(value)
+  if (wanted == "bare") {
+    return(plain(value))
+  }
+  if (wanted == "figure") current$canvas <- NULL
+  pages <- finish_pages()
+  if (wanted == "object") {
+    return(hold(value))
+  }
+  # A function that draws and returns nothing was called for its figure.
+  if (length(pages) && (wanted == "figure" || is.null(value) || isTRUE(current$is_invisible))) {
+    return(tagged("drawing", hold(as_drawing(pages)), plain(value)))
+  }
+  if (wanted == "figure" && !is_figure(value)) {
+    stop(name, " drew nothing, and returned no figure. Use ucb.r.call for its value.")
+  }
+  plain(value)
+}
+
+# Blocks of code ----------------------------------------------------------------------------------
+
+# As Rscript runs a file, except that the last value is returned. A notebook's cell prints it too.
+run_block <- function(code, is_cell, values) {
+  expressions <- parse(text = code, keep.source = FALSE, encoding = "UTF-8")
+  if (any(vapply(values, is_code, NA))) stop("A variable is a value. Put code in the block itself.")
+  if (length(values)) list2env(values, globalenv())
+  # A model that enters a session brings its data for good.
+  current$lent <- if (!this_r$lasting) setdiff(current$lent, names(values))
+  last <- list(value = NULL, visible = FALSE)
+  for (at in seq_along(expressions)) {
+    if (length(expressions) > 1) current$place <- paste("In:", deparse(expressions[[at]])[1])
+    last <- withVisible(eval(expressions[[at]], globalenv()))
+    if (last$visible && (is_cell || at < length(expressions))) print_as_typed(last$value)
+    show_pages()
+  }
+  current$place <- NULL
+  current$is_invisible <- !last$visible
+  called <- vapply(expressions, function(e) if (is.call(e)) deparse(e[[1]])[1] else "", "")
+  if (!this_r$lasting && length(called) && all(called %in% c("set.seed", "library", "setwd"))) {
+    warning("This block ", lost_effect, call. = FALSE)
+  }
+  # What a session assigns stays in R, however large it is.
+  stays <- this_r$lasting && any(utils::tail(called, 1) %in% c("<-", "=", "<<-", "library"))
+  if (!is_cell && !stays) last$value
+}
+
+print_as_typed <- function(x) {
+  if (isS4(x)) methods::show(x) else eval(quote(base::print(x)), list(x = x), globalenv())
+}
+
+# In a list, to tell NULL from a variable that is not there.
+variable <- function(name) {
+  # Of attached packages only data counts: a variable `df` that was never set is not stats::df.
+  if (exists(name, globalenv(), inherits = FALSE) || exists(name, globalenv()) &&
+    !is.function(get(name, globalenv()))) {
+    list(value = get(name, globalenv()))
+  }
+}
+
+variable_list <- function() as.list(ls(globalenv()))
+
+remove_variable <- function(name) {
+  is_there <- exists(name, globalenv(), inherits = FALSE)
+  if (is_there) rm(list = name, envir = globalenv())
+  is_there
+}
+
+# Python's functions ------------------------------------------------------------------------------
+
+# `python` is the worker's C entry. It answers list(value, error).
+ask_python <- function(...) {
+  if (Sys.getpid() != this_r$pid) stop("A fork of R cannot call Python. Use one core here.")
+  answer <- .Call(bridge$python, list(...))
+  if (!is.null(answer[[2]])) stop(answer[[2]], call. = FALSE)
+  answer[[1]]
+}
+
+# The function refers to nothing of this R, so that another can restore it.
+from_callback <- function(key) {
+  eval(bquote(function(...) getOption("uc_bridge.callback")(.(key), list(...))), baseenv())
+}
+
+options(uc_bridge.callback = function(key, arguments) {
+  ask_python("callback", key, lapply(unname(arguments), plain), names(arguments))
+})
+
+# Calls that keep no state ------------------------------------------------------------------------
+
+lost_effect <- paste(
+  "would change nothing, since each call starts from a clean R. Use a ucb.r.Session(), which",
+  "keeps its state, or put all the steps in one ucb.r.run()."
+)
+
+refuse_lost_effect <- function(fun, name, arguments) {
+  name <- bare_name(name)
+  keywords <- setdiff(names(arguments), c("", "no.readonly"))
+  is_lost <- switch(name,
+    set.seed = , library = , attach = , setwd = , sink = , layout = , Sys.setenv = ,
+    Sys.unsetenv = , Sys.setlocale = , RNGversion = , png = , pdf = , svg = , jpeg = , tiff = ,
+    bmp = , cairo_pdf = , postscript = , dev.new = , dev.off = TRUE,
+    RNGkind = length(arguments) > 0,
+    options = , par = length(keywords) > 0 || any(vapply(arguments, is.list, NA)),
+    assign = , load = , data = , source = length(arguments) > 0 &&
+      !any(vapply(arguments, is.environment, NA)),
+    FALSE
+  )
+  if (is_lost && environmentName(environment(fun)) %in% default_packages) {
+    hint <- switch(name,
+      set.seed = " To seed single calls, use ucb.r.using(seed=...).",
+      library = , data = " ucb.r.package(name) gives a package's functions and data sets.",
+      source = " ucb.r.source(path) gives a script's functions."
+    )
+    stop(name, "() ", lost_effect, hint, call. = FALSE)
+  }
+}
+
+r_state <- function() {
   list(
     options = as.list(.Options),
     variables = variables(),
@@ -77,16 +268,19 @@ variables <- function() .Internal(Sys.getenv(character(), ""))
 
 variable_names <- function(variables) sub("=.*", "", variables, useBytes = TRUE)
 
-restore_session <- function(before) {
+restore_r <- function(before) {
   while (sink.number() > 0) sink()
   close_devices()
-  rm(list = ls(globalenv(), all.names = TRUE), envir = globalenv())
-  for (name in setdiff(search(), before$search)) {
-    suppressWarnings(detach(name, character.only = TRUE, force = TRUE))
+  rm(list = names(globalenv()), envir = globalenv())
+  if (!identical(search(), before$search)) {
+    for (name in setdiff(search(), c(before$search, scope_name))) {
+      suppressWarnings(detach(name, character.only = TRUE, force = TRUE))
+    }
   }
   # A package adds its settings once, when it loads, and needs them from then on.
-  keep_added <- !setequal(loadedNamespaces(), before$namespaces)
-  added <- function(now, then) if (keep_added) character() else setdiff(now, then)
+  added <- function(now, then) {
+    if (setequal(loadedNamespaces(), before$namespaces)) setdiff(now, then) else character()
+  }
   if (!identical(as.list(.Options), before$options)) {
     new_options <- added(names(.Options), names(before$options))
     options(sapply(new_options, function(name) NULL, simplify = FALSE))
@@ -99,53 +293,4 @@ restore_session <- function(before) {
     do.call(Sys.setenv, as.list(`names<-`(values, earlier)))
   }
   flush(stdout())
-}
-
-# `wanted` is "value", "object" or "figure".
-# Returns list(value, error message or NULL, warning messages).
-run <- function(name, where, arguments, wanted, seed, directory) {
-  before <- session_state()
-  on.exit(restore_session(before))
-  warnings <- character()
-  failure <- NULL
-  value <- tryCatch(
-    withCallingHandlers(
-      {
-        setwd(directory)
-        reseed <- function() set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
-        reseed()
-        fun <- find_function(name, where)
-        names(arguments) <- respelt(names(arguments), fun, name)
-        # Loading a package can draw random numbers, and happens in the first call only.
-        if (!is.character(where)) reseed()
-        as_wanted(call_with(fun, name, arguments), wanted, name)
-      },
-      warning = function(condition) {
-        warnings <<- union(warnings, conditionMessage(condition))
-        tryInvokeRestart("muffleWarning")
-      }
-    ),
-    error = function(condition) {
-      failure <<- paste(conditionMessage(condition), collapse = "\n")
-      NULL
-    }
-  )
-  list(value, failure, warnings)
-}
-
-as_wanted <- function(value, wanted, name) {
-  force(value)
-  if (wanted == "object") {
-    return(hold(value))
-  }
-  # A function that draws and returns nothing was called for its figure.
-  pages <- if (wanted == "figure" || is.null(value)) drawn_pages()
-  if (length(pages)) {
-    drawing <- structure(pages, class = "uc_bridge_drawing")
-    return(tagged("drawing", hold(drawing), plain(value)))
-  }
-  if (wanted == "figure" && !is_figure(value)) {
-    stop(name, " drew nothing, and returned no figure. Use ucb.r.call for its value.")
-  }
-  plain(value)
 }

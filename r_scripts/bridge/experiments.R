@@ -4,21 +4,18 @@ from_anndata <- function(parts) {
   described <- function(table, ids) {
     S4Vectors::DataFrame(table, row.names = as.character(ids), check.names = FALSE)
   }
-  suppressMessages(loadNamespace("SummarizedExperiment"))
+  suppressMessages(loadNamespace("SingleCellExperiment"))
+  note_packages("SingleCellExperiment")
   x <- SummarizedExperiment::SummarizedExperiment(
     assays = parts$assays, metadata = parts$uns,
     colData = described(parts$obs, parts$obs_names),
     rowData = described(parts$var, parts$var_names)
   )
-  if (!parts$is_single_cell) {
-    return(x)
-  }
-  suppressMessages(loadNamespace("SingleCellExperiment"))
   x <- methods::as(x, "SingleCellExperiment")
-  SingleCellExperiment::reducedDims(x, withDimnames = FALSE) <- parts$obsm
+  if (length(parts$obsm)) SingleCellExperiment::reducedDims(x, withDimnames = FALSE) <- parts$obsm
   if (length(parts$obsp)) SingleCellExperiment::colPairs(x) <- lapply(parts$obsp, as_pairs)
   if (length(parts$varp)) SingleCellExperiment::rowPairs(x) <- lapply(parts$varp, as_pairs)
-  if (!is.null(parts$raw)) SingleCellExperiment::altExp(x, "raw") <- parts$raw
+  if (length(parts$others)) SingleCellExperiment::altExps(x) <- parts$others
   if (length(parts$varm)) {
     # Here they follow a selection of genes, and stay out of every table of results.
     varm <- S4Vectors::make_zero_col_DFrame(nrow(x))
@@ -79,9 +76,7 @@ experiment_parts <- function(x) {
     parts$varm <- as.list(SingleCellExperiment::int_elementMetadata(x)$varm)
     parts$obsp <- as.list(SingleCellExperiment::colPairs(x, asSparse = TRUE))
     parts$varp <- as.list(SingleCellExperiment::rowPairs(x, asSparse = TRUE))
-    if ("raw" %in% SingleCellExperiment::altExpNames(x)) {
-      parts$raw <- experiment_parts(SingleCellExperiment::altExp(x, "raw"))
-    }
+    parts$others <- lapply(as.list(SingleCellExperiment::altExps(x)), experiment_parts)
   }
   parts
 }
@@ -111,7 +106,8 @@ plain_parts <- function(parts, assays = names(parts$assays)) {
       assays = lapply(parts$assays[assays], bare), uns = plain_entries(parts$uns),
       obs = plain_table(parts[["obs"]], shape[2]), obs_names = ids(parts$obs_names, 2),
       var = plain_table(parts[["var"]], shape[1]), var_names = ids(parts$var_names, 1),
-      raw = if (!is.null(parts$raw)) plain_parts(parts$raw)
+      others = lapply(parts$others, plain_parts),
+      obsm_columns = lapply(Filter(is.matrix, parts$obsm), function(x) as.list(colnames(x)))
     ),
     lapply(c(obsm = "obsm", varm = "varm", obsp = "obsp", varp = "varp"), function(slot) {
       lapply(parts[[slot]], entry)
@@ -129,7 +125,7 @@ bare <- function(x) {
     x@Dimnames <- list(NULL, NULL)
     return(x)
   }
-  if (length(dim(x)) > 2) unname(as.array(x)) else unclass(as.matrix(x))
+  if (length(dim(x)) > 2) unname(as.array(x)) else unclassed(as.matrix(x))
 }
 
 plain_entries <- function(entries) {

@@ -1,18 +1,106 @@
 # Values that stay in R. Python gets a key, and a snapshot from which another R can restore them.
+#
+# Each is kept as a record: its `value`, the `variables` and `packages` that its code refers to, and
+# whether it `can_change` in place. A package's own object has the `source` that fetches it.
 
 kept <- new.env()
-keys <- list2env(list(made = 0, new = character()))
+keys <- list2env(list(made = 0))
 
 hold <- function(x) {
+  # A method that returns its own object gives Python the object that it has already.
+  same <- if (is.environment(x)) Filter(function(old) identical(old$value, x), current$received)
+  if (length(same)) {
+    return(tagged("again", names(same)[1]))
+  }
   keys$made <- keys$made + 1
   key <- paste0(basename(tempdir()), Sys.getpid(), "-", keys$made)
-  # Through a file, which the worker sends and removes: five times as fast as a growing raw vector.
-  snapshot <- structure(tempfile(), class = "uc_bridge_file")
-  save_rds(x, snapshot)
-  keep(key, x)
+  record <- record_of(x)
+  snapshot <- snapshot_of(record)
+  keep(key, record)
   # Without the packages that hold its methods, dim() or predict() would quietly do otherwise.
-  packages <- if (!is.language(x)) loadedNamespaces()
-  tagged("object", key, snapshot, class(x), packages, is_figure(x))
+  namespaces <- if (!is.language(x)) loadedNamespaces()
+  kind <- if (is_figure(x)) "figure" else if (is.function(x)) "function" else "object"
+  tagged("object", key, snapshot, class(x), namespaces, kind, record$can_change)
+}
+
+record_of <- function(x) {
+  if (!is.null(current$export)) {
+    return(list(value = x, packages = current$packages, can_change = FALSE, source = current$export))
+  }
+  inside <- looked_into(x)
+  if (isTRUE(current$is_bare)) {
+    return(list(value = x, can_change = inside$can_change))
+  }
+  # What the methods in an environment will look for is unknown, and the workspace is about to go.
+  all_of_them <- if (inside$can_change && !this_r$lasting) setdiff(ls(globalenv()), current$lent)
+  variables <- variables_named(c(inside$names, all_of_them))
+  if (is.function(x) && !isS4(x) && identical(environment(x), globalenv()) && !this_r$lasting) {
+    if (length(variables)) environment(x) <- list2env(variables, parent = globalenv())
+  }
+  of_class <- Filter(isNamespaceLoaded, attr(class(x), "package"))
+  packages <- setdiff(c(of_class, scope$packages, current$packages, .packages()), default_packages)
+  list(value = x, variables = variables, packages = packages, can_change = inside$can_change)
+}
+
+# The names in the code among the elements and slots, and whether any of those has state. It goes a
+# level at a time, since a dendrogram is deeper than R's stack.
+looked_into <- function(x) {
+  level <- list(x)
+  found <- list(names = NULL, can_change = FALSE)
+  while (length(level)) {
+    types <- vapply(level, typeof, "")
+    for (item in level[types %in% c("environment", "closure", "language", "externalptr", "S4")]) {
+      found$can_change <- found$can_change || has_state(item)
+      found$names <- c(found$names, names_in_code(item))
+    }
+    level <- unlist(lapply(level, inner_values), recursive = FALSE, use.names = FALSE)
+  }
+  found
+}
+
+has_state <- function(x) {
+  switch(typeof(x),
+    environment = !environmentIsLocked(x) || !all(vapply(ls(x), bindingIsLocked, NA, x)),
+    closure = "<<-" %in% all.names(body(x)),
+    externalptr = TRUE,
+    FALSE
+  )
+}
+
+names_in_code <- function(x) {
+  if (is.call(x)) {
+    all.names(x)
+  } else if (typeof(x) == "closure" && identical(topenv(environment(x)), globalenv())) {
+    setdiff(c(all.names(body(x)), unlist(lapply(formals(x), all.names))), names(formals(x)))
+  }
+}
+
+# A formula's environment is only read.
+inner_values <- function(x) {
+  slots <- attributes(x)
+  c(if (typeof(x) == "list") `attributes<-`(x, NULL), slots[names(slots) != ".Environment"])
+}
+
+# Those of the call's arguments and of the workspace, with any that their own code names.
+variables_named <- function(wanted) {
+  found <- list()
+  while (length(wanted)) {
+    arguments <- intersect(wanted, names(current$frame))
+    globals <- setdiff(intersect(wanted, names(globalenv())), arguments)
+    new <- c(if (length(arguments)) mget(arguments, current$frame), mget(globals, globalenv()))
+    found <- c(found, new)
+    wanted <- setdiff(unlist(lapply(new, names_in_code)), names(found))
+  }
+  found
+}
+
+# Through a file, which the worker sends and removes: five times as fast as a growing raw vector.
+snapshot_of <- function(record) {
+  if (!is.null(record$source)) record["value"] <- list(NULL)
+  path <- structure(tempfile(), class = "uc_bridge_file")
+  # It warns of each attached package that an environment leads to.
+  suppressWarnings(save_rds(`oldClass<-`(record, "uc_bridge_record"), path))
+  path
 }
 
 # Not compressed, which would take nine tenths of the time.
@@ -22,63 +110,92 @@ save_rds <- function(x, path) {
   if (!identical(close(connection), 0L)) stop("Cannot write ", path, ". Free some space.")
 }
 
-keep <- function(key, x) {
-  # What can be changed in place is not kept: each call gets a copy of its own from the snapshot.
-  if (!is.function(x) && !can_change(x)) {
-    assign(key, x, envir = kept)
-    keys$new <- c(keys$new, key)
+keep <- function(key, record) {
+  assign(key, record, envir = kept)
+  current$kept <- c(current$kept, key)
+}
+
+from_kept <- function(key, snapshot, namespaces) {
+  if (!is.null(snapshot)) {
+    for (name in setdiff(namespaces, loadedNamespaces())) requireNamespace(name, quietly = TRUE)
+    record <- unserialize(snapshot)
+    if (!identical(oldClass(record), "uc_bridge_record")) record <- record_of(record)
+    if (!is.null(record$source)) record$value <- eval(record$source)
+    keep(key, unclass(record))
+  }
+  record <- get(key, kept, inherits = FALSE)
+  if (record$can_change) current$received[[key]] <- record
+  note_packages(record$packages)
+  with_variables(record$value, record$variables)
+}
+
+# update() and step() run a model's call again, so its data is put in the workspace. Where that name
+# has other data, the model's gets a new name.
+with_variables <- function(x, variables) {
+  for (name in names(variables)) {
+    if (!exists(name, globalenv(), inherits = FALSE)) {
+      lend(name, variables[[name]])
+    } else if (!identical(get(name, globalenv()), variables[[name]])) {
+      x <- with_argument_renamed(x, name, variables[[name]])
+    }
   }
   x
 }
 
-# Whether there is an open environment, or a function with state, among the elements and slots.
-# It goes a level at a time, since a dendrogram is deeper than R's stack.
-can_change <- function(x) {
-  level <- list(x)
-  while (length(level)) {
-    if (any(vapply(level, has_state, NA))) {
-      return(TRUE)
-    }
-    level <- unlist(lapply(level, inner_values), recursive = FALSE, use.names = FALSE)
+with_argument_renamed <- function(x, name, value) {
+  call <- if (is.list(x)) .subset2(x, "call") else attr(x, "call", exact = TRUE)
+  uses <- if (is.call(call)) which(vapply(as.list(call), identical, NA, as.name(name)))
+  if (length(uses)) {
+    new_name <- basename(tempfile(paste0(".", name, "_")))
+    lend(new_name, value)
+    for (at in uses) call[[at]] <- as.name(new_name)
+    if (is.list(x)) x[["call"]] <- call else attr(x, "call") <- call
   }
-  FALSE
+  x
 }
 
-has_state <- function(x) {
-  switch(typeof(x),
-    environment = !environmentIsLocked(x) || !all(vapply(ls(x), bindingIsLocked, NA, x)),
-    closure = "<<-" %in% all.names(body(x)),
-    FALSE
-  )
+lend <- function(name, value) {
+  assign(name, value, envir = globalenv())
+  current$lent <- c(current$lent, name)
 }
 
-# A formula's environment is only read.
-inner_values <- function(x) {
-  slots <- attributes(x)
-  c(if (typeof(x) == "list") `attributes<-`(x, NULL), slots[names(slots) != ".Environment"])
-}
-
-from_kept <- function(key, snapshot, packages) {
-  if (is.null(snapshot)) {
-    return(get(key, kept, inherits = FALSE))
+# After each call: the keys that are now kept, and new snapshots of what the call may have changed.
+end_call <- function() {
+  if (length(current$lent)) suppressWarnings(rm(list = current$lent, envir = globalenv()))
+  news <- if (length(current$kept) + length(current$received)) {
+    list(as.character(current$kept), lapply(current$received, snapshot_of))
   }
-  for (package in setdiff(packages, loadedNamespaces())) requireNamespace(package, quietly = TRUE)
-  keep(key, unserialize(snapshot))
-}
-
-newly_kept <- function() {
-  on.exit(keys$new <- character())
-  keys$new
+  rm(list = names(current), envir = current)
+  news
 }
 
 forget <- function(dropped) suppressWarnings(rm(list = dropped, envir = kept))
 
+# What an RObject does ----------------------------------------------------------------------------
+
+# R's function of that name, as code in the workspace would find it: with the S4 generics in view.
+in_view <- function(name) get(name, globalenv(), mode = "function")
+
+has_method <- function(x, generic) {
+  finds <- function(class) !is.null(utils::getS3method(generic, class, TRUE, globalenv()))
+  any(vapply(oldClass(x), finds, NA))
+}
+
 element_names <- function(x) {
-  if (is.list(x) || is.environment(x) || inherits(x, "List")) {
-    setdiff(names(x), c("", NA))
+  names <- if (typeof(x) == "list") {
+    c(attr(x, "names"), names(x))
+  } else if (is.environment(x)) {
+    c(if (isS4(x)) utils::.DollarNames(x, ""), sort(names(as.environment(x))))
   } else if (inherits(x, "SummarizedExperiment")) {
     names(SummarizedExperiment::colData(x))
+  } else if (inherits(x, "eSet")) {
+    Biobase::varLabels(x)
+  } else if (inherits(x, "GenomicRanges")) {
+    names(S4Vectors::mcols(x))
+  } else if (inherits(x, "List")) {
+    names(x)
   }
+  setdiff(names, c("", NA))
 }
 
 slot_names <- function(x) {
@@ -87,16 +204,115 @@ slot_names <- function(x) {
 
 part_names <- function(x) as.list(union(element_names(x), slot_names(x)))
 
+# What `$` gives, or else a slot or a named item. In a list, so that NULL means there is none.
 part <- function(x, name) {
-  if (name %in% element_names(x)) {
-    x[[name]]
-  } else if (isS4(x)) {
-    methods::slot(x, name)
-  } else {
-    attr(x, name, exact = TRUE)
+  is_element <- name %in% element_names(x)
+  if (!is_element && name %in% slot_names(x)) {
+    return(list(value = if (isS4(x)) methods::slot(x, name) else attr(x, name, exact = TRUE)))
+  }
+  # The default `$` of a list would take any name that starts so.
+  if (is_element || has_method(x, "$")) {
+    value <- eval(call("$", quote(x), name), list(x = x), globalenv())
+    if (!is.null(value) || name %in% attr(x, "names") || is.environment(x)) {
+      return(if (is_element || !is.null(value)) list(value = value))
+    }
+  }
+  if (name %in% names(x)) list(value = item(x, name))
+}
+
+is_container <- function(x) {
+  typeof(x) == "list" || is.environment(x) || is.call(x) ||
+    (inherits(x, "List") && !inherits(x, "Ranges"))
+}
+
+item <- function(x, at) operator(if (is_container(x)) "[[" else "[", x, at)
+
+operator <- function(name, ...) in_view(name)(...)
+
+# NULL stands for a subscript that is left empty.
+subscripts <- function(given) replace(given, vapply(given, is.null, NA), empty_argument())
+
+empty_argument <- function() unname(as.list(formals(function(x) NULL)))
+
+selection <- function(x, given) eval(as.call(c(quote(`[`), quote(x), subscripts(given))))
+
+with_selection <- function(x, given, value) {
+  eval(as.call(c(quote(`[<-`), quote(x), subscripts(given), value = quote(value))))
+}
+
+with_item <- function(x, at, value) {
+  operator(if (is_container(x)) "[[<-" else "[<-", x, at, value = value)
+}
+
+with_part <- function(x, name, value) {
+  if (name %in% element_names(x) || !name %in% slot_names(x)) {
+    if (is.atomic(x) && !has_method(x, "$<-")) {
+      return(with_item(x, name, value))
+    }
+    return(eval(call("$<-", quote(x), name, value = quote(value))))
+  }
+  if (!isS4(x)) {
+    return(`attr<-`(x, name, value))
+  }
+  if (is.data.frame(value) && inherits(methods::slot(x, name), "DataFrame")) {
+    value <- as_s4_frame(value)
+  }
+  methods::slot(x, name) <- value
+  methods::validObject(x)
+  x
+}
+
+extent <- function(x) list(length = length(x), shape = as.list(dim(x)))
+
+# Whether it has values to compare one by one, as a model or an experiment has not.
+is_like_vector <- function(x) {
+  is.atomic(x) || is.data.frame(x) || inherits(x, "numeric_version") ||
+    (isS4(x) && inherits(x, c("Vector", "Matrix", "Array")) && !inherits(x, "SummarizedExperiment"))
+}
+
+compared <- function(name, x, y) if (is_like_vector(x) && is_like_vector(y)) mask(name, x, y)
+
+# NULL unless it is a vector, whose truth is that of its values.
+truth_values <- function(x) if (is.atomic(x) || inherits(x, "Rle")) as_array(x)
+
+has_value <- function(x, value) is_like_vector(x) && all(value %in% as_array(x))
+
+# A result of `<` or `&` is a mask, whatever class R has left on it.
+mask <- function(name, ...) {
+  result <- operator(name, ...)
+  if (is.logical(result) && is.object(result)) as_array(result) else result
+}
+
+# Its values as a bare vector, matrix or array. NULL if it has none.
+as_array <- function(x) {
+  if (inherits(x, "Rle")) x <- S4Vectors::decode(x)
+  if (is.factor(x)) x <- as.character(x)
+  if (!is.atomic(x) && length(dim(x)) == 2 && !inherits(x, "SummarizedExperiment")) {
+    x <- in_view("as.matrix")(x)
+  }
+  if (is.atomic(x) && !is.complex(x)) {
+    kept <- if (inherits(x, c("integer64", "Date", "POSIXct", "difftime"))) c("class", "units")
+    shape <- attributes(x)[intersect(c("dim", kept), names(attributes(x)))]
+    `attributes<-`(if (isS4(x)) x@.Data else x, shape)
   }
 }
 
-printed <- function(x) {
-  paste(utils::capture.output(if (isS4(x)) methods::show(x) else print(x)), collapse = "\n")
+# What a loop over it gives: the values of a vector, or the elements of a list.
+items <- function(x) {
+  values <- if (is.null(dim(x)) || is.atomic(x)) as_array(x)
+  if (!is.null(values) && length(values) == length(x)) {
+    return(list(values = `dim<-`(values, NULL)))
+  }
+  if (is.environment(x)) {
+    return(list(items = unname(as.list.environment(x, sorted = TRUE))))
+  }
+  list(items = lapply(seq_len(length(x)), function(at) item(x, at)))
+}
+
+printed <- function(x) paste(utils::capture.output(print_as_typed(x)), collapse = "\n")
+
+call_value <- function(x, method, arguments) {
+  fun <- if (is.null(method)) x else part(x, method)$value
+  if (!is.null(names(arguments))) names(arguments) <- respelt(arguments, fun, "The function")
+  call_with(fun, "f", arguments)
 }

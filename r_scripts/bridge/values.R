@@ -11,11 +11,13 @@ from_packed <- function(bytes, count, missing, is_ascii) {
 
 from_compressed <- function(rows, starts, values, shape) {
   loadNamespace("Matrix")
+  note_packages("Matrix")
   class <- if (is.logical(values)) "lgCMatrix" else "dgCMatrix"
   methods::new(class, i = rows, p = starts, x = values, Dim = shape)
 }
 
-from_formula <- function(text) {
+from_formula <- function(text, opened) {
+  current$opened <- opened
   parsed <- str2lang(text)
   if (!is.call(parsed) || !identical(parsed[[1]], as.name("~"))) {
     stop("'", text, "' is not a formula. Write one such as '~ sex + responder'.", call. = FALSE)
@@ -23,7 +25,12 @@ from_formula <- function(text) {
   eval(parsed, globalenv())
 }
 
-from_code <- function(text) structure(list(str2lang(text)), class = "uc_bridge_code")
+from_code <- function(text, opened) {
+  current$opened <- opened
+  structure(list(str2lang(text)), class = "uc_bridge_code")
+}
+
+from_empty <- function() structure(empty_argument(), class = "uc_bridge_code")
 
 packed <- function(text) {
   missing <- if (anyNA(text)) which(is.na(text)) else integer()
@@ -32,21 +39,46 @@ packed <- function(text) {
 
 # A value as Python can hold it: vectors and lists as they are, and a tagged list for the rest.
 plain <- function(x) {
-  if (is.null(x) || is_vector(x)) {
+  if (is.null(x)) {
     x
+  } else if (is.object(x) && !isTRUE(current$is_bare) && cannot_return(x)) {
+    hold(x)
+  } else if (is_vector(x)) {
+    if (loses_in_python(x)) with_original(x, x) else x
   } else if (is_list(x)) {
-    lapply(x, plain)
+    items <- lapply(x, plain)
+    if (has_more_than(x, "names")) with_original(items, `[<-`(x, TRUE, list(NULL))) else items
   } else if (inherits(x, "POSIXlt")) {
-    as.POSIXct(x)
+    with_original(as.POSIXct(x), x)
   } else if (is_frame(x)) {
-    tagged_frame(x, if (.row_names_info(x) > 0) attr(x, "row.names"))
+    frame <- tagged_frame(x, if (.row_names_info(x) > 0) attr(x, "row.names"))
+    if (loses_in_python(x)) with_original(frame, x) else frame
   } else if (inherits(x, "DataFrame")) {
-    tagged_frame(plain_table(x), rownames(x))
+    with_original(tagged_frame(plain_table(x), rownames(x)), x)
   } else if (is_bare_sparse(x)) {
     tagged("sparse", x@i, x@p, x@x, x@Dim)
   } else {
     hold(x)
   }
+}
+
+# Python sends no integer beyond 2^53.
+cannot_return <- function(x) {
+  if (isS4(x)) {
+    FALSE
+  } else if (is.data.frame(x)) {
+    any(vapply(Filter(is.object, unclass(x)), cannot_return, NA))
+  } else {
+    inherits(x, "integer64") && any(abs(suppressWarnings(unclassed(x))) >= 2^53, na.rm = TRUE)
+  }
+}
+
+# The bits of an integer64 would read as a tiny double.
+unclassed <- function(x) {
+  if (!inherits(x, "integer64")) {
+    return(unclass(x))
+  }
+  unclass(`attributes<-`(bit64::as.double.integer64(x), attributes(x)))
 }
 
 is_plain <- function(x) {
@@ -57,7 +89,7 @@ is_plain <- function(x) {
 tagged <- function(tag, ...) `oldClass<-`(list(...), tag)
 
 tagged_frame <- function(x, rows) {
-  columns <- unname(as.list(x))
+  columns <- unname(lapply(x, function(y) if (is.factor(y)) plain(y) else y))
   # One buffer becomes one block of pandas, with no further copy.
   if (length(columns) > 1 && all(vapply(columns, function(y) is.double(y) && !is.object(y), NA))) {
     columns <- unlist(columns, use.names = FALSE)
@@ -67,7 +99,8 @@ tagged_frame <- function(x, rows) {
 
 is_vector <- function(x) {
   known <- c(
-    "factor", "ordered", "Date", "POSIXct", "POSIXt", "difftime", "table", "AsIs", "matrix", "array"
+    "factor", "ordered", "Date", "POSIXct", "POSIXt", "difftime", "table", "AsIs", "matrix", "array",
+    "integer64"
   )
   typeof(x) %in% c("logical", "integer", "double", "character", "raw") &&
     !isS4(x) && all(oldClass(x) %in% known) && has_plain_labels(x)
@@ -110,7 +143,7 @@ flat_columns <- function(table) {
 
 flat_column <- function(x, name) {
   if (length(dim(x)) == 2) {
-    inner <- flat_columns(if (is.matrix(x)) as.data.frame(unclass(x)) else x)
+    inner <- flat_columns(if (is.matrix(x)) as.data.frame(unclassed(x)) else x)
     names(inner) <- if (length(inner) == 1) name else sprintf("%s.%s", name, names(inner))
     return(inner)
   }
@@ -123,7 +156,7 @@ flat_column <- function(x, name) {
   } else if (is.list(x) || inherits(x, "AtomicList")) {
     vapply(as.list(x), paste, "", collapse = ", ")
   } else if (is_column(unclass(x))) {
-    as.vector(unclass(x))
+    as.vector(unclassed(x))
   } else {
     as.character(x)
   }

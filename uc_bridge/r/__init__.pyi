@@ -18,6 +18,8 @@ from .adapters.timeroc import time_roc as time_roc
 from .adapters.vst import FrozenVst as FrozenVst
 from .adapters.vst import fit_vst as fit_vst
 from .adapters.vst import vst as vst
+from .blocks import Session as Session
+from .blocks import run as run
 from .calls import call as call
 from .calls import keep as keep
 from .calls import plot as plot
@@ -42,5 +44,6 @@ from .packages import unavailable as unavailable
 from .packages import versions as versions
 from .session import stop as stop
 from .to_r import code as code
+from .to_r import experiment as experiment
 from .to_r import formula as formula
 from .to_r import matrix as matrix

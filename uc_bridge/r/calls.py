@@ -8,9 +8,9 @@ from typing import Any
 
 from uc_bridge.errors import InputError
 from uc_bridge.r import session
-from uc_bridge.r.objects import RFigure, RObject, wrap
+from uc_bridge.r.objects import RFigure, RObject, invoke
 from uc_bridge.r.packages import require, software
-from uc_bridge.r.running import arguments, run, settings
+from uc_bridge.r.running import arguments, settings
 from uc_bridge.r.to_r import Function
 from uc_bridge.r.wire import LARGEST_INTEGER
 from uc_bridge.runtime.fingerprints import fingerprint
@@ -31,11 +31,13 @@ def using(
     Parameters
     ----------
     seed
-        Each call starts from `set.seed(seed)`. By default 0.
+        Each call starts from `set.seed(seed)`. By default 0, except that a `Session` goes on
+        with its random stream.
     timeout
         Seconds after which a call, with the sending of its data, is stopped. By default never.
     echo
-        Show what R printed when the call ends. It always goes to the `uc_bridge.r` logger.
+        Show what R prints and draws. By default it is shown for your own calls, and not for the
+        adapters. Text always goes to the `uc_bridge.r` logger.
 
     Returns
     -------
@@ -46,8 +48,8 @@ def using(
     >>> with ucb.r.using(seed=7, timeout=60):
     ...     ucb.r.call("stats::kmeans", frame, 3)
     """
-    if seed is not None and not (isinstance(seed, Integral) and abs(seed) <= LARGEST_INTEGER):
-        raise InputError(f"R's seed is a whole number up to {LARGEST_INTEGER}, not {seed!r}.")
+    if seed is not None:
+        checked_seed(seed)
     if timeout is not None and not timeout > 0:
         raise InputError(f"The time-out is a positive number of seconds, not {timeout!r}.")
     given: dict[str, Any] = {"seed": seed, "timeout": timeout, "echo": echo}
@@ -59,9 +61,15 @@ def using(
         settings.reset(token)
 
 
+def checked_seed(seed: int) -> int:
+    if not (isinstance(seed, Integral) and abs(seed) <= LARGEST_INTEGER):
+        raise InputError(f"R's seed is a whole number up to {LARGEST_INTEGER}, not {seed!r}.")
+    return seed
+
+
 def current_seed() -> int:
     """The seed that `using` has set, for handing to another process."""
-    return settings.get().seed
+    return settings.get().seed or 0
 
 
 def call(function: str | Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -72,10 +80,10 @@ def call(function: str | Function, /, *args: Any, **kwargs: Any) -> Any:
     function
         Its name, such as `"mean"` or `"limma::voom"`.
     *args
-        Its arguments. An AnnData goes as a SummarizedExperiment, with `X` as the first assay.
+        Its arguments. An AnnData goes as a SingleCellExperiment, with `X` as the first assay.
     **kwargs
-        Its named arguments. `na_rm` finds `na.rm`, and `lambda_` finds `lambda`, if the function or
-        one of its methods has that argument. Any other keyword goes as it is spelt.
+        Its named arguments. `na_rm` finds `na.rm`, and `lambda_` finds `lambda`, in the function,
+        its methods, or a function that gets its dots. A keyword that none of them reads is refused.
 
     Returns
     -------
@@ -87,11 +95,11 @@ def call(function: str | Function, /, *args: Any, **kwargs: Any) -> Any:
     >>> ucb.r.call("mean", [1, None, 3], na_rm=True)
     2.0
     """
-    return run(_found(function), args, kwargs, wrap)
+    return invoke(found_function(function), args, kwargs)
 
 
 def keep(function: str | Function, /, *args: Any, **kwargs: Any) -> RObject:
-    """As `call`, but leave the result in R, with the class and attributes that pandas would lose.
+    """As `call`, but leave the result in R, unconverted.
 
     Parameters
     ----------
@@ -111,7 +119,7 @@ def keep(function: str | Function, /, *args: Any, **kwargs: Any) -> RObject:
     >>> result = ucb.r.keep("DESeq2::results", dds)
     >>> ucb.r.plot("DESeq2::plotMA", result)
     """
-    return run(_found(function), args, kwargs, wrap, wanted="object")
+    return invoke(found_function(function), args, kwargs, wanted="object")
 
 
 def plot(function: str | Function | RFigure, /, *args: Any, **kwargs: Any) -> RFigure:
@@ -136,10 +144,10 @@ def plot(function: str | Function | RFigure, /, *args: Any, **kwargs: Any) -> RF
     """
     if isinstance(function, RFigure) and not args and not kwargs:
         return function
-    return run(_found(function), args, kwargs, wrap, wanted="figure")
+    return invoke(found_function(function), args, kwargs, wanted="figure")
 
 
-def _found(function: object) -> Function:
+def found_function(function: object) -> Function:
     if isinstance(function, Function):
         return function
     if not isinstance(function, str):
@@ -155,7 +163,8 @@ def _found(function: object) -> Function:
 def call_package_script(package: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
     """For adapters: call a function of `r_scripts/<package>.R`, if the package is installed."""
     require(package)
-    return run(Function(function, SCRIPTS / f"{package}.R"), args, kwargs, wrap, label=package)
+    step = Function(function, SCRIPTS / f"{package}.R")
+    return invoke(step, args, kwargs, wanted="bare", label=package)
 
 
 def call_expensive_step(package: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -166,10 +175,10 @@ def call_expensive_step(package: str, function: str, /, *args: Any, **kwargs: An
     require(package)
     key = None
     if current().cache:
-        deciding = arguments(args, {k: v for k, v in kwargs.items() if k != "jobs"})
+        deciding = arguments(args, {k: v for k, v in kwargs.items() if k != "jobs"}, bare=True)
         key = fingerprint(software(), package, function, deciding)
     step = Function(function, SCRIPTS / f"{package}.R")
-    value = run(step, args, kwargs, wrap, label=package, cache_key=key)
+    value = invoke(step, args, kwargs, wanted="bare", label=package, cache_key=key)
     if any(getattr(argument, "size", 0) >= _LARGE_STEP_VALUES for argument in args):
         session.stop()
     return value

@@ -1,9 +1,10 @@
 """An AnnData to and from the parts that `r_scripts/bridge/experiments.R` builds on and reads."""
 
 import io
+import itertools
 import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any
 
 import h5py
@@ -15,25 +16,33 @@ from scipy.sparse import csr_matrix, issparse
 
 from uc_bridge.cohort import UNS_KEY, layers
 from uc_bridge.errors import InputError, some
-from uc_bridge.r import originals
+from uc_bridge.r import originals, returned
 from uc_bridge.r.errors import RWarning
 from uc_bridge.r.packages import require
-from uc_bridge.runtime.storable import restored, storable
+from uc_bridge.runtime.storable import restored, storable, storable_column
 
 MAIN_ASSAY = "X"
 RECORD = ".anndata"
 """The entry of `metadata()` that has Python's types, and those entries of `uns` that R lacks."""
 
+# Entries of `uns` that stand for parts of an experiment. The first is zellkonverter's too.
+_MAIN_NAME, _OTHER_EXPERIMENTS, _EMBEDDING_COLUMNS = "X_name", "altExps", "obsm_columns"
+_SCATER_NAMES = {"X_pca": "PCA", "X_umap": "UMAP", "X_tsne": "TSNE", "X_diffmap": "DiffusionMap"}
 _ALIGNED = ("obsm", "varm", "obsp", "varp")
 Encode = Callable[[Any], object]
 
 
-def parts_of(adata: AnnData, encode: Encode) -> dict[str, Any]:
-    """The parts, each in a form that `encode` takes."""
+def parts_of(adata: AnnData, encode: Encode, main: str | None = None) -> dict[str, Any]:
+    """The parts, each in a form that `encode` takes. `main` names the assay of `X`."""
+    require("SingleCellExperiment")
     adata = adata.to_memory() if adata.isbacked else adata
-    if MAIN_ASSAY in layers(adata):
-        raise InputError(f"A layer is named '{MAIN_ASSAY}', as the main assay is. Rename it.")
-    assays = ({} if adata.X is None else {MAIN_ASSAY: adata.X}) | layers(adata)
+    main = main or str(adata.uns.get(_MAIN_NAME, MAIN_ASSAY))
+    if main in layers(adata) and (adata.X is not None or main == MAIN_ASSAY):
+        raise InputError(
+            f"A layer is named '{main}', as the assay of X is. Rename the layer, or name the assay "
+            "with `ucb.r.experiment(adata, name)`."
+        )
+    assays = ({} if adata.X is None else {main: adata.X}) | layers(adata)
     parts: dict[str, Any] = {"assays": assays}
     parts |= {side: _table(getattr(adata, side), encode) for side in ("obs", "var")}
     for slot in _ALIGNED:
@@ -41,24 +50,57 @@ def parts_of(adata: AnnData, encode: Encode) -> dict[str, Any]:
             name: _table(entry, encode) if isinstance(entry, pd.DataFrame) else entry
             for name, entry in getattr(adata, slot).items()
         }
-    is_single_cell = any(parts[slot] for slot in _ALIGNED) or adata.raw is not None
-    require("SummarizedExperiment", *["SingleCellExperiment"] * is_single_cell)
-    parts["uns"], others, lost = sorted_uns(adata.uns, encode)
+    uns = dict(adata.uns)
+    others, columns = _other_experiments(adata, uns), uns.pop(_EMBEDDING_COLUMNS, {})
+    parts["uns"], packed, lost = sorted_uns(uns, encode)
     if lost:
         message = f"{some(lost)} of `uns` stay behind: neither R nor HDF5 can hold them."
         warnings.warn(message, RWarning, stacklevel=2)
-    form = originals.describe(parts)
+    form = originals.describe(parts) | {"main": main}
     for side in ("obs", "var"):
         index = getattr(adata, side).index
         form["keys"][side]["index"] = originals.name_of(index)
         parts[f"{side}_names"] = index.astype(str)
-    parts["uns"][RECORD] = {"types": json.dumps(form), "others": others}
+    parts["uns"][RECORD] = {"types": json.dumps(form), "others": packed}
     parts["assays"] = {name: assay.T for name, assay in assays.items()}
+    parts["obsm"] = dict(
+        _for_scater(adata, name, parts["obsm"][name], columns) for name in adata.obsm
+    )
     for slot in ("obsp", "varp"):
         parts[slot] = {name: csr_matrix(pairs) for name, pairs in parts[slot].items()}
+    return parts | {"others": others}
+
+
+def _other_experiments(adata: AnnData, uns: dict[str, Any]) -> dict[str, AnnData]:
+    """R's `altExps`: `raw`, and those that this takes out of `uns`, for the cells that remain."""
+    others, stored = {}, uns.get(_OTHER_EXPERIMENTS)
+    if isinstance(stored, Mapping) and all(isinstance(each, AnnData) for each in stored.values()):
+        for name, other in uns.pop(_OTHER_EXPERIMENTS).items():
+            if other.obs_names.equals(adata.obs_names):
+                others[name] = other
+            elif other.obs_names.is_unique and adata.obs_names.isin(other.obs_names).all():
+                others[name] = other[adata.obs_names]
+            else:
+                raise InputError(
+                    f"uns['{_OTHER_EXPERIMENTS}']['{name}'] names its cells differently. Give it "
+                    "the same `obs_names`, or remove it."
+                )
     if (raw := adata.raw) is not None:
-        parts["raw"] = AnnData(raw.X, adata.obs[[]], raw.var.copy(), varm=dict(raw.varm))
-    return parts | {"is_single_cell": is_single_cell}
+        others["raw"] = AnnData(raw.X, adata.obs[[]], raw.var.copy(), varm=dict(raw.varm))
+    return others
+
+
+def _for_scater(
+    adata: AnnData, name: str, entry: Any, columns: Mapping[str, Any]
+) -> tuple[str, Any]:
+    """An entry of `obsm` under its name in R, and with the column names that it had there."""
+    labels = list(columns.get(name, ()))
+    if isinstance(entry, pd.DataFrame) and list(entry.columns) == labels:
+        entry = entry.to_numpy()
+    if isinstance(entry, np.ndarray) and entry.shape[1:] == (len(labels),):
+        entry = returned.as_matrix(pd.DataFrame(entry, columns=labels), b"", b"")
+    in_r = _SCATER_NAMES.get(name, name)
+    return name if in_r in adata.obsm else in_r, entry
 
 
 def _fits(value: Any, encode: Encode) -> bool:
@@ -75,6 +117,7 @@ def _fits(value: Any, encode: Encode) -> bool:
 def _table(frame: pd.DataFrame, encode: Encode) -> pd.DataFrame:
     """Without row names, which may repeat in an AnnData and not in a data frame."""
     table = frame.reset_index(drop=True).rename(columns=str)
+    table.attrs = {}
     for at, (name, column) in enumerate(list(table.items())):
         if column.dtype.kind not in "bf" and not _fits(column, encode):
             message = f"The column '{name}' goes to R as text, since R has no type for its values."
@@ -122,7 +165,10 @@ def by_sample(assay: Any) -> Any:
     return assay.T if issparse(assay) else np.asarray(assay).T
 
 
-def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
+def to_anndata(
+    parts: dict[str, Any], main: str | None = None, *, writable: bool = False
+) -> AnnData:
+    """`writable` gives all that R made a type and a name that `write_h5ad` can store."""
     uns = parts["uns"] if isinstance(parts["uns"], dict) else {}
     record = uns.pop(RECORD, {})
     form = json.loads(record.get("types", "{}"))
@@ -132,25 +178,115 @@ def to_anndata(parts: dict[str, Any], main: str | None = None) -> AnnData:
         raise InputError(f"An AnnData cannot hold {some(cubes)}, of over two dimensions. Drop it.")
     for slot in _ALIGNED:
         given[slot] = {n: e.tocsr() if issparse(e) else e for n, e in dict(parts[slot]).items()}
+    in_scanpy = _scanpy_names(given["obsm"], _entries(form, "obsm"))
+    given["obsm"] = {in_scanpy[name]: entry for name, entry in given["obsm"].items()}
     found = originals.restore(given, form)
+    columns = {in_scanpy[n]: list(c) for n, c in dict(parts["obsm_columns"]).items() if len(c)}
+    for name, labels in columns.items():
+        # scanpy slices its own embeddings as arrays.
+        if not name.startswith("X_") and "dtype" not in _entries(form, "obsm").get(name, {}):
+            found["obsm"][name] = pd.DataFrame(found["obsm"][name], columns=labels)
     for slot in _ALIGNED:
         for name, entry in found[slot].items():
-            was = form.get("keys", {}).get(slot, {}).get("keys", {}).get(name, {})
+            was = _entries(form, slot).get(name, {})
             if isinstance(entry, pd.DataFrame):
                 entry.index = found[slot[:3]].index
             elif issparse(entry) and was and "sparse" not in was:
                 found[slot][name] = entry.toarray()
+    assays = found.pop("assays")
+    main = _main_assay(main, assays, form)
+    x = assays.pop(main, None)
+    found["layers"] = assays
+    if writable:
+        found = {
+            slot: _writable(part, form.get("keys", {}).get(slot)) for slot, part in found.items()
+        }
     for packed in record.get("others", []):
         found["uns"] = unpacked(packed) | found["uns"]
-    assays = found.pop("assays")
-    if main is not None and main not in assays:
-        raise InputError(f"There is no assay '{main}'. Choose from {some(assays, 10)}.")
-    had_no_main = bool(form) and MAIN_ASSAY not in form["keys"]["assays"]["keys"]
-    if main is None and (MAIN_ASSAY in assays or not had_no_main):
-        main = MAIN_ASSAY if MAIN_ASSAY in assays else next(iter(assays), None)
-    if main != MAIN_ASSAY:  # A cohort's record gives the scale of X, and this is another matrix.
+    if main != form.get("main", MAIN_ASSAY):  # These describe X, and this is another matrix.
         found["uns"].pop(UNS_KEY, None)
-    adata = AnnData(assays.pop(main, None), layers=assays, **found)
-    if parts["raw"] is not None:
-        adata.raw = to_anndata(parts["raw"])
+        found["uns"].pop(_MAIN_NAME, None)
+    if columns:
+        found["uns"][_EMBEDDING_COLUMNS] = _writable(columns, None)
+    adata = AnnData(x, **found)
+    for name, other in dict(parts["others"]).items():
+        made = to_anndata(other, writable=writable)
+        if name == "raw":
+            adata.raw = made
+        else:
+            if made.X is not None:
+                made.uns[_MAIN_NAME] = next(n for n in other["assays"] if n not in made.layers)
+            adata.uns.setdefault(_OTHER_EXPERIMENTS, {})[_writable_name(name, ())] = made
     return adata
+
+
+def _entries(form: dict[str, Any], slot: str) -> dict[str, Any]:
+    """What was noted of each entry of this slot when the AnnData went to R."""
+    return form.get("keys", {}).get(slot, {}).get("keys", {})
+
+
+def _scanpy_names(names: Collection[str], sent: Container[str]) -> dict[str, str]:
+    usual = {in_r: name for name, in_r in _SCATER_NAMES.items() if name not in names}
+    return {name: name if name in sent else usual.get(name, name) for name in names}
+
+
+def _main_assay(chosen: str | None, assays: dict[str, Any], form: dict[str, Any]) -> str | None:
+    if chosen is not None:
+        if chosen not in assays:
+            raise InputError(f"There is no assay '{chosen}'. Choose from {some(assays, 10)}.")
+        return chosen
+    own = form.get("main", MAIN_ASSAY)
+    had_no_main = bool(form) and own not in _entries(form, "assays")
+    return own if own in assays else None if had_no_main else next(iter(assays), None)
+
+
+def _writable_name(name: object, taken: Container[str]) -> str:
+    free = base = str(name).replace("/", "_") if name not in ("", ".", "_index") else f"X{name}"
+    repeats = itertools.count(1)
+    while free in taken:
+        free = f"{base}.{next(repeats)}"
+    return free
+
+
+def _writable(value: Any, form: dict[str, Any] | None) -> Any:
+    """`form` is what was noted of a value that came from Python, which keeps its own type."""
+    if isinstance(value, dict):
+        entries: dict[str, Any] = {}
+        for key, item in value.items():
+            known = (form or {}).get("keys", {}).get(key)
+            entries[_writable_name(key, entries)] = _writable(item, known)
+        return entries
+    if isinstance(value, pd.DataFrame):
+        return _writable_table(value, (form or {}).get("columns", {}))
+    if form is not None or value is None or issparse(value):
+        return value
+    if isinstance(value, list):
+        if not all(isinstance(item, str) for item in value):
+            return _writable({str(at): item for at, item in enumerate(value, 1)}, None)
+        return list(value)
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
+    if isinstance(value, pd.Series):
+        return _writable_table(value.to_frame("value"), {})
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        return np.where(pd.isna(value), "", value) if value.dtype == object else value
+    if np.ndim(value) == 1:
+        column = storable_column(pd.Series(value))
+        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    return (
+        value if isinstance(value, str | int | float) else np.nan if pd.isna(value) else str(value)
+    )
+
+
+def _writable_table(table: pd.DataFrame, sent: Container[str]) -> pd.DataFrame:
+    names: list[str] = []
+    for at, (name, column) in enumerate(list(table.items())):
+        names.append(_writable_name(name, names))
+        # A column from Python keeps its type, unless R has left it with no value at all.
+        is_empty = column.dtype == object and len(column) > 0 and column.isna().all()
+        if (name not in sent or is_empty) and column.dtype.kind not in "bfi":
+            table.isetitem(at, storable_column(column).array)
+    table.columns = pd.Index(names, name=table.columns.name) if names else table.columns
+    if table.index.hasnans:
+        table.index = table.index.fillna("")
+    return table

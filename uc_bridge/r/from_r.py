@@ -8,15 +8,26 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_matrix
 
+from uc_bridge.r import returned
 from uc_bridge.r.text import texts
 from uc_bridge.r.vectors import NO_ZONE, UTC
-from uc_bridge.r.wire import NA_INTEGER, NULL, Node
+from uc_bridge.r.wire import NA_DOUBLE_BITS, NA_INTEGER, NULL, ORIGINAL, R_NAN_BITS, Node
 
+_NAN_BITS = np.float64(np.nan).view(np.uint64)
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
 def decode(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
     """`wrap` makes the values that stay in R, from their tag and fields."""
+    return _with_original(_value(node, wrap), node)
+
+
+def _with_original(value: Any, node: Node) -> Any:
+    original = node[2].get(ORIGINAL)
+    return value if original is None else returned.with_original(value, bytes(original[1]))
+
+
+def _value(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
     kind, data, attributes = node
     if kind == "null":
         return None
@@ -34,7 +45,9 @@ def decode(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
     names = texts(attributes["names"]) if "names" in attributes else None
     if kind == "list":
         items = [decode(item, wrap) for item in data]
-        return items if names is None else dict(zip(names, items, strict=True))
+        if names is None:
+            return returned.RList(items)
+        return (returned.RDict if ORIGINAL in attributes else dict)(zip(names, items, strict=True))
     values = _vector(node)
     if "dim" in attributes and len(shape := _flat(attributes["dim"])) > 1:
         return _array(values, shape, attributes.get("dimnames"))
@@ -61,7 +74,9 @@ def _flat(node: Node) -> Any:
         # R's NA is a signalling NaN, on which numpy would warn.
         with np.errstate(invalid="ignore"):
             if np.isnan(doubles.min(initial=0)):
-                doubles[np.isnan(doubles)] = np.nan
+                bits, missing = doubles.view(np.uint64), np.isnan(doubles)
+                is_na = bits[missing].astype(np.uint32) == NA_DOUBLE_BITS % 2**32
+                bits[missing] = np.where(is_na, _NAN_BITS, np.uint64(R_NAN_BITS))
         return doubles
     codes = _buffer(node, np.intc)
     values = codes != 0 if kind == "logical" else codes.astype(np.int64)
@@ -83,6 +98,10 @@ def _vector(node: Node) -> Any:
         codes = np.maximum(_buffer(node, np.intc), 0) - 1
         levels = texts(attributes.get("levels", NULL))
         return pd.Categorical.from_codes(codes, levels, ordered="ordered" in classes)
+    if "integer64" in classes:
+        whole = _buffer(node, np.int64)
+        missing = whole == np.iinfo(np.int64).min
+        return pd.arrays.IntegerArray(whole, missing) if missing.any() else whole
     values = _flat(node)
     if "Date" in classes:
         return np.floor(_floats(values)).astype("datetime64[D]").astype(object)
@@ -110,10 +129,11 @@ def _times(seconds: Any, dtype: str) -> Any:
 def _array(values: Any, shape: Any, dimnames: Node | None) -> Any:
     # numpy has no missing integer or boolean, so those become floats with NaN.
     array = _floats(values).reshape(shape, order="F")
-    sides = [None if side[0] == "null" else _flat(side) for side in dimnames[1]] if dimnames else []
-    if any(side is not None for side in sides):
-        return pd.DataFrame(array, *sides, copy=False)
-    return array
+    if dimnames is None or all(side[0] == "null" for side in dimnames[1]):
+        return array
+    sides = [None if side[0] == "null" else _flat(side) for side in dimnames[1]]
+    packed = [b"" if side[0] == "null" else side[1][0] for side in dimnames[1]]
+    return returned.as_matrix(pd.DataFrame(array, *sides, copy=False), *packed)
 
 
 def _frame(columns: Node, names: Node, rows: Node, count: Node) -> pd.DataFrame:
@@ -121,7 +141,9 @@ def _frame(columns: Node, names: Node, rows: Node, count: Node) -> pd.DataFrame:
     labels = texts(names)
     if columns[0] == "double":
         block = _flat(columns).reshape(len(labels), len(index)).T
-        return pd.DataFrame(block, index, labels, copy=False)
-    table = pd.DataFrame(dict(enumerate(map(_vector, columns[1]))), index=index)
-    table.columns = pd.Index(labels)
-    return table
+        table = pd.DataFrame(block, index, labels, copy=False)
+    else:
+        vectors = (_with_original(_vector(column), column) for column in columns[1])
+        table = pd.DataFrame(dict(enumerate(vectors)), index=index)
+        table.columns = pd.Index(labels)
+    return returned.as_numbered(table, len(table)) if rows[0] == "null" else table

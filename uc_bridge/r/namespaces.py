@@ -5,15 +5,18 @@ import inspect
 import keyword
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.objects import ask, wrap
+from uc_bridge.r.objects import ask, invoke
 from uc_bridge.r.packages import require
-from uc_bridge.r.running import run
-from uc_bridge.r.to_r import Function
+from uc_bridge.r.session import Supervisor
+from uc_bridge.r.to_r import Function, opened
 
 
 class _Help:
@@ -27,11 +30,13 @@ class _Help:
         return page or ask("usage", function.name, function.where)
 
 
+@dataclass(frozen=True, repr=False)
 class RFunction(Function):
-    __doc__ = _Help()
+    home: Supervisor | None = None
+    """The session that it runs in."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return run(self, args, kwargs, wrap)
+        return invoke(self, args, kwargs, home=self.home)
 
     @cached_property
     def __signature__(self) -> inspect.Signature:
@@ -50,6 +55,9 @@ class RFunction(Function):
 
     def __repr__(self) -> str:
         return f"<R function {self.name}>"
+
+
+RFunction.__doc__ = _Help()  # type: ignore[assignment]
 
 
 class _Namespace:
@@ -100,13 +108,18 @@ class RScript(_Namespace):
 class RPackage(_Namespace):
     """The functions and data of an R package: `stats.model_matrix`, or `stats["model.matrix"]`."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, ask("exported_names", name))
+    def __init__(self, name: str, home: Supervisor | None = None) -> None:
+        super().__init__(name, np.atleast_1d(ask("exported_names", name, home=home)).tolist())
+        self._home = home
+        self._functions: dict[str, RFunction] = {}
 
     def _get(self, name: str) -> Any:
-        return dict(ask("exported", self._label, name)).get(
-            "value", RFunction(f"{self._label}::{name}")
-        )
+        if name not in self._functions:
+            found = ask("exported", self._label, name, home=self._home)
+            if "value" in found:
+                return found["value"]
+            self._functions[name] = RFunction(f"{found['package']}::{name}", None, self._home)
+        return self._functions[name]
 
     def __dir__(self) -> list[str]:
         spelt = {name.replace(".", "_") for name in self._names}
@@ -137,6 +150,9 @@ def source(path: str | os.PathLike[str]) -> RScript:
 def package(name: str) -> RPackage:
     """The functions and data of an installed R package, with completion and R's help.
 
+    As after `library`, it also has the names of the packages that it attaches, and formulas and
+    `code` may use its functions.
+
     Parameters
     ----------
     name
@@ -152,7 +168,13 @@ def package(name: str) -> RPackage:
     >>> y = edger.calcNormFactors(edger.DGEList(ucb.r.matrix(counts)))
     >>> help(edger.calcNormFactors)
     """
+    found = opened_package(name)
+    opened[:] = dict.fromkeys([name, *opened])
+    return found
+
+
+def opened_package(name: str, home: Supervisor | None = None) -> RPackage:
     if not isinstance(name, str):
         raise InputError(f"Name the R package as text, such as 'edgeR', not {name!r}.")
     require(name)
-    return RPackage(name)
+    return RPackage(name, home)

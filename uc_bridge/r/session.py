@@ -1,7 +1,12 @@
-"""One supervised R worker per process: started on first use, replaced when it fails."""
+"""Supervised R processes: started on first use, and replaced when they fail.
+
+Calls share one that keeps no state. Each `Session` has its own.
+"""
 
 import atexit
+import codecs
 import os
+import select
 import shutil
 import signal
 import socket
@@ -13,8 +18,9 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,10 +30,22 @@ from uc_bridge.r.text import text, texts
 from uc_bridge.r.wire import NULL, Channel, Held, Node
 from uc_bridge.runtime.software import SCRIPTS
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.1
+_SECONDS_TO_OBEY = 3.0
 _SOCKET_BYTES = 1 << 20
 # Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_STATE_IS_GONE = "The session's state is gone: its variables, packages and options."
+
+
+class Listener(Protocol):
+    """What happens during a call."""
+
+    sent: dict[str, Held]
+
+    def printed(self, output: str) -> None: ...
+
+    def answer(self, question: Node) -> Node: ...
 
 
 class _Worker:
@@ -35,9 +53,14 @@ class _Worker:
         self.installation = r
         self.scratch = Path(tempfile.mkdtemp(prefix="uc-bridge-r-"))
         self.console = (self.scratch / "console").open("a+b", buffering=0)
+        self.console_read = 0
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self.connection, theirs = socket.socketpair()
         for end in (self.connection, theirs):
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        self.connection.settimeout(_POLL_SECONDS)
+        self.poller = select.poll()
+        self.poller.register(self.connection, select.POLLIN)
         # Objects are dropped at any moment, also amid a call, so that news has a pipe of its own.
         their_drops, self.drops = os.pipe()
         os.set_blocking(self.drops, False)
@@ -63,30 +86,72 @@ class _Worker:
             theirs.close()
             os.close(their_drops)
         self.ready = False
+        self.is_waiting = False
+        """Whether R is at work and nothing is half sent, so that an interrupt does no harm."""
+        self.deadline = float("inf")
 
-    def exchange(self, request: list[Node], timeout: float | None) -> Any:
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    def exchange(self, request: Node, timeout: float | None, listener: Listener) -> Any:
+        self.deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        self.send(request, listener)
+        request[1].clear()  # Or the data would be held here too, for as long as R works.
+        return self.reply(listener)
 
-        def check() -> None:
-            # R's forks can keep the socket open after R itself has died.
-            if self.process.poll() is not None:
-                raise EOFError
-            if time.monotonic() >= deadline:
-                raise TimeoutError
+    def check(self) -> None:
+        # R's forks can keep the socket open after R itself has died.
+        if self.process.poll() is not None:
+            raise EOFError
+        if time.monotonic() >= self.deadline:
+            raise TimeoutError
 
-        self.connection.settimeout(min(_POLL_SECONDS, timeout or _POLL_SECONDS))
-        channel = Channel(self.connection, check)
-        channel.send(request, self.stand_in)
-        request.clear()  # Or the data would be held here too, for as long as R works.
-        reply, kept = channel.receive(_allocate)
-        self.kept.update(texts(kept))
+    def send(self, node: Node, listener: Listener) -> None:
+        def stand_in(held: Held) -> list[Node]:
+            listener.sent[held._key] = held
+            if held._snapshot is None:
+                return [text([held._key])]
+            if held._key in self.kept:
+                return [text([held._key]), NULL, NULL]
+            return [text([held._key]), ("raw", held._snapshot, {}), text(held._packages)]
+
+        Channel(self.connection, self.check).send(node, stand_in)
+
+    def reply(self, listener: Listener) -> Any:
+        """Wait for R's reply, and meanwhile pass on its output and answer its questions."""
+        while True:
+            self.is_waiting = True
+            while not self.poller.poll(_POLL_SECONDS * 1000):
+                self.pass_on_output(listener)
+                self.check()
+            self.is_waiting = False
+            is_question, message, news = Channel(self.connection, self.check).receive(_allocate)
+            if news[0] != "null":
+                self.take_news(*news[1], listener)
+            self.pass_on_output(listener)
+            if not is_question:
+                break
+            self.send(listener.answer(message), listener)
+        if self.console_read:
+            self.console.truncate(0)
+            self.console_read = 0
         self.report_drops()
-        return reply
+        return message
 
-    def stand_in(self, held: Held) -> list[Node]:
-        if held._key in self.kept:
-            return [text([held._key]), NULL, NULL]
-        return [text([held._key]), ("raw", held._snapshot, {}), text(held._packages)]
+    def take_news(self, kept: Node, snapshots: Node, listener: Listener) -> None:
+        self.kept.update(texts(kept))
+        for key, snapshot in zip(texts(snapshots[2].get("names", NULL)), snapshots[1], strict=True):
+            listener.sent[key]._snapshot = memoryview(snapshot[1])
+            release(key, len(snapshot[1]), but=self)
+
+    def interrupt(self, listener: Listener) -> bool:
+        """Stop the call as Ctrl-C does in R, and say whether R is then ready for the next."""
+        if not (self.ready and self.is_waiting):
+            return False
+        self.deadline = time.monotonic() + _SECONDS_TO_OBEY
+        try:
+            os.killpg(self.process.pid, signal.SIGINT)
+            self.reply(listener)
+        except (OSError, EOFError, KeyboardInterrupt):
+            return False
+        return True
 
     def report_drops(self) -> None:
         with suppress(IndexError, BrokenPipeError):
@@ -97,11 +162,10 @@ class _Worker:
                     self.dropped.append(line)
                     return
 
-    def take_console(self) -> str:
-        self.console.seek(0)
-        printed = self.console.read()
-        self.console.truncate(0)
-        return printed.decode(errors="replace")
+    def pass_on_output(self, listener: Listener) -> None:
+        while output := os.pread(self.console.fileno(), 1 << 16, self.console_read):
+            self.console_read += len(output)
+            listener.printed(self.decoder.decode(output))
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -120,38 +184,128 @@ def _allocate(layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
     return [(buffer, buffer) for buffer in buffers]
 
 
-_lock = threading.Lock()
-_worker: _Worker | None = None
+class Ended(RError):
+    """R ended, or was stopped."""
 
 
-def exchange(request: list[Node], label: str, timeout: float | None) -> tuple[Any, str]:
-    """Send one request; return the reply and what R printed."""
-    global _worker
-    r = installation.find()
-    with _lock:
-        if _worker and (_worker.installation != r or _worker.process.poll() is not None):
-            _discard()
-        worker = _worker = _worker or _Worker(r)
+class Supervisor:
+    """One R at a time, which threads use in turn. A `lasting` one keeps its state between calls."""
+
+    def __init__(self, *, lasting: bool = False, seed: int = 0) -> None:
+        self.lasting = lasting
+        self.seed = seed
+        self.is_closed = False
+        self.lock = threading.Lock()
+        self.worker: _Worker | None = None
+        self.untold_loss: str | None = None
+        """How the state was lost, if no error has said so yet."""
+        self.callbacks: dict[str, Held] = {}
+        _supervisors.append(weakref.ref(self, _supervisors.remove))
+
+    def exchange(
+        self, request: Node, label: str, timeout: float | None, listener: Listener
+    ) -> Node | str:
+        """Send one request, and return the reply."""
+        if self in _waiting.get():
+            raise RError("The session is waiting for this Python function, and cannot run more.")
+        token = _waiting.set((*_waiting.get(), self))
         try:
-            if not worker.ready:
-                # An empty request waits for R to start, which a time-out does not count.
-                worker.exchange([], None)
+            with self.lock:
+                return self._exchange(self._living_worker(), request, label, timeout, listener)
+        finally:
+            _waiting.reset(token)
+
+    def _living_worker(self) -> _Worker:
+        if self.is_closed:
+            raise RError("This session is closed. Start another with ucb.r.Session().")
+        r = self.worker.installation if self.lasting and self.worker else installation.find()
+        if self.worker and (self.worker.installation != r or not self.is_running()):
+            self.discard("R has ended since the last call.")
+        loss, self.untold_loss = self.untold_loss, None
+        if loss:
+            raise Ended(f"{loss} {_STATE_IS_GONE} The next call starts a new R.")
+        self.worker = self.worker or _Worker(r)
+        return self.worker
+
+    def _exchange(
+        self, worker: _Worker, request: Node, label: str, timeout: float | None, listener: Listener
+    ) -> Node | str:
+        try:
+            if not worker.ready:  # A time-out does not count R's start.
+                start = [("integer", np.intc([self.seed]).data, {})] if self.lasting else []
+                worker.exchange(("begin_session" if start else "null", start, {}), None, listener)
                 worker.ready = True
-            return worker.exchange(request, timeout), worker.take_console()
+            return worker.exchange(request, timeout, listener)
         except TimeoutError:
-            problem = f"{label} did not finish within {timeout:g} seconds, so R was stopped."
+            problem = f"{label} did not finish within {timeout:g} seconds"
+            if self.lasting and worker.interrupt(listener):
+                raise RError(f"{problem}, and was interrupted. The session goes on.") from None
+            problem += ", so R was stopped."
         except (EOFError, ConnectionError):
             problem = _cause_of_death(worker, label)
         except BaseException:
             # After Ctrl-C, the reply still to come would be taken for the next call's.
-            _discard()
+            if not (self.lasting and worker.interrupt(listener)):
+                self.discard(f"R did not heed the interrupt of {label}, and was stopped.")
             raise
-        console = worker.take_console()
-        _discard()
-    last_lines = "\n".join(console.strip().splitlines()[-10:])
-    error = RError(f"{problem} Its last output:\n{last_lines}" if last_lines else problem)
-    error.console = console
-    raise error
+        try:
+            worker.pass_on_output(listener)
+        finally:
+            self.discard()
+        raise Ended(f"{problem} {_STATE_IS_GONE}" if self.lasting and worker.ready else problem)
+
+    def is_running(self) -> bool:
+        worker = self.worker
+        return worker is not None and worker.process.poll() is None
+
+    def discard(self, untold: str | None = None) -> None:
+        worker, self.worker = self.worker, None
+        if worker:
+            self.untold_loss = untold if self.lasting and worker.ready else None
+            self.callbacks.clear()
+            worker.kill()
+
+    def disown(self) -> None:
+        """A forked child leaves its parent's R alone, and starts its own."""
+        if self.worker:
+            self.worker.close()
+            self.worker.process.returncode = 0
+            if self.lasting:
+                self.untold_loss = "This process is a fork, and the session's R is its parent's."
+        self.lock, self.worker = threading.Lock(), None
+
+    def __del__(self) -> None:
+        self.discard()
+
+
+_supervisors: list[weakref.ref[Supervisor]] = []
+_waiting = ContextVar[tuple[Supervisor, ...]]("uc_bridge_r_waiting", default=())
+# All but the first are for calls that a callback makes while an R waits for it.
+_stateless = [Supervisor()]
+
+
+def _all() -> list[Supervisor]:
+    return [supervisor for known in tuple(_supervisors) if (supervisor := known())]
+
+
+def exchange(
+    request: Node, label: str, timeout: float | None, listener: Listener, home: Supervisor | None
+) -> Node | str:
+    """Send one request to a session's R, or else to the one that keeps no state."""
+    home = home or next((each for each in _stateless if each not in _waiting.get()), None)
+    if home is None:
+        _stateless.append(home := Supervisor())
+    return home.exchange(request, label, timeout, listener)
+
+
+def session_holding(key: str) -> Supervisor | None:
+    """The session in which this object lives, if there is one and it is free to answer."""
+    for supervisor in _all():
+        worker = supervisor.worker
+        is_there = supervisor.lasting and worker and key in worker.kept
+        if is_there and supervisor.is_running() and supervisor not in _waiting.get():
+            return supervisor
+    return None
 
 
 def _cause_of_death(worker: _Worker, label: str) -> str:
@@ -165,40 +319,37 @@ def _cause_of_death(worker: _Worker, label: str) -> str:
     return f"R ended during {label} ({how}).{hint} The next call starts a new R."
 
 
-def release(key: str, size: int) -> None:
+def release(key: str, size: int, but: _Worker | None = None) -> None:
     """Let R free an object. This takes no lock and never waits, since a finaliser calls it."""
-    worker = _worker
-    if worker and key in worker.kept:
-        worker.kept.discard(key)
-        worker.dropped.append(f"{key} {size} ".encode())
-        worker.report_drops()
+    for supervisor in _all():
+        worker = supervisor.worker
+        if worker and worker is not but and key in worker.kept:
+            worker.kept.discard(key)
+            worker.dropped.append(f"{key} {size} ".encode())
+            worker.report_drops()
 
 
 def stop() -> None:
-    """Stop this process's R and free its memory.
+    """Stop the R that calls share, and free its memory. Sessions go on.
 
     The next call starts a new R. Objects from earlier calls stay usable.
     """
-    with _lock:
-        _discard()
+    for supervisor in _stateless:
+        if supervisor not in _waiting.get():
+            with supervisor.lock:
+                supervisor.discard()
 
 
 @atexit.register
-def _discard() -> None:
-    global _worker
-    worker, _worker = _worker, None
-    if worker:
-        worker.kill()
+def _discard_all() -> None:
+    for supervisor in _all():
+        supervisor.discard()
 
 
-def _disown_after_fork() -> None:
-    """A forked child leaves its parent's R alone, and starts its own."""
-    global _lock, _worker
-    if _worker:
-        _worker.close()
-        _worker.process.returncode = 0
-    _lock, _worker = threading.Lock(), None
+def _disown_all() -> None:
+    for supervisor in _all():
+        supervisor.disown()
 
 
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_disown_after_fork)
+    os.register_at_fork(after_in_child=_disown_all)

@@ -10,6 +10,8 @@ from uc_bridge.errors import InputError
 from uc_bridge.r.errors import RError
 from uc_bridge.r.wire import Node
 
+_FEW = 16
+
 
 def integers(values: object) -> Node:
     """Whole numbers that are known to be in R's range."""
@@ -21,6 +23,8 @@ def text(items: Sequence[str], missing: NDArray[np.bool_] | None = None) -> Node
     joined = "\0".join(items) + "\0" * bool(items)
     if joined.count("\0") == len(items):
         with suppress(UnicodeEncodeError):
+            if missing is None and len(items) <= _FEW:
+                return "texts", [item.encode() for item in items], {}
             packed: Node = ("raw", memoryview(joined.encode()), {})
             places: object = [] if missing is None else np.flatnonzero(missing) + 1
             facts = map(integers, (len(items), places, joined.isascii()))

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.r import returned
 from uc_bridge.r.text import integers, text
-from uc_bridge.r.wire import LARGEST_INTEGER, NA_DOUBLE_BITS, NA_INTEGER, NULL, Node
+from uc_bridge.r.wire import LARGEST_INTEGER, NA_DOUBLE_BITS, NA_INTEGER, NULL, R_NAN_BITS, Node
 
 # R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
 NO_ZONE, UTC = "GMT", "UTC"
@@ -24,6 +25,13 @@ _TRANSPOSED_ROWS = 256
 
 def having(node: Node, **attributes: Node) -> Node:
     return node[0], node[1], node[2] | {k: v for k, v in attributes.items() if v[0] != "null"}
+
+
+def with_original(node: Node, original: bytes | None) -> Node:
+    """The node of a value that came from R, with what R knew about it."""
+    if original is None:
+        return node
+    return "from_returned", [node, ("raw", memoryview(original), {})], {}
 
 
 def _classed(node: Node, *classes: str, **attributes: Node) -> Node:
@@ -116,7 +124,8 @@ def numbers(values: NDArray[Any], missing: NDArray[np.bool_] | None = None) -> N
     flat = _by_column(values, np.float64 if is_double else np.intc)
     with np.errstate(invalid="ignore"):
         if is_double and np.isnan(flat.min(initial=0)):
-            missing = np.isnan(flat) if missing is None else np.isnan(flat) | missing
+            is_na = np.isnan(flat) & (flat.view(np.uint64) != R_NAN_BITS)
+            missing = is_na if missing is None else is_na | missing
     if missing is not None and missing.any():
         flat = flat.copy() if np.may_share_memory(flat, values) else flat
         marks = flat.view(np.uint64) if is_double else flat
@@ -189,7 +198,13 @@ def sparse(matrix: Any) -> Node:
     return "from_compressed", [*places, numbers(values), integers(columns.shape)], {}
 
 
-def column(series: pd.Series) -> Node:
+def column(series: pd.Series, labels: Node = NULL) -> Node:
+    node = having(_values(series), names=labels)
+    is_factor = isinstance(series.dtype, pd.CategoricalDtype)
+    return with_original(node, returned.original_of(series.dtype)) if is_factor else node
+
+
+def _values(series: pd.Series) -> Node:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels = [str(level) for level in dtype.categories.tolist()]
@@ -224,18 +239,25 @@ def labels(given: Iterable[Any]) -> Node:
 
 
 def names(index: pd.Index) -> Node:
-    is_default = index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(index)))
-    return NULL if is_default else labels(index)
+    """Of a vector, or of a side of a matrix."""
+    if index.dtype.kind in "iu":
+        return NULL if index.equals(pd.RangeIndex(len(index))) else labels(index.astype(str))
+    if index.dtype.kind == "O" and index.nlevels == 1 and index.hasnans:
+        return objects(index.tolist()) if index.inferred_type != "floating" else labels(index)
+    return labels(index)
 
 
-def frame(table: pd.DataFrame) -> Node:
-    if not table.index.is_unique:
+def frame(table: pd.DataFrame, *, from_r: bool = False, from_one: bool = False) -> Node:
+    """`from_r` if it stands for a table of R's own, and `from_one` if R numbered its rows."""
+    if not table.index.is_unique and not from_r:
         raise InputError(
             f"An R data frame cannot repeat the row names "
             f"{some(table.index[table.index.duplicated()])}. Use `.reset_index()` first."
         )
     # Row numbers go as they are, from 0, so that rows which R selects keep their pandas labels.
-    rows = column(pd.Series(table.index)) if table.index.dtype.kind in "iu" else None
+    rows = column(pd.Series(table.index + from_one)) if table.index.dtype.kind in "iu" else None
+    if from_one and table.index.equals(pd.RangeIndex(len(table))):
+        rows = integers([NA_INTEGER, -len(table)] if len(table) else [])  # R's automatic numbers.
     if rows is None or rows[0] != "integer" or table.index.hasnans:
         rows = labels(table.index)
     attributes = {"names": labels(table.columns), "row.names": rows}

@@ -7,6 +7,7 @@ A value is a `Node` in both directions: its kind, its data, and R's attributes a
 | `null` | None |
 | `logical`, `integer`, `double`, `raw` | One flat buffer, in R's column order |
 | `list` | Nodes |
+| `texts`, to R | A few texts, each in UTF-8 |
 | `character`, from R | UTF-8 with a NUL after each text, and the positions of NA |
 | The name of a function in `r_scripts/bridge/`, to R | Nodes: the arguments that build the value |
 
@@ -19,27 +20,37 @@ import pickle
 import socket
 import struct
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 Node = tuple[str, Any, dict[str, Any]]
 NULL: Node = ("null", None, {})
+ORIGINAL = "uc_bridge_original"
+"""The attribute in which R sends a value's serialised self, if Python cannot hold all of it."""
 
 NA_INTEGER = -(2**31)
 LARGEST_INTEGER = 2**31 - 1
 NA_DOUBLE_BITS = 0x7FF00000000007A2
+R_NAN_BITS = 0x7FF80000000007A3
+"""R's NaN while it is in Python. Any other NaN goes to R as NA."""
 
 _LENGTH = struct.Struct("Q")
 _BUFFERS_AT_ONCE = 512
 
 
 class Held:
-    """A value that stays in R under `key`, with all that another R needs to restore it."""
+    """A value that R knows by its key, with all that another R needs to restore it.
+
+    One that stays in Python has no snapshot.
+    """
 
     _key: str
-    _snapshot: memoryview
+    _snapshot: memoryview | None = None
     _packages: list[str]
+    _callbacks: "Mapping[str, Held]" = MappingProxyType({})
+    """The Python functions that it may call, which live as long as it does."""
 
 
 class Channel:

@@ -14,14 +14,15 @@ import struct
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 if __name__ == "__main__":  # The parent's uc_bridge, wherever that was imported from.
     sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from uc_bridge.r.wire import NULL, Channel, Node
+from uc_bridge.r.wire import NULL, ORIGINAL, Channel, Node
 
 _LIST, _TEXT = 19, 16
 # For each of R's type numbers: its kind of node, the format of an item, and its C accessor.
@@ -35,7 +36,7 @@ _TYPE_OF_FORMAT = {"i": 13, "d": 14, "B": 24}
 _IN_R = "in R"
 _ALREADY_IN_R = (_IN_R, "integer", "double", "raw")
 _FILE: Node = ("character", (b"uc_bridge_file\0", b""), {})
-_ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units")
+_ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units", ORIGINAL)
 # A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
 _IDLE_SECONDS = 1.0
 _LARGE_BYTES = 16 << 20
@@ -51,54 +52,83 @@ class Host:
     R frees at any allocation what it cannot reach, so a new value is stored or protected at once.
     """
 
-    def __init__(self, scripts: str) -> None:
-        from rpy2 import rinterface
-        from rpy2.rinterface_lib import embedded, openrlib
+    def __init__(self, scripts: str, channel: Channel) -> None:
+        # rpy2's higher layers change from release to release, and the latest need R 4.5.
+        from rpy2.rinterface_lib import openrlib
 
-        embedded.set_initoptions(("uc-bridge", "--quiet", "--vanilla", "--no-echo"))  # type: ignore[arg-type]
-        # Without rpy2's callbacks R writes straight to the console file, from forks too.
-        rinterface.initr(interactive=False, _want_setcallbacks=False)
         self.c: Any = openrlib.rlib
         self.ffi: Any = openrlib.ffi
-        base: Any = rinterface.baseenv
-        self.bridge = base["new.env"](parent=base)
-        for script in sorted(Path(scripts).glob("*.R")):
-            base["sys.source"](str(script), envir=self.bridge)
+        self.channel = channel
+        self.start_r()
         self.nil = self.c.R_NilValue
         self.attributes = {name: self.c.Rf_install(name.encode()) for name in _ATTRIBUTES}
-        self.buffers = self.nil
-
-    def answer(self, channel: Channel) -> None:
-        request = channel.receive(self.allocate)
-        result = self.nil
-        try:
-            result = self.to_r(("run", request, {})) if request else self.nil
-            self.c.R_PreserveObject(result)
-            reply = self.from_r(result)
-        except (Failure, RecursionError) as error:
-            reply = str(error).strip()  # type: ignore[assignment]
-        kept = self.from_r(self.c.Rf_protect(self.call("newly_kept", [])))
+        self.bridge = self.c.R_BaseEnv
+        self.c.R_PreserveObject(bridge := self.call("new.env", []))
+        for script in sorted(Path(scripts).glob("*.R")):
+            self.call("sys.source", [("texts", [bytes(script)], {}), (_IN_R, bridge, {})])
+        self.bridge = bridge
+        self.entry = self.ffi.callback("SEXP(SEXP)", self.ask_parent)
+        symbol = self.c.Rf_install(b"native symbol")
+        pointer = self.c.R_MakeExternalPtr(self.ffi.cast("void *", self.entry), symbol, self.nil)
+        self.c.Rf_defineVar(self.c.Rf_install(b"python"), self.c.Rf_protect(pointer), bridge)
         self.c.Rf_unprotect(1)
-        channel.send((reply, kept))
-        self.c.R_ReleaseObject(result)
-        self.c.R_ReleaseObject(self.buffers)
+
+    def start_r(self) -> None:
+        """R writes straight to the console file, from forks too, and handles SIGINT itself."""
+        options = (b"uc-bridge", b"--quiet", b"--vanilla", b"--no-echo")
+        self.options = [self.ffi.new("char[]", option) for option in options]
+        self.c.Rf_initialize_R(len(options), self.options)
+        self.c.setup_Rmainloop()
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+
+    def answer(self) -> None:
+        with self.received() as request:
+            self.c.R_interrupts_pending = 0  # One that came too late for the last call.
+            result, reply = self.nil, NULL
+            try:
+                self.c.R_PreserveObject(result := self.to_r(request))
+                reply = self.from_r(result)
+            except (Failure, RecursionError) as error:
+                reply = str(error).strip()  # type: ignore[assignment]
+            self.c.R_interrupts_pending = 0
+            news = self.from_r(self.c.Rf_protect(self.call("end_call", [])))
+            self.channel.send((False, reply, news))
+            self.c.Rf_unprotect(1)
+            self.c.R_ReleaseObject(result)
+
+    def ask_parent(self, question: Any) -> Any:
+        """What R's `ask_python` calls. It returns `list(value, error)`."""
+        try:
+            self.channel.send((True, self.from_r(question), NULL))
+            with self.received() as answer:
+                return self.to_r(answer)
+        except Exception as error:  # None may pass into C.
+            return self.to_r(("list", [NULL, ("texts", [str(error).encode()], {})], {}))
+
+    @contextmanager
+    def received(self) -> Iterator[Node]:
+        """The next message, whose buffers are R vectors that last as long as the block."""
+        owners = []
+
+        def allocate(layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
+            self.c.R_PreserveObject(owner := self.c.Rf_allocVector(_LIST, len(layout)))
+            owners.append(owner)
+            places = []
+            for at, (code, length) in enumerate(layout):
+                vector = self.c.Rf_allocVector(_TYPE_OF_FORMAT[code], length)
+                self.c.SET_VECTOR_ELT(owner, at, vector)
+                places.append((vector, self.memory(vector)))
+            return places
+
+        try:
+            yield self.channel.receive(allocate)
+        finally:
+            for owner in owners:
+                self.c.R_ReleaseObject(owner)
 
     def forget(self, keys: list[bytes]) -> None:
-        texts = self.c.Rf_protect(self.c.Rf_allocVector(_TEXT, len(keys)))
-        for at, key in enumerate(keys):
-            self.c.SET_STRING_ELT(texts, at, self.c.Rf_mkChar(key))
-        self.call("forget", [(_IN_R, texts, {})])
-        self.c.Rf_unprotect(1)
-
-    def allocate(self, layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
-        self.buffers = self.c.Rf_allocVector(_LIST, len(layout))
-        self.c.R_PreserveObject(self.buffers)
-        places = []
-        for at, (code, length) in enumerate(layout):
-            vector = self.c.Rf_allocVector(_TYPE_OF_FORMAT[code], length)
-            self.c.SET_VECTOR_ELT(self.buffers, at, vector)
-            places.append((vector, self.memory(vector)))
-        return places
+        self.c.R_interrupts_pending = 0
+        self.call("forget", [("texts", keys, {})])
 
     def memory(self, vector: Any) -> memoryview:
         _, code, accessor = _VECTORS[vector.sxpinfo.type]
@@ -109,14 +139,16 @@ class Host:
         kind, data, attributes = node
         if kind == "null":
             return self.nil
-        if kind == "list":
-            value = self.c.Rf_allocVector(_LIST, len(data))
+        if kind in ("list", "texts"):
+            value = self.c.Rf_allocVector(_LIST if kind == "list" else _TEXT, len(data))
         else:
             value = data if kind in _ALREADY_IN_R else self.call(kind, data)
         self.c.Rf_protect(value)
         try:
             for at, item in enumerate(data if kind == "list" else ()):
                 self.c.SET_VECTOR_ELT(value, at, self.to_r(item))
+            for at, item in enumerate(data if kind == "texts" else ()):
+                self.c.SET_STRING_ELT(value, at, self.c.Rf_mkCharCE(item, self.c.CE_UTF8))
             for name, attribute in attributes.items():
                 self.c.Rf_setAttrib(value, self.c.Rf_install(name.encode()), self.to_r(attribute))
         finally:
@@ -133,7 +165,7 @@ class Host:
                 c.SETCAR(cell, self.to_r(argument))
                 cell = c.CDR(cell)
             failed = self.ffi.new("int *")
-            value = c.R_tryEval(call, self.bridge.__sexp__._cdata, failed)
+            value = c.R_tryEval(call, self.bridge, failed)
         finally:
             c.Rf_unprotect(1)
         if failed[0]:
@@ -149,7 +181,8 @@ class Host:
         attributes = {
             name: self.from_r(found)
             for name, symbol in self.attributes.items()
-            if (found := c.Rf_getAttrib(value, symbol)) != self.nil
+            if value.attrib != self.nil
+            and (found := c.Rf_getAttrib(value, symbol)) != self.nil
             and (found.sxpinfo.type in (_LIST, _TEXT, *_VECTORS))
         }
         if kind == _LIST:
@@ -181,6 +214,7 @@ def die(scratch: str) -> None:
 
 
 def watch(parent: int, scratch: str) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # It is for R's thread.
     # A closed pipe is no sign: the parent's forks may still hold it open.
     while os.getppid() == parent:
         time.sleep(0.2)
@@ -189,7 +223,7 @@ def watch(parent: int, scratch: str) -> None:
 
 def serve(host: Host, connection: socket.socket, drops: int) -> None:
     """Answer calls, and let go of the objects whose keys and sizes arrive on `drops`."""
-    channel, garbage = Channel(connection), 0
+    garbage = 0
     selector = selectors.DefaultSelector()
     for source in (connection, drops):
         selector.register(source, selectors.EVENT_READ)
@@ -202,7 +236,7 @@ def serve(host: Host, connection: socket.socket, drops: int) -> None:
             host.forget(words[::2])
             garbage += sum(map(int, words[1::2]))
         elif ready:
-            host.answer(channel)
+            host.answer()
         else:
             host.c.R_gc()
             garbage = 0
@@ -215,7 +249,7 @@ def main(parent: str, calls: str, drops: str, scratch: str, scripts: str) -> Non
     connection = socket.socket(fileno=int(calls))
     connection.setblocking(True)
     with suppress(EOFError, ConnectionError):
-        serve(Host(scripts), connection, int(drops))
+        serve(Host(scripts, Channel(connection)), connection, int(drops))
     die(scratch)
 
 

@@ -1,0 +1,133 @@
+# What pandas and numpy cannot hold of a value travels with it, and is put back when it returns.
+# uc_bridge/r/returned.py is the other half.
+
+with_original <- function(x, original) {
+  if (!isTRUE(current$is_bare)) {
+    attr(x, "uc_bridge_original") <- suppressWarnings(serialize(original, NULL, xdr = FALSE))
+  }
+  x
+}
+
+has_more_than <- function(x, known) !all(names(attributes(x)) %in% known)
+
+loses_in_python <- function(x) {
+  if (is.null(attributes(x))) {
+    return(is.character(x) && length(x) != 1 && all(is.na(x)))
+  }
+  if (is.data.frame(x)) {
+    return(
+      length(oldClass(x)) > 1 || has_more_than(x, c("names", "row.names", "class")) ||
+        any(vapply(x, function(y) loses_in_python(y) || !is.null(names(y)), NA))
+    )
+  }
+  if (is.factor(x)) {
+    return(has_more_than(x, c("levels", "class", "names")) || inherits(x, "AsIs"))
+  }
+  has_more_than(x, c("names", "dim", "dimnames")) || length(dim(x)) == 1 ||
+    !is.null(names(dimnames(x))) || (!is.double(x) && anyNA(x))
+}
+
+from_returned <- function(x, bytes) {
+  original <- unserialize(bytes)
+  if (isS4(original)) {
+    package <- attr(class(original), "package")
+    suppressMessages(loadNamespace(package))
+    note_packages(package)
+  }
+  result <- like(x, original)
+  # A data.table needs room for more columns, which serialising takes away.
+  if (inherits(result, "data.table")) data.table::setalloccol(result) else result
+}
+
+# The original if Python has not changed it. Otherwise, what R would have kept of it in that change.
+like <- function(x, original) {
+  if (is.data.frame(x)) {
+    like_table(x, original)
+  } else if (is.list(x)) {
+    is_same_list <- length(x) == length(original) && identical(names(x), names(original))
+    if (is_same_list) `attributes<-`(x, attributes(original)) else x
+  } else if (is_unchanged(x, original)) {
+    original
+  } else if (is.factor(x) && identical(levels(x), levels(original))) {
+    if (is.ordered(x) == is.ordered(original)) attr(x, "contrasts") <- attr(original, "contrasts")
+    x
+  } else if (!is.object(x) && !is.object(original) && has_same_labels(x, original)) {
+    `attributes<-`(x, attributes(original))
+  } else {
+    x
+  }
+}
+
+has_same_labels <- function(x, y) {
+  labels <- function(z) {
+    if (length(dim(z)) > 1) list(dim(z), rownames(z), colnames(z)) else list(length(z), names(z))
+  }
+  identical(labels(x), labels(y))
+}
+
+is_unchanged <- function(x, original) has_same_labels(x, original) && has_same_values(x, original)
+
+has_same_values <- function(x, y) {
+  if (!identical(levels(x), levels(y)) || is.ordered(x) != is.ordered(y)) {
+    return(FALSE)
+  }
+  times <- c("POSIXt", "difftime", "Date")
+  is_time <- inherits(y, times, which = TRUE) > 0
+  missing <- as.vector(is.na(y))
+  if (all(missing) || !identical(missing, as.vector(is.na(x)))) {
+    return(identical(missing, as.vector(is.na(x))))
+  }
+  if (any(is_time)) {
+    apart <- function() abs(as.numeric(x, units = "secs") - as.numeric(y, units = "secs"))
+    return(identical(is_time, inherits(x, times, which = TRUE) > 0) && all(apart()[!missing] < 1e-6))
+  }
+  is.character(x) == is.character(y) && all(c(unclassed(x)) == c(unclassed(y)), na.rm = TRUE)
+}
+
+like_table <- function(x, original) {
+  flat <- if (isS4(original)) as_plain_frame(original) else original
+  has_same_rows <- nrow(x) == nrow(flat) &&
+    (identical(rownames(x), rownames(flat)) || identical(rownames(x), rownames(original)))
+  if (has_same_rows && identical(names(x), names(flat))) {
+    if (all(unlist(Map(has_same_values, x, flat)))) {
+      return(original)
+    }
+  }
+  for (name in intersect(names(x), names(flat))) x[[name]] <- like(x[[name]], flat[[name]])
+  is_numbered <- !is.character(attr(x, "row.names"))
+  if (isS4(original)) {
+    if (all(names(flat) %in% names(x))) like_s4_table(x, original, flat) else x
+  } else if (is_numbered && inherits(original, c("grouped_df", "rowwise_df"))) {
+    dplyr::dplyr_reconstruct(x, original)
+  } else if (is_numbered && inherits(original, "data.table")) {
+    data.table::as.data.table(x)
+  } else {
+    x
+  }
+}
+
+# Rows that were selected or sorted, and columns that were added or set, are so in the original.
+like_s4_table <- function(x, original, flat) {
+  rows <- match(rownames(x), rownames(flat))
+  if (anyNA(rows)) {
+    return(as_s4_frame(x))
+  }
+  result <- original[rows, , drop = FALSE]
+  for (name in names(x)) {
+    if (!name %in% names(flat) || !has_same_values(x[[name]], flat[[name]][rows])) {
+      result[[name]] <- x[[name]]
+    }
+  }
+  if (setequal(names(x), names(result))) result[, names(x), drop = FALSE] else result
+}
+
+as_plain_frame <- function(x) {
+  frame <- plain_table(x)
+  if (!is.null(rownames(x))) rownames(frame) <- make.unique(rownames(x))
+  frame
+}
+
+as_s4_frame <- function(x) {
+  rows <- attr(x, "row.names")
+  S4Vectors::DataFrame(x, row.names = if (is.character(rows)) rows, check.names = FALSE)
+}

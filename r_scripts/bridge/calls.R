@@ -80,6 +80,7 @@ evaluated <- function(name, where, arguments, seed) {
   if (!is.null(names(arguments))) names(arguments) <- respelt(arguments, fun, name)
   if (is.null(where)) {
     if (!this_r$lasting) refuse_lost_effect(fun, name, arguments)
+    warn_of_change_in_place(fun, name)
     arguments <- with_fitting_tables(arguments, fun, name)
   }
   # Loading a package can draw random numbers, and happens in the first call only.
@@ -117,7 +118,8 @@ call_with <- function(fun, name, arguments) {
       assign(symbols[i], x, envir = frame)
       # update() looks for new weights beside the old formula, and from there in the workspace.
       if (length(current$lent)) lend(symbols[i], x)
-      arguments[[i]] <- as.name(symbols[i])
+      # table() would name its sides by a bare symbol.
+      arguments[[i]] <- if (name == "table") call("(", as.name(symbols[i])) else as.name(symbols[i])
     }
   }
   eval(as.call(c(as.name(name), arguments)), frame)
@@ -133,7 +135,7 @@ symbols_for <- function(arguments, name) {
   wished[!grepl("^[[:alpha:]]", wished)] <- "x"
   # The dot keeps `weights` from being taken for a column of the data, or for a variable in code.
   if (!all(vapply(arguments, is.atomic, NA))) wished <- paste0(".", wished)
-  taken <- unique(c(name, names(globalenv())))
+  taken <- unique(c(name, names(globalenv()), ".data", ".env")) # The last two are rlang's.
   make.unique(c(taken, wished), sep = "")[-seq_along(taken)]
 }
 
@@ -162,10 +164,7 @@ as_wanted <- function(value, wanted, name) {
 # As Rscript runs a file, except that the last value is returned. A notebook's cell prints it too.
 run_block <- function(code, is_cell, values) {
   expressions <- parse(text = code, keep.source = FALSE, encoding = "UTF-8")
-  if (any(vapply(values, is_code, NA))) stop("A variable is a value. Put code in the block itself.")
-  if (length(values)) list2env(values, globalenv())
-  # A model that enters a session brings its data for good.
-  current$lent <- if (!this_r$lasting) setdiff(current$lent, names(values))
+  set_variables(values)
   last <- list(value = NULL, visible = FALSE)
   for (at in seq_along(expressions)) {
     if (length(expressions) > 1) current$place <- paste("In:", deparse(expressions[[at]])[1])
@@ -175,13 +174,26 @@ run_block <- function(code, is_cell, values) {
   }
   current$place <- NULL
   current$is_invisible <- !last$visible
+  if (!is_cell && gives_value(expressions)) last$value
+}
+
+set_variables <- function(values) {
+  if (any(vapply(values, is_code, NA))) stop("A variable is a value. Put code in the block itself.")
+  if (length(values)) list2env(values, globalenv())
+  # A model that enters a session brings its data for good.
+  current$lent <- if (!this_r$lasting) setdiff(current$lent, names(values))
+}
+
+# What a session assigns stays in R, however large it is.
+gives_value <- function(expressions) {
   called <- vapply(expressions, function(e) if (is.call(e)) deparse(e[[1]])[1] else "", "")
-  if (!this_r$lasting && length(called) && all(called %in% c("set.seed", "library", "setwd"))) {
+  if (this_r$lasting) {
+    return(!any(utils::tail(called, 1) %in% c("<-", "=", "<<-", "library")))
+  }
+  if (length(called) && all(called %in% c("set.seed", "library", "setwd"))) {
     warning("This block ", lost_effect, call. = FALSE)
   }
-  # What a session assigns stays in R, however large it is.
-  stays <- this_r$lasting && any(utils::tail(called, 1) %in% c("<-", "=", "<<-", "library"))
-  if (!is_cell && !stays) last$value
+  TRUE
 }
 
 print_as_typed <- function(x) {
@@ -231,26 +243,38 @@ lost_effect <- paste(
   "keeps its state, or put all the steps in one ucb.r.run()."
 )
 
+only_change_state <- c(
+  "set.seed", "library", "attach", "setwd", "sink", "layout", "Sys.setenv", "Sys.unsetenv",
+  "Sys.setlocale", "RNGversion", "png", "pdf", "svg", "jpeg", "tiff", "bmp", "cairo_pdf",
+  "postscript", "dev.new", "dev.off"
+)
+
+remedies <- c(
+  set.seed = "To seed single calls, use ucb.r.using(seed=...).",
+  library = "ucb.r.package(name) gives a package's functions.",
+  data = "ucb.r.package(name) gives a package's data sets.",
+  source = "ucb.r.source(path) gives a script's functions."
+)
+
 refuse_lost_effect <- function(fun, name, arguments) {
   name <- bare_name(name)
-  keywords <- setdiff(names(arguments), c("", "no.readonly"))
-  is_lost <- switch(name,
-    set.seed = , library = , attach = , setwd = , sink = , layout = , Sys.setenv = ,
-    Sys.unsetenv = , Sys.setlocale = , RNGversion = , png = , pdf = , svg = , jpeg = , tiff = ,
-    bmp = , cairo_pdf = , postscript = , dev.new = , dev.off = TRUE,
-    RNGkind = length(arguments) > 0,
-    options = , par = length(keywords) > 0 || any(vapply(arguments, is.list, NA)),
-    assign = , load = , data = , source = length(arguments) > 0 &&
-      !any(vapply(arguments, is.environment, NA)),
-    FALSE
-  )
+  is_lost <- if (name %in% c("options", "par")) {
+    any(!names(arguments) %in% c("", "no.readonly"), vapply(arguments, is.list, NA))
+  } else if (name %in% c("assign", "load", "data", "source", "RNGkind")) {
+    length(arguments) > 0 && !any(vapply(arguments, is.environment, NA))
+  } else {
+    name %in% only_change_state
+  }
   if (is_lost && environmentName(environment(fun)) %in% default_packages) {
-    hint <- switch(name,
-      set.seed = " To seed single calls, use ucb.r.using(seed=...).",
-      library = , data = " ucb.r.package(name) gives a package's functions and data sets.",
-      source = " ucb.r.source(path) gives a script's functions."
-    )
-    stop(name, "() ", lost_effect, hint, call. = FALSE)
+    stop(name, "() ", lost_effect, " ", remedies[names(remedies) == name], call. = FALSE)
+  }
+}
+
+warn_of_change_in_place <- function(fun, name) {
+  setters <- "^set(key|keyv|names|order|orderv|colorder|attr|DT|DF|index|nafill)?$"
+  is_setter <- environmentName(environment(fun)) == "data.table" && grepl(setters, bare_name(name))
+  if (is_setter && length(current$received) == 0) {
+    warning("It changes R's copy of a table, not Python's. Use the returned value.", call. = FALSE)
   }
 }
 

@@ -18,14 +18,15 @@ hold <- function(x) {
   snapshot <- snapshot_of(record)
   keep(key, record)
   # Without the packages that hold its methods, dim() or predict() would quietly do otherwise.
-  namespaces <- if (!is.language(x)) loadedNamespaces()
+  namespaces <- if (!is.language(x) && is.null(record$source)) loadedNamespaces()
   kind <- if (is_figure(x)) "figure" else if (is.function(x)) "function" else "object"
   tagged("object", key, snapshot, class(x), namespaces, kind, record$can_change)
 }
 
 record_of <- function(x) {
   if (!is.null(current$export)) {
-    return(list(value = x, packages = current$packages, can_change = FALSE, source = current$export))
+    record <- list(value = x, source = current$export, packages = current$packages)
+    return(c(record, can_change = FALSE))
   }
   inside <- looked_into(x)
   if (isTRUE(current$is_bare)) {
@@ -34,12 +35,23 @@ record_of <- function(x) {
   # What the methods in an environment will look for is unknown, and the workspace is about to go.
   all_of_them <- if (inside$can_change && !this_r$lasting) setdiff(ls(globalenv()), current$lent)
   variables <- variables_named(c(inside$names, all_of_them))
-  if (is.function(x) && !isS4(x) && identical(environment(x), globalenv()) && !this_r$lasting) {
-    if (length(variables)) environment(x) <- list2env(variables, parent = globalenv())
-  }
   of_class <- Filter(isNamespaceLoaded, attr(class(x), "package"))
   packages <- setdiff(c(of_class, scope$packages, current$packages, .packages()), default_packages)
-  list(value = x, variables = variables, packages = packages, can_change = inside$can_change)
+  list(
+    value = enclosed(x, variables), variables = variables, packages = packages,
+    can_change = inside$can_change
+  )
+}
+
+# A function of the workspace takes along its variables, and with them the functions that it calls.
+enclosed <- function(x, variables) {
+  is_loose <- function(f) is.function(f) && !isS4(f) && identical(environment(f), globalenv())
+  if (this_r$lasting || !is_loose(x) || length(variables) == 0) {
+    return(x)
+  }
+  home <- list2env(variables, parent = globalenv())
+  for (name in names(Filter(is_loose, variables))) environment(home[[name]]) <- home
+  `environment<-`(x, home)
 }
 
 # The names in the code among the elements and slots, and whether any of those has state. It goes a
@@ -185,7 +197,7 @@ element_names <- function(x) {
   names <- if (typeof(x) == "list") {
     c(attr(x, "names"), names(x))
   } else if (is.environment(x)) {
-    c(if (isS4(x)) utils::.DollarNames(x, ""), sort(names(as.environment(x))))
+    c(ls(as.environment(x)), if (inherits(x, "envRefClass")) ls(x$getClass()@refMethods))
   } else if (inherits(x, "SummarizedExperiment")) {
     names(SummarizedExperiment::colData(x))
   } else if (inherits(x, "eSet")) {
@@ -206,26 +218,39 @@ part_names <- function(x) as.list(union(element_names(x), slot_names(x)))
 
 # What `$` gives, or else a slot or a named item. In a list, so that NULL means there is none.
 part <- function(x, name) {
-  is_element <- name %in% element_names(x)
-  if (!is_element && name %in% slot_names(x)) {
-    return(list(value = if (isS4(x)) methods::slot(x, name) else attr(x, name, exact = TRUE)))
+  if (name %in% element_names(x)) {
+    list(value = element(x, name))
+  } else if (name %in% slot_names(x)) {
+    list(value = if (isS4(x)) methods::slot(x, name) else attr(x, name, exact = TRUE))
+  } else if (name %in% names(x)) {
+    list(value = item(x, name))
+  } else if (!is.null(value <- unlisted_element(x, name))) {
+    list(value = value)
   }
-  # The default `$` of a list would take any name that starts so.
-  if (is_element || has_method(x, "$")) {
-    value <- eval(call("$", quote(x), name), list(x = x), globalenv())
-    if (!is.null(value) || name %in% attr(x, "names") || is.environment(x)) {
-      return(if (is_element || !is.null(value)) list(value = value))
-    }
-  }
-  if (name %in% names(x)) list(value = item(x, name))
 }
 
-is_container <- function(x) {
-  typeof(x) == "list" || is.environment(x) || is.call(x) ||
+# Only a class's own method is asked: the `$` of a list would take any name that starts so.
+unlisted_element <- function(x, name) {
+  if (has_method(x, "$")) {
+    element(x, name)
+  } else if (typeof(x) == "S4") {
+    tryCatch(x[[name]], error = function(condition) NULL)
+  }
+}
+
+# Some classes list names that only `[[` finds.
+element <- function(x, name) {
+  value <- eval(call("$", quote(x), name), list(x = x), globalenv())
+  is_listed_only <- is.null(value) && is.list(x) && name %in% setdiff(names(x), attr(x, "names"))
+  if (is_listed_only) x[[name]] else value
+}
+
+has_items <- function(x) {
+  typeof(x) == "list" || is.environment(x) || is.call(x) || (is.atomic(x) && is.null(dim(x))) ||
     (inherits(x, "List") && !inherits(x, "Ranges"))
 }
 
-item <- function(x, at) operator(if (is_container(x)) "[[" else "[", x, at)
+item <- function(x, at) operator(if (has_items(x)) "[[" else "[", x, at)
 
 operator <- function(name, ...) in_view(name)(...)
 
@@ -241,7 +266,7 @@ with_selection <- function(x, given, value) {
 }
 
 with_item <- function(x, at, value) {
-  operator(if (is_container(x)) "[[<-" else "[<-", x, at, value = value)
+  operator(if (has_items(x)) "[[<-" else "[<-", x, at, value = value)
 }
 
 with_part <- function(x, name, value) {
@@ -262,7 +287,12 @@ with_part <- function(x, name, value) {
   x
 }
 
-extent <- function(x) list(length = length(x), shape = as.list(dim(x)))
+# `sides` is what two subscripts select from. Ranges have columns, though they have no dimensions.
+extent <- function(x) {
+  has_columns <- is.null(dim(x)) && inherits(x, "Vector")
+  sides <- if (has_columns) c(length(x), length(S4Vectors::mcols(x))) else dim(x)
+  list(length = length(x), shape = as.list(dim(x)), sides = as.list(sides))
+}
 
 # Whether it has values to compare one by one, as a model or an experiment has not.
 is_like_vector <- function(x) {

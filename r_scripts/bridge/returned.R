@@ -12,20 +12,23 @@ has_more_than <- function(x, known) !all(names(attributes(x)) %in% known)
 
 loses_in_python <- function(x) {
   if (is.null(attributes(x))) {
-    return(is.character(x) && length(x) != 1 && all(is.na(x)))
-  }
-  if (is.data.frame(x)) {
-    return(
-      length(oldClass(x)) > 1 || has_more_than(x, c("names", "row.names", "class")) ||
-        any(vapply(x, function(y) loses_in_python(y) || !is.null(names(y)), NA))
+    is.character(x) && length(x) != 1 && all(is.na(x))
+  } else if (is.factor(x)) {
+    any(has_more_than(x, c("levels", "class", "names")), inherits(x, "AsIs"))
+  } else {
+    any(
+      has_more_than(x, c("names", "dim", "dimnames")), length(dim(x)) == 1,
+      !is.null(names(dimnames(x))), !is.double(x) && anyNA(x)
     )
   }
-  if (is.factor(x)) {
-    return(has_more_than(x, c("levels", "class", "names")) || inherits(x, "AsIs"))
-  }
-  has_more_than(x, c("names", "dim", "dimnames")) || length(dim(x)) == 1 ||
-    !is.null(names(dimnames(x))) || (!is.double(x) && anyNA(x))
 }
+
+frame_loses_in_python <- function(x) {
+  length(oldClass(x)) > 1 || has_more_than(x, c("names", "row.names", "class")) ||
+    any(vapply(x, column_loses_in_python, NA))
+}
+
+column_loses_in_python <- function(x) loses_in_python(x) || !is.null(names(x))
 
 from_returned <- function(x, bytes) {
   original <- unserialize(bytes)
@@ -43,20 +46,30 @@ from_returned <- function(x, bytes) {
 like <- function(x, original) {
   if (is.data.frame(x)) {
     like_table(x, original)
-  } else if (is.list(x)) {
-    is_same_list <- length(x) == length(original) && identical(names(x), names(original))
-    if (is_same_list) `attributes<-`(x, attributes(original)) else x
-  } else if (is_unchanged(x, original)) {
+  } else if (!is.list(x) && is_unchanged(x, original)) {
     original
-  } else if (is.factor(x) && identical(levels(x), levels(original))) {
-    if (is.ordered(x) == is.ordered(original)) attr(x, "contrasts") <- attr(original, "contrasts")
-    x
+  } else if (is_unchanged_column(x, original)) {
+    `names<-`(original, names(x))
+  } else if (is.factor(x)) {
+    like_factor(x, original)
   } else if (!is.object(x) && !is.object(original) && has_same_labels(x, original)) {
     `attributes<-`(x, attributes(original))
   } else {
     x
   }
 }
+
+# A column that pandas takes from a table has the table's row names.
+is_unchanged_column <- function(x, original) {
+  is.atomic(x) && !is.null(names(x)) && is_unchanged(unname(x), original)
+}
+
+like_factor <- function(x, original) {
+  if (has_same_levels(x, original)) attr(x, "contrasts") <- attr(original, "contrasts")
+  x
+}
+
+has_same_levels <- function(x, y) identical(levels(x), levels(y)) && is.ordered(x) == is.ordered(y)
 
 has_same_labels <- function(x, y) {
   labels <- function(z) {
@@ -68,38 +81,42 @@ has_same_labels <- function(x, y) {
 is_unchanged <- function(x, original) has_same_labels(x, original) && has_same_values(x, original)
 
 has_same_values <- function(x, y) {
-  if (!identical(levels(x), levels(y)) || is.ordered(x) != is.ordered(y)) {
+  missing <- as.vector(is.na(y))
+  if (!has_same_levels(x, y) || !identical(missing, as.vector(is.na(x)))) {
     return(FALSE)
   }
-  times <- c("POSIXt", "difftime", "Date")
-  is_time <- inherits(y, times, which = TRUE) > 0
-  missing <- as.vector(is.na(y))
-  if (all(missing) || !identical(missing, as.vector(is.na(x)))) {
-    return(identical(missing, as.vector(is.na(x))))
+  kind <- function(z) c(inherits(z, c("POSIXt", "difftime", "Date"), TRUE) > 0, is.character(z))
+  if (all(missing) || !identical(kind(x), kind(y))) {
+    return(all(missing))
   }
-  if (any(is_time)) {
-    apart <- function() abs(as.numeric(x, units = "secs") - as.numeric(y, units = "secs"))
-    return(identical(is_time, inherits(x, times, which = TRUE) > 0) && all(apart()[!missing] < 1e-6))
+  if (any(kind(y)[1:3])) { # Python holds times to the microsecond.
+    return(all(abs(as.numeric(x, units = "secs") - as.numeric(y, units = "secs"))[!missing] < 1e-6))
   }
-  is.character(x) == is.character(y) && all(c(unclassed(x)) == c(unclassed(y)), na.rm = TRUE)
+  all(c(unclassed(x)) == c(unclassed(y)), na.rm = TRUE)
 }
 
 like_table <- function(x, original) {
   flat <- if (isS4(original)) as_plain_frame(original) else original
-  has_same_rows <- nrow(x) == nrow(flat) &&
-    (identical(rownames(x), rownames(flat)) || identical(rownames(x), rownames(original)))
-  if (has_same_rows && identical(names(x), names(flat))) {
-    if (all(unlist(Map(has_same_values, x, flat)))) {
-      return(original)
-    }
+  has_same_rows <- any(vapply(list(rownames(flat), rownames(original)), identical, NA, rownames(x)))
+  is_same <- has_same_rows && identical(names(x), names(flat))
+  if (is_same && all(unlist(Map(has_same_values, x, flat)))) {
+    return(original)
   }
   for (name in intersect(names(x), names(flat))) x[[name]] <- like(x[[name]], flat[[name]])
-  is_numbered <- !is.character(attr(x, "row.names"))
-  if (isS4(original)) {
-    if (all(names(flat) %in% names(x))) like_s4_table(x, original, flat) else x
-  } else if (is_numbered && inherits(original, c("grouped_df", "rowwise_df"))) {
+  if (isS4(original) && all(names(flat) %in% names(x))) {
+    like_s4_table(x, original, flat)
+  } else {
+    like_numbered_table(x, original)
+  }
+}
+
+# Neither of these classes has row names.
+like_numbered_table <- function(x, original) {
+  if (is.character(attr(x, "row.names"))) {
+    x
+  } else if (inherits(original, c("grouped_df", "rowwise_df"))) {
     dplyr::dplyr_reconstruct(x, original)
-  } else if (is_numbered && inherits(original, "data.table")) {
+  } else if (inherits(original, "data.table")) {
     data.table::as.data.table(x)
   } else {
     x

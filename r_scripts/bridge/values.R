@@ -41,20 +41,26 @@ packed <- function(text) {
 plain <- function(x) {
   if (is.null(x)) {
     x
-  } else if (is.object(x) && !isTRUE(current$is_bare) && cannot_return(x)) {
+  } else if (is.object(x) && cannot_return(x)) {
     hold(x)
   } else if (is_vector(x)) {
     if (loses_in_python(x)) with_original(x, x) else x
   } else if (is_list(x)) {
     items <- lapply(x, plain)
     if (has_more_than(x, "names")) with_original(items, `[<-`(x, TRUE, list(NULL))) else items
-  } else if (inherits(x, "POSIXlt")) {
+  } else {
+    plain_object(x)
+  }
+}
+
+plain_object <- function(x) {
+  if (inherits(x, "POSIXlt")) {
     with_original(as.POSIXct(x), x)
   } else if (is_frame(x)) {
     frame <- tagged_frame(x, if (.row_names_info(x) > 0) attr(x, "row.names"))
-    if (loses_in_python(x)) with_original(frame, x) else frame
+    if (frame_loses_in_python(x)) with_original(frame, x) else frame
   } else if (inherits(x, "DataFrame")) {
-    with_original(tagged_frame(plain_table(x), rownames(x)), x)
+    with_original(tagged_frame(plain_table(x), rownames(x), x), x)
   } else if (is_bare_sparse(x)) {
     tagged("sparse", x@i, x@p, x@x, x@Dim)
   } else {
@@ -64,7 +70,7 @@ plain <- function(x) {
 
 # Python sends no integer beyond 2^53.
 cannot_return <- function(x) {
-  if (isS4(x)) {
+  if (isS4(x) || isTRUE(current$is_bare)) {
     FALSE
   } else if (is.data.frame(x)) {
     any(vapply(Filter(is.object, unclass(x)), cannot_return, NA))
@@ -88,19 +94,26 @@ is_plain <- function(x) {
 
 tagged <- function(tag, ...) `oldClass<-`(list(...), tag)
 
-tagged_frame <- function(x, rows) {
-  columns <- unname(lapply(x, function(y) if (is.factor(y)) plain(y) else y))
+tagged_frame <- function(x, rows, original = x) {
+  columns <- unname(as.list(x))
+  sources <- as.list(original)
+  for (at in which(vapply(sources, function(y) is.atomic(y) && column_loses_in_python(y), NA))) {
+    place <- if (isS4(original)) match(names(sources)[at], names(x)) else at
+    if (!is.na(place)) columns[[place]] <- with_original(columns[[place]], sources[[at]])
+  }
   # One buffer becomes one block of pandas, with no further copy.
-  if (length(columns) > 1 && all(vapply(columns, function(y) is.double(y) && !is.object(y), NA))) {
+  if (length(columns) > 1 && all(vapply(columns, is_bare_double, NA))) {
     columns <- unlist(columns, use.names = FALSE)
   }
   tagged("frame", columns, names(x), rows, nrow(x))
 }
 
+is_bare_double <- function(x) is.double(x) && is.null(attributes(x))
+
 is_vector <- function(x) {
   known <- c(
-    "factor", "ordered", "Date", "POSIXct", "POSIXt", "difftime", "table", "AsIs", "matrix", "array",
-    "integer64"
+    "factor", "ordered", "Date", "POSIXct", "POSIXt", "difftime", "table", "AsIs", "matrix",
+    "array", "integer64"
   )
   typeof(x) %in% c("logical", "integer", "double", "character", "raw") &&
     !isS4(x) && all(oldClass(x) %in% known) && has_plain_labels(x)

@@ -34,7 +34,7 @@ def test_every_keyword_belongs_to_r():
 
 def test_the_seed_is_set_for_each_call():
     expected = rscript("set.seed(7); list(u = runif(3))")["u"].iloc[:, 0]
-    r.call("RNGkind", "Wichmann-Hill")
+    r.run("RNGkind('Wichmann-Hill'); runif(1)")
     with r.using(seed=7):
         np.testing.assert_array_equal(r.call("runif", 3), expected)
         np.testing.assert_array_equal(r.call("runif", 3), expected)
@@ -69,11 +69,59 @@ def test_warnings_become_warnings():
     assert caught[0].filename == __file__
 
 
-def test_printing_is_silent_until_asked_for(capfd):
-    r.call("cat", "quiet")
-    with r.using(echo=True):
-        r.call("message", "loud é")
+def test_printing_is_shown_unless_it_is_turned_off(capfd):
+    with r.using(echo=False):
+        r.call("cat", "quiet")
+    r.call("message", "loud é")
     assert tuple(capfd.readouterr()) == ("loud é\n", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "kwargs"),
+    [
+        ("set.seed", [1], {}),
+        ("base::options", [], {"digits": 3}),
+        ("options", [{"digits": 3}], {}),
+        ("library", ["tools"], {}),
+        ("par", [], {"mfrow": [1, 2]}),
+        ("png", ["lost.png"], {}),
+        ("assign", ["x", 1], {}),
+        ("data", ["iris"], {}),
+    ],
+)
+def test_a_call_whose_effect_would_be_lost_is_refused(name, args, kwargs):
+    with pytest.raises(r.RError, match="Session"):
+        r.call(name, *args, **kwargs)
+    assert r.call("options", "digits") == {"digits": 7}
+
+
+def test_a_formula_and_code_see_the_package_that_is_called():
+    expected = rscript(
+        "library(survival); list(x = survdiff(Surv(time, status) ~ sex + strata(inst), lung)$chisq)"
+    )["x"].iloc[0, 0]
+    formula = r.formula("Surv(time, status) ~ sex + strata(inst)")
+    found = r.call("survival::survdiff", formula, r.code("lung"))
+    assert found["chisq"] == pytest.approx(expected, rel=1e-12)
+    assert not r.call("exists", "strata")
+
+
+def test_a_formula_may_use_a_package_that_was_opened():
+    r.package("splines")
+    design = r.call("model.matrix", r.formula("~ ns(x, 2)"), {"x": [1, 2, 4, 8]})
+    assert design.shape == (4, 3)
+
+
+def test_a_python_function_is_a_callback():
+    assert r.call("sapply", [1, 2, 3], lambda x, by: x * by, by=2).tolist() == [2, 4, 6]
+    best = r.call("optimize", lambda x: r.call("abs", x - 2), [0, 5])  # It may call R itself.
+    assert best["minimum"] == pytest.approx(2, abs=1e-3)
+    stored = r.call("Negate", lambda x: x > 0)
+    r.stop()
+    assert stored(1) is False
+    with pytest.raises(ZeroDivisionError):
+        r.call("sapply", [0], lambda x: 1 / x)
+    with pytest.raises(r.RError, match="fork"):
+        r.run("stop(parallel::mccollect(parallel::mcparallel(f(1)))[[1]])", f=abs)
 
 
 def test_a_script_gives_its_functions(script):

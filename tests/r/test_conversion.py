@@ -1,6 +1,7 @@
 """Values on their way to R (`to_r`) and back (`from_r`)."""
 
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,7 @@ def in_r(code):
         (pd.Categorical([20, None, 10]), "factor(c(20, NA, 10))"),
         (pd.Categorical(["a"], ["b", "a"], ordered=True), 'ordered("a", c("b", "a"))'),
         (pd.Series({"HLA-DRA": 1.0, "0040": 2.0}), 'c("HLA-DRA" = 1, "0040" = 2)'),
+        (pd.Series([1.0], index=[7]), 'c("7" = 1)'),
         ({"a b": None, "c": {"d": b"\0x"}}, 'list("a b" = NULL, c = list(d = as.raw(c(0, 120))))'),
         ([datetime.date(2020, 2, 29), None], 'as.Date(c("2020-02-29", NA))'),
         (
@@ -164,6 +166,84 @@ def test_what_python_cannot_hold_stays_an_r_object(code):
     assert r.call("do.call", in_r(f"function(x) identical(x, {code})"), {"x": value}) is True
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "model.matrix(~ factor(cyl), mtcars)",
+        "scale(matrix(1:6, 3))",
+        "matrix(c(1L, NA), 1, dimnames = list(NULL, c('a', 'b')))",
+        "matrix(c(TRUE, NA), 2, dimnames = list(c('a', 'a'), NULL))",
+        "table(cyl = mtcars$cyl, am = mtcars$am)",
+        "table(c('a', NA), useNA = 'ifany')",
+        "tapply(1:4, c(1, 1, 2, 2), sum)",
+        "C(factor(1:3), sum)",
+        "data.frame(f = C(factor(1:3), helmert), n = I(1:3))",
+        "iris",
+        "iris[c(3, 1), ]",
+        "iris[0, ]",
+        "model.frame(mpg ~ wt, mtcars)[1:2]",
+        "regexpr('a', c('ba', 'c'))",
+        "regexpr('a', 'ba')",
+        "NaN",
+        "as.difftime(1, units = 'days')",
+        "list(1, 2)",
+        "list(a = list('x'), b = character())",
+        "structure(list(a = 1, b = NULL), note = 'kept')",
+        "c(NaN, NA, 1)",
+        "c(NA_character_, NA)",
+        "as.difftime(1:2, units = 'days')",
+        "as.POSIXlt(c('2020-01-01 10:00', NA), tz = 'Europe/Paris')",
+    ],
+)
+def test_a_value_that_goes_back_unchanged_is_the_same(code):
+    value = r.run(code)
+    assert not isinstance(value, r.RObject)
+    assert r.run(f"identical(x, {code})", x=value) is True
+
+
+def test_a_copy_of_a_table_is_the_same_value_and_plain_pandas(tmp_path):
+    design = r.run("model.matrix(~ wt, mtcars)")
+    assert type(design) is pd.DataFrame
+    assert b"uc_bridge.r." not in pickle.dumps(design, protocol=0).replace(b"uc_bridge.r\n", b"")
+    design.to_parquet(tmp_path / "design.parquet")
+    for twin in (design.copy(), pickle.loads(pickle.dumps(design))):
+        assert r.run("identical(x, model.matrix(~ wt, mtcars))", x=twin) is True
+
+
+def test_a_change_in_python_reaches_r():
+    scaled, counts = r.run("scale(as.matrix(mtcars))"), r.run("table(mtcars$cyl)")
+    scaled.iloc[0, 0], counts.iloc[0] = 99, 99
+    assert r.run("c(x[1, 1], y[[1]])", x=scaled, y=counts).tolist() == [99, 99]
+
+
+def test_a_matrix_stays_one_until_it_gains_a_column():
+    values = r.run("as.matrix(mtcars)")
+    for part in (values.T, values[values["am"] == 1], values[["wt"]] * 2, values.add_prefix("x")):
+        assert r.call("is.matrix", part)
+    for table in (values.assign(y=1.0), values[["wt"]].assign(y=1.0), pd.DataFrame(values)):
+        assert r.call("is.data.frame", table)
+    assert len(r.call("lm", r.formula("mpg ~ wt"), values)["coefficients"]) == 2
+
+
+def test_a_column_keeps_what_r_knew_of_it():
+    table = r.run("data.frame(wait = as.difftime(1:2, units = 'days'), row.names = c('a', 'b'))")
+    assert r.call("as.numeric", table["wait"]).tolist() == [1, 2]
+
+
+def test_contrasts_follow_a_factor_into_a_table():
+    table = pd.DataFrame({"y": [1.0, 2, 3, 4]}).assign(f=r.run("C(factor(c(1:3, 3)), sum)"))
+    design = r.call("model.matrix", r.formula("~ f"), table[1:])
+    assert design.iloc[-1].tolist() == [1, -1, -1]
+
+
+def test_rows_of_a_table_from_r_have_one_number_on_each_side():
+    iris = r.run("iris")
+    wide = r.call("subset", iris, r.code("Sepal.Width > 4"))
+    pd.testing.assert_frame_equal(wide, iris[iris["Sepal.Width"] > 4])
+    for selection in (wide, iris.loc[wide.index]):
+        assert r.run("identical(x, subset(iris, Sepal.Width > 4))", x=selection) is True
+
+
 def test_a_call_passed_as_an_argument_is_not_run():
     assert r.call("class", r.call("str2lang", "stop('ran')")) == "call"
 
@@ -179,7 +259,7 @@ def test_a_call_passed_as_an_argument_is_not_run():
         ({1: "a"}, "Names in R are text"),
         (np.array([1j]), "complex128"),
         (sparse.csr_array(np.eye(2) * 1j), "real numbers"),
-        (pd.Series([1.0], index=[7]), "Names in R are text"),
+        (pd.Series([1.0], index=[0.5]), "Names in R are text"),
         (pd.Categorical([1, "1"]), "repeat as text"),
         (pd.DataFrame({"mixed": [1, "a"]}), "Column 'mixed'"),
         (pd.Series([datetime.date.min, datetime.datetime.min]), "of one kind"),

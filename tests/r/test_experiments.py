@@ -131,7 +131,7 @@ def adata():
 
 
 def test_r_sees_genes_by_samples(adata):
-    assert r.call("identity", adata).classes == ("SummarizedExperiment",)
+    assert r.call("identity", adata).classes == ("SingleCellExperiment",)
     adata.obsm["X_pca"] = np.array([[1.0, 2], [3, 4]])
     adata.obsp["near"] = sparse.csr_matrix([[0, 0.5], [0, 0]])
     seen = in_r(
@@ -141,7 +141,7 @@ def test_r_sees_genes_by_samples(adata):
           SummarizedExperiment::assay(x)["CD8A", "s 1"] == 2,
           identical(SummarizedExperiment::assay(x, "counts")["7SK", ], c("s 1" = 2L, "0040" = 5L)),
           identical(x$arm, factor(c("b", "a"))), S4Vectors::metadata(x)$study$phase == 2,
-          SingleCellExperiment::reducedDim(x, "X_pca")["0040", 1] == 3,
+          SingleCellExperiment::reducedDim(x, "PCA")["0040", 1] == 3,
           SingleCellExperiment::colPair(x, "near", asSparse = TRUE)[1, 2] == 0.5
         )""",
         x=adata,
@@ -213,7 +213,8 @@ def test_an_experiment_made_in_r():
     assert back.layers["late"].tolist() == [[0.5, 1], [1.5, 2]]
     assert back.obs.to_dict("list") == {"run": ["x", "x"], "tags": ["p, q", "r"]}
     assert back.var.loc["h", ["seqnames", "end"]].tolist() == ["chr2", 3]
-    assert (back.obsm["PCA"].tolist(), back.uns) == ([[1], [2]], {"k": 3})
+    assert back.obsm["X_pca"].tolist() == [[1], [2]]
+    assert back.uns == {"k": 3, "obsm_columns": {"X_pca": ["PC1"]}}
     pd.testing.assert_frame_equal(made["colData"], back.obs)
     assert r.call("length", made["run"]) == 2
     assert repr(made).startswith("class: SingleCellExperiment")
@@ -231,3 +232,56 @@ def test_other_containers_come_back(adata, code):
     back = in_r(code, m=r.matrix(adata.to_df("counts").T), s=adata.obs).to_anndata()
     pd.testing.assert_frame_equal(back.to_df(), adata.to_df("counts"))
     pd.testing.assert_series_equal(back.obs["arm"], adata.obs["arm"])
+
+
+def test_the_assay_of_x_can_be_named(adata):
+    named = r.call("identity", r.experiment(adata, "logcounts"))
+    assert r.call("assayNames", named).tolist() == ["logcounts", "counts"]
+    assert_same(named.to_anndata(), adata)
+    adata.uns["X_name"] = "counts"
+    with pytest.raises(InputError, match="A layer is named 'counts'"):
+        r.call("identity", adata)
+    del adata.layers["counts"]
+    assert r.run("sum(counts(x))", x=adata) == 6
+
+
+def test_other_experiments_and_the_names_of_embeddings_go_both_ways(adata, tmp_path):
+    made = r.run(
+        """
+        tags <- matrix(c(1, 3, 2, 4), 2, dimnames = list(c("CD4", "CD8"), colnames(x)))
+        altExp(x, "ADT") <- SummarizedExperiment(list(counts = tags))
+        reducedDims(x) <- list(UMAP = cbind(U1 = 1:2, U2 = 3:4), scores = cbind(stem = c(5, 6)))
+        x
+        """,
+        x=adata,
+    )
+    made.to_anndata().write_h5ad(tmp_path / "a.h5ad")
+    back = anndata.read_h5ad(tmp_path / "a.h5ad")
+    assert back.uns["altExps"]["ADT"].to_df().loc["0040"].to_dict() == {"CD4": 2, "CD8": 4}
+    assert back.obsm["scores"]["stem"].tolist() == [5, 6]
+    seen = "c(counts(altExp(x))['CD8', ], reducedDim(x, 'UMAP')[, 'U1'], reducedDim(x, 'scores'))"
+    assert r.run(seen, x=back[1:]).tolist() == [4, 2, 6]
+
+
+def test_whatever_r_adds_can_be_written(adata, tmp_path):
+    adata.obs["donor"] = ["p", "q"]
+    made = r.run(
+        """
+        x$donor <- NA_character_
+        x$day <- as.Date(c("2020-01-02", NA)); x$wait <- x$day - x$day; x$flag <- c(TRUE, NA)
+        more <- DataFrame(arm = 1:2, "a/b" = c("u", NA), check.names = FALSE)
+        colData(x) <- cbind(colData(x), more)
+        metadata(x) <- c(metadata(x), list(
+          when = Sys.time(), none = NA, named = c(a = 1), mixed = list(1, "a", list(NA)),
+          bytes = as.raw(0:1), words = c("a", NA), kind = factor("a"), empty = character(),
+          counts = table(c("a", NA), useNA = "ifany"), grid = matrix(c("a", NA), 1),
+          table = data.frame(d = Sys.Date(), t = NA_character_), "x/y" = c(1L, NA)
+        ))
+        x
+        """,
+        x=adata,
+    )
+    made.to_anndata().write_h5ad(tmp_path / "a.h5ad")
+    back = anndata.read_h5ad(tmp_path / "a.h5ad")
+    assert back.obs.iloc[0][["arm", "arm.1", "a_b", "day"]].tolist() == ["b", 1, "u", "2020-01-02"]
+    assert back.uns["mixed"]["2"] == "a"

@@ -114,10 +114,16 @@ def test_an_object_pickles_and_works_in_a_fork(fit):
     assert r.call("nobs", fit) == 4
 
 
-def test_a_call_cannot_change_an_environment_for_the_next():
-    place = r.call("list2env", {"a": 1})
-    r.call("assign", "a", 2, envir=place)
-    assert place["a"] == 1
+def test_a_method_changes_its_object_for_good():
+    counter = r.run(
+        "local({n <- 0; add <- function(by.what) {n <<- n + by.what; parent.env(environment())}"
+        "\nenvironment()})"
+    )
+    assert counter.add(1).add(by_what=2) is counter
+    twin = copy.deepcopy(counter)
+    r.stop()
+    counter.n += 1
+    assert (counter["n"], twin["n"]) == (4, 3)
 
 
 @pytest.mark.parametrize(
@@ -128,9 +134,66 @@ def test_a_call_cannot_change_an_environment_for_the_next():
         ("list(local({n <- 0; function() n <<- n + 1}))", "x[[1]]()"),
     ],
 )
-def test_a_call_cannot_change_what_is_inside_an_object(made, counted):
+def test_a_change_inside_an_object_lasts(made, counted):
     x = r.keep("identity", r.code(made))
-    assert [r.call("with", {"x": x}, r.code(counted)) for _ in range(2)] == [1, 1]
+    assert [r.run(counted, x=x) for _ in range(2)] == [1, 2]
+    assert r.run(counted, x=pickle.loads(pickle.dumps(x))) == 3
+
+
+def test_a_vector_has_a_length_values_and_selections():
+    x = r.run("structure(c(a = 5, b = 7, c = NA), class = 'scores')")
+    assert (len(x), x.shape, x["b"], 7 in x) == (3, (3,), 7, True)
+    assert list(x)[:2] == np.asarray(x[:2]).tolist() == [5, 7]
+    assert np.asarray(x[::-1])[1:].tolist() == np.asarray(x[["b", "a"]]).tolist() == [7, 5]
+    assert (x == 7).tolist() == (~(x < 6)).tolist() == [False, True, pd.NA]
+    x[-1] = 9
+    assert np.asarray(1 + x[np.array([False, True, True])]).tolist() == [8, 10]
+    for wrong in (3, [True, False], (0, 0), pd.array([True, None, True])):
+        with pytest.raises(IndexError):
+            x[wrong]
+    with pytest.raises(ValueError, match="ambiguous"):
+        bool(x)
+
+
+def test_a_matrix_is_selected_and_set_by_rows_and_columns():
+    x = r.run("Matrix::sparseMatrix(1:2, 1:2, x = c(3, 4), dimnames = list(c('a', 'b'), NULL))")
+    before = copy.copy(x)
+    x["a", 1] = 9
+    assert np.asarray(x).tolist() == [[3, 9], [0, 4]]
+    assert before[0, :].tolist() == [3, 0]
+
+
+def test_an_element_is_what_the_dollar_gives(fit):
+    assert fit
+    assert fit.df_residual == 2
+    fit["rank"] = 7
+    r.stop()
+    assert r.run("x$rank", x=fit) == 7
+    assert next(iter(fit)).index.tolist() == ["(Intercept)", "x"]
+    assert r.run("package_version('4.2')")["minor"] == 2
+
+
+def test_a_returned_function_keeps_its_variables():
+    scaled = [r.run("f <- function(x) k * x; function(x) f(x)", k=k) for k in (2, 3)]
+    assert r.call("ecdf", [1, 2, 3, 4])(2) == 0.5
+    assert [each(1) for each in scaled] == [2, 3]
+
+
+@pytest.mark.parametrize("in_block", [False, True])
+def test_a_model_is_fitted_again_on_its_own_data(in_block):
+    def fitted(data):
+        return r.run("lm(y ~ 1, d)", d=data) if in_block else r.call("lm", r.formula("y ~ 1"), data)
+
+    doubled, slope = DATA.assign(y=DATA.y * 2), np.polyfit(DATA.x, DATA.y, 1)[0]
+    one, two = fitted(DATA), fitted(doubled)
+    r.stop()
+    moved = r.call("update", one, data=doubled)
+    assert r.call("update", moved, r.formula("~ x"))["coefficients"]["x"] == pytest.approx(
+        2 * slope
+    )
+    assert r.call("step", one, r.formula("~ x"), trace=0)["rank"] == 2
+    slopes = r.run("sapply(list(a, b), function(fit) coef(update(fit, ~ x))[[2]])", a=one, b=two)
+    np.testing.assert_allclose(slopes, [slope, 2 * slope])
 
 
 def test_r_frees_what_python_drops():

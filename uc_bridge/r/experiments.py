@@ -56,7 +56,8 @@ def parts_of(adata: AnnData, encode: Encode, main: str | None = None) -> dict[st
     if lost:
         message = f"{some(lost)} of `uns` stay behind: neither R nor HDF5 can hold them."
         warnings.warn(message, RWarning, stacklevel=2)
-    form = originals.describe(parts) | {"main": main}
+    form = originals.describe(parts)
+    form["main"] = main
     for side in ("obs", "var"):
         index = getattr(adata, side).index
         form["keys"][side]["index"] = originals.name_of(index)

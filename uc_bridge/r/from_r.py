@@ -45,9 +45,7 @@ def _value(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
     names = texts(attributes["names"]) if "names" in attributes else None
     if kind == "list":
         items = [decode(item, wrap) for item in data]
-        if names is None:
-            return returned.RList(items)
-        return (returned.RDict if ORIGINAL in attributes else dict)(zip(names, items, strict=True))
+        return returned.RList(items) if names is None else dict(zip(names, items, strict=True))
     values = _vector(node)
     if "dim" in attributes and len(shape := _flat(attributes["dim"])) > 1:
         return _array(values, shape, attributes.get("dimnames"))
@@ -146,4 +144,6 @@ def _frame(columns: Node, names: Node, rows: Node, count: Node) -> pd.DataFrame:
         vectors = (_with_original(_vector(column), column) for column in columns[1])
         table = pd.DataFrame(dict(enumerate(vectors)), index=index)
         table.columns = pd.Index(labels)
+        noted = zip(labels, (column[2].get(ORIGINAL) for column in columns[1]), strict=True)
+        returned.with_original_columns(table, {name: bytes(raw[1]) for name, raw in noted if raw})
     return returned.as_numbered(table, len(table)) if rows[0] == "null" else table

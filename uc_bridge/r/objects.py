@@ -167,6 +167,7 @@ class RObject(Held):
             self[next((n for n in self.names if n.replace(".", "_") == name), name)] = value
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        place: Any
         if isinstance(index, str):
             function, place = "with_part", index
         elif isinstance(index, int | np.integer):
@@ -185,9 +186,9 @@ class RObject(Held):
 
     def _subscripts(self, index: Any) -> RList:
         given = index if isinstance(index, tuple) else (index,)
-        extents = self.shape if len(given) > 1 else (len(self),)
+        extents = self._ask("extent", self)["sides"] if len(given) > 1 else [len(self)]
         if len(given) != len(extents):
-            raise IndexError(f"This {self.classes[0]} has the shape {extents}.")
+            raise IndexError(f"This {self.classes[0]} has the shape {self.shape}.")
         return RList(map(_subscript, given, extents))
 
     def __eq__(self, other: object) -> Any:
@@ -374,8 +375,8 @@ def _subscript(index: Any, extent: int) -> Any:
     """Python's index into `extent` items as R's, which counts from 1. None takes all."""
     if isinstance(index, slice):
         return None if index == slice(None) else np.arange(1, extent + 1)[index]
-    if isinstance(index, RObject) and index._ask("truth_values", index) is None:
-        return index  # Such as ranges, which R selects by.
+    if isinstance(index, RObject):
+        return index  # R reads its own values in its own way.
     values = np.atleast_1d(index)
     kind = pd.api.types.infer_dtype(values)
     if kind == "string":

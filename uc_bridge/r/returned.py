@@ -7,22 +7,33 @@ It is noted beside the value, which stays plain numpy or pandas, and goes back t
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-Value = TypeVar("Value")
-
 _KEY = "uc_bridge.r"
-_by_identity: dict[int, bytes] = {}
+_of_arrays: dict[int, bytes] = {}
 
 
 class RList(list):
     """A list from R, which goes back as a list even if its items would make a vector."""
 
 
-class RDict(dict):
-    """A named list from R that had attributes. Unlike a `dict`, it can be referred to weakly."""
+# Python's own types have no room for a note.
+class RDict(dict): ...
+
+
+class RFloat(float): ...
+
+
+class RInt(int): ...
+
+
+class RStr(str): ...
+
+
+_WITH_ROOM: dict[type, type] = {dict: RDict, float: RFloat, int: RInt, str: RStr}
 
 
 def _note(table: pd.DataFrame | pd.Series, **facts: Any) -> None:
@@ -35,25 +46,37 @@ def _noted(table: pd.DataFrame | pd.Series, fact: str) -> Any:
     return getattr(table.attrs.get(_KEY), fact, None)
 
 
-def with_original(value: Value, original: bytes) -> Value:
-    """Note R's serialised value. A scalar has no place for it."""
-    holder: Any = value
-    if isinstance(holder, pd.Series) and isinstance(holder.dtype, pd.CategoricalDtype):
-        with_original(holder.array, original)
-    if isinstance(holder, pd.DataFrame | pd.Series):
-        _note(holder, original=original, dimensions=holder.ndim)
-    elif isinstance(holder, list | dict) or getattr(holder, "ndim", 0):
+def with_original(value: Any, original: bytes) -> Any:
+    """The value, with R's serialised value noted. A lone flag, date or NA cannot have it."""
+    if type(value) in _WITH_ROOM:
+        value = _WITH_ROOM[type(value)](value)
+    if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
         # A factor's contrasts follow its dtype into any table, and through any selection.
-        holder = holder.dtype if isinstance(holder, pd.Categorical) else holder
-        _by_identity[id(holder)] = original
-        weakref.finalize(holder, _by_identity.pop, id(holder), None).atexit = False
+        vars(value.dtype)[_KEY] = original
+    if isinstance(value, pd.DataFrame | pd.Series):
+        _note(value, original=original, dimensions=value.ndim)
+    elif isinstance(value, np.ndarray):
+        _of_arrays[id(value)] = original
+        weakref.finalize(value, _of_arrays.pop, id(value), None).atexit = False
+    elif hasattr(value, "__dict__") and value is not pd.NA and value is not pd.NaT:
+        vars(value)[_KEY] = original
     return value
 
 
 def original_of(value: Any) -> bytes | None:
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return _noted(value, "original") if _noted(value, "dimensions") == value.ndim else None
-    return _by_identity.get(id(value))
+    if isinstance(value, np.ndarray):
+        return _of_arrays.get(id(value))
+    if not isinstance(value, pd.DataFrame | pd.Series):
+        return getattr(value, "__dict__", {}).get(_KEY)
+    if _noted(value, "dimensions") == value.ndim:
+        return _noted(value, "original")
+    return (_noted(value, "by_column") or {}).get(value.name) if value.ndim == 1 else None
+
+
+def with_original_columns(frame: pd.DataFrame, originals: dict[str, bytes]) -> None:
+    """Note the same of each column, for when it is taken from the table."""
+    if originals:
+        _note(frame, by_column=originals)
 
 
 def as_matrix(frame: pd.DataFrame, rows: bytes, columns: bytes) -> pd.DataFrame:

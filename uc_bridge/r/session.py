@@ -26,12 +26,12 @@ import numpy as np
 
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
-from uc_bridge.r.text import text, texts
+from uc_bridge.r.text import integers, text, texts
 from uc_bridge.r.wire import NULL, Channel, Held, Node
 from uc_bridge.runtime.software import SCRIPTS
 
 _POLL_SECONDS = 0.1
-_SECONDS_TO_OBEY = 3.0
+_SECONDS_TO_OBEY = 5.0
 _SOCKET_BYTES = 1 << 20
 # Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -124,7 +124,7 @@ class _Worker:
             self.is_waiting = False
             is_question, message, news = Channel(self.connection, self.check).receive(_allocate)
             if news[0] != "null":
-                self.take_news(*news[1], listener)
+                self.take_news(news, listener)
             self.pass_on_output(listener)
             if not is_question:
                 break
@@ -135,7 +135,8 @@ class _Worker:
         self.report_drops()
         return message
 
-    def take_news(self, kept: Node, snapshots: Node, listener: Listener) -> None:
+    def take_news(self, news: Node, listener: Listener) -> None:
+        kept, snapshots = news[1]
         self.kept.update(texts(kept))
         for key, snapshot in zip(texts(snapshots[2].get("names", NULL)), snapshots[1], strict=True):
             listener.sent[key]._snapshot = memoryview(snapshot[1])
@@ -184,10 +185,6 @@ def _allocate(layout: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
     return [(buffer, buffer) for buffer in buffers]
 
 
-class Ended(RError):
-    """R ended, or was stopped."""
-
-
 class Supervisor:
     """One R at a time, which threads use in turn. A `lasting` one keeps its state between calls."""
 
@@ -223,7 +220,7 @@ class Supervisor:
             self.discard("R has ended since the last call.")
         loss, self.untold_loss = self.untold_loss, None
         if loss:
-            raise Ended(f"{loss} {_STATE_IS_GONE} The next call starts a new R.")
+            raise RError(f"{loss} {_STATE_IS_GONE} The next call starts a new R.")
         self.worker = self.worker or _Worker(r)
         return self.worker
 
@@ -232,8 +229,8 @@ class Supervisor:
     ) -> Node | str:
         try:
             if not worker.ready:  # A time-out does not count R's start.
-                start = [("integer", np.intc([self.seed]).data, {})] if self.lasting else []
-                worker.exchange(("begin_session" if start else "null", start, {}), None, listener)
+                first = "begin_session" if self.lasting else "null"
+                worker.exchange((first, [integers(self.seed)], {}), None, listener)
                 worker.ready = True
             return worker.exchange(request, timeout, listener)
         except TimeoutError:
@@ -252,7 +249,7 @@ class Supervisor:
             worker.pass_on_output(listener)
         finally:
             self.discard()
-        raise Ended(f"{problem} {_STATE_IS_GONE}" if self.lasting and worker.ready else problem)
+        raise RError(f"{problem} {_STATE_IS_GONE}" if self.lasting and worker.ready else problem)
 
     def is_running(self) -> bool:
         worker = self.worker

@@ -163,10 +163,8 @@ def encode(value: Any, *, bare: bool = False) -> Node:
     """A value that came from R goes back as what it was there, unless `bare`."""
     if value is None:
         return NULL
-    if isinstance(value, str):
+    if type(value) is str:
         return text([value])
-    if vectors.is_scalar(value):
-        return vectors.objects([value])
     if isinstance(value, Held):
         return "from_kept", value, {}
     if isinstance(value, pd.DataFrame) and not bare and returned.is_matrix(value):
@@ -175,6 +173,10 @@ def encode(value: Any, *, bare: bool = False) -> Node:
 
 
 def _node(value: Any, bare: bool) -> Node:
+    if isinstance(value, float):
+        return vectors.numbers(np.array([value]))
+    if vectors.is_scalar(value):
+        return vectors.objects([value])
     each = partial(encode, bare=bare)
     if isinstance(value, bytes):
         return "raw", memoryview(value), {}

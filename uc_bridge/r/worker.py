@@ -80,6 +80,9 @@ class Host:
         self.c.Rf_initialize_R(len(options), self.options)
         self.c.setup_Rmainloop()
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+        # R's report of a crash would print the data of the call.
+        for crash in (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS):
+            signal.signal(crash, signal.SIG_DFL)
 
     def answer(self) -> None:
         with self.received() as request:

@@ -23,7 +23,7 @@ with_its_methods <- function(fun, name) {
     lapply(methods::findMethods(fun), function(method) {
       if (!is.primitive(method)) with_its_methods(methods::unRematchDefinition(method), name)
     })
-  } else if (is.primitive(fun) || name %in% c("cbind", "rbind") || is_s3_generic(fun)) {
+  } else if (name %in% c(.S3PrimitiveGenerics, "[", "[[", "cbind", "rbind") || is_s3_generic(fun)) {
     home <- if (is.primitive(fun)) baseenv() else environment(fun)
     homes <- list(home, topenv(home)$.__S3MethodsTable__., globalenv())
     lapply(Filter(is.environment, homes), function(home) {

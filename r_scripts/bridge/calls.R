@@ -167,14 +167,19 @@ run_block <- function(code, is_cell, values) {
   set_variables(values)
   last <- list(value = NULL, visible = FALSE)
   for (at in seq_along(expressions)) {
-    if (length(expressions) > 1) current$place <- paste("In:", deparse(expressions[[at]])[1])
-    last <- withVisible(eval(expressions[[at]], globalenv()))
-    if (last$visible && (is_cell || at < length(expressions))) print_as_typed(last$value)
-    show_pages()
+    last <- run_expression(expressions[[at]], prints = any(is_cell, at < length(expressions)))
   }
-  current$place <- NULL
   current$is_invisible <- !last$visible
   if (!is_cell && gives_value(expressions)) last$value
+}
+
+run_expression <- function(expression, prints) {
+  current$place <- paste("In:", deparse(expression, nlines = 1))
+  result <- withVisible(eval(expression, globalenv()))
+  if (result$visible && prints) print_as_typed(result$value)
+  current$place <- NULL
+  show_pages()
+  result
 }
 
 set_variables <- function(values) {

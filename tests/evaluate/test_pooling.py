@@ -141,6 +141,7 @@ def test_a_method_is_pooled_over_the_cohorts_that_it_learned_nothing_from(
     counts = result.pooled.query("metric == 'roc_auc'").set_index("method")["cohorts"]
     assert counts.to_dict() == {"mine": 4, "tmb": 4, "ridge": 3}
     assert ucb.compare(TRAIN, "ridge", validate=cohorts[1], **QUICK).pooled.empty
+    assert ucb.compare(TRAIN, "tmb", holdout="ecog=0", **QUICK).pooled.empty
 
     about = {"mine": {"derived_from": "simulated"}}
     assert f"out of the pool with about={about}" in str(result)
@@ -161,6 +162,7 @@ def test_cancer_types_are_mixed_only_under_a_label_that_says_so():
     assert found == {"melanoma": 2, "across cancer types": 3}
     assert text.index("Pooled over 2 melanoma cohorts") < text.index("Pooled across cancer types")
     assert pools(None, None)[0] == {"not stated": 2}
+    assert "No cancer type is stated for 'simulated-1'" in pools("melanoma", None)[1]
     assert pools("melanoma", ["melanoma", "lung"])[0] == {"across cancer types": 2}
 
 

@@ -101,4 +101,5 @@ def test_a_cohort_that_is_given_twice_is_no_replication():
     first, *others = cohorts(4, n=60)
     result = ucb.compare(first, "tmb", validate=[*others, others[0]], **QUICK)
     assert "Pooled over 4 urothelial cohorts" in str(result)
+    assert " of 4." in str(result)
     assert "in an earlier cohort" in str(result)

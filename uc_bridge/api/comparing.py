@@ -10,7 +10,7 @@ from anndata import AnnData
 from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
 from uc_bridge.api.chosen_methods import About, Methods, choose, unused
-from uc_bridge.api.plan import Plan, counted_once
+from uc_bridge.api.plan import Plan, pooling_cautions
 from uc_bridge.api.result import FILES, Comparison
 from uc_bridge.api.supplied_scores import Scores, join_scores, own_columns, with_model_scores
 from uc_bridge.cohort import info, outcome
@@ -241,8 +241,8 @@ def compare(
             (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
         }
         tables = tabulate(runs, groups, to_pool)
-        pooled_once = counted_once(to_pool) if len(tables.pooled) else []
-        cautions = dict.fromkeys(screened + plan.cautions() + pooled_once)
+        of_pools = pooling_cautions(to_pool) if len(tables.pooled) else []
+        cautions = dict.fromkeys(screened + plan.cautions() + of_pools)
         cautions |= shortened_lists(runs) | unmatched_origins(runs)
         return Comparison(
             **vars(tables),

@@ -10,7 +10,7 @@ from anndata import AnnData
 from uc_bridge.api.chosen_methods import unused
 from uc_bridge.api.merging.expression import CORRECTIONS
 from uc_bridge.cohort import count_patients, fold_groups, info
-from uc_bridge.errors import InputError, option
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import subgroups, trials
 from uc_bridge.evaluate.baseline import Design
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
@@ -94,7 +94,8 @@ class Plan:
             for label, (trial, cohort) in self.tested.items()
             if trial.judged_on == (trial.endpoint,) and not (trial is self.cv and self._parts)
         }
-        if len(cohorts) < 2:
+        # A held-out part is no second cohort.
+        if len(cohorts) < 2 or not (self._parts or self._matches):
             return {}
         people = self._people(cohorts)
         return {
@@ -177,8 +178,8 @@ class Plan:
         return pd.DataFrame.from_dict(rows, orient="index").astype(counts)
 
 
-def counted_once(sources: Mapping[str, Source]) -> list[str]:
-    """A note on each cohort that shares patients with an earlier one."""
+def pooling_cautions(sources: Mapping[str, Source]) -> list[str]:
+    """On cohorts that share patients with an earlier one, or alone state no cancer type."""
     seen: set[str] = set()
     notes = []
     for label, source in sources.items():
@@ -188,6 +189,12 @@ def counted_once(sources: Mapping[str, Source]) -> list[str]:
                 "They count once in each pooled figure."
             )
         seen |= set(source.people)
+    unstated = [label for label, source in sources.items() if source.cancer == NOT_STATED]
+    if 0 < len(unstated) < len(sources):
+        notes.append(
+            f"No cancer type is stated for {some(unstated)}, so the other cohorts are pooled with "
+            f"that only across types. State it on import, with {option('cancer', 'TYPE')}."
+        )
     return notes
 
 

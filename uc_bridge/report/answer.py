@@ -7,7 +7,7 @@ import pandas as pd
 
 from uc_bridge.errors import option
 from uc_bridge.evaluate.added_value import ADDS, NOT_SHOWN, REVERSED
-from uc_bridge.evaluate.differences import BENCHMARKS, UNDECIDED, against
+from uc_bridge.evaluate.differences import BENCHMARKS, UNDECIDED, against, family_of
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
 from uc_bridge.evaluate.scored import primary_metric
@@ -56,7 +56,7 @@ def answer(result: Evaluation) -> Answer:
         sentences += _comparison(result, featured)
     sentences += [*_if_derived(result, featured), *_few_events(result)]
     warnings = list(dict.fromkeys(_warnings(result, featured)))
-    return Answer(sentences, warnings, result.run["simulated"])
+    return Answer(list(dict.fromkeys(sentences)), warnings, result.run["simulated"])
 
 
 def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
@@ -66,11 +66,13 @@ def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
     keys = {cohort: (cohort, endpoint) for cohort, endpoint in reversed(list(judged(result)))}
     ranked = [keys[c] for c in result.patients if _verdicts(result, keys[c], method)]
     leading, others = _pools(result, method, primary_metric(result.endpoint), ranked[0][0])
+    # After the sentences on added value, these are about the score without the baseline.
+    who = named([method]) + (" by itself" if result.baseline.asked else "")
     if leading:
-        yield from _pooled_standing(result, leading, named([method]))
+        yield from _pooled_standing(result, leading, who)
         yield from _by_cohort(result, ranked, method)
     else:
-        yield from _first_standing(result, featured, ranked[0], method)
+        yield from _first_standing(result, featured, ranked[0], method, who)
         yield from _by_cohort(result, ranked[1:], method)
     for pool in others:
         yield from _pooled_standing(result, pool, "it")
@@ -81,7 +83,7 @@ def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
         why = ", for lack of values" if all(status.get(m) == "not-run" for m in absent) else ""
         names = listed((BENCHMARKS[marker] for marker in absent), last="or")
         yield f"It was not compared with {names}{why}."
-    yield from _allowance(of(result.ranking, *ranked[0]).query("method == @method").iloc[0])
+    yield from _allowance(of(result.ranking, *ranked[0]).set_index("method").loc[method], method)
     if unranked := [cohort for cohort in result.patients if keys[cohort] not in ranked]:
         rows = result.headline[result.headline["cohort"].isin(unranked)]
         derived = rows.loc[rows["method"] == method, "derived_here"].all()
@@ -151,9 +153,9 @@ def _beyond_these_cohorts(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
 
 
 def _first_standing(
-    result: Evaluation, featured: Featured, key: tuple[str, str], method: str
+    result: Evaluation, featured: Featured, key: tuple[str, str], method: str, who: str
 ) -> Iterator[str]:
-    yield f"In {named(key[:1])}, {named([method])} {_standing(_verdicts(result, key, method))}."
+    yield f"In {named(key[:1])}, {who} {_standing(_verdicts(result, key, method))}."
     yield _figure(of(result.ranking, *key), featured, method)
     pairs = _against_markers(result, key, method)
     parts = [
@@ -172,9 +174,10 @@ def _signed(row: dict[str, Any], value: str) -> str:
     return f"{row[value]:+z.2f} ({limits(row, 0, sign='+')})"
 
 
-def _allowance(row: Any) -> Iterator[str]:
-    if (count := row["family_size"]) > 1 and row["family"] != "markers":
-        tried = f"your {count}" if row["family"] == "yours" else f"the {count} built-in"
+def _allowance(row: Any, method: str) -> Iterator[str]:
+    count, family = row["family_size"], family_of(method)
+    if pd.notna(count) and count > 1 and family != "markers":
+        tried = f"your {count:.0f}" if family == "yours" else f"{count:.0f} built-in"
         yield f"Intervals and verdicts are corrected for having tried {tried} methods."
 
 
@@ -227,6 +230,9 @@ def _figure(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
 
 def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> Iterator[str]:
     if len(keys) > _MOST_COHORTS_NAMED:
+        # A cohort whose patients were all counted already is no replication.
+        pooled = set(result.pooled_from.loc[result.pooled_from["method"] == method, "cohort"])
+        keys = [key for key in keys if key[0] in pooled] or keys
         table = pd.DataFrame([_verdicts(result, key, method) for key in keys])
         wins = (f"{name} in {(v == 'better').sum()} of {v.count()}" for name, v in table.items())
         yield f"Taking the cohorts one at a time, it beats {listed(wins)}."
@@ -308,12 +314,14 @@ def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
     else:
         for row in rows:
             verdict = _ADDITIONS[row["verdict"]].format("the baseline")
-            figure = interval(_as_ratio(row), null=1)
-            yield f"In {named([row['cohort']])} alone, it {verdict}{figure and f': {figure}'}."
+            if row["endpoint"] != result.endpoint:
+                verdict += f" for {ENDPOINT_NAMES[row['endpoint']]}"
+            if figure := interval(_as_ratio(row), null=1):
+                verdict += f": {ratio_name(row['endpoint'])} {figure}"
+            yield f"In {named([row['cohort']])} alone, it {verdict}."
     for pool in others:
         yield from _pooled_addition(result, pool, "it")
-    if pd.notna(first["family_size"]) and first["family_size"] > 1:
-        yield f"Intervals and verdicts are corrected for {first['family_size']} scores."
+    yield from _allowance(leading or first, method)
     if leading:
         yield from _winners(
             _pooled_others(result, leading, ADDED_VALUE), ADDS, "add", " when pooled"
@@ -346,14 +354,15 @@ def _pooled_addition(result: Evaluation, row: dict[str, Any], who: str) -> Itera
 def _first_addition(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
     verdict = _ADDITIONS[row["verdict"]].format(baseline_name(result, [row["cohort"]]))
     yield f"In {named([row['cohort']])}, {named([row['method']])} {verdict}."
-    if pd.notna(row["ratio"]):
-        yield _ratio_sentence(row["endpoint"], _as_ratio(row), row["p_adjusted"])
+    if pd.isna(row["ratio"]):
+        return
+    yield _ratio_sentence(row["endpoint"], _as_ratio(row), row["p_adjusted"])
     scored = result.scored[row["cohort"], row["endpoint"]][row["method"]].n
     if row["n"] < scored:
         yield f"The test is on the {row['n']} of {scored} patients who have the whole baseline."
     if pd.notna(row["gain"]):
         yield (
-            f"Adding the score moves the baseline model's {METRIC_LABELS[row['metric']]} from "
+            f"Adding the score moves the baseline's held-out {METRIC_LABELS[row['metric']]} from "
             f"{row['baseline']:.2f} to {row['estimate']:.2f}."
         )
 

@@ -42,12 +42,14 @@ def from_container(
         for name in genes
         if key(name) in DESCRIBING_LABELS or genes.dtypes[[name]].iloc[0].kind in "OUT"
     ]
-    table = _table(label, genes[wanted], "source_id")
+    described = pd.DataFrame({"source_id": []}, dtype=object)
+    if len(genes):  # A cohort may have clinical data alone.
+        described, _ = describe_genes(_table(label, genes[wanted], "source_id"), "source_id")
     return Expression(
         label,
         values,
         [clean(str(name)) for name in samples.index],
-        describe_genes(table, "source_id")[0],
+        described,
         [f"Read the matrix '{matrix}'."],
         clinical=_table(label, samples, "sample") if samples.shape[1] else None,
         sample_column="sample" if "sample" not in samples else "sample_name",

@@ -30,7 +30,7 @@ NOT_IN_UNIT = "The expression values cannot be in their declared unit."
 MIN_READS = 1_000_000
 _MIN_READS_PER_GENE = 5  # for a panel
 _MIN_SHARE_OF_REFERENCE = 0.05
-# The poorest of 700 tumours in five public studies has 15,000.
+# The poorest of 696 tumours in six public studies has 14,980.
 _MIN_DETECTED = 9_000
 _FEW_VALUES, _MANY_VALUES = 5, 100
 _LARGEST_LOG = 25
@@ -85,17 +85,16 @@ def _has_few_genes(cohort: AnnData) -> NDArray[np.bool_]:
     """Shows a failed sample where there are no counts to tell by."""
     x = values(cohort)
     measured = (~np.isnan(x)).sum(axis=1)
-    is_flat = (measured >= _FEW_VALUES) & (np.fmax.reduce(x, axis=1) == np.fmin.reduce(x, axis=1))
     if info(cohort).scale not in SEQUENCING_SCALES:
-        return np.asarray(is_flat)
+        is_flat = np.fmax.reduce(x, axis=1) == np.fmin.reduce(x, axis=1)
+        return np.asarray(is_flat & (measured >= _MANY_VALUES))
     is_detected = x > 0
     detected = is_detected.sum(axis=1)
     # Some rows of a good library may be mostly silent too, but then others are barely detected.
     is_coarse = np.min(x, axis=1, where=is_detected, initial=np.inf) > 1
     is_shallow = np.where(measured >= GENOME_WIDE, detected < _MIN_DETECTED, is_coarse)
-    return np.asarray(
-        is_flat | (is_shallow & (measured >= _MANY_VALUES) & (detected < measured / 2))
-    )
+    is_shallow &= (measured >= _MANY_VALUES) & (detected < measured / 2)
+    return np.asarray(is_shallow | ((detected == 0) & (measured >= _FEW_VALUES)))
 
 
 def _is_not_in_unit(cohort: AnnData) -> NDArray[np.bool_]:

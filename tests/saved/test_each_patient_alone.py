@@ -42,8 +42,8 @@ def test_a_row_is_the_same_in_any_subset(name):
         everyone = ucb.predict(cohort, model, reference=reference)
         assert 15 < everyone["score"].count() < 29
         assert (everyone["score"].isna() == (everyone["reason"] != "")).all()
-        drawn = (rng.permutation(30)[:size] for size in (1, 3, 11))
-        for rows in (*drawn, inflamed, [0], [4]):
+        drawn = (rng.permutation(30)[:size] for size in (1, 7))
+        for rows in (*drawn, inflamed, [4, 0]):
             found = ucb.predict(cohort[rows].copy(), model, reference=reference)
             expected = everyone.iloc[rows].reset_index(drop=True)
             pd.testing.assert_frame_equal(found, expected, check_exact=True)

@@ -61,11 +61,16 @@ def obstacles(
     return table
 
 
+def _totals(x: Floats) -> Floats:
+    """As `nansum`, which would copy the whole matrix."""
+    return np.asarray(x.sum(axis=1, where=~np.isnan(x)))
+
+
 def _depths(cohort: AnnData) -> Floats:
     """Each library's reads, with those of genes that were dropped later. NaN where unknown."""
     if "counts" not in cohort.layers or info(cohort).scale not in ("log2-cpm", PANEL):
         return np.full(cohort.n_obs, np.nan)
-    reads = np.nansum(values(cohort, "counts"), axis=1)
+    reads = _totals(values(cohort, "counts"))
     if cohort.n_vars >= GENOME_WIDE:
         return np.where(reads > 0, reads, np.nan)
     share = np.nansum(np.exp2(values(cohort)) - 1, axis=1) / MILLION
@@ -91,7 +96,7 @@ def _has_few_genes(cohort: AnnData) -> NDArray[np.bool_]:
     is_detected = x > 0
     detected = is_detected.sum(axis=1)
     # Some rows of a good library may be mostly silent too, but then others are barely detected.
-    is_coarse = np.min(x, axis=1, where=is_detected, initial=np.inf) > 1
+    is_coarse = ~(is_detected & (x <= 1)).any(axis=1)
     is_shallow = np.where(measured >= GENOME_WIDE, detected < _MIN_DETECTED, is_coarse)
     is_shallow &= (measured >= _MANY_VALUES) & (detected < measured / 2)
     return np.asarray(is_shallow | ((detected == 0) & (measured >= _FEW_VALUES)))
@@ -108,5 +113,6 @@ def _is_not_in_unit(cohort: AnnData) -> NDArray[np.bool_]:
         was_logged = highest < np.log2(_LARGEST_LOG + 1)
         wrong |= was_logged & ((x > 0).sum(axis=1) >= _MANY_VALUES)
     if scale == TPM:
-        wrong |= np.nansum(np.exp2(np.minimum(x, _LARGEST_LOG)) - 1, axis=1) > 1.05 * MILLION
+        totals = [np.nansum(np.exp2(np.minimum(sample, _LARGEST_LOG)) - 1) for sample in x]
+        wrong |= np.array(totals) > 1.05 * MILLION
     return np.asarray(wrong)

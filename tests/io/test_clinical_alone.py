@@ -44,3 +44,12 @@ def test_a_row_of_totals_is_no_patient():
 def test_numbered_patients_name_the_samples_before_any_other_text():
     table = pd.DataFrame({"diagnosis": ["UTUC", "Melanoma"], "Pt ID": [101, 102]})
     assert list(ucb.io.read_cohort(clinical=table).obs_names) == ["101", "102"]
+
+
+def test_a_stored_cohort_with_no_genes_takes_further_options():
+    table = pd.DataFrame({"Kennung": ["a", "b"], "TMB": [76, 95], "BOR": ["PR", "PD"]})
+    stored = ucb.io.read_cohort(clinical=table)
+    cohort = ucb.io.read_cohort(stored, mapping={"tmb_count": "TMB"}, exome_mb=38)
+    assert cohort.obs["tmb"].to_dict() == {"a": 2, "b": 2.5}
+    assert cohort.obs["responder"].tolist() == [True, False]
+    assert ucb.cohort.info(cohort).field_columns["BOR"] == "recist"

@@ -384,7 +384,7 @@ def _if_derived(result: Evaluation, featured: Featured) -> Iterator[str]:
 
 def _events(result: Evaluation) -> dict[str, int]:
     return {
-        cohort: int(rows.drop_duplicates("patient")["outcome"].sum())
+        cohort: rows.loc[rows["outcome"] == 1, "patient"].nunique()
         for cohort, endpoint in reversed(list(judged(result)))
         if len(rows := of(result.predictions, cohort, endpoint))
     }

@@ -56,13 +56,15 @@ def _pictures(result: Evaluation, cohort: str, featured: Featured) -> Iterator[P
         yield Picture(f"{name}, {cohort}", figure, f"{name}. {caption}", numbers, lines)
     probable = set(metrics.loc[metrics["metric"] == "brier", "method"])
     mine = [m for m in featured.leading if m in featured.own and m not in probable]
-    if mine := [method for method in mine if method in predictions.index]:
-        yield _fifths(predictions.loc[mine].reset_index(), cohort, featured)
+    scored = result.scored[cohort, "response"]
+    tables = [scored[m].one_per_patient().table().assign(method=m) for m in mine if m in scored]
+    if tables:
+        yield _fifths(pd.concat(tables, ignore_index=True), cohort, featured)
 
 
 def _fifths(predictions: pd.DataFrame, cohort: str, featured: Featured) -> Picture:
     """What stands in for calibration, where a score is no probability."""
-    rows = predictions[predictions["repeat"] == 1].drop_duplicates(["method", "patient"])
+    rows = predictions[predictions["repeat"] == 1]
     fifth = np.ceil(5 * rows["quantile"]).astype(int).rename("fifth")
     counts = rows.groupby(["method", fifth])["outcome"].agg(responders="sum", patients="size")
     numbers = counts.assign(share=counts["responders"] / counts["patients"]).reset_index()

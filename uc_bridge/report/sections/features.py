@@ -65,7 +65,7 @@ def _weights(table: pd.DataFrame) -> pd.Series:
 
 def _summary(method: str, table: pd.DataFrame) -> dict[str, object]:
     share = table["share_of_fits"]
-    more = " or more" * (round(share.sum()) >= MAX_FEATURES_KEPT)
+    more = " or more" if round(share.sum()) >= MAX_FEATURES_KEPT else ""
     return {
         "Method": method,
         "Features per fit": f"{share.sum():,.0f}{more}",

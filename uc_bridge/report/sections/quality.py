@@ -33,7 +33,8 @@ def quality(result: Evaluation) -> Section:
     ]
     if len(flagged := table.loc[table["flags"] != "", ["cohort", "sample", "flags"]]):
         caption = f"Flagged samples: {len(flagged)}"
-        caption += f", of which these are the first {_LISTED}" * (len(flagged) > _LISTED)
+        if len(flagged) > _LISTED:
+            caption += f", of which these are the first {_LISTED}"
         rows = flagged.head(_LISTED).set_axis(["Cohort", "Sample", "Why"], axis=1)
         blocks.append(Table(rows, caption, folded=len(flagged) > 10))
     return Section("Sample quality", blocks, f"checks flag {len(flagged)} of {len(table)} samples")

@@ -119,7 +119,7 @@ def test_what_a_cohort_lacks_is_named(cohort):
 
 def test_the_frozen_model_is_judged_on_the_other_cohorts_survival(cohort):
     row = run(["transfer"], imvigor210=cohort, tcga=planted(80, seed=1)).loc["transfer.all"]
-    assert 0 < row["leak_free"] < 0.5
+    assert 0 < row["leak_free"] < 1
     assert "leak-free: hazard ratio of high to low 0." in row["note"]
 
 

@@ -6,8 +6,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.papers.logitda.discussion import _responders_lead
-from uc_bridge.papers.logitda.recipe import Recipe
+from uc_bridge.papers.logitda.recipe import Recipe, _responders_lead
 from uc_bridge.papers.measures import HeldOut
 from uc_bridge.papers.measures import tested as measures_of
 

@@ -9,8 +9,7 @@ import pytest
 import uc_bridge as ucb
 from tests.rscript import rscript
 from uc_bridge.papers.catalogue import papers
-from uc_bridge.papers.risk8.derivation import _test_c_index
-from uc_bridge.papers.risk8.recipe import Recipe
+from uc_bridge.papers.risk8.recipe import Recipe, _test_c_index
 
 WEIGHTS = pd.Series(
     [0.1444935, -0.3872357, -0.1038636, -0.2910349, 0.13726797, 0.09008937, 0.0918811, -0.1380731],

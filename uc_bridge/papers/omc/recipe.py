@@ -1,24 +1,91 @@
-"""The OMC paper: its cohorts and the optimism of its search here, the other parts mixed in."""
+"""Optimal model complexity (OMC) for atezolizumab response."""
 
-from functools import partial
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.cluster import hierarchy
+from sklearn import metrics
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.tree import DecisionTreeRegressor
 
 import uc_bridge as ucb
-from uc_bridge.papers.omc.genes import Genes
-from uc_bridge.papers.omc.microenvironment import Microenvironment
-from uc_bridge.papers.omc.study import LEARNERS, ROLES, measures, responded, row_of
-from uc_bridge.papers.omc.validating import Validating
+from uc_bridge.errors import option
+from uc_bridge.models.base import Method
+from uc_bridge.models.omc import OMC, PublishedSearch, omc_as_published
+from uc_bridge.papers.claims import Claim
 from uc_bridge.papers.optimism import show_optimism
-from uc_bridge.papers.recipe import Sheet
+from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe, Sheet, joined
+from uc_bridge.pl.style import COLOURS, GREY
+from uc_bridge.pp.scales import TPM, has_scale, standardise
 
+LEARNERS = {
+    "cart": "CART",
+    "rf": "Forest",
+    "xgb": "XGBoost",
+    "lgbm": "LightGBM",
+    "knn": "KNN",
+    "lr": "Linear",
+    "svm-linear": "Linear SVM",
+    "svm-rbf": "RBF SVM",
+}
+ROLES = ("imvigor210", "snyder")
+GENES, WITH_CLINICAL = "genes", "genes+clinical"
+AUTHORS_SEED = 58554051
+BURDENS = (
+    "TMB and neoantigens enter as log2(value + 1), scaled to IMvigor210's median where the units "
+    "differ, and a missing one takes the mean"
+)
+_CLINICAL = f"the three treatment-history features are left out; {BURDENS}"
+_CUT_K = 10
+_FIVE_RUNS = "Runs with different seeds"
 _MEASURES = {"MCC": ("mcc", 0.0), "ROC-AUC": ("roc_auc", 0.5)}
 _LEVELS = {"recist": "RECIST", "sex": "Sex", "ecog": "ECOG", "pdl1_ic": "PD-L1 on immune cells"}
 _BURDENS = {"tmb": "TMB", "tnb": "Neoantigens"}
+_SEEDED = ("cart", "rf")
+_MARKERS = {"tmb": "TMB", "tnb": "Neoantigens", "pdl1_ic": "PD-L1"}
+_AS_PUBLISHED = (
+    "As published, so shared patients stay in training, and PR-AUC is for non-response. The "
+    "authors' folds are not shuffled, so only CART and the forest differ between runs."
+)
+# The text names 13 of the 29. It prints FOXN14, which is read as FOXN4.
+_NAMED = (
+    "CXCL9", "GPR12", "FOXN4", "IFNG", "CXCL10", "CXCL13", "NCR1", "GNLY", "LAG3", "ITGAE",
+    "RTBDN", "MMP10", "SH3TC1",
+)  # fmt: skip
+_NAMED_SETS = {
+    "interferon": "type ii interferon signaling",
+    "membrane": "external side of plasma membrane",
+}
+_CLUSTERS = 4
+BEST = {"lgbm": GENES, "cart": WITH_CLINICAL}
+"""The paper's best learners on the merged cohorts, and their features."""
+_QUICK_LEARNERS = ("cart", "knn", "lr")
+_NAME = "model"
+_VIEWS = ("cell_fractions", "pathways", "tfs", "lr_pairs", "cc_pairs")
+_NINE = (
+    "cyt", "roh-is", "chemokines", "davoli-is", "ifny", "ayers-expis", "tcell-inflamed", "rir",
+    "tls",
+)  # fmt: skip
+_ALL = ("descriptors", "scores", "final")
+_VARIANTS = {
+    "kept": ("kept features", ()),
+    "scores": ("+ immune scores", ("scores",)),
+    "final": ("+ EaSIeR score", ("final",)),
+    "descriptors": ("+ descriptors", ("descriptors",)),
+    "all": ("+ all three", _ALL),
+    "blocks": ("all three alone", _ALL),
+}
+_UNCLAIMED = ("lgbm_final", "lgbm_descriptors", "lgbm_all")
 
 
-class Recipe(Validating, Genes, Microenvironment):
+class Recipe(BaseRecipe):
+    # The analyses, in the paper's order.
+
     def patients(self, sheet: Sheet) -> None:
         columns = {}
         for role, source in zip(ROLES, ("clinical", "snyder"), strict=True):
@@ -50,6 +117,26 @@ class Recipe(Validating, Genes, Microenvironment):
             caption = "The as-published models are trained and tested on these patients."
             sheet.table("Patients in both cohorts", pairs, caption)
 
+    def expression(self, sheet: Sheet) -> None:
+        medians = self._eight_learners(sheet, GENES, ["cart", "xgb", "svm-linear", "lgbm"])
+        sheet.claim("passing", (medians > 0.2).sum(), approximate=self._slow_cut())
+
+    def _eight_learners(self, sheet: Sheet, features: str, claimed: list[str]) -> pd.Series:
+        sheet.claim("chance", 1 - responded(self.cohort("snyder")).mean())
+        runs = pd.concat(self._tested(learner, features) for learner in LEARNERS)
+        medians = runs.groupby("Model")["MCC"].median()
+        clean = self._leak_free({name: self.method(name, features) for name in claimed})
+        for name in claimed:
+            unlike = self.unlike(name, features)
+            sheet.claim(name, medians[LEARNERS[name]], leak_free=clean[name], approximate=unlike)
+        sheet.text(
+            "The leak-free values leave the validation patients out of training, and rank the "
+            "features again in each inner fold. A model that calls nobody a responder has an MCC "
+            "of 0."
+        )
+        draw_runs(sheet, f"Figure 2, {features}", _AS_PUBLISHED, runs, chance_levels(self.truth))
+        return medians
+
     def optimism(self, sheet: Sheet) -> None:
         cohort = self.discovery
         shuffles = self.amount("Shuffles", full=100, quick=10)
@@ -68,6 +155,494 @@ class Recipe(Validating, Genes, Microenvironment):
                 nulls = [(each[name][0], each[name][1]["estimate"]) for each in null]
                 title, caption = f"{LEARNERS[learner]}, {name}", "On the discovery cohort."
                 show_optimism(sheet, title, caption, *real[name], nulls, metric=name, chance=chance)
+
+    def with_clinical(self, sheet: Sheet) -> None:
+        medians = self._eight_learners(sheet, WITH_CLINICAL, ["lr", "rf"])
+        found, unlike = self.search("lr", WITH_CLINICAL), self.unlike("lr", WITH_CLINICAL)
+        of_all = joined(self._slow_cut(), unlike)
+        sheet.claim("passing", (medians >= 0.2).sum(), approximate=of_all)
+        pool = found.model.candidates(self.discovery)
+        sheet.claim("candidates", len(pool.names), approximate=unlike)
+        sheet.claim("features", found.k, approximate=unlike)
+        sheet.claim("genes", len({*found.features} & {*pool.genes}), approximate=unlike)
+        weights = found.model.importances().rename_axis("Feature").reset_index(name="Weight")
+        sheet.table("Table S4, the linear model", weights, "Per standard deviation.")
+
+    def biomarkers(self, sheet: Sheet) -> None:
+        cart = self._tested("cart", GENES)
+        # A fit's seed follows its name, so the name is the one that Figure 2 uses.
+        clean = self._leak_free({"cart": self.method("cart")})["cart"]
+        sheet.claim("cart", cart["MCC"].max(), leak_free=clean, note=f"runs: {len(cart)}")
+        shown = [cart.assign(Model="CART, genes")]
+        shown.append(self._tested("lr", WITH_CLINICAL).assign(Model="Linear, genes+clinical"))
+        for id, label in {"clinical": "All clinical data", **_MARKERS}.items():
+            with sheet.attempt(id):
+                method = OMC("lr", features="clinical", clinical=id if id in _MARKERS else None)
+                run = self._on_validation(ucb.models.omc_as_published(self.discovery, method).model)
+                unlike = {"clinical": self.unlike("lr", "clinical"), "pdl1_ic": ""}.get(id, BURDENS)
+                clean = self._leak_free({"line": method})["line"]
+                sheet.claim(id, run["MCC"], leak_free=clean, approximate=unlike)
+                shown.append(pd.DataFrame([{"Model": label} | run]))
+        name = "Figure 3, against single markers"
+        draw_runs(sheet, name, _AS_PUBLISHED, pd.concat(shown), chance_levels(self.truth))
+
+    def chosen_genes(self, sheet: Sheet) -> None:
+        found, cohort, unlike = self.search("cart"), self.discovery, self.unlike("cart")
+        importance = found.model.importances()
+        explained = ucb.shap_values(cohort[responded(cohort).index], found.model, seed=self.seed)
+        tests = ucb.tl.differential(cohort, "responder", method="welch", expressed_only=False)
+        tests = tests.reindex(found.features)
+        named = ucb.genes.match_genes(_NAMED, cohort.var_names)
+        measured = f"{len(named)} of the {len(_NAMED)} are measured"
+        sheet.claim("k", found.k, approximate=unlike)
+        kept = len({*named.values()} & {*found.features})
+        sheet.claim("named", kept, approximate=unlike, note=measured)
+        higher = (tests["statistic"] > 0) & (tests["p_value"] < 0.05)
+        sheet.claim("higher", higher.sum(), approximate=unlike, note=f"of {found.k} genes")
+        ranks = importance.rank(ascending=False, method="min")
+        for gene, ids in {"CXCL9": ["CXCL9", "shap"], "GPR12": ["GPR12"]}.items():
+            with sheet.attempt(*ids):
+                if gene not in named:
+                    raise ucb.InputError(f"needs {gene}, which is not measured")
+                own = named[gene]
+                note = "" if own in ranks else "it was not kept"
+                sheet.claim(gene, ranks.get(own, found.k + 1), approximate=unlike, note=note)
+                if "shap" in ids:
+                    size = explained.importance().get(own, 0)
+                    sheet.claim("shap", size, approximate=unlike, note=note)
+        table = {
+            "Gene": found.features,
+            "Named in the paper": ["yes" * (gene in named.values()) for gene in found.features],
+            "Importance": importance,
+            "Welch's t, responders higher": tests["statistic"],
+            "p": tests["p_value"],
+        }
+        caption = "They were chosen on these patients' outcomes, so the p-values are too small."
+        sheet.table("Table 2, the kept genes", pd.DataFrame(table), caption)
+        figure = sheet.figure("Figure S2, importance", "Share of the variance explained.")
+        ucb.pl.importance(importance, ax=figure.subplots())
+        caption = "Positive values favour response; the paper's sign is the opposite."
+        ucb.pl.shap_summary(explained, ax=sheet.figure("Figure S3, SHAP", caption).subplots())
+        self._by_response(sheet, list(importance.nlargest(12).index))
+
+    def _by_response(self, sheet: Sheet, genes: list[str]) -> None:
+        parts = {"Discovery": self.discovery}
+        if "snyder" in self.cohorts:
+            parts["Validation"] = self.part("snyder")
+        caption = "The most important genes. Stars are for adjusted Mann-Whitney tests."
+        figure = sheet.figure("Figure S4, expression by response", caption, (9, 3.2 * len(parts)))
+        panels = figure.subplots(len(parts), squeeze=False)[:, 0]
+        for ax, (title, part) in zip(panels, parts.items(), strict=True):
+            group = responded(part).map({True: "Responder", False: "Non-responder"})
+            ucb.pl.boxes(part[group.index, genes].to_df(), group, ylabel=title, ax=ax)
+
+    def clusters(self, sheet: Sheet) -> None:
+        both = self.stacked[:, self.search("cart").features].copy()
+        sheet.claim("samples", both.n_obs)
+        z = np.nan_to_num(standardise(ucb.cohort.values(both)))
+        tree = hierarchy.linkage(z, "ward")
+        both.obs["cluster"] = pd.Categorical(hierarchy.fcluster(tree, _CLUSTERS, "maxclust"))
+        caption = f"Ward's linkage on z-scores, cut into {_CLUSTERS} clusters for the table."
+        ucb.pl.heatmap(
+            both[hierarchy.leaves_list(tree)],
+            list(both.var_names),
+            groupby="cluster",
+            annotations=["cohort", "recist"],
+            cluster_samples=False,
+            ax=sheet.figure("Figure S1, all patients", caption, (11, 7)).subplots(),
+        )
+        known = both.obs["recist"].notna().map({True: ", known response", False: ", unknown"})
+        counts = pd.crosstab(both.obs["cluster"], both.obs["cohort"].astype(str) + known)
+        sheet.table("Patients in each cluster", counts.rename_axis(columns=None).reset_index())
+
+    def enrichment(self, sheet: Sheet) -> None:
+        genes = self.search("cart").features
+        if reason := not self.gene_sets and ucb.r.unavailable("org.Hs.eg.db", "GO.db"):
+            raise ucb.InputError(f"needs {option('gene_sets')}, or GO: {reason}")
+        found = pd.concat(
+            ucb.tl.over_representation(genes, sets, background=self.discovery)
+            for sets in self.gene_sets or ("go-bp", "go-mf", "go-cc")
+        ).sort_values("p_value", kind="stable", ignore_index=True)
+        source = "your gene sets" if self.gene_sets else "all of GO"
+        unlike = f"{source} in place of WebGestalt's collections"
+        sheet.claim("enriched", (found["p_adjusted"] <= 0.05).sum(), approximate=unlike)
+        names = found["gene_set"].map(lambda name: re.sub(r"[\W_]+", " ", name.lower()))
+        for id, name in _NAMED_SETS.items():
+            with sheet.attempt(id):
+                if (rows := found[names.str.contains(name)]).empty:
+                    raise ucb.InputError(f"needs a gene set named '{name}' ({option('gene_sets')})")
+                sheet.claim(id, rows["overlap"].iloc[0], approximate=unlike)
+        figure = sheet.figure("Figure S6, enrichment", f"Among {source}.", (8, 4.5))
+        ucb.pl.enrichment_dots(found, ax=figure.subplots())
+        shown = found[["gene_set", "size", "overlap", "p_value", "p_adjusted", "genes"]]
+        sheet.table("Table S6, enrichment", shown, "Adjusted within each collection.")
+
+    def merged_cohorts(self, sheet: Sheet) -> None:
+        truth = responded(self.stacked)
+        sheet.claim("graded", len(truth))
+        sheet.claim("responders", truth.sum())
+        sheet.claim("others", (~truth).sum())
+        sheet.claim("chance", 1 - truth.mean())
+        burdens = self.stacked.obs.reindex(index=truth.index, columns=["tmb", "tnb"])
+        sheet.claim("chance_burdens", 1 - truth[burdens.notna().all(axis=1)].mean())
+        for learner, features in BEST.items():
+            mcc = self.nested_runs(learner, features)["MCC"]
+            clean, unlike = self.leak_free(learner), self.unlike(learner, features)
+            note = f"runs: {len(mcc)}"
+            sheet.claim(learner, mcc.max(), leak_free=clean, approximate=unlike, note=note)
+            if learner in self.cut:  # Its k would be our limit, not the paper's choice.
+                reason = f"needs {LEARNERS[learner]}'s whole search, which this run cut"
+                sheet.not_run |= dict.fromkeys([f"{learner}_k", f"{learner}_shared"], reason)
+                continue
+            kept = self.kept[learner].features
+            earlier = self.search("cart") if features == GENES else self.search("lr", features)
+            sheet.claim(f"{learner}_k", len(kept), approximate=unlike)
+            sheet.claim(f"{learner}_shared", len({*kept} & {*earlier.features}), approximate=unlike)
+            table = pd.DataFrame({"Feature": kept})
+            table["In the discovery model"] = ["yes" * (name in earlier.features) for name in kept]
+            sheet.table(f"Table S5, {LEARNERS[learner]} on {features}", table)
+        genes = self.stacked.var_names.isin(self.kept["cart"].features).sum()
+        sheet.claim("cart_genes", genes, approximate=self.unlike("cart", WITH_CLINICAL))
+        self._all_learners(sheet, truth)
+
+    def _all_learners(self, sheet: Sheet, truth: pd.Series) -> None:
+        models = [(name, features) for features in (GENES, WITH_CLINICAL) for name in LEARNERS]
+        caption = (
+            "As published: a shared patient's two samples may be in different folds, and pooled "
+            "predictions are cut at the middle of their range. The leak-free values keep each "
+            "patient in one fold, and cut at a predicted RECIST of 2."
+        )
+        if self.quick:
+            every = len(models)
+            models = [m for m in models if m[0] in _QUICK_LEARNERS or m in BEST.items()]
+            self.cuts["nested"] = f"Models in Figure S7: {len(models)}, not {every}"
+        runs = pd.concat(self.nested_runs(*model) for model in models)
+        draw_runs(sheet, "Figure S7, merged cohorts", caption, runs, chance_levels(truth))
+
+    def easier(self, sheet: Sheet) -> None:
+        found, truth = self._easier, responded(self.stacked)
+        for part in (*_VIEWS, "predictions"):
+            sheet.claim(part, found[part].shape[1])
+        sheet.claim("descriptors", self._block("descriptors").shape[1])
+        sheet.claim("added", sum(self._block(name).shape[1] for name in _ALL))
+        theirs = pd.DataFrame(
+            {"Model": name} | measures(truth, score) for name, score in found["predictions"].items()
+        )
+        ours = pd.DataFrame(self.best_runs().values())
+        unlike = joined(*(self.unlike(*model) for model in BEST.items()))
+        sheet.claim("beaten", (theirs["MCC"] < ours["MCC"].min()).sum(), approximate=unlike)
+        caption = "The best run of each OMC model, then EaSIeR's predictions."
+        runs = pd.concat([ours, theirs])
+        draw_runs(sheet, "Figure 4, against EaSIeR", caption, runs, chance_levels(truth))
+
+    def added_scores(self, sheet: Sheet) -> None:
+        self.cohort("imvigor210"), self.cohort("snyder")
+        shown = []
+        for variant in _VARIANTS:
+            ids = [id for learner in BEST if (id := f"{learner}_{variant}") not in _UNCLAIMED]
+            with sheet.attempt(*ids):
+                shown += [self._variant(sheet, learner, variant) for learner in BEST]
+        # Variants that lack the same input give the same message.
+        sheet.blocks = list(dict.fromkeys(sheet.blocks))
+        if shown:
+            runs = pd.concat(shown).sort_values("Model", key=lambda m: m.str[0], kind="stable")
+            caption = "As published: the kept features were chosen on all these patients."
+
+            draw_runs(sheet, "Figure 5, added features", caption, runs, {"MCC": 0})
+
+    def _variant(self, sheet: Sheet, learner: str, variant: str) -> pd.DataFrame:
+        label, names = _VARIANTS[variant]
+        blocks = {name: self._block(name) for name in names}
+        parts = list(blocks.values())
+        if variant != "blocks":
+            kept = self.kept[learner].model.features_.matrix(self.stacked)
+            parts.insert(0, pd.DataFrame(kept, self.stacked.obs_names))
+        runs = self._standard_folds(learner, pd.concat(parts, axis=1))
+        runs.insert(0, "Model", f"{LEARNERS[learner]}, {label}")
+        if (id := f"{learner}_{variant}") in _UNCLAIMED:
+            return runs
+        unlike = [self.unlike(learner, BEST[learner])] if variant != "blocks" else []
+        if "scores" in blocks and tuple(blocks["scores"]) != _NINE:
+            unlike.append(f"the immune scores are {', '.join(blocks['scores'])}")
+        if variant == "blocks":
+            clean, note = None, "no leak-free value: OMC chooses no feature in this model"
+        else:
+            self.merged.obsm.update(blocks)
+            clean = self.leak_free(learner, names)
+            note = "added features come from the whole cohort, without outcomes" * bool(names)
+        approximate = joined(*unlike)
+        sheet.claim(id, runs["MCC"].median(), leak_free=clean, approximate=approximate, note=note)
+        return runs
+
+    def _standard_folds(self, learner: str, features: pd.DataFrame) -> pd.DataFrame:
+        """Ten-fold cross-validation on features that are given, a row per run."""
+        from lightgbm import LGBMRegressor
+
+        truth = responded(self.stacked)
+        y, x = ucb.cohort.numeric(self.stacked[truth.index], "recist"), features.loc[truth.index]
+        rows = []
+        for seed in range(self.seed, self.seed + self.runs):
+            model = (
+                DecisionTreeRegressor(random_state=seed)
+                if learner == "cart"
+                else LGBMRegressor(n_jobs=1, verbose=-1, force_col_wise=True)
+            )
+            folds = KFold(10, shuffle=True, random_state=seed)
+            predicted = cross_val_predict(model, x.to_numpy(), y, cv=folds)
+            rows.append(measures(truth, pd.Series(-predicted, truth.index)))
+        return pd.DataFrame(rows)
+
+    def automl(self, sheet: Sheet) -> None:
+        unlike = "automl stands in for JADBio, and is judged in outer folds grouped by patient"
+        fields = self.merged.obs.columns.intersection(["ecog", "pdl1_ic", "sex", "tmb", "tnb"])
+        rows = []
+        for id, clinical in {"genes": [], "clinical": list(fields)}.items():
+            with sheet.attempt(id, f"{id}_size"):
+                method = ucb.models.AutoML(clinical=clinical, seed=self.seed)
+                result = self._nested(self.merged, method, repeats=1)
+                run, clean = self._by_run(result).iloc[0], row_of(result, _NAME, "nested-cv")
+                sheet.claim(id, run["MCC"], leak_free=clean, approximate=unlike)
+                size = len(method.fit(self.merged).importances())
+                sheet.claim(f"{id}_size", size, approximate="automl stands in for JADBio")
+                label = f"automl, {WITH_CLINICAL if clinical else GENES}"
+                rows.append({"Model": label, **run, "Leak-free MCC": clean["estimate"]})
+        for learner, best in self.best_runs().items():
+            rows.append({**best, "Leak-free MCC": self.leak_free(learner)["estimate"]})
+        caption = (
+            "For OMC, the run with the highest MCC. Leak-free calls use each method's own cut-off: "
+            "a predicted RECIST of 2 for OMC, and the best one in the inner folds for automl."
+        )
+        sheet.table("Table 3, against automl", pd.DataFrame(rows), caption)
+
+    # The cohorts, fits and helpers that several analyses share.
+
+    def remaining(self, claim: Claim) -> Iterator[str]:
+        yield from [Z_SCORED] if claim.cohort == "merged" else super().remaining(claim)
+        if claim.id.split("_")[0] in LEARNERS:
+            yield "the learner is one that the paper singled out by its result in these patients"
+
+    @cached_property
+    def merged(self) -> AnnData:
+        """Both cohorts, each z-scored by itself. A patient who is in both has one ID."""
+        return ucb.merge({role: self.cohort(role) for role in ROLES})
+
+    @cached_property
+    def stacked(self) -> AnnData:
+        """Both cohorts as the paper has them: log2(count + 1), and every sample a patient."""
+        both = self.merged.copy()
+        both.obs["patient"] = both.obs_names
+        parts = [self.cohort(role) for role in ROLES]
+        if all("counts" in cohort.layers for cohort in parts):
+            _set_log_counts(both, np.vstack([_counts(part, both.var_names) for part in parts]))
+        return both
+
+    def part(self, role: str) -> AnnData:
+        return self.stacked[self.stacked.obs["cohort"] == role].copy()
+
+    @cached_property
+    def discovery(self) -> AnnData:
+        if "snyder" in self.cohorts:
+            return self.part("imvigor210")
+        alone = self.cohort("imvigor210").copy()
+        if "counts" in alone.layers:
+            _set_log_counts(alone, ucb.cohort.values(alone, "counts"))
+        return alone
+
+    @cached_property
+    def runs(self) -> int:
+        return self.amount(_FIVE_RUNS, full=5, quick=2)
+
+    def method(self, learner: str, features: str = GENES, **options: object) -> OMC:
+        """An OMC model that searches as far as this run allows."""
+        if learner in self.cut:
+            names = ", ".join(LEARNERS[name] for name in self.cut)
+            self.cuts["k"] = f"Largest k for {names}: {_CUT_K}, not half the patients"
+            options["max_k"] = _CUT_K
+        return OMC(learner).set_params(features=features, **options)
+
+    def unlike(self, learner: str, features: str = GENES) -> str:
+        """How a model here is not the paper's."""
+        cut = f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}"
+        reasons = {
+            cut: learner in self.cut,
+            _CLINICAL: features != GENES,
+            "genes are not limited to those of the validation cohort": "snyder" not in self.cohorts,
+        }
+        return "; ".join(reason for reason, holds in reasons.items() if holds)
+
+    @cached_property
+    def _searches(self) -> dict[tuple[str, str, int], PublishedSearch]:
+        return {}
+
+    def search(self, learner: str, features: str = GENES, run: int = 0) -> PublishedSearch:
+        """The authors' search on the discovery cohort. Their seed reaches only the learner."""
+        if (key := (learner, features, run)) not in self._searches:
+            seed = self.seed + run if run else AUTHORS_SEED
+            method = self.method(learner, features, seed=seed)
+            if learner == "cart":
+                method.set_params(learner=DecisionTreeRegressor())
+            self._searches[key] = omc_as_published(self.discovery, method)
+        return self._searches[key]
+
+    @cached_property
+    def truth(self) -> pd.Series:
+        return responded(self.part("snyder"))
+
+    def _slow_cut(self) -> str:
+        return joined(*map(self.unlike, self.paper.slow))
+
+    def _tested(self, learner: str, features: str) -> pd.DataFrame:
+        self.cohort("snyder")
+        runs = range(self.runs if learner in _SEEDED else 1)
+        found = [self.search(learner, features, run) for run in runs]
+        return pd.DataFrame(
+            {"Model": LEARNERS[learner], "k": each.k, "MCC in the search": each.mcc[each.k]}
+            | self._on_validation(each.model)
+            for each in found
+        )
+
+    def _on_validation(self, model: OMC) -> dict[str, float]:
+        test = self.part("snyder")
+        return measures(self.truth, pd.Series(model.score_samples(test), test.obs_names), cut=-2)
+
+    def _leak_free(self, methods: Mapping[str, OMC]) -> dict[str, pd.Series]:
+        # Only the external rows are read, so the cross-validation is the least that there can be.
+        result = ucb.compare(
+            self.cohort("imvigor210"),
+            methods,
+            validate=self.cohort("snyder"),
+            folds=2,
+            repeats=1,
+            seed=self.seed,
+            jobs=self.jobs,
+        )
+        return {name: row_of(result, name, "external") for name in methods}
+
+    @cached_property
+    def kept(self) -> dict[str, PublishedSearch]:
+        """Each best model's search on all the merged patients."""
+        return {
+            learner: ucb.models.omc_as_published(self.stacked, self.method(learner, features))
+            for learner, features in BEST.items()
+        }
+
+    def best_runs(self) -> dict[str, pd.Series]:
+        runs = {learner: self.nested_runs(learner, features) for learner, features in BEST.items()}
+        return {learner: each.loc[each["MCC"].idxmax()] for learner, each in runs.items()}
+
+    def nested_runs(self, learner: str, features: str) -> pd.DataFrame:
+        """The paper's measures in each run of nested cross-validation."""
+        runs = self._by_run(self._nested(self.stacked, self.method(learner, features)))
+        runs.insert(0, "Model", f"{LEARNERS[learner]}, {features}")
+        return runs
+
+    def leak_free(self, learner: str, blocks: tuple[str, ...] = ()) -> pd.Series:
+        method = self.method(learner, BEST[learner], obsm=blocks)
+        return row_of(self._nested(self.merged, method), _NAME, "nested-cv")
+
+    @cached_property
+    def _results(self) -> dict[tuple[int, str], ucb.Comparison]:
+        return {}
+
+    def _nested(self, cohort: AnnData, method: Method, repeats: int = 0) -> ucb.Comparison:
+        if (key := (id(cohort), repr(method))) not in self._results:
+            self._results[key] = ucb.compare(
+                cohort,
+                {_NAME: method},
+                folds=self.amount("Outer folds of nested cross-validation", full=10, quick=5),
+                repeats=repeats or self.amount("Runs of nested cross-validation", full=5, quick=1),
+                seed=self.seed,
+                jobs=self.jobs,
+            )
+        return self._results[key]
+
+    def _by_run(self, result: ucb.Comparison) -> pd.DataFrame:
+        if (row := row_of(result, _NAME, "nested-cv"))["status"] != "ok":
+            raise ucb.InputError(row["note"])
+        truth, scores = responded(self.stacked), result.predictions.set_index("sample")
+        return pd.DataFrame(measures(truth, run) for _, run in scores.groupby("repeat")["score"])
+
+    def _block(self, name: str) -> pd.DataFrame:
+        if name == "scores":
+            return self._immune_scores
+        if name == "final":
+            return self._easier["final"][["easier_score"]]
+        return pd.concat([self._easier[view].add_prefix(f"{view} ") for view in _VIEWS], axis=1)
+
+    @cached_property
+    def _immune_scores(self) -> pd.DataFrame:
+        """The nine scores on TPM or, without it, their reduced forms on the merged z-scores."""
+        cohorts = [self.cohort(role) for role in ROLES]
+        cohorts = cohorts if all(has_scale(each, TPM) for each in cohorts) else [self.merged]
+        for cohort in cohorts:
+            ucb.tl.score_signatures(cohort)
+        scores = self._stack([cohort.obsm["signatures"] for cohort in cohorts])
+        scores = scores.filter([form for name in _NINE for form in (name, f"{name}-z")])
+        if scores.empty:
+            raise ucb.InputError("needs the genes of the immune scores")
+        return scores
+
+    @cached_property
+    def _easier(self) -> dict[str, pd.DataFrame]:
+        cohorts = [self.cohort(role) for role in ROLES]
+        for cohort in cohorts:
+            if reason := ucb.models.Easier().needs().lacking(cohort):
+                raise ucb.InputError(f"easier, on '{ucb.cohort.info(cohort).name}': {reason}")
+        parts = (*_VIEWS, "predictions", "final")
+        found = [ucb.r.easier(cohort, parts, seed=self.seed) for cohort in cohorts]
+        return {part: self._stack([each[part] for each in found]) for part in parts}
+
+    def _stack(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(tables, join="inner").set_axis(self.merged.obs_names)
+
+
+def _counts(cohort: AnnData, genes: pd.Index) -> np.ndarray:
+    own = ucb.genes.match_genes(genes, cohort.var_names)
+    return ucb.cohort.values(cohort[:, [own[gene] for gene in genes]], "counts")
+
+
+def _set_log_counts(cohort: AnnData, counts: np.ndarray) -> None:
+    cohort.X = np.log2(counts + 1)
+    ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), unit="log2", scale="log2"))
+
+
+def responded(cohort: AnnData) -> pd.Series:
+    """True for CR or PR, by sample, for those whose RECIST is known."""
+    recist = pd.Series(ucb.cohort.numeric(cohort, "recist"), cohort.obs_names).dropna()
+    if recist.empty:
+        name = ucb.cohort.info(cohort).name
+        raise ucb.InputError(
+            f"needs RECIST in '{name}' (import with {option('mapping', {'recist': 'COLUMN'})})"
+        )
+    return recist <= 2
+
+
+def measures(truth: pd.Series, score: pd.Series, cut: float | None = None) -> dict[str, float]:
+    """The paper's three measures. Its PR-AUC is trapezoidal, and for non-response.
+
+    A score of `cut` or more is a responder; by default, from the middle of the scores' range.
+    """
+    score = score.reindex(truth.index).dropna()
+    truth = truth[score.index]
+    if truth.nunique() < 2:
+        raise ucb.InputError("needs scores for both responders and non-responders")
+    cut = (score.min() + score.max()) / 2 if cut is None else cut
+    precision, recall, _ = metrics.precision_recall_curve(~truth, -score)
+    return {
+        "MCC": metrics.matthews_corrcoef(truth, score >= cut),
+        "ROC-AUC": metrics.roc_auc_score(truth, score),
+        "PR-AUC": metrics.auc(recall, precision),
+    }
+
+
+def row_of(result: ucb.Comparison, method: str, protocol: str, metric: str = "mcc") -> pd.Series:
+    """A row of `metrics`, or the row that says why the method has none."""
+    own = result.metrics[result.metrics["method"] == method]
+    own = own[(own["protocol"] == "external") == (protocol == "external")]
+    if (own["status"] == "failed").any():
+        raise ucb.UcBridgeError(f"{method} failed: {own['note'].iloc[0]}")
+    wanted = own[own["metric"] == metric]
+    return (wanted if len(wanted) else own).iloc[0]
 
 
 def _both_protocols(learner: str, seed: int, cohort: AnnData) -> dict[str, tuple[float, pd.Series]]:
@@ -93,3 +668,26 @@ def _characteristics(cohort: AnnData) -> pd.Series:
             unit = ucb.cohort.info(cohort).field_units.get(field, "unit unknown")
             cells[f"{label}, median"] = f"{known.median():.3g} ({unit}; {len(known)} known)"
     return pd.Series(cells)
+
+
+def draw_runs(
+    sheet: Sheet, name: str, caption: str, runs: pd.DataFrame, chance: Mapping[str, float]
+) -> None:
+    """`runs` has `Model` and the measures that `chance` names. It is also written as a table."""
+    codes, models = pd.factorize(runs["Model"])
+    caption += " A dot is a run, a bar their median, and the dashed line chance."
+    figure = sheet.figure(name, caption, (4 + 1.9 * len(chance), 1 + 0.26 * len(models)))
+    panels = figure.subplots(1, len(chance), sharey=True, squeeze=False)[0]
+    for ax, (measure, level) in zip(panels, chance.items(), strict=True):
+        medians = runs[measure].groupby(codes).median()
+        ax.vlines(medians, medians.index - 0.3, medians.index + 0.3, color="black", linewidth=1)
+        ax.scatter(runs[measure], codes, s=22, color=COLOURS[0], alpha=0.7, linewidths=0)
+        ax.axvline(level, color=GREY, linestyle="--", linewidth=0.8)
+        ax.set(xlabel=measure, ylim=(len(models) - 0.4, -0.6))
+        ax.spines[["top", "right"]].set_visible(False)
+    panels[0].set_yticks(range(len(models)), models)
+    sheet.tables[name] = runs
+
+
+def chance_levels(truth: pd.Series) -> dict[str, float]:
+    return {"MCC": 0, "ROC-AUC": 0.5, "PR-AUC": 1 - truth.mean()}

@@ -1,39 +1,128 @@
-"""The published score against survival. `derivation` and `biology` hold the other analyses."""
+"""Li et al. 2021: an eight-gene immune risk signature."""
 
 import math
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from scipy.stats import spearmanr
 
 import uc_bridge as ucb
-from uc_bridge.papers.direction import directed
-from uc_bridge.papers.recipe import Sheet, joined
-from uc_bridge.papers.risk8.biology import Biology
-from uc_bridge.papers.risk8.derivation import Derivation
-from uc_bridge.papers.risk8.scored import (
-    NAMES,
-    UNSEEN,
-    halves,
-    hazard_p,
-    ratio,
-    survival_claims,
-    time_roc,
-)
+from uc_bridge.errors import option
+from uc_bridge.models.features import usable_genes
+from uc_bridge.papers.claims import Claim
+from uc_bridge.papers.direction import directed, relative_deaths
+from uc_bridge.papers.measures import metric
+from uc_bridge.papers.optimism import show_optimism
+from uc_bridge.papers.recipe import BaseRecipe, Interval, Sheet, joined
+from uc_bridge.runtime.paging import page_out
+from uc_bridge.tl.immune.infiltration import marker_genes
 
+NAMES = {"tcga": "TCGA", "imvigor210": "IMvigor210"}
+UNSEEN = "none of these patients shaped the score, so the two values are one"
+_GO = "GO's immune terms stand in for ImmPort and InnateDB"
+_SPLIT = "the paper's split is not published, so this is another"
+_STEPS = {
+    "expressed": "Expressed",
+    "differential": "Differ between clusters",
+    "prognostic": "and prognostic",
+    "immune": "and immune",
+    "lasso": "Kept by LASSO",
+    "signature": "Kept by stepwise Cox",
+}
 _GENES = ("ANXA1", "IL22", "IL9R", "KLRK1", "LRP1", "NRG3", "SEMA6D", "STAP2")
+# Each claim's cell type, its name in any table, and whether high risk is said to have more.
+_CELLS = {
+    "cd8": ("CD8 T cells", r"^(?!exhausted).*cd8(?!\d)", False),
+    "cd4": ("activated CD4 memory T cells", r"cd4.*activated", False),
+    "m0": ("M0 macrophages", r"macrophage.*m0", True),
+}
+_THEMES = {
+    "extracellular matrix": "changed",
+    "oxidative phosphorylation": "changed (energy metabolism)",
+    "steroid": "up at high risk",
+    "P450": "up at high risk",
+    "cytokine": "up at low risk",
+    "immune response": "up at low risk",
+}
 
 
-def _risk_p(model: pd.DataFrame) -> tuple[float, str]:
-    row = model.loc["risk score"]
-    return directed(row["p_value"], row["coefficient"] > 0, one_sided=False)
+@dataclass(frozen=True)
+class Scored:
+    cohort: AnnData
+    risk: pd.Series
+    group: pd.Series
+    unlike_score: str
+    """How the score departs from the paper's, if it does."""
+    unlike_group: str
 
 
-class Recipe(Derivation, Biology):
+class Recipe(BaseRecipe):
+    # The analyses, in the paper's order.
+
     def patients(self, sheet: Sheet) -> None:
         for role, source in zip(NAMES, ("tcga", "clinical"), strict=True):
             with sheet.attempt(role):
                 cohort = self.cohort(source)
                 known = ucb.cohort.outcome(cohort, "os").known.sum()
                 sheet.claim(role, known, note=f"the file has {cohort.n_obs} samples")
+
+    def clusters(self, sheet: Sheet) -> None:
+        cohort = self.followed("tcga")
+        sizes = ucb.tl.immune_clusters(cohort)["immune_cluster"].value_counts()
+        for level in ("high", "low"):
+            sheet.claim(level, sizes[level], approximate=self.unlike_cells)
+        table = cohort.obsm[cohort.uns["immune_clusters"]["key"]]
+        ucb.pl.heatmap(
+            AnnData(table, obs=cohort.obs, uns={"uc_bridge": cohort.uns["uc_bridge"]}),
+            list(table),
+            groupby="immune_cluster",
+            annotations=[name for name in ("sex", "age", "stage") if name in cohort.obs],
+            ax=sheet.figure("Figure 1", "Immune cell types by cluster.", (10, 6)).subplots(),
+        ).set_xlabel(f"{cohort.n_obs} patients")
+
+    def selection(self, sheet: Sheet) -> None:
+        cohort, found = self.followed("tcga"), self.found
+        funnel, cells = found.funnel, self.unlike_cells
+        note = f"of {funnel['expressed']:,} expressed genes; the paper states no such filter"
+        sheet.claim("prognostic", funnel["prognostic"], approximate=cells, note=note)
+        sheet.claim("immune", funnel["immune"], approximate=joined(cells, _GO))
+        for step in ("lasso", "signature"):
+            sheet.claim(step, funnel[step], approximate=joined(cells, _GO, _SPLIT))
+
+        cohort.obs["immune_cluster"] = found.clusters["immune_cluster"]
+        passed = found.genes.index[found.genes["differential"] & found.genes["prognostic"]]
+        if len(passed):
+            figure = sheet.figure("Figure 2A", "The differential, prognostic genes.", (10, 6))
+            ucb.pl.heatmap(cohort, list(passed), groupby="immune_cluster", ax=figure.subplots())
+        caption = "High against low immunity, and the genes left after each step."
+        left, right = sheet.figure("Figures 2B and 2C", caption, (11, 4.5)).subplots(1, 2)
+        ucb.pl.volcano(found.differential, ax=left)
+        right.bar_label(right.barh(list(_STEPS.values()), [funnel[s] for s in _STEPS]), padding=3)
+        right.set(xlabel="Genes", ylim=(len(_STEPS) - 0.4, -0.6))
+        right.spines[["top", "right"]].set_visible(False)
+        if found.lasso is not None:
+            figure = sheet.figure("Figure 2D, LASSO", "In the training set.", (11, 4.5))
+            left, right = figure.subplots(1, 2)
+            ucb.pl.lasso_path(found.lasso, ax=left)
+            ucb.pl.lasso_error(found.lasso, ax=right)
+        if len(found.weights):
+            model = ucb.tl.cox(cohort[self.training], list(found.weights.index))
+            size = (8, 1.5 + 0.28 * len(found.weights))
+            figure = sheet.figure("Figure 2D, Cox", "The signature found here.", size)
+            ucb.pl.cox_forest(model, ax=figure.subplots())
+        eight = found.genes.reindex(ucb.models.risk8_expression(cohort).columns)
+        eight.insert(0, "expressed", eight["immune"].notna())
+        marks = eight.map(lambda ok: "" if pd.isna(ok) else "yes" if ok else "no")
+        caption = "Whether each published gene meets each condition here."
+        sheet.table("The eight genes", marks.reset_index(names="gene"), caption)
 
     def single_genes(self, sheet: Sheet) -> None:
         for role in filter(self.cohorts.__contains__, NAMES):
@@ -66,11 +155,32 @@ class Recipe(Derivation, Biology):
         ax = sheet.figure("Table 1", "The eight genes in one Cox model.", (8, 3.8)).subplots()
         ucb.pl.cox_forest(model, ax=ax)
 
+    def split_survival(self, sheet: Sheet) -> None:
+        cohort = self.followed("tcga")
+        risk = self.signature.score(cohort)
+        sheet.text(
+            "The published weights have seen most of any test set that can be drawn now, so these "
+            "figures judge the signature that the previous analysis found."
+        )
+        parts = {"training": self.training, "test": cohort.obs_names.difference(self.training)}
+        for (part, samples), panel in zip(parts.items(), "AB", strict=True):
+            figure = sheet.figure(f"Figure 3{panel}", f"The {part} set.", (11, 5))
+            left, right = figure.subplots(1, 2)
+            survival_claims(
+                sheet,
+                part,
+                cohort,
+                above(risk[samples], self.found.cut_off),
+                left,
+                f"TCGA {part} set",
+                leak_free=self.held_out("hazard_ratio"),
+                approximate=joined(self.unlike_cells, _GO, _SPLIT),
+                note=self.held_out_note,
+            )
+            time_roc(cohort, risk[samples], [12, 36, 60], right)
+
     def tcga_survival(self, sheet: Sheet) -> None:
         self._survival(sheet, "tcga", "3C", [12, 36, 60])
-
-    def treated_survival(self, sheet: Sheet) -> None:
-        self._survival(sheet, "imvigor210", "3D", [6, 12, 18])
 
     def _survival(self, sheet: Sheet, role: str, number: str, horizons: list[int]) -> None:
         scored = self.scored(role)
@@ -88,6 +198,9 @@ class Recipe(Derivation, Biology):
             note=self.held_out_note if role == "tcga" else UNSEEN,
         )
         time_roc(scored.cohort, scored.risk, horizons, right)
+
+    def treated_survival(self, sheet: Sheet) -> None:
+        self._survival(sheet, "imvigor210", "3D", [6, 12, 18])
 
     def independence(self, sheet: Sheet) -> None:
         scored = self.scored("tcga")
@@ -116,11 +229,65 @@ class Recipe(Derivation, Biology):
         ]
         sheet.table("Supplementary Table 1", rows.reset_index(), "The published score in TCGA.")
 
+    def infiltration(self, sheet: Sheet) -> None:
+        for role, panel in zip(NAMES, "EF", strict=True):
+            with sheet.attempt(*(f"{role}_{id}" for id in _CELLS)):
+                self._infiltration(sheet, role, panel)
+
+    def _infiltration(self, sheet: Sheet, role: str, panel: str) -> None:
+        scored = self.scored(role)
+        cohort, key, unlike = scored.cohort, "cell_fractions", scored.unlike_group
+        if key not in cohort.obsm:
+            ucb.tl.score_cell_markers(cohort)
+            key, unlike = "cell_markers", joined(unlike, "marker scores stand in for CIBERSORT")
+        cohort.obs["risk_group"] = scored.group
+        tests = ucb.tl.compare_fractions(cohort, key, groupby="risk_group")
+        figure = sheet.figure(f"Figure 3{panel}", f"{NAMES[role]}, by risk group.", (11, 5))
+        ylabel = "Fraction" if key == "cell_fractions" else "Marker score"
+        ucb.pl.boxes(cohort.obsm[key], scored.group, ylabel=ylabel, ax=figure.subplots())
+        for id, (cells, pattern, more) in _CELLS.items():
+            with sheet.attempt(f"{role}_{id}"):
+                named = [name for name in tests.index if re.search(pattern, name, re.IGNORECASE)]
+                if not named:
+                    raise ucb.InputError(f"needs CIBERSORT's fraction of {cells} in {NAMES[role]}")
+                row = tests.loc[min(named, key=len)]
+                claim_p(sheet, f"{role}_{id}", row["p_value"], (row["auc"] > 0.5) == more, unlike)
+
+    def immune_features(self, sheet: Sheet) -> None:
+        for role, panel in zip(NAMES, "AB", strict=True):
+            with sheet.attempt(f"{role}_tmb"):
+                scored, tmb = self.scored(role), self.tmb(role)
+                rho, p = spearmanr(scored.risk, tmb, nan_policy="omit")
+                note = f"correlation {rho:.2f}"
+                unlike = joined(scored.unlike_score, self.unlike_tmb(role))
+                claim_p(sheet, f"{role}_tmb", p, rho < 0, unlike, note)
+                xlabel = "Protein-changing mutations" if self.unlike_tmb(role) else "TMB"
+                ax = sheet.figure(f"Figure 4{panel}", f"{NAMES[role]}.").subplots()
+                ax.scatter(tmb, scored.risk, s=10, alpha=0.6, linewidths=0)
+                ax.set(xscale="symlog", xlabel=xlabel, ylabel="Risk score")
+                ax.set_title(f"Spearman's {note}, p = {p:.2g}", size=9)
+                ax.spines[["top", "right"]].set_visible(False)
+        with sheet.attempt("phenotype"):
+            scored, phenotype = self.scored("imvigor210"), self._column("Immune phenotype")
+            p = ucb.tl.compare_groups(scored.risk, phenotype)["p_value"].iloc[0]
+            sheet.claim("phenotype", p, approximate=scored.unlike_score)
+            ucb.pl.boxes(scored.risk, phenotype, ax=_panel(sheet, "4C", "immune phenotype"))
+        with sheet.attempt("subtype"):
+            scored, subtype = self.scored("imvigor210"), self._column("TCGA Subtype")
+            ranks = scored.risk.groupby(subtype, observed=True).median().rank()
+            sheet.claim("subtype", ranks.get("II", float("nan")), approximate=scored.unlike_score)
+            ucb.pl.boxes(scored.risk, subtype, ax=_panel(sheet, "4D", "TCGA subtype"))
+
+    def _column(self, name: str) -> pd.Series:
+        """R writes a dot for each space of the trial's column names."""
+        obs = self.followed("imvigor210").obs
+        for column in obs:
+            if re.fullmatch(name.replace(" ", "."), column, re.IGNORECASE):
+                return obs[column]
+        raise ucb.InputError(f"needs the column '{name}' of IMvigor210's clinical table")
+
     def tcga_tmb(self, sheet: Sheet) -> None:
         self._within_tmb(sheet, "tcga", "tcga", "5A to 5C")
-
-    def treated_tmb(self, sheet: Sheet) -> None:
-        self._within_tmb(sheet, "imvigor210", "clinical", "5D to 5F")
 
     def _within_tmb(self, sheet: Sheet, role: str, everyone: str, numbers: str) -> None:
         """TMB alone is judged in `everyone`, since it needs no expression."""
@@ -146,6 +313,9 @@ class Recipe(Derivation, Biology):
                 note=self.held_out_note if role == "tcga" else UNSEEN,
             )
 
+    def treated_tmb(self, sheet: Sheet) -> None:
+        self._within_tmb(sheet, "imvigor210", "clinical", "5D to 5F")
+
     def joint_model(self, sheet: Sheet) -> None:
         scored = self.scored("imvigor210")
         model = ucb.tl.cox(scored.cohort, [scored.risk, self.tmb("imvigor210")])
@@ -157,6 +327,35 @@ class Recipe(Derivation, Biology):
             hazard_p(sheet, id, row["p_value"], row["coefficient"] > 0, unlike)
         ucb.pl.cox_forest(model, ax=sheet.figure("Table 2", "IMvigor210.", (8, 2.2)).subplots())
 
+    def enrichment(self, sheet: Sheet) -> None:
+        scored = self.scored("tcga")
+        method = "deseq2" if "counts" in scored.cohort.layers else "limma"
+        if self.quick and method == "deseq2":
+            method, self.cuts["enrichment"] = "limma", "Genes for enrichment: by limma, not DESeq2"
+        table = ucb.tl.differential(
+            scored.cohort, scored.group, method=method, group="high", jobs=self.jobs
+        )
+        changed = table.index[(table["p_adjusted"] < 0.05) & (table["log2_fold_change"].abs() > 1)]
+        sheet.text(
+            f"{len(changed):,} genes differ between the risk groups of TCGA by {method}, at an "
+            "adjusted p below 0.05 and more than twofold. These thresholds are inferred. For "
+            f"Figure 6B and the pathways of 6C, give KEGG with {option('gene_sets')}. "
+            "The text has no numbers."
+        )
+        for number, sets in enumerate(self.collections, start=1):
+            name = f"{number} ({Path(sets).name})"
+            with sheet.attempt():
+                over = ucb.tl.over_representation(changed, sets, background=table)
+                figure = sheet.figure(f"Figure 6A, sets {name}", "Over-representation.", (9, 5))
+                ucb.pl.enrichment_dots(over, ax=figure.subplots())
+            # Large sets with tiny p-values take most of GSEA's time.
+            largest = self.amount("Genes in the largest set of GSEA", full=500, quick=100)
+            ranked = ucb.tl.gsea(table, sets, max_size=largest, seed=self.seed, jobs=self.jobs)
+            figure = sheet.figure(f"Figure 6C, sets {name}", "Positive is high risk.", (9, 5))
+            ucb.pl.enrichment_dots(ranked, ax=figure.subplots())
+            caption = "The sets whose names hold each theme, and how many pass an FDR of 0.05."
+            sheet.table(f"The paper's themes in sets {name}", _themes(ranked.table), caption)
+
     def response(self, sheet: Sheet) -> None:
         sheet.text("The paper says that a low score goes with response, and gives no number.")
         cohort = self.cohort("imvigor210")
@@ -164,3 +363,258 @@ class Recipe(Derivation, Biology):
         rows = metrics[(metrics["metric"] == "roc_auc") | (metrics["status"] != "ok")]
         rows = rows[["method", "estimate", "low", "high", "n", "note"]]
         sheet.table("ROC-AUC for response", rows, "Above 0.5, responders have the lower risk.")
+
+    def optimism(self, sheet: Sheet) -> None:
+        cohort, nested = self.searched, self.held_out("c_index")
+        if math.isnan(nested["estimate"]):
+            raise ucb.InputError(f"immune-risk gave no nested estimate: {nested['note']}")
+        published = _test_c_index(cohort, self.signature, self.training)
+        both = partial(_both, self.training, self.folds[[0]], self.seed, self.by_limma)
+        null = ucb.shuffled_null(
+            cohort,
+            both,
+            endpoint="os",
+            shuffles=self.amount("Shuffles", full=20, quick=4),
+            seed=self.seed,
+            jobs=self.jobs,
+        )
+        caption = (
+            "The paper does not say that its screen saw only the training set. As inferred, genes "
+            "are screened in all patients and the signature is judged on a quarter of them. "
+            f"Nested, every step is repeated within each fold. {joined(_GO, self.unlike_cells)}."
+        )
+        show_optimism(sheet, "Optimism in TCGA", caption, published, nested, null, metric="C-index")
+
+    # The cohorts, fits and helpers that several analyses share.
+
+    def departures(self, claim: Claim) -> Iterator[str]:
+        yield from super().departures(claim)
+        for role in claim.roles:
+            cohort, whole = self.cohort(role), self.paper.roles[role].samples
+            # Every analysis takes only the patients whose survival is known.
+            if (known := ucb.cohort.outcome(cohort, "os").known.sum()) < min(whole, cohort.n_obs):
+                yield f"{role} has survival for {known} of the paper's {whole} patients"
+
+    def followed(self, role: str) -> AnnData:
+        if role not in self._followed:
+            self._followed[role] = _followed(self.cohort(role))
+            page_out(self.cohort(role), self._followed[role])
+        return self._followed[role]
+
+    @cached_property
+    def _followed(self) -> dict[str, AnnData]:
+        return {}
+
+    def scored(self, role: str) -> Scored:
+        cohort = self.followed(role)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "risk8: ")  # The claims' notes say it.
+            table = ucb.models.risk8_scores(cohort)
+        risk, group = table["risk8"].rename("risk score"), table["risk8_group"].rename("risk")
+        measured = ucb.models.risk8_expression(cohort).shape[1]
+        fewer = f"scored on {measured} of the 8 genes" if measured < 8 else ""
+        if group.notna().any():
+            return Scored(cohort, risk, group, fewer, fewer)
+        median = "split at the median, as 1.54 needs genome-wide counts of all eight genes"
+        return Scored(cohort, risk, halves(risk).rename("risk"), fewer, joined(fewer, median))
+
+    def tmb(self, role: str) -> pd.Series:
+        cohort = self.followed(role)
+        own = ucb.tl.mutation_load(cohort) if self.unlike_tmb(role) else cohort.obs["tmb"]
+        return own.rename("TMB")
+
+    def unlike_tmb(self, role: str) -> str:
+        obs = self.followed(role).obs
+        if "tmb" in obs and obs["tmb"].notna().any():
+            return ""
+        return "protein-changing calls stand in for the paper's TMB, whose source is not given"
+
+    @cached_property
+    def training(self) -> pd.Index:
+        samples = self.followed("tcga").obs_names
+        place = np.random.default_rng([self.seed, 1]).permutation(len(samples))
+        return samples[place % 4 > 0]
+
+    @cached_property
+    def found(self) -> ucb.models.RiskSignature:
+        return ucb.models.discover_risk_signature(
+            self.searched, fit_on=list(self.training), seed=self.seed, jobs=self.jobs
+        )
+
+    @property
+    def signature(self) -> ucb.models.RiskSignature:
+        if self.found.weights.empty:
+            raise ucb.InputError("the paper's protocol selects no gene in this cohort")
+        return self.found
+
+    @cached_property
+    def folds(self) -> pd.DataFrame:
+        """They ignore outcomes, so that shuffles find each fold's DESeq2 result in the cache."""
+        samples, rng = self.followed("tcga").obs_names, np.random.default_rng(self.seed)
+        count = self.amount("Folds of the nested estimate", full=5, quick=3)
+        repeats = range(self.amount("Repeats of the nested estimate", full=3, quick=1))
+        return pd.DataFrame({r: rng.permutation(len(samples)) % count for r in repeats}, samples)
+
+    @cached_property
+    def searched(self) -> AnnData:
+        """Without what no fold can use, which is most of a genome-wide cohort's size."""
+        cohort = self.followed("tcga")
+        # A fold trains on two thirds of the patients or more.
+        wanted = {*usable_genes(cohort, lenience=0.5), *marker_genes(cohort)}
+        view = cohort[:, cohort.var_names.isin(wanted)]
+        counts = {name: view.layers[name].copy() for name in {"counts"} & set(view.layers)}
+        parts = (view.X, view.obs, view.var, view.uns)
+        return AnnData(*(each.copy() for each in parts), obsm=dict(cohort.obsm), layers=counts)
+
+    @cached_property
+    def by_limma(self) -> bool:
+        """Whether a quick run spares the folds their DESeq2."""
+        if spared := self.quick and "counts" in self.cohort("tcga").layers:
+            self.cuts["nested"] = "Genes of the nested estimate: by limma, not DESeq2"
+        return spared
+
+    @cached_property
+    def nested(self) -> ucb.Comparison:
+        cohort = self.searched
+        try:
+            tmb = self.tmb("tcga")
+            cohort.obs["tmb_half"], by = above(tmb, tmb.median()), "tmb_half"
+        except ucb.InputError:
+            by = None
+        return _nested(cohort, self.folds, self.seed, self.jobs, self.by_limma, by)
+
+    def held_out(self, name: str, tmb_half: str = "") -> pd.Series:
+        return metric(self.nested, name, within=tmb_half and f"[tmb_half={tmb_half}]")
+
+    @property
+    def held_out_note(self) -> str:
+        return f"leak-free is {self.refitted}, split at the training median"
+
+    @property
+    def refitted(self) -> str:
+        stand_ins = "GO's immune genes" + (" and marker scores" if self.unlike_cells else "")
+        return f"the pipeline refitted in each fold, with {'limma, ' * self.by_limma}{stand_ins}"
+
+    @property
+    def unlike_cells(self) -> str:
+        has_fractions = "cell_fractions" in self.followed("tcga").obsm
+        return "" if has_fractions else "marker scores of 14 cell types stand in for CIBERSORT's 22"
+
+
+def _followed(cohort: AnnData) -> AnnData:
+    """One sample of each patient whose survival is known, in name order."""
+    known = ucb.cohort.outcome(cohort, "os").known
+    if not known.any():
+        raise ucb.InputError(f"needs overall survival in '{ucb.cohort.info(cohort).name}'")
+    return cohort[ucb.cohort.one_per_patient(cohort, known)].copy()
+
+
+def halves(values: pd.Series) -> pd.Series:
+    return above(values, values.median())
+
+
+def above(values: pd.Series, cut: float) -> pd.Series:
+    return pd.cut(values, [-math.inf, cut, math.inf], labels=["low", "high"])
+
+
+def ratio(row: pd.Series) -> Interval:
+    return row["hazard_ratio"], row["low"], row["high"]
+
+
+def survival_claims(
+    sheet: Sheet,
+    id: str,
+    cohort: AnnData,
+    group: pd.Series,
+    ax: Axes,
+    title: str,
+    *,
+    leak_free: pd.Series | bool = False,
+    approximate: str = "",
+    note: str = "",
+) -> None:
+    """Draw high against low, and claim `ID_hr` and `ID_p`. True means leak-free as it stands."""
+    with sheet.attempt(f"{id}_hr", f"{id}_p"):
+        groups = ucb.tl.kaplan_meier(cohort, group)
+        hazard = ratio(groups.table.iloc[1])
+        if math.isnan(hazard[0]):
+            note = "these groups give no finite hazard ratio"
+        ucb.pl.kaplan_meier(**groups.samples, ylabel="Overall survival", ax=ax)
+        ax.set_title(f"{title}: HR {hazard[0]:.2f}", size=10)
+        clean = leak_free if isinstance(leak_free, pd.Series) else hazard if leak_free else None
+        sheet.claim(f"{id}_hr", hazard, leak_free=clean, approximate=approximate, note=note)
+        worse = relative_deaths(groups.samples).iloc[1] > 1
+        hazard_p(sheet, id, groups.p_value, worse, approximate)
+
+
+def hazard_p(sheet: Sheet, id: str, p: float, worse: bool, approximate: str) -> None:
+    """Claim `ID_p`. Where the paper's is significant, the hazard must go the way of `ID_hr`."""
+    printed = sheet.published[f"{id}_p"]
+    has_direction = isinstance(printed, str) or printed < 0.05
+    as_claimed = not has_direction or worse == (float(sheet.published[f"{id}_hr"]) > 1)
+    claim_p(sheet, f"{id}_p", p, as_claimed, approximate)
+
+
+def claim_p(
+    sheet: Sheet, id: str, p: float, as_claimed: bool, approximate: str, note: str = ""
+) -> None:
+    p, against = directed(p, as_claimed, one_sided=False)
+    sheet.claim(id, p, approximate=approximate, note=joined(note, against))
+
+
+def time_roc(cohort: AnnData, risk: pd.Series, horizons: list[int], ax: Axes) -> None:
+    time, event = cohort.obs["os_months"], cohort.obs["os_event"]
+    ucb.pl.time_roc(time, event, risk, horizons=horizons, ax=ax)
+
+
+def _nested(
+    cohort: AnnData,
+    folds: pd.DataFrame,
+    seed: int,
+    jobs: int | None,
+    by_limma: bool,
+    by: str | None = None,
+) -> ucb.Comparison:
+    if by_limma:
+        cohort = AnnData(cohort.X, cohort.obs, cohort.var, cohort.uns, obsm=cohort.obsm)
+    return ucb.compare(
+        cohort, "immune-risk", endpoint="os", folds=folds, by=by, seed=seed, jobs=jobs
+    )
+
+
+def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd.Index) -> float:
+    if found.weights.empty:
+        return math.nan
+    risk = found.score(cohort).drop(training)
+    return ucb.tl.c_index(cohort.obs["os_months"], cohort.obs["os_event"], risk)
+
+
+def _both(
+    training: pd.Index, folds: pd.DataFrame, seed: int, by_limma: bool, cohort: AnnData
+) -> tuple[float, float]:
+    found = ucb.models.discover_risk_signature(cohort, fit_on=list(training), seed=seed, jobs=1)
+    nested = metric(_nested(cohort, folds, seed, 1, by_limma), "c_index")
+    if math.isnan(nested["estimate"]):
+        raise ucb.InputError(f"immune-risk gave no estimate on shuffled labels: {nested['note']}")
+    return _test_c_index(cohort, found, training), nested["estimate"]
+
+
+def _risk_p(model: pd.DataFrame) -> tuple[float, str]:
+    row = model.loc["risk score"]
+    return directed(row["p_value"], row["coefficient"] > 0, one_sided=False)
+
+
+def _panel(sheet: Sheet, number: str, by: str) -> Axes:
+    return sheet.figure(f"Figure {number}", f"IMvigor210, by {by}.").subplots()
+
+
+def _themes(gsea: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for theme, stated in _THEMES.items():
+        # Whole words, as cytokinesis is no cytokine.
+        pattern = f"(?<![a-z]){theme.replace(' ', '.')}(?![a-z])"
+        named = gsea[gsea["gene_set"].str.contains(pattern, case=False)]
+        nes = named.loc[named["p_adjusted"] < 0.05, "nes"]
+        rows.append((theme, stated, len(named), (nes > 0).sum(), (nes < 0).sum()))
+    columns = ["theme", "in the paper", "sets", "up at high risk", "up at low risk"]
+    return pd.DataFrame(rows, columns=columns)

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from uc_bridge.papers import wording
+from uc_bridge.papers import report
 from uc_bridge.papers.catalogue import papers
-from uc_bridge.papers.reproduction import FLAGS
+from uc_bridge.papers.report import FLAGS
 from uc_bridge.report.wording import interval
 
 
@@ -44,15 +44,15 @@ def leaderboard(results: Path) -> pd.DataFrame:
 
 
 def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
-    ran, numbered = claims["verdict"] != "not-run", wording.caveats(claims)
+    ran, numbered = claims["verdict"] != "not-run", report.shared_caveats(claims)
     absent = claims[~ran].groupby("note", sort=False).size()
     parts = [
         f"# Claims: {papers()[name].title}",
         f"{papers()[name].reference}. Written by `make bench`. The run: {extent(run)}. "
         "[Results](../results.md#the-papers) has the cohorts and the headline claims, and "
         "[Reproducing a paper](../reproduce.md) explains the columns.",
-        f"{wording.what_holds(claims)} {wording.overall(claims)}",
-        markdown(wording.shown(claims[ran], numbered)),
+        f"{report.what_holds(claims)} {report.overall(claims)}",
+        markdown(report.printed_claims(claims[ran], numbered)),
         "## Caveats",
         markdown(pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})),
         "## Not run",
@@ -78,8 +78,8 @@ def main(results: Path, docs: Path) -> None:
         page = claims_page(name, claims, run)
         (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
         link = f"[`{name}`](claims/{name}.md)"
-        counts.append({"Paper": link, "Run": extent(run), **wording.counts(claims)})
-        top = wording.shown(claims[claims["headline"]], {}).drop(columns="Note")
+        counts.append({"Paper": link, "Run": extent(run), **report.verdict_counts(claims)})
+        top = report.printed_claims(claims[claims["headline"]], {}).drop(columns="Note")
         top.insert(0, "Paper", f"`{name}`")
         headlines.append(top)
     tables = {"headlines": pd.concat(headlines), "verdicts": pd.DataFrame(counts)}

@@ -22,8 +22,8 @@ from .errors import UcBridgeError as UcBridgeError
 from .evaluate.decisions import decision_curves as decision_curves
 from .explain.explanation import Explanation as Explanation
 from .explain.random_genes import RandomGeneControl as RandomGeneControl
+from .papers.report import Reproduction as Reproduction
 from .papers.reproducing import reproduce as reproduce
-from .papers.reproduction import Reproduction as Reproduction
 from .runtime.settings import running as running
 from .saved.model import Model as Model
 from .saved.model import load_model as load_model

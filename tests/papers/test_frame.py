@@ -10,8 +10,7 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.cli import main
-from uc_bridge.papers.catalogue import papers
-from uc_bridge.papers.claims import Claim, analyses
+from uc_bridge.papers.catalogue import Claim, analyses, papers
 from uc_bridge.papers.verdicts import TOLERANCES, agrees
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import uc_bridge as ucb
 from tests.planted_subtypes import LEVELS, cohort_of, planted
-from uc_bridge.papers.claims import analyses
+from uc_bridge.papers.catalogue import analyses
 from uc_bridge.papers.gsp786.recipe import high_grade_t1, invasive
 
 

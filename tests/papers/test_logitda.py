@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from uc_bridge.papers.logitda.recipe import Recipe, _responders_lead
-from uc_bridge.papers.measures import HeldOut
-from uc_bridge.papers.measures import tested as measures_of
+from uc_bridge.papers.recipe import HeldOut
+from uc_bridge.papers.recipe import tested as measures_of
 
 WEIGHTS = ucb.models.LogitDA49.weights()
 RULES = ["NCOA3", "HSP90AA1", "EZH2", "PDCD1", "CD69"]

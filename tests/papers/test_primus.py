@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 
 import uc_bridge as ucb
 from tests.models.primus.cohorts import CYTOTOXIC, LEUKOCYTE, immune_cohort
-from uc_bridge.papers.claims import analyses
+from uc_bridge.papers.catalogue import analyses
 
 ISOTYPES = ["IGHG1", "IGHA1", "IGHA2"]
 

@@ -1,4 +1,4 @@
-"""What a recipe is given, and the sheet on which each of its analyses is written up."""
+"""What every recipe builds on: its base, the sheet of an analysis, and shared measures."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,15 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
 
+import uc_bridge as ucb
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, UcBridgeError, option
-from uc_bridge.papers import verdicts
-from uc_bridge.papers.catalogue import Paper
-from uc_bridge.papers.claims import Analysis, Claim
+from uc_bridge.models.origins import is_origin
+from uc_bridge.papers.catalogue import Analysis, Claim, Paper, Role
+from uc_bridge.pp.scales import TPM, has_scale
 from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, Table, Text, new_figure
 
@@ -73,7 +77,7 @@ class BaseRecipe:
 
     def departures(self, claim: Claim) -> Iterator[str]:
         """How a claim's input is not the paper's. This never looks at the value obtained."""
-        return verdicts.departures(claim, self.paper.roles, self.cohorts)
+        return departures(claim, self.paper.roles, self.cohorts)
 
     def remaining(self, claim: Claim) -> Iterator[str]:
         """What a claim's leak-free value still owes to the patients that it is judged on."""
@@ -182,3 +186,212 @@ def _interval(value: float | Interval | pd.Series) -> Interval:
 
 def _why(value: object) -> str:
     return str(value.get("note", "")) if isinstance(value, pd.Series) else ""
+
+
+def stands_in(cohort: AnnData, role: Role) -> bool:
+    return bool(role.origins) and not any(is_origin(cohort, origin) for origin in role.origins)
+
+
+def departures(
+    claim: Claim, roles: Mapping[str, Role], cohorts: Mapping[str, AnnData]
+) -> Iterator[str]:
+    """How the cohorts behind a claim differ from the paper's."""
+    for name in claim.roles:
+        role, cohort = roles[name], cohorts[name]
+        record = info(cohort)
+        if role.default and cohort is cohorts.get(role.default):
+            name = role.default
+        if stands_in(cohort, role):
+            yield f"'{record.name}' stands in for {roles[name].what}"
+            continue
+        if cohort.n_obs < role.samples:
+            yield f"{name} has {cohort.n_obs} of the paper's {role.samples} samples"
+        if claim.inputs == "genome" and record.panel:
+            yield f"{name} is a panel of {cohort.n_vars:,} genes"
+        if claim.inputs != "clinical" and role.scales:
+            fitting = [scale for scale in role.scales if has_scale(cohort, scale)]
+            if not fitting:
+                yield f"{name} has {record.scale} values"
+            elif fitting == [TPM] and record.default_lengths:
+                yield f"{name} has TPM from default gene lengths"
+
+
+MEASURES = ("auc", "accuracy", "f1", "tp", "tn", "fp", "fn")
+_ENDS = ["estimate", "low", "high"]
+NO_VALUE = (math.nan, math.nan, math.nan)
+
+
+def responses(cohort: AnnData) -> pd.Series:
+    """True for a responder, for the samples whose response is known."""
+    return pd.Series(ucb.cohort.outcome(cohort, "response").event, cohort.obs_names).dropna() == 1
+
+
+def with_response(cohort: AnnData) -> AnnData:
+    responder = responses(cohort)
+    if responder.nunique() < 2:
+        name = ucb.cohort.info(cohort).name
+        raise ucb.InputError(f"needs responders and non-responders in '{name}'")
+    return cohort[responder.index].copy()
+
+
+def baseline(responder: pd.Series) -> float:
+    """The accuracy of giving everyone the commoner call."""
+    return float(max(responder.mean(), 1 - responder.mean()))
+
+
+def share(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
+    """The mean of a value per patient, with Wilson's limits.
+
+    Cross-validation counts half the patients, as `compare` does to allow for the training.
+    """
+    if hits.empty:
+        return NO_VALUE
+    size = math.ceil(len(hits) / 2) if cross_validated else len(hits)
+    estimate = float(hits.mean())
+    limits = binomtest(round(estimate * size), size).proportion_ci(method="wilson")
+    return estimate, min(limits.low, estimate), max(limits.high, estimate)
+
+
+def number(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
+    """As `share`, in patients."""
+    estimate, low, high = share(hits, cross_validated=cross_validated)
+    return estimate * len(hits), low * len(hits), high * len(hits)
+
+
+def tested(model: ucb.models.Method, cohort: AnnData) -> dict[str, float]:
+    """A fitted model's measures in the patients that it can score."""
+    scores = pd.Series(model.score_samples(cohort), cohort.obs_names).dropna()
+    truth, call = responses(cohort)[scores.index], scores > model.threshold_
+    if truth.nunique() < 2:
+        name = ucb.cohort.info(cohort).name
+        raise ucb.InputError(f"needs the model's inputs for both response groups of '{name}'")
+    tp, tn = (call & truth).sum(), (~call & ~truth).sum()
+    fp, fn = (call & ~truth).sum(), (~call & truth).sum()
+    auc, accuracy = roc_auc_score(truth, scores), (tp + tn) / len(truth)
+    values = (auc, accuracy, 2 * tp / (2 * tp + fp + fn), tp, tn, fp, fn)
+    return dict(zip(MEASURES, values, strict=True))
+
+
+def metric(result: ucb.Comparison, name: str, *, within: str = "") -> pd.Series:
+    """A lone method's metric, in the first cohort or group whose label ends in `within`."""
+    rows = result.metrics[result.metrics["cohort"].str.endswith(within)]
+    found = rows[rows["metric"] == name]
+    return found.iloc[0] if len(found) else _no_value(rows)
+
+
+def _no_value(metrics: pd.DataFrame) -> pd.Series:
+    why = "; ".join(metrics["note"].dropna().unique())
+    return pd.Series([*NO_VALUE, why], [*_ENDS, "note"])
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A comparison's cross-validation or, with `external`, its validation cohort."""
+
+    result: ucb.Comparison
+    external: bool = False
+    endpoint: str = "response"
+
+    def rows(self, table: pd.DataFrame, method: str | None = None) -> pd.DataFrame:
+        chosen = (table["protocol"] == "external") == self.external
+        chosen &= table["endpoint"] == self.endpoint
+        return table[chosen if method is None else chosen & (table["method"] == method)]
+
+    def predictions(self, method: str | None = None) -> pd.DataFrame:
+        return self.rows(self.result.predictions, method).dropna(subset=["score", "outcome"])
+
+    def measure(self, method: str, name: str) -> pd.Series:
+        """A metric or one of `MEASURES`: `estimate`, `low` and `high`, or a `note` on why not."""
+        metrics = self.rows(self.result.metrics, method)
+        rows = self.predictions(method)
+        found = metrics[metrics["metric"] == {"auc": "roc_auc"}.get(name, name)]
+        if len(found):
+            return found.iloc[0]
+        if rows.empty or name not in ("accuracy", "tp", "tn", "fp", "fn"):
+            return _no_value(metrics)
+        right = rows["call"].astype(bool) == (rows["outcome"] == 1)
+        hits = (~right if name in ("fp", "fn") else right).groupby(rows["sample"]).mean()
+        if name == "accuracy":
+            return pd.Series(share(hits, cross_validated=not self.external), _ENDS)
+        group = rows.groupby("sample")["outcome"].first() == int(name in ("tp", "fn"))
+        return pd.Series(number(hits[group], cross_validated=not self.external), _ENDS)
+
+    def aucs(self) -> pd.DataFrame:
+        """A table for `pl.forest`, of the methods that ran."""
+        metrics = self.rows(self.result.metrics)
+        return metrics[metrics["metric"] == "roc_auc"].dropna(subset="estimate")
+
+    def lead(self, method: str, other: str) -> Interval:
+        """One method's AUC minus another's, in the same patients."""
+        pairs = self.result.differences
+        pairs = pairs[pairs["cohort"].isin(self.predictions()["cohort"].unique())]
+        for pair in pairs.to_dict("records"):
+            if (pair["method_a"], pair["method_b"]) == (method, other):
+                return pair["difference"], pair["unadjusted_low"], pair["unadjusted_high"]
+            if (pair["method_a"], pair["method_b"]) == (other, method):
+                return -pair["difference"], -pair["unadjusted_high"], -pair["unadjusted_low"]
+        return NO_VALUE
+
+
+def directed(p: float, as_claimed: bool, *, one_sided: bool = True) -> tuple[float, str]:
+    """The value to judge for a two-sided `p`, and a note if the effect runs against the claim.
+
+    That value is the one-sided p or, without `one_sided`, 1: a test of four groups has no sides.
+    """
+    if as_claimed or not p < 1:
+        return p, ""
+    against = f"the effect runs against the claim (two-sided p = {p:.2g})"
+    if one_sided:
+        return 1 - p / 2, f"{against}, so the value is the one-sided p in the claim's direction"
+    return 1.0, f"{against}, so it is counted as 1"
+
+
+def relative_deaths(samples: pd.DataFrame) -> pd.Series:
+    """Each group's events over those that the log-rank test expects, from `kaplan_meier`'s samples.
+
+    A hazard ratio will not do: it has no estimate just where the groups are furthest apart.
+    """
+    member, time = pd.get_dummies(samples["groupby"]), samples["time"]
+    died = samples["event"] == 1
+    expected = sum(member[time >= t].mean() for t in time[died])
+    return member[died].sum() / expected
+
+
+def show_optimism(
+    sheet: Sheet,
+    name: str,
+    caption: str,
+    published: float,
+    nested: pd.Series,
+    nulls: Sequence[tuple[float, float]],
+    *,
+    metric: str = "ROC-AUC",
+    chance: float = 0.5,
+) -> None:
+    """`nested` is a row of metrics, and `nulls` has both estimates for each shuffle.
+
+    A shuffle in which the paper's protocol selects nothing is NaN. It is counted, not averaged.
+    """
+    if np.isnan(nested["estimate"]):
+        raise ucb.InputError(f"the nested cross-validation gave no value: {nested['note']}")
+    interval = nested[["estimate", "low", "high"]].tolist()
+    shuffled = pd.DataFrame(nulls, columns=["as_published", "nested"], dtype=float)
+    null = shuffled["as_published"].dropna()
+    sheet.text(
+        f"{name}: the {metric} is {published:.2f} as published, and {interval[0]:.2f} "
+        f"({interval[1]:.2f} to {interval[2]:.2f}) nested. {_on_shuffles(null, len(shuffled))}"
+    )
+    ax = sheet.figure(name, caption, (6.5, 3.2)).subplots()
+    both = shuffled["as_published"].tolist(), shuffled["nested"].tolist()
+    ucb.pl.optimism(published, both[0], interval, both[1], metric=metric, chance=chance, ax=ax)
+    real = pd.DataFrame({"labels": ["real"], "as_published": published, "nested": interval[0]})
+    sheet.tables[name] = pd.concat([real, shuffled.assign(labels="shuffled")])
+
+
+def _on_shuffles(null: pd.Series, shuffles: int) -> str:
+    if len(null) == shuffles:
+        return (
+            f"On {shuffles} shuffles of the labels the protocol gives a mean of {null.mean():.2f}."
+        )
+    rest = f", and in the other {len(null)} gives {null.mean():.2f} on average" if len(null) else ""
+    return f"In {shuffles - len(null)} of {shuffles} shuffles the protocol selects nothing{rest}."

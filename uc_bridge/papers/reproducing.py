@@ -14,13 +14,12 @@ from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.comparing import RESULTS_FORMAT_VERSION
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.papers import wording
-from uc_bridge.papers.catalogue import Paper, paper_named
-from uc_bridge.papers.claims import Analysis, analyses
-from uc_bridge.papers.judging import claim_row, most_wanted
-from uc_bridge.papers.own.recipe import read_paper
+from uc_bridge.papers import report
+from uc_bridge.papers.catalogue import Analysis, Paper, analyses, paper_named
+from uc_bridge.papers.own_paper import read_paper
 from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined
-from uc_bridge.papers.reproduction import COLUMNS, FLAGS, Reproduction
+from uc_bridge.papers.report import COLUMNS, FLAGS, Reproduction
+from uc_bridge.papers.verdicts import claim_row, most_wanted
 from uc_bridge.report.page import Picture, journal_style
 from uc_bridge.runtime.output import sha256
 from uc_bridge.runtime.results_folder import check_folder
@@ -144,7 +143,7 @@ def reproduce(
         for claim in step.claims
     ]
     unlike = joined(*(row.get("other_input", "") for row in rows if row["headline"]))
-    run["other_input"] = wording.clauses(unlike)
+    run["other_input"] = report.clauses(unlike)
     claims = pd.DataFrame(rows, columns=["analysis", *COLUMNS])
     claims = claims.astype({"headline": bool} | dict.fromkeys(FLAGS, "boolean"))
     run |= {"quick_cuts": list(recipe.cuts.values()), "notes": notes}

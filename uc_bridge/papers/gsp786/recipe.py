@@ -11,10 +11,18 @@ from anndata import AnnData
 from scipy import stats
 
 import uc_bridge as ucb
-from uc_bridge.papers.direction import directed, relative_deaths
-from uc_bridge.papers.measures import share, with_response
-from uc_bridge.papers.optimism import show_optimism
-from uc_bridge.papers.recipe import BaseRecipe, Interval, MissingCohort, Sheet, joined
+from uc_bridge.papers.recipe import (
+    BaseRecipe,
+    Interval,
+    MissingCohort,
+    Sheet,
+    directed,
+    joined,
+    relative_deaths,
+    share,
+    show_optimism,
+    with_response,
+)
 
 if TYPE_CHECKING:
     from uc_bridge.tl.subtypes.classifier import Subtypes

@@ -17,20 +17,22 @@ import uc_bridge as ucb
 from uc_bridge.errors import option, some
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.logitda import PublishedGrid
-from uc_bridge.papers.claims import Claim
-from uc_bridge.papers.direction import directed
-from uc_bridge.papers.measures import (
+from uc_bridge.papers.catalogue import Claim
+from uc_bridge.papers.recipe import (
     MEASURES,
+    BaseRecipe,
     HeldOut,
+    Sheet,
     baseline,
+    directed,
+    joined,
     number,
     responses,
     share,
+    show_optimism,
     tested,
     with_response,
 )
-from uc_bridge.papers.optimism import show_optimism
-from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined
 from uc_bridge.pp.scales import log_expression
 
 OURS = "LogitDA"

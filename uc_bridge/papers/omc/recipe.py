@@ -17,9 +17,8 @@ import uc_bridge as ucb
 from uc_bridge.errors import option
 from uc_bridge.models.base import Method
 from uc_bridge.models.omc import OMC, PublishedSearch, omc_as_published
-from uc_bridge.papers.claims import Claim
-from uc_bridge.papers.optimism import show_optimism
-from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe, Sheet, joined
+from uc_bridge.papers.catalogue import Claim
+from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe, Sheet, joined, show_optimism
 from uc_bridge.pl.style import COLOURS, GREY
 from uc_bridge.pp.scales import TPM, has_scale, standardise
 

@@ -13,11 +13,16 @@ from scipy.stats import kruskal, mannwhitneyu
 
 import uc_bridge as ucb
 from uc_bridge.models.primus import PublishedPrimus
-from uc_bridge.papers.claims import Claim
-from uc_bridge.papers.direction import directed, relative_deaths
-from uc_bridge.papers.measures import metric
-from uc_bridge.papers.optimism import show_optimism
-from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined
+from uc_bridge.papers.catalogue import Claim
+from uc_bridge.papers.recipe import (
+    BaseRecipe,
+    Sheet,
+    directed,
+    joined,
+    metric,
+    relative_deaths,
+    show_optimism,
+)
 
 RAW, NORMALISED = "raw CD8", "normalised CD8"
 _SIGNATURES = {RAW: "cd8-full-raw", NORMALISED: "cd8-full"}

@@ -17,11 +17,17 @@ from scipy.stats import spearmanr
 import uc_bridge as ucb
 from uc_bridge.errors import option
 from uc_bridge.models.features import usable_genes
-from uc_bridge.papers.claims import Claim
-from uc_bridge.papers.direction import directed, relative_deaths
-from uc_bridge.papers.measures import metric
-from uc_bridge.papers.optimism import show_optimism
-from uc_bridge.papers.recipe import BaseRecipe, Interval, Sheet, joined
+from uc_bridge.papers.catalogue import Claim
+from uc_bridge.papers.recipe import (
+    BaseRecipe,
+    Interval,
+    Sheet,
+    directed,
+    joined,
+    metric,
+    relative_deaths,
+    show_optimism,
+)
 from uc_bridge.runtime.paging import page_out
 from uc_bridge.tl.immune.infiltration import marker_genes
 

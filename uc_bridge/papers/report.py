@@ -1,5 +1,6 @@
-"""The result of `reproduce`, and its report."""
+"""The result of `reproduce`, and its claims in words for the report and the manual."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,8 @@ from typing import Any
 import pandas as pd
 
 from uc_bridge.errors import option
-from uc_bridge.papers import wording
-from uc_bridge.papers.catalogue import Paper
-from uc_bridge.papers.claims import Analysis
-from uc_bridge.papers.recipe import Sheet, joined
+from uc_bridge.papers.catalogue import Analysis, Paper
+from uc_bridge.papers.recipe import CLAUSES, Sheet, joined
 from uc_bridge.papers.verdicts import TOLERANCES
 from uc_bridge.report.page import (
     Answer,
@@ -26,6 +25,112 @@ from uc_bridge.report.page import (
 from uc_bridge.report.sections.software import software_and_inputs
 from uc_bridge.runtime.output import write_table
 from uc_bridge.runtime.results_folder import results_folder
+
+VERDICTS = {
+    "Reproduced": "the paper's input and protocol give its value, within the tolerance",
+    "Differs": "they give another value",
+    "Agrees on other input": "other input, such as a gene panel, gives the published value",
+    "Differs on other input": "it gives another value, which does not refute the paper",
+    "Not run": "data or software is missing",
+}
+_WORTH_A_NUMBER = 25  # characters
+
+
+def verdict_labels(claims: pd.DataFrame) -> pd.Series:
+    """Each claim's key of `STANDINGS`."""
+    reproduced, differs, near, far, not_run = VERDICTS
+    names = {"reproduced": reproduced, "differs": differs, "approximate": far, "not-run": not_run}
+    named = claims["verdict"].map(names)
+    return named.mask((named == far) & claims["agrees"].isin([True]), near)
+
+
+def verdict_counts(claims: pd.DataFrame) -> pd.Series:
+    return verdict_labels(claims).value_counts().reindex(list(VERDICTS), fill_value=0)
+
+
+def tally(claims: pd.DataFrame) -> str:
+    """The counts as a clause, without those that are zero."""
+    verbs = [
+        ("is reproduced", "are reproduced"),
+        ("differs on the paper's input", "differ on the paper's input"),
+        ("agrees on other input", "agree on other input"),
+        ("differs on other input", "differ on other input"),
+        ("did not run", "did not run"),
+    ]
+    *first, last = (
+        f"{n} {verb[n > 1]}" for n, verb in zip(verdict_counts(claims), verbs, strict=True) if n
+    )
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def what_holds(claims: pd.DataFrame) -> str:
+    """One sentence on the headline claims."""
+    top = claims[claims["headline"]]
+    if top.empty:
+        return ""
+    judged = top.loc[top["agrees"].isin([True]), "leak_free_agrees"].dropna()
+    lost = len(judged) - judged.sum()
+    lasting = f"; {lost} no longer agree{'s' * int(lost == 1)} when nothing leaks" if lost else ""
+    return f"Of {_claims(len(top), 'headline ')}, {tally(top)}{lasting}."
+
+
+def overall(claims: pd.DataFrame) -> str:
+    """A sentence on all the claims, unless that on the headline claims has said it."""
+    return "" if claims["headline"].all() else f"Of all {_claims(len(claims))}, {tally(claims)}."
+
+
+def _claims(count: int, kind: str = "") -> str:
+    return f"{count} {kind}claim{'s' * (count != 1)}"
+
+
+def shared_caveats(claims: pd.DataFrame) -> dict[str, int]:
+    """A number for each remark that several claims share, so that it is printed once."""
+    notes = claims.loc[claims["verdict"] != "not-run", "note"].fillna("")
+    found = Counter(clause for note in notes for clause in clauses(note))
+    shared = [clause for clause, n in found.items() if n > 1 and len(clause) > _WORTH_A_NUMBER]
+    return {clause: number for number, clause in enumerate(shared, start=1)}
+
+
+def clauses(note: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, note.split(CLAUSES))))
+
+
+def printed_claims(claims: pd.DataFrame, numbered: dict[str, int]) -> pd.DataFrame:
+    """The claims as they are printed, with the `numbered` caveats by their numbers."""
+    rows = claims.assign(note=claims["note"].fillna(""), standing=verdict_labels(claims))
+    columns = ["Claim", "Published", "As published", "Leak-free", "Verdict", "Note"]
+    return pd.DataFrame([_cells(row, numbered) for _, row in rows.iterrows()], columns=columns)
+
+
+def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
+    published, clean = _number_text(row["as_published"]), _number_text(row["leak_free"])
+    interval = f" ({_number_text(row['low'])} to {_number_text(row['high'])})" * pd.notna(
+        row["low"]
+    )
+    published, clean = (published, clean + interval) if clean else (published + interval, clean)
+    beside = {"AUC": row["auc"], "one call for all": row["baseline"]}
+    beside_text = (f"{name} {value:.2f}" for name, value in beside.items() if pd.notna(value))
+    verdict = row["standing"]
+    if pd.notna(row["leak_free_agrees"]) and row["agrees"] and not row["leak_free_agrees"]:
+        verdict += ", but not leak-free"
+    said = clauses(row["note"])
+    numbers = ", ".join(map(str, sorted(numbered[c] for c in said if c in numbered)))
+    own = [clause for clause in said if clause not in numbered]
+    return [
+        row["claim"],
+        _number_text(row["published"]),
+        CLAUSES.join(filter(None, [published, *beside_text])),
+        clean,
+        verdict,
+        CLAUSES.join(filter(None, [*own, numbers and f"caveats {numbers}"])),
+    ]
+
+
+def _number_text(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if pd.isna(value) else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
 
 FLAGS = ["agrees", "papers_input", "leak_free_agrees"]
 COLUMNS = [
@@ -96,7 +201,7 @@ class Reproduction:
         return Path(folder) / "report.html"
 
     def _answer(self) -> Answer:
-        sentences = [wording.what_holds(self.claims), wording.overall(self.claims)]
+        sentences = [what_holds(self.claims), overall(self.claims)]
         cuts = "; ".join(self.run["quick_cuts"])
         warnings = [*self.run["notes"], *[f"This run was cut short. {cuts}."] * bool(cuts)]
         said = [*filter(None, sentences)] or ["These analyses have no numeric claim."]
@@ -104,7 +209,7 @@ class Reproduction:
 
     def _opening(self) -> Iterator[Text | Table]:
         if len(top := self.claims[self.claims["headline"]]):
-            yield Table(wording.shown(top, {}).drop(columns="Note"), sortable=False)
+            yield Table(printed_claims(top, {}).drop(columns="Note"), sortable=False)
             yield Text(
                 "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
                 "patients that it is judged on. Intervals are 95%."
@@ -115,7 +220,7 @@ class Reproduction:
             yield Text(self.run["most_wanted"])
 
     def _sections(self) -> Iterator[Section]:
-        numbered = wording.caveats(self.claims)
+        numbered = shared_caveats(self.claims)
         caveats = pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})
         listed = [Table(caveats, sortable=False)] if numbered else []
         yield Section("Caveats", listed, "how the input and protocol differ from the paper's")
@@ -123,13 +228,13 @@ class Reproduction:
             own = self.claims[self.claims["analysis"] == analysis.id]
             where = f"In the paper: {analysis.place}. " * bool(analysis.place)
             blocks = [Text(f"{where}To run it alone: {option('only', [analysis.id])}.")]
-            gist = wording.tally(own) if len(own) else ""
+            gist = tally(own) if len(own) else ""
             yield Section(
                 analysis.title, [*blocks, *_claim_tables(own, numbered), *sheet.blocks], gist
             )
         rules = pd.DataFrame([(t.what, t.rule) for t in TOLERANCES.values()])
         paper = [Text(f"The paper: {self.paper.reference}.")] * bool(self.paper.reference)
-        meanings = Bullets([f"{name}: {meaning}." for name, meaning in wording.STANDINGS.items()])
+        meanings = Bullets([f"{name}: {meaning}." for name, meaning in VERDICTS.items()])
         rules_table = Table(rules.set_axis(["Kind of claim", "Agrees if"], axis=1))
         yield Section(
             "How to read this", [*paper, meanings, rules_table], "verdicts and tolerances"
@@ -141,8 +246,8 @@ def _claim_tables(claims: pd.DataFrame, numbered: dict[str, int]) -> Iterator[Ta
     """Those that ran, then the others folded under their reason."""
     ran = claims["verdict"] != "not-run"
     if ran.any():
-        yield Table(wording.shown(claims[ran], numbered))
+        yield Table(printed_claims(claims[ran], numbered))
     for reason, rows in claims[~ran].groupby("note", sort=False):
         count = "One claim" if len(rows) == 1 else f"{len(rows)} claims"
         columns = ["Claim", "Published", *["As published"] * bool(rows["baseline"].count())]
-        yield Table(wording.shown(rows, {})[columns], f"{count} not run: {reason}", folded=True)
+        yield Table(printed_claims(rows, {})[columns], f"{count} not run: {reason}", folded=True)

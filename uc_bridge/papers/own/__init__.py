@@ -1,1 +1,0 @@
-"""Any other paper, from a file that a reader writes."""

@@ -75,6 +75,7 @@ def main(results: Path, docs: Path) -> None:
         types = {"published": "str"} | dict.fromkeys(FLAGS, "boolean")
         claims = pd.read_csv(results / name / "claims.tsv", sep="\t", dtype=types)
         run = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
+        claims = report.with_remarks(claims, run)
         page = claims_page(name, claims, run)
         (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
         link = f"[`{name}`](claims/{name}.md)"

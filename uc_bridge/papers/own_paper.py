@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,6 @@ from sklearn.base import clone
 
 import uc_bridge as ucb
 from uc_bridge.api.predicting import predicted
-from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.signatures import Signature
 from uc_bridge.io.extras.own_signatures import own_signatures
@@ -33,7 +32,7 @@ from uc_bridge.papers.recipe import (
     Interval,
     Sheet,
     baseline,
-    joined,
+    remarks,
     responses,
     share,
 )
@@ -230,15 +229,18 @@ def _inputs(method: str | None) -> Literal["genome", "genes", "clinical"]:
 
 
 @dataclass(frozen=True)
-class _Scored:
+class _Scores:
+    """A signature's or a method's scores, for the samples that have one and the outcome."""
+
     cohort: AnnData
     score: pd.Series
     """Higher means response or, for survival, risk."""
     high: pd.Series
     """Whether the score, as the paper prints it, is above the cut-off."""
     responds: pd.Series
+    notes: Sequence[str] = ()
 
-    def without(self, samples: pd.Series) -> "_Scored":
+    def without(self, samples: pd.Series) -> "_Scores":
         return replace(self, score=self.score.drop(samples, errors="ignore"))
 
 
@@ -249,10 +251,9 @@ class Recipe(BaseRecipe):
     """For each role, the numbers of patients on whom its claims were judged."""
 
     def run(self, step: Analysis, sheet: Sheet) -> None:
-        judge = self._method if self.file.method else self._signature
         for claim in step.claims:
             with sheet.attempt(claim.id):
-                judge(sheet, claim.id, self.file.claims[int(claim.id)])
+                self._judge(sheet, claim.id, self.file.claims[int(claim.id)])
 
     def departures(self, claim: Claim) -> Iterator[str]:
         yield from super().departures(claim)
@@ -268,54 +269,36 @@ class Recipe(BaseRecipe):
             elif stated and stated not in counts:
                 yield f"{role} has {len(set(everyone))} patients, and the paper {stated}"
 
-    def _signature(self, sheet: Sheet, id: str, entry: ClaimEntry) -> None:
-        assert self.file.signature is not None
-        signature, cut = self.file.signature.build(), self.file.signature.cut_off
-        cohort, training = self.cohort(entry.role), self.file.trained_on
-        self._has_outcome(entry)
-        method = _fitted(SignatureMethod(signature, endpoint=entry.outcome), cohort)
-        score = self._known(entry, method.score_samples(cohort))
-        printed = score * method.sign_
-        high = printed > (printed.median() if cut is None else cut)
-        scored = _Scored(cohort, score, high, high == (signature.high_means == "response"))
-        value = self._measure(scored, entry, sheet, id)
-        clean: _Value | None = value
-        if entry.role == training:
-            clean, note = None, _SEEN
-        elif training is None:
-            note = "leak-free only if the signature was made on other patients: see trained_on"
-        else:
-            clean, note = self._without_training(scored, entry, value)
-        if cut is None and entry.metric in ("accuracy", "hazard_ratio"):
-            note = joined("cut at the median, as the file gives no cut_off", note)
-        listed = [gene for part in signature.lists for gene in part.genes]
-        absent = sorted(set(listed) - set(ucb.genes.match_genes(listed, cohort.var_names)))
-        unlike = f"the signature's {some(absent)} is not measured" * bool(absent)
-        note = joined(self._on(entry, score), *method.notes_, note)
-        sheet.claim(id, value, leak_free=clean, approximate=unlike, note=note)
-
-    def _method(self, sheet: Sheet, id: str, entry: ClaimEntry) -> None:
-        assert self.file.method is not None
-        spec, cohort = get(self.file.method), self.cohort(entry.role)
-        if entry.outcome not in spec.endpoints:
+    def _judge(self, sheet: Sheet, id: str, entry: ClaimEntry) -> None:
+        spec = get(self.file.method) if self.file.method else None
+        if spec and entry.outcome not in spec.endpoints:
             raise ucb.InputError(f"'{spec.name}' does not predict {entry.outcome}")
-        learned = spec.learns == "outcomes"
-        # Only an accuracy needs a cut-off from the training patients.
-        is_fixed = not learned and (entry.metric != "accuracy" or isinstance(spec, ModelSpec))
-        if is_fixed:
-            scored = self._in_sample(spec, entry)
-            value = self._measure(scored, entry, sheet, id)
-            clean, note = value, self._on(entry, scored.score)
+        leak_free: _Value | None
+        if spec and _needs_training(spec, entry):
+            value, leak_free, notes = self._refitted(spec, entry, sheet, id)
         else:
-            value, clean, note = self._refitted(spec, entry, sheet, id)
-        if any(from_origin(cohort, spec.derived_from)):
-            sheet.claim(id, value, note=joined(note, _SEEN))
-        else:
-            sheet.claim(id, value, leak_free=clean, note=note)
+            scores = self._scores(spec, entry)
+            value = self._measure(scores, entry, sheet, id)
+            leak_free, leak_note = value, ""
+            if spec is None:
+                leak_free, leak_note = self._without_training(scores, entry, value)
+            notes = remarks(self._count_judged(entry, scores.score), scores.notes, leak_note)
+        if spec and any(from_origin(self.cohort(entry.role), spec.derived_from)):
+            leak_free, notes = None, [*notes, _SEEN]
+        absent = self._absent_genes(entry)
+        sheet.claim(id, value, leak_free=leak_free, approximate=absent, note=notes)
+
+    def _absent_genes(self, entry: ClaimEntry) -> str:
+        if self.file.signature is None:
+            return ""
+        listed = [gene for part in self.file.signature.build().lists for gene in part.genes]
+        measured = ucb.genes.match_genes(listed, self.cohort(entry.role).var_names)
+        absent = sorted(set(listed) - set(measured))
+        return f"the signature's {some(absent)} is not measured" if absent else ""
 
     def _refitted(
         self, spec: MethodSpec, entry: ClaimEntry, sheet: Sheet, id: str
-    ) -> tuple[_Value, _Value, str]:
+    ) -> tuple[_Value, _Value, list[str]]:
         """The value as published, the held-out value, and a note."""
         cohort, external = self.cohort(entry.role), self.file.trained_on not in (None, entry.role)
         training = self.cohort(self.file.trained_on) if self.file.trained_on else cohort
@@ -330,58 +313,83 @@ class Recipe(BaseRecipe):
         clean = held_out.measure(spec.name, entry.metric)
         rows = held_out.rows(held_out.result.metrics)
         notes = rows.loc[rows["status"] == "ok", "note"].dropna()
-        note = joined(self._on(entry, held_out.predictions().set_index("sample")["score"]), *notes)
+        note = remarks(
+            self._count_judged(entry, held_out.predictions().set_index("sample")["score"]), *notes
+        )
         if not (external or entry.cross_validated):
-            return self._measure(self._in_sample(spec, entry), entry, sheet, id), clean, note
+            return self._measure(self._scores(spec, entry), entry, sheet, id), clean, note
         if entry.metric == "accuracy":
             auc = held_out.measure(spec.name, "auc")["estimate"]
             sheet.beside[id] = baseline(held_out.predictions()["outcome"]), auc
         return clean, clean, note
 
-    def _in_sample(self, spec: MethodSpec, entry: ClaimEntry) -> _Scored:
-        """A method's scores on the patients that it is fitted to, if it is fitted at all."""
-        cohort, sign = self.cohort(entry.role), -1 if entry.is_of_survival else 1
+    def _scores(self, spec: MethodSpec | None, entry: ClaimEntry) -> _Scores:
+        """Scores from the method, or else the signature, fitted on the claim's own cohort."""
+        cohort, known = self.cohort(entry.role), self._has_outcome(entry)
+        signature = self.file.signature
         if isinstance(spec, ModelSpec):
             table = predicted(cohort, spec.model).table
-            score, cut = self._known(entry, sign * table["score"].to_numpy()), table["threshold"][0]
+            sign = -1 if entry.is_of_survival else 1
+            values, threshold = sign * table["score"].to_numpy(), table["threshold"][0]
         else:
-            method = clone(spec.estimator)
-            method.endpoint, method.seed = entry.outcome, self.seed
-            known = self._has_outcome(entry)
-            needs_outcomes = spec.learns == "outcomes" or entry.metric == "accuracy"
-            method = _fitted(method, cohort[known].copy() if needs_outcomes else cohort)
-            score, cut = self._known(entry, method.score_samples(cohort)), method.threshold_
-            # A marker such as TMB is turned into a risk, and the claim is of the marker.
+            method = self._estimator(spec, entry)
+            training = cohort[known].copy() if spec and _needs_training(spec, entry) else cohort
+            if reason := method.needs().lacking(training):
+                raise ucb.InputError(reason)
+            method.fit(training)
+            # For survival, a marker such as TMB is turned into a risk. The claim is of the marker.
             sign = getattr(method, "sign_", 1)
-        return _Scored(cohort, score, score * sign > (score * sign).median(), score > cut)
+            values, threshold = method.score_samples(cohort), method.threshold_
+        score = pd.Series(values, cohort.obs_names)[known].dropna()
+        printed = score * sign
+        cut_off = signature.cut_off if signature else None
+        high = printed > (printed.median() if cut_off is None else cut_off)
+        if signature is None:
+            return _Scores(cohort, score, high, responds=score > threshold)
+        notes = [*method.notes_]
+        if cut_off is None and entry.metric in ("accuracy", "hazard_ratio"):
+            notes.append("cut at the median, as the file gives no cut_off")
+        return _Scores(cohort, score, high, high == (signature.high_means == "response"), notes)
+
+    def _estimator(self, spec: MethodSpec | None, entry: ClaimEntry) -> Any:
+        if spec is None:
+            assert self.file.signature is not None
+            return SignatureMethod(self.file.signature.build(), endpoint=entry.outcome)
+        method = clone(spec.estimator)
+        method.endpoint, method.seed = entry.outcome, self.seed
+        return method
 
     def _without_training(
-        self, scored: _Scored, entry: ClaimEntry, value: _Value
+        self, scores: _Scores, entry: ClaimEntry, value: _Value
     ) -> tuple[_Value | None, str]:
-        """The leak-free value of a signature that was made on another role, and a note."""
-        if (training := self.file.trained_on) not in self.cohorts:
+        """A signature's value without the patients that it was made on, and a note."""
+        training = self.file.trained_on
+        if training == entry.role:
+            return None, _SEEN
+        if training is None:
+            return (
+                value,
+                "leak-free only if the signature was made on other patients: see trained_on",
+            )
+        if training not in self.cohorts:
             sought = f"were not sought ({option('cohorts', {training: 'FILE'})})"
             return value, f"patients shared with the training cohort {sought}"
-        found = ucb.overlap(self.cohort(str(training)), scored.cohort)
+        found = ucb.overlap(self.cohort(training), scores.cohort)
         seen = pd.concat([found.pairs, found.possible])["sample_b"].drop_duplicates()
         if seen.empty:
             return value, ""
         try:
             note = f"the leak-free value leaves out {len(seen)} samples of training patients"
-            return self._measure(scored.without(seen), entry), note
+            return self._measure(scores.without(seen), entry), note
         except ucb.InputError:
             return None, f"no leak-free value: {len(seen)} samples were trained on"
 
-    def _on(self, entry: ClaimEntry, score: pd.Series) -> str:
+    def _count_judged(self, entry: ClaimEntry, score: pd.Series) -> str:
+        """Record how many patients a claim was judged on, and word it as a remark."""
         cohort = self.cohort(entry.role)
         count = ucb.cohort.count_patients(cohort, cohort.obs_names.isin(score.index))
         self.judged.setdefault(entry.role, set()).add(count)
         return f"on {count} patients"
-
-    def _known(self, entry: ClaimEntry, scores: Floats) -> pd.Series:
-        """The scores of the samples that have one, and the outcome."""
-        cohort = self.cohort(entry.role)
-        return pd.Series(scores, cohort.obs_names)[self._has_outcome(entry)].dropna()
 
     def _has_outcome(self, entry: ClaimEntry) -> NDArray[np.bool_]:
         known = ucb.cohort.outcome(self.cohort(entry.role), entry.outcome).known
@@ -401,19 +409,19 @@ class Recipe(BaseRecipe):
         return ucb.compare(cohort, methods, **shared | options)
 
     def _measure(
-        self, scored: _Scored, entry: ClaimEntry, sheet: Sheet | None = None, id: str = ""
+        self, scores: _Scores, entry: ClaimEntry, sheet: Sheet | None = None, id: str = ""
     ) -> _Value:
         """The claimed metric of fixed scores. A `sheet` also gets what belongs beside it."""
-        samples = scored.score.index
+        samples = scores.score.index
         if samples.empty:
             raise ucb.InputError("no patient has a score")
-        cohort = scored.cohort[samples].copy()
-        calls = {"hazard_ratio": scored.high, "accuracy": scored.responds}.get(entry.metric)
+        cohort = scores.cohort[samples].copy()
+        calls = {"hazard_ratio": scores.high, "accuracy": scores.responds}.get(entry.metric)
         needs_both = entry.metric == "hazard_ratio" or self.file.signature
         if needs_both and calls is not None and calls[samples].nunique() < 2:
             raise ucb.InputError("needs patients on both sides of the cut-off; check its unit")
         if entry.metric == "hazard_ratio":
-            groups = pd.Categorical.from_codes(scored.high[samples].astype(int), ["low", "high"])
+            groups = pd.Categorical.from_codes(scores.high[samples].astype(int), ["low", "high"])
             by = pd.Series(groups, samples, name="score")
             found = ucb.tl.kaplan_meier(cohort, by, endpoint=entry.outcome)
             if sheet:
@@ -423,7 +431,7 @@ class Recipe(BaseRecipe):
                 ucb.pl.kaplan_meier(**found.samples, ax=ax)
             ratio, low, high = found.table.iloc[1][["hazard_ratio", "low", "high"]]
             return ratio, low, high
-        result = self._compare(cohort, [], entry, scores=scored.score.to_frame(_NAME), repeats=1)
+        result = self._compare(cohort, [], entry, scores=scores.score.to_frame(_NAME), repeats=1)
         held_out = HeldOut(result, endpoint=entry.outcome)
         ranked = held_out.measure(_NAME, "c_index" if entry.is_of_survival else "auc")
         if entry.metric != "accuracy":
@@ -433,10 +441,10 @@ class Recipe(BaseRecipe):
             return ranked
         if sheet:
             sheet.beside[id] = baseline(responses(cohort)), ranked["estimate"]
-        return share(scored.responds[samples] == responses(cohort))
+        return share(scores.responds[samples] == responses(cohort))
 
 
-def _fitted(method: Any, cohort: AnnData) -> Any:
-    if reason := method.needs().lacking(cohort):
-        raise ucb.InputError(reason)
-    return method.fit(cohort)
+def _needs_training(spec: MethodSpec, entry: ClaimEntry) -> bool:
+    """A fixed score needs training patients only for an accuracy's cut-off, unless it has one."""
+    needs_cut_off = entry.metric == "accuracy" and not isinstance(spec, ModelSpec)
+    return spec.learns == "outcomes" or needs_cut_off

@@ -24,11 +24,11 @@ from uc_bridge.report.page import Block, Picture, Table, Text, new_figure
 
 _ROWS_SHOWN = 25
 _SCALE = 0.75  # The recipes give sizes for 10-point type, and a report's is 7.5.
-CLAUSES = "; "
-"""What parts the remarks of a note."""
 Z_SCORED = "genes were z-scored over each whole cohort, without outcomes"
 Interval = tuple[float, float, float]
 """An estimate, and the ends of its 95% interval."""
+Remarks = str | Sequence[str]
+"""One remark or several. An empty one is left out."""
 
 
 class MissingCohort(InputError):
@@ -90,8 +90,8 @@ class BaseRecipe:
 class Obtained:
     as_published: Interval
     leak_free: Interval | None
-    approximate: str
-    note: str
+    departures: list[str]
+    remarks: list[str]
     holds_in_whole: bool
 
 
@@ -116,8 +116,8 @@ class Sheet:
         as_published: float | Interval | pd.Series,
         *,
         leak_free: Interval | pd.Series | None = None,
-        approximate: str = "",
-        note: str = "",
+        approximate: Remarks = "",
+        note: Remarks = "",
         holds_in_whole: bool = False,
     ) -> None:
         """Record a claim's value by the paper's protocol, and with nothing learned from the test.
@@ -128,13 +128,15 @@ class Sheet:
         """
         value = _interval(as_published)
         if math.isnan(value[0]):
-            self.not_run[id] = _why(as_published) or note or "these data give no value"
+            self.not_run[id] = _why(as_published) or sentence(note) or "these data give no value"
             return
         clean = None if leak_free is None else _interval(leak_free)
         if clean and math.isnan(clean[0]):
             why = _why(leak_free) or "these data give none"
-            clean, note = None, joined(f"no leak-free value: {why}", note)
-        self.obtained[id] = Obtained(value, clean, approximate, note, holds_in_whole)
+            clean, note = None, remarks(f"no leak-free value: {why}", note)
+        self.obtained[id] = Obtained(
+            value, clean, remarks(approximate), remarks(note), holds_in_whole
+        )
 
     @contextmanager
     def attempt(self, *ids: str) -> Iterator[None]:
@@ -168,8 +170,15 @@ class Sheet:
         self.blocks.append(Table(rows.head(_ROWS_SHOWN), f"{name}. {caption}{cut}".strip()))
 
 
-def joined(*notes: str) -> str:
-    return CLAUSES.join(dict.fromkeys(filter(None, notes)))
+def remarks(*parts: Remarks) -> list[str]:
+    """All these remarks in one list, each once."""
+    listed = (remark for part in parts for remark in ([part] if isinstance(part, str) else part))
+    return list(dict.fromkeys(filter(None, listed)))
+
+
+def sentence(*parts: Remarks) -> str:
+    """The remarks as they are printed. Nothing takes this text apart again."""
+    return "; ".join(remarks(*parts))
 
 
 def is_lack_of_input(error: UcBridgeError) -> bool:

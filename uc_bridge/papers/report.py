@@ -1,7 +1,7 @@
 """The result of `reproduce`, and its claims in words for the report and the manual."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from uc_bridge.errors import option
 from uc_bridge.papers.catalogue import Analysis, Paper
-from uc_bridge.papers.recipe import CLAUSES, Sheet, joined
+from uc_bridge.papers.recipe import Sheet, sentence
 from uc_bridge.papers.verdicts import TOLERANCES
 from uc_bridge.report.page import (
     Answer,
@@ -33,7 +33,7 @@ VERDICTS = {
     "Differs on other input": "it gives another value, which does not refute the paper",
     "Not run": "data or software is missing",
 }
-_WORTH_A_NUMBER = 25  # characters
+_SHORT_REMARK = 25  # Up to this many characters, a remark is repeated and not numbered.
 
 
 def verdict_labels(claims: pd.DataFrame) -> pd.Series:
@@ -83,47 +83,45 @@ def _claims(count: int, kind: str = "") -> str:
     return f"{count} {kind}claim{'s' * (count != 1)}"
 
 
+def with_remarks(claims: pd.DataFrame, run: Mapping[str, Any]) -> pd.DataFrame:
+    """The claims with a column `remarks`: the list from which each note was made."""
+    return claims.assign(remarks=pd.Series(run["remarks"], dtype=object))
+
+
 def shared_caveats(claims: pd.DataFrame) -> dict[str, int]:
-    """A number for each remark that several claims share, so that it is printed once."""
-    notes = claims.loc[claims["verdict"] != "not-run", "note"].fillna("")
-    found = Counter(clause for note in notes for clause in clauses(note))
-    shared = [clause for clause, n in found.items() if n > 1 and len(clause) > _WORTH_A_NUMBER]
-    return {clause: number for number, clause in enumerate(shared, start=1)}
-
-
-def clauses(note: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, note.split(CLAUSES))))
+    """A number for each of the `remarks` that several claims share, so that it is printed once."""
+    ran = claims[claims["verdict"] != "not-run"]
+    uses = Counter(remark for remarks in ran["remarks"] for remark in remarks)
+    shared = [remark for remark, n in uses.items() if n > 1 and len(remark) > _SHORT_REMARK]
+    return {remark: number for number, remark in enumerate(shared, start=1)}
 
 
 def printed_claims(claims: pd.DataFrame, numbered: dict[str, int]) -> pd.DataFrame:
     """The claims as they are printed, with the `numbered` caveats by their numbers."""
-    rows = claims.assign(note=claims["note"].fillna(""), standing=verdict_labels(claims))
+    rows = claims.assign(label=verdict_labels(claims))
     columns = ["Claim", "Published", "As published", "Leak-free", "Verdict", "Note"]
     return pd.DataFrame([_cells(row, numbered) for _, row in rows.iterrows()], columns=columns)
 
 
 def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
-    published, clean = _number_text(row["as_published"]), _number_text(row["leak_free"])
-    interval = f" ({_number_text(row['low'])} to {_number_text(row['high'])})" * pd.notna(
-        row["low"]
-    )
-    published, clean = (published, clean + interval) if clean else (published + interval, clean)
-    beside = {"AUC": row["auc"], "one call for all": row["baseline"]}
-    beside_text = (f"{name} {value:.2f}" for name, value in beside.items() if pd.notna(value))
-    verdict = row["standing"]
+    as_published, leak_free = _number_text(row["as_published"]), _number_text(row["leak_free"])
+    if pd.notna(row["low"]):
+        interval = f" ({_number_text(row['low'])} to {_number_text(row['high'])})"
+        if leak_free:
+            leak_free += interval
+        else:
+            as_published += interval
+    for name, value in (("AUC", row["auc"]), ("one call for all", row["baseline"])):
+        if pd.notna(value):
+            as_published = sentence(as_published, f"{name} {value:.2f}")
+    verdict = row["label"]
     if pd.notna(row["leak_free_agrees"]) and row["agrees"] and not row["leak_free_agrees"]:
         verdict += ", but not leak-free"
-    said = clauses(row["note"])
-    numbers = ", ".join(map(str, sorted(numbered[c] for c in said if c in numbered)))
-    own = [clause for clause in said if clause not in numbered]
-    return [
-        row["claim"],
-        _number_text(row["published"]),
-        CLAUSES.join(filter(None, [published, *beside_text])),
-        clean,
-        verdict,
-        CLAUSES.join(filter(None, [*own, numbers and f"caveats {numbers}"])),
-    ]
+    notes = [remark for remark in row["remarks"] if remark not in numbered]
+    if numbers := sorted(numbered[remark] for remark in row["remarks"] if remark in numbered):
+        notes.append(f"caveats {', '.join(map(str, numbers))}")
+    published = _number_text(row["published"])
+    return [row["claim"], published, as_published, leak_free, verdict, sentence(notes)]
 
 
 def _number_text(value: float | str) -> str:
@@ -154,7 +152,7 @@ class Reproduction:
     sheets
         Each analysis, with its figures and `tables`.
     run
-        What `run.json` records: inputs, parameters, cuts and versions.
+        What `run.json` records: inputs, parameters, cuts, versions, and each claim's `remarks`.
     """
 
     paper: Paper
@@ -208,24 +206,26 @@ class Reproduction:
         return Answer(said, warnings, self.run["simulated"])
 
     def _opening(self) -> Iterator[Text | Table]:
-        if len(top := self.claims[self.claims["headline"]]):
+        claims = with_remarks(self.claims, self.run)
+        if len(top := claims[claims["headline"]]):
             yield Table(printed_claims(top, {}).drop(columns="Note"), sortable=False)
             yield Text(
                 "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
                 "patients that it is judged on. Intervals are 95%."
             )
-        if unlike := joined(*self.run["other_input"]):
+        if unlike := sentence(self.run["other_input"]):
             yield Text(f"Other input neither confirms nor refutes a claim. Here, {unlike}.")
         if self.run["most_wanted"]:
             yield Text(self.run["most_wanted"])
 
     def _sections(self) -> Iterator[Section]:
-        numbered = shared_caveats(self.claims)
+        claims = with_remarks(self.claims, self.run)
+        numbered = shared_caveats(claims)
         caveats = pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})
         listed = [Table(caveats, sortable=False)] if numbered else []
         yield Section("Caveats", listed, "how the input and protocol differ from the paper's")
         for analysis, sheet in self.sheets:
-            own = self.claims[self.claims["analysis"] == analysis.id]
+            own = claims[claims["analysis"] == analysis.id]
             where = f"In the paper: {analysis.place}. " * bool(analysis.place)
             blocks = [Text(f"{where}To run it alone: {option('only', [analysis.id])}.")]
             gist = tally(own) if len(own) else ""

@@ -14,10 +14,9 @@ from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.comparing import RESULTS_FORMAT_VERSION
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.papers import report
 from uc_bridge.papers.catalogue import Analysis, Paper, analyses, paper_named
 from uc_bridge.papers.own_paper import read_paper
-from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined
+from uc_bridge.papers.recipe import BaseRecipe, Sheet, remarks
 from uc_bridge.papers.report import COLUMNS, FLAGS, Reproduction
 from uc_bridge.papers.verdicts import claim_row, most_wanted
 from uc_bridge.report.page import Picture, journal_style
@@ -142,8 +141,8 @@ def reproduce(
         for step, sheet in sheets
         for claim in step.claims
     ]
-    unlike = joined(*(row.get("other_input", "") for row in rows if row["headline"]))
-    run["other_input"] = report.clauses(unlike)
+    run["other_input"] = remarks(*(row["departures"] for row in rows if row["headline"]))
+    run["remarks"] = [row["remarks"] for row in rows]
     claims = pd.DataFrame(rows, columns=["analysis", *COLUMNS])
     claims = claims.astype({"headline": bool} | dict.fromkeys(FLAGS, "boolean"))
     run |= {"quick_cuts": list(recipe.cuts.values()), "notes": notes}

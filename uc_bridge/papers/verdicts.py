@@ -12,7 +12,14 @@ from typing import Any
 from uc_bridge.cohort import info
 from uc_bridge.errors import option
 from uc_bridge.papers.catalogue import Analysis, Claim
-from uc_bridge.papers.recipe import BaseRecipe, Sheet, joined, stands_in
+from uc_bridge.papers.recipe import (
+    BaseRecipe,
+    Obtained,
+    Sheet,
+    remarks,
+    sentence,
+    stands_in,
+)
 
 _ALPHA = 0.05
 
@@ -64,45 +71,55 @@ def agrees(claim: Claim, obtained: float) -> bool:
     return bool(TOLERANCES[claim.kind].agrees(published, obtained))
 
 
-def exceeds_bound(claim: Claim, obtained: float) -> bool:
+def _exceeds_bound(claim: Claim, obtained: float) -> bool:
     return str(claim.value).startswith("<") and obtained >= float(str(claim.value)[1:])
 
 
 def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
+    """A claim's row of `claims.tsv`, with the lists `departures` and `remarks` behind its note."""
     baseline, auc = sheet.beside.get(claim.id, (math.nan, math.nan))
     row = {"claim": claim.label, "published": claim.value, "headline": claim.headline}
     row |= {"baseline": baseline, "auc": auc}
-    if claim.missing:
-        return row | {"verdict": "not-run", "note": f"needs {claim.missing}"}
-    if claim.id not in sheet.obtained:
-        return row | {"verdict": "not-run", "note": sheet.not_run[claim.id]}
+    if claim.missing or claim.id not in sheet.obtained:
+        reason = f"needs {claim.missing}" if claim.missing else sheet.not_run[claim.id]
+        return row | {"verdict": "not-run", "departures": [], "remarks": [reason], "note": reason}
     if claim.kind == "accuracy" and claim.id not in sheet.beside:
         raise LookupError(f"The accuracy {claim.id} needs its baseline and AUC.")
     obtained = sheet.obtained[claim.id]
     value, low, high = obtained.as_published
-    close = agrees(claim, value)
-    settled = obtained.holds_in_whole and not any(
-        stands_in(recipe.cohort(role), recipe.paper.roles[role]) for role in claim.roles
-    )
-    notes = [] if settled else [*filter(None, [*recipe.departures(claim), obtained.approximate])]
-    verdict = "approximate" if notes else "reproduced" if close else "differs"
-    row |= {"verdict": verdict, "agrees": close, "papers_input": not notes}
-    row["other_input"] = joined(*notes)
-    if close and exceeds_bound(claim, value):
+    is_close = agrees(claim, value)
+    departures = _departures(claim, obtained, recipe)
+    verdict = "reproduced" if is_close else "differs"
+    if departures:
+        verdict = "approximate"
+    row |= {"verdict": verdict, "agrees": is_close, "papers_input": not departures}
+
+    notes = []
+    if is_close and _exceeds_bound(claim, value):
         notes.append("significant, but not below the printed bound")
     if claim.inferred:
         notes.append(f"protocol inferred: {claim.inferred}")
     if obtained.leak_free:
         if obtained.leak_free != obtained.as_published and not math.isnan(low):
             notes.append(f"as published, 95% interval {low:.3g} to {high:.3g}")
-        clean, low, high = obtained.leak_free
-        row |= {"leak_free": clean, "leak_free_agrees": agrees(claim, clean)}
-        if remaining := list(recipe.remaining(claim)):
-            notes.append(f"even in the leak-free value, {', and '.join(remaining)}")
-    elif claim.predictive and not obtained.note:
+        leak_free, low, high = obtained.leak_free
+        row |= {"leak_free": leak_free, "leak_free_agrees": agrees(claim, leak_free)}
+        if leaks := list(recipe.remaining(claim)):
+            notes.append(f"even in the leak-free value, {', and '.join(leaks)}")
+    elif claim.predictive and not obtained.remarks:
         raise LookupError(f"The claim {claim.id} needs a leak-free value, or a note on why not.")
-    note = joined(*notes, obtained.note)
-    return row | {"as_published": value, "low": low, "high": high, "note": note}
+    notes = remarks(departures, notes, obtained.remarks)
+    row |= {"as_published": value, "low": low, "high": high}
+    return row | {"departures": departures, "remarks": notes, "note": sentence(notes)}
+
+
+def _departures(claim: Claim, obtained: Obtained, recipe: BaseRecipe) -> list[str]:
+    """How the input is not the paper's, unless a part of the paper's own settles the claim."""
+    if obtained.holds_in_whole and not any(
+        stands_in(recipe.cohort(role), recipe.paper.roles[role]) for role in claim.roles
+    ):
+        return []
+    return remarks([*recipe.departures(claim)], obtained.departures)
 
 
 def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) -> str:

@@ -15,10 +15,11 @@ from uc_bridge.papers.recipe import (
     BaseRecipe,
     Interval,
     MissingCohort,
+    Remarks,
     Sheet,
     directed,
-    joined,
     relative_deaths,
+    remarks,
     share,
     show_optimism,
     with_response,
@@ -60,7 +61,7 @@ class Recipe(BaseRecipe):
                 sheet.claim(
                     "total", total + with_response(self.cohort("clinical")).n_obs, approximate=part
                 )
-            unlike = joined(part, _STAGES)
+            unlike = remarks(part, _STAGES)
             sheet.claim("cnuh_nmibc", (~invasive(cohort)).sum(), approximate=unlike)
             sheet.claim("cnuh_mibc", invasive(cohort).sum(), approximate=unlike)
             sheet.claim("t1_high", len(high_grade_t1(cohort)), approximate=unlike)
@@ -178,7 +179,7 @@ class Recipe(BaseRecipe):
                 p, best = self.curves(sheet, f"Figure 2{panel}", role, self.classified(role), "dss")
                 self.members(role, *CLASSES)  # The claim is about these four, not any clusters.
                 p, against = directed(p, best == "class 1", one_sided=False)
-                self.record(sheet, id, p, on=role, note=joined(f"{best} lives longest", against))
+                self.record(sheet, id, p, on=role, note=remarks(f"{best} lives longest", against))
         if "validation" in self.cohorts and self.cnuh != "validation":
             self.curves(sheet, "Figure 2", "validation", self.classified("validation"), "dss")
 
@@ -245,7 +246,7 @@ class Recipe(BaseRecipe):
             if not self.members("imvigor210", "class 3").any():
                 raise ucb.InputError("no patient of IMvigor210 falls in class 3")
             row = rates.loc["class 3"]
-            note = f"{row['responders']:.0f} of {row['n']:.0f} respond; {_NO_REFIT}"
+            note = [f"{row['responders']:.0f} of {row['n']:.0f} respond", _NO_REFIT]
             self.record_p(
                 sheet, "fisher", row["p_value"], as_claimed=row["odds_ratio"] > 1, note=note
             )
@@ -395,7 +396,7 @@ class Recipe(BaseRecipe):
         return classes.isin(names)
 
     def record(
-        self, sheet: Sheet, id: str, value: float | Interval, *, on: str = "", note: str = ""
+        self, sheet: Sheet, id: str, value: float | Interval, *, on: str = "", note: Remarks = ""
     ) -> None:
         """A claim that rests on the classifier. `on` is the role whose patients were counted."""
         unlike = []
@@ -405,11 +406,11 @@ class Recipe(BaseRecipe):
             unlike.append(f"no cluster matches {' or '.join(absent)}")
         if on == "validation":
             unlike.append(f"the classes were carried over to '{self.name(on)}'")
-        sheet.claim(id, value, approximate="; ".join(unlike), note=note)
+        sheet.claim(id, value, approximate=unlike, note=note)
 
-    def record_p(self, sheet: Sheet, id: str, p: float, *, as_claimed: bool, note: str) -> None:
+    def record_p(self, sheet: Sheet, id: str, p: float, *, as_claimed: bool, note: Remarks) -> None:
         p, against = directed(p, as_claimed)
-        self.record(sheet, id, p, note=joined(note, against))
+        self.record(sheet, id, p, note=remarks(note, against))
 
     def record_share(self, sheet: Sheet, id: str, holds: pd.Series, *, on: str = "") -> None:
         count, total = int(holds.sum()), int(holds.count())

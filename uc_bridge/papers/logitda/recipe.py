@@ -25,9 +25,10 @@ from uc_bridge.papers.recipe import (
     Sheet,
     baseline,
     directed,
-    joined,
     number,
+    remarks,
     responses,
+    sentence,
     share,
     show_optimism,
     tested,
@@ -105,9 +106,9 @@ class Row:
         for genes in (self.genes49, self.genes):
             require_most(genes, *cohorts)
 
-    def unlike(self, *cohorts: AnnData) -> str:
+    def unlike(self, *cohorts: AnnData) -> list[str]:
         lists = (absent(genes, *cohorts) for genes in (self.genes, self.genes49))
-        return joined(_STAND_INS.get(self.id, ""), *lists)
+        return remarks(_STAND_INS.get(self.id, ""), *lists)
 
 
 class Recipe(BaseRecipe):
@@ -169,7 +170,7 @@ class Recipe(BaseRecipe):
             "cross-validates. Nested, they are chosen in each fold; one with none scores 0.5."
         )
         if self._unlike_selection:
-            caption += f" Unlike the paper: {self._unlike_selection}."
+            caption += f" Unlike the paper: {sentence(self._unlike_selection)}."
         nested = self.nested_ours.measure(OURS, "auc")
         show_optimism(sheet, "Optimism of LogitDA", caption, published, nested, nulls)
 
@@ -323,7 +324,7 @@ class Recipe(BaseRecipe):
         # A weight's sign is no guide: ridge gives both signs to correlated genes that all rise.
         change = self._changes.filter(["log2_fold_change", "z_difference"]).iloc[:, 0]
         lists = {"up": change[change > 0], "down": change[change < 0], "all": change}
-        by_change = joined(self.unlike_deseq2, absent(self.genes49, self.train))
+        by_change = remarks(self.unlike_deseq2, absent(self.genes49, self.train))
         for side in ("up", "down"):
             sheet.claim(side, len(lists[side]), approximate=by_change, note=_SIGNS)
         tables = {}
@@ -345,12 +346,12 @@ class Recipe(BaseRecipe):
             if name not in tables:
                 sheet.not_run[id] = f"none of the 49 genes goes {name} in responders"
                 continue
-            term, unlike = _term(tables[name], database, start, go)
+            term, stand_in = _term(tables[name], database, start, go)
             if term is None:
                 sheet.not_run[id] = f"needs {database} sets with this term ({option('gene_sets')})"
                 continue
             p = term["p_adjusted" if database == "kegg" else "p_value"]
-            unlike = joined(unlike, by_change)
+            unlike = remarks(stand_in, by_change)
             sheet.claim(id, p, approximate=unlike, note=f"{term['overlap']} genes in the term")
 
     def ablation(self, sheet: Sheet) -> None:
@@ -395,7 +396,9 @@ class Recipe(BaseRecipe):
             mended = mended.groupby("sample").mean()
             clean = number(mended[responder[mended.index] == truth], cross_validated=True)
             spoilt = table["r_to_nr" if truth else "nr_to_r"][group]
-            note = joined(f"as published, {spoilt} other calls in this group turn wrong", both.note)
+            note = remarks(
+                f"as published, {spoilt} other calls in this group turn wrong", both.note
+            )
             sheet.claim(id, table[id][group], leak_free=clean, approximate=unlike, note=note)
         caption = "Leave-one-out calls by TMB, and by TMB with the genes."
         sheet.table("Supplementary Table S4", table.reset_index(names="truth"), caption)
@@ -407,7 +410,7 @@ class Recipe(BaseRecipe):
             f"{len(found.calls)} of the {cohort.n_obs} patients have a TMB, and the paper does not "
             "say which patients it used"
         )
-        note = joined(used, row.note)
+        note = remarks(used, row.note)
         sheet.claim(row.id, found.auc, leak_free=auc, approximate=row.unlike(cohort), note=note)
         return found.calls[0]
 
@@ -463,7 +466,7 @@ class Recipe(BaseRecipe):
                 value,
                 leak_free=(clean, math.nan, math.nan),
                 approximate=absent(self.genes49, self.train),
-                note=joined(against, clean_against and f"leak-free: {clean_against}"),
+                note=remarks(against, clean_against and f"leak-free: {clean_against}"),
             )
         caption = f"The paper's score, and that of {OURS} with genes chosen in each fold."
         axes = sheet.figure("Scores by RECIST", caption, (9, 4.2)).subplots(1, 2)
@@ -506,8 +509,8 @@ class Recipe(BaseRecipe):
             samples = ucb.tl.kaplan_meier(self.train, self._levels[gene], cut="quartiles").samples
             groups = [rows for _, rows in samples.groupby("groupby", observed=True)]
             gaps[gene] = np.abs(_survival(groups[-1]) - _survival(groups[0]))
-        unlike = "Kaplan-Meier curves of the outer quartiles stand in for condSURV's smoothing"
-        unlike = joined(unlike, absent(_PROGNOSTIC, self.train))
+        stand_in = "Kaplan-Meier curves of the outer quartiles stand in for condSURV's smoothing"
+        unlike = remarks(stand_in, absent(_PROGNOSTIC, self.train))
         sheet.claim("widest", float(gaps.mean(axis=1).idxmax()), approximate=unlike)
         caption = "The gap in survival between each gene's highest and lowest quartile."
         ax = sheet.figure("Supplementary Figure S2", caption, (5.5, 3.6)).subplots()
@@ -630,8 +633,8 @@ class Recipe(BaseRecipe):
             raise ucb.InputError(f"needs {some(lacking)}, absent or too low in this cohort")
 
     @property
-    def _unlike_selection(self) -> str:
-        return joined(self.unlike_deseq2, _NO_TARGET if self.target is None else "")
+    def _unlike_selection(self) -> list[str]:
+        return remarks(self.unlike_deseq2, _NO_TARGET if self.target is None else "")
 
     @property
     def _model(self) -> ucb.models.LogitDA:

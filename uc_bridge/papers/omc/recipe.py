@@ -18,7 +18,13 @@ from uc_bridge.errors import option
 from uc_bridge.models.base import Method
 from uc_bridge.models.omc import OMC, PublishedSearch, omc_as_published
 from uc_bridge.papers.catalogue import Claim
-from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe, Sheet, joined, show_optimism
+from uc_bridge.papers.recipe import (
+    Z_SCORED,
+    BaseRecipe,
+    Sheet,
+    remarks,
+    show_optimism,
+)
 from uc_bridge.pl.style import COLOURS, GREY
 from uc_bridge.pp.scales import TPM, has_scale, standardise
 
@@ -39,7 +45,7 @@ BURDENS = (
     "TMB and neoantigens enter as log2(value + 1), scaled to IMvigor210's median where the units "
     "differ, and a missing one takes the mean"
 )
-_CLINICAL = f"the three treatment-history features are left out; {BURDENS}"
+_CLINICAL = ("the three treatment-history features are left out", BURDENS)
 _CUT_K = 10
 _FIVE_RUNS = "Runs with different seeds"
 _MEASURES = {"MCC": ("mcc", 0.0), "ROC-AUC": ("roc_auc", 0.5)}
@@ -158,7 +164,7 @@ class Recipe(BaseRecipe):
     def with_clinical(self, sheet: Sheet) -> None:
         medians = self._eight_learners(sheet, WITH_CLINICAL, ["lr", "rf"])
         found, unlike = self.search("lr", WITH_CLINICAL), self.unlike("lr", WITH_CLINICAL)
-        of_all = joined(self._slow_cut(), unlike)
+        of_all = remarks(self._slow_cut(), unlike)
         sheet.claim("passing", (medians >= 0.2).sum(), approximate=of_all)
         pool = found.model.candidates(self.discovery)
         sheet.claim("candidates", len(pool.names), approximate=unlike)
@@ -178,7 +184,10 @@ class Recipe(BaseRecipe):
             with sheet.attempt(id):
                 method = OMC("lr", features="clinical", clinical=id if id in _MARKERS else None)
                 run = self._on_validation(ucb.models.omc_as_published(self.discovery, method).model)
-                unlike = {"clinical": self.unlike("lr", "clinical"), "pdl1_ic": ""}.get(id, BURDENS)
+                if id == "clinical":
+                    unlike = self.unlike("lr", "clinical")
+                else:
+                    unlike = [BURDENS] if id in _BURDENS else []
                 clean = self._leak_free({"line": method})["line"]
                 sheet.claim(id, run["MCC"], leak_free=clean, approximate=unlike)
                 shown.append(pd.DataFrame([{"Model": label} | run]))
@@ -328,7 +337,7 @@ class Recipe(BaseRecipe):
             {"Model": name} | measures(truth, score) for name, score in found["predictions"].items()
         )
         ours = pd.DataFrame(self.best_runs().values())
-        unlike = joined(*(self.unlike(*model) for model in BEST.items()))
+        unlike = remarks(*(self.unlike(*model) for model in BEST.items()))
         sheet.claim("beaten", (theirs["MCC"] < ours["MCC"].min()).sum(), approximate=unlike)
         caption = "The best run of each OMC model, then EaSIeR's predictions."
         runs = pd.concat([ours, theirs])
@@ -360,7 +369,7 @@ class Recipe(BaseRecipe):
         runs.insert(0, "Model", f"{LEARNERS[learner]}, {label}")
         if (id := f"{learner}_{variant}") in _UNCLAIMED:
             return runs
-        unlike = [self.unlike(learner, BEST[learner])] if variant != "blocks" else []
+        unlike = self.unlike(learner, BEST[learner]) if variant != "blocks" else []
         if "scores" in blocks and tuple(blocks["scores"]) != _NINE:
             unlike.append(f"the immune scores are {', '.join(blocks['scores'])}")
         if variant == "blocks":
@@ -369,8 +378,7 @@ class Recipe(BaseRecipe):
             self.merged.obsm.update(blocks)
             clean = self.leak_free(learner, names)
             note = "added features come from the whole cohort, without outcomes" * bool(names)
-        approximate = joined(*unlike)
-        sheet.claim(id, runs["MCC"].median(), leak_free=clean, approximate=approximate, note=note)
+        sheet.claim(id, runs["MCC"].median(), leak_free=clean, approximate=unlike, note=note)
         return runs
 
     def _standard_folds(self, learner: str, features: pd.DataFrame) -> pd.DataFrame:
@@ -459,15 +467,16 @@ class Recipe(BaseRecipe):
             options["max_k"] = _CUT_K
         return OMC(learner).set_params(features=features, **options)
 
-    def unlike(self, learner: str, features: str = GENES) -> str:
+    def unlike(self, learner: str, features: str = GENES) -> list[str]:
         """How a model here is not the paper's."""
-        cut = f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}"
-        reasons = {
-            cut: learner in self.cut,
-            _CLINICAL: features != GENES,
-            "genes are not limited to those of the validation cohort": "snyder" not in self.cohorts,
-        }
-        return "; ".join(reason for reason, holds in reasons.items() if holds)
+        found = []
+        if learner in self.cut:
+            found.append(f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}")
+        if features != GENES:
+            found += _CLINICAL
+        if "snyder" not in self.cohorts:
+            found.append("genes are not limited to those of the validation cohort")
+        return found
 
     @cached_property
     def _searches(self) -> dict[tuple[str, str, int], PublishedSearch]:
@@ -487,8 +496,8 @@ class Recipe(BaseRecipe):
     def truth(self) -> pd.Series:
         return responded(self.part("snyder"))
 
-    def _slow_cut(self) -> str:
-        return joined(*map(self.unlike, self.paper.slow))
+    def _slow_cut(self) -> list[str]:
+        return remarks(*map(self.unlike, self.paper.slow))
 
     def _tested(self, learner: str, features: str) -> pd.DataFrame:
         self.cohort("snyder")

@@ -16,11 +16,13 @@ from uc_bridge.models.primus import PublishedPrimus
 from uc_bridge.papers.catalogue import Claim
 from uc_bridge.papers.recipe import (
     BaseRecipe,
+    Remarks,
     Sheet,
     directed,
-    joined,
     metric,
     relative_deaths,
+    remarks,
+    sentence,
     show_optimism,
 )
 
@@ -42,7 +44,7 @@ class Finding:
     """A two-sided test, and which way the effect runs."""
 
     p: float
-    effect: str
+    effect: Remarks
     favourable: bool = True
     """Whether a high value goes with response or longer survival."""
     best: str = ""
@@ -50,12 +52,12 @@ class Finding:
 
     def towards(self, favourable: bool | None) -> "Finding":
         p, against = directed(self.p, favourable in (None, self.favourable))
-        return Finding(p, joined(self.effect, against), self.favourable)
+        return Finding(p, remarks(self.effect, against), self.favourable)
 
     def best_in(self, group: str) -> "Finding":
         """The test of crossed markers, where the paper says which group lives longest."""
         p, against = directed(self.p, self.best == group, one_sided=False)
-        return Finding(p, joined(self.effect, against))
+        return Finding(p, remarks(self.effect, against))
 
 
 class Recipe(BaseRecipe):
@@ -89,8 +91,9 @@ class Recipe(BaseRecipe):
                 learned, listed = self.normaliser(role), ucb.pp.immune_sets()[role]
                 found = ucb.genes.match_genes(listed, pd.Index(learned.genes_))
                 unlike = self.other_matrix if role == "imvigor210" else ""
-                note = "; ".join(learned.notes_)
-                sheet.claim(f"{role}_size", len(learned.genes_), approximate=unlike, note=note)
+                sheet.claim(
+                    f"{role}_size", len(learned.genes_), approximate=unlike, note=learned.notes_
+                )
                 share, note = len(found) / len(listed), f"{len(found)} of {len(listed)}"
                 sheet.claim(f"{role}_found", share, approximate=unlike, note=note)
                 rows = learned.candidates_.reset_index(names="gene")
@@ -274,7 +277,7 @@ class Recipe(BaseRecipe):
     ) -> None:
         fit, title = self.published(name), f"{place}, {self.label(name)}"
         f1, nested = fit.nested["f1"], self.nested(name)
-        note = joined(f"± {f1.std():.2f} over the five outer folds", caveat)
+        note = remarks(f"± {f1.std():.2f} over the five outer folds", caveat)
         sheet.claim(
             id, f1.mean(), leak_free=metric(nested, "f1"), approximate=approximate, note=note
         )
@@ -451,10 +454,10 @@ class Recipe(BaseRecipe):
                     f"{tied:.0%} of the patients share one score, as when a cohort's features lie "
                     "outside the range that the forest was trained on"
                 )
-                found = replace(found, effect=f"{ties}; {found.effect}")
+                found = replace(found, effect=remarks(ties, found.effect))
             if clean.reindex(samples).nunique() < 2:
                 why = "no leak-free value: the frozen model gives these patients no two groups"
-                found, honest = replace(found, effect=f"{why}; {found.effect}"), None
+                found, honest = replace(found, effect=remarks(why, found.effect)), None
             else:
                 name, caption = f"Figure S5, {who}, leak-free", "Model and cut-off from IMvigor210."
                 honest = survival(sheet, name, caption, tcga, clean.reindex(samples))
@@ -665,13 +668,17 @@ def record(
     approximate: str = "",
 ) -> None:
     """`favourable` is the direction that the paper claims, if it claims one."""
-    found, clean = found.towards(favourable), leak_free and leak_free.towards(favourable)
+    found = found.towards(favourable)
+    if leak_free is None:
+        sheet.claim(id, found.p, approximate=approximate, note=found.effect)
+        return
+    leak_free = leak_free.towards(favourable)
     sheet.claim(
         id,
         found.p,
-        leak_free=clean and (clean.p, np.nan, np.nan),
+        leak_free=(leak_free.p, np.nan, np.nan),
         approximate=approximate,
-        note=found.effect + (f"; leak-free: {clean.effect}" if clean else ""),
+        note=remarks(found.effect, f"leak-free: {sentence(leak_free.effect)}"),
     )
 
 

@@ -21,11 +21,13 @@ from uc_bridge.papers.catalogue import Claim
 from uc_bridge.papers.recipe import (
     BaseRecipe,
     Interval,
+    Remarks,
     Sheet,
     directed,
-    joined,
     metric,
     relative_deaths,
+    remarks,
+    sentence,
     show_optimism,
 )
 from uc_bridge.runtime.paging import page_out
@@ -67,7 +69,7 @@ class Scored:
     group: pd.Series
     unlike_score: str
     """How the score departs from the paper's, if it does."""
-    unlike_group: str
+    unlike_group: Remarks
 
 
 class Recipe(BaseRecipe):
@@ -99,9 +101,9 @@ class Recipe(BaseRecipe):
         funnel, cells = found.funnel, self.unlike_cells
         note = f"of {funnel['expressed']:,} expressed genes; the paper states no such filter"
         sheet.claim("prognostic", funnel["prognostic"], approximate=cells, note=note)
-        sheet.claim("immune", funnel["immune"], approximate=joined(cells, _GO))
+        sheet.claim("immune", funnel["immune"], approximate=remarks(cells, _GO))
         for step in ("lasso", "signature"):
-            sheet.claim(step, funnel[step], approximate=joined(cells, _GO, _SPLIT))
+            sheet.claim(step, funnel[step], approximate=remarks(cells, _GO, _SPLIT))
 
         cohort.obs["immune_cluster"] = found.clusters["immune_cluster"]
         passed = found.genes.index[found.genes["differential"] & found.genes["prognostic"]]
@@ -180,7 +182,7 @@ class Recipe(BaseRecipe):
                 left,
                 f"TCGA {part} set",
                 leak_free=self.held_out("hazard_ratio"),
-                approximate=joined(self.unlike_cells, _GO, _SPLIT),
+                approximate=remarks(self.unlike_cells, _GO, _SPLIT),
                 note=self.held_out_note,
             )
             time_roc(cohort, risk[samples], [12, 36, 60], right)
@@ -224,7 +226,7 @@ class Recipe(BaseRecipe):
                     p,
                     leak_free=(clean, math.nan, math.nan),
                     approximate=scored.unlike_score,
-                    note=joined(against, note),
+                    note=remarks(against, note),
                 )
         models = {
             "alone": pd.concat(ucb.tl.cox(cohort, [t]).table for t in (scored.risk, *factors)),
@@ -245,7 +247,7 @@ class Recipe(BaseRecipe):
         cohort, key, unlike = scored.cohort, "cell_fractions", scored.unlike_group
         if key not in cohort.obsm:
             ucb.tl.score_cell_markers(cohort)
-            key, unlike = "cell_markers", joined(unlike, "marker scores stand in for CIBERSORT")
+            key, unlike = "cell_markers", remarks(unlike, "marker scores stand in for CIBERSORT")
         cohort.obs["risk_group"] = scored.group
         tests = ucb.tl.compare_fractions(cohort, key, groupby="risk_group")
         figure = sheet.figure(f"Figure 3{panel}", f"{NAMES[role]}, by risk group.", (11, 5))
@@ -265,7 +267,7 @@ class Recipe(BaseRecipe):
                 scored, tmb = self.scored(role), self.tmb(role)
                 rho, p = spearmanr(scored.risk, tmb, nan_policy="omit")
                 note = f"correlation {rho:.2f}"
-                unlike = joined(scored.unlike_score, self.unlike_tmb(role))
+                unlike = remarks(scored.unlike_score, self.unlike_tmb(role))
                 claim_p(sheet, f"{role}_tmb", p, rho < 0, unlike, note)
                 xlabel = "Protein-changing mutations" if self.unlike_tmb(role) else "TMB"
                 ax = sheet.figure(f"Figure 4{panel}", f"{NAMES[role]}.").subplots()
@@ -315,7 +317,7 @@ class Recipe(BaseRecipe):
                 figure.add_subplot(1, 3, place),
                 f"By risk, at {half} TMB",
                 leak_free=self.held_out("hazard_ratio", half) if role == "tcga" else True,
-                approximate=joined(scored.unlike_group, unlike),
+                approximate=remarks(scored.unlike_group, unlike),
                 note=self.held_out_note if role == "tcga" else UNSEEN,
             )
 
@@ -326,7 +328,7 @@ class Recipe(BaseRecipe):
         scored = self.scored("imvigor210")
         model = ucb.tl.cox(scored.cohort, [scored.risk, self.tmb("imvigor210")])
         per_mb = ucb.cohort.info(scored.cohort).field_units.get("tmb") == "per-mb"
-        unlike = joined(scored.unlike_score, "" if per_mb else "TMB is not known to be per Mb")
+        unlike = remarks(scored.unlike_score, "" if per_mb else "TMB is not known to be per Mb")
         for id, (_, row) in zip(("risk", "tmb"), model.table.iterrows(), strict=True):
             hazard = ratio(row)
             sheet.claim(f"{id}_hr", hazard, leak_free=hazard, approximate=unlike, note=UNSEEN)
@@ -387,7 +389,7 @@ class Recipe(BaseRecipe):
         caption = (
             "The paper does not say that its screen saw only the training set. As inferred, genes "
             "are screened in all patients and the signature is judged on a quarter of them. "
-            f"Nested, every step is repeated within each fold. {joined(_GO, self.unlike_cells)}."
+            f"Nested, every step is repeated within each fold. {sentence(_GO, self.unlike_cells)}."
         )
         show_optimism(sheet, "Optimism in TCGA", caption, published, nested, null, metric="C-index")
 
@@ -422,7 +424,7 @@ class Recipe(BaseRecipe):
         if group.notna().any():
             return Scored(cohort, risk, group, fewer, fewer)
         median = "split at the median, as 1.54 needs genome-wide counts of all eight genes"
-        return Scored(cohort, risk, halves(risk).rename("risk"), fewer, joined(fewer, median))
+        return Scored(cohort, risk, halves(risk).rename("risk"), fewer, remarks(fewer, median))
 
     def tmb(self, role: str) -> pd.Series:
         cohort = self.followed(role)
@@ -536,7 +538,7 @@ def survival_claims(
     title: str,
     *,
     leak_free: pd.Series | bool = False,
-    approximate: str = "",
+    approximate: Remarks = "",
     note: str = "",
 ) -> None:
     """Draw high against low, and claim `ID_hr` and `ID_p`. True means leak-free as it stands."""
@@ -553,7 +555,7 @@ def survival_claims(
         hazard_p(sheet, id, groups.p_value, worse, approximate)
 
 
-def hazard_p(sheet: Sheet, id: str, p: float, worse: bool, approximate: str) -> None:
+def hazard_p(sheet: Sheet, id: str, p: float, worse: bool, approximate: Remarks) -> None:
     """Claim `ID_p`. Where the paper's is significant, the hazard must go the way of `ID_hr`."""
     printed = sheet.published[f"{id}_p"]
     has_direction = isinstance(printed, str) or printed < 0.05
@@ -562,10 +564,10 @@ def hazard_p(sheet: Sheet, id: str, p: float, worse: bool, approximate: str) -> 
 
 
 def claim_p(
-    sheet: Sheet, id: str, p: float, as_claimed: bool, approximate: str, note: str = ""
+    sheet: Sheet, id: str, p: float, as_claimed: bool, approximate: Remarks, note: str = ""
 ) -> None:
     p, against = directed(p, as_claimed, one_sided=False)
-    sheet.claim(id, p, approximate=approximate, note=joined(note, against))
+    sheet.claim(id, p, approximate=approximate, note=remarks(note, against))
 
 
 def time_roc(cohort: AnnData, risk: pd.Series, horizons: list[int], ax: Axes) -> None:

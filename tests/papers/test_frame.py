@@ -1,5 +1,6 @@
 """What holds for every paper."""
 
+import html
 import importlib
 import json
 from dataclasses import replace
@@ -19,10 +20,11 @@ def test_there_are_five():
 
 
 @pytest.mark.parametrize("paper", papers())
-def test_every_analysis_has_code_or_names_what_is_missing(paper):
+def test_every_analysis_has_code_in_the_papers_order_or_names_what_is_missing(paper):
     recipe = importlib.import_module(f"uc_bridge.papers.{paper}.recipe").Recipe
     steps = analyses(paper)
-    assert all(step.missing or hasattr(recipe, step.id) for step in steps)
+    with_code = [step.id for step in steps if not step.missing]
+    assert [name for name in vars(recipe) if name in with_code] == with_code
     claims = [claim for step in steps for claim in step.claims]
     assert len({claim.label for claim in claims}) == len(claims)
     for claim in claims:
@@ -127,6 +129,17 @@ def test_agreement_and_input_are_kept_apart(samples, verdicts, said):
     assert graded_and_responders["papers_input"].tolist() == [samples == 348] * 2
     assert result.claims.iloc[4:][["agrees", "papers_input"]].isna().all(axis=None)
     assert said in result.summary()
+
+
+def test_a_shared_remark_is_one_caveat_even_with_a_semicolon_in_it(tmp_path):
+    cohort = trial(165, "gse13507")
+    cohort.obs["t_stage"] = np.resize(["Ta", "T2"], 165)
+    result = ucb.reproduce("gsp786", {"discovery": cohort}, only=["patients"], output=tmp_path)
+    (remark,) = set(result.claims.query("verdict == 'approximate'")["note"])
+    assert "; " in remark
+    page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert f">{remark}<" in page
+    assert page.count(">caveats 1<") == 2
 
 
 def test_the_data_that_most_claims_wait_for_is_named():

@@ -22,7 +22,7 @@ def run(cohorts, *only, **options):
     return result.claims.set_axis(ids), {step.id: sheet for step, sheet in result.sheets}
 
 
-def followed(cohort, endpoint):
+def with_survival(cohort, endpoint):
     """Class 3 lives longest without the event, as the paper finds only under atezolizumab."""
     rng, n = np.random.default_rng(5), cohort.n_obs
     cohort.obs[f"{endpoint}_months"] = rng.exponential(np.where(is_3(cohort), 40, 8))
@@ -43,10 +43,10 @@ def log_rank(cohort, endpoint, rows=slice(None)):
 @pytest.fixture(scope="module")
 def cohorts(tmp_path_factory):
     rng = np.random.default_rng(0)
-    treated = followed(planted(120, seed=1), "os")
+    treated = with_survival(planted(120, seed=1), "os")
     for name in ("pdl1_tc", "pdl1_ic", "tmb"):
         treated.obs[name] = 1.0 * rng.integers(0, 3, 120)
-    early = followed(planted(80, seed=2), "pfs")
+    early = with_survival(planted(80, seed=2), "pfs")
     early.obs["t_stage"] = rng.choice(["Ta", "T1", "T2-4"], 80)
     sequenced = planted(60, seed=3)
     rows = [(sample, "TTN") for sample in sequenced.obs_names]
@@ -105,7 +105,7 @@ def test_a_clear_effect_the_other_way_does_not_agree(cohorts, with_class_3):
 
 
 def test_survival_by_class_agrees_only_if_class_1_lives_longest():
-    discovery = followed(planted(), "dss")
+    discovery = with_survival(planted(), "dss")
     other = run({"discovery": discovery}, "survival")[0].loc["survival.cnuh"]
     assert other["as_published"] == 1
     assert "class 3 lives longest" in other["note"]
@@ -116,7 +116,7 @@ def test_survival_by_class_agrees_only_if_class_1_lives_longest():
 def test_no_claim_is_read_off_another_class(cohorts):
     # A fourth cluster that is high in cell cycle, like class 3, but high in TGF-beta too.
     levels = LEVELS | {"class 3": {"cell cycle": 1, "TGF-beta": 1}}
-    discovery = followed(planted(levels=levels), "dss")
+    discovery = with_survival(planted(levels=levels), "dss")
     given = {"discovery": discovery, "imvigor210": cohorts["imvigor210"]}
     claims, _ = run(given, "classes", "survival", "response", "logistic")
     lacking = claims.filter(regex=r"^response|^logistic|(size|share)_3|survival.cnuh", axis=0)

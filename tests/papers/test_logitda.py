@@ -6,9 +6,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.papers.logitda.recipe import Recipe, _responders_lead
-from uc_bridge.papers.recipe import HeldOut
-from uc_bridge.papers.recipe import tested as measures_of
+from uc_bridge.papers.logitda.recipe import Recipe, _responders_rank_higher
+from uc_bridge.papers.recipe import HeldOut, model_measures
 
 WEIGHTS = ucb.models.LogitDA49.weights()
 RULES = ["NCOA3", "HSP90AA1", "EZH2", "PDCD1", "CD69"]
@@ -100,9 +99,9 @@ def test_a_cell_type_that_is_lower_in_responders_does_not_agree(result, train):
 
 def test_responders_must_have_the_higher_scores():
     groups, score = pd.Series(["CR/PR", "CR/PR", "SD", "PD"]), pd.Series([2, 3, 4, 1])
-    assert _responders_lead(score, groups, {"CR/PR", "PD"})
-    assert not _responders_lead(score, groups, {"CR/PR", "SD"})
-    assert _responders_lead(-score, groups, {"SD", "PD"})
+    assert _responders_rank_higher(score, groups, {"CR/PR", "PD"})
+    assert not _responders_rank_higher(score, groups, {"CR/PR", "SD"})
+    assert _responders_rank_higher(-score, groups, {"SD", "PD"})
 
 
 def test_the_published_weights_score_another_cohort(result, other):
@@ -129,15 +128,15 @@ def test_both_ways_to_the_test_cohort_s_measures_agree(train, other):
     compared = ucb.compare(train, methods, validate=other, repeats=1, folds=2, jobs=1)
     held_out, aucs = HeldOut(compared, external=True), {}
     for name, method in methods.items():
-        found = measures_of(method.fit(train, other), other)
+        found = model_measures(method.fit(train, other), other)
         aucs[name] = roc_auc_score(responder(other), method.score_samples(other))
         assert found["fp"] == (method.predict(other) & ~responder(other)).sum()
         for measure, value in found.items():
             assert held_out.measure(name, measure)["estimate"] == pytest.approx(value)
     for first, second in (("few", "many"), ("many", "few")):
-        lead, low, high = held_out.lead(first, second)
-        assert low < lead < high
-        assert lead == pytest.approx(aucs[first] - aucs[second])
+        auc_difference, low, high = held_out.auc_difference(first, second)
+        assert low < auc_difference < high
+        assert auc_difference == pytest.approx(aucs[first] - aucs[second])
 
 
 def test_a_gene_goes_down_by_its_expression_and_not_by_its_weight(result):

@@ -110,6 +110,7 @@ def test_patients_in_parts_of_both_cohorts_refute_their_independence(cohorts, sh
     parts = {role: cohort.copy() for role, cohort in parts.items()}
     for role, cohort in parts.items():
         set_info(cohort, replace(info(cohort), name=role))
+        cohort.obs["public_cohort"] = role
     claim = reproduce(parts, "independence").claims.iloc[0]
     assert (claim["as_published"], claim["verdict"]) == (shared, verdict)
 
@@ -122,4 +123,4 @@ def test_a_cut_shortens_that_learner_alone(cohorts):
     recipe = Recipe(papers()["omc"], cohorts, quick=False, seed=0, jobs=1, cut=["xgb"])
     assert [recipe.method(name).max_k for name in ("xgb", "lgbm")] == [10, None]
     assert list(recipe.cuts.values()) == ["Largest k for XGBoost: 10, not half the patients"]
-    assert [bool(recipe.unlike(name)) for name in ("xgb", "lgbm")] == [True, False]
+    assert [bool(recipe.model_departures(name)) for name in ("xgb", "lgbm")] == [True, False]

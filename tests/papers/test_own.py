@@ -64,17 +64,20 @@ def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     assert end.value.code == 0
     claims = pd.read_csv("mine/claims.tsv", sep="\t")
     high = score(second) > 0.4
-    followed = second.obs[["os_months", "os_event"]].assign(high=high).astype(float)
+    survival = second.obs[["os_months", "os_event"]].assign(high=high).astype(float)
     expected = [
         roc_auc_score(responder(first), score(first)),
         (high == responder(second)).mean(),
-        CoxPHFitter().fit(followed, "os_months", "os_event").hazard_ratios_["high"],
+        CoxPHFitter().fit(survival, "os_months", "os_event").hazard_ratios_["high"],
     ]
     assert claims["as_published"].tolist() == pytest.approx(expected, abs=1e-3)
     assert claims["leak_free"].notna().tolist() == [False, True, True]
     assert claims["papers_input"].tolist() == [False, True, True]
-    beside = [1 - responder(second).mean(), roc_auc_score(responder(second), score(second))]
-    assert claims.loc[1, ["baseline", "auc"]].tolist() == pytest.approx(beside, abs=1e-3)
+    baseline_and_auc = [
+        1 - responder(second).mean(),
+        roc_auc_score(responder(second), score(second)),
+    ]
+    assert claims.loc[1, ["baseline", "auc"]].tolist() == pytest.approx(baseline_and_auc, abs=1e-3)
     page = Path("mine/report.html").read_text(encoding="utf-8")
     assert "Of 3 headline claims" in page
     assert "Of all" not in page

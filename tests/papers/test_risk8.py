@@ -133,12 +133,12 @@ def test_a_significant_hazard_in_the_other_direction_is_no_agreement(planted):
     assert rows(found, "weights", "P-value of LRP1")["as_published"].item() < 0.05
 
 
-@pytest.mark.parametrize(("followed", "verdict"), [(403, "approximate"), (406, "reproduced")])
-def test_patients_without_survival_make_it_a_part_of_the_cohort(followed, verdict):
+@pytest.mark.parametrize(("with_survival", "verdict"), [(403, "approximate"), (406, "reproduced")])
+def test_patients_without_survival_make_it_a_part_of_the_cohort(with_survival, verdict):
     cohort = ucb.datasets.simulate(408, 20)
     cohort.obs["public_cohort"] = "tcga-blca"
-    cohort.obs["os_months"] = np.where(np.arange(408) < followed, 10.0, np.nan)
-    cohort.obs["os_event"] = np.where(np.arange(408) < followed, 1.0, np.nan)
+    cohort.obs["os_months"] = np.where(np.arange(408) < with_survival, 10.0, np.nan)
+    cohort.obs["os_event"] = np.where(np.arange(408) < with_survival, 1.0, np.nan)
     claims = ucb.reproduce("risk8", {"tcga": cohort}, only=["patients"]).claims
     assert claims["verdict"].iloc[0] == verdict
 
@@ -170,7 +170,7 @@ def test_leaving_out_silent_genes_and_deseq2_is_all_that_a_quick_run_changes():
     rare = np.random.default_rng(0).random((150, 100)) < np.linspace(0, 0.15, 100)
     cohort.X[:, 100:] *= rare
     recipe = Recipe(papers()["risk8"], {"tcga": cohort}, quick=True, seed=0, jobs=1)
-    assert 150 < recipe.searched.n_vars < 190
+    assert 150 < recipe.search_cohort.n_vars < 190
     found = recipe.nested.predictions.query("cohort == 'simulated'")["score"]
     assert "limma" in recipe.cuts["nested"]
     del cohort.layers["counts"]

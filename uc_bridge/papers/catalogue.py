@@ -18,7 +18,7 @@ class Role:
     samples: int = 0
     """The fewest samples with which the cohort is the paper's, and not a part of it."""
     scales: Sequence[str] = ()
-    """The scales of `X` from which the paper's expression values can be had."""
+    """The scales of `X` from which the paper's expression values can be computed."""
     source: str = ""
     """How to get the cohort."""
     default: str = ""
@@ -83,7 +83,7 @@ class Claim:
     inferred: str = ""
     """What the paper leaves unsaid about how this number was made, and what is done here."""
     missing: str = ""
-    """The data or software that is not to be had, without which it cannot be run."""
+    """The unavailable data or software without which it cannot be run."""
 
     @property
     def label(self) -> str:

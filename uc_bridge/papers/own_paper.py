@@ -1,4 +1,4 @@
-"""Any other paper, from a file that a reader writes. Nothing in that file is run or opened."""
+"""Any other paper, from a file that a reader writes. That file is data, and never code."""
 
 import re
 import tomllib
@@ -31,16 +31,16 @@ from uc_bridge.papers.recipe import (
     HeldOut,
     Interval,
     Sheet,
-    baseline,
+    majority_accuracy,
+    proportion,
     remarks,
     responses,
-    share,
 )
 
 Genes = Annotated[list[str], Field(min_length=1)]
 RoleName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")]
 _FORMS = [{"weights"}, {"genes"}, {"up"}, {"down"}, {"up", "down"}]
-_PLAINER = {
+_PLAIN_MESSAGES = {
     "extra_forbidden": "no such key; check its spelling, and which [table] it stands under",
     "missing": "this key is required",
     "string_pattern_mismatch": "a role's name is lower-case letters, digits, - and _",
@@ -53,17 +53,17 @@ _SYNTAX = (
 )
 
 
-class _Table(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class RoleEntry(_Table):
+class RoleEntry(_StrictModel):
     what: str
     patients: int = Field(0, gt=0)
     source: str = ""
 
 
-class SignatureEntry(_Table):
+class SignatureEntry(_StrictModel):
     weights: dict[str, float] | None = None
     genes: Genes | None = None
     up: Genes | None = None
@@ -82,7 +82,7 @@ class SignatureEntry(_Table):
         return own_signatures(self.forms(), "signature", about)[0]
 
 
-class ClaimEntry(_Table):
+class ClaimEntry(_StrictModel):
     role: str
     metric: Literal["auc", "accuracy", "hazard_ratio", "c_index"]
     value: float = Field(gt=0)
@@ -101,7 +101,7 @@ class ClaimEntry(_Table):
         return self.endpoint or ("os" if self.is_of_survival else "response")
 
 
-class PaperFile(_Table):
+class PaperFile(_StrictModel):
     title: str
     reference: str = ""
     trained_on: str | None = None
@@ -123,7 +123,9 @@ def read_file(path: Path) -> PaperFile:
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
         raise InputError(f"{path} is not TOML: {error}, in `{line}`. {_SYNTAX}") from error
     except ValidationError as error:
-        mistakes = [(_key(e["loc"]), _PLAINER.get(e["type"], e["msg"])) for e in error.errors()]
+        mistakes = [
+            (_key(e["loc"]), _PLAIN_MESSAGES.get(e["type"], e["msg"])) for e in error.errors()
+        ]
     else:
         if not (mistakes := [*_predictor_mistakes(found), *_claim_mistakes(found)]):
             return found
@@ -193,7 +195,7 @@ _METRICS = {
 _Value: TypeAlias = Interval | pd.Series
 _MOST_HEADLINES = 6
 _NAME = "model"
-_SEEN = "no leak-free value, as these patients shaped the score"
+_TRAINED_HERE = "no leak-free value, as these patients shaped the score"
 
 
 def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRecipe]]:
@@ -203,11 +205,14 @@ def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRec
     claims: dict[str, list[Claim]] = {}
     for number, entry in enumerate(file.claims):
         name, kind = _METRICS[entry.metric]
-        name += f", {entry.outcome.upper()}" * entry.is_of_survival
+        if entry.is_of_survival:
+            name += f", {entry.outcome.upper()}"
+        if entry.cross_validated:
+            name += ", cross-validated"
         needed = [file.trained_on] if file.method and file.trained_on else []
         claim = Claim(
             id=str(number),
-            what=entry.what or name + ", cross-validated" * entry.cross_validated,
+            what=entry.what or name,
             value=entry.value,
             kind=kind,
             cohort=roles[entry.role].what,
@@ -224,8 +229,9 @@ def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRec
 def _inputs(method: str | None) -> Literal["genome", "genes", "clinical"]:
     if method is None or isinstance(spec := get(method), ModelSpec):
         return "genes"
-    needs = spec.needs
-    return "genome" if needs.all_genes else "genes" if needs.uses_expression else "clinical"
+    if spec.needs.all_genes:
+        return "genome"
+    return "genes" if spec.needs.uses_expression else "clinical"
 
 
 @dataclass(frozen=True)
@@ -284,7 +290,7 @@ class Recipe(BaseRecipe):
                 leak_free, leak_note = self._without_training(scores, entry, value)
             notes = remarks(self._count_judged(entry, scores.score), scores.notes, leak_note)
         if spec and any(from_origin(self.cohort(entry.role), spec.derived_from)):
-            leak_free, notes = None, [*notes, _SEEN]
+            leak_free, notes = None, [*notes, _TRAINED_HERE]
         absent = self._absent_genes(entry)
         sheet.claim(id, value, leak_free=leak_free, approximate=absent, note=notes)
 
@@ -305,23 +311,21 @@ class Recipe(BaseRecipe):
         if reason := spec.needs.lacking(training) or spec.needs.lacking(cohort):
             raise ucb.InputError(f"'{spec.name}' {reason}")
         repeats = self.amount("Repeats of cross-validation", full=5, quick=1)
-        # For another cohort only its rows are read, so the cross-validation is the least there is.
+        # With another cohort only the external rows are read, so cross-validation is minimal.
         plan = {"validate": cohort, "repeats": 1, "folds": 2} if external else {"repeats": repeats}
-        held_out = HeldOut(
-            self._compare(training, spec.name, entry, **plan), external, entry.outcome
-        )
-        clean = held_out.measure(spec.name, entry.metric)
+        result = self._compare(training, spec.name, entry, **plan)
+        held_out = HeldOut(result, external, entry.outcome)
+        leak_free = held_out.measure(spec.name, entry.metric)
         rows = held_out.rows(held_out.result.metrics)
         notes = rows.loc[rows["status"] == "ok", "note"].dropna()
-        note = remarks(
-            self._count_judged(entry, held_out.predictions().set_index("sample")["score"]), *notes
-        )
+        score = held_out.predictions().set_index("sample")["score"]
+        note = remarks(self._count_judged(entry, score), *notes)
         if not (external or entry.cross_validated):
-            return self._measure(self._scores(spec, entry), entry, sheet, id), clean, note
+            return self._measure(self._scores(spec, entry), entry, sheet, id), leak_free, note
         if entry.metric == "accuracy":
             auc = held_out.measure(spec.name, "auc")["estimate"]
-            sheet.beside[id] = baseline(held_out.predictions()["outcome"]), auc
-        return clean, clean, note
+            sheet.baseline_and_auc[id] = majority_accuracy(held_out.predictions()["outcome"]), auc
+        return leak_free, leak_free, note
 
     def _scores(self, spec: MethodSpec | None, entry: ClaimEntry) -> _Scores:
         """Scores from the method, or else the signature, fitted on the claim's own cohort."""
@@ -365,12 +369,10 @@ class Recipe(BaseRecipe):
         """A signature's value without the patients that it was made on, and a note."""
         training = self.file.trained_on
         if training == entry.role:
-            return None, _SEEN
+            return None, _TRAINED_HERE
         if training is None:
-            return (
-                value,
-                "leak-free only if the signature was made on other patients: see trained_on",
-            )
+            note = "leak-free only if the signature was made on other patients: see trained_on"
+            return value, note
         if training not in self.cohorts:
             sought = f"were not sought ({option('cohorts', {training: 'FILE'})})"
             return value, f"patients shared with the training cohort {sought}"
@@ -411,7 +413,7 @@ class Recipe(BaseRecipe):
     def _measure(
         self, scores: _Scores, entry: ClaimEntry, sheet: Sheet | None = None, id: str = ""
     ) -> _Value:
-        """The claimed metric of fixed scores. A `sheet` also gets what belongs beside it."""
+        """The claimed metric of fixed scores. A `sheet` also gets its figure or baseline."""
         samples = scores.score.index
         if samples.empty:
             raise ucb.InputError("no patient has a score")
@@ -440,8 +442,8 @@ class Recipe(BaseRecipe):
                 ucb.pl.roc(held_out.predictions(), ax=ax)
             return ranked
         if sheet:
-            sheet.beside[id] = baseline(responses(cohort)), ranked["estimate"]
-        return share(scores.responds[samples] == responses(cohort))
+            sheet.baseline_and_auc[id] = majority_accuracy(responses(cohort)), ranked["estimate"]
+        return proportion(scores.responds[samples] == responses(cohort))
 
 
 def _needs_training(spec: MethodSpec, entry: ClaimEntry) -> bool:

@@ -23,7 +23,7 @@ from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, Table, Text, new_figure
 
 _ROWS_SHOWN = 25
-_SCALE = 0.75  # The recipes give sizes for 10-point type, and a report's is 7.5.
+_FIGURE_SCALE = 0.75  # The recipes give sizes for 10-point type, and a report's is 7.5.
 Z_SCORED = "genes were z-scored over each whole cohort, without outcomes"
 Interval = tuple[float, float, float]
 """An estimate, and the ends of its 95% interval."""
@@ -53,7 +53,7 @@ class BaseRecipe:
     cut: Sequence[str] = ()
     """The slow learners whose search is to be short."""
     cuts: dict[str, str] = field(default_factory=dict)
-    """All that was cut, in words."""
+    """What `quick` or `cut` shortened, in words for the report."""
 
     def run(self, step: Analysis, sheet: "Sheet") -> None:
         getattr(self, step.id)(sheet)
@@ -77,10 +77,28 @@ class BaseRecipe:
 
     def departures(self, claim: Claim) -> Iterator[str]:
         """How a claim's input is not the paper's. This never looks at the value obtained."""
-        return departures(claim, self.paper.roles, self.cohorts)
+        roles, cohorts = self.paper.roles, self.cohorts
+        for name in claim.roles:
+            role, cohort = roles[name], cohorts[name]
+            record = info(cohort)
+            if role.default and cohort is cohorts.get(role.default):
+                name = role.default
+            if stands_in(cohort, role):
+                yield f"'{record.name}' stands in for {roles[name].what}"
+                continue
+            if cohort.n_obs < role.samples:
+                yield f"{name} has {cohort.n_obs} of the paper's {role.samples} samples"
+            if claim.inputs == "genome" and record.panel:
+                yield f"{name} is a panel of {cohort.n_vars:,} genes"
+            if claim.inputs != "clinical" and role.scales:
+                fitting = [scale for scale in role.scales if has_scale(cohort, scale)]
+                if not fitting:
+                    yield f"{name} has {record.scale} values"
+                elif fitting == [TPM] and record.default_lengths:
+                    yield f"{name} has TPM from default gene lengths"
 
-    def remaining(self, claim: Claim) -> Iterator[str]:
-        """What a claim's leak-free value still owes to the patients that it is judged on."""
+    def remaining_leaks(self, claim: Claim) -> Iterator[str]:
+        """How the test patients still influence a claim's leak-free value."""
         scales = {info(self.cohorts[role]).scale for role in claim.roles}
         if claim.inputs != "clinical" and "zscore" in scales:
             yield Z_SCORED
@@ -92,7 +110,7 @@ class Obtained:
     leak_free: Interval | None
     departures: list[str]
     remarks: list[str]
-    holds_in_whole: bool
+    conclusive: bool
 
 
 @dataclass
@@ -103,10 +121,10 @@ class Sheet:
     """Each claim's printed value, which gives the direction of its effect."""
     obtained: dict[str, Obtained] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
-    awaited: dict[str, str] = field(default_factory=dict)
+    missing_roles: dict[str, str] = field(default_factory=dict)
     """For a claim that did not run for lack of a cohort, that cohort's role."""
-    beside: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """For each accuracy, that of giving everyone the commoner call, and the ROC-AUC."""
+    baseline_and_auc: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Shown with each accuracy: that of always calling the majority class, and the ROC-AUC."""
     blocks: list[Block] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -118,24 +136,24 @@ class Sheet:
         leak_free: Interval | pd.Series | None = None,
         approximate: Remarks = "",
         note: Remarks = "",
-        holds_in_whole: bool = False,
+        conclusive: bool = False,
     ) -> None:
         """Record a claim's value by the paper's protocol, and with nothing learned from the test.
 
         A Series is a row of `Comparison.metrics`. `approximate` names a way in which the input is
-        not the paper's, beyond what the cohorts themselves show. `holds_in_whole` says that
-        what was found in parts of the paper's cohorts settles the claim.
+        not the paper's, beyond what the cohorts themselves show. `conclusive` says that a part
+        of the paper's cohorts is enough to settle the claim.
         """
         value = _interval(as_published)
         if math.isnan(value[0]):
             self.not_run[id] = _why(as_published) or sentence(note) or "these data give no value"
             return
-        clean = None if leak_free is None else _interval(leak_free)
-        if clean and math.isnan(clean[0]):
+        leak_free_value = None if leak_free is None else _interval(leak_free)
+        if leak_free_value and math.isnan(leak_free_value[0]):
             why = _why(leak_free) or "these data give none"
-            clean, note = None, remarks(f"no leak-free value: {why}", note)
+            leak_free_value, note = None, remarks(f"no leak-free value: {why}", note)
         self.obtained[id] = Obtained(
-            value, clean, remarks(approximate), remarks(note), holds_in_whole
+            value, leak_free_value, remarks(approximate), remarks(note), conclusive
         )
 
     @contextmanager
@@ -147,10 +165,12 @@ class Sheet:
             if not is_lack_of_input(error):
                 raise
             reason = " ".join(str(error).split())
-            for id in (id for id in ids if id not in {*self.obtained, *self.not_run}):
+            for id in ids:
+                if id in self.obtained or id in self.not_run:
+                    continue
                 self.not_run[id] = reason
                 if isinstance(error, MissingCohort):
-                    self.awaited[id] = error.role
+                    self.missing_roles[id] = error.role
             if not ids:  # Otherwise the claims' table says so.
                 self.text(f"Not run: {reason}")
 
@@ -159,7 +179,7 @@ class Sheet:
 
     def figure(self, name: str, caption: str, size: tuple[float, float] = (5.5, 4.5)) -> Figure:
         """A figure to draw on. `name` starts with its counterpart in the paper: `Figure 2a`."""
-        figure = new_figure(*(_SCALE * inches for inches in size))
+        figure = new_figure(*(_FIGURE_SCALE * inches for inches in size))
         self.blocks.append(Picture(name, figure, f"{name}. {caption}"))
         return figure
 
@@ -182,7 +202,7 @@ def sentence(*parts: Remarks) -> str:
 
 
 def is_lack_of_input(error: UcBridgeError) -> bool:
-    """A crash or a full disk is no verdict on a paper, so it stops the run."""
+    """Only missing input makes a claim `not-run`. A crash or a full disk stops the run."""
     return isinstance(error, InputError | RUnavailable)
 
 
@@ -201,32 +221,8 @@ def stands_in(cohort: AnnData, role: Role) -> bool:
     return bool(role.origins) and not any(is_origin(cohort, origin) for origin in role.origins)
 
 
-def departures(
-    claim: Claim, roles: Mapping[str, Role], cohorts: Mapping[str, AnnData]
-) -> Iterator[str]:
-    """How the cohorts behind a claim differ from the paper's."""
-    for name in claim.roles:
-        role, cohort = roles[name], cohorts[name]
-        record = info(cohort)
-        if role.default and cohort is cohorts.get(role.default):
-            name = role.default
-        if stands_in(cohort, role):
-            yield f"'{record.name}' stands in for {roles[name].what}"
-            continue
-        if cohort.n_obs < role.samples:
-            yield f"{name} has {cohort.n_obs} of the paper's {role.samples} samples"
-        if claim.inputs == "genome" and record.panel:
-            yield f"{name} is a panel of {cohort.n_vars:,} genes"
-        if claim.inputs != "clinical" and role.scales:
-            fitting = [scale for scale in role.scales if has_scale(cohort, scale)]
-            if not fitting:
-                yield f"{name} has {record.scale} values"
-            elif fitting == [TPM] and record.default_lengths:
-                yield f"{name} has TPM from default gene lengths"
-
-
 MEASURES = ("auc", "accuracy", "f1", "tp", "tn", "fp", "fn")
-_ENDS = ["estimate", "low", "high"]
+_INTERVAL_COLUMNS = ["estimate", "low", "high"]
 NO_VALUE = (math.nan, math.nan, math.nan)
 
 
@@ -243,15 +239,16 @@ def with_response(cohort: AnnData) -> AnnData:
     return cohort[responder.index].copy()
 
 
-def baseline(responder: pd.Series) -> float:
-    """The accuracy of giving everyone the commoner call."""
+def majority_accuracy(responder: pd.Series) -> float:
+    """The accuracy of always calling the majority class."""
     return float(max(responder.mean(), 1 - responder.mean()))
 
 
-def share(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
+def proportion(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
     """The mean of a value per patient, with Wilson's limits.
 
-    Cross-validation counts half the patients, as `compare` does to allow for the training.
+    After cross-validation the interval takes half the sample size, as in `compare`, to allow for
+    the variance that training adds.
     """
     if hits.empty:
         return NO_VALUE
@@ -261,13 +258,13 @@ def share(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
     return estimate, min(limits.low, estimate), max(limits.high, estimate)
 
 
-def number(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
-    """As `share`, in patients."""
-    estimate, low, high = share(hits, cross_validated=cross_validated)
+def patient_count(hits: pd.Series, *, cross_validated: bool = False) -> Interval:
+    """As `proportion`, but as a number of patients."""
+    estimate, low, high = proportion(hits, cross_validated=cross_validated)
     return estimate * len(hits), low * len(hits), high * len(hits)
 
 
-def tested(model: ucb.models.Method, cohort: AnnData) -> dict[str, float]:
+def model_measures(model: ucb.models.Method, cohort: AnnData) -> dict[str, float]:
     """A fitted model's measures in the patients that it can score."""
     scores = pd.Series(model.score_samples(cohort), cohort.obs_names).dropna()
     truth, call = responses(cohort)[scores.index], scores > model.threshold_
@@ -282,7 +279,7 @@ def tested(model: ucb.models.Method, cohort: AnnData) -> dict[str, float]:
 
 
 def metric(result: ucb.Comparison, name: str, *, within: str = "") -> pd.Series:
-    """A lone method's metric, in the first cohort or group whose label ends in `within`."""
+    """A one-method comparison's metric, in the first cohort whose label ends in `within`."""
     rows = result.metrics[result.metrics["cohort"].str.endswith(within)]
     found = rows[rows["metric"] == name]
     return found.iloc[0] if len(found) else _no_value(rows)
@@ -290,7 +287,7 @@ def metric(result: ucb.Comparison, name: str, *, within: str = "") -> pd.Series:
 
 def _no_value(metrics: pd.DataFrame) -> pd.Series:
     why = "; ".join(metrics["note"].dropna().unique())
-    return pd.Series([*NO_VALUE, why], [*_ENDS, "note"])
+    return pd.Series([*NO_VALUE, why], [*_INTERVAL_COLUMNS, "note"])
 
 
 @dataclass(frozen=True)
@@ -318,19 +315,22 @@ class HeldOut:
             return found.iloc[0]
         if rows.empty or name not in ("accuracy", "tp", "tn", "fp", "fn"):
             return _no_value(metrics)
-        right = rows["call"].astype(bool) == (rows["outcome"] == 1)
-        hits = (~right if name in ("fp", "fn") else right).groupby(rows["sample"]).mean()
+        is_correct = rows["call"].astype(bool) == (rows["outcome"] == 1)
+        is_counted = ~is_correct if name in ("fp", "fn") else is_correct
+        hits = is_counted.groupby(rows["sample"]).mean()
         if name == "accuracy":
-            return pd.Series(share(hits, cross_validated=not self.external), _ENDS)
+            return pd.Series(proportion(hits, cross_validated=not self.external), _INTERVAL_COLUMNS)
         group = rows.groupby("sample")["outcome"].first() == int(name in ("tp", "fn"))
-        return pd.Series(number(hits[group], cross_validated=not self.external), _ENDS)
+        return pd.Series(
+            patient_count(hits[group], cross_validated=not self.external), _INTERVAL_COLUMNS
+        )
 
     def aucs(self) -> pd.DataFrame:
         """A table for `pl.forest`, of the methods that ran."""
         metrics = self.rows(self.result.metrics)
         return metrics[metrics["metric"] == "roc_auc"].dropna(subset="estimate")
 
-    def lead(self, method: str, other: str) -> Interval:
+    def auc_difference(self, method: str, other: str) -> Interval:
         """One method's AUC minus another's, in the same patients."""
         pairs = self.result.differences
         pairs = pairs[pairs["cohort"].isin(self.predictions()["cohort"].unique())]
@@ -342,10 +342,11 @@ class HeldOut:
         return NO_VALUE
 
 
-def directed(p: float, as_claimed: bool, *, one_sided: bool = True) -> tuple[float, str]:
+def directional_p(p: float, as_claimed: bool, *, one_sided: bool = True) -> tuple[float, str]:
     """The value to judge for a two-sided `p`, and a note if the effect runs against the claim.
 
-    That value is the one-sided p or, without `one_sided`, 1: a test of four groups has no sides.
+    A small p-value for the opposite effect must not count as agreement. It is replaced by the
+    one-sided p or, where the test has no one-sided form (four groups, say), by 1.
     """
     if as_claimed or not p < 1:
         return p, ""
@@ -355,10 +356,10 @@ def directed(p: float, as_claimed: bool, *, one_sided: bool = True) -> tuple[flo
     return 1.0, f"{against}, so it is counted as 1"
 
 
-def relative_deaths(samples: pd.DataFrame) -> pd.Series:
+def observed_over_expected(samples: pd.DataFrame) -> pd.Series:
     """Each group's events over those that the log-rank test expects, from `kaplan_meier`'s samples.
 
-    A hazard ratio will not do: it has no estimate just where the groups are furthest apart.
+    Unlike a hazard ratio, this is defined when a group has no events.
     """
     member, time = pd.get_dummies(samples["groupby"]), samples["time"]
     died = samples["event"] == 1
@@ -377,8 +378,9 @@ def show_optimism(
     metric: str = "ROC-AUC",
     chance: float = 0.5,
 ) -> None:
-    """`nested` is a row of metrics, and `nulls` has both estimates for each shuffle.
+    """Draw the paper's estimate and the nested one, each against its shuffled-label null.
 
+    `nested` is a row of metrics, and `nulls` has both estimates for each shuffle.
     A shuffle in which the paper's protocol selects nothing is NaN. It is counted, not averaged.
     """
     if np.isnan(nested["estimate"]):
@@ -391,8 +393,10 @@ def show_optimism(
         f"({interval[1]:.2f} to {interval[2]:.2f}) nested. {_on_shuffles(null, len(shuffled))}"
     )
     ax = sheet.figure(name, caption, (6.5, 3.2)).subplots()
-    both = shuffled["as_published"].tolist(), shuffled["nested"].tolist()
-    ucb.pl.optimism(published, both[0], interval, both[1], metric=metric, chance=chance, ax=ax)
+    published_null, nested_null = shuffled["as_published"].tolist(), shuffled["nested"].tolist()
+    ucb.pl.optimism(
+        published, published_null, interval, nested_null, metric=metric, chance=chance, ax=ax
+    )
     real = pd.DataFrame({"labels": ["real"], "as_published": published, "nested": interval[0]})
     sheet.tables[name] = pd.concat([real, shuffled.assign(labels="shuffled")])
 

@@ -37,11 +37,17 @@ _SHORT_REMARK = 25  # Up to this many characters, a remark is repeated and not n
 
 
 def verdict_labels(claims: pd.DataFrame) -> pd.Series:
-    """Each claim's key of `STANDINGS`."""
-    reproduced, differs, near, far, not_run = VERDICTS
-    names = {"reproduced": reproduced, "differs": differs, "approximate": far, "not-run": not_run}
+    """Each claim's key of `VERDICTS`."""
+    reproduced, differs, agrees_elsewhere, differs_elsewhere, not_run = VERDICTS
+    names = {
+        "reproduced": reproduced,
+        "differs": differs,
+        "approximate": differs_elsewhere,
+        "not-run": not_run,
+    }
     named = claims["verdict"].map(names)
-    return named.mask((named == far) & claims["agrees"].isin([True]), near)
+    is_close = (claims["verdict"] == "approximate") & claims["agrees"].isin([True])
+    return named.mask(is_close, agrees_elsewhere)
 
 
 def verdict_counts(claims: pd.DataFrame) -> pd.Series:
@@ -58,20 +64,23 @@ def tally(claims: pd.DataFrame) -> str:
         ("did not run", "did not run"),
     ]
     *first, last = (
-        f"{n} {verb[n > 1]}" for n, verb in zip(verdict_counts(claims), verbs, strict=True) if n
+        f"{count} {singular if count == 1 else plural}"
+        for count, (singular, plural) in zip(verdict_counts(claims), verbs, strict=True)
+        if count
     )
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def what_holds(claims: pd.DataFrame) -> str:
     """One sentence on the headline claims."""
-    top = claims[claims["headline"]]
-    if top.empty:
+    headlines = claims[claims["headline"]]
+    if headlines.empty:
         return ""
-    judged = top.loc[top["agrees"].isin([True]), "leak_free_agrees"].dropna()
-    lost = len(judged) - judged.sum()
-    lasting = f"; {lost} no longer agree{'s' * int(lost == 1)} when nothing leaks" if lost else ""
-    return f"Of {_claims(len(top), 'headline ')}, {tally(top)}{lasting}."
+    said = f"Of {_claims(len(headlines), 'headline ')}, {tally(headlines)}"
+    agreeing = headlines[headlines["agrees"].isin([True])]
+    if lost := agreeing["leak_free_agrees"].isin([False]).sum():
+        said += f"; {lost} no longer {'agrees' if lost == 1 else 'agree'} when nothing leaks"
+    return f"{said}."
 
 
 def overall(claims: pd.DataFrame) -> str:
@@ -80,7 +89,7 @@ def overall(claims: pd.DataFrame) -> str:
 
 
 def _claims(count: int, kind: str = "") -> str:
-    return f"{count} {kind}claim{'s' * (count != 1)}"
+    return f"{count} {kind}{'claim' if count == 1 else 'claims'}"
 
 
 def with_remarks(claims: pd.DataFrame, run: Mapping[str, Any]) -> pd.DataFrame:
@@ -127,7 +136,9 @@ def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
 def _number_text(value: float | str) -> str:
     if isinstance(value, str):
         return value
-    return "" if pd.isna(value) else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    if pd.isna(value):
+        return ""
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 FLAGS = ["agrees", "papers_input", "leak_free_agrees"]
@@ -200,21 +211,22 @@ class Reproduction:
 
     def _answer(self) -> Answer:
         sentences = [what_holds(self.claims), overall(self.claims)]
-        cuts = "; ".join(self.run["quick_cuts"])
-        warnings = [*self.run["notes"], *[f"This run was cut short. {cuts}."] * bool(cuts)]
+        warnings = [*self.run["notes"]]
+        if cuts := self.run["quick_cuts"]:
+            warnings.append(f"This run was cut short. {sentence(cuts)}.")
         said = [*filter(None, sentences)] or ["These analyses have no numeric claim."]
         return Answer(said, warnings, self.run["simulated"])
 
     def _opening(self) -> Iterator[Text | Table]:
         claims = with_remarks(self.claims, self.run)
-        if len(top := claims[claims["headline"]]):
-            yield Table(printed_claims(top, {}).drop(columns="Note"), sortable=False)
+        if len(headlines := claims[claims["headline"]]):
+            yield Table(printed_claims(headlines, {}).drop(columns="Note"), sortable=False)
             yield Text(
                 "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
                 "patients that it is judged on. Intervals are 95%."
             )
-        if unlike := sentence(self.run["other_input"]):
-            yield Text(f"Other input neither confirms nor refutes a claim. Here, {unlike}.")
+        if departure := sentence(self.run["other_input"]):
+            yield Text(f"Other input neither confirms nor refutes a claim. Here, {departure}.")
         if self.run["most_wanted"]:
             yield Text(self.run["most_wanted"])
 
@@ -226,14 +238,14 @@ class Reproduction:
         yield Section("Caveats", listed, "how the input and protocol differ from the paper's")
         for analysis, sheet in self.sheets:
             own = claims[claims["analysis"] == analysis.id]
-            where = f"In the paper: {analysis.place}. " * bool(analysis.place)
+            where = f"In the paper: {analysis.place}. " if analysis.place else ""
             blocks = [Text(f"{where}To run it alone: {option('only', [analysis.id])}.")]
             gist = tally(own) if len(own) else ""
             yield Section(
                 analysis.title, [*blocks, *_claim_tables(own, numbered), *sheet.blocks], gist
             )
         rules = pd.DataFrame([(t.what, t.rule) for t in TOLERANCES.values()])
-        paper = [Text(f"The paper: {self.paper.reference}.")] * bool(self.paper.reference)
+        paper = [Text(f"The paper: {self.paper.reference}.")] if self.paper.reference else []
         meanings = Bullets([f"{name}: {meaning}." for name, meaning in VERDICTS.items()])
         rules_table = Table(rules.set_axis(["Kind of claim", "Agrees if"], axis=1))
         yield Section(
@@ -249,5 +261,7 @@ def _claim_tables(claims: pd.DataFrame, numbered: dict[str, int]) -> Iterator[Ta
         yield Table(printed_claims(claims[ran], numbered))
     for reason, rows in claims[~ran].groupby("note", sort=False):
         count = "One claim" if len(rows) == 1 else f"{len(rows)} claims"
-        columns = ["Claim", "Published", *["As published"] * bool(rows["baseline"].count())]
+        columns = ["Claim", "Published"]
+        if rows["baseline"].notna().any():
+            columns.append("As published")
         yield Table(printed_claims(rows, {})[columns], f"{count} not run: {reason}", folded=True)

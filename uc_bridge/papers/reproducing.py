@@ -119,17 +119,20 @@ def reproduce(
     }
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=["claims.tsv"])
-    own, notes = {}, []
+    prepared, notes = {}, []
     for role, cohort in loaded.items():
         kept = _before_treatment(cohort)
         if not kept.all():
             notes.append(f"{role}: the {kept.sum()} samples from before treatment were taken.")
         # Analyses annotate their cohorts, so those that the caller holds are copied.
-        own[role] = cohort[kept].copy() if cohort is cohorts[role] or not kept.all() else cohort
+        needs_copy = cohort is cohorts[role] or not kept.all()
+        prepared[role] = cohort[kept].copy() if needs_copy else cohort
     for name, part in entry.roles.items():
-        if part.default in own:
-            own.setdefault(name, own[part.default])
-    recipe = recipe_type(entry, own, quick, seed, jobs, gene_sets, entry.slow if quick else cut)
+        if part.default in prepared:
+            prepared.setdefault(name, prepared[part.default])
+    recipe = recipe_type(
+        entry, prepared, quick, seed, jobs, gene_sets, entry.slow if quick else cut
+    )
     sheets = []
     for number, step in enumerate(steps, start=1):
         if progress:
@@ -189,7 +192,7 @@ def _run(recipe: BaseRecipe, step: Analysis) -> Sheet:
         recipe.run(step, sheet)
     if unlisted := {*sheet.obtained, *sheet.not_run} - {claim.id for claim in step.claims}:
         raise LookupError(f"The analysis {step.id} has no claims {some(sorted(unlisted))}.")
-    # A figure that was begun before its input turned out to be lacking.
+    # Drop any figure that stayed empty because its input was missing.
     sheet.blocks = [
         block
         for block in sheet.blocks

@@ -1,6 +1,6 @@
 """Each claim's verdict, and the data that the claims that did not run are waiting for.
 
-The tolerances go by kind, so none can follow a result.
+Tolerances are set by the kind of claim, so that none can be adjusted to a result.
 """
 
 import math
@@ -12,14 +12,7 @@ from typing import Any
 from uc_bridge.cohort import info
 from uc_bridge.errors import option
 from uc_bridge.papers.catalogue import Analysis, Claim
-from uc_bridge.papers.recipe import (
-    BaseRecipe,
-    Obtained,
-    Sheet,
-    remarks,
-    sentence,
-    stands_in,
-)
+from uc_bridge.papers.recipe import BaseRecipe, Obtained, Sheet, remarks, sentence, stands_in
 
 _ALPHA = 0.05
 
@@ -40,7 +33,7 @@ def _is_near(a: float, b: float, factor: float = 1.2) -> bool:
 
 
 def _is_same_hazard(a: float, b: float) -> bool:
-    # Near 1, a factor of 1.2 alone would take in no effect, and the opposite one.
+    # Near 1, a factor of 1.2 alone would accept a null or an opposite effect.
     return _is_near(a, b) and (a == 1 or _is_near(math.log(a), math.log(b), 2))
 
 
@@ -77,13 +70,13 @@ def _exceeds_bound(claim: Claim, obtained: float) -> bool:
 
 def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     """A claim's row of `claims.tsv`, with the lists `departures` and `remarks` behind its note."""
-    baseline, auc = sheet.beside.get(claim.id, (math.nan, math.nan))
+    baseline, auc = sheet.baseline_and_auc.get(claim.id, (math.nan, math.nan))
     row = {"claim": claim.label, "published": claim.value, "headline": claim.headline}
     row |= {"baseline": baseline, "auc": auc}
     if claim.missing or claim.id not in sheet.obtained:
         reason = f"needs {claim.missing}" if claim.missing else sheet.not_run[claim.id]
         return row | {"verdict": "not-run", "departures": [], "remarks": [reason], "note": reason}
-    if claim.kind == "accuracy" and claim.id not in sheet.beside:
+    if claim.kind == "accuracy" and claim.id not in sheet.baseline_and_auc:
         raise LookupError(f"The accuracy {claim.id} needs its baseline and AUC.")
     obtained = sheet.obtained[claim.id]
     value, low, high = obtained.as_published
@@ -104,7 +97,7 @@ def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
             notes.append(f"as published, 95% interval {low:.3g} to {high:.3g}")
         leak_free, low, high = obtained.leak_free
         row |= {"leak_free": leak_free, "leak_free_agrees": agrees(claim, leak_free)}
-        if leaks := list(recipe.remaining(claim)):
+        if leaks := list(recipe.remaining_leaks(claim)):
             notes.append(f"even in the leak-free value, {', and '.join(leaks)}")
     elif claim.predictive and not obtained.remarks:
         raise LookupError(f"The claim {claim.id} needs a leak-free value, or a note on why not.")
@@ -115,7 +108,7 @@ def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
 
 def _departures(claim: Claim, obtained: Obtained, recipe: BaseRecipe) -> list[str]:
     """How the input is not the paper's, unless a part of the paper's own settles the claim."""
-    if obtained.holds_in_whole and not any(
+    if obtained.conclusive and not any(
         stands_in(recipe.cohort(role), recipe.paper.roles[role]) for role in claim.roles
     ):
         return []
@@ -130,11 +123,7 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
         for claim in step.claims
         if claim.missing or claim.id not in sheet.obtained
     ]
-    lacks = [
-        {*_lacking_roles(claim, recipe), *filter(None, [sheet.awaited.get(claim.id)])} or {why}
-        for claim, sheet in waiting
-        if not claim.missing and (why := sheet.not_run[claim.id])
-    ]
+    lacks = [_obstacles(claim, sheet, recipe) for claim, sheet in waiting if not claim.missing]
     if not lacks:
         return "No other cohort would unlock the claims that did not run." if waiting else ""
     # A claim that lacks two things is unlocked by neither alone.
@@ -143,19 +132,26 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
     ((need, count),) = needs.most_common(1)
     share = f"{count} of the {len(waiting)} claims that did not run"
     if role := recipe.paper.roles.get(need):
-        what = role.what + " itself, with all its genes" * (need in recipe.cohorts)
+        what = f"{role.what} itself, with all its genes" if need in recipe.cohorts else role.what
         given = option("cohorts", {need: "FILE"})
         return f"Most wanted, by {share}: {what} ({given}). {role.source}".strip()
     return f"The commonest obstacle, for {share}: {need.rstrip('.')}."
 
 
-def _lacking_roles(claim: Claim, recipe: BaseRecipe) -> list[str]:
-    """Those not given or, for a claim on expression, given as a stand-in or a panel."""
-    roles, lacking = recipe.paper.roles, []
+def _obstacles(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> set[str]:
+    """The roles that a claim lacks or, if there are none, the reason why it did not run.
+
+    A claim on expression also lacks a role that was given as a stand-in or a gene panel.
+    """
+    lacking = set()
+    if claim.id in sheet.missing_roles:
+        lacking.add(sheet.missing_roles[claim.id])
     for name in claim.roles:
-        cohort = recipe.cohorts.get(name)
+        role, cohort = recipe.paper.roles[name], recipe.cohorts.get(name)
         if cohort is None:
-            lacking.append(roles[name].default or name)
-        elif claim.inputs != "clinical" and roles[name].source:
-            lacking += [name] * (info(cohort).panel or stands_in(cohort, roles[name]))
-    return lacking
+            lacking.add(role.default or name)
+            continue
+        is_substitute = info(cohort).panel or stands_in(cohort, role)
+        if is_substitute and claim.inputs != "clinical" and role.source:
+            lacking.add(name)
+    return lacking or {sheet.not_run[claim.id]}

@@ -17,16 +17,17 @@ from uc_bridge.papers.recipe import (
     MissingCohort,
     Remarks,
     Sheet,
-    directed,
-    relative_deaths,
+    directional_p,
+    observed_over_expected,
+    proportion,
     remarks,
-    share,
     show_optimism,
     with_response,
 )
 
 if TYPE_CHECKING:
     from uc_bridge.tl.subtypes.classifier import Subtypes
+
 KEY = "gsp_class"
 """The column of `obs` for the class. A user's cohort may well have a `subtype` of its own."""
 CLASSES = ("class 1", "class 2", "class 3", "class 4")
@@ -49,27 +50,26 @@ class Recipe(BaseRecipe):
 
     def patients(self, sheet: Sheet) -> None:
         with sheet.attempt("cnuh", "cnuh_nmibc", "cnuh_mibc", "t1_high", "total"):
-            if not self.is_cnuh(self.cnuh):
+            if not self.is_cnuh(self.cnuh_role):
                 raise MissingCohort("validation", "GSE13507")
-            cohort = self.cohort(self.cnuh)
+            cohort = self.cohort(self.cnuh_role)
             whole = self.paper.roles["discovery"].samples
             part = f"{cohort.n_obs} of {whole} samples were given" if cohort.n_obs < whole else ""
             sheet.claim("cnuh", cohort.n_obs, approximate=part)
             with sheet.attempt("total"):
                 others = ("yush", "uhl", "ssh", "tcga", "uromol")
                 total = cohort.n_obs + sum(self.cohort(role).n_obs for role in others)
-                sheet.claim(
-                    "total", total + with_response(self.cohort("clinical")).n_obs, approximate=part
-                )
-            unlike = remarks(part, _STAGES)
-            sheet.claim("cnuh_nmibc", (~invasive(cohort)).sum(), approximate=unlike)
-            sheet.claim("cnuh_mibc", invasive(cohort).sum(), approximate=unlike)
-            sheet.claim("t1_high", len(high_grade_t1(cohort)), approximate=unlike)
+                total += with_response(self.cohort("clinical")).n_obs
+                sheet.claim("total", total, approximate=part)
+            departure = remarks(part, _STAGES)
+            sheet.claim("cnuh_nmibc", (~invasive(cohort)).sum(), approximate=departure)
+            sheet.claim("cnuh_mibc", invasive(cohort).sum(), approximate=departure)
+            sheet.claim("t1_high", len(high_grade_t1(cohort)), approximate=departure)
         for role in ("yush", "uhl", "ssh", "uromol"):
             with sheet.attempt(f"{role}_nmibc", f"{role}_mibc"):
-                deep = invasive(self.cohort(role))
-                sheet.claim(f"{role}_nmibc", (~deep).sum(), approximate=_STAGES)
-                sheet.claim(f"{role}_mibc", deep.sum(), approximate=_STAGES)
+                is_invasive = invasive(self.cohort(role))
+                sheet.claim(f"{role}_nmibc", (~is_invasive).sum(), approximate=_STAGES)
+                sheet.claim(f"{role}_mibc", is_invasive.sum(), approximate=_STAGES)
         with sheet.attempt("imvigor210"):
             sheet.claim("imvigor210", with_response(self.cohort("clinical")).n_obs)
         sheet.claim("tcga", self.cohort("tcga").n_obs)
@@ -107,7 +107,7 @@ class Recipe(BaseRecipe):
         )
 
     def classes(self, sheet: Sheet) -> None:
-        role = self.cnuh
+        role = self.cnuh_role
         cohort = self.classified(role)
         self.heat_map(sheet, "Figure 1a", role, "invasiveness", "grade", "progression")
         self.cross_table(sheet, role, "invasiveness", "grade")
@@ -118,8 +118,8 @@ class Recipe(BaseRecipe):
         for id, name, wanted in (("mibc_1", "class 1", True), ("nmibc_4", "class 4", False)):
             with sheet.attempt(id):
                 inside = self.members(role, name)
-                deep = invasive(cohort).filter(inside.index[inside])
-                self.record_share(sheet, id, deep == wanted, on=role)
+                is_invasive = invasive(cohort).filter(inside.index[inside])
+                self.record_share(sheet, id, is_invasive == wanted, on=role)
         inside = self.members(role, "class 3").filter(high_grade_t1(cohort))
         self.record_share(sheet, "t1_high_3", inside, on=role)
 
@@ -154,13 +154,14 @@ class Recipe(BaseRecipe):
                 self.heat_map(sheet, "Figure 1b", role, "mrna_subtype", "grade")
                 self.cross_table(sheet, role, "mrna_subtype")
         # The paper counts all of TCGA as muscle-invasive.
-        all_deep = pd.Series(True, self.cohort("tcga").obs_names)
+        tcga_invasive = pd.Series(True, self.cohort("tcga").obs_names)
         for name, id, wanted in (("class 1", "mibc_1", True), ("class 4", "nmibc_4", False)):
-            with sheet.attempt(size := f"size_{name[-1]}", id):
+            size = f"size_{name[-1]}"
+            with sheet.attempt(size, id):
                 inside = pd.concat([self.members(role, name) for role in ("tcga", "uromol")])
                 self.record(sheet, size, inside.sum())
-                deep = pd.concat([all_deep, invasive(self.cohort("uromol"))])
-                self.record_share(sheet, id, deep.filter(inside.index[inside]) == wanted)
+                is_invasive = pd.concat([tcga_invasive, invasive(self.cohort("uromol"))])
+                self.record_share(sheet, id, is_invasive.filter(inside.index[inside]) == wanted)
 
     def other_cohorts(self, sheet: Sheet) -> None:
         for role in ("yush", "uhl", "ssh"):
@@ -168,26 +169,26 @@ class Recipe(BaseRecipe):
                 self.record(sheet, role, len(set(CLASSES) & set(self.classified(role).obs[KEY])))
                 self.heat_map(sheet, "Supplementary Figure 7", role, "grade")
                 self.cross_table(sheet, role)
-        if "validation" in self.cohorts and self.cnuh != "validation":
+        if "validation" in self.cohorts and self.cnuh_role != "validation":
             self.heat_map(sheet, "Supplementary Figure 7", "validation", "grade")
             self.cross_table(sheet, "validation")
 
     def survival(self, sheet: Sheet) -> None:
         for panel, id in zip("abcd", ("cnuh", "yush", "uhl", "ssh"), strict=True):
             with sheet.attempt(id):
-                role = self.cnuh if id == "cnuh" else id
+                role = self.cnuh_role if id == "cnuh" else id
                 p, best = self.curves(sheet, f"Figure 2{panel}", role, self.classified(role), "dss")
-                self.members(role, *CLASSES)  # The claim is about these four, not any clusters.
-                p, against = directed(p, best == "class 1", one_sided=False)
+                self.require_classes(*CLASSES)
+                p, against = directional_p(p, best == "class 1", one_sided=False)
                 self.record(sheet, id, p, on=role, note=remarks(f"{best} lives longest", against))
-        if "validation" in self.cohorts and self.cnuh != "validation":
+        if "validation" in self.cohorts and self.cnuh_role != "validation":
             self.curves(sheet, "Figure 2", "validation", self.classified("validation"), "dss")
 
     def progression(self, sheet: Sheet) -> None:
         for panel, role in zip("efg", ("uhl", "ssh", "uromol"), strict=True):
             with sheet.attempt(role):
-                deep = invasive(self.cohort(role))
-                early = self.classified(role)[deep.index[~deep]]
+                is_invasive = invasive(self.cohort(role))
+                early = self.classified(role)[is_invasive.index[~is_invasive]]
                 self.curves(sheet, f"Figure 2{panel}", role, early, "pfs")
                 p, more_events = self.class_3_against_rest(role, early, "pfs")
                 note = f"{early.n_obs} non-muscle-invasive tumours"
@@ -195,8 +196,8 @@ class Recipe(BaseRecipe):
 
     def mutations(self, sheet: Sheet) -> None:
         frequent = ucb.tl.frequent_genes(self.cohort("tcga"))
-        unlike = "the paper does not say which of UCSC Xena's sets of calls it used"
-        sheet.claim("frequent", len(frequent), approximate=unlike)
+        departure = "the paper does not say which of UCSC Xena's sets of calls it used"
+        sheet.claim("frequent", len(frequent), approximate=departure)
         cohort = self.classified("tcga")
         named = {gene: [gene] for gene in _MUTATED_GENES}
         repair = {"DNA repair": ucb.tl.mutation_groups()["DNA repair"]}
@@ -223,7 +224,7 @@ class Recipe(BaseRecipe):
                 inside = self.members("tcga", f"class {number}")
                 self.record_share(sheet, f"tp53_{number}", tp53[inside.index[inside]])
 
-        self.members("tcga", *CLASSES)
+        self.require_classes(*CLASSES)
         early = self.members("tcga", "class 1", "class 2")
         cohort.obs["gsp_pair"] = pd.Series(np.where(early, "1-2", "3-4"), early.index)
         row = ucb.tl.mutation_frequency(cohort, "FGFR3", groupby="gsp_pair").iloc[0]
@@ -271,8 +272,9 @@ class Recipe(BaseRecipe):
         sheet.table("TGF-beta sets", result.table.drop(columns="genes"))
 
     def logistic(self, sheet: Sheet) -> None:
-        self.members("imvigor210", "class 3")
-        fit = ucb.tl.subtype_logistic(self.treated, groupby=KEY, firth=False)
+        cohort = self.classified("imvigor210")
+        self.require_classes("class 3")
+        fit = ucb.tl.subtype_logistic(cohort, groupby=KEY, firth=False)
         sheet.table("Table 1", fit.reset_index(), "Logistic regression of response.")
         for id, term in _TERMS.items():
             row, note = fit.loc[term], _NO_REFIT if id == "subtype" else ""
@@ -307,25 +309,32 @@ class Recipe(BaseRecipe):
         nested = result.metrics.query("metric == 'roc_auc'").iloc[0]
         if nested["status"] != "ok":
             raise ucb.InputError(nested["note"])
-        at_once = pd.DataFrame({"sample": scores.index, "score": scores, "repeat": 0, "fold": 0})
+        in_sample = pd.DataFrame({"sample": scores.index, "score": scores, "repeat": 0, "fold": 0})
         shuffles = self.amount("Shuffles", full=200, quick=50)
         nulls = [
             ucb.shuffled_null(
                 cohort[:, :1],
-                partial(_auc, each),
+                partial(_mean_fold_auc, each),
                 shuffles=shuffles,
                 seed=self.seed,
                 jobs=self.jobs,
             )
-            for each in (at_once, result.predictions)
+            for each in (in_sample, result.predictions)
         ]
         caption = (
             "'As published' is the fit to all patients. The genes are chosen without outcomes, so "
             "shuffling the labels needs no refit, and both nulls should lie at one half."
-        ) + (f" Nested: {nested['note']}." if nested["note"] else "")
+        )
+        if nested["note"]:
+            caption += f" Nested: {nested['note']}."
         pairs = list(zip(*nulls, strict=True))
         show_optimism(
-            sheet, "Optimism of the subtypes", caption, _auc(at_once, cohort), nested, pairs
+            sheet,
+            "Optimism of the subtypes",
+            caption,
+            _mean_fold_auc(in_sample, cohort),
+            nested,
+            pairs,
         )
 
     # The cohorts, fits and helpers that several analyses share.
@@ -341,8 +350,8 @@ class Recipe(BaseRecipe):
         )
 
     @cached_property
-    def cnuh(self) -> str:
-        """The role that holds the patients of GSE13507, or else their stand-in."""
+    def cnuh_role(self) -> str:
+        """The role that holds the CNUH cohort (GSE13507), or else their stand-in."""
         given = (role for role in ("discovery", "validation") if role in self.cohorts)
         return next((role for role in given if self.is_cnuh(role)), "discovery")
 
@@ -360,7 +369,7 @@ class Recipe(BaseRecipe):
         return found
 
     @cached_property
-    def _assigned(self) -> set[str]:
+    def _classified_roles(self) -> set[str]:
         return {"discovery"}
 
     def is_cnuh(self, role: str) -> bool:
@@ -373,50 +382,54 @@ class Recipe(BaseRecipe):
         """The cohort, with each sample's class in `obs[KEY]`."""
         cohort = self.treated if role == "imvigor210" else self.cohort(role)
         subtypes, discovery = self.subtypes, self.cohort("discovery")
-        if role not in self._assigned:
+        if role not in self._classified_roles:
             if set(cohort.obs_names) == set(discovery.obs_names):
                 cohort.obs[KEY] = discovery.obs[KEY]
             else:
-                one_scale = subtypes.unit.is_of(cohort)
-                centre = role in ILLUMINA and self.is_cnuh("discovery") and one_scale
+                same_scale = subtypes.unit.is_of(cohort)
+                centre = role in ILLUMINA and self.is_cnuh("discovery") and same_scale
                 ucb.tl.transfer_subtypes(
                     cohort, subtypes, scaling="median" if centre else "zscore", key=KEY
                 )
-            self._assigned.add(role)
+            self._classified_roles.add(role)
         return cohort
 
     def members(self, role: str, *names: str) -> pd.Series:
-        """Whether each sample is in these classes. No other cluster takes their place."""
+        """Whether each sample is in one of these classes."""
         classes = self.classified(role).obs[KEY].dropna()
+        self.require_classes(*names)
+        return classes.isin(names)
+
+    def require_classes(self, *names: str) -> None:
+        """A claim on one of the paper's classes is never read off another cluster."""
         for name in names:
             if name not in self.subtypes.pam.classes:
                 raise ucb.InputError(
                     f"in '{self.name('discovery')}', no class matches the paper's {name}"
                 )
-        return classes.isin(names)
 
     def record(
         self, sheet: Sheet, id: str, value: float | Interval, *, on: str = "", note: Remarks = ""
     ) -> None:
         """A claim that rests on the classifier. `on` is the role whose patients were counted."""
-        unlike = []
+        departure = []
         if absent := [role.upper() for role in ILLUMINA if role not in self.cohorts]:
-            unlike.append(f"the genes were not filtered in {' and '.join(absent)}")
+            departure.append(f"the genes were not filtered in {' and '.join(absent)}")
         if absent := [name for name in CLASSES if name not in self.subtypes.pam.classes]:
-            unlike.append(f"no cluster matches {' or '.join(absent)}")
+            departure.append(f"no cluster matches {' or '.join(absent)}")
         if on == "validation":
-            unlike.append(f"the classes were carried over to '{self.name(on)}'")
-        sheet.claim(id, value, approximate=unlike, note=note)
+            departure.append(f"the classes were carried over to '{self.name(on)}'")
+        sheet.claim(id, value, approximate=departure, note=note)
 
     def record_p(self, sheet: Sheet, id: str, p: float, *, as_claimed: bool, note: Remarks) -> None:
-        p, against = directed(p, as_claimed)
+        p, against = directional_p(p, as_claimed)
         self.record(sheet, id, p, note=remarks(note, against))
 
     def record_share(self, sheet: Sheet, id: str, holds: pd.Series, *, on: str = "") -> None:
         count, total = int(holds.sum()), int(holds.count())
         if not total:
             raise ucb.InputError("no patient is in the group that this share is taken of")
-        self.record(sheet, id, share(holds.dropna()), on=on, note=f"{count} of {total}")
+        self.record(sheet, id, proportion(holds.dropna()), on=on, note=f"{count} of {total}")
 
     def heat_map(self, sheet: Sheet, name: str, role: str, *annotations: str) -> None:
         cohort = self.classified(role)
@@ -450,15 +463,17 @@ class Recipe(BaseRecipe):
         ax = sheet.figure(f"{name}, {role}", f"{label} in '{self.name(role)}'.", (8, 6)).subplots()
         short = groups.samples["groupby"].cat.rename_categories(lambda g: g.removeprefix(f"{KEY} "))
         ucb.pl.kaplan_meier(**groups.samples.assign(groupby=short), ylabel=label, ax=ax)
-        return groups.p_value, str(relative_deaths(groups.samples.assign(groupby=short)).idxmin())
+        return groups.p_value, str(
+            observed_over_expected(groups.samples.assign(groupby=short)).idxmin()
+        )
 
     def class_3_against_rest(self, role: str, cohort: AnnData, endpoint: str) -> tuple[float, bool]:
         """The log-rank p-value, and whether class 3 has more events than expected."""
         groups = ucb.tl.kaplan_meier(cohort, self.members(role, "class 3"), endpoint=endpoint)
-        return groups.p_value, bool(relative_deaths(groups.samples).iloc[1] > 1)
+        return groups.p_value, bool(observed_over_expected(groups.samples).iloc[1] > 1)
 
 
-def _auc(predictions: pd.DataFrame, cohort: AnnData) -> float:
+def _mean_fold_auc(predictions: pd.DataFrame, cohort: AnnData) -> float:
     """The ROC-AUC within each fold, averaged."""
     responder = pd.Series(ucb.cohort.outcome(cohort, "response").event == 1, cohort.obs_names)
     areas = []

@@ -23,21 +23,21 @@ from uc_bridge.papers.recipe import (
     BaseRecipe,
     HeldOut,
     Sheet,
-    baseline,
-    directed,
-    number,
+    directional_p,
+    majority_accuracy,
+    model_measures,
+    patient_count,
+    proportion,
     remarks,
     responses,
     sentence,
-    share,
     show_optimism,
-    tested,
     with_response,
 )
 from uc_bridge.pp.scales import log_expression
 
-OURS = "LogitDA"
-NOTHING = "the paper's protocol selects no gene in this cohort"
+LOGITDA = "LogitDA"
+_NO_GENE_SELECTED = "the paper's protocol selects no gene in this cohort"
 _NO_TARGET = "without the test cohort, the paper's protocol has no domain adaptation"
 _KNOWN = {
     "tge8": ("tGE8", "tge8"),
@@ -54,7 +54,9 @@ _TIED = "with one feature every lambda has the same AUC, and the largest is take
 _RESELECTED = "the leak-free model chooses its own genes in place of the 49"
 _CHANGED = ("GABRA3", "MAST1", "CXCL9", "NUF2", "LURAP1")
 _PROGNOSTIC = ("LYRM1", "RFC4", "CENPL", "SPAG5", "CACYBP")
-_SIGNS = "the paper may mean the signs of its weights, of which 28 are positive and 21 negative"
+_SIGNS_NOTE = (
+    "the paper may mean the signs of its weights, of which 28 are positive and 21 negative"
+)
 _FRACTIONS = "the fractions were imported, and are not from the paper's own run of CIBERSORT"
 _HALVES = ["low", "high"]
 _MONTHS = np.arange(1, 25)
@@ -75,8 +77,8 @@ _PAIRS = {"sd_pd": {"SD", "PD"}, "response_sd": {"CR/PR", "SD"}, "response_pd": 
 
 
 @dataclass(frozen=True)
-class Row:
-    """A row of a table. The 49 genes came from IMvigor210, so a leak-free fit chooses anew."""
+class Comparator:
+    """A model of Table 1 or 2. The 49 genes came from IMvigor210, so a leak-free fit reselects."""
 
     id: str
     name: str
@@ -86,19 +88,19 @@ class Row:
 
     @property
     def label(self) -> str:
-        return f"{self.name} + {OURS}" if self.genes49 and self.name != OURS else self.name
+        return f"{self.name} + {LOGITDA}" if self.genes49 and self.name != LOGITDA else self.name
 
     @property
     def note(self) -> str:
         return _RESELECTED if self.genes49 else ""
 
     def published(self, seed: int) -> ucb.models.SignatureRidge:
-        genes = [*self.genes, *["logitda49"] * bool(self.genes49)]
+        genes = [*self.genes, "logitda49"] if self.genes49 else [*self.genes]
         return ucb.models.SignatureRidge(genes, fields=self.fields, seed=seed)
 
     def leak_free(self) -> ucb.models.Method:
         selected = logitda() if self.genes49 else None
-        if selected is not None and self.name == OURS:
+        if selected is not None and self.name == LOGITDA:
             return selected
         return ucb.models.SignatureRidge(self.genes, fields=self.fields, selected=selected)
 
@@ -106,8 +108,8 @@ class Row:
         for genes in (self.genes49, self.genes):
             require_most(genes, *cohorts)
 
-    def unlike(self, *cohorts: AnnData) -> list[str]:
-        lists = (absent(genes, *cohorts) for genes in (self.genes, self.genes49))
+    def departures(self, *cohorts: AnnData) -> list[str]:
+        lists = (coverage_note(genes, *cohorts) for genes in (self.genes, self.genes49))
         return remarks(_STAND_INS.get(self.id, ""), *lists)
 
 
@@ -124,36 +126,44 @@ class Recipe(BaseRecipe):
                 counts = len(responder), responder.sum(), (~responder).sum()
                 for id, count in zip(ids, counts, strict=False):
                     sheet.claim(id, count)
-                stained = np.isfinite(pdl1).sum() or np.nan
-                sheet.claim(ids[-1], stained, note="needs 'pdl1_ic'" if np.isnan(stained) else "")
+                if np.isnan(pdl1).all():
+                    raise ucb.InputError("needs 'pdl1_ic'")
+                sheet.claim(ids[-1], np.isfinite(pdl1).sum())
         if "clinical" not in self.cohorts:
             sheet.not_run["all"] = sheet.not_run["known"]
             return
         cohort = self.cohort("clinical")
         cut = len(responses(cohort)) == cohort.n_obs
-        unlike = "the cohort holds only patients with a response" if cut else ""
-        sheet.claim("all", cohort.n_obs, approximate=unlike, note="samples are counted")
+        departure = "the cohort holds only patients with a response" if cut else ""
+        sheet.claim("all", cohort.n_obs, approximate=departure, note="samples are counted")
 
     def classifiers(self, sheet: Sheet) -> None:
-        names = {"ridge": OURS, "lasso": "Lasso", "svm": "SVM", "rf": "Random forest"}
+        names = {"ridge": LOGITDA, "lasso": "Lasso", "svm": "SVM", "rf": "Random forest"}
         others = {
-            name: logitda(kind, seed=self.seed) for kind, name in names.items() if name != OURS
+            name: logitda(kind, seed=self.seed) for kind, name in names.items() if name != LOGITDA
         }
-        ours, nested, rows = self.published, self.nested(others), []
+        published, nested, rows = self.published, self.nested(others), []
         for kind, name in names.items():
-            held_out = self.nested_ours if name == OURS else nested
-            found = ours if name == OURS else self.as_published(others[name], target=self.target)
+            held_out = self.nested_logitda if name == LOGITDA else nested
+            found = (
+                published
+                if name == LOGITDA
+                else self.as_published(others[name], target=self.target)
+            )
             means, auc = found.repeats.mean(), held_out.measure(name, "auc")
             rows.append(
                 {"classifier": name, **means, "nested_auc": auc["estimate"], **auc[["low", "high"]]}
             )
-            sheet.beside[f"{kind}_accuracy"] = baseline(responses(self.train)), means["auc"]
+            sheet.baseline_and_auc[f"{kind}_accuracy"] = (
+                majority_accuracy(responses(self.train)),
+                means["auc"],
+            )
             for measure in ("auc", "accuracy") if kind in ("ridge", "lasso") else ():
                 sheet.claim(
                     f"{kind}_{measure}",
                     means[measure],
                     leak_free=held_out.measure(name, measure),
-                    approximate=self._unlike_selection,
+                    approximate=self._selection_departures,
                 )
         caption = "Means over the repeats of the paper's protocol, and the nested AUC."
         sheet.table("Supplementary Table S1", pd.DataFrame(rows), caption)
@@ -161,7 +171,7 @@ class Recipe(BaseRecipe):
     def optimism(self, sheet: Sheet) -> None:
         published = self.published.auc
         shuffles = self.amount("Shuffles of the labels", full=20, quick=10)
-        both = partial(_both, target=self.target, repeats=self.repeats, seed=self.seed)
+        both = partial(_both_aucs, target=self.target, repeats=self.repeats, seed=self.seed)
         nulls = ucb.shuffled_null(
             self.train, both, shuffles=shuffles, seed=self.seed, jobs=self.jobs
         )
@@ -169,45 +179,45 @@ class Recipe(BaseRecipe):
             "The paper's protocol, as inferred, chooses genes on all patients and then "
             "cross-validates. Nested, they are chosen in each fold; one with none scores 0.5."
         )
-        if self._unlike_selection:
-            caption += f" Unlike the paper: {sentence(self._unlike_selection)}."
-        nested = self.nested_ours.measure(OURS, "auc")
+        if self._selection_departures:
+            caption += f" Unlike the paper: {sentence(self._selection_departures)}."
+        nested = self.nested_logitda.measure(LOGITDA, "auc")
         show_optimism(sheet, "Optimism of LogitDA", caption, published, nested, nulls)
 
     def selection(self, sheet: Sheet) -> None:
-        test, model, unlike = self.test, self._model, self._unlike_selection
+        test, model, departure = self.test, self._model, self._selection_departures
         common = len(ucb.genes.match_genes(self.genes49, pd.Index(model.genes_)))
         note = f"{common} of them are among the paper's 49"
-        sheet.claim("genes", len(model.genes_), approximate=unlike, note=note)
-        sheet.claim("alpha", model.alpha_, approximate=unlike)
-        sheet.claim("penalty", model.setting_["penalty"], approximate=unlike)
-        auc = self.validated({OURS: logitda()}, sheet).measure(OURS, "auc")
-        sheet.claim("auc", tested(model, test)["auc"], leak_free=auc, approximate=unlike)
+        sheet.claim("genes", len(model.genes_), approximate=departure, note=note)
+        sheet.claim("alpha", model.alpha_, approximate=departure)
+        sheet.claim("penalty", model.setting_["penalty"], approximate=departure)
+        auc = self.validated({LOGITDA: logitda()}, sheet).measure(LOGITDA, "auc")
+        sheet.claim("auc", model_measures(model, test)["auc"], leak_free=auc, approximate=departure)
         sheet.table("Figure 1A", model.candidates().reset_index(), "Each step's evidence, by gene.")
 
     def signatures(self, sheet: Sheet) -> None:
-        self._cross_validate(sheet, self._alone, "Table 1")
+        self._cross_validate(sheet, self._single_signatures, "Table 1")
 
     def _cross_validate(
-        self, sheet: Sheet, rows: list[Row], table: str, *, sizes: bool = False
+        self, sheet: Sheet, rows: list[Comparator], table: str, *, sizes: bool = False
     ) -> None:
         lines = []
         for row in rows:
-            ids = [f"{row.id}_{name}" for name in ("auc", "penalty", "features")[: 2 + sizes]]
+            ids = [f"{row.id}_auc", f"{row.id}_penalty"]
+            if sizes:
+                ids.append(f"{row.id}_features")
             with sheet.attempt(*ids):
                 cohort = self.train if row.genes or row.genes49 else self.everyone
                 row.require(cohort)
-                found, unlike = (
-                    self.as_published(row.published(self.seed), cohort),
-                    row.unlike(cohort),
-                )
+                found = self.as_published(row.published(self.seed), cohort)
+                departure = row.departures(cohort)
                 auc = self.nested({row.label: row.leak_free()}, cohort).measure(row.label, "auc")
                 penalty, features = found.model.setting_["penalty"], found.model.features_.names
-                sheet.claim(ids[0], found.auc, leak_free=auc, approximate=unlike, note=row.note)
+                sheet.claim(ids[0], found.auc, leak_free=auc, approximate=departure, note=row.note)
                 tied = _TIED if len(features) == 1 else ""
-                sheet.claim(ids[1], penalty, approximate=unlike, note=tied)
+                sheet.claim(ids[1], penalty, approximate=departure, note=tied)
                 if sizes:
-                    sheet.claim(ids[2], len(features), approximate=unlike)
+                    sheet.claim(ids[2], len(features), approximate=departure)
                 lines.append(
                     {"signature": row.label, "features": len(features), "lambda": penalty}
                     | {"auc": found.auc, "sd_over_repeats": found.repeats["auc"].std()}
@@ -223,24 +233,24 @@ class Recipe(BaseRecipe):
             ax.plot(drawn["auc"], ax.get_yticks(), "x", color="black")
 
     def signatures_tested(self, sheet: Sheet) -> None:
-        held_out = self._test(sheet, self._alone, "Table 1")
+        held_out = self._test_externally(sheet, self._single_signatures, "Table 1")
         curves = held_out.predictions()
         caption = "Leak-free ROC curves and AUCs in the test cohort."
         left, right = sheet.figure("Figure 1C", caption, (10, 4.2)).subplots(1, 2)
-        if len(shown := curves[curves["method"].isin([OURS, "PD-L1"])]):
+        if len(shown := curves[curves["method"].isin([LOGITDA, "PD-L1"])]):
             ucb.pl.roc(shown, ax=left)
         ucb.pl.forest(held_out.aucs(), xlabel="ROC-AUC", null=0.5, ax=right)
 
-    def _test(self, sheet: Sheet, rows: list[Row], table: str) -> HeldOut:
+    def _test_externally(self, sheet: Sheet, rows: list[Comparator], table: str) -> HeldOut:
         held_out, lines = self.validated({row.label: row.leak_free() for row in rows}, sheet), []
         for row in rows:
             with sheet.attempt(*(f"{row.id}_{name}" for name in MEASURES)):
                 row.require(self.train, self.test)
                 model = row.published(self.seed).set_params(repeats=self.repeats, jobs=self.jobs)
-                found = tested(model.fit(self.train, self.test), self.test)
+                found = model_measures(model.fit(self.train, self.test), self.test)
                 scored = pd.notna(model.score_samples(self.test))
-                sheet.beside[f"{row.id}_accuracy"] = (
-                    baseline(responses(self.test)[scored]),
+                sheet.baseline_and_auc[f"{row.id}_accuracy"] = (
+                    majority_accuracy(responses(self.test)[scored]),
                     found["auc"],
                 )
                 for name, value in found.items():
@@ -248,7 +258,7 @@ class Recipe(BaseRecipe):
                         f"{row.id}_{name}",
                         value,
                         leak_free=held_out.measure(row.label, name),
-                        approximate=row.unlike(self.train, self.test),
+                        approximate=row.departures(self.train, self.test),
                         note=row.note,
                     )
                 lines.append({"signature": row.label, **found})
@@ -257,13 +267,13 @@ class Recipe(BaseRecipe):
         return held_out
 
     def combined(self, sheet: Sheet) -> None:
-        self._cross_validate(sheet, _known(self.genes49), "Table 2", sizes=True)
+        self._cross_validate(sheet, _known_signatures(self.genes49), "Table 2", sizes=True)
 
     def combined_tested(self, sheet: Sheet) -> None:
-        self._test(sheet, _known(self.genes49), "Table 2")
+        self._test_externally(sheet, _known_signatures(self.genes49), "Table 2")
 
     def differential(self, sheet: Sheet) -> None:
-        table, unlike = self._changes, self.unlike_deseq2
+        table, departure = self._differential_genes, self.deseq2_departure
         has_change = "log2_fold_change" in table
         for gene in _CHANGED:
             with sheet.attempt(f"{gene}_change", f"{gene}_p"):
@@ -271,10 +281,10 @@ class Recipe(BaseRecipe):
                 change = table["log2_fold_change" if has_change else "z_difference"][gene]
                 as_claimed = change * float(sheet.published[f"{gene}_change"]) > 0
                 # An adjusted p-value has no one-sided form.
-                p, against = directed(table["p_adjusted"][gene], as_claimed, one_sided=False)
-                sheet.claim(f"{gene}_p", p, approximate=unlike, note=against)
+                p, against = directional_p(table["p_adjusted"][gene], as_claimed, one_sided=False)
+                sheet.claim(f"{gene}_p", p, approximate=departure, note=against)
                 if has_change:
-                    sheet.claim(f"{gene}_change", change, approximate=unlike)
+                    sheet.claim(f"{gene}_change", change, approximate=departure)
                 else:
                     sheet.not_run[f"{gene}_change"] = "needs values that are not z-scores"
         caption = f"{len(table)} of the 49 genes, in responders against the rest."
@@ -289,7 +299,7 @@ class Recipe(BaseRecipe):
 
     def prognosis(self, sheet: Sheet) -> None:
         splits = {}
-        for gene, level in self._levels.items():
+        for gene, level in self._expression49.items():
             # The paper puts the median itself in the high group.
             halves = pd.cut(level, [-np.inf, level.median(), np.inf], right=False, labels=_HALVES)
             if halves.nunique() == 2:
@@ -301,15 +311,15 @@ class Recipe(BaseRecipe):
             }
         ).T.sort_values("p")
         table["p_adjusted"] = stats.false_discovery_control(table["p"])
-        unlike = absent(self.genes49, self.train)
+        departure = coverage_note(self.genes49, self.train)
         with sheet.attempt("significant", "top"):
             require_most(self.genes49, self.train)
-            sheet.claim("significant", (table["p_adjusted"] < 0.01).sum(), approximate=unlike)
-            sheet.claim("top", table.index[:5].isin(_PROGNOSTIC).sum(), approximate=unlike)
+            sheet.claim("significant", (table["p_adjusted"] < 0.01).sum(), approximate=departure)
+            sheet.claim("top", table.index[:5].isin(_PROGNOSTIC).sum(), approximate=departure)
         for gene in _PROGNOSTIC:
             with sheet.attempt(gene):
                 self.require([gene], splits)
-                sheet.claim(gene, table["p_adjusted"][gene], approximate=unlike)
+                sheet.claim(gene, table["p_adjusted"][gene], approximate=departure)
                 caption = f"Overall survival by {gene}, cut at the median."
                 figure = sheet.figure(f"Figure 2{'ABCDE'[_PROGNOSTIC.index(gene)]}", caption)
                 ucb.pl.kaplan_meier(**splits[gene].samples, ax=figure.subplots())
@@ -322,11 +332,11 @@ class Recipe(BaseRecipe):
     def pathways(self, sheet: Sheet) -> None:
         require_most(self.genes49, self.train)
         # A weight's sign is no guide: ridge gives both signs to correlated genes that all rise.
-        change = self._changes.filter(["log2_fold_change", "z_difference"]).iloc[:, 0]
+        change = self._differential_genes.filter(["log2_fold_change", "z_difference"]).iloc[:, 0]
         lists = {"up": change[change > 0], "down": change[change < 0], "all": change}
-        by_change = remarks(self.unlike_deseq2, absent(self.genes49, self.train))
+        by_change = remarks(self.deseq2_departure, coverage_note(self.genes49, self.train))
         for side in ("up", "down"):
-            sheet.claim(side, len(lists[side]), approximate=by_change, note=_SIGNS)
+            sheet.claim(side, len(lists[side]), approximate=by_change, note=_SIGNS_NOTE)
         tables = {}
         for name, part in lists.items():
             if part.empty:
@@ -351,28 +361,33 @@ class Recipe(BaseRecipe):
                 sheet.not_run[id] = f"needs {database} sets with this term ({option('gene_sets')})"
                 continue
             p = term["p_adjusted" if database == "kegg" else "p_value"]
-            unlike = remarks(stand_in, by_change)
-            sheet.claim(id, p, approximate=unlike, note=f"{term['overlap']} genes in the term")
+            departure = remarks(stand_in, by_change)
+            sheet.claim(id, p, approximate=departure, note=f"{term['overlap']} genes in the term")
 
     def ablation(self, sheet: Sheet) -> None:
-        unlike = self.unlike_deseq2
+        departure = self.deseq2_departure
         model = logitda(
             domain_adaptation=False, repeats=self.repeats, seed=self.seed, jobs=self.jobs
         ).fit(self.train, self.target)
-        sheet.claim("genes", len(model.genes_), approximate=unlike)
+        sheet.claim("genes", len(model.genes_), approximate=departure)
         if not model.genes_:
-            raise ucb.InputError(NOTHING)
-        without = tested(model, self.test)["auc"]
-        methods = {OURS: logitda(), "No filter": model.set_params(repeats=1, jobs=1)}
+            raise ucb.InputError(_NO_GENE_SELECTED)
+        without = model_measures(model, self.test)["auc"]
+        methods = {LOGITDA: logitda(), "No filter": model.set_params(repeats=1, jobs=1)}
         held_out = self.validated(methods, sheet)
         auc = held_out.measure("No filter", "auc")
-        sheet.claim("auc", without, leak_free=auc, approximate=unlike)
-        gain = tested(self._model, self.test)["auc"] - without
-        sheet.claim("gain", gain, leak_free=held_out.lead(OURS, "No filter"), approximate=unlike)
+        sheet.claim("auc", without, leak_free=auc, approximate=departure)
+        gain = model_measures(self._model, self.test)["auc"] - without
+        sheet.claim(
+            "gain",
+            gain,
+            leak_free=held_out.auc_difference(LOGITDA, "No filter"),
+            approximate=departure,
+        )
 
     def tmb(self, sheet: Sheet) -> None:
-        alone = Row("alone", "TMB", fields=["tmb"])
-        both = Row("joined", "TMB", fields=["tmb"], genes49=self.genes49)
+        alone = Comparator("alone", "TMB", fields=["tmb"])
+        both = Comparator("joined", "TMB", fields=["tmb"], genes49=self.genes49)
         with sheet.attempt(alone.id):
             self._leave_one_out(sheet, alone, self.everyone)
         both.require(self.train)
@@ -381,7 +396,7 @@ class Recipe(BaseRecipe):
             self._leave_one_out(sheet, both, self.train),
         ]
         nested = self.nested({row.label: row.leak_free() for row in (alone, both)})
-        unlike = both.unlike(self.train)
+        departure = both.departures(self.train)
         table = ucb.tl.reclassification(self.train, before=calls[0], after=calls[1])
         held_out = nested.predictions().pivot(
             index=["sample", "repeat"], columns="method", values="call"
@@ -392,18 +407,20 @@ class Recipe(BaseRecipe):
             ("r_to_nr", "non-responder", False),
             ("nr_to_r", "responder", True),
         ):
-            mended = (held_out[alone.label] != truth) & (held_out[both.label] == truth)
-            mended = mended.groupby("sample").mean()
-            clean = number(mended[responder[mended.index] == truth], cross_validated=True)
-            spoilt = table["r_to_nr" if truth else "nr_to_r"][group]
-            note = remarks(
-                f"as published, {spoilt} other calls in this group turn wrong", both.note
+            corrected = (held_out[alone.label] != truth) & (held_out[both.label] == truth)
+            corrected = corrected.groupby("sample").mean()
+            leak_free = patient_count(
+                corrected[responder[corrected.index] == truth], cross_validated=True
             )
-            sheet.claim(id, table[id][group], leak_free=clean, approximate=unlike, note=note)
+            turned_wrong = table["r_to_nr" if truth else "nr_to_r"][group]
+            note = remarks(
+                f"as published, {turned_wrong} other calls in this group turn wrong", both.note
+            )
+            sheet.claim(id, table[id][group], leak_free=leak_free, approximate=departure, note=note)
         caption = "Leave-one-out calls by TMB, and by TMB with the genes."
         sheet.table("Supplementary Table S4", table.reset_index(names="truth"), caption)
 
-    def _leave_one_out(self, sheet: Sheet, row: Row, cohort: AnnData) -> pd.Series:
+    def _leave_one_out(self, sheet: Sheet, row: Comparator, cohort: AnnData) -> pd.Series:
         found = self.as_published(row.published(self.seed), cohort, leave_one_out=True)
         auc = self.nested({row.label: row.leak_free()}, cohort).measure(row.label, "auc")
         used = (
@@ -411,16 +428,14 @@ class Recipe(BaseRecipe):
             "say which patients it used"
         )
         note = remarks(used, row.note)
-        sheet.claim(row.id, found.auc, leak_free=auc, approximate=row.unlike(cohort), note=note)
+        sheet.claim(row.id, found.auc, leak_free=auc, approximate=row.departures(cohort), note=note)
         return found.calls[0]
 
     def cell_types(self, sheet: Sheet) -> None:
         if "cell_fractions" not in self.train.obsm:
             raise ucb.InputError("needs CIBERSORT's fractions (`uc-bridge import --fractions`)")
-        fractions, responder = (
-            pd.DataFrame(self.train.obsm["cell_fractions"]),
-            responses(self.train),
-        )
+        fractions = pd.DataFrame(self.train.obsm["cell_fractions"])
+        responder = responses(self.train)
         fractions = fractions.loc[:, fractions.nunique() > 1]
         test = stats.ttest_ind(
             fractions[responder], fractions[~responder], equal_var=False, nan_policy="omit"
@@ -433,7 +448,7 @@ class Recipe(BaseRecipe):
                 sheet.not_run[id] = "needs this cell type among the cohort's fractions"
                 continue
             t, p, fdr = table.loc[cells[0]]
-            p, against = directed(p, t >= 0)
+            p, against = directional_p(p, t >= 0)
             note = against or f"higher in responders; FDR {fdr:.2g}, and the paper's is under 0.14"
             sheet.claim(id, p, approximate=_FRACTIONS, note=note)
         caption = "Welch's test on the imported fractions. A positive t means more in responders."
@@ -446,7 +461,7 @@ class Recipe(BaseRecipe):
         groups = groups.astype(pd.CategoricalDtype(["CR/PR", "SD", "PD"]))
         require_most(self.genes49, self.train)
         model = ucb.models.LogitDA49().fit(self.train)
-        held_out = self.nested_ours.predictions().groupby("sample")["quantile"].mean()
+        held_out = self.nested_logitda.predictions().groupby("sample")["quantile"].mean()
         scores = {
             "Score by the published weights": pd.Series(
                 model.score_samples(self.train), groups.index
@@ -457,18 +472,18 @@ class Recipe(BaseRecipe):
         tests["pair"] = [{*pair} for pair in zip(tests["first"], tests["second"], strict=True)]
         for id, pair in _PAIRS.items():
             p = tests[tests["pair"] == pair].set_index("variable")["p_value"].reindex(list(scores))
-            (value, against), (clean, clean_against) = (
-                directed(p[name], _responders_lead(score, groups, pair))
+            (value, against), (leak_free, leak_free_against) = (
+                directional_p(p[name], _responders_rank_higher(score, groups, pair))
                 for name, score in scores.items()
             )
             sheet.claim(
                 id,
                 value,
-                leak_free=(clean, math.nan, math.nan),
-                approximate=absent(self.genes49, self.train),
-                note=remarks(against, clean_against and f"leak-free: {clean_against}"),
+                leak_free=(leak_free, math.nan, math.nan),
+                approximate=coverage_note(self.genes49, self.train),
+                note=remarks(against, leak_free_against and f"leak-free: {leak_free_against}"),
             )
-        caption = f"The paper's score, and that of {OURS} with genes chosen in each fold."
+        caption = f"The paper's score, and that of {LOGITDA} with genes chosen in each fold."
         axes = sheet.figure("Scores by RECIST", caption, (9, 4.2)).subplots(1, 2)
         for ax, (name, score) in zip(axes, scores.items(), strict=True):
             if score.notna().any():
@@ -482,36 +497,41 @@ class Recipe(BaseRecipe):
                 counted = cohort if role == "gse91061" else everyone
                 note = f"{cohort.n_obs} of {everyone.n_obs} samples have a response"
                 sheet.claim(f"{role}_patients", counted.n_obs, note=note)
-                sheet.beside[role] = baseline(responses(cohort)), math.nan
+                sheet.baseline_and_auc[role] = majority_accuracy(responses(cohort)), math.nan
                 self._published_model(sheet, role, cohort)
 
     def _published_model(self, sheet: Sheet, role: str, cohort: AnnData) -> None:
         require_most(self.genes49, cohort)
         model = ucb.models.LogitDA49().fit(cohort)
         right = (model.predict(cohort) == responses(cohort)).dropna()
-        sheet.beside[role] = baseline(responses(cohort)[right.index]), tested(model, cohort)["auc"]
-        clean, note = None, "no leak-free value: shared patients need imvigor210 to be found"
+        sheet.baseline_and_auc[role] = (
+            majority_accuracy(responses(cohort)[right.index]),
+            model_measures(model, cohort)["auc"],
+        )
+        leak_free, note = None, "no leak-free value: shared patients need imvigor210 to be found"
         if "imvigor210" in self.cohorts:
             found = ucb.overlap(self.cohort("imvigor210"), cohort)
             seen = right.index.isin(pd.concat([found.pairs, found.possible])["sample_b"])
-            clean = share(right[~seen])
-            note = f"the leak-free value leaves out {seen.sum()} patients of IMvigor210" * bool(
-                seen.any()
-            )
-        unlike = absent(self.genes49, cohort)
-        sheet.claim(role, share(right), leak_free=clean, approximate=unlike, note=note)
+            leak_free = proportion(right[~seen])
+            note = ""
+            if seen.any():
+                note = f"the leak-free value leaves out {seen.sum()} patients of IMvigor210"
+        departure = coverage_note(self.genes49, cohort)
+        sheet.claim(role, proportion(right), leak_free=leak_free, approximate=departure, note=note)
 
     def separation(self, sheet: Sheet) -> None:
-        genes = [gene for gene in _PROGNOSTIC if gene in self._levels]
+        genes = [gene for gene in _PROGNOSTIC if gene in self._expression49]
         self.require(genes or _PROGNOSTIC, genes)
         gaps = pd.DataFrame(index=_MONTHS)
         for gene in genes:
-            samples = ucb.tl.kaplan_meier(self.train, self._levels[gene], cut="quartiles").samples
+            samples = ucb.tl.kaplan_meier(
+                self.train, self._expression49[gene], cut="quartiles"
+            ).samples
             groups = [rows for _, rows in samples.groupby("groupby", observed=True)]
             gaps[gene] = np.abs(_survival(groups[-1]) - _survival(groups[0]))
         stand_in = "Kaplan-Meier curves of the outer quartiles stand in for condSURV's smoothing"
-        unlike = remarks(stand_in, absent(_PROGNOSTIC, self.train))
-        sheet.claim("widest", float(gaps.mean(axis=1).idxmax()), approximate=unlike)
+        departure = remarks(stand_in, coverage_note(_PROGNOSTIC, self.train))
+        sheet.claim("widest", float(gaps.mean(axis=1).idxmax()), approximate=departure)
         caption = "The gap in survival between each gene's highest and lowest quartile."
         ax = sheet.figure("Supplementary Figure S2", caption, (5.5, 3.6)).subplots()
         ax.plot(gaps, label=genes if len(genes) > 1 else genes[0])
@@ -533,14 +553,14 @@ class Recipe(BaseRecipe):
 
     def _rule(self, sheet: Sheet, id: str, call: pd.Series) -> None:
         responder = responses(self.train)[call.index]
-        accuracy = share(call == responder)
+        accuracy = proportion(call == responder)
         note = "the rule learns from no outcome, and takes its medians from the whole cohort"
         sheet.claim(id, accuracy, leak_free=accuracy, note=note)
-        sheet.beside[id] = baseline(responder), roc_auc_score(responder, call)
+        sheet.baseline_and_auc[id] = majority_accuracy(responder), roc_auc_score(responder, call)
 
     # The cohorts, fits and helpers that several analyses share.
 
-    def remaining(self, claim: Claim) -> Iterator[str]:
+    def remaining_leaks(self, claim: Claim) -> Iterator[str]:
         if claim.inputs != "clinical":
             yield "the test patients' expression, but no outcome, helps to scale or filter genes"
         if claim.id.startswith("tge8") and claim.cohort == "IMvigor210":
@@ -572,7 +592,7 @@ class Recipe(BaseRecipe):
         return self.test if "validation" in self.cohorts else None
 
     @property
-    def unlike_deseq2(self) -> str:
+    def deseq2_departure(self) -> str:
         return "" if "counts" in self.train.layers else "limma stands in for DESeq2, without counts"
 
     def as_published(
@@ -583,7 +603,7 @@ class Recipe(BaseRecipe):
             cohort, method, repeats=self.repeats, jobs=self.jobs, **options
         )
         if found.repeats.empty:
-            raise ucb.InputError(NOTHING)
+            raise ucb.InputError(_NO_GENE_SELECTED)
         return found
 
     @cached_property
@@ -605,11 +625,11 @@ class Recipe(BaseRecipe):
         return HeldOut(self._compare(cohort, methods, **{"repeats": repeats} | options))
 
     @cached_property
-    def nested_ours(self) -> HeldOut:
-        return self.nested({OURS: logitda()})
+    def nested_logitda(self) -> HeldOut:
+        return self.nested({LOGITDA: logitda()})
 
     def validated(self, methods: Mapping[str, Any], sheet: Sheet) -> HeldOut:
-        # Only the external rows are read, so the cross-validation is the smallest there is.
+        # Only the external rows are read, so cross-validation is minimal.
         result = self._compare(self.train, methods, validate=self.test, repeats=1, folds=2)
         if shared := result.overlap["sample_b"].nunique():
             sheet.text(
@@ -633,8 +653,8 @@ class Recipe(BaseRecipe):
             raise ucb.InputError(f"needs {some(lacking)}, absent or too low in this cohort")
 
     @property
-    def _unlike_selection(self) -> list[str]:
-        return remarks(self.unlike_deseq2, _NO_TARGET if self.target is None else "")
+    def _selection_departures(self) -> list[str]:
+        return remarks(self.deseq2_departure, _NO_TARGET if self.target is None else "")
 
     @property
     def _model(self) -> ucb.models.LogitDA:
@@ -642,13 +662,13 @@ class Recipe(BaseRecipe):
         return self.published.model
 
     @property
-    def _alone(self) -> list[Row]:
-        return [Row("ours", OURS, genes49=self.genes49), *_known()]
+    def _single_signatures(self) -> list[Comparator]:
+        return [Comparator("ours", LOGITDA, genes49=self.genes49), *_known_signatures()]
 
     @cached_property
-    def _changes(self) -> pd.DataFrame:
+    def _differential_genes(self) -> pd.DataFrame:
         """Responders against the rest, for those of the 49 genes that are measured."""
-        method = "limma" if self.unlike_deseq2 else "deseq2"
+        method = "limma" if self.deseq2_departure else "deseq2"
         # Some of the paper's genes, such as GABRA3, are too rare to pass an expression filter.
         table = ucb.tl.differential(
             self.train, "responder", method=method, expressed_only=False, jobs=self.jobs
@@ -657,7 +677,7 @@ class Recipe(BaseRecipe):
         return table.loc[list(found.values())].set_axis(list(found)).sort_values("p_value")
 
     @cached_property
-    def _levels(self) -> pd.DataFrame:
+    def _expression49(self) -> pd.DataFrame:
         levels = self.measured(self.genes49)
         if not levels.shape[1]:
             raise ucb.InputError("needs the 49 genes, and the cohort has none")
@@ -670,36 +690,40 @@ def logitda(classifier: str = "ridge", **options: Any) -> ucb.models.LogitDA:
 
 
 def require_most(genes: Sequence[str], *cohorts: AnnData) -> None:
-    """With too few of its genes, a list is not the paper's even as an approximation."""
-    if genes and len(_common(genes, cohorts)) < MIN_COVERAGE * len(genes):
-        raise ucb.InputError(f"needs {MIN_COVERAGE:.0%} of a list, and {absent(genes, *cohorts)}")
+    """Refuse a gene list of which too little is measured to approximate the paper's."""
+    if genes and len(_measured_in_all(genes, cohorts)) < MIN_COVERAGE * len(genes):
+        raise ucb.InputError(
+            f"needs {MIN_COVERAGE:.0%} of a list, and {coverage_note(genes, *cohorts)}"
+        )
 
 
-def _common(genes: Sequence[str], cohorts: Sequence[AnnData]) -> set[str]:
+def _measured_in_all(genes: Sequence[str], cohorts: Sequence[AnnData]) -> set[str]:
     return set(genes).intersection(*(ucb.genes.match_genes(genes, c.var_names) for c in cohorts))
 
 
-def absent(genes: Sequence[str], *cohorts: AnnData) -> str:
+def coverage_note(genes: Sequence[str], *cohorts: AnnData) -> str:
     """Says how many of a list's genes the cohorts have, unless they have all."""
-    found = _common(genes, cohorts)
+    found = _measured_in_all(genes, cohorts)
     return f"{len(found)} of the {len(genes)} genes are measured" if set(genes) - found else ""
 
 
-def _both(
+def _both_aucs(
     cohort: AnnData, *, target: AnnData | None, repeats: int, seed: int
 ) -> tuple[float, float]:
     method = logitda(seed=seed)
     found = ucb.models.logitda_as_published(cohort, method, target=target, repeats=repeats, jobs=1)
-    nested = ucb.compare(cohort, {OURS: method}, repeats=1, seed=seed, jobs=1, progress=False)
-    return found.auc, HeldOut(nested).measure(OURS, "auc")["estimate"]
+    nested = ucb.compare(cohort, {LOGITDA: method}, repeats=1, seed=seed, jobs=1, progress=False)
+    return found.auc, HeldOut(nested).measure(LOGITDA, "auc")["estimate"]
 
 
-def _known(genes49: Sequence[str] = ()) -> list[Row]:
-    rows = [Row("pdl1", "PD-L1", fields=["pdl1_ic"], genes49=genes49)]
+def _known_signatures(genes49: Sequence[str] = ()) -> list[Comparator]:
+    rows = [Comparator("pdl1", "PD-L1", fields=["pdl1_ic"], genes49=genes49)]
     for id, (name, signature) in _KNOWN.items():
         listed = ucb.models.SignatureRidge(signature).needs().gene_lists[signature]
         # The paper's data lacked HLA-E.
-        rows.append(Row(id, name, [gene for gene in listed if gene != "HLA-E"], genes49=genes49))
+        rows.append(
+            Comparator(id, name, [gene for gene in listed if gene != "HLA-E"], genes49=genes49)
+        )
     return rows
 
 
@@ -720,7 +744,7 @@ def _survival(rows: pd.DataFrame) -> np.ndarray:
     return np.asarray(stats.ecdf(times).sf.evaluate(_MONTHS))
 
 
-def _responders_lead(score: pd.Series, groups: pd.Series, pair: set[str]) -> bool:
+def _responders_rank_higher(score: pd.Series, groups: pd.Series, pair: set[str]) -> bool:
     """Whether responders rank higher in this pair. Of SD and PD, the paper claims no difference."""
     ranks = score[groups.isin(pair)].rank()
     return "CR/PR" not in pair or bool(ranks[groups == "CR/PR"].mean() >= ranks.mean())

@@ -1,7 +1,7 @@
 """Optimal model complexity (OMC) for atezolizumab response."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -18,13 +18,7 @@ from uc_bridge.errors import option
 from uc_bridge.models.base import Method
 from uc_bridge.models.omc import OMC, PublishedSearch, omc_as_published
 from uc_bridge.papers.catalogue import Claim
-from uc_bridge.papers.recipe import (
-    Z_SCORED,
-    BaseRecipe,
-    Sheet,
-    remarks,
-    show_optimism,
-)
+from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe, Sheet, remarks, show_optimism
 from uc_bridge.pl.style import COLOURS, GREY
 from uc_bridge.pp.scales import TPM, has_scale, standardise
 
@@ -41,16 +35,15 @@ LEARNERS = {
 ROLES = ("imvigor210", "snyder")
 GENES, WITH_CLINICAL = "genes", "genes+clinical"
 AUTHORS_SEED = 58554051
-BURDENS = (
+_BURDEN_CODING = (
     "TMB and neoantigens enter as log2(value + 1), scaled to IMvigor210's median where the units "
     "differ, and a missing one takes the mean"
 )
-_CLINICAL = ("the three treatment-history features are left out", BURDENS)
+_CLINICAL_DEPARTURES = ("the three treatment-history features are left out", _BURDEN_CODING)
 _CUT_K = 10
-_FIVE_RUNS = "Runs with different seeds"
 _MEASURES = {"MCC": ("mcc", 0.0), "ROC-AUC": ("roc_auc", 0.5)}
 _LEVELS = {"recist": "RECIST", "sex": "Sex", "ecog": "ECOG", "pdl1_ic": "PD-L1 on immune cells"}
-_BURDENS = {"tmb": "TMB", "tnb": "Neoantigens"}
+_BURDEN_LABELS = {"tmb": "TMB", "tnb": "Neoantigens"}
 _SEEDED = ("cart", "rf")
 _MARKERS = {"tmb": "TMB", "tnb": "Neoantigens", "pdl1_ic": "PD-L1"}
 _AS_PUBLISHED = (
@@ -58,7 +51,7 @@ _AS_PUBLISHED = (
     "authors' folds are not shuffled, so only CART and the forest differ between runs."
 )
 # The text names 13 of the 29. It prints FOXN14, which is read as FOXN4.
-_NAMED = (
+_NAMED_GENES = (
     "CXCL9", "GPR12", "FOXN4", "IFNG", "CXCL10", "CXCL13", "NCR1", "GNLY", "LAG3", "ITGAE",
     "RTBDN", "MMP10", "SH3TC1",
 )  # fmt: skip
@@ -70,20 +63,20 @@ _CLUSTERS = 4
 BEST = {"lgbm": GENES, "cart": WITH_CLINICAL}
 """The paper's best learners on the merged cohorts, and their features."""
 _QUICK_LEARNERS = ("cart", "knn", "lr")
-_NAME = "model"
+_MODEL_NAME = "model"
 _VIEWS = ("cell_fractions", "pathways", "tfs", "lr_pairs", "cc_pairs")
-_NINE = (
+_IMMUNE_SCORES = (
     "cyt", "roh-is", "chemokines", "davoli-is", "ifny", "ayers-expis", "tcell-inflamed", "rir",
     "tls",
 )  # fmt: skip
-_ALL = ("descriptors", "scores", "final")
+_ALL_BLOCKS = ("descriptors", "scores", "final")
 _VARIANTS = {
     "kept": ("kept features", ()),
     "scores": ("+ immune scores", ("scores",)),
     "final": ("+ EaSIeR score", ("final",)),
     "descriptors": ("+ descriptors", ("descriptors",)),
-    "all": ("+ all three", _ALL),
-    "blocks": ("all three alone", _ALL),
+    "all": ("+ all three", _ALL_BLOCKS),
+    "blocks": ("all three alone", _ALL_BLOCKS),
 }
 _UNCLAIMED = ("lgbm_final", "lgbm_descriptors", "lgbm_all")
 
@@ -97,11 +90,11 @@ class Recipe(BaseRecipe):
             ids = [f"{role}_{what}" for what in ("samples", "graded", "responders", "rate")]
             with sheet.attempt(*ids):
                 cohort = self.cohort(source)
-                truth = responded(cohort)
-                found = (cohort.n_obs, len(truth), truth.sum(), truth.mean())
+                responder = responded(cohort)
+                found = (cohort.n_obs, len(responder), responder.sum(), responder.mean())
                 for id, value in zip(ids, found, strict=True):
                     sheet.claim(id, value)
-                columns[role] = _characteristics(cohort[truth.index])
+                columns[role] = _characteristics(cohort[responder.index])
         if columns:
             table = pd.DataFrame(columns).fillna("").rename_axis("Characteristic").reset_index()
             sheet.table("Table 1, the patients", table, "Those with known response.")
@@ -114,7 +107,7 @@ class Recipe(BaseRecipe):
         found = ucb.overlap(self.cohort("snyder"), self.cohort("imvigor210"))
         shared = bool(found.patients)
         note = "patients who are shared by parts of two cohorts are shared by the whole of them"
-        sheet.claim("patients", found.patients, note=note * shared, holds_in_whole=shared)
+        sheet.claim("patients", found.patients, note=note if shared else "", conclusive=shared)
         sheet.claim("genes", self.merged.n_vars)
         sheet.text(" ".join(found.summary().splitlines()))
         if len(found.pairs):
@@ -124,22 +117,27 @@ class Recipe(BaseRecipe):
 
     def expression(self, sheet: Sheet) -> None:
         medians = self._eight_learners(sheet, GENES, ["cart", "xgb", "svm-linear", "lgbm"])
-        sheet.claim("passing", (medians > 0.2).sum(), approximate=self._slow_cut())
+        sheet.claim("passing", (medians > 0.2).sum(), approximate=self._cut_departures())
 
     def _eight_learners(self, sheet: Sheet, features: str, claimed: list[str]) -> pd.Series:
         sheet.claim("chance", 1 - responded(self.cohort("snyder")).mean())
-        runs = pd.concat(self._tested(learner, features) for learner in LEARNERS)
+        runs = pd.concat(self._validation_runs(learner, features) for learner in LEARNERS)
         medians = runs.groupby("Model")["MCC"].median()
-        clean = self._leak_free({name: self.method(name, features) for name in claimed})
+        leak_free = self._external_leak_free(
+            {name: self.method(name, features) for name in claimed}
+        )
         for name in claimed:
-            unlike = self.unlike(name, features)
-            sheet.claim(name, medians[LEARNERS[name]], leak_free=clean[name], approximate=unlike)
+            departure = self.model_departures(name, features)
+            sheet.claim(
+                name, medians[LEARNERS[name]], leak_free=leak_free[name], approximate=departure
+            )
         sheet.text(
             "The leak-free values leave the validation patients out of training, and rank the "
             "features again in each inner fold. A model that calls nobody a responder has an MCC "
             "of 0."
         )
-        draw_runs(sheet, f"Figure 2, {features}", _AS_PUBLISHED, runs, chance_levels(self.truth))
+        chance = chance_levels(self.validation_responder)
+        draw_runs(sheet, f"Figure 2, {features}", _AS_PUBLISHED, runs, chance)
         return medians
 
     def optimism(self, sheet: Sheet) -> None:
@@ -163,50 +161,55 @@ class Recipe(BaseRecipe):
 
     def with_clinical(self, sheet: Sheet) -> None:
         medians = self._eight_learners(sheet, WITH_CLINICAL, ["lr", "rf"])
-        found, unlike = self.search("lr", WITH_CLINICAL), self.unlike("lr", WITH_CLINICAL)
-        of_all = remarks(self._slow_cut(), unlike)
-        sheet.claim("passing", (medians >= 0.2).sum(), approximate=of_all)
+        found = self.search("lr", WITH_CLINICAL)
+        departure = self.model_departures("lr", WITH_CLINICAL)
+        all_departures = remarks(self._cut_departures(), departure)
+        sheet.claim("passing", (medians >= 0.2).sum(), approximate=all_departures)
         pool = found.model.candidates(self.discovery)
-        sheet.claim("candidates", len(pool.names), approximate=unlike)
-        sheet.claim("features", found.k, approximate=unlike)
-        sheet.claim("genes", len({*found.features} & {*pool.genes}), approximate=unlike)
+        sheet.claim("candidates", len(pool.names), approximate=departure)
+        sheet.claim("features", found.k, approximate=departure)
+        sheet.claim("genes", len({*found.features} & {*pool.genes}), approximate=departure)
         weights = found.model.importances().rename_axis("Feature").reset_index(name="Weight")
         sheet.table("Table S4, the linear model", weights, "Per standard deviation.")
 
     def biomarkers(self, sheet: Sheet) -> None:
-        cart = self._tested("cart", GENES)
+        cart = self._validation_runs("cart", GENES)
         # A fit's seed follows its name, so the name is the one that Figure 2 uses.
-        clean = self._leak_free({"cart": self.method("cart")})["cart"]
-        sheet.claim("cart", cart["MCC"].max(), leak_free=clean, note=f"runs: {len(cart)}")
+        leak_free = self._external_leak_free({"cart": self.method("cart")})["cart"]
+        sheet.claim("cart", cart["MCC"].max(), leak_free=leak_free, note=f"runs: {len(cart)}")
         shown = [cart.assign(Model="CART, genes")]
-        shown.append(self._tested("lr", WITH_CLINICAL).assign(Model="Linear, genes+clinical"))
+        shown.append(
+            self._validation_runs("lr", WITH_CLINICAL).assign(Model="Linear, genes+clinical")
+        )
         for id, label in {"clinical": "All clinical data", **_MARKERS}.items():
             with sheet.attempt(id):
                 method = OMC("lr", features="clinical", clinical=id if id in _MARKERS else None)
                 run = self._on_validation(ucb.models.omc_as_published(self.discovery, method).model)
                 if id == "clinical":
-                    unlike = self.unlike("lr", "clinical")
+                    departure = self.model_departures("lr", "clinical")
                 else:
-                    unlike = [BURDENS] if id in _BURDENS else []
-                clean = self._leak_free({"line": method})["line"]
-                sheet.claim(id, run["MCC"], leak_free=clean, approximate=unlike)
+                    departure = [_BURDEN_CODING] if id in _BURDEN_LABELS else []
+                leak_free = self._external_leak_free({"line": method})["line"]
+                sheet.claim(id, run["MCC"], leak_free=leak_free, approximate=departure)
                 shown.append(pd.DataFrame([{"Model": label} | run]))
-        name = "Figure 3, against single markers"
-        draw_runs(sheet, name, _AS_PUBLISHED, pd.concat(shown), chance_levels(self.truth))
+        runs, chance = pd.concat(shown), chance_levels(self.validation_responder)
+        draw_runs(sheet, "Figure 3, against single markers", _AS_PUBLISHED, runs, chance)
 
     def chosen_genes(self, sheet: Sheet) -> None:
-        found, cohort, unlike = self.search("cart"), self.discovery, self.unlike("cart")
+        found = self.search("cart")
+        cohort = self.discovery
+        departure = self.model_departures("cart")
         importance = found.model.importances()
         explained = ucb.shap_values(cohort[responded(cohort).index], found.model, seed=self.seed)
         tests = ucb.tl.differential(cohort, "responder", method="welch", expressed_only=False)
         tests = tests.reindex(found.features)
-        named = ucb.genes.match_genes(_NAMED, cohort.var_names)
-        measured = f"{len(named)} of the {len(_NAMED)} are measured"
-        sheet.claim("k", found.k, approximate=unlike)
+        named = ucb.genes.match_genes(_NAMED_GENES, cohort.var_names)
+        measured = f"{len(named)} of the {len(_NAMED_GENES)} are measured"
+        sheet.claim("k", found.k, approximate=departure)
         kept = len({*named.values()} & {*found.features})
-        sheet.claim("named", kept, approximate=unlike, note=measured)
+        sheet.claim("named", kept, approximate=departure, note=measured)
         higher = (tests["statistic"] > 0) & (tests["p_value"] < 0.05)
-        sheet.claim("higher", higher.sum(), approximate=unlike, note=f"of {found.k} genes")
+        sheet.claim("higher", higher.sum(), approximate=departure, note=f"of {found.k} genes")
         ranks = importance.rank(ascending=False, method="min")
         for gene, ids in {"CXCL9": ["CXCL9", "shap"], "GPR12": ["GPR12"]}.items():
             with sheet.attempt(*ids):
@@ -214,13 +217,13 @@ class Recipe(BaseRecipe):
                     raise ucb.InputError(f"needs {gene}, which is not measured")
                 own = named[gene]
                 note = "" if own in ranks else "it was not kept"
-                sheet.claim(gene, ranks.get(own, found.k + 1), approximate=unlike, note=note)
+                sheet.claim(gene, ranks.get(own, found.k + 1), approximate=departure, note=note)
                 if "shap" in ids:
                     size = explained.importance().get(own, 0)
-                    sheet.claim("shap", size, approximate=unlike, note=note)
+                    sheet.claim("shap", size, approximate=departure, note=note)
         table = {
             "Gene": found.features,
-            "Named in the paper": ["yes" * (gene in named.values()) for gene in found.features],
+            "Named in the paper": _yes_if_among(found.features, named.values()),
             "Importance": importance,
             "Welch's t, responders higher": tests["statistic"],
             "p": tests["p_value"],
@@ -265,55 +268,57 @@ class Recipe(BaseRecipe):
 
     def enrichment(self, sheet: Sheet) -> None:
         genes = self.search("cart").features
-        if reason := not self.gene_sets and ucb.r.unavailable("org.Hs.eg.db", "GO.db"):
+        if not self.gene_sets and (reason := ucb.r.unavailable("org.Hs.eg.db", "GO.db")):
             raise ucb.InputError(f"needs {option('gene_sets')}, or GO: {reason}")
         found = pd.concat(
             ucb.tl.over_representation(genes, sets, background=self.discovery)
             for sets in self.gene_sets or ("go-bp", "go-mf", "go-cc")
         ).sort_values("p_value", kind="stable", ignore_index=True)
         source = "your gene sets" if self.gene_sets else "all of GO"
-        unlike = f"{source} in place of WebGestalt's collections"
-        sheet.claim("enriched", (found["p_adjusted"] <= 0.05).sum(), approximate=unlike)
+        departure = f"{source} in place of WebGestalt's collections"
+        sheet.claim("enriched", (found["p_adjusted"] <= 0.05).sum(), approximate=departure)
         names = found["gene_set"].map(lambda name: re.sub(r"[\W_]+", " ", name.lower()))
         for id, name in _NAMED_SETS.items():
             with sheet.attempt(id):
                 if (rows := found[names.str.contains(name)]).empty:
                     raise ucb.InputError(f"needs a gene set named '{name}' ({option('gene_sets')})")
-                sheet.claim(id, rows["overlap"].iloc[0], approximate=unlike)
+                sheet.claim(id, rows["overlap"].iloc[0], approximate=departure)
         figure = sheet.figure("Figure S6, enrichment", f"Among {source}.", (8, 4.5))
         ucb.pl.enrichment_dots(found, ax=figure.subplots())
         shown = found[["gene_set", "size", "overlap", "p_value", "p_adjusted", "genes"]]
         sheet.table("Table S6, enrichment", shown, "Adjusted within each collection.")
 
     def merged_cohorts(self, sheet: Sheet) -> None:
-        truth = responded(self.stacked)
-        sheet.claim("graded", len(truth))
-        sheet.claim("responders", truth.sum())
-        sheet.claim("others", (~truth).sum())
-        sheet.claim("chance", 1 - truth.mean())
-        burdens = self.stacked.obs.reindex(index=truth.index, columns=["tmb", "tnb"])
-        sheet.claim("chance_burdens", 1 - truth[burdens.notna().all(axis=1)].mean())
+        responder = responded(self.stacked)
+        sheet.claim("graded", len(responder))
+        sheet.claim("responders", responder.sum())
+        sheet.claim("others", (~responder).sum())
+        sheet.claim("chance", 1 - responder.mean())
+        burdens = self.stacked.obs.reindex(index=responder.index, columns=["tmb", "tnb"])
+        sheet.claim("chance_burdens", 1 - responder[burdens.notna().all(axis=1)].mean())
         for learner, features in BEST.items():
             mcc = self.nested_runs(learner, features)["MCC"]
-            clean, unlike = self.leak_free(learner), self.unlike(learner, features)
+            leak_free = self.nested_leak_free(learner)
+            departure = self.model_departures(learner, features)
             note = f"runs: {len(mcc)}"
-            sheet.claim(learner, mcc.max(), leak_free=clean, approximate=unlike, note=note)
+            sheet.claim(learner, mcc.max(), leak_free=leak_free, approximate=departure, note=note)
             if learner in self.cut:  # Its k would be our limit, not the paper's choice.
                 reason = f"needs {LEARNERS[learner]}'s whole search, which this run cut"
                 sheet.not_run |= dict.fromkeys([f"{learner}_k", f"{learner}_shared"], reason)
                 continue
-            kept = self.kept[learner].features
+            kept = self.merged_searches[learner].features
             earlier = self.search("cart") if features == GENES else self.search("lr", features)
-            sheet.claim(f"{learner}_k", len(kept), approximate=unlike)
-            sheet.claim(f"{learner}_shared", len({*kept} & {*earlier.features}), approximate=unlike)
+            sheet.claim(f"{learner}_k", len(kept), approximate=departure)
+            shared = set(kept) & set(earlier.features)
+            sheet.claim(f"{learner}_shared", len(shared), approximate=departure)
             table = pd.DataFrame({"Feature": kept})
-            table["In the discovery model"] = ["yes" * (name in earlier.features) for name in kept]
+            table["In the discovery model"] = _yes_if_among(kept, earlier.features)
             sheet.table(f"Table S5, {LEARNERS[learner]} on {features}", table)
-        genes = self.stacked.var_names.isin(self.kept["cart"].features).sum()
-        sheet.claim("cart_genes", genes, approximate=self.unlike("cart", WITH_CLINICAL))
-        self._all_learners(sheet, truth)
+        genes = self.stacked.var_names.isin(self.merged_searches["cart"].features).sum()
+        sheet.claim("cart_genes", genes, approximate=self.model_departures("cart", WITH_CLINICAL))
+        self._all_learners(sheet, responder)
 
-    def _all_learners(self, sheet: Sheet, truth: pd.Series) -> None:
+    def _all_learners(self, sheet: Sheet, responder: pd.Series) -> None:
         models = [(name, features) for features in (GENES, WITH_CLINICAL) for name in LEARNERS]
         caption = (
             "As published: a shared patient's two samples may be in different folds, and pooled "
@@ -325,26 +330,29 @@ class Recipe(BaseRecipe):
             models = [m for m in models if m[0] in _QUICK_LEARNERS or m in BEST.items()]
             self.cuts["nested"] = f"Models in Figure S7: {len(models)}, not {every}"
         runs = pd.concat(self.nested_runs(*model) for model in models)
-        draw_runs(sheet, "Figure S7, merged cohorts", caption, runs, chance_levels(truth))
+        draw_runs(sheet, "Figure S7, merged cohorts", caption, runs, chance_levels(responder))
 
     def easier(self, sheet: Sheet) -> None:
-        found, truth = self._easier, responded(self.stacked)
+        found, responder = self._easier, responded(self.stacked)
         for part in (*_VIEWS, "predictions"):
             sheet.claim(part, found[part].shape[1])
         sheet.claim("descriptors", self._block("descriptors").shape[1])
-        sheet.claim("added", sum(self._block(name).shape[1] for name in _ALL))
-        theirs = pd.DataFrame(
-            {"Model": name} | measures(truth, score) for name, score in found["predictions"].items()
+        sheet.claim("added", sum(self._block(name).shape[1] for name in _ALL_BLOCKS))
+        easier_runs = pd.DataFrame(
+            {"Model": name} | measures(responder, score)
+            for name, score in found["predictions"].items()
         )
-        ours = pd.DataFrame(self.best_runs().values())
-        unlike = remarks(*(self.unlike(*model) for model in BEST.items()))
-        sheet.claim("beaten", (theirs["MCC"] < ours["MCC"].min()).sum(), approximate=unlike)
+        omc_runs = pd.DataFrame(self.best_runs().values())
+        departure = remarks(*(self.model_departures(*model) for model in BEST.items()))
+        beaten = easier_runs["MCC"] < omc_runs["MCC"].min()
+        sheet.claim("beaten", beaten.sum(), approximate=departure)
         caption = "The best run of each OMC model, then EaSIeR's predictions."
-        runs = pd.concat([ours, theirs])
-        draw_runs(sheet, "Figure 4, against EaSIeR", caption, runs, chance_levels(truth))
+        runs = pd.concat([omc_runs, easier_runs])
+        draw_runs(sheet, "Figure 4, against EaSIeR", caption, runs, chance_levels(responder))
 
     def added_scores(self, sheet: Sheet) -> None:
-        self.cohort("imvigor210"), self.cohort("snyder")
+        for role in ROLES:
+            self.cohort(role)  # Without either cohort, no variant can run.
         shown = []
         for variant in _VARIANTS:
             ids = [id for learner in BEST if (id := f"{learner}_{variant}") not in _UNCLAIMED]
@@ -363,30 +371,31 @@ class Recipe(BaseRecipe):
         blocks = {name: self._block(name) for name in names}
         parts = list(blocks.values())
         if variant != "blocks":
-            kept = self.kept[learner].model.features_.matrix(self.stacked)
+            kept = self.merged_searches[learner].model.features_.matrix(self.stacked)
             parts.insert(0, pd.DataFrame(kept, self.stacked.obs_names))
         runs = self._standard_folds(learner, pd.concat(parts, axis=1))
         runs.insert(0, "Model", f"{LEARNERS[learner]}, {label}")
         if (id := f"{learner}_{variant}") in _UNCLAIMED:
             return runs
-        unlike = self.unlike(learner, BEST[learner]) if variant != "blocks" else []
-        if "scores" in blocks and tuple(blocks["scores"]) != _NINE:
-            unlike.append(f"the immune scores are {', '.join(blocks['scores'])}")
+        departure = self.model_departures(learner, BEST[learner]) if variant != "blocks" else []
+        if "scores" in blocks and tuple(blocks["scores"]) != _IMMUNE_SCORES:
+            departure.append(f"the immune scores are {', '.join(blocks['scores'])}")
         if variant == "blocks":
-            clean, note = None, "no leak-free value: OMC chooses no feature in this model"
+            leak_free, note = None, "no leak-free value: OMC chooses no feature in this model"
         else:
             self.merged.obsm.update(blocks)
-            clean = self.leak_free(learner, names)
-            note = "added features come from the whole cohort, without outcomes" * bool(names)
-        sheet.claim(id, runs["MCC"].median(), leak_free=clean, approximate=unlike, note=note)
+            leak_free = self.nested_leak_free(learner, names)
+            note = "added features come from the whole cohort, without outcomes" if names else ""
+        sheet.claim(id, runs["MCC"].median(), leak_free=leak_free, approximate=departure, note=note)
         return runs
 
     def _standard_folds(self, learner: str, features: pd.DataFrame) -> pd.DataFrame:
         """Ten-fold cross-validation on features that are given, a row per run."""
         from lightgbm import LGBMRegressor
 
-        truth = responded(self.stacked)
-        y, x = ucb.cohort.numeric(self.stacked[truth.index], "recist"), features.loc[truth.index]
+        responder = responded(self.stacked)
+        y = ucb.cohort.numeric(self.stacked[responder.index], "recist")
+        x = features.loc[responder.index]
         rows = []
         for seed in range(self.seed, self.seed + self.runs):
             model = (
@@ -396,25 +405,26 @@ class Recipe(BaseRecipe):
             )
             folds = KFold(10, shuffle=True, random_state=seed)
             predicted = cross_val_predict(model, x.to_numpy(), y, cv=folds)
-            rows.append(measures(truth, pd.Series(-predicted, truth.index)))
+            rows.append(measures(responder, pd.Series(-predicted, responder.index)))
         return pd.DataFrame(rows)
 
     def automl(self, sheet: Sheet) -> None:
-        unlike = "automl stands in for JADBio, and is judged in outer folds grouped by patient"
+        departure = "automl stands in for JADBio, and is judged in outer folds grouped by patient"
         fields = self.merged.obs.columns.intersection(["ecog", "pdl1_ic", "sex", "tmb", "tnb"])
         rows = []
         for id, clinical in {"genes": [], "clinical": list(fields)}.items():
             with sheet.attempt(id, f"{id}_size"):
                 method = ucb.models.AutoML(clinical=clinical, seed=self.seed)
                 result = self._nested(self.merged, method, repeats=1)
-                run, clean = self._by_run(result).iloc[0], row_of(result, _NAME, "nested-cv")
-                sheet.claim(id, run["MCC"], leak_free=clean, approximate=unlike)
+                run = self._by_run(result).iloc[0]
+                leak_free = row_of(result, _MODEL_NAME, "nested-cv")
+                sheet.claim(id, run["MCC"], leak_free=leak_free, approximate=departure)
                 size = len(method.fit(self.merged).importances())
                 sheet.claim(f"{id}_size", size, approximate="automl stands in for JADBio")
                 label = f"automl, {WITH_CLINICAL if clinical else GENES}"
-                rows.append({"Model": label, **run, "Leak-free MCC": clean["estimate"]})
+                rows.append({"Model": label, **run, "Leak-free MCC": leak_free["estimate"]})
         for learner, best in self.best_runs().items():
-            rows.append({**best, "Leak-free MCC": self.leak_free(learner)["estimate"]})
+            rows.append({**best, "Leak-free MCC": self.nested_leak_free(learner)["estimate"]})
         caption = (
             "For OMC, the run with the highest MCC. Leak-free calls use each method's own cut-off: "
             "a predicted RECIST of 2 for OMC, and the best one in the inner folds for automl."
@@ -423,8 +433,11 @@ class Recipe(BaseRecipe):
 
     # The cohorts, fits and helpers that several analyses share.
 
-    def remaining(self, claim: Claim) -> Iterator[str]:
-        yield from [Z_SCORED] if claim.cohort == "merged" else super().remaining(claim)
+    def remaining_leaks(self, claim: Claim) -> Iterator[str]:
+        if claim.cohort == "merged":
+            yield Z_SCORED
+        else:
+            yield from super().remaining_leaks(claim)
         if claim.id.split("_")[0] in LEARNERS:
             yield "the learner is one that the paper singled out by its result in these patients"
 
@@ -457,7 +470,7 @@ class Recipe(BaseRecipe):
 
     @cached_property
     def runs(self) -> int:
-        return self.amount(_FIVE_RUNS, full=5, quick=2)
+        return self.amount("Runs with different seeds", full=5, quick=2)
 
     def method(self, learner: str, features: str = GENES, **options: object) -> OMC:
         """An OMC model that searches as far as this run allows."""
@@ -467,13 +480,13 @@ class Recipe(BaseRecipe):
             options["max_k"] = _CUT_K
         return OMC(learner).set_params(features=features, **options)
 
-    def unlike(self, learner: str, features: str = GENES) -> list[str]:
+    def model_departures(self, learner: str, features: str = GENES) -> list[str]:
         """How a model here is not the paper's."""
         found = []
         if learner in self.cut:
             found.append(f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}")
         if features != GENES:
-            found += _CLINICAL
+            found += _CLINICAL_DEPARTURES
         if "snyder" not in self.cohorts:
             found.append("genes are not limited to those of the validation cohort")
         return found
@@ -493,14 +506,14 @@ class Recipe(BaseRecipe):
         return self._searches[key]
 
     @cached_property
-    def truth(self) -> pd.Series:
+    def validation_responder(self) -> pd.Series:
         return responded(self.part("snyder"))
 
-    def _slow_cut(self) -> list[str]:
-        return remarks(*map(self.unlike, self.paper.slow))
+    def _cut_departures(self) -> list[str]:
+        return remarks(*map(self.model_departures, self.paper.slow))
 
-    def _tested(self, learner: str, features: str) -> pd.DataFrame:
-        self.cohort("snyder")
+    def _validation_runs(self, learner: str, features: str) -> pd.DataFrame:
+        self.cohort("snyder")  # Stop before the slow search if there is nobody to test on.
         runs = range(self.runs if learner in _SEEDED else 1)
         found = [self.search(learner, features, run) for run in runs]
         return pd.DataFrame(
@@ -511,10 +524,12 @@ class Recipe(BaseRecipe):
 
     def _on_validation(self, model: OMC) -> dict[str, float]:
         test = self.part("snyder")
-        return measures(self.truth, pd.Series(model.score_samples(test), test.obs_names), cut=-2)
+        return measures(
+            self.validation_responder, pd.Series(model.score_samples(test), test.obs_names), cut=-2
+        )
 
-    def _leak_free(self, methods: Mapping[str, OMC]) -> dict[str, pd.Series]:
-        # Only the external rows are read, so the cross-validation is the least that there can be.
+    def _external_leak_free(self, methods: Mapping[str, OMC]) -> dict[str, pd.Series]:
+        # Only the external rows are read, so cross-validation is minimal.
         result = ucb.compare(
             self.cohort("imvigor210"),
             methods,
@@ -527,7 +542,7 @@ class Recipe(BaseRecipe):
         return {name: row_of(result, name, "external") for name in methods}
 
     @cached_property
-    def kept(self) -> dict[str, PublishedSearch]:
+    def merged_searches(self) -> dict[str, PublishedSearch]:
         """Each best model's search on all the merged patients."""
         return {
             learner: ucb.models.omc_as_published(self.stacked, self.method(learner, features))
@@ -544,31 +559,33 @@ class Recipe(BaseRecipe):
         runs.insert(0, "Model", f"{LEARNERS[learner]}, {features}")
         return runs
 
-    def leak_free(self, learner: str, blocks: tuple[str, ...] = ()) -> pd.Series:
+    def nested_leak_free(self, learner: str, blocks: tuple[str, ...] = ()) -> pd.Series:
         method = self.method(learner, BEST[learner], obsm=blocks)
-        return row_of(self._nested(self.merged, method), _NAME, "nested-cv")
+        return row_of(self._nested(self.merged, method), _MODEL_NAME, "nested-cv")
 
     @cached_property
-    def _results(self) -> dict[tuple[int, str], ucb.Comparison]:
+    def _nested_results(self) -> dict[tuple[int, str], ucb.Comparison]:
         return {}
 
     def _nested(self, cohort: AnnData, method: Method, repeats: int = 0) -> ucb.Comparison:
-        if (key := (id(cohort), repr(method))) not in self._results:
-            self._results[key] = ucb.compare(
+        if (key := (id(cohort), repr(method))) not in self._nested_results:
+            self._nested_results[key] = ucb.compare(
                 cohort,
-                {_NAME: method},
+                {_MODEL_NAME: method},
                 folds=self.amount("Outer folds of nested cross-validation", full=10, quick=5),
                 repeats=repeats or self.amount("Runs of nested cross-validation", full=5, quick=1),
                 seed=self.seed,
                 jobs=self.jobs,
             )
-        return self._results[key]
+        return self._nested_results[key]
 
     def _by_run(self, result: ucb.Comparison) -> pd.DataFrame:
-        if (row := row_of(result, _NAME, "nested-cv"))["status"] != "ok":
+        if (row := row_of(result, _MODEL_NAME, "nested-cv"))["status"] != "ok":
             raise ucb.InputError(row["note"])
-        truth, scores = responded(self.stacked), result.predictions.set_index("sample")
-        return pd.DataFrame(measures(truth, run) for _, run in scores.groupby("repeat")["score"])
+        responder, scores = responded(self.stacked), result.predictions.set_index("sample")
+        return pd.DataFrame(
+            measures(responder, run) for _, run in scores.groupby("repeat")["score"]
+        )
 
     def _block(self, name: str) -> pd.DataFrame:
         if name == "scores":
@@ -585,7 +602,7 @@ class Recipe(BaseRecipe):
         for cohort in cohorts:
             ucb.tl.score_signatures(cohort)
         scores = self._stack([cohort.obsm["signatures"] for cohort in cohorts])
-        scores = scores.filter([form for name in _NINE for form in (name, f"{name}-z")])
+        scores = scores.filter([form for name in _IMMUNE_SCORES for form in (name, f"{name}-z")])
         if scores.empty:
             raise ucb.InputError("needs the genes of the immune scores")
         return scores
@@ -625,20 +642,20 @@ def responded(cohort: AnnData) -> pd.Series:
     return recist <= 2
 
 
-def measures(truth: pd.Series, score: pd.Series, cut: float | None = None) -> dict[str, float]:
+def measures(responder: pd.Series, score: pd.Series, cut: float | None = None) -> dict[str, float]:
     """The paper's three measures. Its PR-AUC is trapezoidal, and for non-response.
 
     A score of `cut` or more is a responder; by default, from the middle of the scores' range.
     """
-    score = score.reindex(truth.index).dropna()
-    truth = truth[score.index]
-    if truth.nunique() < 2:
+    score = score.reindex(responder.index).dropna()
+    responder = responder[score.index]
+    if responder.nunique() < 2:
         raise ucb.InputError("needs scores for both responders and non-responders")
     cut = (score.min() + score.max()) / 2 if cut is None else cut
-    precision, recall, _ = metrics.precision_recall_curve(~truth, -score)
+    precision, recall, _ = metrics.precision_recall_curve(~responder, -score)
     return {
-        "MCC": metrics.matthews_corrcoef(truth, score >= cut),
-        "ROC-AUC": metrics.roc_auc_score(truth, score),
+        "MCC": metrics.matthews_corrcoef(responder, score >= cut),
+        "ROC-AUC": metrics.roc_auc_score(responder, score),
         "PR-AUC": metrics.auc(recall, precision),
     }
 
@@ -667,11 +684,11 @@ def _both_protocols(learner: str, seed: int, cohort: AnnData) -> dict[str, tuple
 def _characteristics(cohort: AnnData) -> pd.Series:
     cells = {"Patients": str(cohort.n_obs)}
     for field, label in _LEVELS.items():
-        counts = cohort.obs[field].value_counts().sort_index() if field in cohort.obs else None
-        if counts is not None:
+        if field in cohort.obs:
+            counts = cohort.obs[field].value_counts().sort_index()
             levels = (f"{str(level).removesuffix('.0')}: {n}" for level, n in counts.items())
             cells[label] = ", ".join(levels)
-    for field, label in _BURDENS.items():
+    for field, label in _BURDEN_LABELS.items():
         if len(known := pd.Series(ucb.cohort.numeric(cohort, field)).dropna()):
             unit = ucb.cohort.info(cohort).field_units.get(field, "unit unknown")
             cells[f"{label}, median"] = f"{known.median():.3g} ({unit}; {len(known)} known)"
@@ -697,5 +714,9 @@ def draw_runs(
     sheet.tables[name] = runs
 
 
-def chance_levels(truth: pd.Series) -> dict[str, float]:
-    return {"MCC": 0, "ROC-AUC": 0.5, "PR-AUC": 1 - truth.mean()}
+def _yes_if_among(names: Iterable[str], listed: Collection[str]) -> list[str]:
+    return ["yes" if name in listed else "" for name in names]
+
+
+def chance_levels(responder: pd.Series) -> dict[str, float]:
+    return {"MCC": 0, "ROC-AUC": 0.5, "PR-AUC": 1 - responder.mean()}

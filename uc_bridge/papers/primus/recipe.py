@@ -18,9 +18,9 @@ from uc_bridge.papers.recipe import (
     BaseRecipe,
     Remarks,
     Sheet,
-    directed,
+    directional_p,
     metric,
-    relative_deaths,
+    observed_over_expected,
     remarks,
     sentence,
     show_optimism,
@@ -28,9 +28,12 @@ from uc_bridge.papers.recipe import (
 
 RAW, NORMALISED = "raw CD8", "normalised CD8"
 _SIGNATURES = {RAW: "cd8-full-raw", NORMALISED: "cd8-full"}
-_NAMED = "CXCL9 CXCL10 CD8A CD8B GZMA GZMB PRF1 TBX21 IFNG KLRC2 GNLY CTLA4 LAG3 PDCD1"
+_NAMED_GENES = (
+    "CXCL9", "CXCL10", "CD8A", "CD8B", "GZMA", "GZMB", "PRF1", "TBX21", "IFNG", "KLRC2", "GNLY",
+    "CTLA4", "LAG3", "PDCD1",
+)  # fmt: skip
 _FDR = 0.05
-_PAPERS_FOUR = ["CXCL9", "CXCL10", "CD8A", "GZMB"]
+_PUBLISHED_CD8_GENES = ["CXCL9", "CXCL10", "CD8A", "GZMB"]
 _MAX_INFLATION = 5
 _CHOSEN_ANEW = "the leak-free value chooses the four CD8 genes anew in each fold"
 _DESERTS_HELD_OUT = 41
@@ -40,7 +43,7 @@ PHENOTYPES = ("desert", "excluded", "inflamed")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Association:
     """A two-sided test, and which way the effect runs."""
 
     p: float
@@ -50,14 +53,14 @@ class Finding:
     best: str = ""
     """Of more than two groups, the one that lives longest."""
 
-    def towards(self, favourable: bool | None) -> "Finding":
-        p, against = directed(self.p, favourable in (None, self.favourable))
-        return Finding(p, remarks(self.effect, against), self.favourable)
+    def against_claim(self, favourable: bool | None) -> "Association":
+        p, against = directional_p(self.p, favourable in (None, self.favourable))
+        return Association(p, remarks(self.effect, against), self.favourable)
 
-    def best_in(self, group: str) -> "Finding":
+    def best_in(self, group: str) -> "Association":
         """The test of crossed markers, where the paper says which group lives longest."""
-        p, against = directed(self.p, self.best == group, one_sided=False)
-        return Finding(p, remarks(self.effect, against))
+        p, against = directional_p(self.p, self.best == group, one_sided=False)
+        return Association(p, remarks(self.effect, against))
 
 
 class Recipe(BaseRecipe):
@@ -66,19 +69,19 @@ class Recipe(BaseRecipe):
     def tcga_patients(self, sheet: Sheet) -> None:
         tcga = self.cohort("tcga")
         sheet.claim("patients", ucb.cohort.count_patients(tcga))
-        for subtype, count in once_each(tcga, subtypes(tcga)).value_counts().items():
+        for subtype, count in one_per_patient(tcga, subtypes(tcga)).value_counts().items():
             sheet.claim(str(subtype), count)
 
     def trial_patients(self, sheet: Sheet) -> None:
         cohort = self.cohort("clinical")
-        unlike = "the paper counted its download from the EGA, not the public table"
-        sheet.claim("patients", ucb.cohort.count_patients(cohort), approximate=unlike)
+        departure = "the paper counted its download from the EGA, not the public table"
+        sheet.claim("patients", ucb.cohort.count_patients(cohort), approximate=departure)
         with sheet.attempt(*PHENOTYPES):
-            counts = once_each(cohort, phenotypes(cohort)).value_counts()
+            counts = one_per_patient(cohort, phenotypes(cohort)).value_counts()
             note = f"{counts.sum()} patients have a phenotype in this cohort"
             for phenotype, count in counts.items():
-                sheet.claim(str(phenotype), count, approximate=unlike, note=note)
-        responder = responses(cohort)
+                sheet.claim(str(phenotype), count, approximate=departure, note=note)
+        responder = patient_responses(cohort)
         held = ucb.models.primus_holdout(cohort, seed=self.seed)[responder.index]
         for name, part in (("holdout", responder[held]), ("train", responder[~held])):
             sheet.claim(name, len(part))
@@ -90,12 +93,12 @@ class Recipe(BaseRecipe):
             with sheet.attempt(f"{role}_size", f"{role}_found"):
                 learned, listed = self.normaliser(role), ucb.pp.immune_sets()[role]
                 found = ucb.genes.match_genes(listed, pd.Index(learned.genes_))
-                unlike = self.other_matrix if role == "imvigor210" else ""
+                departure = self.expression_departure if role == "imvigor210" else ""
                 sheet.claim(
-                    f"{role}_size", len(learned.genes_), approximate=unlike, note=learned.notes_
+                    f"{role}_size", len(learned.genes_), approximate=departure, note=learned.notes_
                 )
                 share, note = len(found) / len(listed), f"{len(found)} of {len(listed)}"
-                sheet.claim(f"{role}_found", share, approximate=unlike, note=note)
+                sheet.claim(f"{role}_found", share, approximate=departure, note=note)
                 rows = learned.candidates_.reset_index(names="gene")
                 rows["in_paper"] = rows["gene"].isin(
                     ucb.genes.match_genes(listed, pd.Index(rows["gene"])).values()
@@ -106,7 +109,7 @@ class Recipe(BaseRecipe):
         tcga, ratio = self.cohort("tcga"), self.ratio("tcga")
         survival(sheet, "Figure S1, all patients", "TCGA-BLCA by IgG1/IgA.", tcga, ratio)
         groups = subtypes(tcga)
-        logged = np.log2(once_each(tcga, ratio[ratio > 0])).rename("log2 IgG1/IgA")
+        logged = np.log2(one_per_patient(tcga, ratio[ratio > 0])).rename("log2 IgG1/IgA")
         names = groups.cat.rename_categories(lambda name: name.replace("_", " "))
         figure = sheet.figure("Figure 1A, IgG1/IgA", "By subtype, where above zero.", (7, 4.8))
         ucb.pl.boxes(logged, names[logged.index], ax=figure.add_subplot())
@@ -122,12 +125,12 @@ class Recipe(BaseRecipe):
     def tcga_clonality(self, sheet: Sheet) -> None:
         tcga = self.cohort("tcga")
         clones = clonality(tcga)
-        sheet.claim("patients", len(once_each(tcga, clones)))
+        sheet.claim("patients", len(one_per_patient(tcga, clones)))
         record(
             sheet, "all", survival(sheet, "Figure S2A, clonality", "All patients.", tcga, clones)
         )
         clones, caption = clones[basal(tcga)], "Basal squamous tumours."
-        sheet.claim("basal_patients", len(once_each(tcga, clones)))
+        sheet.claim("basal_patients", len(one_per_patient(tcga, clones)))
         record(sheet, "basal", survival(sheet, "Figure S2B, clonality", caption, tcga, clones))
         name = "Figure 1C, IgG1/IgA and clonality"
         found = survival(sheet, name, caption, tcga, self.ratio("tcga"), clones)
@@ -137,7 +140,7 @@ class Recipe(BaseRecipe):
         tcga = self.cohort("tcga")
         with sheet.attempt("basal_size", "basal_low", "basal_high", "named"):
             genes = self._tertiles(sheet, "basal", "basal squamous", basal(tcga))
-            named = genes.reindex(_NAMED.split())
+            named = genes.reindex(list(_NAMED_GENES))
             higher = _is_higher(named)
             sheet.table("Table S1, the named genes", named.reset_index(), "Basal squamous tumours.")
             nominal = ((named["p_value"] < _FDR) & (named["log2_fold_change"] > 0)).sum()
@@ -150,11 +153,11 @@ class Recipe(BaseRecipe):
         cd80 = self._tertiles(sheet, "all", "all patients", tcga.obs_names).reindex(["CD80"])
         change, _, p = cd80.iloc[0]
         effect = "CD80 could not be tested" if np.isnan(p) else f"log2 fold change {change:.2f}"
-        record(sheet, "cd80", Finding(p, effect, not change < 0), favourable=True)
+        record(sheet, "cd80", Association(p, effect, not change < 0), favourable=True)
 
     def _tertiles(self, sheet: Sheet, id: str, who: str, samples: pd.Index) -> pd.DataFrame:
         tcga = self.cohort("tcga")
-        ratio = once_each(tcga, self.ratio("tcga")[samples])
+        ratio = one_per_patient(tcga, self.ratio("tcga")[samples])
         low, high = ratio.quantile([1 / 3, 2 / 3])
         sheet.claim(f"{id}_size", (ratio >= high).sum(), note="a third of the patients, by design")
         for end, cut in (("low", low), ("high", high)):
@@ -207,7 +210,7 @@ class Recipe(BaseRecipe):
 
     def trial_clonality(self, sheet: Sheet) -> None:
         clones = clonality(self.trial)
-        sheet.claim("patients", len(once_each(self.trial, clones)))
+        sheet.claim("patients", len(one_per_patient(self.trial, clones)))
         with sheet.attempt("basal"):
             samples, stand_in = self._basal()
             name, caption = "Figure 2C, clonality", "Basal tumours."
@@ -231,17 +234,17 @@ class Recipe(BaseRecipe):
         scores = {}
         for id, (name, place, curves) in panels.items():
             scores[name] = score = self.marker("imvigor210", name)
-            found, direction = by_response(self.trial, score), True if id == "normalised" else None
-            record(sheet, id, found, favourable=direction, approximate=self.other_matrix)
-            left, right = sheet.figure(f"Figure {place}, {name}", "Response.", (9, 4)).subplots(
-                1, 2
-            )
+            found = by_response(self.trial, score)
+            direction = True if id == "normalised" else None
+            record(sheet, id, found, favourable=direction, approximate=self.expression_departure)
+            figure = sheet.figure(f"Figure {place}, {name}", "Response.", (9, 4))
+            left, right = figure.subplots(1, 2)
             response_boxes(left, self.trial, score)
             roc(right, self.trial, {name: score})
             with sheet.attempt():
                 name = f"Figure {curves}, survival by {name}"
                 survival(sheet, name, "All patients.", self.trial, score)
-        self._judge(sheet, "Figure 2G and K, the signatures", pd.DataFrame(scores))
+        self._auc_table(sheet, "Figure 2G and K, the signatures", pd.DataFrame(scores))
         ratio, cd8 = self.ratio("imvigor210"), scores[NORMALISED]
         name = "Figure 2L, IgG1/IgA and CD8"
         record(sheet, "crossed", survival(sheet, name, "All patients.", self.trial, ratio, cd8))
@@ -249,7 +252,7 @@ class Recipe(BaseRecipe):
         for id, found in zip(("cox_ratio", "cox_cd8"), tests, strict=True):
             record(sheet, id, found, favourable=True)
 
-    def _judge(self, sheet: Sheet, name: str, scores: pd.DataFrame) -> None:
+    def _auc_table(self, sheet: Sheet, name: str, scores: pd.DataFrame) -> None:
         rows = ucb.compare(
             self.trial, [], scores=scores, repeats=1, seed=self.seed, jobs=self.jobs, progress=False
         ).metrics.query("metric == 'roc_auc'")
@@ -259,18 +262,20 @@ class Recipe(BaseRecipe):
     def pdl1(self, sheet: Sheet) -> None:
         level = self.pdl1_level
         names = level.map({0: "IC0", 1: "IC1", 2: "IC2/3"}).astype("category").rename("PD-L1")
-        responder = responses(self.trial)
+        responder = patient_responses(self.trial)
         rates = responder.groupby(names[responder.index], observed=True).agg(
             ["size", "sum", "mean"]
         )
         rates.columns = ["patients", "responders", "response_rate"]
         sheet.table("Figure 3, response by PD-L1", rates.reset_index())
-        self._judge(sheet, "Figure 3, PD-L1 as a score", level.to_frame())
+        self._auc_table(sheet, "Figure 3, PD-L1 as a score", level.to_frame())
         survival(sheet, "Figure 3, survival by PD-L1", "All patients.", self.trial, names)
 
     def baselines(self, sheet: Sheet) -> None:
-        self._nested_f1(sheet, "raw", RAW, "Figure 4A to C", self.other_matrix)
-        self._nested_f1(sheet, "normalised", NORMALISED, "Figure 4D to F", self.other_matrix)
+        self._nested_f1(sheet, "raw", RAW, "Figure 4A to C", self.expression_departure)
+        self._nested_f1(
+            sheet, "normalised", NORMALISED, "Figure 4D to F", self.expression_departure
+        )
 
     def _nested_f1(
         self, sheet: Sheet, id: str, name: str, place: str, approximate: str, caveat: str = ""
@@ -297,7 +302,7 @@ class Recipe(BaseRecipe):
         for gene in ("IL21R", "CD80"):
             with sheet.attempt(gene):
                 found = by_response(self.trial, self.marker("imvigor210", gene))
-                record(sheet, gene, found, approximate=self.other_matrix)
+                record(sheet, gene, found, approximate=self.expression_departure)
         inputs = ucb.models.primus_features(self.trial, self.method("primus"))
         inflation = ucb.tl.variance_inflation(inputs).rename_axis("feature").reset_index()
         sheet.table(f"Variance inflation, {self.label('primus')}", inflation)
@@ -306,60 +311,69 @@ class Recipe(BaseRecipe):
         chooser = ucb.models.RefinedPrimus(reduced=self.reduced, seed=self.seed)
         weights = chooser.cd8_importances(self.trial)
         four = weights.index[:4]
-        share, note = four.isin(_PAPERS_FOUR).mean(), f"chosen here: {', '.join(four)}"
-        sheet.claim("genes", share, approximate=self.other_matrix, note=note)
+        share, note = four.isin(_PUBLISHED_CD8_GENES).mean(), f"chosen here: {', '.join(four)}"
+        sheet.claim("genes", share, approximate=self.expression_departure, note=note)
         figure = sheet.figure("The eight CD8 genes", "Importance in one forest.", (5, 3.2))
         ucb.pl.importance(weights, ax=figure.subplots())
         relative = self.normaliser("imvigor210").transform(self.trial, genes=list(weights.index))
         inflation = ucb.tl.variance_inflation(relative)
         note = f"the largest is {inflation.max():.1f}, for {inflation.idxmax()}"
         share = (inflation < _MAX_INFLATION).mean()
-        sheet.claim("inflation", share, approximate=self.other_matrix, note=note)
+        sheet.claim("inflation", share, approximate=self.expression_departure, note=note)
 
     def forest(self, sheet: Sheet) -> None:
         for name, place in (("primus", "Figure 4G to I"), ("svm", "Check for overfitting")):
-            self._nested_f1(sheet, name, name, place, self.reduction, _CHOSEN_ANEW)
+            self._nested_f1(sheet, name, name, place, self.model_departure, _CHOSEN_ANEW)
             parts = self.published(name).metrics
             note = f"from one random holdout of {parts.loc['holdout', 'n']:.0f} samples"
             for kind in ("roc_auc", "f1"):
                 gap = parts.loc["gap", kind]
-                sheet.claim(f"{name}_{kind}", gap, approximate=self.reduction, note=note)
+                sheet.claim(f"{name}_{kind}", gap, approximate=self.model_departure, note=note)
 
     def against_pdl1(self, sheet: Sheet) -> None:
         label, model = self.label("primus"), self.published("primus").model
         score = pd.Series(model.score_samples(self.trial), self.trial.obs_names, name="score")
-        clean = held_out_scores(self.nested("primus"))
+        held_out = held_out_scores(self.nested("primus"))
         caption = f"{label}, on all patients, those that it was trained on too."
         found = survival(sheet, "Figure 3D, as published", caption, self.trial, score)
         caption = f"{label}, from cross-validation on the patients whose response is known."
-        honest = survival(sheet, "Figure 3D, leak-free", caption, self.trial, clean)
+        leak_free_test = survival(sheet, "Figure 3D, leak-free", caption, self.trial, held_out)
         record(
-            sheet, "survival", found, favourable=True, leak_free=honest, approximate=self.reduction
+            sheet,
+            "survival",
+            found,
+            favourable=True,
+            leak_free=leak_free_test,
+            approximate=self.model_departure,
         )
         level = self.pdl1_level
-        curves = {label: clean, "PD-L1": level}
+        curves = {label: held_out, "PD-L1": level}
         curves[self.label(NORMALISED)] = held_out_scores(self.nested(NORMALISED))
         figure = sheet.figure("Figure 3B and C, response", "Held-out scores.", (4.8, 4.8))
         roc(figure.subplots(), self.trial, curves)
         repeats = self.nested("primus").run["parameters"]["repeats"]
-        stain = ucb.compare(
+        pdl1 = ucb.compare(
             self.trial, ["pdl1"], repeats=repeats, seed=self.seed, jobs=self.jobs, progress=False
         )
         rows = pd.DataFrame(
             metric(result, name)
             for name in ("roc_auc", "f1", "sensitivity", "specificity")
-            for result in (self.nested("primus"), self.nested(NORMALISED), stain)
+            for result in (self.nested("primus"), self.nested(NORMALISED), pdl1)
         ).filter(["metric", "method", "estimate", "low", "high", "n"])
         caption = "Cross-validated, with 95% intervals. Cut-offs come from the training folds."
         sheet.table("Figure 3B and C, held-out metrics", rows, caption)
 
     def optimism(self, sheet: Sheet) -> None:
         method = self.method("primus", refine=True)
-        chosen_first = _genes_first(method, self.trial)
+        published = _published_auc(method, self.trial)
         nested = metric(self.nested("primus"), "roc_auc")
         shuffles = self.amount("Label shuffles", full=40, quick=5)
         null = ucb.shuffled_null(
-            self.trial, partial(_both, method), shuffles=shuffles, seed=self.seed, jobs=self.jobs
+            self.trial,
+            partial(_both_aucs, method),
+            shuffles=shuffles,
+            seed=self.seed,
+            jobs=self.jobs,
         )
         caption = (
             "As published, four of the eight CD8 genes are chosen once, here on all patients, "
@@ -368,7 +382,7 @@ class Recipe(BaseRecipe):
             "paper's in both, so what their choice adds is not shown."
         )
         name = f"Optimism, {self.label('primus')}"
-        show_optimism(sheet, name, caption, chosen_first, nested, null)
+        show_optimism(sheet, name, caption, published, nested, null)
 
     def shap(self, sheet: Sheet) -> None:
         noisy = self.method("primus").set_params(noise=3).fit(self.trial)
@@ -378,8 +392,8 @@ class Recipe(BaseRecipe):
         real = weight[~is_noise]
         above = real > weight[is_noise].mean()
         note = "" if above.all() else f"not above it: {', '.join(real.index[~above])}"
-        sheet.claim("above_noise", above.mean(), approximate=self.reduction, note=note)
-        sheet.claim("cd8_rank", real.rank(ascending=False)["cd8"], approximate=self.reduction)
+        sheet.claim("above_noise", above.mean(), approximate=self.model_departure, note=note)
+        sheet.claim("cd8_rank", real.rank(ascending=False)["cd8"], approximate=self.model_departure)
         caption = f"{self.label('primus')}, with three random columns."
         figure = sheet.figure("Figure 5A and B, SHAP values", caption, (10, 4))
         left, right = figure.subplots(1, 2, width_ratios=(2, 1))
@@ -406,31 +420,44 @@ class Recipe(BaseRecipe):
         with sheet.attempt("all"):
             score = self.published("primus").predictions["score"].reindex(deserts)
             nested = self.nested("primus")
-            clean = held_out_scores(nested).reindex(deserts)
+            held_out = held_out_scores(nested).reindex(deserts)
             auc = metric(nested, "roc_auc", within="=desert]")
-            self._in_deserts(sheet, "all", "Figure 6A, all deserts", score, clean, auc)
+            self._in_deserts(sheet, "all", "Figure 6A, all deserts", score, held_out, auc)
         held = ucb.models.primus_holdout(
             self.trial, size=_DESERTS_HELD_OUT, among=groups == "desert", seed=self.seed
         )
         fit = ucb.models.primus_as_published(self.trial, self.method("primus"), holdout=held)
         score = fit.predictions.query("part == 'holdout'")["score"]
         self.trial.obs["desert_holdout"] = held.map({True: "yes", False: "no"})
-        apart = self.compare("primus", holdout="desert_holdout=yes", repeats=1, folds=2)
-        clean, auc = (
-            held_out_scores(apart, "external"),
-            metric(apart, "roc_auc", within="[desert_holdout=yes]"),
-        )
-        self._in_deserts(sheet, "held_out", "Figure 6B, 41 deserts held out", score, clean, auc)
+        external = self.compare("primus", holdout="desert_holdout=yes", repeats=1, folds=2)
+        held_out = held_out_scores(external, "external")
+        auc = metric(external, "roc_auc", within="[desert_holdout=yes]")
+        self._in_deserts(sheet, "held_out", "Figure 6B, 41 deserts held out", score, held_out, auc)
 
     def _in_deserts(
-        self, sheet: Sheet, id: str, name: str, score: pd.Series, clean: pd.Series, auc: pd.Series
+        self,
+        sheet: Sheet,
+        id: str,
+        name: str,
+        score: pd.Series,
+        held_out: pd.Series,
+        auc: pd.Series,
     ) -> None:
         found = by_response(self.trial, score)
-        honest = replace(by_response(self.trial, clean), effect=with_interval("ROC-AUC", auc))
-        record(sheet, id, found, favourable=True, leak_free=honest, approximate=self.reduction)
+        leak_free_test = replace(
+            by_response(self.trial, held_out), effect=with_interval("ROC-AUC", auc)
+        )
+        record(
+            sheet,
+            id,
+            found,
+            favourable=True,
+            leak_free=leak_free_test,
+            approximate=self.model_departure,
+        )
         left, right = sheet.figure(name, f"{self.label('primus')}.", (9, 4)).subplots(1, 2)
         response_boxes(left, self.trial, score.rename("Score, as published"))
-        roc(right, self.trial, {"as published": score, "leak-free": clean})
+        roc(right, self.trial, {"as published": score, "leak-free": held_out})
 
     def transfer(self, sheet: Sheet) -> None:
         tcga, label = self.cohort("tcga"), self.label("primus")
@@ -439,8 +466,8 @@ class Recipe(BaseRecipe):
         tcga.obs = tcga.obs.drop(columns=["responder", "recist"], errors="ignore")
         frozen = self.compare("primus", validate=tcga, repeats=1, folds=2)
         rows = frozen.predictions.query("protocol == 'external' and endpoint == 'os'")
-        clean = rows.set_index("sample")["call"].map({1: "low", 0: "high"}).rename("score")
-        clean = clean.astype(pd.CategoricalDtype(["low", "high"]))
+        held_out = rows.set_index("sample")["call"].map({1: "low", 0: "high"}).rename("score")
+        held_out = held_out.astype(pd.CategoricalDtype(["low", "high"]))
         rows = frozen.metrics.query("protocol == 'external'")
         rows = rows[(rows["metric"] == "c_index") | (rows["status"] != "ok")]
         shown = ["endpoint", "metric", "estimate", "low", "high", "n", "note"]
@@ -455,13 +482,20 @@ class Recipe(BaseRecipe):
                     "outside the range that the forest was trained on"
                 )
                 found = replace(found, effect=remarks(ties, found.effect))
-            if clean.reindex(samples).nunique() < 2:
+            if held_out.reindex(samples).nunique() < 2:
                 why = "no leak-free value: the frozen model gives these patients no two groups"
-                found, honest = replace(found, effect=remarks(why, found.effect)), None
+                found, leak_free_test = replace(found, effect=remarks(why, found.effect)), None
             else:
                 name, caption = f"Figure S5, {who}, leak-free", "Model and cut-off from IMvigor210."
-                honest = survival(sheet, name, caption, tcga, clean.reindex(samples))
-            record(sheet, id, found, favourable=True, leak_free=honest, approximate=self.reduction)
+                leak_free_test = survival(sheet, name, caption, tcga, held_out.reindex(samples))
+            record(
+                sheet,
+                id,
+                found,
+                favourable=True,
+                leak_free=leak_free_test,
+                approximate=self.model_departure,
+            )
 
     # The cohorts, fits and helpers that several analyses share.
 
@@ -474,8 +508,8 @@ class Recipe(BaseRecipe):
             if list(self.normaliser(role).genes_) == ["PTPRC"]:
                 yield f"the paper's steps find no immune set in {role}, so PTPRC alone stands in"
 
-    def remaining(self, claim: Claim) -> Iterator[str]:
-        yield from super().remaining(claim)
+    def remaining_leaks(self, claim: Claim) -> Iterator[str]:
+        yield from super().remaining_leaks(claim)
         if "tcga" in claim.roles:
             yield "the paper chose some features by their link to IgG1/IgA in TCGA-BLCA"
         elif claim.id in ("raw", "normalised"):
@@ -507,7 +541,7 @@ class Recipe(BaseRecipe):
         return ucb.models.primus_features(self.cohort(role), one).iloc[:, 0].rename(name)
 
     @cached_property
-    def other_matrix(self) -> str:
+    def expression_departure(self) -> str:
         """Why the trial's expression values cannot be the paper's, if its genes show that."""
         try:
             self.ratio("imvigor210")
@@ -522,7 +556,7 @@ class Recipe(BaseRecipe):
         return bool(ucb.models.Primus().needs().lacking(self.trial))
 
     @cached_property
-    def reduction(self) -> str:
+    def model_departure(self) -> str:
         """How the model that can run here falls short of PRIMUS."""
         if not self.reduced:
             return ""
@@ -573,7 +607,7 @@ class Recipe(BaseRecipe):
 
 
 def held_out_scores(result: "ucb.Comparison", protocol: str = "nested-cv") -> pd.Series:
-    """Each sample's place among those scored by the same model, averaged over the repeats."""
+    """Each sample's quantile among those scored by the same model, averaged over the repeats."""
     rows = result.predictions[result.predictions["protocol"] == protocol]
     if rows.empty:
         raise ucb.InputError(f"no held-out scores: {result.metrics['note'].iloc[-1]}")
@@ -590,24 +624,24 @@ def _is_higher(genes: pd.DataFrame) -> pd.Series:
     return (genes["p_adjusted"] < _FDR) & (genes["log2_fold_change"] > 0)
 
 
-def _genes_first(method: "ucb.models.Primus", cohort: AnnData) -> float:
+def _published_auc(method: "ucb.models.Primus", cohort: AnnData) -> float:
     return float(ucb.models.primus_as_published(cohort, method).nested["roc_auc"].mean())
 
 
-def _both(method: "ucb.models.Primus", cohort: AnnData) -> tuple[float, float]:
+def _both_aucs(method: "ucb.models.Primus", cohort: AnnData) -> tuple[float, float]:
     nested = ucb.compare(cohort, [method], repeats=1, seed=method.seed, jobs=1, progress=False)
-    return _genes_first(method, cohort), metric(nested, "roc_auc")["estimate"]
+    return _published_auc(method, cohort), metric(nested, "roc_auc")["estimate"]
 
 
-def _plain(texts: pd.Series) -> pd.Series:
+def _snake_case(texts: pd.Series) -> pd.Series:
     return texts.astype("string").str.strip().str.lower().str.replace(r"\W+", "_", regex=True)
 
 
 def labels(cohort: AnnData, column: str, levels: tuple[str, ...]) -> pd.Series:
     """A column with these levels. Case and punctuation do not count, in it or in its name."""
-    named = cohort.obs.columns[_plain(cohort.obs.columns.to_series()) == column]
+    named = cohort.obs.columns[_snake_case(cohort.obs.columns.to_series()) == column]
     for name in named:
-        if (found := _plain(cohort.obs[name])).isin(levels).any():
+        if (found := _snake_case(cohort.obs[name])).isin(levels).any():
             return found.where(found.isin(levels)).astype(pd.CategoricalDtype(levels))
     raise ucb.InputError(
         f"needs a clinical column '{column}' in cohort '{ucb.cohort.info(cohort).name}', "
@@ -633,18 +667,18 @@ def basal(cohort: AnnData) -> pd.Index:
     return among(subtypes(cohort), "basal_squamous")
 
 
-def once_each(cohort: AnnData, values: pd.Series) -> pd.Series:
+def one_per_patient(cohort: AnnData, values: pd.Series) -> pd.Series:
     """The known values, with only the first sample by name of each patient."""
     rows = ucb.cohort.one_per_patient(cohort, cohort.obs_names.isin(values.dropna().index))
     return values[cohort.obs_names[rows]]
 
 
-def responses(cohort: AnnData) -> pd.Series:
+def patient_responses(cohort: AnnData) -> pd.Series:
     """True for a responder, for each patient whose response is known."""
     event = pd.Series(ucb.cohort.outcome(cohort, "response").event, index=cohort.obs_names)
     if event.nunique() < 2:
         raise ucb.InputError("needs responders and non-responders")
-    return once_each(cohort, event) == 1
+    return one_per_patient(cohort, event) == 1
 
 
 def clonality(cohort: AnnData) -> pd.Series:
@@ -661,18 +695,18 @@ def clonality(cohort: AnnData) -> pd.Series:
 def record(
     sheet: Sheet,
     id: str,
-    found: Finding,
+    found: Association,
     *,
     favourable: bool | None = None,
-    leak_free: Finding | None = None,
+    leak_free: Association | None = None,
     approximate: str = "",
 ) -> None:
     """`favourable` is the direction that the paper claims, if it claims one."""
-    found = found.towards(favourable)
+    found = found.against_claim(favourable)
     if leak_free is None:
         sheet.claim(id, found.p, approximate=approximate, note=found.effect)
         return
-    leak_free = leak_free.towards(favourable)
+    leak_free = leak_free.against_claim(favourable)
     sheet.claim(
         id,
         found.p,
@@ -682,28 +716,28 @@ def record(
     )
 
 
-def survival(sheet: Sheet, name: str, caption: str, cohort: AnnData, *by: pd.Series) -> Finding:
+def survival(sheet: Sheet, name: str, caption: str, cohort: AnnData, *by: pd.Series) -> Association:
     """Curves for one marker, or two crossed, cut at the medians of the samples that they hold."""
     groups = ucb.tl.kaplan_meier(cohort, list(by))
     table = groups.table
     size = (5.5 + 1.7 * (len(by) - 1), 4.2 + 0.2 * len(table))
     ax = sheet.figure(name, caption, size).add_subplot()
     ucb.pl.kaplan_meier(**groups.samples, ylabel="Overall survival", ax=ax)
-    deaths = relative_deaths(groups.samples)
+    deaths = observed_over_expected(groups.samples)
     if len(table) > 2:
         best = str(deaths.idxmin())
-        return Finding(groups.p_value, f"the hazard is lowest with {best}", best=best)
+        return Association(groups.p_value, f"the hazard is lowest with {best}", best=best)
     ratio, low, high = table.iloc[1][["hazard_ratio", "low", "high"]]
     if np.isnan(ratio):
         died = table["events"] / table["n"]
         effect = f"{died.iloc[1]:.0%} died in the high group, and {died.iloc[0]:.0%} in the low"
-        return Finding(groups.p_value, effect, bool(deaths.iloc[1] < 1))
+        return Association(groups.p_value, effect, bool(deaths.iloc[1] < 1))
     effect = f"hazard ratio of high to low {ratio:.2f} ({low:.2f} to {high:.2f})"
     effect += f", {table['n'].iloc[1]} against {table['n'].iloc[0]} patients"
-    return Finding(groups.p_value, effect, bool(ratio < 1))
+    return Association(groups.p_value, effect, bool(ratio < 1))
 
 
-def cox(sheet: Sheet, name: str, cohort: AnnData, *markers: pd.Series) -> list[Finding]:
+def cox(sheet: Sheet, name: str, cohort: AnnData, *markers: pd.Series) -> list[Association]:
     """Each marker alone, together, and with their interaction. Returns the joint model's tests."""
     both = pd.concat(markers, axis=1).dropna()
     high = [(both[m] > both[m].median()).astype(float).rename(f"high {m}") for m in both]
@@ -717,24 +751,24 @@ def cox(sheet: Sheet, name: str, cohort: AnnData, *markers: pd.Series) -> list[F
     }
     sheet.table(name, pd.concat(rows, names=["model"]).reset_index(), "Cox models of survival.")
     return [
-        Finding(p, f"hazard ratio {ratio:.2f} ({low:.2f} to {top:.2f})", ratio < 1)
+        Association(p, f"hazard ratio {ratio:.2f} ({low:.2f} to {top:.2f})", ratio < 1)
         for ratio, low, top, p in models["both"].table[shown].itertuples(index=False)
     ]
 
 
-def by_response(cohort: AnnData, values: pd.Series) -> Finding:
-    """The paper's test for box plots."""
-    values, responder = values.dropna().align(responses(cohort), join="inner")
+def by_response(cohort: AnnData, values: pd.Series) -> Association:
+    """Responders against the rest by Kruskal-Wallis, the paper's test for its box plots."""
+    values, responder = values.dropna().align(patient_responses(cohort), join="inner")
     if responder.nunique() < 2 or values.nunique() < 2:
         raise ucb.InputError(f"needs responders and non-responders who vary in {values.name}")
     yes, no = values[responder], values[~responder]
     auc = mannwhitneyu(yes, no).statistic / (len(yes) * len(no))
     effect = f"ROC-AUC {auc:.2f} in {len(yes)} responders and {len(no)} others"
-    return Finding(float(kruskal(yes, no).pvalue), effect, bool(auc >= 0.5))
+    return Association(float(kruskal(yes, no).pvalue), effect, bool(auc >= 0.5))
 
 
 def response_boxes(ax: Axes, cohort: AnnData, values: pd.Series) -> None:
-    responder = responses(cohort).map({False: "No response", True: "Response"})
+    responder = patient_responses(cohort).map({False: "No response", True: "Response"})
     values, responder = values.dropna().align(responder, join="inner")
     ucb.pl.boxes(values, responder, ax=ax)
 
@@ -742,7 +776,9 @@ def response_boxes(ax: Axes, cohort: AnnData, values: pd.Series) -> None:
 def roc(ax: Axes, cohort: AnnData, scores: Mapping[str, pd.Series]) -> None:
     """A curve for each set of scores, on the patients that it holds."""
     curves = [
-        pd.DataFrame({"quantile": once_each(cohort, values), "outcome": responses(cohort)})
+        pd.DataFrame(
+            {"quantile": one_per_patient(cohort, values), "outcome": patient_responses(cohort)}
+        )
         .dropna()
         .astype(float)
         .assign(method=name, cohort="", endpoint="response")

@@ -23,9 +23,9 @@ from uc_bridge.papers.recipe import (
     Interval,
     Remarks,
     Sheet,
-    directed,
+    directional_p,
     metric,
-    relative_deaths,
+    observed_over_expected,
     remarks,
     sentence,
     show_optimism,
@@ -33,8 +33,8 @@ from uc_bridge.papers.recipe import (
 from uc_bridge.runtime.paging import page_out
 from uc_bridge.tl.immune.infiltration import marker_genes
 
-NAMES = {"tcga": "TCGA", "imvigor210": "IMvigor210"}
-UNSEEN = "none of these patients shaped the score, so the two values are one"
+_COHORT_NAMES = {"tcga": "TCGA", "imvigor210": "IMvigor210"}
+_NOT_TRAINED_HERE = "none of these patients shaped the score, so the two values are one"
 _GO = "GO's immune terms stand in for ImmPort and InnateDB"
 _SPLIT = "the paper's split is not published, so this is another"
 _STEPS = {
@@ -63,30 +63,30 @@ _THEMES = {
 
 
 @dataclass(frozen=True)
-class Scored:
+class RiskScores:
     cohort: AnnData
     risk: pd.Series
     group: pd.Series
-    unlike_score: str
+    score_departure: str
     """How the score departs from the paper's, if it does."""
-    unlike_group: Remarks
+    group_departures: Remarks
 
 
 class Recipe(BaseRecipe):
     # The analyses, in the paper's order.
 
     def patients(self, sheet: Sheet) -> None:
-        for role, source in zip(NAMES, ("tcga", "clinical"), strict=True):
+        for role, source in zip(_COHORT_NAMES, ("tcga", "clinical"), strict=True):
             with sheet.attempt(role):
                 cohort = self.cohort(source)
                 known = ucb.cohort.outcome(cohort, "os").known.sum()
                 sheet.claim(role, known, note=f"the file has {cohort.n_obs} samples")
 
     def clusters(self, sheet: Sheet) -> None:
-        cohort = self.followed("tcga")
+        cohort = self.with_survival("tcga")
         sizes = ucb.tl.immune_clusters(cohort)["immune_cluster"].value_counts()
         for level in ("high", "low"):
-            sheet.claim(level, sizes[level], approximate=self.unlike_cells)
+            sheet.claim(level, sizes[level], approximate=self.cells_departure)
         table = cohort.obsm[cohort.uns["immune_clusters"]["key"]]
         ucb.pl.heatmap(
             AnnData(table, obs=cohort.obs, uns={"uc_bridge": cohort.uns["uc_bridge"]}),
@@ -97,8 +97,8 @@ class Recipe(BaseRecipe):
         ).set_xlabel(f"{cohort.n_obs} patients")
 
     def selection(self, sheet: Sheet) -> None:
-        cohort, found = self.followed("tcga"), self.found
-        funnel, cells = found.funnel, self.unlike_cells
+        cohort, found = self.with_survival("tcga"), self.discovered
+        funnel, cells = found.funnel, self.cells_departure
         note = f"of {funnel['expressed']:,} expressed genes; the paper states no such filter"
         sheet.claim("prognostic", funnel["prognostic"], approximate=cells, note=note)
         sheet.claim("immune", funnel["immune"], approximate=remarks(cells, _GO))
@@ -128,17 +128,21 @@ class Recipe(BaseRecipe):
             ucb.pl.cox_forest(model, ax=figure.subplots())
         eight = found.genes.reindex(ucb.models.risk8_expression(cohort).columns)
         eight.insert(0, "expressed", eight["immune"].notna())
-        marks = eight.map(lambda ok: "" if pd.isna(ok) else "yes" if ok else "no")
+        marks = eight.map(lambda ok: "yes" if ok else "no", na_action="ignore").fillna("")
         caption = "Whether each published gene meets each condition here."
         sheet.table("The eight genes", marks.reset_index(names="gene"), caption)
 
     def single_genes(self, sheet: Sheet) -> None:
-        for role in filter(self.cohorts.__contains__, NAMES):
-            if (table := ucb.models.risk8_expression(self.followed(role))).size:
-                ax = sheet.figure(f"Supplementary Figure 1, {NAMES[role]}", "", (7, 3.2)).subplots()
+        for role in _COHORT_NAMES:
+            if role not in self.cohorts:
+                continue
+            if (table := ucb.models.risk8_expression(self.with_survival(role))).size:
+                ax = sheet.figure(
+                    f"Supplementary Figure 1, {_COHORT_NAMES[role]}", "", (7, 3.2)
+                ).subplots()
                 ax.boxplot([table[gene].dropna() for gene in table], tick_labels=list(table))
                 ax.set_ylabel("Expression, as scored")
-        cohort = self.followed("tcga")
+        cohort = self.with_survival("tcga")
         table = ucb.models.risk8_expression(cohort)
         figure = sheet.figure("Supplementary Figure 2", "TCGA, split at the median.", (13, 13))
         note = "no leak-free value, as these patients' outcomes chose the gene"
@@ -150,21 +154,21 @@ class Recipe(BaseRecipe):
                 survival_claims(sheet, gene, cohort, halves(table[gene]), ax, gene, note=note)
 
     def weights(self, sheet: Sheet) -> None:
-        cohort = self.followed("tcga")
+        cohort = self.with_survival("tcga")
         table = ucb.models.risk8_expression(cohort)
         if absent := [gene for gene in _GENES if gene not in table]:
             raise ucb.InputError(f"needs {', '.join(absent)} in TCGA")
         model = ucb.tl.cox(cohort, [table[gene] for gene in table])
-        unlike = "fitted on all patients, as the paper's training set is not published"
+        departure = "fitted on all patients, as the paper's training set is not published"
         for gene, row in model.table.iterrows():
-            sheet.claim(f"{gene}_weight", row["coefficient"], approximate=unlike)
-            sheet.claim(f"{gene}_hr", ratio(row), approximate=unlike)
-            hazard_p(sheet, str(gene), row["p_value"], row["coefficient"] > 0, unlike)
+            sheet.claim(f"{gene}_weight", row["coefficient"], approximate=departure)
+            sheet.claim(f"{gene}_hr", hazard_interval(row), approximate=departure)
+            hazard_p(sheet, str(gene), row["p_value"], row["coefficient"] > 0, departure)
         ax = sheet.figure("Table 1", "The eight genes in one Cox model.", (8, 3.8)).subplots()
         ucb.pl.cox_forest(model, ax=ax)
 
     def split_survival(self, sheet: Sheet) -> None:
-        cohort = self.followed("tcga")
+        cohort = self.with_survival("tcga")
         risk = self.signature.score(cohort)
         sheet.text(
             "The published weights have seen most of any test set that can be drawn now, so these "
@@ -178,11 +182,11 @@ class Recipe(BaseRecipe):
                 sheet,
                 part,
                 cohort,
-                above(risk[samples], self.found.cut_off),
+                above(risk[samples], self.discovered.cut_off),
                 left,
                 f"TCGA {part} set",
                 leak_free=self.held_out("hazard_ratio"),
-                approximate=remarks(self.unlike_cells, _GO, _SPLIT),
+                approximate=remarks(self.cells_departure, _GO, _SPLIT),
                 note=self.held_out_note,
             )
             time_roc(cohort, risk[samples], [12, 36, 60], right)
@@ -200,10 +204,10 @@ class Recipe(BaseRecipe):
             scored.cohort,
             scored.group,
             left,
-            NAMES[role],
+            _COHORT_NAMES[role],
             leak_free=self.held_out("hazard_ratio") if role == "tcga" else True,
-            approximate=scored.unlike_group,
-            note=self.held_out_note if role == "tcga" else UNSEEN,
+            approximate=scored.group_departures,
+            note=self.held_out_note if role == "tcga" else _NOT_TRAINED_HERE,
         )
         time_roc(scored.cohort, scored.risk, horizons, right)
 
@@ -218,14 +222,14 @@ class Recipe(BaseRecipe):
         for id, others in (("alone", []), ("adjusted", factors)):
             with sheet.attempt(id):
                 p, against = _risk_p(ucb.tl.cox(cohort, [scored.risk, *others]).table)
-                clean = math.nan
+                held_out = math.nan
                 if ranks.nunique() > 1:
-                    clean, _ = _risk_p(ucb.tl.cox(cohort, [ranks, *others]).table)
+                    held_out, _ = _risk_p(ucb.tl.cox(cohort, [ranks, *others]).table)
                 sheet.claim(
                     id,
                     p,
-                    leak_free=(clean, math.nan, math.nan),
-                    approximate=scored.unlike_score,
+                    leak_free=(held_out, math.nan, math.nan),
+                    approximate=scored.score_departure,
                     note=remarks(against, note),
                 )
         models = {
@@ -238,39 +242,46 @@ class Recipe(BaseRecipe):
         sheet.table("Supplementary Table 1", rows.reset_index(), "The published score in TCGA.")
 
     def infiltration(self, sheet: Sheet) -> None:
-        for role, panel in zip(NAMES, "EF", strict=True):
+        for role, panel in zip(_COHORT_NAMES, "EF", strict=True):
             with sheet.attempt(*(f"{role}_{id}" for id in _CELLS)):
                 self._infiltration(sheet, role, panel)
 
     def _infiltration(self, sheet: Sheet, role: str, panel: str) -> None:
         scored = self.scored(role)
-        cohort, key, unlike = scored.cohort, "cell_fractions", scored.unlike_group
+        cohort, key, departure = scored.cohort, "cell_fractions", scored.group_departures
         if key not in cohort.obsm:
             ucb.tl.score_cell_markers(cohort)
-            key, unlike = "cell_markers", remarks(unlike, "marker scores stand in for CIBERSORT")
+            key, departure = (
+                "cell_markers",
+                remarks(departure, "marker scores stand in for CIBERSORT"),
+            )
         cohort.obs["risk_group"] = scored.group
         tests = ucb.tl.compare_fractions(cohort, key, groupby="risk_group")
-        figure = sheet.figure(f"Figure 3{panel}", f"{NAMES[role]}, by risk group.", (11, 5))
+        figure = sheet.figure(f"Figure 3{panel}", f"{_COHORT_NAMES[role]}, by risk group.", (11, 5))
         ylabel = "Fraction" if key == "cell_fractions" else "Marker score"
         ucb.pl.boxes(cohort.obsm[key], scored.group, ylabel=ylabel, ax=figure.subplots())
         for id, (cells, pattern, more) in _CELLS.items():
             with sheet.attempt(f"{role}_{id}"):
                 named = [name for name in tests.index if re.search(pattern, name, re.IGNORECASE)]
                 if not named:
-                    raise ucb.InputError(f"needs CIBERSORT's fraction of {cells} in {NAMES[role]}")
+                    raise ucb.InputError(
+                        f"needs CIBERSORT's fraction of {cells} in {_COHORT_NAMES[role]}"
+                    )
                 row = tests.loc[min(named, key=len)]
-                claim_p(sheet, f"{role}_{id}", row["p_value"], (row["auc"] > 0.5) == more, unlike)
+                claim_p(
+                    sheet, f"{role}_{id}", row["p_value"], (row["auc"] > 0.5) == more, departure
+                )
 
     def immune_features(self, sheet: Sheet) -> None:
-        for role, panel in zip(NAMES, "AB", strict=True):
+        for role, panel in zip(_COHORT_NAMES, "AB", strict=True):
             with sheet.attempt(f"{role}_tmb"):
                 scored, tmb = self.scored(role), self.tmb(role)
                 rho, p = spearmanr(scored.risk, tmb, nan_policy="omit")
                 note = f"correlation {rho:.2f}"
-                unlike = remarks(scored.unlike_score, self.unlike_tmb(role))
-                claim_p(sheet, f"{role}_tmb", p, rho < 0, unlike, note)
-                xlabel = "Protein-changing mutations" if self.unlike_tmb(role) else "TMB"
-                ax = sheet.figure(f"Figure 4{panel}", f"{NAMES[role]}.").subplots()
+                departure = remarks(scored.score_departure, self.tmb_departure(role))
+                claim_p(sheet, f"{role}_tmb", p, rho < 0, departure, note)
+                xlabel = "Protein-changing mutations" if self.tmb_departure(role) else "TMB"
+                ax = sheet.figure(f"Figure 4{panel}", f"{_COHORT_NAMES[role]}.").subplots()
                 ax.scatter(tmb, scored.risk, s=10, alpha=0.6, linewidths=0)
                 ax.set(xscale="symlog", xlabel=xlabel, ylabel="Risk score")
                 ax.set_title(f"Spearman's {note}, p = {p:.2g}", size=9)
@@ -278,17 +289,19 @@ class Recipe(BaseRecipe):
         with sheet.attempt("phenotype"):
             scored, phenotype = self.scored("imvigor210"), self._column("Immune phenotype")
             p = ucb.tl.compare_groups(scored.risk, phenotype)["p_value"].iloc[0]
-            sheet.claim("phenotype", p, approximate=scored.unlike_score)
+            sheet.claim("phenotype", p, approximate=scored.score_departure)
             ucb.pl.boxes(scored.risk, phenotype, ax=_panel(sheet, "4C", "immune phenotype"))
         with sheet.attempt("subtype"):
             scored, subtype = self.scored("imvigor210"), self._column("TCGA Subtype")
             ranks = scored.risk.groupby(subtype, observed=True).median().rank()
-            sheet.claim("subtype", ranks.get("II", float("nan")), approximate=scored.unlike_score)
+            sheet.claim(
+                "subtype", ranks.get("II", float("nan")), approximate=scored.score_departure
+            )
             ucb.pl.boxes(scored.risk, subtype, ax=_panel(sheet, "4D", "TCGA subtype"))
 
     def _column(self, name: str) -> pd.Series:
         """R writes a dot for each space of the trial's column names."""
-        obs = self.followed("imvigor210").obs
+        obs = self.with_survival("imvigor210").obs
         for column in obs:
             if re.fullmatch(name.replace(" ", "."), column, re.IGNORECASE):
                 return obs[column]
@@ -299,15 +312,23 @@ class Recipe(BaseRecipe):
 
     def _within_tmb(self, sheet: Sheet, role: str, everyone: str, numbers: str) -> None:
         """TMB alone is judged in `everyone`, since it needs no expression."""
-        cohort, tmb = self.followed(everyone), halves(self.tmb(everyone))
-        caption = f"{NAMES[role]} by TMB, and by risk group within each half of TMB."
+        cohort, tmb = self.with_survival(everyone), halves(self.tmb(everyone))
+        caption = f"{_COHORT_NAMES[role]} by TMB, and by risk group within each half of TMB."
         figure = sheet.figure(f"Figures {numbers}", caption, (13, 4.8))
-        ax, unlike = figure.add_subplot(1, 3, 1), self.unlike_tmb(everyone)
+        ax, departure = figure.add_subplot(1, 3, 1), self.tmb_departure(everyone)
         note = "only TMB's median comes from these patients, so the two values are one"
         survival_claims(
-            sheet, "tmb", cohort, tmb, ax, "By TMB", leak_free=True, approximate=unlike, note=note
+            sheet,
+            "tmb",
+            cohort,
+            tmb,
+            ax,
+            "By TMB",
+            leak_free=True,
+            approximate=departure,
+            note=note,
         )
-        scored, tmb, unlike = self.scored(role), halves(self.tmb(role)), self.unlike_tmb(role)
+        scored, tmb, departure = self.scored(role), halves(self.tmb(role)), self.tmb_departure(role)
         for place, half in enumerate(("high", "low"), start=2):
             survival_claims(
                 sheet,
@@ -317,8 +338,8 @@ class Recipe(BaseRecipe):
                 figure.add_subplot(1, 3, place),
                 f"By risk, at {half} TMB",
                 leak_free=self.held_out("hazard_ratio", half) if role == "tcga" else True,
-                approximate=remarks(scored.unlike_group, unlike),
-                note=self.held_out_note if role == "tcga" else UNSEEN,
+                approximate=remarks(scored.group_departures, departure),
+                note=self.held_out_note if role == "tcga" else _NOT_TRAINED_HERE,
             )
 
     def treated_tmb(self, sheet: Sheet) -> None:
@@ -328,11 +349,15 @@ class Recipe(BaseRecipe):
         scored = self.scored("imvigor210")
         model = ucb.tl.cox(scored.cohort, [scored.risk, self.tmb("imvigor210")])
         per_mb = ucb.cohort.info(scored.cohort).field_units.get("tmb") == "per-mb"
-        unlike = remarks(scored.unlike_score, "" if per_mb else "TMB is not known to be per Mb")
+        departure = remarks(
+            scored.score_departure, "" if per_mb else "TMB is not known to be per Mb"
+        )
         for id, (_, row) in zip(("risk", "tmb"), model.table.iterrows(), strict=True):
-            hazard = ratio(row)
-            sheet.claim(f"{id}_hr", hazard, leak_free=hazard, approximate=unlike, note=UNSEEN)
-            hazard_p(sheet, id, row["p_value"], row["coefficient"] > 0, unlike)
+            hazard = hazard_interval(row)
+            sheet.claim(
+                f"{id}_hr", hazard, leak_free=hazard, approximate=departure, note=_NOT_TRAINED_HERE
+            )
+            hazard_p(sheet, id, row["p_value"], row["coefficient"] > 0, departure)
         ucb.pl.cox_forest(model, ax=sheet.figure("Table 2", "IMvigor210.", (8, 2.2)).subplots())
 
     def enrichment(self, sheet: Sheet) -> None:
@@ -373,11 +398,11 @@ class Recipe(BaseRecipe):
         sheet.table("ROC-AUC for response", rows, "Above 0.5, responders have the lower risk.")
 
     def optimism(self, sheet: Sheet) -> None:
-        cohort, nested = self.searched, self.held_out("c_index")
+        cohort, nested = self.search_cohort, self.held_out("c_index")
         if math.isnan(nested["estimate"]):
             raise ucb.InputError(f"immune-risk gave no nested estimate: {nested['note']}")
         published = _test_c_index(cohort, self.signature, self.training)
-        both = partial(_both, self.training, self.folds[[0]], self.seed, self.by_limma)
+        both = partial(_both_c_indices, self.training, self.folds[[0]], self.seed, self.by_limma)
         null = ucb.shuffled_null(
             cohort,
             both,
@@ -389,7 +414,8 @@ class Recipe(BaseRecipe):
         caption = (
             "The paper does not say that its screen saw only the training set. As inferred, genes "
             "are screened in all patients and the signature is judged on a quarter of them. "
-            f"Nested, every step is repeated within each fold. {sentence(_GO, self.unlike_cells)}."
+            "Nested, every step is repeated within each fold. "
+            f"{sentence(_GO, self.cells_departure)}."
         )
         show_optimism(sheet, "Optimism in TCGA", caption, published, nested, null, metric="C-index")
 
@@ -403,70 +429,72 @@ class Recipe(BaseRecipe):
             if (known := ucb.cohort.outcome(cohort, "os").known.sum()) < min(whole, cohort.n_obs):
                 yield f"{role} has survival for {known} of the paper's {whole} patients"
 
-    def followed(self, role: str) -> AnnData:
-        if role not in self._followed:
-            self._followed[role] = _followed(self.cohort(role))
-            page_out(self.cohort(role), self._followed[role])
-        return self._followed[role]
+    def with_survival(self, role: str) -> AnnData:
+        if role not in self._survival_cohorts:
+            self._survival_cohorts[role] = _with_survival(self.cohort(role))
+            page_out(self.cohort(role), self._survival_cohorts[role])
+        return self._survival_cohorts[role]
 
     @cached_property
-    def _followed(self) -> dict[str, AnnData]:
+    def _survival_cohorts(self) -> dict[str, AnnData]:
         return {}
 
-    def scored(self, role: str) -> Scored:
-        cohort = self.followed(role)
+    def scored(self, role: str) -> RiskScores:
+        cohort = self.with_survival(role)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "risk8: ")  # The claims' notes say it.
             table = ucb.models.risk8_scores(cohort)
         risk, group = table["risk8"].rename("risk score"), table["risk8_group"].rename("risk")
         measured = ucb.models.risk8_expression(cohort).shape[1]
-        fewer = f"scored on {measured} of the 8 genes" if measured < 8 else ""
+        coverage = f"scored on {measured} of the 8 genes" if measured < 8 else ""
         if group.notna().any():
-            return Scored(cohort, risk, group, fewer, fewer)
+            return RiskScores(cohort, risk, group, coverage, coverage)
         median = "split at the median, as 1.54 needs genome-wide counts of all eight genes"
-        return Scored(cohort, risk, halves(risk).rename("risk"), fewer, remarks(fewer, median))
+        return RiskScores(
+            cohort, risk, halves(risk).rename("risk"), coverage, remarks(coverage, median)
+        )
 
     def tmb(self, role: str) -> pd.Series:
-        cohort = self.followed(role)
-        own = ucb.tl.mutation_load(cohort) if self.unlike_tmb(role) else cohort.obs["tmb"]
+        cohort = self.with_survival(role)
+        own = ucb.tl.mutation_load(cohort) if self.tmb_departure(role) else cohort.obs["tmb"]
         return own.rename("TMB")
 
-    def unlike_tmb(self, role: str) -> str:
-        obs = self.followed(role).obs
+    def tmb_departure(self, role: str) -> str:
+        obs = self.with_survival(role).obs
         if "tmb" in obs and obs["tmb"].notna().any():
             return ""
         return "protein-changing calls stand in for the paper's TMB, whose source is not given"
 
     @cached_property
     def training(self) -> pd.Index:
-        samples = self.followed("tcga").obs_names
+        samples = self.with_survival("tcga").obs_names
         place = np.random.default_rng([self.seed, 1]).permutation(len(samples))
         return samples[place % 4 > 0]
 
     @cached_property
-    def found(self) -> ucb.models.RiskSignature:
+    def discovered(self) -> ucb.models.RiskSignature:
         return ucb.models.discover_risk_signature(
-            self.searched, fit_on=list(self.training), seed=self.seed, jobs=self.jobs
+            self.search_cohort, fit_on=list(self.training), seed=self.seed, jobs=self.jobs
         )
 
     @property
     def signature(self) -> ucb.models.RiskSignature:
-        if self.found.weights.empty:
+        if self.discovered.weights.empty:
             raise ucb.InputError("the paper's protocol selects no gene in this cohort")
-        return self.found
+        return self.discovered
 
     @cached_property
     def folds(self) -> pd.DataFrame:
-        """They ignore outcomes, so that shuffles find each fold's DESeq2 result in the cache."""
-        samples, rng = self.followed("tcga").obs_names, np.random.default_rng(self.seed)
+        """Folds drawn without outcomes, so that shuffles reuse each fold's cached DESeq2."""
+        samples, rng = self.with_survival("tcga").obs_names, np.random.default_rng(self.seed)
         count = self.amount("Folds of the nested estimate", full=5, quick=3)
         repeats = range(self.amount("Repeats of the nested estimate", full=3, quick=1))
         return pd.DataFrame({r: rng.permutation(len(samples)) % count for r in repeats}, samples)
 
     @cached_property
-    def searched(self) -> AnnData:
-        """Without what no fold can use, which is most of a genome-wide cohort's size."""
-        cohort = self.followed("tcga")
+    def search_cohort(self) -> AnnData:
+        """TCGA without the genes and layers that no fold can use, to save memory."""
+        cohort = self.with_survival("tcga")
         # A fold trains on two thirds of the patients or more.
         wanted = {*usable_genes(cohort, lenience=0.5), *marker_genes(cohort)}
         view = cohort[:, cohort.var_names.isin(wanted)]
@@ -476,14 +504,15 @@ class Recipe(BaseRecipe):
 
     @cached_property
     def by_limma(self) -> bool:
-        """Whether a quick run spares the folds their DESeq2."""
-        if spared := self.quick and "counts" in self.cohort("tcga").layers:
+        """Whether the folds use limma in place of DESeq2, as they do in a quick run."""
+        replaced = self.quick and "counts" in self.cohort("tcga").layers
+        if replaced:
             self.cuts["nested"] = "Genes of the nested estimate: by limma, not DESeq2"
-        return spared
+        return replaced
 
     @cached_property
     def nested(self) -> ucb.Comparison:
-        cohort = self.searched
+        cohort = self.search_cohort
         try:
             tmb = self.tmb("tcga")
             cohort.obs["tmb_half"], by = above(tmb, tmb.median()), "tmb_half"
@@ -500,16 +529,20 @@ class Recipe(BaseRecipe):
 
     @property
     def refitted(self) -> str:
-        stand_ins = "GO's immune genes" + (" and marker scores" if self.unlike_cells else "")
-        return f"the pipeline refitted in each fold, with {'limma, ' * self.by_limma}{stand_ins}"
+        stand_ins = "GO's immune genes"
+        if self.by_limma:
+            stand_ins = f"limma, {stand_ins}"
+        if self.cells_departure:
+            stand_ins += " and marker scores"
+        return f"the pipeline refitted in each fold, with {stand_ins}"
 
     @property
-    def unlike_cells(self) -> str:
-        has_fractions = "cell_fractions" in self.followed("tcga").obsm
+    def cells_departure(self) -> str:
+        has_fractions = "cell_fractions" in self.with_survival("tcga").obsm
         return "" if has_fractions else "marker scores of 14 cell types stand in for CIBERSORT's 22"
 
 
-def _followed(cohort: AnnData) -> AnnData:
+def _with_survival(cohort: AnnData) -> AnnData:
     """One sample of each patient whose survival is known, in name order."""
     known = ucb.cohort.outcome(cohort, "os").known
     if not known.any():
@@ -525,7 +558,7 @@ def above(values: pd.Series, cut: float) -> pd.Series:
     return pd.cut(values, [-math.inf, cut, math.inf], labels=["low", "high"])
 
 
-def ratio(row: pd.Series) -> Interval:
+def hazard_interval(row: pd.Series) -> Interval:
     return row["hazard_ratio"], row["low"], row["high"]
 
 
@@ -541,17 +574,24 @@ def survival_claims(
     approximate: Remarks = "",
     note: str = "",
 ) -> None:
-    """Draw high against low, and claim `ID_hr` and `ID_p`. True means leak-free as it stands."""
+    """Draw high against low, and claim `ID_hr` and `ID_p`.
+
+    `leak_free` is a row of metrics, or True if this hazard ratio is itself leak-free.
+    """
     with sheet.attempt(f"{id}_hr", f"{id}_p"):
         groups = ucb.tl.kaplan_meier(cohort, group)
-        hazard = ratio(groups.table.iloc[1])
+        hazard = hazard_interval(groups.table.iloc[1])
         if math.isnan(hazard[0]):
             note = "these groups give no finite hazard ratio"
         ucb.pl.kaplan_meier(**groups.samples, ylabel="Overall survival", ax=ax)
         ax.set_title(f"{title}: HR {hazard[0]:.2f}", size=10)
-        clean = leak_free if isinstance(leak_free, pd.Series) else hazard if leak_free else None
-        sheet.claim(f"{id}_hr", hazard, leak_free=clean, approximate=approximate, note=note)
-        worse = relative_deaths(groups.samples).iloc[1] > 1
+        held_out: Interval | pd.Series | None = None
+        if isinstance(leak_free, pd.Series):
+            held_out = leak_free
+        elif leak_free:
+            held_out = hazard
+        sheet.claim(f"{id}_hr", hazard, leak_free=held_out, approximate=approximate, note=note)
+        worse = observed_over_expected(groups.samples).iloc[1] > 1
         hazard_p(sheet, id, groups.p_value, worse, approximate)
 
 
@@ -566,7 +606,7 @@ def hazard_p(sheet: Sheet, id: str, p: float, worse: bool, approximate: Remarks)
 def claim_p(
     sheet: Sheet, id: str, p: float, as_claimed: bool, approximate: Remarks, note: str = ""
 ) -> None:
-    p, against = directed(p, as_claimed, one_sided=False)
+    p, against = directional_p(p, as_claimed, one_sided=False)
     sheet.claim(id, p, approximate=approximate, note=remarks(note, against))
 
 
@@ -597,7 +637,7 @@ def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd
     return ucb.tl.c_index(cohort.obs["os_months"], cohort.obs["os_event"], risk)
 
 
-def _both(
+def _both_c_indices(
     training: pd.Index, folds: pd.DataFrame, seed: int, by_limma: bool, cohort: AnnData
 ) -> tuple[float, float]:
     found = ucb.models.discover_risk_signature(cohort, fit_on=list(training), seed=seed, jobs=1)
@@ -609,7 +649,7 @@ def _both(
 
 def _risk_p(model: pd.DataFrame) -> tuple[float, str]:
     row = model.loc["risk score"]
-    return directed(row["p_value"], row["coefficient"] > 0, one_sided=False)
+    return directional_p(row["p_value"], row["coefficient"] > 0, one_sided=False)
 
 
 def _panel(sheet: Sheet, number: str, by: str) -> Axes:

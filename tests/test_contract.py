@@ -50,3 +50,9 @@ def test_a_patient_counts_once_by_the_first_sample_in_name_order():
 def test_labels_join_along_a_chain():
     joined = joined_labels(list("eddcba"), [1, 1, 2, 2, None, None], [None, 0, None, 5, 5, None])
     assert "".join(joined) == "bbbbba"
+
+
+def test_a_header_with_a_slash_survives_being_stored_as_nested_groups():
+    cohort = ucb.datasets.simulate(20, 30)
+    cohort.uns["uc_bridge"]["field_columns"] = {"TMB (mut": {"Mb)": "tmb"}}
+    assert ucb.cohort.info(cohort).field_columns == {"TMB (mut/Mb)": "tmb"}

@@ -1,5 +1,6 @@
 """The cohort contract: a plain AnnData, samples by genes, described in `uns["uc_bridge"]`."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -103,6 +104,7 @@ def info(cohort: AnnData) -> Info:
             f"up to {FORMAT_VERSION}. Upgrade uc_bridge."
         )
     known = {f.name: _plain(stored[f.name]) for f in fields(Info) if f.name in stored}
+    known["field_columns"] = dict(_flattened(known.get("field_columns") or {}))
     return Info(**{**known, "log": tuple(str(line) for line in stored.get("log", ()))})
 
 
@@ -123,6 +125,15 @@ def is_cohort(adata: AnnData) -> bool:
 
 def _called(adata: AnnData) -> str:
     return f"Cohort '{info(adata).name}'" if is_cohort(adata) else "The AnnData"
+
+
+def _flattened(entries: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """anndata's own writer stores the key `mut/Mb` as a group `mut` with the key `Mb`."""
+    for key, value in entries.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}/{rest}", name) for rest, name in _flattened(value))
+        else:
+            yield key, str(value)
 
 
 def _plain(value: Any) -> Any:
@@ -323,7 +334,10 @@ def numeric(cohort: AnnData, name: str) -> Floats:
         numbers = pd.to_numeric(column.astype(object).where(column.notna()), errors="coerce")
     floats = numbers.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     if (unread := ~pd.isna(column.array) & ~np.isfinite(floats)).any():
-        expected = some(codes) if codes else "finite numbers"
+        is_flag = name in ("responder", "liver_mets") or name.endswith("_event")
+        expected = (
+            some(codes) if codes else "1 for yes and 0 for no" if is_flag else "finite numbers"
+        )
         raise _field_error(cohort, name, column[unread], f"It must hold {expected}.")
     return floats
 

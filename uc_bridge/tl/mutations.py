@@ -25,6 +25,7 @@ UNCLEAR, UNTESTED = -1, -2
 
 _MIN_EXPECTED = 5
 _RESAMPLES = 19_999
+_NO_TEST = ("none", np.nan)
 
 
 def mutation_groups() -> dict[str, list[str]]:
@@ -54,6 +55,7 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     -------
     Samples by genes or groups, with bit i set for a call of `KINDS[i]`. A cell is `UNCLEAR`
     where the only calls are of unclear effect, and `UNTESTED` where the panel lacks a gene.
+    `attrs["unlisted"]` names the genes that a panel with no list may or may not test.
     """
     called = _called_genes(cohort)
     mask = _mask(kinds)
@@ -65,7 +67,7 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     matrix = cohort.obsm[KEY][rows].tocsc()
     tested, panel_of = _tested(cohort)
     codes, covered, unseen, unlisted = {}, {}, [], []
-    is_unlisted = ~np.append(cohort.uns[KEY].get("listed", []), True).astype(bool)
+    is_unlisted = _is_unlisted(cohort)
     for name, listed in genes.items():
         members = [listed] if isinstance(listed, str) else listed
         covered[name] = len(match_genes(members, known))
@@ -93,13 +95,13 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
         )
     if unlisted:
         warnings.warn(
-            f"Some panels have no call in {some(unlisted)} and no list of genes, so their samples "
-            "are left out. If they do test these genes, the frequencies are too high. Give the "
+            f"Some panels have no call in {some(unlisted)} and no list of genes, so it is not "
+            "known who was tested for them, and they get no frequency or test. Give the "
             f"lists in {option('panels')} when you add the mutations.",
             stacklevel=3,
         )
     table = pd.DataFrame(codes, index=cohort.obs_names[rows])
-    table.attrs = {"genes_covered": covered}
+    table.attrs = {"genes_covered": covered, "unlisted": unlisted}
     return table
 
 
@@ -113,6 +115,11 @@ def _tested(cohort: AnnData) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"The cohort has lost its column '{PANEL}'. Add the mutations again.")
     rows = pd.Index(stored["panels"], dtype=object).get_indexer(cohort.obs[PANEL].astype(object))
     return np.vstack([stored["tested"], everything]), rows
+
+
+def _is_unlisted(cohort: AnnData) -> np.ndarray:
+    """For each row of `_tested`, whether only its calls show what the panel tests."""
+    return ~np.append(cohort.uns[KEY].get("listed", []), True).astype(bool)
 
 
 def mutation_status(
@@ -152,7 +159,8 @@ def frequent_genes(
     cohort
         A cohort with mutations.
     min_frequency
-        The least share of the patients who were tested for the gene.
+        The least share of the patients who were tested for the gene. A panel with no list of genes
+        counts as testing every gene, so that no rare one seems frequent.
     kinds
         The calls that count. Add `amplification` and `deletion` for copy number.
 
@@ -165,6 +173,7 @@ def frequent_genes(
         raise InputError(f"{option('min_frequency')} is a share such as 0.05, not {min_frequency}.")
     rows = one_per_patient(cohort, cohort.obs[SEQUENCED])
     tested, panel_of = _tested(cohort)
+    tested = tested | _is_unlisted(cohort)[:, None]
     sizes = np.bincount(panel_of[rows] % len(tested), minlength=len(tested)) @ tested
     calls = cohort.obsm[KEY][rows].tocoo()
     counts = np.bincount(calls.col[(calls.data & _mask(kinds)) > 0], minlength=len(called))
@@ -208,7 +217,8 @@ def mutation_frequency(
     -------
     A row per gene, with `genes_covered`, `n`, `mutated` and `frequency`. With `groupby`, also
     `n: GROUP`, `mutated: GROUP`, `frequency: GROUP`, `test`, `p_value` and Benjamini-Hochberg's
-    `p_adjusted`. Writes no slot.
+    `p_adjusted`. Where a panel has no list of genes and no call in the gene, nobody knows who was
+    tested: only the numbers mutated are given. Writes no slot.
 
     Examples
     --------
@@ -223,27 +233,34 @@ def mutation_frequency(
         cohort.obs_names[one_per_patient(cohort, sequenced)] if groups is None else groups.index
     )
     status, known = codes.loc[counted] > 0, codes.loc[counted] >= 0
+    # Counting only the panels that happen to have a call would raise the frequency.
+    is_countable = pd.Series(~codes.columns.isin(codes.attrs["unlisted"]), codes.columns)
+    n = known.sum().where(is_countable)
     table = pd.DataFrame(
         {
             "genes_covered": pd.Series(codes.attrs["genes_covered"], dtype=int),
-            "n": known.sum(),
+            "n": n,
             "mutated": status.sum(),
-            "frequency": status.sum() / known.sum(),
+            "frequency": status.sum() / n,
         }
     ).rename_axis("gene")
     if groups is None:
         return table
     sizes, mutated = (each.groupby(groups, observed=True).sum() for each in (known, status))
     for name in sizes.index:
-        table[f"n: {name}"], table[f"mutated: {name}"] = sizes.loc[name], mutated.loc[name]
-        table[f"frequency: {name}"] = mutated.loc[name] / sizes.loc[name]
+        n = sizes.loc[name].where(is_countable)
+        table[f"n: {name}"], table[f"mutated: {name}"] = n, mutated.loc[name]
+        table[f"frequency: {name}"] = mutated.loc[name] / n
     alone = independent(cohort, groups.index)
     if note := independent_note(groups.index, alone):
         table.attrs["note"] = note
     sizes, mutated = (
         each.loc[alone].groupby(groups[alone], observed=True).sum() for each in (known, status)
     )
-    tests = [_test(mutated[gene].to_numpy(), sizes[gene].to_numpy(), seed) for gene in mutated]
+    tests = [
+        _test(mutated[gene].to_numpy(), sizes[gene].to_numpy(), seed) if is_known else _NO_TEST
+        for gene, is_known in is_countable.items()
+    ]
     table["test"] = [name for name, _ in tests]
     table["p_value"] = np.array([p_value for _, p_value in tests], dtype=float)
     tested = table["p_value"].dropna()
@@ -255,7 +272,7 @@ def _test(mutated: np.ndarray, sizes: np.ndarray, seed: int) -> tuple[str, float
     mutated, sizes = mutated[sizes > 0], sizes[sizes > 0]
     counts = np.array([mutated, sizes - mutated])
     if len(sizes) < 2 or not counts.sum(axis=1).all():
-        return "none", np.nan
+        return _NO_TEST
     expected = stats.contingency.expected_freq(counts)
     if expected.min() >= _MIN_EXPECTED:
         return "chi-squared", stats.chi2_contingency(counts, correction=False).pvalue

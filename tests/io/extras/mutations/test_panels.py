@@ -70,6 +70,20 @@ def test_without_lists_only_a_call_shows_that_a_panel_tests_a_gene():
         assert status(cohort, "RB1") == [pd.NA] * 4 + [False, True, False, False]
 
 
+@pytest.mark.filterwarnings("ignore:Some panels")
+def test_a_gene_has_no_frequency_unless_it_is_known_who_was_tested():
+    cohort = samples(gene_panel=list(PANEL_OF.values()), arm=["a", "b"] * 4)
+    add_mutations(cohort, CALLS)
+    # RB1 is mutated in one of 8, which is one of 4 on the only panel with a call.
+    assert "RB1" not in frequent_genes(cohort, min_frequency=0.2)
+    table = mutation_frequency(cohort, ["TP53", "RB1"], groupby="arm")
+    assert table.loc["TP53", ["n", "frequency", "n: a"]].tolist() == [8, 1, 4]
+    assert table.loc["RB1", "mutated"] == 1
+    assert table.loc["RB1", ["n", "frequency", "frequency: b", "p_value"]].isna().all()
+    add_mutations(cohort, CALLS, panels=PANELS)
+    assert mutation_frequency(cohort, "RB1")["frequency"].item() == 1 / 8
+
+
 def test_an_exome_beside_a_panel_tests_every_gene():
     cohort = samples(gene_panel=["SMALL"] * 4 + ["WES"] * 4)
     add_mutations(cohort, CALLS, panels=PANELS)

@@ -177,15 +177,16 @@ def _panels(
         return name
 
     panel_of = of_pair.groupby(pairs["row"]).agg(joined)
+    lacks_list = of_pair.isin(unlisted).groupby(pairs["row"]).any() & (panel_of != EXOME)
     if named:
         counts = (f"{name} ({n:,})" for name, n in panel_of.value_counts().sort_index().items())
         log.append(f"The samples' panels are {', '.join(counts)}. An untested gene is unknown.")
     if unlisted:
         log.append(
             f"The genes of {some(unlisted)} are not listed, so a gene with no call on a panel is "
-            f"unknown for its samples. Give the lists with {option('panels')}."
+            f"given no frequency. Give the lists with {option('panels')}."
         )
-    return panel_of, tested, unlisted
+    return panel_of, tested, sorted({*unlisted, *panel_of[lacks_list]})
 
 
 def _read(source: Source) -> Mutations:

@@ -70,6 +70,16 @@ def test_among_thousands_of_genes_words_and_doubles_are_still_asked_about():
         read_cohort(table)
 
 
+@pytest.mark.parametrize("name", ["EFS", "TTR", "DMFS", "CBR", "EFS_time"])
+def test_an_outcome_added_to_thousands_of_genes_is_asked_about(name):
+    genes = large(LOGS)
+    added = with_rows(genes.iloc[:0], **{name: MONTHS})
+    beside = with_rows(added, response=EVENTS)
+    for parts in ([added, genes], [genes, added], [genes[:9], beside, genes[9:]]):
+        with pytest.raises(InputError, match=re.escape(f"ignore={[name]}")):
+            read_cohort(pd.concat(parts).astype(float), unit="log2")
+
+
 def test_an_id_or_a_gene_table_shows_that_a_name_is_a_genes():
     table = LOGS.rename({"CD4": "CRP"})
     beside = table.reset_index(names="symbol").set_axis(["ENSG00000132693", *GENES["ensembl"][1:]])

@@ -34,6 +34,7 @@ _CLINICAL = re.compile(
 _EITHER = re.compile(
     "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|BOR|CR|PR|SD|PD|TRG|ARM|RACE|SEX|TNM|T"
     "|DCR|CRP|AFP|PSA|CEA|LDH|HGB|PLT|ANC|ALC|AST|ALT|ALP|GFR|FGA|HRD|TIL|GEP|COPD"
+    "|DMFS|LRFS|DRFS|[Ii]DFS|BCSS|TFS|TTE|PPS|MPR|CBR|RCB|DOD|NED"
 )
 # Nearly always genes, but also albumin, heart rate, metastasis and two stains. Each has its symbol.
 _MOSTLY_GENES = {
@@ -47,7 +48,7 @@ _MOSTLY_GENES = {
 _CLINICAL_PART = re.compile(
     r"(?i)respon|surviv|benefit|progress|relaps|recur|recist|censor|cnsr|death|status|event|month"
     r"|days|score|grade|stage|(resp|surv)$"
-    r"|^(ttnt|os|pfs|dfs|rfs|dss|ttp|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"
+    r"|^(ttnt|os|[pdre]fs|d?mfs|[dc]ss|[pd]fi|tt[pf]|dor|dcb|orr|bor|tmb|resp|surv|pd.?l1|ki.?67)"
     r"(\d{0,3}[mdyw]?$|[_. ]|time|mo)"
 )
 # Transcripts with no symbol: accessions, clones, probes, and Rfam's families of small RNAs.
@@ -78,6 +79,7 @@ def clinical_rows(
     if is_open.any() and not (source.unit_is_fixed or source.probes or source.record):
         doubts = _words(names, is_open, catalogue)
         is_mixed = len(doubts) + leaves.sum() >= len(names) / 100
+        doubts += _appended(names, is_open, leaves | names.isin(doubts))
         if doubts := doubts + _namesakes(names, is_open, source.values, is_mixed=is_mixed):
             raise _question(source.label, names[is_open], sorted(set(doubts)))
     return leaves.to_numpy()
@@ -134,6 +136,16 @@ def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[s
         return words
     # In a table of pathways or proteins, only a clinical word stands out.
     return [word for word in words if _CLINICAL_PART.match(word) or _EITHER.fullmatch(word)]
+
+
+def _appended(names: pd.Series, is_open: pd.Series, is_clinical: pd.Series) -> list[str]:
+    """Names such as EFS where clinical rows are added: at either end, or beside other such rows."""
+    is_either = is_open & names.str.fullmatch(_EITHER)
+    is_anchor = is_clinical.copy()
+    is_anchor.iloc[[0, -1]] |= is_either.iloc[[0, -1]].to_numpy()
+    is_gene_row = ~(is_either | is_clinical)
+    runs = is_gene_row.cumsum()
+    return names[is_either & runs.isin(runs[is_anchor])].tolist()
 
 
 def _namesakes(

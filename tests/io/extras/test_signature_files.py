@@ -80,6 +80,7 @@ def test_a_workbook_can_hold_several(tmp_path):
     ("text", "message"),
     [
         ("gene,HR\nCD8A,0.5\nTGFB1,1.4\n", "natural logarithms"),
+        ("gene,z score,p\nCD8A,3.1,0.01\nTGFB1,-2.4,0.02\n", "numbers in 'z score'"),
         ("gene,coef,logFC\nCD8A,1,2\nTGFB1,3,4\n", "any of which could be the weights"),
         ("gene,weight\nCD8A,1\nTGFB1,\n", "no finite weight for 'TGFB1'"),
         ("gene,weight\nCD8A,1\nCD8A,2\n", "'CD8A' twice"),

@@ -40,6 +40,7 @@ _DESCRIBES_GENE = re.compile(
     r"|chr(om(osome)?)?|location|cytoband|strand|accession|refseq|column 1"
 )
 _NOTES = re.compile(r"notes?|comments?|remarks?")
+_NEGATIVE = r"[-\u2212\u2013][.,]?\d"
 # What R, glmnet and pandas call the one column of a named vector.
 _UNNAMED = ("x", "s0", "s1", "0")
 _PAIRED = re.compile(r"(?i)(?P<name>.+)[_. -](?P<side>up|dn|down)(?P<version>\.v\d+)?")
@@ -369,12 +370,14 @@ def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[s
             )
         if _RATIOS.fullmatch(heading) and not re.search(r"95 ?[lhu]$|lower|upper", heading):
             stated = _with_ratios(table, stated, column)
+        elif _NOTES.fullmatch(heading):
+            remarks += words
+        elif stated.form == "list" and cells.str.match(_NEGATIVE).any():
+            raise _ignored_numbers(table, column)  # Signs, as of t or z, are the genes' directions.
         elif _STATISTIC.search(heading) or _RATIOS.fullmatch(heading):
             remarks += directions.names_in_doubt(
                 [re.sub(r"\b(lower|hr)\b", "", heading)], "response"
             )
-        elif _NOTES.fullmatch(heading):
-            remarks += words
         elif _may_group(cells, has_words=bool(words)):
             raise InputError(
                 f"{table.label}, column '{column}' ({some(cells[cells != ''], 3)}) may divide the "
@@ -382,14 +385,17 @@ def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[s
                 "up and down, write that under 'direction'. If neither, name it 'note'."
             )
         elif stated.form == "list" and not words and cells.nunique() > 1:
-            raise InputError(
-                f"{table.label} has numbers in '{column}', which a gene list would ignore. If they "
-                f"are weights, name that column 'weight'. If not, name it 'note'. "
-                f"{_unless_resistance()}"
-            )
+            raise _ignored_numbers(table, column)
         else:
             remarks += [column, *words]
     return _doubting(stated, remarks)
+
+
+def _ignored_numbers(table: Table, column: str) -> InputError:
+    return InputError(
+        f"{table.label} has numbers in '{column}', which a gene list would ignore. If they are "
+        f"weights, name that column 'weight'. If not, name it 'note'. {_unless_resistance()}"
+    )
 
 
 def _has_other_genes(cells: pd.Series, genes: pd.Series) -> bool:

@@ -29,6 +29,14 @@ def test_exact_noisy_and_deeper_copies_are_found_and_subtypes_are_not():
     assert pairs(x) == [[0, 30], [2, 32], [4, 34]]
 
 
+@pytest.mark.parametrize("copies", [4, 10])
+def test_many_noisy_copies_of_each_sample_are_alike_and_no_others(copies):
+    x = np.tile(tumours(20), (copies, 1))
+    x += np.random.default_rng(2).normal(0, 0.8, x.shape)
+    found = alike_samples(AnnData(x), np.arange(len(x)).astype(str))
+    assert found.tolist() == [[a, b] for a in range(len(x)) for b in range(a + 20, len(x), 20)]
+
+
 def test_copies_are_found_far_apart_in_a_large_cohort():
     x = tumours(1200, 30)
     x[1100], x[1150] = x[600], x[2] + 1

@@ -23,6 +23,8 @@ _COUNTED_SAMPLES, _COUNTED_GENES, _READS, _NOISE = 4, 8, 20, 2
 # biopsies of one patient is mostly above it.
 _ALIKE, _STANDS_OUT = 0.5, 2.5
 _REPEATED, _FEWEST_FOR_REPEATS = 0.4, 30
+# A cluster's gap is the squared distance to the nearest outsider, over that to its farthest member.
+_LARGEST_CLUSTER, _GAP, _WIDE_GAP, _FEWEST_CLUSTERS = 20, 1.15, 2.5, 8
 _MOST_CORRELATED = 3000  # samples; the work grows with their cube
 
 Pairs = NDArray[np.intp]
@@ -83,7 +85,34 @@ def alike_samples(cohort: AnnData, owners: NDArray[np.str_]) -> Pairs:
     if len(x) >= _FEWEST_FOR_REPEATS and (excess > _STANDS_OUT).any(axis=1).mean() >= _REPEATED:
         of_best = likeness / np.maximum.outer(best := likeness.max(axis=1), best).clip(1e-9)
         alike |= ((excess > _STANDS_OUT) & (of_best > 0.5)) | ((excess > 1) & (of_best > 0.999))
-    return _distinct_pairs([np.argwhere(alike)])
+    alike |= _in_one_cluster(x) & np.outer(is_measured, is_measured)
+    return _distinct_pairs([np.argwhere(alike & np.not_equal.outer(owners, owners))])
+
+
+def _in_one_cluster(x: Floats) -> NDArray[np.bool_]:
+    """Which samples are in one small cluster that stands apart, as many copies of one sample do.
+
+    Partial correlation misses these, because the other copies explain what any two of them share.
+    """
+    largest = min(_LARGEST_CLUSTER, len(x) // _FEWEST_CLUSTERS)
+    if largest < 3:
+        return np.zeros((len(x), len(x)), dtype=bool)
+    x = x - x.mean(axis=1, keepdims=True)
+    distances = _squared_distances(x, x).clip(1e-9)
+    nearest = np.sort(np.partition(distances, largest, axis=1)[:, : largest + 1], axis=1)
+    gaps = nearest[:, 3:] / nearest[:, 2:-1]
+    radius = nearest[np.arange(len(x)), gaps.argmax(axis=1) + 2]
+    members = distances <= radius[:, None]
+    # Every member must draw the cluster's edge in the same place.
+    _, cluster, agreeing = np.unique(
+        np.packbits(members, axis=1), axis=0, return_inverse=True, return_counts=True
+    )
+    gap = np.where(members, gaps.max(axis=1), np.inf).min(axis=1)
+    is_apart = (agreeing[cluster] == members.sum(axis=1)) & (gap > _GAP)
+    # A few such clusters may be batches or rare subtypes, unless they are very tight.
+    if is_apart.mean() < _REPEATED or len(set(cluster[is_apart])) < _FEWEST_CLUSTERS:
+        is_apart &= gap > _WIDE_GAP
+    return np.asarray(members & is_apart[:, None])
 
 
 def _partial_correlations(z: Floats) -> Floats:

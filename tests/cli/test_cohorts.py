@@ -60,7 +60,7 @@ def test_a_plain_r_matrix_of_the_same_samples_is_not_replaced(folder):
 def test_overlap_replaces_no_other_table(folder):
     import_cohort([folder / "x.csv"], cohort := folder / "a.h5ad")
     (table := folder / "clinical.tsv").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         overlap(cohort, cohort, table)
     assert table.read_text() == "mine"
     overlap(cohort, cohort, table, overwrite=True)

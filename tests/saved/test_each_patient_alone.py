@@ -135,3 +135,32 @@ def test_compare_scores_no_one_whom_predict_would_not():
     found = result.predictions.set_index("sample")["score"].dropna()
     expected = ucb.predict(cohort, "ucb-response").set_index("sample")["score"].dropna()
     pd.testing.assert_series_equal(found.sort_index(), expected)
+
+
+@pytest.mark.parametrize("has_reference", [False, True])
+@pytest.mark.parametrize("method", ["ridge", "tge8"])
+def test_samples_from_another_platform_cost_no_one_else_a_score(method, has_reference):
+    training, mixed = recorded(simulated()), recorded(simulated(30, seed=1))
+    mixed.X[4:] += 3
+    model, reference = ucb.train(training, method, repeats=0), training if has_reference else None
+    found = ucb.predict(mixed, model, reference=reference)
+    assert found["score"].notna().tolist() == [True] * 4 + [False] * 26
+    assert any("another platform" in note for note in found.attrs["notes"])
+    alone = ucb.predict(mixed[:4].copy(), model, reference=reference)
+    pd.testing.assert_frame_equal(found[:4], alone, check_exact=True)
+
+
+def test_a_shift_too_small_to_show_in_one_sample_gives_no_wrong_scores():
+    training, new = recorded(simulated()), recorded(simulated(30, seed=1))
+    new.X += new.X.std(axis=0)
+    with pytest.raises(ucb.InputError, match="another platform"):
+        ucb.predict(new, ucb.train(training, "tge8", repeats=0))
+
+
+def test_the_advice_for_a_table_with_no_input_declares_the_unit_of_tmb():
+    table = pd.DataFrame({"sample": ["P1"], "our assay": [14.0]})
+    with pytest.raises(ucb.InputError, match="tmb_per_mb"):
+        ucb.predict(ucb.io.read_cohort(clinical=table), "ucb-response")
+    cohort = ucb.io.read_cohort(clinical=table, mapping={"tmb_per_mb": "our assay"})
+    by_hand = 1 / (1 + np.exp(1.33825 - 0.79587 * (np.log2(15) - 3.20681) / 0.999))
+    assert ucb.predict(cohort, "ucb-response")["probability"].item() == pytest.approx(by_hand)

@@ -94,7 +94,8 @@ def predict(
         or most of them lie as on another platform. The manual's page on saved models has the rule.
     `seen_in_training`
         True for a patient of the cohort that a published method came from, and in the unchanged
-        training cohort. Otherwise missing, unless `train` had `keep_ids`: then IDs tell.
+        training cohort, which is known only whole. Otherwise missing, unless `train` had
+        `keep_ids`: then IDs tell. It changes no score.
     `top_features`
         The largest values of `shap_values`; a positive one raises the score.
     `scaled_by`, `model`, `endpoint`, `threshold`
@@ -161,12 +162,11 @@ def predicted(
                 "themselves, and were left out of it."
             )
     found = obstacles(cohort, trained_on, reads_genes=reads_genes, reference=scaler)
-    eligible = ~found.any(axis=1).to_numpy()
     if isinstance(model, str):
-        model, aligned = PUBLISHED[model](cohort, scaler, eligible, min_coverage)
+        model, aligned = PUBLISHED[model](cohort, scaler, min_coverage)
     else:
         aligned = align(model.inputs, cohort)
-        scale(aligned, scaler, eligible, keep_zeros=model.method.reads().keeps_zeros)
+        scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
     aligned.notes += notes
     return score(model, aligned, found, min_coverage, response_rate)
 

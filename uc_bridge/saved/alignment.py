@@ -51,6 +51,25 @@ def reference_advice() -> str:
     )
 
 
+@dataclass(frozen=True)
+class PlatformCheck:
+    """New samples' values of the genes that show the training or reference platform."""
+
+    platform: Platform
+    x: Floats
+    refusal: InputError
+    in_order: bool = False
+    is_new: NDArray[np.bool_] | bool = True
+    """False for the reference's own samples."""
+
+    def strays(self) -> NDArray[np.bool_]:
+        """For each sample by itself, whether it is plainly from another platform."""
+        return self.platform.strays(self.x) & (not self.in_order)
+
+    def differs(self, samples: NDArray[np.bool_]) -> bool:
+        return self.platform.differs(self.x[samples & self.is_new], in_order=self.in_order)
+
+
 @dataclass
 class Aligned:
     """New patients' values of a model's genes and fields, NaN where they have none."""
@@ -63,8 +82,7 @@ class Aligned:
     """Whether `x` is in the model's unit."""
     scaled_by: str | None = None
     """The reference whose means and deviations scaled the genes, if any did."""
-    off_platform: NDArray[np.bool_] | bool = False
-    """For each sample, whether it is plainly not from the training or reference platform."""
+    platform_check: PlatformCheck | None = None
     set_aside: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
     """For each input that the model could not put on its scale, the samples that had it."""
     notes: list[str] = field(default_factory=list)
@@ -84,20 +102,14 @@ def align(inputs: Inputs, cohort: AnnData) -> Aligned:
     if lacking := [each for each in inputs.required if each not in cohort.obs]:
         raise InputError(
             f"The model needs {some(lacking)}, which '{name}' lacks. "
-            f"Import it with {_mapping_advice(lacking[0], inputs.field_units.get(lacking[0]))}."
+            f"Import it with {mapping_advice(lacking[0], inputs.field_units.get(lacking[0]))}."
         )
     in_unit = unit.fits(cohort)
     x = (unit if in_unit else unit_of(cohort)).read(cohort, inputs.genes)
     return Aligned(inputs, cohort, x, cohort.obs.reindex(columns=list(inputs.fields)), in_unit)
 
 
-def scale(
-    aligned: Aligned,
-    reference: AnnData | None,
-    eligible: NDArray[np.bool_],
-    *,
-    keep_zeros: bool = False,
-) -> None:
+def scale(aligned: Aligned, reference: AnnData | None, *, keep_zeros: bool = False) -> None:
     """Put the patients on the model's scale, or refuse. `aligned` records what was done.
 
     `keep_zeros` is for a model that reads a zero as undetected, which scaling must not hide.
@@ -116,10 +128,10 @@ def scale(
             "`-z` variant, on values in this cohort's unit."
         )
     if reference is None:
-        _require_training_scale(aligned, eligible)
+        _require_training_scale(aligned)
         return
     undetected = (aligned.x == 0) & keep_zeros & zero_is_undetected(cohort)
-    x = _z_scores(aligned, reference, eligible) * inputs.spread + inputs.centre
+    x = _z_scores(aligned, reference) * inputs.spread + inputs.centre
     aligned.x, aligned.scaled_by = np.where(undetected, 0, x), info(reference).name
 
 
@@ -140,7 +152,7 @@ def unit_problem(inputs: Inputs, cohort: AnnData, name: str) -> str | None:
     remedy = (
         f"Import it with {option('exome_mb')}, the megabases that were sequenced."
         if trained == "per-mb"
-        else f"Import the counts with {_mapping_advice(name, 'count')}."
+        else f"Import the counts with {mapping_advice(name, 'count')}."
     )
     return (
         f"The model reads {name} {BURDEN_UNITS[trained]}, and '{info(cohort).name}' has it "
@@ -151,7 +163,7 @@ def unit_problem(inputs: Inputs, cohort: AnnData, name: str) -> str | None:
 def burden_advice(cohort: AnnData, name: str, wanted: str | None = None) -> str:
     """How to declare the unit of a burden that the cohort has."""
     columns = [column for column, read in info(cohort).field_columns.items() if read == name]
-    per_mb, count = (_mapping_advice(name, unit, [*columns, name][0]) for unit in BURDEN_UNITS)
+    per_mb, count = (mapping_advice(name, unit, [*columns, name][0]) for unit in BURDEN_UNITS)
     convert = f" and {option('exome_mb')}, the megabases sequenced" if wanted == "per-mb" else ""
     return (
         f"If it is per megabase, import it again with {per_mb}. If it is a count, use "
@@ -159,13 +171,12 @@ def burden_advice(cohort: AnnData, name: str, wanted: str | None = None) -> str:
     )
 
 
-def _mapping_advice(name: str, unit: str | None, column: str = "COLUMN") -> str:
+def mapping_advice(name: str, unit: str | None, column: str = "COLUMN") -> str:
     target = f"{name}_{unit.replace('-', '_')}" if unit and unit in BURDEN_UNITS else name
     return option("mapping", {target: column})
 
 
-def _require_training_scale(aligned: Aligned, eligible: NDArray[np.bool_]) -> None:
-    """What a whole file shows can stop the run. It never changes a row."""
+def _require_training_scale(aligned: Aligned) -> None:
     inputs, cohort = aligned.inputs, aligned.source
     unit, platform, by_rank = inputs.unit, inputs.platform, inputs.scaling == "ranks"
     if not (aligned.in_unit or (by_rank and unit.keeps_order(cohort))):
@@ -181,10 +192,9 @@ def _require_training_scale(aligned: Aligned, eligible: NDArray[np.bool_]) -> No
         )
     if platform is not None:
         x = (unit if aligned.in_unit else unit_of(cohort)).read(cohort, platform.genes)
-        if platform.differs(x[eligible], in_order=by_rank):
-            where = shift_text(cohort, "its training data")
-            raise NeedsReference(f"The unit is the model's, but {where}.")
-        aligned.off_platform = False if by_rank else platform.strays(x)
+        where = shift_text(cohort, "its training data")
+        refusal = NeedsReference(f"The unit is the model's, but {where}.")
+        aligned.platform_check = PlatformCheck(platform, x, refusal, by_rank)
 
 
 def require_enough(reference: AnnData) -> None:
@@ -195,23 +205,20 @@ def require_enough(reference: AnnData) -> None:
         )
 
 
-def check_platform(
-    aligned: Aligned, reference: AnnData, unit: Unit, eligible: NDArray[np.bool_]
-) -> None:
-    """Refuse a cohort that was not measured as its reference was, and mark single such samples."""
+def check_platform(aligned: Aligned, reference: AnnData, unit: Unit) -> None:
+    """Record what shows whether the samples were measured as their reference was."""
     cohort, genes = aligned.source, landmarks(reference.var_names)
     platform = Platform.of(unit.read(reference, genes), genes, unit.scale)
     x = unit.read(cohort, platform.genes)
     # The reference's own samples are on its platform, however they were chosen.
     own_rows = {row.tobytes() for row in unit.read(reference, platform.genes)}
     is_new = np.array([row.tobytes() not in own_rows for row in x])
-    if platform.differs(x[eligible & is_new]):
-        where = shift_text(cohort, f"the reference '{info(reference).name}'")
-        raise InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")
-    aligned.off_platform = platform.strays(x)
+    where = shift_text(cohort, f"the reference '{info(reference).name}'")
+    refusal = InputError(f"The reference cannot scale it: {where}. {_GIVE_ALIKE}")
+    aligned.platform_check = PlatformCheck(platform, x, refusal, is_new=is_new)
 
 
-def _z_scores(aligned: Aligned, reference: AnnData, eligible: NDArray[np.bool_]) -> Floats:
+def _z_scores(aligned: Aligned, reference: AnnData) -> Floats:
     inputs, cohort = aligned.inputs, aligned.source
     require_enough(reference)
     if (unit := common_unit([reference, cohort], prefer=inputs.unit)) is None:
@@ -227,7 +234,7 @@ def _z_scores(aligned: Aligned, reference: AnnData, eligible: NDArray[np.bool_])
             "Import more genes, such as housekeeping genes, or, if the counts are normalised "
             f"already, use {option('unit', 'intensity')}."
         )
-    check_platform(aligned, reference, unit, eligible)
+    check_platform(aligned, reference, unit)
     x = unit.read(cohort, inputs.genes)
     patients_with = (~np.isnan(known[one_per_patient(reference)])).sum(axis=0)
     usable = varies(known) & (patients_with >= 0.8 * MIN_TO_STANDARDISE)

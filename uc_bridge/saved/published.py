@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
@@ -32,14 +31,11 @@ from uc_bridge.saved.inputs import FAR_MARGIN, FAR_Z, Inputs
 from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
 from uc_bridge.saved.training_ids import TrainingIds
 
-Eligible = NDArray[np.bool_]
 Ready = tuple[Model, Aligned]
 """The model, and the cohort on its scale."""
 
 
-def _logitda49(
-    cohort: AnnData, reference: AnnData | None, eligible: Eligible, min_coverage: float
-) -> Ready:
+def _logitda49(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
     if reference is None:
         raise NeedsReference("logitda49 is defined on z-scores within a cohort.")
     require_enough(reference)
@@ -48,13 +44,11 @@ def _logitda49(
     inputs = Inputs.of_genes(genes, best_scale(reference), "within-cohort").measured_on(reference)
     used = np.isin(genes, method.reads().genes)
     inputs = replace(inputs, centre=np.where(used, inputs.centre, np.nan))
-    scale(aligned := align(inputs, cohort), reference, eligible)
+    scale(aligned := align(inputs, cohort), reference)
     return _model("logitda49", method, inputs), aligned
 
 
-def _risk8(
-    cohort: AnnData, reference: AnnData | None, eligible: Eligible, min_coverage: float
-) -> Ready:
+def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
     """Only a reference can leave a gene out, so that no score depends on who is in the file."""
     if reason := lacking_scale(cohort, "log"):
         raise InputError(f"risk8 {reason}. Import '{info(cohort).name}' as counts or TPM.")
@@ -80,13 +74,11 @@ def _risk8(
         inputs = inputs.measured_on(reference).in_unit(unit)
     aligned = align(inputs, cohort)
     if reference is not None:
-        check_platform(aligned, reference, unit, eligible)
+        check_platform(aligned, reference, unit)
     return _model("risk8", method, inputs), aligned
 
 
-def _ucb_response(
-    cohort: AnnData, reference: AnnData | None, eligible: Eligible, min_coverage: float
-) -> Ready:
+def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
     """It leaves out an input that it cannot put on its scale, and scores from the others."""
     method = ready.on_tpm() if reference is None else ready.on_z_scores()
     stored, fields = ready.frozen(), method.fields_
@@ -105,7 +97,7 @@ def _ucb_response(
         problems.append(f"TMB was not used. {problem}")
     has_input = any(name in cohort.obs and name not in aligned.set_aside for name in fields)
     if reference is not None:
-        scale(aligned, reference, eligible)
+        scale(aligned, reference)
     if reference is None and (problem := _read_on_frozen_scale(aligned)):
         problems.append(problem)
     else:
@@ -167,7 +159,7 @@ def _model(name: str, method: Method, inputs: Inputs) -> Model:
     )
 
 
-PUBLISHED: dict[str, Callable[[AnnData, AnnData | None, Eligible, float], Ready]] = {
+PUBLISHED: dict[str, Callable[[AnnData, AnnData | None, float], Ready]] = {
     "logitda49": _logitda49,
     "risk8": _risk8,
     ready.NAME: _ucb_response,

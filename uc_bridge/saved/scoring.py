@@ -18,7 +18,7 @@ from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.origins import from_origin
 from uc_bridge.models.view import View
 from uc_bridge.pp.scales import MANY_GENES
-from uc_bridge.saved.alignment import Aligned
+from uc_bridge.saved.alignment import Aligned, mapping_advice, reference_advice
 from uc_bridge.saved.inputs import FAR_MARGIN, FAR_Z, label
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.training_ids import values_digest
@@ -65,6 +65,7 @@ def score(
     reasons = pd.concat([obstacles.reset_index(drop=True), reasons], axis=1)
     withheld = reasons.any(axis=1).to_numpy()
     scores = np.where(withheld, np.nan, scores)
+    notes += _platform_notes(aligned, ~obstacles.any(axis=1).to_numpy(), ~withheld)
 
     seen = seen_in_training(model, source)
     calls = pd.Series(scores > model.threshold, dtype="boolean")
@@ -111,7 +112,28 @@ def _distances(aligned: Aligned) -> tuple[Floats, NDArray[np.bool_]]:
     shows_platform = (count >= MANY_GENES) & (aligned.scaled_by is None)
     limit = inputs.far_limit * np.where(shows_platform, 1, FAR_MARGIN)
     by_chance = np.sqrt(chdtri(count, 1e-4) / count)
-    return distance, (distance > np.maximum(limit, by_chance)) | aligned.off_platform
+    far = distance > np.maximum(limit, by_chance)
+    return distance, far | check.strays() if (check := aligned.platform_check) else far
+
+
+def _platform_notes(
+    aligned: Aligned, eligible: NDArray[np.bool_], scored: NDArray[np.bool_]
+) -> list[str]:
+    """Stop if those who would get a score are, together, from another platform.
+
+    A shift can be too small to show in one sample and still make every score wrong. Samples that
+    get no score have no say in it, unless no one gets any.
+    """
+    if (check := aligned.platform_check) is None:
+        return []
+    if check.differs(scored if scored.any() else eligible):
+        raise check.refusal
+    if not (check.strays() & eligible).any() and not check.differs(eligible):
+        return []
+    return [
+        "Some samples get no score because they look as if from another platform. If they are, "
+        f"import all samples of that platform by themselves, and {reference_advice()}"
+    ]
 
 
 def _far_inputs(model: Model, cohort: AnnData, view: View | None) -> pd.DataFrame:
@@ -210,7 +232,7 @@ def _absent_input_notes(model: Model, aligned: Aligned, least: float) -> list[st
     if inputs.fields and not (found or has_column or inputs.blocks):
         raise InputError(
             f"{model.name} can score no sample. {' '.join(notes)} Import one of them with "
-            f"{option('mapping', {fields[0]: 'COLUMN'})}."
+            f"{mapping_advice(fields[0], inputs.field_units.get(fields[0]))}."
         )
     return notes
 

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, recorded, simulated, wide, z_scored
+from uc_bridge.cohort import Info, set_info
 from uc_bridge.saved import eligibility
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -164,3 +166,16 @@ def test_the_advice_for_a_table_with_no_input_declares_the_unit_of_tmb():
     cohort = ucb.io.read_cohort(clinical=table, mapping={"tmb_per_mb": "our assay"})
     by_hand = 1 / (1 + np.exp(1.33825 - 0.79587 * (np.log2(15) - 3.20681) / 0.999))
     assert ucb.predict(cohort, "ucb-response")["probability"].item() == pytest.approx(by_hand)
+
+
+def test_fpkm_of_every_gene_is_not_taken_for_tpm():
+    cohort = simulated(12, seed=1)[:2]
+    tpm = cohort.to_df("tpm")[["CXCL9", "CXCL10"]]
+    rest = np.outer(1e6 - tpm.sum(axis=1), np.full(55_000, 1 / 55_000))
+    x = np.log2(np.c_[tpm, rest] * [[1], [0.3]] + 1)
+    genes = [*tpm, *(f"G{number}" for number in range(55_000))]
+    whole = AnnData(x, obs=tpm[[]], var=pd.DataFrame(index=genes))
+    set_info(whole, Info("whole", "log2-tpm", "log2-tpm"))
+    found = ucb.predict(whole, "ucb-response")
+    assert found["reason"].tolist() == ["", eligibility.NOT_IN_UNIT]
+    assert "FPKM" in found.attrs["notes"][-1]

@@ -34,6 +34,8 @@ _MIN_SHARE_OF_REFERENCE = 0.05
 _MIN_DETECTED = 9_000
 _FEW_VALUES, _MANY_VALUES = 5, 100
 _LARGEST_LOG = 25
+# With this many genes next to no row was dropped. Coding genes alone can hold a fifth of the TPM.
+_EVERY_GENE = 50_000
 
 
 def specimens_of(training: AnnData) -> dict[str, list[str]]:
@@ -115,4 +117,6 @@ def _is_not_in_unit(cohort: AnnData) -> NDArray[np.bool_]:
     if scale == TPM:
         totals = [np.nansum(np.exp2(np.minimum(sample, _LARGEST_LOG)) - 1) for sample in x]
         wrong |= np.array(totals) > 1.05 * MILLION
+        is_whole = (~np.isnan(x)).sum(axis=1) >= _EVERY_GENE
+        wrong |= is_whole & (np.array(totals) < MILLION / 2)  # As FPKM does.
     return np.asarray(wrong)

@@ -19,6 +19,7 @@ from uc_bridge.models.origins import from_origin
 from uc_bridge.models.view import View
 from uc_bridge.pp.scales import MANY_GENES
 from uc_bridge.saved.alignment import Aligned, mapping_advice, reference_advice
+from uc_bridge.saved.eligibility import NOT_IN_UNIT
 from uc_bridge.saved.inputs import FAR_MARGIN, FAR_Z, label
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.training_ids import values_digest
@@ -92,6 +93,8 @@ def score(
     )
     for reason, holds in reasons.loc[:, reasons.any()].items():
         notes.append(f"No score for {holds.sum()} of {len(holds)} samples. {reason}")
+        if reason == NOT_IN_UNIT:
+            notes[-1] += f" If they are FPKM, for example, correct {option('unit')}."
     table.attrs["notes"] = notes + _training_notes(model, source, seen)
     return Prediction(model, aligned, Scoring(cohort, scores, view), table)
 

@@ -195,7 +195,7 @@ def tissue_named(text: str) -> str | None:
     if re.search(r"\b(matched|paired|with|and) normal\b", words) and words.startswith("tum"):
         return TUMOUR
     if re.search(
-        r"\b(normal(?! like)|healthy|benign|adjacent|surrounding|blood|pbmcs?"
+        r"\b(normal(?! like)|healthy|benign|adjacent|surrounding|nat|blood|pbmcs?"
         r"|(para|peri|non) ?(tumo|cancer|malignan|neoplas)\w*)\b",
         words,
     ):
@@ -270,8 +270,9 @@ _HEADERS: dict[str, list[tuple[str, Reader]]] = {
     ],
     "tissue": [
         ("tumou?r(or|vs)?normal(status)?|normal(or|vs)?tumou?r", _tumour_or_normal),
+        ("tissue|(sample|tissue|specimen)type", _tumour_or_normal),
         (
-            "tissue|(sample|tissue|specimen)(type|class|status)|biologicalsource|sourcename(ch1)?"
+            "(sample|tissue|specimen)(class|status)|biologicalsource|sourcename(ch1)?"
             "|disease(state)?",
             tissue_named,
         ),
@@ -283,7 +284,8 @@ _HEADERS: dict[str, list[tuple[str, Reader]]] = {
             r"|(biopsy|sample|sampling|collection)(time|visit)|timeofbiopsy|(sample)?treatment"
             r"|pre(or|vs)?(on|post)(treatment)?|sampletype|time|biopsy(pre\w+)?",
             phase_of,
-        )
+        ),
+        ("(biopsy|sample)?treatment(status|phase)", phase_of),
     ],
     "pdl1_cps": [(r"(pdl1)?(ihc|22c3)?(cps|combinedpositivescore)(score|22c3|pdl1)?", _score)],
 }

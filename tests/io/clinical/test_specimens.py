@@ -130,3 +130,10 @@ def test_every_source_column_is_recorded_under_its_name_in_obs():
         "days_to_last_follow_up": "os_months",
         "age": "age",
     }
+
+
+def test_common_short_forms_state_the_tissue_and_the_visit():
+    phases = ["Pre-treatment", "On-treatment", "other"]
+    cohort = cohort_with({"Sample type": ["T", "N", "NAT"], "Treatment phase": phases})
+    assert listed(tissues(cohort)) == ["tumour", "normal", "normal"]
+    assert listed(visits(cohort)) == ["before", "during", None]

@@ -51,7 +51,14 @@ def declared_unit(request: Request, candidate: Candidate) -> str | None:
         return preset.units[name]
     cells = request.table.cells[column]
     units = {unit_in(column), *_units_beside(request, name, column)} - {None}
-    if cells.str.contains("(?i)mb$").any():
+    if (has_unit := cells.str.contains("(?i)mb$")).any():
+        bare = cells[~has_unit & cells.str.contains(r"\d")]
+        if len(bare) and not units:
+            raise InputError(
+                f"{request.table.label}, column '{column}' has a unit in some cells and none in "
+                f"{some(bare, 3)}. If all are per megabase, give "
+                f"{request.instead(f'{name}_per_mb', column)}. Otherwise convert them to one unit."
+            )
         units.add(PER_MB)
     if len(units) > 1:
         raise InputError(

@@ -179,3 +179,21 @@ def test_fpkm_of_every_gene_is_not_taken_for_tpm():
     found = ucb.predict(whole, "ucb-response")
     assert found["reason"].tolist() == ["", eligibility.NOT_IN_UNIT]
     assert "FPKM" in found.attrs["notes"][-1]
+
+
+def test_a_unit_in_one_patients_cell_declares_no_other_patients_tmb():
+    table = pd.DataFrame({"sample": ["P1", "P2"], "TMB": ["14 mut/Mb", "46"]})
+    with pytest.raises(ucb.InputError, match="none in '46'"):
+        ucb.io.read_cohort(clinical=table)
+    cohort = ucb.io.read_cohort(clinical=table, mapping={"tmb_per_mb": "TMB"})
+    assert cohort.obs["tmb"].tolist() == [14, 46]
+
+
+def test_an_odd_sample_of_the_reference_brings_no_advice_to_give_a_reference():
+    cohort = recorded(simulated(30, seed=1))
+    cohort.X[0] += 3
+    found = ucb.predict(
+        cohort, ucb.train(recorded(simulated()), "tge8", repeats=0), reference=cohort
+    )
+    assert found["score"].isna().sum() == 1
+    assert not any("another platform" in note for note in found.attrs["notes"])

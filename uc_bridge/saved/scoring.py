@@ -131,11 +131,11 @@ def _platform_notes(
         return []
     if check.differs(scored if scored.any() else eligible):
         raise check.refusal
-    if not (check.strays() & eligible).any() and not check.differs(eligible):
+    if not (check.strays() & check.is_new & eligible).any() and not check.differs(eligible):
         return []
     return [
         "Some samples get no score because they look as if from another platform. If they are, "
-        f"import all samples of that platform by themselves, and {reference_advice()}"
+        f"run `predict` on that platform's samples alone, and {reference_advice()}"
     ]
 
 

@@ -150,7 +150,7 @@ as_wanted <- function(value, wanted, name) {
     return(hold(value))
   }
   # A function that draws and returns nothing was called for its figure.
-  if (length(pages) && (wanted == "figure" || is.null(value) || isTRUE(current$is_invisible))) {
+  if (length(pages) && any(wanted == "figure", is.null(value), current$is_invisible)) {
     return(tagged("drawing", hold(as_drawing(pages)), plain(value)))
   }
   if (wanted == "figure" && !is_figure(value)) {

@@ -34,6 +34,7 @@ both <- function(x) list(total = use(x), x = x)
 """
 RIVALS = {
     "matrix": "ryp",
+    "by column": "ryp",
     "named matrix": "ryp",
     "data frame": "ryp",
     "mixed columns": "ryp",
@@ -41,6 +42,7 @@ RIVALS = {
 }
 LABELS = {
     "matrix": "31,286 x 348 matrix",
+    "by column": "The same, stored by column as in R",
     "named matrix": "The same with row and column names",
     "data frame": "The same as a data frame",
     "mixed columns": "A million rows of mixed columns",
@@ -58,6 +60,8 @@ def data(work):
     random = np.random.default_rng(0)
     if work == "matrix":
         return random.normal(size=(31_286, 348))
+    if work == "by column":
+        return np.asfortranarray(data("matrix"))
     if work in ("named matrix", "data frame"):
         return pd.DataFrame(data("matrix")).rename(index="gene{}".format, columns="s{}".format)
     rows = 1_000_000 if work == "mixed columns" else 50_000

@@ -5,6 +5,7 @@ Calls share one that keeps no state. Each `Session` has its own.
 
 import atexit
 import codecs
+import ctypes
 import os
 import select
 import shutil
@@ -46,6 +47,29 @@ class Listener(Protocol):
     def printed(self, output: str) -> None: ...
 
     def answer(self, question: Node) -> Node: ...
+
+
+class _ParentEnd(Channel):
+    def _copy_directly(self, buffers: list[memoryview], *, is_sending: bool) -> bool:
+        pid, *addresses = np.frombuffer(self._read(8 * (len(buffers) + 1)), np.uint64).tolist()
+        is_done = sys.platform == "linux" and _copy(pid, buffers, addresses, is_sending)
+        self._write([memoryview(bytes([is_done]))])
+        return is_done
+
+
+def _copy(pid: int, buffers: list[memoryview], addresses: list[int], is_sending: bool) -> bool:
+    """Between these buffers and those of a child. False if the system forbids it."""
+    libc, span = ctypes.CDLL(None), ctypes.c_size_t * 2
+    copy = libc.process_vm_writev if is_sending else libc.process_vm_readv
+    copy.restype, one, no_flags = ctypes.c_ssize_t, ctypes.c_ulong(1), ctypes.c_ulong(0)
+    for buffer, there in zip(buffers, addresses, strict=True):
+        here, left = np.frombuffer(buffer, np.uint8).ctypes.data, buffer.nbytes
+        while left:  # A call moves at most 2 GB.
+            moved = copy(pid, span(here, left), one, span(there, left), one, no_flags)
+            if moved <= 0:
+                return False
+            here, there, left = here + moved, there + moved, left - moved
+    return True
 
 
 class _Worker:
@@ -112,7 +136,7 @@ class _Worker:
                 return [text([held._key]), NULL, NULL]
             return [text([held._key]), ("raw", held._snapshot, {}), text(held._packages)]
 
-        Channel(self.connection, self.check).send(node, stand_in)
+        _ParentEnd(self.connection, self.check).send(node, stand_in)
 
     def reply(self, listener: Listener) -> Any:
         """Wait for R's reply, and meanwhile pass on its output and answer its questions."""
@@ -122,7 +146,7 @@ class _Worker:
                 self.pass_on_output(listener)
                 self.check()
             self.is_waiting = False
-            is_question, message, news = Channel(self.connection, self.check).receive(_allocate)
+            is_question, message, news = _ParentEnd(self.connection, self.check).receive(_allocate)
             if news[0] != "null":
                 self.take_news(news, listener)
             self.pass_on_output(listener)

@@ -11,14 +11,17 @@ A value is a `Node` in both directions: its kind, its data, and R's attributes a
 | `character`, from R | UTF-8 with a NUL after each text, and the positions of NA |
 | The name of a function in `r_scripts/bridge/`, to R | Nodes: the arguments that build the value |
 
-Buffers follow the pickled message, and go straight between numpy's memory and R's. Shared
-memory took three times as long, on a Linux that gives it no huge pages, as is the default.
+Buffers follow the pickled message, and go straight between numpy's memory and R's. Large ones skip
+the socket where the system lets a parent copy to and from its child's memory, which is twice as
+fast. New shared memory was slower than either, since Linux gives it no huge pages by default.
 """
 
 import io
+import os
 import pickle
 import socket
 import struct
+from array import array
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -38,6 +41,7 @@ R_NAN_BITS = 0x7FF80000000007A3
 
 _LENGTH = struct.Struct("Q")
 _BUFFERS_AT_ONCE = 512
+_DIRECT_BYTES = 1 << 20
 
 
 class Held:
@@ -68,7 +72,10 @@ class Channel:
         layout = [(buffer.format, len(buffer)) for buffer in packer.buffers]
         header = pickle.dumps((layout, stream.getvalue()))
         parts = [memoryview(_LENGTH.pack(len(header)) + header), *packer.buffers]
-        self._transfer(parts, self._connection.sendmsg)
+        if _is_large(packer.buffers):
+            self._write(parts[:1])
+            parts = [] if self._copy_directly(packer.buffers, is_sending=True) else packer.buffers
+        self._write(parts)
 
     def receive(
         self, allocate: Callable[[list[tuple[str, int]]], Sequence[tuple[Any, Any]]]
@@ -77,8 +84,17 @@ class Channel:
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         layout, message = pickle.loads(self._read(length))
         places = allocate(layout)
-        self._fill([memoryview(memory) for _, memory in places])
+        buffers = [memoryview(memory) for _, memory in places]
+        if not (_is_large(buffers) and self._copy_directly(buffers, is_sending=False)):
+            self._fill(buffers)
         return _Unpacker(message, [value for value, _ in places]).load()
+
+    def _copy_directly(self, buffers: list[memoryview], *, is_sending: bool) -> bool:
+        """Agree with the other end on whether the buffers were copied without the socket."""
+        raise NotImplementedError
+
+    def _write(self, buffers: list[memoryview]) -> None:
+        self._transfer(buffers, self._connection.sendmsg)
 
     def _read(self, size: int) -> bytearray:
         data = bytearray(size)
@@ -103,6 +119,20 @@ class Channel:
             if waiting:
                 waiting[0] = waiting[0][moved:]
                 self._check()
+
+
+def _is_large(buffers: list[memoryview]) -> bool:
+    return sum(buffer.nbytes for buffer in buffers) >= _DIRECT_BYTES
+
+
+class WorkerEnd(Channel):
+    """It says where its buffers are, and waits to hear whether the parent could reach them."""
+
+    address_of: Callable[[memoryview], int]
+
+    def _copy_directly(self, buffers: list[memoryview], *, is_sending: bool) -> bool:
+        self._write([memoryview(array("Q", [os.getpid(), *map(self.address_of, buffers)]))])
+        return self._read(1) == b"\1"
 
 
 class _Packer(pickle.Pickler):

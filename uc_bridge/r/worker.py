@@ -22,7 +22,7 @@ from typing import Any
 if __name__ == "__main__":  # The parent's uc_bridge, wherever that was imported from.
     sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from uc_bridge.r.wire import NULL, ORIGINAL, Channel, Node
+from uc_bridge.r.wire import NULL, ORIGINAL, Node, WorkerEnd
 
 _LIST, _TEXT = 19, 16
 # For each of R's type numbers: its kind of node, the format of an item, and its C accessor.
@@ -40,6 +40,8 @@ _ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units", 
 # A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
 _IDLE_SECONDS = 1.0
 _LARGE_BYTES = 16 << 20
+# A cohort's matrix does not fit R's usual 64 MB, so each one would cost a full collection.
+_FIRST_HEAP = b"--min-vsize=256M"
 
 
 class Failure(Exception):
@@ -52,13 +54,18 @@ class Host:
     R frees at any allocation what it cannot reach, so a new value is stored or protected at once.
     """
 
-    def __init__(self, scripts: str, channel: Channel) -> None:
+    def __init__(self, scripts: str, channel: WorkerEnd) -> None:
         # rpy2's higher layers change from release to release, and the latest need R 4.5.
         from rpy2.rinterface_lib import openrlib
 
         self.c: Any = openrlib.rlib
         self.ffi: Any = openrlib.ffi
         self.channel = channel
+        self.garbage = 0
+        """Bytes that the next collection will probably free."""
+        channel.address_of = lambda buffer: int(
+            self.ffi.cast("size_t", self.ffi.from_buffer(buffer))
+        )
         self.start_r()
         self.nil = self.c.R_NilValue
         self.attributes = {name: self.c.Rf_install(name.encode()) for name in _ATTRIBUTES}
@@ -75,7 +82,7 @@ class Host:
 
     def start_r(self) -> None:
         """R writes straight to the console file, from forks too, and handles SIGINT itself."""
-        options = (b"uc-bridge", b"--quiet", b"--vanilla", b"--no-echo")
+        options = (b"uc-bridge", b"--quiet", b"--vanilla", b"--no-echo", _FIRST_HEAP)
         self.options = [self.ffi.new("char[]", option) for option in options]
         self.c.Rf_initialize_R(len(options), self.options)
         self.c.setup_Rmainloop()
@@ -121,6 +128,8 @@ class Host:
                 vector = self.c.Rf_allocVector(_TYPE_OF_FORMAT[code], length)
                 self.c.SET_VECTOR_ELT(owner, at, vector)
                 places.append((vector, self.memory(vector)))
+            if (size := sum(memory.nbytes for _, memory in places)) >= _LARGE_BYTES:
+                self.garbage += size
             return places
 
         try:
@@ -226,23 +235,22 @@ def watch(parent: int, scratch: str) -> None:
 
 def serve(host: Host, connection: socket.socket, drops: int) -> None:
     """Answer calls, and let go of the objects whose keys and sizes arrive on `drops`."""
-    garbage = 0
     selector = selectors.DefaultSelector()
     for source in (connection, drops):
         selector.register(source, selectors.EVENT_READ)
     while True:
-        pause = _IDLE_SECONDS if garbage >= _LARGE_BYTES else None
+        pause = _IDLE_SECONDS if host.garbage >= _LARGE_BYTES else None
         ready = [key.fileobj for key, _ in selector.select(pause)]
         if drops in ready:
             if not (words := os.read(drops, 1 << 20).split()):
                 return
             host.forget(words[::2])
-            garbage += sum(map(int, words[1::2]))
+            host.garbage += sum(map(int, words[1::2]))
         elif ready:
             host.answer()
         else:
             host.c.R_gc()
-            garbage = 0
+            host.garbage = 0
 
 
 def main(parent: str, calls: str, drops: str, scratch: str, scripts: str) -> None:
@@ -252,7 +260,7 @@ def main(parent: str, calls: str, drops: str, scratch: str, scripts: str) -> Non
     connection = socket.socket(fileno=int(calls))
     connection.setblocking(True)
     with suppress(EOFError, ConnectionError):
-        serve(Host(scripts, Channel(connection)), connection, int(drops))
+        serve(Host(scripts, WorkerEnd(connection)), connection, int(drops))
     die(scratch)
 
 

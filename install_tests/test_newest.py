@@ -9,6 +9,7 @@ from install_tests.environments import NO_R_NEEDED, ROOT, UV, run
 
 R, PYTHON, PANDAS = "4.5", "3.14", "3"
 TESTS = [
+    "tests/r/test_blocks.py",
     "tests/r/test_calls.py",
     "tests/r/test_conversion.py",
     "tests/r/test_figures.py",
@@ -34,7 +35,7 @@ def test_the_bridge_on_the_newest_r_python_and_pandas(tmp_path):
         give_up(f"the tests on R {R} need micromamba on PATH")
     conda, python = tmp_path / "conda", tmp_path / "venv" / "bin" / "python"
     create = ["micromamba", "create", "--yes", "--quiet", "--no-pyc", "--prefix", conda]
-    packages = [f"r-base={R}", "r-glmnet", "r-pamr", f"python={PYTHON}"]
+    packages = [f"r-base={R}", "r-glmnet", "r-pamr", "r-survival", f"python={PYTHON}"]
     run(*create, "--override-channels", "--channel=conda-forge", *packages, cwd=tmp_path)
     # Packages built for another R would not load in this one.
     env = {k: v for k, v in os.environ.items() if "R_LIBS" not in k and k != "R_HOME"}

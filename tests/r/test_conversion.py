@@ -126,6 +126,18 @@ def test_values_survive_a_collection_amid_their_building():
     assert repr(back) == repr(value)
 
 
+@pytest.mark.parametrize("is_forbidden", [False, True])
+def test_large_arrays_cross_whole(is_forbidden, monkeypatch):
+    if is_forbidden:  # As where one process may not reach another's memory.
+        monkeypatch.setattr("uc_bridge.r.session._copy", lambda *_: False)
+    values = np.random.default_rng(0).normal(size=(4001, 70))
+    values[::7, -1] = np.nan
+    back = r.run("list(x = x, sums = rowSums(x), lost = sum(is.na(x) & !is.nan(x)))", x=values)
+    np.testing.assert_array_equal(back["x"], values)
+    np.testing.assert_allclose(back["sums"], values.sum(axis=1))
+    assert back["lost"] == 572
+
+
 def test_labels_from_r():
     assert in_r("table(c('b', 'a', 'b'))").to_dict() == {"a": 1, "b": 2}
     assert in_r("table(c('x', 'y'), c('u', 'v'))").loc["y"].to_dict() == {"u": 0, "v": 1}

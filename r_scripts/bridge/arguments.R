@@ -236,7 +236,7 @@ with_s4_tables <- function(arguments, fun, name) {
 # The positions of the arguments that R would bind to these parameters.
 bound_to <- function(parameters, arguments, fun, name) {
   keywords <- c(names(arguments), character(length(arguments)))[seq_along(arguments)]
-  free <- setdiff(formal_names(fun, name), c(keywords, "..."))
+  free <- setdiff(as.character(formal_names(fun, name)), c(keywords, "..."))
   keywords[!nzchar(keywords)] <- free[seq_len(sum(!nzchar(keywords)))]
   which(keywords %in% parameters)
 }

@@ -118,8 +118,9 @@ call_with <- function(fun, name, arguments) {
       assign(symbols[i], x, envir = frame)
       # update() looks for new weights beside the old formula, and from there in the workspace.
       if (length(current$lent)) lend(symbols[i], x)
-      # table() would name its sides by a bare symbol.
-      arguments[[i]] <- if (name == "table") call("(", as.name(symbols[i])) else as.name(symbols[i])
+      arguments[[i]] <- as.name(symbols[i])
+      # These would take a bare symbol for the name of a side or a column.
+      if (name %in% c("table", "cbind", "rbind")) arguments[[i]] <- call("(", arguments[[i]])
     }
   }
   eval(as.call(c(as.name(name), arguments)), frame)

@@ -234,7 +234,9 @@ unlisted_element <- function(x, name) {
   if (has_method(x, "$")) {
     element(x, name)
   } else if (typeof(x) == "S4") {
-    tryCatch(x[[name]], error = function(condition) NULL)
+    by <- function(operator) tryCatch(operator(x, name), error = function(condition) NULL)
+    value <- by(element)
+    if (is.null(value)) by(`[[`) else value
   }
 }
 
@@ -245,9 +247,15 @@ element <- function(x, name) {
   if (is_listed_only) x[[name]] else value
 }
 
+# Whether one item is `x[[i]]`. Of ranges, experiments and matrices it is `x[i]`.
 has_items <- function(x) {
-  typeof(x) == "list" || is.environment(x) || is.call(x) || (is.atomic(x) && is.null(dim(x))) ||
-    (inherits(x, "List") && !inherits(x, "Ranges"))
+  if (typeof(x) != "S4") {
+    !is.atomic(x) || is.null(dim(x))
+  } else if (inherits(x, "List")) {
+    !inherits(x, "Ranges")
+  } else {
+    is.null(dim(x)) && !inherits(x, "Vector") && methods::hasMethod("[[", class(x))
+  }
 }
 
 item <- function(x, at) operator(if (has_items(x)) "[[" else "[", x, at)

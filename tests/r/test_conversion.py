@@ -237,6 +237,16 @@ def test_a_matrix_stays_one_until_it_gains_a_column():
     assert len(r.call("lm", r.formula("mpg ~ wt"), values)["coefficients"]) == 2
 
 
+def test_no_name_is_made_up_for_an_argument():
+    assert r.call("cbind", [1, 2], [3, 4]).tolist() == [[1, 3], [2, 4]]
+    assert r.call("as.data.frame", r.call("table", ["a", "b"])).columns.tolist() == ["Var1", "Freq"]
+
+
+def test_a_named_matrix_goes_to_a_primitive():
+    values = r.run("cbind(a = 1:2)")
+    assert r.call("$<-", {"n": 1}, "m", values)["m"].equals(values)
+
+
 def test_a_column_keeps_what_r_knew_of_it():
     table = r.run("data.frame(wait = as.difftime(1:2, units = 'days'), row.names = c('a', 'b'))")
     assert r.call("as.numeric", table["wait"]).tolist() == [1, 2]

@@ -148,7 +148,7 @@ def test_a_vector_has_a_length_values_and_selections():
     assert (x == 7).tolist() == (~(x < 6)).tolist() == [False, True, pd.NA]
     x[-1] = 9
     assert np.asarray(1 + x[np.array([False, True, True])]).tolist() == [8, 10]
-    for wrong in (3, [True, False], (0, 0), pd.array([True, None, True])):
+    for wrong in (3, [True, False], (0, -1), pd.array([True, None, True])):
         with pytest.raises(IndexError):
             x[wrong]
     with pytest.raises(ValueError, match="ambiguous"):
@@ -161,6 +161,24 @@ def test_a_matrix_is_selected_and_set_by_rows_and_columns():
     x["a", 1] = 9
     assert np.asarray(x).tolist() == [[3, 9], [0, 4]]
     assert before[0, :].tolist() == [3, 0]
+
+
+def test_an_s4_class_is_read_by_its_own_methods():
+    with r.Session() as session:
+        x = session.run(
+            """
+            setClass("Trial", representation(n = "numeric"))
+            setMethod("length", "Trial", function(x) 2L)
+            setMethod("$", "Trial", function(x, name) if (name == "arm") "treated")
+            setMethod("[[", "Trial", function(x, i) if (is.numeric(i)) 10 * i)
+            setMethod("[", "Trial", function(x, i, j, k) c(i, missing(j), k))
+            new("Trial", n = 1)
+            """
+        )
+        assert (x["arm"], x[0], list(x)) == ("treated", 10, [10, 20])
+        assert x[:2, :, 4].tolist() == [1, 2, 1, 5]
+        with pytest.raises(KeyError):
+            x["other"]
 
 
 def test_an_element_is_what_the_dollar_gives(fit):

@@ -26,6 +26,7 @@ from uc_bridge.r.wire import Held, Node
 from uc_bridge.runtime.output import staged
 
 _FORMATS = ("png", "svg", "pdf")
+_NO_END = "R does not say how long this side is, so count from its start and give the end."
 
 
 def _binary(name: str, by: str = "operator", *, reflected: bool = False) -> Callable[..., Any]:
@@ -187,6 +188,8 @@ class RObject(Held):
     def _subscripts(self, index: Any) -> RList:
         given = index if isinstance(index, tuple) else (index,)
         extents = self._ask("extent", self)["sides"] if len(given) > 1 else [len(self)]
+        # A class may take several subscripts and have no dimensions, as a graph does.
+        extents = extents or [None] * len(given)
         if len(given) != len(extents):
             raise IndexError(f"This {self.classes[0]} has the shape {self.shape}.")
         return RList(map(_subscript, given, extents))
@@ -371,12 +374,12 @@ def _as_array(values: Any) -> np.ndarray:
     return np.atleast_1d(values)
 
 
-def _subscript(index: Any, extent: int) -> Any:
+def _subscript(index: Any, extent: int | None) -> Any:
     """Python's index into `extent` items as R's, which counts from 1. None takes all."""
-    if isinstance(index, slice):
-        return None if index == slice(None) else np.arange(1, extent + 1)[index]
     if isinstance(index, RObject):
         return index  # R reads its own values in its own way.
+    if isinstance(index, slice):
+        return None if index == slice(None) else _sliced(index, extent)
     values = np.atleast_1d(index)
     kind = pd.api.types.infer_dtype(values)
     if kind == "string":
@@ -384,13 +387,22 @@ def _subscript(index: Any, extent: int) -> Any:
     if pd.isna(values).any():
         raise IndexError("The selection has missing values. Say what they mean, as with `fillna`.")
     if kind == "boolean":
-        if values.ndim == 1 and len(values) != extent:
+        if values.ndim == 1 and extent not in (None, len(values)):
             raise IndexError(f"The mask has {len(values)} values, and there are {extent} items.")
         return values.astype(bool)
     positions = np.array([operator.index(at) for at in values.tolist()], dtype=int)
-    if ((positions >= extent) | (positions < -extent)).any():
+    if extent is None and (positions < 0).any():
+        raise IndexError(_NO_END)
+    if extent is not None and ((positions >= extent) | (positions < -extent)).any():
         raise IndexError(f"There are {extent} items, and positions count from 0.")
-    return np.where(positions < 0, positions + extent, positions) + 1
+    return np.where(positions < 0, positions + (extent or 0), positions) + 1
+
+
+def _sliced(index: slice, extent: int | None) -> np.ndarray:
+    from_end = index.stop is None or min(index.start or 0, index.stop, index.step or 0) < 0
+    if extent is None and from_end:
+        raise IndexError(_NO_END)
+    return np.arange(1, (index.stop if extent is None else extent) + 1)[index]
 
 
 _KINDS = {"object": RObject, "figure": RFigure, "function": RClosure}

@@ -20,6 +20,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,7 +29,7 @@ import numpy as np
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
 from uc_bridge.r.text import integers, text, texts
-from uc_bridge.r.wire import NULL, Channel, Held, Node
+from uc_bridge.r.wire import NULL, Channel, Held, Node, in_parts
 from uc_bridge.runtime.software import SCRIPTS
 
 _POLL_SECONDS = 0.1
@@ -62,13 +63,19 @@ def _copy(pid: int, buffers: list[memoryview], addresses: list[int], is_sending:
     libc, span = ctypes.CDLL(None), ctypes.c_size_t * 2
     copy = libc.process_vm_writev if is_sending else libc.process_vm_readv
     copy.restype, one, no_flags = ctypes.c_ssize_t, ctypes.c_ulong(1), ctypes.c_ulong(0)
-    for buffer, there in zip(buffers, addresses, strict=True):
-        here, left = np.frombuffer(buffer, np.uint8).ctypes.data, buffer.nbytes
-        while left:  # A call moves at most 2 GB.
-            moved = copy(pid, span(here, left), one, span(there, left), one, no_flags)
-            if moved <= 0:
+
+    def copy_part(here: int, there: int, start: int, stop: int) -> bool:
+        while start < stop:  # A call moves at most 2 GB.
+            own, theirs = span(here + start, stop - start), span(there + start, stop - start)
+            if (moved := copy(pid, own, one, theirs, one, no_flags)) <= 0:
                 return False
-            here, there, left = here + moved, there + moved, left - moved
+            start += moved
+        return True
+
+    for buffer, there in zip(buffers, addresses, strict=True):
+        here, size = np.frombuffer(buffer, np.uint8).ctypes.data, buffer.nbytes
+        if not all(in_parts(partial(copy_part, here, there), size, size)):
+            return False
     return True
 
 

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from uc_bridge.errors import InputError, some
 from uc_bridge.r import returned
 from uc_bridge.r.text import integers, text
-from uc_bridge.r.wire import LARGEST_INTEGER, NA_DOUBLE_BITS, NA_INTEGER, NULL, R_NAN_BITS, Node
+from uc_bridge.r.wire import (
+    LARGEST_INTEGER,
+    NA_DOUBLE_BITS,
+    NA_INTEGER,
+    NULL,
+    R_NAN_BITS,
+    Node,
+    in_parts,
+)
 
 # R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
 NO_ZONE, UTC = "GMT", "UTC"
@@ -139,8 +147,13 @@ def _by_column(values: NDArray[Any], dtype: type) -> NDArray[Any]:
         return np.require(values.T, dtype, ["C", "A", "E"]).reshape(-1).view(dtype)
     # In strips that fit the processor's cache, this takes 0.6 of numpy's time.
     turned: NDArray[Any] = np.empty(values.shape[::-1], dtype)
-    for start in range(0, len(values), _TRANSPOSED_ROWS):
-        turned[:, start : start + _TRANSPOSED_ROWS] = values[start : start + _TRANSPOSED_ROWS].T
+
+    def turn(first: int, last: int) -> None:
+        source, target = values[:, first:last], turned[first:last]
+        for start in range(0, len(values), _TRANSPOSED_ROWS):
+            target[:, start : start + _TRANSPOSED_ROWS] = source[start : start + _TRANSPOSED_ROWS].T
+
+    in_parts(turn, len(turned), turned.nbytes)
     return turned.reshape(-1)
 
 

@@ -38,12 +38,13 @@ def imported(folder):
 
 
 def undeclared(folder, *extras):
-    names = set(declared(*extras))
+    # From 3.6 the rpy2 distribution holds no code, and brings the one that does.
+    names = {*declared(*extras), "rpy2-rinterface"}
     return sorted(module for module, found in imported(folder).items() if not found & names)
 
 
 def test_what_the_package_imports_is_declared():
-    assert undeclared("uc_bridge", "cluster") == []
+    assert undeclared("uc_bridge", "cluster", "notebook") == []
 
 
 def test_what_the_tests_import_is_declared():
@@ -54,11 +55,11 @@ def test_what_is_declared_is_imported():
     # The rpy2 distribution holds no code: rpy2-rinterface provides the module.
     # pandas imports xlrd, for the .xls that InnateDB serves.
     used = {"rpy2", "xlrd"}.union(*imported("uc_bridge").values())
-    assert set(declared("cluster")) - used == set()
+    assert set(declared("cluster", "notebook")) - used == set()
 
 
 def test_each_dependency_has_a_lower_bound():
-    for name, requirement in declared("cluster").items():
+    for name, requirement in declared("cluster", "notebook").items():
         assert {bound.operator for bound in requirement.specifier} & {">=", "=="}, name
 
 

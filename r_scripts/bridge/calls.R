@@ -90,7 +90,11 @@ evaluated <- function(name, where, arguments, seed) {
 
 # The user's own arguments follow the first two, and keep their names whatever those are.
 call_bridge <- function(name, arguments) {
-  if (name %in% c("run_block", "call_value")) arguments <- c(arguments[1:2], list(arguments[-1:-2]))
+  if (name %in% c("run_block", "call_value")) {
+    arguments <- c(arguments[1:2], list(arguments[-1:-2]))
+  } else {
+    current$is_question <- TRUE # Its answer is never a drawing.
+  }
   symbols <- sprintf("x%d", seq_along(arguments))
   values <- `names<-`(arguments, symbols)
   eval(as.call(lapply(c(name, symbols), as.name)), values, bridge)
@@ -146,7 +150,7 @@ as_wanted <- function(value, wanted, name) {
     return(plain(value))
   }
   if (wanted == "figure") current$canvas <- NULL
-  pages <- finish_pages()
+  pages <- if (is.null(current$is_question)) finish_pages()
   if (wanted == "object") {
     return(hold(value))
   }

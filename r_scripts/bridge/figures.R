@@ -1,18 +1,23 @@
 # Figures. R's default device is one that writes no file and records each page.
 
 # `pages` are those of this call, of which a notebook has been sent the first `shown`. `steps` is
-# the length that the open page had when it was last recorded.
-recording <- list2env(list(devices = integer(), pages = list(), shown = 0, steps = 0))
+# the length that the open page of each device had when it was last recorded.
+recording <- list2env(list(devices = integer(), pages = list(), shown = 0, steps = numeric()))
 
 default_canvas <- list(width = 7, height = 5, pointsize = 12, bg = "white")
 
+canvas_of <- function(fields) {
+  sizes <- `names<-`(as.list(as.numeric(fields[2:5])), c("width", "height", "dpi", "pointsize"))
+  c(sizes, format = fields[1], bg = fields[6])
+}
+
 # Cairo, as in saving, or a legend's box would be measured in another font than its text.
 open_recorder <- function(...) {
-  canvas <- if (is.null(current$canvas)) default_canvas else current$canvas
+  canvas <- if (is.null(current$canvas)) default_canvas else canvas_of(current$canvas)
   grDevices::cairo_pdf(nullfile(), canvas$width, canvas$height, canvas$pointsize,
     onefile = TRUE, bg = canvas$bg
   )
-  recording$steps <- 0
+  recording$steps[grDevices::dev.cur()] <- 0
   grDevices::dev.control("enable")
   recording$devices <- union(recording$devices, grDevices::dev.cur())
 }
@@ -23,17 +28,18 @@ is_recording <- function() {
 
 record_page <- function() {
   page <- grDevices::recordPlot()
-  if (length(page[[1]]) != recording$steps && any(vapply(page[[1]], draws, NA))) {
+  is_new <- length(page[[1]]) != recording$steps[grDevices::dev.cur()]
+  if (is_new && any(vapply(page[[1]], draws, NA))) {
     # R then looks up its drawing routines anew, as it must for a page that was serialised.
     attr(page, "pid") <- -1L
     recording$pages <- c(recording$pages, list(page))
   }
-  recording$steps <- length(page[[1]])
+  recording$steps[grDevices::dev.cur()] <- length(page[[1]])
 }
 
 turn_page <- function() {
   record_page()
-  recording$steps <- 0
+  recording$steps[grDevices::dev.cur()] <- 0
 }
 
 # Whether a step of a display list does more than set the device up.
@@ -102,7 +108,8 @@ pages_of <- function(figure) if (inherits(figure, "uc_bridge_drawing")) figure e
 page_count <- function(figure) length(pages_of(figure))
 
 # The bytes of a file with these pages.
-rendered <- function(figure, pages, canvas) {
+rendered <- function(figure, pages, fields) {
+  canvas <- canvas_of(fields)
   file <- tempfile()
   active <- grDevices::dev.cur()
   on.exit({

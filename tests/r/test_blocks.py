@@ -171,6 +171,12 @@ def test_a_fork_is_told_and_spares_its_parents_session(session):
     assert (fork.exitcode, session["n"]) == (0, 1)
 
 
+def test_a_file_is_complete_when_python_ends_with_the_session_open(tmp_path):
+    program = "from uc_bridge import r; s = r.Session(); s.run(\"cat(1, file = file('a', 'w'))\")"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert (tmp_path / "a").read_text() == "1"
+
+
 def test_a_session_ends_when_it_is_dropped_or_python_is_killed():
     pid = r.Session().call("Sys.getpid")
     assert is_gone(pid)

@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as arrays
 from scipy import sparse
 
 from uc_bridge import InputError, r
+from uc_bridge.r.objects import ask
 
 
 def through(value):
@@ -235,6 +236,11 @@ def test_a_matrix_stays_one_until_it_gains_a_column():
     for table in (values.assign(y=1.0), values[["wt"]].assign(y=1.0), pd.DataFrame(values)):
         assert r.call("is.data.frame", table)
     assert len(r.call("lm", r.formula("mpg ~ wt"), values)["coefficients"]) == 2
+
+
+def test_an_adapter_gets_plain_values():
+    found = ask("run_block", "list(as.matrix(iris[1:2]), list(1, 2))", False, wanted="bare")
+    assert (found[0].attrs, type(found[1])) == ({}, list)
 
 
 def test_no_name_is_made_up_for_an_argument():

@@ -1,11 +1,15 @@
 """Blocks of R code: alone, or in a session that keeps its state."""
 
+import atexit
+import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.r import running
-from uc_bridge.r.calls import checked_seed, current_seed, found_function
+from uc_bridge.r.calls import checked_seed, current_seed, found_function, using
+from uc_bridge.r.errors import RError
 from uc_bridge.r.namespaces import RPackage, opened_package
 from uc_bridge.r.objects import RFigure, RObject, ask, invoke
 from uc_bridge.r.session import Supervisor
@@ -73,6 +77,7 @@ class Session:
         self._r = Supervisor(
             lasting=True, seed=current_seed() if seed is None else checked_seed(seed)
         )
+        _sessions.add(self)
 
     def run(self, code: str, /, **values: Any) -> Any:
         """Run a block of R code in the session's workspace.
@@ -212,6 +217,18 @@ class Session:
 
     def __repr__(self) -> str:
         return "<R session, closed>" if self._r.is_closed else "<R session>"
+
+
+_sessions = weakref.WeakSet[Session]()
+
+
+@atexit.register
+def _close_sessions() -> None:
+    """Complete the files that they have open, as R does when it quits."""
+    for session in list(_sessions):
+        if not session._r.lock.locked():
+            with suppress(RError), using(timeout=10):
+                session.close()
 
 
 def _checked_name(name: object) -> str:

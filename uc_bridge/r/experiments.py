@@ -108,6 +108,8 @@ def _fits(value: Any, encode: Encode) -> bool:
     """Whether R can hold this, and would give it back as it is."""
     if isinstance(value, Mapping):
         return all(isinstance(k, str) and k and _fits(v, encode) for k, v in value.items())
+    if any(map(callable, value if isinstance(value, list | tuple) else [value])):
+        return False  # It would go as a callback, which is of no use in a file.
     try:
         encode(value)
     except InputError:

@@ -10,16 +10,22 @@ from scipy.sparse import csc_matrix
 
 from uc_bridge.r import returned
 from uc_bridge.r.text import texts
-from uc_bridge.r.vectors import NO_ZONE, UTC
+from uc_bridge.r.vectors import NO_ZONE, UTC, is_vector
 from uc_bridge.r.wire import NA_DOUBLE_BITS, NA_INTEGER, NULL, ORIGINAL, R_NAN_BITS, Node
 
 _NAN_BITS = np.float64(np.nan).view(np.uint64)
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
-def decode(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
-    """`wrap` makes the values that stay in R, from their tag and fields."""
-    return _with_original(_value(node, wrap), node)
+def decode(node: Node, wrap: Callable[[str, list[Node]], Any], bare: bool) -> Any:
+    """`wrap` makes the values that stay in R, from their tag and fields.
+
+    Unless `bare`, a value has a note of what it was in R.
+    """
+    value = _value(node, wrap, bare)
+    if bare and isinstance(value, pd.DataFrame):
+        value.attrs = {}
+    return _with_original(value, node)
 
 
 def _with_original(value: Any, node: Node) -> Any:
@@ -27,7 +33,7 @@ def _with_original(value: Any, node: Node) -> Any:
     return value if original is None else returned.with_original(value, bytes(original[1]))
 
 
-def _value(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
+def _value(node: Node, wrap: Callable[[str, list[Node]], Any], bare: bool) -> Any:
     kind, data, attributes = node
     if kind == "null":
         return None
@@ -44,8 +50,10 @@ def _value(node: Node, wrap: Callable[[str, list[Node]], Any]) -> Any:
         return wrap(tag, data)
     names = texts(attributes["names"]) if "names" in attributes else None
     if kind == "list":
-        items = [decode(item, wrap) for item in data]
-        return returned.RList(items) if names is None else dict(zip(names, items, strict=True))
+        items = [decode(item, wrap, bare) for item in data]
+        if names is not None:
+            return dict(zip(names, items, strict=True))
+        return returned.RList(items) if items and not bare and is_vector(items) else items
     values = _vector(node)
     if "dim" in attributes and len(shape := _flat(attributes["dim"])) > 1:
         return _array(values, shape, attributes.get("dimnames"))

@@ -6,7 +6,6 @@ import os
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -326,7 +325,7 @@ class RFigure(RObject):
             draft.write_bytes(content)
 
     def _rendered(self, pages: int | list[int], canvas: Canvas) -> bytes:
-        return self._ask("rendered", self, pages, asdict(canvas), wanted="bare")
+        return self._ask("rendered", self, pages, canvas.fields(), wanted="bare")
 
     def _png(self, page: int) -> bytes:
         return self._rendered(page, Canvas())

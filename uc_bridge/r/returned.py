@@ -17,7 +17,7 @@ _of_arrays: dict[int, bytes] = {}
 
 
 class RList(list):
-    """A list from R, which goes back as a list even if its items would make a vector."""
+    """A list from R, which goes back as a list although its items would make a vector."""
 
 
 # Python's own types have no room for a note.
@@ -33,7 +33,7 @@ class RInt(int): ...
 class RStr(str): ...
 
 
-_WITH_ROOM: dict[type, type] = {dict: RDict, float: RFloat, int: RInt, str: RStr}
+_WITH_ROOM: dict[type, type] = {list: RList, dict: RDict, float: RFloat, int: RInt, str: RStr}
 
 
 def _note(table: pd.DataFrame | pd.Series, **facts: Any) -> None:

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -45,6 +45,10 @@ class Canvas:
     pointsize: float = 12
     bg: str = "white"
 
+    def fields(self) -> list[str]:
+        """For R's `canvas_of`. As text they cross in one piece, which spares a notebook's calls."""
+        return list(map(str, vars(self).values()))
+
 
 def notebook() -> Any:
     """IPython's shell, if this is a notebook's kernel."""
@@ -55,8 +59,8 @@ def notebook() -> Any:
 class Conversation:
     """What passes between Python and R during a call, besides the request and the reply."""
 
-    def __init__(self, wrap: "Wrap", echo: bool, canvas: Canvas | None) -> None:
-        self._wrap, self._echo, self._canvas = wrap, echo, canvas
+    def __init__(self, wrap: "Wrap", echo: bool, canvas: Canvas | None, bare: bool) -> None:
+        self._wrap, self._echo, self._canvas, self._bare = wrap, echo, canvas, bare
         self.sent: dict[str, Held] = {}
         self.output: list[str] = []
         self.has_shown = False
@@ -64,7 +68,7 @@ class Conversation:
         """What a callback raised."""
 
     def decode(self, node: Node) -> Any:
-        return decode(node, partial(self._wrap, self))
+        return decode(node, partial(self._wrap, self), self._bare)
 
     def callbacks(self) -> dict[str, Held]:
         """The Python functions that R may have stored in what it returns."""
@@ -146,22 +150,30 @@ def run(
     label, chosen, is_bare = label or function.name, settings.get(), wanted == "bare"
     if canvas is None and not is_bare and chosen.echo is not False and notebook():
         canvas = Canvas()
-    talk = Conversation(wrap, not is_bare if chosen.echo is None else chosen.echo, canvas)
+    talk = Conversation(wrap, not is_bare if chosen.echo is None else chosen.echo, canvas, is_bare)
     reply = cache_key and store.load(_CACHE_KIND, cache_key)
     if not reply:
         seed = (chosen.seed if reseeds else None) if home else chosen.seed or 0
         request = [text([function.name]), encode(function.where)]
         request += [arguments(args, kwargs, bare=is_bare), text([wanted])]
         request += [NULL if seed is None else integers(seed), text([os.getcwd()])]  # noqa: PTH109
-        request.append(encode(canvas and asdict(canvas)))
+        request.append(NULL if canvas is None else text(canvas.fields()))
         reply = _ask(("run", request, {}), label, talk, home)
         if cache_key:
             store.save(_CACHE_KIND, cache_key, reply)
     value = talk.decode(reply[0])
     returned.number_like(value, (*args, *kwargs.values()))
     for message in reply[1]:
-        warnings.warn(f"{label}: {message.strip()}", RWarning, stacklevel=4)
+        warnings.warn(f"{label}: {message.strip()}", RWarning, stacklevel=_callers_level())
     return value
+
+
+def _callers_level() -> int:
+    """The first frame above `run` that is outside the bridge's own modules."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _ask(

@@ -70,7 +70,9 @@ class Host:
         self.nil = self.c.R_NilValue
         self.attributes = {name: self.c.Rf_install(name.encode()) for name in _ATTRIBUTES}
         self.bridge = self.c.R_BaseEnv
-        self.c.R_PreserveObject(bridge := self.call("new.env", []))
+        # R's own dispatch of S4 methods looks for the methods package from the calling code.
+        base: Node = ("asNamespace", [("texts", [b"base"], {})], {})
+        self.c.R_PreserveObject(bridge := self.call("list2env", [("list", [], {}), NULL, base]))
         for script in sorted(Path(scripts).glob("*.R")):
             self.call("sys.source", [("texts", [bytes(script)], {}), (_IN_R, bridge, {})])
         self.bridge = bridge

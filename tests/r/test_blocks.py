@@ -28,12 +28,12 @@ def session():
 
 
 @contextmanager
-def ctrl_c_soon(session):
+def ctrl_c_soon(session, seconds=0.3):
     session.run("1")  # R has started.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT)).start()
             yield
     finally:
         signal.signal(signal.SIGINT, previous)
@@ -128,6 +128,15 @@ def test_ctrl_c_and_a_time_out_keep_the_state(session, code):
     with pytest.raises(r.RError, match="session goes on"), r.using(timeout=0.2):
         session.run(code)
     assert session.run("kept + 1") == 2
+
+
+def test_ctrl_c_amid_many_small_calls_keeps_the_state(session):
+    session["kept"] = values = np.zeros(200_000)
+    for _ in range(4):
+        with ctrl_c_soon(session, 0.05):
+            while True:
+                session.run("x", x=values)
+    assert "kept" in session
 
 
 def test_an_r_that_ignores_ctrl_c_is_stopped_and_the_loss_is_told(session, monkeypatch):

@@ -171,7 +171,7 @@ def test_an_s4_class_is_read_by_its_own_methods():
             setMethod("length", "Trial", function(x) 2L)
             setMethod("$", "Trial", function(x, name) if (name == "arm") "treated")
             setMethod("[[", "Trial", function(x, i) if (is.numeric(i)) 10 * i)
-            setMethod("[", "Trial", function(x, i, j, k) c(i, missing(j), k))
+            setMethod("[", "Trial", function(x, i, j, k, ..., drop) c(i, missing(j), k))
             new("Trial", n = 1)
             """
         )

@@ -18,7 +18,8 @@ import threading
 import time
 import weakref
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -29,11 +30,12 @@ import numpy as np
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
 from uc_bridge.r.text import integers, text, texts
-from uc_bridge.r.wire import NULL, Channel, Held, Node, in_parts
+from uc_bridge.r.wire import NULL, Channel, Held, Node
 from uc_bridge.runtime.software import SCRIPTS
 
 _POLL_SECONDS = 0.1
 _SECONDS_TO_OBEY = 5.0
+_SECONDS_BETWEEN_INTERRUPTS = 1.0
 _SOCKET_BYTES = 1 << 20
 # Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -63,19 +65,13 @@ def _copy(pid: int, buffers: list[memoryview], addresses: list[int], is_sending:
     libc, span = ctypes.CDLL(None), ctypes.c_size_t * 2
     copy = libc.process_vm_writev if is_sending else libc.process_vm_readv
     copy.restype, one, no_flags = ctypes.c_ssize_t, ctypes.c_ulong(1), ctypes.c_ulong(0)
-
-    def copy_part(here: int, there: int, start: int, stop: int) -> bool:
-        while start < stop:  # A call moves at most 2 GB.
-            own, theirs = span(here + start, stop - start), span(there + start, stop - start)
-            if (moved := copy(pid, own, one, theirs, one, no_flags)) <= 0:
-                return False
-            start += moved
-        return True
-
     for buffer, there in zip(buffers, addresses, strict=True):
-        here, size = np.frombuffer(buffer, np.uint8).ctypes.data, buffer.nbytes
-        if not all(in_parts(partial(copy_part, here, there), size, size)):
-            return False
+        here, left = np.frombuffer(buffer, np.uint8).ctypes.data, buffer.nbytes
+        while left:  # A call moves at most 2 GB.
+            moved = copy(pid, span(here, left), one, span(there, left), one, no_flags)
+            if moved <= 0:
+                return False
+            here, there, left = here + moved, there + moved, left - moved
     return True
 
 
@@ -119,7 +115,9 @@ class _Worker:
         self.ready = False
         self.is_waiting = False
         """Whether R is at work and nothing is half sent, so that an interrupt does no harm."""
-        self.deadline = float("inf")
+        self.postponed: Callable[[], Any] | None = None
+        """A Ctrl-C that came at another time."""
+        self.deadline = self.next_interrupt = float("inf")
 
     def exchange(self, request: Node, timeout: float | None, listener: Listener) -> Any:
         self.deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -149,7 +147,12 @@ class _Worker:
         """Wait for R's reply, and meanwhile pass on its output and answer its questions."""
         while True:
             self.is_waiting = True
+            self.raise_postponed()
             while not self.poller.poll(_POLL_SECONDS * 1000):
+                # One may come before R has begun, or be swallowed by a program that R runs.
+                if time.monotonic() >= self.next_interrupt:
+                    os.killpg(self.process.pid, signal.SIGINT)
+                    self.next_interrupt = time.monotonic() + _SECONDS_BETWEEN_INTERRUPTS
                 self.pass_on_output(listener)
                 self.check()
             self.is_waiting = False
@@ -159,7 +162,10 @@ class _Worker:
             self.pass_on_output(listener)
             if not is_question:
                 break
-            self.send(listener.answer(message), listener)
+            self.is_waiting = True  # Ctrl-C may stop a callback, which then answers so.
+            answer = listener.answer(message)
+            self.is_waiting = False
+            self.send(answer, listener)
         if self.console_read:
             self.console.truncate(0)
             self.console_read = 0
@@ -178,12 +184,41 @@ class _Worker:
         if not (self.ready and self.is_waiting):
             return False
         self.deadline = time.monotonic() + _SECONDS_TO_OBEY
+        self.next_interrupt = time.monotonic() + _SECONDS_BETWEEN_INTERRUPTS
         try:
             os.killpg(self.process.pid, signal.SIGINT)
             self.reply(listener)
         except (OSError, EOFError, KeyboardInterrupt):
             return False
+        self.next_interrupt = float("inf")
         return True
+
+    @contextmanager
+    def postponing_ctrl_c(self) -> Iterator[None]:
+        """Hold back one Ctrl-C while a message crosses, or it would cost a session its state."""
+        usual = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(usual):
+            yield
+            return
+
+        def handle(*details: Any) -> None:
+            if self.is_waiting or self.postponed:
+                self.postponed = None
+                usual(*details)
+            else:
+                self.postponed = partial(usual, *details)
+
+        signal.signal(signal.SIGINT, handle)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+            self.raise_postponed()
+
+    def raise_postponed(self) -> None:
+        postponed, self.postponed = self.postponed, None
+        if postponed:
+            postponed()
 
     def report_drops(self) -> None:
         with suppress(IndexError, BrokenPipeError):
@@ -239,7 +274,9 @@ class Supervisor:
         token = _waiting.set((*_waiting.get(), self))
         try:
             with self.lock:
-                return self._exchange(self._living_worker(), request, label, timeout, listener)
+                worker = self._living_worker()
+                with worker.postponing_ctrl_c() if self.lasting else nullcontext():
+                    return self._exchange(worker, request, label, timeout, listener)
         finally:
             _waiting.reset(token)
 

@@ -19,7 +19,6 @@ from uc_bridge.r.wire import (
     NULL,
     R_NAN_BITS,
     Node,
-    in_parts,
 )
 
 # R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
@@ -147,13 +146,8 @@ def _by_column(values: NDArray[Any], dtype: type) -> NDArray[Any]:
         return np.require(values.T, dtype, ["C", "A", "E"]).reshape(-1).view(dtype)
     # In strips that fit the processor's cache, this takes 0.6 of numpy's time.
     turned: NDArray[Any] = np.empty(values.shape[::-1], dtype)
-
-    def turn(first: int, last: int) -> None:
-        source, target = values[:, first:last], turned[first:last]
-        for start in range(0, len(values), _TRANSPOSED_ROWS):
-            target[:, start : start + _TRANSPOSED_ROWS] = source[start : start + _TRANSPOSED_ROWS].T
-
-    in_parts(turn, len(turned), turned.nbytes)
+    for start in range(0, len(values), _TRANSPOSED_ROWS):
+        turned[:, start : start + _TRANSPOSED_ROWS] = values[start : start + _TRANSPOSED_ROWS].T
     return turned.reshape(-1)
 
 

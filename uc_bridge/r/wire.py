@@ -24,7 +24,6 @@ import struct
 from array import array
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from types import MappingProxyType
 from typing import Any
@@ -43,18 +42,6 @@ R_NAN_BITS = 0x7FF80000000007A3
 _LENGTH = struct.Struct("Q")
 _BUFFERS_AT_ONCE = 512
 _DIRECT_BYTES = 1 << 20
-_BYTES_FOR_A_THREAD = 16 << 20
-_MOST_THREADS = 4
-
-
-def in_parts(work: Callable[[int, int], Any], count: int, size: int) -> list[Any]:
-    """`work(start, stop)` for `count` items of `size` bytes in all, in threads if large."""
-    threads = min(_MOST_THREADS, os.cpu_count() or 1, size // _BYTES_FOR_A_THREAD)
-    if threads <= 1:
-        return [work(0, count)]
-    edges = [count * part // threads for part in range(threads + 1)]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, edges[:-1], edges[1:]))
 
 
 class Held:

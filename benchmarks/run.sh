@@ -48,6 +48,17 @@ comparisons() {
     python "$here/subtypes_real.py" . "$data/resources/consensus_mibc_centroids.tsv"
 }
 
+pooling() {
+    uc-bridge import "$data/riaz2017/counts.csv.gz" --clinical "$data/riaz2017/clinical.tsv" \
+        --name riaz --cancer melanoma -o riaz.h5ad
+    for name in gide2019 hugo2016; do
+        uc-bridge import "$data/$name/log2tpm.tsv.gz" --unit log2-tpm \
+            --clinical "$data/$name/clinical.tsv" --name "$name" --cancer melanoma -o "$name.h5ad"
+    done
+    timed compare riaz.h5ad --subset visit=Pre --validate gide2019.h5ad --validate hugo2016.h5ad \
+        --methods ifny -o melanoma
+}
+
 papers() {
     timed reproduce gsp786 --cohort discovery=tcga.h5ad --cohort validation=gse13507.h5ad \
         --cohort tcga=tcga.h5ad --cohort imvigor210=panel_z.h5ad -o gsp786

@@ -171,21 +171,18 @@ def _other_cohorts(result: Evaluation) -> Iterator[str]:
             as_given.setdefault(listed(names, 5), []).append(str(cohort))
         if not (carried := [each for each in here if not each.own_values]):
             continue
-        what = (
-            "models and cut-offs"
-            if any(s.spec.learns != "nothing" for s in carried)
-            else "cut-offs"
-        )
+        models = [each for each in carried if each.spec.learns == "outcomes"]
+        what = "models and cut-offs" if models else "cut-offs"
         text = f"For {cohort}, {what} came from {row['trained_on']} other patients"
         if pd.notna(row["left_out"]) and row["left_out"]:
             text += f", after {row['left_out']} who are or may be in both had been left out"
         yield text + "."
-        if any(each.spec.needs.uses_expression for each in carried):
-            if pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars:
-                genes = f"{row['genes']:,} of {result.cohort.n_vars:,} genes"
-                yield f"They were refitted on the {genes} that both cohorts have."
-            if row["standardised"]:
-                yield "Its expression was on another scale, so each cohort was z-scored separately."
+        fewer_genes = pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars
+        if fewer_genes and any(each.spec.needs.uses_expression for each in models):
+            genes = f"{row['genes']:,} of {result.cohort.n_vars:,} genes"
+            yield f"The models were refitted on the {genes} that both cohorts have."
+        if row["standardised"] and any(each.spec.needs.uses_expression for each in carried):
+            yield "Its expression was on another scale, so each cohort was z-scored separately."
         if fields := [
             f for f in row["rescaled"] if any(f in s.spec.needs.all_fields for s in carried)
         ]:

@@ -44,7 +44,6 @@ def _table(rows: pd.DataFrame) -> pd.DataFrame:
             "p": rows["p_value"].map(p_value),
             "Adjusted p": rows["p_adjusted"].map(p_value),
             "Verdict": rows["verdict"],
-            "Pairs in its family": rows["family_size"],
             "Detectable": open_rows["detectable"].map("{:.2f}".format, na_action="ignore"),
             **{
                 f"Patients for {gain:.2f}": open_rows[name].dropna().map("{:,.0f}".format)

@@ -38,9 +38,9 @@ def test_a_worked_example(result):
     assert table["basis"].tolist() == ["probability", "probability", "call", "call"]
     np.testing.assert_allclose(table["net_benefit"], [(2 - 2 / 4) / 5, 0, (1 - 1 / 4) / 5, 0])
     np.testing.assert_allclose(table["treat_all"][:2], [(2 - 3 / 4) / 5, (2 - 3) / 5])
-    # Two patients' influence and one responder's allowance, with t on two responders.
+    # Two patients' influence and one responder's allowance, with t on five patients.
     # The model was refitted, which doubles the first part.
-    assert table["high"][1] == pytest.approx(12.706 * np.sqrt(2 * 2 + 1) / 5, rel=1e-4)
+    assert table["high"][1] == pytest.approx(2.7764 * np.sqrt(2 * 2 + 1) / 5, rel=1e-4)
 
 
 def test_a_frozen_model_has_ordinary_intervals():

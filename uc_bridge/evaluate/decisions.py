@@ -106,7 +106,7 @@ def _curve(rows: pd.DataFrame, cuts: Floats, method: Scored) -> Iterator[dict[st
     by_repeat = rows.pivot(index="sample", columns="repeat", values=column)
     samples = rows.drop_duplicates("sample").set_index("sample").loc[by_repeat.index]
     chances, responder = by_repeat.to_numpy(dtype=float), samples["outcome"].to_numpy() == 1
-    responders = samples.loc[responder, "cluster"].nunique()
+    clusters = samples["cluster"].nunique()
     inflation = method.inflation if probable else method.call_inflation
     for cut in cuts:
         worth = np.where(responder, 1, -cut / (1 - cut))
@@ -115,7 +115,7 @@ def _curve(rows: pd.DataFrame, cuts: Floats, method: Scored) -> Iterator[dict[st
         benefit = treated * worth
         influence = (benefit - benefit.mean()) / len(benefit)
         # One more responder's worth, so that treating no responder does not look certain.
-        estimate = Estimate(benefit.mean(), influence, "real", responders, len(benefit) ** -2)
+        estimate = Estimate(benefit.mean(), influence, "real", clusters, len(benefit) ** -2)
         value, low, high = estimate.interval(samples["cluster"], inflation)
         yield {
             "basis": "probability" if probable else "call",

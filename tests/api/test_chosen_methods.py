@@ -166,3 +166,43 @@ def test_a_models_burden_is_never_scaled_by_the_cohort():
     found = rows(counted, {"marker": "tmb", "saved": ucb.train(TRAINING, "tmb", repeats=0)})
     assert found["status"].tolist() == ["ok", "not-run"]
     assert "exome_mb=" in found["note"].iloc[1]
+
+
+@pytest.mark.parametrize("n_genes", [1, 3])
+def test_genes_are_one_signature_wherever_a_method_is_taken(n_genes):
+    genes = TRAINING.var_names[-n_genes:].tolist()
+    expected = rows(TRAINING, {"mine": genes})["estimate"].item()
+    for form in (genes, ",".join(genes)):
+        assert rows(TRAINING, form)["estimate"].item() == expected
+        model = ucb.train(TRAINING, form, repeats=0)
+        assert model.method.named_genes() == sorted(genes)
+    added = ucb.added_value(TRAINING, genes, baseline="tmb", **QUICK)
+    assert added.table["method"].tolist() == [genes[0] if n_genes == 1 else "gene-list"]
+
+
+@pytest.mark.parametrize(
+    ("given", "names"),
+    [
+        (["CXCL9", "IFNG", "NOTAGENE7"], ["gene-list"]),
+        (["tmb", "CXCL9", "IFNG"], ["tmb", "CXCL9", "IFNG"]),
+        (["tmb", ["CXCL9", "IFNG"]], ["tmb", "gene-list"]),
+        ({"mine": "CXCL9"}, ["mine"]),
+        ({"mine": ["PDL1", "IFNG"]}, ["mine"]),
+        ("TMB,pdl1", ["tmb", "pdl1"]),
+    ],
+)
+def test_genes_are_told_from_methods(given, names):
+    assert [spec.name for spec in choose(given, "response")] == names
+
+
+@pytest.mark.parametrize("given", ["PDL1", ["tmb", "PDL1"], ["CXCL9", "IFNG", "TLS"]])
+def test_a_name_of_both_a_method_and_a_gene_is_asked_about(given):
+    with pytest.raises(ucb.InputError, match="both a method and a gene"):
+        choose(given, "response")
+
+
+@pytest.mark.parametrize("typed", ["rigde", "RIGDE"])
+@pytest.mark.parametrize("others", [[], ["tmb"], ["CXCL9", "IFNG"]])
+def test_a_mistyped_method_is_not_taken_for_a_gene(typed, others):
+    with pytest.raises(ucb.InputError, match="Did you mean 'ridge'"):
+        choose([*others, typed], "response")

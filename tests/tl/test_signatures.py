@@ -97,3 +97,14 @@ def test_a_reference_from_another_platform_is_refused():
     shifted.X += 3
     with pytest.raises(ucb.InputError, match="another platform"):
         ucb.tl.score_signatures(shifted, "tge8", reference=reference)
+
+
+def test_the_table_is_returned_and_bare_genes_are_one_signature():
+    cohort = ucb.datasets.simulate(20, 200)
+    genes = ["CXCL9", "IFNG"]
+    table = ucb.tl.score_signatures(cohort, genes)
+    pd.testing.assert_frame_equal(table, cohort.obsm["signatures"])
+    alone = [ucb.tl.score_signatures(cohort, gene)[gene] for gene in genes]
+    np.testing.assert_allclose(table["gene-list"], np.mean(alone, axis=0))
+    with pytest.raises(ucb.InputError, match="Unknown signature"):
+        ucb.tl.score_signatures(cohort, [*genes, "TLS"])

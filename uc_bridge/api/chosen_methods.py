@@ -1,8 +1,9 @@
 """From whatever a user passes as a method to registry entries."""
 
+import difflib
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +16,7 @@ from uc_bridge.io.extras.own_signatures import (
     GENE_CONTAINERS,
     Facts,
     is_one_signature,
+    names_a_gene,
     own_signatures,
 )
 from uc_bridge.io.tables import workbooks
@@ -30,18 +32,27 @@ About = Mapping[str, Mapping[str, str]] | None
 
 
 def choose(
-    methods: Methods, endpoint: str, scores: pd.DataFrame | None = None, about: About = None
+    methods: Methods,
+    endpoint: str,
+    scores: pd.DataFrame | None = None,
+    about: About = None,
+    measured: Container[str] = (),
 ) -> list[MethodSpec]:
-    """The entries, each under a name of its own. `about` gives `Facts` by name."""
+    """The entries, each under a name of its own.
+
+    `about` gives `Facts` by name. The `measured` genes count as genes, whatever they are called.
+    """
     if methods is None or isinstance(methods, str):
         items: Sequence[Any] = ("default" if methods is None else methods).split(",")
     else:
         items = methods if isinstance(methods, Sequence) else [methods]
+    if _is_gene_list(items, measured):
+        items = [[word for word in items if word.strip()]]
     about = dict(about or {})
     # The tables show a user's `ifny` as `user-ifny`.
     for name in about.keys() & {f"user-{name}" for name in registry.registry()}:
         about[name.removeprefix("user-")] = about.pop(name)
-    chooser = _Chooser(endpoint, about)
+    chooser = _Chooser(endpoint, about, measured)
     specs = [spec for item in items for spec in chooser.specs(item)]
     specs += [] if scores is None else [chooser.column(scores, name) for name in scores]
     if not specs:
@@ -63,9 +74,12 @@ def choose(
     return list(chosen.values())
 
 
-def choose_one(method: Any, endpoint: str, about: About = None) -> MethodSpec:
-    """For a function that takes one method, where a list is a list of genes."""
-    spec, *others = choose(method if isinstance(method, str) else [method], endpoint, None, about)
+def choose_one(
+    method: Any, endpoint: str, about: About = None, measured: Container[str] = ()
+) -> MethodSpec:
+    """For a function that takes one method."""
+    is_listing = isinstance(method, Sequence) and len(method) > 0 and not _is_named_pair(method)
+    spec, *others = choose(method if is_listing else [method], endpoint, None, about, measured)
     if others:
         raise InputError(f"Give one method, not {some(each.name for each in (spec, *others))}.")
     return spec
@@ -77,9 +91,43 @@ def unused(name: str, taken: Any) -> str:
     return name if name not in taken else next(each for each in numbered if each not in taken)
 
 
+def _names_a_method(word: str) -> bool:
+    return word == "default" or word.lower() in registry.registry() or Path(word).is_file()
+
+
+def _is_gene_list(items: Sequence[Any], measured: Container[str]) -> bool:
+    """Whether several words are one signature's genes. Some may be symbols that nobody knows."""
+    if not all(isinstance(item, str) for item in items):
+        return False
+    words = [item.strip() for item in items if item.strip()]
+    genes = {word for word in words if names_a_gene(word, measured)}
+    if len(words) < 2 or not genes or any(map(_names_a_method, words)):
+        return False
+    return not any(_could_be_a_method(word) for word in words if word not in genes)
+
+
+def _could_be_a_method(word: str) -> bool:
+    """A mistyped method or file must not be dropped as an unmeasured gene."""
+    is_close = difflib.get_close_matches(word.lower(), registry.registry(), n=1, cutoff=0.8)
+    has_file_name = "/" in word or Path(word).suffix[1:].isalpha()
+    return word.islower() or has_file_name or bool(is_close)
+
+
+def _method_or_gene_question(word: str) -> InputError:
+    is_built_in = word.lower() in registry.registry()
+    kind, spelling = ("method", word.lower()) if is_built_in else ("file", f"./{word}")
+    for_method = f"ucb.models.get('{word}')" if spelling == word else f"'{spelling}'"
+    return InputError(
+        f"'{word}' is both a {kind} and a gene. For the {kind}, write {for_method}. For the gene, "
+        f"give a file that lists it or, in Python, a named list: {{'mine': ['{word}', ...]}}."
+    )
+
+
 class _Chooser:
-    def __init__(self, endpoint: str, about: Mapping[str, Mapping[str, str]]) -> None:
-        self.endpoint, self.about = endpoint, about
+    def __init__(
+        self, endpoint: str, about: Mapping[str, Mapping[str, str]], measured: Container[str]
+    ) -> None:
+        self.endpoint, self.about, self.measured = endpoint, about, measured
         self.facts = {name: Facts.of(name, stated) for name, stated in about.items()}
 
     def specs(self, item: Any, name: str | None = None) -> Iterator[MethodSpec]:
@@ -89,6 +137,10 @@ class _Chooser:
         elif isinstance(item, Mapping) and name is None and not is_one_signature(item):
             for key, value in item.items():
                 yield from self.specs(value, str(key))
+        elif isinstance(item, str) and names_a_gene(item, self.measured):
+            if _names_a_method(item):
+                raise _method_or_gene_question(item)
+            yield from self.specs([item], name or item)
         elif (found := _methods(item, self.endpoint)) is None:
             for signature in own_signatures(item, name, self.about):
                 yield _with_origin(signature_spec(signature), signature.derived_from)

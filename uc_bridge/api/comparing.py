@@ -77,7 +77,8 @@ def compare(
     methods
         Names from `uc-bridge methods`, estimators, saved models, and signatures: a list of genes,
         weights by gene, `up` and `down` lists, or a table. Models and signatures may be paths. A
-        dict names them, and `"default"` is the default set.
+        dict names them, and `"default"` is the default set. A list of only genes is one signature,
+        and so is each single gene among other methods.
     endpoint
         `response`, `os`, `pfs` or `dss`.
     validate
@@ -166,7 +167,7 @@ def compare(
     if gene_sets is not None:
         sets = measured = measured_sets(gene_sets, main.var_names)
         inputs.append(provenance.describe_gene_sets(measured))
-    specs = choose(methods, endpoint, table, about)
+    specs = choose(methods, endpoint, table, about, main.var_names)
     kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
     base = Baseline.of(baseline, main, endpoint)
     run: dict[str, Any] = {

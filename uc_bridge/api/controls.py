@@ -75,11 +75,12 @@ def random_gene_control(
     )
     n_genes = None if n_genes is None else whole("n_genes", n_genes, 2)
     folds = folds if isinstance(folds, pd.Series | pd.DataFrame) else whole("folds", folds, 2)
-    spec = choose_one(method, endpoint, about)
+    everyone = load(cohort)
+    spec = choose_one(method, endpoint, about, everyone.var_names)
     if not spec.needs.uses_expression:
         shuffled = option("permutations", 99)
         raise InputError(f"{spec.name} uses no genes. Test it in `compare`, with {shuffled}.")
-    (part,), notes = screen([load(cohort)], conditions(subset), [spec.needs], all_visits=all_visits)
+    (part,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     trial = trials.cross_validation(

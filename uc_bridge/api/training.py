@@ -125,9 +125,9 @@ def train(
     if output is not None:
         check_not_an_input(Path(output), (cohort, target, method))
         check_free(Path(output), overwrite=overwrite)
-    spec = _one_savable(method, about)
-    endpoint = endpoint or spec.estimator.endpoint
     everyone, other = load(cohort), None if target is None else load(target)
+    spec = _one_savable(method, about, everyone.var_names)
+    endpoint = endpoint or spec.estimator.endpoint
     (whole,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
     known = outcome(whole, endpoint).known
     adapts = spec.transductive or spec.estimator.takes_target
@@ -221,8 +221,8 @@ def _response_is_recist(cohort: AnnData) -> bool:
     return bool(response.known.any() and (from_recist == response.event)[response.known].all())
 
 
-def _one_savable(method: Any, about: About) -> MethodSpec:
-    spec = choose_one(method, "response", about)
+def _one_savable(method: Any, about: About, measured: pd.Index) -> MethodSpec:
+    spec = choose_one(method, "response", about, measured)
     if isinstance(spec, ModelSpec) and not spec.unsavable:
         refitted = MethodSpec.of(spec.name, spec.model.method, spec.summary)
         spec = replace(refitted, derived_from=spec.derived_from)

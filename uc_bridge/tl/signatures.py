@@ -14,7 +14,7 @@ from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.genes.signatures import Signature
 from uc_bridge.genes.signatures import signatures as published
-from uc_bridge.io.extras.own_signatures import is_one_signature, scored_as_written
+from uc_bridge.io.extras.own_signatures import is_one_signature, names_a_gene, scored_as_written
 from uc_bridge.pp.scales import TPM, Shared, Unit, best_scale
 from uc_bridge.tl.signature_score import SCORED_ALONE, SignatureScore
 
@@ -28,7 +28,7 @@ def score_signatures(
     reference: AnnData | None = None,
     min_coverage: float = MIN_COVERAGE,
     key: str = "signatures",
-) -> None:
+) -> pd.DataFrame:
     """Score published signatures, or your own.
 
     Scores keep their published direction, so a high `pan-f-tbrs` means resistance.
@@ -51,21 +51,20 @@ def score_signatures(
 
     Returns
     -------
-    Nothing. It writes `obsm[key]`, a column per signature, and `uns[key]`, a row per signature with
+    Samples by signatures. Writes that to `obsm[key]`, and to `uns[key]` a row per signature with
     `formula`, `high_means`, `genes`, `found` and `not_run` (the reason, or empty).
 
     Examples
     --------
     >>> cohort = ucb.datasets.simulate(60)
-    >>> ucb.tl.score_signatures(cohort, {"mine": {"CXCL9": 1.2, "TGFB1": -0.8}})
-    >>> cohort.obsm["signatures"]["mine"].head()
+    >>> ucb.tl.score_signatures(cohort, {"mine": {"CXCL9": 1.2, "TGFB1": -0.8}}).head()
     """
     check_if_cohort(cohort)
     if reference is not None:
         check_if_cohort(reference)
     basis = cohort if reference is None else _comparable(reference, cohort)
     scores, rows = {}, {}
-    for wanted, has_direction in _resolve(signatures):
+    for wanted, has_direction in _resolve(signatures, cohort.var_names):
         reduce = wanted.reduced if lacking_scale(basis, wanted.scale) else None
         for signature in filter(None, (wanted, reduce)):
             reason = _lacking(signature, basis, min_coverage)
@@ -82,28 +81,55 @@ def score_signatures(
             raise InputError(
                 f"Signature '{wanted.name}' {reason}. Leave it out, or use a cohort that has this."
             )
-    cohort.obsm[key] = pd.DataFrame(scores, index=cohort.obs_names)
+    cohort.obsm[key] = table = pd.DataFrame(scores, index=cohort.obs_names)
     cohort.uns[key] = pd.DataFrame.from_dict(rows, orient="index")
+    return table
 
 
-def _resolve(asked: Any, name: str | None = None) -> list[tuple[Signature, bool]]:
+def _resolve(
+    asked: Any, measured: pd.Index, name: str | None = None
+) -> list[tuple[Signature, bool]]:
     """Each signature, and whether its direction is known."""
     if asked is None:
         return [(signature, True) for signature in published().values()]
     if isinstance(asked, Mapping) and name is None and not is_one_signature(asked):
-        return [found for key, value in asked.items() for found in _resolve(value, str(key))]
+        return [
+            found for key, value in asked.items() for found in _resolve(value, measured, str(key))
+        ]
     if isinstance(asked, str):
         known = published() | {s.reduced.name: s.reduced for s in published().values() if s.reduced}
         if asked in known:
             return [(replace(known[asked], name=name or asked), True)]
+        if _is_only_a_gene(asked, measured):
+            return scored_as_written([asked], name or asked)
         if not Path(asked).suffix and not Path(asked).is_file():
             raise InputError(
                 f"Unknown signature '{asked}'. Choose from {', '.join(published())}, or give your "
                 "own genes under a name: {'mine': [...]}."
             )
     elif name is None and not isinstance(asked, Mapping | Path | pd.Series | pd.DataFrame):
-        return [found for item in asked for found in _resolve(item)]
+        asked = list(asked)
+        if not _is_gene_list(asked, measured):
+            return [found for item in asked for found in _resolve(item, measured)]
     return scored_as_written(asked, name)
+
+
+def _is_only_a_gene(word: str, measured: pd.Index) -> bool:
+    """TLS is a signature, and also an old name of the gene FUS."""
+    return names_a_gene(word, measured) and not (
+        word.lower() in published() or Path(word).is_file()
+    )
+
+
+def _is_gene_list(items: list[Any], measured: pd.Index) -> bool:
+    """Whether several words are genes, and none could be a published signature or a file."""
+    if len(items) < 2 or not all(isinstance(item, str) for item in items):
+        return False
+    others = [word for word in items if not _is_only_a_gene(word, measured)]
+    return len(others) < len(items) and not any(
+        word.lower() in published() or word.islower() or Path(word).suffix[1:].isalpha()
+        for word in others
+    )
 
 
 def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:

@@ -1,7 +1,7 @@
 """The one reader of a user's signature, in whichever form it comes."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from pathlib import Path
@@ -12,7 +12,9 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.own_lists import from_directions, from_genes, from_weights
+from uc_bridge.genes.recognition import is_gene
 from uc_bridge.genes.signatures import Meaning, Signature
+from uc_bridge.genes.synonyms import symbol_of
 from uc_bridge.io.extras.directions import Side, side
 from uc_bridge.io.extras.signature_files import (
     Stated,
@@ -62,6 +64,11 @@ def is_one_signature(given: Mapping[Any, Any]) -> bool:
     has_directions = any(isinstance(v, str) and _is_up_or_down(v) for v in given.values())
     has_sides = sorted(own.sign for own in _sides(given)) == [-1, 1]
     return has_weights or has_facts or has_directions or has_sides
+
+
+def names_a_gene(word: str, measured: Container[str]) -> bool:
+    """Whether a bare word is a gene. One in lower case, as methods are, must be a measured one."""
+    return word in measured or (not word.islower() and (is_gene(word) or word in symbol_of()))
 
 
 def _is_up_or_down(word: object) -> bool:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
 import uc_bridge as ucb
 from uc_bridge.cohort import outcome
@@ -50,3 +51,14 @@ def test_a_fitted_method_matches_genes_by_name(cohorts):
     assert ridge.threshold_ == outcome(train, "response").event.mean()
     with pytest.raises(ucb.InputError, match="lacks genes that the model uses: 'CD8A'"):
         ridge.score_samples(test[:, test.var_names != "CD8A"])
+
+
+@pytest.mark.parametrize("name", ["Ridge", "LogitDA", "LogitDA49", "Risk8"])
+def test_the_habits_of_scikit_learn_get_a_clear_error(name):
+    cohort, method = ucb.datasets.simulate(20, 200), getattr(ucb.models, name)()
+    with pytest.raises(ucb.InputError, match="takes no `y`"):
+        method.fit(cohort, cohort.obs["responder"])
+    with pytest.raises(ucb.InputError, match="takes a cohort, not DataFrame"):
+        method.fit(cohort.to_df(), cohort.obs["responder"])
+    with pytest.raises(NotFittedError):
+        method.predict(cohort)

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from uc_bridge.cohort import Floats, outcome
 from uc_bridge.errors import InputError
@@ -93,7 +94,7 @@ class Method(BaseEstimator):
         Parameters
         ----------
         cohort
-            The training patients.
+            The training patients. Their outcomes are read from `obs`, so there is no `y`.
         target
             The patients to be scored, which only transductive methods use, without outcomes.
 
@@ -101,6 +102,7 @@ class Method(BaseEstimator):
         -------
         The method, with `threshold_`, `median_`, `notes_` and its own state set.
         """
+        check_fit_arguments(cohort, target)
         training = self._known(cohort)
         self.notes_ = []
         self._fit(training, None if target is None else in_name_order(target))
@@ -184,6 +186,7 @@ class Method(BaseEstimator):
         -------
         By sample, True for a responder or for high risk; missing where there is no score.
         """
+        check_is_fitted(self, "threshold_")
         scores = self.score_samples(cohort)
         calls = pd.Series(scores > self.threshold_, index=cohort.obs_names, dtype="boolean")
         return calls.mask(np.isnan(scores))
@@ -278,6 +281,22 @@ class Method(BaseEstimator):
         The genes open to the fit, or None if its choice says nothing about outcomes.
         """
         return usable
+
+
+def check_fit_arguments(cohort: object, target: object) -> None:
+    """Refuse scikit-learn's `fit(X, y)`."""
+    if not isinstance(cohort, AnnData):
+        raise InputError(
+            f"`fit` takes a cohort, not {type(cohort).__name__}. Make one from your expression and "
+            "clinical tables with `ucb.io.read_cohort`, and call `fit(cohort)`."
+        )
+    if target is not None and not isinstance(target, AnnData):
+        raise InputError(
+            "`fit` takes no `y`: its second argument is a cohort to be scored. Call `fit(cohort)`, "
+            "which reads the outcome from `obs`. For other labels, first set "
+            "`cohort.obs['responder']` to them, as True and False. To cross-validate, use "
+            "`ucb.compare`."
+        )
 
 
 def scoring(method: Method, cohort: AnnData) -> Scoring:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.models.base import Method, in_name_order
+from uc_bridge.models.base import Method, check_fit_arguments, in_name_order
 from uc_bridge.models.logitda.standardise import (
     Reference,
     coverage_notes,
@@ -85,6 +85,7 @@ class LogitDA49(Method):
         -------
         The fitted method.
         """
+        check_fit_arguments(cohort, target)
         reference = in_name_order(cohort if target is None else target)
         self._fit(reference, None)
         return self._learn_cut_offs(reference)

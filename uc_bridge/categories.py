@@ -1,14 +1,16 @@
-"""Whether a column of numbers is a category or a quantity. Every model asks here.
+"""How a `groupby` is read, and whether a column of numbers is a category or a quantity.
 
 Batches 1, 2 and 3 look like doses 1, 2 and 3, and only the user knows which they are.
 """
 
 import warnings
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import ArrayLike
 
 from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, IDENTITY_FIELDS, OUTCOME_FIELDS
 from uc_bridge.errors import InputError, option, some
@@ -17,6 +19,36 @@ DECLARED = "declared_columns"
 """The key of `uns` that lists the `categorical` and the `continuous` columns."""
 _FEW = 12
 _DEFINED_BY_CONTRACT = (*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, "pdl1_cps")
+
+
+GroupBy: TypeAlias = str | pd.Series | ArrayLike
+"""A column's name, a Series indexed by sample, or an array in the order of the samples."""
+
+
+def column_of(table: pd.DataFrame, given: GroupBy) -> pd.Series:
+    """A named Series over the table's rows. Every `groupby` is read here."""
+    if isinstance(given, str):
+        if given not in table:
+            raise InputError(f"There is no column '{given}'. Choose from {some(table, 12)}.")
+        if isinstance(table[given], pd.DataFrame):
+            raise InputError(f"Several columns are named '{given}'. Rename or drop one.")
+        return table[given]
+    if isinstance(given, pd.Series):
+        name = "score" if given.name is None else str(given.name)
+        if given.index.equals(table.index):
+            return given.rename(name)
+        if not (given.index.is_unique and given.index.isin(table.index).any()):
+            raise InputError(
+                f"The Series '{name}' must be indexed by the cohort's samples, with one value per "
+                "sample. If it is in their order, give its `.to_numpy()`."
+            )
+        return given.reindex(table.index).rename(name)
+    if np.shape(np.asarray(given, dtype=object)) != (len(table),):
+        raise InputError(
+            "Give a variable by its name, or as a Series or an array with one value per sample: "
+            f"there are {len(table)}."
+        )
+    return pd.Series(given, index=table.index, name="group")
 
 
 class UndeclaredColumn(InputError):

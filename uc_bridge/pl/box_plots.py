@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import Floats
 from uc_bridge.pl.style import axes, colour, plain
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
@@ -16,7 +17,7 @@ _MAX_BRACKETS = 6
 
 def boxes(
     values: pd.DataFrame | ArrayLike,
-    groupby: ArrayLike,
+    groupby: GroupBy,
     *,
     ylabel: str | None = None,
     ax: Axes | None = None,
@@ -30,7 +31,8 @@ def boxes(
         pair. A DataFrame gets the groups side by side for each column, with stars for the adjusted
         p-value.
     groupby
-        Each sample's group. Series align by their index.
+        Each sample's group, as an array or a Series, or the name of a column of `values`. Tables
+        and Series are matched by index.
     ylabel
         By default, the name of `values`.
     ax
@@ -53,7 +55,7 @@ def boxes(
     return ax
 
 
-def _one(values: ArrayLike, groupby: ArrayLike, ax: Axes | None) -> Axes:
+def _one(values: ArrayLike, groupby: GroupBy, ax: Axes | None) -> Axes:
     (groups,) = values_by_group(values, groupby).values()
     ax, jitter = axes(ax, (max(4, 1.2 * len(groups) + 1), 4.5)), np.random.default_rng(0)
     for place, members in enumerate(groups.values()):
@@ -80,7 +82,7 @@ def _one(values: ArrayLike, groupby: ArrayLike, ax: Axes | None) -> Axes:
     return ax
 
 
-def _many(values: pd.DataFrame, groupby: ArrayLike, ax: Axes | None) -> Axes:
+def _many(values: pd.DataFrame, groupby: GroupBy, ax: Axes | None) -> Axes:
     columns = values_by_group(values, groupby)
     levels = list(next(iter(columns.values())))
     ax = axes(ax, (max(5, 2 + 0.2 * len(columns) * len(levels)), 5))

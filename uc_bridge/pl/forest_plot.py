@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.differences import BENCHMARKS
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS
@@ -26,7 +27,7 @@ def forest(
     null: float | None = None,
     log: bool = False,
     muted: str | None = None,
-    groupby: str | None = None,
+    groupby: GroupBy | None = None,
     colours: Colours = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -48,7 +49,7 @@ def forest(
     muted
         A column. Rows that are true in it are hollow and grey.
     groupby
-        A column, each of whose values heads the rows that have it.
+        A column's name, a Series or an array. Each of its values heads the rows that have it.
     colours
         A colour by the row's `method`, or else its label, so that it is the same in every figure.
     ax
@@ -70,9 +71,10 @@ def forest(
     ends = table[["estimate", "low", "high"]].to_numpy(dtype=float)
     bounded = ends[np.isfinite(ends) & ((ends > 0) | (not log))]
     reach = (bounded.min(), bounded.max()) if bounded.size else (None, None)
-    for row in table.to_dict("records"):
-        if groupby and row[groupby] != group:
-            y, group = y + (1.4 if heights else 1), row[groupby]
+    headings = [None] * len(table) if groupby is None else column_of(table, groupby).tolist()
+    for row, own_group in zip(table.to_dict("records"), headings, strict=True):
+        if own_group != group:
+            y, group = y + (1.4 if heights else 1), own_group
             heading = ax.text(0, y, plain(group), transform=beside, va="center")
             heading.set(bbox={"color": "#EEF1F4", "pad": 1}, in_layout=False)
         heights.append(y := y + 1)

@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
+from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.pl.style import GREY, axes, plain
-from uc_bridge.pl.tracks import MISSING, bare, boundaries, draw_legend, draw_tracks
+from uc_bridge.pl.tracks import MISSING, bare, boundaries, draw_legend, draw_tracks, track_table
 from uc_bridge.pp.scales import standardise
 from uc_bridge.tl.grouping import group_labels
 
@@ -26,7 +27,7 @@ def heatmap(
     cohort: AnnData,
     genes: Sequence[str] | Mapping[str, Sequence[str]],
     *,
-    groupby: str | None = None,
+    groupby: GroupBy | None = None,
     annotations: Sequence[str] = (),
     cluster_samples: bool = True,
     cluster_genes: bool = True,
@@ -42,7 +43,8 @@ def heatmap(
     genes
         A list, or named blocks. Those that the cohort lacks are named below the map.
     groupby
-        The column of `obs` whose groups stand side by side.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+        The groups stand side by side.
     annotations
         Further columns of `obs` to show as strips.
     cluster_samples
@@ -80,8 +82,7 @@ def heatmap(
         group = np.where(codes < 0, codes.max() + 1, codes)
     across, trees = _order(z, group, cluster_samples)
     down, _ = _order(z.T, pd.factorize(block_of)[0], cluster_genes)
-    tracks = [annotations] if isinstance(annotations, str) else annotations
-    tracks = list(dict.fromkeys([*([groupby] if groupby else []), *tracks]))
+    tracks = track_table(cohort.obs, groupby, annotations)
 
     ax = axes(ax, (11, 7.5))
     image = ax.imshow(
@@ -100,7 +101,7 @@ def heatmap(
     _label_genes(ax, names[down], block_of)
     lacking = f"; not measured: {some(absent, 3)}" if absent else ""
     ax.set_xlabel(plain(f"{cohort.n_obs:,} samples, {len(set(names)):,} genes{lacking}"))
-    entries, top = draw_tracks(ax, cohort.obs.iloc[across], tracks, 0.032)
+    entries, top = draw_tracks(ax, tracks.iloc[across], 0.032)
     _draw_trees(ax, trees, top, cohort.n_obs)
     draw_legend(ax, entries, 10, top + 0.1 * bool(trees))
     bar = ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.15, 0.02)), orientation="horizontal")

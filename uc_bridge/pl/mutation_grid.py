@@ -9,12 +9,13 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
+from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option
 from uc_bridge.io.extras.mutations.attach import LOAD, PANEL, SEQUENCED
 from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED
 from uc_bridge.pl.style import GREY, axes, plain
-from uc_bridge.pl.tracks import Entry, bare, boundaries, draw_legend, draw_tracks
+from uc_bridge.pl.tracks import Entry, bare, boundaries, draw_legend, draw_tracks, track_table
 from uc_bridge.tl.grouping import patient_groups
 from uc_bridge.tl.mutations import (
     UNCLEAR,
@@ -46,7 +47,7 @@ def oncoprint(
     cohort: AnnData,
     genes: Genes | None = None,
     *,
-    groupby: str | None = None,
+    groupby: GroupBy | None = None,
     annotations: Sequence[str] = (),
     n_genes: int = 20,
     kinds: Sequence[str] = MUTATED,
@@ -64,8 +65,8 @@ def oncoprint(
     genes
         Genes, or named groups of them; by default the most mutated.
     groupby
-        A column of `obs`. Each group gets its frequencies, with the p-value of
-        `tl.mutation_frequency`.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+        Each group gets its frequencies, with the p-value of `tl.mutation_frequency`.
     annotations
         Further columns of `obs` to show as strips.
     n_genes
@@ -121,12 +122,13 @@ def oncoprint(
     )
     ax.set_xlabel(f"{n_patients:,} patients{unsequenced}")
 
-    tracks = [annotations] if isinstance(annotations, str) else annotations
-    tracks = list(dict.fromkeys([*([groupby] if groupby else []), *tracks]))
+    tracks = track_table(cohort.obs, groupby, annotations)
     row = 1 / max(n_rows, 8)
-    levels, top = draw_tracks(ax, cohort.obs.loc[groups.index], tracks, 0.8 * row)
+    levels, top = draw_tracks(ax, tracks.loc[groups.index], 0.8 * row)
     top = _draw_load(ax, cohort, groups.index, top, 3 * row)
-    right = _write_frequencies(ax, table, groups.cat.categories if groupby else pd.Index([]))
+    right = _write_frequencies(
+        ax, table, pd.Index([]) if groupby is None else groups.cat.categories
+    )
     draw_legend(ax, [*entries, *levels], right, top)
     return ax
 

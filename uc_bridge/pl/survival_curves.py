@@ -58,6 +58,11 @@ def kaplan_meier(
     --------
     >>> ucb.pl.kaplan_meier(**ucb.tl.kaplan_meier(cohort, "CXCL9").samples)
     """
+    if isinstance(groupby, str):
+        raise InputError(
+            f"There is no table here in which to find '{groupby}'. Give each sample's group, or "
+            f"use ucb.pl.kaplan_meier(**ucb.tl.kaplan_meier(cohort, '{groupby}').samples)."
+        )
     given = {"time": time, "event": event, "group": groupby}
     table = pd.DataFrame(given if clusters is None else {**given, "clusters": clusters})
     table = table.dropna(subset=list(given))

@@ -11,7 +11,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
-from uc_bridge.errors import InputError, some
+from uc_bridge.categories import GroupBy, column_of
+from uc_bridge.errors import InputError
 from uc_bridge.pl.style import COLOURS, plain
 
 MISSING = "#E6E6E6"
@@ -24,12 +25,23 @@ Entry = tuple[str, Any]
 """A line of the legend and its colour. A heading has None."""
 
 
-def draw_tracks(
-    ax: Axes, obs: pd.DataFrame, columns: Sequence[str], row_height: float
-) -> tuple[list[Entry], float]:
+def track_table(
+    obs: pd.DataFrame, groupby: GroupBy | None, annotations: Sequence[str]
+) -> pd.DataFrame:
+    """A column for each strip: the groups, then the annotations."""
+    names = [annotations] if isinstance(annotations, str) else list(annotations)
+    strips = {name: column_of(obs, name) for name in names}
+    if groupby is not None:
+        groups = column_of(obs, groupby)
+        # Groups such as `obs["tmb"] > 10` keep the name of the column that they were made from.
+        is_namesake = not isinstance(groupby, str) and groups.name in strips
+        strips = {f"{groups.name} group" if is_namesake else str(groups.name): groups} | strips
+    return pd.DataFrame(strips, index=obs.index)
+
+
+def draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[Entry], float]:
     """Draw a strip per column above `ax`. Returns the legend's lines, and where the strips end."""
-    if absent := [name for name in columns if name not in obs]:
-        raise InputError(f"There is no column {some(absent)}. Choose from {some(obs, 12)}.")
+    columns = list(obs)
     if not columns:
         return [], 1.0
     entries: list[Entry] = []

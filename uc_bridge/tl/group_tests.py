@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control, fisher_exact, kruskal, mannwhitneyu
 
 from uc_bridge import r
+from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import aligned, as_numbers
@@ -20,9 +21,16 @@ _MOST_CELLS_EXACT = 12
 
 
 def values_by_group(
-    values: pd.DataFrame | ArrayLike, groupby: ArrayLike
+    values: pd.DataFrame | ArrayLike, groupby: GroupBy
 ) -> dict[str, dict[str, Floats]]:
     """For each column, the known values of each group, in the order of the categories."""
+    if isinstance(groupby, str):
+        if not isinstance(values, pd.DataFrame):
+            raise InputError(
+                f"`values` is no table, so it has no column '{groupby}'. Give the groups "
+                f"themselves, as in cohort.obs['{groupby}']."
+            )
+        groupby, values = column_of(values, groupby), values.drop(columns=groupby)
     named = values if isinstance(values, pd.DataFrame) else pd.Series(values).to_frame()
     found = {}
     for name, column in named.items():
@@ -42,7 +50,7 @@ def values_by_group(
 
 
 def compare_groups(
-    values: pd.DataFrame | ArrayLike, groupby: ArrayLike, *, pairwise: bool = False
+    values: pd.DataFrame | ArrayLike, groupby: GroupBy, *, pairwise: bool = False
 ) -> pd.DataFrame:
     """Test each column between groups: Mann-Whitney for two, Kruskal-Wallis for more.
 
@@ -53,7 +61,8 @@ def compare_groups(
     values
         A column of numbers, or a table of them. Missing values are left out.
     groupby
-        Each sample's group. Tables and Series are matched by index.
+        Each sample's group, as an array or a Series, or the name of a column of `values`. Tables
+        and Series are matched by index.
     pairwise
         Give a row for each pair of groups, named in `first` and `second`.
 

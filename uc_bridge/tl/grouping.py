@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import fold_groups, one_per_patient, patients
 from uc_bridge.errors import InputError, some
 
@@ -15,11 +16,9 @@ def spelt(level: object) -> str:
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
-def group_labels(cohort: AnnData, groupby: str) -> pd.Series:
-    """A column of `obs` as categories."""
-    if groupby not in cohort.obs:
-        raise InputError(f"There is no column '{groupby}'. Choose from {some(cohort.obs, 12)}.")
-    return cohort.obs[groupby].astype("category")
+def group_labels(cohort: AnnData, groupby: GroupBy) -> pd.Series:
+    """Each sample's group, as categories."""
+    return column_of(cohort.obs, groupby).astype("category")
 
 
 def suspected_clusters(cohort: AnnData, samples: pd.Index) -> np.ndarray | None:
@@ -62,7 +61,7 @@ def independent_note(samples: pd.Index, kept: pd.Index) -> str:
     )
 
 
-def patient_groups(cohort: AnnData, groupby: str, usable: pd.Series) -> pd.Series:
+def patient_groups(cohort: AnnData, groupby: GroupBy, usable: pd.Series) -> pd.Series:
     """The group of one usable sample per patient. There are two groups or more."""
     groups = group_labels(cohort, groupby)
     rows = one_per_patient(cohort, usable & groups.notna())
@@ -70,6 +69,6 @@ def patient_groups(cohort: AnnData, groupby: str, usable: pd.Series) -> pd.Serie
     if groups.nunique() < 2:
         raise InputError(
             f"The {len(groups)} patients with the data needed fall into fewer than two groups of "
-            f"'{groupby}', so there is nothing to compare. Choose another column."
+            f"'{groups.name}', so there is nothing to compare. Choose another column."
         )
     return groups

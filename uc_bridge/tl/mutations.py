@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
+from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
@@ -190,7 +191,7 @@ def mutation_frequency(
     cohort: AnnData,
     genes: Genes | None = None,
     *,
-    groupby: str | None = None,
+    groupby: GroupBy | None = None,
     min_frequency: float = 0.05,
     kinds: Sequence[str] = MUTATED,
     seed: int = 0,
@@ -204,8 +205,9 @@ def mutation_frequency(
     genes
         Symbols, or named groups of them. A group is mutated when any of its genes is.
     groupby
-        A column whose groups are compared: by Pearson's chi-squared or, where an expected count is
-        under 5, by Fisher's test for two groups and a permutation test for more.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+        The groups are compared by Pearson's chi-squared or, where an expected count is under 5, by
+        Fisher's test for two groups and a permutation test for more.
     min_frequency
         Without `genes`, those mutated in this share of the patients are taken.
     kinds
@@ -320,7 +322,7 @@ def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Seri
 
 
 def load_by_group(
-    cohort: AnnData, *, groupby: str = "subtype", column: str | None = None
+    cohort: AnnData, *, groupby: GroupBy = "subtype", column: str | None = None
 ) -> pd.DataFrame:
     """The mutation load in each group.
 
@@ -329,7 +331,7 @@ def load_by_group(
     cohort
         A cohort with mutations.
     groupby
-        The column of groups.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
     column
         Another load, such as `tmb`.
 

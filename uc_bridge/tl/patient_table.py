@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import chi2_contingency
 
-from uc_bridge.categories import is_category
+from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     OUTCOME_FIELDS,
@@ -43,7 +43,7 @@ _Values: TypeAlias = pd.Series | pd.DataFrame
 
 def describe(
     cohort: AnnData,
-    groupby: Variable | None = None,
+    groupby: GroupBy | None = None,
     *,
     variables: Sequence[Variable] | None = None,
     test: bool = True,
@@ -55,7 +55,8 @@ def describe(
     cohort
         A cohort.
     groupby
-        The variable whose groups each get a column. Patients who lack it count only under `all`.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+        Each group gets a column. Patients who have none count only under `all`.
     variables
         Columns of `obs` or `obsm`, genes, Series, or the endpoints `os`, `pfs` and `dss`. By
         default the cohort's standard fields alone, so that no name, record number or note is shown.
@@ -106,7 +107,7 @@ def describe(
     return table
 
 
-def _groups(cohort: AnnData, groupby: Variable | None) -> pd.Series:
+def _groups(cohort: AnnData, groupby: GroupBy | None) -> pd.Series:
     """The heading of each counted sample's group, NaN where it has none."""
     if groupby is None:
         return pd.Series(np.nan, cohort.obs_names[one_per_patient(cohort)]).astype("category")
@@ -135,7 +136,7 @@ def _variables(
         yield str(column.name), _categories(column) if is_counted else column
 
 
-def _column(cohort: AnnData, given: Variable) -> pd.Series:
+def _column(cohort: AnnData, given: GroupBy) -> pd.Series:
     """A variable. The standard fields are read from their checked codes, so hold no free text."""
     if not (isinstance(given, str) and given in _FIELDS and given in cohort.obs):
         return variable(cohort, given)

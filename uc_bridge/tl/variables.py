@@ -9,8 +9,8 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.categories import GroupBy, column_of, is_declared_category
 from uc_bridge.categories import declare as declare
-from uc_bridge.categories import is_declared_category
 from uc_bridge.cohort import (
     SURVIVAL_ENDPOINTS,
     Floats,
@@ -31,19 +31,14 @@ Variable: TypeAlias = str | pd.Series
 """A column of `obs` or of a table in `obsm`, a gene, or a Series indexed by sample."""
 
 
-def variable(cohort: AnnData, given: Variable) -> pd.Series:
+def variable(cohort: AnnData, given: GroupBy) -> pd.Series:
     """A named Series over the cohort's samples: floats, or else categorical."""
     if not cohort.obs_names.is_unique:
         check_names(cohort)
     if isinstance(given, str):
         column = _look_up(cohort, given).rename(given)
-    elif isinstance(given, pd.Series) and given.index.is_unique:
-        if not given.index.isin(cohort.obs_names).any():
-            raise InputError(f"The Series '{given.name}' must be indexed by the cohort's samples.")
-        name = "score" if given.name is None else str(given.name)
-        column = given.reindex(cohort.obs_names).rename(name)
     else:
-        raise InputError("Give a variable by its name, or as a Series with one value per sample.")
+        column = column_of(cohort.obs, given)
     if is_declared_category(cohort, column):
         return column.astype("category")
     return pd.Series(as_numbers(column), index=cohort.obs_names, name=column.name)
@@ -51,9 +46,7 @@ def variable(cohort: AnnData, given: Variable) -> pd.Series:
 
 def _look_up(cohort: AnnData, name: str) -> pd.Series:
     if name in cohort.obs:
-        if isinstance(cohort.obs[name], pd.DataFrame):
-            raise InputError(f"`obs` has several columns named '{name}'. Rename or drop one.")
-        return cohort.obs[name]
+        return column_of(cohort.obs, name)
     found = {
         f"obsm['{key}']": table[name]
         for key, table in cohort.obsm.items()

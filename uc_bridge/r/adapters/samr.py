@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import check_if_cohort, count_patients, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.limma import check_logged
@@ -14,7 +15,7 @@ from uc_bridge.r.wire import LARGEST_INTEGER
 def samr(
     cohort: AnnData,
     *,
-    groupby: str,
+    groupby: GroupBy,
     group: object,
     reference: object = None,
     fdr: float = 0.05,
@@ -28,7 +29,7 @@ def samr(
     cohort
         Its `X` holds log2 values, with none missing.
     groupby
-        A column of `obs`.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
     group
         The group to test.
     reference
@@ -52,8 +53,7 @@ def samr(
     >>> ucb.r.samr(cohort, groupby="sex", group="M")
     """
     check_if_cohort(cohort)
-    if groupby not in cohort.obs:
-        raise InputError(f"There is no column '{groupby}'. Choose from {some(cohort.obs, 12)}.")
+    groups = column_of(cohort.obs, groupby).astype(object)
     if not 0 <= fdr < 1 or permutations < 2:
         raise InputError(
             f"`fdr` is a share such as 0.05 and `permutations` at least 2, not {fdr} and "
@@ -61,7 +61,6 @@ def samr(
         )
     if reference is not None and reference == group:
         raise InputError(f"`group` and `reference` are both {group!r}. Name two groups.")
-    groups = cohort.obs[groupby].astype(object)
     is_case = groups.isin([group]).to_numpy()
     is_control = (
         groups.notna() & ~is_case if reference is None else groups.isin([reference])
@@ -70,7 +69,7 @@ def samr(
     if min(cases, controls) < 2:
         raise InputError(
             f"SAM needs two patients on each side, and has {cases} with {group!r} against "
-            f"{controls}. Column '{groupby}' holds {some(groups.dropna())}."
+            f"{controls}. Column '{groups.name}' holds {some(groups.dropna())}."
         )
     # In name order, so that the order of the file does not change the permutations.
     rows = cohort.obs_names.argsort()

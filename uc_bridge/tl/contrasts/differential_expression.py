@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import r
-from uc_bridge.categories import DECLARED
+from uc_bridge.categories import DECLARED, GroupBy
 from uc_bridge.cohort import check_if_cohort, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.scales import SEQUENCING_SCALES
@@ -21,7 +21,6 @@ from uc_bridge.tl.contrasts.samples import (
 )
 from uc_bridge.tl.contrasts.scanpy_slots import REST, store_for_scanpy
 from uc_bridge.tl.grouping import independent_note
-from uc_bridge.tl.variables import Variable
 
 _COUNT_METHODS = ("deseq2", "edger", "voom")
 _MODELS = ("limma", *_COUNT_METHODS)
@@ -30,7 +29,7 @@ METHODS = (*_MODELS, "welch", "mann-whitney", "kruskal-wallis")
 
 def differential(
     cohort: AnnData,
-    groupby: Variable,
+    groupby: GroupBy,
     *,
     method: str = "limma",
     group: object = None,
@@ -49,7 +48,7 @@ def differential(
     cohort
         A cohort.
     groupby
-        A column of `obs` or `obsm`, a gene, or a Series indexed by sample.
+        A column of `obs` or `obsm`, a gene, a Series indexed by sample, or an array in their order.
     method
         On `X`: `limma`, `welch`, `mann-whitney` or `kruskal-wallis`. On `layers["counts"]`:
         `deseq2`, `edger` (the quasi-likelihood test) or `voom`.

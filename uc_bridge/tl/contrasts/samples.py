@@ -5,13 +5,13 @@ import warnings
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.categories import is_declared_category
+from uc_bridge.categories import GroupBy, is_declared_category
 from uc_bridge.cohort import one_per_patient, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.scanpy_slots import REST
 from uc_bridge.tl.contrasts.tertiles import extremes
 from uc_bridge.tl.grouping import independent, spelt, suspected_clusters
-from uc_bridge.tl.variables import Variable, variable
+from uc_bridge.tl.variables import variable
 from uc_bridge.tl.visits import check_one_visit
 
 _MOST_NUMBERED_GROUPS = 10
@@ -35,7 +35,7 @@ def _patients(cohort: AnnData, samples: pd.Index) -> pd.Series:
 
 
 def sample_groups(
-    cohort: AnnData, groupby: Variable, cut: str | None, covariates: list[str]
+    cohort: AnnData, groupby: GroupBy, cut: str | None, covariates: list[str]
 ) -> pd.Series:
     """Each counted sample's group, as categories of text, in the order of sample names."""
     column = variable(cohort, groupby)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.gene_tests import in_layout, mann_whitney
 
@@ -24,7 +25,7 @@ def extremes(level: pd.Series, cut: str) -> pd.Series:
     return pd.Series(ends, index=level.index, name=level.name)
 
 
-def tertile_contrast(expression: pd.DataFrame, groupby: pd.Series) -> pd.DataFrame:
+def tertile_contrast(expression: pd.DataFrame, groupby: GroupBy) -> pd.DataFrame:
     """Mann-Whitney tests between the top and the bottom third, for values outside a cohort.
 
     Parameters
@@ -32,20 +33,24 @@ def tertile_contrast(expression: pd.DataFrame, groupby: pd.Series) -> pd.DataFra
     expression
         Samples by genes, unlogged.
     groupby
-        The number to take thirds of, joined by sample ID.
+        The number to take thirds of: a Series indexed by sample, an array in the samples' order,
+        or the name of a column of `expression`, which is then not tested.
 
     Returns
     -------
     A table laid out as that of `differential`. `log2_fold_change` is of the medians, with no
     pseudocount.
     """
+    level = column_of(expression, groupby).astype(float)
+    if isinstance(groupby, str):
+        expression = expression.drop(columns=groupby)
     if (expression < 0).any(axis=None):
         raise InputError(
             "A ratio of medians needs unlogged values, and some of these are negative. "
             "For a cohort, use `ucb.tl.differential` with cut='tertiles'."
         )
-    expression = expression.dropna(how="all")
-    ends = extremes(groupby.reindex(expression.index).astype(float), "tertiles")
+    is_measured = expression.notna().any(axis=1).to_numpy()
+    expression, ends = expression[is_measured], extremes(level[is_measured], "tertiles")
     high, low = expression[ends == "high"], expression[ends == "low"]
     with np.errstate(divide="ignore"):
         change = np.log2(high.median() / low.median())

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import mannwhitneyu
 
+from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.extras.cell_fractions import FRACTIONS_KEY, add_cell_fractions
@@ -17,7 +18,7 @@ from uc_bridge.tl.visits import check_one_visit
 
 
 def compare_fractions(
-    cohort: AnnData, fractions: Source = FRACTIONS_KEY, *, groupby: str = "responder"
+    cohort: AnnData, fractions: Source = FRACTIONS_KEY, *, groupby: GroupBy = "responder"
 ) -> pd.DataFrame:
     """Test each cell type between groups of patients, by Mann-Whitney or else Kruskal-Wallis.
 
@@ -28,7 +29,7 @@ def compare_fractions(
     fractions
         A key of `obsm`, or a CIBERSORT or TIMER table.
     groupby
-        A column of `obs`.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
 
     Returns
     -------
@@ -40,7 +41,7 @@ def compare_fractions(
     table = _table(cohort, fractions)
     check_one_visit(cohort, table.notna().any(axis=1).to_numpy())
     groups = patient_groups(cohort, groupby, table.notna().any(axis=1))
-    if groupby == "responder":
+    if isinstance(groupby, str) and groupby == "responder":
         event = pd.Series(outcome(cohort, "response").event, cohort.obs_names)[groups.index]
         labels = pd.Categorical.from_codes(event.astype(int), ["non_responder", "responder"])
         groups = pd.Series(labels, index=groups.index)

@@ -10,7 +10,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from uc_bridge.categories import is_category
+from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import BURDEN_FIELDS, check_if_cohort, numeric, outcome
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.stats.clustered import effective_size
@@ -22,7 +22,7 @@ from uc_bridge.tl.variables import variable
 from uc_bridge.tl.visits import check_one_visit
 
 
-def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFrame:
+def subtype_response(cohort: AnnData, *, groupby: GroupBy = "subtype") -> pd.DataFrame:
     """Response by class, among patients with a known class and response.
 
     Parameters
@@ -30,7 +30,7 @@ def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFra
     cohort
         A cohort. A patient counts once, by the first usable sample by name.
     groupby
-        The column of classes.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
 
     Returns
     -------
@@ -44,7 +44,7 @@ def subtype_response(cohort: AnnData, *, groupby: str = "subtype") -> pd.DataFra
     groups = patient_groups(cohort, groupby, responder.notna())
     counts = _counts(responder, groups)
     table = pd.DataFrame({"n": counts.sum(axis=1), "responders": counts[:, 0]})
-    table.index = pd.CategoricalIndex(groups.cat.categories, dtype=groups.dtype, name=groupby)
+    table.index = pd.CategoricalIndex(groups.cat.categories, dtype=groups.dtype, name=groups.name)
     table["rate"] = table["responders"] / table["n"]
     worth = table["n"]
     if (clusters := suspected_clusters(cohort, groups.index)) is not None:
@@ -77,7 +77,7 @@ def subtype_logistic(
     cohort: AnnData,
     *,
     subtype: object = RESPONSIVE_CLASS,
-    groupby: str = "subtype",
+    groupby: GroupBy = "subtype",
     covariates: Sequence[str] = ("pdl1_tc", "pdl1_ic", "tmb"),
     firth: bool | None = None,
 ) -> pd.DataFrame:
@@ -90,7 +90,7 @@ def subtype_logistic(
     subtype
         The class.
     groupby
-        The column of classes.
+        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
     covariates
         Columns of `obs`. `tmb` and `tnb` enter as log10(value + 1).
     firth
@@ -122,7 +122,7 @@ def subtype_logistic(
             f"No patient is in {subtype!r}; the classes are {some(groups.cat.categories, 10)}. "
             "Name one of them as `subtype`."
         )
-    terms[f"{groupby}: {subtype}"] = 1.0 * (groups == subtype)
+    terms[f"{groups.name}: {subtype}"] = 1.0 * (groups == subtype)
     model = logistic(cohort, [column for _, column in terms.items()], firth=firth)
     table = pd.concat([model.intercept.to_frame().T, model.table]).rename_axis("term")
     table = table.assign(z=table["coefficient"] / table["se"], n=model.n)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.categories import is_category
+from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.best_cut import maximally_selected
@@ -17,10 +17,10 @@ from uc_bridge.stats.cox_likelihood import fit_each
 from uc_bridge.stats.estimate import Z95
 from uc_bridge.stats.survival_curves import log_rank, median_survival, survival_curve
 from uc_bridge.tl.grouping import clustered_note, independent, suspected_clusters
-from uc_bridge.tl.variables import Variable, followed, variable
+from uc_bridge.tl.variables import followed, variable
 
 Cut = str | float | Sequence[float]
-Markers: TypeAlias = Variable | Sequence[Variable]
+Markers: TypeAlias = GroupBy | Sequence[GroupBy]
 
 _QUANTILES = {"median": [1 / 2], "tertiles": [1 / 3, 2 / 3], "quartiles": [1 / 4, 1 / 2, 3 / 4]}
 _LEVELS = {2: ["low", "high"], 3: ["low", "middle", "high"]}
@@ -63,8 +63,8 @@ def kaplan_meier(
     cohort
         A cohort. A patient counts once, by the first usable sample by name.
     groupby
-        A column of `obs` or `obsm`, a gene, a Series, or a list of these. Categories are groups as
-        they are.
+        A column of `obs` or `obsm`, a gene, a Series, an array in the samples' order, or a list of
+        these. Categories are groups as they are.
     endpoint
         `os`, `pfs` or `dss`.
     cut
@@ -178,13 +178,23 @@ def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, 
     return chance, low, high, ""
 
 
+def _listed(groupby: Any, n_samples: int) -> Sequence[GroupBy]:
+    """The markers. A list that holds each sample's label is one marker."""
+    if not isinstance(groupby, list | tuple):
+        return [groupby]
+    if len(groupby) == n_samples and all(map(pd.api.types.is_scalar, groupby)):
+        different_names = {each for each in groupby if isinstance(each, str)}
+        if len(different_names) < n_samples:
+            return [groupby]
+    return groupby
+
+
 def _grouped(
     cohort: AnnData, groupby: Markers, endpoint: str, cut: Cut | Mapping[str, Cut] | None
 ) -> tuple[pd.DataFrame, dict[str, list[float]], float | None]:
     """The patients with their groups, the cuts, and the p-value of a cut that was searched for."""
     check_if_cohort(cohort)
-    listed = groupby if isinstance(groupby, list | tuple) else [groupby]
-    markers = [variable(cohort, each) for each in listed]
+    markers = [variable(cohort, each) for each in _listed(groupby, cohort.n_obs)]
     names = [str(marker.name) for marker in markers]
     if len(set(names)) < len(names):
         raise InputError(f"The markers {some(names)} need different names. Rename the Series.")

@@ -9,6 +9,8 @@ from types import FunctionType
 import pytest
 
 import uc_bridge as ucb
+from tests.docs.pages import ROOT
+from uc_bridge._docs import PARAMETERS
 
 # Users are handed these, and never make one.
 RETURNED = (ucb.r.RObject, ucb.r.RPackage, ucb.r.RScript)
@@ -51,6 +53,14 @@ def gaps(value):
 
 def test_every_parameter_and_result_is_documented():
     assert {name: found for name, value in public() if (found := gaps(value))} == {}
+
+
+def test_shared_text_is_filled_in_and_each_entry_is_shared():
+    left = r"^\{\w+\}$"
+    assert not [name for name, value in public() if re.search(left, inspect.getdoc(value), re.M)]
+    assert "ax\n    The axes to draw on" in section(ucb.pl.boxes, "Parameters")
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "uc_bridge").rglob("*.py"))
+    assert [key for key in PARAMETERS if source.count(f" {{{key}}}\n") < 2] == []
 
 
 @pytest.mark.parametrize("text", [None, "Add.", "Add.\n\nParameters\n----------\na\n    One.\n"])

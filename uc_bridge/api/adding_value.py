@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource
 from uc_bridge.api.chosen_methods import About, Methods
 from uc_bridge.api.comparing import compare
@@ -43,6 +44,7 @@ class AddedValue:
         return self.comparison._repr_html_()
 
 
+@shared_parameters
 def added_value(
     cohort: CohortSource,
     methods: Methods = None,
@@ -71,48 +73,30 @@ def added_value(
 
     Parameters
     ----------
-    cohort
-        A cohort, or the path of its `.h5ad`. It is not changed.
+    {cohort_or_path}
     methods
         Those whose scores are added, one at a time, given as for `compare`.
     baseline
         Columns of `obs`, as a list or as in `"tmb,pdl1"`. `clinical` stands for the clinical fields
         that the cohort has, and `tmb-clinical` for those and TMB. Each column uses up a responder
         or an event, so a short baseline has more power.
-    endpoint
-        `response`, `os`, `pfs` or `dss`.
-    validate
-        Cohorts to score with models fitted on all of `cohort`. Each method is also pooled over the
-        cohorts that it learned nothing from.
-    subset
-        Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation cohort takes
-        only a condition on a visit that varies within its patients.
-    all_visits
-        Go on although patients have samples from several visits.
-    scores
-        Scores made elsewhere, a column each, by sample ID. Higher means more likely to respond or,
-        for survival, higher risk. `predict`'s output will do.
-    about
-        By the name of a signature or a column of scores, a dict: `high_means` (`response` or
-        `resistance`), `derived_from` (a cohort on which it is not ranked), and the `unit` that a
-        signature's weights were made for (`zscore`, `log2-tpm`, `tpm`, `log2-cpm`, `log2-fpkm`, or
-        `log2` for any log values).
+    {endpoint}
+    {validate}
+    {subset}
+    {all_visits}
+    {scores}
+    {about}
     repeats
         Rounds of cross-validation.
-    folds
-        How many, or your own fold for each sample ID, with a column per repeat.
-    min_coverage
-        The share of each gene list, or of a signature's absolute weight, that must be measured.
-    seed
-        The same seed gives the same numbers, at any `jobs`.
-    jobs
-        Processes to use; all cores by default.
+    {folds}
+    {min_coverage}
+    {seed}
+    {jobs}
     progress
         Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
     output
         A folder to write the results to, among them `added_value.tsv`.
-    overwrite
-        Replace other results in `output`.
+    {overwrite}
 
     Returns
     -------

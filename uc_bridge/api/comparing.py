@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
 from uc_bridge.api.chosen_methods import About, Methods, choose, unused
@@ -41,6 +42,7 @@ from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets
 RESULTS_FORMAT_VERSION = 1
 
 
+@shared_parameters
 def compare(
     cohort: CohortSource,
     methods: Methods = None,
@@ -72,25 +74,18 @@ def compare(
 
     Parameters
     ----------
-    cohort
-        A cohort, or the path of its `.h5ad`. It is not changed.
+    {cohort_or_path}
     methods
         Names from `uc-bridge methods`, estimators, saved models, and signatures: a list of genes,
         weights by gene, `up` and `down` lists, or a table. Models and signatures may be paths. A
         dict names them, and `"default"` is the default set. A list of only genes is one signature,
         and so is each single gene among other methods.
-    endpoint
-        `response`, `os`, `pfs` or `dss`.
-    validate
-        Cohorts to score with models fitted on all of `cohort`. Each method is also pooled over the
-        cohorts that it learned nothing from.
+    {endpoint}
+    {validate}
     baseline
         Ask what each method adds to these columns, given as for `added_value`.
-    subset
-        Keep only these samples of `cohort`: `"sex=F"` or `{"sex": "F"}`. A validation cohort takes
-        only a condition on a visit that varies within its patients.
-    all_visits
-        Go on although patients have samples from several visits.
+    {subset}
+    {all_visits}
     by
         A column within whose values the held-out scores are also judged.
     holdout
@@ -98,30 +93,19 @@ def compare(
     leave_out
         A column, such as a merge's `cohort`. Each of its values is also scored by models fitted on
         the other patients. Those results are pooled.
-    scores
-        Scores made elsewhere, a column each, by sample ID. Higher means more likely to respond or,
-        for survival, higher risk. `predict`'s output will do.
-    about
-        By the name of a signature or a column of scores, a dict: `high_means` (`response` or
-        `resistance`), `derived_from` (a cohort on which it is not ranked), and the `unit` that a
-        signature's weights were made for (`zscore`, `log2-tpm`, `tpm`, `log2-cpm`, `log2-fpkm`, or
-        `log2` for any log values).
+    {scores}
+    {about}
     repeats
         Rounds of cross-validation.
-    folds
-        How many, or your own fold for each sample ID, with a column per repeat.
+    {folds}
     permutations
         How often to refit with shuffled outcomes.
-    min_coverage
-        The share of each gene list, or of a signature's absolute weight, that must be measured.
+    {min_coverage}
     gene_sets
         A GMT file or collection for the enrichment of chosen genes, in place of GO.
-    seed
-        The same seed gives the same numbers, at any `jobs`.
-    jobs
-        Processes to use; all cores by default.
-    scheduler
-        A dask scheduler's address, or a `distributed.Client`, to run the fits on.
+    {seed}
+    {jobs}
+    {scheduler}
     cache
         False neither reads nor stores finished fits. `ucb.running` has further settings.
     progress
@@ -129,8 +113,7 @@ def compare(
         long run first prints a partial answer, from its quick methods, to standard error.
     output
         A folder to write the results to. It is checked before any fitting.
-    overwrite
-        Replace other results in `output`.
+    {overwrite}
 
     Returns
     -------

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.chosen_methods import About, choose_one
 from uc_bridge.errors import InputError, option
@@ -16,6 +17,7 @@ from uc_bridge.explain.random_genes import RandomGeneControl, control
 from uc_bridge.genes.matching import MIN_COVERAGE
 
 
+@shared_parameters
 def random_gene_control(
     cohort: CohortSource,
     method: Any,
@@ -43,8 +45,7 @@ def random_gene_control(
         A cohort, or the path of its `.h5ad`.
     method
         One method or signature, in any form that `compare` takes.
-    endpoint
-        `response`, `os`, `pfs` or `dss`.
+    {endpoint}
     subset, all_visits, about
         As in `compare`.
     draws
@@ -53,8 +54,7 @@ def random_gene_control(
         How many genes to draw for a method that uses all, or does not name those that it chose.
     repeats, folds, seed
         As in `compare`, whose folds and estimate they then give.
-    jobs
-        Processes to use; all cores by default.
+    {jobs}
     progress
         Show a progress bar.
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from anndata import AnnData
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import fold_groups, outcome
 from uc_bridge.evaluate.inputs import take_outcomes
 from uc_bridge.r.calls import current_seed, using
@@ -17,6 +18,7 @@ from uc_bridge.stats.folds import shuffled_rows
 Result = TypeVar("Result")
 
 
+@shared_parameters
 def shuffled_null(
     cohort: AnnData,
     protocol: Callable[[AnnData], Result],
@@ -35,14 +37,12 @@ def shuffled_null(
         response and survival) move together.
     protocol
         A function of a cohort. It runs in a worker, and should use one core.
-    endpoint
-        `response`, `os`, `pfs` or `dss`.
+    {endpoint}
     shuffles
         How many copies.
     seed
         For the shuffles.
-    jobs
-        Processes to use; all cores by default.
+    {jobs}
 
     Returns
     -------

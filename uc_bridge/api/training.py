@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.base import clone
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.api import arguments, provenance
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
 from uc_bridge.api.chosen_methods import About, choose_one
@@ -51,6 +52,7 @@ from uc_bridge.tl.identity.matches import overlap
 _NEGLIGIBLE_LOSS = 0.01
 
 
+@shared_parameters
 def train(
     cohort: CohortSource,
     method: Any,
@@ -84,8 +86,7 @@ def train(
         `response`, `os`, `pfs` or `dss`. By default the method's own.
     subset
         Keep only these samples, as in `compare`.
-    all_visits
-        Go on although patients have samples from several visits.
+    {all_visits}
     target
         The cohort to be scored later, whose outcomes shape nothing. LogitDA adapts to it; other
         methods are trained on the genes and fields that it has.
@@ -95,8 +96,7 @@ def train(
         Rounds of the cross-validation that measures performance; 0 skips it.
     folds
         Folds in each round.
-    min_coverage
-        The share of each gene list, or of a signature's absolute weight, that must be measured.
+    {min_coverage}
     keep_ids
         Store hashes of the training IDs, by which `predict` flags those patients. Anyone with the
         file can recover short, numbered or public IDs by trying them.

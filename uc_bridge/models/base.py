@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, outcome
 from uc_bridge.errors import InputError
 from uc_bridge.models.needs import Needs, Reads
@@ -28,6 +29,7 @@ class Scoring(NamedTuple):
     view: View | None
 
 
+@shared_parameters
 class Method(BaseEstimator):
     """A scikit-learn-style estimator on AnnData, which states all that is known about it.
 
@@ -39,8 +41,7 @@ class Method(BaseEstimator):
 
     Parameters
     ----------
-    endpoint
-        `response`, `os`, `pfs` or `dss`.
+    {endpoint}
     seed
         For whatever the fit draws at random.
     """

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.special import expit
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import ENDPOINTS, Floats, numeric, outcome
 from uc_bridge.errors import InputError
 from uc_bridge.genes.signatures import signatures
@@ -36,6 +37,7 @@ _MAX_FIELDS = 9
 
 
 @stored("integrated", "programmes_ fields_ centre_ spread_ weights_ intercept_ submodels_ top_ic_")
+@shared_parameters
 class Integrated(Method):
     """Ridge regression on four gene programmes and a few fields, whichever a patient has.
 
@@ -46,8 +48,7 @@ class Integrated(Method):
     ----------
     fields
         Columns of `obs`, at most nine. Those that vary between the training patients are used.
-    endpoint
-        `response`, `os`, `pfs` or `dss`.
+    {endpoint}
     seed
         For the inner folds that choose the penalty.
     """

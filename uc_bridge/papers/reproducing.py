@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.api import provenance
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.comparing import RESULTS_FORMAT_VERSION
@@ -31,6 +32,7 @@ from uc_bridge.tl.visits import (
 )
 
 
+@shared_parameters
 def reproduce(
     paper: str | Path,
     cohorts: Mapping[str, CohortSource],
@@ -64,16 +66,13 @@ def reproduce(
         Run just these analyses, by the names that the report gives them.
     gene_sets
         GMT files or named collections for enrichment, in place of GO.
-    seed
-        The same seed gives the same numbers, at any `jobs`.
-    jobs
-        Processes to use; all cores by default.
+    {seed}
+    {jobs}
     progress
         Name each analysis on standard error as it starts.
     output
         A folder to write the results to. It is checked before any fitting.
-    overwrite
-        Replace other results in `output`.
+    {overwrite}
 
     Returns
     -------

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import Floats
 from uc_bridge.pl.style import axes, colour, plain
@@ -15,6 +16,7 @@ _STAR_LEVELS = (0.05, 0.01, 0.001, 0.0001)
 _MAX_BRACKETS = 6
 
 
+@shared_parameters
 def boxes(
     values: pd.DataFrame | ArrayLike,
     groupby: GroupBy,
@@ -30,13 +32,10 @@ def boxes(
         One variable gets its points, its test and, for three or four groups, a bracket for each
         pair. A DataFrame gets the groups side by side for each column, with stars for the adjusted
         p-value.
-    groupby
-        Each sample's group, as an array or a Series, or the name of a column of `values`. Tables
-        and Series are matched by index.
+    {groupby_in_values}
     ylabel
         By default, the name of `values`.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

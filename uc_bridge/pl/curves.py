@@ -13,23 +13,22 @@ from matplotlib.axes import Axes
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError, some
 from uc_bridge.pl.style import GREY, Colours, axes, colour, plain, short
 
 _CALIBRATION_BINS = 5
 
 
+@shared_parameters
 def roc(predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None) -> Axes:
     """An ROC curve per method, on scores ranked within their fold.
 
     Parameters
     ----------
-    predictions
-        Rows of `Comparison.predictions` for one cohort and the response endpoint.
-    colours
-        A colour by method, so that it is the same in every figure.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {predictions}
+    {method_colours}
+    {ax}
 
     Returns
     -------
@@ -47,6 +46,7 @@ def roc(predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None =
     return ax
 
 
+@shared_parameters
 def precision_recall(
     predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
 ) -> Axes:
@@ -54,12 +54,9 @@ def precision_recall(
 
     Parameters
     ----------
-    predictions
-        Rows of `Comparison.predictions` for one cohort and the response endpoint.
-    colours
-        A colour by method, so that it is the same in every figure.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {predictions}
+    {method_colours}
+    {ax}
 
     Returns
     -------
@@ -77,6 +74,7 @@ def precision_recall(
     return ax
 
 
+@shared_parameters
 def calibration(
     predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
 ) -> Axes:
@@ -84,12 +82,9 @@ def calibration(
 
     Parameters
     ----------
-    predictions
-        Rows of `Comparison.predictions` for one cohort and the response endpoint.
-    colours
-        A colour by method, so that it is the same in every figure.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {predictions}
+    {method_colours}
+    {ax}
 
     Returns
     -------

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain
 from uc_bridge.tl.enrichment.ranked import Gsea
@@ -16,6 +17,7 @@ _LARGEST_DOT = 150
 _NAME_WIDTH = 48
 
 
+@shared_parameters
 def enrichment_dots(
     result: pd.DataFrame | Gsea, *, top: int = 12, fdr: float = 0.05, ax: Axes | None = None
 ) -> Axes:
@@ -29,8 +31,7 @@ def enrichment_dots(
         How many sets to draw.
     fdr
         A set whose adjusted p-value is not below this is hollow.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -72,6 +73,7 @@ def enrichment_dots(
     return ax
 
 
+@shared_parameters
 def running_score(result: Gsea, gene_set: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A set's running score, with a tick for each of its genes.
 
@@ -81,8 +83,7 @@ def running_score(result: Gsea, gene_set: str | None = None, *, ax: Axes | None 
         From `tl.gsea`.
     gene_set
         By default, the first in its table.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

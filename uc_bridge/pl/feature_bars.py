@@ -4,11 +4,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError, some
 from uc_bridge.explain.random_genes import RandomGeneControl
 from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, axes, plain
 
 
+@shared_parameters
 def importance(
     weights: pd.Series,
     *,
@@ -29,8 +31,7 @@ def importance(
         What the weights are.
     colour
         One colour for all bars. The negative ones are then hollow.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -43,6 +44,7 @@ def importance(
     return ax
 
 
+@shared_parameters
 def stability(
     features: pd.DataFrame,
     method: str,
@@ -63,8 +65,7 @@ def stability(
         How many features to draw.
     colour
         One colour for all bars. The negative ones are then hollow.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -80,6 +81,7 @@ def stability(
     return ax
 
 
+@shared_parameters
 def random_genes(control: RandomGeneControl, *, ax: Axes | None = None) -> Axes:
     """The method's estimate against those of its refits on random genes.
 
@@ -87,8 +89,7 @@ def random_genes(control: RandomGeneControl, *, ax: Axes | None = None) -> Axes:
     ----------
     control
         From `ucb.random_gene_control`.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.differences import BENCHMARKS
@@ -19,6 +20,7 @@ def forest_size(rows: int) -> tuple[float, float]:
     return 8.5, 1.0 + 0.27 * rows
 
 
+@shared_parameters
 def forest(
     table: pd.DataFrame,
     *,
@@ -52,8 +54,7 @@ def forest(
         A column's name, a Series or an array. Each of its values heads the rows that have it.
     colours
         A colour by the row's `method`, or else its label, so that it is the same in every figure.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -105,6 +106,7 @@ def forest(
     return ax
 
 
+@shared_parameters
 def pooled_forest(
     result: Tables,
     metric: str | None = None,
@@ -129,10 +131,8 @@ def pooled_forest(
         How many methods to draw.
     methods
         Draw these, in place of the leading ones.
-    colours
-        A colour by method, so that it is the same in every figure.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {method_colours}
+    {ax}
 
     Returns
     -------

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
@@ -23,6 +24,7 @@ from uc_bridge.tl.grouping import group_labels
 _MOST_GENE_LABELS = 60
 
 
+@shared_parameters
 def heatmap(
     cohort: AnnData,
     genes: Sequence[str] | Mapping[str, Sequence[str]],
@@ -42,8 +44,7 @@ def heatmap(
         Its `X` is z-scored by gene.
     genes
         A list, or named blocks. Those that the cohort lacks are named below the map.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
         The groups stand side by side.
     annotations
         Further columns of `obs` to show as strips.
@@ -53,8 +54,7 @@ def heatmap(
         Order each block likewise.
     limit
         The z-score at which the colours end.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.pl.labels import label_points
 from uc_bridge.pl.style import COLOURS, GREY, axes, colour
 from uc_bridge.r.adapters.glmnet import GlmnetFit
 
 
+@shared_parameters
 def lasso_path(fit: GlmnetFit, *, label: int = 15, ax: Axes | None = None) -> Axes:
     """Each coefficient against log lambda.
 
@@ -21,8 +23,7 @@ def lasso_path(fit: GlmnetFit, *, label: int = 15, ax: Axes | None = None) -> Ax
         From `ucb.r.glmnet`.
     label
         How many to name, of the largest at the chosen lambda.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -40,6 +41,7 @@ def lasso_path(fit: GlmnetFit, *, label: int = 15, ax: Axes | None = None) -> Ax
     return ax
 
 
+@shared_parameters
 def lasso_error(fit: GlmnetFit, *, ax: Axes | None = None) -> Axes:
     """Cross-validated deviance, with one standard error each way, against log lambda.
 
@@ -47,8 +49,7 @@ def lasso_error(fit: GlmnetFit, *, ax: Axes | None = None) -> Axes:
     ----------
     fit
         From `ucb.r.glmnet` with `folds`.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

@@ -9,6 +9,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option
@@ -43,6 +44,7 @@ _INKS = {
 }
 
 
+@shared_parameters
 def oncoprint(
     cohort: AnnData,
     genes: Genes | None = None,
@@ -64,8 +66,7 @@ def oncoprint(
         Imported with its mutations.
     genes
         Genes, or named groups of them; by default the most mutated.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
         Each group gets its frequencies, with the p-value of `tl.mutation_frequency`.
     annotations
         Further columns of `obs` to show as strips.
@@ -73,8 +74,7 @@ def oncoprint(
         How many to draw if `genes` is not given.
     kinds
         The kinds of call that count.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

@@ -3,10 +3,12 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.pl.style import GREY, Colours, axes, colour, plain, short
 
 
+@shared_parameters
 def decision_curves(
     table: pd.DataFrame, *, colours: Colours = None, ax: Axes | None = None
 ) -> Axes:
@@ -16,10 +18,8 @@ def decision_curves(
     ----------
     table
         One result of `ucb.decision_curves`.
-    colours
-        A colour by method, so that it is the same in every figure.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {method_colours}
+    {ax}
 
     Returns
     -------

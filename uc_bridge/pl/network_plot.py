@@ -7,11 +7,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from scipy.cluster.hierarchy import leaves_list, linkage
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain
 from uc_bridge.tl.networks import Network
 
 
+@shared_parameters
 def network(result: Network, *, top: int = 60, ax: Axes | None = None) -> Axes:
     """Interactions on a circle, with the anchor and its partners marked.
 
@@ -23,8 +25,7 @@ def network(result: Network, *, top: int = 60, ax: Axes | None = None) -> Axes:
         From `tl.gene_network`.
     top
         How many of the best-connected genes to draw.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

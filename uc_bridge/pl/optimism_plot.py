@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain
 
 
+@shared_parameters
 def optimism(
     as_published: float,
     published_null: Sequence[float],
@@ -34,8 +36,7 @@ def optimism(
         What is estimated.
     chance
         Where to draw the line of chance.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

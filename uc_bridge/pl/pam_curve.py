@@ -3,11 +3,13 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.pl.style import GREY, axes, colour, plain
 from uc_bridge.r.adapters.pamr import PamFit
 
 
+@shared_parameters
 def pam_error(fit: PamFit, *, by_class: bool = True, ax: Axes | None = None) -> Axes:
     """PAM's cross-validated error along its thresholds, with gene counts on the top axis.
 
@@ -17,8 +19,7 @@ def pam_error(fit: PamFit, *, by_class: bool = True, ax: Axes | None = None) -> 
         From `ucb.r.pamr` with `folds`, or `subtypes.pam`.
     by_class
         Also draw each class's error.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

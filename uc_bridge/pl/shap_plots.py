@@ -7,6 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import FormatStrFormatter
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.explain.explanation import OTHER, Explanation
@@ -16,6 +17,7 @@ _LOW_TO_HIGH = LinearSegmentedColormap.from_list("level", [COLOURS[0], "#DDDDDD"
 _SWARM_BINS = 80
 
 
+@shared_parameters
 def shap_summary(explanation: Explanation, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """A row for each leading feature, and a dot per patient, coloured by the feature's rank.
 
@@ -25,8 +27,7 @@ def shap_summary(explanation: Explanation, *, top: int = 15, ax: Axes | None = N
         The SHAP values of a model.
     top
         How many features get a row. The rest are summed in one more.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -51,6 +52,7 @@ def shap_summary(explanation: Explanation, *, top: int = 15, ax: Axes | None = N
     return ax
 
 
+@shared_parameters
 def shap_interaction(
     explanation: Explanation,
     first: str | None = None,
@@ -68,8 +70,7 @@ def shap_interaction(
         The feature along the x axis.
     second
         The feature that colours the dots.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

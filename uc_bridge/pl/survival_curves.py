@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import tie_times
 from uc_bridge.errors import InputError
 from uc_bridge.pl.style import Colours, axes, colour, plain
@@ -13,6 +14,7 @@ from uc_bridge.stats import survival_curves
 from uc_bridge.tl.survival.groups import SEARCHED
 
 
+@shared_parameters
 def kaplan_meier(
     time: ArrayLike,
     event: ArrayLike,
@@ -47,8 +49,7 @@ def kaplan_meier(
         Show the test's p-value. For the `best` cut of `tl.kaplan_meier`, that is the corrected one.
     colours
         A colour by group.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

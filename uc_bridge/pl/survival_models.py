@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError, some
 from uc_bridge.pl.forest_plot import forest
 from uc_bridge.pl.style import GREY, axes, colour, plain
@@ -17,6 +18,7 @@ from uc_bridge.tl.survival.cox_models import CoxModel
 from uc_bridge.tl.survival.time_dependent import time_auc
 
 
+@shared_parameters
 def time_roc(
     time: ArrayLike,
     event: ArrayLike,
@@ -40,8 +42,7 @@ def time_roc(
         Times, in the unit of `time`.
     unit
         That unit's name, for the legend.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -65,6 +66,7 @@ def time_roc(
     return ax
 
 
+@shared_parameters
 def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Hazard or odds ratios with their 95% intervals and p-values.
 
@@ -72,8 +74,7 @@ def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | Non
     ----------
     model
         From `tl.cox` or `tl.logistic`; or its `effects`, or rows of a screen.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------
@@ -107,6 +108,7 @@ def cox_forest(model: CoxModel | LogisticModel | pd.DataFrame, *, ax: Axes | Non
     return ax
 
 
+@shared_parameters
 def conditional_survival(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The chance of surviving further, as a line per group with its 95% band.
 
@@ -114,8 +116,7 @@ def conditional_survival(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes
     ----------
     table
         Rows of `tl.conditional_survival` with one value of `further`.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

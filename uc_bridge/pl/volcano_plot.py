@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError, some
 from uc_bridge.pl.labels import label_points
 from uc_bridge.pl.style import COLOURS, GREY, axes
@@ -13,6 +14,7 @@ from uc_bridge.pl.style import COLOURS, GREY, axes
 _EFFECTS = {"log2_fold_change": "log2 fold change", "z_difference": "Difference in z-score"}
 
 
+@shared_parameters
 def volcano(
     table: pd.DataFrame,
     *,
@@ -33,8 +35,7 @@ def volcano(
         The least change of a called gene.
     label
         Genes to name, or how many of the most significant.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    {ax}
 
     Returns
     -------

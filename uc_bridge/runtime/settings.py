@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 
 NO_CACHE = "UC_BRIDGE_NO_CACHE"
@@ -29,6 +30,7 @@ def current() -> Settings:
 
 
 @contextmanager
+@shared_parameters
 def running(
     *, scheduler: Any = None, cache: bool | None = None, r_timeout: float | None = None
 ) -> Iterator[None]:
@@ -36,8 +38,7 @@ def running(
 
     Parameters
     ----------
-    scheduler
-        A dask scheduler's address, or a `distributed.Client`, to run the fits on.
+    {scheduler}
     cache
         False neither reads nor stores finished fits and R steps.
     r_timeout

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control, fisher_exact, kruskal, mannwhitneyu
 
 from uc_bridge import r
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
@@ -49,6 +50,7 @@ def values_by_group(
     return found
 
 
+@shared_parameters
 def compare_groups(
     values: pd.DataFrame | ArrayLike, groupby: GroupBy, *, pairwise: bool = False
 ) -> pd.DataFrame:
@@ -60,9 +62,7 @@ def compare_groups(
     ----------
     values
         A column of numbers, or a table of them. Missing values are left out.
-    groupby
-        Each sample's group, as an array or a Series, or the name of a column of `values`. Tables
-        and Series are matched by index.
+    {groupby_in_values}
     pairwise
         Give a row for each pair of groups, named in `first` and `second`.
 

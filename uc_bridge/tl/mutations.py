@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
@@ -40,6 +41,7 @@ def mutation_groups() -> dict[str, list[str]]:
     return {name: group["genes"].split() for name, group in tomllib.loads(text).items()}
 
 
+@shared_parameters
 def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.DataFrame:
     """The kinds of call in each sequenced sample.
 
@@ -47,10 +49,8 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     ----------
     cohort
         A cohort with mutations.
-    genes
-        Symbols, or named groups of them. A group is mutated when any of its genes is.
-    kinds
-        The calls that count. Add `amplification` and `deletion` for copy number.
+    {gene_groups}
+    {kinds}
 
     Returns
     -------
@@ -123,6 +123,7 @@ def _is_unlisted(cohort: AnnData) -> np.ndarray:
     return ~np.append(cohort.uns[KEY].get("listed", []), True).astype(bool)
 
 
+@shared_parameters
 def mutation_status(
     cohort: AnnData, genes: Genes, *, kinds: Sequence[str] = MUTATED
 ) -> pd.DataFrame:
@@ -132,10 +133,8 @@ def mutation_status(
     ----------
     cohort
         A cohort with mutations.
-    genes
-        Symbols, or named groups of them. A group is mutated when any of its genes is.
-    kinds
-        The calls that count. Add `amplification` and `deletion` for copy number.
+    {gene_groups}
+    {kinds}
 
     Returns
     -------
@@ -150,6 +149,7 @@ def _status(codes: pd.DataFrame) -> pd.DataFrame:
     return (codes > 0).astype("boolean").mask(codes < 0)
 
 
+@shared_parameters
 def frequent_genes(
     cohort: AnnData, *, min_frequency: float = 0.05, kinds: Sequence[str] = MUTATED
 ) -> list[str]:
@@ -162,8 +162,7 @@ def frequent_genes(
     min_frequency
         The least share of the patients who were tested for the gene. A panel with no list of genes
         counts as testing every gene, so that no rare one seems frequent.
-    kinds
-        The calls that count. Add `amplification` and `deletion` for copy number.
+    {kinds}
 
     Returns
     -------
@@ -187,6 +186,7 @@ def frequent_genes(
     )
 
 
+@shared_parameters
 def mutation_frequency(
     cohort: AnnData,
     genes: Genes | None = None,
@@ -202,16 +202,13 @@ def mutation_frequency(
     ----------
     cohort
         A cohort with mutations.
-    genes
-        Symbols, or named groups of them. A group is mutated when any of its genes is.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {gene_groups}
+    {groupby}
         The groups are compared by Pearson's chi-squared or, where an expected count is under 5, by
         Fisher's test for two groups and a permutation test for more.
     min_frequency
         Without `genes`, those mutated in this share of the patients are taken.
-    kinds
-        The calls that count. Add `amplification` and `deletion` for copy number.
+    {kinds}
     seed
         For the permutation test.
 
@@ -321,6 +318,7 @@ def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Seri
     return cohort.obs[LOAD] / (megabases or 1)
 
 
+@shared_parameters
 def load_by_group(
     cohort: AnnData, *, groupby: GroupBy = "subtype", column: str | None = None
 ) -> pd.DataFrame:
@@ -330,8 +328,7 @@ def load_by_group(
     ----------
     cohort
         A cohort with mutations.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
     column
         Another load, such as `tmb`.
 

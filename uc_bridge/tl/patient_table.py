@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import chi2_contingency
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
@@ -41,6 +42,7 @@ _Values: TypeAlias = pd.Series | pd.DataFrame
 """Numbers, categories, or a table of `time` and `event`."""
 
 
+@shared_parameters
 def describe(
     cohort: AnnData,
     groupby: GroupBy | None = None,
@@ -54,8 +56,7 @@ def describe(
     ----------
     cohort
         A cohort.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
         Each group gets a column. Patients who have none count only under `all`.
     variables
         Columns of `obs` or `obsm`, genes, Series, or the endpoints `os`, `pfs` and `dss`. By

@@ -8,6 +8,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, fold_groups, outcome
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import in_name_order
@@ -39,6 +40,7 @@ class PublishedGrid:
         return float(self.repeats["auc"].mean())
 
 
+@shared_parameters
 def logitda_as_published(
     cohort: AnnData,
     method: Balanced | None = None,
@@ -64,8 +66,7 @@ def logitda_as_published(
         Rounds of cross-validation.
     leave_one_out
         Report the chosen model by holding out each patient in turn, with the AUC pooled.
-    jobs
-        Processes to use; all cores by default.
+    {jobs}
 
     Returns
     -------

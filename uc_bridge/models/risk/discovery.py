@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import r
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import gene_matrix
@@ -77,6 +78,7 @@ class RiskSignature:
         return pd.Series((x * self.weights.to_numpy()).sum(axis=1), cohort.obs_names, name="risk")
 
 
+@shared_parameters
 def discover_risk_signature(
     cohort: AnnData,
     *,
@@ -100,8 +102,7 @@ def discover_risk_signature(
     ----------
     cohort
         The training patients. Those without the endpoint are left out.
-    endpoint
-        `os`, `pfs` or `dss`.
+    {survival_endpoint}
     immune_genes
         The genes that may be chosen; by default those of GO's immune terms.
     fdr, min_log2_fold_change
@@ -117,8 +118,7 @@ def discover_risk_signature(
         so a result on the rest is optimistic: this is for measuring that optimism.
     seed
         For the clusters and the folds.
-    jobs
-        Processes to use; all cores by default.
+    {jobs}
 
     Returns
     -------

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import read_counts, size_factor_type
@@ -18,6 +19,7 @@ _FIT_TYPES = ("parametric", "local", "mean")
 _SHRINKING_PACKAGES = {"normal": "DESeq2", "apeglm": "apeglm", "ashr": "ashr"}
 
 
+@shared_parameters
 def deseq2(
     cohort: AnnData,
     *,
@@ -56,8 +58,7 @@ def deseq2(
         The false discovery rate that independent filtering is tuned for.
     fit_type
         The dispersion trend: `parametric`, `local` or `mean`.
-    jobs
-        Cores, by default all. It changes no result.
+    {cores}
 
     Returns
     -------

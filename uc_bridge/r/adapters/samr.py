@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import check_if_cohort, count_patients, values
 from uc_bridge.errors import InputError, some
@@ -12,6 +13,7 @@ from uc_bridge.r.calls import call_expensive_step
 from uc_bridge.r.wire import LARGEST_INTEGER
 
 
+@shared_parameters
 def samr(
     cohort: AnnData,
     *,
@@ -28,8 +30,7 @@ def samr(
     ----------
     cohort
         Its `X` holds log2 values, with none missing.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
     group
         The group to test.
     reference

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.r.adapters.follow_up import checked_horizons, horizon_obstacle, scored_follow_up
 from uc_bridge.r.calls import call_package_script
 from uc_bridge.r.errors import RError
@@ -27,6 +28,7 @@ class TimeRoc:
     """`horizon`, `false_positive`, `true_positive`, for the horizons that have an AUC."""
 
 
+@shared_parameters
 def time_roc(
     time: ArrayLike, event: ArrayLike, score: ArrayLike, *, horizons: Sequence[float]
 ) -> TimeRoc:
@@ -34,14 +36,11 @@ def time_roc(
 
     Parameters
     ----------
-    time
-        The time of the event, or of last follow-up.
-    event
-        1 for an event and 0 for censoring.
+    {time}
+    {event}
     score
         Higher means higher risk.
-    horizons
-        The times at which to measure, in the unit of `time`.
+    {horizons}
 
     Returns
     -------

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import read_counts, size_factor_type
@@ -91,6 +92,7 @@ def _median_ratios(counts: NDArray[np.int32], reference: Floats) -> Floats:
     return factors
 
 
+@shared_parameters
 def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
     """Fit DESeq2's variance-stabilising transformation, blind to any outcome.
 
@@ -98,8 +100,7 @@ def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
     ----------
     cohort
         Has `layers["counts"]`.
-    jobs
-        Cores, by default all. It changes no result.
+    {cores}
 
     Returns
     -------
@@ -133,6 +134,7 @@ def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
     )
 
 
+@shared_parameters
 def vst(cohort: AnnData, *, jobs: int | None = None) -> pd.DataFrame:
     """`varianceStabilizingTransformation`. To keep test samples out of the fit, use `fit_vst`.
 
@@ -140,8 +142,7 @@ def vst(cohort: AnnData, *, jobs: int | None = None) -> pd.DataFrame:
     ----------
     cohort
         Has `layers["counts"]`.
-    jobs
-        Cores, by default all. It changes no result.
+    {cores}
 
     Returns
     -------

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats
 from uc_bridge.r.adapters.pamr import pamr
 from uc_bridge.r.estimators.inputs import Samples, class_codes, fit_table, inner_folds, new_table
 
 
+@shared_parameters
 class PamClassifier(ClassifierMixin, BaseEstimator):
     """Nearest shrunken centroids of two classes or more, by pamr.
 
@@ -20,8 +22,7 @@ class PamClassifier(ClassifierMixin, BaseEstimator):
     ----------
     threshold
         How far the centroids shrink. By default, that with the least cross-validated error.
-    folds
-        The number of folds, stratified and of whole patients, in which it is chosen.
+    {inner_folds}
     ties
         Which of equally good thresholds to take: `fewest-genes` or `most-genes`.
     seed
@@ -45,6 +46,7 @@ class PamClassifier(ClassifierMixin, BaseEstimator):
         self.ties = ties
         self.seed = seed
 
+    @shared_parameters
     def fit(self, X: Samples, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the centroids, in R.
 
@@ -54,8 +56,7 @@ class PamClassifier(ClassifierMixin, BaseEstimator):
             Samples by genes on a log scale, or an AnnData.
         y
             Each sample's class.
-        groups
-            Each sample's patient, to keep in one fold. An AnnData has its own.
+        {patient_groups}
 
         Returns
         -------

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_sample_weight
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import harrell, scored_follow_up
@@ -55,6 +56,7 @@ class _Glmnet(BaseEstimator):
         return self.model_.predict(x).to_numpy()
 
 
+@shared_parameters
 class GlmnetClassifier(ClassifierMixin, _Glmnet):
     """Penalised logistic regression of two classes, by glmnet.
 
@@ -66,8 +68,7 @@ class GlmnetClassifier(ClassifierMixin, _Glmnet):
         1 for the lasso and 0 for ridge.
     penalty
         glmnet's lambda. By default, the one with the least cross-validated deviance.
-    folds
-        The number of folds, stratified and of whole patients, in which it is chosen.
+    {inner_folds}
     standardize
         Penalise the features on a common scale. Coefficients are on the scale given.
     class_weight
@@ -102,6 +103,7 @@ class GlmnetClassifier(ClassifierMixin, _Glmnet):
         tags.classifier_tags.multi_class = False
         return tags
 
+    @shared_parameters
     def fit(self, X: Samples, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model, in R.
 
@@ -111,8 +113,7 @@ class GlmnetClassifier(ClassifierMixin, _Glmnet):
             Samples by features, or an AnnData.
         y
             Each sample's class.
-        groups
-            Each sample's patient, to keep in one fold. An AnnData has its own.
+        {patient_groups}
 
         Returns
         -------
@@ -171,6 +172,7 @@ class GlmnetClassifier(ClassifierMixin, _Glmnet):
         return self.classes_[is_second.astype(int)]
 
 
+@shared_parameters
 class GlmnetCox(_Glmnet):
     """Penalised Cox regression with Breslow's ties, by glmnet.
 
@@ -182,8 +184,7 @@ class GlmnetCox(_Glmnet):
         1 for the lasso and 0 for ridge.
     penalty
         glmnet's lambda. By default, the one with the least cross-validated deviance.
-    folds
-        The number of folds, stratified and of whole patients, in which it is chosen.
+    {inner_folds}
     standardize
         Penalise the features on a common scale. Coefficients are on the scale given.
     seed
@@ -199,6 +200,7 @@ class GlmnetCox(_Glmnet):
         tags.target_tags.required = True
         return tags
 
+    @shared_parameters
     def fit(self, X: Samples, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model, in R.
 
@@ -209,8 +211,7 @@ class GlmnetCox(_Glmnet):
         y
             Two columns, times and events (1, or 0 for censoring), in either order: a table, an
             array, or scikit-survival's structured array.
-        groups
-            Each sample's patient, to keep in one fold. An AnnData has its own.
+        {patient_groups}
 
         Returns
         -------

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import false_discovery_control, hypergeom
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import UNS_KEY, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.undetected import zero_is_undetected
@@ -25,6 +26,7 @@ COLUMNS: list[str] = [
 ]  # fmt: skip
 
 
+@shared_parameters
 def over_representation(
     genes: Iterable[object],
     gene_sets: GeneSets = "go-bp",
@@ -39,15 +41,12 @@ def over_representation(
     ----------
     genes
         Symbols, or a table indexed by them.
-    gene_sets
-        A Gene Ontology branch such as `go-bp`, a GMT file, or lists of genes by name.
+    {gene_sets}
     background
         The genes that could have been listed: a table from `differential`, a cohort, or names.
         Sizes count only those.
-    min_size
-        Leave out sets with fewer measured genes.
-    max_size
-        Leave out sets with more.
+    {min_size}
+    {max_size}
 
     Returns
     -------

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError, some
 from uc_bridge.runtime.executor import job_count
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
@@ -50,6 +51,7 @@ class Gsea:
         return repr(self.table.drop(columns="genes"))
 
 
+@shared_parameters
 def gsea(
     ranking: pd.Series | pd.DataFrame,
     gene_sets: GeneSets = "go-bp",
@@ -68,16 +70,12 @@ def gsea(
     ranking
         One contrast from `differential`, ranked by its `statistic`, or a signed number for each
         gene.
-    gene_sets
-        A Gene Ontology branch such as `go-bp`, a GMT file, or lists of genes by name.
-    min_size
-        Leave out sets with fewer measured genes.
-    max_size
-        Leave out sets with more.
+    {gene_sets}
+    {min_size}
+    {max_size}
     seed
         Draws the random sets, and the order of tied genes.
-    jobs
-        Cores, by default all. It changes no result.
+    {cores}
 
     Returns
     -------

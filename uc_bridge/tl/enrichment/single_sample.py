@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, check_if_cohort, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.inputs import lacking_scale
@@ -20,6 +21,7 @@ from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
 _POWER = 0.25
 
 
+@shared_parameters
 def ssgsea(
     cohort: AnnData,
     gene_sets: GeneSets,
@@ -36,16 +38,12 @@ def ssgsea(
     cohort
         Its genes are ranked by TPM where it has that, and otherwise by `X`. Tied genes share their
         places.
-    gene_sets
-        A Gene Ontology branch such as `go-bp`, a GMT file, or lists of genes by name.
-    min_size
-        Leave out sets with fewer measured genes.
-    max_size
-        Leave out sets with more.
+    {gene_sets}
+    {min_size}
+    {max_size}
     key
         None writes no slot.
-    jobs
-        Cores, by default all. It changes no result.
+    {cores}
 
     Returns
     -------

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import mannwhitneyu
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, outcome
 from uc_bridge.errors import InputError, some
@@ -17,6 +18,7 @@ from uc_bridge.tl.grouping import independent, independent_note, patient_groups
 from uc_bridge.tl.visits import check_one_visit
 
 
+@shared_parameters
 def compare_fractions(
     cohort: AnnData, fractions: Source = FRACTIONS_KEY, *, groupby: GroupBy = "responder"
 ) -> pd.DataFrame:
@@ -24,12 +26,10 @@ def compare_fractions(
 
     Parameters
     ----------
-    cohort
-        A cohort. A patient counts once, by the first usable sample by name.
+    {cohort_by_patient}
     fractions
         A key of `obsm`, or a CIBERSORT or TIMER table.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
 
     Returns
     -------

@@ -9,6 +9,7 @@ from anndata import AnnData
 from scipy.stats import chi2
 from sklearn.metrics import roc_auc_score
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.stats.clustered import wald_statistic
 from uc_bridge.stats.logistic import clustered_covariance, fit_logistic, likelihood_ratio
@@ -57,6 +58,7 @@ class LogisticModel:
         return f"{title}\n{self.table!r}\n{self.note}".rstrip()
 
 
+@shared_parameters
 def logistic(
     cohort: AnnData,
     terms: Terms,
@@ -72,8 +74,7 @@ def logistic(
         A cohort with `obs["responder"]`. A patient counts once, by the first usable sample by name.
     terms
         As for `cox`. `"score * arm"` asks whether a score is predictive or only prognostic.
-    reference
-        For a variable, the level that the others are compared with. It makes a number a category.
+    {reference_level}
     firth
         Use Firth's correction always, or never. By default it is used, with a warning, where the
         terms separate responders from the rest, so that no plain estimate is finite.

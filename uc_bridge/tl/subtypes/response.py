@@ -10,6 +10,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import BURDEN_FIELDS, check_if_cohort, numeric, outcome
 from uc_bridge.errors import InputError, option, some
@@ -22,15 +23,14 @@ from uc_bridge.tl.variables import variable
 from uc_bridge.tl.visits import check_one_visit
 
 
+@shared_parameters
 def subtype_response(cohort: AnnData, *, groupby: GroupBy = "subtype") -> pd.DataFrame:
     """Response by class, among patients with a known class and response.
 
     Parameters
     ----------
-    cohort
-        A cohort. A patient counts once, by the first usable sample by name.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {cohort_by_patient}
+    {groupby}
 
     Returns
     -------
@@ -73,6 +73,7 @@ def _against_the_rest(counts: np.ndarray) -> list[Any]:
     return [stats.fisher_exact([row, counts.sum(axis=0) - row]) for row in counts]
 
 
+@shared_parameters
 def subtype_logistic(
     cohort: AnnData,
     *,
@@ -89,8 +90,7 @@ def subtype_logistic(
         A cohort. Patients who lack a covariate are left out.
     subtype
         The class.
-    groupby
-        A column of `obs`, a Series indexed by sample, or an array in the samples' order.
+    {groupby}
     covariates
         Columns of `obs`. `tmb` and `tnb` enter as log10(value + 1).
     firth

@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 from uc_bridge.r.adapters.follow_up import harrell, scored_follow_up
 
 
+@shared_parameters
 def c_index(time: ArrayLike, event: ArrayLike, score: ArrayLike) -> float:
     """Harrell's C-index, as R's `concordance`. For an interval, pass the scores to `compare`.
 
@@ -14,10 +16,8 @@ def c_index(time: ArrayLike, event: ArrayLike, score: ArrayLike) -> float:
 
     Parameters
     ----------
-    time
-        The time of the event, or of last follow-up.
-    event
-        1 for an event and 0 for censoring.
+    {time}
+    {event}
     score
         Higher means higher risk. Nothing is fitted.
 

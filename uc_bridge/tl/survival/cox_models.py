@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import chi2
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.follow_up import harrell
@@ -57,6 +58,7 @@ class CoxModel:
         return f"{title}\n{self.table!r}\n{self.note}".rstrip()
 
 
+@shared_parameters
 def cox(
     cohort: AnnData,
     terms: Terms,
@@ -69,17 +71,14 @@ def cox(
 
     Parameters
     ----------
-    cohort
-        A cohort. A patient counts once, by the first usable sample by name.
+    {cohort_by_patient}
     terms
         Text such as `"CXCL9 * arm + sex"`, or a list in which a tuple is an interaction. An
         interaction brings its main effects. A variable is a column of `obs` or `obsm`, a gene, or a
         Series. Numbers enter per unit, and categories against their first level. A column of a few
         whole numbers must be said to be one or the other, with `declare`.
-    endpoint
-        `os`, `pfs` or `dss`.
-    reference
-        For a variable, the level that the others are compared with. It makes a number a category.
+    {survival_endpoint}
+    {reference_level}
     strata
         A variable, each of whose values has its own baseline hazard. In an interaction, it gets no
         main effect.
@@ -98,6 +97,7 @@ def cox(
     return _fit(Design.read(cohort, terms, endpoint, reference, strata))
 
 
+@shared_parameters
 def stepwise_cox(
     cohort: AnnData,
     terms: Terms,
@@ -116,8 +116,7 @@ def stepwise_cox(
         As for `cox`.
     keep
         Terms that stay in the model.
-    endpoint
-        `os`, `pfs` or `dss`.
+    {survival_endpoint}
     reference
         As for `cox`.
 

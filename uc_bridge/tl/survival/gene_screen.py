@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import false_discovery_control
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import check_if_cohort, outcome, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
@@ -17,6 +18,7 @@ from uc_bridge.tl.variables import followed
 from uc_bridge.tl.visits import check_one_visit
 
 
+@shared_parameters
 def cox_screen(
     cohort: AnnData, *, genes: Sequence[str] | None = None, endpoint: str = "os"
 ) -> pd.DataFrame:
@@ -24,12 +26,10 @@ def cox_screen(
 
     Parameters
     ----------
-    cohort
-        A cohort. A patient counts once, by the first usable sample by name.
+    {cohort_by_patient}
     genes
         By default, all.
-    endpoint
-        `os`, `pfs` or `dss`.
+    {survival_endpoint}
 
     Returns
     -------

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
@@ -49,6 +50,7 @@ class SurvivalGroups:
     """Says so where the test and the intervals are cluster-robust."""
 
 
+@shared_parameters
 def kaplan_meier(
     cohort: AnnData,
     groupby: Markers,
@@ -60,13 +62,11 @@ def kaplan_meier(
 
     Parameters
     ----------
-    cohort
-        A cohort. A patient counts once, by the first usable sample by name.
+    {cohort_by_patient}
     groupby
         A column of `obs` or `obsm`, a gene, a Series, an array in the samples' order, or a list of
         these. Categories are groups as they are.
-    endpoint
-        `os`, `pfs` or `dss`.
+    {survival_endpoint}
     cut
         Where numbers are cut: at the `median` (the default), `tertiles` or `quartiles` of the
         patients analysed, unless they have just two values; at given values; at each of their
@@ -121,6 +121,7 @@ def _hazard_ratio(pair: pd.DataFrame, group: object) -> Floats:
     return np.exp(coefficient + np.array([0, -Z95, Z95]) * error)
 
 
+@shared_parameters
 def conditional_survival(
     cohort: AnnData,
     groupby: Markers = (),
@@ -134,16 +135,14 @@ def conditional_survival(
 
     Parameters
     ----------
-    cohort
-        A cohort. A patient counts once, by the first usable sample by name.
+    {cohort_by_patient}
     groupby
         As for `kaplan_meier`. Groups are formed once, on all patients.
     survived
         The months already lived without the event.
     further
         The months after those.
-    endpoint
-        `os`, `pfs` or `dss`.
+    {survival_endpoint}
     cut
         As for `kaplan_meier`.
 

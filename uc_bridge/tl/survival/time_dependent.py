@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from uc_bridge._docs import shared_parameters
 from uc_bridge.r.adapters.follow_up import checked_horizons, scored_follow_up
 from uc_bridge.stats.horizon import FEW, Horizon, cautious
 
 
+@shared_parameters
 def time_auc(
     time: ArrayLike, event: ArrayLike, score: ArrayLike, *, horizons: Sequence[float]
 ) -> pd.DataFrame:
@@ -20,14 +22,11 @@ def time_auc(
 
     Parameters
     ----------
-    time
-        The time of the event, or of last follow-up.
-    event
-        1 for an event and 0 for censoring.
+    {time}
+    {event}
     score
         Higher means higher risk.
-    horizons
-        The times at which to measure, in the unit of `time`.
+    {horizons}
 
     Returns
     -------

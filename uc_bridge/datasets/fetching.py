@@ -1,6 +1,5 @@
 """A public cohort, from its name."""
 
-import importlib
 import os
 import warnings
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import PUBLIC_COHORT, info, set_info
 from uc_bridge.datasets.catalogue import Dataset, find
-from uc_bridge.datasets.readers import Parts, prepared
+from uc_bridge.datasets.readers import Parts, geo, imvigor210, tables
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import add_mutations, read_cohort
@@ -22,6 +21,17 @@ from uc_bridge.pp.public_cohorts import public_cohort
 from uc_bridge.runtime.scratch import scratch_folder
 
 Location = str | os.PathLike[str] | None
+
+# By the name that `sources.toml` gives as `reader`.
+READERS = {
+    "arrayexpress": tables.read_arrayexpress,
+    "baci": geo.read_baci,
+    "geo": geo.read_geo,
+    "imvigor210": imvigor210.read_imvigor210,
+    "prepared": tables.read_prepared,
+    "snyder2017": tables.read_snyder2017,
+    "xena": tables.read_xena,
+}
 
 
 def fetch(
@@ -63,10 +73,8 @@ def fetch(
     mapping = {field.strip().lower(): column for field, column in (mapping or {}).items()}
     with scratch_folder() as scratch:
         supply = Supply(_existing(path), scratch, _existing(genes))
-        reader = "prepared" if prepared.recognises(dataset, supply) else dataset.reader
-        parts: Parts = importlib.import_module(f"{__package__}.readers.{reader}").read(
-            dataset, supply
-        )
+        reader = "prepared" if tables.is_prepared(dataset, supply) else dataset.reader
+        parts = READERS[reader](dataset, supply)
         if supply.genes:
             supply.record("genes", supply.genes)
         cohort = read_cohort(

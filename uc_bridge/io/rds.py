@@ -24,8 +24,8 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     """Write a cohort for R's `readRDS`, as the experiment that `ucb.r.call` would make of it.
 
     The assays, genes by samples, are `X` and the layers. `colData` is `obs`, `rowData` is `var`,
-    `metadata` is `uns`, `reducedDims` is `obsm` (`X_pca` is `PCA`), and `altExp(x, "raw")` is `raw`. `read_cohort`
-    opens the file too. A failure leaves any earlier file as it was.
+    `metadata` is `uns`, `reducedDims` is `obsm` (`X_pca` is `PCA`), and `altExp(x, "raw")` is
+    `raw`. `read_cohort` opens the file too. A failure leaves any earlier file as it was.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Clinical and gene tables, in the formats that are theirs alone."""
+"""Clinical and gene tables, as plain tables or in the formats of GEO, R and the portals."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.formats import cbioportal, clinical_only, geo, r_objects
+from uc_bridge.io.formats import geo, portals, r_objects
 from uc_bridge.io.tables.archives import is_archive, unpacked
 from uc_bridge.io.tables.table import Source, Table, read_table
 
@@ -19,25 +19,25 @@ def read_clinical(source: Source) -> Table:
     if is_archive(path):
         with unpacked(path) as content:
             return replace(read_clinical(content), label=str(path))
-    if cbioportal.has_clinical(path):
-        return cbioportal.read_clinical(path)
+    if portals.has_cbioportal_clinical(path):
+        return portals.read_cbioportal_clinical(path)
     if r_objects.recognises(path):
         return r_objects.read_side_table(path)
     if geo.recognises(path):
         return geo.read_samples(path)
-    if path.is_dir() and not clinical_only.gdc_table(path):
+    if path.is_dir() and not portals.gdc_table(path):
         raise InputError(
             f"{path} is a folder with no clinical files of cBioPortal or GDC. Name the table."
         )
-    file = clinical_only.gdc_table(path) or source
+    file = portals.gdc_table(path) or source
     return read_table(file, "clinical table", number_repeats=True)
 
 
 def clinical_files(path: Path) -> tuple[Path, ...]:
     """The files that `read_clinical` reads."""
-    if cbioportal.has_clinical(path):
-        return tuple(cbioportal.clinical_files(path))
-    return (clinical_only.gdc_table(path) or path,)
+    if portals.has_cbioportal_clinical(path):
+        return tuple(portals.cbioportal_clinical_files(path))
+    return (portals.gdc_table(path) or path,)
 
 
 def read_genes(source: Source) -> Table:

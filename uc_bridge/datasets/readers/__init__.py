@@ -1,4 +1,4 @@
-"""One module for each layout of source files, with `read(dataset, supply) -> Parts`."""
+"""A reader for each layout of source files: `read(dataset, supply) -> Parts`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""A GEO series: its matrix with the platform's genes or, for sequencing, NCBI's own counts."""
+"""Cohorts at GEO: any series, and GSE176307, whose expression is in a supplementary table."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,8 @@ from uc_bridge.datasets.readers import Parts, column
 from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.formats.geo import read_samples
-from uc_bridge.io.tables.table import Source, Table
+from uc_bridge.io.tables.samples import match_rows
+from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import labelled, lines
 from uc_bridge.runtime.download import NotFoundError, download
 
@@ -29,8 +30,9 @@ class Series:
     samples: Table
 
 
-def read(dataset: Dataset, supply: Supply) -> Parts:
-    series = open_series(dataset, supply)
+def read_geo(dataset: Dataset, supply: Supply) -> Parts:
+    """A GEO series: its matrix with the platform's genes or, for sequencing, NCBI's own counts."""
+    series = _open_series(dataset, supply)
     clinical = series.samples.cells
     is_member = clinical[ACCESSION].notna()
     for rule, wanted in ((dataset.keep, True), (dataset.drop, False)):
@@ -58,7 +60,7 @@ def read(dataset: Dataset, supply: Supply) -> Parts:
     )
 
 
-def open_series(dataset: Dataset, supply: Supply, role: str = "expression") -> Series:
+def _open_series(dataset: Dataset, supply: Supply, role: str = "expression") -> Series:
     path = _matrix(dataset, supply, role)
     fields, has_table = _header(path)
     platform = min(fields["Sample_platform_id"], default="")
@@ -170,3 +172,26 @@ def _counts(dataset: Dataset, supply: Supply, matrix: Path) -> Path:
     supply.record("clinical", matrix)
     supply.log.append("The counts are NCBI's, made from the reads, and not the submitters' own.")
     return counts
+
+
+def read_baci(dataset: Dataset, supply: Supply) -> Parts:
+    """GSE176307, whose TPM table names sequencing runs. A key ties those to the patients.
+
+    Each patient's record is named by their first run.
+    """
+    series = _open_series(dataset, supply, "clinical").samples
+    key = read_table(supply.get("key", dataset.remote("key")))
+    runs = column(key, dataset.columns["runs"]).str.findall(r"[^,\s]+")
+    runs = runs.set_axis(column(key, dataset.columns["patient"])).explode().dropna().sort_values()
+    titles = column(series, "title")
+    patients = titles.map(match_rows(titles, list(runs.index.unique())))
+    if patients.isna().all():
+        raise InputError(f"{key.label} names none of the series' patients. Download it again.")
+    if lacking := sorted(titles[patients.isna()]):
+        supply.log.append(f"The key has no sequencing run for {some(lacking)}.")
+    if (further := runs.index.duplicated()).any():
+        supply.log.append(f"Kept the first run of {some(runs.index[further])}.")
+    rows = series.cells.assign(patient=patients, sample=patients.map(runs[~further])).dropna()
+    rows = rows.reset_index(drop=True)
+    tpm = supply.get("expression", dataset.remote("tpm"))
+    return Parts(tpm, rows, None, dataset.unit, {"sample": "sample"}, set(rows["sample"]))

@@ -18,21 +18,21 @@ _COUNTS, _MUTATIONS, _SIGNATURES = "cds.RData", "fmone.RData", "human_gene_signa
 _LARGEST_MEMBER = 2**30
 
 
-def read(dataset: Dataset, supply: Supply) -> Parts:
+def read_imvigor210(dataset: Dataset, supply: Supply) -> Parts:
     require()  # Without R, the download would be for nothing.
     given = _locate(dataset, supply)
     counts = given if given.suffix.lower() in (".rdata", ".rda") else _unpack(given, supply.scratch)
-    beside = {}
+    extras = {}
     for role, name in (("mutations", _MUTATIONS), ("signatures", _SIGNATURES)):
         if (path := counts.with_name(name)).is_file():
-            beside[role] = supply.record(role, path)
+            extras[role] = supply.record(role, path)
         else:
             supply.log.append(f"No {role}: {name} is not beside {counts.name}.")
     return Parts(
         counts,
         unit="counts",
-        mutations=beside.get("mutations"),
-        gene_sets=read_gene_lists(beside["signatures"]) if "signatures" in beside else {},
+        mutations=extras.get("mutations"),
+        gene_sets=read_gene_lists(extras["signatures"]) if "signatures" in extras else {},
     )
 
 

@@ -1,19 +1,13 @@
-"""Expression formats, one a module.
+"""The formats of expression files, and the choice of a reader for each file.
 
-A module here that defines `recognises(path) -> bool` and `read(path, options) -> Expression` is
-found by itself. What none of them recognises is read as a delimited table. One that sets
-`PER_SAMPLE` has a file for each sample, and those of a folder or list are gathered.
+A file that no entry of `FORMATS` recognises is read as a delimited table.
 """
 
-import importlib
 import os
-import pkgutil
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 from anndata import AnnData
@@ -23,14 +17,46 @@ from uc_bridge.io.expression.misplaced import refuse_misplaced
 from uc_bridge.io.expression.orientation import oriented
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.table import read_delimited
-from uc_bridge.io.formats.anndata_file import from_anndata
+from uc_bridge.io.formats import geo, matrix_files, portals, quantifiers, r_objects
+from uc_bridge.io.formats.anndata_file import from_anndata, is_h5ad, read_h5ad
 from uc_bridge.io.formats.folders import sample_files
 from uc_bridge.io.formats.gather import find_sample_sheet, gather
 from uc_bridge.io.tables.archives import is_archive, unpacked
-from uc_bridge.io.tables.table import Source
+from uc_bridge.io.tables.table import Source, is_parquet
 from uc_bridge.io.tables.workbooks import split_part
 
 ExpressionSource: TypeAlias = Source | AnnData | Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to recognise a kind of file, and how to read it."""
+
+    recognises: Callable[[Path], bool]
+    read: Callable[[Path, Options], Any]
+    """Returns an `Expression`, or an AnnData if the file holds a whole cohort."""
+    per_sample: bool = False
+    """True if each sample has its own file, so that a folder or list of them is gathered."""
+
+
+# The first format that recognises a path reads it.
+FORMATS = (
+    Format(is_h5ad, read_h5ad),
+    Format(portals.is_cbioportal, portals.read_cbioportal),
+    Format(portals.is_gdc_clinical, portals.read_gdc_clinical),
+    Format(quantifiers.is_featurecounts, quantifiers.read_featurecounts, per_sample=True),
+    Format(matrix_files.is_gct, matrix_files.read_gct),
+    Format(quantifiers.is_gdc_star, quantifiers.read_gdc_star, per_sample=True),
+    Format(geo.recognises, geo.read),
+    Format(quantifiers.is_htseq, quantifiers.read_htseq, per_sample=True),
+    Format(quantifiers.is_kallisto, quantifiers.read_kallisto, per_sample=True),
+    Format(quantifiers.is_nanostring, quantifiers.read_nanostring, per_sample=True),
+    Format(quantifiers.is_nfcore, quantifiers.read_nfcore),
+    Format(is_parquet, matrix_files.read_parquet_matrix),
+    Format(r_objects.recognises, r_objects.read),
+    Format(quantifiers.is_rsem, quantifiers.read_rsem, per_sample=True),
+    Format(quantifiers.is_salmon, quantifiers.read_salmon, per_sample=True),
+)
 
 
 def read_expression(source: ExpressionSource, options: Options) -> Expression | AnnData:
@@ -52,16 +78,18 @@ def _read(source: ExpressionSource, options: Options) -> Expression | AnnData:
             raise InputError(f"Cannot read {path}: No such file or directory. Check the path.")
     if len(paths) > 1:
         return _read_samples(paths, options)
-    return (_read_archive if is_archive(paths[0]) else _read_one)(paths[0], options)
+    if is_archive(paths[0]):
+        return _read_archive(paths[0], options)
+    return _read_one(paths[0], options)
 
 
 def _read_one(path: Path, options: Options) -> Expression | AnnData:
-    module = _format_of(path)
-    if module is None and not path.is_dir():
+    file_format = _format_of(path)
+    if file_format is None and not path.is_dir():
         refuse_misplaced(path)
         return read_delimited(path, options)
-    if module is not None and not hasattr(module, "PER_SAMPLE"):
-        return module.read(path, options)
+    if file_format is not None and not file_format.per_sample:
+        return file_format.read(path, options)
     return _read_samples([path], options)
 
 
@@ -80,41 +108,40 @@ def paths_of(source: ExpressionSource | None) -> list[Path]:
     return [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
 
 
-@cache
-def _formats() -> list[ModuleType]:
-    names = (f"{__name__}.{found.name}" for found in pkgutil.iter_modules(__path__))
-    return [m for m in map(importlib.import_module, names) if hasattr(m, "recognises")]
+def _format_of(path: Path) -> Format | None:
+    return next((each for each in FORMATS if each.recognises(path)), None)
 
 
-def _format_of(path: Path) -> ModuleType | None:
-    return next((module for module in _formats() if module.recognises(path)), None)
+def _per_sample_format(path: Path) -> Format | None:
+    found = _format_of(path)
+    return found if found and found.per_sample else None
 
 
 def _read_samples(paths: list[Path], options: Options) -> Expression:
-    files: dict[Path, ModuleType] = {}
+    files: dict[Path, Format] = {}
     notes: list[str] = []
     for path in paths:
         if path.is_dir():
-            found = sample_files(path, _format_of, notes)
+            found = sample_files(path, _per_sample_format, notes)
         else:
-            module = _format_of(path)
-            found = {path: module} if module and hasattr(module, "PER_SAMPLE") else {}
+            file_format = _per_sample_format(path)
+            found = {path: file_format} if file_format else {}
         if not found:
             raise InputError(
                 f"{path} holds no output of kallisto, salmon, RSEM, featureCounts, htseq-count, "
                 "GDC or NanoString. Only those are gathered: give any other table by itself."
             )
         files |= found
-    first, module = next(iter(files.items()))
-    if others := [str(path) for path in files if files[path] is not module]:
+    first, file_format = next(iter(files.items()))
+    if others := [str(path) for path in files if files[path] is not file_format]:
         raise InputError(
             f"{first} is from another program than {some(others, 3)}. Their numbers cannot be "
             "compared, so import each program's files by themselves."
         )
-    label = str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    label = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])
     # GDC's portal saves the sheet beside the download, in which each file has its own folder.
     places = [Path(os.path.commonpath([path.absolute() for path in paths]))]
     places += [options.archive] if options.archive else []
     sheet = options.sample_sheet or find_sample_sheet(places, list(files))
-    source = gather(label, list(files), lambda file: module.read(file, options), sheet)
+    source = gather(label, list(files), lambda file: file_format.read(file, options), sheet)
     return replace(source, notes=source.notes + notes)

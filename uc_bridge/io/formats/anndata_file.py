@@ -17,11 +17,11 @@ from uc_bridge.io.tables.layout import check_size
 from uc_bridge.io.tables.workbooks import split_part
 
 
-def recognises(path: Path) -> bool:
+def is_h5ad(path: Path) -> bool:
     return split_part(path)[0].suffix.lower() == ".h5ad"
 
 
-def read(path: Path, options: Options) -> Expression | AnnData:
+def read_h5ad(path: Path, options: Options) -> Expression | AnnData:
     file, part = split_part(path)
     check_size(file, *_stored_shape(file))
     return from_anndata(read_anndata(file), str(file), part, options)

@@ -3,22 +3,27 @@
 import glob
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from typing import TypeVar
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.io.formats.tool_output import ending
 
+_Format = TypeVar("_Format")
 _PLAIN_ENDINGS = ("", ".txt", ".tsv", ".tab")
 
 
 def sample_files(
-    folder: Path, format_of: Callable[[Path], ModuleType | None], notes: list[str]
-) -> dict[Path, ModuleType]:
-    """Each sample's file at any depth, with its format. No sample is passed over in silence."""
+    folder: Path, format_of: Callable[[Path], _Format | None], notes: list[str]
+) -> dict[Path, _Format]:
+    """Each sample's file at any depth, with its format.
+
+    `format_of` gives None for a file that is not one sample's. If such a file is named like the
+    samples' files, it is refused or noted, so that no sample is lost silently.
+    """
     # Unlike Path.rglob, this follows the links that workflow managers leave, and skips dot files.
     names = sorted(glob.glob("**", root_dir=folder, recursive=True))  # noqa: PTH207
     formats = {path: format_of(path) for name in names if not (path := folder / name).is_dir()}
-    found = {path: m for path, m in formats.items() if m and hasattr(m, "PER_SAMPLE")}
+    found = {path: kind for path, kind in formats.items() if kind is not None}
     endings = set(map(ending, found))
     strays = [path for path in formats if path not in found and ending(path) in endings]
     if broken := [p for p in strays if ending(p) not in _PLAIN_ENDINGS or _is_empty(p)]:
@@ -37,7 +42,7 @@ def _is_empty(path: Path) -> bool:
 
 
 def _preferred(path: Path) -> list[Path]:
-    """RSEM and salmon may write genes and transcripts side by side."""
+    """The files to read instead of this one, if they exist. A program may write a sample twice."""
     names = (
         path.name.replace(".isoforms.results", ".genes.results"),
         path.name.replace("quant.genes.sf", "quant.sf"),

@@ -1,4 +1,4 @@
-"""GCT 1.2 and 1.3, as GSEA, GTEx and Morpheus use them."""
+"""A whole expression matrix in one file: GCT, and Parquet."""
 
 import re
 from dataclasses import replace
@@ -11,18 +11,20 @@ import pandas as pd
 from uc_bridge.errors import InputError
 from uc_bridge.io.expression.annotation import describe_genes
 from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.formats.tool_output import top_rows
 from uc_bridge.io.tables.layout import Layout, check_size, split_rows
 from uc_bridge.io.tables.matrices import read_located
-from uc_bridge.io.tables.table import build_table, clean
+from uc_bridge.io.tables.table import build_table, clean, read_parquet
 from uc_bridge.io.tables.text import lines
 
 
-def recognises(path: Path) -> bool:
+def is_gct(path: Path) -> bool:
     return any(re.fullmatch(r"#1\.[23]", row[0]) for row in top_rows(path, 1))
 
 
-def read(path: Path, options: Options) -> Expression:
+def read_gct(path: Path, options: Options) -> Expression:
+    """GCT 1.2 and 1.3, as GSEA, GTEx and Morpheus use them."""
     rows = split_rows(lines(path), "\t", path)
     top = [row for _, row in islice(rows, 3)]
     sizes = [cell.strip() for row in top[1:2] for cell in row if cell.strip()]
@@ -64,3 +66,7 @@ def read(path: Path, options: Options) -> Expression:
     return replace(
         source, clinical=build_table(str(path), names, body, [], "\t"), sample_column="id"
     )
+
+
+def read_parquet_matrix(path: Path, options: Options) -> Expression:
+    return replace(read_delimited(read_parquet(path), options), label=str(path))

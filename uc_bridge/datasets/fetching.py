@@ -119,7 +119,7 @@ def _existing(location: Location) -> Path | None:
 
 
 def _members(cohort: AnnData, parts: Parts) -> AnnData:
-    """Without the samples that are not of the cohort. No sample's values depend on another's."""
+    """Drop the samples outside the cohort. No sample's values depend on another's."""
     if parts.members is None:
         return cohort
     keep = cohort.obs_names.isin(match_samples(parts.members, cohort.obs_names).values())
@@ -142,9 +142,9 @@ def _members(cohort: AnnData, parts: Parts) -> AnnData:
 
 def _check_fields(cohort: AnnData, dataset: Dataset, mapping: Mapping[str, str | None]) -> None:
     """A source that has renamed a column must not give a cohort that quietly lacks its outcome."""
-    settled = {READINGS[name].target for name in mapping if name in READINGS}
+    mapped = {READINGS[name].target for name in mapping if name in READINGS}
     known = {name for name in cohort.obs if cohort.obs[name].notna().any()}
-    if absent := [name for name in dataset.fields if name not in known | settled]:
+    if absent := [name for name in dataset.fields if name not in known | mapped]:
         raise InputError(
             f"{dataset.name} should give {some(absent)}, but these files' columns are not the "
             f"known ones: {some(cohort.obs, 40)}. Name the columns with "

@@ -31,7 +31,7 @@ class Supply:
         return self.file.parent if self.file else self.path
 
     def local(self, *patterns: str) -> Path | None:
-        """The user's file that meets the first pattern that any meets, gzipped or not."""
+        """The user's file, gzipped or not, for the first of the patterns that matches any."""
         if self.folder is None:
             return None
         for pattern in patterns:

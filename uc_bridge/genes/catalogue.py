@@ -19,7 +19,7 @@ PACKAGE = "org.Hs.eg.db"
 
 Candidates = Mapping[str, tuple[str, ...]]
 
-# G1, p53 or B7 is as likely a row label or a protein's size as the gene that lists it.
+# Aliases such as G1, p53 or B7 are ignored: they are as likely to be row labels as genes.
 NICKNAME = re.compile(r"[A-Za-z]?\d*")
 _HGNC_COLUMNS = {
     "symbol": ("approvedsymbol", "symbol"),
@@ -97,7 +97,7 @@ def _from_database(path: Path) -> Catalogue:
         current = frozenset(symbols.values())
         by_ncbi = pairs("ensembl_id", "ncbi2ensembl")
         agreed = set(pairs("ensembl_id", "ensembl2ncbi")).intersection(by_ncbi)
-        settled = {
+        corrected = {
             key: (symbol,) if symbol else ()
             for key, symbol in synonyms.renamed("ensembl").items()
             if not symbol or symbol in current
@@ -109,7 +109,7 @@ def _from_database(path: Path) -> Catalogue:
                 pair for pair in synonyms.renamed("previous").items() if pair[1] in current
             ),
             aliases=_aliases([*pairs("alias_symbol", "alias"), *mitochondrial.items()]),
-            ids={**_grouped([*pairs("gene_id", "genes"), *agreed]), **settled},
+            ids={**_grouped([*pairs("gene_id", "genes"), *agreed]), **corrected},
             loose_ids={**_grouped(pairs("ensembl_id", "ensembl")), **_grouped(by_ncbi)},
         )
 

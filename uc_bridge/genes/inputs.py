@@ -14,12 +14,14 @@ from uc_bridge.genes.signatures import Scale
 
 
 def lacking_scale(cohort: AnnData, scale: Scale) -> str | None:
-    has_tpm = ["log2-tpm"] * ("tpm" in cohort.layers)
+    has_tpm = "tpm" in cohort.layers
     if scale == "tpm" and not has_tpm:
         return f"needs TPM, and the values are {info(cohort).scale}"
     if scale == "log" and info(cohort).scale == "zscore":
         return "needs expression levels, and the values are z-scores"
-    if scale.startswith("log2") and scale not in (info(cohort).scale, *has_tpm):
+    if scale == "log2-tpm" and has_tpm:
+        return None
+    if scale.startswith("log2") and scale != info(cohort).scale:
         return f"needs {scale} values, and has {info(cohort).scale}"
     return None
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import pandas as pd
 
-from uc_bridge.genes.synonyms import bare_id, respelt, symbol_of
+from uc_bridge.genes.synonyms import bare_id, standard_spelling, symbol_of
 
 MIN_COVERAGE = 0.8
 
@@ -35,9 +35,9 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
     theirs = _measured_names(tuple(measured.tolist()))
     others = {}
     for symbol, names in by_symbol(gene for gene, hit in exact.items() if not hit).items():
-        rivals = theirs.get(symbol, [])
-        if not any(name in exact for name in rivals):
-            ours, match = _standing_for(symbol, names), _standing_for(symbol, rivals)
+        candidates = theirs.get(symbol, [])
+        if not any(name in exact for name in candidates):
+            ours, match = _standing_for(symbol, names), _standing_for(symbol, candidates)
             if ours and match:
                 others[ours] = match
     return {gene: others.get(gene, gene) for gene, hit in exact.items() if hit or gene in others}
@@ -48,8 +48,8 @@ def by_symbol(names: Iterable[str]) -> dict[str, list[str]]:
     table = symbol_of()
     groups = defaultdict(list)
     for name in names:
-        spelt = respelt(bare_id(str(name)))
-        groups[table.get(spelt, spelt)].append(name)
+        standard = standard_spelling(bare_id(str(name)))
+        groups[table.get(standard, standard)].append(name)
     return groups
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from uc_bridge.genes.catalogue import NICKNAME, Catalogue, bundled
 from uc_bridge.genes.resolution import entrez_share
-from uc_bridge.genes.synonyms import respelt
+from uc_bridge.genes.synonyms import standard_spelling
 
 _ENSEMBL = r"ENS[A-Z]*G[R\d]\d{10}(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?"
 _ACCESSION = re.compile(r"ENS[A-Z]*[GT]R?\d{10}.*|[NX][MR]_\d+.*")
@@ -58,9 +58,11 @@ class Evidence:
 def is_symbol(name: str) -> bool:
     """Whether a name is a human symbol, or is one but for its case, as most of the mouse's are."""
     current = bundled().current
-    if respelt(name) in current:
+    if standard_spelling(name) in current:
         return not NICKNAME.fullmatch(name)
-    return (len(name) > 3 and respelt(name.upper()) in current) or bool(_NON_CODING.fullmatch(name))
+    return (len(name) > 3 and standard_spelling(name.upper()) in current) or bool(
+        _NON_CODING.fullmatch(name)
+    )
 
 
 def is_gene(name: str) -> bool:

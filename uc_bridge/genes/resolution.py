@@ -11,7 +11,7 @@ import pandas as pd
 from uc_bridge.errors import InputError
 from uc_bridge.genes.catalogue import Catalogue, load
 from uc_bridge.genes.dates import genes_of_date
-from uc_bridge.genes.synonyms import bare_id, respelt
+from uc_bridge.genes.synonyms import bare_id, standard_spelling
 
 # Names that stand in for a symbol: clones such as RP11-12M5.1, NCBI's LOC numbers, and probes.
 _PROVISIONAL = re.compile(r".*\.\d+|LOC\d+|\d.*|.*_.*|ENS.*\d{11}|")
@@ -95,7 +95,7 @@ def resolve_rows(
     def read(name: str, stable: str) -> _Reading:
         if symbol := _symbol_of_placeholder(name, catalogue):
             return _Reading("entrez", (symbol,), _LOOSE_ID)
-        if (symbol := respelt(name)) in catalogue.current:
+        if (symbol := standard_spelling(name)) in catalogue.current:
             return _Reading("current", (symbol,), _SYMBOL)
         is_entrez = names_are_entrez if ids is None else use_ids and name == stable
         by_name = _by_other_name(name, catalogue, mostly_numbers, is_entrez)
@@ -107,7 +107,7 @@ def resolve_rows(
 
     readings = {row: read(*row) for row in distinct}
     _narrow_dates(readings, rows)
-    _settle_claims(readings)
+    _resolve_collisions(readings)
     records = [_record(readings[row]) for row in rows]
     return pd.DataFrame(records, columns=["symbol", "how", "candidates"])
 
@@ -138,7 +138,7 @@ def _by_other_name(
     if name.isdecimal() and not numbers_are_entrez:
         return _Reading("unknown")
     for how, table in (("previous", catalogue.previous), ("alias", catalogue.aliases)):
-        if genes := table.get(respelt(name)):
+        if genes := table.get(standard_spelling(name)):
             return _Reading(how, genes)
     return _by_id(name, catalogue)
 
@@ -154,7 +154,7 @@ def _by_id(name: str, catalogue: Catalogue) -> _Reading:
 
 
 def entrez_share(names: Iterable[str], catalogue: Catalogue) -> float:
-    """The share of the numbers that are Entrez IDs; 0 if they are rather of rows or probes."""
+    """The share of the numbers that are Entrez IDs; 0 if they seem to number rows or probes."""
     numbers = {name for name in names if name.isdecimal()}
     values = sorted(map(int, numbers))
     if len(values) >= _MIN_NUMBERING and values[0] <= 1 and values[-1] <= len(values):
@@ -184,20 +184,20 @@ def _narrow_dates(readings: dict[tuple[str, str], _Reading], rows: list[tuple[st
             readings[row] = found._replace(candidates=free or found.candidates)
 
 
-def _settle_claims(readings: dict[tuple[str, str], _Reading]) -> None:
-    """Rows that the source names differently become one gene only on the word of their IDs."""
+def _resolve_collisions(readings: dict[tuple[str, str], _Reading]) -> None:
+    """Where differently named rows lead to one symbol, merge them only if their IDs agree."""
     claims = defaultdict(list)
     for row, found in readings.items():
         if len(found.candidates) == 1:
             claims[found.candidates[0]].append(row)
-    for rivals in claims.values():
-        if len(rivals) == 1:
+    for colliding in claims.values():
+        if len(colliding) == 1:
             continue
-        best = min(readings[row].rank for row in rivals)
-        leaders = {name for name, stable in rivals if readings[name, stable].rank == best}
+        best = min(readings[row].rank for row in colliding)
+        leaders = {name for name, stable in colliding if readings[name, stable].rank == best}
         by_id_alone = all(name.isdecimal() or bare_id(name).startswith("ENSG") for name in leaders)
-        one_name = len({respelt(bare_id(name)) for name in leaders}) == 1
+        one_name = len({standard_spelling(bare_id(name)) for name in leaders}) == 1
         winners = leaders if one_name or (best == _ID and by_id_alone) else set()
-        for row in rivals:
+        for row in colliding:
             if row[0] not in winners:
                 readings[row] = readings[row]._replace(how="taken")

@@ -15,6 +15,6 @@ def shared_genes(measured: Sequence[pd.Index]) -> list[list[str]]:
 
 
 def _one_to_one(ours: pd.Index, theirs: pd.Index) -> dict[str, str]:
-    """Where two of our genes meet one of theirs, only a namesake keeps it."""
+    """Match genes one to one. If two of ours match one of theirs, the identical name wins."""
     found = pd.Series(match_genes(ours, theirs), dtype=object)
     return dict(found[~found.duplicated(keep=False) | (found.index == found)].items())

@@ -10,7 +10,7 @@ from typing import Literal
 
 FILE = "synonyms.tsv.gz"
 
-_SHOUTED_ORF = re.compile(r"^(C[\dXY]+)ORF(?=\d)")
+_UPPER_CASE_ORF = re.compile(r"^(C[\dXY]+)ORF(?=\d)")
 # Before a digit, a dot may be a version or the number of a duplicate.
 _DOT_FOR_HYPHEN = re.compile(r"\.(?=[A-Za-z])")
 _ENSEMBL = re.compile(r"ENSG(?:R|0)(\d{10})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?")
@@ -25,10 +25,10 @@ def bare_id(name: str) -> str:
     return f"ENSG0{found[1]}" if found else name
 
 
-def respelt(name: str) -> str:
-    """C17ORF53 as C17orf53, and R's HLA.A as HLA-A. Other changes of case may be of species."""
+def standard_spelling(name: str) -> str:
+    """C17ORF53 as C17orf53, and R's HLA.A as HLA-A. Other case is kept: it may show the species."""
     name = _DOT_FOR_HYPHEN.sub("-", name) if "." in name else name
-    return _SHOUTED_ORF.sub(r"\1orf", name) if "ORF" in name else name
+    return _UPPER_CASE_ORF.sub(r"\1orf", name) if "ORF" in name else name
 
 
 @cache

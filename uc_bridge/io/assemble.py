@@ -129,7 +129,7 @@ def read_cohort(
     mapping, said_of_patients = without_confirmation(mapping)
     declared = Declared(mapping, recode or {}, date_order)
     with encoded_as(encoding):
-        # The small tables come first, so that a slip in them is reported at once.
+        # The small tables are read first, so that a mistake in them is reported at once.
         clinical_table = None if clinical is None else read_clinical(clinical)
         sheet = None if sample_sheet is None else read_table(sample_sheet, "sample sheet")
         if sheet is None and clinical_table and is_sample_sheet(clinical_table):
@@ -262,7 +262,7 @@ def _with_genes(
 def _without_genes(
     clinical: Table | None, paths: list[Path], declared: Declared, source: Expression | None = None
 ) -> AnnData:
-    """`source` is what brought the table, if it was given in the place of expression."""
+    """A cohort of clinical data alone. `source` is set if the table was given as the expression."""
     if clinical is None:
         raise InputError(
             f"Give an expression file, a clinical table with {option('clinical')}, or both."

@@ -1,4 +1,4 @@
-"""Telling a cohort that is as a command wrote it from one that its user has since worked on."""
+"""Detecting whether a user has edited a cohort since a command wrote it."""
 
 import hashlib
 from collections.abc import Mapping
@@ -55,7 +55,7 @@ def _digest(cohort: AnnData) -> str:
 
 
 def _entry_text(entry: Any) -> str:
-    """An entry of `uns` as text that storing it does not change, as it makes arrays of lists."""
+    """An entry of `uns` as text that is the same after saving, which turns lists into arrays."""
     if isinstance(entry, Mapping):
         return repr(sorted((str(key), _entry_text(value)) for key, value in entry.items()))
     if isinstance(entry, pd.DataFrame) or hasattr(entry, "tocsr"):

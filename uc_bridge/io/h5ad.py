@@ -80,7 +80,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _bytes(block: Any) -> int:
-    """About what a matrix or table takes in the file, and rather more than less."""
+    """A generous estimate of the bytes that a matrix or table takes in the file."""
     if isinstance(block, pd.DataFrame):
         return int(block.memory_usage(deep=True).sum()) + _COLUMN_BYTES * block.shape[1]
     return int(16 * block.nnz if hasattr(block, "nnz") else getattr(block, "nbytes", 0))

@@ -53,9 +53,9 @@ def join_samples(
         source = source if all_samples else tcga.one_tumour_each(source, log)
     check_sample_ids(source)
     source = tidy_genes(source, options, _mapped_rows(mapping, clinical), log)
-    beside = _beside(source)
-    if clinical is None and beside is not None:
-        clinical, id_column, beside = beside, beside.cells.columns[0], None
+    sample_data = _sample_data_table(source)
+    if clinical is None and sample_data is not None:
+        clinical, id_column, sample_data = sample_data, sample_data.cells.columns[0], None
 
     if clinical is not None:
         of_sample = {name: c for name, c in mapping.items() if name.strip().lower() == "sample"}
@@ -63,12 +63,14 @@ def join_samples(
         if is_tcga:
             clinical, id_column = tcga.align(clinical, source.samples, id_column)
         id_column = _id_column(source, clinical, id_column)
-        clinical = _with_mapped(clinical, id_column, beside, mapping)
+        clinical = _with_mapped(clinical, id_column, sample_data, mapping)
         joined = join_clinical(clinical, id_column, source.samples, declared, stored)
         obs = joined.obs
-        if beside is not None:
-            for name in beside.cells.columns[1:].difference(clinical.cells.columns, sort=False):
-                obs[f"{name}_source" if name in TARGETS else name] = beside.typed(name).array
+        if sample_data is not None:
+            for name in sample_data.cells.columns[1:].difference(
+                clinical.cells.columns, sort=False
+            ):
+                obs[f"{name}_source" if name in TARGETS else name] = sample_data.typed(name).array
     elif any(mapping.values()) or declared.recode or declared.date_order:
         raise InputError(
             f"Options such as {option('mapping')} and {option('recode')} need a clinical table. "
@@ -101,7 +103,7 @@ def join_without_expression(clinical: Table, declared: Declared, stored: Info | 
         labelled(clinical.cells, (*SAMPLE_LABELS, *of_preset)),
         id_columns(clinical),
         (name for name in patients if name and clinical.cells[name].is_unique),
-        _labels(clinical),
+        _unique_text_columns(clinical),
         patients,
     )
     if not (column := next(filter(None, named), None)):
@@ -121,15 +123,15 @@ def join_without_expression(clinical: Table, declared: Declared, stored: Info | 
     return joined
 
 
-def _labels(clinical: Table) -> Iterator[str]:
-    """The columns with a text of its own in each row. Which of them is taken changes no number."""
+def _unique_text_columns(clinical: Table) -> Iterator[str]:
+    """The columns with a different text in each row. Any of them will do as the sample ID."""
     for name, cells in clinical.cells.items():
         if cells.is_unique and not is_clinical_name(str(name)) and not cells.map(is_number).any():
             yield str(name)
 
 
 def _with_clinical_ids(source: Expression, clinical: Table, log: list[str]) -> Expression:
-    """Of the IDs that the expression file has for its samples, those of the clinical table."""
+    """Rename the samples by whichever of their IDs in the file matches the clinical table."""
     samples = pd.Series(source.samples, dtype=object)
     if (found := len(in_clinical(source.samples, clinical))) == len(samples):
         return source
@@ -138,16 +140,22 @@ def _with_clinical_ids(source: Expression, clinical: Table, log: list[str]) -> E
         "their files": samples.str.replace(r"(?i)\.(rcc|cel)(\.gz)?$", "", regex=True),
         "their RCC files": samples + ".RCC",
     }
-    if source.beside is not None:
-        others |= {f"'{name}'": cells for name, cells in source.beside.items()}
+    if source.sample_data is not None:
+        others |= {f"'{name}'": cells for name, cells in source.sample_data.items()}
     for origin, cells in others.items():
         # Ages can equal numbers in the clinical table by chance.
         is_id = cells.is_unique and all(cells) and not (found and cells.str.isdecimal().all())
         if is_id and len(in_clinical(cells.tolist(), clinical)) > max(found, len(samples) / 2):
             log.append(f"Named the samples after {origin}, as the clinical table does.")
-            beside = pd.DataFrame(index=samples.index) if source.beside is None else source.beside
+            sample_data = (
+                pd.DataFrame(index=samples.index)
+                if source.sample_data is None
+                else source.sample_data
+            )
             return replace(
-                source, samples=cells.tolist(), beside=beside.assign(name_in_file=source.samples)
+                source,
+                samples=cells.tolist(),
+                sample_data=sample_data.assign(name_in_file=source.samples),
             )
     return source
 
@@ -158,7 +166,7 @@ def _columns_of(given: str | None) -> list[str]:
 
 
 def _mapped_rows(mapping: Mapping[str, str | None], clinical: Table | None) -> list[str]:
-    """The mapped names that are no genes: outcomes, and those that the clinical table lacks."""
+    """The mapped names to remove from the genes: outcomes, and any not in the clinical table."""
     outcomes = {name for name, reading in READINGS.items() if reading.target in OUTCOME_FIELDS}
     return [
         column
@@ -168,23 +176,23 @@ def _mapped_rows(mapping: Mapping[str, str | None], clinical: Table | None) -> l
     ]
 
 
-def _beside(source: Expression) -> Table | None:
+def _sample_data_table(source: Expression) -> Table | None:
     """What the expression file says of its samples, with their IDs first."""
-    if source.beside is None or source.beside.empty:
+    if source.sample_data is None or source.sample_data.empty:
         return None
-    header = ["sample_name" if "sample" in source.beside else "sample", *source.beside]
-    cells = source.beside.to_numpy().tolist()
+    header = ["sample_name" if "sample" in source.sample_data else "sample", *source.sample_data]
+    cells = source.sample_data.to_numpy().tolist()
     rows = [[sample, *row] for sample, row in zip(source.samples, cells, strict=True)]
     return build_table(source.label, header, rows, [], None)
 
 
 def _with_mapped(
-    clinical: Table, id_column: str, beside: Table | None, mapping: Mapping[str, str | None]
+    clinical: Table, id_column: str, sample_data: Table | None, mapping: Mapping[str, str | None]
 ) -> Table:
     """The clinical table, with the columns that `mapping` takes from the expression file."""
-    if beside is None:
+    if sample_data is None:
         return clinical
-    by_sample = beside.cells.set_index(beside.cells.columns[0])
+    by_sample = sample_data.cells.set_index(sample_data.cells.columns[0])
     ids = clinical.cells[id_column]
     samples = ids.map(match_rows(ids, by_sample.index.tolist()))
     mapped = {column for given in mapping.values() for column in _columns_of(given)}

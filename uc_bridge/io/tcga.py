@@ -21,8 +21,8 @@ FIRST_NORMAL = "10"  # 01 to 09 are tumours; 10 and up are normal tissue and con
 
 def barcode(sample: str) -> str | None:
     """The barcode as TCGA spells it, if this is one."""
-    spelt = re.sub(r"[._]", "-", sample.upper())
-    return spelt if _BARCODE.fullmatch(spelt) else None
+    standard = re.sub(r"[._]", "-", sample.upper())
+    return standard if _BARCODE.fullmatch(standard) else None
 
 
 def are_barcodes(ids: Iterable[str]) -> bool:
@@ -72,7 +72,7 @@ def one_tumour_each(source: Expression, log: list[str]) -> Expression:
 
 
 def align(table: Table, samples: list[str], column: str | None) -> tuple[Table, str | None]:
-    """A clinical table whose barcodes are longer or shorter than the samples', with theirs added.
+    """Add a column of the samples' barcodes to a table whose own are longer or shorter.
 
     Returns the table and its new column, or the table and `column` if there is nothing to add.
     """
@@ -98,7 +98,7 @@ def align(table: Table, samples: list[str], column: str | None) -> tuple[Table, 
 
 
 def _rows_for(samples: list[str], given: list[str]) -> dict[str, list[int]]:
-    """For each sample, the rows of the closest barcode that begins it, or that it begins."""
+    """For each sample, the rows with the nearest shorter form of its barcode, or else a longer."""
     by_patient: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row, cell in enumerate(given):
         if code := barcode(cell):

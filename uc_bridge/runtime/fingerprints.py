@@ -18,7 +18,7 @@ _VERSIONED = {"uc_bridge", "builtins", "functools", *LIBRARIES.values()}
 
 
 class Opaque(Exception):
-    """An object whose behaviour its content does not settle, such as a user's own class."""
+    """An object that cannot be fingerprinted, such as a user's class, whose code may change."""
 
 
 def fingerprint(*values: Any) -> str:
@@ -66,7 +66,7 @@ def _parts(value: Any) -> Iterator[bytes | memoryview]:
 
 
 def _state(value: Any) -> Any:
-    """What settles the behaviour of an object, given its class."""
+    """The state that determines an object's behaviour, given its class."""
     if isinstance(value, partial):
         return value.func, value.args, value.keywords
     if isinstance(value, MethodType):
@@ -86,7 +86,7 @@ def _state(value: Any) -> Any:
 
 
 def _name(code: Any) -> bytes:
-    """The name of a class or function, if a recorded version settles what it does."""
+    """The name of a class or function from a library whose version is recorded."""
     module, name = getattr(code, "__module__", None) or "", code.__qualname__
     is_builtin_type = isinstance(code, type) and module == "builtins"
     importable = is_builtin_type or getattr(sys.modules.get(module), name, None) is code

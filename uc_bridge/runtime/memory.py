@@ -7,9 +7,9 @@ _LIBRARY_BYTES, _THREAD_BYTES = 128 << 20, 48 << 20
 
 
 def reserve_blas() -> None:
-    """Under a limit, let OpenBLAS take its buffers before the data takes the room.
+    """Under a memory limit, make OpenBLAS allocate its buffers before the data is loaded.
 
-    Where it finds none, NumPy's copy ends the process and SciPy's tries again for ever.
+    If that allocation fails later, NumPy's OpenBLAS ends the process and SciPy's retries for ever.
     """
     if sys.platform != "linux":
         return

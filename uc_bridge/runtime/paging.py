@@ -13,7 +13,7 @@ _LARGE_BYTES = 20_000_000
 
 
 def page_out(*cohorts: AnnData) -> None:
-    """Move large matrices to files that have no name. Their values come back as they are read."""
+    """Move large matrices to memory-mapped temporary files, which are read back on demand."""
     # With no room on disk, they stay where they are. A short file is a ValueError when mapped.
     with suppress(OSError, ValueError):
         for cohort in cohorts:

@@ -73,7 +73,8 @@ def in_processes(
             with warnings.catch_warnings(action="ignore"):  # That tasks were cancelled.
                 arriving.close()
         if path.stat().st_size > _LARGE_BYTES:
-            # Idle workers are kept to spare the next run their start, but not with gigabytes.
+            # Idle workers are normally kept for the next run, but these would hold on to large
+            # data.
             get_reusable_executor(reuse=True).shutdown()
 
 
@@ -94,7 +95,7 @@ def _scratch(_parent: int) -> Path:
 
 
 def _inherited() -> tuple[Any, ...]:
-    """What a worker takes on once: the folder, the choice of R and cache, and the user's code."""
+    """What a worker inherits at its start: the folder, the environment and the user's code."""
     names = ("UC_BRIDGE_", "R_", "PATH")
     variables = {name: value for name, value in os.environ.items() if name.startswith(names)}
     installed = (str(Path(os.__file__).parent), str(PACKAGE))

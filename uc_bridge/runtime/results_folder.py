@@ -1,4 +1,4 @@
-"""A folder of results: written whole or not at all, and never over another run's or an edit."""
+"""Writing a results folder atomically, without replacing another run's files or a user's edits."""
 
 import hashlib
 import json
@@ -52,7 +52,7 @@ def check_folder(
 
 @contextmanager
 def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> Iterator[Path]:
-    """Write results whole or not at all. Files that are no run's are left alone.
+    """Write results whole or not at all. Files that no run wrote are left alone.
 
     Parameters
     ----------
@@ -80,8 +80,8 @@ def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> 
         if not overwrite and not earlier.get("unfinished"):
             kept = {name: old[name] for name in old if name not in new and "/" not in name}
         _write_record(record, run, new | kept)
-        # The record comes first and says that the files are on their way, so that a run which is
-        # killed here is not taken for a whole one, and can be repeated unasked.
+        # The record is first written as unfinished, with both digests of each file. A run that is
+        # killed here is then not taken for complete, and can be repeated without `overwrite`.
         either = {name: f"{old.get(name, '')} {new.get(name, '')}" for name in old | new}
         with staged(folder / _RECORD) as notice:
             unfinished = {name: either[name] for name in either if name not in kept}

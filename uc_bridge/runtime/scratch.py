@@ -30,7 +30,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         with suppress(OSError, NotImplementedError):  # Some cluster file systems have no locks.
             lock.acquire()
         try:
-            # Only now is there anything for `remove_abandoned` to find.
+            # `remove_abandoned` looks for this folder, so it is made only after the lock is taken.
             (folder := Path(top, "new")).mkdir()
             yield folder
         finally:

@@ -26,7 +26,7 @@ _TRANSFORMED = r"log\w*|ln|sqrt|z|zscore|scaled|rank|percentile"
 # cBioPortal defines this attribute per megabase. Its tables for download use the second name.
 _CBIOPORTAL = re.compile(r"TMB_NONSYNONYMOUS|TMB[ .][(.]nonsynonymous[).]")
 _UNIT_COLUMNS = {"tmb": "tmb|(tumou?r)?mutation(al)?(burden|load)", "tnb": r"tnb|neoantigen\w*"}
-# The fewest samples in which only these two values are codes, and not a chance.
+# From this many samples on, a column with only these two values holds codes for low and high.
 _CODES = {(0, 1): 3, (1, 2): 6}
 
 
@@ -50,7 +50,7 @@ def declared_unit(request: Request, candidate: Candidate) -> str | None:
     if name in preset.units and key(column) == key(preset.map[name]):
         return preset.units[name]
     cells = request.table.cells[column]
-    units = {unit_in(column), *_units_beside(request, name, column)} - {None}
+    units = {unit_in(column), *_units_in_unit_column(request, name, column)} - {None}
     if (has_unit := cells.str.contains("(?i)mb$")).any():
         bare = cells[~has_unit & cells.str.contains(r"\d")]
         if len(bare) and not units:
@@ -68,7 +68,7 @@ def declared_unit(request: Request, candidate: Candidate) -> str | None:
     return units.pop() if units else None
 
 
-def _units_beside(request: Request, name: str, column: str) -> set[str | None]:
+def _units_in_unit_column(request: Request, name: str, column: str) -> set[str | None]:
     """What a column such as `TMB unit`, or `unit` just after the burden, says."""
     cells = request.table.cells
     following = cells.columns[cells.columns.get_loc(column) + 1 :][:1]

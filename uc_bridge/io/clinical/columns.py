@@ -1,4 +1,4 @@
-"""Choosing the column for each field: the user's word, then a preset, then the usual names."""
+"""Choosing the column for each field: by the user's mapping, a preset, or the usual names."""
 
 import difflib
 import re
@@ -17,7 +17,7 @@ from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
 
 FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
 PAIR = "\0"
-"""Between the columns of a time that takes several. No column's name holds it."""
+"""Joins the names of the columns of a time that needs several. No real name contains it."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Preset:
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     note: str = ""
     has_row_per_treatment: bool = False
-    """True where the patient's ID is the only one that stands for a sample."""
+    """True if a patient has several rows, and the patient's ID serves as the sample ID."""
     has_negative_times: bool = False
     """True where days count from an index date, which a last follow-up can precede."""
 
@@ -84,9 +84,11 @@ def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str
         if len(found) == 1:
             resolved[name] = found[0]
         else:
-            twins = [twin for twin, name in table.repeated.items() if name == column]
+            duplicates = [twin for twin, name in table.repeated.items() if name == column]
             close = (
-                found or twins or difflib.get_close_matches(str(column), list(table.cells), 3, 0.5)
+                found
+                or duplicates
+                or difflib.get_close_matches(str(column), list(table.cells), 3, 0.5)
             )
             remedy = f"It has {some(table.cells, 30)}."
             if close:
@@ -119,7 +121,8 @@ def candidates(
     for name in readings:
         if name in preset.map:
             found += [Candidate(name, c, "preset") for c in _same_name(table, preset.map[name])]
-    # `os_censored` is used in both senses, so that name alone settles nothing.
+    # A header such as `os_censored` is not enough: in some tables 1 means censored, in others an
+    # event.
     patterns = [(name, key(name), "name") for name, r in readings.items() if r.names]
     patterns += [(name, p, "name") for name, r in readings.items() for p in r.names]
     patterns += [(name, p, "words") for name, r in readings.items() for p in r.words_only]
@@ -137,7 +140,7 @@ def candidates(
     best: dict[str, Candidate] = {}
     for candidate in found:
         best.setdefault(candidate.column, candidate)
-    # Only `pCR` and `pcr` are surely the response, and not the assay.
+    # `PCR` in capitals may be the assay, so only `pCR` and `pcr` are read as the response.
     return [c for c in best.values() if not (c.reading == "pcr" and c.column == "PCR")]
 
 

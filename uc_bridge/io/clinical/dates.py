@@ -46,7 +46,7 @@ def read_dated_survival(request: Request, order: str | None) -> None:
         request.problems.append(str(error))
         return
     for endpoint in endpoints:
-        _derive(request, endpoint, days, columns)
+        _derive_endpoint(request, endpoint, days, columns)
 
 
 def _date_columns(request: Request) -> dict[str, str]:
@@ -70,7 +70,7 @@ def _date_columns(request: Request) -> dict[str, str]:
 
 
 def _may_hold_dates(request: Request, column: str) -> bool:
-    """`death` and `last follow-up` also head codes and durations."""
+    """Whether a column may hold dates. A header such as `death` is also used for codes."""
     cells = set(known_cells(request, column))
     return says(column, r"\w*dat[ea]\w*|dt") or any(map(is_date, cells))
 
@@ -119,11 +119,11 @@ def _explain_unused(request: Request, columns: Mapping[str, str]) -> None:
 
 def is_date(cell: str) -> bool:
     """Whether a cell is a whole date, in any order."""
-    return bool(_readings(cell))
+    return bool(_possible_dates(cell))
 
 
-def _readings(cell: str) -> dict[str, int]:
-    """A date's day number under each order that can read it. Under `any` if its form shows it."""
+def _possible_dates(cell: str) -> dict[str, int]:
+    """The date's day number under each order that can read it, or under `any` if unambiguous."""
     text = _CLOCK.sub("", cell.strip())
     if re.fullmatch(r"\d{5}([.,]\d+)?", text) and int(text[:5]) in _SPREADSHEET_DAYS:
         return {"any": _SPREADSHEET_ZERO.toordinal() + int(text[:5])}
@@ -167,7 +167,7 @@ def _days_from_start(
     A date with no start to count from is infinite, so that it still shows that the event happened.
     """
     cells = {name: _date_cells(request, name, column) for name, column in columns.items()}
-    readings = {cell: _readings(cell) for column in cells.values() for cell in column}
+    readings = {cell: _possible_dates(cell) for column in cells.values() for cell in column}
     for name, column in cells.items():
         if (unread := column[[not readings[cell] for cell in column]]).size:
             raise InputError(
@@ -184,7 +184,7 @@ def _days_from_start(
             f"{request.table.label} has headers that give dates in different orders. Write them "
             "all as 2020-03-25."
         )
-    order = _settled_order(request, readings, order or next(iter(stated), None))
+    order = _date_order(request, readings, order or next(iter(stated), None))
     numbers = {cell: ways.get("any") or ways[order] for cell, ways in readings.items()}
     dates = pd.DataFrame(index=request.table.cells.index)
     for name, column in cells.items():
@@ -218,35 +218,37 @@ def _date_cells(request: Request, name: str, column: str) -> pd.Series:
     return cells[~cells.str.casefold().isin(UNKNOWN)]
 
 
-def _settled_order(
+def _date_order(
     request: Request, readings: Mapping[str, Mapping[str, int]], order: str | None
 ) -> str:
     """The order of dates such as `03/04/2020`: the declared one, or the only one that reads all."""
-    open_cells = {cell: ways for cell, ways in sorted(readings.items()) if "any" not in ways}
-    if not open_cells:
+    ambiguous = {cell: ways for cell, ways in sorted(readings.items()) if "any" not in ways}
+    if not ambiguous:
         return "any"
-    possible = [o for o in ORDERS if all(o in ways for ways in open_cells.values())]
+    possible = [o for o in ORDERS if all(o in ways for ways in ambiguous.values())]
     label = request.table.label
     if not possible:
-        examples = (next(c for c, ways in open_cells.items() if o not in ways) for o in ORDERS)
+        examples = (next(c for c, ways in ambiguous.items() if o not in ways) for o in ORDERS)
         raise InputError(
             f"{label} has dates in more than one order, such as {some(examples)}. Write them all "
             "as 2020-03-25."
         )
     choices = "; or ".join(f"{option('date_order', o)} for {ORDERS[o]}" for o in possible)
     if order is not None and order not in possible:
-        example = next(cell for cell, ways in open_cells.items() if order not in ways)
+        example = next(cell for cell, ways in ambiguous.items() if order not in ways)
         raise InputError(f"{label} has the date '{example}', which is not {order}. Give {choices}.")
     if order is None and len(possible) > 1:
         raise InputError(
-            f"{label} has dates such as {some(open_cells, 2)}, whose order of day and month is "
+            f"{label} has dates such as {some(ambiguous, 2)}, whose order of day and month is "
             f"not certain. Give {choices}."
         )
     request.log.append(f"Read the dates as {ORDERS[order or possible[0]]}.")
     return order or possible[0]
 
 
-def _derive(request: Request, endpoint: str, days: pd.DataFrame, columns: dict[str, str]) -> None:
+def _derive_endpoint(
+    request: Request, endpoint: str, days: pd.DataFrame, columns: dict[str, str]
+) -> None:
     """One endpoint's time and, unless a column states it, its event."""
     target = f"{endpoint}_event"
     event = request.fields.get(target)
@@ -256,15 +258,15 @@ def _derive(request: Request, endpoint: str, days: pd.DataFrame, columns: dict[s
         used = ["os_date"] if "os_date" in days else ["death_date", "last_contact_date"]
         if (ends := _death_and_last_contact(request, days)) is None:
             return
-        until_event, followed = ends
+        until_event, follow_up = ends
         own = "death_date" if endpoint == "os" else "progression_date"
         if endpoint == "pfs":
             used.insert(0, own)
             # Those who died without progressing are censored there, if the table says so.
-            followed = until_event.fillna(followed)
+            follow_up = until_event.fillna(follow_up)
             until_event = np.fmin(days[own], until_event)
         if event is None:
-            event = _event_from_dates(request, endpoint, days[own], until_event, followed)
+            event = _event_from_dates(request, endpoint, days[own], until_event, follow_up)
             if event is None:
                 return
         if (early := (event == 0) & days[own].notna()).any():
@@ -272,7 +274,7 @@ def _derive(request: Request, endpoint: str, days: pd.DataFrame, columns: dict[s
                 f": {some(early.index[early])} had no {endpoint} event, yet '{columns[own]}' gives "
                 "its date. Correct them."
             )
-        time = until_event.where(event == 1, followed.where(event == 0))
+        time = until_event.where(event == 1, follow_up.where(event == 0))
         if endpoint == "pfs" and "recist" in request.fields:
             undated = (request.fields["recist"] == "PD") & days[own].isna()
             if (undated := undated & until_event.isna()).any():
@@ -301,20 +303,20 @@ def _death_and_last_contact(
     if "os_date" in days:
         return None if died is None else (days["os_date"].where(died == 1), days["os_date"])
     death = days["death_date"]
-    if died is not None:  # A death with no date happened all the same.
+    if died is not None:  # A death with no date still counts, and is marked by infinity.
         death = death.mask(death.isna() & (died == 1), np.inf)
     return death, days["last_contact_date"]
 
 
 def _event_from_dates(
-    request: Request, endpoint: str, own: pd.Series, until_event: pd.Series, followed: pd.Series
+    request: Request, endpoint: str, own: pd.Series, until_event: pd.Series, follow_up: pd.Series
 ) -> pd.Series | None:
-    """Those who have a date for the event had it, unless a column that was not read disagrees."""
+    """Events from dates: a patient with a date had the event. None if a status column disagrees."""
     target = f"{endpoint}_event"
-    are_deaths_open = endpoint == "pfs" and "os_event" not in request.fields
-    if request.problems or request.is_mapped(target) or are_deaths_open:
+    are_deaths_unknown = endpoint == "pfs" and "os_event" not in request.fields
+    if request.problems or request.is_mapped(target) or are_deaths_unknown:
         return None
-    is_known = until_event.notna() | followed.notna()
+    is_known = until_event.notna() | follow_up.notna()
     event = until_event.notna().astype(float).where(is_known)
     if not agrees_with_status(request, endpoint, event, own.notna().where(is_known)):
         return None

@@ -52,18 +52,18 @@ def read_fields(request: Request) -> None:
 def _choose(request: Request, target: str) -> None:
     options = candidates(request.table, target, request.mapping, request.preset)
     if target == "responder" and "recist" in request.chosen:
-        rivals = {c.column for c in candidates(request.table, "recist", {}, request.preset)}
+        recist_columns = {c.column for c in candidates(request.table, "recist", {}, request.preset)}
         options = [
             c
             for c in options
-            if c.origin == "map" or not (c.column in rivals and _fits(request, c, "recist"))
+            if c.origin == "map" or not (c.column in recist_columns and _fits(request, c, "recist"))
         ]
         options = _without_pcr(request, options)
     if target in BURDEN_FIELDS:
-        options.sort(key=lambda c: not _is_plainest_burden(c, target))
+        options.sort(key=lambda c: not _is_preferred_burden(c, target))
     for position, candidate in enumerate(options):
         candidate = _as_percent(request, candidate)
-        _refuse_namesake(request, candidate)
+        _refuse_duplicate_header(request, candidate)
         if target == "patient":
             values = read_patients(request, candidate.column)
         else:
@@ -72,16 +72,16 @@ def _choose(request: Request, target: str) -> None:
             if _holds_something_else(request, candidate, found):
                 continue
             _refuse_fractions(request, candidate)
-            if (settled := request.settle(candidate, found)) is None:
+            if (per_sample := request.values_per_sample(candidate, found)) is None:
                 return
-            values = settled
+            values = per_sample
         request.fields[target], request.chosen[target] = values, candidate
         request.used.add(candidate.column)
         request.log.append(_describe(request, candidate, options[position + 1 :]))
         return
 
 
-def _is_plainest_burden(candidate: Candidate, target: str) -> bool:
+def _is_preferred_burden(candidate: Candidate, target: str) -> bool:
     is_named = candidate.origin in ("map", "preset") or candidate.column == target
     return is_named or unit_in(candidate.column) == PER_MB
 
@@ -103,7 +103,7 @@ def _fits(request: Request, candidate: Candidate, reading: str) -> bool:
 
 
 def _as_percent(request: Request, candidate: Candidate) -> Candidate:
-    """Percent signs say that a PD-L1 column holds no levels."""
+    """Read a PD-L1 column as percentages, not levels, if it has percent signs."""
     percent = f"{candidate.reading}_percent"
     if percent not in READINGS or candidate.origin == "words":
         return candidate
@@ -112,7 +112,7 @@ def _as_percent(request: Request, candidate: Candidate) -> Candidate:
 
 
 def _holds_something_else(request: Request, candidate: Candidate, found: pd.DataFrame) -> bool:
-    """Whether a column that only its name suggested is to be passed over."""
+    """Whether to skip a column whose header suggests a field, but whose values do not fit it."""
     name, column = candidate.reading, candidate.column
     target = READINGS[name].target
     unread, has_none = found["cell"][found["unread"]], found["value"].isna().all()
@@ -125,11 +125,11 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
             )
         return bool(has_none)
     if target == "os_event" and has_none and unread.map(is_date).all():
-        return True  # `Death` heads the dates.
+        return True  # A column named `Death` that holds dates, not events.
     # Beside SD or PD, `NR` may mean not reported, so such a column is not taken as binary.
     may_be_binary = unread.map(key).isin(POOLED).all() or not found["value"].isin(RECIST[2:]).any()
-    is_rival = target == "recist" and column != "recist"
-    if is_rival and may_be_binary and _fits(request, candidate, "responder"):
+    could_be_responder = target == "recist" and column != "recist"
+    if could_be_responder and may_be_binary and _fits(request, candidate, "responder"):
         return True
     is_suggested = candidate.origin == "hint" or name == "pcr"
     is_optional = target not in OUTCOME_FIELDS and not (
@@ -148,7 +148,7 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
 
 
 def _how_to_read(request: Request, candidate: Candidate) -> str:
-    """The options that would have a column read, which its header alone did not."""
+    """Advice on the options that would make a skipped column readable."""
     name, column = candidate.reading, candidate.column
     mapped = replace(candidate, origin="map")
     found = request.read(mapped)
@@ -171,7 +171,7 @@ def _how_to_read(request: Request, candidate: Candidate) -> str:
 
 
 def read_patients(request: Request, column: str) -> pd.Series:
-    """One spelling for each, or a patient's samples could fall on both sides of a fold."""
+    """The patient IDs, with letter case unified so that a patient's samples share a fold."""
     cells = request.table.cells[column]
     if (several := cells[cells.str.contains(SEVERAL, regex=False)]).size:
         request.refuse(
@@ -181,29 +181,29 @@ def read_patients(request: Request, column: str) -> pd.Series:
     recoded = request.recode.get("patient", {})
     cells = cells.map(lambda cell: recoded.get(spelling(cell), cell))
     folded = cells.str.casefold()
-    spelt = cells.groupby(folded).transform("min").where(~folded.isin(UNKNOWN))
-    if (respelt := cells[spelt.notna() & (spelt != cells)]).size:
+    ids = cells.groupby(folded).transform("min").where(~folded.isin(UNKNOWN))
+    if (recased := cells[ids.notna() & (ids != cells)]).size:
         request.log.append(
-            f"Patient IDs that differ only in letter case are one patient: {some(respelt)}."
+            f"Patient IDs that differ only in letter case are one patient: {some(recased)}."
         )
-    return spelt
+    return ids
 
 
-def _refuse_namesake(request: Request, candidate: Candidate) -> None:
+def _refuse_duplicate_header(request: Request, candidate: Candidate) -> None:
     table = request.table
     if candidate.origin != "map" and (name := table.repeated.get(candidate.column)):
-        twins = [column for column, given in table.repeated.items() if given == name]
-        request.used.update(twins)
+        duplicates = [column for column, given in table.repeated.items() if given == name]
+        request.used.update(duplicates)
         target = READINGS[candidate.reading].target
         raise InputError(
             f"{table.label} has two different columns named '{name}', which would give {target}. "
-            f"Rename one, or choose among {some(twins)}, as in "
-            f"{map_option(candidate.reading, twins[0])}."
+            f"Rename one, or choose among {some(duplicates)}, as in "
+            f"{map_option(candidate.reading, duplicates[0])}."
         )
 
 
 def _refuse_opposite(request: Request, candidate: Candidate) -> None:
-    """Under `alive` or `non_responder`, a yes is the field's no."""
+    """Refuse a column such as `alive` or `non_responder`, whose yes and no are reversed."""
     name, column = candidate.reading, candidate.column
     is_alive = name.endswith("_event") and re.fullmatch(_ALIVE, key(column))
     if not is_alive and not (name == "responder" and re.fullmatch(_NOT_RESPONDING, key(column))):
@@ -282,14 +282,14 @@ def _responder(request: Request) -> pd.Series:
     stated = request.fields["responder"]
     unevaluable = cells[source.column].map(key).str.fullmatch(NOT_EVALUABLE) & derived.isna()
     if (clash := ((derived - stated).abs() == 1) | (unevaluable & (stated == 1))).any():
-        rival = request.chosen["responder"]
-        column = rival.column
+        other = request.chosen["responder"]
+        column = other.column
         shown = (f"{i}: {r[source.column]} and {r[column]}" for i, r in cells[clash].iterrows())
         request.refuse(
             f": the columns '{source.column}' and '{column}' disagree on who responded "
-            f"({some(shown, 3)}). Correct them, or give {request.instead(rival.reading, '')} to go "
+            f"({some(shown, 3)}). Correct them, or give {request.instead(other.reading, '')} to go "
             f"by '{source.column}'. Or give {request.instead('recist', '')} and "
-            f"{map_option(rival.reading, column)} to go by '{column}'."
+            f"{map_option(other.reading, column)} to go by '{column}'."
         )
     if (overruled := unevaluable & (stated == 0)).any():
         request.log.append(
@@ -299,7 +299,7 @@ def _responder(request: Request) -> pd.Series:
 
 
 def account_for_recode(request: Request) -> None:
-    """Log what `recode` changed. One that changes nothing is a slip."""
+    """Log what `recode` changed. A recoding that matches no value is refused as a likely typo."""
     for target, recoded in request.recode.items():
         fields = ("responder", "recist") if target == "responder" else (target,)
         columns = [c for f in fields if f in request.chosen for c in request.chosen[f].columns]

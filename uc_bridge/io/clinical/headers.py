@@ -82,7 +82,7 @@ def survival_reading(name: str) -> str | None:
     known = f"{_ENDPOINTS[endpoint]}|{_FILLER}"
     if (unit := time_unit(name)) and says_only(name, f"{known}|{TIME_UNITS[unit][0]}"):
         return f"{endpoint}_{unit}"
-    event = _EVENT + "|death|dead|died" * (endpoint != "pfs")
+    event = _EVENT if endpoint == "pfs" else f"{_EVENT}|death|dead|died"
     is_event = says(name, event) and says_only(name, f"{known}|{event}")
     return f"{endpoint}_event" if is_event else None
 
@@ -92,7 +92,8 @@ def plain_names(table: Table) -> dict[str, str]:
     names = {c: re.sub(r"[:.]ch1$", "", table.repeated.get(c, c)) for c in table.cells}
     for pattern in (r"(?P<group>[a-z_]+)\.(?P<rest>\w+)", r"(?P<rest>\w+)\.(?P<group>[a-z_]+)"):
         split = {c: found for c, name in names.items() if (found := re.fullmatch(pattern, name))}
-        # In `prior.response` the dot is a space. It is not where many names also have underscores.
+        # A dot may just separate words, as in `prior.response`. It marks a prefix or suffix only if
+        # two or more names share that part and use underscores between their words.
         groups = Counter(found["group"] for found in split.values() if "_" in found["rest"])
         if max(groups.values(), default=0) >= 2:
             names |= {c: found["rest"] for c, found in split.items() if groups[found["group"]]}
@@ -100,5 +101,5 @@ def plain_names(table: Table) -> dict[str, str]:
 
 
 def plain_keys(table: Table) -> dict[str, str]:
-    """`plain_names` as keys, in an order that the file's does not change."""
+    """`plain_names` as keys, sorted so that the order of the file's columns does not matter."""
     return {column: key(name) for column, name in sorted(plain_names(table).items())}

@@ -94,7 +94,7 @@ def join_clinical(
     sources = add_specimen_fields(obs, of_specimens, others, log) | {
         name_in_obs[column]: target for column, target in _sources(request).items()
     }
-    if stored:  # Its fields are read from themselves now, but came from these columns.
+    if stored:  # Remember which columns the stored cohort's fields first came from.
         sources = {c: name for c, name in stored.field_columns.items() if c in obs} | sources
     return Joined(obs, request.units, sources, log)
 
@@ -149,8 +149,8 @@ def _matched_rows(
     log.append(
         f"Joined {len(spellings)} of {len(samples)} samples to the clinical column '{id_column}'."
     )
-    if respelt := sorted(f"{s} = {given}" for given, s in matches.items() if s != given):
-        log.append(f"{len(respelt)} IDs {difference.value}: {some(respelt, 3)}.")
+    if differing := sorted(f"{s} = {given}" for given, s in matches.items() if s != given):
+        log.append(f"{len(differing)} IDs {difference.value}: {some(differing, 3)}.")
     if copies := has_expression.sum() - len(rows):
         log.append(f"Dropped {copies} clinical rows that repeat another.")
     if unnamed := (cells[id_column] == "").sum():
@@ -168,7 +168,7 @@ def _matched_rows(
 
 
 def _one_row_each(rows: pd.DataFrame, log: list[str]) -> pd.DataFrame:
-    """Rows repeated for treatments or visits, as one. A field must have one value among them."""
+    """Merge a sample's rows (one for each treatment or visit), joining the values that differ."""
     if rows.index.is_unique:
         return rows.copy()
     groups = rows.groupby(level=0, sort=False)

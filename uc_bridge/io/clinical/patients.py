@@ -47,7 +47,7 @@ def find_patients(request: Request) -> None:
 
 
 def _suspect_merged_cells(request: Request, column: str, ids: pd.Series) -> None:
-    """Merged cells, once saved as text, name a patient in the first row alone."""
+    """Flag possible patients where merged spreadsheet cells left the ID in a first row only."""
     filled = ids.ffill()
     if ids.isna().mean() < _SHARE_EMPTY or filled.isna().any() or not ids.dropna().is_unique:
         return

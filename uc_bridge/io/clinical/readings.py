@@ -23,7 +23,7 @@ class Reading:
 
     target: str
     names: tuple[str, ...]
-    """Patterns for the `key` of a column that is read so without being asked, best first."""
+    """Patterns for the `key` of a header that selects this reading automatically, best first."""
     expected: str
     words: Mapping[str, Value] = field(default_factory=dict)
     """Meanings by the `key` of a cell."""
@@ -151,7 +151,9 @@ TIME_UNITS = {
 LONGEST_MONTHS = 600
 
 BARE_TIMES = {
-    endpoint: re.compile(f"{stem}(time)?" + ("|survival(time)?|time|futime" * (endpoint == "os")))
+    endpoint: re.compile(
+        f"{stem}(time)?|survival(time)?|time|futime" if endpoint == "os" else f"{stem}(time)?"
+    )
     for endpoint, stem in _STEMS.items()
 }
 
@@ -159,7 +161,7 @@ BARE_TIMES = {
 def _survival(endpoint: str) -> dict[str, Reading]:
     stem = _STEMS[endpoint]
     stems = (stem, "survival") if endpoint == "os" else (stem,)
-    # DOS is a gene, or the date of surgery.
+    # The patterns exclude `DOS`, which is a gene or the date of surgery, and not days of OS.
     readings = {
         f"{endpoint}_{unit}": Reading(
             f"{endpoint}_months",
@@ -224,7 +226,7 @@ READINGS: dict[str, Reading] = {
         _RESPONDER,
         _among(0, 1),
     ),
-    # A partial response is no complete one, so this column cannot be read as `responder` is.
+    # Unlike `responder`, this reading must not count a partial response as a response.
     "pcr": Reading(
         "responder",
         ("(achieved)?(pcr|pathologic(al)?completeresponse(pcr)?)(status|achieved|yn|yesno|rd)?",),
@@ -335,7 +337,7 @@ def is_clinical_name(name: str) -> bool:
 
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
-_HAIR = 1e-6
+_EPSILON = 1e-6
 _MASKED_AGE = 85  # From here up, `>89` hides an age, and is not one of two age groups.
 
 Recoded = dict[str, Value]
@@ -370,7 +372,7 @@ def resolve_recode(recode: Mapping[str, Mapping[str, object]]) -> dict[str, Reco
 
 
 def spelling(cell: str) -> str:
-    """A cell without what does not tell two values apart: case, spacing, and a final `.0`."""
+    """A cell in a form for comparison: without case, extra spaces or a final `.0`."""
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(cell.casefold().split()))
 
 
@@ -405,8 +407,10 @@ def meaning(cell: str, number: float | None, reading: Reading) -> Value | None:
     # cBioPortal's `1:DECEASED`, or a form's `2 - Ambulatory`.
     if not reading.unit and (coded := re.fullmatch(r"(\d)\s*[:=,(-]\s*([^\W\d].*)", cell)):
         by_code, by_word = reading.number(float(coded[1])), reading.words.get(key(coded[2]))
-        return by_word if by_code is None else by_code if by_word in (None, by_code) else None
-    # `key` drops the signs that would make `>1`, `R?` or the stages `I/II` something else.
+        if by_code is None:
+            return by_word
+        return by_code if by_word in (None, by_code) else None
+    # `key` drops punctuation, so it would misread `>1`, `R?` and the stage `I/II`.
     return None if re.search(r"(?i)[<>\u2264\u2265?]|i[\W_]+i", cell) else reading.words.get(word)
 
 
@@ -418,8 +422,13 @@ def _span(cell: str) -> tuple[float, float] | None:
     found = re.fullmatch(rf"(?:>(=?){_NUMBER})?(?:and|but|&|to|-)?(?:<(=?){_NUMBER})?", text)
     if not found or not (found[2] or found[4]):
         return None
-    low = float(found[2].replace(",", ".")) + _HAIR * (not found[1]) if found[2] else 0
-    high = float(found[4].replace(",", ".")) - _HAIR * (not found[3]) if found[4] else math.inf
+    includes_low, low_text, includes_high, high_text = found.groups()
+    low = float(low_text.replace(",", ".")) if low_text else 0
+    high = float(high_text.replace(",", ".")) if high_text else math.inf
+    if low_text and not includes_low:
+        low += _EPSILON
+    if high_text and not includes_high:
+        high -= _EPSILON
     return low, high
 
 

@@ -63,7 +63,7 @@ class Request:
     problems: list[str] = field(default_factory=list)
 
     def unused(self) -> list[str]:
-        """The columns that are still free, in an order that the file's does not change."""
+        """The columns not yet used, sorted so that their order in the file does not matter."""
         return sorted(set(self.table.cells) - self.used - {self.id_column})
 
     def is_mapped(self, target: str) -> bool:
@@ -105,7 +105,7 @@ class Request:
         recoded = self.recode.get(reading.target, {})
         return read_column(self.table, candidate.column, reading, recoded)
 
-    def settle(self, candidate: Candidate, found: pd.DataFrame) -> pd.Series | None:
+    def values_per_sample(self, candidate: Candidate, found: pd.DataFrame) -> pd.Series | None:
         """A value per sample from what `read` found, or None and a problem noted."""
         name, column = candidate.reading, candidate.column
         target = READINGS[name].target
@@ -138,10 +138,13 @@ class Request:
         return values.astype(CATEGORIES.get(target, np.float64))
 
     def _left_unrecoded(self, target: str, found: pd.DataFrame) -> list[str]:
-        """The code that half a recoding leaves: with only the 2 of 1 and 2 as death, all die."""
-        spelt = found["cell"].map(spelling)
-        is_code = spelt.str.fullmatch(r"-?\d+") | spelt.isin(YES_NO)
-        is_recoded = spelt.isin(self.recode.get(target, {}))
+        """The codes that a partial recoding forgot.
+
+        If a column holds 1 and 2, recoding only 2 as death would leave everyone dead.
+        """
+        normalised = found["cell"].map(spelling)
+        is_code = normalised.str.fullmatch(r"-?\d+") | normalised.isin(YES_NO)
+        is_recoded = normalised.isin(self.recode.get(target, {}))
         left, changed = found[is_code & ~is_recoded], found["value"][is_code & is_recoded]
         if changed.empty or left["value"].nunique() != 1:
             return []
@@ -149,7 +152,7 @@ class Request:
         return [] if is_the_opposite else sorted(set(left["cell"]))
 
     def remedy(self, candidate: Candidate, found: pd.DataFrame) -> str:
-        """How to have a column read whose cells were not all understood."""
+        """Advice for a column in which some cells could not be read."""
         return self.other_reading(candidate, found) or self._recodings(candidate, found)
 
     def other_reading(self, candidate: Candidate, found: pd.DataFrame) -> str | None:
@@ -157,9 +160,9 @@ class Request:
         name, column = candidate.reading, candidate.column
         unread, target = found["cell"][found["unread"]], READINGS[name].target
         for other in _OTHER_READINGS.get(name, ()):
-            is_beside_recist = other == "responder" and found["value"].isin(RECIST[2:]).any()
+            has_sd_or_pd = other == "responder" and found["value"].isin(RECIST[2:]).any()
             fits = not self.read(Candidate(other, column, "map"))["unread"].any()
-            if fits and not is_beside_recist:
+            if fits and not has_sd_or_pd:
                 advice = self.instead(other, column)
                 if other == "responder":
                     advice = f"{self.instead(name, '')} and {advice}"
@@ -178,7 +181,7 @@ class Request:
         return None
 
     def _recodings(self, candidate: Candidate, found: pd.DataFrame) -> str:
-        """The recodings to choose from. Codes are recoded together, since one shifts the rest."""
+        """The recodings to offer. Each lists all codes, since recoding one affects the rest."""
         target = READINGS[candidate.reading].target
         name = target if target in YES_OR_NO else candidate.reading
         cells = found["cell"][~found["cell"].str.casefold().isin(UNKNOWN)]

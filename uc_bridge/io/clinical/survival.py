@@ -1,4 +1,4 @@
-"""Survival that takes several columns to read, or to show that it cannot be true."""
+"""Survival that is read from several columns, and the checks that it is consistent."""
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from uc_bridge.io.clinical.request import Request, map_option
 from uc_bridge.io.clinical.unread import known_cells, looks_like_event
 
 _DEATH = r"death|dead|died|deceased|dod"
-# The plainest first.
+# Words for follow-up in a header, in order of preference.
 _FOLLOW_UPS = (r"follow\w*|fu|fup|lfu", "contact", r"alive|censor\w*|seen|visit")
 _FOLLOW_UP = "|".join(_FOLLOW_UPS)
 _OTHER_TIMES = r"age|birth|lost|disease|progress\w*|recur\w*|relapse|treatment|therapy|year of"
@@ -28,8 +28,8 @@ def read_split_times(request: Request) -> None:
                 _join(
                     request, endpoint, Candidate(name, first, "map"), Candidate(name, second, "map")
                 )
-    is_open = "os_months" not in request.fields and not request.is_mapped("os_months")
-    if is_open and (death := _deaths(request)):
+    needs_os_time = "os_months" not in request.fields and not request.is_mapped("os_months")
+    if needs_os_time and (death := _deaths(request)):
         if follow_up := _follow_up(request):
             _join(request, "os", death, follow_up)
         else:
@@ -40,12 +40,12 @@ def read_split_times(request: Request) -> None:
             )
 
 
-def _times(request: Request, stating: str) -> list[Candidate]:
+def _times(request: Request, pattern: str) -> list[Candidate]:
     """The free columns with values whose headers have one of these words, and a unit of time."""
     found = [
         Candidate(f"os_{unit}", column, "name")
         for column in request.unused()
-        if says(column, stating) and (unit := time_unit(column)) and not says(column, _OTHER_TIMES)
+        if says(column, pattern) and (unit := time_unit(column)) and not says(column, _OTHER_TIMES)
     ]
     filled = (c for c in found if (_longest(request, c) > 0).any())
     return [c for c in filled if c.column not in request.table.repeated]
@@ -62,8 +62,8 @@ def _deaths(request: Request) -> Candidate | None:
 
 
 def _follow_up(request: Request) -> Candidate | None:
-    for stating in _FOLLOW_UPS:
-        if found := [c for c in _times(request, stating) if not says(c.column, _DEATH)]:
+    for pattern in _FOLLOW_UPS:
+        if found := [c for c in _times(request, pattern) if not says(c.column, _DEATH)]:
             return found[0] if len(found) == 1 else None
     return None
 
@@ -72,7 +72,7 @@ def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) 
     event = request.fields.get(f"{endpoint}_event")
     if event is None and (event := _event_from_times(request, endpoint, first, second)) is None:
         return
-    until_event, followed = request.read(first), request.read(second)
+    until_event, follow_up_times = request.read(first), request.read(second)
     if (early := (event == 0) & (_longest(request, first) > 0)).any():
         request.refuse(
             f": {some(early.index[early])} had no {endpoint} event, yet '{first.column}' gives "
@@ -80,19 +80,22 @@ def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) 
         )
     until_event = until_event[(event == 1)[until_event.index].to_numpy()]
     # Of several follow-ups, the last one counts.
-    followed = followed[(event == 0)[followed.index].to_numpy()]
+    follow_up_times = follow_up_times[(event == 0)[follow_up_times.index].to_numpy()]
     if request.preset.has_negative_times:
-        is_negative = followed["cell"].str.startswith("-") & followed["unread"]
+        is_negative = follow_up_times["cell"].str.startswith("-") & follow_up_times["unread"]
         if is_negative.any():
-            before = some(followed.index[is_negative])
+            before = some(follow_up_times.index[is_negative])
             request.log.append(f"A follow-up before the index date is not counted, in {before}.")
-        followed = followed[~is_negative.to_numpy()]
-    followed["value"] = followed["value"].astype(float).groupby(level=0).transform("max")
-    parts = request.settle(first, until_event), request.settle(second, followed)
-    if parts[0] is None or parts[1] is None:
+        follow_up_times = follow_up_times[~is_negative.to_numpy()]
+    follow_up_times["value"] = (
+        follow_up_times["value"].astype(float).groupby(level=0).transform("max")
+    )
+    with_event = request.values_per_sample(first, until_event)
+    censored = request.values_per_sample(second, follow_up_times)
+    if with_event is None or censored is None:
         return
     target = f"{endpoint}_months"
-    request.fields[target] = times = parts[0].where(event == 1, parts[1])
+    request.fields[target] = times = with_event.where(event == 1, censored)
     request.chosen[target] = Candidate(first.reading, first.column + PAIR + second.column, "map")
     request.log.append(
         f"{target} <- '{first.column}' (read as {first.reading}) for those with an event, and "
@@ -103,14 +106,14 @@ def _join(request: Request, endpoint: str, first: Candidate, second: Candidate) 
 def _event_from_times(
     request: Request, endpoint: str, first: Candidate, second: Candidate
 ) -> pd.Series | None:
-    """Those who have a time to the event had it, unless a column that was not read disagrees."""
+    """Events from times: a patient with a time had the event. None if a status column disagrees."""
     target = f"{endpoint}_event"
     if request.problems or request.is_mapped(target):
         return None
-    had, followed = _longest(request, first), _longest(request, second)
-    event = had.notna().astype(float).where(had.notna() | followed.notna())
-    # Zeros may stand for no event.
-    if event.nunique() < 2 or (had == 0).sum() > 1:
+    event_times, follow_up_times = _longest(request, first), _longest(request, second)
+    event = event_times.notna().astype(float).where(event_times.notna() | follow_up_times.notna())
+    # Several zeros may mean 'no event' rather than a time, so the user is asked.
+    if event.nunique() < 2 or (event_times == 0).sum() > 1:
         request.log.append(
             f"'{first.column}' and '{second.column}' need a column of events. Name it with "
             f"{map_option(target, 'COLUMN')}."
@@ -124,7 +127,7 @@ def _event_from_times(
 
 
 def agrees_with_status(request: Request, endpoint: str, *events: pd.Series) -> bool:
-    """Whether each unread column that looks like the event parts the samples as one of these does.
+    """Whether every unread status column splits the samples as one of `events` does.
 
     If so, those columns count as read. If not, the log asks what they mean.
     """
@@ -149,13 +152,13 @@ def check_survival(request: Request) -> None:
         if {f"{endpoint}_months", f"{endpoint}_event"} <= fields.keys():
             _check_both_have_times(request, endpoint)
         if endpoint != "os" and {"os_months", f"{endpoint}_months"} <= fields.keys():
-            _check_within_life(request, endpoint)
+            _check_within_os(request, endpoint)
     if {"os_months", "os_event"} <= fields.keys():
-        _check_reaches_death(request)
+        _check_time_of_death(request)
     if {"os_event", "dss_event"} <= fields.keys():
         alive = (fields["dss_event"] == 1) & (fields["os_event"] == 0)
         if alive.any():
-            turned = " ".join(
+            reversed_advice = " ".join(
                 f"If 1 means censored in '{source.column}', give "
                 f"{request.instead(source.reading.replace('_event', '_censored'), source.column)}."
                 for name in ("os_event", "dss_event")
@@ -163,7 +166,7 @@ def check_survival(request: Request) -> None:
             )
             request.refuse(
                 f": {some(alive.index[alive])} died of the disease by dss_event, and are alive by "
-                f"os_event. {turned} Otherwise correct them, or give "
+                f"os_event. {reversed_advice} Otherwise correct them, or give "
                 f"{request.instead('dss_event', '')} to go without it."
             )
 
@@ -171,12 +174,12 @@ def check_survival(request: Request) -> None:
 def _check_both_have_times(request: Request, endpoint: str) -> None:
     event, source = request.fields[f"{endpoint}_event"], request.chosen[f"{endpoint}_months"]
     lacking = ~(request.fields[f"{endpoint}_months"] > 0)
-    for had, who in ((0, "without an event, such as the living"), (1, "with an event")):
-        ours, others = lacking[event == had], lacking[event == 1 - had]
+    for event_value, who in ((0, "without an event, such as the living"), (1, "with an event")):
+        ours, others = lacking[event == event_value], lacking[event == 1 - event_value]
         if ours.sum() > 1 and ours.mean() > 0.5 and others.mean() < ours.mean() / 2:
             remedy = "Add their times"
             if PAIR not in source.column:
-                pair = f"COLUMN+{source.column}" if had else f"{source.column}+COLUMN"
+                pair = f"COLUMN+{source.column}" if event_value else f"{source.column}+COLUMN"
                 both = request.instead(source.reading, pair)
                 remedy += f", or name the column that has them, as in {both}"
             request.refuse(
@@ -186,8 +189,8 @@ def _check_both_have_times(request: Request, endpoint: str) -> None:
             )
 
 
-def _check_reaches_death(request: Request) -> None:
-    """A last follow-up, taken as the time of those who died later."""
+def _check_time_of_death(request: Request) -> None:
+    """Refuse a follow-up column as the survival time if some patients died after it."""
     source, death = request.chosen["os_months"], _deaths(request)
     if (
         death
@@ -210,7 +213,7 @@ def _both_columns(request: Request, death: Candidate, follow_up: Candidate) -> s
     return request.instead(death.reading, f"{death.column}+{follow_up.column}")
 
 
-def _check_within_life(request: Request, endpoint: str) -> None:
+def _check_within_os(request: Request, endpoint: str) -> None:
     fields, source = request.fields, request.chosen[f"{endpoint}_months"]
     excess = (fields[f"{endpoint}_months"] - fields["os_months"]).dropna()
     beyond = excess.index[excess > _ROUNDING_MONTHS]
@@ -230,14 +233,14 @@ def _check_within_life(request: Request, endpoint: str) -> None:
 def _other_units(request: Request, endpoint: str) -> str:
     """The units under which an endpoint would end within overall survival."""
     advice = ""
-    times, life = request.fields[f"{endpoint}_months"], request.fields["os_months"]
+    times, os_times = request.fields[f"{endpoint}_months"], request.fields["os_months"]
     for name in (endpoint, "os"):
         source = request.chosen[f"{name}_months"]
         per_month = TIME_UNITS[source.reading.partition("_")[2]][1]
         for unit, (_, other) in TIME_UNITS.items():
             factor = per_month / other
-            excess = times - life * factor if name == "os" else times * factor - life
-            is_possible = name != "os" or not (life * factor > LONGEST_MONTHS).any()
+            excess = times - os_times * factor if name == "os" else times * factor - os_times
+            is_possible = name != "os" or not (os_times * factor > LONGEST_MONTHS).any()
             if PAIR not in source.column and is_possible and not (excess > _ROUNDING_MONTHS).any():
                 mapped = request.instead(f"{name}_{unit}", source.column)
                 advice += f"If '{source.column}' is in {unit}, give {mapped}. "

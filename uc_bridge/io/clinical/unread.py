@@ -49,14 +49,14 @@ def _endpoint(column: str) -> str:
 
 
 def _likely_reading(request: Request, column: str, name: str) -> str | None:
-    """A field of `mapping`; for a time whose unit is open, the endpoint alone."""
+    """The field that a column seems to hold. For a time with no unit, just the endpoint."""
     cells = known_cells(request, column)
     if cells.empty or says(name, _NOT_AN_OUTCOME):
         return None
     words = cells.map(key)
     for reading in ("recist", "responder"):
-        telling = words[words.isin(READINGS[reading].words.keys() - _CODES)]
-        if telling.nunique() > 1 and len(telling) > 0.7 * len(cells):
+        recognised = words[words.isin(READINGS[reading].words.keys() - _CODES)]
+        if recognised.nunique() > 1 and len(recognised) > 0.7 * len(cells):
             return reading
     if endpoint := looks_like_event(request, column):
         return f"{endpoint}_event"

@@ -55,22 +55,22 @@ def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str
 
 def are_ensembl(cells: pd.Series) -> bool:
     """Whether most of the cells are Ensembl gene IDs."""
-    return _some_of(cells).str.fullmatch(ENSEMBL).mean() > 0.5
+    return _subsample(cells).str.fullmatch(ENSEMBL).mean() > 0.5
 
 
-def _some_of(cells: pd.Series) -> pd.Series:
+def _subsample(cells: pd.Series) -> pd.Series:
     return cells.iloc[:: len(cells) // 200 + 1]
 
 
 def _symbol_column(cells: pd.DataFrame, id_column: str) -> str | None:
-    """The column with most symbols. One that is headed so needs only half as many."""
+    """The column with the most symbols. One headed `symbol` wins with half as many."""
     if len(cells.columns) == 1:
         return None
     counts = {name: symbol_count(column) for name, column in cells.items()}
     best = max(counts, key=counts.__getitem__)
     for name in labelled(cells, SYMBOL_LABELS):
         # A `gene name` may be written out, as in "granzyme B".
-        is_prose = _some_of(cells[name]).str.contains(r"\w \w").mean() > 0.5
+        is_prose = _subsample(cells[name]).str.contains(r"\w \w").mean() > 0.5
         if 2 * counts[name] >= counts[best] and not is_prose:
             return name
     is_enough = counts[best] > max(2 * counts[id_column], cells[id_column].nunique() / 20)
@@ -127,11 +127,11 @@ def annotate(genes: pd.DataFrame, table: Table, log: list[str]) -> pd.DataFrame:
     for name in known.columns[1:]:
         stated = known.dropna(subset=name)
         exact, _ = _lookup(ids, stated["source_id"], stated[name])
-        loose, doubtful = _lookup(bare_ids, bare_keys[stated.index], stated[name])
-        if name != "gene_id" and (doubtful := doubtful & exact.isna()).any():
+        loose, ambiguous = _lookup(bare_ids, bare_keys[stated.index], stated[name])
+        if name != "gene_id" and (ambiguous := ambiguous & exact.isna()).any():
             log.append(
-                f"The gene table gives more than one {name} for {doubtful.sum():,} genes, so none "
-                f"is used: {some(sorted(ids[doubtful]))}."
+                f"The gene table gives more than one {name} for {ambiguous.sum():,} genes, so none "
+                f"is used: {some(sorted(ids[ambiguous]))}."
             )
         given = exact.where(exact.notna(), loose)
         genes[name] = given.where(given.notna(), genes[name]) if name in genes else given

@@ -65,7 +65,7 @@ def gene_names(genes: pd.DataFrame, catalogue: Catalogue, log: list[str]) -> pd.
 
 def _unknown(names: pd.Series, found: pd.DataFrame) -> list[str]:
     unknown = names[(found["how"] == "unknown") & ~names.str.fullmatch(STABLE_ID)]
-    if len(names) >= GENOME_WIDE:  # Thousands of clones would hide the few words.
+    if len(names) >= GENOME_WIDE:  # List only words, which thousands of clone names would hide.
         unknown = unknown[~unknown.str.contains(r"\d")]
     return sorted({name for name in unknown if name and not is_gene(name)})
 
@@ -90,7 +90,7 @@ def with_default_lengths(genes: pd.DataFrame, names: pd.Series, log: list[str]) 
 def _stable_ids(genes: pd.DataFrame) -> pd.Series:
     if "gene_id" not in genes:
         return genes["source_id"]
-    # Beside a column of gene IDs, a number in the first column may be a probe's.
+    # With a column of gene IDs, a number in the first column may be a probe ID, so it is not used.
     is_ensembl = genes["source_id"].str.fullmatch(ENSEMBL)
     return genes["source_id"].where(is_ensembl, genes["gene_id"].fillna(""))
 

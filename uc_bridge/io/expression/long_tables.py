@@ -31,7 +31,7 @@ def widened(matrix: Matrix, options: Options, reread: Callable[[list[str]], Matr
     is_narrow = len(matrix.columns) <= MAX_NARROW
     if not is_narrow or evidence(matrix.columns, options.catalogue).is_strong:
         return matrix
-    if not (pair := _grid(matrix, options)):
+    if not (pair := _gene_and_sample_columns(matrix, options)):
         return matrix
     if not set(pair) <= set(matrix.rows.cells):
         matrix = reread(list(pair))
@@ -51,8 +51,8 @@ def widened(matrix: Matrix, options: Options, reread: Callable[[list[str]], Matr
     return _pivot(matrix, *(pair if is_first else pair[::-1]), options)
 
 
-def _grid(matrix: Matrix, options: Options) -> tuple[str, str] | None:
-    """Two columns whose labels come in nearly every pairing."""
+def _gene_and_sample_columns(matrix: Matrix, options: Options) -> tuple[str, str] | None:
+    """The two columns, in either order, whose labels occur in nearly every combination."""
     if (size := len(matrix.values)) < _FEWEST_ROWS:
         return None
     columns = {name: cells.to_numpy() for name, cells in matrix.rows.cells.items()}
@@ -72,7 +72,7 @@ def _grid(matrix: Matrix, options: Options) -> tuple[str, str] | None:
         possible = levels[one] * levels[other]
         if size / 20 <= possible <= 2 * size:
             pairs = len(pd.unique(codes[one] * levels[other] + codes[other]))
-            # Counts can repeat, but never fill a grid.
+            # Numeric columns need a fuller grid, since counts also repeat by chance.
             if pairs > possible * (0.5 if {one, other} <= columns.keys() else 0.9):
                 scores[one, other] = pairs * pairs / possible
 
@@ -81,7 +81,7 @@ def _grid(matrix: Matrix, options: Options) -> tuple[str, str] | None:
         cells = columns[name] if name in columns else matrix.values[:, matrix.columns.index(name)]
         return evidence(list(map(as_text, pd.unique(cells))), options.catalogue).is_strong
 
-    # A gene's position or length fills the grid as well as its ID does.
+    # A gene's position or length scores as well as its ID, so ties go to a column of genes.
     best = max(scores, key=lambda pair: (scores[pair], any(map(has_genes, pair))), default=None)
     return best if best and scores[best] >= size / 4 else None
 
@@ -95,14 +95,16 @@ def _pivot(matrix: Matrix, gene: str, sample: str, options: Options) -> Matrix:
             numbers[name], cells = cells[name].astype(float), cells.drop(columns=name)
     columns, samples = pd.factorize(cells[sample])
     # A symbol may come twice in a sample, for two loci.
-    again = cells.groupby([gene, sample], sort=False).cumcount()
-    if (again > 0).mean() > 0.2:
-        row = cells[again > 0].iloc[0]
+    occurrence = cells.groupby([gene, sample], sort=False).cumcount()
+    if (occurrence > 0).mean() > 0.2:
+        row = cells[occurrence > 0].iloc[0]
         raise InputError(
             f"{matrix.label} has several rows for one gene in one sample, as for '{row[gene]}' in "
             f"'{row[sample]}'. Give each sample an ID of its own in the column '{sample}'."
         )
-    rows = pd.factorize(pd.factorize(cells[gene])[0] * (again.max() + 1) + again.to_numpy())[0]
+    gene_codes = pd.factorize(cells[gene])[0]
+    locus_codes = gene_codes * (occurrence.max() + 1) + occurrence.to_numpy()
+    rows = pd.factorize(locus_codes)[0]
     check_size(matrix.label, rows.max() + 1, len(samples))
     whole = pd.concat([cells, numbers], axis=1)
     of_gene, of_sample = (
@@ -130,8 +132,10 @@ def _pivot(matrix: Matrix, gene: str, sample: str, options: Options) -> Matrix:
 
 
 def _is_fixed_by(values: pd.Series, codes: np.ndarray) -> bool:
+    """Whether all rows with the same code have the same value."""
     own = pd.factorize(values)[0]
-    return bool((own == own[np.unique(codes, return_index=True)[1]][codes]).all())
+    first_rows = np.unique(codes, return_index=True)[1]
+    return bool((own == own[first_rows][codes]).all())
 
 
 def _first_rows(frame: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:

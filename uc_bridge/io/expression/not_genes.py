@@ -1,6 +1,6 @@
-"""Rows that stand among the genes and are clinical values. There, an outcome would predict itself.
+"""Finding clinical values among the genes, where an outcome would be used to predict itself.
 
-Names decide. A known clinical name leaves the genes, and a name in doubt stops the import.
+A row with a known clinical name is removed from the genes. An ambiguous name stops the import.
 """
 
 import re
@@ -15,14 +15,14 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.catalogue import Catalogue
 from uc_bridge.genes.dates import genes_of_date
 from uc_bridge.genes.recognition import evidence, is_gene, other_species
-from uc_bridge.genes.synonyms import respelt
+from uc_bridge.genes.synonyms import standard_spelling
 from uc_bridge.io.clinical.readings import is_clinical_name
 from uc_bridge.io.expression.annotation import STABLE_ID, UNNAMED, matching_column
 from uc_bridge.io.expression.source import Expression, Options, keep_or_ignore
 from uc_bridge.io.tables.text import key
 
 LARGE_TABLE = 5000
-"""So many genes were not picked by hand: they include CRP, and symbols long withdrawn."""
+"""A table this large is genome-wide, so names such as CRP and old symbols are expected in it."""
 
 # Clinical variables that the clinical reader has no field for, and that name no gene.
 _CLINICAL = re.compile(
@@ -31,12 +31,12 @@ _CLINICAL = re.compile(
     r"|bmi|nlr|kps|cps|tps|msi|tils|aval"
 )
 # Clinical abbreviations that are also a gene's symbol or alias.
-_EITHER = re.compile(
+_GENE_OR_CLINICAL = re.compile(
     "AGE|OS|DSS|CSS|RFS|EFS|MFS|TTP|TTF|TTR|TTD|DOR|BOR|CR|PR|SD|PD|TRG|ARM|RACE|SEX|TNM|T"
     "|DCR|CRP|AFP|PSA|CEA|LDH|HGB|PLT|ANC|ALC|AST|ALT|ALP|GFR|FGA|HRD|TIL|GEP|COPD"
     "|DMFS|LRFS|DRFS|[Ii]DFS|BCSS|TFS|TTE|PPS|MPR|CBR|RCB|DOD|NED"
 )
-# Nearly always genes, but also albumin, heart rate, metastasis and two stains. Each has its symbol.
+# Usually genes, but also albumin, heart rate, metastasis and two stains. Values are symbols.
 _MOSTLY_GENES = {
     "ALB": "ALB",
     "HR": "HR",
@@ -70,19 +70,23 @@ def clinical_rows(
     names = source.genes["source_id"].replace("", UNNAMED)
     labels = labels.replace("", UNNAMED).set_axis(names.index)
     is_kept = labels.isin(options.keep) | names.isin(options.keep)
-    leaves = labels.isin(options.ignore) | (labels.isin(mapped) & ~is_kept)
-    is_open = ~(leaves | is_kept | _is_annotated(source, options))
+    is_removed = labels.isin(options.ignore) | (labels.isin(mapped) & ~is_kept)
+    is_undecided = ~(is_removed | is_kept | _is_annotated(source, options))
     catalogue = options.catalogue
-    leaves |= is_open & names.isin([n for n in set(names[is_open]) if _is_clinical(n, catalogue)])
-    is_open &= ~leaves
-    # A counting program, an array and a saved cohort have no other rows than genes.
-    if is_open.any() and not (source.unit_is_fixed or source.probes or source.record):
-        doubts = _words(names, is_open, catalogue)
-        is_mixed = len(doubts) + leaves.sum() >= len(names) / 100
-        doubts += _appended(names, is_open, leaves | names.isin(doubts))
-        if doubts := doubts + _namesakes(names, is_open, source.values, is_mixed=is_mixed):
-            raise _question(source.label, names[is_open], sorted(set(doubts)))
-    return leaves.to_numpy()
+    clinical_names = [name for name in set(names[is_undecided]) if _is_clinical(name, catalogue)]
+    is_removed |= is_undecided & names.isin(clinical_names)
+    is_undecided &= ~is_removed
+    # A quantifier's output, an array and a saved cohort hold only genes, so they are not checked.
+    if is_undecided.any() and not (source.unit_is_fixed or source.probes or source.record):
+        ambiguous = _unrecognised_names(names, is_undecided, catalogue)
+        is_mixed = len(ambiguous) + is_removed.sum() >= len(names) / 100
+        ambiguous += _abbreviations_near_clinical_rows(
+            names, is_undecided, is_removed | names.isin(ambiguous)
+        )
+        ambiguous += _ambiguous_symbols(names, is_undecided, source.values, is_mixed=is_mixed)
+        if ambiguous:
+            raise _ambiguity_error(source.label, names[is_undecided], sorted(set(ambiguous)))
+    return is_removed.to_numpy()
 
 
 def _is_annotated(source: Expression, options: Options) -> pd.Series:
@@ -99,28 +103,30 @@ def _is_annotated(source: Expression, options: Options) -> pd.Series:
 
 
 def _is_clinical(name: str, catalogue: Catalogue) -> bool:
-    if name in catalogue.current or name in catalogue.aliases or _EITHER.fullmatch(name):
+    if name in catalogue.current or name in catalogue.aliases or _GENE_OR_CLINICAL.fullmatch(name):
         return False
     return is_clinical_name(name) or bool(_CLINICAL.fullmatch(key(name)))
 
 
-def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[str]:
+def _unrecognised_names(
+    names: pd.Series, is_undecided: pd.Series, catalogue: Catalogue
+) -> list[str]:
     """The names that are neither a known gene's nor shaped like a transcript's."""
-    is_large, is_foreign = len(names) >= LARGE_TABLE, bool(other_species(names))
-    unknown = [name for name in set(names[is_open]) if name not in catalogue.current]
+    is_large, is_other_species = len(names) >= LARGE_TABLE, bool(other_species(names))
+    unknown = [name for name in set(names[is_undecided]) if name not in catalogue.current]
     series = Counter(name.rstrip("0123456789") for name in unknown)
 
     def is_word(given: str) -> bool:
-        name = respelt(given.upper() if is_foreign else given)
+        name = standard_spelling(given.upper() if is_other_species else given)
         has_digit = bool(re.search(r"\d", name))
         if name in catalogue.current or name in catalogue.previous or genes_of_date(name):
             return False
         if name in _MOSTLY_GENES or (is_gene(name) and (has_digit or name.isupper())):
             return False
-        if _EITHER.fullmatch(name.upper()):
+        if _GENE_OR_CLINICAL.fullmatch(name.upper()):
             return not (is_large and name in ("T", "CEA"))  # Older annotations have these.
         if name in catalogue.aliases and not re.fullmatch(r"(OS|PFS)\d+", name):
-            # Nearly any three letters have stood for some gene.
+            # Almost any three letters are an alias of some gene, so a short alias proves little.
             return len(name) <= 3 and not has_digit and not is_large
         if _CLINICAL_PART.search(name):
             return True
@@ -134,47 +140,51 @@ def _words(names: pd.Series, is_open: pd.Series, catalogue: Catalogue) -> list[s
     words = list(filter(is_word, unknown))
     if len(words) <= len(names) / 10 or evidence(names.tolist(), catalogue).is_strong:
         return words
-    # In a table of pathways or proteins, only a clinical word stands out.
-    return [word for word in words if _CLINICAL_PART.match(word) or _EITHER.fullmatch(word)]
+    # Most names are not genes, as in a table of pathways, so only clinical words are reported.
+    return [
+        word for word in words if _CLINICAL_PART.match(word) or _GENE_OR_CLINICAL.fullmatch(word)
+    ]
 
 
-def _appended(names: pd.Series, is_open: pd.Series, is_clinical: pd.Series) -> list[str]:
-    """Names such as EFS where clinical rows are added: at either end, or beside other such rows."""
-    is_either = is_open & names.str.fullmatch(_EITHER)
+def _abbreviations_near_clinical_rows(
+    names: pd.Series, is_undecided: pd.Series, is_clinical: pd.Series
+) -> list[str]:
+    """Names such as EFS where users add rows: at either end, or next to clinical rows."""
+    is_abbreviation = is_undecided & names.str.fullmatch(_GENE_OR_CLINICAL)
     is_anchor = is_clinical.copy()
-    is_anchor.iloc[[0, -1]] |= is_either.iloc[[0, -1]].to_numpy()
-    is_gene_row = ~(is_either | is_clinical)
+    is_anchor.iloc[[0, -1]] |= is_abbreviation.iloc[[0, -1]].to_numpy()
+    is_gene_row = ~(is_abbreviation | is_clinical)
     runs = is_gene_row.cumsum()
-    return names[is_either & runs.isin(runs[is_anchor])].tolist()
+    return names[is_abbreviation & runs.isin(runs[is_anchor])].tolist()
 
 
-def _namesakes(
-    names: pd.Series, is_open: pd.Series, values: Floats, *, is_mixed: bool
+def _ambiguous_symbols(
+    names: pd.Series, is_undecided: pd.Series, values: Floats, *, is_mixed: bool
 ) -> list[str]:
     """The genes' names that may stand for a clinical variable here."""
     is_large = len(names) >= LARGE_TABLE
     # R and pandas number the second of two columns with one name.
     bare = names.str.replace(r"(\.\d|[._][xy])$", "", regex=True)
-    has_row_per_probe = bare[is_open].duplicated().sum() > max(5, len(names) / 100)
-    is_namesake = bare.str.fullmatch(_EITHER) | bare.isin([*_MOSTLY_GENES, UNNAMED])
-    doubts = []
-    for row in np.flatnonzero(is_open & is_namesake):
+    has_row_per_probe = bare[is_undecided].duplicated().sum() > max(5, len(names) / 100)
+    could_be_clinical = bare.str.fullmatch(_GENE_OR_CLINICAL) | bare.isin([*_MOSTLY_GENES, UNNAMED])
+    ambiguous = []
+    for row in np.flatnonzero(is_undecided & could_be_clinical):
         name = bare.iloc[row]
-        comes_twice = (is_open & bare.isin([name, _MOSTLY_GENES.get(name)])).sum() > 1
-        is_flag = np.isin(values[:, row], (0, 1)).all() and 0.2 <= values[:, row].mean() <= 0.8
+        comes_twice = (is_undecided & bare.isin([name, _MOSTLY_GENES.get(name)])).sum() > 1
+        is_binary = np.isin(values[:, row], (0, 1)).all() and 0.2 <= values[:, row].mean() <= 0.8
         if is_large:
-            is_doubted = is_flag and (name in _MOSTLY_GENES or name == UNNAMED)
+            is_ambiguous = is_binary and (name in _MOSTLY_GENES or name == UNNAMED)
         else:
-            is_doubted = is_flag or is_mixed or name not in _MOSTLY_GENES
-        if is_doubted or (comes_twice and not has_row_per_probe):
-            doubts.append(names.iloc[row])
-    return doubts
+            is_ambiguous = is_binary or is_mixed or name not in _MOSTLY_GENES
+        if is_ambiguous or (comes_twice and not has_row_per_probe):
+            ambiguous.append(names.iloc[row])
+    return ambiguous
 
 
-def _question(label: str, names: pd.Series, doubts: list[str]) -> InputError:
-    repeated = sorted(set(names[names.duplicated()]).intersection(doubts))
+def _ambiguity_error(label: str, names: pd.Series, ambiguous: list[str]) -> InputError:
+    repeated = sorted(set(names[names.duplicated()]).intersection(ambiguous))
     rename = f" {some(repeated)} comes twice: if only one is a gene, rename the other."
     return InputError(
-        f"{label}: {some(doubts, 10)} could be genes, or clinical values among them. "
-        f"{keep_or_ignore(doubts, 'genes')}{rename if repeated else ''}"
+        f"{label}: {some(ambiguous, 10)} could be genes, or clinical values among them. "
+        f"{keep_or_ignore(ambiguous, 'genes')}{rename if repeated else ''}"
     )

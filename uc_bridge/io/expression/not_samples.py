@@ -1,6 +1,6 @@
-"""Columns of numbers that are no samples: gene lengths, test statistics, a second measure.
+"""Numeric columns that are not samples: gene lengths, test statistics, a second measure.
 
-Names decide. A column that the clinical table lists is always a sample.
+They are recognised by name. A column that the clinical table lists is always a sample.
 """
 
 import re
@@ -54,16 +54,17 @@ def _without_descriptions(source: Expression, options: Options) -> Expression:
     if len(set(described).intersection(numbered)) >= 0.75 * len(names):  # S1_mean, S2_mean
         described = [name for name in described if name not in numbered]
     ids = set(numbered).difference(described)
-    # TCGA-XF-AAME has no digit, but starts as its neighbours do. `score2` starts as no other does.
+    # Sample IDs usually have a digit and share a prefix. So TCGA-XF-AAME is a sample by its prefix,
+    # and `score2` is suspect because no other name starts like it.
     starts = Counter(name[:3] for name in ids)
     words = [n for n in names if n not in ids and n not in described and n[:3] not in starts]
     lone = [n for n in sorted(ids) if starts[n[:3]] == 1 and re.match(r"[A-Za-z][a-z]{2}", n)]
     words += lone if len(lone) <= len(ids) / 5 else []
     if not (words or described):
         return source
-    settled = options.keep | options.ignore | in_clinical(names, options.clinical)
-    described = [name for name in described if name not in settled]
-    words = [name for name in words if name and name not in settled and not SUMMARY.fullmatch(name)]
+    decided = options.keep | options.ignore | in_clinical(names, options.clinical)
+    described = [name for name in described if name not in decided]
+    words = [name for name in words if name and name not in decided and not SUMMARY.fullmatch(name)]
     if len(described) >= max(2, len(words)) and len(described) + len(words) == len(names):
         raise InputError(
             f"{source.label} holds statistics about genes ({some(names)}), and no samples. Import "
@@ -81,7 +82,7 @@ def _without_descriptions(source: Expression, options: Options) -> Expression:
     return replace(
         source.subset(samples=~np.isin(names, described)),
         notes=[*source.notes, f"{note}{some(described, 30)}."],
-        passed_over=(*source.passed_over, *described),
+        skipped_labels=(*source.skipped_labels, *described),
     )
 
 
@@ -90,7 +91,7 @@ def _spaced(name: str) -> str:
 
 
 def _check_one_unit(source: Expression, options: Options) -> None:
-    """Whole numbers are counts, so they cannot stand beside columns of decimals."""
+    """Refuse a mix of whole-number and decimal columns, which cannot be in one unit."""
     values = source.values[:, :: source.values.shape[1] // _MOST_GENES + 1]
     filled, decimals = (np.abs(values) > 0).sum(axis=1), (values % 1 > 0).sum(axis=1)
     names = np.array(source.samples)

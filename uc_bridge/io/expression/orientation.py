@@ -14,7 +14,7 @@ from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import GENE_LABELS, PATIENT_LABELS, SAMPLE_LABELS, SYMBOL_LABELS, key
 
 _SAMPLE_ACCESSION = re.compile(r"(GSM|[SED]RR|SAM[A-Z]{0,2})\d.*|TCGA.\w\w.\w{4}.*")
-# More labels than this are probes or genes, beside a side that is much shorter.
+# A side with more labels than this holds the genes, if the other side is much shorter.
 _MORE_THAN_A_COHORT = 2000
 
 
@@ -32,37 +32,36 @@ def in_clinical(names: Sequence[str], clinical: Table | None) -> set[str]:
 def genes_are_rows(
     label: str, rows: pd.DataFrame, columns: Sequence[str], options: Options
 ) -> bool:
-    """`rows` has the columns of text that label a table's rows, and `columns` labels its values."""
+    """Whether the genes are in rows. `rows` holds the row labels, and `columns` the header."""
     if options.genes_in is not None:
         return options.genes_in != "columns"
-    for down, across in _arguments(label, rows, columns, options):
-        if down != across:
-            return down > across
+    for in_rows, in_columns in _orientation_clues(label, rows, columns, options):
+        if in_rows != in_columns:
+            return in_rows > in_columns
     return True
 
 
-def _arguments(
+def _orientation_clues(
     label: str, rows: pd.DataFrame, columns: Sequence[str], options: Options
 ) -> Iterator[tuple[float, float]]:
-    """What speaks for genes in rows and what for genes in columns, the weightiest first."""
+    """Pairs of evidence for genes in rows and in columns. The first unequal pair decides."""
     sides = [cells.tolist() for _, cells in rows.items()]
 
-    def both(measure: Callable[[Sequence[str]], float]) -> tuple[float, float]:
+    def on_both_sides(measure: Callable[[Sequence[str]], float]) -> tuple[float, float]:
         return max(map(measure, sides)), measure(columns)
 
     weighed = [evidence(side, options.catalogue) for side in sides]
     # A few values that repeat are a class, such as each patient's mutated gene.
     weighed = [found for found in weighed if 10 * found.genes >= len(rows)] or weighed
-    down = max(weighed, key=lambda found: (found.is_strong, found.genes))
-    across = evidence(columns, options.catalogue)
-    yield down.is_strong, across.is_strong
-    # A share, since numeric sample IDs are all found among Entrez IDs.
-    yield both(lambda side: len(in_clinical(side, options.clinical)) / len(side))[::-1]
-    yield both(lambda side: 2 * sum(map(bool, map(_SAMPLE_ACCESSION.fullmatch, side))) > len(side))[
-        ::-1
-    ]
-    if down.is_strong:
-        yield down.genes > 3 * across.genes, across.genes > 3 * down.genes
+    in_rows = max(weighed, key=lambda found: (found.is_strong, found.genes))
+    in_columns = evidence(columns, options.catalogue)
+    yield in_rows.is_strong, in_columns.is_strong
+    # Sample IDs on one side are evidence for genes on the other, so these two pairs are reversed.
+    # The first is a share, not a count, since a side of Entrez IDs contains any numeric sample ID.
+    yield on_both_sides(lambda side: len(in_clinical(side, options.clinical)) / len(side))[::-1]
+    yield on_both_sides(_are_sample_accessions)[::-1]
+    if in_rows.is_strong:
+        yield in_rows.genes > 3 * in_columns.genes, in_columns.genes > 3 * in_rows.genes
     else:
         yield (
             len(rows) > max(_MORE_THAN_A_COHORT, 5 * len(columns)),
@@ -71,15 +70,15 @@ def _arguments(
     headings = set(map(key, rows))
     yield bool(headings & {*GENE_LABELS, *SYMBOL_LABELS}), False
     if (genes := options.genes) is not None:
-        yield both(lambda side: matching_column(genes, pd.Series(side, dtype=object))[1])
-    if not down.is_strong:
+        yield on_both_sides(lambda side: matching_column(genes, pd.Series(side, dtype=object))[1])
+    if not in_rows.is_strong:
         # Xena heads its column of genes with `sample`.
-        yield down.share > 0.5 and not rows.iloc[0, 0].isdecimal(), False
+        yield in_rows.share > 0.5 and not rows.iloc[0, 0].isdecimal(), False
     yield False, bool(headings & {*SAMPLE_LABELS, *PATIENT_LABELS})
-    if across.genes:
+    if in_columns.genes:
         if not all(name.lstrip("X").isdecimal() for name in columns):
-            yield 0, not down.genes and across.share >= 0.25
-        if across.share >= 0.6 and (down.genes or len(columns) > len(rows)):
+            yield 0, not in_rows.genes and in_columns.share >= 0.25
+        if in_columns.share >= 0.6 and (in_rows.genes or len(columns) > len(rows)):
             raise InputError(
                 f"{label}: the rows ({some(sides[0], 3)}) and the columns ({some(columns, 3)}) "
                 f"could each be the genes. Give {option('genes_in', 'rows')} or "
@@ -87,8 +86,13 @@ def _arguments(
             )
 
 
+def _are_sample_accessions(labels: Sequence[str]) -> bool:
+    accessions = [label for label in labels if _SAMPLE_ACCESSION.fullmatch(label)]
+    return 2 * len(accessions) > len(labels)
+
+
 def oriented(source: Expression, options: Options) -> Expression:
-    """A matrix that came with bare labels, turned if its samples were taken for genes."""
+    """Transpose a matrix of unknown orientation if its samples were taken for genes."""
     if source.oriented:
         return source
     rows = source.genes.fillna("").select_dtypes(exclude="number").add_prefix("unheaded ")

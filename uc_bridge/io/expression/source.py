@@ -77,14 +77,14 @@ class Expression:
     """The files that were read, if a folder or list was given."""
     oriented: bool = True
     """False while the samples could be the genes."""
-    beside: pd.DataFrame | None = None
-    """Text about the samples that stood among the values, a row for each sample."""
-    passed_over: tuple[str, ...] = ()
+    sample_data: pd.DataFrame | None = None
+    """Annotations of the samples that were found among the values, a row for each sample."""
+    skipped_labels: tuple[str, ...] = ()
     """The labels in a table that are neither samples nor genes."""
     extras: AnnData | None = None
     """The `obsm`, `obsp` and `uns` that came with the samples."""
     record: Info | None = None
-    """What the file records, if it is a cohort that is being made anew."""
+    """The cohort's record, if the file is an existing cohort that is being imported again."""
 
     def transposed(self) -> Self:
         samples = pd.DataFrame(index=self.genes.index.astype(str))
@@ -108,7 +108,7 @@ class Expression:
                 values=self.values[samples],
                 tpm=tpm,
                 samples=kept,
-                beside=None if self.beside is None else self.beside[samples],
+                sample_data=None if self.sample_data is None else self.sample_data[samples],
                 extras=None if self.extras is None else self.extras[samples],
             )
         if genes is None or genes.all():

@@ -73,9 +73,9 @@ def _unheaded_ids(matrix: Matrix, options: Options) -> list[str]:
         return []
     for name, values in zip(matrix.columns, matrix.values.T, strict=True):
         known = values[~np.isnan(values)]
-        is_doubted = not re.search(r"\d", name) or (not sides and name == matrix.columns[0])
+        may_be_ids = not re.search(r"\d", name) or (not sides and name == matrix.columns[0])
         if (
-            not is_doubted
+            not may_be_ids
             or name in options.catalogue.current
             or not len(known)
             or (known % 1).any()
@@ -127,8 +127,8 @@ def _genes_in_rows(matrix: Matrix, options: Options) -> Expression:
         genes,
         notes,
         probes=key(column) in _PROBE_LABELS,
-        beside=None if about.empty else about,
-        passed_over=unused,
+        sample_data=None if about.empty else about,
+        skipped_labels=unused,
     )
     classes = class_column(matrix.rows.cells)
     return expression if classes is None else gene_probes(expression, classes)
@@ -152,30 +152,32 @@ def _gene_column(label: str, cells: pd.DataFrame, options: Options) -> str:
     def weight(name: str) -> tuple[bool, float]:
         found = weighed[name]
         # A RefSeq accession leads to no symbol.
-        factor = 2 if name in hinted else 0.1 if name in accessions else 1
+        factor = 0.1 if name in accessions else 1
+        if name in hinted:
+            factor = 2
         return found.is_strong, (found.genes + (name in hinted)) * factor
 
     best = max(others, key=weight)
     ids = cells[first].str.removesuffix(".0")
     if not ids.str.isdecimal().all():
         is_id = ids[~ids.str.contains(" ")].nunique() > len(ids) / 2
-        # Probes identify rows that share a symbol, but not better than genes that lack one.
+        # Prefer a first column of probe IDs, unless the other column has gene IDs and no symbols.
         is_enough = weighed[first].genes or symbol_count(cells[best]) or not weight(best)[1]
         return first if (is_id and is_enough) or weight(first) >= weight(best) else best
     if key(first) in ID_LABELS and symbol_count(cells[best]):
         return first
     # The row numbers of a table that was filtered or sorted would pass for Entrez IDs.
-    rivals = [name for name in others if _could_be_ids(cells[name])]
+    id_candidates = [name for name in others if _could_be_ids(cells[name])]
     if weight(best)[1] and best not in accessions:
         has_gaps = not all(cells[best]) and not is_row_numbers(ids) and weighed[first].genes
         return first if has_gaps else best
-    if is_row_numbers(ids) and rivals:
-        return rivals[0]
-    if rivals and not weighed[first].is_strong and key(first) not in ID_LABELS:
+    if is_row_numbers(ids) and id_candidates:
+        return id_candidates[0]
+    if id_candidates and not weighed[first].is_strong and key(first) not in ID_LABELS:
         raise InputError(
             f"{label} starts with numbers ({some(ids, 3)}), which could be IDs, or row numbers "
-            f"beside the IDs in '{rivals[0]}'. Give {option('genes_in', first)} or "
-            f"{option('genes_in', rivals[0])}."
+            f"beside the IDs in '{id_candidates[0]}'. Give {option('genes_in', first)} or "
+            f"{option('genes_in', id_candidates[0])}."
         )
     return first
 
@@ -185,7 +187,7 @@ def _could_be_ids(cells: pd.Series) -> bool:
 
 
 def _genes_in_columns(matrix: Matrix, options: Options) -> Expression:
-    """The samples get the IDs that tell most of them apart. The clinical table may pick others."""
+    """Name the samples by the column with most distinct values, until a clinical table is joined."""
     cells, named = matrix.rows.cells, id_columns(matrix.rows)
     labels = [str(name) for name in cells if name not in options.ignore]
     columns = [name for name in labels if not is_gene(name)]
@@ -201,7 +203,7 @@ def _genes_in_columns(matrix: Matrix, options: Options) -> Expression:
         return cells[name].nunique(), name in named[:1], not is_unnamed_number
 
     column = max(columns or cells, key=fitness)
-    counting = [name for name in cells.columns[:1] if is_row_numbers(cells[name])]
+    row_numbers = [name for name in cells.columns[:1] if is_row_numbers(cells[name])]
     notes = [*matrix.rows.notes, "The expression table has samples in rows."]
     if not matrix.about_columns.empty:
         notes.append(f"Dropped rows of text: {some(matrix.about_columns)}.")
@@ -211,12 +213,12 @@ def _genes_in_columns(matrix: Matrix, options: Options) -> Expression:
         cells[column].tolist(),
         pd.DataFrame({"source_id": matrix.columns}),
         notes,
-        beside=cells.drop(columns=[column, *counting]),
+        sample_data=cells.drop(columns=[column, *row_numbers]),
     )
 
 
 def _without_paths(columns: list[str], notes: list[str]) -> list[str]:
-    """Samples that are headed by their alignments' paths, by the file's name or else its folder."""
+    """Shorten sample names that are BAM paths to the file's name, or else to its folder's."""
     paths = {
         name: PureWindowsPath(name)  # It takes either kind of slash.
         for name in columns

@@ -19,9 +19,9 @@ from uc_bridge.io.tables.text import SUMMARY
 def tidy_samples(source: Expression, options: Options, log: list[str]) -> Expression:
     """Drop the columns that are no samples."""
     samples = pd.Index(source.samples)
-    labels = {*samples, *source.genes["source_id"].replace("", UNNAMED), *source.passed_over}
+    labels = {*samples, *source.genes["source_id"].replace("", UNNAMED), *source.skipped_labels}
     if unknown := sorted(
-        options.ignore - labels - set(() if source.beside is None else source.beside)
+        options.ignore - labels - set(() if source.sample_data is None else source.sample_data)
     ):
         raise InputError(
             f"{source.label} has no row or column {some(unknown)}. Correct {option('ignore')}."
@@ -29,9 +29,9 @@ def tidy_samples(source: Expression, options: Options, log: list[str]) -> Expres
     if ignored := sorted(options.ignore.intersection(samples)):
         log.append(f"Left out by {option('ignore')}: {some(ignored, 30)}.")
     is_total = np.array([bool(SUMMARY.fullmatch(sample)) for sample in samples])
-    if (void := is_total | np.isnan(source.values).all(axis=1)).any():
-        log.append(f"Dropped samples that are totals or empty: {some(samples[void])}.")
-    return source.subset(samples=~void & ~samples.isin(options.ignore))
+    if (is_dropped := is_total | np.isnan(source.values).all(axis=1)).any():
+        log.append(f"Dropped samples that are totals or empty: {some(samples[is_dropped])}.")
+    return source.subset(samples=~is_dropped & ~samples.isin(options.ignore))
 
 
 def check_sample_ids(source: Expression) -> None:
@@ -49,12 +49,12 @@ def check_sample_ids(source: Expression) -> None:
 def tidy_genes(
     source: Expression, options: Options, mapped: Collection[str], log: list[str]
 ) -> Expression:
-    """Drop the rows that are no genes, and put those that describe the samples in `beside`."""
+    """Drop the rows that are not genes, and move those that describe samples to `sample_data`."""
     given = source.genes["source_id"]
     if "symbol" in source.genes:  # A row with no ID goes by the name beside it.
         given = given.where(given != "", source.genes["symbol"].fillna(""))
         source = replace(source, genes=source.genes.assign(source_id=given))
-    source = _with_names_apart(source, options)
+    source = _with_ids_and_symbols_split(source, options)
     ids = source.genes["source_id"]
     names = source.genes.get("symbol", ids).fillna(ids)
     dropped = {
@@ -72,7 +72,7 @@ def tidy_genes(
     if source.values.size:
         _check_rows_per_gene(source)
         moved = clinical_rows(source, given, options, mapped)
-        source = _moved_beside(source, moved, log) if moved.any() else source
+        source = _moved_to_sample_data(source, moved, log) if moved.any() else source
     if not source.values.size:
         raise InputError(
             f"{source.label} holds no expression values. Check that it is the right file."
@@ -80,7 +80,7 @@ def tidy_genes(
     return replace(source, values=np.ascontiguousarray(source.values))
 
 
-def _with_names_apart(source: Expression, options: Options) -> Expression:
+def _with_ids_and_symbols_split(source: Expression, options: Options) -> Expression:
     ids = source.genes["source_id"]
     if "symbol" in source.genes or (parts := split_names(ids.tolist())) is None:
         return source
@@ -94,20 +94,23 @@ def _with_names_apart(source: Expression, options: Options) -> Expression:
     return replace(source, genes=genes)
 
 
-def _moved_beside(source: Expression, moved: np.ndarray, log: list[str]) -> Expression:
+def _moved_to_sample_data(source: Expression, moved: np.ndarray, log: list[str]) -> Expression:
     names = source.genes["source_id"][moved].replace("", UNNAMED).tolist()
     log.append(
         f"Not genes, and moved to the samples' data ({option('keep')} overrules this): "
         f"{some(names, 30)}."
     )
     rows = pd.DataFrame(source.values[:, moved], columns=names).map(as_text)
-    earlier = [] if source.beside is None else [source.beside.reset_index(drop=True)]
-    beside = pd.concat([*earlier, rows], axis=1)
-    return replace(source.subset(genes=~moved), beside=beside.loc[:, ~beside.columns.duplicated()])
+    earlier = [] if source.sample_data is None else [source.sample_data.reset_index(drop=True)]
+    sample_data = pd.concat([*earlier, rows], axis=1)
+    return replace(
+        source.subset(genes=~moved),
+        sample_data=sample_data.loc[:, ~sample_data.columns.duplicated()],
+    )
 
 
 def _repeats(expression: Expression) -> np.ndarray:
-    """Copies left by a join. Two loci that share a symbol are not copies, even if they agree."""
+    """A mask of rows that repeat a gene ID and its values. Rows that only share a symbol stay."""
     ids = expression.genes["source_id"]
     suspects = np.flatnonzero(ids.duplicated(keep=False) & ids.str.fullmatch(STABLE_ID))
     rows = pd.DataFrame(expression.values[:, suspects].T)
@@ -118,7 +121,7 @@ def _repeats(expression: Expression) -> np.ndarray:
 
 
 def _check_rows_per_gene(source: Expression) -> None:
-    """Probes or transcripts repeat a gene unevenly. Stacked samples and classes do not."""
+    """Refuse names that repeat evenly or very often, which probes and transcripts do not."""
     ids = source.genes["source_id"]
     rows = ids[ids != ""].value_counts()
     is_stacked = len(rows) >= 5 and rows.median() > 1 and (rows == rows.median()).mean() > 0.8

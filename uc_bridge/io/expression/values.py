@@ -1,4 +1,4 @@
-"""Settling the unit of a table's values."""
+"""Determining and checking the unit of a table's values."""
 
 from dataclasses import replace
 
@@ -69,7 +69,13 @@ def _check(
             )
         log.append(f"{missing.sum():,} expression values are missing, and stay so.")
     if unit not in ("log2", "zscore") and x.shape[1] >= 100:
-        floor = np.log2(found) + 0.01 if found else -np.inf if found == 0 else 0
+        # The value that stands for no expression, with a margin for rounding.
+        if found is None:
+            floor = 0.0
+        elif found == 0:
+            floor = -np.inf
+        else:
+            floor = np.log2(found) + 0.01
         if empty := [
             s for s, top in zip(source.samples, x.max(axis=1), strict=True) if top <= floor
         ]:

@@ -74,9 +74,9 @@ def _by_sample(table: Table, samples: pd.Index) -> tuple[Table, str, list[tuple[
         labels = [name for name in header[:2] if not all(map(is_number, table.cells[name]))]
         cells = table.cells.set_index((labels or header)[0]).T
         rows = [[name, *row] for name, row in zip(cells.index, cells.to_numpy(), strict=True)]
-        turned = build_table(table.label, ["sample", *cells.columns], rows, table.notes, None)
-        turned = replace(turned, mark=table.mark, semicolons=table.semicolons)
-        return turned, "sample", _matches(cells.index, samples)
+        transposed = build_table(table.label, ["sample", *cells.columns], rows, table.notes, None)
+        transposed = replace(transposed, mark=table.mark, semicolons=table.semicolons)
+        return transposed, "sample", _matches(cells.index, samples)
     if not joins[best]:
         raise InputError(
             f"{table.label} names none of the cohort's samples ({some(samples, 3)}). Its rows "
@@ -108,7 +108,9 @@ def _cell_types(label: str, names: list[str], method: str | None) -> dict[str, s
     if not by_method:
         raise InputError(f"{label} has no column of numbers. It needs one for each cell type.")
     tags = [tag for tag in by_method if tag]
-    default = tags[0] if len(tags) == 1 else "cibersort" if tags else ""
+    default = tags[0] if tags else ""
+    if len(tags) > 1:
+        default = "cibersort"
     chosen = default if method is None else key(method)
     if chosen not in by_method:
         keyword = option("method")

@@ -1,6 +1,7 @@
 """What words say of a signature's direction.
 
-Wording is certain only if each of its words is known. Any other that touches on an outcome is not.
+A text gives a direction only if all its words are known. Other text that mentions an outcome is
+ambiguous, and the user is asked.
 """
 
 import re
@@ -62,7 +63,7 @@ def _coded(text: str) -> str:
     return text
 
 
-def _gist(text: str) -> str:
+def _essential_codes(text: str) -> str:
     """The codes of a text's phrases, and any words that are not known."""
     return "".join(_FILLER.sub("", _coded(text)).split()).replace("RVN", "R").replace("NVR", "N")
 
@@ -72,10 +73,10 @@ def side(word: object) -> Side | None:
     text = str(word).strip()
     if _UP_SIGN.fullmatch(text) or _DOWN_SIGN.fullmatch(text):
         return Side(1 if _UP_SIGN.fullmatch(text) else -1)
-    gist = _gist(text)
-    if not re.fullmatch(r"[UD]|[UD]?[RN]|[RN][UD]", gist) or re.fullmatch(r"[A-Z]+\d+", text):
+    essence = _essential_codes(text)
+    if not re.fullmatch(r"[UD]|[UD]?[RN]|[RN][UD]", essence) or re.fullmatch(r"[A-Z]+\d+", text):
         return None
-    return Side((-1) ** (gist.count("D") + gist.count("N")), bool(set(gist) & set("RN")))
+    return Side((-1) ** (essence.count("D") + essence.count("N")), bool(set(essence) & set("RN")))
 
 
 def is_neutral(heading: str) -> bool:
@@ -83,21 +84,23 @@ def is_neutral(heading: str) -> bool:
 
     A fold change is not neutral: its sign depends on which group was the reference.
     """
-    return _gist(heading) in ("", "U", "UD") and not re.search(FOLD_CHANGE, spaced(heading))
+    return _essential_codes(heading) in ("", "U", "UD") and not re.search(
+        FOLD_CHANGE, spaced(heading)
+    )
 
 
 def meaning(heading: str) -> Meaning | None:
     """What a positive weight points to, if a heading such as `log2FC (R vs NR)` is certain."""
-    gist = _gist(heading)
-    if re.fullmatch(r"U?R", gist):
+    essence = _essential_codes(heading)
+    if re.fullmatch(r"U?R", essence):
         return "response"
-    return "resistance" if re.fullmatch(rf"U?N|H+N?({_SURVIVAL})*", gist) else None
+    return "resistance" if re.fullmatch(rf"U?N|H+N?({_SURVIVAL})*", essence) else None
 
 
-def in_doubt(remarks: Iterable[str], high_means: Meaning) -> list[str]:
-    """The titles, notes and headings that touch on an outcome and may not agree."""
+def conflicting_remarks(remarks: Iterable[str], high_means: Meaning) -> list[str]:
+    """The titles, notes and headings that mention an outcome and may contradict `high_means`."""
 
-    def is_doubt(coded: str) -> bool:
+    def may_conflict(coded: str) -> bool:
         codes = set(coded.split())
         if _REVERSAL.search(coded) or ("D" in codes and codes.isdisjoint("U")):
             return True
@@ -105,14 +108,16 @@ def in_doubt(remarks: Iterable[str], high_means: Meaning) -> list[str]:
             return "R" in codes
         return bool(_ON_OUTCOME.search(coded))
 
-    return [text for text in remarks if meaning(text) != high_means and is_doubt(_coded(text))]
+    return [text for text in remarks if meaning(text) != high_means and may_conflict(_coded(text))]
 
 
 def says_down(text: str) -> bool:
     return "D" in _coded(text).split()
 
 
-def names_in_doubt(names: Iterable[str], high_means: Meaning) -> list[str]:
-    """As `in_doubt`, for the names of files and sets. `CELL_DEATH` names no outcome."""
+def conflicting_names(names: Iterable[str], high_means: Meaning) -> list[str]:
+    """As `conflicting_remarks`, for the names of files and sets. `CELL_DEATH` names no outcome."""
     against = "RD" if high_means == "resistance" else "NHD"
-    return in_doubt((n for n in names if set(_coded(n).split()).intersection(against)), high_means)
+    return conflicting_remarks(
+        (n for n in names if set(_coded(n).split()).intersection(against)), high_means
+    )

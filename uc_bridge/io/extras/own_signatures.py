@@ -72,7 +72,7 @@ def names_a_gene(word: str, measured: Container[str]) -> bool:
 
 
 def _is_up_or_down(word: object) -> bool:
-    """Among methods, `resistance` may well be the name of one."""
+    """Whether a word says up or down. `resistance` does not count: it may name a method."""
     return (own := side(word)) is not None and not own.is_by_outcome
 
 
@@ -93,15 +93,15 @@ def own_signatures(
     signature whose direction is in doubt is refused.
     """
     found = _with_facts(source, name, about or {})
-    if unsettled := [each for each in found if _is_open(*found[each])]:
-        raise _direction_question(unsettled, found[unsettled[0]][0])
+    if undirected := [each for each in found if _lacks_direction(*found[each])]:
+        raise _direction_question(undirected, found[undirected[0]][0])
     return [_built(each, *found[each]) for each in found]
 
 
 def scored_as_written(source: Any, name: str | None = None) -> list[tuple[Signature, bool]]:
-    """For scores alone, which no direction changes: each signature, and whether it has one."""
+    """Each signature, and whether its direction is known. Scoring alone does not need one."""
     found = _with_facts(source, name, {})
-    return [(_built(each, *found[each]), not _is_open(*found[each])) for each in found]
+    return [(_built(each, *found[each]), not _lacks_direction(*found[each])) for each in found]
 
 
 def _with_facts(
@@ -122,8 +122,8 @@ def _with_facts(
     }
 
 
-def _is_open(stated: Stated, facts: Facts) -> bool:
-    return bool(stated.doubts) and facts.high_means is None
+def _lacks_direction(stated: Stated, facts: Facts) -> bool:
+    return bool(stated.ambiguities) and facts.high_means is None
 
 
 def _direction_question(names: list[str], first: Stated) -> InputError:
@@ -139,9 +139,9 @@ def _direction_question(names: list[str], first: Stated) -> InputError:
     )
     others = f" The same is to be said of {some(names[1:], 50)}." if names[1:] else ""
     return InputError(
-        f"Signature '{names[0]}': {some(first.doubts, 2)} bears on its direction, but does not "
-        f"settle it. Its score {' and '.join(moves)}. If a high score means response, give "
-        f"{response}. If it means resistance or risk, give {resistance}.{others}"
+        f"Signature '{names[0]}': {some(first.ambiguities, 2)} bears on its direction, but does "
+        f"not settle it. Its score {' and '.join(moves)}. If a high score means response, "
+        f"give {response}. If it means resistance or risk, give {resistance}.{others}"
     )
 
 

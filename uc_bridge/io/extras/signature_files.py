@@ -56,8 +56,8 @@ class Stated:
     high_means: Meaning = "response"
     is_by_outcome: bool = False
     """True if each gene was said to go with response or with resistance."""
-    doubts: tuple[str, ...] = ()
-    """Wording that bears on `high_means` and does not settle it."""
+    ambiguities: tuple[str, ...] = ()
+    """Text that suggests a direction for `high_means`, but is not certain."""
 
 
 def listed(genes: Sequence[str]) -> Stated:
@@ -83,8 +83,8 @@ def headed(stated: Stated, heading: str) -> Stated:
     if certain := directions.meaning(heading):
         return replace(stated, high_means=certain)
     if re.search(directions.FOLD_CHANGE, spaced(heading)):
-        return replace(stated, doubts=(heading,))
-    return _doubting(stated, [heading])
+        return replace(stated, ambiguities=(heading,))
+    return _with_ambiguities(stated, [heading])
 
 
 def read_signatures(path: Path) -> dict[str, Stated]:
@@ -95,18 +95,20 @@ def read_signatures(path: Path) -> dict[str, Stated]:
         found = from_table(read_table(path), list_name(path))
     else:
         found = _from_text_table(path) or {list_name(path): _from_list(path)}
-    # Beside several signatures, a file's name is about none of them.
+    # A file's name says something about direction only if the file holds one signature.
     names = [path.name] if len(found) == 1 else []
-    return {name: _doubting(own, names=names) for name, own in found.items()}
+    return {name: _with_ambiguities(own, names=names) for name, own in found.items()}
 
 
-def _doubting(stated: Stated, remarks: Sequence[str] = (), names: Sequence[str] = ()) -> Stated:
+def _with_ambiguities(
+    stated: Stated, remarks: Sequence[str] = (), names: Sequence[str] = ()
+) -> Stated:
     if stated.is_by_outcome:  # Unless the genes are those that are down in each group.
-        doubts = list(filter(directions.says_down, remarks))
-        return replace(stated, is_by_outcome=not doubts, doubts=tuple(doubts))
-    doubts = directions.in_doubt(remarks, stated.high_means)
-    doubts += directions.names_in_doubt(names, stated.high_means)
-    return replace(stated, doubts=(*stated.doubts, *doubts))
+        ambiguities = list(filter(directions.says_down, remarks))
+        return replace(stated, is_by_outcome=not ambiguities, ambiguities=tuple(ambiguities))
+    ambiguities = directions.conflicting_remarks(remarks, stated.high_means)
+    ambiguities += directions.conflicting_names(names, stated.high_means)
+    return replace(stated, ambiguities=(*stated.ambiguities, *ambiguities))
 
 
 def _from_gmt(path: Path) -> dict[str, Stated]:
@@ -114,7 +116,7 @@ def _from_gmt(path: Path) -> dict[str, Stated]:
     descriptions = {row[0]: row[1] for row in rows if len(row) > 1 and " " in row[1]}
     sets = {name: listed(genes) for name, genes in read_gene_sets(path).items()}
     return {
-        name: _doubting(own, names=[name, descriptions.get(name, "")])
+        name: _with_ambiguities(own, names=[name, descriptions.get(name, "")])
         for name, own in _paired(sets).items()
     }
 
@@ -131,7 +133,7 @@ def _paired(sets: dict[str, Stated]) -> dict[str, Stated]:
         if len(pair) == 2 and name not in sets:
             up, down = (joined.pop(pair[sign]) for sign in (1, -1))
             pairs = [*up.pairs, *((gene, -1.0) for gene, _ in down.pairs)]
-            joined[name] = Stated(pairs, "sides", doubts=up.doubts + down.doubts)
+            joined[name] = Stated(pairs, "sides", ambiguities=up.ambiguities + down.ambiguities)
     return joined
 
 
@@ -146,7 +148,10 @@ class _Body(NamedTuple):
 def _body(
     path: Path, rows: list[list[str]], header: list[str], is_remark: Callable[[str], bool]
 ) -> _Body:
-    """Take the headings out. Any that is no section's may begin another signature."""
+    """Separate the rows of genes from headings and remarks.
+
+    A heading among the genes, other than Up or Down, may begin another signature, and is refused.
+    """
     body = _Body([], [], [])
     section, heading, is_divided = None, "", False
     for row in rows:
@@ -203,12 +208,14 @@ def _from_list(path: Path) -> Stated:
 
     body = _body(path, [[text] for text in texts], [], is_remark)
     if not body.sides:
-        return _doubting(listed(plain_list(path, [row[0] for row in body.rows])), body.remarks)
+        return _with_ambiguities(
+            listed(plain_list(path, [row[0] for row in body.rows])), body.remarks
+        )
     sections: dict[Side, list[str]] = {}
     for (text,), own in zip(body.rows, body.sides, strict=True):
         sections.setdefault(own, []).append(text)
     sides = [(gene, own) for own, part in sections.items() for gene in plain_list(path, part)]
-    return _doubting(by_side(str(path), sides), body.remarks)
+    return _with_ambiguities(by_side(str(path), sides), body.remarks)
 
 
 def _is_capital_word(text: str) -> bool:
@@ -267,7 +274,7 @@ def from_table(
     cells = table.cells
     if columns := _side_columns(cells):
         sides = [(gene, own) for column, own in columns.items() for gene in cells[column] if gene]
-        return {name: _doubting(by_side(table.label, sides), remarks)}
+        return {name: _with_ambiguities(by_side(table.label, sides), remarks)}
     weight, direction = _weight_column(table), _direction_column(cells)
     if weight and direction and _is_one_outcome(cells[direction]) and direction != weight:
         direction = None if any(map(is_number, cells[weight])) else direction
@@ -288,14 +295,15 @@ def from_table(
         stated = _signature(own, gene, weight, direction, in_sections)
         others = [c for c in cells if c not in (gene, weight, direction, *sets)]
         stated = _with_other_columns(own, stated, gene, others)
-        found[str(each)] = _doubting(stated, [*remarks, gene])
+        found[str(each)] = _with_ambiguities(stated, [*remarks, gene])
     return {
-        each: _doubting(own, names=[each] if sets else []) for each, own in _paired(found).items()
+        each: _with_ambiguities(own, names=[each] if sets else [])
+        for each, own in _paired(found).items()
     }
 
 
 def _is_one_outcome(cells: pd.Series) -> bool:
-    """Beside weights, one such word for all rows is about the model, and not about each gene."""
+    """Whether all rows give one outcome, which then describes the model and not each gene."""
     sides = {side(cell) for cell in cells if cell}
     return len(sides) == 1 and all(own and own.is_by_outcome for own in sides)
 
@@ -332,7 +340,7 @@ def _signature(
         return stated
     if len(meanings) == 1 and (certain := meanings.pop()) and not stated.is_by_outcome:
         return replace(stated, high_means=certain)
-    return replace(stated, is_by_outcome=False, doubts=tuple(headings))
+    return replace(stated, is_by_outcome=False, ambiguities=tuple(headings))
 
 
 def _weighted(table: Table, column: str, stated: Stated) -> Stated:
@@ -375,7 +383,7 @@ def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[s
         elif stated.form == "list" and cells.str.match(_NEGATIVE).any():
             raise _ignored_numbers(table, column)  # Signs, as of t or z, are the genes' directions.
         elif _STATISTIC.search(heading) or _RATIOS.fullmatch(heading):
-            remarks += directions.names_in_doubt(
+            remarks += directions.conflicting_names(
                 [re.sub(r"\b(lower|hr)\b", "", heading)], "response"
             )
         elif _may_group(cells, has_words=bool(words)):
@@ -388,7 +396,7 @@ def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[s
             raise _ignored_numbers(table, column)
         else:
             remarks += [column, *words]
-    return _doubting(stated, remarks)
+    return _with_ambiguities(stated, remarks)
 
 
 def _ignored_numbers(table: Table, column: str) -> InputError:
@@ -430,7 +438,7 @@ def _with_ratios(table: Table, stated: Stated, column: str) -> Stated:
     is_cox = directions.meaning(re.sub(r"(?i)95 ?% ?CI", "", column)) == "resistance"
     if is_cox and (agreement >= 0).all():
         return replace(stated, high_means="resistance")
-    return replace(stated, doubts=(*stated.doubts, column))
+    return replace(stated, ambiguities=(*stated.ambiguities, column))
 
 
 def _side_columns(cells: pd.DataFrame) -> dict[str, Side]:

@@ -1,4 +1,4 @@
-"""What AnnData and Bioconductor objects share: several matrices, with genes and samples beside."""
+"""What AnnData and Bioconductor objects share: matrices, and tables of genes and samples."""
 
 from collections.abc import Sequence
 
@@ -61,6 +61,7 @@ def _table(label: str, frame: pd.DataFrame, id_column: str) -> Table:
     ids = [clean(str(name)) for name in frame.index]
     if frame.shape[1] == 0:
         return build_table(label, [id_column], [[name] for name in ids], [], None)
-    id_column += "_name" * (id_column in frame)
+    if id_column in frame:
+        id_column += "_name"
     frame = frame.drop(columns=id_column, errors="ignore").set_axis(pd.Index(ids, name=id_column))
     return read_table(frame, f"annotation in {label}")

@@ -27,7 +27,7 @@ def gather(
         m: [] for m in _MATRICES if getattr(first, m) is not None
     }
     samples, origins, lengths, notes = [], [], [], []
-    beside = []
+    sample_data = []
     for file in files:
         part = first if file is files[0] else read(file)
         order = _order(ids, pd.Index(part.genes["source_id"]), files[0], file)
@@ -38,7 +38,7 @@ def gather(
         samples += part.samples
         origins += [file] * len(part.samples)
         notes += part.notes
-        beside.append(part.beside)
+        sample_data.append(part.sample_data)
     if len(set(samples)) < len(samples) == len(files):
         samples = [file.absolute().parent.name for file in files]
     notes = list(dict.fromkeys(notes))
@@ -58,7 +58,9 @@ def gather(
         notes=notes,
         clinical=clinical,
         files=tuple(files),
-        beside=None if first.beside is None else pd.concat(beside, ignore_index=True).fillna(""),
+        sample_data=None
+        if first.sample_data is None
+        else pd.concat(sample_data, ignore_index=True).fillna(""),
         **matrices,  # type: ignore[arg-type]
     )
 

@@ -121,8 +121,9 @@ def _samples(path: Path, fields: Fields) -> Table:
     for name in _KEPT:
         for number, row in enumerate(fields[f"Sample_{name}"], 1):
             for record, cell in zip(records, row, strict=False):
-                record[name + f"_{number}" * (number > 1)] = cell
-    # A sample that lacks a characteristic has the later ones a line higher, so go by the tag.
+                record[f"{name}_{number}" if number > 1 else name] = cell
+    # If a sample lacks a characteristic, its later ones move up a line. So cells are matched by
+    # their tag, not by their line.
     for channel in ("ch1", "ch2"):
         for number, row in enumerate(fields[f"Sample_characteristics_{channel}"], 1):
             for record, cell in zip(records, row, strict=False):
@@ -164,7 +165,11 @@ def read_platform(path: Path) -> Table:
         )
     positions = [0, *map(header.index, symbols + entrez)]
     body = [[_genes(row[at]) if at < len(row) else "" for at in positions] for row in rows]
-    names = ["probe", *["symbol"] * len(symbols), *["entrez"] * len(entrez)]
+    names = ["probe"]
+    if symbols:
+        names.append("symbol")
+    if entrez:
+        names.append("entrez")
     note = f"Read the platform's {some(symbols + entrez)}."
     return replace(build_table(str(path), names, body, [note], "\t"), mark=".")
 
@@ -174,5 +179,6 @@ def _genes(cell: str) -> str:
         return clean(cell)
     # Affymetrix's gene_assignment is `accession // symbol // ... /// accession // symbol // ...`.
     entries = (entry.split("//") for entry in cell.split("///"))
-    genes = dict.fromkeys(entry[len(entry) > 1].strip() for entry in entries)
+    symbols = (entry[1] if len(entry) > 1 else entry[0] for entry in entries)
+    genes = dict.fromkeys(symbol.strip() for symbol in symbols)
     return "///".join(gene for gene in genes if gene not in ("", "---"))

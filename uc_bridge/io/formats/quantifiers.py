@@ -158,7 +158,7 @@ def read_nanostring(path: Path, options: Options) -> Expression:
         for row in sections.get(section, [])
         if row[0] == field and len(row) > 1
     }
-    return gene_probes(replace(source, beside=pd.DataFrame([attributes])), cells["CodeClass"])
+    return gene_probes(replace(source, sample_data=pd.DataFrame([attributes])), cells["CodeClass"])
 
 
 def _rcc_sections(path: Path) -> dict[str, list[list[str]]]:

@@ -45,7 +45,7 @@ def sample_name(path: Path) -> str:
 
 
 def ending(path: Path) -> str:
-    """What `sample_name` takes off, whether or not the file is gzipped."""
+    """The suffix that `sample_name` removes, without any `.gz`."""
     found = _ENDINGS.search(path.name.removesuffix(".gz"))
     return found[0].lower() if found else ""
 

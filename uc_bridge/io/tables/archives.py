@@ -83,7 +83,7 @@ def _files(archive: Path) -> Iterator[tuple[str, int, Callable[..., IO[bytes]]]]
             if member.isfile():
                 yield member.name, member.size, partial(tar.extractfile, member)  # type: ignore[misc]
             elif not member.isdir():
-                # To pass over it could lose a sample without a word.
+                # Skipping it could lose a sample silently.
                 raise InputError(
                     f"{archive} holds '{member.name}', which is a link or device and not a file. "
                     "Pack the files themselves, as `tar --dereference` does."
@@ -92,7 +92,7 @@ def _files(archive: Path) -> Iterator[tuple[str, int, Callable[..., IO[bytes]]]]
 
 
 def _check_end(tar: tarfile.TarFile) -> None:
-    """tarfile takes a damaged or missing header for the end, where a whole archive has zeros."""
+    """Check for the zeros that end an archive: tarfile stops silently at a damaged header."""
     stream = tar.fileobj
     is_whole = stream.tell() >= tar.offset + tarfile.BLOCKSIZE
     if not is_whole or any(block.strip(b"\0") for block in iter(lambda: stream.read(1 << 20), b"")):

@@ -147,7 +147,7 @@ def split_rows(
     start = 1
     try:
         for row in reader:
-            if strict and reader.line_num > start and _swallows_rows(row, delimiter):
+            if strict and reader.line_num > start and _has_stray_quotes(row, delimiter):
                 raise csv.Error(f"a quoted cell takes in the rows up to line {reader.line_num}")
             if any(cell.strip() for cell in row):
                 yield start, row
@@ -164,12 +164,12 @@ def _quoted(cell: re.Match[str]) -> str:
     return '"' + cell[0].replace('"', '""') + '"'
 
 
-def _swallows_rows(row: Row, delimiter: str) -> bool:
+def _has_stray_quotes(row: Row, delimiter: str) -> bool:
     """Whether a cell that spans lines is rather whole rows between two stray quotation marks."""
     spanning = [cell for cell in row if "\n" in cell]
     if delimiter == "\t":
         return any("\t" in cell for cell in spanning)
-    # A note may well hold a comma or two on each line.
+    # A free-text note may hold commas too, so the count must be exactly that of whole rows.
     return len(row) > 3 and any(
         cell.count(delimiter) == cell.count("\n") * (len(row) - 1) for cell in spanning
     )
@@ -185,7 +185,7 @@ def _delimiter(top: list[str]) -> str:
         usual, count = counts.most_common(1)[0]
         if delimiter == "\t":  # Tabs are seldom text, and editors trim them from line ends.
             count = counts.total()
-        # A share, since the wrong delimiter makes more rows of a cell that spans lines.
+        # A share and not a count, since a wrong delimiter splits a multi-line cell into extra rows.
         share = (count + 0.5 * (usual - 1 in widths)) / len(widths)
         return share if 2 * counts.total() >= len(widths) else 0
 
@@ -234,12 +234,12 @@ def _header_position(rows: list[Row]) -> int:
         elif _filled(row) < max(usual - 1, 1) and 2 * _filled(row) <= usual + 1:
             continue
         # A row that is one field short is R's header, unless the real header follows it.
-        elif _filled(row) >= _filled(below) or not _heads(below, row, rows[at + 2 :]):
+        elif _filled(row) >= _filled(below) or not _is_header(below, row, rows[at + 2 :]):
             return at
     return 0
 
 
-def _heads(row: Row, above: Row, body: list[Row]) -> bool:
+def _is_header(row: Row, above: Row, body: list[Row]) -> bool:
     """Whether the row names an ID column, or has text above every column of numbers."""
     if not row[0] or key(row[0]) in ID_LABELS:
         return True

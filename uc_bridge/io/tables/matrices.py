@@ -121,7 +121,7 @@ def _describing_columns(layout: Layout, described_by: Collection[str]) -> list[i
 
 
 def _chromosome_columns(layout: Layout, columns: list[tuple[str, ...]]) -> set[int]:
-    """Those that hold 1 to 22 at first, and X or Y further down."""
+    """Chromosome columns: they seem numeric in the first rows, but hold X or Y further down."""
     suspects = [at for at, cells in enumerate(columns) if all(map(_CHROMOSOME.fullmatch, cells))]
     rows = layout.rows() if suspects else ()
     return {at for _, row in rows for at in suspects if row[at : at + 1] in (["X"], ["Y"])}
@@ -154,7 +154,7 @@ def _add_label_row(labels: dict[str, list[str]], names: Iterable[str], cells: li
 
 
 def _read_plain(layout: Layout, text: list[int]) -> tuple[list[list[str]], Floats] | None:
-    """A tidy file, through NumPy's parser. None at the first surprise, to be read cell by cell."""
+    """The fast path for a regular file, through NumPy. None if it must be read cell by cell."""
     count, described = len(text), []
     if text != list(range(count)) or layout.delimiter == " ":
         return None
@@ -191,7 +191,7 @@ def _read_values(
 ) -> tuple[list[list[str]], Floats]:
     """The labels and values of each row. Rows of text are put in `labels` instead."""
     width, label = len(layout.header), cache(clean)
-    # Whole numbers need no mark, so the search for one waits for the first cell that has one.
+    # The decimal mark is looked for only once a cell has one, since whole numbers need none.
     mark = None
     described, values = [], []
     for line, row in layout.rows():

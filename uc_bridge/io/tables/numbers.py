@@ -46,10 +46,11 @@ def parse(cell: str, mark: str) -> float | None:
 
 def assumed_mark(cells: Sequence[str], *, semicolons: bool) -> str | None:
     """For cells that do not show their mark: a point, or None if `1.234` could be thousands."""
-    doubtful = list(filter(is_ambiguous, cells))
-    # Decimals come at one precision, so whole numbers among them suggest grouped counts.
+    ambiguous = list(filter(is_ambiguous, cells))
+    # Decimals are written to one precision, so short whole numbers among them suggest that the mark
+    # separates thousands.
     mixed = any(re.fullmatch(r"[1-9]\d{0,2}", cell) for cell in cells)
-    return None if doubtful and (semicolons or mixed or "," in "".join(doubtful)) else "."
+    return None if ambiguous and (semicolons or mixed or "," in "".join(ambiguous)) else "."
 
 
 def ambiguity(cell: str) -> str:

@@ -31,8 +31,8 @@ class Difference(Enum):
 
 
 @lru_cache(maxsize=2**16)  # The samples are matched against each column in turn.
-def _undamaged(sample: str) -> str:
-    """What is left of an ID whatever R or a spreadsheet did to it."""
+def _normalised_id(sample: str) -> str:
+    """An ID in a form that is the same before and after R or a spreadsheet has altered it."""
     text = re.sub(r"[\W_]", ".", sample.strip().casefold())
     text = re.sub(r"^x(?=[\d.])", "", text)
     # `Pt 1` is `Pt1`, but `P1.1` is not `P11`.
@@ -46,8 +46,8 @@ def match_samples(ids: Iterable[str], cohort_ids: Iterable[str]) -> dict[str, st
     Equal IDs match. So do those that differ by letter case, punctuation or lost leading zeros, or
     as R rewrites names (`X0040`), provided that neither side has a second candidate.
     """
-    ours = {sample: _undamaged(sample) for sample in map(str, ids) if sample}
-    theirs = {sample: _undamaged(sample) for sample in map(str, cohort_ids) if sample}
+    ours = {sample: _normalised_id(sample) for sample in map(str, ids) if sample}
+    theirs = {sample: _normalised_id(sample) for sample in map(str, cohort_ids) if sample}
     our_counts, their_counts = Counter(ours.values()), Counter(theirs.values())
     only = {form: sample for sample, form in theirs.items() if their_counts[form] == 1}
     return {
@@ -107,26 +107,26 @@ def _without_affixes(cells: list[str], samples: Sequence[str]) -> dict[str, str]
     cells = list(dict.fromkeys(cells))
     joins = [
         {stems[stem]: sample for stem, sample in match_samples(stems, samples).items()}
-        for stems in _stems(cells)
+        for stems in _ids_without_affixes(cells)
     ] + [
         {cell: stems[stem] for cell, stem in match_samples(cells, stems).items()}
-        for stems in _stems(samples)
+        for stems in _ids_without_affixes(samples)
     ]
     best = max(joins, key=len, default={})
-    is_rivalled = any(len(join) == len(best) and join != best for join in joins)
-    return best if 2 * len(best) >= min(len(cells), len(samples)) and not is_rivalled else {}
+    is_tied = any(len(join) == len(best) and join != best for join in joins)
+    return best if 2 * len(best) >= min(len(cells), len(samples)) and not is_tied else {}
 
 
-def _stems(ids: Sequence[str]) -> Iterator[dict[str, str]]:
-    """For each way to cut what all the IDs begin or end with: each ID by what is left of it."""
+def _ids_without_affixes(ids: Sequence[str]) -> Iterator[dict[str, str]]:
+    """For each way to remove a shared prefix and suffix, a map from what is left to the ID."""
     backwards = [name[::-1] for name in ids]
-    for start, end in product(_cuts(ids), _cuts(backwards)):
+    for start, end in product(_prefix_lengths(ids), _prefix_lengths(backwards)):
         stems = {name[start : len(name) - end]: name for name in ids}
         if (start or end) and all(map(_WORD.search, stems)):
             yield stems
 
 
-def _cuts(ids: Sequence[str]) -> list[int]:
+def _prefix_lengths(ids: Sequence[str]) -> list[int]:
     """The lengths at which a common beginning can be cut off, zero among them."""
     letters = takewhile(lambda column: len(set(column)) == 1, zip(*ids, strict=False))
     common = "".join(column[0] for column in letters)
@@ -187,7 +187,7 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     others = [
         name for name in table.cells if name not in named and _could_name(table, name, samples)
     ]
-    # Any count or age is some sample's ID less its prefix, so numbers must match as they are.
+    # Numeric columns must match exactly: with prefixes removed, any age would match some ID.
     texts = [name for name in others if not all(map(is_number, filter(None, table.cells[name])))]
     joins: dict[str, list[str | None]] = {}
     for match, columns in (
@@ -204,13 +204,15 @@ def find_id_column(table: Table, samples: Sequence[str]) -> str | None:
     if not any(sizes.values()):
         return None
     best = max(sizes, key=sizes.__getitem__)
-    # Any two ways to number patients overlap, so a few more matches do not choose between them.
+    # Any two numberings of patients overlap, so with numeric IDs a near tie counts as a tie.
     enough = sizes[best] * (_NEARLY_ALL if all(map(str.isdigit, samples)) else 1)
-    rivals = [name for name in sizes if sizes[name] >= enough]
+    contenders = [name for name in sizes if sizes[name] >= enough]
     if best == row_number_column(table):
-        rivals += [name for name in named if sizes[name]]
-    is_settled = best in labelled(named, SAMPLE_LABELS[:1])
-    if not is_settled and (differing := [name for name in rivals if joins[name] != joins[best]]):
+        contenders += [name for name in named if sizes[name]]
+    is_named_sample = best in labelled(named, SAMPLE_LABELS[:1])
+    if not is_named_sample and (
+        differing := [name for name in contenders if joins[name] != joins[best]]
+    ):
         raise InputError(
             f"{table.label}: the columns {some([best, *differing])} all hold sample IDs, in "
             f"different rows. Name the right one with {option('mapping', {'sample': 'COLUMN'})}."

@@ -58,8 +58,8 @@ class Table:
         cells = self.cells[column].tolist()
         mark = self._mark(cells)
         if mark is None:
-            doubtful = next(filter(is_ambiguous, cells))
-            raise InputError(f"{self.label}, column '{column}' {ambiguity(doubtful)}")
+            ambiguous = next(filter(is_ambiguous, cells))
+            raise InputError(f"{self.label}, column '{column}' {ambiguity(ambiguous)}")
         numbers = {cell: parse(cell, mark) for cell in set(cells)}
         return [numbers[cell] for cell in cells]
 
@@ -71,7 +71,7 @@ class Table:
         cells = self.cells[column]
         known = cells[~cells.str.casefold().isin(UNKNOWN)]
         is_code = known.str.match(r"0\d|\d{16}").any()
-        in_doubt = self._mark(known.tolist()) is None
+        is_mark_unknown = self._mark(known.tolist()) is None
         if column in self.categories:
             kind = self.categories[column]
             return cells.map({as_text(level): level for level in kind.categories}).astype(kind)
@@ -80,7 +80,7 @@ class Table:
         if (
             len(known)
             and not is_code
-            and not in_doubt
+            and not is_mark_unknown
             and None not in (found := self.parse(column))
         ):
             numbers = pd.Series(found, index=cells.index, dtype=np.float64)
@@ -99,7 +99,7 @@ def as_text(cell: object) -> str:
 def clean(cell: str) -> str:
     # macOS may store an accent as a character of its own, which would make one patient two.
     text = unicodedata.normalize("NFC", cell).strip().strip("\u200b")
-    # The two ways in which text is kept from a spreadsheet's conversions.
+    # Undo `="text"` and a leading apostrophe, which stop a spreadsheet from converting text.
     if text.startswith(("=", "'")):
         text = re.sub(r"""^="(.*)"$|^'(?=[-+=@\d])""", r"\1", text)
     return "" if text.casefold() in BLANK or cell.strip() == "'--" else text
@@ -128,7 +128,9 @@ def read_table(source: Source, role: str = "table", *, number_repeats: bool = Fa
     if isinstance(source, pd.DataFrame):
         has_ids = source.index.name is not None or not isinstance(source.index, pd.RangeIndex)
         index_name = "" if source.index.name in (None, *source.columns) else str(source.index.name)
-        header = [index_name] * has_ids + [str(name).strip() for name in source.columns]
+        header = [str(name).strip() for name in source.columns]
+        if has_ids:
+            header.insert(0, index_name)
         rows = [list(map(as_text, row)) for row in source.itertuples(index=has_ids, name=None)]
         table = build_table(f"The {role}", header, rows, [], None, number_repeats)
         kinds = {str(n): k for n, k in source.dtypes.items() if isinstance(k, pd.CategoricalDtype)}

@@ -84,7 +84,7 @@ def _text(cell: object) -> str:
     if isinstance(cell, float):
         # A fourth decimal keeps 1.234 from looking like thousands.
         digits = str(int(cell)) if cell.is_integer() else repr(cell)
-        return digits + "0" * bool(re.search(r"\.\d{3}$", digits))
+        return f"{digits}0" if re.search(r"\.\d{3}$", digits) else digits
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
     return "" if cell is None else str(cell)

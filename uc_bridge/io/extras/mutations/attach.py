@@ -165,8 +165,8 @@ def _panels(
     tested, unlisted = tested_genes(in_use, listed, calls.variants)
     called = pd.Index(sorted(set(calls.variants["gene"])), dtype=object)
     for name, genes in tested.items():
-        spelt = _symbols(set(genes), []) | match_genes(genes, called)
-        tested[name] = sorted(set(spelt.values()).difference(NO_GENE))
+        symbol_of_gene = _symbols(set(genes), []) | match_genes(genes, called)
+        tested[name] = sorted(set(symbol_of_gene.values()).difference(NO_GENE))
 
     # A patient's samples may have had different panels. Their calls are merged, and so are these.
     def joined(names: pd.Series) -> str:
@@ -215,7 +215,7 @@ def _pairs(cohort: AnnData, calls: Mutations) -> pd.DataFrame:
     donors, types = np.array([tcga.parts(name) for name in names]).T
     is_tumour = types < tcga.FIRST_NORMAL  # Normal tissue never takes its patient's tumour calls.
 
-    own, borrowed = [], []
+    own, through_patient = [], []
     for sample in calls.samples:
         donor, sample_type = tcga.parts(sample)
         if sample in by_id:
@@ -225,7 +225,7 @@ def _pairs(cohort: AnnData, calls: Mutations) -> pd.DataFrame:
             own += [(sample, row) for row in np.flatnonzero((donors == donor) & same)]
         elif donor or named[sample] in by_patient:
             theirs = donors == donor if donor else owners == by_patient[named[sample]]
-            borrowed += [(sample, row) for row in np.flatnonzero(theirs & is_tumour)]
-    settled = {row for _, row in own}
-    pairs = own + [(sample, row) for sample, row in borrowed if row not in settled]
+            through_patient += [(sample, row) for row in np.flatnonzero(theirs & is_tumour)]
+    matched_rows = {row for _, row in own}
+    pairs = own + [(sample, row) for sample, row in through_patient if row not in matched_rows]
     return pd.DataFrame(pairs, columns=["sample", "row"])

@@ -45,7 +45,7 @@ _DETAILS = {
     "alt": ("tumorseqallele2", "alt", "allele"),
 }
 _ANY_ID = re.compile(r"ENS[A-Z]+\d{6}.*|\d+")
-_GLIMPSE = 2000
+_ROWS_SAMPLED = 2000
 _EFFECTS = set(SHORT_KINDS) - {"splice site"}
 _NOT_SOMATIC = ("germline", "wildtype", "loh")
 # The last two are TCGA's notes on how a sample's DNA was amplified.
@@ -144,7 +144,7 @@ def _study_file(folder: Path) -> Path:
 def _annovar_filter(cells: pd.DataFrame) -> list[str]:
     """ANNOVAR passes a VCF's columns on without their names. FILTER is the fifth after POS."""
     others = [name for name in cells if re.fullmatch(r"(?i)otherinfo[._]?\d*", name)]
-    head = cells[others].head(_GLIMPSE)
+    head = cells[others].head(_ROWS_SAMPLED)
     for position, ref, alt, verdict in zip(
         others, others[2:], others[3:], others[5:], strict=False
     ):
@@ -158,8 +158,9 @@ def _calls(table: Table) -> pd.DataFrame:
     """The columns that matter, under our names. Genes and classes are also found by content."""
     cells = table.cells
     hinted = [name for name in cells if re.search("sample|barcode|patient|case", name.lower())]
+    only_hint = hinted if len(hinted) == 1 else []
     columns = {
-        "sample": labelled(cells, _SAMPLE)[:2] or hinted * (len(hinted) == 1),
+        "sample": labelled(cells, _SAMPLE)[:2] or only_hint,
         "gene": (labelled(cells, _GENE) or _gene_columns(cells))[:1],
         "class": labelled(cells, ("variantclassification",)) or _class_columns(cells),
     }
@@ -182,7 +183,7 @@ def _calls(table: Table) -> pd.DataFrame:
 def _shares(cells: pd.DataFrame, fits: Callable[[str], bool]) -> pd.Series:
     """For each column, the share of its filled cells that fit."""
     shares = {}
-    for name, column in cells.iloc[:: len(cells) // _GLIMPSE + 1].items():
+    for name, column in cells.iloc[:: len(cells) // _ROWS_SAMPLED + 1].items():
         counts = column[~column.isin(NO_GENE)].value_counts()
         shares[name] = sum(n for text, n in counts.items() if fits(text)) / max(counts.sum(), 1)
     return pd.Series(shares).sort_values(ascending=False, kind="stable")

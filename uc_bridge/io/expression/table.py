@@ -187,7 +187,7 @@ def _could_be_ids(cells: pd.Series) -> bool:
 
 
 def _genes_in_columns(matrix: Matrix, options: Options) -> Expression:
-    """Name the samples by the column with most distinct values, until a clinical table is joined."""
+    """Name the samples by the most varied column. A clinical table may choose another later."""
     cells, named = matrix.rows.cells, id_columns(matrix.rows)
     labels = [str(name) for name in cells if name not in options.ignore]
     columns = [name for name in labels if not is_gene(name)]

@@ -10,7 +10,7 @@ from install_tests.environments import NO_R_NEEDED, ROOT, UV, run
 
 # Only the worker uses rpy2. These reach all that it asks of it.
 TESTS = [
-    "tests/r/test_conversion.py::test_frames_round_trip",
+    "tests/r/test_conversion.py::test_labels_from_r",
     "tests/r/test_conversion.py::test_large_arrays_cross_whole",
     "tests/r/test_calls.py::test_errors_become_exceptions",
     "tests/r/test_blocks.py::test_a_session_keeps_a_callback",

@@ -35,12 +35,17 @@ record_of <- function(x) {
   # What the methods in an environment will look for is unknown, and the workspace is about to go.
   all_of_them <- if (inside$can_change && !this_r$lasting) setdiff(ls(globalenv()), current$lent)
   variables <- variables_named(c(inside$names, all_of_them))
-  of_class <- Filter(isNamespaceLoaded, attr(class(x), "package"))
-  packages <- setdiff(c(of_class, scope$packages, current$packages, .packages()), default_packages)
+  packages <- packages_in_view(x)
   list(
     value = enclosed(x, variables), variables = variables, packages = packages,
     can_change = inside$can_change
   )
+}
+
+packages_in_view <- function(x) {
+  of_class <- if (isS4(x)) Filter(isNamespaceLoaded, attr(class(x), "package"))
+  packages <- c(of_class, scope$packages, current$packages, .packages())
+  unique(packages[!packages %in% default_packages])
 }
 
 # A function of the workspace takes along its variables, and with them the functions that it calls.
@@ -97,8 +102,8 @@ inner_values <- function(x) {
 variables_named <- function(wanted) {
   found <- list()
   while (length(wanted)) {
-    arguments <- intersect(wanted, names(current$frame))
-    globals <- setdiff(intersect(wanted, names(globalenv())), arguments)
+    arguments <- names(current$frame)[names(current$frame) %in% wanted]
+    globals <- names(globalenv())[names(globalenv()) %in% wanted[!wanted %in% arguments]]
     new <- c(if (length(arguments)) mget(arguments, current$frame), mget(globals, globalenv()))
     found <- c(found, new)
     wanted <- setdiff(unlist(lapply(new, names_in_code)), names(found))

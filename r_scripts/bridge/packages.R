@@ -113,7 +113,7 @@ note_packages <- function(packages) current$packages <- union(current$packages, 
 # A function that is found nowhere else is looked for in the packages that Python has opened, as
 # `ns` is in splines.
 bind_opened_functions <- function(expression, frame) {
-  for (name in called_names(expression)) {
+  for (name in if (length(current$opened)) called_names(expression)) {
     for (package in current$opened) {
       if (exists(name, frame, mode = "function")) break
       if (name %in% getNamespaceExports(package)) frame[[name]] <- getExportedValue(package, name)

@@ -203,12 +203,22 @@ class Host:
             items = [self.from_r(c.VECTOR_ELT(value, at)) for at in range(c.Rf_xlength(value))]
             return "list", items, attributes
         if kind == _TEXT:
-            packed = self.call("packed", [(_IN_R, value, {})])
-            text, missing = (bytes(self.memory(c.VECTOR_ELT(packed, at))) for at in (0, 1))
+            text, missing = self.packed(value)
             if attributes.get("class") == _FILE:
                 return "raw", taken(Path(text[:-1].decode())), {}
             return "character", (text, missing), attributes
         return _VECTORS[kind][0], self.memory(value), attributes
+
+    def packed(self, texts: Any) -> tuple[bytes, bytes]:
+        """Their UTF-8, and the positions of NA. One plain word is not worth a call of R."""
+        c = self.c
+        if c.Rf_xlength(texts) == 1 and (word := c.STRING_ELT(texts, 0)) != c.R_NaString:
+            letters = self.ffi.string(c.R_CHAR(word))
+            if letters.isascii():
+                return letters + b"\0", b""
+        both = self.call("packed", [(_IN_R, texts, {})])
+        text, missing = (bytes(self.memory(c.VECTOR_ELT(both, at))) for at in (0, 1))
+        return text, missing
 
 
 def taken(path: Path) -> memoryview:

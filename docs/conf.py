@@ -1,5 +1,9 @@
 """The manual as a site. `make docs` builds it in build/site."""
 
+import pkgutil
+import re
+from pathlib import Path
+
 from uc_bridge import __version__
 
 project, release = "uc_bridge", __version__
@@ -16,10 +20,23 @@ napoleon_use_ivar = True
 napoleon_custom_sections = [("Returns", "notes_style")]
 toc_object_entries_show_parents = "hide"
 
+_PAGES = [page for kind in ("*.md", "*.rst") for page in Path(__file__).parent.rglob(kind)]
+_PLACED = [
+    pkgutil.resolve_name(name)
+    for page in _PAGES
+    for name in re.findall(r"^\.\. auto(?:function|class):: (\S+)", page.read_text("utf-8"), re.M)
+]
+
 
 def setup(app):
+    app.connect("autodoc-skip-member", _placed_by_name)
     app.connect("autodoc-skip-member", _from_scikit_learn)
     app.connect("autodoc-process-docstring", _without_a_type, priority=400)
+
+
+def _placed_by_name(app, what, name, member, skip, options):
+    """A page that lists a whole module leaves out what some page shows by name."""
+    return True if any(member is placed for placed in _PLACED) else None
 
 
 def _without_a_type(app, what, name, member, options, lines):

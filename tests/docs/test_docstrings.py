@@ -9,7 +9,7 @@ from types import FunctionType
 import pytest
 
 import uc_bridge as ucb
-from tests.docs.pages import ROOT
+from tests.docs.pages import PAGES, ROOT
 from uc_bridge._docs import PARAMETERS
 
 # Users are handed these, and never make one.
@@ -61,6 +61,14 @@ def test_shared_text_is_filled_in_and_each_entry_is_shared():
     assert "ax\n    The axes to draw on" in section(ucb.pl.boxes, "Parameters")
     source = "".join(path.read_text("utf-8") for path in (ROOT / "uc_bridge").rglob("*.py"))
     assert [key for key in PARAMETERS if source.count(f" {{{key}}}\n") < 2] == []
+
+
+def test_the_reference_places_only_public_names_and_each_once():
+    pages = [*PAGES, *(ROOT / "docs" / "api").glob("*.rst")]
+    text = "".join(page.read_text("utf-8") for page in pages)
+    placed = re.findall(r"^\.\. auto(?:function|class):: (\S+)", text, re.M)
+    assert len(placed) == len(set(placed))
+    assert {"uc_bridge.r.run", "uc_bridge.tl.declare"} <= set(placed) <= set(dict(public()))
 
 
 @pytest.mark.parametrize("text", [None, "Add.", "Add.\n\nParameters\n----------\na\n    One.\n"])

@@ -39,8 +39,8 @@ def column_of(table: pd.DataFrame, given: GroupBy) -> pd.Series:
             return given.rename(name)
         if not (given.index.is_unique and given.index.isin(table.index).any()):
             raise InputError(
-                f"The Series '{name}' must be indexed by the cohort's samples, with one value per "
-                "sample. If it is in their order, give its `.to_numpy()`."
+                f"The Series '{name}' must be indexed by the same sample IDs as the data, each "
+                "once. If it is in their order, give its `.to_numpy()`."
             )
         return given.reindex(table.index).rename(name)
     if np.shape(np.asarray(given, dtype=object)) != (len(table),):

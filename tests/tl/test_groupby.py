@@ -30,6 +30,7 @@ ANALYSES = {
     "compare_fractions": lambda by: ucb.tl.compare_fractions(COHORT, groupby=by),
     "mutation_frequency": lambda by: ucb.tl.mutation_frequency(COHORT, ["TP53"], groupby=by),
     "load_by_group": lambda by: ucb.tl.load_by_group(COHORT, groupby=by, column="tmb"),
+    "samr": lambda by: ucb.r.samr(COHORT, groupby=by, group="a", permutations=5),
     "heatmap": lambda by: drawn(ucb.pl.heatmap(COHORT, ["CXCL9", "IFNG"], groupby=by)),
     "oncoprint": lambda by: drawn(ucb.pl.oncoprint(COHORT, groupby=by)),
 }
@@ -52,6 +53,14 @@ def test_a_table_may_hold_its_own_groups():
         ucb.tl.tertile_contrast(table, "tmb"),
         ucb.tl.tertile_contrast(table[["age"]], table["tmb"].to_numpy()),
     )
+
+
+@pytest.mark.parametrize("by", ["kind", ["early", "early", "late"]])
+def test_a_forest_has_a_heading_for_each_group(by):
+    table = pd.DataFrame({"method": list("abc"), "kind": ["early", "early", "late"]})
+    ax = ucb.pl.forest(table.assign(estimate=0.6, low=0.5, high=0.7), groupby=by)
+    plt.close(ax.figure)
+    assert [t.get_text() for t in ax.texts if t.get_text().isalpha()] == ["early", "late"]
 
 
 @pytest.mark.parametrize("wrong", [GROUPS.to_numpy()[1:], GROUPS.reset_index(drop=True), "absent"])

@@ -204,11 +204,18 @@ def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec] | None:
         if text == "default":
             return [s for s in built_in.values() if s.default and endpoint in s.endpoints]
         if text.lower() in built_in or not (path.is_file() or re.search(r"[./]", text)):
-            return [registry.get(text.lower())] if text else []
+            return [_built_in(text)] if text else []
     is_archive = zipfile.is_zipfile(path) and path.suffix.lower() not in workbooks.SUFFIXES
     return (
         [model_spec(load_model(path), path.stem)] if is_archive or path.suffix == ".ucb" else None
     )
+
+
+def _built_in(word: str) -> MethodSpec:
+    try:
+        return registry.get(word.lower())
+    except InputError as error:
+        raise InputError(f"{error} Nor is '{word}' a gene of the cohort.") from None
 
 
 def _name_of(estimator: Any) -> str:

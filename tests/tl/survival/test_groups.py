@@ -103,7 +103,7 @@ def test_conditional_survival_does_not_reach_past_follow_up(cohort):
         ("tmb", {"endpoint": "dss"}, "dss_months"),
         ("tmb", {"endpoint": "response"}, "no survival endpoint"),
         ("patient", {}, "151 groups"),
-        (pd.Series(range(151)), {}, "indexed by the cohort's samples"),
+        (pd.Series(range(151)), {}, "same sample IDs"),
     ],
 )
 def test_bad_requests_are_refused(cohort, by, options, message):

@@ -118,8 +118,20 @@ def test_what_a_cohort_lacks_is_named(cohort):
 
 
 def test_the_frozen_model_is_judged_on_the_other_cohorts_survival(cohort):
-    row = run(["transfer"], imvigor210=cohort, tcga=planted(80, seed=1)).loc["transfer.all"]
-    assert 0 < row["leak_free"] < 1
+    tcga = planted(80, seed=1)
+    row = run(["transfer"], imvigor210=cohort, tcga=tcga).loc["transfer.all"]
+    tcga.obs = tcga.obs.drop(columns="responder")
+    method = {"PRIMUS": ucb.models.RefinedPrimus("forest")}
+    frozen = ucb.compare(cohort, method, validate=tcga, repeats=1, folds=2, jobs=1)
+    risk = frozen.predictions.query("protocol == 'external'").set_index("sample")
+    # A high PRIMUS score is a low risk.
+    high, low = (tcga.obs.loc[risk.index[risk["call"] == call]] for call in (0, 1))
+    assert risk.loc[high.index, "score"].max() < risk.loc[low.index, "score"].min()
+    # Four patients tie at the training median, and "high" means above it.
+    assert (risk["score"] == risk.loc[low.index, "score"].min()).sum() == 4
+    assert (len(high), len(low)) == (36, 44)
+    expected = logrank_test(high["os_months"], low["os_months"], high["os_event"], low["os_event"])
+    assert row["leak_free"] == pytest.approx(expected.p_value)
     assert "leak-free: hazard ratio of high to low 0." in row["note"]
 
 

@@ -30,7 +30,7 @@ from uc_bridge.models.registry import registry
 from uc_bridge.runtime.executor import run_tasks
 from uc_bridge.stats.folds import assign_folds
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
-from uc_bridge.stats.ratios import Ratio
+from uc_bridge.stats.ratios import Ratio, Stratum
 from uc_bridge.stats.thresholds import youden_threshold
 
 SEED = 8191
@@ -438,6 +438,25 @@ def false_pooled_verdicts(count, rng):
     yield "Added value of a copy of TMB", pooled_added_value(count, 1, 0.8, rng) in (ADDS, REVERSED)
 
 
+def false_with_a_long_baseline(count, rng):
+    """Six fields in small cohorts. Only the first matters, and the score is a noisy copy of it."""
+    for endpoint, patients in (("response", 80), ("survival", 35)):
+        strata = []
+        while len(strata) < count:
+            fields = np.c_[rng.normal(size=(patients, 3)), rng.random((patients, 3)) < 0.4]
+            if endpoint == "response":
+                observed = Outcome(1.0 * (rng.random(patients) < expit(0.7 * fields[:, 0] - 1.2)))
+            else:
+                death, end = rng.exponential([np.exp(0.4 * fields[:, 0]), np.full(patients, 2)])
+                observed = Outcome(1.0 * (death < end), np.minimum(death, end))
+            names = np.char.add(f"{len(strata)} ", np.arange(patients).astype(str))
+            drawn = Stratum.of(fields[:, 0] + skewed(rng, patients), fields, observed, names)
+            if not drawn.obstacle:
+                strata.append(drawn)
+        shown = Ratio.fit(strata).p_value < SIGNIFICANCE
+        yield f"Added value given six fields, {endpoint} in cohorts of {patients}", shown
+
+
 def pooled_coverage(count, rng):
     """A gain of 0.05 on average. In each cohort it is the same, or has an SD of 0.05."""
     sizes, link = cohort_sizes(count, rng), with_auc("tmb", 0.68)
@@ -473,7 +492,7 @@ ONE_COHORT = {
     "Power": (power,),
 }
 SEVERAL_COHORTS = {
-    "False verdicts": (false_pooled_verdicts,),
+    "False verdicts": (false_pooled_verdicts, false_with_a_long_baseline),
     "Coverage": (pooled_coverage,),
     "Power": (pooled_power,),
 }

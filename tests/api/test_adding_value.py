@@ -88,7 +88,10 @@ def test_the_ratio_and_its_test_are_those_of_plain_r(endpoint, model):
         list(r = c(coef(fit)["z"], statistic, at({low}), at({high})))
     """
     coefficient, statistic, *at_limits = rscript(code, d=d.assign(mine=score))["r"].iloc[:, 0]
-    reference = t(outcome(cohort, endpoint).event[d["tmb"].notna()].sum() - 3)
+    events = outcome(cohort, endpoint).event[d["tmb"].notna()].sum()
+    reference = t(events - 3)
+    if endpoint == "os":
+        statistic, *at_limits = (1 - 2 / events) * np.array([statistic, *at_limits])
     assert row["ratio_low"] < row["ratio"] == pytest.approx(np.exp(coefficient), rel=1e-4)
     assert at_limits == pytest.approx([reference.ppf(0.975) ** 2] * 2, rel=1e-3)
     assert row["p_value"] == pytest.approx(2 * reference.sf(np.sqrt(statistic)), rel=1e-4)

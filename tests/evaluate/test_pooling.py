@@ -9,7 +9,8 @@ from scipy.stats import t
 
 import uc_bridge as ucb
 from tests.rscript import rscript
-from uc_bridge.cohort import info, set_info
+from uc_bridge.cohort import Outcome, info, set_info
+from uc_bridge.stats.ratios import Ratio, Stratum
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1}
 TRAIN = ucb.datasets.simulate(80, 100)
@@ -105,11 +106,35 @@ def test_ratios_are_those_of_one_model_in_r(result, cohorts, patients, endpoint,
     """
     coefficient, statistic = rscript(code, d=d)["r"].iloc[:, 0]
     events = d.groupby("cohort")["responder" if endpoint == "response" else "os_event"].sum().sum()
-    freedom = events - 1 - (4 if metric == "added_value" else 0)
+    slopes = 4 if metric == "added_value" else 0
+    freedom = events - 1 - slopes
+    statistic *= 1 - slopes / (2 * events if endpoint == "response" else events)
     row = mine(found).loc[metric]
     assert row["estimate"] == pytest.approx(np.exp(coefficient), rel=1e-5)
     assert row["p_value"] == pytest.approx(2 * t.sf(np.sqrt(statistic), freedom), rel=1e-4)
     assert row["n"] == len(d)
+
+
+def test_a_long_baseline_in_small_cohorts_does_not_make_noise_add():
+    rng, p_values = np.random.default_rng(3), []
+    for _ in range(300):
+        strata = []
+        for cohort in "ABC":
+            survival = Outcome(np.ones(20), rng.exponential(size=20))
+            names = np.char.add(cohort, np.arange(20).astype(str))
+            score, fields = rng.normal(size=20), rng.normal(size=(20, 7))
+            strata.append(Stratum.of(score, fields, survival, names))
+        p_values.append(Ratio.fit(strata).p_value)
+    assert 0.02 < np.mean(np.array(p_values) < 0.05) < 0.09
+
+
+def test_the_methods_paragraph_is_true_of_fixed_scores(cohorts, tmp_path):
+    methods, fewer_genes = {"mine": list(TRAIN.var_names[:5])}, cohorts[2][:, :80].copy()
+    ucb.compare(TRAIN, methods, validate=fewer_genes, output=tmp_path / "out", **QUICK)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "cut-offs came from 80 other patients" in page
+    assert "were refitted on the" not in page
+    assert "1 - baseline slopes / twice the smaller class" in page
 
 
 def test_random_effects_are_metafors(result):

@@ -34,8 +34,8 @@ def harmonise(train: AnnData, test: AnnData) -> Harmonised:
     if pair.train.n_vars < train.n_vars:
         pair.notes.insert(
             0,
-            f"Models for '{info(test).name}' were refitted on the {pair.train.n_vars:,} of "
-            f"{train.n_vars:,} genes that it shares with '{info(train).name}'.",
+            f"'{info(test).name}' has {pair.train.n_vars:,} of {train.n_vars:,} genes of "
+            f"'{info(train).name}'. Any model that learns from genes is refitted on those.",
         )
     _align_fields(pair)
     return pair

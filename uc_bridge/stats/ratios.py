@@ -98,6 +98,7 @@ class Ratio:
             # Rao and Scott's design effect, since a likelihood takes patients for independent.
             effect = fit.robust_variance(clusters) / fit.robust_variance(np.arange(len(clusters)))
             inflation *= np.sqrt(max(effect, 1))
+        inflation /= np.sqrt(_unspent_share(strata))
         freedom = sum(each.spare for each in strata) - 1
         return cls(fit.coefficient, fit.error * inflation, freedom, inflation, cache(fit.statistic))
 
@@ -129,6 +130,20 @@ class Ratio:
                 return float(brentq(excess, inside, outside, xtol=_PRECISION))
             inside, step = outside, 2 * step
         return side * np.inf
+
+
+def _unspent_share(strata: Sequence[Stratum]) -> float:
+    """A Bartlett-type factor: each slope of the baseline inflates the likelihood ratio.
+
+    In one logistic model, the few degrees of freedom already make up for that. In a pool they add
+    up over the cohorts, while the inflation stays.
+    """
+    is_response = strata[0].outcome.time is None
+    if is_response and len(strata) == 1:
+        return 1.0
+    slopes = sum(each.fields.shape[1] for each in strata)
+    events = slopes + sum(each.spare for each in strata)
+    return 1 - slopes / (2 * events if is_response else events)
 
 
 class _Fit(NamedTuple):

@@ -10,7 +10,7 @@ from uc_bridge.cohort import RECIST, outcome
 from uc_bridge.evaluate.baseline import is_baseline_model
 from uc_bridge.evaluate.differences import BENCHMARKS, LEAST_UNPADDED
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED
+from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
 from uc_bridge.evaluate.scored import Scored
 from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import Block, Bullets, Heading, Section, Table, Text
@@ -300,6 +300,13 @@ def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
         "slopes fitted. Intervals are from the profile likelihood, and have Bonferroni's "
         "correction for the scores in a family."
     )
+    if len(adjusted) and not is_response:
+        yield "For added value, the statistic was first multiplied by 1 - baseline slopes / events."
+    elif (result.pooled["metric"] == ADDED_VALUE).any():
+        yield (
+            "For pooled added value, the statistic was first multiplied by 1 - baseline slopes / "
+            "twice the smaller class, both summed over the cohorts."
+        )
     if is_response:
         yield f"Under separation, Firth's correction was used{cite(_FIRTH)}."
     scored = [each for by_method in result.scored.values() for each in by_method.values()]

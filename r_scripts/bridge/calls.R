@@ -33,6 +33,7 @@ run <- function(name, where, arguments, wanted, seed, directory, canvas) {
   }
   current$is_bare <- wanted == "bare"
   current$canvas <- canvas
+  current$arguments <- arguments
   value <- tryCatch(
     withCallingHandlers(
       {
@@ -190,6 +191,7 @@ run_expression <- function(expression, prints) {
 set_variables <- function(values) {
   if (any(vapply(values, is_code, NA))) stop("A variable is a value. Put code in the block itself.")
   if (length(values)) list2env(values, globalenv())
+  if (this_r$lasting) remember_tables(values)
   # A model that enters a session brings its data for good.
   current$lent <- if (!this_r$lasting) setdiff(current$lent, names(values))
 }
@@ -224,6 +226,7 @@ variable_list <- function() as.list(ls(globalenv()))
 remove_variable <- function(name) {
   is_there <- exists(name, globalenv(), inherits = FALSE)
   if (is_there) rm(list = name, envir = globalenv())
+  this_r$tables[[name]] <- NULL
   is_there
 }
 

@@ -148,3 +148,50 @@ as_s4_frame <- function(x) {
   rows <- attr(x, "row.names")
   S4Vectors::DataFrame(x, row.names = if (is.character(rows)) rows, check.names = FALSE)
 }
+
+# Row numbers -------------------------------------------------------------------------------------
+
+# Integer row names are either labels, such as Entrez IDs, or the numbers of selected rows, which
+# pandas counts from 0. The table that the rows came from tells which. `count` is 0 for labels.
+from_integer_rows <- function(x, count) {
+  current$tables <- c(current$tables, list(list(table = x, count = count)))
+  x
+}
+
+numbered_tables <- function(values) {
+  unlist(recursive = FALSE, lapply(unname(values), function(x) {
+    if (is.data.frame(x)) {
+      if (.row_names_info(x) < 0) list(list(table = x, count = nrow(x)))
+    } else if (is.list(x) && !is.object(x)) {
+      numbered_tables(x)
+    }
+  }))
+}
+
+# `d <- na.omit(d)` leaves no other trace of the table that Python sent.
+remember_tables <- function(values) {
+  if (is.null(this_r$tables)) this_r$tables <- list()
+  for (name in names(values)) {
+    this_r$tables[[name]] <- c(current$tables, numbered_tables(values[name]))
+  }
+}
+
+# The length of the numbered table that has most of these rows' columns, or NULL.
+selected_among <- function(x, rows) {
+  if (isTRUE(current$is_bare)) {
+    return(NULL)
+  }
+  known <- c(
+    current$tables, numbered_tables(current$arguments), unlist(unname(this_r$tables), FALSE),
+    numbered_tables(as.list(globalenv(), all.names = TRUE))
+  )
+  shared <- vapply(known, function(each) shared_columns(x, rows, each$table), 0)
+  count <- if (any(shared > 0)) known[[which.max(shared)]]$count
+  if (isTRUE(count > 0)) count
+}
+
+shared_columns <- function(x, rows, table) {
+  at <- match(rows, attr(table, "row.names"))
+  is_same <- function(name) identical(as.vector(x[[name]]), as.vector(table[[name]][at]))
+  if (anyNA(at)) 0 else sum(vapply(intersect(names(x), names(table)), is_same, NA))
+}

@@ -105,7 +105,7 @@ tagged_frame <- function(x, rows, original = x) {
   if (length(columns) > 1 && all(vapply(columns, is_bare_double, NA))) {
     columns <- unlist(columns, use.names = FALSE)
   }
-  tagged("frame", columns, names(x), rows, nrow(x))
+  tagged("frame", columns, names(x), rows, nrow(x), if (is.integer(rows)) selected_among(x, rows))
 }
 
 is_bare_double <- function(x) is.double(x) && is.null(attributes(x))

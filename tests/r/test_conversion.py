@@ -1,8 +1,10 @@
 """Values on their way to R (`to_r`) and back (`from_r`)."""
 
 import datetime
+import json
 import pickle
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from scipy import sparse
 
-from uc_bridge import InputError, r
+from uc_bridge import InputError, datasets, io, r
 from uc_bridge.r.objects import ask
 
 
@@ -150,6 +152,55 @@ def test_labels_from_r():
 def test_rows_that_r_selects_keep_their_labels():
     frame = pd.DataFrame({"a": [5, 6, 7, 8], "b": 0.5})
     pd.testing.assert_frame_equal(r.call("utils::tail", frame, 3), frame.tail(3))
+
+
+def test_a_default_index_is_numbered_as_read_csv_numbers_it(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2, 3, 4], "y": [1, 2, 9, 4.5]})
+    frame.to_csv(tmp_path / "d.csv", index=False)
+    assert r.run("identical(d, read.csv(file))", d=frame, file=tmp_path / "d.csv") is True
+    assert r.run("d[names(which.max(residuals(lm(y ~ x, d)))), 'y']", d=frame) == 9
+    assert r.call("residuals", r.call("lm", r.formula("y ~ x"), frame)).idxmax() == "3"
+
+
+@pytest.mark.parametrize("index", [None, [7157, 672, 1, 2], [1, 2, 3, 4], [3, 0, 2, 1]])
+def test_selected_rows_come_back_with_their_labels_by_every_route(index):
+    frame = pd.DataFrame({"a": [5, 6, np.nan, 8], "b": 0.5}, index)
+    wanted, whole = frame.dropna(), frame.reset_index(drop=True)
+    if index:
+        assert r.call("rownames", frame).tolist() == list(map(str, index))
+    selected = r.call("na.omit", frame)
+    for found in (
+        selected,
+        through(selected),
+        r.run("d <- na.omit(d); d", other=whole, d=frame),
+        r.call("split", frame, [1, 1, 2, 1])["1"],
+        r.run("d[-3, ]", d=through(frame)),
+    ):
+        pd.testing.assert_frame_equal(found, wanted)
+
+
+def test_a_session_gives_selected_rows_their_labels():
+    frame = pd.DataFrame({"a": [5, 6, np.nan, 8], "b": 0.5})
+    with r.Session() as session:
+        session["d"] = frame
+        session.run("d <- na.omit(d); d$b <- 2; genes <- data.frame(a = 1:2, row.names = 4:3)")
+        pd.testing.assert_frame_equal(session["d"], frame.dropna().assign(b=2.0))
+        assert session["genes"].index.tolist() == [4, 3]
+
+
+def test_lists_and_scalars_from_r_can_be_stored(tmp_path):
+    found = r.run("""noted <- function(x) structure(x, note = 1)
+        noted(list(items = list(1, 2), real = noted(0.5), whole = noted(2L), word = noted("a")))""")
+    plain = {"items": [1, 2], "real": 0.5, "whole": 2, "word": "a"}
+    assert json.loads(json.dumps(found)) == pickle.loads(pickle.dumps(found)) == plain
+    assert b"uc_bridge" not in pickle.dumps(found)
+    cohort = datasets.simulate(20, 20)
+    cohort.uns["found"] = found
+    io.write_cohort(cohort, tmp_path / "ours.h5ad")
+    cohort.write_h5ad(tmp_path / "theirs.h5ad")
+    for name in ("ours.h5ad", "theirs.h5ad"):
+        stored = anndata.read_h5ad(tmp_path / name).uns["found"]
+        assert stored | {"items": stored["items"].tolist()} == plain
 
 
 def test_a_result_outlives_garbage_collection():

@@ -142,7 +142,8 @@ def _array(values: Any, shape: Any, dimnames: Node | None) -> Any:
     return returned.as_matrix(pd.DataFrame(array, *sides, copy=False), *packed)
 
 
-def _frame(columns: Node, names: Node, rows: Node, count: Node) -> pd.DataFrame:
+def _frame(columns: Node, names: Node, rows: Node, count: Node, among: Node = NULL) -> pd.DataFrame:
+    """`among` is the length of the table whose row numbers `rows` are, if they are not labels."""
     index = pd.RangeIndex(_flat(count)[0]) if rows[0] == "null" else pd.Index(_flat(rows))
     labels = texts(names)
     if columns[0] == "double":
@@ -154,4 +155,7 @@ def _frame(columns: Node, names: Node, rows: Node, count: Node) -> pd.DataFrame:
         table.columns = pd.Index(labels)
         noted = zip(labels, (column[2].get(ORIGINAL) for column in columns[1]), strict=True)
         returned.with_original_columns(table, {name: bytes(raw[1]) for name, raw in noted if raw})
+    if among[0] != "null":
+        table.index -= 1
+        return returned.as_numbered(table, int(_flat(among)[0]))
     return returned.as_numbered(table, len(table)) if rows[0] == "null" else table

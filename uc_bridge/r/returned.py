@@ -6,34 +6,52 @@ It is noted beside the value, which stays plain numpy or pandas, and goes back t
 
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pandas as pd
+from anndata._io.specs import _REGISTRY
 
 _KEY = "uc_bridge.r"
 _of_arrays: dict[int, bytes] = {}
 
 
-class RList(list):
+class _WithRoom:
+    """Python's own types have no room for a note. A pickle or a copy is of the plain type."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        plain = type(self).__bases__[-1]
+        return plain, (plain(self),)
+
+
+class RList(_WithRoom, list):
     """A list from R, which goes back as a list although its items would make a vector."""
 
 
-# Python's own types have no room for a note.
-class RDict(dict): ...
+class RDict(_WithRoom, dict): ...
 
 
-class RFloat(float): ...
+class RFloat(_WithRoom, float): ...
 
 
-class RInt(int): ...
+class RInt(_WithRoom, int): ...
 
 
-class RStr(str): ...
+class RStr(_WithRoom, str): ...
 
 
 _WITH_ROOM: dict[type, type] = {list: RList, dict: RDict, float: RFloat, int: RInt, str: RStr}
+
+
+def _write_plain(store: Any, key: str, value: Any, *, _writer: Any, **options: Any) -> None:
+    _writer.write_elem(store, key, type(value).__bases__[-1](value), **options)
+
+
+# anndata chooses how to write a value of `uns` by its exact type, and has no public way to add one.
+for _store, _type, _modifiers in list(_REGISTRY.write):
+    if _type in _WITH_ROOM:
+        _REGISTRY.write[_store, _WITH_ROOM[_type], _modifiers] = _write_plain
+        _REGISTRY.write_specs[_WITH_ROOM[_type]] = _REGISTRY.write_specs[_type]
 
 
 def _note(table: pd.DataFrame | pd.Series, **facts: Any) -> None:
@@ -103,18 +121,10 @@ def as_numbered(frame: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 def numbered_rows(frame: pd.DataFrame) -> int | None:
-    """That count, if the index still holds those numbers."""
+    """That count, if the index still holds those numbers. pandas' default index always does."""
     count, index = _noted(frame, "count"), frame.index
-    if count is None or index.name is not None or index.dtype.kind != "i":
+    if index.name is not None or index.dtype.kind != "i":
         return None
-    return count if len(index) == 0 or 0 <= index.min() <= index.max() < count else None
-
-
-def number_like(result: Any, arguments: Iterable[Any]) -> None:
-    """Give the rows that R selected from such a table the labels that they have in pandas."""
-    if isinstance(result, pd.DataFrame) and result.index.dtype.kind == "i":
-        source = next((each for each in arguments if isinstance(each, pd.DataFrame)), None)
-        is_selection = not isinstance(result.index, pd.RangeIndex)
-        if is_selection and source is not None and (count := numbered_rows(source)):
-            result.index -= 1
-            as_numbered(result, count)
+    if index.equals(pd.RangeIndex(len(index))):
+        return len(index)
+    return count if count is not None and 0 <= index.min() <= index.max() < count else None

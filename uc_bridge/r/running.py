@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from uc_bridge.errors import InputError
-from uc_bridge.r import returned, session
+from uc_bridge.r import session
 from uc_bridge.r.errors import RError, RWarning
 from uc_bridge.r.from_r import decode
 from uc_bridge.r.text import integers, text, texts
@@ -162,7 +162,6 @@ def run(
         if cache_key:
             store.save(_CACHE_KIND, cache_key, reply)
     value = talk.decode(reply[0])
-    returned.number_like(value, (*args, *kwargs.values()))
     for message in reply[1]:
         warnings.warn(f"{label}: {message.strip()}", RWarning, stacklevel=_callers_level())
     return value

@@ -16,7 +16,7 @@ from scipy.sparse import issparse
 
 from uc_bridge.errors import InputError
 from uc_bridge.r import experiments, returned, vectors
-from uc_bridge.r.text import text
+from uc_bridge.r.text import integers, text
 from uc_bridge.r.wire import NULL, Held, Node
 
 opened: list[str] = []
@@ -220,8 +220,12 @@ def _node(value: Any, bare: bool) -> Node:
 
 
 def _frame(frame: pd.DataFrame) -> Node:
-    from_one = returned.numbered_rows(frame) is not None
-    return vectors.frame(frame, from_r=returned.original_of(frame) is not None, from_one=from_one)
+    count, from_r = returned.numbered_rows(frame), returned.original_of(frame) is not None
+    node = vectors.frame(frame, from_r=from_r, from_one=count is not None)
+    index = frame.index
+    if index.dtype.kind not in "iu" or (count is not None and vectors.is_default(index)):
+        return node
+    return "from_integer_rows", [node, integers(count or 0)], {}
 
 
 def _matrix(frame: pd.DataFrame, *, from_r: bool) -> Node:

@@ -245,26 +245,31 @@ def labels(given: Iterable[Any]) -> Node:
         ) from None
 
 
+def is_default(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
 def names(index: pd.Index) -> Node:
     """Of a vector, or of a side of a matrix."""
     if index.dtype.kind in "iu":
-        return NULL if index.equals(pd.RangeIndex(len(index))) else labels(index.astype(str))
+        return NULL if is_default(index) else labels(index.astype(str))
     if index.dtype.kind == "O" and index.nlevels == 1 and index.hasnans:
         return objects(index.tolist()) if index.inferred_type != "floating" else labels(index)
     return labels(index)
 
 
 def frame(table: pd.DataFrame, *, from_r: bool = False, from_one: bool = False) -> Node:
-    """`from_r` if it stands for a table of R's own, and `from_one` if R numbered its rows."""
+    """`from_r` if it stands for a table of R's own, and `from_one` if its index counts rows."""
     if not table.index.is_unique and not from_r:
         raise InputError(
             f"An R data frame cannot repeat the row names "
             f"{some(table.index[table.index.duplicated()])}. Use `.reset_index()` first."
         )
-    # Row numbers go as they are, from 0, so that rows which R selects keep their pandas labels.
-    rows = column(pd.Series(table.index + from_one)) if table.index.dtype.kind in "iu" else None
-    if from_one and table.index.equals(pd.RangeIndex(len(table))):
+    rows = None
+    if from_one and is_default(table.index):
         rows = integers([NA_INTEGER, -len(table)] if len(table) else [])  # R's automatic numbers.
+    elif table.index.dtype.kind in "iu":
+        rows = column(pd.Series(table.index + from_one))
     if rows is None or rows[0] != "integer" or table.index.hasnans:
         rows = labels(table.index)
     attributes = {"names": labels(table.columns), "row.names": rows}

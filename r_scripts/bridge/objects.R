@@ -70,7 +70,7 @@ looked_into <- function(x) {
       found$can_change <- found$can_change || has_state(item)
       found$names <- c(found$names, names_in_code(item))
     }
-    level <- unlist(lapply(level, inner_values), recursive = FALSE, use.names = FALSE)
+    level <- inner_values(level, types)
   }
   found
 }
@@ -92,10 +92,12 @@ names_in_code <- function(x) {
   }
 }
 
-# A formula's environment is only read.
-inner_values <- function(x) {
-  slots <- attributes(x)
-  c(if (typeof(x) == "list") `attributes<-`(x, NULL), slots[names(slots) != ".Environment"])
+# Labels hold no code, and a formula's environment is only read.
+inner_values <- function(level, types) {
+  slots <- unlist(lapply(level, attributes), recursive = FALSE)
+  passed_over <- c("names", "class", "dim", "dimnames", "row.names", ".Environment")
+  elements <- unlist(lapply(level[types == "list"], `attributes<-`, NULL), recursive = FALSE)
+  c(elements, slots[!names(slots) %in% passed_over], use.names = FALSE)
 }
 
 # Those of the call's arguments and of the workspace, with any that their own code names.

@@ -65,6 +65,7 @@ evaluated <- function(name, where, arguments, seed) {
   reseed <- function() {
     if (!is.null(seed)) set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
   }
+  if (length(current$tables)) arguments <- with_row_numbers(arguments)
   if (isTRUE(where)) {
     attach_packages(NULL, current$packages)
     reseed()

@@ -153,9 +153,38 @@ as_s4_frame <- function(x) {
 
 # Integer row names are either labels, such as Entrez IDs, or the numbers of selected rows, which
 # pandas counts from 0. The table that the rows came from tells which. `count` is 0 for labels.
-from_integer_rows <- function(x, count) {
-  current$tables <- c(current$tables, list(list(table = x, count = count)))
+from_integer_rows <- function(x, count, is_named) {
+  current$tables <- c(current$tables, list(list(table = x, count = count, is_named = is_named)))
   x
+}
+
+# Rows that pandas selected from a table which R has too get that table's numbers, or
+# `d[rownames(part), ]` would be one row out.
+with_row_numbers <- function(arguments) {
+  numbered <- Filter(function(each) each$count > 0, known_tables())
+  for (at in seq_along(current$tables)) {
+    sent <- current$tables[[at]]
+    if (sent$count > 0 || sent$is_named || !is.integer(attr(sent$table, "row.names"))) next
+    part <- `attr<-`(sent$table, "row.names", attr(sent$table, "row.names") + 1L)
+    whole <- Find(function(each) is_part_of(part, each$table), numbered)
+    if (is.null(whole)) next
+    arguments[vapply(arguments, identical, NA, sent$table)] <- list(part)
+    current$tables[[at]] <- list(table = part, count = whole$count)
+  }
+  arguments
+}
+
+is_part_of <- function(x, table) {
+  shared <- intersect(names(x), names(table))
+  shared_columns(x, attr(x, "row.names"), table) == length(shared) &&
+    any(vapply(shared, function(name) length(unique(table[[name]])) > 1, NA))
+}
+
+known_tables <- function() {
+  c(
+    current$tables, numbered_tables(current$arguments), unlist(unname(this_r$tables), FALSE),
+    numbered_tables(as.list(globalenv(), all.names = TRUE))
+  )
 }
 
 numbered_tables <- function(values) {
@@ -181,10 +210,7 @@ selected_among <- function(x, rows) {
   if (isTRUE(current$is_bare)) {
     return(NULL)
   }
-  known <- c(
-    current$tables, numbered_tables(current$arguments), unlist(unname(this_r$tables), FALSE),
-    numbered_tables(as.list(globalenv(), all.names = TRUE))
-  )
+  known <- known_tables()
   shared <- vapply(known, function(each) shared_columns(x, rows, each$table), 0)
   count <- if (any(shared > 0)) known[[which.max(shared)]]$count
   if (isTRUE(count > 0)) count

@@ -179,6 +179,15 @@ def test_selected_rows_come_back_with_their_labels_by_every_route(index):
         pd.testing.assert_frame_equal(found, wanted)
 
 
+def test_rows_that_pandas_selected_are_numbered_as_their_whole_table():
+    frame = pd.DataFrame({"a": [5, 6, 7, 8], "b": 0.5})
+    part = frame.iloc[[2, 0]]
+    assert r.run("d[rownames(part), 'a']", part=part, d=frame).tolist() == [7, 5]
+    pd.testing.assert_frame_equal(r.run("part", part=part, d=frame), part)
+    for genes in (part[["b"]], part.rename_axis("gene"), part.assign(a=1)):
+        assert r.run("rownames(genes)", genes=genes, d=frame).tolist() == ["2", "0"]
+
+
 def test_a_session_gives_selected_rows_their_labels():
     frame = pd.DataFrame({"a": [5, 6, np.nan, 8], "b": 0.5})
     with r.Session() as session:
@@ -186,6 +195,8 @@ def test_a_session_gives_selected_rows_their_labels():
         session.run("d <- na.omit(d); d$b <- 2; genes <- data.frame(a = 1:2, row.names = 4:3)")
         pd.testing.assert_frame_equal(session["d"], frame.dropna().assign(b=2.0))
         assert session["genes"].index.tolist() == [4, 3]
+        session["part"] = frame.tail(1)
+        assert session.run("d[rownames(part), 'a']") == 8
 
 
 def test_lists_and_scalars_from_r_can_be_stored(tmp_path):

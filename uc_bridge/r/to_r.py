@@ -225,7 +225,7 @@ def _frame(frame: pd.DataFrame) -> Node:
     index = frame.index
     if index.dtype.kind not in "iu" or (count is not None and vectors.is_default(index)):
         return node
-    return "from_integer_rows", [node, integers(count or 0)], {}
+    return "from_integer_rows", [node, integers(count or 0), encode(index.name is not None)], {}
 
 
 def _matrix(frame: pd.DataFrame, *, from_r: bool) -> Node:

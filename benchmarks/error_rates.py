@@ -211,7 +211,7 @@ def truth(world, name, every_metric=False):
     return dict(table.mean())
 
 
-def verdicts(methods, looks=1):
+def any_verdicts(methods, looks=1):
     """Whether there is a verdict on any pair, on any pair with TMB, and against chance."""
     pairs = differences.paired_differences(methods, looks)
     with_tmb = (pairs["method_a"] == "tmb").to_numpy()
@@ -236,12 +236,14 @@ def false_verdicts(size, rng):
         cross_validated(EIGHT, *World(size, survival).draw(rng, exact=True), rng)
         for survival in (False, True)
     )
-    yield from verdicts(response).items()
+    yield from any_verdicts(response).items()
     elsewhere = validated(EIGHT, World(SIZES[3]).draw(rng), World(size).draw(rng, exact=True))
     for kind, methods in (("Survival", survival), ("A validation cohort", elsewhere)):
-        yield from ((f"{kind}: the worst of those|{k}", v) for k, v in verdicts(methods).items())
+        yield from (
+            (f"{kind}: the worst of those|{k}", v) for k, v in any_verdicts(methods).items()
+        )
     group = rng.integers(2, size=size[1])
-    one, other = (verdicts([each.only(group == g) for each in response], 2) for g in (0, 1))
+    one, other = (any_verdicts([each.only(group == g) for each in response], 2) for g in (0, 1))
     yield from ((f"Two subgroups: the worst of those|{k}", one[k] or other[k]) for k in one)
 
 
@@ -285,8 +287,8 @@ def false_added_value(size, rng):
             "four scores": added([(methods, fields)]),
             "a copy of TMB": added([(methods[:1], fields)]),
         }
-        for kind, verdicts in shown.items():
-            yield f"Added value for {endpoint}, {kind}", verdicts.isin([ADDS, REVERSED]).any()
+        for kind, found in shown.items():
+            yield f"Added value for {endpoint}, {kind}", found.isin([ADDS, REVERSED]).any()
 
 
 def coverage(size, rng):

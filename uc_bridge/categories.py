@@ -149,3 +149,8 @@ def _could_be_codes(levels: np.ndarray, sizes: np.ndarray) -> bool:
     # Sites, plates or pairs may be many, but are numbered in turn.
     is_numbered = levels[0] in (0, 1) and (np.diff(levels) == 1).all() and np.median(sizes) > 1
     return bool(len(levels) <= _FEW or is_numbered)
+
+
+def level_text(level: object) -> str:
+    """A level as text, with 2.0 as 2."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from uc_bridge.api import comparing, provenance
+from uc_bridge.api import provenance
 from uc_bridge.api.sharing import shared_cohort
 from uc_bridge.runtime.results_folder import results_folder
 
@@ -106,7 +106,7 @@ def test_added_value_checks_its_folder_before_fitting(cohort, tmp_path, monkeypa
     def fitting(*_, **__):
         raise InterruptedError
 
-    monkeypatch.setattr(comparing, "execute", fitting)
+    monkeypatch.setattr("uc_bridge.api.compare.execute", fitting)
     with pytest.raises(InterruptedError):
         ucb.added_value(cohort, "pdl1", **options)
     with pytest.raises(ucb.InputError, match="holds other results"):

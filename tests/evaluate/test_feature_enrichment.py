@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 import uc_bridge as ucb
 from tests.saved.cohorts import recorded
-from uc_bridge.evaluate.feature_enrichment import COLUMNS, enrich_features
+from uc_bridge.evaluate.feature_enrichment import ENRICHMENT_COLUMNS, enrich_features
 from uc_bridge.models import ImmuneRisk, LogitDA, MethodSpec, SignatureRidge
 from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.features import usable_genes
@@ -87,7 +87,7 @@ def test_without_go_or_a_selection_the_table_is_empty(cohort, cycle, monkeypatch
     assert enrichment(*enrich_features(features(), cohort)).blocks == []
     monkeypatch.setattr("uc_bridge.r.packages.installed_version", lambda package: None)
     table, reason = enrich_features(features(logitda=(cycle, 1.0)), cohort)
-    assert (table.columns.tolist(), len(table)) == (COLUMNS, 0)
+    assert (table.columns.tolist(), len(table)) == (ENRICHMENT_COLUMNS, 0)
     assert "uc-bridge setup-r org.Hs.eg.db GO.db" in reason
 
 

@@ -8,7 +8,7 @@ from uc_bridge.runtime import paging
 
 @pytest.fixture(autouse=True)
 def _all_are_large(monkeypatch):
-    monkeypatch.setattr(paging, "_LARGE_BYTES", 1)
+    monkeypatch.setattr(paging, "_PAGED_BYTES", 1)
 
 
 def is_mapped(matrix):

@@ -19,7 +19,7 @@ from uc_bridge.io.extras.own_signatures import (
     names_a_gene,
     own_signatures,
 )
-from uc_bridge.io.tables import workbooks
+from uc_bridge.io.tables.workbooks import SUFFIXES
 from uc_bridge.models import registry
 from uc_bridge.models.origins import NamedOrigin
 from uc_bridge.models.signature import signature_spec
@@ -205,7 +205,7 @@ def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec] | None:
             return [s for s in built_in.values() if s.default and endpoint in s.endpoints]
         if text.lower() in built_in or not (path.is_file() or re.search(r"[./]", text)):
             return [_built_in(text)] if text else []
-    is_archive = zipfile.is_zipfile(path) and path.suffix.lower() not in workbooks.SUFFIXES
+    is_archive = zipfile.is_zipfile(path) and path.suffix.lower() not in SUFFIXES
     return (
         [model_spec(load_model(path), path.stem)] if is_archive or path.suffix == ".ucb" else None
     )

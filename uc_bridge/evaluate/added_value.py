@@ -19,7 +19,7 @@ NOT_SHOWN = "not shown to add"
 DERIVED = "derived here"
 NOT_RUN = "not run"
 GAIN_COLUMNS = ["baseline", "estimate", "gain", "low", "high"]
-COLUMNS = [
+ADDED_VALUE_COLUMNS = [
     "method", "cohort", "endpoint", "metric", *GAIN_COLUMNS, "n", "ratio", "ratio_low",
     "ratio_high", "p_value", "p_adjusted", "verdict", "family_size", "derived_here", "status",
     "note",
@@ -102,7 +102,9 @@ def added_value_table(
         found.get(method, {}).update(gain)
     table = rows.drop(columns=["estimate", "low", "high", "n"])
     table = table.join(pd.DataFrame.from_dict(found, orient="index"), on="method")
-    table = table.reindex(columns=COLUMNS).astype({"n": "Int64", "family_size": "Int64"})
+    table = table.reindex(columns=ADDED_VALUE_COLUMNS).astype(
+        {"n": "Int64", "family_size": "Int64"}
+    )
     return table.sort_values(["derived_here", "p_value"], kind="stable")
 
 

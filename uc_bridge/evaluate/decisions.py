@@ -14,7 +14,7 @@ from uc_bridge.evaluate.scored import Scored
 from uc_bridge.stats.estimate import Estimate
 
 THRESHOLDS = np.arange(1, 61) / 100
-COLUMNS = [
+DECISION_COLUMNS = [
     "method", "cohort", "basis", "threshold", "net_benefit", "low", "high", "treat_all",
     "treated", "n", "derived_here",
 ]  # fmt: skip
@@ -84,7 +84,7 @@ def decision_curves(
         for name in dict.fromkeys(names)
         for point in _curve(rows[rows["method"] == name], cuts, held_out[name])
     ]
-    return pd.DataFrame(points, columns=COLUMNS)
+    return pd.DataFrame(points, columns=DECISION_COLUMNS)
 
 
 def called(result: Evaluation, cohort: str) -> pd.DataFrame:

@@ -23,7 +23,7 @@ POWER = 0.8
 PLANNED = {"n_for_05": 0.05, "n_for_10": 0.10}
 LEAST_UNPADDED = 7
 """With fewer in the smaller class, their variance is too often near zero by luck."""
-COLUMNS = [
+DIFFERENCE_COLUMNS = [
     "method_a", "method_b", "metric", "estimate_a", "estimate_b", "difference", "low", "high", "n",
     "p_value", "p_adjusted", "distinguishable", "verdict", "family", "family_size", "test",
     "unadjusted_low", "unadjusted_high", "detectable", *PLANNED,
@@ -171,12 +171,12 @@ def paired_differences(methods: Sequence[Scored], looks: int = 1) -> pd.DataFram
 def difference_table(found: Sequence[Gap], looks: int = 1) -> pd.DataFrame:
     """A row per gap, in their order. `low`, `high` and the verdict allow for its family."""
     if not found:
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=DIFFERENCE_COLUMNS)
     parts = [
         _family_table([found[at] for at in members], looks).set_axis(members)
         for members in families([gap.family for gap in found])
     ]
-    return pd.concat(parts).sort_index()[COLUMNS]
+    return pd.concat(parts).sort_index()[DIFFERENCE_COLUMNS]
 
 
 def _family_table(found: Sequence[Gap], looks: int) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.evaluate.added_value import COLUMNS, NOT_RUN, added_value_table
+from uc_bridge.evaluate.added_value import ADDED_VALUE_COLUMNS, NOT_RUN, added_value_table
 from uc_bridge.evaluate.baseline import Baseline, Design, is_baseline_model
 from uc_bridge.evaluate.feature_enrichment import FeatureEnrichment, enrich_features
 from uc_bridge.evaluate.runs import with_fallbacks
@@ -68,11 +68,13 @@ class Evaluation(Tables):
                 tested = [name for name, spec in wanted.items() if design.tests(spec)]
                 parts.append(added_value_table(rows[rows["method"].isin(tested)], scored, design))
             elif self.baseline.asked:
-                rows = rows.loc[rows["method"].isin(list(wanted)), [*COLUMNS[:4], "derived_here"]]
+                rows = rows.loc[
+                    rows["method"].isin(list(wanted)), [*ADDED_VALUE_COLUMNS[:4], "derived_here"]
+                ]
                 why = "the cohort lacks the baseline's columns"
                 parts.append(rows.assign(verdict=NOT_RUN, status="not-run", note=why))
         filled = [part for part in parts if len(part)] or [pd.DataFrame()]
-        return pd.concat(filled, ignore_index=True).reindex(columns=COLUMNS)
+        return pd.concat(filled, ignore_index=True).reindex(columns=ADDED_VALUE_COLUMNS)
 
     @cached_property
     def feature_enrichment(self) -> FeatureEnrichment:

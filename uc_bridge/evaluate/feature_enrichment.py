@@ -16,7 +16,7 @@ from uc_bridge.r.adapters.gene_ontology import GO_PACKAGES
 from uc_bridge.tl.enrichment import overlap
 from uc_bridge.tl.enrichment.sets import GeneSets, measured_sets, sized
 
-COLUMNS = ["method", *overlap.COLUMNS]
+ENRICHMENT_COLUMNS = ["method", *overlap.COLUMNS]
 MIN_SHARE_OF_FITS = 0.5
 MIN_GENES = 3
 SET_SIZES = (10, 500)
@@ -80,8 +80,10 @@ def enrich_features(
         if found.empty:
             reasons.append(f"No tested gene set holds a gene that {method} chose.")
         else:
-            tables.append(found.assign(method=method)[COLUMNS])
-    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
+            tables.append(found.assign(method=method)[ENRICHMENT_COLUMNS])
+    table = (
+        pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=ENRICHMENT_COLUMNS)
+    )
     return FeatureEnrichment(table, " ".join(reasons))
 
 

@@ -16,7 +16,7 @@ from uc_bridge.evaluate.scored import Scored
 from uc_bridge.stats.estimate import Z95, Estimate, wilson
 from uc_bridge.stats.multiplicity import max_t, optimism
 
-COLUMNS = [
+RANKING_COLUMNS = [
     "method", "estimate", "low", "high", "n", "p_chance", "p_chance_adjusted", "verdict", "family",
     "family_size", "common_estimate", "common_n", "optimism", "corrected", "corrected_low",
     "corrected_high",
@@ -96,7 +96,7 @@ def ranking(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
     """The methods, best first. `looks` is the number of subgroups that are ranked likewise."""
     values = {each.spec.name: each.primary.value for each in methods if each.primary}
     if not values:
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=RANKING_COLUMNS)
     known = (each for each in methods if each.primary)
     methods = sorted(known, key=lambda each: (-values[each.spec.name], each.spec.name))
     everyone = everyone_in(methods)
@@ -119,4 +119,4 @@ def ranking(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
         corrected_low=np.maximum(low - luck, 0),
         # Being picked never lowers a figure, so the upper limit stands.
         corrected_high=np.where(np.isnan(luck), np.nan, high),
-    )[COLUMNS]
+    )[RANKING_COLUMNS]

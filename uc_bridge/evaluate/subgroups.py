@@ -9,9 +9,9 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.categories import level_text
 from uc_bridge.cohort import fold_groups, info, set_info
 from uc_bridge.errors import InputError, some
-from uc_bridge.tl.grouping import spelt
 
 _MAX_LEVELS = 20
 
@@ -23,7 +23,7 @@ def conditions(given: Condition | None) -> dict[str, list[str]]:
     if isinstance(given, Mapping):
         return {
             column: [
-                spelt(v) for v in (value if isinstance(value, list | tuple | set) else [value])
+                level_text(v) for v in (value if isinstance(value, list | tuple | set) else [value])
             ]
             for column, value in given.items()
         }
@@ -100,13 +100,13 @@ def column_texts(cohort: AnnData, column: str) -> pd.Series:
             f"Cohort '{info(cohort).name}' has no column '{column}'. "
             f"Choose one of its columns; the nearest are {some(close, 8)}."
         )
-    return cohort.obs[column].astype(object).map(spelt, na_action="ignore")
+    return cohort.obs[column].astype(object).map(level_text, na_action="ignore")
 
 
 def _as_number(text: str) -> str:
     """The spelling under which a numeric or boolean column holds this value."""
     number = pd.to_numeric(text, errors="coerce")
-    return text.capitalize() if pd.isna(number) else spelt(float(number))
+    return text.capitalize() if pd.isna(number) else level_text(float(number))
 
 
 def _describe(wanted: Mapping[str, list[str]]) -> str:

@@ -107,8 +107,8 @@ def tabulate(
     metrics = [row for entry in entries for row in _metric_rows(entry, null)]
     return Tables(
         metrics=pd.DataFrame(metrics, columns=METRIC_COLUMNS),
-        differences=_stack(pairs, ["cohort", "endpoint", *differences.COLUMNS]),
-        ranking=_stack(ranks, ["cohort", "endpoint", *standings.COLUMNS]),
+        differences=_stack(pairs, ["cohort", "endpoint", *differences.DIFFERENCE_COLUMNS]),
+        ranking=_stack(ranks, ["cohort", "endpoint", *standings.RANKING_COLUMNS]),
         pooled=pooled,
         pooled_from=pooled_from,
         predictions=_stack(predictions, _PREDICTION_COLUMNS),

@@ -15,7 +15,6 @@ from .needs import Reads as Reads
 from .omc.estimator import OMC as OMC
 from .omc.published import PublishedSearch as PublishedSearch
 from .omc.published import omc_as_published as omc_as_published
-from .origins import is_origin as is_origin
 from .primus.estimator import Primus as Primus
 from .primus.estimator import primus_features as primus_features
 from .primus.published import PublishedPrimus as PublishedPrimus
@@ -35,5 +34,6 @@ from .risk.published import Risk8 as Risk8
 from .risk.published import risk8_expression as risk8_expression
 from .risk.published import risk8_scores as risk8_scores
 from .spec import MethodSpec as MethodSpec
+from .spec import is_origin as is_origin
 from .storing import stored as stored
 from .view import View as View

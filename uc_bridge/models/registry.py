@@ -4,10 +4,10 @@ import difflib
 import importlib
 import pkgutil
 from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge import models
 from uc_bridge.errors import InputError
 from uc_bridge.models.spec import MethodSpec
 
@@ -16,8 +16,8 @@ from uc_bridge.models.spec import MethodSpec
 def registry() -> dict[str, MethodSpec]:
     """Every built-in method, by name."""
     modules = [
-        importlib.import_module(f"{models.__name__}.{module.name}")
-        for module in pkgutil.iter_modules(models.__path__)
+        importlib.import_module(f"{__package__}.{module.name}")
+        for module in pkgutil.iter_modules([str(Path(__file__).parent)])
     ]
     specs = [spec for module in modules for spec in getattr(module, "METHODS", ())]
     return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}

@@ -11,6 +11,7 @@ from uc_bridge.models.base import Learns, Method
 from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.needs import Needs
 from uc_bridge.models.origins import from_origin
+from uc_bridge.models.origins import is_origin as is_origin
 
 _THE_METHODS_OWN: Any = ...
 

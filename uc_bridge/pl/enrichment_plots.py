@@ -12,7 +12,7 @@ from uc_bridge.errors import InputError
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain
 from uc_bridge.tl.enrichment.ranked import Gsea
 
-_EFFECTS = {"nes": "Normalised enrichment score", "fold_enrichment": "Fold enrichment"}
+_ENRICHMENT_EFFECTS = {"nes": "Normalised enrichment score", "fold_enrichment": "Fold enrichment"}
 _LARGEST_DOT = 150
 _NAME_WIDTH = 48
 
@@ -38,7 +38,7 @@ def enrichment_dots(
     The axes.
     """
     table = result.table if isinstance(result, Gsea) else result
-    effect = next((name for name in _EFFECTS if name in table), None)
+    effect = next((name for name in _ENRICHMENT_EFFECTS if name in table), None)
     if effect is None or len(set(table.get("method", ()))) > 1:
         raise InputError("Give one result of `over_representation` or `gsea`.")
     rows = table[table["genes"] != ""].dropna(subset="p_adjusted").nsmallest(top, "p_value")
@@ -53,7 +53,7 @@ def enrichment_dots(
     ax.hlines(heights, neutral, rows[effect], color="#DDDDDD", zorder=1)
     ax.scatter(rows[effect], heights, s=count * area, c=fills, edgecolors=inks, zorder=2)
     ax.set_yticks(heights, map(_wrapped, rows["gene_set"]), size=8)
-    ax.set(xlabel=_EFFECTS[effect], ylim=(len(rows) - 0.4, -0.6))
+    ax.set(xlabel=_ENRICHMENT_EFFECTS[effect], ylim=(len(rows) - 0.4, -0.6))
     ax.margins(x=0.08)
     ax.tick_params(axis="y", length=0)
     side = ax.secondary_yaxis("right")

@@ -33,8 +33,8 @@ from uc_bridge.saved.scoring import Prediction
 _FEATURES_SHOWN = 10
 _SURVIVAL = {"os": "overall", "pfs": "progression-free", "dss": "disease-specific"}
 _PUBLISHED_TRAINING = {
-    ready.NAME: "The model was trained on 298 patients with advanced urothelial cancer who had "
-    "atezolizumab alone, in the IMvigor210 trial.",
+    ready.NAME: "The model was trained on 298 patients with advanced urothelial cancer who "
+    "had atezolizumab alone, in the IMvigor210 trial.",
     "logitda49": "The model was published for advanced urothelial cancer, and was trained on "
     "patients who had atezolizumab, which blocks PD-L1, in the IMvigor210 trial.",
     "risk8": "The model was published for urothelial cancer of the bladder. It was trained on "

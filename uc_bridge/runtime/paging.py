@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import layers
 
-_LARGE_BYTES = 20_000_000
+_PAGED_BYTES = 20_000_000
 
 
 def page_out(*cohorts: AnnData) -> None:
@@ -23,7 +23,7 @@ def page_out(*cohorts: AnnData) -> None:
 
 
 def _mapped(matrix: Any) -> Any:
-    is_large = isinstance(matrix, np.ndarray) and matrix.nbytes >= _LARGE_BYTES
+    is_large = isinstance(matrix, np.ndarray) and matrix.nbytes >= _PAGED_BYTES
     if not is_large or isinstance(matrix.base, np.memmap):
         return matrix
     with tempfile.TemporaryFile() as file:

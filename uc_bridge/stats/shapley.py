@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from uc_bridge.cohort import Floats
 
 Function = Callable[[np.ndarray], Floats]
-_CELLS_AT_ONCE = 4_000_000
+_WALK_CELLS_AT_ONCE = 4_000_000
 _SCREENING_PAIRS = 24
 
 
@@ -59,7 +59,7 @@ def sampled_shapley(
 def screen(function: Function, x: np.ndarray, background: np.ndarray, *, seed: int) -> Floats:
     """How much swapping each column alone moves the function, over a few pairs of rows."""
     rng, alone = np.random.default_rng(seed), np.arange(x.shape[1])
-    step = max(_CELLS_AT_ONCE // x.shape[1], 1)
+    step = max(_WALK_CELLS_AT_ONCE // x.shape[1], 1)
     effect = np.zeros(x.shape[1])
     for _ in range(_SCREENING_PAIRS):
         row, reference = x[rng.integers(len(x))], background[rng.integers(len(background))]
@@ -74,7 +74,7 @@ def _evaluate(
     function: Function, x: np.ndarray, reference: np.ndarray, own: NDArray[np.bool_]
 ) -> Floats:
     """Rows by masks: the function of each row, with the reference where the mask is false."""
-    step = max(_CELLS_AT_ONCE // own.size, 1)
+    step = max(_WALK_CELLS_AT_ONCE // own.size, 1)
     parts = [
         function(np.where(own, x[start : start + step, None], reference).reshape(-1, x.shape[1]))
         for start in range(0, len(x), step)

@@ -11,11 +11,6 @@ from uc_bridge.cohort import fold_groups, one_per_patient, patients
 from uc_bridge.errors import InputError, some
 
 
-def spelt(level: object) -> str:
-    """A level as text, with 2.0 as 2."""
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
-
-
 def group_labels(cohort: AnnData, groupby: GroupBy) -> pd.Series:
     """Each sample's group, as categories."""
     return column_of(cohort.obs, groupby).astype("category")

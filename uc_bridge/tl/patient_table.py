@@ -9,7 +9,7 @@ from anndata import AnnData
 from scipy.stats import chi2_contingency
 
 from uc_bridge._docs import shared_parameters
-from uc_bridge.categories import GroupBy, is_category
+from uc_bridge.categories import GroupBy, is_category, level_text
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     OUTCOME_FIELDS,
@@ -24,7 +24,7 @@ from uc_bridge.cohort import (
 from uc_bridge.errors import InputError
 from uc_bridge.stats.survival_curves import log_rank, median_survival
 from uc_bridge.tl.group_tests import fisher_p_value, rank_test
-from uc_bridge.tl.grouping import independent, independent_note, spelt
+from uc_bridge.tl.grouping import independent, independent_note
 from uc_bridge.tl.variables import Variable, variable
 
 _GRADED = ("stage", "ecog", "pdl1_ic", "pdl1_tc")
@@ -154,7 +154,7 @@ def _categories(column: pd.Series) -> pd.Series:
             f"'{column.name}' has {levels} different values in {column.count()} samples, as an ID, "
             "a note or a measurement would. Group its values first, or leave it out."
         )
-    return column.cat.rename_categories(spelt)
+    return column.cat.rename_categories(level_text)
 
 
 def _summary(values: _Values) -> dict[str, str]:

@@ -8,7 +8,7 @@ from scipy.stats import median_abs_deviation
 from uc_bridge.cohort import Floats, check_if_cohort, info, numeric, patients, values
 from uc_bridge.genes.inputs import gene_matrix
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.pp.merge_record import members, merged_by
+from uc_bridge.pp.merge_record import library_sizes, members
 from uc_bridge.pp.scales import SEQUENCING_SCALES
 
 Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y")
@@ -66,14 +66,6 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     columns = ["cohort", "library_size", "missing", "distance", "distance_z", "xist", "y_genes"]
     table = pd.concat(parts).sort_index()[[*columns, "sex", "expressed_sex", "flags"]]
     return table.set_axis(cohort.obs_names.rename("sample"))
-
-
-def library_sizes(cohort: AnnData) -> Floats:
-    """Reads in the cohort's genes, or NaN without counts. A merge keeps them in `obs`."""
-    if "counts" in cohort.layers:
-        counts = values(cohort, "counts")
-        return counts.sum(axis=1, where=~np.isnan(counts))
-    return numeric(cohort, "library_size") if merged_by(cohort) else np.full(cohort.n_obs, np.nan)
 
 
 def _mean_of(cohort: AnnData, genes: tuple[str, ...]) -> Floats:

@@ -7,12 +7,12 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge.categories import level_text
 from uc_bridge.cohort import FIELDS, fold_groups, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.copies import exact_copies, near_copies
 from uc_bridge.pp.merge_record import MEMBER_COLUMN, merged_by
 from uc_bridge.pp.specimens import phase_of
-from uc_bridge.tl.grouping import spelt
 
 # A visit parts nearly every patient's samples, by design. A subtype or a batch parts some.
 MOST, _LEAST_PATIENTS = 0.75, 3
@@ -36,7 +36,7 @@ def check_one_visit(cohort: AnnData, usable: NDArray[np.bool_]) -> None:
 
 def visit_labels(cohort: AnnData, column: str) -> pd.Series:
     if column != SAMPLE_ID:
-        return cohort.obs[column].astype(object).map(spelt, na_action="ignore")
+        return cohort.obs[column].astype(object).map(level_text, na_action="ignore")
     words = (re.split(r"[\W_]+", name) for name in cohort.obs_names)
     return pd.Series([next(filter(phase_of, each), None) for each in words], cohort.obs_names)
 

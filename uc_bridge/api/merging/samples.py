@@ -21,11 +21,10 @@ from uc_bridge.cohort import (
     patients,
 )
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.pp.merge_record import MEMBER_COLUMN, RELATIVE
+from uc_bridge.pp.merge_record import MEMBER_COLUMN, RELATIVE, library_sizes
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE
 from uc_bridge.runtime.storable import storable_column
 from uc_bridge.tl.identity.matches import overlap
-from uc_bridge.tl.sample_quality import library_sizes
 
 _ADDED = (MEMBER_COLUMN, "source_sample", "library_size")
 

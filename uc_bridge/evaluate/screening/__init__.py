@@ -8,7 +8,7 @@ from anndata import AnnData
 from uc_bridge.evaluate.screening.batches import batch_notes
 from uc_bridge.evaluate.screening.outcome_copies import refuse_outcome_copies
 from uc_bridge.evaluate.screening.visits import Wanted, one_visit
-from uc_bridge.models.spec import Needs
+from uc_bridge.models.needs import Needs
 from uc_bridge.pp.patients import suspicion_notes
 
 

@@ -29,10 +29,10 @@ def read_immune_genes(*paths: str | os.PathLike[str]) -> list[str]:
     """
     if not paths:
         raise InputError("Name an ImmPort or InnateDB file.")
-    return sorted({gene for path in paths for gene in _genes(Path(path))})
+    return sorted({gene for path in paths for gene in _immune_genes(Path(path))})
 
 
-def _genes(path: Path) -> list[str]:
+def _immune_genes(path: Path) -> list[str]:
     if ".gmt" in map(str.lower, path.suffixes):
         return [gene for genes in read_gene_sets(path).values() for gene in genes]
     cells = read_table(_sheet(path) if _is_workbook(path) else path, f"workbook {path}").cells

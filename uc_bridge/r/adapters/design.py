@@ -25,9 +25,9 @@ from uc_bridge.r.adapters.formula import (
     Term,
     check_contrast,
     formula_terms,
+    formula_text,
     left_out_terms,
     read_contrast,
-    spelt,
 )
 from uc_bridge.r.calls import call_package_script
 
@@ -123,10 +123,10 @@ def read_design(
         staying = [name for name, term in zip(r_terms, sets, strict=True) if term not in left_out]
         formula["reduced"] = ["1", *staying]
     record = {
-        "design": spelt(written),
+        "design": formula_text(written),
         "contrast": [str(part) for name, levels in compared.items() for part in (name, *levels)],
         **({"within": {name: str(level) for name, level in within.items()}} if within else {}),
-        **({} if reduced is None else {"reduced": spelt(formula_terms(reduced, known))}),
+        **({} if reduced is None else {"reduced": formula_text(formula_terms(reduced, known))}),
         "n_samples": len(table),
         "dropped_samples": _incomplete(cohort, columns, kept),
     }

@@ -39,7 +39,7 @@ def formula_terms(design: Formula, known: list[str]) -> list[Term]:
     return list(terms.values())
 
 
-def spelt(terms: list[Term]) -> str:
+def formula_text(terms: list[Term]) -> str:
     return "~ " + (" + ".join(":".join(term) for term in terms) or "1")
 
 
@@ -96,7 +96,7 @@ def left_out_terms(
     gone = [term for term in terms if term not in staying]
     if not staying < set(terms) or any(lost < term for lost in gone for term in staying):
         raise InputError(
-            f"`reduced` is '{spelt(reduced)}'. Give the design less the terms to test, with the "
+            f"`reduced` is '{formula_text(reduced)}'. Give the design less the terms to test, with the "
             "main effects of any interaction that stays."
         )
     if tested and frozenset(tested) not in gone:

@@ -6,11 +6,11 @@ from uc_bridge.errors import InputError
 from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import SCRIPTS
 from uc_bridge.r.namespaces import source
-from uc_bridge.r.packages import require
+from uc_bridge.r.packages import require as require_installed
 
 
 def read_gene_lists(file: Path) -> dict[str, list[str]]:
-    require()
+    require_installed()
     try:
         rows = source(SCRIPTS / "gene_lists.R").read_gene_lists(file.resolve())
     except RError as error:

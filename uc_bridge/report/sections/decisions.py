@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from uc_bridge.evaluate.decisions import called, decision_curves, on_shared_samples
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.pl import net_benefit
+from uc_bridge.pl.net_benefit import decision_curves as draw_decision_curves
 from uc_bridge.report.featured import BASELINES, Featured
 from uc_bridge.report.page import COLUMN, Block, Picture, Section, Text, new_figure
 
@@ -39,7 +39,7 @@ def _curves(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Pic
         return
     table = decision_curves(result, methods, cohort=cohort)
     figure = new_figure(COLUMN, 3)
-    net_benefit.decision_curves(table, colours=featured.colours, ax=figure.subplots())
+    draw_decision_curves(table, colours=featured.colours, ax=figure.subplots())
     caption = (
         f"{cohort}, on the {table['n'].iloc[0]} held-out patients that all of these can score."
     )

@@ -9,7 +9,7 @@ from uc_bridge.report.page import PAGE, Block, Heading, Picture, Section, Table,
 _FDR = 0.05
 _ROWS = 10
 _NAMED_GENES = 12
-_INTRODUCTION = (
+_ENRICHMENT_INTRODUCTION = (
     "The genes that a method chose in half of its fits or more, tested against the genes that it "
     "could have chosen: a one-sided Fisher test for each gene set with {} to {} of those, adjusted "
     "by Benjamini and Hochberg. Genes that are expressed together tend to be chosen together, even "
@@ -22,7 +22,7 @@ def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
 
     Figures are slow to write, so only the most enriched method and LogitDA can get one.
     """
-    blocks: list[Block] = [Text(_INTRODUCTION)] if len(table) else []
+    blocks: list[Block] = [Text(_ENRICHMENT_INTRODUCTION)] if len(table) else []
     methods = table.sort_values(["p_adjusted", "p_value", "method"]).groupby("method", sort=False)
     for at, (method, rows) in enumerate(methods):
         leading = rows.nsmallest(_ROWS, "p_value")

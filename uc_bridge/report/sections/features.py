@@ -41,13 +41,13 @@ def features(result: Evaluation) -> Section:
         chooses = any((learned[m]["share_of_fits"].nlargest(_BARS) < 1).any() for m in drawn)
         figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 2.1 * (1 + chooses))
         panels = figure.subplots(1 + chooses, len(drawn), squeeze=False)
-        for method, axes in zip(drawn, panels.T, strict=True):
+        for method, column in zip(drawn, panels.T, strict=True):
             own, ink = learned[method], featured.colours.get(method, GREY)
             if chooses:
-                stability(own, method, top=_BARS, colour=ink, ax=axes[0])
-            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=axes[-1])
-            axes[-1].locator_params(axis="x", nbins=3)
-            axes[0].set_title(plain(short(method, 18)))
+                stability(own, method, top=_BARS, colour=ink, ax=column[0])
+            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=column[-1])
+            column[-1].locator_params(axis="x", nbins=3)
+            column[0].set_title(plain(short(method, 18)))
         numbers = pd.concat(_drawn(learned[method]) for method in drawn)
         blocks.append(Picture("Stability and importance of features", figure, _CAPTION, numbers))
     return Section("Features", blocks, "what the learned methods rely on")

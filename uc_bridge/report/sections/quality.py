@@ -24,7 +24,9 @@ _RULES = (
 
 def quality(result: Evaluation) -> Section:
     table = result.quality
-    summary = pd.DataFrame([_summary(*item) for item in table.groupby("cohort", sort=False)])
+    summary = pd.DataFrame(
+        [_quality_summary(*item) for item in table.groupby("cohort", sort=False)]
+    )
     blocks: list[Block] = [
         Table(summary),
         Text(_RULES),
@@ -40,7 +42,7 @@ def quality(result: Evaluation) -> Section:
     return Section("Sample quality", blocks, f"checks flag {len(flagged)} of {len(table)} samples")
 
 
-def _summary(cohort: object, rows: pd.DataFrame) -> dict[str, object]:
+def _quality_summary(cohort: object, rows: pd.DataFrame) -> dict[str, object]:
     millions = rows["library_size"].dropna() / 1e6
     checked = rows["sex"].notna() & rows["expressed_sex"].notna()
     silent = ((rows["sex"] == "M") & (rows["expressed_sex"] == "no Y")).sum()

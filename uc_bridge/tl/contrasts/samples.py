@@ -5,12 +5,12 @@ import warnings
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.categories import GroupBy, is_declared_category
+from uc_bridge.categories import GroupBy, is_declared_category, level_text
 from uc_bridge.cohort import one_per_patient, patients
 from uc_bridge.errors import InputError, some
 from uc_bridge.tl.contrasts.scanpy_slots import REST
 from uc_bridge.tl.contrasts.tertiles import extremes
-from uc_bridge.tl.grouping import independent, spelt, suspected_clusters
+from uc_bridge.tl.grouping import independent, suspected_clusters
 from uc_bridge.tl.variables import variable
 from uc_bridge.tl.visits import check_one_visit
 
@@ -60,7 +60,9 @@ def sample_groups(
     column = column[
         ~pd.MultiIndex.from_arrays([_patients(cohort, column.index), column]).duplicated()
     ]
-    groups = column.astype("category").cat.remove_unused_categories().cat.rename_categories(spelt)
+    groups = (
+        column.astype("category").cat.remove_unused_categories().cat.rename_categories(level_text)
+    )
     if groups.nunique() < 2:
         raise InputError(
             f"The {len(groups)} patients with the data needed fall into fewer than two groups of "
@@ -100,7 +102,7 @@ def _check_unpaired(cohort: AnnData, column: pd.Series) -> None:
 def contrasts(groups: pd.Series, group: object, reference: object) -> list[tuple[str, str | None]]:
     """Each group to test with its reference, which is None for all the other groups."""
     levels = list(groups.cat.categories)
-    name, other = (None if given is None else spelt(given) for given in (group, reference))
+    name, other = (None if given is None else level_text(given) for given in (group, reference))
     if unknown := [given for given in (name, other) if given not in (None, *levels)]:
         raise InputError(
             f"No patient has {some(unknown)} in '{groups.name}'. Choose among {some(levels, 12)}."

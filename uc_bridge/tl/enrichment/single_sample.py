@@ -72,7 +72,7 @@ def ssgsea(
     )
     places = cohort.var_names.get_indexer(members)
     found = Parallel(job_count(jobs), prefer="threads")(
-        delayed(_scores)(sample, places, membership, max(min_size, 1)) for sample in x
+        delayed(_sample_scores)(sample, places, membership, max(min_size, 1)) for sample in x
     )
     scores = pd.DataFrame(np.array(found), index=cohort.obs_names, columns=names)
     if key is not None:
@@ -80,7 +80,9 @@ def ssgsea(
     return scores
 
 
-def _scores(sample: Floats, places: np.ndarray, membership: csr_array, min_size: int) -> Floats:
+def _sample_scores(
+    sample: Floats, places: np.ndarray, membership: csr_array, min_size: int
+) -> Floats:
     """One sample's score for each set. `membership` is sets by the genes at `places`."""
     known, ranks = ~np.isnan(sample), np.zeros(len(sample))
     ranks[known] = rankdata(sample[known])

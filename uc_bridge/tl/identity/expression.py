@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import median_abs_deviation
 
 from uc_bridge.cohort import Floats
-from uc_bridge.pp import copies
+from uc_bridge.pp.copies import identical
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
 
 COMPONENTS = 20
@@ -38,11 +38,11 @@ def likeness(reference: AnnData, query: AnnData) -> Likeness:
     """The reference, the larger cohort, gives the components and strangers' spread."""
     shared = Shared.of([reference, query])
     genes, (ours, theirs), scales = shared.genes, shared.matrices, shared.scales
-    identical = copies.identical(ours, theirs)
-    unknown = np.full(identical.shape, np.nan)
+    same = identical(ours, theirs)
+    unknown = np.full(same.shape, np.nan)
     if (usable := int(varies(ours).sum())) < MIN_GENES and reference.n_obs > 1:
         few = f"the cohorts share {usable} genes that vary, and matching needs {MIN_GENES}"
-        return Likeness(len(genes), identical, np.zeros(identical.shape), unknown, few)
+        return Likeness(len(genes), same, np.zeros(same.shape), unknown, few)
     shortfall = None
     # A few samples are a poor guide to their own means, so they borrow the reference's if they can.
     small = query.n_obs < MIN_TO_STANDARDISE
@@ -55,10 +55,10 @@ def likeness(reference: AnnData, query: AnnData) -> Likeness:
     )
     if reference.n_obs < MIN_REFERENCE:
         few = f"both cohorts have under {MIN_REFERENCE} samples"
-        return Likeness(len(genes), identical, correlation, unknown, few)
+        return Likeness(len(genes), same, correlation, unknown, few)
     spread = median_abs_deviation(correlation, axis=0, scale="normal")
     z = (correlation - np.median(correlation, axis=0)) / np.maximum(spread, 1e-12)
-    return Likeness(len(genes), identical, correlation, z, shortfall)
+    return Likeness(len(genes), same, correlation, z, shortfall)
 
 
 def _residual_correlation(reference: Floats, query: Floats) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from uc_bridge.categories import level_text
 from uc_bridge.cohort import Floats
 from uc_bridge.stats.wald import wald_table
-from uc_bridge.tl.grouping import spelt
 from uc_bridge.tl.regression.terms import TIMES, Design
 
 
@@ -54,7 +54,7 @@ def effects_by_level(
                 for level, coding in coded.groupby(levels, observed=True).first().iterrows():
                     row = np.zeros(len(coefficients))
                     row[main], row[crossed] = 1, coding
-                    weights[f"{column} in {modifier} {spelt(level)}"] = row
+                    weights[f"{column} in {modifier} {level_text(level)}"] = row
     contrasts = np.reshape(list(weights.values()), (len(weights), len(coefficients)))
     errors = np.sqrt(((contrasts @ covariance) * contrasts).sum(axis=1))
     names = pd.Index(weights.keys(), name="term", dtype=object)

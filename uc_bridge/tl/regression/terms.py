@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.categories import is_category
+from uc_bridge.categories import is_category, level_text
 from uc_bridge.cohort import Outcome, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.stepwise import Term
-from uc_bridge.tl.grouping import spelt, suspected_clusters
+from uc_bridge.tl.grouping import suspected_clusters
 from uc_bridge.tl.variables import Variable, observed_rows, variable
 
 Terms: TypeAlias = str | pd.Series | Sequence[Variable | tuple[Variable, ...]]
@@ -114,7 +114,8 @@ def model_columns(column: pd.Series, reference: object = None) -> pd.DataFrame:
         raise InputError(f"'{column.name}' has no level {reference!r}. Choose {some(levels, 12)}.")
     base = levels.pop(0 if reference is None else levels.index(reference))
     indicators = {
-        f"{column.name} ({spelt(level)} vs {spelt(base)})": column == level for level in levels
+        f"{column.name} ({level_text(level)} vs {level_text(base)})": column == level
+        for level in levels
     }
     return pd.DataFrame(indicators).astype(float)
 

@@ -10,9 +10,9 @@ from uc_bridge.errors import InputError
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.pp.scales import shift_text, unit_of
 from uc_bridge.r.adapters.pamr import PamFit
-from uc_bridge.tl.subtypes import slots
 from uc_bridge.tl.subtypes.classifier import Subtypes, posteriors, train_pam
 from uc_bridge.tl.subtypes.preparation import Preparation, standardised
+from uc_bridge.tl.subtypes.slots import check_key, most_likely, store
 from uc_bridge.tl.subtypes.training import MIN_GENES
 
 MIN_PATIENTS_TO_SCALE = 20
@@ -52,7 +52,7 @@ def transfer_subtypes(
         The classes, the genes used, the retrained classifier's cross-validated error, and notes.
     """
     check(cohort)
-    slots.check_key(cohort, key)
+    check_key(cohort, key)
     if scaling not in ("zscore", "median", "frozen"):
         raise InputError(f"`scaling` is 'zscore', 'median' or 'frozen', not {scaling!r}.")
     if scaling != "zscore" and (why := _mismatch(cohort, subtypes, centred=scaling == "median")):
@@ -73,12 +73,12 @@ def transfer_subtypes(
             f"error in '{subtypes.cohort_name}' is {pam.cv_error:.0%} with them, and "
             f"{subtypes.pam.cv_error:.0%} with all"
         )
-    slots.store(
+    store(
         cohort,
         key,
         "posteriors",
         shares,
-        slots.most_likely(shares),
+        most_likely(shares),
         trained_on=subtypes.cohort_name,
         genes=pam.genes,
         n_shared=n_shared,

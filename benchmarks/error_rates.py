@@ -21,17 +21,17 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from uc_bridge.cohort import Outcome
-from uc_bridge.evaluate import differences, pooling
+from uc_bridge.evaluate import pooling, verdicts
 from uc_bridge.evaluate.added_value import ADDS, REVERSED, Tested, ratio_table, stratum, with_fields
-from uc_bridge.evaluate.scored import Scored
-from uc_bridge.evaluate.standings import ranking
+from uc_bridge.evaluate.metrics import Scored
+from uc_bridge.evaluate.verdicts import ranking
 from uc_bridge.models import get
 from uc_bridge.models.registry import registry
 from uc_bridge.runtime.executor import run_tasks
 from uc_bridge.stats.folds import assign_folds
+from uc_bridge.stats.metrics import youden_threshold
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.stats.ratios import Ratio, Stratum
-from uc_bridge.stats.thresholds import youden_threshold
 
 SEED = 8191
 SIZES = ((3, 22), (6, 32), (9, 45), (21, 90), (57, 250))
@@ -213,7 +213,7 @@ def truth(world, name, every_metric=False):
 
 def any_verdicts(methods, looks=1):
     """Whether there is a verdict on any pair, on any pair with TMB, and against chance."""
-    pairs = differences.paired_differences(methods, looks)
+    pairs = verdicts.paired_differences(methods, looks)
     with_tmb = (pairs["method_a"] == "tmb").to_numpy()
     shown = pairs["distinguishable"].to_numpy(dtype=bool)
     chance = (
@@ -307,7 +307,7 @@ def coverage(size, rng):
             kind = kinds.get(name, "learned" if name in LEARNED else "fixed")
             row = "C-index" if survival else f"ROC-AUC, {kind}"
             yield f"{row}|{name}", low <= truth(world, name) <= high
-        for pair in differences.paired_differences(methods).itertuples():
+        for pair in verdicts.paired_differences(methods).itertuples():
             gap = truth(world, pair.method_a) - truth(world, pair.method_b)
             held = pair.unadjusted_low <= gap <= pair.unadjusted_high
             yield f"A pair's difference|{survival} {pair.method_b}", held
@@ -367,11 +367,11 @@ def against_tmb(world, names, rng, built_in=(), without_tmb=WITHOUT_TMB):
     """By method, its verdict against TMB. `built_in` rivals run under built-in names."""
     drawn = world.draw(rng, exact=True)
     tmb, *rivals = cross_validated(("tmb", *names, *built_in), *drawn, rng)
-    free = (name for name in registry() if name not in (*differences.BENCHMARKS, *names))
+    free = (name for name in registry() if name not in (*verdicts.BENCHMARKS, *names))
     for at in range(len(names), len(rivals)):
         rivals[at] = replace(rivals[at], spec=replace(rivals[at].spec, name=next(free)))
     tmb = tmb.only(rng.random(world.size[1]) >= without_tmb)
-    table = differences.difference_table(differences.gaps([(each, tmb) for each in rivals]))
+    table = verdicts.difference_table(verdicts.gaps([(each, tmb) for each in rivals]))
     return table.set_index("method_a")["verdict"]
 
 
@@ -408,7 +408,7 @@ def pooled(worlds, rng):
         tmb, marker = cross_validated(EIGHT[:2], *world.draw(rng), rng)
         cohorts.append([marker, tmb.only(rng.random(len(tmb.samples)) >= WITHOUT_TMB_IN_A_POOL)])
     if len(cohorts) == 1:
-        tables = ranking(cohorts[0][:1]), differences.paired_differences(cohorts[0])
+        tables = ranking(cohorts[0][:1]), verdicts.paired_differences(cohorts[0])
         return [table.iloc[0] for table in tables]
     sources = [as_source(f"{number} ", methods) for number, methods in enumerate(cohorts)]
     tables = islice(pooling.Pool(sources).tables(), 2)

@@ -18,10 +18,9 @@ import numpy as np
 
 import uc_bridge as ucb
 from uc_bridge.cohort import outcome
+from uc_bridge.models import logitda_fitting
 from uc_bridge.models.base import in_name_order
-from uc_bridge.models.logitda import grid
-from uc_bridge.models.logitda.selection import rank_candidates
-from uc_bridge.models.logitda.standardise import Domains
+from uc_bridge.models.logitda_fitting import Domains, rank_candidates
 from uc_bridge.r import installation
 from uc_bridge.stats.folds import cohort_folds
 
@@ -34,12 +33,14 @@ def one_outer_fold(panel, fold):
     test = cohort_folds(cohort, "response", 5, seed=0) == fold
     train = cohort[~test].copy()
     domains = Domains.of(train, cohort[test].copy())
-    table, _ = rank_candidates(domains, test="limma", fdr=0.1, count=max(grid.TOP_P), min_genes=0)
+    table, _ = rank_candidates(
+        domains, test="limma", fdr=0.1, count=max(logitda_fitting.TOP_P), min_genes=0
+    )
     return {
         "x": domains.references(table.index.tolist())[0].matrix(train),
         "y": outcome(train, "response").event,
         "ks_p": table["ks_p"].to_numpy(),
-        "folds": grid.repeated_folds(train, repeats=1, seed=0),
+        "folds": logitda_fitting.repeated_folds(train, repeats=1, seed=0),
     }
 
 
@@ -64,7 +65,7 @@ def main():
     arguments = parser.parse_args()
     problem = one_outer_fold(arguments.panel, arguments.fold)
     start = time.process_time()
-    ours = grid.search_grid(**problem)
+    ours = logitda_fitting.search_grid(**problem)
     our_seconds = time.process_time() - start
     their_seconds, theirs = glmnet_loop(problem, ours)
 

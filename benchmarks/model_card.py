@@ -22,8 +22,8 @@ from anndata import AnnData
 import uc_bridge as ucb
 from uc_bridge.cohort import outcome
 from uc_bridge.models.integrated import PROGRAMMES
-from uc_bridge.stats.calls import calibration
-from uc_bridge.stats.random_effects import random_effects
+from uc_bridge.stats.metrics import calibration
+from uc_bridge.stats.ratios import random_effects
 
 MODEL, SCORES = "ucb-response", "probability"
 SHIPPED = Path(ucb.__file__).parent / "models/ucb_response_card.toml"

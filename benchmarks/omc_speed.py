@@ -24,8 +24,8 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
 from uc_bridge.cohort import RECIST
-from uc_bridge.models.omc import search
-from uc_bridge.models.omc.learners import make_learner
+from uc_bridge.models import omc
+from uc_bridge.models.omc_learners import make_learner
 from uc_bridge.stats.folds import assign_folds
 
 INNER_FOLDS = 10
@@ -65,11 +65,11 @@ def compare_ties(name, x, y, patients):
     ours, theirs = [], []
     for split in range(n_splits):
         fold = outer_fold(x, y, patients, split)
-        every = search.pooled_predictions(make_learner(name, 0), *fold, range(ks[0], ks[-1] + 1))
-        ours.append(search.pooled_mcc(every[:, :: ks.step], fold[1]))
+        every = omc.pooled_predictions(make_learner(name, 0), *fold, range(ks[0], ks[-1] + 1))
+        ours.append(omc.pooled_mcc(every[:, :: ks.step], fold[1]))
         loops = [make_learner(BASELINES[name][0], seed) for seed in range(n_seeds)]
-        runs = [search.pooled_predictions(loop, *fold, ks) for loop in loops]
-        theirs.append([search.pooled_mcc(run, fold[1]) for run in runs])
+        runs = [omc.pooled_predictions(loop, *fold, ks) for loop in loops]
+        theirs.append([omc.pooled_mcc(run, fold[1]) for run in runs])
     ours, theirs = np.array(ours), np.array(theirs)
     inside = (theirs.min(axis=1) <= ours) & (ours <= theirs.max(axis=1))
     difference = (ours - theirs.mean(axis=1)).mean(axis=1)
@@ -85,12 +85,12 @@ def compare_ties(name, x, y, patients):
 
 def timed_search(learner, x, y, inner, n_folds):
     """CPU seconds of the sweeps, and their predictions, NaN outside the folds that were run."""
-    ks = search.candidate_ks(*x.shape)
+    ks = omc.candidate_ks(*x.shape)
     seconds, predictions = 0.0, np.full((len(y), len(ks)), np.nan)
     learner.sweep(x[:, :3], y, x[:2, :3], range(2, 4))  # Loads or compiles what it needs.
     for fold in range(n_folds):
         held = inner == fold
-        ranking = search.rank(x[~held], y[~held], ks[-1])
+        ranking = omc.rank(x[~held], y[~held], ks[-1])
         train, test = ranking.matrix(x[~held]), ranking.matrix(x[held])
         start = time.process_time()
         predictions[held] = learner.sweep(train, y[~held], test, ks)

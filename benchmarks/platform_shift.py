@@ -14,7 +14,7 @@ from anndata import AnnData
 import uc_bridge as ucb
 from uc_bridge.cohort import Info, set_info
 from uc_bridge.pp.scales import TPM, Platform, landmarks, log_expression
-from uc_bridge.saved.inputs import Inputs
+from uc_bridge.saved.training import Inputs
 
 DRAWS = 200
 SOURCES = {

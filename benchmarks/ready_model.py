@@ -14,11 +14,11 @@ import pandas as pd
 from anndata import AnnData
 
 import uc_bridge as ucb
-from uc_bridge.models import ready
+from uc_bridge.models import integrated
 from uc_bridge.models.integrated import PROGRAMMES
-from uc_bridge.pp.normalise import per_million
 from uc_bridge.pp.scales import TPM, read_genes
-from uc_bridge.stats.submodels import subsets
+from uc_bridge.pp.units import per_million
+from uc_bridge.stats.ridge import subsets
 
 SHIPPED = Path(ucb.__file__).parent / "models/ucb_response.toml"
 TEMPLATE = """\
@@ -55,7 +55,7 @@ SCALE_TEMPLATE = """\
 
 {genes}
 """
-GENES = [gene for name in ready.ON_TPM for gene in PROGRAMMES[name]]
+GENES = [gene for name in integrated.ON_TPM for gene in PROGRAMMES[name]]
 
 
 def training_cohort(data: Path) -> AnnData:
@@ -131,8 +131,10 @@ def trial_levels(data: Path) -> pd.DataFrame:
 
 def trial_scale(x: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"mean": x.mean(), "deviation": x.std()})
-    trained = dict(zip(ready.frozen()["inputs"], ready.frozen()["deviation"], strict=True))
-    for name in ready.ON_TPM:
+    trained = dict(
+        zip(integrated.frozen()["inputs"], integrated.frozen()["deviation"], strict=True)
+    )
+    for name in integrated.ON_TPM:
         genes = PROGRAMMES[name]
         table.loc[genes, "divisor"] = x[genes].mean(axis=1).std() / trained[name]
     return table
@@ -148,8 +150,8 @@ def rebuilt_scale(trial: pd.DataFrame, cohorts: dict[str, AnnData]) -> str:
 
 def probabilities(cohort: AnnData) -> np.ndarray:
     """From the two programmes alone, and with no sample refused."""
-    x = pd.DataFrame(ready.log2_tpm(cohort), cohort.obs_names, ready.tpm_scale().index)
-    return ready.on_tpm().score_samples(AnnData(x, uns=cohort.uns))
+    x = pd.DataFrame(integrated.log2_tpm(cohort), cohort.obs_names, integrated.tpm_scale().index)
+    return integrated.on_tpm().score_samples(AnnData(x, uns=cohort.uns))
 
 
 def print_costs(cohorts: dict[str, AnnData]) -> None:

@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import Info, set_info
-from uc_bridge.tl.subtypes.naming import MARKERS
+from uc_bridge.tl.subtypes import MARKERS
 
 LEVELS = {
     "class 1": {"cell cycle": -1, "HLA": 1, "EMT": -1},

@@ -5,7 +5,7 @@ from anndata import AnnData
 
 import uc_bridge as ucb
 from uc_bridge.categories import UndeclaredColumn, is_category
-from uc_bridge.models.ridge import Clinical
+from uc_bridge.models.penalised import Clinical
 
 RESPONSE = ("responder", True, False)
 ANALYSES = {

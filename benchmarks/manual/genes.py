@@ -7,8 +7,7 @@ import pandas as pd
 from common import Figures, protein_coding
 
 import uc_bridge as ucb
-from uc_bridge.genes.catalogue import load
-from uc_bridge.genes.lengths import default_lengths
+from uc_bridge.genes.symbols import default_lengths, load
 
 TUMOURS = 60
 

@@ -7,7 +7,7 @@ import pandas as pd
 from common import Figures, cohort, interval
 
 import uc_bridge as ucb
-from uc_bridge.models.risk.published import CUT_OFF, WEIGHTS
+from uc_bridge.models.risk import CUT_OFF, WEIGHTS
 
 
 def figures(data: Path) -> Figures:

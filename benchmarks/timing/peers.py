@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.r import installation
-from uc_bridge.tl.enrichment.sets import measured_sets, sized
-from uc_bridge.tl.enrichment.single_sample import ssgsea
+from uc_bridge.tl.enrichment import measured_sets, sized, ssgsea
 
 
 class Race(NamedTuple):

@@ -9,10 +9,10 @@ from scipy.stats import t
 import uc_bridge as ucb
 from tests.models import test_no_leaks as leaks
 from tests.rscript import rscript
-from uc_bridge.api.adding_value import added_value
+from uc_bridge.api.compare import added_value
 from uc_bridge.cli import main
 from uc_bridge.cohort import info, outcome, set_info
-from uc_bridge.evaluate.baseline import Baseline
+from uc_bridge.evaluate.added_value import Baseline
 from uc_bridge.models import Method, MethodSpec, Needs, get
 
 QUICK = {"repeats": 1, "folds": 3, "jobs": 1}

@@ -9,13 +9,13 @@ from scipy.special import expit
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, recorded, simulated, wide, z_scored
 from uc_bridge.cohort import numeric
-from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.genes.signatures import gene_matrix
 from uc_bridge.models import Method, Needs, stored
-from uc_bridge.models.logitda.fixed import published_model
-from uc_bridge.models.needs import Reads
-from uc_bridge.models.risk.published import WEIGHTS
-from uc_bridge.pp.normalise import per_million
-from uc_bridge.saved.alignment import NeedsReference
+from uc_bridge.models.base import Reads
+from uc_bridge.models.logitda import published_model
+from uc_bridge.models.risk import WEIGHTS
+from uc_bridge.pp.units import per_million
+from uc_bridge.saved.scoring import NeedsReference
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRAINING, NEW = simulated(), simulated(30, seed=1)

@@ -2,8 +2,7 @@ import pandas as pd
 import pytest
 
 from uc_bridge import r
-from uc_bridge.cli.cohorts import import_cohort
-from uc_bridge.cli.several_cohorts import overlap
+from uc_bridge.cli.cohorts import import_cohort, overlap
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.io import load_cohort, read_cohort

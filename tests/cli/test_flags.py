@@ -1,6 +1,6 @@
 import pytest
 
-from uc_bridge.cli.flags import as_flags
+from uc_bridge.cli.options import as_flags
 from uc_bridge.errors import option, options_worded
 from uc_bridge.runtime.executor import run_tasks
 

@@ -10,7 +10,7 @@ from uc_bridge.cohort import info, set_info
 from uc_bridge.datasets.catalogue import find
 from uc_bridge.datasets.readers import imvigor210 as reader
 from uc_bridge.errors import InputError, UcBridgeError
-from uc_bridge.models.origins import is_origin
+from uc_bridge.pp.origins import is_origin
 from uc_bridge.r import installation
 from uc_bridge.runtime.output import sha256
 

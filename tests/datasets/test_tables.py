@@ -5,7 +5,7 @@ from uc_bridge import datasets
 from uc_bridge.cohort import info
 from uc_bridge.datasets.catalogue import find, names
 from uc_bridge.errors import InputError, UcBridgeError
-from uc_bridge.models.origins import is_origin
+from uc_bridge.pp.origins import is_origin
 
 pytestmark = pytest.mark.filterwarnings("ignore:These files hold")
 

@@ -12,7 +12,7 @@ from matplotlib import pyplot
 
 import uc_bridge as ucb
 from tests.datasets.test_geo import ANNOTATION, PLATFORM, SERIES, matrix
-from uc_bridge.models.risk.published import WEIGHTS
+from uc_bridge.models.risk import WEIGHTS
 
 PRIMUS_GENES = ["PTPRC", "IGHG1", "IGHA1", "IGHA2", "KLRC2", "KLRC3", "KLRC4", "IL21", "GNLY"]
 

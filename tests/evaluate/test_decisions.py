@@ -7,11 +7,10 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 import uc_bridge as ucb
-from uc_bridge.evaluate.decisions import decision_curves
-from uc_bridge.pl import net_benefit
+from uc_bridge.evaluate.evaluation import decision_curves
+from uc_bridge.pl import performance
 from uc_bridge.report.page import Picture, Table
-from uc_bridge.report.sections.decisions import decisions
-from uc_bridge.report.sections.significance import paired
+from uc_bridge.report.performance import decisions, paired
 
 COHORT = ucb.datasets.simulate(120, 150)
 
@@ -84,11 +83,11 @@ def test_bad_requests_are_refused(result, options, message):
 
 def test_the_figure_draws_the_table_and_refuses_mixed_patients(result):
     table = decision_curves(result, "tmb")
-    own, everyone, _ = net_benefit.decision_curves(table, ax=Figure().subplots()).lines
+    own, everyone, _ = performance.decision_curves(table, ax=Figure().subplots()).lines
     np.testing.assert_array_equal(own.get_ydata(), table["net_benefit"])
     np.testing.assert_array_equal(everyone.get_ydata(), table["treat_all"])
     with pytest.raises(ucb.InputError, match="share their patients"):
-        net_benefit.decision_curves(pd.concat([table, decision_curves(result, "integrated")]))
+        performance.decision_curves(pd.concat([table, decision_curves(result, "integrated")]))
 
 
 def test_the_report_has_one_figure_and_each_difference_from_the_baseline(result):

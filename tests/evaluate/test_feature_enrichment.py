@@ -5,13 +5,13 @@ from sklearn.linear_model import LogisticRegression
 
 import uc_bridge as ucb
 from tests.saved.cohorts import recorded
-from uc_bridge.evaluate.feature_enrichment import ENRICHMENT_COLUMNS, enrich_features
+from uc_bridge.evaluate.evaluation import ENRICHMENT_COLUMNS, enrich_features
 from uc_bridge.models import ImmuneRisk, LogitDA, MethodSpec, SignatureRidge
 from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.gsp import Gsp
+from uc_bridge.report.background import enrichment
 from uc_bridge.report.page import Answer, Picture, write_page
-from uc_bridge.report.sections.enrichment import enrichment
 
 
 @pytest.fixture(scope="module")

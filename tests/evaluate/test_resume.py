@@ -17,13 +17,12 @@ from sklearn.linear_model import LogisticRegression
 import uc_bridge as ucb
 from tests.processes import is_gone, wait_until
 from tests.rscript import library_with_matrix
-from uc_bridge.evaluate import resume
-from uc_bridge.evaluate.fitting import FitTask, Split, fit_and_score
-from uc_bridge.evaluate.inputs import restrict
+from uc_bridge.evaluate import fitting
+from uc_bridge.evaluate.fitting import FitTask, Split, fit_and_score, restrict
 from uc_bridge.models import Method, MethodSpec, Needs
 from uc_bridge.models.registry import registry
 from uc_bridge.r import session
-from uc_bridge.runtime.cache_folder import cache_folder, cache_root
+from uc_bridge.runtime.cache import cache_folder, cache_root
 
 QUICK = {"repeats": 1, "folds": 3, "jobs": 1}
 
@@ -36,13 +35,13 @@ def cohort():
 @pytest.fixture
 def fitted(empty_cache, monkeypatch):
     """The names of the methods that were really fitted, once per fit."""
-    names, real = [], resume.fit_and_score
+    names, real = [], fitting.fit_and_score
 
     def watched(cohorts, task):
         names.append(task.spec.name)
         return real(cohorts, task)
 
-    monkeypatch.setattr(resume, "fit_and_score", watched)
+    monkeypatch.setattr(fitting, "fit_and_score", watched)
     return names
 
 
@@ -85,8 +84,8 @@ def test_a_stale_fit_is_never_used(cohort, fitted, monkeypatch, tmp_path, change
     elif change == "R":
         library_with_matrix("99.0", tmp_path / "library", monkeypatch)
     else:
-        newer = resume.software() | {"uc_bridge source": "edited"}
-        monkeypatch.setattr(resume, "software", lambda: newer)
+        newer = fitting.software() | {"uc_bridge source": "edited"}
+        monkeypatch.setattr(fitting, "software", lambda: newer)
     ucb.compare(cohort, [method], **options)
     assert len(fitted) == 6
 
@@ -99,7 +98,7 @@ def test_refreshed_easier_data_changes_the_keys_of_easier_alone(cohort, empty_ca
     tasks, keys = [one_task(registry()[name]) for name in ("easier", "ridge")], []
     for content in (b"old", b"new"):
         (cache_folder("easier") / "opt_models.rds").write_bytes(content)
-        keys.append(resume._keys({"own": cohort}, tasks, {}))
+        keys.append(fitting._keys({"own": cohort}, tasks, {}))
     assert [old == new for old, new in zip(*keys, strict=True)] == [False, True]
 
 

@@ -4,9 +4,9 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.cohort import Outcome
-from uc_bridge.evaluate.scored import Scored
+from uc_bridge.evaluate.metrics import Scored
 from uc_bridge.models.registry import get
-from uc_bridge.tl.survival.time_dependent import time_auc
+from uc_bridge.tl.survival import time_auc
 
 
 @pytest.fixture(scope="module")

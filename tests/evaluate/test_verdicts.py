@@ -9,8 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from tests.rscript import rscript
-from uc_bridge.report.sections.performance import performance
-from uc_bridge.report.sections.significance import paired
+from uc_bridge.report.performance import paired, performance
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1}
 

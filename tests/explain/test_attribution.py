@@ -17,14 +17,14 @@ from sklearn.svm import SVC
 import uc_bridge as ucb
 from tests.models.primus.cohorts import immune_cohort
 from uc_bridge import shap_values
-from uc_bridge.explain.explanation import MISSING, OTHER, POOLS
-from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.genes.signatures import gene_matrix
 from uc_bridge.models.custom import UserEstimator
-from uc_bridge.models.linear import LINEAR_STATE
+from uc_bridge.models.features import LINEAR_STATE
 from uc_bridge.models.logitda import SignatureRidge
 from uc_bridge.models.omc import OMC
 from uc_bridge.models.primus import Primus
 from uc_bridge.models.supplied import ScoreTable
+from uc_bridge.saved.shap import MISSING, OTHER, POOLS
 
 COHORT = ucb.datasets.simulate(80, 120, effect=2)
 NEW = ucb.datasets.simulate(12, 120, seed=1)[::-1].copy()

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from uc_bridge.errors import InputError
-from uc_bridge.genes.approved import approved_symbols
+from uc_bridge.genes.symbols import approved_symbols
 
 
 def test_the_default_has_symbols_but_no_aliases_or_placeholders():

@@ -8,7 +8,7 @@ import pytest
 from uc_bridge.errors import InputError
 from uc_bridge.genes import resolve
 from uc_bridge.genes.rebuild import synonyms_text
-from uc_bridge.genes.synonyms import FILE
+from uc_bridge.genes.symbols import FILE
 
 HGNC = pd.DataFrame(
     {

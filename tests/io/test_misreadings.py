@@ -10,8 +10,8 @@ import pytest
 from uc_bridge.cohort import info, set_info
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort, read_scores
-from uc_bridge.io.extras.cell_fractions import add_cell_fractions
-from uc_bridge.io.extras.centroids import read_centroids
+from uc_bridge.io.references import read_centroids
+from uc_bridge.io.scores import add_cell_fractions
 
 EXPRESSION = pd.DataFrame(5.5, index=["CD8A", "GZMB"], columns=["S1", "S2", "S3"])
 CORNERS = ["", "X", "...1", "Unnamed: 0"]

@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor
 
-from uc_bridge.models.bagging import grow_forest, predict_at_depth
+from uc_bridge.models.state import grow_forest, predict_at_depth
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(2, 150, 5))

@@ -8,9 +8,8 @@ from scipy.stats import rankdata
 
 import uc_bridge as ucb
 from uc_bridge.cohort import Info, info, outcome, set_info
-from uc_bridge.models.integrated import PROGRAMMES, Integrated
-from uc_bridge.models.programmes import Programmes
-from uc_bridge.stats.calls import calibration
+from uc_bridge.models.integrated import PROGRAMMES, Integrated, Programmes
+from uc_bridge.stats.metrics import calibration
 
 MEMBERS = [gene for genes in PROGRAMMES.values() for gene in genes]
 

@@ -12,8 +12,7 @@ from sklearn.base import clone
 import uc_bridge as ucb
 from tests.saved.cohorts import simulated, wide
 from uc_bridge.cohort import OUTCOME_FIELDS, outcome
-from uc_bridge.genes.inputs import gene_matrix
-from uc_bridge.genes.signatures import signatures
+from uc_bridge.genes.signatures import gene_matrix, signatures
 from uc_bridge.models.registry import registry
 from uc_bridge.models.supplied import ModelSpec
 

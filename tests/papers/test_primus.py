@@ -48,9 +48,9 @@ def log_rank(cohort, values):
 
 @pytest.fixture(autouse=True)
 def _small_forests(monkeypatch):
-    monkeypatch.setattr("uc_bridge.models.primus.tuning.N_TREES", 4)
-    monkeypatch.setattr("uc_bridge.models.primus.tuning.MIN_LEAVES", (10,))
-    monkeypatch.setattr("uc_bridge.models.primus.tuning.SVM_COSTS", (1.0,))
+    monkeypatch.setattr("uc_bridge.models.primus.N_TREES", 4)
+    monkeypatch.setattr("uc_bridge.models.primus.MIN_LEAVES", (10,))
+    monkeypatch.setattr("uc_bridge.models.primus.SVM_COSTS", (1.0,))
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +150,7 @@ def test_the_full_model_runs_on_a_cohort_with_its_genes(cohort):
 
 def test_the_cd8_genes_are_chosen_from_the_training_responses(monkeypatch):
     # Four trees are too few to rank eight genes.
-    monkeypatch.setattr("uc_bridge.models.primus.tuning.N_TREES", 50)
+    monkeypatch.setattr("uc_bridge.models.primus.N_TREES", 50)
     cohort, rng = immune_cohort(150), np.random.default_rng(1)
     telling = ["GZMA", "IFNG", "PRF1", "TBX21"]
     responder = pd.Series(rng.random(150) < 0.4, index=cohort.obs_names)

@@ -5,13 +5,11 @@ from matplotlib.figure import Figure
 
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.errors import InputError
-from uc_bridge.pl import survival_models
-from uc_bridge.pl.box_plots import boxes
-from uc_bridge.pl.lasso_plots import lasso_error, lasso_path
-from uc_bridge.pl.volcano_plot import volcano
+from uc_bridge.pl import survival
+from uc_bridge.pl.genes import boxes, volcano
+from uc_bridge.pl.models import lasso_error, lasso_path
 from uc_bridge.r.adapters.glmnet import GlmnetFit
-from uc_bridge.tl.survival.cox_models import cox
-from uc_bridge.tl.survival.groups import conditional_survival
+from uc_bridge.tl.survival import conditional_survival, cox
 
 # Matplotlib fails on this if it takes it for mathematics.
 AWKWARD = r"$\a$"
@@ -55,7 +53,7 @@ def test_the_lasso_path_names_the_chosen_features(ax, tmp_path):
 def test_time_roc_shows_an_impossible_horizon_as_such(ax, tmp_path):
     time = np.arange(1, 31)
     with pytest.warns(UserWarning, match="beyond 99"):
-        survival_models.time_roc(time, np.ones(30), -time, horizons=[12, 99], ax=ax)
+        survival.time_roc(time, np.ones(30), -time, horizons=[12, 99], ax=ax)
     first, second = words(ax, tmp_path)
     assert first.startswith("12 months: AUC 1.00")
     assert second == "99 months: cannot be estimated"
@@ -63,14 +61,14 @@ def test_time_roc_shows_an_impossible_horizon_as_such(ax, tmp_path):
 
 def test_the_forest_shows_the_hazard_ratio(ax, tmp_path):
     model = cox(COHORT, [COHORT.obs["age"].rename(AWKWARD), "sex"])
-    shown, row = words(survival_models.cox_forest(model, ax=ax), tmp_path), model.table.iloc[1]
+    shown, row = words(survival.cox_forest(model, ax=ax), tmp_path), model.table.iloc[1]
     assert shown[1] == f"{row['hazard_ratio']:.2f} ({row['low']:.2f} to {row['high']:.2f})"
     assert shown[3] == f"p = {row['p_value']:.2g}"
 
 
 def test_conditional_survival_has_a_line_per_group(ax, tmp_path):
     table = conditional_survival(COHORT, "sex", survived=[0, 6], further=6)
-    assert words(survival_models.conditional_survival(table, ax=ax), tmp_path) == ["sex F", "sex M"]
+    assert words(survival.conditional_survival(table, ax=ax), tmp_path) == ["sex F", "sex M"]
     assert ax.lines[1].get_ydata().tolist() == table["survival"].tolist()[2:]
 
 

@@ -4,8 +4,8 @@ from matplotlib.figure import Figure
 
 import uc_bridge as ucb
 from uc_bridge import shap_values
-from uc_bridge.explain.explanation import OTHER
-from uc_bridge.pl.shap_plots import shap_interaction, shap_summary
+from uc_bridge.pl.models import shap_interaction, shap_summary
+from uc_bridge.saved.shap import OTHER
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,9 @@ from scipy.stats import zscore
 
 from tests.planted_subtypes import planted
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.mutations.attach import add_mutations
-from uc_bridge.pl.heat_map import heatmap
-from uc_bridge.pl.mutation_grid import oncoprint
-from uc_bridge.pl.pam_curve import pam_error
+from uc_bridge.io.mutations import add_mutations
+from uc_bridge.pl.matrices import heatmap, oncoprint
+from uc_bridge.pl.models import pam_error
 from uc_bridge.r.adapters.pamr import pamr
 
 AWKWARD = r"$\oops$"

@@ -4,8 +4,7 @@ from anndata import AnnData
 
 import uc_bridge as ucb
 from uc_bridge.cohort import fold_groups, patients
-from uc_bridge.pp.copies import alike_samples, exact_copies, near_copies
-from uc_bridge.pp.patients import settle_patients
+from uc_bridge.pp.patients import alike_samples, exact_copies, near_copies, settle_patients
 
 
 def pairs(x):

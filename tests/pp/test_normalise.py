@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from uc_bridge.pp.normalise import normalise
+from uc_bridge.pp.units import normalise
 
 GENOME = [f"G{i}" for i in range(20_000)]
 # Half the genes have three times the reads and are three times as long.

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from uc_bridge.models.origins import NamedOrigin, from_origin, is_origin, unknown_origin
+from uc_bridge.pp.origins import NamedOrigin, from_origin, is_origin, unknown_origin
 
 MONTH = 365.25 / 12
 

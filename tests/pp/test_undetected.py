@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from tests.planted_subtypes import cohort_of
-from uc_bridge.pp.undetected import mask_undetected
+from uc_bridge.pp.quantiles import mask_undetected
 
 X = pd.DataFrame(
     {"three": [0] * 3 + [2] * 7, "four": [0] * 3 + [np.nan] + [2] * 6, "none": [1] * 10},

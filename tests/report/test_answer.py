@@ -5,10 +5,8 @@ from scipy.special import ndtri
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.report.featured import Featured
-from uc_bridge.report.forests import overview
-from uc_bridge.report.sections.curves import response_curves
-from uc_bridge.report.wording import limits
+from uc_bridge.report.performance import overview, response_curves
+from uc_bridge.report.wording import Featured, limits
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1, "progress": False}
 

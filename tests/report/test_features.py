@@ -1,6 +1,6 @@
 import uc_bridge as ucb
 from uc_bridge.models.omc import OMC
-from uc_bridge.report.sections.features import features
+from uc_bridge.report.background import features
 
 COHORT = ucb.datasets.simulate(60, 100)
 

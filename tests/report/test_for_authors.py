@@ -7,8 +7,8 @@ from lifelines import CoxPHFitter
 from lifelines.statistics import logrank_test
 
 import uc_bridge as ucb
+from uc_bridge.report import background, methods, performance
 from uc_bridge.report.page import Bullets, Picture, Table, Text
-from uc_bridge.report.sections import methods, patients, survival
 
 MINE = {"CXCL9": 1.0, "IFNG": 0.5}
 
@@ -33,7 +33,7 @@ def blocks(section, kind):
 
 
 def test_survival_curves_include_patients_without_a_response(result, other):
-    *_, picture, _ = blocks(survival.survival_curves(result), Picture)
+    *_, picture, _ = blocks(performance.survival_curves(result), Picture)
     assert "by mine: 100 patients, 12 of them with no recorded response" in picture.caption
     rows = pd.concat([result.predictions, result.unjudged.astype({"call": "Int8"})])
     call = rows.query("method == 'mine' and cohort == 'simulated-1'").set_index("sample")["call"]
@@ -48,7 +48,7 @@ def test_survival_curves_include_patients_without_a_response(result, other):
 
 
 def test_an_exported_curve_says_when_its_test_is_corrected(result):
-    first, *_, last = blocks(survival.survival_curves(result), Picture)
+    first, *_, last = blocks(performance.survival_curves(result), Picture)
     assert "corrected for cross-validation" in first.figure.axes[0].get_title()
     assert "corrected for cross-validation" in first.numbers["Hazard ratio"].iloc[1]
     assert "corrected" not in last.figure.axes[0].get_title()
@@ -56,12 +56,12 @@ def test_an_exported_curve_says_when_its_test_is_corrected(result):
 
 def test_a_protective_score_has_a_curve_with_a_hazard_ratio_below_one():
     found = ucb.compare(ucb.datasets.simulate(200, 60), "tge8", endpoint="os", repeats=1, jobs=1)
-    (picture,) = blocks(survival.survival_curves(found), Picture)
+    (picture,) = blocks(performance.survival_curves(found), Picture)
     assert "High score against low score\nHR 0." in picture.figure.axes[0].get_title()
 
 
 def test_the_flow_and_table_one_count_everyone(result):
-    flow, *_, table_one = (t.rows for t in blocks(patients.patients(result), Table))
+    flow, *_, table_one = (t.rows for t in blocks(background.patients(result), Table))
     first, second = (column for _, column in flow.set_index(" ").items())
     men = result.cohort.n_obs
     assert first[["Samples imported", "Samples selected"]].tolist() == [120, men]

@@ -2,8 +2,8 @@ import pytest
 
 from uc_bridge.cli import main
 from uc_bridge.errors import UcBridgeError
-from uc_bridge.runtime import store
-from uc_bridge.runtime.cache_folder import cache_folder, cache_root
+from uc_bridge.runtime import cache
+from uc_bridge.runtime.cache import cache_folder, cache_root
 
 
 def test_the_cache_is_private_even_if_it_was_not(empty_cache):
@@ -26,13 +26,13 @@ def test_the_cache_is_listed_and_cleared_and_nothing_beside_it(empty_cache, caps
         printed = capsys.readouterr()
         return end.value.code, " ".join((printed.out + printed.err).split())
 
-    store.save("fits", "a", [1.0])
-    store.save("r-steps", "a", [2.0])
+    cache.save("fits", "a", [1.0])
+    cache.save("r-steps", "a", [2.0])
     (empty_cache / "fits").mkdir()
     assert "fits 1 files" in command("list")[1]
     assert command("clear", "..")[0] == 1
     assert command("clear", "fits")[0] == 0
-    assert (store.load("fits", "a"), store.load("r-steps", "a")) == (None, [2.0])
+    assert (cache.load("fits", "a"), cache.load("r-steps", "a")) == (None, [2.0])
     command("clear")
     assert command()[1].endswith("nothing")
     assert (empty_cache / "fits").is_dir()
@@ -40,13 +40,13 @@ def test_the_cache_is_listed_and_cleared_and_nothing_beside_it(empty_cache, caps
 
 @pytest.mark.parametrize("kept", [0, 10, 40, -1])
 def test_a_half_written_entry_is_not_used(empty_cache, kept):
-    store.save("fits", "a", list(range(20)))
+    cache.save("fits", "a", list(range(20)))
     path = cache_folder("fits") / "a"
     path.write_bytes(path.read_bytes()[:kept])
-    assert store.load("fits", "a") is None
+    assert cache.load("fits", "a") is None
 
 
 def test_an_entry_under_another_key_is_not_used(empty_cache):
-    store.save("fits", "a", [1])
+    cache.save("fits", "a", [1])
     (cache_folder("fits") / "a").rename(cache_folder("fits") / "b")
-    assert store.load("fits", "b") is None
+    assert cache.load("fits", "b") is None

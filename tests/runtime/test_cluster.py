@@ -16,9 +16,9 @@ from distributed import Client
 import uc_bridge as ucb
 from tests.processes import is_gone, wait_until
 from tests.rscript import library_with_matrix
-from uc_bridge.runtime import store
+from uc_bridge.runtime import cache
 from uc_bridge.runtime.executor import run_tasks
-from uc_bridge.runtime.software import python_software
+from uc_bridge.runtime.fingerprints import python_software
 
 DASK = Path(sys.executable).with_name("dask")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -100,7 +100,7 @@ def test_the_numbers_are_those_of_a_local_run_though_a_worker_is_killed(
 ):
     cohort, methods = ucb.datasets.simulate(90, 100, effect=2), ["lasso", "random-genes", "tmb"]
     victim = psutil.Process(cluster.workers[0].pid)
-    saved, real, family = [], store.save, []
+    saved, real, family = [], cache.save, []
 
     def save_then_kill(*entry):
         real(*entry)
@@ -109,7 +109,7 @@ def test_the_numbers_are_those_of_a_local_run_though_a_worker_is_killed(
             family.extend([victim, *victim.children(recursive=True)])
             victim.kill()
 
-    monkeypatch.setattr(store, "save", save_then_kill)
+    monkeypatch.setattr(cache, "save", save_then_kill)
     with ucb.running(scheduler=cluster.address):
         remote = ucb.compare(cohort, methods, repeats=3)
     assert family

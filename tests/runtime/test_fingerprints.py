@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
-from uc_bridge.evaluate.baseline import Baseline
+from uc_bridge.evaluate.added_value import Baseline
 from uc_bridge.models.registry import registry
 from uc_bridge.runtime.fingerprints import Opaque, fingerprint
 

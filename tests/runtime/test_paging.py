@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from uc_bridge.runtime import paging
+from uc_bridge.runtime import executor
 
 
 @pytest.fixture(autouse=True)
 def _all_are_large(monkeypatch):
-    monkeypatch.setattr(paging, "_PAGED_BYTES", 1)
+    monkeypatch.setattr(executor, "_PAGED_BYTES", 1)
 
 
 def is_mapped(matrix):
@@ -19,7 +19,7 @@ def test_the_matrices_keep_their_values_and_can_be_written():
     cohort = ucb.datasets.simulate(20, 50)
     cohort.X = np.asfortranarray(cohort.X)
     before = cohort.copy()
-    paging.page_out(cohort)
+    executor.page_out(cohort)
     for layer in (None, "counts", "tpm"):
         pd.testing.assert_frame_equal(cohort.to_df(layer), before.to_df(layer), check_exact=True)
     assert all(map(is_mapped, (cohort.X, cohort.layers["counts"])))

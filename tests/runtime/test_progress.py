@@ -1,13 +1,13 @@
 from itertools import count
 from types import SimpleNamespace
 
-from uc_bridge.runtime import progress
+from uc_bridge.runtime import executor
 from uc_bridge.runtime.executor import run_tasks
 
 
 def test_a_log_gets_lines_only_from_a_long_run_with_a_label(monkeypatch, capsys):
     run_tasks(max, 0, [1, 2], jobs=1, progress="Fitting")
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=count(0, 40).__next__))
+    monkeypatch.setattr(executor, "time", SimpleNamespace(monotonic=count(0, 40).__next__))
     run_tasks(max, 0, [1, 2], jobs=1)
     assert capsys.readouterr().err == ""
     run_tasks(max, 0, range(6), jobs=1, progress="Fitting")  # Each takes 40 s by this clock.

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from uc_bridge.errors import InputError
-from uc_bridge.runtime.results_folder import results_folder
+from uc_bridge.runtime.output import results_folder
 
 RUN = {"inputs": ["a"], "parameters": {"seed": 0}}
 

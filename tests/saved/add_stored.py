@@ -10,7 +10,7 @@ import pandas as pd
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, simulated
 from uc_bridge.pp.scales import read_genes
-from uc_bridge.saved.archive import FORMAT_VERSION
+from uc_bridge.saved.file_format import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("stored") / f"v{FORMAT_VERSION}"
 # With the files of version 1, these hold every kind.

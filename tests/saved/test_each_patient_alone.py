@@ -8,7 +8,7 @@ from anndata import AnnData
 import uc_bridge as ucb
 from tests.saved.cohorts import quick, recorded, simulated, wide, z_scored
 from uc_bridge.cohort import Info, set_info
-from uc_bridge.saved import eligibility
+from uc_bridge.saved import model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NUMBERS = ["score", "call", "probability", "probability_low", "probability_high"]
@@ -59,7 +59,7 @@ def test_a_sample_that_no_model_is_for_gets_only_its_reason(name):
     cohort.obs["Sample Type"] = ["Primary", "Solid Tissue Normal", "Metastasis", "Primary", None]
     cohort.obs["Timepoint"] = ["Baseline", "Baseline", "On-treatment", "Pre", None]
     table = ucb.predict(cohort, model_named(name))
-    reasons = [eligibility.OTHER_CANCER, eligibility.NORMAL_TISSUE, eligibility.ON_TREATMENT]
+    reasons = [model.OTHER_CANCER, model.NORMAL_TISSUE, model.ON_TREATMENT]
     assert table["reason"].tolist() == [*reasons, "", ""]
     assert table.loc[:2, NUMBERS].isna().all(axis=None)
     assert table["top_features"].eq("").tolist() == [True] * 3 + [False] * 2
@@ -70,7 +70,7 @@ def test_a_model_is_for_the_cancer_and_visit_that_it_was_trained_on(tmp_path):
     training.obs = training.obs.assign(cancer="melanoma", visit="during")
     new.obs = new.obs.assign(cancer=["melanoma", "urothelial"], visit="during")
     path = ucb.train(training, "tge8", repeats=0).save(tmp_path / "model.ucb")
-    assert ucb.predict(new, path)["reason"].tolist() == ["", eligibility.OTHER_CANCER]
+    assert ucb.predict(new, path)["reason"].tolist() == ["", model.OTHER_CANCER]
     del training.obs["cancer"]
     unstated = ucb.train(training, "tge8", repeats=0)
     assert ucb.predict(new, unstated)["score"].notna().tolist() == [False, True]
@@ -105,9 +105,9 @@ def test_a_failed_library_gets_no_number_though_it_has_tmb(counts, unit, genes):
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
-        (lambda tpm: np.log2(tpm + 1), eligibility.NOT_IN_UNIT),
-        (lambda tpm: tpm * 2000, eligibility.NOT_IN_UNIT),
-        (lambda tpm: tpm * 0, eligibility.FEW_GENES),
+        (lambda tpm: np.log2(tpm + 1), model.NOT_IN_UNIT),
+        (lambda tpm: tpm * 2000, model.NOT_IN_UNIT),
+        (lambda tpm: tpm * 0, model.FEW_GENES),
         (lambda tpm: tpm.mask(tpm.index == "CXCL9", 90_000), "CXCL9 is far outside"),
     ],
 )
@@ -177,7 +177,7 @@ def test_fpkm_of_every_gene_is_not_taken_for_tpm():
     whole = AnnData(x, obs=tpm[[]], var=pd.DataFrame(index=genes))
     set_info(whole, Info("whole", "log2-tpm", "log2-tpm"))
     found = ucb.predict(whole, "ucb-response")
-    assert found["reason"].tolist() == ["", eligibility.NOT_IN_UNIT]
+    assert found["reason"].tolist() == ["", model.NOT_IN_UNIT]
     assert "FPKM" in found.attrs["notes"][-1]
 
 

@@ -13,8 +13,7 @@ import uc_bridge as ucb
 from benchmarks import model_card, ready_model
 from tests.saved.cohorts import recorded, z_scored
 from uc_bridge.cohort import info, set_info
-from uc_bridge.models.integrated import PROGRAMMES
-from uc_bridge.models.ready import card, frozen, tpm_scale
+from uc_bridge.models.integrated import PROGRAMMES, card, frozen, tpm_scale
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

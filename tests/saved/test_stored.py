@@ -58,7 +58,7 @@ def test_a_stored_model_opens_whole(path, tmp_path):
 
 
 def test_every_kind_is_in_a_stored_model():
-    from uc_bridge.saved.kinds import BY_NAME
+    from uc_bridge.saved.file_format import BY_NAME
 
     found = set()
     for path in STORED:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.rscript import rscript
-from uc_bridge.stats.cox_likelihood import fit_each, fit_joint
+from uc_bridge.stats.survival import fit_each, fit_joint
 
 
 @pytest.fixture(scope="module")

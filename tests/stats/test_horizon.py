@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from uc_bridge.stats.horizon import Horizon
+from uc_bridge.stats.metrics import Horizon
 
 
 def trial(seed, n=150):

@@ -11,10 +11,15 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 from uc_bridge.cohort import Outcome
-from uc_bridge.stats.calls import calibration, call_metrics
-from uc_bridge.stats.hazard import log_hazard_ratio
-from uc_bridge.stats.ranking import average_precision, concordance, fold_quantiles
-from uc_bridge.stats.thresholds import youden_threshold
+from uc_bridge.stats.metrics import (
+    average_precision,
+    calibration,
+    call_metrics,
+    concordance,
+    fold_quantiles,
+    log_hazard_ratio,
+    youden_threshold,
+)
 
 N = 80
 rng = np.random.default_rng(1)

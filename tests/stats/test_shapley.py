@@ -2,7 +2,7 @@ from itertools import permutations
 
 import numpy as np
 
-from uc_bridge.stats.shapley import sampled_shapley, screen
+from uc_bridge.saved.shap import sampled_shapley, screen
 
 X, BACKGROUND = np.random.default_rng(0).normal(size=(2, 3, 4))
 

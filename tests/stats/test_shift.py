@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from tests.rscript import rscript
-from uc_bridge.stats.shift import ks_p_values
+from uc_bridge.models.logitda_fitting import ks_p_values
 
 
 def test_p_values_equal_those_of_r_with_ties_and_gaps():

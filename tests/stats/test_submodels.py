@@ -5,8 +5,7 @@ from scipy.special import expit
 
 from tests.rscript import rscript
 from uc_bridge.cohort import Outcome
-from uc_bridge.stats.ridge import fit_ridge
-from uc_bridge.stats.submodels import Submodels
+from uc_bridge.stats.ridge import Submodels, fit_ridge
 
 
 @pytest.mark.parametrize("survival", [False, True])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from uc_bridge import InputError
-from uc_bridge.tl.collinearity import variance_inflation
+from uc_bridge.tl.group_tests import variance_inflation
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from anndata import AnnData
 from tests.rscript import rscript
 from uc_bridge import InputError, r, tl
 from uc_bridge.cohort import Info, outcome, set_info
-from uc_bridge.stats.hazard import log_hazard_ratio
+from uc_bridge.stats.metrics import log_hazard_ratio
 
 # For a wider search: EDGE_SETS=1000 EDGE_SEED=1 pytest tests/tl/test_edges_in_r.py
 SETS, SEED = int(os.environ.get("EDGE_SETS", 60)), int(os.environ.get("EDGE_SEED", 0))

@@ -5,7 +5,7 @@ import pytest
 from tests.planted_subtypes import cohort_of
 from tests.rscript import rscript
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.mutations.attach import add_mutations
+from uc_bridge.io.mutations import add_mutations
 from uc_bridge.tl.mutations import (
     frequent_genes,
     load_by_group,

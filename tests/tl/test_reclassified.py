@@ -3,7 +3,7 @@ import pytest
 from anndata import AnnData
 
 from uc_bridge.errors import InputError
-from uc_bridge.tl.reclassified import reclassification
+from uc_bridge.tl.group_tests import reclassification
 
 SAMPLES = list("abcdefghij")
 COHORT = AnnData(obs=pd.DataFrame({"responder": [1, 1, 1, 0, 0, 0, 0, 0, None, 1]}, index=SAMPLES))

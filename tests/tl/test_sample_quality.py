@@ -6,8 +6,8 @@ from sklearn.decomposition import PCA
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info, set_info
-from uc_bridge.report.sections.quality import quality
-from uc_bridge.tl.joint_components import components
+from uc_bridge.report.background import quality
+from uc_bridge.tl.sample_quality import components
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from anndata import AnnData
 from uc_bridge import io
 from uc_bridge.cohort import check, info, set_info
 from uc_bridge.errors import InputError
+from uc_bridge.pp.origins import mark_public_patients
 from uc_bridge.pp.patients import settle_patients
-from uc_bridge.pp.public_cohorts import mark_public_patients
 
 CohortSource: TypeAlias = AnnData | str | Path
 

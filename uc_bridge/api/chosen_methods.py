@@ -12,19 +12,19 @@ import pandas as pd
 
 from uc_bridge.api.supplied_scores import model_spec, table_spec
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.extras.own_signatures import (
+from uc_bridge.io.signatures import (
     GENE_CONTAINERS,
     Facts,
     is_one_signature,
     names_a_gene,
     own_signatures,
 )
-from uc_bridge.io.tables.workbooks import SUFFIXES
+from uc_bridge.io.tables.text import SUFFIXES
 from uc_bridge.models import registry
-from uc_bridge.models.origins import NamedOrigin
-from uc_bridge.models.signature import signature_spec
-from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.signatures import signature_spec
 from uc_bridge.models.supplied import ModelScores
+from uc_bridge.pp.origins import NamedOrigin
 from uc_bridge.saved.model import Model, load_model
 
 Methods: TypeAlias = str | Path | Sequence[Any] | Mapping[str, Any] | pd.Series | Model | None

@@ -1,20 +1,29 @@
-"""`random_gene_control`: does a method owe its result to its genes, or would any do?"""
+"""Controls for a result: random genes in place of a method's own, and shuffled outcomes."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import pandas as pd
+from anndata import AnnData
 
 from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.chosen_methods import About, choose_one
+from uc_bridge.cohort import fold_groups, outcome
 from uc_bridge.errors import InputError, option
-from uc_bridge.evaluate import trials
+from uc_bridge.evaluate import splits
+from uc_bridge.evaluate.fitting import take_outcomes
+from uc_bridge.evaluate.random_genes import RandomGeneControl, control
 from uc_bridge.evaluate.runs import Run, execute
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.subgroups import Condition, conditions
-from uc_bridge.explain.random_genes import RandomGeneControl, control
 from uc_bridge.genes.matching import MIN_COVERAGE
+from uc_bridge.r.calls import current_seed, using
+from uc_bridge.r.packages import software
+from uc_bridge.runtime.executor import derive_seed, page_out, run_tasks
+from uc_bridge.stats.folds import shuffled_rows
 
 
 @shared_parameters
@@ -83,7 +92,7 @@ def random_gene_control(
     (part,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    trial = trials.cross_validation(
+    trial = splits.cross_validation(
         part, [spec.needs], endpoint, folds=folds, repeats=repeats, seed=seed
     )
     run = Run(trial, spec, trial.lacking(spec, MIN_COVERAGE))
@@ -91,3 +100,59 @@ def random_gene_control(
     if run.status != "ok":
         raise InputError(f"{spec.name} cannot run on cohort '{trial.label}': {run.notes[0]}")
     return control(run, draws=draws, n_genes=n_genes, seed=seed, jobs=jobs, progress=progress)
+
+
+Result = TypeVar("Result")
+
+
+@shared_parameters
+def shuffled_null(
+    cohort: AnnData,
+    protocol: Callable[[AnnData], Result],
+    *,
+    endpoint: str = "response",
+    shuffles: int = 20,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> list[Result]:
+    """Run any protocol on copies of a cohort whose outcomes are shuffled between patients.
+
+    Parameters
+    ----------
+    cohort
+        The copies hold its samples whose `endpoint` is known. A patient's outcomes (RECIST,
+        response and survival) move together.
+    protocol
+        A function of a cohort. It runs in a worker, and should use one core.
+    {endpoint}
+    shuffles
+        How many copies.
+    seed
+        For the shuffles.
+    {jobs}
+
+    Returns
+    -------
+    What the protocol returned for each copy. No slot is written.
+    """
+    known = cohort[outcome(cohort, endpoint).known].copy()
+    seeds = [derive_seed(seed, "shuffled null", number) for number in range(shuffles)]
+    work = partial(_on_shuffled, protocol, current_seed())
+    return run_tasks(
+        work,
+        known,
+        seeds,
+        jobs=jobs,
+        progress="Shuffling",
+        copied=partial(page_out, known),
+        software=software,
+    )
+
+
+def _on_shuffled(
+    protocol: Callable[[AnnData], Result], r_seed: int, source: AnnData, seed: int
+) -> Result:
+    shuffled = source.copy()
+    take_outcomes(shuffled, source, shuffled_rows(fold_groups(source), seed))
+    with using(seed=r_seed):
+        return protocol(shuffled)

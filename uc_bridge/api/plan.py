@@ -8,18 +8,24 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.api.chosen_methods import unused
-from uc_bridge.api.merging.expression import CORRECTIONS
-from uc_bridge.cohort import count_patients, fold_groups, info
+from uc_bridge.cohort import (
+    MEMBER_COLUMN,
+    count_patients,
+    fold_groups,
+    info,
+    members,
+    merged_by,
+    relative_fields,
+)
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.evaluate import subgroups, trials
-from uc_bridge.evaluate.baseline import Design
+from uc_bridge.evaluate import splits, subgroups
+from uc_bridge.evaluate.added_value import Design
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
-from uc_bridge.evaluate.shared_patients import shared_patients
-from uc_bridge.evaluate.trials import Trial
-from uc_bridge.models.needs import Needs
-from uc_bridge.pp.merge_record import MEMBER_COLUMN, members, merged_by, relative_fields
+from uc_bridge.evaluate.splits import Trial, shared_patients
+from uc_bridge.models.base import Needs
+from uc_bridge.pp.merge import CORRECTIONS
+from uc_bridge.pp.overlap import Overlap, overlap
 from uc_bridge.pp.specimens import cohort_cancers
-from uc_bridge.tl.identity.matches import Overlap, overlap
 
 _Z_SCORED_INPUT = (
     "Expression came as z-scores. If those were taken over all samples, test patients shaped the "
@@ -49,13 +55,13 @@ class Plan:
         """The training patients that were left out of a cohort's models."""
 
     def hold_out(self, test: AnnData) -> None:
-        trial = trials.held_out(self.train, test, self.needs, self.cv.endpoint)
+        trial = splits.held_out(self.train, test, self.needs, self.cv.endpoint)
         self.tested[trial.label] = trial, test
 
     def validate(self, other: AnnData, whole: AnnData) -> str:
         """Return the trial's label. Patients are sought in the `whole` cohort, not a subset."""
         label, found = unused(info(other).name, self.tested), overlap(whole, other)
-        trial = trials.validation(
+        trial = splits.validation(
             self.train, other, self.needs, self.cv.endpoint, label=label, found=found
         )
         self.tested[label] = trial, other
@@ -74,7 +80,7 @@ class Plan:
                 # A merge has already joined its patients, and on uncorrected values.
                 found = None if merged_by(test) else overlap(rest, test)
                 shared = shared_patients(rest, found, label, same_ids_as=test)
-                trial = trials.held_out(
+                trial = splits.held_out(
                     rest[~shared.in_both], test, self.needs, self.cv.endpoint, notes=shared.notes
                 )
             except InputError as error:

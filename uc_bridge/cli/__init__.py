@@ -13,9 +13,9 @@ from typing import Annotated
 import typer
 
 from uc_bridge import __version__
-from uc_bridge.cli.flags import as_flags
+from uc_bridge.cli.options import as_flags
 from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory, options_worded
-from uc_bridge.runtime.memory import reserve_blas
+from uc_bridge.runtime.settings import reserve_blas
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -1,21 +1,118 @@
-"""Commands that make cohorts."""
+"""The commands that make cohorts: `import`, `fetch`, `merge` and `overlap`."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
-from uc_bridge.cli.cohort_files import (
-    CohortOutput,
-    Maps,
-    Recodes,
-    check_output,
-    read_maps,
-    read_recodes,
-    write,
-)
 from uc_bridge.cli.options import Categorical, Continuous, OverwriteFile
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, UcBridgeError, some
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+CohortOutput = Annotated[
+    Path, typer.Option("--output", "-o", help="The cohort to write: .h5ad, or .rds for R.")
+]
+Maps = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="FIELD=COLUMN",
+        help="The clinical column for a field, such as os_days=futime or sample=ID. "
+        "FIELD= leaves the field out. Repeat as needed.",
+    ),
+]
+Recodes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--recode",
+        metavar="FIELD:OLD=NEW",
+        help="Read a field's value OLD as NEW, such as recist:MR=SD. FIELD:OLD= makes it missing. "
+        "Repeat as needed.",
+    ),
+]
+
+
+def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for entry in recodes or ():
+        field, _, change = entry.partition(":")
+        old, equals, new = (part.strip() for part in change.rpartition("="))  # OLD may be `>=5`.
+        if not equals:
+            raise InputError(f"Write --recode {entry} as FIELD:OLD=NEW, as in recist:MR=SD.")
+        if found.setdefault(field.strip().lower(), {}).setdefault(old, new) != new:
+            raise InputError(f"--recode gives {field}:{old} twice. Keep one.")
+    return found
+
+
+def read_maps(maps: list[str] | None) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for entry in maps or ():
+        field, equals, column = (part.strip() for part in entry.partition("="))
+        if not equals:
+            raise InputError(f"--map {entry} has no '='. Write FIELD=COLUMN, as in os_days=futime.")
+        if mapping.setdefault(field.lower(), column) != column:
+            raise InputError(f"--map gives {field} twice. Keep one.")
+    return mapping
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    from uc_bridge.io.tables.text import split_part
+
+    read = [split_part(path)[0].resolve() for path in inputs if path]
+    if (
+        output.suffix.lower() not in (".h5ad", ".rds")
+        or output.is_dir()
+        or output.resolve() in read
+    ):
+        raise InputError(
+            f"Cannot write the cohort to {output}. Give -o a new file ending in .h5ad or .rds."
+        )
+
+
+def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
+    """Write the cohort, and show its log. Unasked, it replaces only its own earlier make."""
+    from uc_bridge import io
+    from uc_bridge.cohort import info
+    from uc_bridge.io.cohort_files import seal
+
+    seal(cohort)
+    if output.exists() and not overwrite:
+        _check_replaceable(output, cohort)
+    (io.write_rds if output.suffix.lower() == ".rds" else io.write_cohort)(cohort, output)
+    typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
+
+
+def _check_replaceable(path: Path, cohort: "AnnData") -> None:
+    """Pass only an untouched cohort from the same expression files, with no other sample."""
+    from uc_bridge import io
+    from uc_bridge.io.cohort_files import can_replace
+    from uc_bridge.runtime.output import refuse_edits
+
+    other = InputError(
+        f"{path} exists, and was not made from the same expression data. Choose another name, or "
+        "pass --overwrite to replace it."
+    )
+    try:
+        earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
+    except UcBridgeError as error:
+        raise other from error
+    digests = _expression_digests(earlier)
+    same_files = bool(digests) and digests == _expression_digests(cohort)
+    if not same_files or not earlier.obs_names.isin(cohort.obs_names).all():
+        raise other
+    if not can_replace(cohort, earlier):
+        refuse_edits([path])
+
+
+def _expression_digests(cohort: "AnnData") -> set[str]:
+    from uc_bridge.cohort import info
+
+    sources, main = info(cohort).sources.items(), "expression" if cohort.n_vars else "clinical"
+    return {text.split("sha256:")[-1] for role, text in sources if role.startswith(main)}
 
 
 def import_cohort(
@@ -161,4 +258,89 @@ def import_cohort(
     write(cohort, output, overwrite=overwrite)
 
 
-COMMANDS = {"import": import_cohort}
+def fetch(
+    dataset: Annotated[
+        str,
+        typer.Argument(
+            help="imvigor210, snyder2017, tcga-blca, uromol, or a GEO series such as GSE13507. "
+            "GSE19915-GPL3883 picks one platform of a series."
+        ),
+    ],
+    output: CohortOutput,
+    path: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            help="A folder that holds the source's files, or the main one of them. Nothing is "
+            "downloaded then.",
+        ),
+    ] = None,
+    unit: Annotated[
+        str | None, typer.Option(help="As for import, where a series' values leave it open.")
+    ] = None,
+    genes: Annotated[
+        Path | None, typer.Option(help="A gene table or probe map, in place of the source's.")
+    ] = None,
+    maps: Maps = None,
+    recodes: Recodes = None,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Download a public cohort, or read its files from disk."""
+    mapping = read_maps(maps)
+    check_output(output, (path, genes))
+
+    from uc_bridge import datasets
+
+    cohort = datasets.fetch(
+        dataset, path=path, unit=unit, genes=genes, mapping=mapping, recode=read_recodes(recodes)
+    )
+    write(cohort, output, overwrite=overwrite)
+
+
+def merge(
+    cohorts: Annotated[list[Path], Argument(help="Two cohorts or more, from `uc-bridge import`.")],
+    output: Annotated[Path, Option("-o", "--output", metavar="M.h5ad", help="The merged cohort.")],
+    method: Annotated[
+        str, Option(metavar="scale|quantile|combat", help="How to correct for the cohort.")
+    ] = "scale",
+    name: Annotated[
+        str | None, Option(help="The cohort's name in reports. Default: that of the output.")
+    ] = None,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Merge cohorts on their shared genes, without using outcomes."""
+    _check_output(output, (".h5ad",), cohorts)
+    from uc_bridge.api.merge import merge
+
+    write(merge(cohorts, method=method, name=name or output.stem), output, overwrite=overwrite)
+
+
+def overlap(
+    a: Annotated[Path, Argument(metavar="C.h5ad")],
+    b: Annotated[Path, Argument(metavar="D.h5ad")],
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="PAIRS.tsv", help="sample_a, sample_b and evidence.")
+    ],
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Find the patients who are in both cohorts, whatever their IDs."""
+    _check_output(output, (".tsv", ".txt"), (a, b))
+    from uc_bridge.io import load_cohort
+    from uc_bridge.pp.overlap import overlap
+    from uc_bridge.runtime.output import save_table
+
+    found = overlap(load_cohort(a), load_cohort(b))
+    save_table(found.pairs, output, overwrite=overwrite)
+    typer.echo(found.summary())
+    for ours, theirs, evidence in found.possible.to_numpy():
+        typer.echo(f"Possible: {ours} and {theirs} ({evidence})")
+    typer.echo(f"Wrote {output}.")
+
+
+def _check_output(output: Path, suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
+    is_input = output.resolve() in [path.resolve() for path in inputs]
+    if output.suffix.lower() not in suffixes or output.is_dir() or is_input:
+        raise InputError(f"Cannot write to {output}. Give -o a new file ending in {suffixes[0]}.")
+
+
+COMMANDS = {"import": import_cohort, "fetch": fetch, "merge": merge, "overlap": overlap}

@@ -1,10 +1,10 @@
-"""The commands `compare`, `demo` and `methods`."""
+"""The commands `compare`, `added-value`, `demo`, `methods` and `reproduce`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from uc_bridge.cli.options import (
     BASELINE,
@@ -35,9 +35,70 @@ from uc_bridge.cli.options import (
     declared,
     wrapped,
 )
+from uc_bridge.errors import InputError
+from uc_bridge.papers.catalogue import papers
+
+
+def added_value(
+    cohort: CohortFile,
+    output: Output,
+    methods: Methods = None,
+    baseline: Annotated[str, BASELINE] = "tmb-clinical",
+    categorical: Categorical = None,
+    continuous: Continuous = None,
+    endpoint: Endpoint = "response",
+    validate: Validate = None,
+    subset: Subset = None,
+    all_visits: AllVisits = False,
+    scores: Scores = None,
+    resistance: Resistance = None,
+    response: Response = None,
+    derived_from: DerivedFrom = None,
+    weights_unit: WeightsUnit = None,
+    repeats: Repeats = 5,
+    folds: Folds = 5,
+    min_coverage: Coverage = 0.8,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    cache: Cache = True,
+    r_timeout: RTimeout = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure what each method adds to TMB, PD-L1 or any columns."""
+    from uc_bridge.api.compare import added_value
+    from uc_bridge.runtime.settings import running
+
+    with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
+        result = added_value(
+            declared(cohort, output, categorical, continuous),
+            ",".join(methods) if methods else None,
+            baseline=baseline,
+            endpoint=endpoint,
+            validate=validate,
+            subset=subset,
+            all_visits=all_visits,
+            scores=scores,
+            about=about(resistance, derived_from, weights_unit, response),
+            repeats=repeats,
+            folds=folds,
+            min_coverage=min_coverage,
+            seed=seed,
+            jobs=jobs,
+            output=output,
+            overwrite=overwrite,
+        )
+    typer.echo(wrapped(str(result)))
+    for row in result.table.query("status != 'ok'").itertuples():
+        typer.echo(f"{row.method} on {row.cohort}: {row.note}", err=True)
+    typer.echo(f"\nTable: {output / 'added_value.tsv'}\nReport: {output / 'report.html'}")
+    statuses = set(result.table["status"])
+    if "failed" in statuses and "ok" not in statuses:
+        raise typer.Exit(1)
+
 
 if TYPE_CHECKING:
-    from uc_bridge.api.result import Comparison
+    from uc_bridge.api.results import Comparison
 
 
 def compare(
@@ -80,7 +141,7 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare predictors on a cohort, and write a report."""
-    from uc_bridge.api.comparing import compare
+    from uc_bridge.api.compare import compare
     from uc_bridge.runtime.settings import running
 
     with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
@@ -112,7 +173,7 @@ def compare(
 
 def demo(output: Output = Path("demo"), jobs: Jobs = None, overwrite: Overwrite = False) -> None:
     """Run the whole job on a simulated cohort."""
-    from uc_bridge.api.demo import demo
+    from uc_bridge.api.compare import demo
 
     typer.echo("Simulating a cohort, then running DESeq2 and the default methods on it.")
     _show(demo(output, jobs=jobs, overwrite=overwrite), output)
@@ -144,4 +205,79 @@ def methods() -> None:
         typer.echo(f"{row.method} cannot be saved: {row.unsavable}.")
 
 
-COMMANDS = {"compare": compare, "demo": demo, "methods": methods}
+def reproduce(
+    paper: Annotated[str, Argument(help="One of the papers above, or your own .toml file.")],
+    cohort: Annotated[
+        list[str], Option(metavar="ROLE=FILE", help="A cohort and its role; repeatable.")
+    ],
+    output: Output,
+    quick: Annotated[bool, Option("--quick", help="Fewer repeats and shuffles.")] = False,
+    cut: Annotated[
+        list[str] | None,
+        Option(metavar="LEARNER", help="Stop omc's xgb or lgbm at 10 genes; repeatable."),
+    ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="ANALYSIS", help="Run just this; repeatable.")
+    ] = None,
+    gene_sets: Annotated[
+        list[str] | None,
+        Option(metavar="GMT", help="Gene sets for enrichment, in place of GO; repeatable."),
+    ] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    cache: Cache = True,
+    r_timeout: RTimeout = None,
+    overwrite: Overwrite = False,
+) -> None:
+    files: dict[str, Path] = {}
+    for entry in cohort:
+        role, _, file = entry.partition("=")
+        if not file or role.lower() in files:
+            raise InputError(f"--cohort {entry}: write ROLE=FILE, and give each role once.")
+        files[role.lower()] = Path(file).expanduser()
+
+    from uc_bridge.papers.reproducing import reproduce
+    from uc_bridge.runtime.settings import running
+
+    with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
+        result = reproduce(
+            paper,
+            files,
+            quick=quick,
+            cut=cut or (),
+            only=only or (),
+            gene_sets=gene_sets or (),
+            seed=seed,
+            jobs=jobs,
+            output=output,
+            overwrite=overwrite,
+        )
+    typer.echo(f"{result.summary()}\n\nReport: {output / 'report.html'}")
+
+
+def _help() -> str:
+    # `\b` keeps a paragraph's lines as they are.
+    roles = [
+        "\n".join(
+            [
+                f"\b\n{paper.name}: {paper.reference}",
+                *(f"  {name:<12}{role.what}" for name, role in paper.roles.items()),
+            ]
+        )
+        for paper in papers().values()
+    ]
+    intro = "An analysis whose cohort is not given is reported as not run. The roles are:"
+    return "\n\n".join(["Run a paper's analyses, and judge its claims.", intro, *roles])
+
+
+reproduce.__doc__ = _help()
+
+
+COMMANDS = {
+    "added-value": added_value,
+    "compare": compare,
+    "demo": demo,
+    "methods": methods,
+    "reproduce": reproduce,
+}

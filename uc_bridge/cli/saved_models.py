@@ -69,7 +69,7 @@ def train(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Fit one method on a whole cohort, and save the model."""
-    from uc_bridge.api.training import train
+    from uc_bridge.api.train import train
     from uc_bridge.runtime.settings import running
 
     with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
@@ -117,7 +117,7 @@ def predict(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Score patients with a saved or a published model."""
-    from uc_bridge.api.predicting import predict
+    from uc_bridge.api.predict import predict
 
     table = predict(
         cohort,

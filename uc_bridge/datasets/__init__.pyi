@@ -1,5 +1,5 @@
 from .fetching import fetch as fetch
-from .gene_set_library import gene_sets as gene_sets
+from .named import gene_sets as gene_sets
 from .named import gse13507 as gse13507
 from .named import gse19915 as gse19915
 from .named import gse32894 as gse32894

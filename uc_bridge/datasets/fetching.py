@@ -10,15 +10,14 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import PUBLIC_COHORT, info, set_info
-from uc_bridge.datasets.catalogue import Dataset, find
+from uc_bridge.datasets.catalogue import Dataset, Supply, find
 from uc_bridge.datasets.readers import Parts, geo, imvigor210, tables
-from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import add_mutations, read_cohort
 from uc_bridge.io.clinical.readings import READINGS
 from uc_bridge.io.tables.samples import match_samples
-from uc_bridge.pp.public_cohorts import public_cohort
-from uc_bridge.runtime.scratch import scratch_folder
+from uc_bridge.pp.origins import public_cohort
+from uc_bridge.runtime.output import scratch_folder
 
 Location = str | os.PathLike[str] | None
 

@@ -1,17 +1,341 @@
-"""Whether each held-out score adds to the baseline, and how much the baseline's model gains."""
+"""Added value: the baseline's model, with and without each held-out score.
+
+No gap is filled in. A score that goes with TMB would stand in for the missing values, and so seem
+to add to it.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri
+from sklearn.base import clone
 
-from uc_bridge.evaluate.baseline import Design, Stacked
-from uc_bridge.evaluate.differences import difference_table, families, family_of, gaps
-from uc_bridge.evaluate.scored import Scored
+from uc_bridge.categories import is_category
+from uc_bridge.cohort import (
+    CLINICAL_FIELDS,
+    ENDPOINTS,
+    IDENTITY_FIELDS,
+    OUTCOME_FIELDS,
+    Floats,
+    count_patients,
+    info,
+    outcome,
+)
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.evaluate.fitting import restrict
+from uc_bridge.evaluate.metrics import Scored
+from uc_bridge.evaluate.subgroups import column_texts
+from uc_bridge.evaluate.verdicts import difference_table, families, family_of, gaps
+from uc_bridge.models.base import Method, Needs
+from uc_bridge.models.features import field_matrix
+from uc_bridge.models.penalised import BASELINE, Clinical
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.runtime.executor import derive_seed
+from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.stats.ratios import NOTHING_NEW, Ratio, Stratum
+from uc_bridge.stats.ridge import fit_ridge
+
+_COLUMN_OF = {"pdl1": "pdl1_ic"}
+_WITH_CLINICAL_FIELDS = {BASELINE: ("tmb",), "clinical": ()}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The columns of `obs` to which a score has to add something."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    """Each is used in the cohorts where at least half of the patients still have every value."""
+    categories: tuple[str, ...] = ()
+    asked: bool = True
+    """False for the one that every comparison has, which fits no model and so measures no gain."""
+
+    @classmethod
+    def of(cls, given: Any, cohort: AnnData, endpoint: str) -> Self:
+        """What the user named. None is TMB, if the cohort has it, and the clinical fields."""
+        if given is None:
+            tmb = ("tmb",) if _is_recorded(cohort, "tmb").any() else ()
+            return cls(tmb, CLINICAL_FIELDS, asked=False).narrowed(cohort, endpoint)
+        required: list[str] = []
+        optional: tuple[str, ...] = ()
+        for name in _names(given):
+            if name in _WITH_CLINICAL_FIELDS:
+                required += _WITH_CLINICAL_FIELDS[name]
+                optional = CLINICAL_FIELDS
+            else:
+                required.append(_COLUMN_OF.get(name, name))
+        for name in required:
+            _check_column(cohort, name)
+        categories = tuple(
+            name
+            for name in required
+            if name not in CLINICAL_FIELDS and is_category(cohort, cohort.obs[name])
+        )
+        optional = tuple(name for name in optional if name not in required)
+        found = cls(tuple(dict.fromkeys(required)), optional, categories)
+        found = found.narrowed(cohort, endpoint)
+        if not found.columns:
+            raise InputError(
+                f"Cohort '{info(cohort).name}' has none of the clinical fields "
+                f"({', '.join(CLINICAL_FIELDS)}). Name other columns, as in "
+                f"{option('baseline', 'tmb')}."
+            )
+        return found
+
+    def narrowed(self, cohort: AnnData, endpoint: str) -> Self:
+        """Without the optional fields that this cohort cannot afford."""
+        complete = outcome(cohort, endpoint).known
+        for name in self.required:
+            complete = complete & _is_recorded(cohort, name)
+        least, kept = count_patients(cohort, complete) / 2, []
+        for name in self.optional:
+            left = complete & _is_recorded(cohort, name)
+            if (
+                count_patients(cohort, left) >= max(least, 1)
+                and cohort.obs[name][left].nunique() > 1
+            ):
+                complete = left
+                kept.append(name)
+        return replace(self, optional=tuple(kept))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional)
+
+    def within(self, cohort: AnnData, endpoint: str) -> "Design | None":
+        """The baseline as a cohort has it, or None if it lacks it."""
+        own = self.narrowed(cohort, endpoint)
+        if not own.columns or self.lacking(cohort):
+            return None
+        recorded = {name for name in cohort.obs if _is_recorded(cohort, name).any()}
+        others = frozenset(recorded - set(own.columns))
+        return Design(own.columns, own.design(cohort), others, self.asked)
+
+    def lacking(self, cohort: AnnData) -> str | None:
+        absent = [name for name in self.required if not _is_recorded(cohort, name).any()]
+        return f"needs {some(absent)}, which the cohort lacks" if absent else None
+
+    def design(self, cohort: AnnData) -> pd.DataFrame:
+        """The samples that have every column, as numbers. A category has an indicator per level."""
+        quantities = [name for name in self.columns if name not in self.categories]
+        parts = [pd.DataFrame(field_matrix(cohort, quantities), cohort.obs_names, quantities)]
+        for name in self.categories:
+            parts.append(pd.get_dummies(column_texts(cohort, name), prefix=name, prefix_sep="="))
+        complete = np.all([_is_recorded(cohort, name) for name in self.columns], axis=0)
+        return pd.concat(parts, axis=1).astype(float)[complete]
+
+    def spec(self, name: str, added: MethodSpec | None = None) -> MethodSpec:
+        """The entry of its model, alone or with the score of `added`."""
+        model, summary = Stacked(self, added), f"Ridge regression on {', '.join(self.columns)}"
+        if added is None:
+            return MethodSpec(name, model, summary)
+        return replace(
+            added,
+            name=f"{name}+{added.name}",
+            estimator=model,
+            summary=f"{summary} and the score of {added.name}",
+            needs=model.needs(),
+            learns="outcomes",
+            fallback=None,
+        )
+
+
+@dataclass(frozen=True)
+class Design:
+    """The baseline in one cohort."""
+
+    columns: tuple[str, ...]
+    values: pd.DataFrame
+    """A row for each sample that has them all."""
+    others: frozenset[str] = frozenset()
+    """The cohort's other columns."""
+    asked: bool = True
+
+    def tests(self, spec: MethodSpec) -> bool:
+        """Unless that was asked for, no method is adjusted for its own inputs."""
+        own_inputs = set(spec.fields_read) & set(self.columns)
+        return not is_baseline_model(spec) and (self.asked or not own_inputs)
+
+    def holds(self, spec: MethodSpec) -> bool:
+        """Whether the method reads nothing but these columns."""
+        needs = spec.needs
+        reads_more = needs.uses_expression or needs.obsm or self.others & set(needs.all_fields)
+        return bool(needs.all_fields) and not reads_more
+
+
+def _names(given: Any) -> list[str]:
+    if isinstance(given, Clinical):
+        given = given.fields
+    names = given.split(",") if isinstance(given, str) else given
+    if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):
+        raise InputError(
+            f"The baseline {given!r} names no columns. Give columns of the cohort, as in "
+            f"{option('baseline', 'tmb,pdl1')}."
+        )
+    return [name.strip() for name in names]
+
+
+def _is_recorded(cohort: AnnData, name: str) -> NDArray[np.bool_]:
+    return (
+        cohort.obs[name].notna().to_numpy() if name in cohort.obs else np.zeros(len(cohort), bool)
+    )
+
+
+def _check_column(cohort: AnnData, name: str) -> None:
+    if name in (*OUTCOME_FIELDS, *IDENTITY_FIELDS):
+        raise InputError(
+            f"'{name}' cannot be in the baseline. Choose what is known of patients before "
+            f"treatment, as in {option('baseline', 'tmb')}."
+        )
+    if name == "tmb" and not _is_recorded(cohort, name).any():
+        raise InputError(
+            f"The baseline needs TMB, which cohort '{info(cohort).name}' lacks. Import it with "
+            f"{option('mapping', {'tmb': 'COLUMN'})}, or use {option('baseline', 'clinical')}."
+        )
+    if column_texts(cohort, name).nunique() < 2:
+        raise InputError(
+            f"The baseline's '{name}' does not vary in cohort '{info(cohort).name}'. Leave it out."
+        )
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A fit of the added method, with the sorted scores that give its scores their scale."""
+
+    method: Method
+    reference: Floats
+
+    def normal_scores(self, scores: Floats) -> Floats:
+        """Scores as normal quantiles of their rank, which puts all fits on one scale."""
+        sides = sum(np.searchsorted(self.reference, scores, side) for side in ("left", "right"))
+        quantiles = ndtri((sides + 1) / (2 * (len(self.reference) + 1)))
+        return np.where(np.isnan(scores), np.nan, quantiles)
+
+
+class Stacked(Method):
+    """Ridge regression on the baseline and the score of `added`, on the patients who have them all.
+
+    A method that learns is fitted once per inner fold, so that each training patient's score comes
+    from a fit that never saw them. New patients get the mean of those fits.
+    """
+
+    endpoints = ENDPOINTS
+    searches_cut_off = False
+    gives_probability = True
+
+    def __init__(
+        self,
+        baseline: Baseline,
+        added: MethodSpec | None = None,
+        *,
+        endpoint: str = "response",
+        seed: int = 0,
+    ) -> None:
+        super().__init__(endpoint=endpoint, seed=seed)
+        self.baseline = baseline
+        self.added = added
+
+    def needs(self) -> Needs:
+        own = self.added.needs if self.added else Needs()
+        fields = (*own.optional_fields, *self.baseline.columns)
+        return replace(own, optional_fields=fields, check=self._lacking)
+
+    def _lacking(self, cohort: AnnData) -> str | None:
+        check = self.added and self.added.needs.check
+        return self.baseline.lacking(cohort) or (check(cohort) if check else None)
+
+    def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
+        folds = cohort_folds(cohort, self.endpoint, INNER_FOLDS, self.seed)
+        # For another cohort, the training patients come without the fields that it lacks.
+        self.optional_ = [name for name in self.baseline.optional if name in cohort.obs]
+        x = self._design(cohort)
+        if self.added:
+            score = self._held_out_scores(self.added, cohort, target, folds)
+            x = x.join(pd.Series(score, cohort.obs_names, name=f"{self.added.name} score")).dropna()
+        rows = cohort.obs_names.get_indexer(x.index)
+        observed = outcome(cohort, self.endpoint)[rows]
+        if observed.event.sum() < 2 or (observed.time is None and (1 - observed.event).sum() < 2):
+            raise InputError("too few training patients have every value of the baseline")
+        x = x.loc[:, x.nunique() > 1]
+        self.names_ = list(x.columns)
+        self.centre_, self.spread_ = x.to_numpy().mean(axis=0), x.to_numpy().std(axis=0)
+        fit = fit_ridge((x.to_numpy() - self.centre_) / self.spread_, observed, folds=folds[rows])
+        self.weights_, self.intercept_ = fit.weights, fit.intercept
+
+    def _design(self, cohort: AnnData) -> pd.DataFrame:
+        return replace(self.baseline, optional=tuple(self.optional_)).design(cohort)
+
+    def _held_out_scores(
+        self, added: MethodSpec, cohort: AnnData, target: AnnData | None, folds: NDArray[np.int_]
+    ) -> Floats:
+        everyone = np.ones(cohort.n_obs, dtype=bool)
+        splits = [(everyone, everyone)]
+        if added.learns == "outcomes":
+            splits = [(folds != fold, folds == fold) for fold in np.unique(folds)]
+        self.parts_: list[_Part] = []
+        score = np.empty(cohort.n_obs)
+        for number, (train, test) in enumerate(splits):
+            part, score[test] = self._part(
+                added, cohort, train, _shown(added, cohort, test), number
+            )
+            self.parts_.append(part)
+        if added.transductive and target is not None:
+            # Those fits are adapted to their inner folds, and the real target needs its own.
+            shown = _shown(added, target)
+            self.parts_ = [self._part(added, cohort, everyone, shown, len(splits))[0]]
+        return score
+
+    def _part(
+        self,
+        added: MethodSpec,
+        cohort: AnnData,
+        train: NDArray[np.bool_],
+        test: AnnData,
+        number: int,
+    ) -> tuple[_Part, Floats]:
+        method = clone(added.estimator)
+        method.endpoint, method.seed = self.endpoint, derive_seed(self.seed, "stacked", number)
+        training = restrict(cohort, np.flatnonzero(train), [added.needs], outcomes=True)
+        method.fit(training, target=test if added.transductive else None)
+        self.notes_ += method.notes_
+        scores = _scores(method, test)
+        part = _Part(method, np.sort(scores[~np.isnan(scores)]))
+        return part, part.normal_scores(scores)
+
+    def score_samples(self, cohort: AnnData) -> Floats:
+        x = self._design(cohort).reindex(columns=self.names_, fill_value=0.0)
+        x = x.reindex(cohort.obs_names)
+        if self.added and (name := f"{self.added.name} score") in x:
+            shown = _shown(self.added, cohort)
+            x[name] = np.mean([p.normal_scores(_scores(p.method, shown)) for p in self.parts_], 0)
+        z = (x.to_numpy() - self.centre_) / self.spread_
+        predictor = (z * self.weights_).sum(axis=1) + self.intercept_
+        return expit(predictor) if self.endpoint == "response" else predictor
+
+    def importances(self) -> pd.Series:
+        return pd.Series(self.weights_, index=self.names_)
+
+
+def is_baseline_model(spec: MethodSpec) -> bool:
+    """Such a model measures a gain. It is no rival, so it is neither ranked, paired nor pooled."""
+    return isinstance(spec.estimator, Stacked)
+
+
+def _shown(added: MethodSpec, cohort: AnnData, keep: NDArray[np.bool_] | None = None) -> AnnData:
+    """What the added method may see of patients that it scores."""
+    rows = np.arange(cohort.n_obs) if keep is None else np.flatnonzero(keep)
+    return restrict(cohort, rows, [added.needs], outcomes=False)
+
+
+def _scores(method: Method, cohort: AnnData) -> Floats:
+    return np.asarray(method.score_samples(cohort), dtype=float).reshape(cohort.n_obs)
+
 
 ADDS = "adds"
 REVERSED = "adds, in reverse"

@@ -1,10 +1,13 @@
-"""The unit of work: fit one method on one set of patients, and score another."""
+"""The unit of work: one method fitted on its declared inputs, and kept for later runs."""
 
 import random
+import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +16,95 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from uc_bridge import r
-from uc_bridge.cohort import Floats
+from uc_bridge.categories import DECLARED
+from uc_bridge.cohort import (
+    IDENTITY_FIELDS,
+    MEMBER_COLUMN,
+    OUTCOME_FIELDS,
+    Floats,
+    info,
+    merged_by,
+    set_info,
+    values,
+)
 from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
-from uc_bridge.evaluate.inputs import restrict, take_outcomes
-from uc_bridge.models.base import Method
-from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.base import Method, Needs, name_order
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.r.adapters import easier
+from uc_bridge.r.packages import software
+from uc_bridge.runtime import cache
+from uc_bridge.runtime.executor import page_out, run_tasks
+from uc_bridge.runtime.fingerprints import Opaque, fingerprint
 from uc_bridge.runtime.settings import current
+
+GENE_COLUMNS = ["length", "source_id"]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The parts of a cohort that some methods may see."""
+
+    columns: NDArray[np.intp]
+    """The genes' positions, in name order."""
+    fields: list[str]
+    layers: list[str]
+    blocks: list[str]
+
+
+def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> Declared:
+    """Columns are chosen, not dropped: a clinical table repeats its outcomes under many names."""
+    if any(need.all_genes for need in needs):
+        names = cohort.var_names
+        columns = np.arange(len(names)) if names.is_monotonic_increasing else name_order(names)
+    else:
+        genes = sorted({gene for need in needs for gene in need.genes(cohort.var_names)})
+        columns = cohort.var_names.get_indexer(genes)
+    named = {name for need in needs for name in (*need.fields, *need.optional_fields)}
+    fields = [*IDENTITY_FIELDS, *sorted(named - {*IDENTITY_FIELDS, *OUTCOME_FIELDS})]
+    if merged_by(cohort) and MEMBER_COLUMN not in fields:
+        fields.append(MEMBER_COLUMN)
+    if outcomes:
+        fields += OUTCOME_FIELDS
+    layers = {layer for need in needs for layer in need.layers}
+    if any(need.scale == "tpm" for need in needs):
+        layers.add("tpm")
+    blocks = {name for need in needs for name in need.obsm}
+    return Declared(
+        columns,
+        [name for name in fields if name in cohort.obs],
+        sorted(layers & set(cohort.layers)),
+        sorted(blocks & set(cohort.obsm)),
+    )
+
+
+def restrict(
+    cohort: AnnData, rows: NDArray[np.intp], needs: Sequence[Needs], *, outcomes: bool
+) -> AnnData:
+    """A copy of those rows with the declared inputs only, genes in name order."""
+    wanted = declared(cohort, needs, outcomes=outcomes)
+    cells = np.ix_(rows, wanted.columns)
+    part = AnnData(
+        np.asarray(values(cohort)[cells]),
+        obs=cohort.obs[wanted.fields].iloc[rows].copy(),
+        var=cohort.var.filter(GENE_COLUMNS).iloc[wanted.columns].copy(),
+        layers={name: values(cohort, name)[cells] for name in wanted.layers},
+        obsm={name: _block_rows(cohort.obsm[name], rows) for name in wanted.blocks},
+    )
+    set_info(part, replace(info(cohort), log=()))
+    if DECLARED in cohort.uns:
+        part.uns[DECLARED] = cohort.uns[DECLARED]
+    return part
+
+
+def take_outcomes(cohort: AnnData, source: AnnData, rows: NDArray[np.intp]) -> None:
+    """Give each sample all the outcomes of its row in `source`."""
+    for name in cohort.obs.columns.intersection(OUTCOME_FIELDS):
+        cohort.obs[name] = source.obs[name].array[rows]
+
+
+def _block_rows(block: Any, rows: NDArray[np.intp]) -> Any:
+    return block.tocsr()[rows] if hasattr(block, "tocsr") else block.take(rows, axis=0)
+
 
 MAX_FEATURES_KEPT = 5000
 
@@ -140,3 +226,116 @@ def _global_seed(seed: int) -> Iterator[None]:
     finally:
         np.random.set_state(state)  # noqa: NPY002
         random.setstate(python_state)
+
+
+_KIND = "fits"
+
+
+def fit_all(
+    cohorts: Mapping[str, AnnData],
+    tasks: Sequence[FitTask],
+    *,
+    jobs: int | None,
+    progress: bool,
+    first: int,
+    meanwhile: Callable[[list[Fit]], None],
+) -> list[Fit]:
+    """Each task's fit, from the cache where it is there. Failures are tried again every time.
+
+    The `first` tasks end before the rest begin, and `meanwhile` gets their fits during that wait.
+    """
+    keys = _keys(cohorts, tasks, software()) if current().cache else [None] * len(tasks)
+    stored = [key and cache.load(_KIND, key) for key in keys]
+    fits = {at: _from_plain(entry) for at, entry in enumerate(stored) if entry}
+    if progress and 0 < len(fits) < len(tasks):
+        print(f"{len(fits)} of {len(tasks)} fits come from the cache.", file=sys.stderr)
+
+    def waiting() -> None:
+        if len(fits) < len(tasks) and all(at in fits for at in range(first)):
+            meanwhile([fits[at] for at in range(first)])
+
+    def keep(todo: list[int], position: int, fit: Fit) -> None:
+        fits[todo[position]] = fit
+        if (key := keys[todo[position]]) and not fit.error:
+            cache.save(_KIND, key, _to_plain(fit))
+        waiting()
+
+    waiting()
+    rest = "Fitting the rest" if first else "Fitting"
+    for label, stage in (("Fitting", range(first)), (rest, range(first, len(tasks)))):
+        if todo := [at for at in stage if at not in fits]:
+            run_tasks(
+                fit_and_score,
+                cohorts,
+                [tasks[at] for at in todo],
+                jobs=jobs,
+                progress=label if progress else None,
+                finished=partial(keep, todo),
+                copied=lambda: page_out(*cohorts.values()),
+                software=software,
+            )
+    return [fits[at] for at in range(len(tasks))]
+
+
+def _keys(
+    cohorts: Mapping[str, AnnData], tasks: Sequence[FitTask], versions: dict[str, str]
+) -> list[str | None]:
+    """None for a method whose code the versions do not settle, such as a user's own class."""
+    matrices: dict[tuple[int, str | None], str] = {}
+    methods: dict[tuple[int | str, ...], str | None] = {}
+
+    def matrix(cohort: AnnData, layer: str | None) -> str:
+        if (id(cohort), layer) not in matrices:
+            matrices[id(cohort), layer] = fingerprint(values(cohort, layer))
+        return matrices[id(cohort), layer]
+
+    def inputs(cohort: AnnData, spec: MethodSpec) -> tuple[Any, ...]:
+        # Only what the method declares, so that adding another method changes nothing.
+        wanted = declared(cohort, [spec.needs], outcomes=True)
+        return (
+            replace(info(cohort), log=(), sources={}),
+            [(layer, matrix(cohort, layer)) for layer in (None, *wanted.layers)],
+            wanted.columns,
+            cohort.var.filter(GENE_COLUMNS).iloc[wanted.columns],
+            cohort.obs[wanted.fields],
+            {name: cohort.obsm[name] for name in wanted.blocks},
+        )
+
+    def key(task: FitTask) -> str | None:
+        spec, names = task.spec, (task.train_key, task.test_key, *task.reference_keys)
+        names += (task.followed_key,) if task.followed_key else ()
+        if (id(spec), *names) not in methods:
+            data = [inputs(cohorts[name], spec) for name in dict.fromkeys(names)]
+            downloads = easier.digests() if "easierData" in spec.needs.r_packages else ()
+            try:
+                method = fingerprint(versions, downloads, spec.estimator, spec.transductive, data)
+            except Opaque:
+                method = None
+            methods[(id(spec), *names)] = method
+        method = methods[(id(spec), *names)]
+        return method and fingerprint(
+            method, task.split, task.followed_rows, task.endpoint, task.seed
+        )
+
+    return [key(task) for task in tasks]
+
+
+def _to_plain(fit: Fit) -> dict[str, Any]:
+    weights = fit.importances
+    return {
+        "scores": fit.scores.tolist(),
+        "followed": list(fit.followed),
+        "threshold": float(fit.threshold),
+        "median": float(fit.median),
+        "notes": tuple(map(str, fit.notes)),
+        "features": None if weights is None else list(map(str, weights.index)),
+        "weights": None if weights is None else weights.to_numpy(dtype=float).tolist(),
+    }
+
+
+def _from_plain(entry: dict[str, Any]) -> Fit:
+    features, weights = entry["features"], entry["weights"]
+    importances = None if features is None else pd.Series(weights, features, dtype=float)
+    scores = np.array(entry["scores"], dtype=float)
+    fit = Fit(scores, entry["threshold"], entry["median"], entry["notes"], importances)
+    return replace(fit, followed=tuple(entry["followed"]))

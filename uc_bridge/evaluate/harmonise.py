@@ -5,9 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from anndata import AnnData
 
-from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, info, numeric, set_info, values
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    CLINICAL_FIELDS,
+    RELATIVE,
+    info,
+    numeric,
+    set_info,
+    values,
+)
 from uc_bridge.errors import option, some
-from uc_bridge.pp.merge_record import RELATIVE
 from uc_bridge.pp.scales import MIN_TO_STANDARDISE, TPM, Burden, Shared, Unit, standardise
 
 

@@ -16,25 +16,25 @@ from scipy.special import expit, logit, stdtrit
 
 from uc_bridge.cohort import Floats
 from uc_bridge.evaluate.added_value import (
+    Design,
     Tested,
     ratio_table,
     stratum,
     with_fields,
 )
-from uc_bridge.evaluate.baseline import Design
-from uc_bridge.evaluate.differences import (
+from uc_bridge.evaluate.metrics import Scored, primary_metric
+from uc_bridge.evaluate.verdicts import (
     BENCHMARKS,
     UNDECIDED,
     Gap,
+    Standing,
+    against_chance,
     difference_table,
     gap_between,
 )
-from uc_bridge.evaluate.scored import Scored, primary_metric
-from uc_bridge.evaluate.standings import Standing, against_chance
-from uc_bridge.stats.estimate import wilson
-from uc_bridge.stats.random_effects import random_effects
-from uc_bridge.stats.ranking import comparable_pairs
-from uc_bridge.stats.ratios import Ratio
+from uc_bridge.stats.intervals import wilson
+from uc_bridge.stats.metrics import comparable_pairs
+from uc_bridge.stats.ratios import Ratio, random_effects
 
 COLUMNS = [
     "method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n", "cancer", "verdict",

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field, replace
 from anndata import AnnData
 
 from uc_bridge.errors import some
-from uc_bridge.evaluate.baseline import is_baseline_model
-from uc_bridge.evaluate.fitting import Fit, FitTask
-from uc_bridge.evaluate.resume import fit_all
-from uc_bridge.evaluate.trials import Trial
-from uc_bridge.genes.inputs import known_genes
+from uc_bridge.evaluate.added_value import is_baseline_model
+from uc_bridge.evaluate.fitting import Fit, FitTask, fit_all
+from uc_bridge.evaluate.splits import Trial
+from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models import registry
-from uc_bridge.models.origins import from_origin, is_known, unknown_origin
-from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.pp.origins import from_origin, is_known, unknown_origin
 from uc_bridge.runtime.executor import derive_seed
 
 _COSTS = ("hours", "minutes", "seconds", "instant")

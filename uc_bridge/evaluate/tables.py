@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy.stats import binomtest
 
-from uc_bridge.cohort import patients
-from uc_bridge.evaluate import differences, pooling, standings
-from uc_bridge.evaluate.baseline import is_baseline_model
+from uc_bridge.cohort import merged_by, patients
+from uc_bridge.evaluate import pooling, verdicts
+from uc_bridge.evaluate.added_value import is_baseline_model
+from uc_bridge.evaluate.metrics import CALL_METRICS, Scored, primary_metric
 from uc_bridge.evaluate.runs import Run
-from uc_bridge.evaluate.scored import CALL_METRICS, Scored, primary_metric
+from uc_bridge.tl.sample_quality import Components, components, quality
 
 METRIC_COLUMNS = [
     "method", "cohort", "endpoint", "protocol", "metric", "estimate", "low", "high", "n",
@@ -96,8 +98,8 @@ def tabulate(
         ranked = [e.scored for e in rivals if e.scored and e.scored.primary]
         looks = 1 if group[0].whole_cohort else len(subgroups[group[0].run.trial.label])
         where = {"cohort": cohort, "endpoint": endpoint}
-        pairs.append(differences.paired_differences(ranked, looks).assign(**where))
-        ranks.append(standings.ranking(ranked, looks).assign(**where))
+        pairs.append(verdicts.paired_differences(ranked, looks).assign(**where))
+        ranks.append(verdicts.ranking(ranked, looks).assign(**where))
         if cohort in sources:
             to_pool.append(sources[cohort].scored_by(ranked))
     pooled, pooled_from = pooling.pool(to_pool)
@@ -107,8 +109,8 @@ def tabulate(
     metrics = [row for entry in entries for row in _metric_rows(entry, null)]
     return Tables(
         metrics=pd.DataFrame(metrics, columns=METRIC_COLUMNS),
-        differences=_stack(pairs, ["cohort", "endpoint", *differences.DIFFERENCE_COLUMNS]),
-        ranking=_stack(ranks, ["cohort", "endpoint", *standings.RANKING_COLUMNS]),
+        differences=_stack(pairs, ["cohort", "endpoint", *verdicts.DIFFERENCE_COLUMNS]),
+        ranking=_stack(ranks, ["cohort", "endpoint", *verdicts.RANKING_COLUMNS]),
         pooled=pooled,
         pooled_from=pooled_from,
         predictions=_stack(predictions, _PREDICTION_COLUMNS),
@@ -219,3 +221,18 @@ def _features(run: Run) -> pd.DataFrame:
     )
     order = np.lexsort((-table["mean_weight"].abs(), -table["share_of_fits"]))
     return table.iloc[order].rename_axis("feature").reset_index().assign(method=run.spec.name)
+
+
+def assess(cohorts: Mapping[str, AnnData]) -> tuple[pd.DataFrame, Components | None]:
+    """Every sample's checks, and its place on the components of all cohorts together."""
+    tables = []
+    for position, (label, cohort) in enumerate(cohorts.items()):
+        table = quality(cohort).reset_index()
+        if not merged_by(cohort):
+            table["cohort"] = label
+        elif position:
+            table["cohort"] = f"{label}: " + table["cohort"]
+        tables.append(table)
+    table, found = pd.concat(tables, ignore_index=True), components(list(cohorts.values()))
+    table[["pc1", "pc2"]] = found.scores if found else np.nan
+    return table, found

@@ -1,3 +1,3 @@
 from .matching import match_genes as match_genes
-from .resolution import resolve as resolve
 from .signatures import Signature as Signature
+from .symbols import resolve as resolve

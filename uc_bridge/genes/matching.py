@@ -1,12 +1,12 @@
 """Finding a gene list's members among the genes that a cohort measured."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import pandas as pd
 
-from uc_bridge.genes.synonyms import bare_id, standard_spelling, symbol_of
+from uc_bridge.genes.symbols import bare_id, standard_spelling, symbol_of
 
 MIN_COVERAGE = 0.8
 
@@ -64,3 +64,16 @@ def _standing_for(symbol: str, names: list[str]) -> str | None:
     if len(names) == 1:
         return names[0]
     return symbol if symbol in names else None
+
+
+def shared_genes(measured: Sequence[pd.Index]) -> list[list[str]]:
+    """For each cohort, its own names for the shared genes, in the order of the first's names."""
+    matches = [_one_to_one(measured[0], other) for other in measured[1:]]
+    common = sorted(set(measured[0]).intersection(*matches))
+    return [common, *([match[gene] for gene in common] for match in matches)]
+
+
+def _one_to_one(ours: pd.Index, theirs: pd.Index) -> dict[str, str]:
+    """Match genes one to one. If two of ours match one of theirs, the identical name wins."""
+    found = pd.Series(match_genes(ours, theirs), dtype=object)
+    return dict(found[~found.duplicated(keep=False) | (found.index == found)].items())

@@ -4,8 +4,7 @@ import gzip
 import re
 from pathlib import Path
 
-from uc_bridge.genes.catalogue import load
-from uc_bridge.genes.synonyms import FILE, renamed
+from uc_bridge.genes.symbols import FILE, load, renamed
 
 _FIRST_PLACEHOLDER = 50_000  # Genes with lower IDs had symbols before today's annotations.
 

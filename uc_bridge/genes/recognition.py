@@ -10,9 +10,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from uc_bridge.genes.catalogue import NICKNAME, Catalogue, bundled
-from uc_bridge.genes.resolution import entrez_share
-from uc_bridge.genes.synonyms import standard_spelling
+from uc_bridge.genes.symbols import NICKNAME, Catalogue, bundled, entrez_share, standard_spelling
 
 _ENSEMBL = r"ENS[A-Z]*G[R\d]\d{10}(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?"
 _ACCESSION = re.compile(r"ENS[A-Z]*[GT]R?\d{10}.*|[NX][MR]_\d+.*")

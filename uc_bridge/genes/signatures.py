@@ -1,10 +1,22 @@
-"""The registry of published signatures, read from the data files beside this module."""
+"""Signatures, published and the user's own, and the genes and scale that each needs."""
 
+import math
 import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
+from itertools import compress
 from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge.cohort import Floats, check_names, info, values
+from uc_bridge.errors import InputError, some
+from uc_bridge.genes.matching import by_symbol, match_genes
+from uc_bridge.genes.symbols import symbols_of_ids
 
 Scale = Literal["any", "log", "tpm", "log2-tpm", "log2-cpm", "log2-fpkm"]
 Meaning = Literal["response", "resistance"]
@@ -106,3 +118,146 @@ def signatures() -> dict[str, Signature]:
         parts = tuple(gene_list(*part) for part in entry.pop("lists", {name: 1}).items())
         found[name] = Signature(name=name, lists=parts, **entry)
     return found
+
+
+_Z_SCORES = "zscore"
+
+
+def from_genes(name: str, genes: Iterable[str]) -> Signature:
+    """The mean of the genes' z-scores."""
+    distinct = tuple(_by_symbol(name, [(gene, 1.0) for gene in genes]))
+    summary = f"Your list of {len(distinct)} genes, as a mean of z-scores"
+    return Signature(name, summary, "z-mean", (GeneList(name, distinct),))
+
+
+def from_directions(name: str, signs: Iterable[tuple[str, float]]) -> Signature:
+    """The mean z-score of the genes whose sign is 1, less that of those whose sign is -1."""
+    found = _by_symbol(name, signs)
+    up, down = (tuple(gene for gene in found if found[gene] == sign) for sign in (1, -1))
+    lists = [GeneList(f"{name} up", up), GeneList(f"{name} down", down, coefficient=-1.0)]
+    summary = f"Your signature: the mean z-score of {len(up)} genes, less that of {len(down)}"
+    return Signature(name, summary, "up-less-down", tuple(part for part in lists if part.genes))
+
+
+def from_weights(name: str, weights: Iterable[tuple[str, float]], unit: str | None) -> Signature:
+    """The weighted sum of the genes' z-scores, or of their values in `unit`."""
+    formula = "z-sum" if unit in (None, _Z_SCORES) else f"{unit}-sum"
+    if formula not in FORMULA_SCALES:
+        units = [each.removesuffix("-sum") for each in FORMULA_SCALES if is_sum(each)][1:]
+        raise InputError(
+            f"Signature '{name}' has the unit {unit!r}. Choose {', '.join([_Z_SCORES, *units])}."
+        )
+    weights = list(weights)
+    if unusable := [gene for gene, weight in weights if not math.isfinite(weight)]:
+        raise InputError(
+            f"Signature '{name}' has no finite weight for {some(unusable)}. Give each gene one."
+        )
+    # A regression's table often ends up here whole. Its intercept moves no patient's rank.
+    genes = [pair for pair in weights if pair[0].strip("()").lower() != "intercept"]
+    if len(weights) - len(genes) > 1:
+        raise InputError(
+            f"Signature '{name}' has more than one intercept, as several models have. Name each "
+            "row's model in a column 'signature'."
+        )
+    found = {gene: weight for gene, weight in _by_symbol(name, genes).items() if weight}
+    if not found:
+        raise InputError(f"Signature '{name}' has no gene with a weight other than 0. Give some.")
+    on = "z-scores" if formula == "z-sum" else f"{unit} values"
+    dropped = ", without the intercept" if len(genes) < len(weights) else ""
+    summary = f"Your signature: a weighted sum of the {on} of {len(found)} genes{dropped}"
+    return Signature(name, summary, formula, (GeneList(name, tuple(found), tuple(found.values())),))
+
+
+def _by_symbol(name: str, weights: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """In name order, with symbols for Ensembl and Entrez IDs. A repeated gene counts once."""
+    weights = list(weights)
+    symbols = symbols_of_ids(gene for gene, _ in weights)
+    named = [(symbols.get(gene, gene), weight) for gene, weight in weights]
+    found: dict[str, float] = {}
+    groups = by_symbol(dict.fromkeys(gene for gene, _ in named))
+    kept = {n: symbol if symbol in own else min(own) for symbol, own in groups.items() for n in own}
+    for gene, weight in named:
+        if found.setdefault(kept[gene], weight) != weight:
+            also = f", also as '{kept[gene]}'" if kept[gene] != gene else ""
+            raise InputError(
+                f"Signature '{name}' has '{gene}' twice{also}, with different weights or "
+                "directions. Keep one."
+            )
+    return dict(sorted(found.items()))
+
+
+def lacking_scale(cohort: AnnData, scale: Scale) -> str | None:
+    has_tpm = "tpm" in cohort.layers
+    if scale == "tpm" and not has_tpm:
+        return f"needs TPM, and the values are {info(cohort).scale}"
+    if scale == "log" and info(cohort).scale == "zscore":
+        return "needs expression levels, and the values are z-scores"
+    if scale == "log2-tpm" and has_tpm:
+        return None
+    if scale.startswith("log2") and scale != info(cohort).scale:
+        return f"needs {scale} values, and has {info(cohort).scale}"
+    return None
+
+
+def known_genes(cohort: AnnData, wanted: Iterable[str]) -> dict[str, str]:
+    """As `match_genes`, less any gene that has no value, or no TPM because it has no length."""
+    found = match_genes(wanted, cohort.var_names)
+    layer = "tpm" if "tpm" in cohort.layers else None
+    empty = np.isnan(gene_matrix(cohort, list(found.values()), layer)).all(axis=0)
+    return dict(compress(found.items(), np.ravel(~empty)))
+
+
+def lacking_genes(
+    cohort: AnnData,
+    gene_lists: Mapping[str, Sequence[str]],
+    min_coverage: float,
+    weights: Mapping[str, float] | None = None,
+) -> str | None:
+    """With `weights`, coverage is the share of their absolute sum. Else each list is counted."""
+    if weights:
+        found = known_genes(cohort, weights)
+        share = sum(abs(weights[gene]) for gene in found) / sum(map(abs, weights.values()))
+        if found and round(share, 12) >= min_coverage:
+            return None
+        heaviest = sorted(set(weights) - set(found), key=lambda gene: (-abs(weights[gene]), gene))
+        return (
+            f"needs {min_coverage:.0%} of the weight of its {len(weights)} genes, "
+            f"and has {share:.1%} (absent: {some(heaviest)})"
+        )
+    for name, genes in gene_lists.items():
+        found = known_genes(cohort, genes)
+        if not found or len(found) / len(genes) < min_coverage:
+            absent = some(gene for gene in genes if gene not in found)
+            return (
+                f"needs {min_coverage:.0%} of the {len(genes)} genes of {name}, "
+                f"and has {len(found)} (absent: {absent})"
+            )
+    return None
+
+
+def gene_columns(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
+    """As `gene_matrix`, with NaN for a gene that the cohort lacks."""
+    found = match_genes(genes, cohort.var_names)
+    positions = cohort.var_names.get_indexer(pd.Index([found.get(gene, gene) for gene in genes]))
+    if (present := positions >= 0).all():
+        return values(cohort, layer).take(positions, axis=1)
+    x = np.full((cohort.n_obs, len(genes)), np.nan)
+    x[:, present] = values(cohort, layer).take(positions[present], axis=1)
+    return x
+
+
+def gene_matrix(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
+    """A copy of the named genes' columns, in that order, whichever name the cohort gives each."""
+    if not cohort.var_names.is_unique:
+        check_names(cohort)
+    positions = cohort.var_names.get_indexer(pd.Index(genes))
+    if (positions < 0).any():
+        found = match_genes(genes, cohort.var_names)
+        positions = cohort.var_names.get_indexer(pd.Index([found.get(g, g) for g in genes]))
+    if (positions < 0).any():
+        absent = some(gene for gene, at in zip(genes, positions, strict=True) if at < 0)
+        raise InputError(
+            f"Cohort '{info(cohort).name}' lacks genes that the model uses: {absent}. "
+            "Fit the model on the genes that both cohorts share."
+        )
+    return values(cohort, layer).take(positions, axis=1)

@@ -12,32 +12,77 @@ from anndata import AnnData
 
 from uc_bridge.cohort import UNITS, Info, check, info, set_info
 from uc_bridge.errors import InputError, option
-from uc_bridge.genes.catalogue import Catalogue
-from uc_bridge.io.clinical.burdens import convert_counts
-from uc_bridge.io.clinical.dates import ORDERS
-from uc_bridge.io.clinical.join import Declared
-from uc_bridge.io.clinical.specimens import declare_cancer
-from uc_bridge.io.expression.annotation import (
+from uc_bridge.genes.symbols import Catalogue
+from uc_bridge.io.clinical.fields import convert_counts
+from uc_bridge.io.clinical.join import Declared, declare_cancer
+from uc_bridge.io.clinical.survival import ORDERS
+from uc_bridge.io.expression.genes import (
     LENGTH_LABELS,
     UNNAMED,
     annotate,
+    gene_names,
     gene_records,
+    read_catalogue,
+    to_genes,
+    with_default_lengths,
 )
-from uc_bridge.io.expression.gene_naming import gene_names, read_catalogue, with_default_lengths
-from uc_bridge.io.expression.source import INTENSITY, Expression, Options
-from uc_bridge.io.expression.transcripts import to_genes
-from uc_bridge.io.expression.values import settle_unit
-from uc_bridge.io.formats import ExpressionSource, paths_of, read_expression
-from uc_bridge.io.formats.gather import is_sample_sheet
+from uc_bridge.io.expression.source import INTENSITY, Expression, Options, settle_unit
+from uc_bridge.io.formats import (
+    ExpressionSource,
+    geo,
+    paths_of,
+    portals,
+    r_objects,
+    read_expression,
+)
+from uc_bridge.io.formats.tool_output import is_sample_sheet
 from uc_bridge.io.sample_join import join_samples, join_without_expression
-from uc_bridge.io.side_tables import clinical_files, read_clinical, read_genes
+from uc_bridge.io.tables.archives import is_archive, unpacked
 from uc_bridge.io.tables.table import Source, Table, read_table
-from uc_bridge.io.tables.text import encoded_as, labelled
-from uc_bridge.io.tables.workbooks import split_part
-from uc_bridge.pp.normalise import normalise
+from uc_bridge.io.tables.text import encoded_as, labelled, split_part
+from uc_bridge.pp.origins import mark_public_patients
 from uc_bridge.pp.patients import settle_patients, without_confirmation
-from uc_bridge.pp.public_cohorts import mark_public_patients
+from uc_bridge.pp.units import normalise
 from uc_bridge.runtime.output import sha256
+
+
+def read_clinical(source: Source) -> Table:
+    """Any table, a GEO series matrix, an R object, or a download from cBioPortal or GDC."""
+    if isinstance(source, pd.DataFrame):
+        return read_table(source, "clinical table", number_repeats=True)
+    path = Path(source)
+    if is_archive(path):
+        with unpacked(path) as content:
+            return replace(read_clinical(content), label=str(path))
+    if portals.has_cbioportal_clinical(path):
+        return portals.read_cbioportal_clinical(path)
+    if r_objects.recognises(path):
+        return r_objects.read_side_table(path)
+    if geo.recognises(path):
+        return geo.read_samples(path)
+    if path.is_dir() and not portals.gdc_table(path):
+        raise InputError(
+            f"{path} is a folder with no clinical files of cBioPortal or GDC. Name the table."
+        )
+    file = portals.gdc_table(path) or source
+    return read_table(file, "clinical table", number_repeats=True)
+
+
+def clinical_files(path: Path) -> tuple[Path, ...]:
+    """The files that `read_clinical` reads."""
+    if portals.has_cbioportal_clinical(path):
+        return tuple(portals.cbioportal_clinical_files(path))
+    return (portals.gdc_table(path) or path,)
+
+
+def read_genes(source: Source) -> Table:
+    """Any table, an R data frame, or a GEO platform file."""
+    if not isinstance(source, pd.DataFrame):
+        if r_objects.recognises(Path(source)):
+            return r_objects.read_side_table(Path(source))
+        if geo.is_platform(Path(source)):
+            return geo.read_platform(Path(source))
+    return read_table(source, "gene table")
 
 
 def read_cohort(

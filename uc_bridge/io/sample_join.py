@@ -9,14 +9,12 @@ import pandas as pd
 from uc_bridge.cohort import OUTCOME_FIELDS, Info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io import tcga
-from uc_bridge.io.clinical.columns import find_preset, resolve_mapping
-from uc_bridge.io.clinical.join import Declared, Joined, join_clinical
+from uc_bridge.io.clinical.join import Declared, Joined, add_specimen_fields, join_clinical
 from uc_bridge.io.clinical.readings import READINGS, TARGETS, is_clinical_name
-from uc_bridge.io.clinical.specimens import add_specimen_fields
-from uc_bridge.io.expression.orientation import in_clinical
+from uc_bridge.io.clinical.request import find_preset, resolve_mapping
+from uc_bridge.io.expression.rows import check_sample_ids, tidy_genes, tidy_samples
 from uc_bridge.io.expression.source import Expression, Options
-from uc_bridge.io.expression.tidy import check_sample_ids, tidy_genes, tidy_samples
-from uc_bridge.io.tables.numbers import is_number
+from uc_bridge.io.expression.table import in_clinical
 from uc_bridge.io.tables.samples import (
     find_id_column,
     id_columns,
@@ -24,7 +22,7 @@ from uc_bridge.io.tables.samples import (
     match_samples,
 )
 from uc_bridge.io.tables.table import Table, build_table
-from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, key, labelled
+from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, is_number, key, labelled
 from uc_bridge.pp.patients import names_patients
 
 

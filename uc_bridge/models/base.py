@@ -1,22 +1,252 @@
 """The estimator contract that every method follows."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from uc_bridge import r
 from uc_bridge._docs import shared_parameters
-from uc_bridge.cohort import Floats, outcome
-from uc_bridge.errors import InputError
-from uc_bridge.models.needs import Needs, Reads
-from uc_bridge.models.storing import pieces
-from uc_bridge.models.view import View
-from uc_bridge.stats.thresholds import youden_threshold
+from uc_bridge.cohort import Floats, numeric, outcome
+from uc_bridge.errors import InputError, option
+from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
+from uc_bridge.genes.signatures import Scale, lacking_genes, lacking_scale
+from uc_bridge.models.state import Linear, TreeEnsemble, pieces
+from uc_bridge.stats.metrics import youden_threshold
+
+Scaling = Literal["levels", "ranks", "frozen", "within-cohort"]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """A method's inputs. In `compare` it is handed these and nothing else.
+
+    Parameters
+    ----------
+    all_genes
+        It reads, or chooses among, every gene.
+    gene_lists
+        Named lists, each of which must be covered well enough.
+    scale
+        `log` rules out z-scores, `tpm` needs that layer, and any other but `any` names one scale.
+    layers
+        Layers that it uses where the cohort has them.
+    fields, optional_fields
+        Columns of `obs` that it cannot do without, and those that it uses where present.
+    obsm
+        Blocks that it cannot do without.
+    r_packages
+        R packages that its fit calls.
+    by_sample_id
+        It looks samples up by ID, so no ID may stand for two patients.
+    check
+        Any further condition: a function of the cohort that says what is lacking, or returns None.
+    gene_weights
+        Weights for the genes of the lists. Coverage is then the share of their absolute sum.
+    optional_genes
+        It scores each patient from whichever genes they have, even none, so no coverage is too low.
+    """
+
+    all_genes: bool = False
+    gene_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    scale: Scale = "any"
+    layers: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+    optional_fields: tuple[str, ...] = ()
+    obsm: tuple[str, ...] = ()
+    r_packages: tuple[str, ...] = ()
+    by_sample_id: bool = False
+    check: Callable[[AnnData], str | None] | None = None
+    gene_weights: Mapping[str, float] = field(default_factory=dict)
+    optional_genes: bool = False
+
+    @property
+    def uses_expression(self) -> bool:
+        """Whether it reads any gene."""
+        return self.all_genes or bool(self.gene_lists)
+
+    @property
+    def all_fields(self) -> tuple[str, ...]:
+        """Every column of `obs` that it may read."""
+        return (*self.fields, *self.optional_fields)
+
+    def lacking(self, cohort: AnnData, min_coverage: float = MIN_COVERAGE) -> str | None:
+        """Check a cohort.
+
+        Parameters
+        ----------
+        cohort
+            Patients to fit on or to score.
+        min_coverage
+            The share of each list, or of the weights, that must be measured.
+
+        Returns
+        -------
+        Why the method cannot run there, or None if it can.
+        """
+        for name in self.fields:
+            if np.isnan(numeric(cohort, name)).all():
+                mapping = option("mapping", {name: "COLUMN"})
+                return f"needs '{name}', which the cohort lacks (import with {mapping})"
+        for name in self.obsm:
+            if name not in cohort.obsm:
+                return f"needs obsm['{name}'], which the cohort lacks"
+        lists = {} if self.optional_genes else self.gene_lists
+        if self.all_genes and not self.optional_genes and cohort.n_vars < 2:
+            return f"needs at least 2 genes, and has {cohort.n_vars}"
+        return (
+            lacking_scale(cohort, self.scale)
+            or lacking_genes(cohort, lists, min_coverage, self.gene_weights)
+            or (self.check(cohort) if self.check else None)
+            or (r.unavailable(*self.r_packages) if self.r_packages else None)
+        )
+
+    def genes(self, measured: pd.Index) -> list[str]:
+        """Find the members of its gene lists.
+
+        Parameters
+        ----------
+        measured
+            A cohort's genes.
+
+        Returns
+        -------
+        Those that are members, under the cohort's names, sorted.
+        """
+        wanted = {gene for genes in self.gene_lists.values() for gene in genes}
+        return sorted(set(match_genes(wanted, measured).values()))
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a fitted method reads of new patients, which a model file records."""
+
+    genes: list[str]
+    fields: list[str]
+    blocks: dict[str, list[str]]
+    """For each key of `obsm`, its columns."""
+    scaling: Scaling = "frozen"
+    """`levels` needs the very unit of training, `frozen` can be moved to another by a reference
+    cohort, `ranks` reads only the order of a sample's genes, and `within-cohort` is on z-scores."""
+    scale: str | None = None
+    """The genes' unit. By default log2(TPM + 1) where training had TPM, or else that of its `X`."""
+    keeps_zeros: bool = False
+    """True when a zero means undetected, which scaling must not hide."""
+
+
+@dataclass(frozen=True)
+class View:
+    """What `Method.view` returns.
+
+    Parameters
+    ----------
+    names
+        The features.
+    x
+        Samples by features, NaN where a value is missing.
+    predictor
+        A function of such a matrix, or an object with `predict`. `Linear` and `TreeEnsemble` of
+        `uc_bridge.models.state` are explained exactly.
+    centre
+        The average training patient, whose values also stand in for missing ones.
+    sign
+        -1 where the score is minus the prediction.
+    log_odds
+        True where the score is the logistic function of the prediction.
+    shown
+        The features' values, NaN where missing, if `x` holds something made from them.
+    scores
+        The method's scores, if they are not simply the predictor's.
+    errors
+        The standard error of each sample's log odds, if the method knows it. Otherwise a saved
+        model goes by its held-out scores.
+    """
+
+    names: list[str]
+    x: np.ndarray
+    predictor: Any
+    centre: Floats | None = None
+    sign: float = 1.0
+    log_odds: bool = False
+    shown: Floats | None = None
+    scores: Floats | None = None
+    errors: Floats | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its SHAP values need no sampling."""
+        return isinstance(self.predictor, Linear | TreeEnsemble)
+
+    @property
+    def filled(self) -> np.ndarray:
+        """`x` as the predictor takes it."""
+        return self.x if self.centre is None else np.where(np.isnan(self.x), self.centre, self.x)
+
+    def output(self, x: np.ndarray) -> Floats:
+        """The score, or its log odds.
+
+        Parameters
+        ----------
+        x
+            Rows like those of `filled`.
+
+        Returns
+        -------
+        A value per row.
+        """
+        if isinstance(self.predictor, TreeEnsemble):
+            return self.sign * self.predictor.margin(x)
+        return self.sign * np.ravel(getattr(self.predictor, "predict", self.predictor)(x))
+
+    def score(self) -> Floats:
+        """Score its samples.
+
+        Returns
+        -------
+        A score for each, NaN where there is none.
+        """
+        if self.scores is not None:
+            return self.scores
+        output = self.output(self.filled)
+        return expit(output) if self.log_odds else output
+
+    def without(self, unscorable: ArrayLike) -> Self:
+        """Withhold some scores.
+
+        Parameters
+        ----------
+        unscorable
+            For each sample, whether it lacks too much.
+
+        Returns
+        -------
+        The view in which those samples have no score.
+        """
+        return replace(self, scores=np.where(unscorable, np.nan, self.score()))
+
+    def gives(self, scores: Floats) -> bool:
+        """Whether this view is true to a method.
+
+        Parameters
+        ----------
+        scores
+            The method's scores of the same samples.
+
+        Returns
+        -------
+        True if the view gives back those that are not missing.
+        """
+        known = ~np.isnan(scores)
+        # Boosting libraries add up in single precision.
+        return np.allclose(self.score()[known], scores[known], 1e-5, 1e-6)
+
 
 Learns = Literal["outcomes", "reference", "nothing"]
 

@@ -10,13 +10,12 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from uc_bridge.cohort import Floats, outcome, values
-from uc_bridge.genes.inputs import gene_matrix
-from uc_bridge.models.base import Method
+from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.models.base import Method, View
 from uc_bridge.models.state import Linear, TreeEnsemble
-from uc_bridge.models.view import View
 from uc_bridge.pp.scales import varies
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
-from uc_bridge.stats.thresholds import youden_threshold
+from uc_bridge.stats.metrics import youden_threshold
 
 
 class UserEstimator(Method):

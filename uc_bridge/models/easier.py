@@ -10,13 +10,18 @@ from anndata import AnnData
 
 from uc_bridge.cohort import ENDPOINTS, Floats, info, numeric, set_info
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.inputs import gene_matrix
-from uc_bridge.models.base import Method
-from uc_bridge.models.needs import Needs
-from uc_bridge.models.spec import MethodSpec
-from uc_bridge.r.adapters.easier.expression import lacking_expression
-from uc_bridge.r.adapters.easier.resources import PACKAGES, VIEWS, chosen, digests, lacking_setup
-from uc_bridge.r.adapters.easier.run import easier
+from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.models.base import Method, Needs
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.r.adapters.easier import (
+    PACKAGES,
+    VIEWS,
+    chosen,
+    digests,
+    easier,
+    lacking_expression,
+    lacking_setup,
+)
 
 _LAYERS = ("counts", "tpm")
 # Every fold of a comparison pools the same samples, and a run of easier is slow.

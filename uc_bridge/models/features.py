@@ -1,4 +1,4 @@
-"""Turning a cohort into the feature columns that a model learned on."""
+"""A cohort as the feature columns of a model, and what all linear models share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from anndata import AnnData
 
 from uc_bridge.cohort import BURDEN_FIELDS, Floats, info, numeric, values
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.inputs import gene_matrix
-from uc_bridge.models.storing import stored
-from uc_bridge.models.view import View
+from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.models.base import EMPTY_SELECTION, Method, View
+from uc_bridge.models.state import Linear, stored
 from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
 
 _MIN_EXPRESSED_SHARE = 0.1
@@ -97,3 +97,35 @@ class Scaled:
             self.centre[keep],
             self.spread[keep],
         )
+
+
+LINEAR_STATE = "features_ weights_ intercept_"
+
+
+class LinearMethod(Method):
+    """Logistic regression for response, Cox regression for survival, on z-scored features."""
+
+    searches_cut_off = False
+    gives_probability = True
+
+    features_: Scaled
+    weights_: Floats
+    intercept_: float
+
+    def _keep(self, features: Scaled, weights: Floats, intercept: float = 0.0) -> None:
+        """Store the fit, without the features that got no weight."""
+        used = weights != 0
+        self.features_, self.weights_ = features.only(used), weights[used]
+        self.intercept_ = float(intercept)
+        if not used.any():
+            self.notes_.append(EMPTY_SELECTION)
+
+    def _threshold(self, cohort: AnnData, scores: Floats) -> float:
+        return super()._threshold(cohort, scores) if self.weights_.size else float(scores[0])
+
+    def importances(self) -> pd.Series:
+        return pd.Series(self.weights_, index=self.features_.names, dtype=float)
+
+    def view(self, cohort: AnnData) -> View:
+        linear = Linear(self.weights_, self.intercept_)
+        return self.features_.view(cohort, linear, log_odds=self.endpoint == "response")

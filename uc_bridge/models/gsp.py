@@ -8,18 +8,20 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import Floats
-from uc_bridge.genes.approved import PACKAGE, approved_symbols
-from uc_bridge.models.base import Method
-from uc_bridge.models.needs import Needs, Reads
-from uc_bridge.models.spec import MethodSpec
-from uc_bridge.models.state import Linear
-from uc_bridge.models.storing import stored
-from uc_bridge.models.view import View
-from uc_bridge.tl.subtypes.classifier import SubtypeClassifier
-from uc_bridge.tl.subtypes.clustering import NoSubtypes
-from uc_bridge.tl.subtypes.naming import MARKERS, PAPER_CLASSES, RESPONSIVE_CLASS, measured_markers
-from uc_bridge.tl.subtypes.preparation import variable_genes
-from uc_bridge.tl.subtypes.training import train_subtypes
+from uc_bridge.genes.symbols import PACKAGE, approved_symbols
+from uc_bridge.models.base import Method, Needs, Reads, View
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.state import Linear, stored
+from uc_bridge.tl.subtypes import (
+    MARKERS,
+    PAPER_CLASSES,
+    RESPONSIVE_CLASS,
+    NoSubtypes,
+    SubtypeClassifier,
+    measured_markers,
+    train_subtypes,
+    variable_genes,
+)
 
 NO_CLASS_3 = (
     "no class matches the paper's class 3 (high cell cycle, low TGF-beta), so the score is constant"

@@ -1,27 +1,158 @@
-"""A small ridge model on programmes fixed in advance, with TMB and clinical fields."""
+"""A small ridge model on fixed gene programmes and clinical fields, and `ucb-response`, its fit."""
 
-from collections.abc import Sequence
+import tomllib
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 from scipy.special import expit
+from scipy.stats import rankdata
 
 from uc_bridge._docs import shared_parameters
-from uc_bridge.cohort import ENDPOINTS, Floats, numeric, outcome
+from uc_bridge.cohort import ENDPOINTS, Floats, info, numeric, outcome
 from uc_bridge.errors import InputError
-from uc_bridge.genes.signatures import signatures
-from uc_bridge.models.base import Method
-from uc_bridge.models.features import field_matrix, varying_fields
-from uc_bridge.models.needs import Needs, Reads
-from uc_bridge.models.programmes import Programmes, measured
-from uc_bridge.models.spec import MethodSpec
-from uc_bridge.models.state import Linear
-from uc_bridge.models.storing import stored
-from uc_bridge.models.view import View
-from uc_bridge.pp.scales import moments
+from uc_bridge.genes.matching import match_genes
+from uc_bridge.genes.signatures import gene_columns, known_genes, signatures
+from uc_bridge.models.base import Method, Needs, Reads, View
+from uc_bridge.models.features import field_matrix, usable_genes, varying_fields
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.state import Linear, stored
+from uc_bridge.models.supplied import ModelScores, ModelSpec
+from uc_bridge.pp.scales import TPM, has_scale, moments, read_genes
+from uc_bridge.pp.units import MILLION
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
-from uc_bridge.stats.submodels import Submodels
+from uc_bridge.stats.ridge import Submodels, subsets
+
+_MIN_BACKGROUND = 50
+# The genes of a programme move together, so half of them stand for the rest.
+_MIN_SHARE = 0.5
+# A gene moves between samples. One place for it would bias the ranks in a lopsided panel.
+_QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+
+
+def measured(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """The programmes of which the cohort has enough genes, with those genes."""
+    found = {name: list(known_genes(cohort, genes)) for name, genes in lists.items()}
+    return {name: own for name, own in found.items() if len(own) >= _MIN_SHARE * len(lists[name])}
+
+
+def has_enough(cohort: AnnData, genes: Sequence[str]) -> NDArray[np.bool_]:
+    """For each sample, whether it has enough of a programme's genes."""
+    return np.asarray(np.mean(~np.isnan(gene_columns(cohort, genes)), axis=1) >= _MIN_SHARE)
+
+
+def _background(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> list[str]:
+    """The genes to rank among. Programme genes are not, or one's rise would lower the others."""
+    members = match_genes({gene for genes in lists.values() for gene in genes}, cohort.var_names)
+    genes = sorted(known_genes(cohort, set(usable_genes(cohort)) - set(members.values())))
+    return genes if len(genes) >= _MIN_BACKGROUND else []
+
+
+@stored("programmes")
+@dataclass(frozen=True)
+class Programmes:
+    """A programme is the mean over its genes of their ranks, or z-scores, less the training mean.
+
+    Centring each gene first keeps an absent one from shifting its programme.
+    """
+
+    members: dict[str, list[str]]
+    background: list[str]
+    """Empty for z-scores and small panels, which cannot be ranked within a sample."""
+    places: Floats
+    """For each background gene, where its training quantiles stand among all, from 0 to 1."""
+    on_tpm: bool
+    centre: Floats
+    spread: Floats | None = None
+    """For a small panel, what turns each gene's levels into z-scores."""
+
+    @classmethod
+    def learn(cls, cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> Self:
+        members = measured(cohort, lists)
+        on_levels = bool(members) and info(cohort).scale != "zscore"
+        background = _background(cohort, lists) if on_levels else []
+        on_tpm = bool(background) and "tpm" in cohort.layers
+        x = np.sort(gene_columns(cohort, background, "tpm" if on_tpm else None), axis=0)
+        rows = np.outer(_QUANTILES, np.isfinite(x).sum(axis=0)).astype(int)
+        levels = np.take_along_axis(x, rows, axis=0).T
+        places = (rankdata(levels).reshape(levels.shape) - 0.5) / max(levels.size, 1)
+        uncentred = cls(members, background, places, on_tpm, np.empty(0))
+        centre, spread = moments(uncentred._levels(cohort))
+        small_panel = on_levels and not background
+        return replace(uncentred, centre=centre, spread=spread if small_panel else None)
+
+    @property
+    def genes(self) -> list[str]:
+        return [gene for genes in self.members.values() for gene in genes]
+
+    def matrix(self, cohort: AnnData) -> Floats:
+        """Samples by programmes; NaN where a sample lacks over half of a programme's values."""
+        if not self.members:
+            return np.empty((cohort.n_obs, 0))
+        self._check(cohort)
+        levels = pd.DataFrame(self._levels(cohort) - self.centre, columns=self.genes)
+        if self.spread is not None:
+            levels /= np.where(self.spread > 0, self.spread, np.nan)
+        parts = (levels[genes] for genes in self.members.values())
+        return np.column_stack(
+            [part.mean(axis=1).where(part.notna().mean(axis=1) >= _MIN_SHARE) for part in parts]
+        )
+
+    def _levels(self, cohort: AnnData) -> Floats:
+        # Ranks need no logarithm, whose rounding would make ties.
+        layer = "tpm" if self.on_tpm and "tpm" in cohort.layers else None
+        x = gene_columns(cohort, self.genes, layer)
+        if not self.background:
+            return x
+        last, places = None, np.empty(0)
+        for own, others in zip(x, gene_columns(cohort, self.background, layer), strict=True):
+            known = ~np.isnan(others)
+            if last is None or (known != last).any():
+                last, places = known, np.sort(self.places[known], axis=None)
+            own[:] = _place(own, others[known], places)
+        return x
+
+    def _check(self, cohort: AnnData) -> None:
+        record = info(cohort)
+        on_levels = bool(self.background) or self.spread is not None
+        if (record.scale == "zscore") == on_levels:
+            fitted = "expression levels" if on_levels else "z-scores"
+            raise InputError(
+                f"This model was fitted on {fitted}, and '{record.name}' holds {record.scale} "
+                "values. Give it to `compare` as a validation cohort, which puts both on one scale."
+            )
+        if self.on_tpm and "tpm" not in cohort.layers:
+            warnings.warn(
+                f"The model ranks TPM, and '{record.name}' has only {record.scale} values, where "
+                "genes stand in another order. Check the calibration of its probabilities there.",
+                stacklevel=2,
+            )
+
+
+def _place(own: Floats, others: Floats, places: Floats) -> Floats:
+    """One sample's ranks among the background genes that it has, on the whole background's scale.
+
+    A gene above a share of them takes that quantile of their sorted training `places`. A panel of
+    abundant genes then gives about the ranks that the whole background would.
+    """
+    if len(others) < _MIN_BACKGROUND:
+        return np.full(len(own), np.nan)
+    ladder = np.sort(others)
+    below = (np.searchsorted(ladder, own, "left") + np.searchsorted(ladder, own, "right")) / 2
+    at = below * len(_QUANTILES) - 0.5
+    lower, upper = (
+        np.clip(side(at), 0, len(places) - 1).astype(int) for side in (np.floor, np.ceil)
+    )
+    placed = (places[lower] + places[upper]) / 2
+    return np.where(np.isnan(own), np.nan, placed)
+
 
 # Each is in both of the Hallmark sets E2F targets and G2M checkpoint.
 _PROLIFERATION = "AURKA AURKB CCNB2 CDC20 CDK1 ESPL1 KIF4A MAD2L1 MCM2 MKI67 PLK1 TOP2A"
@@ -171,5 +302,101 @@ METHODS = [
             Integrated(fields=()),
             "Ridge regression on interferon-gamma, CXCL9, fibroblast TGF-beta and proliferation",
         ),
+    )
+]
+
+
+NAME = "ucb-response"
+ON_TPM = ("interferon-gamma", "CXCL9")
+"""The programmes whose levels in log2 TPM carry from one study to another."""
+# Rounding a table to two decimals of a logarithm moves its totals by less than this.
+_ROUNDING = 0.005
+
+
+@cache
+def _shipped(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+def frozen() -> dict[str, Any]:
+    """The weights, as `benchmarks/ready_model.py` wrote them."""
+    return _shipped("ucb_response.toml")
+
+
+def tpm_scale() -> pd.DataFrame:
+    """A row for each gene of the programmes `ON_TPM`. Its file explains the columns."""
+    return pd.DataFrame.from_dict(_shipped("ucb_response_scale.toml"), orient="index")
+
+
+def card() -> dict[str, Any]:
+    """How it did in independent patients, as `benchmarks/model_card.py` wrote it."""
+    return _shipped("ucb_response_card.toml")
+
+
+def tests_of(inputs: Collection[str], *, on_tpm: bool) -> list[dict[str, Any]]:
+    """The card's rows for exactly these inputs. Genes were tested only on the scale for TPM."""
+    has_genes = not frozen()["genes"].keys().isdisjoint(inputs)
+    rows = [row for row in card()["tests"] if set(row["inputs"]) == set(inputs)]
+    return rows if on_tpm or not has_genes else []
+
+
+def log2_tpm(cohort: AnnData) -> Floats:
+    """The genes of `tpm_scale` as log2(TPM + 1) of the whole transcriptome, or NaN without it."""
+    scale, record = tpm_scale(), info(cohort)
+    genes = scale.index.tolist()
+    if has_scale(cohort, TPM):
+        x, factor = read_genes(cohort, genes, TPM), "from_default_lengths"
+        if record.panel:
+            totals = np.nansum(np.exp2(read_genes(cohort, list(cohort.var_names), TPM)) - 1, axis=1)
+            x[totals > (1 - _ROUNDING) * MILLION] = np.nan  # It was rescaled over the panel.
+        if not record.default_lengths:
+            return x
+    elif record.scale == "log2-cpm":
+        x, factor = read_genes(cohort, genes, record.scale), "from_cpm"
+    else:
+        return np.full((cohort.n_obs, len(genes)), np.nan)
+    return np.log2(np.maximum(np.exp2(x) - 1, 0) * scale[factor].to_numpy() + 1)
+
+
+def on_z_scores() -> Integrated:
+    """The model as it was trained."""
+    means = frozen()["genes"].values()
+    return _method(np.array([mean for genes in means for mean in genes.values()]), None)
+
+
+def on_tpm() -> Integrated:
+    """The same weights on `log2_tpm`. The programmes that are not `ON_TPM` are missing."""
+    genes = tpm_scale().reindex([gene for genes in frozen()["genes"].values() for gene in genes])
+    return _method(genes["mean"].to_numpy(), genes["divisor"].to_numpy())
+
+
+def _method(centre: Floats, spread: Floats | None) -> Integrated:
+    stored, method = frozen(), Integrated()
+    members = {name: list(genes) for name, genes in stored["genes"].items()}
+    method.programmes_ = Programmes(members, [], np.empty(0), False, centre, spread)
+    method.fields_ = stored["inputs"][len(members) :]
+    method.centre_, method.spread_ = np.array(stored["mean"]), np.array(stored["deviation"])
+    method.top_ic_, method.median_, method.notes_ = stored["top_ic"], stored["median"], []
+    method.threshold_ = stored["responders"] / stored["patients"]
+    used = subsets(len(method.names))
+    weights = np.zeros(used.shape)
+    weights[0] = np.nan
+    for row, columns in zip(weights[1:], used[1:], strict=True):
+        row[columns] = stored["weights"][" + ".join(np.array(method.names)[columns[1:]])]
+    method.keep(Submodels(weights, np.array(stored["information"])))
+    return method
+
+
+METHODS += [
+    ModelSpec(
+        NAME,
+        ModelScores(NAME, "response", frozen()["responders"] / frozen()["patients"], True),
+        "The integrated model, frozen from IMvigor210. It uses whichever inputs a patient has",
+        cost="instant",
+        derived_from="imvigor210",
+        unsavable="it is trained already, and `predict` takes it by name",
+        model=NAME,
+        key=NAME,
+        clinical=tuple(frozen()["inputs"][len(frozen()["genes"]) :]),
     )
 ]

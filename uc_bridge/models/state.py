@@ -1,22 +1,89 @@
-"""Fitted predictors as plain arrays, and converters from the libraries that train them.
+"""Fitted state as plain data: trees, kernels and neighbours, and how a class is marked storable.
 
 Each has `predict(x)`, where `x` is samples by features in the order used for training. A sample's
 prediction never depends on the other rows, so equal patients get equal scores.
+
+scikit-learn grows the trees. Its forest class spends longer on checking and cloning than on a tree
+of a few features, so the bagging is done here.
 """
 
+import dataclasses
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import expit
+from sklearn import config_context
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
-from uc_bridge.models.storing import stored
+
+Class = TypeVar("Class", bound=type)
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    name: str
+    cls: type
+    parts: list[str]
+    renamed: Mapping[str, str]
+
+
+BY_NAME: dict[str, Kind] = {}
+BY_CLASS: dict[type, Kind] = {}
+
+
+def stored(
+    name: str, state: str = "", *, renamed: Mapping[str, str] | None = None
+) -> Callable[[Class], Class]:
+    """A decorator that lets a `Method`, or a dataclass of its fitted state, go in a model file.
+
+    Files that users keep depend on the name and the parts. The class may move or be renamed, and
+    may gain a part that has a default.
+
+    Parameters
+    ----------
+    name
+        Its name in files, which never changes.
+    state
+        For a method, the fitted attributes that score and explain, as in `"features_ weights_"`.
+        A dataclass is stored whole.
+    renamed
+        For each parameter that older files spell differently, its name now.
+
+    Returns
+    -------
+    The decorator, which returns the class unchanged.
+    """
+
+    def register(cls: Class) -> Class:
+        # A notebook may define its class again.
+        if name in BY_NAME and repr(BY_NAME[name].cls) != repr(cls):
+            raise ValueError(f"Model files use the name {name!r} for {BY_NAME[name].cls}.")
+        if dataclasses.is_dataclass(cls):
+            parts = [field.name for field in dataclasses.fields(cls)]
+        else:
+            parts = [*state.split(), "threshold_", "median_", "notes_"]
+        BY_NAME[name] = BY_CLASS[cls] = Kind(name, cls, parts, renamed or {})
+        return cls
+
+    return register
+
+
+def pieces(value: Any) -> Iterator[Any]:
+    """Each object of a stored kind within a fitted state, the outermost first."""
+    if kind := BY_CLASS.get(type(value)):
+        yield value
+        value = [getattr(value, part) for part in kind.parts]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from pieces(item)
+
 
 LEAF = -1
 _NODE_FIELDS = ("left", "right", "feature", "threshold", "missing_left", "value", "weight")
@@ -254,3 +321,47 @@ def _lightgbm_tree(root: dict[str, Any]) -> dict[str, Any]:
         rows.append((len(nodes), len(nodes) + 1, *split, 0.0, node["internal_count"]))
         nodes += [node["left_child"], node["right_child"]]
     return dict(zip(_NODE_FIELDS, zip(*rows, strict=True), strict=True))
+
+
+def grow_forest(
+    x: Floats,
+    y: Floats,
+    *,
+    n_trees: int,
+    min_leaf: int,
+    max_depth: int,
+    max_features: str | float | None,
+    seed: int,
+    weights: Floats | None = None,
+) -> TreeEnsemble:
+    """Regression trees on bootstrap samples, or a single tree on all samples.
+
+    On 0/1 labels squared error ranks splits as Gini does, so this is also a classifier.
+    """
+    from sklearn.tree import DecisionTreeRegressor
+
+    n, random = len(y), np.random.RandomState(seed)
+    drawn = random.multinomial(n, np.full(n, 1 / n), n_trees) if n_trees > 1 else np.ones((1, n))
+    single = np.asfortranarray(x, dtype=np.float32)
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        trees = [
+            DecisionTreeRegressor(
+                max_depth=max_depth,
+                min_samples_leaf=min_leaf,
+                max_features=max_features,
+                random_state=random,
+            ).fit(single, y, sample_weight=counts, check_input=False)
+            for counts in drawn * (1.0 if weights is None else weights)
+        ]
+    return TreeEnsemble.from_sklearn(SimpleNamespace(estimators_=trees))
+
+
+def predict_at_depth(forest: TreeEnsemble, x: Floats, depth: int) -> Floats:
+    """The prediction of a forest from `grow_forest`, had its trees stopped at `depth`."""
+    level = forest.roots
+    for _ in range(depth):
+        splits = level[forest.left[level] != LEAF]
+        level = np.concatenate([forest.left[splits], forest.right[splits]])
+    left = forest.left.copy()
+    left[level] = LEAF
+    return replace(forest, left=left).predict(x)

@@ -9,9 +9,8 @@ from anndata import AnnData
 
 from uc_bridge.cohort import ENDPOINTS, Floats, numeric
 from uc_bridge.genes.signatures import Meaning
-from uc_bridge.models.base import Method
-from uc_bridge.models.needs import Needs
-from uc_bridge.models.spec import MethodSpec
+from uc_bridge.models.base import Method, Needs
+from uc_bridge.models.registry import MethodSpec
 
 
 def _sign(high_means: Meaning | None, endpoint: str) -> float:

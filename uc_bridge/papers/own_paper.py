@@ -16,14 +16,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sklearn.base import clone
 
 import uc_bridge as ucb
-from uc_bridge.api.predicting import predicted
+from uc_bridge.api.predict import predicted
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.signatures import Signature
-from uc_bridge.io.extras.own_signatures import own_signatures
-from uc_bridge.models.origins import from_origin
-from uc_bridge.models.registry import get
-from uc_bridge.models.signature import SignatureMethod
-from uc_bridge.models.spec import MethodSpec
+from uc_bridge.io.signatures import own_signatures
+from uc_bridge.models.registry import MethodSpec, get
+from uc_bridge.models.signatures import SignatureMethod
 from uc_bridge.models.supplied import ModelSpec
 from uc_bridge.papers.catalogue import Analysis, Claim, Paper, Role
 from uc_bridge.papers.recipe import (
@@ -36,6 +34,7 @@ from uc_bridge.papers.recipe import (
     remarks,
     responses,
 )
+from uc_bridge.pp.origins import from_origin
 
 Genes = Annotated[list[str], Field(min_length=1)]
 RoleName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")]

@@ -16,8 +16,8 @@ from sklearn.metrics import roc_auc_score
 import uc_bridge as ucb
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, UcBridgeError, option
-from uc_bridge.models.origins import is_origin
 from uc_bridge.papers.catalogue import Analysis, Claim, Paper, Role
+from uc_bridge.pp.origins import is_origin
 from uc_bridge.pp.scales import TPM, has_scale
 from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, Table, Text, new_figure

@@ -12,6 +12,7 @@ from uc_bridge.errors import option
 from uc_bridge.papers.catalogue import Analysis, Paper
 from uc_bridge.papers.recipe import Sheet, sentence
 from uc_bridge.papers.verdicts import TOLERANCES
+from uc_bridge.report.background import software_and_inputs
 from uc_bridge.report.page import (
     Answer,
     Bullets,
@@ -22,9 +23,7 @@ from uc_bridge.report.page import (
     notebook_html,
     write_page,
 )
-from uc_bridge.report.sections.software import software_and_inputs
-from uc_bridge.runtime.output import write_table
-from uc_bridge.runtime.results_folder import results_folder
+from uc_bridge.runtime.output import results_folder, write_table
 
 VERDICTS = {
     "Reproduced": "the paper's input and protocol give its value, within the tolerance",

@@ -1,10 +1,10 @@
 from .immune import ImmuneNormaliser as ImmuneNormaliser
 from .immune import ImmuneSet as ImmuneSet
 from .immune import immune_sets as immune_sets
-from .normalise import merge_genes as merge_genes
-from .normalise import per_million as per_million
 from .quantiles import Quantiles as Quantiles
+from .quantiles import mask_undetected as mask_undetected
 from .quantiles import quantile_normalise as quantile_normalise
-from .undetected import mask_undetected as mask_undetected
 from .units import check_unit as check_unit
 from .units import infer_unit as infer_unit
+from .units import merge_genes as merge_genes
+from .units import per_million as per_million

@@ -15,9 +15,9 @@ from sklearn.base import BaseEstimator
 
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError, some
-from uc_bridge.genes.inputs import known_genes, lacking_genes, lacking_scale
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.pp.linear_scale import amount_unit, amounts
+from uc_bridge.genes.signatures import known_genes, lacking_genes, lacking_scale
+from uc_bridge.pp.scales import amount_unit, amounts
 
 ANCHOR = "PTPRC"
 MIN_SAMPLES_TO_LEARN = 10

@@ -14,14 +14,11 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, info, values
+from uc_bridge.cohort import RELATIVE, Floats, info, values
 from uc_bridge.errors import InputError
-from uc_bridge.genes.inputs import gene_columns, gene_matrix
-from uc_bridge.genes.matching import match_genes
-from uc_bridge.genes.shared import shared_genes
-from uc_bridge.pp.merge_record import RELATIVE
-from uc_bridge.pp.normalise import per_million
-from uc_bridge.pp.units import MILLION
+from uc_bridge.genes.matching import match_genes, shared_genes
+from uc_bridge.genes.signatures import gene_columns, gene_matrix, lacking_scale
+from uc_bridge.pp.units import MILLION, per_million
 
 TPM, PANEL = "log2-tpm", "log2-panel-cpm"
 SEQUENCING_SCALES = ("log2-cpm", TPM, "log2-fpkm")
@@ -346,3 +343,22 @@ class Burden:
     def factor(self, other: "Burden") -> float:
         """What brings the other's median to this one. NaN if it has too few values to tell."""
         return self.median / other.median if other.count >= MIN_TO_STANDARDISE else np.nan
+
+
+def amount_unit(cohort: AnnData) -> str:
+    """What `amounts` gives for this cohort: `tpm`, `cpm`, `panel-cpm`, `fpkm` or `unlogged`."""
+    scale = best_scale(cohort)
+    if scale != TPM and (reason := lacking_scale(cohort, "log")):
+        raise InputError(
+            f"Cohort '{info(cohort).name}': a ratio of genes {reason}. Import it as counts or TPM."
+        )
+    return "unlogged" if scale == "log2" else scale.removeprefix("log2-")
+
+
+def amounts(cohort: AnnData, genes: Sequence[str], unit: str | None = None) -> Floats:
+    """The genes unlogged, in a fit's `unit` or else the cohort's own."""
+    unit = unit or amount_unit(cohort)
+    require_scale(cohort, "log2" if unit == "unlogged" else f"log2-{unit}", "The fit")
+    if unit == "tpm" and "tpm" in cohort.layers:
+        return gene_matrix(cohort, genes, "tpm")
+    return np.exp2(gene_matrix(cohort, genes)) - (unit != "unlogged")

@@ -13,9 +13,8 @@ from uc_bridge.r.packages import require, software
 from uc_bridge.r.running import arguments, settings
 from uc_bridge.r.to_r import Function
 from uc_bridge.r.wire import LARGEST_INTEGER
-from uc_bridge.runtime.fingerprints import fingerprint
+from uc_bridge.runtime.fingerprints import SCRIPTS, fingerprint
 from uc_bridge.runtime.settings import current
-from uc_bridge.runtime.software import SCRIPTS
 
 # R keeps the gigabyte that such a step takes, and adds to it with each further one. A new R costs
 # a small part of the step's time.

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from uc_bridge.r.errors import RError
-from uc_bridge.runtime.software import SCRIPTS
+from uc_bridge.runtime.fingerprints import SCRIPTS
 
 HOME_SETTING = "UC_BRIDGE_R_HOME"
 LIBRARY_SETTING = "UC_BRIDGE_R_LIBS"

@@ -7,7 +7,7 @@ from functools import cache
 
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError, RUnavailable
-from uc_bridge.runtime.software import SCRIPTS, python_software
+from uc_bridge.runtime.fingerprints import SCRIPTS, python_software
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from uc_bridge.r.from_r import decode
 from uc_bridge.r.text import integers, text, texts
 from uc_bridge.r.to_r import Callback, Function, encode, encode_argument
 from uc_bridge.r.wire import NULL, Held, Node
-from uc_bridge.runtime import store
+from uc_bridge.runtime import cache
 
 _log = logging.getLogger("uc_bridge.r")
 _CACHE_KIND = "r-steps"
@@ -151,7 +151,7 @@ def run(
     if canvas is None and not is_bare and chosen.echo is not False and notebook():
         canvas = Canvas()
     talk = Conversation(wrap, not is_bare if chosen.echo is None else chosen.echo, canvas, is_bare)
-    reply = cache_key and store.load(_CACHE_KIND, cache_key)
+    reply = cache_key and cache.load(_CACHE_KIND, cache_key)
     if not reply:
         seed = (chosen.seed if reseeds else None) if home else chosen.seed or 0
         request = [text([function.name]), encode(function.where)]
@@ -160,7 +160,7 @@ def run(
         request.append(NULL if canvas is None else text(canvas.fields()))
         reply = _ask(("run", request, {}), label, talk, home)
         if cache_key:
-            store.save(_CACHE_KIND, cache_key, reply)
+            cache.save(_CACHE_KIND, cache_key, reply)
     value = talk.decode(reply[0])
     for message in reply[1]:
         warnings.warn(f"{label}: {message.strip()}", RWarning, stacklevel=_callers_level())

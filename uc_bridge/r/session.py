@@ -31,7 +31,7 @@ from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
 from uc_bridge.r.text import integers, text, texts
 from uc_bridge.r.wire import NULL, Channel, Held, Node
-from uc_bridge.runtime.software import SCRIPTS
+from uc_bridge.runtime.fingerprints import SCRIPTS
 
 _POLL_SECONDS = 0.1
 _SECONDS_TO_OBEY = 5.0

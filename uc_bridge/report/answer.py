@@ -7,15 +7,15 @@ import pandas as pd
 
 from uc_bridge.errors import option
 from uc_bridge.evaluate.added_value import ADDS, NOT_SHOWN, REVERSED
-from uc_bridge.evaluate.differences import BENCHMARKS, UNDECIDED, against, family_of
 from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
-from uc_bridge.evaluate.scored import primary_metric
+from uc_bridge.evaluate.verdicts import BENCHMARKS, UNDECIDED, against, family_of
 from uc_bridge.pl.style import METRIC_LABELS
-from uc_bridge.report.featured import Featured
 from uc_bridge.report.page import Answer
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
+    Featured,
     baseline_name,
     interval,
     judged,

@@ -4,24 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.report import background, methods, performance
 from uc_bridge.report.answer import answer
-from uc_bridge.report.forests import overview
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
-from uc_bridge.report.sections import (
-    added_value,
-    curves,
-    decisions,
-    enrichment,
-    features,
-    methods,
-    notes,
-    patients,
-    performance,
-    quality,
-    significance,
-    software,
-    survival,
-)
+from uc_bridge.report.performance import overview
 from uc_bridge.report.wording import ENDPOINT_NAMES
 
 
@@ -36,24 +22,24 @@ def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()
 def _findings(result: Evaluation) -> list[Section]:
     return [
         performance.performance(result),
-        significance.paired(result),
-        added_value.added_value(result),
+        performance.paired(result),
+        performance.added_value(result),
         performance.pooled(result),
         performance.subgroups(result),
-        significance.permutations(result),
-        curves.response_curves(result),
-        survival.survival_curves(result),
-        decisions.decisions(result),
-        features.features(result),
-        enrichment.enrichment(*result.feature_enrichment),
+        performance.permutations(result),
+        performance.response_curves(result),
+        performance.survival_curves(result),
+        performance.decisions(result),
+        background.features(result),
+        background.enrichment(*result.feature_enrichment),
     ]
 
 
 def _record(result: Evaluation, said: Answer) -> list[Section]:
     return [
-        patients.patients(result),
-        quality.quality(result),
-        notes.notes(result, said),
+        background.patients(result),
+        background.quality(result),
+        background.notes(result, said),
         methods.methods(result),
-        software.software_and_inputs(result.run),
+        background.software_and_inputs(result.run),
     ]

@@ -19,21 +19,21 @@ import pandas as pd
 from uc_bridge import __version__
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
-from uc_bridge.explain.explanation import MISSING, OTHER, Explanation
-from uc_bridge.models import ready
+from uc_bridge.models import integrated
 from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.registry import registry
 from uc_bridge.pp import specimens
 from uc_bridge.report.page import SIMULATED, templates
 from uc_bridge.runtime.output import refuse_edits, staged
-from uc_bridge.saved.inputs import label
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import Prediction
+from uc_bridge.saved.shap import MISSING, OTHER, Explanation
+from uc_bridge.saved.training import label
 
 _FEATURES_SHOWN = 10
 _SURVIVAL = {"os": "overall", "pfs": "progression-free", "dss": "disease-specific"}
 _PUBLISHED_TRAINING = {
-    ready.NAME: "The model was trained on 298 patients with advanced urothelial cancer who "
+    integrated.NAME: "The model was trained on 298 patients with advanced urothelial cancer who "
     "had atezolizumab alone, in the IMvigor210 trial.",
     "logitda49": "The model was published for advanced urothelial cancer, and was trained on "
     "patients who had atezolizumab, which blocks PD-L1, in the IMvigor210 trial.",
@@ -70,7 +70,7 @@ def render_pages(
     """By file name, the page of each row of `predict`'s table."""
     model, aligned, _, table = prediction
     is_simulated = info(aligned.source).simulated
-    is_ready = model.is_published and model.name == ready.NAME
+    is_ready = model.is_published and model.name == integrated.NAME
     shared = {
         "model": model,
         # Any other name may be that of the user's file.
@@ -97,8 +97,10 @@ def render_pages(
             patient={key: None if pd.isna(value) else value for key, value in row.items()},
             inputs=shown,
             longest=max((abs(each.effect) for each in shown if each.effect), default=1),
-            tests=ready.tests_of(inputs.used(at), on_tpm=not aligned.scaled_by) if is_ready else [],
-            tmb_alone=ready.card()["tmb_alone"],
+            tests=integrated.tests_of(inputs.used(at), on_tpm=not aligned.scaled_by)
+            if is_ready
+            else [],
+            tmb_alone=integrated.card()["tmb_alone"],
             only_tmb=inputs.used(at) == ["tmb"],
         )
     return pages

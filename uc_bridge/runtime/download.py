@@ -11,7 +11,7 @@ import pooch
 import requests
 
 from uc_bridge.errors import UcBridgeError
-from uc_bridge.runtime.cache_folder import cache_folder
+from uc_bridge.runtime.cache import cache_folder
 
 MIRROR_SETTING = "UC_BRIDGE_MIRROR"
 _SECONDS_OF_SILENCE = 60

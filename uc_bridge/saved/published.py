@@ -9,15 +9,16 @@ from anndata import AnnData
 
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.genes.inputs import lacking_scale
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.models import ready
+from uc_bridge.genes.signatures import lacking_scale
+from uc_bridge.models import integrated
 from uc_bridge.models.base import Method
-from uc_bridge.models.logitda.fixed import LogitDA49
-from uc_bridge.models.programmes import has_enough
-from uc_bridge.models.risk.published import WEIGHTS, Risk8
+from uc_bridge.models.integrated import has_enough
+from uc_bridge.models.logitda import LogitDA49
+from uc_bridge.models.risk import WEIGHTS, Risk8
 from uc_bridge.pp.scales import best_scale, unit_of
-from uc_bridge.saved.alignment import (
+from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
+from uc_bridge.saved.scoring import (
     Aligned,
     NeedsReference,
     align,
@@ -27,9 +28,7 @@ from uc_bridge.saved.alignment import (
     scale,
     unit_problem,
 )
-from uc_bridge.saved.inputs import FAR_MARGIN, FAR_Z, Inputs
-from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
-from uc_bridge.saved.training_ids import TrainingIds
+from uc_bridge.saved.training import FAR_MARGIN, FAR_Z, Inputs, TrainingIds
 
 Ready = tuple[Model, Aligned]
 """The model, and the cohort on its scale."""
@@ -80,8 +79,8 @@ def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> R
 
 def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
     """It leaves out an input that it cannot put on its scale, and scores from the others."""
-    method = ready.on_tpm() if reference is None else ready.on_z_scores()
-    stored, fields = ready.frozen(), method.fields_
+    method = integrated.on_tpm() if reference is None else integrated.on_z_scores()
+    stored, fields = integrated.frozen(), method.fields_
     limits = zip(fields, stored["limits"], strict=True)
     inputs = replace(
         _tpm_inputs() if reference is None else _z_score_inputs(method.reads().genes),
@@ -103,21 +102,21 @@ def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: floa
     else:
         has_input |= bool(match_genes(inputs.genes, cohort.var_names))
     if problems and not has_input and np.isnan(aligned.x).all():
-        raise InputError(f"{ready.NAME} has no input that it can use. {' '.join(problems)}")
+        raise InputError(f"{integrated.NAME} has no input that it can use. {' '.join(problems)}")
     aligned.notes += problems
-    model = _model(ready.NAME, method, inputs)
+    model = _model(integrated.NAME, method, inputs)
     model.training.update(samples=stored["patients"], response_rate=method.threshold_)
     return model, aligned
 
 
 def _z_score_inputs(genes: list[str]) -> Inputs:
     inputs = Inputs.of_genes(genes, "zscore", "within-cohort")
-    return replace(inputs, spread=np.ones(len(genes)), far_limit=ready.frozen()["far_limit"])
+    return replace(inputs, spread=np.ones(len(genes)), far_limit=integrated.frozen()["far_limit"])
 
 
 def _tpm_inputs() -> Inputs:
     """The limit is wider than for z-scores, because studies differ in single genes' levels."""
-    genes = ready.tpm_scale()
+    genes = integrated.tpm_scale()
     inputs = Inputs.of_genes(genes.index.tolist(), "log2", "levels")
     spread = genes[["deviation", "divisor"]].max(axis=1).to_numpy()
     centre = genes["mean"].to_numpy()
@@ -127,13 +126,13 @@ def _tpm_inputs() -> Inputs:
 def _read_on_frozen_scale(aligned: Aligned) -> str | None:
     """Fill in the genes as log2(TPM + 1), and say why any of them had to be left out."""
     cohort = aligned.source
-    aligned.x, aligned.in_unit = ready.log2_tpm(cohort), True
+    aligned.x, aligned.in_unit = integrated.log2_tpm(cohort), True
     has_no_tpm = np.isnan(aligned.x).all(axis=1)
-    for name, genes in ready.frozen()["genes"].items():
-        lacks_scale = has_no_tpm if name in ready.ON_TPM else True
+    for name, genes in integrated.frozen()["genes"].items():
+        lacks_scale = has_no_tpm if name in integrated.ON_TPM else True
         aligned.set_aside[name] = has_enough(cohort, list(genes)) & lacks_scale
-    if not any(aligned.set_aside[name].any() for name in ready.ON_TPM):
-        others = [name for name in ready.frozen()["genes"] if aligned.set_aside[name].any()]
+    if not any(aligned.set_aside[name].any() for name in integrated.ON_TPM):
+        others = [name for name in integrated.frozen()["genes"] if aligned.set_aside[name].any()]
         if others and has_no_tpm.all():
             return f"To use {some(others)}, {reference_advice()}"
         return None
@@ -162,5 +161,5 @@ def _model(name: str, method: Method, inputs: Inputs) -> Model:
 PUBLISHED: dict[str, Callable[[AnnData, AnnData | None, float], Ready]] = {
     "logitda49": _logitda49,
     "risk8": _risk8,
-    ready.NAME: _ucb_response,
+    integrated.NAME: _ucb_response,
 }

@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit
 from scipy.stats import chi2
 
 from uc_bridge.cohort import Floats
-from uc_bridge.stats.clustered import cluster_sums
+from uc_bridge.stats.intervals import cluster_sums
 
 _MAX_STEPS = 500
 _LONGEST_STEP = 5.0

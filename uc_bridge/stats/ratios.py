@@ -1,4 +1,4 @@
-"""A score's odds or hazard ratio given other fields, in one cohort or over several.
+"""A score's odds or hazard ratio, in one cohort or several, and its spread between them.
 
 The test is by likelihood ratio, and the limits are those of the profile likelihood, so the two
 always agree. Each cohort has its own intercept or baseline hazard, and its own field coefficients.
@@ -17,9 +17,9 @@ from scipy.special import stdtr, stdtrit
 from scipy.stats import rankdata
 
 from uc_bridge.cohort import Floats, Outcome
-from uc_bridge.stats.cox_likelihood import cluster_scores, fit_joint
 from uc_bridge.stats.logistic import clustered_covariance, fit_logistic, likelihood_ratio
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
+from uc_bridge.stats.survival import cluster_scores, fit_joint
 
 TOO_FEW = "too few patients"
 NOTHING_NEW = "in the baseline"
@@ -188,3 +188,32 @@ def _independent(x: Floats) -> Floats:
         if np.linalg.matrix_rank(wider := np.c_[kept, column], tol=1e-8) > kept.shape[1]:
             kept = wider
     return kept[:, 1:]
+
+
+class RandomEffects(NamedTuple):
+    limits: Floats
+    """The mean, and its 95% limits."""
+    tau2: float
+    """Paule and Mandel's variance between the cohorts."""
+    i2: float
+    """Higgins and Thompson's share of the variation that is between the cohorts."""
+
+
+def random_effects(effect: Floats, variance: Floats) -> RandomEffects:
+    """As metafor's `rma(method = "PM", test = "adhoc")`.
+
+    That is Knapp and Hartung's interval, except that cohorts that agree by luck cannot narrow it.
+    """
+    freedom = len(effect) - 1
+
+    def excess(tau2: float) -> float:
+        weight = 1 / (variance + tau2)
+        return float(weight @ (effect - np.average(effect, weights=weight)) ** 2 - freedom)
+
+    # statsmodels' solver returns 0 when rounding takes its last step past the root.
+    tau2 = brentq(excess, 0, effect.var(ddof=1)) if excess(0) > 0 else 0.0
+    weight, within = 1 / (variance + tau2), 1 / variance
+    half = stdtrit(freedom, 0.975) / np.sqrt(weight.sum())
+    typical = freedom * within.sum() / (within.sum() ** 2 - (within**2).sum())
+    limits = np.average(effect, weights=weight) + np.array([0, -half, half])
+    return RandomEffects(limits, tau2, tau2 / (tau2 + typical))

@@ -15,9 +15,9 @@ from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.io.extras.mutations.attach import KEY, LOAD, PANEL, SEQUENCED
-from uc_bridge.io.extras.mutations.calls import KINDS, MUTATED, STORED_KINDS, UNCLASSIFIED
-from uc_bridge.tl.grouping import independent, independent_note, patient_groups
+from uc_bridge.io.mutation_files import KINDS, MUTATED, STORED_KINDS, UNCLASSIFIED
+from uc_bridge.io.mutations import KEY, LOAD, PANEL, SEQUENCED
+from uc_bridge.tl.variables import independent, independent_note, patient_groups
 
 Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
 """Symbols, or named groups of symbols. A group is mutated when any of its genes is."""

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.extras.string_files import edge_table
-from uc_bridge.tl.enrichment.sets import gene_names, measured_names
+from uc_bridge.io.string import edge_table
+from uc_bridge.tl.enrichment import gene_names, measured_names
 
 # Random sets need this many genes to draw from, for each listed gene and in each stratum of degree.
 _CHOICE_PER_GENE = 5

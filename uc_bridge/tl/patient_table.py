@@ -22,10 +22,9 @@ from uc_bridge.cohort import (
     patients,
 )
 from uc_bridge.errors import InputError
-from uc_bridge.stats.survival_curves import log_rank, median_survival
+from uc_bridge.stats.survival import log_rank, median_survival
 from uc_bridge.tl.group_tests import fisher_p_value, rank_test
-from uc_bridge.tl.grouping import independent, independent_note
-from uc_bridge.tl.variables import Variable, variable
+from uc_bridge.tl.variables import Variable, independent, independent_note, variable
 
 _GRADED = ("stage", "ecog", "pdl1_ic", "pdl1_tc")
 _MEASURED = ("age", *BURDEN_FIELDS)

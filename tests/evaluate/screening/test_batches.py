@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import uc_bridge as ucb
-from uc_bridge.evaluate.screening.batches import batch_notes
+from uc_bridge.evaluate.screening import batch_notes
 
 
 def test_a_column_that_nearly_equals_the_response_is_in_the_answer():

@@ -5,7 +5,7 @@ import pytest
 import uc_bridge as ucb
 from uc_bridge.cohort import numeric
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.screening.outcome_copies import refuse_outcome_copies
+from uc_bridge.evaluate.screening import refuse_outcome_copies
 from uc_bridge.models import Needs
 
 QUICK = {"repeats": 1, "jobs": 1, "progress": False}

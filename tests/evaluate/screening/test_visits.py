@@ -5,7 +5,7 @@ import pytest
 import uc_bridge as ucb
 from uc_bridge.cohort import OUTCOME_FIELDS
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.screening.visits import one_visit
+from uc_bridge.evaluate.screening import one_visit
 
 QUICK = {"repeats": 1, "jobs": 1, "progress": False}
 

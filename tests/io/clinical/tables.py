@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from uc_bridge.cli.flags import as_flags
+from uc_bridge.cli.options import as_flags
 from uc_bridge.cohort import info
 from uc_bridge.errors import options_worded
 from uc_bridge.io import read_cohort

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from tests.io.clinical.tables import cohort_with, expression, listed, log_of
-from uc_bridge.cli.cohort_files import read_recodes
+from uc_bridge.cli.cohorts import read_recodes
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort

@@ -4,9 +4,9 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info
-from uc_bridge.genes.inputs import gene_matrix
+from uc_bridge.genes.signatures import gene_matrix
 from uc_bridge.io import read_cohort
-from uc_bridge.io.expression import gene_naming
+from uc_bridge.io.expression import genes
 
 
 def table(names):
@@ -27,7 +27,7 @@ def test_copies_on_x_and_y_merge_by_the_unit_s_rule():
 
 @pytest.mark.parametrize("reason", [None, "R is not installed."])
 def test_symbols_come_out_the_same_without_r(reason, monkeypatch):
-    monkeypatch.setattr(gene_naming, "unavailable", lambda *_: reason)
+    monkeypatch.setattr(genes, "unavailable", lambda *_: reason)
     cohort = read_cohort(table(["C17orf53", "C10orf12", "LCOR", "PD1", "7-Sep", "1-Mar"]))
     assert list(cohort.var_names) == ["HROB", "C10orf12", "LCOR", "PD1", "SEPTIN7", "1-Mar"]
     assert "1-Mar (MARCHF1 or MTARC1)" in log(cohort)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.io.expression.made_up import COUNTS, GENES, LOGS, assert_holds, log, made_counts
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort
-from uc_bridge.io.expression import gene_naming
+from uc_bridge.io.expression import genes
 
 SYMBOL, ENTREZ, ENSEMBL = (GENES[name] for name in GENES)
 SPELLINGS = {
@@ -42,7 +42,7 @@ def test_genes_are_found_on_either_side_in_any_spelling(saved, spelling, turned)
 
 @pytest.mark.parametrize("spelling", ["symbols from R", "bar", "Firehose"])
 def test_symbols_are_found_without_r(saved, monkeypatch, spelling):
-    monkeypatch.setattr(gene_naming, "unavailable", lambda *_: "R is not installed.")
+    monkeypatch.setattr(genes, "unavailable", lambda *_: "R is not installed.")
     assert_holds(read_cohort(saved(COUNTS.set_axis(SPELLINGS[spelling].tolist()).T)), COUNTS)
 
 

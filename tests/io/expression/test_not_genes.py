@@ -45,7 +45,7 @@ def test_a_name_in_doubt_is_asked_about_whatever_its_values_and_either_answer_wo
 
 
 def test_an_unknown_word_is_told_from_a_gene_without_r(monkeypatch):
-    monkeypatch.setattr("uc_bridge.io.expression.gene_naming.unavailable", lambda *_: "No R.")
+    monkeypatch.setattr("uc_bridge.io.expression.genes.unavailable", lambda *_: "No R.")
     with pytest.raises(InputError, match="table: 'SUVMAX' could be"):
         read_cohort(with_rows(LOGS, SUVMAX=MONTHS, GZMK=MONTHS, AOAH=MONTHS), unit="log2")
 

@@ -4,7 +4,7 @@ import pytest
 from uc_bridge.cohort import info
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.cell_fractions import add_cell_fractions
+from uc_bridge.io.scores import add_cell_fractions
 
 A, B, C = "TCGA-2F-A9KO-01A", "TCGA-2F-A9KP-01A", "TCGA-2F-A9KQ-01A"
 TIMER = f"""cell_type,B cell_TIMER,B cell_CIBERSORT,CD8_CIBERSORT,B cell_CIBERSORT-ABS,NK_XCELL

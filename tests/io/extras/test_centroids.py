@@ -1,7 +1,7 @@
 import pytest
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.centroids import read_centroids
+from uc_bridge.io.references import read_centroids
 
 
 def read(tmp_path, text):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.immune_lists import read_immune_genes
+from uc_bridge.io.gene_sets import read_immune_genes
 
 # Made-up rows in InnateDB's layout: human TLR4 twice and MYD88, and mouse Id2 and C3.
 WORKBOOK = Path(__file__).parent / "innatedb_layout.xls"

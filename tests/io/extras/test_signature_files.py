@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from uc_bridge.cli.flags import as_flags
+from uc_bridge.cli.options import as_flags
 from uc_bridge.errors import InputError, options_worded
-from uc_bridge.io.extras.own_signatures import own_signatures
+from uc_bridge.io.signatures import own_signatures
 
 WEIGHTS = {"CD8A": 0.5, "CXCL9": 1.25, "TGFB1": -0.8}
 ROWS = "CXCL9,1.25\nCD8A,0.5\nTGFB1,-0.8\n"

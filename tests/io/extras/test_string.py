@@ -7,8 +7,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from uc_bridge.errors import InputError, UcBridgeError
-from uc_bridge.io import download_string, read_string, send_genes_to_string
-from uc_bridge.io.extras import string_service
+from uc_bridge.io import download_string, read_string, send_genes_to_string, string
 
 EXPECTED = [["CD274", "CD8A", 0.4], ["CD274", "PDCD1", 0.999]]
 EXPORT = (
@@ -90,8 +89,8 @@ def api(monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(string_service, "API_URL", f"http://127.0.0.1:{http.server_port}")
-        monkeypatch.setattr(string_service, "SECONDS_BETWEEN_CALLS", 0)
+        monkeypatch.setattr(string, "API_URL", f"http://127.0.0.1:{http.server_port}")
+        monkeypatch.setattr(string, "SECONDS_BETWEEN_CALLS", 0)
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         yield state
         http.shutdown()

@@ -11,7 +11,7 @@ from scipy.sparse import csc_matrix, csr_matrix
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort, write_cohort
-from uc_bridge.io.tables import layout, text
+from uc_bridge.io.tables import table, text
 
 GENES = ["CD8A", "GZMB", "TP53"]
 COUNTS = pd.DataFrame([[100.0, 0], [0, 50], [600, 1234]], GENES, ["0040", "A-1"])
@@ -142,7 +142,7 @@ def test_a_huge_h5ad_is_refused_from_its_shape_alone(tmp_path):
 
 
 def test_a_huge_parquet_file_is_refused_from_its_footer(tmp_path, monkeypatch):
-    pd.DataFrame({"a": np.zeros(layout.MAX_LONG + 1, "i1")}).to_parquet(tmp_path / "x.parquet")
+    pd.DataFrame({"a": np.zeros(table.MAX_LONG + 1, "i1")}).to_parquet(tmp_path / "x.parquet")
     monkeypatch.delattr(pyarrow.parquet.ParquetFile, "read")
     with pytest.raises(InputError, match="too large"):
         read_cohort(tmp_path / "x.parquet")
@@ -156,9 +156,9 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch):
 
 
 def test_the_limits_are_well_above_a_large_study():
-    layout.check_size("study", 120_000, 8_000)
+    table.check_size("study", 120_000, 8_000)
     with pytest.raises(InputError, match="too large"):
-        layout.check_size("study", 120_000, 9_000)
+        table.check_size("study", 120_000, 9_000)
 
 
 def test_an_anndata_of_counts_keeps_its_obsm_and_uns_for_the_samples_that_stay():

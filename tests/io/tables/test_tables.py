@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.tables import layout
+from uc_bridge.io.tables import table
 from uc_bridge.io.tables.matrices import read_matrix
 from uc_bridge.io.tables.table import read_table
 
@@ -123,7 +123,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_table_past_the_limits_is_refused_before_its_values_are_read(save, monkeypatch):
-    monkeypatch.setattr(layout, "MAX_CELLS", 1000)
+    monkeypatch.setattr(table, "MAX_CELLS", 1000)
     with pytest.raises(InputError, match="too large"):
         read_matrix(save("gene,a\n" + "A,1\n" * 600 + "B,not a number\n"))
 

@@ -4,7 +4,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.models.automl import AutoML, learners
+from uc_bridge.models import automl
+from uc_bridge.models.automl import AutoML
 from uc_bridge.models.base import EMPTY_SELECTION
 
 TRAIN = ucb.datasets.simulate(150, 150, effect=2)
@@ -23,7 +24,7 @@ def test_the_winner_recovers_planted_signal():
     assert 0.1 < model.predict(TEST).mean() < 0.7
 
 
-@pytest.mark.parametrize("learner", learners.GRIDS)
+@pytest.mark.parametrize("learner", automl.GRIDS)
 def test_each_learner_finds_the_direction_of_the_programmes(learner):
     model = AutoML(learners=[learner], selectors=["lasso"], sizes=[5], clinical=["tmb"]).fit(TRAIN)
     assert auc(model) > 0.65
@@ -35,7 +36,7 @@ def test_each_learner_finds_the_direction_of_the_programmes(learner):
 def test_ridge_equals_scikit_learn():
     x, y = TRAIN.X[:, :5], TRAIN.obsm["planted"]["benefit"].to_numpy()
     expected = Ridge(0.1 * len(y)).fit(x, y).predict(x)
-    np.testing.assert_allclose(learners.fit("ridge", 0.1, x, y, 0).predict(x), expected)
+    np.testing.assert_allclose(automl.fit("ridge", 0.1, x, y, 0).predict(x), expected)
 
 
 def test_selection_is_inside_the_inner_folds():

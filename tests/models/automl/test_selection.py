@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import lasso_path
 
-from uc_bridge.models.automl.selection import forward, lasso
+from uc_bridge.models.automl import forward, lasso
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(50, 80)) + rng.normal(size=(50, 1))

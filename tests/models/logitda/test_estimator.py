@@ -9,7 +9,7 @@ from uc_bridge.cohort import info, outcome, set_info
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import EMPTY_SELECTION
 from uc_bridge.models.logitda import METHODS, LogitDA
-from uc_bridge.models.logitda.classifiers import train as train_classifier
+from uc_bridge.models.logitda_fitting import train as train_classifier
 
 
 @pytest.fixture(scope="module")

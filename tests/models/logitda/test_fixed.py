@@ -4,8 +4,7 @@ import pytest
 from scipy.special import expit
 
 from uc_bridge.errors import InputError
-from uc_bridge.models.logitda import LogitDA49
-from uc_bridge.models.logitda.fixed import published_model
+from uc_bridge.models.logitda import LogitDA49, published_model
 
 WEIGHTS, INTERCEPT = published_model()
 

@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 from tests.rscript import rscript
 from uc_bridge.cohort import outcome
 from uc_bridge.errors import InputError
-from uc_bridge.models.logitda import grid
-from uc_bridge.models.logitda.ridge_paths import ridge_paths
+from uc_bridge.models import logitda_fitting
+from uc_bridge.models.logitda_fitting import ridge_paths
 
 
 def problem(n, width, seed=0):
@@ -58,7 +58,7 @@ def test_the_search_equals_a_plain_loop(seed):
     ks_p = np.r_[0.1, 0.3, 0.25, 0.25, 0.1, 0.1, np.random.default_rng(seed).uniform(0.3, 1, 18)]
     folds = np.array([np.arange(120) % 3, np.arange(120) // 40])
     axes = {"top_p": [40, 2, 4, 6, 12], "alphas": [0.2, 0.21, 0.6], "penalties": [0.02, 1]}
-    search = grid.search_grid(x, y, ks_p, folds, **axes)
+    search = logitda_fitting.search_grid(x, y, ks_p, folds, **axes)
 
     def plain_auc(p, alpha, penalty):
         genes = x[:, :p][:, ks_p[:p] > alpha]
@@ -80,7 +80,9 @@ def test_the_search_equals_a_plain_loop(seed):
 
 def test_a_tie_goes_to_the_smallest_p_and_alpha_and_the_largest_lambda():
     x, y = problem(40, 30)
-    search = grid.search_grid(x + 50 * y[:, None], y, np.ones(30), np.arange(40)[None] % 5)
+    search = logitda_fitting.search_grid(
+        x + 50 * y[:, None], y, np.ones(30), np.arange(40)[None] % 5
+    )
     assert search.best == (15, 0.2, 10)
 
 
@@ -88,9 +90,9 @@ def test_inner_folds_keep_a_patient_together_and_hold_both_classes(train):
     y = outcome(train, "response").event
     cohort = train[np.r_[np.flatnonzero(y)[:6], np.flatnonzero(y == 0)[:20]]].copy()
     cohort.obs["patient"] = np.repeat(np.arange(13), 2).astype(str)
-    folds = grid.repeated_folds(cohort, 2, seed=0)
+    folds = logitda_fitting.repeated_folds(cohort, 2, seed=0)
     np.testing.assert_array_equal(folds[:, ::2], folds[:, 1::2])
     assert set(folds[0, :6]) == set(folds[0, 6:]) == {0, 1, 2}
     assert (folds[0] != folds[1]).any()
     with pytest.raises(InputError, match="2 responders and 10 non-responders"):
-        grid.repeated_folds(cohort[2:], 1, seed=0)
+        logitda_fitting.repeated_folds(cohort[2:], 1, seed=0)

@@ -7,7 +7,7 @@ from tests.rscript import rscript
 from uc_bridge.errors import InputError
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.logitda import LogitDA, SignatureRidge
-from uc_bridge.tl.reclassified import reclassification
+from uc_bridge.tl.group_tests import reclassification
 
 TGE8 = sorted(signatures()["tge8"].genes)
 

@@ -6,8 +6,7 @@ from sklearn.feature_selection import f_classif
 from uc_bridge import r
 from uc_bridge.cohort import outcome
 from uc_bridge.datasets.simulated import simulate
-from uc_bridge.models.logitda.selection import bw_ratio, is_informative, rank_candidates
-from uc_bridge.models.logitda.standardise import Domains
+from uc_bridge.models.logitda_fitting import Domains, bw_ratio, is_informative, rank_candidates
 
 CONTRAST = {"design": "~ responder", "contrast": ("responder", True, False)}
 

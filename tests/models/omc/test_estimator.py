@@ -16,7 +16,7 @@ from uc_bridge.datasets import simulate
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import EMPTY_SELECTION
 from uc_bridge.models.omc import METHODS, OMC, omc_as_published
-from uc_bridge.models.omc.learners import LEARNERS
+from uc_bridge.models.omc_learners import LEARNERS
 from uc_bridge.stats.folds import cohort_folds
 
 
@@ -220,4 +220,4 @@ def test_only_the_tree_and_the_forest_run_by_default():
 def test_listing_the_methods_loads_no_learner_library():
     code = "import sys, uc_bridge.models.omc; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"xgboost", "lightgbm", "uc_bridge.models.omc.tree_kernel"} & set(loaded)
+    assert not {"xgboost", "lightgbm", "uc_bridge.models.tree_kernel"} & set(loaded)

@@ -10,7 +10,7 @@ from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 from uc_bridge.errors import InputError
-from uc_bridge.models.omc.learners import make_learner
+from uc_bridge.models.omc_learners import make_learner
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 

@@ -6,9 +6,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from uc_bridge.errors import InputError
-from uc_bridge.models.omc import search
-from uc_bridge.models.omc.classic import PlainLoop
-from uc_bridge.models.omc.trees import Trees
+from uc_bridge.models import omc
+from uc_bridge.models.omc_learners import PlainLoop, Trees
 
 
 def naive_tree(x, y, test):
@@ -96,7 +95,7 @@ def test_mcc_lies_within_scikit_learns_spread_between_seeds(n_trees, reference, 
     folds, every = np.arange(150) % 3, range(ks[0], ks[-1] + 1)
 
     def mcc(learner, searched):
-        return search.pooled_mcc(search.pooled_predictions(learner, x, y, folds, searched), y)
+        return omc.pooled_mcc(omc.pooled_predictions(learner, x, y, folds, searched), y)
 
     theirs = [
         mcc(PlainLoop(reference.set_params(random_state=s).fit), ks).mean() for s in range(20)

@@ -6,11 +6,10 @@ import uc_bridge as ucb
 from tests.rscript import rscript
 from uc_bridge.cohort import outcome
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.inputs import restrict
+from uc_bridge.evaluate.fitting import restrict
 from uc_bridge.models.base import EMPTY_SELECTION
-from uc_bridge.models.risk.discovery import discover_risk_signature
-from uc_bridge.models.risk.estimator import ImmuneRisk
-from uc_bridge.stats.ranking import concordance
+from uc_bridge.models.risk import ImmuneRisk, discover_risk_signature
+from uc_bridge.stats.metrics import concordance
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 import uc_bridge as ucb
 from uc_bridge.cohort import info, set_info
 from uc_bridge.errors import InputError
-from uc_bridge.models.risk.published import WEIGHTS, Risk8, risk8_scores
+from uc_bridge.models.risk import WEIGHTS, Risk8, risk8_scores
 
 
 def cohort_on(scale):

@@ -5,7 +5,7 @@ import pytest
 
 from uc_bridge import r
 from uc_bridge.errors import InputError
-from uc_bridge.r.adapters.gene_ontology import IMMUNE_TERMS, go_genes, go_immune_genes, go_sets
+from uc_bridge.r.adapters.annotation import IMMUNE_TERMS, go_genes, go_immune_genes, go_sets
 
 
 def test_a_term_has_the_genes_of_the_database_file():

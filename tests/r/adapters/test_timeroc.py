@@ -5,7 +5,7 @@ import pytest
 from tests.rscript import rscript
 from uc_bridge import r
 from uc_bridge.r.adapters.timeroc import time_roc
-from uc_bridge.tl.survival.time_dependent import time_auc
+from uc_bridge.tl.survival import time_auc
 
 ABSENT = r.unavailable("timeROC")
 needs_timeroc = pytest.mark.skipif(bool(ABSENT), reason=str(ABSENT))

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from tests.rscript import rscript
 from uc_bridge import InputError, r, tl
 from uc_bridge.datasets.simulated import simulate
-from uc_bridge.r.estimators.inputs import inner_folds
+from uc_bridge.r.estimators import inner_folds
 
 PLANTED = 20
 

@@ -10,7 +10,7 @@ from tests.rscript import rscript
 from uc_bridge import InputError
 from uc_bridge.cohort import info, set_info
 from uc_bridge.tl import differential
-from uc_bridge.tl.contrasts.gene_tests import COLUMNS
+from uc_bridge.tl.differential_expression import COLUMNS
 
 PLAIN_R = """
 two <- d$arm != "c"

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from uc_bridge import InputError
-from uc_bridge.tl.contrasts.tertiles import tertile_contrast
+from uc_bridge.tl.differential_expression import tertile_contrast
 
 
 def test_worked_example():

@@ -4,7 +4,7 @@ import pytest
 
 import uc_bridge as ucb
 from tests.twice_measured import PLANTED, renamed, two_cohorts, without
-from uc_bridge.tl.identity.expression import likeness
+from uc_bridge.pp.overlap import likeness
 
 
 @pytest.fixture

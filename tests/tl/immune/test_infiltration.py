@@ -6,7 +6,7 @@ import pytest
 from tests.rscript import rscript
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.errors import InputError
-from uc_bridge.tl.immune.infiltration import immune_clusters, score_cell_markers
+from uc_bridge.tl.immune import immune_clusters, score_cell_markers
 
 HOT = np.arange(90) < 30
 

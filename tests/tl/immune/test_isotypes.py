@@ -3,7 +3,7 @@ import pytest
 
 from tests.models.primus.cohorts import immune_cohort
 from uc_bridge import InputError
-from uc_bridge.tl.immune.isotypes import igg1_iga
+from uc_bridge.tl.immune import igg1_iga
 
 
 def test_worked_example():

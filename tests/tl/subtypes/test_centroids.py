@@ -3,8 +3,8 @@ import pytest
 
 from tests.planted_subtypes import cohort_of, planted
 from uc_bridge.errors import InputError
-from uc_bridge.io.h5ad import write_cohort
-from uc_bridge.tl.subtypes.centroids import assign_by_centroids
+from uc_bridge.io.cohort_files import write_cohort
+from uc_bridge.tl.subtype_assignment import assign_by_centroids
 
 SOURCE = planted(seed=3)
 TABLE = SOURCE.to_df().groupby(SOURCE.obs["truth"]).mean().T

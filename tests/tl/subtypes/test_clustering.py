@@ -4,7 +4,7 @@ import pytest
 
 from tests.planted_subtypes import planted
 from tests.rscript import rscript
-from uc_bridge.tl.subtypes.clustering import NoSubtypes, cluster_samples
+from uc_bridge.tl.subtypes import NoSubtypes, cluster_samples
 
 
 def centred(cohort):

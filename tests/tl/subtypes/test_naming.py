@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from uc_bridge.tl.subtypes.naming import MARKERS, name_clusters
+from uc_bridge.tl.subtypes import MARKERS, name_clusters
 
 
 def named(*rows):

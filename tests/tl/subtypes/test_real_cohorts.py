@@ -6,13 +6,12 @@ import pytest
 
 from tests.planted_subtypes import cohort_of
 from uc_bridge.io.assemble import read_cohort
-from uc_bridge.io.extras.centroids import read_centroids
-from uc_bridge.io.extras.mutations.attach import add_mutations
-from uc_bridge.io.extras.mutations.maf import read_maf
+from uc_bridge.io.mutation_files import read_maf
+from uc_bridge.io.mutations import add_mutations
+from uc_bridge.io.references import read_centroids
 from uc_bridge.tl.mutations import mutation_frequency
-from uc_bridge.tl.subtypes.centroids import assign_by_centroids
-from uc_bridge.tl.subtypes.training import train_subtypes
-from uc_bridge.tl.subtypes.transfer import transfer_subtypes
+from uc_bridge.tl.subtype_assignment import assign_by_centroids, transfer_subtypes
+from uc_bridge.tl.subtypes import train_subtypes
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from tests.planted_subtypes import planted
 from tests.rscript import rscript
 from uc_bridge.errors import InputError
-from uc_bridge.tl.subtypes.response import subtype_logistic, subtype_response
+from uc_bridge.tl.subtype_assignment import subtype_logistic, subtype_response
 
 
 @pytest.fixture

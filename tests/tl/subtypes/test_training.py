@@ -6,10 +6,9 @@ import pytest
 
 from tests.planted_subtypes import cohort_of, planted
 from uc_bridge.errors import InputError
-from uc_bridge.io.h5ad import load_cohort, write_cohort
-from uc_bridge.tl.subtypes.preparation import Preparation, variable_genes
-from uc_bridge.tl.subtypes.training import train_subtypes
-from uc_bridge.tl.subtypes.transfer import transfer_subtypes
+from uc_bridge.io.cohort_files import load_cohort, write_cohort
+from uc_bridge.tl.subtype_assignment import transfer_subtypes
+from uc_bridge.tl.subtypes import Preparation, train_subtypes, variable_genes
 
 QUICK = {"permutations": 10, "n_thresholds": 8, "folds": 3}
 

@@ -5,7 +5,7 @@ import pytest
 from tests.rscript import rscript
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.errors import InputError
-from uc_bridge.tl.survival.cox_models import cox, stepwise_cox
+from uc_bridge.tl.survival import cox, stepwise_cox
 
 GENES = ["CD8A", "GZMA", "GZMB", "IFNG", "CXCL9", "HLA-DRA"]
 

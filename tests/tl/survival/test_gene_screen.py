@@ -4,8 +4,7 @@ from statsmodels.stats.multitest import multipletests
 
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.errors import InputError
-from uc_bridge.tl.survival.cox_models import cox
-from uc_bridge.tl.survival.gene_screen import cox_screen
+from uc_bridge.tl.survival import cox, cox_screen
 
 
 @pytest.fixture

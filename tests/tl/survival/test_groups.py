@@ -5,7 +5,7 @@ import pytest
 from tests.rscript import rscript
 from uc_bridge.datasets.simulated import simulate
 from uc_bridge.errors import InputError
-from uc_bridge.tl.survival.groups import conditional_survival, kaplan_meier
+from uc_bridge.tl.survival import conditional_survival, kaplan_meier
 
 
 @pytest.fixture

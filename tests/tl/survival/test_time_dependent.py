@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from uc_bridge.errors import InputError
-from uc_bridge.stats.horizon import Horizon
-from uc_bridge.tl.survival.time_dependent import time_auc
+from uc_bridge.stats.metrics import Horizon
+from uc_bridge.tl.survival import time_auc
 
 TIME, EVENT, SCORE = [1, 2, 3, 4, 5, 6], [1, 0, 1, 1, 0, 1], [9, 0, 2, 7, 1, 3]
 THRICE = TIME * 3, EVENT * 3, SCORE * 3

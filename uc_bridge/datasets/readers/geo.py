@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.datasets.catalogue import Dataset
+from uc_bridge.datasets.catalogue import Dataset, Supply
 from uc_bridge.datasets.readers import Parts, column
-from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.formats.geo import read_samples
 from uc_bridge.io.tables.samples import match_rows

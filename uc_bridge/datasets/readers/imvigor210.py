@@ -5,12 +5,11 @@ import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from uc_bridge.datasets.catalogue import Dataset
+from uc_bridge.datasets.catalogue import Dataset, Supply
 from uc_bridge.datasets.readers import Parts
-from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, UcBridgeError, option
 from uc_bridge.r import installation
-from uc_bridge.r.adapters.gene_lists import read_gene_lists
+from uc_bridge.r.adapters.rdata import read_gene_lists
 from uc_bridge.r.calls import require
 
 PACKAGE = "IMvigor210CoreBiologies"

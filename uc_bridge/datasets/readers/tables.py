@@ -5,13 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from uc_bridge.datasets.catalogue import Dataset
+from uc_bridge.datasets.catalogue import Dataset, Supply
 from uc_bridge.datasets.readers import Parts, column, column_name
-from uc_bridge.datasets.supply import Supply
 from uc_bridge.errors import InputError, some
-from uc_bridge.io.tables.layout import split_rows
 from uc_bridge.io.tables.samples import match_samples
-from uc_bridge.io.tables.table import Table, read_table
+from uc_bridge.io.tables.table import Table, read_table, split_rows
 from uc_bridge.io.tables.text import UNKNOWN, key, lines
 
 _MOST_BROKEN_ROWS = 5

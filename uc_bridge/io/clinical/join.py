@@ -1,23 +1,30 @@
-"""Joining a clinical table to the samples."""
+"""Joining a clinical table to the samples, with their patients, cancer, tissue and visit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 import pandas as pd
+from anndata import AnnData
 
-from uc_bridge.cohort import Info
-from uc_bridge.errors import InputError, some
-from uc_bridge.io.clinical.burdens import read_units
-from uc_bridge.io.clinical.columns import find_preset, resolve_mapping
-from uc_bridge.io.clinical.dates import read_dated_survival
-from uc_bridge.io.clinical.fields import account_for_recode, read_fields
-from uc_bridge.io.clinical.headers import DATE_FIELDS
-from uc_bridge.io.clinical.patients import check_patients, find_patients
-from uc_bridge.io.clinical.readings import TARGETS, resolve_recode
-from uc_bridge.io.clinical.request import Request
-from uc_bridge.io.clinical.specimens import add_specimen_fields
-from uc_bridge.io.clinical.survival import check_survival, read_split_times
-from uc_bridge.io.clinical.unread import note_unread
+from uc_bridge.cohort import POSSIBLE_PATIENT, Info, info, joined_labels, set_info, two_outcomes
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.io.clinical.fields import account_for_recode, read_fields, read_patients, read_units
+from uc_bridge.io.clinical.readings import (
+    DATE_FIELDS,
+    TARGETS,
+    plain_names,
+    resolve_recode,
+    spelling,
+)
+from uc_bridge.io.clinical.request import (
+    Candidate,
+    Request,
+    find_preset,
+    note_unread,
+    resolve_mapping,
+)
+from uc_bridge.io.clinical.survival import check_survival, read_dated_survival, read_split_times
 from uc_bridge.io.tables.samples import (
     Difference,
     id_columns,
@@ -25,10 +32,184 @@ from uc_bridge.io.tables.samples import (
     joined_ids,
     original_spelling,
 )
-from uc_bridge.io.tables.table import Table
+from uc_bridge.io.tables.table import Table, as_text
 from uc_bridge.io.tables.text import UNKNOWN
+from uc_bridge.pp.patients import names_patients
+from uc_bridge.pp.specimens import READERS, SEVERAL, cancer_named, read_cells, stated
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
-from uc_bridge.pp.specimens import SEVERAL
+
+_SHARE_EMPTY, _MOST_ROWS = 0.2, 10
+
+
+def find_patients(request: Request) -> None:
+    """Take the patients from the column whose header names them. Ask if two such columns differ."""
+    chosen = request.chosen.get("patient")
+    if "patient" in request.mapping or (chosen and chosen.origin == "preset"):
+        return
+    headers = plain_names(request.table)
+    named = [chosen.column] if chosen else []
+    named += [column for column in request.unused() if names_patients(headers[column])]
+    folded = request.table.cells[named].apply(lambda cells: cells.str.casefold())
+    ids = folded.mask(folded.isin(UNKNOWN)).dropna(axis=1, how="all")
+    for first, second in combinations(ids, 2):
+        pairs = ids[[first, second]].dropna().drop_duplicates()
+        if not (pairs[first].is_unique and pairs[second].is_unique):
+            choices = (option("mapping", {"patient": column}) for column in (first, second))
+            request.refuse(
+                f": the columns '{first}' and '{second}' both name patients, and they group the "
+                f"samples differently. Choose one with {' or '.join(choices)}"
+            )
+            return
+    if ids.empty:
+        return
+    fullest = str(ids.count().idxmax())
+    if not chosen or fullest != chosen.column:
+        request.fields["patient"] = labels = read_patients(request, fullest)
+        request.chosen["patient"] = Candidate("patient", fullest, "name")
+        request.used.add(fullest)
+        request.log.append(f"patient <- '{fullest}': {labels.nunique()} patients.")
+    _suspect_merged_cells(request, fullest, ids[fullest])
+
+
+def _suspect_merged_cells(request: Request, column: str, ids: pd.Series) -> None:
+    """Flag possible patients where merged spreadsheet cells left the ID in a first row only."""
+    filled = ids.ffill()
+    if ids.isna().mean() < _SHARE_EMPTY or filled.isna().any() or not ids.dropna().is_unique:
+        return
+    if filled.value_counts().max() <= _MOST_ROWS:
+        groups = pd.Series(joined_labels(ids.index, filled), ids.index, dtype="category")
+        request.fields[POSSIBLE_PATIENT] = groups
+        request.log.append(
+            f"'{column}' is empty for {some(ids.index[ids.isna()], 3)}, as when cells were merged. "
+            "Each counts as a patient, but shares a fold with the row above. Import with "
+            f"{option('mapping', {'patient': POSSIBLE_PATIENT})} if it is that row's patient."
+        )
+
+
+def check_patients(request: Request) -> None:
+    """Refuse a patient with two outcomes."""
+    if clash := two_outcomes(pd.DataFrame(request.fields)):
+        request.refuse(
+            f" gives one patient two outcomes: {clash}. Correct them, or leave one sample's "
+            "outcomes empty. If these are different people, name the column that tells them apart "
+            f"with {option('mapping', {'patient': 'COLUMN'})}, or say that each sample is a "
+            f"patient with {option('mapping', {'patient': None})}"
+        )
+
+
+EXPECTED = {
+    "cancer": "the name of a cancer",
+    "tissue": "tumour or normal",
+    "visit": "before or during",
+    "pdl1_cps": "a score",
+}
+
+
+def add_specimen_fields(
+    obs: pd.DataFrame,
+    mapping: Mapping[str, str],
+    recode: Mapping[str, Mapping[str, object]],
+    log: list[str],
+) -> dict[str, str]:
+    """Add the fields to `obs`, and return the field that each source column gave.
+
+    The user's own column of a field's name stays as it is, unless an option replaces it.
+    """
+    sources: dict[str, str] = {}
+    for fact in READERS:
+        values, columns = stated(obs, fact)
+        if fact in mapping:
+            columns = [mapping[fact]] if mapping[fact] else []
+        is_declared = fact in mapping or fact in recode
+        if is_declared:
+            values = _declared(obs, fact, columns or [fact], mapping, recode.get(fact, {}))
+        elif values.isna().all():
+            continue
+        is_own = fact in obs and obs[fact].notna().any()
+        if not is_own or (is_declared and not values.equals(stated(obs, fact)[0])):
+            kept = set_field(obs, fact, values, log)
+            columns = [kept if column == fact else column for column in columns]
+        sources |= dict.fromkeys(columns, fact)
+        if values.notna().any():
+            log.append(f"{fact} <- {some(columns) or 'the TCGA barcodes'}: {_summary(values)}.")
+    return sources
+
+
+def _declared(
+    obs: pd.DataFrame,
+    fact: str,
+    columns: list[str],
+    mapping: Mapping[str, str],
+    recode: Mapping[str, object],
+) -> pd.Series:
+    """The values of a column that an option names or recodes. Every cell must have a meaning."""
+    if mapping.get(fact) == "":
+        return pd.Series(index=obs.index, dtype=object)
+    if (column := columns[0]) not in obs:
+        raise InputError(
+            f"No column gives {fact}, so there is nothing to recode. Name it with "
+            f"{option('mapping', {fact: 'COLUMN'})}."
+        )
+    read = READERS[fact]
+    meanings = {spelling(as_text(old)): as_text(new) for old, new in recode.items()}
+    cells = obs[column].astype(object).map(as_text)
+    if absent := sorted(meanings.keys() - set(cells.map(spelling))):
+        raise InputError(
+            f"Column '{column}' has no {some(absent)} to recode. It holds {some(cells, 10)}."
+        )
+    cells = cells.map(lambda cell: meanings.get(spelling(cell), cell))
+    values = read_cells(cells, read)
+    if (unread := cells[values.isna() & ~cells.str.casefold().isin(UNKNOWN)]).size:
+        template = dict.fromkeys(sorted(set(unread))[:8], "NEW")
+        raise InputError(
+            f"Column '{column}' holds {some(unread)}, and {fact} must be {EXPECTED[fact]}. Say "
+            f"what each means with {option('recode', {fact: template})}, where an empty NEW is "
+            "missing."
+        )
+    return values
+
+
+def declare_cancer(cohort: AnnData, name: str) -> None:
+    """Give every sample the cancer that the user named, unless the table names another."""
+    if (cancer := cancer_named(name)) is None:
+        raise InputError(
+            f"{option('cancer', name)} does not say what cancer it is. Give a name such as "
+            "urothelial or melanoma."
+        )
+    obs, log = cohort.obs, list(info(cohort).log)
+    values, columns = stated(obs, "cancer")
+    if (others := values[values.notna() & (values != cancer)]).size:
+        raise InputError(
+            f"{option('cancer', name)} is for the whole cohort, but by {some(columns)} the samples "
+            f"{some(others.index, 3)} are {some(others)}. Leave that option out, or add "
+            f"{option('mapping', {'cancer': None})} if the table is wrong."
+        )
+    if "cancer" not in obs or values.isna().any():
+        set_field(obs, "cancer", pd.Series(cancer, obs.index, dtype=object), log)
+    log.append(f"cancer is {cancer} for every sample, as declared.")
+    set_info(cohort, replace(info(cohort), log=tuple(log)))
+
+
+def set_field(obs: pd.DataFrame, fact: str, values: pd.Series, log: list[str]) -> str:
+    """Write a field. Returns the name under which a column that had its name is kept."""
+    kept = fact
+    if fact in obs and obs[fact].notna().any():
+        while kept in obs:
+            kept += "_source"
+        obs[kept] = obs[fact]
+        log.append(f"The original column '{fact}' is kept as '{kept}'.")
+    if fact == "pdl1_cps" and not any(isinstance(value, str) for value in values):
+        obs[fact] = values.astype(float)
+    else:
+        obs[fact] = values.map(as_text, na_action="ignore").astype(object).astype("category")
+    return kept
+
+
+def _summary(values: pd.Series) -> str:
+    if values.name == "pdl1_cps" or values.nunique() > 5:
+        return f"{values.count()} known"
+    counts = sorted(values.value_counts().items(), key=str)
+    return ", ".join(f"{count} {value}" for value, count in counts)
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,177 @@
-"""One clinical table on its way to fields: what was asked, and what was found."""
+"""One clinical table on its way to fields: the columns chosen, the problems, the columns left."""
 
+import difflib
+import re
+import tomllib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 
-from uc_bridge.cohort import CLINICAL_FIELDS, OUTCOME_FIELDS, RECIST
-from uc_bridge.errors import option, some
-from uc_bridge.io.clinical.columns import PAIR, Candidate, Preset, candidates
+from uc_bridge.cohort import CLINICAL_FIELDS, OUTCOME_FIELDS, RECIST, SURVIVAL_ENDPOINTS
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.clinical.readings import (
+    BARE_TIMES,
+    DATE_FIELDS,
     READINGS,
+    TIME_UNITS,
     YES_NO,
     YES_OR_NO,
     Recoded,
+    endpoint_of,
+    plain_keys,
+    plain_names,
     read_column,
+    says,
     spelling,
+    survival_reading,
+    time_unit,
 )
-from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table
-from uc_bridge.io.tables.text import UNKNOWN, key
+from uc_bridge.io.tables.text import UNKNOWN, is_number, key
+from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
+
+FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
+PAIR = "\0"
+"""Joins the names of the columns of a time that needs several. No real name contains it."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A known layout, from `presets.toml`."""
+
+    name: str = ""
+    signature: list[str] = field(default_factory=list)
+    map: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    recode: dict[str, dict[str, str]] = field(default_factory=dict)
+    note: str = ""
+    has_row_per_treatment: bool = False
+    """True if a patient has several rows, and the patient's ID serves as the sample ID."""
+    has_negative_times: bool = False
+    """True where days count from an index date, which a last follow-up can precede."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A column that could give a field."""
+
+    reading: str
+    column: str
+    origin: str
+    """`map`, `preset` or `name`; `hint` if the name is only like a usual one; `words`
+    if it leaves the meaning of numbers open."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The column, or all of those that a time is made from."""
+        return self.column.split(PAIR)
+
+
+def find_preset(table: Table) -> Preset:
+    """The known layout that the table has, or an empty one."""
+    known = tomllib.loads((files("uc_bridge.io.clinical") / "presets.toml").read_text("utf-8"))
+    present = set(map(key, table.cells))
+    for name, entry in known.items():
+        if present.issuperset(map(key, entry["signature"])):
+            return Preset(name, **entry)
+    return Preset()
+
+
+def _same_name(table: Table, name: str) -> list[str]:
+    return [name] if name in table.cells else [c for c in table.cells if key(c) == key(name)]
+
+
+def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str, str]:
+    """`mapping` with the table's own spellings. An empty column leaves its field unmapped."""
+    resolved, problems = {}, []
+    for given, column in mapping.items():
+        name = given.strip().lower()
+        if name not in FIELDS:
+            problems.append(
+                f"{option('mapping')} has no field '{given}'. The fields are {', '.join(FIELDS)}."
+            )
+            continue
+        found = _same_name(table, column) if column else [""]
+        if not found and name in READINGS and READINGS[name].target.endswith("_months"):
+            parts = [_same_name(table, part.strip()) for part in str(column).split("+")]
+            if list(map(len, parts)) == [1, 1]:
+                found = [parts[0][0] + PAIR + parts[1][0]]
+        if len(found) == 1:
+            resolved[name] = found[0]
+        else:
+            duplicates = [twin for twin, name in table.repeated.items() if name == column]
+            close = (
+                found
+                or duplicates
+                or difflib.get_close_matches(str(column), list(table.cells), 3, 0.5)
+            )
+            remedy = f"It has {some(table.cells, 30)}."
+            if close:
+                right, wrong = (option("mapping", {name: c}) for c in (close[0], column))
+                remedy = f"Did you mean {some(close)}, as in {right} in place of {wrong}?"
+            problems.append(f"{table.label} has no column '{column}' for {name}. {remedy}")
+    if problems:
+        raise InputError("\n".join(problems))
+    return resolved
+
+
+def candidates(
+    table: Table, target: str, mapping: Mapping[str, str], preset: Preset
+) -> list[Candidate]:
+    """The columns that could give a field, best first, whatever their order in the file."""
+    readings = {name: reading for name, reading in READINGS.items() if reading.target == target}
+    asked = [name for name in readings if name in mapping]
+    if len(asked) > 1:
+        raise InputError(f"{option('mapping')} gives {target} twice, as {some(asked)}. Keep one.")
+    if asked:
+        column = mapping[asked[0]]
+        return [Candidate(asked[0], column, "map")] if column and PAIR not in column else []
+    # One column may give the IDs and the patient, or the time of two endpoints.
+    shareable = ("sample", *SPECIMEN_FIELDS, *SURVIVAL_ENDPOINTS)
+    taken = {
+        c for name, c in mapping.items() if name in DATE_FIELDS or not name.startswith(shareable)
+    }
+    keys = {column: name for column, name in plain_keys(table).items() if column not in taken}
+    found = [Candidate(target, target, "name")] if target in keys else []
+    for name in readings:
+        if name in preset.map:
+            found += [Candidate(name, c, "preset") for c in _same_name(table, preset.map[name])]
+    # A header such as `os_censored` is not enough: in some tables 1 means censored, in others an
+    # event.
+    patterns = [(name, key(name), "name") for name, r in readings.items() if r.names]
+    patterns += [(name, p, "name") for name, r in readings.items() for p in r.names]
+    patterns += [(name, p, "words") for name, r in readings.items() for p in r.words_only]
+    for name, pattern, origin in patterns:
+        found += [Candidate(name, c, origin) for c in keys if re.fullmatch(pattern, keys[c])]
+    if target.endswith("_event"):
+        # TCGA's convention: `OS` is the event where another column, such as `OS.time`, is the time.
+        stem = target.removesuffix("_event")
+        if _has_time(stem, keys, mapping):
+            named = (c for c in keys if keys[c] == stem and c not in mapping.values())
+            found += [Candidate(target, c, "hint") for c in named]
+    found += [
+        Candidate(name, c, "hint") for c in keys if (name := survival_reading(c) or "") in readings
+    ]
+    best: dict[str, Candidate] = {}
+    for candidate in found:
+        best.setdefault(candidate.column, candidate)
+    # `PCR` in capitals may be the assay, so only `pCR` and `pcr` are read as the response.
+    return [c for c in best.values() if not (c.reading == "pcr" and c.column == "PCR")]
+
+
+def _has_time(endpoint: str, keys: Mapping[str, str], mapping: Mapping[str, str]) -> bool:
+    """Whether an option, or a header other than the endpoint's bare name, gives its time."""
+    times = [name for name, reading in READINGS.items() if reading.target == f"{endpoint}_months"]
+    patterns = [BARE_TIMES[endpoint].pattern, *(p for name in times for p in READINGS[name].names)]
+    others = (name for name in keys.values() if name != endpoint)
+    return any(map(mapping.get, times)) or any(
+        map(re.compile("|".join(patterns)).fullmatch, others)
+    )
+
 
 CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(["F", "M"])}
 _MOST_CODES = 6
@@ -208,3 +360,112 @@ class Request:
             missing = option("recode", {name: dict.fromkeys(unread)})
             advice += f" Or give {missing} to treat them as missing."
         return advice
+
+
+_RESPONSE = r"\w*respon\w*|resp|\w*recist\w*|\w*bor|orr|pcr|benefit|dcb|outcome|efficacy"
+_PROGRESSION = r"pfs\w*|progress\w*|dfs|rfs|efs|pfi|ttp|relapse\w*|recur\w*"
+_SURVIVAL = rf"{_PROGRESSION}|os\w{{0,4}}|dss|css|surv\w*|death|dead|died|deceased|alive|vital"
+_TIME = rf"{_SURVIVAL}|follow\w*|fu|futime|tte|contact|aval"
+_EVENT = rf"{_SURVIVAL}|event|cens\w*|cnsr|fustat|mortality"
+_NOT_AN_OUTCOME = r"age|birth|year of|date|prior|previous|cause|id|name"
+_BURDEN = r"\w?tmb\w*|tml|mut\w*|non ?syn\w*|snvs?"
+_CODES = {*YES_NO, "0", "1", "2"}
+
+
+def known_cells(request: Request, column: str) -> pd.Series:
+    """The cells that are not missing."""
+    cells = request.table.cells[column]
+    return cells[~cells.str.casefold().isin(UNKNOWN)]
+
+
+def looks_like_event(request: Request, column: str) -> str | None:
+    """The endpoint whose events the column seems to hold."""
+    levels = {key(re.sub(r"^\d:|\.0$", "", cell)) for cell in set(known_cells(request, column))}
+    if not levels or len(levels) > 6 or says(column, _NOT_AN_OUTCOME):
+        return None
+    if levels <= _CODES:
+        is_event = len(levels) <= 2 and (says(column, _EVENT) or key(column) == "status")
+        return _endpoint(column) if is_event else None
+    for endpoint in (_endpoint(column), "os"):
+        if 2 * len((levels - _CODES) & READINGS[f"{endpoint}_event"].words.keys()) >= len(levels):
+            return endpoint
+    is_worded = len(levels) == 2 and not any(map(str.isdigit, levels))
+    return _endpoint(column) if is_worded and says(column, _EVENT) else None
+
+
+def _endpoint(column: str) -> str:
+    return endpoint_of(column) or ("pfs" if says(column, _PROGRESSION) else "os")
+
+
+def _likely_reading(request: Request, column: str, name: str) -> str | None:
+    """The field that a column seems to hold. For a time with no unit, just the endpoint."""
+    cells = known_cells(request, column)
+    if cells.empty or says(name, _NOT_AN_OUTCOME):
+        return None
+    words = cells.map(key)
+    for reading in ("recist", "responder"):
+        recognised = words[words.isin(READINGS[reading].words.keys() - _CODES)]
+        if recognised.nunique() > 1 and len(recognised) > 0.7 * len(cells):
+            return reading
+    if endpoint := looks_like_event(request, column):
+        return f"{endpoint}_event"
+    if says(name, _RESPONSE) and 1 < cells.nunique() <= 6 and not time_unit(name):
+        is_yes_or_no = words.isin(YES_NO).any() or set(cells) <= {"0", "1"}
+        is_binary = is_yes_or_no or cells.nunique() == 2 or says(name, "benefit|dcb|pcr|responder")
+        return "responder" if is_binary else "recist"
+    if cells.map(is_number).mean() < 0.9 or set(cells) <= _CODES:
+        return None
+    if says(name, _TIME) or BARE_TIMES["os"].fullmatch(key(name)):
+        return "_".join(filter(None, (_endpoint(name), time_unit(name))))
+    return "tmb" if says(name, _BURDEN) else None
+
+
+def note_unread(request: Request) -> None:
+    """For each outcome or TMB that is absent, log the columns that could give it, and how."""
+    likely, names = defaultdict(list), plain_names(request.table)
+    for column in request.unused():
+        if reading := _likely_reading(request, column, names[column]):
+            likely[reading].append(column)
+    advised = set()
+    for reading, columns in likely.items():
+        target = READINGS[reading].target if reading in READINGS else f"{reading}_months"
+        is_known = ("responder" if target == "recist" else target) in request.fields
+        if not is_known and not request.is_mapped(target):
+            advised.add(target)
+            if columns := [column for column in columns if column not in request.explained]:
+                request.log.append(_advice(reading, columns))
+    for endpoint in SURVIVAL_ENDPOINTS:
+        time, event = f"{endpoint}_months", f"{endpoint}_event"
+        if event in request.fields and time not in request.fields:
+            request.log.append(f"No {endpoint} endpoint: there is no time.")
+            if time not in advised and not request.is_mapped(time):
+                request.log[-1] += f" Name its column: {_by_unit(endpoint, 'COLUMN')}."
+        if event not in request.fields and (time in request.fields or endpoint in likely):
+            request.log.append(f"No {endpoint} endpoint: there is no event.")
+            if event not in advised and not request.is_mapped(event):
+                request.log[-1] += f" Name its column: {_by_coding(endpoint, 'COLUMN')}."
+
+
+def _advice(reading: str, columns: list[str]) -> str:
+    column = columns[0] if len(columns) == 1 else "COLUMN"
+    if reading in SURVIVAL_ENDPOINTS:
+        return (
+            f"Not read: {some(columns)} states no unit of time. If it is {reading}, give "
+            f"{_by_unit(reading, column)}."
+        )
+    if reading.endswith("_event"):
+        advice = _by_coding(reading.removesuffix("_event"), column)
+    else:
+        advice = map_option(reading, column)
+    return f"Not read: {some(columns)} may hold {reading}. If so, give {advice}."
+
+
+def _by_unit(endpoint: str, column: str) -> str:
+    return "; or ".join(f"{map_option(f'{endpoint}_{u}', column)} for {u}" for u in TIME_UNITS)
+
+
+def _by_coding(endpoint: str, column: str) -> str:
+    return (
+        f"{map_option(f'{endpoint}_event', column)} if 1 is an event; or "
+        f"{map_option(f'{endpoint}_censored', column)} if 1 is censored"
+    )

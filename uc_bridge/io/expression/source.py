@@ -1,5 +1,6 @@
-"""Expression values as a file gives them, before units and symbols."""
+"""Expression values as a file gives them, and the settling of their unit."""
 
+import re
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
@@ -10,9 +11,10 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import Floats, Info
-from uc_bridge.errors import option
-from uc_bridge.genes.catalogue import Catalogue, bundled
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.symbols import Catalogue, bundled
 from uc_bridge.io.tables.table import Table
+from uc_bridge.pp.units import check_unit, infer_unit
 
 INTENSITY = "intensity"
 """Unlogged array values. They are logged on the way in, so no cohort has this unit."""
@@ -119,3 +121,120 @@ class Expression:
             tpm=None if source.tpm is None else source.tpm.compress(genes, axis=1),
             genes=source.genes[genes].reset_index(drop=True),
         )
+
+
+CONTROL = re.compile(r"((Positive|Negative)_)?(POS|NEG)_[A-H]([ (._].*)?")
+
+_GENE_CLASS = r"(?i)endogenous|housekeep|reference"
+
+
+def class_column(cells: pd.DataFrame) -> pd.Series | None:
+    """The column that says which probes are endogenous, whatever its heading."""
+    for _, column in cells.items():
+        if column.head(2000).str.match("(?i)endogenous\\d?s?$").mean() > 0.2:
+            return column
+    return None
+
+
+def gene_probes(source: Expression, classes: pd.Series) -> Expression:
+    """The endogenous and housekeeping probes, under their genes' names."""
+    if classes.str.fullmatch(r"Endogenous\ds").any():
+        raise InputError(
+            f"{source.label} is a PlexSet lane, which holds eight samples. Export a table with a "
+            "column for each sample from nSolver, and import that."
+        )
+    is_gene = classes.str.match(_GENE_CLASS).to_numpy(dtype=bool)
+    kept = source.subset(genes=is_gene)
+    names = kept.genes.get("symbol", kept.genes["source_id"]).fillna(kept.genes["source_id"])
+    notes = list(source.notes)
+    if not is_gene.all():
+        notes.append(
+            f"Dropped {np.sum(~is_gene)} NanoString controls and other rows that are no genes, of "
+            f"the classes {some(sorted(classes[~is_gene]), 10)}."
+        )
+    genes = kept.genes.assign(symbol=names.map(gene_of))
+    return replace(kept, genes=genes, notes=notes, probes=True)
+
+
+def gene_of(probe: str) -> str:
+    """A custom panel's `CD8a` is CD8A and its `HAVCR2/TIM3` is HAVCR2. `FCGR3A/B` is two genes."""
+    first, *others = probe.split("/")
+    known = bundled()
+    if re.fullmatch(r"[A-Z]{2}[A-Z\d]*[a-z]\d?", first) and first.upper() in known.current:
+        first = first.upper()
+    is_one_gene = not others or any(known.aliases.get(name) == (first,) for name in others)
+    return first if is_one_gene else probe
+
+
+_SMALLEST_TOP_INTENSITY = 100
+
+
+def settle_unit(
+    source: Expression, unit: str | None, pseudocount: float | None, log: list[str]
+) -> tuple[Expression, str, float | None]:
+    """The values to use, their checked unit, and the pseudocount of a log unit."""
+    unit = unit or source.unit
+    if source.unit_is_fixed and pseudocount is None:
+        if unit == "tpm" and source.tpm is not None:
+            source = replace(source, values=source.tpm, tpm=None)
+        elif unit != source.unit:
+            offered = source.unit if source.tpm is None else f"{source.unit} and tpm"
+            raise InputError(
+                f"{source.label} holds {offered}, not {unit}. Leave {option('unit')} out."
+            )
+    if unit == INTENSITY:
+        if (top := np.nanmax(source.values)) < _SMALLEST_TOP_INTENSITY:
+            raise InputError(
+                f"{source.label} cannot hold unlogged intensities: its largest value is only "
+                f"{top:g}. If the values are logarithms, give {option('unit', 'log2')}."
+            )
+        raised = np.count_nonzero(source.values < 1)
+        log.append(f"Took log2 of the intensities, after raising {raised:,} below 1 to 1.")
+        source, unit = replace(source, values=np.log2(np.maximum(source.values, 1))), "log2"
+    return source, *_check(source, unit, pseudocount, log)
+
+
+def _check(
+    source: Expression, unit: str | None, pseudocount: float | None, log: list[str]
+) -> tuple[str, float | None]:
+    x, label = source.values, source.label
+
+    def where(mask: np.ndarray) -> str:
+        ids = source.genes["source_id"]
+        samples = pd.Index(source.samples)[mask.any(axis=1)]
+        return f"in samples {some(samples, 3)}, genes {some(ids[mask.any(axis=0)], 3)}"
+
+    if (infinite := np.isinf(x)).any():
+        raise InputError(
+            f"{label} has infinite values {where(infinite)}, as from a logarithm of zero. "
+            "Import the unlogged values instead."
+        )
+    if unit is None:
+        unit = infer_unit(x, label)
+        log.append(f"The values show that the unit is {unit}.")
+    if unit in ("counts", "tpm", "fpkm") and (negative := x < 0).any():
+        label = f"{label} (negative {where(negative)})"
+    is_trusted = source.unit_is_fixed and pseudocount is None
+    found = None if is_trusted else check_unit(x, unit, label, pseudocount)
+    if found is not None and pseudocount is None:
+        log.append(f"Took the pseudocount as {found:g}, from the lowest value, {np.nanmin(x):g}.")
+    if (missing := np.isnan(x)).any():
+        if unit not in ("log2", "zscore"):
+            raise InputError(
+                f"{label} lacks {missing.sum():,} values, {where(missing)}. In {unit} every gene "
+                "needs one: write zeros where nothing was detected, or remove those genes."
+            )
+        log.append(f"{missing.sum():,} expression values are missing, and stay so.")
+    if unit not in ("log2", "zscore") and x.shape[1] >= 100:
+        # The value that stands for no expression, with a margin for rounding.
+        if found is None:
+            floor = 0.0
+        elif found == 0:
+            floor = -np.inf
+        else:
+            floor = np.log2(found) + 0.01
+        if empty := [
+            s for s, top in zip(source.samples, x.max(axis=1), strict=True) if top <= floor
+        ]:
+            raise InputError(f"{label} has only zeros for {some(empty)}. Remove these samples.")
+    return unit, found

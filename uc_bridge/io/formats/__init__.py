@@ -4,6 +4,7 @@ A file that no entry of `FORMATS` recognises is read as a delimited table.
 """
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,18 +13,60 @@ from typing import Any, TypeAlias
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.errors import InputError, some
-from uc_bridge.io.expression.misplaced import refuse_misplaced
-from uc_bridge.io.expression.orientation import oriented
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.recognition import is_gene
+from uc_bridge.io.clinical.readings import is_clinical_name
 from uc_bridge.io.expression.source import Expression, Options
-from uc_bridge.io.expression.table import read_delimited
+from uc_bridge.io.expression.table import oriented, read_delimited
 from uc_bridge.io.formats import geo, matrix_files, portals, quantifiers, r_objects
 from uc_bridge.io.formats.anndata_file import from_anndata, is_h5ad, read_h5ad
-from uc_bridge.io.formats.folders import sample_files
-from uc_bridge.io.formats.gather import find_sample_sheet, gather
+from uc_bridge.io.formats.tool_output import find_sample_sheet, gather, sample_files, top_rows
 from uc_bridge.io.tables.archives import is_archive, unpacked
 from uc_bridge.io.tables.table import Source, is_parquet
-from uc_bridge.io.tables.workbooks import split_part
+from uc_bridge.io.tables.text import ID_LABELS, key, split_part
+
+_TRANSCRIPTS = {"txname", "tx", "txid", "transcript", "transcriptid", "targetid"}
+
+
+def refuse_misplaced(path: Path) -> None:
+    """Say what a text file is and where it goes, if its header shows that it is not expression."""
+    rows = [row for row in top_rows(path, 10) if not row[0].startswith("#")]
+    rows = [re.split(r"[\t,;]", "\t".join(row)) for row in rows]
+    below = (
+        [] if path.name.startswith("data_clinical") else [c for row in rows[1:] for c in row[:40]]
+    )
+    if rows and (verdict := _verdict(rows[0], below)):
+        raise InputError(f"{path} is {verdict}")
+
+
+def _verdict(header: list[str], below: list[str]) -> str | None:
+    keys = set(map(key, header))
+    if {"tumorsamplebarcode", "variantclassification"} <= keys:
+        return (
+            "a MAF file of mutations, not expression. Give it to `uc-bridge import --mutations`, "
+            "or to `ucb.io.add_mutations`."
+        )
+    if {"fileid", "filename", "sampleid"} <= keys:
+        return (
+            "GDC's sample sheet. Give the count files or their folder, and it as "
+            f"{option('sample_sheet')}."
+        )
+    if keys & _TRANSCRIPTS and keys <= _TRANSCRIPTS | ID_LABELS | {""}:
+        return (
+            f"a transcript-to-gene map. Give the quantifier's files, and it as {option('genes')}."
+        )
+    if header[0] == "N_unmapped" and len(header) == 4:
+        return (
+            "STAR's ReadsPerGene table, with three counts of one sample. Gather the column that "
+            "suits your libraries' strandedness into a table with a column for each sample."
+        )
+    others = [name.strip(' "') for name in header if key(name) not in ID_LABELS | {""}]
+    has_genes = any(is_gene(cell.strip(' "')) for cell in (*others, *below))
+    is_clinical = sum(map(is_clinical_name, others)) >= max(2, len(others) / 2)
+    if not has_genes and (is_clinical or "PATIENT_ID" in header):
+        return f"a clinical table. Give the expression first, and it as {option('clinical')}."
+    return None
+
 
 ExpressionSource: TypeAlias = Source | AnnData | Sequence[str | os.PathLike[str]]
 

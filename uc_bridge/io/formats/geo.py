@@ -13,9 +13,8 @@ import pandas as pd
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import INTENSITY, Expression, Options
 from uc_bridge.io.formats.tool_output import top_rows
-from uc_bridge.io.tables.layout import Layout, check_size, split_rows
 from uc_bridge.io.tables.matrices import read_located
-from uc_bridge.io.tables.table import Table, build_table, clean
+from uc_bridge.io.tables.table import Layout, Table, build_table, check_size, clean, split_rows
 from uc_bridge.io.tables.text import SYMBOL_LABELS, labelled, lines
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"

@@ -9,13 +9,19 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.expression.annotation import describe_genes
+from uc_bridge.io.expression.genes import describe_genes
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.table import read_delimited
 from uc_bridge.io.formats.tool_output import top_rows
-from uc_bridge.io.tables.layout import Layout, check_size, split_rows
 from uc_bridge.io.tables.matrices import read_located
-from uc_bridge.io.tables.table import build_table, clean, read_parquet
+from uc_bridge.io.tables.table import (
+    Layout,
+    build_table,
+    check_size,
+    clean,
+    read_parquet,
+    split_rows,
+)
 from uc_bridge.io.tables.text import lines
 
 

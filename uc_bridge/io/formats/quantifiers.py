@@ -11,22 +11,20 @@ import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError
-from uc_bridge.io.expression.probes import gene_probes
-from uc_bridge.io.expression.source import Expression, Options
+from uc_bridge.io.expression.genes import to_genes
+from uc_bridge.io.expression.source import Expression, Options, gene_probes
 from uc_bridge.io.expression.table import read_delimited
-from uc_bridge.io.expression.transcripts import to_genes
-from uc_bridge.io.formats.gather import gather
 from uc_bridge.io.formats.tool_output import (
     amounts,
     column,
     counted,
+    gather,
     has_header,
     read_columns,
     read_transcripts,
     top_rows,
 )
-from uc_bridge.io.tables.layout import find_layout, split_rows
-from uc_bridge.io.tables.table import read_table
+from uc_bridge.io.tables.table import find_layout, read_table, split_rows
 from uc_bridge.io.tables.text import ID_LABELS, SUMMARY, key, lines
 
 

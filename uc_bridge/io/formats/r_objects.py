@@ -8,15 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
+from uc_bridge.io.cohort_files import restore
 from uc_bridge.io.expression.source import Expression, Options
 from uc_bridge.io.expression.table import read_delimited
-from uc_bridge.io.formats.anndata_file import from_anndata
-from uc_bridge.io.formats.containers import choose_matrix, from_container
-from uc_bridge.io.rds import restore
-from uc_bridge.io.tables.layout import check_size
-from uc_bridge.io.tables.table import Table, read_table
-from uc_bridge.io.tables.workbooks import split_part
-from uc_bridge.r.adapters import objects
+from uc_bridge.io.formats.anndata_file import choose_matrix, from_anndata, from_container
+from uc_bridge.io.tables.table import Table, check_size, read_table
+from uc_bridge.io.tables.text import split_part
+from uc_bridge.r.adapters import rdata
 
 
 def recognises(path: Path) -> bool:
@@ -27,14 +25,14 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     file, found, assay = _find(path)
     label = str(file)
     if found.kind != "experiment":
-        return replace(read_delimited(objects.read_frame(file, found), options), label=label)
+        return replace(read_delimited(rdata.read_frame(file, found), options), label=label)
     if found.is_cohort:
         cohort = restore(found.content)
         return from_anndata(cohort, label, assay, options)
     if found.r_class == "list" and assay is None:
         return _read_tximport(file, found)
     name = choose_matrix(label, found.assays, assay, options.unit)
-    assays, samples, genes = objects.read_experiment(file, found, [name])
+    assays, samples, genes = rdata.read_experiment(file, found, [name])
     if assays[name].dtype.kind not in "iuf":
         raise InputError(f"{label}: the matrix '{name}' does not hold numbers. Is it expression?")
     source = from_container(label, name, np.asarray(assays[name], dtype=float), samples, genes)
@@ -45,8 +43,8 @@ def read(path: Path, options: Options) -> Expression | AnnData:
     )
 
 
-def _read_tximport(file: Path, found: objects.Stored) -> Expression:
-    assays, samples, genes = objects.read_experiment(file, found, found.assays)
+def _read_tximport(file: Path, found: rdata.Stored) -> Expression:
+    assays, samples, genes = rdata.read_experiment(file, found, found.assays)
     counts, tpm, lengths = (
         np.asarray(assays[name], dtype=float) for name in ("counts", "abundance", "length")
     )
@@ -62,18 +60,18 @@ def read_side_table(path: Path) -> Table:
     """A data frame, or the samples' table of an experiment."""
     file, found, _ = _find(path)
     frame: pd.DataFrame = (
-        objects.read_experiment(file, found, [])[1]
+        rdata.read_experiment(file, found, [])[1]
         if found.kind == "experiment"
-        else objects.read_frame(file, found)
+        else rdata.read_frame(file, found)
     )
     return replace(read_table(frame), label=str(path))
 
 
-def _find(path: Path) -> tuple[Path, objects.Stored, str | None]:
+def _find(path: Path) -> tuple[Path, rdata.Stored, str | None]:
     file, part = split_part(path)
     if not file.is_file():
         raise InputError(f"Cannot read {file}: No such file or directory. Check the path.")
-    stored = objects.list_objects(file)
+    stored = rdata.list_objects(file)
     usable = [found for found in stored if found.kind != "other"]
     name, _, assay = (part or "").partition("#")
     if named := [found for found in usable if found.name == name and name]:

@@ -1,20 +1,23 @@
-"""The tab-separated files that counting programs write, often hundreds at a time."""
+"""What counting programs write: a file for each sample, found in a folder and gathered."""
 
+import glob
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from uc_bridge.cohort import Floats
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import Expression
-from uc_bridge.io.tables.text import lines
-from uc_bridge.io.tables.workbooks import SUFFIXES, split_part
+from uc_bridge.io.tables.table import Table, check_size, read_table
+from uc_bridge.io.tables.text import SUFFIXES, labelled, lines, split_part
 
 _ENDINGS = re.compile(
     r"([._-]?(htseq([._-]?counts?)?|rna_seq\.augmented_star_gene_counts|Aligned\..*"
@@ -117,3 +120,155 @@ def read_transcripts(path: Path, program: str, columns: Sequence[str]) -> Expres
     if "gene_id" in cells:
         genes["gene"] = column(cells, "gene_id")
     return counted(path, program, counts, genes, tpm=tpm, transcript_lengths=lengths)
+
+
+_Format = TypeVar("_Format")
+_PLAIN_ENDINGS = ("", ".txt", ".tsv", ".tab")
+
+
+def sample_files(
+    folder: Path, format_of: Callable[[Path], _Format | None], notes: list[str]
+) -> dict[Path, _Format]:
+    """Each sample's file at any depth, with its format.
+
+    `format_of` gives None for a file that is not one sample's. If such a file is named like the
+    samples' files, it is refused or noted, so that no sample is lost silently.
+    """
+    # Unlike Path.rglob, this follows the links that workflow managers leave, and skips dot files.
+    names = sorted(glob.glob("**", root_dir=folder, recursive=True))  # noqa: PTH207
+    formats = {path: format_of(path) for name in names if not (path := folder / name).is_dir()}
+    found = {path: kind for path, kind in formats.items() if kind is not None}
+    endings = set(map(ending, found))
+    strays = [path for path in formats if path not in found and ending(path) in endings]
+    if broken := [p for p in strays if ending(p) not in _PLAIN_ENDINGS or _is_empty(p)]:
+        raise InputError(
+            f"{some(map(str, broken), 3)} is named like the samples' files in {folder}, but is "
+            "empty, damaged or of another kind. Make it again, or move it away."
+        )
+    if strays:
+        shown = some((str(path.relative_to(folder)) for path in strays), 10)
+        notes.append(f"Passed over files that hold no sample's counts: {shown}.")
+    return {p: m for p, m in found.items() if not any(twin in found for twin in _preferred(p))}
+
+
+def _is_empty(path: Path) -> bool:
+    return bool(ending(path)) and not (path.exists() and path.stat().st_size)
+
+
+def _preferred(path: Path) -> list[Path]:
+    """The files to read instead of this one, if they exist. A program may write a sample twice."""
+    names = (
+        path.name.replace(".isoforms.results", ".genes.results"),
+        path.name.replace("quant.genes.sf", "quant.sf"),
+        path.name.removesuffix(".gz"),
+    )
+    return [path.with_name(name) for name in names if name != path.name]
+
+
+_MATRICES = ("values", "tpm", "transcript_lengths")
+
+
+def gather(
+    label: str, files: Sequence[Path], read: Callable[[Path], Expression], sheet: Table | None
+) -> Expression:
+    """The files' samples side by side, joined by gene or transcript."""
+    first = read(files[0])
+    ids = pd.Index(first.genes["source_id"])
+    check_size(label, len(ids), len(files))
+    blocks: dict[str, list[np.ndarray]] = {
+        m: [] for m in _MATRICES if getattr(first, m) is not None
+    }
+    samples, origins, lengths, notes = [], [], [], []
+    sample_data = []
+    for file in files:
+        part = first if file is files[0] else read(file)
+        order = _order(ids, pd.Index(part.genes["source_id"]), files[0], file)
+        for matrix, block in blocks.items():
+            block.append(getattr(part, matrix)[:, order])
+        if "length" in part.genes:
+            lengths.append(part.genes["length"].to_numpy()[order])
+        samples += part.samples
+        origins += [file] * len(part.samples)
+        notes += part.notes
+        sample_data.append(part.sample_data)
+    if len(set(samples)) < len(samples) == len(files):
+        samples = [file.absolute().parent.name for file in files]
+    notes = list(dict.fromkeys(notes))
+    if len(files) > 1:
+        notes.append(f"Gathered {len(files):,} files.")
+    clinical = None
+    if sheet is not None:
+        clinical, samples = _named_by(sheet, origins)
+        notes.append(f"Named the samples from {Path(sheet.label).name}.")
+    genes = first.genes.assign(length=np.mean(lengths, axis=0)) if lengths else first.genes
+    matrices = {matrix: np.concatenate(block) for matrix, block in blocks.items()}
+    return replace(
+        first,
+        label=label,
+        samples=samples,
+        genes=genes,
+        notes=notes,
+        clinical=clinical,
+        files=tuple(files),
+        sample_data=None
+        if first.sample_data is None
+        else pd.concat(sample_data, ignore_index=True).fillna(""),
+        **matrices,  # type: ignore[arg-type]
+    )
+
+
+def _order(ids: pd.Index, others: pd.Index, first: Path, file: Path) -> np.ndarray | slice:
+    if ids.equals(others):
+        return slice(None)
+    differing = ids.symmetric_difference(others)
+    if len(differing) or not (ids.is_unique and others.is_unique):
+        raise InputError(
+            f"{first} and {file} list different genes or transcripts: "
+            f"{some(differing if len(differing) else ids[ids.duplicated()], 3)}. One was cut "
+            "short, or they were counted against different annotations. Count them alike."
+        )
+    return others.get_indexer(ids)
+
+
+def is_sample_sheet(table: Table) -> bool:
+    return len(labelled(table.cells, ("filename", "sampleid"))) == 2
+
+
+def find_sample_sheet(places: list[Path], files: list[Path]) -> Table | None:
+    """The sheet from GDC's portal that names these files, if it lies in or beside the places."""
+    folders = {*places, *(place.parent for place in places)}
+    paths = {path.resolve() for folder in folders for path in folder.glob("gdc_sample_sheet*")}
+    names = {file.name.removesuffix(".gz") for file in files}
+    sheets = [
+        sheet
+        for sheet in map(read_table, sorted(paths))
+        for column in labelled(sheet.cells, ["filename"])
+        if sheet.cells[column].str.removesuffix(".gz").isin(names).any()
+    ]
+    if not all(sheet.cells.equals(sheets[0].cells) for sheet in sheets):
+        raise InputError(
+            f"The sample sheets {some(sheet.label for sheet in sheets)} all list these files. "
+            f"Name one, as in {option('sample_sheet', sheets[0].label)}."
+        )
+    return next(iter(sheets), None)
+
+
+def _named_by(sheet: Table, files: list[Path]) -> tuple[Table, list[str]]:
+    """The sheet's rows for these files, without the columns about files, and their sample IDs."""
+    if not is_sample_sheet(sheet):
+        raise InputError(
+            f"{sheet.label} needs the columns 'File Name' and 'Sample ID', and has "
+            f"{some(sheet.cells)}. Use the sample sheet of GDC's portal."
+        )
+    file_column, sample_column = labelled(sheet.cells, ("filename", "sampleid"))
+    names = [file.name.removesuffix(".gz") for file in files]
+    rows = sheet.cells.drop_duplicates()
+    rows = rows.set_axis(rows[file_column].str.removesuffix(".gz"))
+    once = rows[~rows.index.duplicated(keep=False)]
+    if absent := [name for name in names if name not in once.index]:
+        raise InputError(
+            f"{sheet.label} needs one row for each file, and has none or several for "
+            f"{some(absent, 3)}. Use the sheet that came with these files."
+        )
+    cells = once.loc[names].drop(columns=labelled(rows, ("filename", "fileid")))
+    return replace(sheet, cells=cells.reset_index(drop=True)), cells[sample_column].tolist()

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from uc_bridge.errors import InputError
-from uc_bridge.runtime.scratch import scratch_folder
+from uc_bridge.runtime.output import scratch_folder
 
 MAX_BYTES, MAX_FILES = 50 * 10**9, 100_000
 

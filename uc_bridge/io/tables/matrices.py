@@ -12,27 +12,30 @@ import pandas as pd
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.io.tables.layout import Layout, check_size, find_layout
-from uc_bridge.io.tables.numbers import (
+from uc_bridge.io.tables.samples import is_row_numbers
+from uc_bridge.io.tables.table import (
+    Layout,
+    Source,
+    Table,
+    as_text,
+    build_table,
+    check_size,
+    clean,
+    find_layout,
+    is_parquet,
+    read_parquet,
+    read_table,
+)
+from uc_bridge.io.tables.text import (
+    UNKNOWN,
     ambiguity,
     assumed_mark,
     decimal_mark,
     is_ambiguous,
     is_number,
+    key,
     parse,
 )
-from uc_bridge.io.tables.samples import is_row_numbers
-from uc_bridge.io.tables.table import (
-    Source,
-    Table,
-    as_text,
-    build_table,
-    clean,
-    is_parquet,
-    read_parquet,
-    read_table,
-)
-from uc_bridge.io.tables.text import UNKNOWN, key
 
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _CHROMOSOME = re.compile(r"[1-9]|1\d|2[0-2]|[XY]|MT?")

@@ -8,9 +8,8 @@ from functools import lru_cache
 from itertools import combinations, product, takewhile
 
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.io.tables.numbers import is_number
 from uc_bridge.io.tables.table import Table
-from uc_bridge.io.tables.text import PATIENT_LABELS, SAMPLE_LABELS, labelled
+from uc_bridge.io.tables.text import PATIENT_LABELS, SAMPLE_LABELS, is_number, labelled
 
 # What R, readr and pandas call a column that had no name.
 _UNNAMED = re.compile(r"column_1|X|\.\.\.1|Unnamed: 0|index", re.IGNORECASE)

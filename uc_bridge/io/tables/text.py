@@ -1,17 +1,101 @@
-"""The lines of a text file, and what its cells and column names mean."""
+"""The lines of a text file or workbook, and what its cells and headers mean."""
 
 import codecs
+import csv
+import datetime
 import gzip
 import io
+import math
 import re
+import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 
-from uc_bridge.errors import InputError, option
-from uc_bridge.io.tables import workbooks
+from uc_bridge.errors import InputError, option, some
+
+SUFFIXES = (".xlsx", ".xlsm")
+
+
+def split_part(path: Path) -> tuple[Path, str | None]:
+    """The file, and the sheet, object, assay or layer named after `#`, as in `trial.xlsx#RNA`."""
+    if not path.exists():
+        for mark in re.finditer("#", path.name):
+            if mark.start() and (file := path.with_name(path.name[: mark.start()])).is_file():
+                return file, path.name[mark.end() :]
+    return path, None
+
+
+def sheet_lines(file: Path, sheet: str | None) -> list[str]:
+    """The named sheet, or the only one that holds anything, with tabs between its cells."""
+    status = file.stat()
+    return _sheet_lines(file.resolve(), sheet, (status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=1)  # A table is passed over several times, and a workbook is slow to open.
+def _sheet_lines(file: Path, sheet: str | None, _version: tuple[int, int]) -> list[str]:
+    import openpyxl
+
+    text = io.StringIO(newline="")
+    try:
+        with file.open("rb") as stream, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            for page in book.worksheets:
+                page.reset_dimensions()  # Some programs record a wrong size.
+            filled = [
+                page.title
+                for page in book.worksheets
+                if (page.sheet_state == "visible" or sheet)
+                and any(cell is not None for row in page.values for cell in row)
+            ]
+            page = book[_choose(file, filled, sheet)]
+            rows = [[*map(_text, row)] for row in page.values]
+            # openpyxl lists merged cells only if it loads every cell, which is far slower.
+            with page._get_source() as xml:
+                merged = re.findall(rb"mergeCell ref=.([A-Z\d:]+)", xml.read())
+            spans = [openpyxl.utils.range_boundaries(span.decode()) for span in merged]
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds
+        raise InputError(
+            f"{file} is damaged, or is not an Excel workbook ({error}). Save it again as .xlsx."
+        ) from error
+    width = max(2, *map(len, rows))
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    # A merged cell's value belongs to each of its rows. Across columns, it is a title or a remark.
+    for left, top, _, bottom in (span for span in spans if span[0] <= width):
+        for row in rows[top:bottom]:
+            row[left - 1] = rows[top - 1][left - 1]
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerows(rows)
+    text.seek(0)
+    return text.readlines()
+
+
+def _choose(file: Path, filled: list[str], sheet: str | None) -> str:
+    if not filled:
+        raise InputError(f"{file} is empty. It needs a header and a row below it.")
+    fits = [name for name in filled if sheet is None or name.casefold() == sheet.casefold()]
+    if len(fits) != 1:
+        raise InputError(
+            f"{file} has the sheets {some(filled, 20)}. Name one, as in '{file.name}#{filled[0]}'."
+        )
+    return fits[0]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        # A fourth decimal keeps 1.234 from looking like thousands.
+        digits = str(int(cell)) if cell.is_integer() else repr(cell)
+        return f"{digits}0" if re.search(r"\.\d{3}$", digits) else digits
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if cell is None else str(cell)
+
 
 MAX_LINE = 50_000_000
 """Characters. The widest table within the size limits needs half as many."""
@@ -111,9 +195,9 @@ def encoded_as(encoding: str | None) -> Iterator[None]:
 
 def lines(path: Path, errors: str = "strict") -> Iterator[str]:
     """The lines of a text file, gzipped or not, or of a workbook, with their endings."""
-    book, sheet = workbooks.split_part(path)
-    if book.suffix.lower() in workbooks.SUFFIXES and book.is_file():
-        yield from workbooks.sheet_lines(book, sheet)
+    book, sheet = split_part(path)
+    if book.suffix.lower() in SUFFIXES and book.is_file():
+        yield from sheet_lines(book, sheet)
         return
     encoding = _ENCODING.get()
     try:
@@ -149,4 +233,58 @@ def _not_text(path: Path, start: bytes, encoding: str) -> InputError:
         f"{path} is not text in {encoding}. Save it from Excel as 'CSV UTF-8' or .xlsx. Or import "
         f"with {option('encoding', 'cp1252')} for a western Windows CSV, or "
         f"{option('encoding', 'utf-16')} for 'Unicode Text'. That holds for every text file."
+    )
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '\u2019\u00a0\u202f]\d{{3}})+)"
+    return re.compile(rf"[-+\u2212\u2013]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number under either decimal mark."""
+    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether the cell, like `1,234`, is a different number under each decimal mark."""
+    return ("," in cell or "." in cell) and all(p.fullmatch(cell) for p in _PATTERNS.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark, from the first cell that can be read in only one way."""
+    for cell in cells:
+        if "," in cell or "." in cell:
+            marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def parse(cell: str, mark: str) -> float | None:
+    """The cell's number; NaN if it is missing, None if it is something else."""
+    if _PATTERNS[mark].fullmatch(cell):
+        digits = re.sub(rf"[^\deE+\-{mark}]", "", re.sub("[\u2212\u2013]", "-", cell))
+        number = float(digits.replace(mark, "."))
+        return number if math.isfinite(number) else None
+    return math.nan if cell.casefold() in UNKNOWN else None
+
+
+def assumed_mark(cells: Sequence[str], *, semicolons: bool) -> str | None:
+    """For cells that do not show their mark: a point, or None if `1.234` could be thousands."""
+    ambiguous = list(filter(is_ambiguous, cells))
+    # Decimals are written to one precision, so short whole numbers among them suggest that the mark
+    # separates thousands.
+    mixed = any(re.fullmatch(r"[1-9]\d{0,2}", cell) for cell in cells)
+    return None if ambiguous and (semicolons or mixed or "," in "".join(ambiguous)) else "."
+
+
+def ambiguity(cell: str) -> str:
+    """The end of a message about a cell like `1,234`."""
+    return (
+        f"holds '{cell}', and nothing shows whether the mark in it separates decimals or "
+        "thousands. Save the table as CSV with decimal points and no thousands separators."
     )

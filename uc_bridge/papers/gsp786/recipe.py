@@ -26,7 +26,7 @@ from uc_bridge.papers.recipe import (
 )
 
 if TYPE_CHECKING:
-    from uc_bridge.tl.subtypes.classifier import Subtypes
+    from uc_bridge.tl.subtypes import Subtypes
 
 KEY = "gsp_class"
 """The column of `obs` for the class. A user's cohort may well have a `subtype` of its own."""

@@ -30,8 +30,8 @@ from uc_bridge.papers.recipe import (
     sentence,
     show_optimism,
 )
-from uc_bridge.runtime.paging import page_out
-from uc_bridge.tl.immune.infiltration import marker_genes
+from uc_bridge.runtime.executor import page_out
+from uc_bridge.tl.immune import marker_genes
 
 _COHORT_NAMES = {"tcga": "TCGA", "imvigor210": "IMvigor210"}
 _NOT_TRAINED_HERE = "none of these patients shaped the score, so the two values are one"

@@ -1,17 +1,19 @@
-"""Differential expression of counts, and size factors, by DESeq2."""
+"""DESeq2: differential expression, size factors and the variance-stabilising transformation."""
 
+import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from uc_bridge._docs import shared_parameters
-from uc_bridge.cohort import check_if_cohort
+from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import read_counts, size_factor_type
-from uc_bridge.r.adapters.design import Design, read_design
-from uc_bridge.r.adapters.formula import Contrast, Formula
+from uc_bridge.r.adapters.design import Contrast, Design, Formula, read_design
 from uc_bridge.r.calls import call_expensive_step, call_package_script, require
 from uc_bridge.runtime.executor import job_count
 
@@ -128,3 +130,138 @@ def size_factors(cohort: AnnData) -> pd.Series:
     factors = pd.Series(np.atleast_1d(found), index=cohort.obs_names, name="size_factor")
     factors.attrs = {"counts_rounded": counts.rounded, "size_factor_type": kind}
     return factors
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenVst:
+    """A fitted transformation. It needs no R, and treats each sample by itself."""
+
+    reference: pd.Series
+    """Each gene's count in a sample of size factor 1; 0 for a gene that is not used for scaling."""
+    dispersion: float
+    extra_poisson: float
+    """The dispersion at a mean count `m` is `dispersion + extra_poisson / m`."""
+
+    def size_factors(self, cohort: AnnData) -> pd.Series:
+        """Measure the depth of new samples.
+
+        Parameters
+        ----------
+        cohort
+            Has counts of all the training cohort's genes.
+
+        Returns
+        -------
+        Each sample's depth relative to the training cohort.
+        """
+        factors = self._factors(self._counts(cohort), cohort.obs_names)
+        return pd.Series(factors, index=cohort.obs_names, name="size_factor")
+
+    def transform(self, cohort: AnnData) -> pd.DataFrame:
+        """Transform each sample by itself.
+
+        Parameters
+        ----------
+        cohort
+            Has counts of all the training cohort's genes.
+
+        Returns
+        -------
+        Stabilised values on a log2 scale, samples by the training cohort's genes.
+        """
+        counts = self._counts(cohort)
+        scaled = self.dispersion * counts / self._factors(counts, cohort.obs_names)[:, None]
+        offset = 1 + self.extra_poisson
+        stabilised = offset + 2 * scaled + 2 * np.sqrt(scaled * (offset + scaled))
+        return pd.DataFrame(
+            np.log2(stabilised / (4 * self.dispersion)),
+            index=cohort.obs_names,
+            columns=self.reference.index,
+        )
+
+    def _counts(self, cohort: AnnData) -> NDArray[np.int32]:
+        check_if_cohort(cohort)
+        columns = cohort.var_names.get_indexer(self.reference.index)
+        if (columns < 0).any():
+            raise InputError(
+                f"The transformation was fitted with {some(self.reference.index[columns < 0])}, "
+                "which this cohort lacks. Fit it on the genes that both cohorts have."
+            )
+        return read_counts(cohort).values[:, columns]
+
+    def _factors(self, counts: NDArray[np.int32], samples: pd.Index) -> Floats:
+        # DESeq2's own `geoMeans` rescales each batch to a mean of 1: a lone sample always gets 1.
+        factors = _median_ratios(counts, self.reference.to_numpy())
+        if np.isnan(factors).any():
+            raise InputError(
+                f"Samples {some(samples[np.isnan(factors)])} have no reads in the genes that set "
+                "the size factors. Remove them."
+            )
+        return factors
+
+
+def _median_ratios(counts: NDArray[np.int32], reference: Floats) -> Floats:
+    factors = np.full(len(counts), np.nan)
+    for i, sample in enumerate(counts):
+        if (usable := (sample > 0) & (reference > 0)).any():
+            factors[i] = np.exp(np.median(np.log(sample[usable] / reference[usable])))
+    return factors
+
+
+@shared_parameters
+def fit_vst(cohort: AnnData, *, jobs: int | None = None) -> FrozenVst:
+    """Fit DESeq2's variance-stabilising transformation, blind to any outcome.
+
+    Parameters
+    ----------
+    cohort
+        Has `layers["counts"]`.
+    {cores}
+
+    Returns
+    -------
+    The transformation, for any samples. Writes no slot.
+
+    Examples
+    --------
+    >>> ucb.r.fit_vst(cohort[:40]).transform(cohort[40:])
+    """
+    check_if_cohort(cohort)
+    if cohort.n_obs < 2:
+        raise InputError(
+            "Dispersions need two samples or more. Fit on a training cohort, "
+            "and transform this one with `ucb.r.fit_vst(training).transform(cohort)`."
+        )
+    counts = read_counts(cohort)
+    kind = size_factor_type(counts)
+    fit = call_expensive_step("DESeq2", "vst_trend", counts.values.T, kind, jobs=job_count(jobs))
+    if not fit["parametric"]:
+        warnings.warn(
+            "DESeq2's dispersion curve does not fit these counts, so the transformation uses "
+            "their mean dispersion.",
+            stacklevel=2,
+        )
+    used = counts.values.all(axis=0) if kind == "ratio" else counts.values.any(axis=0)
+    reference = np.where(used, np.exp(np.log(np.maximum(counts.values, 1)).mean(axis=0)), 0)
+    # `poscounts` rescales its factors by a constant, which the reference takes over.
+    reference *= np.median(_median_ratios(counts.values, reference) / fit["size_factors"])
+    return FrozenVst(
+        pd.Series(reference, index=cohort.var_names), fit["dispersion"], fit["extra_poisson"]
+    )
+
+
+@shared_parameters
+def vst(cohort: AnnData, *, jobs: int | None = None) -> pd.DataFrame:
+    """`varianceStabilizingTransformation`. To keep test samples out of the fit, use `fit_vst`.
+
+    Parameters
+    ----------
+    cohort
+        Has `layers["counts"]`.
+    {cores}
+
+    Returns
+    -------
+    Samples by genes. Writes no slot.
+    """
+    return fit_vst(cohort, jobs=jobs).transform(cohort)

@@ -6,8 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.r.adapters.counts import read_counts
-from uc_bridge.r.adapters.design import read_design
-from uc_bridge.r.adapters.formula import Contrast, Formula
+from uc_bridge.r.adapters.design import Contrast, Formula, read_design
 from uc_bridge.r.calls import call_expensive_step, call_package_script
 
 _QUASI_LIKELIHOOD = (

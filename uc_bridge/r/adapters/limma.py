@@ -8,8 +8,7 @@ from anndata import AnnData
 
 from uc_bridge.cohort import values
 from uc_bridge.errors import InputError, some
-from uc_bridge.r.adapters.design import read_design
-from uc_bridge.r.adapters.formula import Contrast, Formula
+from uc_bridge.r.adapters.design import Contrast, Formula, read_design
 from uc_bridge.r.calls import call_package_script
 
 # No expression on a log2 scale comes near this.

@@ -1,4 +1,4 @@
-"""Time-dependent ROC curves, by timeROC."""
+"""timeROC's time-dependent ROC curves, and the checks of follow-up that they need."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,10 +10,97 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uc_bridge._docs import shared_parameters
-from uc_bridge.r.adapters.follow_up import checked_horizons, horizon_obstacle, scored_follow_up
+from uc_bridge.cohort import Floats, tie_times
+from uc_bridge.errors import InputError, some
 from uc_bridge.r.calls import call_package_script
 from uc_bridge.r.errors import RError
 from uc_bridge.r.packages import unavailable
+
+# With fewer patients on either side of a horizon, one of them decides the AUC.
+LEAST_AT_HORIZON = 5
+
+
+def aligned(**given: ArrayLike) -> pd.DataFrame:
+    """A column for each argument. Series are matched by their index, arrays by position."""
+    if wrong := [name for name, column in given.items() if np.ndim(column) != 1]:
+        raise InputError(f"{some(wrong)} must hold one value for each sample.")
+    indexes = [column.index for column in given.values() if isinstance(column, pd.Series)]
+    if all(index.equals(indexes[0]) for index in indexes):
+        if len({np.size(column) for column in given.values()}) > 1:
+            sizes = ", ".join(f"`{name}` has {np.size(column)}" for name, column in given.items())
+            raise InputError(f"Give one value for each sample: {sizes}.")
+        return pd.DataFrame({name: pd.Series(column).array for name, column in given.items()})
+    if len(indexes) == len(given) and all(index.is_unique for index in indexes):
+        table = pd.concat(given, axis=1, join="inner")
+        if len(table):
+            return table
+    raise InputError(
+        f"{some(given)} are not indexed by the same samples. Give each as a Series indexed by "
+        "sample, or all as arrays in one order."
+    )
+
+
+def as_numbers(column: pd.Series) -> Floats:
+    """Finite numbers, NaN where missing."""
+    cells = column.astype(object)
+    found = pd.to_numeric(cells.where(cells.notna()), errors="coerce")
+    numbers = found.to_numpy(dtype=np.float64, na_value=np.nan)
+    if (wrong := cells.notna() & ~np.isfinite(numbers)).any():
+        raise InputError(
+            f"'{column.name}' holds {some(cells[wrong])}, where finite numbers are needed. "
+            "Correct these values, or set them to missing."
+        )
+    return numbers
+
+
+def scored_follow_up(
+    time: ArrayLike, event: ArrayLike, score: ArrayLike
+) -> tuple[Floats, Floats, Floats]:
+    """The three as checked arrays, without the samples that lack any of them."""
+    table = aligned(time=time, event=event, score=score)
+    columns = np.array([as_numbers(table[name]) for name in table])
+    times, events, scores = columns[:, ~np.isnan(columns).any(axis=0)]
+    if not len(times):
+        raise InputError("No sample has a time, an event code and a score. Check the three.")
+    if (wrong := ~np.isin(events, (0, 1))).any():
+        raise InputError(f"`event` holds {some(events[wrong])}. Code an event 1 and censoring 0.")
+    if (times < 0).any():
+        raise InputError(f"`time` holds {some(times[times < 0])}. Correct these negative times.")
+    return tie_times(times), events, scores
+
+
+def checked_horizons(horizons: ArrayLike) -> Floats:
+    found = as_numbers(pd.Series(np.ravel(horizons), name="horizons"))
+    if not (found.size and (found > 0).all()):
+        raise InputError(f"Horizons are times above 0, in the unit of `time`, not {horizons!r}.")
+    return found
+
+
+def horizon_obstacle(
+    at: float, time: Floats, event: Floats, patients: ArrayLike | None = None
+) -> str | None:
+    """Why no ROC curve is given at this horizon, or None. By default each sample is a patient."""
+    if not (time > at).any():
+        return f"nobody was followed beyond {at:g} (the longest time is {time.max(initial=0):.4g})"
+    if not event[time < at].any():
+        return f"nobody had the event before {at:g}"
+    names = np.arange(len(time)) if patients is None else np.asarray(patients)
+    sides = {"remained at risk at": time > at, "had the event before": (time < at) & (event == 1)}
+    for side, members in sides.items():
+        if (count := len(set(names[members]))) < LEAST_AT_HORIZON:
+            return f"only {count} {side} {at:g}, and an AUC needs {LEAST_AT_HORIZON} patients"
+    return None
+
+
+def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | None = None) -> float:
+    """Harrell's C over the pairs within strata, which lifelines does not take; NaN with none."""
+    lead, pairs = 0.0, 0
+    for at in np.flatnonzero(event):
+        later = (time > time[at]) | ((time == time[at]) & (event == 0))
+        others = score[later if stratum is None else later & (stratum == stratum[at])]
+        lead, pairs = lead + np.sign(score[at] - others).sum(), pairs + len(others)
+    return float(1 + lead / pairs) / 2 if pairs else np.nan
+
 
 _CURVE_COLUMNS = ["horizon", "false_positive", "true_positive"]
 

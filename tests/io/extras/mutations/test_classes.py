@@ -6,7 +6,7 @@ import pytest
 import uc_bridge as ucb
 from tests.planted_subtypes import cohort_of
 from uc_bridge.cohort import info
-from uc_bridge.io.extras.mutations.classes import kind_of
+from uc_bridge.io.mutation_files import kind_of
 
 CLASSES = {
     "nonsense": "NONSENSE|stopgain|stopgain SNV|splice_region_variant,stop_gained",

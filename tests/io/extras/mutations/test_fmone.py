@@ -4,8 +4,8 @@ import pytest
 from tests.planted_subtypes import cohort_of
 from tests.rscript import rscript
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.mutations.attach import add_mutations
-from uc_bridge.io.extras.mutations.fmone import read_fmone
+from uc_bridge.io.mutation_files import read_fmone
+from uc_bridge.io.mutations import add_mutations
 from uc_bridge.tl.mutations import mutation_load, mutation_status
 
 

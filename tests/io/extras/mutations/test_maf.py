@@ -7,9 +7,9 @@ import pytest
 from tests.planted_subtypes import cohort_of
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
-from uc_bridge.io.extras.mutations.attach import add_mutations
-from uc_bridge.io.extras.mutations.maf import read_maf
-from uc_bridge.io.h5ad import load_cohort, write_cohort
+from uc_bridge.io.cohort_files import load_cohort, write_cohort
+from uc_bridge.io.mutation_files import read_maf
+from uc_bridge.io.mutations import add_mutations
 from uc_bridge.tl.mutations import mutation_load, mutation_status
 
 MAF = """#version 2.4

@@ -7,7 +7,7 @@ import pytest
 
 import uc_bridge as ucb
 from tests.easier_reference import reference_cohort, reference_table
-from uc_bridge.r.adapters.easier.resources import lacking_setup
+from uc_bridge.r.adapters.easier import lacking_setup
 
 
 @pytest.fixture

@@ -1,0 +1,425 @@
+"""`compare`, and the two ways to ask for it: `added_value` and the demo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge import datasets, r
+from uc_bridge._docs import shared_parameters
+from uc_bridge.api import results
+from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
+from uc_bridge.api.chosen_methods import About, Methods, choose, unused
+from uc_bridge.api.plan import Plan, pooling_cautions
+from uc_bridge.api.results import FILES, Comparison
+from uc_bridge.api.supplied_scores import Scores, join_scores, own_columns, with_model_scores
+from uc_bridge.cohort import info, outcome
+from uc_bridge.evaluate import splits, subgroups
+from uc_bridge.evaluate.added_value import Baseline, is_baseline_model
+from uc_bridge.evaluate.pooling import ADDED_VALUE
+from uc_bridge.evaluate.runs import (
+    Run,
+    enrol,
+    execute,
+    shortened_lists,
+    unknown_origins,
+    unmatched_origins,
+    with_fallbacks,
+)
+from uc_bridge.evaluate.screening import screen
+from uc_bridge.evaluate.subgroups import Condition
+from uc_bridge.evaluate.tables import assess, tabulate
+from uc_bridge.genes.matching import MIN_COVERAGE
+from uc_bridge.models import registry
+from uc_bridge.models.base import Needs
+from uc_bridge.models.penalised import BASELINE
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.report.page import Block, Section, Table, Text
+from uc_bridge.runtime.executor import page_out
+from uc_bridge.runtime.output import check_folder
+from uc_bridge.runtime.settings import running
+from uc_bridge.tl.enrichment import GeneSets, measured_sets
+
+RESULTS_FORMAT_VERSION = 1
+
+
+@shared_parameters
+def compare(
+    cohort: CohortSource,
+    methods: Methods = None,
+    *,
+    endpoint: str = "response",
+    validate: CohortSource | Sequence[CohortSource] | None = None,
+    baseline: Any = None,
+    subset: Condition | None = None,
+    all_visits: bool = False,
+    by: str | None = None,
+    holdout: Condition | None = None,
+    leave_out: str | None = None,
+    scores: Scores | None = None,
+    about: About = None,
+    repeats: int = 5,
+    folds: int | pd.Series | pd.DataFrame = 5,
+    permutations: int = 0,
+    min_coverage: float = MIN_COVERAGE,
+    gene_sets: GeneSets | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool | None = None,
+    progress: bool = True,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+) -> Comparison:
+    """Compare methods by repeated nested cross-validation, and on other cohorts.
+
+    Parameters
+    ----------
+    {cohort_or_path}
+    methods
+        Names from `uc-bridge methods`, estimators, saved models, and signatures: a list of genes,
+        weights by gene, `up` and `down` lists, or a table. Models and signatures may be paths. A
+        dict names them, and `"default"` is the default set. A list of only genes is one signature,
+        and so is each single gene among other methods.
+    {endpoint}
+    {validate}
+    baseline
+        Ask what each method adds to these columns, given as for `added_value`.
+    {subset}
+    {all_visits}
+    by
+        A column within whose values the held-out scores are also judged.
+    holdout
+        Samples to keep out of all fitting, and score as an external cohort.
+    leave_out
+        A column, such as a merge's `cohort`. Each of its values is also scored by models fitted on
+        the other patients. Those results are pooled.
+    {scores}
+    {about}
+    repeats
+        Rounds of cross-validation.
+    {folds}
+    permutations
+        How often to refit with shuffled outcomes.
+    {min_coverage}
+    gene_sets
+        A GMT file or collection for the enrichment of chosen genes, in place of GO.
+    {seed}
+    {jobs}
+    {scheduler}
+    cache
+        False neither reads nor stores finished fits. `ucb.running` has further settings.
+    progress
+        Show the time left: a bar on a terminal or in a notebook, and elsewhere a line a minute. A
+        long run first prints a partial answer, from its quick methods, to standard error.
+    output
+        A folder to write the results to. It is checked before any fitting.
+    {overwrite}
+
+    Returns
+    -------
+    A `Comparison`, whose `metrics`, `ranking`, `differences`, `added_value`, `pooled` and
+    `predictions` are DataFrames. No slot is written.
+
+    Examples
+    --------
+    >>> cohort = ucb.datasets.simulate(120, 200)
+    >>> result = ucb.compare(cohort, {"tmb": "tmb", "mine": ["CXCL9", "IFNG"]})
+    >>> print(result)
+    >>> result.write("results")
+    """
+    folds = folds if isinstance(folds, pd.Series | pd.DataFrame) else whole("folds", folds, 2)
+    repeats, permutations = whole("repeats", repeats, 1), whole("permutations", permutations, 0)
+    seed = whole("seed", seed, 0)
+    check_coverage(min_coverage)
+    sources = (
+        [] if validate is None else [validate] if isinstance(validate, CohortSource) else validate
+    )
+    main, *others = (load(source, output) for source in (cohort, *sources))
+    outcome(main, endpoint)
+    inputs = [results.describe_cohort("cohort", main)]
+    inputs += [results.describe_cohort("validation", other) for other in others]
+    table = None
+    if scores is not None:
+        table = join_scores(scores, main.obs_names.append([other.obs_names for other in others]))
+        inputs.append(results.describe_table("scores", table))
+    if not isinstance(folds, int):
+        given = pd.DataFrame(folds)
+        inputs.append(results.describe_table("folds", given))
+        repeats = given.shape[1]
+    sets: GeneSets = "go-bp"
+    if gene_sets is not None:
+        sets = measured = measured_sets(gene_sets, main.var_names)
+        inputs.append(results.describe_gene_sets(measured))
+    specs = choose(methods, endpoint, table, about, main.var_names)
+    kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
+    base = Baseline.of(baseline, main, endpoint)
+    run: dict[str, Any] = {
+        "format_version": RESULTS_FORMAT_VERSION,
+        "inputs": inputs,
+        "methods": results.describe_methods(specs),
+        "parameters": {
+            "endpoint": endpoint,
+            **(
+                {"baseline": list(base.columns), "categories": list(base.categories)}
+                if base.asked
+                else {}
+            ),
+            "subset": kept,
+            **({"all_visits": True} if all_visits else {}),
+            "by": by,
+            "holdout": held,
+            "leave_out": leave_out,
+            "repeats": repeats,
+            "folds": folds if isinstance(folds, int) else int(given.nunique().max()),
+            "permutations": permutations,
+            "min_coverage": min_coverage,
+            "seed": seed,
+        },
+        "simulated": any(info(each).simulated for each in (main, *others)),
+    }
+    if output is not None:
+        check_folder(Path(output), run, overwrite=overwrite, names=FILES)
+
+    everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
+    needs += [Needs(optional_fields=base.columns)] if base.asked else []
+    (main, *tests), screened = screen([main, *others], kept, needs, table, all_visits=all_visits)
+    given_main = main
+    (main, *tests), said = with_model_scores(
+        [main, *tests], [everyone, *others], specs, min_coverage
+    )
+    base = base.narrowed(main, endpoint)
+    specs += _baseline_models(base, specs, main, endpoint, min_coverage) if base.asked else []
+    train, test = subgroups.hold_out(main, held) if held else (main, None)
+    cv = splits.cross_validation(train, needs, endpoint, folds=folds, repeats=repeats, seed=seed)
+    plan = Plan(cv, train, needs)
+    if test is not None:
+        plan.hold_out(test)
+    if leave_out is not None:
+        plan.leave_out(leave_out)
+    assessed = {info(main).name: main}
+    imported = {cv.label: everyone.n_obs}
+    for other, given_as in zip(tests, others, strict=True):
+        label = plan.validate(other, everyone)
+        assessed[label], imported[label] = other, given_as.n_obs
+    tested, groups = plan.tested, plan.subgroups(by)
+    obs = {label: own_columns(source, specs) for label, (_, source) in tested.items()}
+    within = {
+        label: base.within(source, trial.judged_on[0]) for label, (trial, source) in tested.items()
+    }
+    designs = {label: design for label, design in within.items() if design}
+    to_pool = plan.sources(designs)
+    quality, components = assess(assessed)
+
+    runs = [each for trial, _ in tested.values() for each in enrol(trial, specs, min_coverage)]
+    usable = [each.spec for each in runs if each.trial is cv and not each.lacking]
+    usable = [spec for spec in usable if not is_baseline_model(spec)]
+    shuffles = [splits.permuted(cv, number + 1, seed) for number in range(permutations)]
+    runs += [Run(shuffle, spec) for shuffle in shuffles for spec in usable]
+    # The fits use the trials' copies. A cohort that the caller holds is left as it is.
+    loaded = zip((everyone, *others), (cohort, *sources), strict=True)
+    page_out(*(each for each, source in loaded if each is not source))
+
+    def result_of(runs: Sequence[Run]) -> Comparison:
+        r_packages = sorted({p for each in runs if each.fits for p in each.spec.needs.r_packages})
+        described = {
+            (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
+        }
+        tables = tabulate(runs, groups, to_pool)
+        of_pools = pooling_cautions(to_pool) if len(tables.pooled) else []
+        cautions = dict.fromkeys(screened + plan.cautions() + of_pools)
+        cautions |= shortened_lists(runs) | unmatched_origins(runs)
+        return Comparison(
+            **vars(tables),
+            cohort=given_main,
+            patients={
+                label: obs[label].loc[trial.test.obs_names] for label, (trial, _) in tested.items()
+            },
+            everyone=obs,
+            flow=plan.flow(imported),
+            baseline=base,
+            designs=designs,
+            methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
+            specs=specs,
+            gene_sets=sets,
+            quality=quality,
+            components=components,
+            overlap=plan.overlaps(),
+            notes=[*cautions, *said, *plan.notes(), *unknown_origins(runs)],
+            cautions=cautions,
+            run=run | {"versions": results.versions(r_packages)},
+        )
+
+    with running(scheduler=scheduler, cache=cache):
+        execute(
+            runs,
+            seed=seed,
+            jobs=jobs,
+            progress=progress,
+            answer=lambda quick: result_of(quick).summary(),
+        )
+    result = result_of(runs)
+    if output is not None:
+        result.write(output, overwrite=overwrite)
+    return result
+
+
+def _baseline_models(
+    baseline: Baseline,
+    specs: Sequence[MethodSpec],
+    cohort: AnnData,
+    endpoint: str,
+    min_coverage: float,
+) -> list[MethodSpec]:
+    """The baseline's model, alone and with each method that has something to add."""
+    design, added = baseline.within(cohort, endpoint), {}
+    for spec in specs:
+        if spec.fallback and spec.needs.lacking(cohort, min_coverage):
+            spec = registry.get(spec.fallback)
+        if not (design and design.holds(spec)):
+            added[spec.name] = spec
+    name = unused("baseline", [spec.name for spec in specs])
+    return [baseline.spec(name), *(baseline.spec(name, spec) for spec in added.values())]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AddedValue:
+    """The result of `added_value`. Printing it gives the answer in plain words."""
+
+    comparison: Comparison
+    """The whole run: each method alone, the model `baseline`, and each `baseline+method`."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By cohort and method: the adjusted `ratio`, its `verdict`, and the model's `gain`."""
+        return self.comparison.added_value
+
+    @property
+    def pooled(self) -> pd.DataFrame:
+        """Each method's adjusted ratio and verdict over the cohorts that it did not learn from."""
+        rows = self.comparison.pooled
+        return rows[rows["metric"] == ADDED_VALUE].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return repr(self.comparison)
+
+    def _repr_html_(self) -> str:
+        return self.comparison._repr_html_()
+
+
+@shared_parameters
+def added_value(
+    cohort: CohortSource,
+    methods: Methods = None,
+    *,
+    baseline: Any = BASELINE,
+    endpoint: str = "response",
+    validate: CohortSource | Sequence[CohortSource] | None = None,
+    subset: Condition | None = None,
+    all_visits: bool = False,
+    scores: Scores | None = None,
+    about: About = None,
+    repeats: int = 5,
+    folds: int | pd.Series | pd.DataFrame = 5,
+    min_coverage: float = MIN_COVERAGE,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: bool = True,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+) -> AddedValue:
+    """Test whether each method's score adds to TMB and the clinical fields, and by how much.
+
+    This is `compare` with a `baseline`. The held-out score is tested by likelihood ratio, on the
+    patients who have every column of the baseline. The gain is the change in ROC-AUC or C-index
+    when the score joins the baseline's model, in the same folds.
+
+    Parameters
+    ----------
+    {cohort_or_path}
+    methods
+        Those whose scores are added, one at a time, given as for `compare`.
+    baseline
+        Columns of `obs`, as a list or as in `"tmb,pdl1"`. `clinical` stands for the clinical fields
+        that the cohort has, and `tmb-clinical` for those and TMB. Each column uses up a responder
+        or an event, so a short baseline has more power.
+    {endpoint}
+    {validate}
+    {subset}
+    {all_visits}
+    {scores}
+    {about}
+    repeats
+        Rounds of cross-validation.
+    {folds}
+    {min_coverage}
+    {seed}
+    {jobs}
+    progress
+        Show a bar on a terminal or in a notebook, and elsewhere a line a minute.
+    output
+        A folder to write the results to, among them `added_value.tsv`.
+    {overwrite}
+
+    Returns
+    -------
+    An `AddedValue`, with a row per cohort and method in `table`. No slot is written.
+
+    Examples
+    --------
+    >>> found = ucb.added_value(ucb.datasets.simulate(200, 400), ["tge8"], baseline="tmb")
+    >>> found.table[["method", "gain", "ratio", "p_adjusted", "verdict"]]
+    """
+    result = compare(
+        cohort,
+        methods,
+        baseline=BASELINE if baseline is None else baseline,
+        endpoint=endpoint,
+        validate=validate,
+        subset=subset,
+        all_visits=all_visits,
+        scores=scores,
+        about=about,
+        repeats=repeats,
+        folds=folds,
+        min_coverage=min_coverage,
+        seed=seed,
+        jobs=jobs,
+        progress=progress,
+        output=output,
+        overwrite=overwrite,
+    )
+    return AddedValue(result)
+
+
+_FDR = 0.05
+
+
+def demo(folder: Path, *, jobs: int | None = None, overwrite: bool = False) -> Comparison:
+    """Simulate two trials, test the first's genes with DESeq2, compare methods, and report."""
+    cohort, other = datasets.simulate(240), datasets.simulate(120, seed=1)
+    differential = _differential_expression(cohort)
+    result = compare(cohort, validate=other, repeats=3, jobs=jobs)
+    result.write(folder, overwrite=overwrite, sections=[differential])
+    return result
+
+
+def _differential_expression(cohort: AnnData) -> Section:
+    title = "Differential expression"
+    if reason := r.unavailable("DESeq2"):
+        return Section(title, [Text(f"DESeq2 was not run: {reason}")])
+    genes = r.deseq2(cohort, design="~ sex + responder", contrast=("responder", True, False))
+    genes["planted programme"] = cohort.var["programme"]
+    hits = genes[genes["p_adjusted"] < _FDR].sort_values("p_value")
+    planted = (hits["planted programme"] != "none").sum()
+    text = (
+        f"DESeq2, with the design ~ sex + responder, finds {len(hits)} of {len(genes):,} genes at "
+        f"an FDR of {_FDR}; {planted} of them belong to a planted programme. This table uses all "
+        "patients, so none of the methods above draws on it."
+    )
+    shown = hits[["log2_fold_change", "p_adjusted", "planted programme"]].head(10)
+    blocks: list[Block] = [Text(text), Table(shown.rename_axis("gene").reset_index())]
+    return Section(title, blocks, "responders against the rest, by DESeq2 in R")

@@ -1,0 +1,416 @@
+"""Who is fitted on and who is scored: cross-validation, its permutations, and external cohorts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from uc_bridge.cohort import (
+    POSSIBLE_PATIENT,
+    SURVIVAL_ENDPOINTS,
+    Outcome,
+    check_within_life,
+    count_patients,
+    fold_groups,
+    info,
+    merged_by,
+    numeric,
+    one_per_patient,
+    outcome,
+    patients,
+    relative_fields,
+    set_info,
+)
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.evaluate.fitting import Split, restrict
+from uc_bridge.evaluate.harmonise import drop_unshared_fields, harmonise
+from uc_bridge.genes.signatures import known_genes
+from uc_bridge.models.base import Needs, name_order
+from uc_bridge.models.features import usable_genes
+from uc_bridge.models.registry import MethodSpec
+from uc_bridge.pp.overlap import Overlap, overlap
+from uc_bridge.pp.scales import PANEL, best_scale
+from uc_bridge.runtime.executor import derive_seed
+from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
+
+
+def require_outcomes(
+    cohort: AnnData,
+    endpoint: str,
+    least: int,
+    *,
+    remedy: str = "",
+) -> None:
+    """Refuse a cohort with fewer than `least` patients in either class, or with an event."""
+    check_within_life(cohort, endpoint)
+    record, observed = info(cohort), outcome(cohort, endpoint)
+    files = (record.sources.get(role, "").split(" sha256")[0] for role in ("cohort", "clinical"))
+    source = ", from ".join(filter(None, files))
+    where = f"Cohort '{record.name}'" + (f" ({source})" if source else "")
+    column = "responder" if endpoint == "response" else f"{endpoint}_event"
+    if not observed.known.any():
+        others = [e for e in ("response", *SURVIVAL_ENDPOINTS) if outcome(cohort, e).known.any()]
+        fields = ["recist"] if endpoint == "response" else [f"{endpoint}_months", column]
+        choice = f"Use {' or '.join(option('endpoint', e) for e in others)}, or import"
+        raise InputError(
+            f"{where} has no {endpoint} outcome in column '{column}'. "
+            f"{choice if others else 'Import'} it with its clinical table and "
+            f"{option('mapping', dict.fromkeys(fields, 'COLUMN'))}."
+        )
+    ones, zeros = (count_patients(cohort, observed.known & (observed.event == v)) for v in (1, 0))
+    smallest = min(ones, zeros) if endpoint == "response" else ones
+    kinds = ("responders", "non-responders") if endpoint == "response" else ("events", "censored")
+    counts = f"{where}, column '{column}' has {ones} {kinds[0]} and {zeros} {kinds[1]}"
+    if smallest == 0:
+        raise InputError(
+            f"{counts}: one class only, so nothing can be told apart. "
+            "Check how the outcome was mapped at import, or widen the subset."
+        )
+    if smallest < least:
+        fewer = f"Use fewer folds ({option('folds', smallest)}), or more patients."
+        alone = f"With one, it can only validate a larger cohort, through {option('validate')}."
+        remedy = remedy or (fewer if smallest > 1 else alone)
+        raise InputError(
+            f"{counts}, and {least} folds need at least {least} in the smaller group. {remedy}"
+        )
+
+
+@dataclass(frozen=True)
+class SharedPatients:
+    in_both: NDArray[np.bool_]
+    """For each training sample, whether its patient is, or may be, in the test cohort."""
+    pairs: pd.DataFrame
+    """The test cohort's label, the training and the test sample, and the evidence."""
+    notes: list[str]
+
+
+def shared_patients(
+    train: AnnData, found: Overlap | None, label: str, *, same_ids_as: AnnData | None = None
+) -> SharedPatients:
+    """`found` has the training samples first. A possible match is left out too: that is safe.
+
+    `same_ids_as` is a test cohort cut from the same table, whose patient IDs are taken on trust.
+    """
+    owner = pd.Series(patients(train), index=train.obs_names)
+    sure, doubtful = [], []
+    if found is not None:
+        sure += found.pairs.to_numpy().tolist()
+        doubtful += [[a, b, f"possible: {why}"] for a, b, why in found.possible.to_numpy()]
+    if same_ids_as is not None:
+        theirs = pd.DataFrame({"b": same_ids_as.obs_names, "patient": patients(same_ids_as)})
+        named = pd.DataFrame({"a": owner.index, "patient": owner.array}).merge(theirs)
+        sure += [[a, b, "same patient ID"] for a, b in named[["a", "b"]].to_numpy()]
+        ours, theirs = (c.obs.filter([POSSIBLE_PATIENT]).dropna() for c in (train, same_ids_as))
+        if POSSIBLE_PATIENT in ours:
+            alike = ours.reset_index(names="a").merge(theirs.reset_index(names="b"))
+            doubtful += [[a, b, "possible: same patient"] for a, b in alike[["a", "b"]].to_numpy()]
+    pairs = pd.DataFrame(sure + doubtful, columns=["sample_a", "sample_b", "evidence"])
+    pairs = pairs[pairs["sample_a"].isin(owner.index)].drop_duplicates(["sample_a", "sample_b"])
+    pairs.insert(0, "cohort", label)
+    groups = pd.Series(fold_groups(train), index=train.obs_names)
+    in_both = groups.isin(groups[pairs["sample_a"]]).to_numpy()
+    left_out = set(owner[in_both])
+    if in_both.all():
+        raise InputError(
+            f"Every patient of '{info(train).name}' is also in '{label}', so it validates nothing. "
+            f"Validate on other patients, or set some aside with {option('holdout')}."
+        )
+    count = len({owner[a] for a, _, _ in sure if a in owner.index})
+    notes = []
+    if count:
+        chance = f" {found.chance}" if found is not None and found.checked else ""
+        notes.append(
+            f"{count} training patients are also in '{label}', and were left out of its models; "
+            f"cross-validation keeps them.{chance} overlap.tsv lists them."
+        )
+    if possible := len(left_out) - count:
+        notes.append(
+            f"{possible} training patients may be in '{label}', with too little data to tell. To "
+            "be safe they were left out of its models; cross-validation keeps them."
+        )
+    if found is not None and same_ids_as is None:
+        notes += [] if left_out else [f"No training patient was found in '{label}'."]
+        notes += [f"For '{label}': {note}" for note in found.notes]
+    return SharedPatients(in_both, pairs, notes)
+
+
+_LEAST_SHARED = 0.5
+"""Refitted on a smaller share of its genes, a method is not the one that was cross-validated."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Who is fitted on and who is scored. Both cohorts are in name order."""
+
+    label: str
+    train: AnnData
+    test: AnnData
+    endpoint: str
+    """The endpoint that methods are fitted to."""
+    judged_on: tuple[str, ...]
+    splits: list[Split]
+    external: bool = False
+    permutation: int | None = None
+    standardised: bool = False
+    rescaled_fields: tuple[str, ...] = ()
+    no_expression: str | None = None
+    no_scale: Mapping[str, str] = field(default_factory=dict)
+    """For each field that cannot be carried to the test cohort's scale, why not."""
+    all_genes: pd.Index = field(default_factory=lambda: pd.Index([]))
+    """In a validation, the training cohort's genes before they were cut to the shared ones."""
+    usable_genes: tuple[str, ...] = ()
+    """Those of them that a method on all genes learns from."""
+    ids_collide: bool = False
+    shares_patients: bool = False
+    """True when patients of the test cohort had to be taken out of the training cohort."""
+    notes: list[str] = field(default_factory=list)
+    unjudged: AnnData | None = None
+    """In a cross-validation, the samples without an outcome, which still help to scale genes."""
+    followed: AnnData | None = None
+    """A sample of each patient with survival but no response, scored for the survival curves."""
+    as_given: AnnData | None = None
+    """In a validation, the test cohort before it was brought to the training cohort's scale."""
+
+    @property
+    def own_values(self) -> bool:
+        return self.splits[0].blind
+
+    @property
+    def fitted_on(self) -> AnnData:
+        return self.test if self.own_values else self.train
+
+    def for_method(self, spec: MethodSpec) -> "Trial":
+        """A formula that learns nothing needs no shared scale, so it reads the cohort as given.
+
+        Where that is not what it would read in this trial, the training cut-off does not apply.
+        """
+        if self.as_given is None or spec.learns != "nothing" or spec.transductive:
+            return self
+        rows = self.as_given.obs_names.get_indexer(self.test.obs_names)
+        own = restrict(self.as_given, rows, [spec.needs], outcomes=True)
+        apart = spec.needs.uses_expression and (self.standardised or self.no_expression)
+        if not (apart or self._unscaled(spec)) and all(
+            _read(own, spec) == _read(c, spec) for c in (self.train, self.test)
+        ):
+            return self
+        set_info(own, replace(info(own), name=info(self.test).name))
+        everyone = np.arange(own.n_obs)
+        blind = Split(everyone, everyone, blind=True)
+        followed = None if self.followed is None else _followed(self.as_given, [spec.needs])
+        alone = replace(self, test=own, splits=[blind], followed=followed)
+        return replace(alone, standardised=False, no_expression=None, no_scale={})
+
+    def _unscaled(self, spec: MethodSpec) -> str | None:
+        return next((self.no_scale[n] for n in spec.needs.all_fields if n in self.no_scale), None)
+
+    def genes_kept(self, spec: MethodSpec) -> tuple[int, int] | None:
+        """For a method that is refitted on the shared genes, how many of its own those are."""
+        if spec.learns != "outcomes" or self.all_genes.empty or not spec.needs.uses_expression:
+            return None
+        own = spec.needs.genes(self.all_genes) if spec.needs.gene_lists else self.usable_genes
+        return int(self.train.var_names.isin(own).sum()), len(own)
+
+    def followed_rows(self, split: Split) -> NDArray[np.intp]:
+        """They are dealt over the first repeat's folds, so that one model scores each."""
+        count = 0 if self.followed is None or split.repeat else self.followed.n_obs
+        return np.arange(split.fold, count, sum(each.repeat == 0 for each in self.splits))
+
+    def outcome(self, endpoint: str) -> Outcome:
+        shuffled = self.splits[0].outcome_rows
+        observed = outcome(self.test, endpoint)
+        return observed if shuffled is None else observed[shuffled]
+
+    def lacking(self, spec: MethodSpec, min_coverage: float) -> str | None:
+        """Why the method cannot take part, or None."""
+        if self.endpoint not in spec.endpoints:
+            return f"predicts {', '.join(spec.endpoints)}, not {self.endpoint}"
+        if self.no_expression and spec.needs.uses_expression:
+            return self.no_expression
+        if self.ids_collide and spec.needs.by_sample_id:
+            return "goes by sample ID, and the two cohorts use the same IDs for different patients"
+        reason = spec.needs.lacking(self.test, min_coverage)
+        if reason or not self.external:
+            return reason
+        if reason := spec.needs.lacking(self.fitted_on, min_coverage):
+            return f"in the training cohort, {reason}"
+        kept, genes = self.genes_kept(spec) or (0, 0)
+        least = min(_LEAST_SHARED, min_coverage) if spec.needs.gene_lists else _LEAST_SHARED
+        if kept < least * genes:
+            return (
+                f"has only {kept:,} of its {genes:,} genes here, and refitted on those it would be "
+                "another model. To test that one, keep only the shared genes in the first cohort"
+            )
+        return self._unscaled(spec)
+
+    def is_transductive(self, spec: MethodSpec) -> bool:
+        fields = set(spec.needs.all_fields)
+        pooled = self.standardised or merged_by(self.test) is not None
+        return (
+            spec.transductive
+            or (spec.learns == "reference" and not self.external)
+            # A block was made before the folds, so it may rest on all samples.
+            or bool(spec.needs.obsm)
+            or (pooled and spec.needs.uses_expression)
+            or not fields.isdisjoint((*self.rescaled_fields, *relative_fields(self.test)))
+        )
+
+
+def _read(cohort: AnnData, spec: MethodSpec) -> tuple[str | None, set[str], list[str]]:
+    """The scale, the listed genes and the fields that a formula finds in a cohort."""
+    needs = spec.needs
+    scale = best_scale(cohort) if "tpm" in needs.layers else info(cohort).scale
+    genes = known_genes(cohort, {gene for each in needs.gene_lists.values() for gene in each})
+    fields = [name for name in needs.fields if not np.isnan(numeric(cohort, name)).all()]
+    return scale if needs.uses_expression else None, set(genes), fields
+
+
+def cross_validation(
+    cohort: AnnData,
+    needs: Sequence[Needs],
+    endpoint: str,
+    *,
+    folds: int | pd.Series | pd.DataFrame,
+    repeats: int,
+    seed: int,
+) -> Trial:
+    """Repeated folds that all methods share, on the samples whose outcome is known."""
+    require_outcomes(cohort, endpoint, folds if isinstance(folds, int) else 2)
+    part = _known_rows(cohort, needs, (endpoint,))
+    if isinstance(folds, int):
+        event, groups = outcome(part, endpoint).event, fold_groups(part)
+        seeds = [derive_seed(seed, "folds", repeat) for repeat in range(repeats)]
+        assignments = [assign_folds(event, groups, folds, each) for each in seeds]
+    else:
+        assignments = _given_folds(part, pd.DataFrame(folds))
+    splits = [split for repeat, row in enumerate(assignments) for split in _splits(row, repeat)]
+    trial = Trial(info(cohort).name, part, part, endpoint, (endpoint,), splits)
+    if unknown := cohort.n_obs - part.n_obs:
+        note = f"{unknown} of {cohort.n_obs} samples of '{trial.label}' have no {endpoint} outcome."
+        rows = np.flatnonzero(~outcome(cohort, endpoint).known)
+        unjudged = restrict(cohort, rows, [*needs, Needs(all_genes=True)], outcomes=False)
+        followed = _followed(cohort, needs) if endpoint == "response" else None
+        return replace(trial, notes=[note], unjudged=unjudged, followed=followed)
+    return trial
+
+
+def permuted(trial: Trial, number: int, seed: int) -> Trial:
+    """One round of the cross-validation, with all outcomes shuffled between patients."""
+    rows = shuffled_rows(fold_groups(trial.test), derive_seed(seed, "permutation", number))
+    n_folds = sum(split.repeat == 0 for split in trial.splits)
+    event = trial.outcome(trial.endpoint).event[rows]
+    folds = assign_folds(
+        event, fold_groups(trial.test), n_folds, derive_seed(seed, "permuted folds", number)
+    )
+    splits = [replace(split, outcome_rows=rows) for split in _splits(folds, 0)]
+    return replace(trial, splits=splits, permutation=number, notes=[], followed=None)
+
+
+def validation(
+    train: AnnData,
+    test: AnnData,
+    needs: Sequence[Needs],
+    endpoint: str,
+    *,
+    label: str,
+    found: Overlap | None = None,
+) -> Trial:
+    """Fit once on `train`, less any patient of `test`, and score that other cohort."""
+    # Patients are matched on the cohorts as given, before any method's needs cut them down.
+    found = found or overlap(train, test)
+    shared = shared_patients(train, found, label)
+    # Layers are kept whoever needs them, so that no method's scale depends on which others run.
+    layers = ("tpm", "counts") if info(train).scale == PANEL else ("tpm",)
+    inputs = [*needs, Needs(all_genes=True, layers=layers)]
+    ours, theirs = name_order(train.obs_names), name_order(test.obs_names)
+    pair = harmonise(
+        restrict(train, ours[~shared.in_both[ours]], inputs, outcomes=True),
+        restrict(test, theirs, inputs, outcomes=True),
+    )
+    return replace(
+        _external(pair.train, pair.test, needs, endpoint, label),
+        standardised=pair.standardised,
+        rescaled_fields=tuple(pair.rescaled_fields),
+        no_expression=pair.no_expression,
+        no_scale=pair.no_scale,
+        all_genes=train.var_names,
+        usable_genes=tuple(usable_genes(train)),
+        ids_collide=found.ids_collide,
+        shares_patients=bool(found.pairs["sample_a"].isin(train.obs_names).any()),
+        notes=pair.notes + shared.notes,
+        as_given=test,
+    )
+
+
+def held_out(
+    train: AnnData,
+    test: AnnData,
+    needs: Sequence[Needs],
+    endpoint: str,
+    *,
+    notes: Sequence[str] = (),
+) -> Trial:
+    """Fit once on one part of a cohort and score the other."""
+    trial = _external(train, test, needs, endpoint, info(test).name)
+    drop_unshared_fields(trial.train, trial.test)
+    return replace(trial, notes=list(notes))
+
+
+def _external(
+    train: AnnData, test: AnnData, needs: Sequence[Needs], endpoint: str, label: str
+) -> Trial:
+    judged_on: tuple[str, ...] = (endpoint,)
+    if endpoint == "response" and not outcome(test, endpoint).known.any():
+        judged_on = (
+            tuple(e for e in SURVIVAL_ENDPOINTS if outcome(test, e).known.any()) or judged_on
+        )
+    require_outcomes(train, endpoint, INNER_FOLDS, remedy="Train on more patients.")
+    for name in judged_on:
+        require_outcomes(test, name, 1)
+    fitted, scored = _known_rows(train, needs, (endpoint,)), _known_rows(test, needs, judged_on)
+    split = Split(np.arange(fitted.n_obs), np.arange(scored.n_obs))
+    trial = Trial(label, fitted, scored, endpoint, judged_on, [split], external=True)
+    return replace(trial, followed=_followed(test, needs)) if judged_on == ("response",) else trial
+
+
+def _followed(cohort: AnnData, needs: Sequence[Needs]) -> AnnData | None:
+    """No sample of these patients has a response, so none of them trains any model."""
+    owner = pd.Index(patients(cohort))
+    has_survival = np.any([outcome(cohort, name).known for name in SURVIVAL_ENDPOINTS], axis=0)
+    wanted = has_survival & ~owner.isin(owner[outcome(cohort, "response").known])
+    rows = one_per_patient(cohort, wanted)
+    inputs = [*needs, Needs(all_genes=True)]
+    return restrict(cohort, rows, inputs, outcomes=False) if len(rows) else None
+
+
+def _known_rows(cohort: AnnData, needs: Sequence[Needs], endpoints: Sequence[str]) -> AnnData:
+    known = np.any([outcome(cohort, endpoint).known for endpoint in endpoints], axis=0)
+    order = name_order(cohort.obs_names)
+    # All genes stay, because a method's conditions may concern genes that it does not use.
+    return restrict(cohort, order[known[order]], [*needs, Needs(all_genes=True)], outcomes=True)
+
+
+def _splits(folds: NDArray[np.int_], repeat: int) -> list[Split]:
+    return [
+        Split(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold), repeat, int(fold))
+        for fold in np.unique(folds)
+    ]
+
+
+def _given_folds(cohort: AnnData, table: pd.DataFrame) -> list[NDArray[np.int_]]:
+    table = table.reindex(cohort.obs_names)
+    if (unassigned := table.isna().any(axis=1)).any():
+        raise InputError(
+            f"The folds leave out samples {some(table.index[unassigned])}. "
+            "Give a fold for every sample, indexed by sample ID."
+        )
+    if (divided := (table.groupby(patients(cohort)).nunique() > 1).any(axis=1)).any():
+        raise InputError(
+            f"The folds divide the samples of patients {some(divided.index[divided])}, which "
+            "would leak. Put each patient in one fold."
+        )
+    if (table.nunique() < 2).any():
+        raise InputError("The folds put all samples together. Give at least two folds.")
+    return [pd.factorize(column, sort=True)[0] for _, column in table.items()]

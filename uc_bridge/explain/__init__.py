@@ -1,1 +1,0 @@
-"""Why a fitted method scores as it does, and whether its genes beat random ones."""

@@ -1,1 +1,0 @@
-"""What comes beside expression: mutations, gene sets, cell fractions and the like."""

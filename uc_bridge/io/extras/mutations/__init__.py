@@ -1,1 +1,0 @@
-"""Somatic mutations: reading them, and keeping them in a cohort."""

@@ -1,0 +1,229 @@
+"""Several cohorts as one: corrected expression, distinct IDs and joined patients."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy.cluster.hierarchy import DisjointSet
+
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    FIELDS,
+    IDENTITY_FIELDS,
+    MEMBER_COLUMN,
+    POSSIBLE_PATIENT,
+    RELATIVE,
+    Floats,
+    fold_groups,
+    info,
+    joined_labels,
+    library_sizes,
+    numeric,
+    patients,
+)
+from uc_bridge.errors import InputError, option, some
+from uc_bridge.pp.overlap import overlap
+from uc_bridge.pp.quantiles import Quantiles
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, moments, standardise, varies
+from uc_bridge.runtime.storable import storable_column
+
+
+def combat(batches: Sequence[Floats]) -> Floats:
+    """Parametric ComBat with no covariates, stacked. Every gene must vary in every batch.
+
+    A gap counts as the gene's mean in its batch, and is a gap again afterwards.
+    """
+    import scanpy
+
+    filled = np.vstack([np.where(np.isnan(x), moments(x)[0], x) for x in batches])
+    labels = np.repeat(np.arange(len(batches)), [len(x) for x in batches]).astype(str)
+    obs = pd.DataFrame({"batch": pd.Categorical(labels)}).rename(index=str)
+    corrected = scanpy.pp.combat(AnnData(filled, obs=obs), "batch", inplace=False)
+    return np.where(np.isnan(np.vstack(batches)), np.nan, corrected)
+
+
+CORRECTIONS = {
+    "scale": "z-scoring each cohort by itself",
+    "quantile": "quantile normalisation",
+    "combat": "ComBat",
+}
+
+
+def merged_expression(
+    cohorts: Mapping[str, AnnData], method: str, log: list[str]
+) -> tuple[list[str], Floats]:
+    """The shared genes, and the cohorts' corrected values one under another."""
+    if method not in CORRECTIONS:
+        raise InputError(f"Unknown method '{method}'. Choose one of {', '.join(CORRECTIONS)}.")
+    shared = Shared.of(list(cohorts.values()))
+    genes, matrices, scales = shared.genes, shared.matrices, shared.scales
+    _check(cohorts, scales, method)
+    for (name, cohort), scale in zip(cohorts.items(), scales, strict=True):
+        log.append(
+            f"'{name}': {cohort.n_obs:,} samples as {scale}; {len(genes):,} of its "
+            f"{cohort.n_vars:,} genes are in every cohort."
+        )
+    if method == "combat":
+        keep = np.all([varies(x) for x in matrices], axis=0)
+        genes, matrices = np.array(genes)[keep].tolist(), [x[:, keep] for x in matrices]
+        if not keep.all():
+            log.append(f"Dropped {(~keep).sum():,} genes that are constant in a cohort.")
+    if len(genes) < 2:
+        examples = "; ".join(f"'{name}' has {some(c.var_names, 2)}" for name, c in cohorts.items())
+        raise InputError(
+            f"The cohorts share {len(genes)} usable genes ({examples}). "
+            "Import each with gene symbols, or leave out the one that differs."
+        )
+    if why := shared.difference():
+        log.append(f"The cohorts are not on one scale: {why}.")
+        if method == "quantile":
+            remedy = " or ".join(option("method", other) for other in ("scale", "combat"))
+            log.append(f"A shift in single genes remains, which {remedy} removes.")
+    log.append(f"Merged by {CORRECTIONS[method]}, with no outcome or other covariate.")
+    if method == "scale":
+        return genes, np.vstack([standardise(x) for x in matrices])
+    if method == "combat":
+        return genes, combat(matrices)
+    stacked = np.vstack(matrices)
+    return genes, Quantiles.learn(AnnData(stacked)).apply(stacked)
+
+
+def _check(cohorts: Mapping[str, AnnData], scales: list[str], method: str) -> None:
+    z_scored = [name for name, scale in zip(cohorts, scales, strict=True) if scale == "zscore"]
+    if z_scored and method != "scale":
+        raise InputError(
+            f"Merging by {CORRECTIONS[method]} needs expression levels, and {some(z_scored)} "
+            f"holds z-scores. Use {option('method', 'scale')}."
+        )
+    small = [name for name, c in cohorts.items() if c.n_obs < MIN_TO_STANDARDISE]
+    if small and method != "quantile":
+        raise InputError(
+            f"{some(small)} has under {MIN_TO_STANDARDISE} samples, too few to tell a "
+            f"batch from its patients. Use {option('method', 'quantile')}, or leave it out."
+        )
+
+
+_ADDED = (MEMBER_COLUMN, "source_sample", "library_size")
+
+
+def merged_samples(
+    cohorts: Mapping[str, AnnData], log: list[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The merged `obs`, and its fields' units."""
+    tables = _own_columns_apart(cohorts, log)
+    for (name, cohort), table in zip(cohorts.items(), tables, strict=True):
+        table[MEMBER_COLUMN], table["source_sample"] = name, cohort.obs_names
+        table["library_size"] = library_sizes(cohort)
+        for field in table.columns.intersection(FIELDS).difference(
+            [*IDENTITY_FIELDS, "recist", "sex"]
+        ):
+            table[field] = numeric(cohort, field)
+    obs = pd.concat(tables, ignore_index=True)
+    keys = [(name, sample) for name, cohort in cohorts.items() for sample in cohort.obs_names]
+    samples = list(_distinct(keys).values())
+    obs["patient"], groups = _joined_patients(cohorts, log)
+    obs = obs.drop(columns=POSSIBLE_PATIENT, errors="ignore")
+    if groups != obs["patient"].tolist():
+        obs[POSSIBLE_PATIENT] = joined_labels(samples, groups)
+    if "responder" in obs:
+        obs["responder"] = obs["responder"].astype("boolean")
+    units = {field: _one_unit(obs, cohorts, field, log) for field in BURDEN_FIELDS if field in obs}
+    obs = pd.DataFrame({name: storable_column(column).array for name, column in obs.items()})
+    obs[MEMBER_COLUMN] = pd.Categorical(obs[MEMBER_COLUMN], categories=list(cohorts))
+    obs.index = pd.Index(samples)
+    if renamed := obs.index[obs.index != obs["source_sample"]].tolist():
+        log.append(
+            f"{len(renamed)} sample IDs were in several cohorts, and became {some(renamed)}."
+        )
+    return obs, {field: unit for field, unit in units.items() if unit}
+
+
+def _own_columns_apart(cohorts: Mapping[str, AnnData], log: list[str]) -> list[pd.DataFrame]:
+    """Numbers under one name may be in any unit, so only the standard fields are stacked."""
+    uses = Counter(column for cohort in cohorts.values() for column in cohort.obs)
+    numbers = {c for cohort in cohorts.values() for c in cohort.obs.select_dtypes("number")}
+    apart = [c for c in uses if c in _ADDED or (uses[c] > 1 and c in numbers and c not in FIELDS)]
+    if apart:
+        log.append(f"Kept these columns apart, as 'COLUMN (COHORT)': {some(apart)}.")
+    return [
+        cohort.obs.rename(columns={column: f"{column} ({name})" for column in apart})
+        for name, cohort in cohorts.items()
+    ]
+
+
+def _distinct(keys: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """For each cohort and ID, the ID; with the cohort before it where several use that ID."""
+    uses = Counter(own for _, own in keys)
+    names = {(name, own): own if uses[own] == 1 else f"{name}:{own}" for name, own in keys}
+    if clashes := [new for new, count in Counter(names.values()).items() if count > 1]:
+        raise InputError(f"The IDs {some(clashes)} would stand for two samples. Rename a cohort.")
+    return names
+
+
+def _joined_patients(cohorts: Mapping[str, AnnData], log: list[str]) -> tuple[list[str], list[str]]:
+    """Each sample's patient, and the group of patients that it shares a fold with."""
+    owner = {
+        (name, sample): (name, str(patient))
+        for name, cohort in cohorts.items()
+        for sample, patient in zip(cohort.obs_names, patients(cohort), strict=True)
+    }
+    people, groups = DisjointSet(owner.values()), DisjointSet(owner.values())
+    for name, cohort in cohorts.items():
+        for patient, group in zip(patients(cohort), fold_groups(cohort), strict=True):
+            groups.merge((name, str(patient)), (name, str(group)))
+    for a, b in combinations(cohorts, 2):
+        found = overlap(cohorts[a], cohorts[b])
+        for sets, tables in ((people, [found.pairs]), (groups, [found.pairs, found.possible])):
+            for ours, theirs in pd.concat(tables)[["sample_a", "sample_b"]].to_numpy():
+                sets.merge(owner[a, ours], owner[b, theirs])
+        if len(found.pairs):
+            log.append(
+                f"{found.patients} patients of '{a}' are also in '{b}'. Their samples now share a "
+                f"patient ID, so that no fold divides them. {found.chance}"
+            )
+        if len(found.possible):
+            log.append(
+                f"{len(found.possible)} pairs of samples in '{a}' and '{b}' may be one patient's. "
+                "They count as two patients, and share a fold."
+            )
+        log.extend(f"'{a}' and '{b}': {note}" for note in found.notes)
+    names = _distinct(sorted(min(person) for person in people.subsets()))
+    patient, group = (
+        [names[min(s.subset(key))] for key in owner.values()] for s in (people, groups)
+    )
+    return patient, group
+
+
+def _one_unit(
+    obs: pd.DataFrame, cohorts: Mapping[str, AnnData], field: str, log: list[str]
+) -> str | None:
+    """Scale a burden to the first cohort's median, unless all declare that cohort's unit."""
+    given, member = obs[field].to_numpy(dtype=float, copy=True), obs[MEMBER_COLUMN]
+    units = {
+        name: info(cohorts[name]).field_units.get(field) for name in member[given > 0].unique()
+    }
+    alike: dict[tuple[str | None, str], list[str]] = {}
+    for name, unit in units.items():
+        alike.setdefault((unit, "" if unit else name), []).append(name)
+    if len(alike) < 2:
+        return next(iter(units.values()), None)
+    obs[f"{field}_as_given"] = given
+    first, *others = alike.values()
+    median = np.median(given[member.isin(first) & (given > 0)])
+    for names in others:
+        own = given[member.isin(names) & (given > 0)]
+        if len(own) >= MIN_TO_STANDARDISE:
+            factor, done = median / np.median(own), "was scaled to the first cohort's median"
+        else:
+            factor, done = np.nan, f"is left out, with under {MIN_TO_STANDARDISE} values to scale"
+        obs.loc[member.isin(names), field] *= factor
+        both = " and ".join(f"'{units[each[0]] or 'unrecorded'}'" for each in (first, names))
+        log.append(
+            f"The {field} of {some(names)} {done}: the units are {both}. '{field}_as_given' has "
+            "the original values. To keep them, import each cohort with "
+            f"{option('mapping', {f'{field}_per_mb': 'COLUMN'})}."
+        )
+    return RELATIVE

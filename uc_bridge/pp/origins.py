@@ -1,0 +1,282 @@
+"""Whether a method was derived from the patients that it is given.
+
+They are known by their sample IDs, or under any IDs by their outcomes. A name proves nothing.
+"""
+
+import hashlib
+import re
+import tomllib
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from itertools import product
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy.special import bdtrc
+
+from uc_bridge.cohort import (
+    PUBLIC_COHORT,
+    Floats,
+    info,
+    members,
+    numeric,
+    one_per_patient,
+    patients,
+    set_info,
+    with_obs,
+)
+
+Flags = NDArray[np.bool_]
+
+_DAYS_PER_MONTH = 365.25 / 12
+_LONGEST_DAYS = 1200
+# A table may have converted between days and months of 30 days, and kept one decimal of a month.
+_MONTH_ERRORS = (1.0, _DAYS_PER_MONTH / 30, 30 / _DAYS_PER_MONTH, _DAYS_PER_MONTH / 30.4)
+_SLACK_DAYS = (0, 1.6)
+# Chance is measured by moving every time by whole weeks, which keeps any schedule of visits.
+_SHIFTS = (-28, -21, -14, -7, 7, 14, 21, 28)
+_RARER_THAN, _ODDS_OVER_CHANCE = 1e-6, 4
+_FEWEST_NUMBERS = 3
+
+
+@dataclass(frozen=True)
+class PublicCohort:
+    """An entry of `public_cohorts.toml`."""
+
+    name: str
+    title: str
+    short_name: str = ""
+    shares_patients_with: str = ""
+    sample_pattern: str = ""
+    sample_digests: str = ""
+    number_digests: str = ""
+    outcome_digests: str = ""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How many patients have the survival, response and sex of one in a public cohort."""
+
+    matched: Flags
+    """For each sample."""
+    tested: int = 0
+    count: int = 0
+    by_chance: float = 0.0
+    p_value: float = 1.0
+
+    @property
+    def is_convincing(self) -> bool:
+        odds = self.count * (self.tested - self.by_chance)
+        chance_odds = (self.tested - self.count) * self.by_chance
+        return self.p_value < _RARER_THAN and odds >= _ODDS_OVER_CHANCE * chance_odds
+
+
+@cache
+def public_cohorts() -> dict[str, PublicCohort]:
+    text = files(__package__).joinpath("public_cohorts.toml").read_text(encoding="utf-8")
+    return {name: PublicCohort(name, **entry) for name, entry in tomllib.loads(text).items()}
+
+
+def public_cohort(name: str) -> PublicCohort | None:
+    """The entry that a method's `derived_from` names, in any case and punctuation."""
+    entries = public_cohorts().values()
+    wanted = letters(name) or None
+    return next((e for e in entries if wanted in (letters(e.name), e.short_name)), None)
+
+
+def public_patients(cohort: AnnData) -> pd.Series:
+    """For each sample, the name of the public cohort that its patient is in, or missing."""
+    if PUBLIC_COHORT in cohort.obs:
+        stated = cohort.obs[PUBLIC_COHORT].astype(object).dropna().map(str)
+        names = {text: entry.name for text in set(stated) if (entry := public_cohort(text))}
+        return stated.map(names).reindex(cohort.obs_names)
+    return _recognise(cohort)[0]
+
+
+def mark_public_patients(cohort: AnnData) -> AnnData:
+    """Record who was recognised, so that any part of the cohort still knows it.
+
+    The cohort is not changed, and is itself returned if there is nothing to add.
+    """
+    if PUBLIC_COHORT in cohort.obs:
+        return cohort
+    found, log = _recognise(cohort)
+    if found.isna().all():
+        return cohort
+    marked = with_obs(cohort, cohort.obs.assign(**{PUBLIC_COHORT: found.astype("category")}))
+    set_info(marked, replace(info(cohort), log=(*info(cohort).log, *log)))
+    return marked
+
+
+def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
+    found, log = pd.Series(None, cohort.obs_names, dtype=object), []
+    for entry in public_cohorts().values():
+        if (known := _known_ids(cohort, entry) & found.isna().to_numpy()).any():
+            found[known] = entry.name
+            log.append(f"{known.sum()} samples are {entry.title}'s, by their IDs.")
+    # Each member of a merged cohort is judged alone, or its chance matches would pass too.
+    member = members(cohort).to_numpy()
+    for name in np.unique(member):
+        left = [entry for entry in public_cohorts().values() if entry.outcome_digests]
+        while left and (among := (member == name) & found.isna().to_numpy()).any():
+            evidence = {entry: outcome_evidence(cohort, entry, among) for entry in left}
+            # Some patients are in two of these cohorts. The better match has them.
+            entry = min(left, key=lambda each: evidence[each].p_value)
+            if not (best := evidence[entry]).is_convincing:
+                break
+            found[best.matched] = entry.name
+            left.remove(entry)
+            log.append(
+                f"{best.count} of {best.tested} patients are {entry.title}'s, by their survival, "
+                f"response and sex. Chance would match about {best.by_chance:.0f}."
+            )
+    return found, log
+
+
+def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
+    ids = cohort.obs_names
+    if numbers := set(entry.number_digests.split()):
+        found = np.array([_digest(sample.lstrip("X0")) in numbers for sample in ids], dtype=bool)
+        # Most of the cohort's own numbers must be among them.
+        numbered = sum(sample.removeprefix("X").isdecimal() for sample in ids)
+        return found & (found.sum() >= max(_FEWEST_NUMBERS, numbered / 2))
+    if entry.sample_pattern:
+        return np.array([bool(re.match(entry.sample_pattern, s.upper())) for s in ids], dtype=bool)
+    digests = set(entry.sample_digests.split())
+    parts = ({sample, *re.split(r"[\W_]+", sample)} for sample in ids)
+    return np.array([not digests.isdisjoint(map(_digest, own)) for own in parts], dtype=bool)
+
+
+def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None = None) -> Evidence:
+    """Match patients by overall survival, and by response and sex where they are recorded."""
+    among = np.ones(cohort.n_obs, dtype=bool) if among is None else among
+    months, died = numeric(cohort, "os_months"), numeric(cohort, "os_event")
+    rows = one_per_patient(cohort, among & (months >= 0) & np.isin(died, (0, 1)))
+    best = Evidence(np.zeros(cohort.n_obs, dtype=bool), len(rows))
+    if not len(rows):
+        return best
+    # The last place along the axes of sex and response stands for either.
+    male, responded = (numeric(cohort, name)[rows] for name in ("sex", "responder"))
+    kind = (died[rows], *(np.where(np.isin(v, (0, 1)), v, 2) for v in (male, responded)))
+    known_days = _known_days(entry)[tuple(np.array(kind, dtype=int))]
+    owner = pd.factorize(patients(cohort))[0]
+    for error, slack in product(_MONTH_ERRORS, _SLACK_DAYS):
+        days = months[rows] * _DAYS_PER_MONTH * error
+        matched = _matches(known_days, days, slack)
+        by_chance = np.mean([_matches(known_days, days + by, slack).sum() for by in _SHIFTS])
+        # One is added, because a few patients may have no chance match by luck.
+        p_value = float(bdtrc(matched.sum() - 1, len(rows), (by_chance + 1) / (len(rows) + 2)))
+        theirs = among & np.isin(owner, owner[rows[matched]])
+        found = Evidence(theirs, len(rows), int(matched.sum()), float(by_chance), p_value)
+        is_first = error == 1 and not slack
+        if is_first or (found.is_convincing and (not best.is_convincing or p_value < best.p_value)):
+            best = found
+    return best
+
+
+def _matches(known_days: Flags, days: Floats, slack: float) -> Flags:
+    near = np.rint(days)[:, None] + np.arange(-2, 3)
+    allowed = (abs(near - days[:, None]) <= max(slack, 0.5)) & (near >= 0) & (near < _LONGEST_DAYS)
+    places = near.clip(0, _LONGEST_DAYS - 1).astype(int)
+    return np.asarray((np.take_along_axis(known_days, places, axis=1) & allowed).any(axis=1))
+
+
+@cache
+def _known_days(entry: PublicCohort) -> Flags:
+    """By death, sex, response and day, whether a patient of that cohort has this record."""
+    digests = set(entry.outcome_digests.split())
+    records = product((0, 1), "FM", (0, 1), range(_LONGEST_DAYS))
+    known = np.array([outcome_digest(*record) in digests for record in records])
+    known = known.reshape(2, 2, 2, _LONGEST_DAYS)
+    for axis in (1, 2):
+        known = np.concatenate([known, known.any(axis=axis, keepdims=True)], axis=axis)
+    return known
+
+
+def outcome_digest(died: int, sex: str, responded: int, days: int) -> str:
+    """A patient who was not evaluable has not responded."""
+    return _digest(f"{days} {died} {sex} {responded}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+class NamedOrigin(str):
+    """An origin that the user gave. It means the cohort of that name, whoever its patients are."""
+
+    __slots__ = ()
+
+
+def is_origin(cohort: AnnData, origin: str | None) -> bool:
+    """Whether a cohort is one that methods were derived from.
+
+    Parameters
+    ----------
+    cohort
+        Any cohort.
+    origin
+        `imvigor210`, `snyder2017`, `tcga-blca` or `gse13507`, which are known by their patients
+        and never by a name. Or the name or file of any other cohort.
+
+    Returns
+    -------
+    True if the cohort holds any of that cohort's samples.
+    """
+    return origin is not None and any(_samples_of(cohort, origin, relatives=False))
+
+
+def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
+    """For each sample, whether it is from `origin` or from a cohort that shares its patients."""
+    return [False] * cohort.n_obs if origin is None else _samples_of(cohort, origin, relatives=True)
+
+
+def is_known(origin: str) -> bool:
+    """Whether it is a public cohort, which is recognised under any name."""
+    return public_cohort(origin) is not None
+
+
+def unknown_origin(cohort: AnnData, origin: str) -> str | None:
+    """Why it cannot be told whether a cohort that was not recognised has patients of `origin`."""
+    entry, record = public_cohort(origin), info(cohort)
+    if (
+        not entry
+        or not entry.outcome_digests
+        or record.simulated
+        or any(from_origin(cohort, origin))
+    ):
+        return None
+    found = outcome_evidence(cohort, entry)
+    why = "it has no overall survival to recognise them by"
+    if found.tested:
+        why = (
+            f"{found.count} of its {found.tested} patients have the outcomes of one, and chance "
+            f"would give about {found.by_chance:.0f}"
+        )
+    return (
+        f"It is unknown whether '{record.name}' holds patients of {entry.title}: {why}. If it "
+        f"does, write '{entry.name}' for them in a clinical column named '{PUBLIC_COHORT}'."
+    )
+
+
+def _samples_of(cohort: AnnData, origin: str, *, relatives: bool) -> list[bool]:
+    entry, record = public_cohort(origin), info(cohort)
+    whole = {_stem(record.part_of or record.name), _stem(record.sources.get("cohort", ""))}
+    named = members(cohort).map(lambda member: _stem(origin) in {*whole, _stem(member)})
+    if entry is None:
+        return named.tolist()
+    wanted = [entry.name, entry.shares_patients_with] if relatives else [entry.name]
+    recognised = public_patients(cohort).isin(wanted)
+    return (recognised | named if isinstance(origin, NamedOrigin) else recognised).tolist()
+
+
+def _stem(name: str) -> str:
+    return letters(PurePath(name).name.removesuffix(".h5ad"))

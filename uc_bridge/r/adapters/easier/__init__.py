@@ -1,1 +1,0 @@
-"""The easier package: its scores, views and models."""

@@ -1,0 +1,403 @@
+"""The sections on what a run rests on: patients, quality, features, notes and software."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from uc_bridge import tl
+from uc_bridge.cohort import count_patients, info, merged_by, outcome
+from uc_bridge.evaluate.evaluation import SET_SIZES, Evaluation
+from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT
+from uc_bridge.pl.genes import enrichment_dots
+from uc_bridge.pl.models import importance, stability
+from uc_bridge.pl.style import GREY, axes, colour, plain, short
+from uc_bridge.report.page import (
+    COLUMN,
+    PAGE,
+    Answer,
+    Block,
+    Bullets,
+    Heading,
+    Picture,
+    Section,
+    Table,
+    Text,
+    new_figure,
+)
+from uc_bridge.report.performance import follow_up
+from uc_bridge.report.wording import ENDPOINT_NAMES, FIELD_NAMES, Featured, judged, listed, of
+from uc_bridge.tl.sample_quality import OUTLIER_Z, SHALLOW, Components
+
+_GROUPS = {"all": "All", "responder no": "Non-responders", "responder yes": "Responders"}
+
+
+def patients(result: Evaluation) -> Section:
+    featured = Featured.of(result)
+    endpoints = dict(reversed(list(judged(result))))
+    columns = {c: dict(_flow(result, c, endpoints[c], featured)) for c in result.patients}
+    flow = pd.DataFrame({c: pd.Series(steps, dtype=object) for c, steps in columns.items()})
+    flow = flow.reindex(next(iter(columns.values()))).dropna(how="all")
+    record, made = info(result.cohort), "merged" if merged_by(result.cohort) else "imported"
+    blocks: list[Block] = [
+        Heading("Flow of patients"),
+        Table(flow.rename_axis(" ").reset_index(), sortable=False),
+        Text(f"{record.name} has {result.cohort.n_vars:,} genes, {made} as {record.unit}."),
+    ]
+    if record.log:
+        log = pd.DataFrame({"Step": record.log})
+        blocks.append(Table(log, "Its import log", folded=True, sortable=False))
+    for cohort, obs in result.everyone.items():
+        blocks += [Heading(f"Table 1: {cohort}"), Table(_table_one(obs), sortable=False)]
+    return Section("Patients", blocks, "Table 1, and their flow from import to each analysis")
+
+
+def _flow(
+    result: Evaluation, cohort: str, endpoint: str, featured: Featured
+) -> Iterator[tuple[str, object]]:
+    everyone = AnnData(obs=result.everyone[cohort])
+    observed = outcome(everyone, endpoint)
+    yield "Samples imported", result.flow.at[cohort, "imported"]
+    yield "Samples selected", everyone.n_obs
+    yield "Their patients", count_patients(everyone)
+    yield "With the outcome", count_patients(everyone, observed.known)
+    events = count_patients(everyone, observed.known & (observed.event == 1))
+    kind = "Responders" if result.endpoint == "response" else "Events"
+    yield f"{kind} among them", events if endpoint == result.endpoint else f"{events} events"
+    scored = of(result.headline, cohort, endpoint).set_index("method")["n"]
+    for method in featured.drawn:
+        yield f"Scored by {method}", scored.get(method, 0)
+    for method in featured.closely:
+        count = len(follow_up(result, cohort, endpoint, method))
+        yield f"In the survival curves of {method}", count or None
+    with_baseline = None
+    if design := result.designs.get(cohort):
+        complete = everyone.obs_names.isin(design.values.index)
+        with_baseline = count_patients(everyone, observed.known & complete)
+    yield "With the whole baseline of added value", with_baseline
+    yield "Patients elsewhere who trained its models", result.flow.at[cohort, "trained_on"]
+
+
+def _table_one(obs: pd.DataFrame) -> pd.DataFrame:
+    cohort = AnnData(obs=obs)
+    by_response = pd.Series(outcome(cohort, "response").event).nunique() == 2
+    table = tl.describe(cohort, "responder" if by_response else None, test=False).reset_index()
+    names = FIELD_NAMES | {key: name.capitalize() for key, name in ENDPOINT_NAMES.items()}
+    table["variable"] = table["variable"].replace(names) + ": " + table.pop("level")
+    return table.rename(columns={"variable": "Characteristic", **_GROUPS})
+
+
+_LISTED = 50
+_RULES = (
+    f"No sample was removed. A small library has under {SHALLOW:.0%} of its cohort's median reads. "
+    f"An outlier lies far from its cohort's mean profile (robust z above {OUTLIER_Z}). A sex "
+    "mismatch is a woman with Y genes, or a man with XIST and no Y genes; tumours can lose Y, so "
+    "its silence alone is not flagged. quality.tsv has every sample."
+)
+
+
+def quality(result: Evaluation) -> Section:
+    table = result.quality
+    summary = pd.DataFrame(
+        [_quality_summary(*item) for item in table.groupby("cohort", sort=False)]
+    )
+    blocks: list[Block] = [
+        Table(summary),
+        Text(_RULES),
+        *_overview(table, result.components),
+        *_sexes(table),
+    ]
+    if len(flagged := table.loc[table["flags"] != "", ["cohort", "sample", "flags"]]):
+        caption = f"Flagged samples: {len(flagged)}"
+        if len(flagged) > _LISTED:
+            caption += f", of which these are the first {_LISTED}"
+        rows = flagged.head(_LISTED).set_axis(["Cohort", "Sample", "Why"], axis=1)
+        blocks.append(Table(rows, caption, folded=len(flagged) > 10))
+    return Section("Sample quality", blocks, f"checks flag {len(flagged)} of {len(table)} samples")
+
+
+def _quality_summary(cohort: object, rows: pd.DataFrame) -> dict[str, object]:
+    millions = rows["library_size"].dropna() / 1e6
+    checked = rows["sex"].notna() & rows["expressed_sex"].notna()
+    silent = ((rows["sex"] == "M") & (rows["expressed_sex"] == "no Y")).sum()
+
+    def count(flag: str) -> int:
+        return int(rows["flags"].str.contains(flag).sum())
+
+    if checked.any():
+        sex = f"{count('sex mismatch')} of {checked.sum()}"
+        sex += f"; men with no Y: {silent}" if silent else ""
+    elif rows["sex"].isna().all():
+        sex = "sex not recorded"
+    elif rows[["xist", "y_genes"]].isna().all(axis=None):
+        sex = "XIST and Y genes not measured"
+    else:
+        sex = "XIST and Y genes do not part the recorded sexes"
+    return {
+        "Cohort": cohort,
+        "Samples": len(rows),
+        "Million reads: median (range)": (
+            f"{millions.median():.3g} ({millions.min():.3g} to {millions.max():.3g})"
+            if len(millions)
+            else "no counts"
+        ),
+        "Small libraries": str(count("small library")) if len(millions) else "",
+        "Outliers": str(count("outlier")) if rows["distance_z"].notna().any() else "not judged",
+        "Sex mismatches": sex,
+    }
+
+
+def _overview(table: pd.DataFrame, components: Components | None) -> Iterator[Picture]:
+    has_counts = bool((table["library_size"] > 0).any())
+    if not (count := has_counts + bool(components)):
+        return
+    figure = new_figure(COLUMN if count == 1 else PAGE, 3)
+    spaces = [axes(ax) for ax in figure.subplots(1, count, squeeze=False)[0]]
+    caption = "A point per sample; flagged ones are ringed."
+    if components:
+        _components(table, components, spaces[0])
+        caption += f" The components are of {components.genes:,} variable genes"
+        apart = ", z-scored within each cohort because the scales differ."
+        caption += apart if components.standardised else "."
+    if has_counts:
+        _libraries(table, spaces[-1])
+    drawn = table[["cohort", "sample", "pc1", "pc2", "library_size", "flags"]]
+    yield Picture("Components and library sizes", figure, caption, points=drawn)
+
+
+def _sexes(table: pd.DataFrame) -> Iterator[Picture]:
+    """A panel per cohort, since each has its own scale and its own markers."""
+    measured = table.dropna(subset=["xist", "y_genes"], how="all").groupby("cohort", sort=False)
+    if not (count := measured.ngroups):
+        return
+    columns, rows = min(count, 3), (count + 2) // 3
+    figure = new_figure(COLUMN if columns == 1 else PAGE, 2.7 * rows)
+    for number, (name, part) in enumerate(measured, start=1):
+        ax = axes(figure.add_subplot(rows, columns, number))
+        _sex(part, ax)
+        ax.set_title(plain(name), pad=18)
+    caption = "Recorded sex against expression, on each cohort's scale. Flagged samples are ringed."
+    drawn = table[["cohort", "sample", "sex", "xist", "y_genes", "flags"]]
+    yield Picture("Recorded and expressed sex", figure, caption, points=drawn)
+
+
+def _points(ax: Axes, rows: pd.DataFrame, x: str, y: str, shade: str, flag: str) -> Artist:
+    ringed = rows[rows["flags"].str.contains(flag)]
+    ax.scatter(ringed[x], ringed[y], s=60, facecolors="none", edgecolors="black", zorder=3)
+    return ax.scatter(rows[x], rows[y], s=12, color=shade, alpha=0.7, linewidths=0)
+
+
+def _components(table: pd.DataFrame, components: Components, ax: Axes) -> None:
+    drawn = {
+        plain(name): _points(ax, rows, "pc1", "pc2", colour(number), "outlier")
+        for number, (name, rows) in enumerate(table.groupby("cohort", sort=False))
+    }
+    first, second = components.explained
+    ax.set(xlabel=f"PC1 ({first:.0%})", ylabel=f"PC2 ({second:.0%})")
+    _legend(ax, drawn)
+
+
+def _libraries(table: pd.DataFrame, ax: Axes) -> None:
+    ticks: dict[str, int] = {}
+    for number, (name, rows) in enumerate(table.groupby("cohort", sort=False)):
+        if len(rows := rows[rows["library_size"] > 0]):
+            rows = rows.assign(x=len(ticks) + _jitter(len(rows)), y=rows["library_size"] / 1e6)
+            _points(ax, rows, "x", "y", colour(number), "small library")
+            ticks[plain(name)] = len(ticks)
+    ax.set_xticks(list(ticks.values()), list(ticks), rotation=30 * (len(ticks) > 2))
+    ax.set(ylabel="Million reads", xlim=(-0.6, len(ticks) - 0.4), ylim=(0, None))
+
+
+def _sex(table: pd.DataFrame, ax: Axes) -> None:
+    """XIST against Y genes where every sample that has one has both; else the one by sex."""
+    table = table.assign(sex=table["sex"].fillna("not recorded"))
+    labels = {"y_genes": "Y genes (mean)", "xist": "XIST"}
+    marker = "y_genes" if table["y_genes"].notna().any() else "xist"
+    table = table.dropna(subset=marker)
+    both = marker != "xist" and table["xist"].notna().all()
+    shades, drawn = {"F": colour(3), "M": colour(5)}, {}
+    for number, (sex, rows) in enumerate(table.groupby("sex")):
+        rows = rows.assign(x=rows["xist"] if both else number + _jitter(len(rows)))
+        drawn[str(sex)] = _points(ax, rows, "x", marker, shades.get(str(sex), GREY), "sex|XIST")
+    ax.set(xlabel="XIST" if both else "Recorded sex", ylabel=labels[marker])
+    if both:
+        _legend(ax, drawn)
+    else:
+        ax.set_xticks(range(len(drawn)), list(drawn))
+
+
+def _legend(ax: Axes, drawn: dict[str, Artist]) -> None:
+    ax.legend(
+        drawn.values(),
+        drawn,
+        frameon=False,
+        ncols=3,
+        columnspacing=0.6,
+        handletextpad=0,
+        borderaxespad=0,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+    )
+
+
+def _jitter(count: int) -> np.ndarray:
+    return np.random.default_rng(0).uniform(-0.25, 0.25, count)
+
+
+_PANELS = 3
+_BARS = 10
+_STEADY = 0.8
+_INTRODUCTION = (
+    "Each fit chooses and weighs its features on its own training patients. Those overlap between "
+    "fits, so a feature can be chosen often by chance: judge a method by its held-out performance, "
+    "and read this as a description. features.tsv lists the features of every method."
+)
+_CAPTION = (
+    "The leading methods that learn their features. Weights are averaged over fits, with 0 where a "
+    "feature was not used; their scale is each method's own. Hollow features lower the score. Tree "
+    "importances have no sign."
+)
+
+
+def features(result: Evaluation) -> Section:
+    rows = result.headline[result.headline["protocol"] == "nested-cv"]
+    rows = rows[rows["cohort"].isin(result.patients)]
+    ranked = rows.sort_values(["derived_here", "estimate"], ascending=[True, False])["method"]
+    tables = dict(list(result.features.groupby("method")))
+    learned = {method: tables[method] for method in ranked if method in tables}
+    if not learned:
+        return Section("Features")
+    summary = pd.DataFrame([_summary(*item) for item in learned.items()])
+    blocks: list[Block] = [Text(_INTRODUCTION), Table(summary)]
+    featured = Featured.of(result)
+    order = dict.fromkeys([*featured.leading, *learned])
+    if drawn := [m for m in order if m in learned and m != "random-genes"][:_PANELS]:
+        chooses = any((learned[m]["share_of_fits"].nlargest(_BARS) < 1).any() for m in drawn)
+        figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 2.1 * (1 + chooses))
+        panels = figure.subplots(1 + chooses, len(drawn), squeeze=False)
+        for method, column in zip(drawn, panels.T, strict=True):
+            own, ink = learned[method], featured.colours.get(method, GREY)
+            if chooses:
+                stability(own, method, top=_BARS, colour=ink, ax=column[0])
+            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=column[-1])
+            column[-1].locator_params(axis="x", nbins=3)
+            column[0].set_title(plain(short(method, 18)))
+        numbers = pd.concat(_drawn(learned[method]) for method in drawn)
+        blocks.append(Picture("Stability and importance of features", figure, _CAPTION, numbers))
+    return Section("Features", blocks, "what the learned methods rely on")
+
+
+def _drawn(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of either panel. The table comes with the steadiest first."""
+    heaviest = table["mean_weight"].abs().nlargest(_BARS).index
+    return table.loc[table.index[:_BARS].union(heaviest)]
+
+
+def _weights(table: pd.DataFrame) -> pd.Series:
+    return table.set_index("feature")["mean_weight"]
+
+
+def _summary(method: str, table: pd.DataFrame) -> dict[str, object]:
+    share = table["share_of_fits"]
+    more = " or more" if round(share.sum()) >= MAX_FEATURES_KEPT else ""
+    return {
+        "Method": method,
+        "Features per fit": f"{share.sum():,.0f}{more}",
+        "Ever used": f"{len(table):,}{more}",
+        f"In {_STEADY:.0%} of fits": f"{(share >= _STEADY).sum():,}{more}",
+        "Largest weights": listed(_weights(table).abs().nlargest(5).index),
+    }
+
+
+_FDR = 0.05
+_ROWS = 10
+_NAMED_GENES = 12
+_ENRICHMENT_INTRODUCTION = (
+    "The genes that a method chose in half of its fits or more, tested against the genes that it "
+    "could have chosen: a one-sided Fisher test for each gene set with {} to {} of those, adjusted "
+    "by Benjamini and Hochberg. Genes that are expressed together tend to be chosen together, even "
+    "by chance, so this describes a method's genes and is no evidence that it predicts."
+).format(*SET_SIZES)
+
+
+def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
+    """From the table and the reason that `enrich_features` returns.
+
+    Figures are slow to write, so only the most enriched method and LogitDA can get one.
+    """
+    blocks: list[Block] = [Text(_ENRICHMENT_INTRODUCTION)] if len(table) else []
+    methods = table.sort_values(["p_adjusted", "p_value", "method"]).groupby("method", sort=False)
+    for at, (method, rows) in enumerate(methods):
+        leading = rows.nsmallest(_ROWS, "p_value")
+        blocks += [Heading(str(method)), Text(_finding(rows))]
+        if (at == 0 or method == "logitda") and (leading["p_adjusted"] < _FDR).any():
+            figure = new_figure(PAGE, 1 + 0.28 * len(leading))
+            enrichment_dots(leading, fdr=_FDR, ax=figure.subplots())
+            caption = f"The gene sets with the smallest p-values among the genes of {method}."
+            blocks.append(Picture(f"Enrichment {method}", figure, caption, _shown(leading)))
+        else:
+            blocks.append(Table(_shown(leading), f"Leading gene sets of {method}", folded=True))
+    gist = "gene sets among the chosen genes"
+    return Section("Enrichment", [*blocks, Text(reason)] if reason else blocks, gist)
+
+
+def _finding(rows: pd.DataFrame) -> str:
+    first, passed = rows.iloc[0], int((rows["p_adjusted"] < _FDR).sum())
+    sets = {0: "No gene set is", 1: "One gene set is"}.get(passed, f"{passed:,} gene sets are")
+    return (
+        f"{first['selected']:,} genes of {first['background']:,}. "
+        f"{sets} enriched at a false discovery rate of {_FDR:.0%}."
+    )
+
+
+def _shown(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Gene set": rows["gene_set"],
+            "Chosen": [f"{row.overlap} of {row.size}" for row in rows.itertuples()],
+            "Fold": rows["fold_enrichment"],
+            "Adjusted p": rows["p_adjusted"],
+            "Genes": rows["genes"].str.split().map(_named),
+        }
+    )
+
+
+def _named(genes: list[str]) -> str:
+    more = len(genes) - _NAMED_GENES
+    return ", ".join(genes[:_NAMED_GENES]) + (f" and {more} more" if more > 0 else "")
+
+
+def notes(result: Evaluation, said: Answer) -> Section:
+    blocks: list[Block] = []
+    if rest := [note for note in result.notes if note not in said.warnings]:
+        blocks += [Heading("How the data were handled"), Bullets(rest)]
+    rows = result.metrics[result.metrics["status"] != "ok"]
+    whole = rows["metric"].isin(["roc_auc", "c_index"])
+    if len(rows):
+        what = rows["method"].where(whole, rows["method"] + ": " + rows["metric"])
+        table = rows.assign(method=what).groupby(["method", "status", "note"], sort=False)["cohort"]
+        shown = table.agg(lambda cohorts: ", ".join(cohorts.unique())).reset_index()
+        shown = shown.set_axis(["Method", "Status", "Why", "Where"], axis=1)
+        blocks += [Heading("What was not run"), Table(shown)]
+    left = rows.loc[whole & rows["cohort"].isin(list(result.patients)), "method"].nunique()
+    gist = "how the data were handled"
+    if left:
+        gist += f"; {left} of the methods did not run everywhere"
+    return Section("Notes", blocks, gist)
+
+
+def software_and_inputs(run: Mapping[str, Any]) -> Section:
+    software = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
+    inputs = pd.DataFrame(run["inputs"])[["role", "name", "sha256"]]
+    return Section(
+        "Versions",
+        [
+            Text(f"{software}. Seed {run['parameters']['seed']}. run.json has the rest."),
+            Table(inputs.set_axis(["Input", "Name", "SHA-256 of its content"], axis=1)),
+        ],
+        "software, and checksums of the inputs",
+    )

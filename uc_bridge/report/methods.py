@@ -1,0 +1,382 @@
+"""A paper's methods, written from the run. Every allowance that widens an interval is stated."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+from anndata import AnnData
+
+from uc_bridge.cohort import RECIST, outcome
+from uc_bridge.evaluate.added_value import is_baseline_model
+from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.evaluate.metrics import Scored
+from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
+from uc_bridge.evaluate.verdicts import BENCHMARKS, LEAST_UNPADDED
+from uc_bridge.report.page import Block, Bullets, Heading, Section, Table, Text
+from uc_bridge.report.performance import follow_up
+from uc_bridge.report.wording import (
+    ENDPOINT_NAMES,
+    Featured,
+    baseline_name,
+    judged,
+    listed,
+    ratio_name,
+)
+
+_DELONG = "DeLong, DeLong and Clarke-Pearson 1988, Biometrics 44:837"
+_HARRELL = "Harrell et al. 1982, JAMA 247:2543"
+_WILSON = "Wilson 1927, J Am Stat Assoc 22:209"
+_WELCH = "Welch 1947, Biometrika 34:28"
+_MAX_T = "Hothorn, Bretz and Westfall 2008, Biom J 50:346"
+_FIRTH = "Firth 1993, Biometrika 80:27"
+_ELTEREN = "van Elteren 1960, Bull Int Stat Inst 37:351"
+_PAULE = "Paule and Mandel 1982, J Res Natl Bur Stand 87:377"
+_KNAPP = "Knapp and Hartung 2003, Stat Med 22:2693"
+_ALWAYS_USED = ("uc_bridge", "Python", "numpy", "pandas", "scipy", "scikit-learn", "lifelines")
+
+_Cite = Callable[[str], str]
+
+
+def methods(result: Evaluation) -> Section:
+    cited: dict[str, int] = {}
+
+    def cite(reference: str) -> str:
+        return f" [{cited.setdefault(reference, len(cited) + 1)}]" if reference else ""
+
+    featured = Featured.of(result)
+    ran = result.headline.query("status == 'ok'")
+    ran = ran[ran["cohort"].isin(list(result.patients))].drop_duplicates(["method", "cohort"])
+    table = result.methods[result.methods["method"].isin(ran["method"])]
+    if table.empty:
+        return Section("Methods")
+    scored = [each for by_method in result.scored.values() for each in by_method.values()]
+    paragraphs = [
+        [
+            *_patients(result, table.set_index("method"), featured, cite),
+            *_fitting(result, featured, scored),
+            *_other_cohorts(result),
+        ],
+        [*_estimates(result, scored, cite), *_tests(result, featured, cite)],
+        [*_ratios(result, cite), *_survival_curves(result, featured)],
+        [*_pooling(result, cite), _software(result, scored)],
+    ]
+    noted = ran[ran["note"] != ""]
+    notes = noted["cohort"] + ": " + noted["note"] if len(result.patients) > 1 else noted["note"]
+    table = table.assign(notes=table["method"].map(notes.groupby(noted["method"]).agg(". ".join)))
+    blocks: list[Block] = [
+        *(Text(" ".join(sentences)) for sentences in paragraphs if sentences),
+        Bullets([f"[{number}] {reference}" for reference, number in cited.items()]),
+        Heading("The methods that ran"),
+        Table(table.rename(columns=str.capitalize)),
+    ]
+    return Section("Methods", blocks, "paragraphs to paste, with references")
+
+
+def _patients(
+    result: Evaluation, ran: pd.DataFrame, featured: Featured, cite: _Cite
+) -> Iterator[str]:
+    sizes = {c: rows["patient"].nunique() for c, rows in result.predictions.groupby("cohort")}
+    cohorts = (f"{c} ({sizes.get(c, 0)} patients)" for c in result.patients)
+    described = (
+        f"{name} ({_in_passing(ran.at[name, 'summary'])}){cite(ran.at[name, 'reference'])}"
+        for name in featured.drawn
+    )
+    count = len(ran.index.difference(featured.models))
+    what = "one predictor" if count == 1 else f"{count} predictors"
+    what += f" of {ENDPOINT_NAMES[result.endpoint]} in {listed(cohorts, 99)}"
+    if featured.drawn:
+        what += f"{', among them' if count > len(featured.drawn) else ':'} {listed(described)}"
+    yield f"We evaluated {what}."
+    definitions: dict[str, list[str]] = {}
+    for cohort, endpoint in judged(result):
+        if endpoint == "response":
+            definitions.setdefault(_response(result.patients[cohort]), []).append(cohort)
+    for definition, where in definitions.items():
+        opening = f"In {listed(where, 99)}, response" if len(definitions) > 1 else "Response"
+        yield f"{opening} was {definition}."
+    if elsewhere := list(dict.fromkeys(c for c, e in judged(result) if e != result.endpoint)):
+        yield f"With no response recorded, {listed(elsewhere, 99)} was judged on survival."
+    yield (
+        "Patients without the outcome were left out, and each predictor was judged on the "
+        "patients that it could score."
+    )
+
+
+def _response(obs: pd.DataFrame) -> str:
+    """What the cohort's own columns show a responder to be."""
+    responder = outcome(AnnData(obs=obs), "response").event
+    recist = obs["recist"].astype(object) if "recist" in obs else pd.Series(index=obs.index)
+    yes, no = ([r for r in RECIST if (recist[responder == side] == r).any()] for side in (1, 0))
+    if not (yes and no):
+        return "as recorded in the clinical table"
+    if both := [category for category in yes if category in no]:
+        return (
+            "as recorded in the clinical table, which counts some patients with a RECIST best "
+            f"response of {listed(both, last='or')} as responders and others not"
+        )
+    defined = f"a RECIST best response of {listed(yes, last='or')}, against {listed(no, last='or')}"
+    return defined + (", or as recorded where there was none" if recist.isna().any() else "")
+
+
+def _in_passing(summary: str) -> str:
+    """A method's summary, which is addressed to the user, as an author would put it in brackets."""
+    text = re.sub(
+        r"(^|(?<=\())Your (\w+ ?\w*: )?|`",
+        "",
+        summary.split(". Their ")[0].split(". It ")[0].rstrip("."),
+    )
+    return re.sub(r"^[A-Z](?=[a-z]+\b)", lambda first: first[0].lower(), text)
+
+
+def _names(scored: list[Scored], wanted: Callable[[Scored], object]) -> list[str]:
+    rivals = (each for each in scored if not is_baseline_model(each.spec))
+    return list(dict.fromkeys(each.spec.name for each in rivals if wanted(each)))
+
+
+def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> Iterator[str]:
+    given, first = result.run["parameters"], next(iter(result.patients))
+    rounds = "one round" if given["repeats"] == 1 else f"{given['repeats']} rounds"
+    own_folds = any(each["role"] == "folds" for each in result.run["inputs"])
+    yield (
+        f"In {first}, all predictors shared {rounds} of {given['folds']}-fold cross-validation, "
+        f"with folds {'given in advance' if own_folds else 'stratified by outcome'} and grouped by "
+        "patient."
+    )
+    if learners := _names(scored, lambda each: each.spec.learns == "outcomes"):
+        yield (
+            f"The models of {listed(learners, 5)} were fitted anew in each training fold, with any "
+            "selection of features, filling of missing inputs, tuning and cut-off."
+        )
+    if fixed := _names(scored, lambda each: each.spec.learns != "outcomes"):
+        yield f"No genes or weights were learned here for {listed(fixed, 5)}."
+    rows = result.headline[result.headline["status"] == "ok"]
+    rows = rows[rows["cohort"].isin(list(result.patients)) & ~rows["method"].isin(featured.models)]
+    derived = rows[rows["derived_here"]]
+    for cohort, own in derived.groupby("cohort", sort=False):
+        yield (
+            f"Patients of {cohort} had helped to derive {listed(own['method'].unique(), 5)}, whose "
+            "results there are optimistic, and were neither tested nor pooled."
+        )
+    if unknown := [m for m in featured.own if m in {*fixed, *learners} - set(derived["method"])]:
+        yield (
+            f"The analysis cannot tell how {listed(unknown, 5)} came to be chosen: the results "
+            "hold only if these patients' outcomes played no part in that choice."
+        )
+    yield "Each score's direction was set before it was judged, and was never changed to fit."
+    if len(saw := rows.loc[rows["transductive"], "method"].unique()):
+        yield f"Test patients' inputs, never their outcomes, helped to scale {listed(saw, 5)}."
+
+
+def _other_cohorts(result: Evaluation) -> Iterator[str]:
+    as_given: dict[str, list[str]] = {}
+    for cohort, row in result.flow.dropna(subset="trained_on").iterrows():
+        here = [
+            s for key, found in result.scored.items() if key[0] == cohort for s in found.values()
+        ]
+        if names := _names(here, lambda each: each.own_values):
+            as_given.setdefault(listed(names, 5), []).append(str(cohort))
+        if not (carried := [each for each in here if not each.own_values]):
+            continue
+        models = [each for each in carried if each.spec.learns == "outcomes"]
+        what = "models and cut-offs" if models else "cut-offs"
+        text = f"For {cohort}, {what} came from {row['trained_on']} other patients"
+        if pd.notna(row["left_out"]) and row["left_out"]:
+            text += f", after {row['left_out']} who are or may be in both had been left out"
+        yield text + "."
+        fewer_genes = pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars
+        if fewer_genes and any(each.spec.needs.uses_expression for each in models):
+            genes = f"{row['genes']:,} of {result.cohort.n_vars:,} genes"
+            yield f"The models were refitted on the {genes} that both cohorts have."
+        if row["standardised"] and any(each.spec.needs.uses_expression for each in carried):
+            yield "Its expression was on another scale, so each cohort was z-scored separately."
+        if fields := [
+            f for f in row["rescaled"] if any(f in s.spec.needs.all_fields for s in carried)
+        ]:
+            yield f"Its {listed(map(str.upper, fields))} was scaled to the training median."
+    for names_listed, cohorts in as_given.items():
+        yield (
+            f"In {listed(cohorts, 99)}, {names_listed} read the cohort's own values, and calls "
+            "were split at its median."
+        )
+
+
+def _estimates(result: Evaluation, scored: list[Scored], cite: _Cite) -> Iterator[str]:
+    if result.endpoint == "response":
+        yield (
+            "Performance was measured by the area under the ROC curve (AUC), with DeLong's "
+            f"variance{cite(_DELONG)}."
+        )
+    if any(each.endpoint != "response" for each in scored):
+        yield (
+            f"For survival, performance was measured by Harrell's C-index{cite(_HARRELL)}, with "
+            "the infinitesimal jackknife's variance."
+        )
+    if any(each.refitted for each in scored):
+        yield (
+            "For a model that was fitted in each fold, it was averaged over the folds, and the "
+            "standard error was multiplied by √2 to allow for variation between training sets."
+        )
+    if any(len(set(each.clusters)) < len(each.samples) for each in scored):
+        yield "Samples that are, or may be, from one patient formed one cluster in every variance."
+    yield (
+        f"The 95% intervals are Wilson's{cite(_WILSON)}, at the sample size that gives that "
+        "variance. For an estimate A, the variance was not taken below 4A(1 - A) times Mann and "
+        "Whitney's under random ranks. Ties reduced that floor by the factor t + |2A - 1| + 3/m, "
+        "if below 1, where t is the usual tie correction and m the size of the smaller class."
+    )
+    if result.endpoint == "response" and any(each.call_inflation > 1 for each in scored):
+        yield (
+            "Where a cut-off was learned in cross-validation, the standard errors of sensitivity, "
+            "specificity, F1 and MCC were multiplied by √2, and a cut-off that was searched for "
+            "added its variance over 100 bootstrap samples."
+        )
+
+
+def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]:
+    markers = [name for method, name in BENCHMARKS.items() if method in featured.markers]
+    primary = [method for method in featured.own if method in set(result.ranking["method"])]
+    rivals = listed(["chance", *markers])
+    if primary:
+        yield f"The primary comparisons were of {listed(primary, 5)} with {rivals}."
+    yield "All tests were two-sided, at 5%."
+    pairs = result.differences
+    tests = {*pairs["test"], *result.pooled["test"].dropna()}
+    if tests:
+        yield "Pairs of predictors were compared on the patients that both could score."
+    if "welch" in tests:
+        yield (
+            "A pair that was alone in its family had DeLong's test with Welch's degrees of "
+            f"freedom{cite(_WELCH)}."
+        )
+    if tests - {"welch"}:
+        which = "Other pairs" if "welch" in tests else "They"
+        yield f"{which} had Student's t test with m - 1 degrees of freedom."
+    if "padded t" in tests:
+        yield (
+            f"Where m was under {LEAST_UNPADDED}, the variance was zero, or a model was fitted in "
+            "each fold, (0.5/m)² was added to the variance. So was such a model's own variance, up "
+            "to the size of the paired one."
+        )
+    if (pairs["family_size"] > 1).any() or (result.ranking["family_size"] > 1).any():
+        questions = listed(["chance", *markers, "each other"], last="or")
+        yield (
+            "Verdicts and their intervals were corrected by the single-step max-T method"
+            f"{cite(_MAX_T)}, to a family-wise error rate of 5% for each question. The questions "
+            f"were which predictors differ from {questions}."
+        )
+        if primary:
+            yield "Against chance or a marker, the primary predictors were a family by themselves."
+    given = result.run["parameters"]
+    if given["by"]:
+        yield (
+            f"The same held-out scores were also judged within each value of {given['by']}, with "
+            "Bonferroni's correction for the subgroups."
+        )
+    if given["permutations"]:
+        yield f"Each was refitted on {given['permutations']} permutations of the outcomes."
+
+
+def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
+    adjusted = result.added_value.dropna(subset="ratio")
+    if adjusted.empty and result.pooled.empty:
+        return
+    is_response = result.endpoint == "response"
+    model = "logistic regression" if is_response else "Cox regression with Efron's ties"
+    yield (
+        f"Each score's {ratio_name(result.endpoint)} was estimated by {model}, on one sample per "
+        "patient. It is per standard deviation of the normal quantiles of the score's ranks, for "
+        "the score as it was defined."
+    )
+    if len(adjusted):
+        by_baseline: dict[str, list[str]] = {}
+        for cohort in adjusted["cohort"].unique():
+            by_baseline.setdefault(baseline_name(result, [cohort]), []).append(cohort)
+        given = "; ".join(f"{name} in {listed(where, 99)}" for name, where in by_baseline.items())
+        yield f"For added value it was adjusted for {given}, on complete cases, with no imputation."
+        if "tmb" in result.baseline.columns:
+            yield "TMB entered as log2(TMB + 1)."
+        if result.baseline.optional:
+            yield (
+                "Clinical fields entered as linear terms in a fixed order, each only if half of "
+                "the patients then still had every value."
+            )
+    yield (
+        "The square root of the likelihood-ratio statistic was compared with Student's t, whose "
+        f"degrees of freedom were the {'smaller class' if is_response else 'events'} less the "
+        "slopes fitted. Intervals are from the profile likelihood, and have Bonferroni's "
+        "correction for the scores in a family."
+    )
+    if len(adjusted) and not is_response:
+        yield "For added value, the statistic was first multiplied by 1 - baseline slopes / events."
+    elif (result.pooled["metric"] == ADDED_VALUE).any():
+        yield (
+            "For pooled added value, the statistic was first multiplied by 1 - baseline slopes / "
+            "twice the smaller class, both summed over the cohorts."
+        )
+    if is_response:
+        yield f"Under separation, Firth's correction was used{cite(_FIRTH)}."
+    scored = [each for by_method in result.scored.values() for each in by_method.values()]
+    if any(each.refitted and not is_baseline_model(each.spec) for each in scored):
+        yield (
+            "For a score that was learned in cross-validation, the root was divided by √2, and "
+            "only a gain counted."
+        )
+    if any(len(set(each.clusters)) < each.n for each in scored):
+        yield "Patients who may be one person were allowed for by Rao and Scott's design effect."
+    if result.added_value["gain"].notna().any():
+        yield (
+            "The gain is the change in performance when the score joins a ridge regression on the "
+            "baseline, fitted on complete cases in the same folds."
+        )
+
+
+def _survival_curves(result: Evaluation, featured: Featured) -> Iterator[str]:
+    keys = list(judged(result))
+    if any(len(follow_up(result, *key, method)) for key in keys for method in featured.closely):
+        split = "predicted response" if result.endpoint == "response" else "the median score"
+        also = ", including patients with no recorded response" if len(result.unjudged) else ""
+        yield (
+            f"Kaplan-Meier curves were drawn for groups split by {split}{also}, "
+            "and compared by Cox regression with a robust variance and by the log-rank test. Where "
+            "the split was learned from the same cohort's outcomes, both standard errors were "
+            "multiplied by √2."
+        )
+
+
+def _pooling(result: Evaluation, cite: _Cite) -> Iterator[str]:
+    if (pooled := result.pooled).empty:
+        return
+    yield (
+        "Each predictor was pooled over the cohorts whose outcomes it had not learned from, and a "
+        "patient who was in two of them counted in the first."
+    )
+    if ACROSS in set(pooled["cancer"]):
+        yield "Pools that mix cancer types, or cohorts with and without a stated type, say so."
+    elif NOT_STATED not in set(pooled["cancer"]):
+        yield "Cohorts were pooled within their cancer type."
+    weight = "responders x non-responders" if result.endpoint == "response" else "comparable pairs"
+    own = "intercept" if result.endpoint == "response" else "baseline hazard"
+    yield (
+        f"Verdicts rest on stratified estimates. For performance and its differences, each cohort "
+        f"had the weight {weight} / patients{cite(_ELTEREN)}, and the tests above were applied to "
+        "the weighted mean, with m and the degrees of freedom taken over all cohorts. Ratios came "
+        f"from one model in which each cohort had its own {own} and its own slopes for any "
+        "adjustment."
+    )
+    if result.run["parameters"]["leave_out"] and (result.headline["protocol"] == "nested-cv").any():
+        yield "The parts left out train each other's models, so the √2 applied to their pool too."
+    if pooled["tau2"].notna().any():
+        yield (
+            "From three cohorts up, random effects were also fitted, to logits, differences and "
+            f"log ratios{cite(_PAULE)}, with Knapp and Hartung's interval{cite(_KNAPP)}, which was "
+            "not allowed to be narrower than the plain t interval."
+        )
+
+
+def _software(result: Evaluation, scored: list[Scored]) -> str:
+    in_r = {package for each in scored for package in each.spec.needs.r_packages}
+    used = {*_ALWAYS_USED, *in_r, *(["R"] if in_r else [])}
+    versions = (f"{name} {v}" for name, v in result.run["versions"].items() if name in used)
+    return (
+        f"The analysis used {listed(versions, 99)}, with seed {result.run['parameters']['seed']}."
+    )

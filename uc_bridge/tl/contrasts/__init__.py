@@ -1,1 +1,0 @@
-"""The genes that differ between groups."""

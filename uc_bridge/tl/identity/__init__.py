@@ -1,1 +1,0 @@
-"""Telling whether two cohorts hold the same patients."""

@@ -1,1 +1,0 @@
-"""Regression models of an outcome: their terms, and logistic regression."""

@@ -5,8 +5,8 @@ import pytest
 
 from uc_bridge import InputError, UcBridgeError, r
 from uc_bridge.cli.setup import doctor, setup_r
-from uc_bridge.r import install, packages
-from uc_bridge.r.packages import Package
+from uc_bridge.r import install, installation
+from uc_bridge.r.installation import Package
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def repository(tmp_path, monkeypatch):
         "tiny": Package("tiny", "required", "", "CRAN", "", "answers"),
         "extra": Package("extra", "optional", "", "CRAN", "", "more answers"),
     }
-    for module in (packages, install):
+    for module in (installation, install):
         monkeypatch.setattr(module, "catalogue", lambda: catalogue)
 
 

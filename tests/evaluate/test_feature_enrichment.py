@@ -85,7 +85,7 @@ def test_the_background_is_what_each_method_can_choose(cohort, estimator, count)
 
 def test_without_go_or_a_selection_the_table_is_empty(cohort, cycle, monkeypatch):
     assert enrichment(*enrich_features(features(), cohort)).blocks == []
-    monkeypatch.setattr("uc_bridge.r.packages.installed_version", lambda package: None)
+    monkeypatch.setattr("uc_bridge.r.installation.installed_version", lambda package: None)
     table, reason = enrich_features(features(logitda=(cycle, 1.0)), cohort)
     assert (table.columns.tolist(), len(table)) == (ENRICHMENT_COLUMNS, 0)
     assert "uc-bridge setup-r org.Hs.eg.db GO.db" in reason

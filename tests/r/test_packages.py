@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from uc_bridge import r
-from uc_bridge.r.packages import catalogue, software, with_dependencies
+from uc_bridge.r.installation import catalogue, software, with_dependencies
 
 REQUIRED = [name for name, package in catalogue().items() if package.need == "required"]
 

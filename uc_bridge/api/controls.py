@@ -21,7 +21,7 @@ from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.r.calls import current_seed, using
-from uc_bridge.r.packages import software
+from uc_bridge.r.installation import software
 from uc_bridge.runtime.executor import derive_seed, page_out, run_tasks
 from uc_bridge.stats.folds import shuffled_rows
 

@@ -36,7 +36,7 @@ def doctor() -> None:
     """Show which R and which R packages are used, and how to mend each gap."""
     import platform
 
-    from uc_bridge.r import call, installation, packages
+    from uc_bridge.r import call, installation
 
     typer.echo(f"uc-bridge {__version__} on Python {platform.python_version()}")
     r = installation.find()
@@ -45,21 +45,21 @@ def doctor() -> None:
         typer.echo(f"  library {library}")
     typer.echo()
     missing = []
-    for name, package in packages.catalogue().items():
+    for name, package in installation.catalogue().items():
         if package.need == "development":
             continue
-        version = packages.installed_version(name)
+        version = installation.installed_version(name)
         note = package.purpose
-        needed = packages.with_dependencies(name)
-        if absent := [each for each in needed if packages.installed_version(each) is None]:
+        needed = installation.with_dependencies(name)
+        if absent := [each for each in needed if installation.installed_version(each) is None]:
             cause = f"; cannot load without {', '.join(absent)}" * bool(version)
-            note += f" ({package.need}){cause}; run `{packages.remedy(*absent)}`"
+            note += f" ({package.need}){cause}; run `{installation.remedy(*absent)}`"
             missing += absent * (package.need == "required")
         typer.echo(f"{name:<16} {version or 'missing':<8} {note}")
     call("base::getRversion")
     typer.echo("\nR starts and answers from Python.")
     if missing:
-        raise UcBridgeError(str(packages.unavailable(*dict.fromkeys(missing))))
+        raise UcBridgeError(str(installation.unavailable(*dict.fromkeys(missing))))
 
 
 def setup_r(
@@ -76,7 +76,7 @@ def setup_r(
 ) -> None:
     """Install the R packages that are missing, and on Debian R itself."""
     from uc_bridge.r.install import install
-    from uc_bridge.r.packages import catalogue
+    from uc_bridge.r.installation import catalogue
 
     asked = {"required": True, "optional": optional, "development": development}
     wanted = names or [name for name, package in catalogue().items() if asked[package.need]]

@@ -36,7 +36,7 @@ from uc_bridge.tl.sample_quality import Components
 ENRICHMENT_COLUMNS = ["method", *enrichment.COLUMNS]
 MIN_SHARE_OF_FITS = 0.5
 MIN_GENES = 3
-SET_SIZES = (10, 500)
+SET_SIZES: tuple[int, int] = (10, 500)
 
 
 class FeatureEnrichment(NamedTuple):

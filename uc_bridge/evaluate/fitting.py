@@ -31,7 +31,7 @@ from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
 from uc_bridge.models.base import Method, Needs, name_order
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.r.adapters import easier
-from uc_bridge.r.packages import software
+from uc_bridge.r.installation import software
 from uc_bridge.runtime import cache
 from uc_bridge.runtime.executor import page_out, run_tasks
 from uc_bridge.runtime.fingerprints import Opaque, fingerprint

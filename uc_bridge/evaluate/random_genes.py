@@ -14,7 +14,7 @@ from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import usable_genes
-from uc_bridge.r.packages import software
+from uc_bridge.r.installation import software
 from uc_bridge.runtime.executor import derive_seed, run_tasks
 
 

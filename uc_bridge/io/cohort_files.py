@@ -21,10 +21,9 @@ from scipy.sparse import csr_matrix
 
 from uc_bridge.cohort import UNS_KEY, check_format, layers, values
 from uc_bridge.errors import InputError, is_out_of_memory, some
-from uc_bridge.r.experiments import sorted_uns, to_anndata, unpacked
+from uc_bridge.r.conversion import encode
+from uc_bridge.r.experiments import sorted_uns, to_anndata, typed_columns, unpacked
 from uc_bridge.r.objects import ask
-from uc_bridge.r.originals import typed_columns
-from uc_bridge.r.to_r import encode
 from uc_bridge.runtime.output import check_room, staged
 from uc_bridge.runtime.storable import own_name, restored, storable
 

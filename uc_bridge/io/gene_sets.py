@@ -21,7 +21,7 @@ from uc_bridge.io.tables.text import (
     labelled,
     lines,
 )
-from uc_bridge.r.packages import unavailable
+from uc_bridge.r.installation import unavailable
 
 _HEADERS = (*SYMBOL_LABELS, *GENE_LABELS)
 

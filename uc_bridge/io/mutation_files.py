@@ -24,9 +24,9 @@ from uc_bridge.io.tables.text import (
     labelled,
     lines,
 )
+from uc_bridge.r.calls import source
 from uc_bridge.r.errors import RError
-from uc_bridge.r.namespaces import source
-from uc_bridge.r.packages import require, unavailable
+from uc_bridge.r.installation import require, unavailable
 from uc_bridge.runtime.fingerprints import SCRIPTS
 
 SHORT_KINDS = ("nonsense", "frameshift", "splice site", "in-frame", "missense", "other")

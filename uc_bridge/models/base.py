@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from uc_bridge import r
+import uc_bridge.r as r
 from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, numeric, outcome
 from uc_bridge.errors import InputError, option

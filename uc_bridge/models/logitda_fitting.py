@@ -20,7 +20,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 from scipy.special import expit, kolmogorov
 
-from uc_bridge import r
+import uc_bridge.r as r
 from uc_bridge.cohort import Floats, fold_groups, info, outcome, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes

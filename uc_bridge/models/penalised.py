@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge import r
+import uc_bridge.r as r
 from uc_bridge.categories import is_category
 from uc_bridge.cohort import CLINICAL_FIELDS, ENDPOINTS, SURVIVAL_ENDPOINTS, numeric, outcome
 from uc_bridge.errors import InputError, option, some
@@ -233,7 +233,7 @@ METHODS += [
 
 
 BASELINE = "tmb-clinical"
-REDUCED_BASELINE = f"{BASELINE}-reduced"
+REDUCED_BASELINE: str = f"{BASELINE}-reduced"
 
 _FIELDS = ("tmb", *CLINICAL_FIELDS)
 

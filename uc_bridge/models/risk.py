@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge import r
+import uc_bridge.r as r
 from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import ENDPOINTS, SURVIVAL_ENDPOINTS, Floats, info
 from uc_bridge.errors import InputError, some

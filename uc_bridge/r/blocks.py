@@ -8,12 +8,18 @@ from typing import Any, Self
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.r import running
-from uc_bridge.r.calls import checked_seed, current_seed, found_function, using
+from uc_bridge.r.calls import (
+    RPackage,
+    checked_seed,
+    current_seed,
+    found_function,
+    opened_package,
+    using,
+)
+from uc_bridge.r.conversion import Function, checked_code
 from uc_bridge.r.errors import RError
-from uc_bridge.r.namespaces import RPackage, opened_package
 from uc_bridge.r.objects import RFigure, RObject, ask, invoke
 from uc_bridge.r.session import Supervisor
-from uc_bridge.r.to_r import Function, checked_code
 
 _BLOCK = Function("run_block", True)
 

@@ -13,7 +13,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.r import installation, session
 from uc_bridge.r.calls import call
 from uc_bridge.r.errors import RError
-from uc_bridge.r.packages import Package, catalogue, installed_version, unavailable
+from uc_bridge.r.installation import Package, catalogue, installed_version, unavailable
 from uc_bridge.runtime.fingerprints import SCRIPTS
 
 Say = Callable[[str], object]

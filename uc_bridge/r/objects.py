@@ -16,11 +16,10 @@ from anndata import AnnData
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.r import experiments, session
+from uc_bridge.r.conversion import Function
 from uc_bridge.r.errors import RError
-from uc_bridge.r.returned import RList
 from uc_bridge.r.running import Canvas, Conversation, notebook, run
-from uc_bridge.r.text import texts
-from uc_bridge.r.to_r import Function
+from uc_bridge.r.vectors import RList, texts
 from uc_bridge.r.wire import Held, Node
 from uc_bridge.runtime.output import staged
 

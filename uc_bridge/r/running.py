@@ -12,10 +12,9 @@ from typing import Any
 
 from uc_bridge.errors import InputError
 from uc_bridge.r import session
+from uc_bridge.r.conversion import Callback, Function, decode, encode, encode_argument
 from uc_bridge.r.errors import RError, RWarning
-from uc_bridge.r.from_r import decode
-from uc_bridge.r.text import integers, text, texts
-from uc_bridge.r.to_r import Callback, Function, encode, encode_argument
+from uc_bridge.r.vectors import integers, text, texts
 from uc_bridge.r.wire import NULL, Held, Node
 from uc_bridge.runtime import cache
 

@@ -29,7 +29,7 @@ import numpy as np
 
 from uc_bridge.r import installation
 from uc_bridge.r.errors import RError
-from uc_bridge.r.text import integers, text, texts
+from uc_bridge.r.vectors import integers, text, texts
 from uc_bridge.r.wire import NULL, Channel, Held, Node
 from uc_bridge.runtime.fingerprints import SCRIPTS
 

@@ -1,17 +1,23 @@
-"""Arrays, columns and tables to R: exactly, or not at all."""
+"""Arrays, text, columns and tables in R's own types: exactly, or not at all.
+
+It is noted beside the value, which stays plain numpy or pandas, and goes back to R with it.
+`r_scripts/bridge/returned.R` then gives R the original, unless the value has been changed.
+"""
 
 import datetime
-from collections.abc import Iterable
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pandas as pd
+from anndata._io.specs import _REGISTRY
 from numpy.typing import NDArray
 
 from uc_bridge.errors import InputError, some
-from uc_bridge.r import returned
-from uc_bridge.r.text import integers, text
+from uc_bridge.r.errors import RError
 from uc_bridge.r.wire import (
     LARGEST_INTEGER,
     NA_DOUBLE_BITS,
@@ -20,6 +26,168 @@ from uc_bridge.r.wire import (
     R_NAN_BITS,
     Node,
 )
+
+_FEW = 16
+
+
+def integers(values: object) -> Node:
+    """Whole numbers that are known to be in R's range."""
+    return "integer", np.array(values, dtype=np.intc, ndmin=1).data, {}
+
+
+def text(items: Sequence[str], missing: NDArray[np.bool_] | None = None) -> Node:
+    """A character vector. Raises `TypeError` for an item that is not text."""
+    joined = "\0".join(items) + "\0" * bool(items)
+    if joined.count("\0") == len(items):
+        with suppress(UnicodeEncodeError):
+            if missing is None and len(items) <= _FEW:
+                return "texts", [item.encode() for item in items], {}
+            packed: Node = ("raw", memoryview(joined.encode()), {})
+            places: object = [] if missing is None else np.flatnonzero(missing) + 1
+            facts = map(integers, (len(items), places, joined.isascii()))
+            return "from_packed", [packed, *facts], {}
+    wrong = next(i for i in items if "\0" in i or any("\ud800" <= c <= "\udfff" for c in i))
+    raise InputError(
+        f"R cannot hold the text {wrong[:50]!r}: it has a NUL or is not valid Unicode. "
+        "Remove those characters."
+    )
+
+
+def texts(node: Node) -> list:
+    """The items of a character vector from R, with None for NA. NULL has none."""
+    if node[0] == "null":
+        return []
+    packed, missing = node[1]
+    try:
+        items: list[str | None] = packed.decode().split("\0")
+    except UnicodeDecodeError as error:
+        raise RError(
+            f"R returned text that is not UTF-8, near {packed[error.start :][:20]!r}. "
+            "Convert it in R, as with iconv(x, 'latin1', 'UTF-8')."
+        ) from None
+    items.pop()
+    for place in memoryview(missing).cast("i"):
+        items[place - 1] = None
+    return items
+
+
+_KEY = "uc_bridge.r"
+_of_arrays: dict[int, bytes] = {}
+
+
+class _WithRoom:
+    """Python's own types have no room for a note. A pickle or a copy is of the plain type."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        plain = type(self).__bases__[-1]
+        return plain, (plain(self),)
+
+
+class RList(_WithRoom, list):
+    """A list from R, which goes back as a list although its items would make a vector."""
+
+
+class RDict(_WithRoom, dict): ...
+
+
+class RFloat(_WithRoom, float): ...
+
+
+class RInt(_WithRoom, int): ...
+
+
+class RStr(_WithRoom, str): ...
+
+
+_WITH_ROOM: dict[type, type] = {list: RList, dict: RDict, float: RFloat, int: RInt, str: RStr}
+
+
+def _write_plain(store: Any, key: str, value: Any, *, _writer: Any, **options: Any) -> None:
+    _writer.write_elem(store, key, type(value).__bases__[-1](value), **options)
+
+
+# anndata chooses how to write a value of `uns` by its exact type, and has no public way to add one.
+for _store, _type, _modifiers in list(_REGISTRY.write):
+    if _type in _WITH_ROOM:
+        _REGISTRY.write[_store, _WITH_ROOM[_type], _modifiers] = _write_plain
+        _REGISTRY.write_specs[_WITH_ROOM[_type]] = _REGISTRY.write_specs[_type]
+
+
+def _note(table: pd.DataFrame | pd.Series, **facts: Any) -> None:
+    # pandas hands `attrs` on to copies and selections. An OrderedDict's own attributes are copied
+    # and pickled with it, need no uc_bridge to unpickle, and stay out of a Parquet file.
+    vars(table.attrs.setdefault(_KEY, OrderedDict())).update(facts)
+
+
+def _noted(table: pd.DataFrame | pd.Series, fact: str) -> Any:
+    return getattr(table.attrs.get(_KEY), fact, None)
+
+
+def with_original(value: Any, original: bytes) -> Any:
+    """The value, with R's serialised value noted. A lone flag, date or NA cannot have it."""
+    if type(value) in _WITH_ROOM:
+        value = _WITH_ROOM[type(value)](value)
+    if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
+        # A factor's contrasts follow its dtype into any table, and through any selection.
+        vars(value.dtype)[_KEY] = original
+    if isinstance(value, pd.DataFrame | pd.Series):
+        _note(value, original=original, dimensions=value.ndim)
+    elif isinstance(value, np.ndarray):
+        _of_arrays[id(value)] = original
+        weakref.finalize(value, _of_arrays.pop, id(value), None).atexit = False
+    elif hasattr(value, "__dict__") and value is not pd.NA and value is not pd.NaT:
+        vars(value)[_KEY] = original
+    return value
+
+
+def original_of(value: Any) -> bytes | None:
+    if isinstance(value, np.ndarray):
+        return _of_arrays.get(id(value))
+    if not isinstance(value, pd.DataFrame | pd.Series):
+        return getattr(value, "__dict__", {}).get(_KEY)
+    if _noted(value, "dimensions") == value.ndim:
+        return _noted(value, "original")
+    return (_noted(value, "by_column") or {}).get(value.name) if value.ndim == 1 else None
+
+
+def with_original_columns(frame: pd.DataFrame, originals: dict[str, bytes]) -> None:
+    """Note the same of each column, for when it is taken from the table."""
+    if originals:
+        _note(frame, by_column=originals)
+
+
+def as_matrix(frame: pd.DataFrame, rows: bytes, columns: bytes) -> pd.DataFrame:
+    """Note that this was a matrix, with these names, each followed by a NUL."""
+    _note(frame, shape=frame.shape, rows=rows, columns=columns)
+    return frame
+
+
+def is_matrix(frame: pd.DataFrame) -> bool:
+    """Whether this is a matrix from R, a part of it or its transpose, with no column added."""
+    shape = _noted(frame, "shape")
+    if shape is None or len({dtype.kind.replace("i", "f") for dtype in set(frame.dtypes)}) > 1:
+        return False
+    if frame.shape in (shape, shape[::-1]) or frame.columns.dtype.kind == "i":
+        return True
+    sides = (_noted(frame, side).decode().split("\0") for side in ("columns", "rows"))
+    return any(frame.columns.isin(names).all() for names in sides)
+
+
+def as_numbered(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Note that R numbered these rows from 1 to `count`, as pandas does from 0."""
+    _note(frame, count=count)
+    return frame
+
+
+def numbered_rows(frame: pd.DataFrame) -> int | None:
+    """That count, if the index still holds those numbers. pandas' default index always does."""
+    count, index = _noted(frame, "count"), frame.index
+    if index.name is not None or index.dtype.kind != "i":
+        return None
+    if index.equals(pd.RangeIndex(len(index))):
+        return len(index)
+    return count if count is not None and 0 <= index.min() <= index.max() < count else None
+
 
 # R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
 NO_ZONE, UTC = "GMT", "UTC"
@@ -34,7 +202,7 @@ def having(node: Node, **attributes: Node) -> Node:
     return node[0], node[1], node[2] | {k: v for k, v in attributes.items() if v[0] != "null"}
 
 
-def with_original(node: Node, original: bytes | None) -> Node:
+def node_with_original(node: Node, original: bytes | None) -> Node:
     """The node of a value that came from R, with what R knew about it."""
     if original is None:
         return node
@@ -208,7 +376,7 @@ def sparse(matrix: Any) -> Node:
 def column(series: pd.Series, labels: Node = NULL) -> Node:
     node = having(_values(series), names=labels)
     is_factor = isinstance(series.dtype, pd.CategoricalDtype)
-    return with_original(node, returned.original_of(series.dtype)) if is_factor else node
+    return node_with_original(node, original_of(series.dtype)) if is_factor else node
 
 
 def _values(series: pd.Series) -> Node:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uc_bridge import __version__
+import uc_bridge
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the scripts inside the package; a checkout keeps them beside it.
@@ -41,7 +41,7 @@ LIBRARIES = {
 @cache
 def python_software() -> dict[str, str]:
     """Versions, and a digest of uc_bridge's own code and data, which change between releases."""
-    found = {"uc_bridge": __version__, "uc_bridge source": _source_digest()}
+    found = {"uc_bridge": uc_bridge.__version__, "uc_bridge source": _source_digest()}
     found["Python"] = platform.python_version()
     for name in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # conda names some of them otherwise.

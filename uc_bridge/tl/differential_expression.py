@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import stats
 
-from uc_bridge import r
+import uc_bridge.r as r
 from uc_bridge.categories import DECLARED, GroupBy, column_of, is_declared_category, level_text
 from uc_bridge.cohort import Floats, check_if_cohort, info, one_per_patient, patients, values
 from uc_bridge.errors import InputError, some

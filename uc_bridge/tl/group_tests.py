@@ -9,7 +9,7 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control, fisher_exact, kruskal, mannwhitneyu
 
-from uc_bridge import r
+import uc_bridge.r as r
 from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import Floats, check_if_cohort, one_per_patient, outcome

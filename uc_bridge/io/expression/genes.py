@@ -16,7 +16,7 @@ from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import GENE_LABELS, SYMBOL_LABELS, UNKNOWN, labelled
 from uc_bridge.pp.units import GENOME_WIDE
 from uc_bridge.r.adapters.annotation import LENGTH_PACKAGE
-from uc_bridge.r.packages import unavailable
+from uc_bridge.r.installation import unavailable
 
 LENGTH_LABELS = ("length", "genelength", "lengthbp", "exonlength", "exoniclength", "efflength")
 ENSEMBL = re.compile(r"ENS[A-Z]*G\d+.*")

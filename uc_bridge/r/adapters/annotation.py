@@ -12,7 +12,7 @@ import pandas as pd
 from uc_bridge.errors import InputError, UcBridgeError, some
 from uc_bridge.r import installation
 from uc_bridge.r.calls import call_package_script, require
-from uc_bridge.r.packages import installed_version
+from uc_bridge.r.installation import installed_version
 from uc_bridge.runtime.cache import cache_folder
 from uc_bridge.runtime.output import staged
 

@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 from uc_bridge.categories import is_category, is_declared_category
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
-from uc_bridge.r import to_r
+from uc_bridge.r import conversion
 from uc_bridge.r.calls import call_package_script
 
-Formula = str | Sequence[str] | to_r.Formula
+Formula = str | Sequence[str] | conversion.Formula
 Contrast = str | Sequence[Any]
 """`(column, level, reference)`, a numeric column, or a pair of these for their interaction."""
 Term = tuple[str, ...]
@@ -31,7 +31,7 @@ Term = tuple[str, ...]
 
 def formula_terms(design: Formula, known: list[str]) -> list[Term]:
     """`a * b` is `a + b + a:b`. A name among the `known` ones may hold those signs."""
-    if isinstance(design, to_r.Formula):
+    if isinstance(design, conversion.Formula):
         design = design.text
     if not isinstance(design, str):
         return [(column,) for column in dict.fromkeys(design)]
@@ -111,8 +111,8 @@ def left_out_terms(
     gone = [term for term in terms if term not in staying]
     if not staying < set(terms) or any(lost < term for lost in gone for term in staying):
         raise InputError(
-            f"`reduced` is '{formula_text(reduced)}'. Give the design less the terms to test, with the "
-            "main effects of any interaction that stays."
+            f"`reduced` is '{formula_text(reduced)}'. Give the design less the terms to test, "
+            "with the main effects of any interaction that stays."
         )
     if tested and frozenset(tested) not in gone:
         raise InputError(

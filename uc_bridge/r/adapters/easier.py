@@ -14,7 +14,7 @@ from uc_bridge.errors import InputError, option, some
 from uc_bridge.r.adapters.counts import read_counts
 from uc_bridge.r.calls import call_package_script, require, using
 from uc_bridge.r.errors import RError, RUnavailable
-from uc_bridge.r.packages import installed_version, unavailable
+from uc_bridge.r.installation import installed_version, unavailable
 from uc_bridge.runtime.cache import cache_folder, cache_root
 from uc_bridge.runtime.output import sha256, staged
 

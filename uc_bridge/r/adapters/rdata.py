@@ -11,11 +11,10 @@ from scipy.sparse import issparse
 
 from uc_bridge.errors import InputError
 from uc_bridge.r import experiments
-from uc_bridge.r.calls import call_package_script, require
+from uc_bridge.r.calls import call_package_script, require, source
 from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import SCRIPTS
-from uc_bridge.r.namespaces import source
-from uc_bridge.r.packages import require as require_installed
+from uc_bridge.r.installation import require as require_installed
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from uc_bridge.cohort import Floats, tie_times
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.calls import call_package_script
 from uc_bridge.r.errors import RError
-from uc_bridge.r.packages import unavailable
+from uc_bridge.r.installation import unavailable
 
 # With fewer patients on either side of a horizon, one of them decides the AUC.
 LEAST_AT_HORIZON = 5

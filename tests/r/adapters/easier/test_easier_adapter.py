@@ -20,7 +20,7 @@ NAMED = ["CD8A", "HLA-DRA", "GZMA", "PRF1", "CCL2", "CCL3", "T1", "T2", "T3", "T
 
 
 def test_without_the_package_the_message_gives_both_commands(monkeypatch):
-    monkeypatch.setattr("uc_bridge.r.packages.installed_version", lambda _: None)
+    monkeypatch.setattr("uc_bridge.r.installation.installed_version", lambda _: None)
     with pytest.raises(ucb.r.RError, match=r"setup-r easier easierData.*download_easier_data"):
         ucb.r.easier(ucb.datasets.simulate(10, 150))
 

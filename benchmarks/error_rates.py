@@ -211,13 +211,16 @@ def truth(world, name, every_metric=False):
     return dict(table.mean())
 
 
-def any_verdicts(methods, looks=1):
+def any_verdicts(methods, n_subgroups=1):
     """Whether there is a verdict on any pair, on any pair with TMB, and against chance."""
-    pairs = verdicts.paired_differences(methods, looks)
+    pairs = verdicts.paired_differences(methods, n_subgroups)
     with_tmb = (pairs["method_a"] == "tmb").to_numpy()
     shown = pairs["distinguishable"].to_numpy(dtype=bool)
     chance = (
-        ranking(methods, looks).query("method != 'tmb'")["verdict"].isin(["better", "worse"]).any()
+        ranking(methods, n_subgroups)
+        .query("method != 'tmb'")["verdict"]
+        .isin(["better", "worse"])
+        .any()
     )
     return {
         "Any pair": shown[~with_tmb].any(),

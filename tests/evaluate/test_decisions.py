@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 import uc_bridge as ucb
 from uc_bridge.evaluate.evaluation import decision_curves
 from uc_bridge.pl import performance
-from uc_bridge.report.page import Picture, Table
+from uc_bridge.report.page import Picture, TableBlock
 from uc_bridge.report.performance import decisions, paired
 
 COHORT = ucb.datasets.simulate(120, 150)
@@ -92,7 +92,7 @@ def test_the_figure_draws_the_table_and_refuses_mixed_patients(result):
 
 def test_the_report_has_one_figure_and_each_difference_from_the_baseline(result):
     assert sum(isinstance(block, Picture) for block in decisions(result).blocks) == 1
-    tables = {b.caption: b.rows for b in paired(result).blocks if isinstance(b, Table)}
+    tables = {b.caption: b.rows for b in paired(result).blocks if isinstance(b, TableBlock)}
     table = tables["Every method against tmb-clinical"].set_index("Method")
     auc = result.headline.set_index("method")["estimate"]
     gain = auc["integrated"] - auc["tmb-clinical"]

@@ -10,7 +10,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 import uc_bridge as ucb
-from uc_bridge.report.page import Section, Table
+from uc_bridge.report.page import Section, TableBlock
 
 HOSTILE = "<script>document.title='x'</script>$\\frac{$"
 SORTED = ["-0.50 (-1 to 0)", "-0.05", "< 0.001", "0.001", "9", "10", "1,200", "none", ""]
@@ -30,7 +30,7 @@ def report(result, tmp_path_factory):
     names = [f"<i>gene</i> {number}" for number in range(2, 11)]
     rows = pd.DataFrame({"<b>Name</b>": names, "Value": SORTED}).sample(frac=1, random_state=0)
     return result.write(
-        tmp_path_factory.mktemp("results"), sections=[Section("Mine", [Table(rows)])]
+        tmp_path_factory.mktemp("results"), sections=[Section("Mine", [TableBlock(rows)])]
     )
 
 

@@ -8,7 +8,7 @@ from lifelines.statistics import logrank_test
 
 import uc_bridge as ucb
 from uc_bridge.report import background, methods, performance
-from uc_bridge.report.page import Bullets, Picture, Table, Text
+from uc_bridge.report.page import Bullets, Picture, TableBlock, Text
 
 MINE = {"CXCL9": 1.0, "IFNG": 0.5}
 
@@ -61,7 +61,7 @@ def test_a_protective_score_has_a_curve_with_a_hazard_ratio_below_one():
 
 
 def test_the_flow_and_table_one_count_everyone(result):
-    flow, *_, table_one = (t.rows for t in blocks(background.patients(result), Table))
+    flow, *_, table_one = (t.rows for t in blocks(background.patients(result), TableBlock))
     first, second = (column for _, column in flow.set_index(" ").items())
     men = result.cohort.n_obs
     assert first[["Samples imported", "Samples selected"]].tolist() == [120, men]

@@ -20,13 +20,15 @@ def test_independent_tests_get_sidaks_correction_and_copies_get_none():
     np.testing.assert_allclose(max_t(Z, np.ones((4, 1)))[0], P, atol=0.01)
 
 
-@pytest.mark.parametrize("looks", [1, 3])
-def test_the_level_and_the_adjusted_p_values_give_one_verdict(looks):
+@pytest.mark.parametrize("n_subgroups", [1, 3])
+def test_the_level_and_the_adjusted_p_values_give_one_verdict(n_subgroups):
     rng = np.random.default_rng(0)
     for _ in range(30):
         loadings = rng.normal(1, 1, (6, 10))
         z = rng.normal(2.6, 0.2, 6)
-        adjusted, level = max_t(z, loadings / np.linalg.norm(loadings, axis=1)[:, None], looks)
+        adjusted, level = max_t(
+            z, loadings / np.linalg.norm(loadings, axis=1)[:, None], n_subgroups
+        )
         assert ((adjusted < 0.05) == (2 * norm.sf(z) < level)).all()
 
 

@@ -37,7 +37,7 @@ from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
 from uc_bridge.models.penalised import BASELINE
 from uc_bridge.models.registry import MethodSpec
-from uc_bridge.report.page import Block, Section, Table, Text
+from uc_bridge.report.page import Block, Section, TableBlock, Text
 from uc_bridge.runtime.executor import page_out
 from uc_bridge.runtime.output import check_folder
 from uc_bridge.runtime.settings import running
@@ -208,18 +208,19 @@ def compare(
     tested, groups = plan.tested, plan.subgroups(by)
     obs = {label: own_columns(source, specs) for label, (_, source) in tested.items()}
     within = {
-        label: base.within(source, trial.judged_on[0]) for label, (trial, source) in tested.items()
+        label: base.within(source, scheme.judged_on[0])
+        for label, (scheme, source) in tested.items()
     }
     designs = {label: design for label, design in within.items() if design}
     to_pool = plan.sources(designs)
     quality, components = assess(assessed)
 
-    runs = [each for trial, _ in tested.values() for each in enrol(trial, specs, min_coverage)]
-    usable = [each.spec for each in runs if each.trial is cv and not each.lacking]
+    runs = [each for scheme, _ in tested.values() for each in enrol(scheme, specs, min_coverage)]
+    usable = [each.spec for each in runs if each.scheme is cv and not each.lacking]
     usable = [spec for spec in usable if not is_baseline_model(spec)]
     shuffles = [splits.permuted(cv, number + 1, seed) for number in range(permutations)]
     runs += [Run(shuffle, spec) for shuffle in shuffles for spec in usable]
-    # The fits use the trials' copies. A cohort that the caller holds is left as it is.
+    # The fits use the schemes' copies. A cohort that the caller holds is left as it is.
     loaded = zip((everyone, *others), (cohort, *sources), strict=True)
     page_out(*(each for each, source in loaded if each is not source))
 
@@ -236,7 +237,8 @@ def compare(
             **vars(tables),
             cohort=given_main,
             patients={
-                label: obs[label].loc[trial.test.obs_names] for label, (trial, _) in tested.items()
+                label: obs[label].loc[scheme.test.obs_names]
+                for label, (scheme, _) in tested.items()
             },
             everyone=obs,
             flow=plan.flow(imported),
@@ -421,5 +423,5 @@ def _differential_expression(cohort: AnnData) -> Section:
         "patients, so none of the methods above draws on it."
     )
     shown = hits[["log2_fold_change", "p_adjusted", "planted programme"]].head(10)
-    blocks: list[Block] = [Text(text), Table(shown.rename_axis("gene").reset_index())]
+    blocks: list[Block] = [Text(text), TableBlock(shown.rename_axis("gene").reset_index())]
     return Section(title, blocks, "responders against the rest, by DESeq2 in R")

@@ -92,13 +92,13 @@ def random_gene_control(
     (part,), notes = screen([everyone], conditions(subset), [spec.needs], all_visits=all_visits)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    trial = splits.cross_validation(
+    scheme = splits.cross_validation(
         part, [spec.needs], endpoint, folds=folds, repeats=repeats, seed=seed
     )
-    run = Run(trial, spec, trial.lacking(spec, MIN_COVERAGE))
+    run = Run(scheme, spec, scheme.lacking(spec, MIN_COVERAGE))
     execute([run], seed=seed, jobs=jobs, progress=progress)
     if run.status != "ok":
-        raise InputError(f"{spec.name} cannot run on cohort '{trial.label}': {run.notes[0]}")
+        raise InputError(f"{spec.name} cannot run on cohort '{scheme.label}': {run.notes[0]}")
     return control(run, draws=draws, n_genes=n_genes, seed=seed, jobs=jobs, progress=progress)
 
 

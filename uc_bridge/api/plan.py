@@ -1,4 +1,4 @@
-"""The trials of a comparison: who is fitted on and who is scored."""
+"""The schemes of a comparison: who is fitted on and who is scored."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import splits, subgroups
-from uc_bridge.evaluate.added_value import Design
+from uc_bridge.evaluate.added_value import BaselineDesign
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
-from uc_bridge.evaluate.splits import Trial, shared_patients
+from uc_bridge.evaluate.splits import ValidationScheme, shared_patients
 from uc_bridge.models.base import Needs
 from uc_bridge.pp.merge import CORRECTIONS
 from uc_bridge.pp.overlap import Overlap, overlap
@@ -35,15 +35,15 @@ _Z_SCORED_INPUT = (
 
 @dataclass
 class Plan:
-    """Starts from the cross-validation, to which the other trials are added."""
+    """Starts from the cross-validation, to which the other schemes are added."""
 
-    cv: Trial
+    cv: ValidationScheme
     train: AnnData
     needs: Sequence[Needs]
 
     def __post_init__(self) -> None:
         self.tested = {self.cv.label: (self.cv, self.train)}
-        """By label, each trial and the cohort, as given, whose samples it scores."""
+        """By label, each scheme and the cohort, as given, whose samples it scores."""
         self._overlaps: list[pd.DataFrame] = []
         self._skipped: list[str] = []
         self._left_out: str | None = None
@@ -55,16 +55,16 @@ class Plan:
         """The training patients that were left out of a cohort's models."""
 
     def hold_out(self, test: AnnData) -> None:
-        trial = splits.held_out(self.train, test, self.needs, self.cv.endpoint)
-        self.tested[trial.label] = trial, test
+        scheme = splits.held_out(self.train, test, self.needs, self.cv.endpoint)
+        self.tested[scheme.label] = scheme, test
 
     def validate(self, other: AnnData, whole: AnnData) -> str:
-        """Return the trial's label. Patients are sought in the `whole` cohort, not a subset."""
+        """Return the scheme's label. Patients are sought in the `whole` cohort, not a subset."""
         label, found = unused(info(other).name, self.tested), overlap(whole, other)
-        trial = splits.validation(
+        scheme = splits.validation(
             self.train, other, self.needs, self.cv.endpoint, label=label, found=found
         )
-        self.tested[label] = trial, other
+        self.tested[label] = scheme, other
         shared = shared_patients(self.train, found, label)
         self._overlaps.append(shared.pairs)
         self._matches[label] = found
@@ -80,25 +80,25 @@ class Plan:
                 # A merge has already joined its patients, and on uncorrected values.
                 found = None if merged_by(test) else overlap(rest, test)
                 shared = shared_patients(rest, found, label, same_ids_as=test)
-                trial = splits.held_out(
+                scheme = splits.held_out(
                     rest[~shared.in_both], test, self.needs, self.cv.endpoint, notes=shared.notes
                 )
             except InputError as error:
                 self._skipped.append(f"'{label}' was not scored. {error}")
                 continue
-            self.tested[label] = trial, test
+            self.tested[label] = scheme, test
             self._overlaps.append(shared.pairs)
             self._parts.append(label)
             self._untrained[label] = count_patients(rest, shared.in_both)
         if len(self.tested) == before:
             raise InputError(f"No value of '{column}' can be left out. {self._skipped[0]}")
 
-    def sources(self, designs: Mapping[str, Design]) -> dict[str, Source]:
+    def sources(self, designs: Mapping[str, BaselineDesign]) -> dict[str, Source]:
         """The cohorts to pool. The values that were left out stand in for the first cohort."""
         cohorts = {
             label: cohort
-            for label, (trial, cohort) in self.tested.items()
-            if trial.judged_on == (trial.endpoint,) and not (trial is self.cv and self._parts)
+            for label, (scheme, cohort) in self.tested.items()
+            if scheme.judged_on == (scheme.endpoint,) and not (scheme is self.cv and self._parts)
         }
         # A held-out part is no second cohort.
         if len(cohorts) < 2 or not (self._parts or self._matches):
@@ -132,13 +132,13 @@ class Plan:
         return people
 
     def subgroups(self, by: str | None) -> Mapping[str, Mapping[str, pd.Index]]:
-        """For each trial, the subgroups' labels and samples."""
+        """For each scheme, the subgroups' labels and samples."""
         if by is None:
             return {}
         return {
             label: subgroups.levels(source, by, label)
-            for label, (trial, source) in self.tested.items()
-            if trial is self.cv or (by in source.obs and by != self._left_out)
+            for label, (scheme, source) in self.tested.items()
+            if scheme is self.cv or (by in source.obs and by != self._left_out)
         }
 
     def overlaps(self) -> pd.DataFrame:
@@ -147,7 +147,9 @@ class Plan:
         return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
 
     def notes(self) -> list[str]:
-        notes = [note for trial, _ in self.tested.values() for note in trial.notes] + self._skipped
+        notes = [
+            note for scheme, _ in self.tested.values() for note in scheme.notes
+        ] + self._skipped
         if not (method := merged_by(self.train)):
             return [*notes, _Z_SCORED_INPUT] if info(self.train).scale == "zscore" else notes
         notes.append(
@@ -169,16 +171,16 @@ class Plan:
         return [note] if merged_by(self.train) and members(self.train).nunique() > 1 else []
 
     def flow(self, imported: Mapping[str, int]) -> pd.DataFrame:
-        """`imported` has the samples that each file had. The other trials are of the first file."""
+        """`imported` has the samples that each file had. The other rows are of the first file."""
         rows = {}
-        for label, (trial, _) in self.tested.items():
+        for label, (scheme, _) in self.tested.items():
             rows[label] = {
                 "imported": imported.get(label, imported[self.cv.label]),
-                "trained_on": count_patients(trial.train) if trial.external else None,
+                "trained_on": count_patients(scheme.train) if scheme.external else None,
                 "left_out": self._untrained.get(label),
-                "genes": trial.train.n_vars if label in self._matches else None,
-                "standardised": trial.standardised,
-                "rescaled": trial.rescaled_fields,
+                "genes": scheme.train.n_vars if label in self._matches else None,
+                "standardised": scheme.standardised,
+                "rescaled": scheme.rescaled_fields,
             }
         counts = dict.fromkeys(["imported", "trained_on", "left_out", "genes"], "Int64")
         return pd.DataFrame.from_dict(rows, orient="index").astype(counts)

@@ -108,14 +108,14 @@ class Baseline:
     def columns(self) -> tuple[str, ...]:
         return (*self.required, *self.optional)
 
-    def within(self, cohort: AnnData, endpoint: str) -> "Design | None":
+    def within(self, cohort: AnnData, endpoint: str) -> "BaselineDesign | None":
         """The baseline as a cohort has it, or None if it lacks it."""
         own = self.narrowed(cohort, endpoint)
         if not own.columns or self.lacking(cohort):
             return None
         recorded = {name for name in cohort.obs if _is_recorded(cohort, name).any()}
         others = frozenset(recorded - set(own.columns))
-        return Design(own.columns, own.design(cohort), others, self.asked)
+        return BaselineDesign(own.columns, own.design(cohort), others, self.asked)
 
     def lacking(self, cohort: AnnData) -> str | None:
         absent = [name for name in self.required if not _is_recorded(cohort, name).any()]
@@ -147,7 +147,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Design:
+class BaselineDesign:
     """The baseline in one cohort."""
 
     columns: tuple[str, ...]
@@ -397,7 +397,7 @@ def ratio_table(
 
 
 def added_value_table(
-    rows: pd.DataFrame, scored: Mapping[str, Scored], design: Design
+    rows: pd.DataFrame, scored: Mapping[str, Scored], design: BaselineDesign
 ) -> pd.DataFrame:
     """`rows` are one cohort's headline metrics, of the methods to test."""
     found: dict[str, dict[str, Any]] = {}

@@ -17,7 +17,7 @@ from uc_bridge.evaluate.added_value import (
     ADDED_VALUE_COLUMNS,
     NOT_RUN,
     Baseline,
-    Design,
+    BaselineDesign,
     added_value_table,
     is_baseline_model,
 )
@@ -122,7 +122,7 @@ class Evaluation(Tables):
     `left_out` of training for being in both, the shared `genes`, whether expression was
     `standardised`, and the fields that were `rescaled`."""
     baseline: Baseline
-    designs: dict[str, Design]
+    designs: dict[str, BaselineDesign]
     """The baseline in each cohort that has it."""
     methods: pd.DataFrame
     """Each method's summary and reference."""

@@ -41,7 +41,7 @@ GENE_COLUMNS = ["length", "source_id"]
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredInputs:
     """The parts of a cohort that some methods may see."""
 
     columns: NDArray[np.intp]
@@ -51,7 +51,7 @@ class Declared:
     blocks: list[str]
 
 
-def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> Declared:
+def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> DeclaredInputs:
     """Columns are chosen, not dropped: a clinical table repeats its outcomes under many names."""
     if any(need.all_genes for need in needs):
         names = cohort.var_names
@@ -69,7 +69,7 @@ def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> Decl
     if any(need.scale == "tpm" for need in needs):
         layers.add("tpm")
     blocks = {name for need in needs for name in need.obsm}
-    return Declared(
+    return DeclaredInputs(
         columns,
         [name for name in fields if name in cohort.obs],
         sorted(layers & set(cohort.layers)),
@@ -133,8 +133,8 @@ class FitTask:
     seed: int
     reference_keys: tuple[str, ...] = ()
     """For a method that learns no outcomes, the cohorts whose samples together set its scale."""
-    followed_key: str | None = None
-    followed_rows: tuple[int, ...] = ()
+    survival_only_key: str | None = None
+    survival_only_rows: tuple[int, ...] = ()
     """Further samples to score, once the fit and its test scores are settled."""
 
 
@@ -146,8 +146,8 @@ class Fit:
     notes: tuple[str, ...] = ()
     importances: pd.Series | None = None
     error: str | None = None
-    followed: tuple[float, ...] = ()
-    """The scores of the task's `followed_rows`."""
+    survival_only: tuple[float, ...] = ()
+    """The scores of the task's `survival_only_rows`."""
 
 
 def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
@@ -181,7 +181,7 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
                 return Fit(error=OUT_OF_MEMORY)
             return Fit(error=f"{type(error).__name__}: {error}")
         notes = [*method.notes_, *(f"warning: {str(w.message).strip()[:200]}" for w in caught)]
-        followed = _followed_scores(method, cohorts, task)
+        survival_only = _survival_only_scores(method, cohorts, task)
     if np.isinf(scores).any():
         return Fit(error="it gave infinite scores")
     heaviest = np.argsort(-importances.abs().to_numpy(), kind="stable")[:MAX_FEATURES_KEPT]
@@ -191,17 +191,17 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
         method.median_,
         tuple(dict.fromkeys(notes)),
         importances.iloc[heaviest] if split.outcome_rows is None else None,
-        followed=followed,
+        survival_only=survival_only,
     )
 
 
-def _followed_scores(
+def _survival_only_scores(
     method: Method, cohorts: Mapping[str, AnnData], task: FitTask
 ) -> tuple[float, ...]:
-    scores = np.full(len(task.followed_rows), np.nan)
-    if task.followed_key:
-        rows = np.array(task.followed_rows)
-        samples = restrict(cohorts[task.followed_key], rows, [task.spec.needs], outcomes=False)
+    scores = np.full(len(task.survival_only_rows), np.nan)
+    if task.survival_only_key:
+        rows = np.array(task.survival_only_rows)
+        samples = restrict(cohorts[task.survival_only_key], rows, [task.spec.needs], outcomes=False)
         # No metric rests on them, so they must not fail the fit. The report counts who is scored.
         with suppress(Exception):
             scores[:] = np.ravel(method.score_samples(samples))
@@ -303,7 +303,7 @@ def _keys(
 
     def key(task: FitTask) -> str | None:
         spec, names = task.spec, (task.train_key, task.test_key, *task.reference_keys)
-        names += (task.followed_key,) if task.followed_key else ()
+        names += (task.survival_only_key,) if task.survival_only_key else ()
         if (id(spec), *names) not in methods:
             data = [inputs(cohorts[name], spec) for name in dict.fromkeys(names)]
             downloads = easier.digests() if "easierData" in spec.needs.r_packages else ()
@@ -314,7 +314,7 @@ def _keys(
             methods[(id(spec), *names)] = method
         method = methods[(id(spec), *names)]
         return method and fingerprint(
-            method, task.split, task.followed_rows, task.endpoint, task.seed
+            method, task.split, task.survival_only_rows, task.endpoint, task.seed
         )
 
     return [key(task) for task in tasks]
@@ -324,7 +324,7 @@ def _to_plain(fit: Fit) -> dict[str, Any]:
     weights = fit.importances
     return {
         "scores": fit.scores.tolist(),
-        "followed": list(fit.followed),
+        "followed": list(fit.survival_only),
         "threshold": float(fit.threshold),
         "median": float(fit.median),
         "notes": tuple(map(str, fit.notes)),
@@ -338,4 +338,4 @@ def _from_plain(entry: dict[str, Any]) -> Fit:
     importances = None if features is None else pd.Series(weights, features, dtype=float)
     scores = np.array(entry["scores"], dtype=float)
     fit = Fit(scores, entry["threshold"], entry["median"], entry["notes"], importances)
-    return replace(fit, followed=tuple(entry["followed"]))
+    return replace(fit, survival_only=tuple(entry["followed"]))

@@ -1,4 +1,4 @@
-"""One method's held-out scores in one trial, and the metrics that follow from them."""
+"""One method's held-out scores in one scheme, and the metrics that follow from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats, Outcome, fold_groups, one_per_patient, patients
 from uc_bridge.evaluate.fitting import Fit
-from uc_bridge.evaluate.splits import Trial
+from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.stats.intervals import TRAINING_INFLATION, Estimate, average
 from uc_bridge.stats.metrics import (
@@ -62,24 +62,26 @@ class Scored:
     """True when a fixed formula read another cohort as given, and was split at its median."""
 
     @classmethod
-    def gather(cls, trial: Trial, spec: MethodSpec, fits: Sequence[Fit], endpoint: str) -> Self:
-        shape = (trial.splits[-1].repeat + 1, trial.test.n_obs)
+    def gather(
+        cls, scheme: ValidationScheme, spec: MethodSpec, fits: Sequence[Fit], endpoint: str
+    ) -> Self:
+        shape = (scheme.splits[-1].repeat + 1, scheme.test.n_obs)
         score, call, fold = np.empty(shape), np.empty(shape), np.empty(shape, dtype=int)
         # A response score predicts survival with its sign turned.
-        sign = 1 if endpoint == trial.endpoint else -1
-        high_means = spec.estimator.high_means or _favoured_by(trial.endpoint)
+        sign = 1 if endpoint == scheme.endpoint else -1
+        high_means = spec.estimator.high_means or _favoured_by(scheme.endpoint)
         turned = high_means != _favoured_by(endpoint)
         # Survival is split where the score as defined is above its median, so ties turn with it.
         above = np.greater_equal if turned and endpoint != "response" else np.greater
-        for split, fit in zip(trial.splits, fits, strict=True):
+        for split, fit in zip(scheme.splits, fits, strict=True):
             cells = (split.repeat, split.test)
             cut = fit.threshold if endpoint == "response" else sign * fit.median
             score[cells], fold[cells] = sign * fit.scores, split.fold
             call[cells] = np.nan if np.isnan(cut) else above(score[cells], cut)
-        observed, test = trial.outcome(endpoint), trial.test
+        observed, test = scheme.outcome(endpoint), scheme.test
         everyone = cls(
             spec,
-            trial.external,
+            scheme.external,
             endpoint,
             test.obs_names,
             patients(test),
@@ -89,7 +91,7 @@ class Scored:
             fold,
             fold_groups(test),
             turned,
-            trial.own_values,
+            scheme.own_values,
         )
         return everyone.only(observed.known & ~np.isnan(score).any(axis=0))
 

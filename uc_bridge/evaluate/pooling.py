@@ -15,13 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtrit
 
 from uc_bridge.cohort import Floats
-from uc_bridge.evaluate.added_value import (
-    Design,
-    Tested,
-    ratio_table,
-    stratum,
-    with_fields,
-)
+from uc_bridge.evaluate.added_value import BaselineDesign, Tested, ratio_table, stratum, with_fields
 from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.verdicts import (
     BENCHMARKS,
@@ -66,7 +60,7 @@ class Source:
     """`ACROSS` for a cohort of several types."""
     left_out: bool = False
     """True when its models were fitted on other sources, whose own models were fitted on it."""
-    baseline: Design | None = None
+    baseline: BaselineDesign | None = None
     methods: Mapping[str, Scored] = field(default_factory=dict)
 
     def scored_by(self, methods: Sequence[Scored]) -> "Source":
@@ -84,7 +78,7 @@ class Source:
         return replace(self, methods=own)
 
 
-class _Part(NamedTuple):
+class _Contribution(NamedTuple):
     """What one source puts into one pooled figure."""
 
     source: Source
@@ -93,8 +87,8 @@ class _Part(NamedTuple):
     figure: Any
 
 
-_Measure = Callable[[Source, Scored], _Part | None]
-_Pools = dict[str, list[_Part]]
+_Measure = Callable[[Source, Scored], _Contribution | None]
+_Pools = dict[str, list[_Contribution]]
 """By method."""
 
 
@@ -149,33 +143,37 @@ class Pool:
                     earlier.append(part)
         return {method: parts for method, parts in found.items() if self._is_a_pool(parts)}
 
-    def _is_a_pool(self, parts: Sequence[_Part]) -> bool:
+    def _is_a_pool(self, parts: Sequence[_Contribution]) -> bool:
         types = {part.source.cancer for part in parts}
         has_its_own_row = self.cancer == ACROSS and len(types) == 1 and ACROSS not in types
         return len(parts) > 1 and not has_its_own_row
 
 
-def _standing(everyone: NDArray[np.str_], source: Source, scored: Scored) -> _Part | None:
-    return _Part(source, scored, Standing.of(scored, everyone)) if scored.primary else None
+def _standing(everyone: NDArray[np.str_], source: Source, scored: Scored) -> _Contribution | None:
+    return _Contribution(source, scored, Standing.of(scored, everyone)) if scored.primary else None
 
 
-def _gap(everyone: NDArray[np.str_], marker: str, source: Source, scored: Scored) -> _Part | None:
+def _gap(
+    everyone: NDArray[np.str_], marker: str, source: Source, scored: Scored
+) -> _Contribution | None:
     # The two markers are one pair, which is listed under TMB.
     if scored.spec.name in (marker, "tmb") or marker not in source.methods:
         return None
     other = source.methods[marker]
     ours = scored.only(scored.samples.isin(other.samples))
     gap = gap_between(ours, other.only(other.samples.isin(ours.samples)), everyone)
-    return _Part(source, ours, gap) if gap and gap.class_freedom else None
+    return _Contribution(source, ours, gap) if gap and gap.class_freedom else None
 
 
-def _alone(source: Source, scored: Scored, fields: pd.DataFrame | None = None) -> _Part | None:
+def _alone(
+    source: Source, scored: Scored, fields: pd.DataFrame | None = None
+) -> _Contribution | None:
     own = with_fields(scored, fields)
     patients = stratum(own, fields)
-    return None if patients.obstacle else _Part(source, own, patients)
+    return None if patients.obstacle else _Contribution(source, own, patients)
 
 
-def _given(source: Source, scored: Scored) -> _Part | None:
+def _given(source: Source, scored: Scored) -> _Contribution | None:
     if source.baseline is None or not source.baseline.tests(scored.spec):
         return None
     if source.baseline.holds(scored.spec):
@@ -183,7 +181,7 @@ def _given(source: Source, scored: Scored) -> _Part | None:
     return _alone(source, scored, source.baseline.values)
 
 
-def _weights(parts: Sequence[_Part]) -> Floats:
+def _weights(parts: Sequence[_Contribution]) -> Floats:
     """Comparable pairs per patient, which for response is responders x non-responders / patients.
 
     Inverse variances would favour the cohorts in which a score was lucky.
@@ -241,7 +239,7 @@ def _pooled_ratios(
 
 
 def _row(
-    part: _Part, limits: Any, effect: float, variance: float, weight: float = np.nan
+    part: _Contribution, limits: Any, effect: float, variance: float, weight: float = np.nan
 ) -> tuple[Any, ...]:
     scored = part.scored
     return scored.spec.name, part.source.label, *limits, scored.n, effect, variance, weight

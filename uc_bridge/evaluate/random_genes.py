@@ -58,11 +58,11 @@ def control(
     run: Run, *, draws: int, n_genes: int | None, seed: int, jobs: int | None, progress: bool
 ) -> RandomGeneControl:
     """`run` is a finished cross-validation."""
-    trial, spec, cohort = run.trial, run.spec, run.trial.train
+    scheme, spec, cohort = run.scheme, run.spec, run.scheme.train
     listed = _listed_columns(run)
     if listed is not None and n_genes is not None:
         raise InputError(f"{spec.name} has a fixed list of genes. Leave n_genes out.")
-    pools = [cohort.var_names.isin(usable_genes(cohort[split.train])) for split in trial.splits]
+    pools = [cohort.var_names.isin(usable_genes(cohort[split.train])) for split in scheme.splits]
     counts = [
         len(listed) if listed is not None else n_genes or _genes_used(run, fit) for fit in run.fits
     ]
@@ -76,9 +76,9 @@ def control(
         # One order for all folds: a fresh set in each would average away the luck of a list.
         rng = np.random.default_rng(derive_seed(seed, "random genes", draw))
         order = rng.permutation(cohort.n_vars)
-        for split, pool, count in zip(trial.splits, pools, counts, strict=True):
+        for split, pool, count in zip(scheme.splits, pools, counts, strict=True):
             own_seed = derive_seed(seed, "random genes", draw, split.repeat, split.fold)
-            fit = FitTask(spec, "cohort", "cohort", split, trial.endpoint, own_seed)
+            fit = FitTask(spec, "cohort", "cohort", split, scheme.endpoint, own_seed)
             fit = replace(fit, reference_keys=tuple(run.reference))
             tasks.append(_Task(fit, order[pool[order]][:count], listed))
     label = "Random genes" if progress else None
@@ -90,12 +90,12 @@ def control(
         progress=label,
         software=software,
     )
-    per_draw = len(trial.splits)
+    per_draw = len(scheme.splits)
     runs = [replace(run, fits=fits[at : at + per_draw]) for at in range(0, len(fits), per_draw)]
-    keys = [(split.repeat + 1, split.fold + 1) for split in trial.splits]
+    keys = [(split.repeat + 1, split.fold + 1) for split in scheme.splits]
     return RandomGeneControl(
         spec.name,
-        primary_metric(trial.endpoint),
+        primary_metric(scheme.endpoint),
         _estimate(run),
         pd.Series(map(_estimate, runs), pd.RangeIndex(1, draws + 1, name="draw")),
         pd.Series(counts, pd.MultiIndex.from_tuples(keys, names=["repeat", "fold"])),
@@ -103,7 +103,7 @@ def control(
 
 
 def _listed_columns(run: Run) -> np.ndarray | None:
-    spec, genes = run.spec, run.trial.train.var_names
+    spec, genes = run.spec, run.scheme.train.var_names
     if not spec.needs.gene_lists and (named := spec.estimator.named_genes()):
         return genes.get_indexer(list(match_genes(named, genes).values()))
     return genes.get_indexer(spec.needs.genes(genes)) if spec.needs.gene_lists else None
@@ -116,7 +116,7 @@ def _genes_used(run: Run, fit: Fit) -> int:
     if len(used) >= MAX_FEATURES_KEPT:
         raise InputError(f"{run.spec.name} uses thousands of genes. Give a smaller n_genes.")
     # Fitting on all genes takes two, also where the real fit chose fewer.
-    return max(int(used.isin(run.trial.train.var_names).sum()), 2)
+    return max(int(used.isin(run.scheme.train.var_names).sum()), 2)
 
 
 def _fit(cohorts: Mapping[str, AnnData], task: _Task) -> Fit:
@@ -144,7 +144,7 @@ def _with_drawn_genes(cohort: AnnData, task: _Task) -> AnnData:
 def _estimate(run: Run) -> float:
     if run.status != "ok":
         raise InputError(f"On random genes, {run.spec.name} cannot be fitted: {run.notes[0]}")
-    primary = Scored.gather(run.trial, run.spec, run.fits, run.trial.endpoint).primary
+    primary = Scored.gather(run.scheme, run.spec, run.fits, run.scheme.endpoint).primary
     if primary is None:
         raise InputError(f"{run.spec.name} scores too few patients for any fold to judge it.")
     return primary.value

@@ -1,4 +1,4 @@
-"""Running every method in every trial, the quick ones first."""
+"""Running every method in every scheme, the quick ones first."""
 
 import sys
 import time
@@ -11,7 +11,7 @@ from anndata import AnnData
 from uc_bridge.errors import some
 from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.fitting import Fit, FitTask, fit_all
-from uc_bridge.evaluate.splits import Trial
+from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
@@ -24,9 +24,9 @@ _SECONDS_BEFORE_A_PARTIAL_ANSWER = 15
 
 @dataclass
 class Run:
-    """One method in one trial."""
+    """One method in one scheme."""
 
-    trial: Trial
+    scheme: ValidationScheme
     spec: MethodSpec
     lacking: str | None = None
     fits: list[Fit] = field(default_factory=list)
@@ -39,7 +39,7 @@ class Run:
 
     @property
     def protocol(self) -> str:
-        if self.trial.external:
+        if self.scheme.external:
             return "external"
         return "nested-cv" if self.spec.learns == "outcomes" else "fixed"
 
@@ -48,14 +48,14 @@ class Run:
         """Whether it takes seconds even on a whole transcriptome."""
         spec = self.spec
         heavy = spec.needs.r_packages or (spec.needs.all_genes and spec.learns == "outcomes")
-        return spec.cost in ("instant", "seconds") and not heavy and self.trial.permutation is None
+        return spec.cost in ("instant", "seconds") and not heavy and self.scheme.permutation is None
 
     @property
     def derived_here(self) -> bool:
-        trial = self.trial
+        scheme = self.scheme
         # Patients that the cohorts share were found by their values, and may have other IDs.
-        shared = trial.shares_patients and any(from_origin(trial.train, self.spec.derived_from))
-        return shared or self.spec.was_made_with(trial.test)
+        shared = scheme.shares_patients and any(from_origin(scheme.train, self.spec.derived_from))
+        return shared or self.spec.was_made_with(scheme.test)
 
     @property
     def reference(self) -> dict[str, AnnData]:
@@ -63,11 +63,11 @@ class Run:
 
         It is then the same in every fold, and so at every seed. Only its cut-off is learned there.
         """
-        trial = self.trial
-        if trial.external or self.spec.learns != "reference":
+        scheme = self.scheme
+        if scheme.external or self.spec.learns != "reference":
             return {}
-        parts = {"train": trial.train, "unjudged": trial.unjudged}
-        return {f"cv/{key}/{trial.label}": part for key, part in parts.items() if part is not None}
+        parts = {"train": scheme.train, "unjudged": scheme.unjudged}
+        return {f"cv/{key}/{scheme.label}": part for key, part in parts.items() if part is not None}
 
     @property
     def notes(self) -> list[str]:
@@ -80,9 +80,9 @@ class Run:
         notes = [
             note if n == total else f"{note} ({n} of {total} fits)" for note, n in counts.items()
         ]
-        if self.trial.own_values:
+        if self.scheme.own_values:
             notes.append("on this cohort's own values, with calls split at its median")
-        if (genes := self.trial.genes_kept(self.spec)) and not self._listed_genes:
+        if (genes := self.scheme.genes_kept(self.spec)) and not self._listed_genes:
             notes.insert(0, "refitted on {:,} of its {:,} genes".format(*genes))
         if wanted := len(self._listed_genes):
             absent = self.absent_genes
@@ -93,7 +93,7 @@ class Run:
     @property
     def absent_genes(self) -> list[str]:
         wanted = self._listed_genes
-        return sorted(wanted - set(known_genes(self.trial.fitted_on, wanted))) if wanted else []
+        return sorted(wanted - set(known_genes(self.scheme.fitted_on, wanted))) if wanted else []
 
     @property
     def _listed_genes(self) -> set[str]:
@@ -105,22 +105,22 @@ def with_fallbacks(specs: Sequence[MethodSpec]) -> list[MethodSpec]:
     return [*specs, *(registry.get(spec.fallback) for spec in specs if spec.fallback)]
 
 
-def enrol(trial: Trial, specs: Sequence[MethodSpec], min_coverage: float) -> list[Run]:
+def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: float) -> list[Run]:
     """A run per method, and for one that lacks its inputs, its reduced variant if that has them."""
     runs = []
     names = {spec.name for spec in specs}
     for spec in specs:
-        own = trial.for_method(spec)
+        own = scheme.for_method(spec)
         run = Run(own, spec, own.lacking(spec, min_coverage))
         runs.append(run)
         if run.lacking and spec.fallback:
             reduced = registry.get(spec.fallback)
-            if reason := trial.lacking(reduced, min_coverage):
+            if reason := scheme.lacking(reduced, min_coverage):
                 run.lacking += f"; {reduced.name} {reason}" if reason != run.lacking else ""
                 continue
             run.lacking += f"; {reduced.name} ran in its place"
             if reduced.name not in names:
-                runs.append(Run(trial, reduced))
+                runs.append(Run(scheme, reduced))
     return runs
 
 
@@ -129,9 +129,9 @@ def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
     own = (run for run in runs if _is_users(run.spec))
     note = "In '{}', {} was scored without {}: not found."
     return {
-        note.format(run.trial.label, run.spec.name, some(absent, 3)): run.spec.name
+        note.format(run.scheme.label, run.spec.name, some(absent, 3)): run.spec.name
         for run in own
-        if run.status == "ok" and run.trial.permutation is None and (absent := run.absent_genes)
+        if run.status == "ok" and run.scheme.permutation is None and (absent := run.absent_genes)
     }
 
 
@@ -152,13 +152,13 @@ def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
 
 def unknown_origins(runs: Sequence[Run]) -> list[str]:
     """A note on each cohort that may, unrecognised, hold the patients that a method came from."""
-    doubtful = {
-        (run.trial.label, run.spec.derived_from): run.trial.test
+    unrecognised = {
+        (run.scheme.label, run.spec.derived_from): run.scheme.test
         for run in runs
-        if run.spec.derived_from and run.trial.permutation is None
+        if run.spec.derived_from and run.scheme.permutation is None
         if run.status == "ok" and not run.derived_here
     }
-    notes = (unknown_origin(cohort, origin) for (_, origin), cohort in doubtful.items())
+    notes = (unknown_origin(cohort, origin) for (_, origin), cohort in unrecognised.items())
     return [note for note in notes if note]
 
 
@@ -178,7 +178,7 @@ def execute(
     staged = bool(progress and answer)
     queue.sort(key=lambda entry: staged and not entry[0].quick)
     slow = [run for run, _ in queue if not run.quick]
-    names = (run.spec.name if run.trial.permutation is None else "permutations" for run in slow)
+    names = (run.spec.name if run.scheme.permutation is None else "permutations" for run in slow)
     awaited, due = some(sorted(set(names)), 12), time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
 
     def fill(fits: Sequence[Fit]) -> None:
@@ -207,24 +207,24 @@ def _queued(runs: Sequence[Run], seed: int) -> tuple[dict[str, AnnData], list[tu
     cohorts: dict[str, AnnData] = {}
     queue = []
     for run in runs:
-        trial = run.trial
-        kind = "external" if trial.external else "cv"
-        train_key = f"{kind}/train/{trial.label}"
-        test_key = f"{kind}/test/{trial.label}" if trial.external else train_key
-        if trial.own_values:
-            train_key = test_key = f"own/{run.spec.name}/{trial.label}"
-        cohorts[train_key], cohorts[test_key] = trial.fitted_on, trial.test
+        scheme = run.scheme
+        kind = "external" if scheme.external else "cv"
+        train_key = f"{kind}/train/{scheme.label}"
+        test_key = f"{kind}/test/{scheme.label}" if scheme.external else train_key
+        if scheme.own_values:
+            train_key = test_key = f"own/{run.spec.name}/{scheme.label}"
+        cohorts[train_key], cohorts[test_key] = scheme.fitted_on, scheme.test
         cohorts |= run.reference
-        for at, split in enumerate(trial.splits):
-            name = (kind, run.spec.name, trial.permutation, split.repeat, split.fold)
+        for at, split in enumerate(scheme.splits):
+            name = (kind, run.spec.name, scheme.permutation, split.repeat, split.fold)
             own_seed = derive_seed(seed, *name)
-            task = FitTask(run.spec, train_key, test_key, split, trial.endpoint, own_seed)
-            if trial.followed is not None and len(rows := trial.followed_rows(split)):
-                cohorts[key := f"followed/{test_key}"] = trial.followed
-                task = replace(task, followed_key=key, followed_rows=tuple(rows.tolist()))
+            task = FitTask(run.spec, train_key, test_key, split, scheme.endpoint, own_seed)
+            if scheme.survival_only is not None and len(rows := scheme.survival_only_rows(split)):
+                cohorts[key := f"survival_only/{test_key}"] = scheme.survival_only
+                task = replace(task, survival_only_key=key, survival_only_rows=tuple(rows.tolist()))
             # Methods take turns, so that the pace so far tells the time left. The slowest lead
             # each turn, so that no core is left with a long task at the end.
-            turn = (at / len(trial.splits), trial.permutation or 0, _COSTS.index(run.spec.cost))
+            turn = (at / len(scheme.splits), scheme.permutation or 0, _COSTS.index(run.spec.cost))
             queue.append((turn, run, replace(task, reference_keys=tuple(run.reference))))
     queue.sort(key=lambda entry: entry[0])
     return cohorts, [(run, task) for _, run, task in queue]

@@ -95,10 +95,10 @@ def shared_patients(
     `same_ids_as` is a test cohort cut from the same table, whose patient IDs are taken on trust.
     """
     owner = pd.Series(patients(train), index=train.obs_names)
-    sure, doubtful = [], []
+    sure, possible_pairs = [], []
     if found is not None:
         sure += found.pairs.to_numpy().tolist()
-        doubtful += [[a, b, f"possible: {why}"] for a, b, why in found.possible.to_numpy()]
+        possible_pairs += [[a, b, f"possible: {why}"] for a, b, why in found.possible.to_numpy()]
     if same_ids_as is not None:
         theirs = pd.DataFrame({"b": same_ids_as.obs_names, "patient": patients(same_ids_as)})
         named = pd.DataFrame({"a": owner.index, "patient": owner.array}).merge(theirs)
@@ -106,8 +106,10 @@ def shared_patients(
         ours, theirs = (c.obs.filter([POSSIBLE_PATIENT]).dropna() for c in (train, same_ids_as))
         if POSSIBLE_PATIENT in ours:
             alike = ours.reset_index(names="a").merge(theirs.reset_index(names="b"))
-            doubtful += [[a, b, "possible: same patient"] for a, b in alike[["a", "b"]].to_numpy()]
-    pairs = pd.DataFrame(sure + doubtful, columns=["sample_a", "sample_b", "evidence"])
+            possible_pairs += [
+                [a, b, "possible: same patient"] for a, b in alike[["a", "b"]].to_numpy()
+            ]
+    pairs = pd.DataFrame(sure + possible_pairs, columns=["sample_a", "sample_b", "evidence"])
     pairs = pairs[pairs["sample_a"].isin(owner.index)].drop_duplicates(["sample_a", "sample_b"])
     pairs.insert(0, "cohort", label)
     groups = pd.Series(fold_groups(train), index=train.obs_names)
@@ -142,7 +144,7 @@ _LEAST_SHARED = 0.5
 
 
 @dataclass(frozen=True)
-class Trial:
+class ValidationScheme:
     """Who is fitted on and who is scored. Both cohorts are in name order."""
 
     label: str
@@ -169,7 +171,7 @@ class Trial:
     notes: list[str] = field(default_factory=list)
     unjudged: AnnData | None = None
     """In a cross-validation, the samples without an outcome, which still help to scale genes."""
-    followed: AnnData | None = None
+    survival_only: AnnData | None = None
     """A sample of each patient with survival but no response, scored for the survival curves."""
     as_given: AnnData | None = None
     """In a validation, the test cohort before it was brought to the training cohort's scale."""
@@ -182,10 +184,10 @@ class Trial:
     def fitted_on(self) -> AnnData:
         return self.test if self.own_values else self.train
 
-    def for_method(self, spec: MethodSpec) -> "Trial":
+    def for_method(self, spec: MethodSpec) -> "ValidationScheme":
         """A formula that learns nothing needs no shared scale, so it reads the cohort as given.
 
-        Where that is not what it would read in this trial, the training cut-off does not apply.
+        Where that is not what it would read in this scheme, the training cut-off does not apply.
         """
         if self.as_given is None or spec.learns != "nothing" or spec.transductive:
             return self
@@ -199,8 +201,10 @@ class Trial:
         set_info(own, replace(info(own), name=info(self.test).name))
         everyone = np.arange(own.n_obs)
         blind = Split(everyone, everyone, blind=True)
-        followed = None if self.followed is None else _followed(self.as_given, [spec.needs])
-        alone = replace(self, test=own, splits=[blind], followed=followed)
+        survival_only = (
+            None if self.survival_only is None else _survival_only(self.as_given, [spec.needs])
+        )
+        alone = replace(self, test=own, splits=[blind], survival_only=survival_only)
         return replace(alone, standardised=False, no_expression=None, no_scale={})
 
     def _unscaled(self, spec: MethodSpec) -> str | None:
@@ -213,9 +217,9 @@ class Trial:
         own = spec.needs.genes(self.all_genes) if spec.needs.gene_lists else self.usable_genes
         return int(self.train.var_names.isin(own).sum()), len(own)
 
-    def followed_rows(self, split: Split) -> NDArray[np.intp]:
+    def survival_only_rows(self, split: Split) -> NDArray[np.intp]:
         """They are dealt over the first repeat's folds, so that one model scores each."""
-        count = 0 if self.followed is None or split.repeat else self.followed.n_obs
+        count = 0 if self.survival_only is None or split.repeat else self.survival_only.n_obs
         return np.arange(split.fold, count, sum(each.repeat == 0 for each in self.splits))
 
     def outcome(self, endpoint: str) -> Outcome:
@@ -275,7 +279,7 @@ def cross_validation(
     folds: int | pd.Series | pd.DataFrame,
     repeats: int,
     seed: int,
-) -> Trial:
+) -> ValidationScheme:
     """Repeated folds that all methods share, on the samples whose outcome is known."""
     require_outcomes(cohort, endpoint, folds if isinstance(folds, int) else 2)
     part = _known_rows(cohort, needs, (endpoint,))
@@ -286,26 +290,28 @@ def cross_validation(
     else:
         assignments = _given_folds(part, pd.DataFrame(folds))
     splits = [split for repeat, row in enumerate(assignments) for split in _splits(row, repeat)]
-    trial = Trial(info(cohort).name, part, part, endpoint, (endpoint,), splits)
+    scheme = ValidationScheme(info(cohort).name, part, part, endpoint, (endpoint,), splits)
     if unknown := cohort.n_obs - part.n_obs:
-        note = f"{unknown} of {cohort.n_obs} samples of '{trial.label}' have no {endpoint} outcome."
+        note = (
+            f"{unknown} of {cohort.n_obs} samples of '{scheme.label}' have no {endpoint} outcome."
+        )
         rows = np.flatnonzero(~outcome(cohort, endpoint).known)
         unjudged = restrict(cohort, rows, [*needs, Needs(all_genes=True)], outcomes=False)
-        followed = _followed(cohort, needs) if endpoint == "response" else None
-        return replace(trial, notes=[note], unjudged=unjudged, followed=followed)
-    return trial
+        survival_only = _survival_only(cohort, needs) if endpoint == "response" else None
+        return replace(scheme, notes=[note], unjudged=unjudged, survival_only=survival_only)
+    return scheme
 
 
-def permuted(trial: Trial, number: int, seed: int) -> Trial:
+def permuted(scheme: ValidationScheme, number: int, seed: int) -> ValidationScheme:
     """One round of the cross-validation, with all outcomes shuffled between patients."""
-    rows = shuffled_rows(fold_groups(trial.test), derive_seed(seed, "permutation", number))
-    n_folds = sum(split.repeat == 0 for split in trial.splits)
-    event = trial.outcome(trial.endpoint).event[rows]
+    rows = shuffled_rows(fold_groups(scheme.test), derive_seed(seed, "permutation", number))
+    n_folds = sum(split.repeat == 0 for split in scheme.splits)
+    event = scheme.outcome(scheme.endpoint).event[rows]
     folds = assign_folds(
-        event, fold_groups(trial.test), n_folds, derive_seed(seed, "permuted folds", number)
+        event, fold_groups(scheme.test), n_folds, derive_seed(seed, "permuted folds", number)
     )
     splits = [replace(split, outcome_rows=rows) for split in _splits(folds, 0)]
-    return replace(trial, splits=splits, permutation=number, notes=[], followed=None)
+    return replace(scheme, splits=splits, permutation=number, notes=[], survival_only=None)
 
 
 def validation(
@@ -316,7 +322,7 @@ def validation(
     *,
     label: str,
     found: Overlap | None = None,
-) -> Trial:
+) -> ValidationScheme:
     """Fit once on `train`, less any patient of `test`, and score that other cohort."""
     # Patients are matched on the cohorts as given, before any method's needs cut them down.
     found = found or overlap(train, test)
@@ -351,16 +357,16 @@ def held_out(
     endpoint: str,
     *,
     notes: Sequence[str] = (),
-) -> Trial:
+) -> ValidationScheme:
     """Fit once on one part of a cohort and score the other."""
-    trial = _external(train, test, needs, endpoint, info(test).name)
-    drop_unshared_fields(trial.train, trial.test)
-    return replace(trial, notes=list(notes))
+    scheme = _external(train, test, needs, endpoint, info(test).name)
+    drop_unshared_fields(scheme.train, scheme.test)
+    return replace(scheme, notes=list(notes))
 
 
 def _external(
     train: AnnData, test: AnnData, needs: Sequence[Needs], endpoint: str, label: str
-) -> Trial:
+) -> ValidationScheme:
     judged_on: tuple[str, ...] = (endpoint,)
     if endpoint == "response" and not outcome(test, endpoint).known.any():
         judged_on = (
@@ -371,11 +377,15 @@ def _external(
         require_outcomes(test, name, 1)
     fitted, scored = _known_rows(train, needs, (endpoint,)), _known_rows(test, needs, judged_on)
     split = Split(np.arange(fitted.n_obs), np.arange(scored.n_obs))
-    trial = Trial(label, fitted, scored, endpoint, judged_on, [split], external=True)
-    return replace(trial, followed=_followed(test, needs)) if judged_on == ("response",) else trial
+    scheme = ValidationScheme(label, fitted, scored, endpoint, judged_on, [split], external=True)
+    return (
+        replace(scheme, survival_only=_survival_only(test, needs))
+        if judged_on == ("response",)
+        else scheme
+    )
 
 
-def _followed(cohort: AnnData, needs: Sequence[Needs]) -> AnnData | None:
+def _survival_only(cohort: AnnData, needs: Sequence[Needs]) -> AnnData | None:
     """No sample of these patients has a response, so none of them trains any model."""
     owner = pd.Index(patients(cohort))
     has_survival = np.any([outcome(cohort, name).known for name in SURVIVAL_ENDPOINTS], axis=0)

@@ -83,23 +83,23 @@ def tabulate(
     subgroups: Mapping[str, Mapping[str, pd.Index]],
     sources: Mapping[str, pooling.Source],
 ) -> Tables:
-    """`subgroups` gives, for a trial's label, each subgroup's label and samples. `sources` gives,
+    """`subgroups` gives, for a scheme's label, each subgroup's label and samples. `sources` gives,
     for the labels to pool, who their patients are."""
-    null = _null_table([run for run in runs if run.trial.permutation is not None])
-    observed = [run for run in runs if run.trial.permutation is None]
+    null = _null_table([run for run in runs if run.scheme.permutation is not None])
+    observed = [run for run in runs if run.scheme.permutation is None]
     groups: dict[tuple[str, str], list[_Entry]] = {}
     for run in observed:
-        for entry in _entries(run, subgroups.get(run.trial.label, {})):
+        for entry in _entries(run, subgroups.get(run.scheme.label, {})):
             groups.setdefault((entry.cohort, entry.endpoint), []).append(entry)
     entries = [entry for group in groups.values() for entry in group]
     pairs, ranks, to_pool = [], [], []
     for (cohort, endpoint), group in groups.items():
         rivals = (e for e in group if not (e.derived_here or is_baseline_model(e.run.spec)))
         ranked = [e.scored for e in rivals if e.scored and e.scored.primary]
-        looks = 1 if group[0].whole_cohort else len(subgroups[group[0].run.trial.label])
+        n_subgroups = 1 if group[0].whole_cohort else len(subgroups[group[0].run.scheme.label])
         where = {"cohort": cohort, "endpoint": endpoint}
-        pairs.append(verdicts.paired_differences(ranked, looks).assign(**where))
-        ranks.append(verdicts.ranking(ranked, looks).assign(**where))
+        pairs.append(verdicts.paired_differences(ranked, n_subgroups).assign(**where))
+        ranks.append(verdicts.ranking(ranked, n_subgroups).assign(**where))
         if cohort in sources:
             to_pool.append(sources[cohort].scored_by(ranked))
     pooled, pooled_from = pooling.pool(to_pool)
@@ -116,7 +116,7 @@ def tabulate(
         predictions=_stack(predictions, _PREDICTION_COLUMNS),
         unjudged=_stack([part for run in observed for part in _unjudged(run)], _UNJUDGED_COLUMNS),
         features=_stack(
-            [_features(run) for run in observed if run.status == "ok" and not run.trial.external],
+            [_features(run) for run in observed if run.status == "ok" and not run.scheme.external],
             ["method", "feature", "share_of_fits", "mean_weight"],
         ),
         permutations=null,
@@ -134,11 +134,11 @@ def _stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
 
 
 def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[_Entry]:
-    trial = run.trial
+    scheme = run.scheme
     derived = run.derived_here
-    for endpoint in trial.judged_on:
-        scored = Scored.gather(trial, run.spec, run.fits, endpoint) if run.status == "ok" else None
-        yield _Entry(run, trial.label, endpoint, scored, derived, True)
+    for endpoint in scheme.judged_on:
+        scored = Scored.gather(scheme, run.spec, run.fits, endpoint) if run.status == "ok" else None
+        yield _Entry(run, scheme.label, endpoint, scored, derived, True)
         for label, samples in subgroups.items() if scored else ():
             part = scored and scored.only(scored.samples.isin(samples))
             yield _Entry(run, label, endpoint, part, derived, False)
@@ -147,14 +147,14 @@ def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[_Entry]:
 def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
     run, scored = entry.run, entry.scored
     notes = run.notes
-    if scored and entry.endpoint != run.trial.endpoint:
+    if scored and entry.endpoint != run.scheme.endpoint:
         notes.append("a response score, judged on survival")
     if scored and scored.turned and entry.endpoint != "response":
         notes.append("a high score is taken for low risk, so a hazard ratio below 1 supports it")
     common = {
         **entry.keys,
         "n": scored.n if scored else 0,
-        "transductive": run.trial.is_transductive(run.spec),
+        "transductive": run.scheme.is_transductive(run.spec),
         "derived_here": entry.derived_here,
     }
 
@@ -162,7 +162,7 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
         numbers = dict(zip(("estimate", "low", "high"), limits or (np.nan,) * 3, strict=True))
         found = {**common, "metric": metric, **numbers, "status": status, "note": note}
         # A cohort's own median rests on its other patients, as its scores do not.
-        at_own_median = run.trial.own_values and metric in (*CALL_METRICS, "hazard_ratio")
+        at_own_median = run.scheme.own_values and metric in (*CALL_METRICS, "hazard_ratio")
         return found | {"transductive": True} if at_own_median else found
 
     name = primary_metric(entry.endpoint)
@@ -176,7 +176,7 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
         else:
             yield row(metric, None, "not-run", reasons.get(metric, "no cut-off was learned"))
     shuffled = null.loc[null["method"] == run.spec.name, "estimate"].to_numpy(dtype=float)
-    if len(shuffled) and scored.primary and entry.whole_cohort and not run.trial.external:
+    if len(shuffled) and scored.primary and entry.whole_cohort and not run.scheme.external:
         if failed := np.isnan(shuffled).sum():
             yield row("permutation_p", None, "failed", f"{failed} permutations gave no result")
             return
@@ -189,25 +189,27 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def _unjudged(run: Run) -> Iterator[pd.DataFrame]:
-    if (cohort := run.trial.followed) is None or run.status != "ok":
+    if (cohort := run.scheme.survival_only) is None or run.status != "ok":
         return
     everyone = pd.DataFrame({"sample": cohort.obs_names, "patient": patients(cohort)})
-    for split, fit in zip(run.trial.splits, run.fits, strict=True):
-        if not fit.followed:
+    for split, fit in zip(run.scheme.splits, run.fits, strict=True):
+        if not fit.survival_only:
             continue
-        score = np.array(fit.followed)
+        score = np.array(fit.survival_only)
         call = np.where(np.isnan(fit.threshold), np.nan, score > fit.threshold)
-        rows = everyone.iloc[run.trial.followed_rows(split)]
-        rows = rows.assign(method=run.spec.name, cohort=run.trial.label, fold=split.fold + 1)
+        rows = everyone.iloc[run.scheme.survival_only_rows(split)]
+        rows = rows.assign(method=run.spec.name, cohort=run.scheme.label, fold=split.fold + 1)
         yield rows.assign(score=score, call=pd.array(call, dtype="Int8"))[np.isfinite(score)]
 
 
 def _null_table(runs: Sequence[Run]) -> pd.DataFrame:
     rows = []
     for run in runs:
-        trial, ok = run.trial, run.status == "ok"
-        estimate = Scored.gather(trial, run.spec, run.fits, trial.endpoint).primary if ok else None
-        rows.append((run.spec.name, trial.permutation, estimate.value if estimate else np.nan))
+        scheme, ok = run.scheme, run.status == "ok"
+        estimate = (
+            Scored.gather(scheme, run.spec, run.fits, scheme.endpoint).primary if ok else None
+        )
+        rows.append((run.spec.name, scheme.permutation, estimate.value if estimate else np.nan))
     return pd.DataFrame(rows, columns=["method", "permutation", "estimate"])
 
 

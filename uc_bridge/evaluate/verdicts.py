@@ -23,7 +23,7 @@ UNDECIDED = "no difference shown"
 POWER = 0.8
 PLANNED = {"n_for_05": 0.05, "n_for_10": 0.10}
 LEAST_UNPADDED = 7
-"""With fewer in the smaller class, their variance is too often near zero by luck."""
+"""With fewer in the smaller class, their variance is too often near zero by chance."""
 DIFFERENCE_COLUMNS = [
     "method_a", "method_b", "metric", "estimate_a", "estimate_b", "difference", "low", "high", "n",
     "p_value", "p_adjusted", "distinguishable", "verdict", "family", "family_size", "test",
@@ -161,27 +161,27 @@ def gap_between(a: Scored, b: Scored, everyone: NDArray[np.str_]) -> Gap | None:
     )
 
 
-def paired_differences(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
+def paired_differences(methods: Sequence[Scored], n_subgroups: int = 1) -> pd.DataFrame:
     """Every pair's difference in the primary metric.
 
-    `looks` is the number of subgroups in which the same questions are asked.
+    `n_subgroups` is the number of subgroups in which the same questions are asked.
     """
-    return difference_table(gaps(list(combinations(methods, 2))), looks)
+    return difference_table(gaps(list(combinations(methods, 2))), n_subgroups)
 
 
-def difference_table(found: Sequence[Gap], looks: int = 1) -> pd.DataFrame:
+def difference_table(found: Sequence[Gap], n_subgroups: int = 1) -> pd.DataFrame:
     """A row per gap, in their order. `low`, `high` and the verdict allow for its family."""
     if not found:
         return pd.DataFrame(columns=DIFFERENCE_COLUMNS)
     parts = [
-        _family_table([found[at] for at in members], looks).set_axis(members)
+        _family_table([found[at] for at in members], n_subgroups).set_axis(members)
         for members in families([gap.family for gap in found])
     ]
     return pd.concat(parts).sort_index()[DIFFERENCE_COLUMNS]
 
 
-def _family_table(found: Sequence[Gap], looks: int) -> pd.DataFrame:
-    tests = [gap.test(alone=len(found) * looks == 1) for gap in found]
+def _family_table(found: Sequence[Gap], n_subgroups: int) -> pd.DataFrame:
+    tests = [gap.test(alone=len(found) * n_subgroups == 1) for gap in found]
     error, freedom = np.array([test[1:] for test in tests]).T
     value, plain_error, n = np.array([(gap.value, gap.error, gap.n) for gap in found]).T
     p_value = 2 * stdtr(freedom, -np.abs(value) / error)
@@ -189,7 +189,7 @@ def _family_table(found: Sequence[Gap], looks: int) -> pd.DataFrame:
     if (tested := ~np.isnan(p_value)).any():
         z = np.copysign(ndtri(np.maximum(p_value, 1e-300) / 2), value)
         loadings = np.array([gap.influence for gap in found]) / error[:, None]
-        adjusted[tested], level = max_t(z[tested], loadings[tested], looks)
+        adjusted[tested], level = max_t(z[tested], loadings[tested], n_subgroups)
     least, unadjusted = (
         np.nan_to_num(-stdtrit(freedom, each / 2) * error, nan=2) for each in (level, SIGNIFICANCE)
     )
@@ -213,7 +213,7 @@ def _family_table(found: Sequence[Gap], looks: int) -> pd.DataFrame:
         "distinguishable": (low > 0) | (high < 0),
         "verdict": verdict,
         "family": found[0].family,
-        "family_size": len(found) * looks,
+        "family_size": len(found) * n_subgroups,
         "test": [test[0] for test in tests],
         "unadjusted_low": np.maximum(value - unadjusted, -1),
         "unadjusted_high": np.minimum(value + unadjusted, 1),
@@ -286,7 +286,7 @@ class Standing:
         return self.estimate.influence / max(float(np.linalg.norm(self.estimate.influence)), 1e-9)
 
 
-def against_chance(found: Sequence[Standing], looks: int = 1) -> pd.DataFrame:
+def against_chance(found: Sequence[Standing], n_subgroups: int = 1) -> pd.DataFrame:
     """A row per method, in their order. `low`, `high` and the verdict allow for its family."""
     value, size = np.array([(each.estimate.value, each.size) for each in found]).T
     family = [family_of(each.method) for each in found]
@@ -296,8 +296,8 @@ def against_chance(found: Sequence[Standing], looks: int = 1) -> pd.DataFrame:
     adjusted, level, among = np.empty((3, len(found)))
     for members in families(family):
         loadings = np.array([found[at].loadings for at in members])
-        adjusted[members], level[members] = max_t(z[members], loadings, looks)
-        among[members] = len(members) * looks
+        adjusted[members], level[members] = max_t(z[members], loadings, n_subgroups)
+        among[members] = len(members) * n_subgroups
     needed = -ndtri(level / 2)
     low, high = np.array(list(map(wilson, value, size, needed))).T
     return pd.DataFrame(
@@ -318,8 +318,8 @@ def against_chance(found: Sequence[Standing], looks: int = 1) -> pd.DataFrame:
     )
 
 
-def ranking(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
-    """The methods, best first. `looks` is the number of subgroups that are ranked likewise."""
+def ranking(methods: Sequence[Scored], n_subgroups: int = 1) -> pd.DataFrame:
+    """The methods, best first. `n_subgroups` subgroups are ranked likewise."""
     values = {each.spec.name: each.primary.value for each in methods if each.primary}
     if not values:
         return pd.DataFrame(columns=RANKING_COLUMNS)
@@ -327,11 +327,11 @@ def ranking(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
     methods = sorted(known, key=lambda each: (-values[each.spec.name], each.spec.name))
     everyone = everyone_in(methods)
     found = [Standing.of(each, everyone) for each in methods]
-    table = against_chance(found, looks)
+    table = against_chance(found, n_subgroups)
     value = table["estimate"].to_numpy()
     low, high = np.array([wilson(each.estimate.value, each.size) for each in found]).T
-    luck = np.full(len(found), np.nan)
-    luck[0] = optimism(value, (high - low) / (2 * Z95), np.array([each.loadings for each in found]))
+    bias = np.full(len(found), np.nan)
+    bias[0] = optimism(value, (high - low) / (2 * Z95), np.array([each.loadings for each in found]))
 
     common = reduce(pd.Index.intersection, (each.samples for each in methods))
     alike = [each.only(each.samples.isin(common)) for each in methods]
@@ -340,9 +340,9 @@ def ranking(methods: Sequence[Scored], looks: int = 1) -> pd.DataFrame:
         p_chance_adjusted=table["p_adjusted"],
         common_estimate=[each.primary.value if each.primary else np.nan for each in alike],
         common_n=alike[0].n,
-        optimism=luck,
-        corrected=value - luck,
-        corrected_low=np.maximum(low - luck, 0),
+        optimism=bias,
+        corrected=value - bias,
+        corrected_low=np.maximum(low - bias, 0),
         # Being picked never lowers a figure, so the upper limit stands.
-        corrected_high=np.where(np.isnan(luck), np.nan, high),
+        corrected_high=np.where(np.isnan(bias), np.nan, high),
     )[RANKING_COLUMNS]

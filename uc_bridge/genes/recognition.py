@@ -42,7 +42,7 @@ _SAMPLED = 400
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GeneEvidence:
     """How far some labels look like genes."""
 
     genes: int
@@ -79,24 +79,24 @@ def symbol_count(labels: Iterable[str]) -> float:
     return total * sum(map(is_symbol, names)) / max(len(names), 1)
 
 
-def evidence(labels: Sequence[str], catalogue: Catalogue) -> Evidence:
+def evidence(labels: Sequence[str], catalogue: Catalogue) -> GeneEvidence:
     """Weigh labels as symbols or IDs: alone, joined to each other, or as R rewrites them."""
     names, total = _sampled(labels)
     if not names:
-        return Evidence(0, 0, is_strong=False)
+        return GeneEvidence(0, 0, is_strong=False)
     if (parts := split_names(names)) is not None:
         names = [symbol or stable for stable, symbol in parts.itertuples(index=False)]
     numbers = [int(name) for name in names if name.isdecimal()]
     if 2 * len(numbers) > len(names):
         share = entrez_share(labels if parts is None else names, catalogue)
         is_spread = max(numbers) - min(numbers) > 10 * len(numbers)
-        return Evidence(round(share * total), share, total >= 20 and share >= 0.9 and is_spread)
+        return GeneEvidence(round(share * total), share, total >= 20 and share >= 0.9 and is_spread)
     known = catalogue.current.intersection(name for name in names if name.isalpha())
     genes = {name for name in names if is_gene(name) or name in known}
     share = len(genes) / len(names)
     stems = {name if _ACCESSION.match(name) else name.rstrip("0123456789") for name in genes}
     is_strong = len(stems) >= 20 or (len(stems) > 1 and share >= 0.2) or (share == 1 and total < 3)
-    return Evidence(round(share * total), share, is_strong)
+    return GeneEvidence(round(share * total), share, is_strong)
 
 
 def split_names(labels: Sequence[str]) -> pd.DataFrame | None:

@@ -20,7 +20,7 @@ from uc_bridge.papers.catalogue import Analysis, Claim, Paper, Role
 from uc_bridge.pp.origins import is_origin
 from uc_bridge.pp.scales import TPM, has_scale
 from uc_bridge.r.errors import RUnavailable
-from uc_bridge.report.page import Block, Picture, Table, Text, new_figure
+from uc_bridge.report.page import Block, Picture, TableBlock, Text, new_figure
 
 _ROWS_SHOWN = 25
 _FIGURE_SCALE = 0.75  # The recipes give sizes for 10-point type, and a report's is 7.5.
@@ -187,7 +187,7 @@ class Sheet:
         """Show a table's first rows, without its index, and write it whole under `tables/`."""
         self.tables[name] = rows
         cut = f" The first {_ROWS_SHOWN} of {len(rows):,} rows." if len(rows) > _ROWS_SHOWN else ""
-        self.blocks.append(Table(rows.head(_ROWS_SHOWN), f"{name}. {caption}{cut}".strip()))
+        self.blocks.append(TableBlock(rows.head(_ROWS_SHOWN), f"{name}. {caption}{cut}".strip()))
 
 
 def remarks(*parts: Remarks) -> list[str]:

@@ -17,7 +17,7 @@ from uc_bridge.report.page import (
     Answer,
     Bullets,
     Section,
-    Table,
+    TableBlock,
     Text,
     file_stem,
     notebook_html,
@@ -216,10 +216,10 @@ class Reproduction:
         said = [*filter(None, sentences)] or ["These analyses have no numeric claim."]
         return Answer(said, warnings, self.run["simulated"])
 
-    def _opening(self) -> Iterator[Text | Table]:
+    def _opening(self) -> Iterator[Text | TableBlock]:
         claims = with_remarks(self.claims, self.run)
         if len(headlines := claims[claims["headline"]]):
-            yield Table(printed_claims(headlines, {}).drop(columns="Note"), sortable=False)
+            yield TableBlock(printed_claims(headlines, {}).drop(columns="Note"), sortable=False)
             yield Text(
                 "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
                 "patients that it is judged on. Intervals are 95%."
@@ -233,7 +233,7 @@ class Reproduction:
         claims = with_remarks(self.claims, self.run)
         numbered = shared_caveats(claims)
         caveats = pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})
-        listed = [Table(caveats, sortable=False)] if numbered else []
+        listed = [TableBlock(caveats, sortable=False)] if numbered else []
         yield Section("Caveats", listed, "how the input and protocol differ from the paper's")
         for analysis, sheet in self.sheets:
             own = claims[claims["analysis"] == analysis.id]
@@ -246,21 +246,23 @@ class Reproduction:
         rules = pd.DataFrame([(t.what, t.rule) for t in TOLERANCES.values()])
         paper = [Text(f"The paper: {self.paper.reference}.")] if self.paper.reference else []
         meanings = Bullets([f"{name}: {meaning}." for name, meaning in VERDICTS.items()])
-        rules_table = Table(rules.set_axis(["Kind of claim", "Agrees if"], axis=1))
+        rules_table = TableBlock(rules.set_axis(["Kind of claim", "Agrees if"], axis=1))
         yield Section(
             "How to read this", [*paper, meanings, rules_table], "verdicts and tolerances"
         )
         yield software_and_inputs(self.run)
 
 
-def _claim_tables(claims: pd.DataFrame, numbered: dict[str, int]) -> Iterator[Table]:
+def _claim_tables(claims: pd.DataFrame, numbered: dict[str, int]) -> Iterator[TableBlock]:
     """Those that ran, then the others folded under their reason."""
     ran = claims["verdict"] != "not-run"
     if ran.any():
-        yield Table(printed_claims(claims[ran], numbered))
+        yield TableBlock(printed_claims(claims[ran], numbered))
     for reason, rows in claims[~ran].groupby("note", sort=False):
         count = "One claim" if len(rows) == 1 else f"{len(rows)} claims"
         columns = ["Claim", "Published"]
         if rows["baseline"].notna().any():
             columns.append("As published")
-        yield Table(printed_claims(rows, {})[columns], f"{count} not run: {reason}", folded=True)
+        yield TableBlock(
+            printed_claims(rows, {})[columns], f"{count} not run: {reason}", folded=True
+        )

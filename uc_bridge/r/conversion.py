@@ -31,7 +31,7 @@ class Experiment:
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
+class NamedMatrix:
     frame: pd.DataFrame
 
 
@@ -86,7 +86,7 @@ def experiment(adata: AnnData, assay: str) -> Experiment:
     return Experiment(adata, assay)
 
 
-def matrix(frame: pd.DataFrame) -> Matrix:
+def matrix(frame: pd.DataFrame) -> NamedMatrix:
     """Mark a DataFrame to reach R as a matrix with row and column names, not as a data frame.
 
     Parameters
@@ -103,7 +103,7 @@ def matrix(frame: pd.DataFrame) -> Matrix:
             f"`matrix` marks a DataFrame, not a {type(frame).__name__}. "
             "An array or a sparse matrix reaches R as a matrix without it."
         )
-    return Matrix(frame)
+    return NamedMatrix(frame)
 
 
 def formula(text: str) -> Formula:
@@ -189,7 +189,7 @@ def _node(value: Any, bare: bool) -> Node:
         return "from_formula", [text([value.text]), text(opened)], {}
     if isinstance(value, Function):
         return "find_function", [encode(value.name), encode(value.where)], {}
-    if isinstance(value, Matrix):
+    if isinstance(value, NamedMatrix):
         return _matrix(value.frame, from_r=not bare and vectors.is_matrix(value.frame))
     if isinstance(value, pd.DataFrame):
         return vectors.frame(value) if bare else _frame_node(value)

@@ -23,13 +23,13 @@ _CACHE_KIND = "r-steps"
 
 
 @dataclass(frozen=True)
-class Settings:
+class CallSettings:
     seed: int | None = None
     timeout: float | None = None
     echo: bool | None = None
 
 
-_DEFAULTS = Settings()
+_DEFAULTS = CallSettings()
 settings = ContextVar("uc_bridge_r_settings", default=_DEFAULTS)
 
 

@@ -25,7 +25,7 @@ from uc_bridge.report.page import (
     Heading,
     Picture,
     Section,
-    Table,
+    TableBlock,
     Text,
     new_figure,
 )
@@ -45,14 +45,14 @@ def patients(result: Evaluation) -> Section:
     record, made = info(result.cohort), "merged" if merged_by(result.cohort) else "imported"
     blocks: list[Block] = [
         Heading("Flow of patients"),
-        Table(flow.rename_axis(" ").reset_index(), sortable=False),
+        TableBlock(flow.rename_axis(" ").reset_index(), sortable=False),
         Text(f"{record.name} has {result.cohort.n_vars:,} genes, {made} as {record.unit}."),
     ]
     if record.log:
         log = pd.DataFrame({"Step": record.log})
-        blocks.append(Table(log, "Its import log", folded=True, sortable=False))
+        blocks.append(TableBlock(log, "Its import log", folded=True, sortable=False))
     for cohort, obs in result.everyone.items():
-        blocks += [Heading(f"Table 1: {cohort}"), Table(_table_one(obs), sortable=False)]
+        blocks += [Heading(f"Table 1: {cohort}"), TableBlock(_table_one(obs), sortable=False)]
     return Section("Patients", blocks, "Table 1, and their flow from import to each analysis")
 
 
@@ -106,7 +106,7 @@ def quality(result: Evaluation) -> Section:
         [_quality_summary(*item) for item in table.groupby("cohort", sort=False)]
     )
     blocks: list[Block] = [
-        Table(summary),
+        TableBlock(summary),
         Text(_RULES),
         *_overview(table, result.components),
         *_sexes(table),
@@ -116,7 +116,7 @@ def quality(result: Evaluation) -> Section:
         if len(flagged) > _LISTED:
             caption += f", of which these are the first {_LISTED}"
         rows = flagged.head(_LISTED).set_axis(["Cohort", "Sample", "Why"], axis=1)
-        blocks.append(Table(rows, caption, folded=len(flagged) > 10))
+        blocks.append(TableBlock(rows, caption, folded=len(flagged) > 10))
     return Section("Sample quality", blocks, f"checks flag {len(flagged)} of {len(table)} samples")
 
 
@@ -272,7 +272,7 @@ def features(result: Evaluation) -> Section:
     if not learned:
         return Section("Features")
     summary = pd.DataFrame([_summary(*item) for item in learned.items()])
-    blocks: list[Block] = [Text(_INTRODUCTION), Table(summary)]
+    blocks: list[Block] = [Text(_INTRODUCTION), TableBlock(summary)]
     featured = Featured.of(result)
     order = dict.fromkeys([*featured.leading, *learned])
     if drawn := [m for m in order if m in learned and m != "random-genes"][:_PANELS]:
@@ -340,7 +340,9 @@ def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
             caption = f"The gene sets with the smallest p-values among the genes of {method}."
             blocks.append(Picture(f"Enrichment {method}", figure, caption, _shown(leading)))
         else:
-            blocks.append(Table(_shown(leading), f"Leading gene sets of {method}", folded=True))
+            blocks.append(
+                TableBlock(_shown(leading), f"Leading gene sets of {method}", folded=True)
+            )
     gist = "gene sets among the chosen genes"
     return Section("Enrichment", [*blocks, Text(reason)] if reason else blocks, gist)
 
@@ -382,7 +384,7 @@ def notes(result: Evaluation, said: Answer) -> Section:
         table = rows.assign(method=what).groupby(["method", "status", "note"], sort=False)["cohort"]
         shown = table.agg(lambda cohorts: ", ".join(cohorts.unique())).reset_index()
         shown = shown.set_axis(["Method", "Status", "Why", "Where"], axis=1)
-        blocks += [Heading("What was not run"), Table(shown)]
+        blocks += [Heading("What was not run"), TableBlock(shown)]
     left = rows.loc[whole & rows["cohort"].isin(list(result.patients)), "method"].nunique()
     gist = "how the data were handled"
     if left:
@@ -397,7 +399,7 @@ def software_and_inputs(run: Mapping[str, Any]) -> Section:
         "Versions",
         [
             Text(f"{software}. Seed {run['parameters']['seed']}. run.json has the rest."),
-            Table(inputs.set_axis(["Input", "Name", "SHA-256 of its content"], axis=1)),
+            TableBlock(inputs.set_axis(["Input", "Name", "SHA-256 of its content"], axis=1)),
         ],
         "software, and checksums of the inputs",
     )

@@ -12,7 +12,7 @@ from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import Scored
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
 from uc_bridge.evaluate.verdicts import BENCHMARKS, LEAST_UNPADDED
-from uc_bridge.report.page import Block, Bullets, Heading, Section, Table, Text
+from uc_bridge.report.page import Block, Bullets, Heading, Section, TableBlock, Text
 from uc_bridge.report.performance import follow_up
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
@@ -67,7 +67,7 @@ def methods(result: Evaluation) -> Section:
         *(Text(" ".join(sentences)) for sentences in paragraphs if sentences),
         Bullets([f"[{number}] {reference}" for reference, number in cited.items()]),
         Heading("The methods that ran"),
-        Table(table.rename(columns=str.capitalize)),
+        TableBlock(table.rename(columns=str.capitalize)),
     ]
     return Section("Methods", blocks, "paragraphs to paste, with references")
 

@@ -65,7 +65,7 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     rows: pd.DataFrame
     caption: str = ""
     folded: bool = False
@@ -85,7 +85,7 @@ class Picture:
     """Written in place of `numbers`, where what is drawn is too long to read."""
 
 
-Block = Text | Heading | Bullets | Table | Picture
+Block = Text | Heading | Bullets | TableBlock | Picture
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def write_page(
     *,
     answer: Answer,
     picture: Picture | None = None,
-    opening: Sequence[Text | Table] = (),
+    opening: Sequence[Text | TableBlock] = (),
 ) -> None:
     """Write `report.html`, and under `figures/` each figure as SVG, PDF and PNG, with its table."""
     (folder / "figures").mkdir(exist_ok=True)

@@ -39,7 +39,7 @@ from uc_bridge.report.page import (
     Heading,
     Picture,
     Section,
-    Table,
+    TableBlock,
     Text,
     new_figure,
 )
@@ -254,9 +254,9 @@ def _blocks(result: Evaluation, cohort: str, endpoint: str, featured: Featured) 
         name, caption = f"Forest plot, {cohort}, {endpoint}", f"{title}.{hollow(rows)}"
         yield Picture(name, figure, caption, table.iloc[:, :3], drawn)
     yield Heading(title)
-    yield Table(table, _CORRECTED if (ranking["family_size"] > 1).any() else "")
+    yield TableBlock(table, _CORRECTED if (ranking["family_size"] > 1).any() else "")
     metrics = metric_table(of(result.metrics, cohort, endpoint), every["method"])
-    yield Table(metrics, "All metrics, with uncorrected intervals", folded=True)
+    yield TableBlock(metrics, "All metrics, with uncorrected intervals", folded=True)
 
 
 def pooled(result: Evaluation) -> Section:
@@ -274,7 +274,7 @@ def pooled(result: Evaluation) -> Section:
             if len(drawn := own[own["method"].isin(shown)]):
                 blocks.append(_pooled_picture(result, drawn, title, featured))
             blocks.append(
-                Table(_pooled_table(own, null), title, folded=len(own) > len(featured.drawn))
+                TableBlock(_pooled_table(own, null), title, folded=len(own) > len(featured.drawn))
             )
     return Section("Pooled cohorts", blocks, "one verdict over all the cohorts")
 
@@ -331,7 +331,7 @@ def paired(result: Evaluation) -> Section:
         rivals = {m: against(pairs, m) for m in (*BENCHMARKS, *BASELINES, subject or "")}
         for at, method in enumerate(method for method, rows in rivals.items() if len(rows)):
             caption = f"Every method against {method}"
-            blocks.append(Table(_table(rivals[method]), caption, folded=at > 0))
+            blocks.append(TableBlock(_table(rivals[method]), caption, folded=at > 0))
     intro = Text(
         "Each pair is compared on the patients that both can score. Intervals, adjusted p-values "
         "and verdicts are corrected for the pair's family: your methods against a marker, the "
@@ -382,7 +382,7 @@ def permutations(result: Evaluation) -> Section:
         "times, and each method was fitted afresh in one round of cross-validation. A method that "
         "does not leak averages 0.5 there. These p-values are not adjusted."
     )
-    blocks: list[Block] = [Text(text), Table(table.rename_axis("Method").reset_index())]
+    blocks: list[Block] = [Text(text), TableBlock(table.rename_axis("Method").reset_index())]
     return Section("Permutations", blocks, "each method on shuffled outcomes")
 
 
@@ -408,7 +408,7 @@ def added_value(result: Evaluation) -> Section:
     return Section("Added value", [text, *blocks] if blocks else [], gist)
 
 
-def _tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[Table]:
+def _tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[TableBlock]:
     cohort, endpoint, metric = rows[["cohort", "endpoint", "metric"]].iloc[0]
     ratios = rows.assign(low=rows["ratio_low"], high=rows["ratio_high"])
     tests = {
@@ -418,7 +418,7 @@ def _tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[Table]:
         "Adjusted p": rows["p_adjusted"].map(p_value),
         "n": rows["n"],
     }
-    yield Table(pd.DataFrame(tests), f"Given {baseline_name(result, [cohort])}.")
+    yield TableBlock(pd.DataFrame(tests), f"Given {baseline_name(result, [cohort])}.")
     if len(rows := rows.dropna(subset="gain")):
         gains = {
             "Method": rows["method"],
@@ -426,7 +426,7 @@ def _tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[Table]:
             "With the score": rows["estimate"].map("{:.2f}".format),
             "Gain": rows.apply(interval, axis=1, value="gain"),
         }
-        yield Table(pd.DataFrame(gains), _GAIN.format(METRIC_LABELS[metric]))
+        yield TableBlock(pd.DataFrame(gains), _GAIN.format(METRIC_LABELS[metric]))
 
 
 _KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {

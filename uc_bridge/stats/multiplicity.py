@@ -29,23 +29,23 @@ def joint_noise(loadings: Floats) -> NDArray[np.floating]:
     return np.linalg.cholesky(correlation).astype(np.float32) @ _normals(len(loadings))
 
 
-def max_t(z: Floats, loadings: Floats, looks: int = 1) -> tuple[Floats, float]:
+def max_t(z: Floats, loadings: Floats, n_subgroups: int = 1) -> tuple[Floats, float]:
     """Single-step max-T p-values (Hothorn et al. 2008), and the level at which each test is made.
 
     A test is significant when its own two-sided p-value is below that level, so an interval at
-    the same level always agrees with it. A step-down test has no such intervals. `looks` families
-    share the error rate equally.
+    the same level always agrees with it. A step-down test has no such intervals.
+    The `n_subgroups` families share the error rate equally.
     """
-    alone, rate = 2 * ndtr(-np.abs(z)), SIGNIFICANCE / looks
+    alone, rate = 2 * ndtr(-np.abs(z)), SIGNIFICANCE / n_subgroups
     if len(z) == 1:
-        return np.minimum(alone * looks, 1), rate
+        return np.minimum(alone * n_subgroups, 1), rate
     # Sorted and turned, so that the order in which methods were named changes no draw.
     turned = (loadings * np.copysign(1, z)[:, None])[np.argsort(alone, kind="stable")]
     least = np.sort(2 * ndtr(-np.abs(joint_noise(turned)).max(axis=0).astype(float)))
     # Draws cannot resolve small p-values, so Bonferroni's bound takes over there.
     adjusted = np.clip((least.searchsorted(alone, "right") + 1) / _DRAWS, alone, alone * len(z))
     level = np.clip(least[math.ceil(rate * _DRAWS) - 2], rate / len(z), rate)
-    return np.minimum(adjusted * looks, 1), float(level)
+    return np.minimum(adjusted * n_subgroups, 1), float(level)
 
 
 def holm(p_values: Floats) -> Floats:
@@ -68,7 +68,7 @@ def optimism(estimates: Floats, errors: Floats, loadings: Floats) -> float:
     noise = errors[:, None] * joint_noise(loadings)
     noise = np.c_[noise, -noise]
     winner = (estimates[:, None] + noise).argmax(axis=0)
-    luck = noise[winner, np.arange(len(winner))].mean()
-    luck += (estimates[0] - estimates[winner].mean()) / 2
+    bias = noise[winner, np.arange(len(winner))].mean()
+    bias += (estimates[0] - estimates[winner].mean()) / 2
     # At worst the top method is no better than the others.
-    return float(min(luck, estimates[0] - estimates.mean()))
+    return float(min(bias, estimates[0] - estimates.mean()))

@@ -13,7 +13,7 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import Floats, check_if_cohort
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.counts import read_counts, size_factor_type
-from uc_bridge.r.adapters.design import Contrast, Design, Formula, read_design
+from uc_bridge.r.adapters.design import Contrast, DesignMatrix, Formula, read_design
 from uc_bridge.r.calls import call_expensive_step, call_package_script, require
 from uc_bridge.runtime.executor import job_count
 
@@ -101,7 +101,7 @@ def deseq2(
     return model.gene_table(cohort, fit["table"], record | ({"shrink": shrink} if shrink else {}))
 
 
-def _check_shrinkable(model: Design, shrink: str) -> None:
+def _check_shrinkable(model: DesignMatrix, shrink: str) -> None:
     if shrink not in _SHRINKING_PACKAGES:
         raise InputError(f"`shrink` is one of {some(_SHRINKING_PACKAGES)}, not {shrink!r}.")
     if model.coefficient is None:

@@ -123,7 +123,7 @@ def left_out_terms(
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class DesignMatrix:
     kept: NDArray[np.bool_]
     """The samples that have every column of the design."""
     matrix: Floats
@@ -156,7 +156,7 @@ def read_design(
     contrast: Contrast | None,
     within: Mapping[str, object] | None = None,
     reduced: Formula | None = None,
-) -> Design:
+) -> DesignMatrix:
     check_if_cohort(cohort)
     known = [str(column) for column in cohort.obs.columns]
     written = formula_terms(design, known)
@@ -220,7 +220,7 @@ def read_design(
         "n_samples": len(table),
         "dropped_samples": _incomplete(cohort, columns, kept),
     }
-    return Design(kept, matrix, coefficient, dropped, formula, len(terms[-1]) > 1, record)
+    return DesignMatrix(kept, matrix, coefficient, dropped, formula, len(terms[-1]) > 1, record)
 
 
 def _incomplete(cohort: AnnData, columns: list[str], kept: NDArray[np.bool_]) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import zscore
 
 import uc_bridge as ucb
-from uc_bridge.pp.scales import Platform, Shared, standardise
+from uc_bridge.pp.scales import Platform, SharedGenes, standardise
 
 NAMES = [f"G{number}" for number in range(100)]
 
@@ -39,7 +39,7 @@ def studies(shared):
 
 def test_real_studies_in_one_unit_are_other_platforms(studies):
     for pair in permutations(studies, 2):
-        assert "another platform" in Shared.of(pair).difference()
+        assert "another platform" in SharedGenes.of(pair).difference()
 
 
 @pytest.mark.parametrize("size", [3, 10, 139])
@@ -47,4 +47,4 @@ def test_parts_of_one_real_study_are_one_platform(studies, size):
     rng, trial = np.random.default_rng(0), studies[0]
     for _ in range(20):
         rows = rng.permutation(trial.n_obs)
-        assert Shared.of([trial[rows[size:]], trial[rows[:size]]]).difference() is None
+        assert SharedGenes.of([trial[rows[size:]], trial[rows[:size]]]).difference() is None

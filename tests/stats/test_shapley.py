@@ -2,7 +2,7 @@ from itertools import permutations
 
 import numpy as np
 
-from uc_bridge.saved.shap import sampled_shapley, screen
+from uc_bridge.saved.shap import column_effects, sampled_shapley
 
 X, BACKGROUND = np.random.default_rng(0).normal(size=(2, 3, 4))
 
@@ -45,5 +45,5 @@ def test_converges_for_any_model():
 
 
 def test_screening_finds_the_columns_that_matter():
-    effect = screen(lambda x: 9 * x[:, 2] + x[:, 0], X, BACKGROUND, seed=0)
+    effect = column_effects(lambda x: 9 * x[:, 2] + x[:, 0], X, BACKGROUND, seed=0)
     assert effect[2] > effect[0] > effect[1] == effect[3] == 0

@@ -5,16 +5,14 @@ from numbers import Real
 from pathlib import Path
 
 import pandas as pd
-from anndata import AnnData
 
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load, whole
 from uc_bridge.errors import InputError, option
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Method, scoring
 from uc_bridge.runtime.output import save_table
-from uc_bridge.saved.model import Model, load_model, obstacles
-from uc_bridge.saved.published import PUBLISHED
-from uc_bridge.saved.scoring import Prediction, align, scale, score
+from uc_bridge.saved.model import Model
+from uc_bridge.saved.scoring import open_model, predicted
 from uc_bridge.saved.shap import Explanation, attribute
 
 
@@ -117,8 +115,9 @@ def predict(
         )
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
-    model = _opened(model)
-    prediction = predicted(load(cohort), model, reference, min_coverage, response_rate)
+    model = open_model(model)
+    new, scaler = load(cohort), None if reference is None else load(reference)
+    prediction = predicted(new, model, scaler, min_coverage, response_rate)
     opened, _, scored, table = prediction
     inputs, why = opened.inputs, None
     has_features = inputs.genes or inputs.fields or inputs.blocks
@@ -138,48 +137,6 @@ def predict(
     for note in table.attrs["notes"]:
         warnings.warn(note, stacklevel=2)
     return table
-
-
-def predicted(
-    cohort: AnnData,
-    model: Model | str | Path,
-    reference: CohortSource | None = None,
-    min_coverage: float = MIN_COVERAGE,
-    response_rate: float | None = None,
-) -> Prediction:
-    """What `predict`, `shap_values` and a model in `compare` share, on a loaded cohort."""
-    model = _opened(model)
-    trained_on = {} if isinstance(model, str) else model.specimens
-    reads_genes = isinstance(model, str) or bool(model.genes)
-    scaler, notes = None if reference is None else load(reference), []
-    if scaler is not None:
-        unfit = obstacles(scaler, trained_on, reads_genes=reads_genes, reference=scaler).any(axis=1)
-        if unfit.any():
-            scaler = scaler[~unfit.to_numpy()].copy()
-            notes.append(
-                f"{unfit.sum()} of the reference's {len(unfit)} samples could get no score "
-                "themselves, and were left out of it."
-            )
-    found = obstacles(cohort, trained_on, reads_genes=reads_genes, reference=scaler)
-    if isinstance(model, str):
-        model, aligned = PUBLISHED[model](cohort, scaler, min_coverage)
-    else:
-        aligned = align(model.inputs, cohort)
-        scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
-    aligned.notes += notes
-    return score(model, aligned, found, min_coverage, response_rate)
-
-
-def _opened(model: Model | str | Path) -> Model | str:
-    """A published model stays a name, since it takes its form from the cohort."""
-    if not (isinstance(model, str) and model in PUBLISHED):
-        return model if isinstance(model, Model) else load_model(model)
-    if Path(model).is_file():
-        raise InputError(
-            f"'{model}' is both a published model and a file here. Write ./{model} for the "
-            "file, or rename the file."
-        )
-    return model
 
 
 def shap_values(
@@ -233,10 +190,11 @@ def shap_values(
     max_features = None if max_features is None else whole("max_features", max_features, 1)
     new, others = load(cohort), None if background is None else load(background)
     if isinstance(method, Model | str | Path):
-        model, _, scored, _ = predicted(new, method, reference)
+        scaler = None if reference is None else load(reference)
+        model, _, scored, _ = predicted(new, method, scaler)
         # The ready model converts each cohort by itself. The others keep the first one's unit.
         again = method if model.is_published and model.inputs.optional_genes else model
-        compared = None if others is None else predicted(others, again, reference).scored
+        compared = None if others is None else predicted(others, again, scaler).scored
         method, inputs = model.method, model.inputs
     elif not isinstance(method, Method) or not hasattr(method, "threshold_"):
         raise InputError(

@@ -11,7 +11,6 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import io
-from uc_bridge.api.predict import predicted
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.signatures import Meaning
@@ -19,8 +18,9 @@ from uc_bridge.io.scores import is_predictions
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
+from uc_bridge.saved.alignment import NeedsReference
 from uc_bridge.saved.model import Model
-from uc_bridge.saved.scoring import NeedsReference, seen_in_training
+from uc_bridge.saved.scoring import predicted, seen_in_training
 
 Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
 

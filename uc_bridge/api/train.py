@@ -35,11 +35,11 @@ from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.registry import MethodSpec, registry
 from uc_bridge.models.supplied import ModelSpec
 from uc_bridge.pp.overlap import overlap
-from uc_bridge.pp.scales import BURDEN_UNITS, PANEL, TPM, Unit, common_unit, cut_samples
+from uc_bridge.pp.scales import BURDEN_UNITS, PANEL, TPM, Unit, common_unit, lost_panel_genes
 from uc_bridge.runtime.output import check_free
+from uc_bridge.saved.alignment import align, burden_advice
 from uc_bridge.saved.file_format import encode
 from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model, specimens_of
-from uc_bridge.saved.scoring import align, burden_advice
 from uc_bridge.saved.training import Calibration, Inputs, TrainingIds, inputs_of, values_digest
 from uc_bridge.stats.folds import INNER_FOLDS
 
@@ -149,13 +149,17 @@ def train(
         inputs = replace(inputs, panel=sorted(whole.var_names))
     # CPM that was computed before genes were dropped has a denominator that cannot be reproduced.
     source = other if other is not None and home is other else whole
-    if inputs.panel and inputs.scaling != "ranks" and cut_samples(source, _NEGLIGIBLE_LOSS).any():
+    if (
+        inputs.panel
+        and inputs.scaling != "ranks"
+        and lost_panel_genes(source, _NEGLIGIBLE_LOSS).any()
+    ):
         raise InputError(
             f"'{info(source).name}' is per million reads of a panel that has since lost genes, so "
             "new patients could not be put on its scale. Import only the genes that you want, or "
             f"give the whole panel, with {option('target')} to keep to fewer genes."
         )
-    inputs = replace(inputs, whole_panel=bool(inputs.panel) and not cut_samples(source).any())
+    inputs = replace(inputs, whole_panel=bool(inputs.panel) and not lost_panel_genes(source).any())
     _check_faithful(fitted, inputs, *((other, unlabelled) if home is other else (whole, given)))
 
     performance, events = pd.DataFrame(columns=PERFORMANCE_COLUMNS), outcome(given, endpoint).event

@@ -15,7 +15,7 @@ from uc_bridge.cohort import (
     values,
 )
 from uc_bridge.errors import option, some
-from uc_bridge.pp.scales import MIN_TO_STANDARDISE, TPM, Burden, Shared, Unit, standardise
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, TPM, Burden, SharedGenes, Unit, standardise
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Harmonised:
 
 def harmonise(train: AnnData, test: AnnData) -> Harmonised:
     """Keep the inputs that both have. Convert units where that is exact; else standardise."""
-    shared = Shared.of([train, test])
+    shared = SharedGenes.of([train, test])
     pair = Harmonised(train[:, shared.names[0]].copy(), test[:, shared.names[1]].copy())
     pair.test.var_names = pair.train.var_names
     _align_expression(pair, shared)
@@ -48,7 +48,7 @@ def harmonise(train: AnnData, test: AnnData) -> Harmonised:
     return pair
 
 
-def _align_expression(pair: Harmonised, shared: Shared) -> None:
+def _align_expression(pair: Harmonised, shared: SharedGenes) -> None:
     both, name, why = (pair.train, pair.test), info(pair.test).name, shared.difference()
     if why and pair.test.n_obs < MIN_TO_STANDARDISE:
         pair.no_expression = (

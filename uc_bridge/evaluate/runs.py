@@ -15,7 +15,7 @@ from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
-from uc_bridge.pp.origins import from_origin, is_known, unknown_origin
+from uc_bridge.pp.origins import from_origin, is_known_origin, unknown_origin
 from uc_bridge.runtime.executor import derive_seed
 
 _COSTS = ("hours", "minutes", "seconds", "instant")
@@ -146,7 +146,7 @@ def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
     return {
         note.format(spec.name, spec.derived_from): spec.name
         for spec in (run.spec for run in runs if not is_baseline_model(run.spec))
-        if spec.derived_from and not is_known(spec.derived_from) and spec.name not in matched
+        if spec.derived_from and not is_known_origin(spec.derived_from) and spec.name not in matched
     }
 
 

@@ -18,7 +18,7 @@ from uc_bridge.cohort import Floats, numeric, outcome
 from uc_bridge.errors import InputError, option
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import Scale, lacking_genes, lacking_scale
-from uc_bridge.models.state import Linear, TreeEnsemble, pieces
+from uc_bridge.models.state import Linear, TreeEnsemble, stored_objects
 from uc_bridge.stats.metrics import youden_threshold
 
 Scaling = Literal["levels", "ranks", "frozen", "within-cohort"]
@@ -453,7 +453,7 @@ class Method(BaseEstimator):
         -------
         By default, the `genes`, `fields` and `blocks` of each dataclass in its stored state.
         """
-        state = list(pieces(self))[1:]
+        state = list(stored_objects(self))[1:]
         return Reads(
             genes=sorted({gene for piece in state for gene in getattr(piece, "genes", ())}),
             fields=[name for piece in state for name in getattr(piece, "fields", ())],

@@ -37,13 +37,15 @@ _MIN_SHARE = 0.5
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
-def measured(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+def _measured_programmes(
+    cohort: AnnData, lists: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
     """The programmes of which the cohort has enough genes, with those genes."""
     found = {name: list(known_genes(cohort, genes)) for name, genes in lists.items()}
     return {name: own for name, own in found.items() if len(own) >= _MIN_SHARE * len(lists[name])}
 
 
-def has_enough(cohort: AnnData, genes: Sequence[str]) -> NDArray[np.bool_]:
+def has_enough_genes(cohort: AnnData, genes: Sequence[str]) -> NDArray[np.bool_]:
     """For each sample, whether it has enough of a programme's genes."""
     return np.asarray(np.mean(~np.isnan(gene_columns(cohort, genes)), axis=1) >= _MIN_SHARE)
 
@@ -75,7 +77,7 @@ class Programmes:
 
     @classmethod
     def learn(cls, cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> Self:
-        members = measured(cohort, lists)
+        members = _measured_programmes(cohort, lists)
         on_levels = bool(members) and info(cohort).scale != "zscore"
         background = _background(cohort, lists) if on_levels else []
         on_tpm = bool(background) and "tpm" in cohort.layers
@@ -210,7 +212,10 @@ class Integrated(Method):
         )
 
     def _lacking(self, cohort: AnnData) -> str | None:
-        if measured(cohort, PROGRAMMES) or np.isfinite(field_matrix(cohort, self.fields)).any():
+        if (
+            _measured_programmes(cohort, PROGRAMMES)
+            or np.isfinite(field_matrix(cohort, self.fields)).any()
+        ):
             return None
         return f"needs {' or '.join(['half of the genes of a programme', *self.fields])}"
 
@@ -333,7 +338,7 @@ def card() -> dict[str, Any]:
     return _shipped("ucb_response_card.toml")
 
 
-def tests_of(inputs: Collection[str], *, on_tpm: bool) -> list[dict[str, Any]]:
+def validation_results(inputs: Collection[str], *, on_tpm: bool) -> list[dict[str, Any]]:
     """The card's rows for exactly these inputs. Genes were tested only on the scale for TPM."""
     has_genes = not frozen()["genes"].keys().isdisjoint(inputs)
     rows = [row for row in card()["tests"] if set(row["inputs"]) == set(inputs)]

@@ -38,7 +38,7 @@ from uc_bridge.models.logitda_fitting import (
     Setting,
     coverage_notes,
     is_informative,
-    measured,
+    measured_genes,
     rank_candidates,
     repeated_folds,
     roc_areas,
@@ -233,7 +233,7 @@ class LogitDA(Balanced):
             jobs=self.jobs,
         )
         self.p_, self.alpha_, penalty = self.search_.best or (0, np.nan, np.nan)
-        columns = np.flatnonzero(logitda_fitting.passes(ks_p[: self.p_], self.alpha_))
+        columns = np.flatnonzero(logitda_fitting.passes_ks_filter(ks_p[: self.p_], self.alpha_))
         if len(table) and not columns.size:
             self.notes_.append("no candidate gene is distributed alike in the target")
         self.genes_ = table.index[columns].tolist()
@@ -337,7 +337,7 @@ class LogitDA49(Method):
                 "cohort measured in the same way, and then score these patients."
             )
         (weights, intercept), scale = published_model(), best_scale(cohort)
-        genes = measured(cohort, list(weights), scale)
+        genes = measured_genes(cohort, list(weights), scale)
         self.notes_ = scale_notes(scale) + coverage_notes(list(weights), genes, self.min_coverage)
         self.features_ = Reference.within(cohort, genes, scale)
         self.predictor_ = Linear(np.array([weights[gene] for gene in genes]), intercept)

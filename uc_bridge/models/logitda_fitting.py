@@ -58,7 +58,7 @@ def expression(cohort: AnnData, genes: Sequence[str], scale: str) -> Floats:
     return log_expression(cohort, genes, scale)
 
 
-def measured(cohort: AnnData, genes: Sequence[str], scale: str) -> list[str]:
+def measured_genes(cohort: AnnData, genes: Sequence[str], scale: str) -> list[str]:
     """Those of the genes that vary in the cohort and are known in most of its samples."""
     found = match_genes(genes, cohort.var_names)
     present = [gene for gene in genes if gene in found]
@@ -149,11 +149,13 @@ class Domains:
 
     def usable(self, genes: Sequence[str]) -> list[str]:
         """Those of the genes that can be standardised here, and scored in the target."""
-        genes = measured(self.training, genes, self.training_scale)
+        genes = measured_genes(self.training, genes, self.training_scale)
         if self.small_target is not None:
             found = match_genes(genes, self.small_target.var_names)
             return [gene for gene in genes if gene in found]
-        return genes if self.target is None else measured(self.target, genes, self.target_scale)
+        return (
+            genes if self.target is None else measured_genes(self.target, genes, self.target_scale)
+        )
 
     def references(
         self, genes: Sequence[str], fields: Sequence[str] = ()
@@ -331,7 +333,7 @@ class Search:
         return pd.DataFrame({"auc": self.auc.ravel()}, index=cells).reset_index()
 
 
-def passes(ks_p: Floats, alpha: float) -> Mask:
+def passes_ks_filter(ks_p: Floats, alpha: float) -> Mask:
     """The genes that the domain-adaptation filter keeps. An alpha of 0 keeps all."""
     return (ks_p > alpha) | (alpha == 0)
 
@@ -355,7 +357,7 @@ def search_grid(
         raise InputError(f"`penalties` is {penalties}. Give a list of numbers above 0.")
     top_p = sorted({min(int(p), x.shape[1]) for p in top_p})
     alphas, penalties = sorted(set(map(float, alphas))), sorted(set(map(float, penalties)))[::-1]
-    kept = np.array([passes(ks_p, alpha) for alpha in alphas])
+    kept = np.array([passes_ks_filter(ks_p, alpha) for alpha in alphas])
     sizes = np.array([kept[:, :p].sum(axis=1) for p in top_p])
     # The sets are nested both ways, so one is new only where it differs in size from both
     # neighbours. The first cell with a set stands for all that have it.

@@ -75,14 +75,14 @@ def stored(
     return register
 
 
-def pieces(value: Any) -> Iterator[Any]:
+def stored_objects(value: Any) -> Iterator[Any]:
     """Each object of a stored kind within a fitted state, the outermost first."""
     if kind := BY_CLASS.get(type(value)):
         yield value
         value = [getattr(value, part) for part in kind.parts]
     if isinstance(value, list | tuple):
         for item in value:
-            yield from pieces(item)
+            yield from stored_objects(item)
 
 
 LEAF = -1

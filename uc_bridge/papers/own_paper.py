@@ -16,7 +16,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sklearn.base import clone
 
 import uc_bridge as ucb
-from uc_bridge.api.predict import predicted
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.signatures import Signature
 from uc_bridge.io.signatures import own_signatures
@@ -35,6 +34,7 @@ from uc_bridge.papers.recipe import (
     responses,
 )
 from uc_bridge.pp.origins import from_origin
+from uc_bridge.saved.scoring import predicted
 
 Genes = Annotated[list[str], Field(min_length=1)]
 RoleName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")]

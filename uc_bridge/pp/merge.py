@@ -27,7 +27,7 @@ from uc_bridge.cohort import (
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.pp.overlap import overlap
 from uc_bridge.pp.quantiles import Quantiles
-from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, moments, standardise, varies
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, SharedGenes, moments, standardise, varies
 from uc_bridge.runtime.storable import storable_column
 
 
@@ -58,7 +58,7 @@ def merged_expression(
     """The shared genes, and the cohorts' corrected values one under another."""
     if method not in CORRECTIONS:
         raise InputError(f"Unknown method '{method}'. Choose one of {', '.join(CORRECTIONS)}.")
-    shared = Shared.of(list(cohorts.values()))
+    shared = SharedGenes.of(list(cohorts.values()))
     genes, matrices, scales = shared.genes, shared.matrices, shared.scales
     _check(cohorts, scales, method)
     for (name, cohort), scale in zip(cohorts.items(), scales, strict=True):

@@ -239,7 +239,7 @@ def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
     return [False] * cohort.n_obs if origin is None else _samples_of(cohort, origin, relatives=True)
 
 
-def is_known(origin: str) -> bool:
+def is_known_origin(origin: str) -> bool:
     """Whether it is a public cohort, which is recognised under any name."""
     return public_cohort(origin) is not None
 

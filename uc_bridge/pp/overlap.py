@@ -19,7 +19,7 @@ from uc_bridge.cohort import (
     patients,
 )
 from uc_bridge.pp.patients import identical
-from uc_bridge.pp.scales import MIN_TO_STANDARDISE, Shared, standardise, varies
+from uc_bridge.pp.scales import MIN_TO_STANDARDISE, SharedGenes, standardise, varies
 
 EVENT_DAYS = 1.5
 CENSORED_DAYS = 30
@@ -107,7 +107,7 @@ class Likeness:
 
 def likeness(reference: AnnData, query: AnnData) -> Likeness:
     """The reference, the larger cohort, gives the components and strangers' spread."""
-    shared = Shared.of([reference, query])
+    shared = SharedGenes.of([reference, query])
     genes, (ours, theirs), scales = shared.genes, shared.matrices, shared.scales
     same = identical(ours, theirs)
     unknown = np.full(same.shape, np.nan)

@@ -94,7 +94,7 @@ class Unit:
     def _to_recount(self, cohort: AnnData) -> NDArray[np.bool_]:
         if info(cohort).scale != PANEL or cohort.n_vars != len(self.panel):
             return np.ones(cohort.n_obs, dtype=bool)
-        return cut_samples(cohort) & self.whole_panel
+        return lost_panel_genes(cohort) & self.whole_panel
 
     def mismatch(self, cohort: AnnData) -> str:
         """What a cohort that does not fit has instead."""
@@ -104,7 +104,9 @@ class Unit:
             which = f"'{record.name}'" if record.default_lengths else "the other"
             found = f"TPM, where only {which} took default gene lengths"
         elif self.scale == record.scale == PANEL:
-            found = "counts of a larger panel" if cut_samples(cohort).any() else "another panel"
+            found = (
+                "counts of a larger panel" if lost_panel_genes(cohort).any() else "another panel"
+            )
         return f"'{record.name}' has {found}, with no exact conversion"
 
 
@@ -113,7 +115,7 @@ def unit_of(cohort: AnnData) -> Unit:
     record = info(cohort)
     if record.scale != PANEL:
         return Unit(record.scale, record.default_lengths)
-    whole = "counts" in cohort.layers or not cut_samples(cohort).any()
+    whole = "counts" in cohort.layers or not lost_panel_genes(cohort).any()
     return Unit(PANEL, record.default_lengths, sorted(cohort.var_names), whole)
 
 
@@ -163,13 +165,13 @@ def read_genes(cohort: AnnData, genes: Sequence[str], scale: str | None = None) 
     return np.log2(x + 1) if layer else x
 
 
-def cut_samples(cohort: AnnData, loss: float = 1e-5) -> NDArray[np.bool_]:
+def lost_panel_genes(cohort: AnnData, loss: float = 1e-5) -> NDArray[np.bool_]:
     """The samples of a panel whose genes lack more than that share of their million."""
     shares = np.nansum(np.exp2(values(cohort)) - 1, axis=1) / MILLION
     return np.asarray((info(cohort).scale == PANEL) & (shares > 0) & (shares < 1 - loss))
 
 
-def sets_own_depth(cohort: AnnData, x: Floats) -> bool:
+def dominate_panel(cohort: AnnData, x: Floats) -> bool:
     """Whether genes read as `x` are so much of a small panel that its total moves with them."""
     if info(cohort).scale != PANEL or cohort.n_vars >= _FEW_GENES:
         return False
@@ -264,7 +266,7 @@ class Platform:
 
 
 @dataclass(frozen=True, eq=False)
-class Shared:
+class SharedGenes:
     """Several cohorts' values of the genes that all have, in one unit if there is one."""
 
     cohorts: Sequence[AnnData]

@@ -28,7 +28,7 @@ from uc_bridge.runtime.output import refuse_edits, staged
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import Prediction
 from uc_bridge.saved.shap import MISSING, OTHER, Explanation
-from uc_bridge.saved.training import label
+from uc_bridge.saved.training import input_label
 
 _FEATURES_SHOWN = 10
 _SURVIVAL = {"os": "overall", "pfs": "progression-free", "dss": "disease-specific"}
@@ -97,7 +97,7 @@ def render_pages(
             patient={key: None if pd.isna(value) else value for key, value in row.items()},
             inputs=shown,
             longest=max((abs(each.effect) for each in shown if each.effect), default=1),
-            tests=integrated.tests_of(inputs.used(at), on_tpm=not aligned.scaled_by)
+            tests=integrated.validation_results(inputs.used(at), on_tpm=not aligned.scaled_by)
             if is_ready
             else [],
             tmb_alone=integrated.card()["tmb_alone"],
@@ -162,7 +162,7 @@ class _Inputs:
         unread = self.unread.iloc[at].dropna()
         remark = "Present, but not usable by this model"
         return rows + [
-            _Input(label(name), self._field(name, value), remark=remark)
+            _Input(input_label(name), self._field(name, value), remark=remark)
             for name, value in unread.items()
         ]
 
@@ -171,13 +171,17 @@ class _Inputs:
         value = self._field(name, self.fields[name].iloc[at]) if is_field else ""
         if name in self.aligned.set_aside and self.aligned.set_aside[name][at]:
             if is_field:
-                return _Input(label(name), value, remark="Not used: not known to be per megabase")
-            return _Input(label(name), "measured", remark="Not used: needs reference patients")
+                return _Input(
+                    input_label(name), value, remark="Not used: not known to be per megabase"
+                )
+            return _Input(
+                input_label(name), "measured", remark="Not used: needs reference patients"
+            )
         if name not in self.used(at):
-            return _Input(label(name), value, remark="Missing, and not used")
+            return _Input(input_label(name), value, remark="Missing, and not used")
         if effects is None:
-            return _Input(label(name), value or "measured")
-        return _Input(label(name), value or self._programme(name, at), effects[name])
+            return _Input(input_label(name), value or "measured")
+        return _Input(input_label(name), value or self._programme(name, at), effects[name])
 
     def _fixed(self, at: int, effects: pd.Series | None) -> list[_Input]:
         """Every field, and the other features that moved the score most."""
@@ -185,17 +189,17 @@ class _Inputs:
         for name, value in self.fields.iloc[at].items():
             if pd.isna(value):
                 stood_in = ", so a typical value stood in" if is_scored else ""
-                rows.append(_Input(label(name), remark=f"Missing{stood_in}"))
+                rows.append(_Input(input_label(name), remark=f"Missing{stood_in}"))
             else:
                 effect = None if effects is None else effects.get(name)
-                rows.append(_Input(label(name), self._field(name, value), effect))
+                rows.append(_Input(input_label(name), self._field(name, value), effect))
         if effects is None:
             return rows
         others = effects.drop([*self.fields, OTHER], errors="ignore")
         others = others[others.abs() > 1e-12].sort_values(key=abs, ascending=False, kind="stable")
         room = max(_FEATURES_SHOWN - len(rows), 3)
         for name, effect in others.iloc[:room].items():
-            rows.append(_Input(label(name), self._feature(name, at), effect))
+            rows.append(_Input(input_label(name), self._feature(name, at), effect))
         if rest := others.iloc[room:].sum() + effects.get(OTHER, 0):
             rows.append(_Input("All others together", effect=rest))
         return rows

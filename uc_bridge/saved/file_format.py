@@ -18,7 +18,7 @@ from uc_bridge.genes.signatures import GeneList, Signature
 from uc_bridge.models.base import Method
 from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.registry import registry
-from uc_bridge.models.state import BY_CLASS, BY_NAME, LEAF, TreeEnsemble, pieces, stored
+from uc_bridge.models.state import BY_CLASS, BY_NAME, LEAF, TreeEnsemble, stored, stored_objects
 from uc_bridge.pp.immune import ImmuneSet
 from uc_bridge.pp.quantiles import Quantiles
 from uc_bridge.pp.scales import Platform
@@ -29,7 +29,7 @@ from uc_bridge.stats.ridge import Submodels, subsets
 from uc_bridge.tl.signatures import SignatureScore
 from uc_bridge.tl.subtypes import Preparation, SubtypeClassifier
 
-__all__ = ["BY_CLASS", "BY_NAME", "pieces"]
+__all__ = ["BY_CLASS", "BY_NAME"]
 
 _OUTSIDE_MODELS = {
     "calibration": Calibration,
@@ -194,7 +194,7 @@ def _threshold_fits(method: Any, samples: int) -> bool:
 def _field_limits(method: Any, inputs: Inputs) -> list[Limits]:
     """From the means and deviations by which the method scales its fields, which come last."""
     moments = {name: (np.log2(m + 1), _BURDEN_SPREAD) for name, m in inputs.burden_medians.items()}
-    for piece in pieces(method):
+    for piece in stored_objects(method):
         tail = "_" if piece is method else ""
         if fields := getattr(piece, f"fields{tail}", None):
             centre, spread = (getattr(piece, part + tail, []) for part in ("centre", "spread"))

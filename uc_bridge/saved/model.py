@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 from uc_bridge.cohort import Floats, info, values
 from uc_bridge.errors import InputError, some
 from uc_bridge.models.base import Method
+from uc_bridge.models.state import stored_objects
 from uc_bridge.pp import specimens
 from uc_bridge.pp.scales import BURDEN_UNITS, PANEL, SEQUENCING_SCALES, TPM
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.pp.units import GENOME_WIDE, MILLION
 from uc_bridge.runtime.output import check_free
-from uc_bridge.saved.file_format import NewerFormat, pieces, read_archive, write_archive
+from uc_bridge.saved.file_format import NewerFormat, read_archive, write_archive
 from uc_bridge.saved.training import Calibration, Inputs, TrainingIds
 
 Specimens = Mapping[str, Sequence[str]]
@@ -261,7 +262,7 @@ class Model:
         return "; ".join(filter(None, [self._method_values(), ids if has_ids else None])) or None
 
     def _method_values(self) -> str | None:
-        held = (getattr(piece, "patient_values", None) for piece in pieces(self.method))
+        held = (getattr(piece, "patient_values", None) for piece in stored_objects(self.method))
         return next(filter(None, held), None)
 
     def summary(self) -> str:

@@ -13,12 +13,11 @@ from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.signatures import lacking_scale
 from uc_bridge.models import integrated
 from uc_bridge.models.base import Method
-from uc_bridge.models.integrated import has_enough
+from uc_bridge.models.integrated import has_enough_genes
 from uc_bridge.models.logitda import LogitDA49
 from uc_bridge.models.risk import WEIGHTS, Risk8
 from uc_bridge.pp.scales import best_scale, unit_of
-from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
-from uc_bridge.saved.scoring import (
+from uc_bridge.saved.alignment import (
     Aligned,
     NeedsReference,
     align,
@@ -28,6 +27,7 @@ from uc_bridge.saved.scoring import (
     scale,
     unit_problem,
 )
+from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
 from uc_bridge.saved.training import FAR_MARGIN, FAR_Z, Inputs, TrainingIds
 
 Ready = tuple[Model, Aligned]
@@ -130,7 +130,7 @@ def _read_on_frozen_scale(aligned: Aligned) -> str | None:
     has_no_tpm = np.isnan(aligned.x).all(axis=1)
     for name, genes in integrated.frozen()["genes"].items():
         lacks_scale = has_no_tpm if name in integrated.ON_TPM else True
-        aligned.set_aside[name] = has_enough(cohort, list(genes)) & lacks_scale
+        aligned.set_aside[name] = has_enough_genes(cohort, list(genes)) & lacks_scale
     if not any(aligned.set_aside[name].any() for name in integrated.ON_TPM):
         others = [name for name in integrated.frozen()["genes"] if aligned.set_aside[name].any()]
         if others and has_no_tpm.all():

@@ -133,7 +133,7 @@ def _membership(features: NDArray[np.intp], count: int) -> csr_array:
     return csr_array((np.ones(features.size), cells), shape=(count, features.size))
 
 
-class Mosaics:
+class _SwappableInputs:
     """The inputs are genes (with all their layers), fields of `obs`, and whole `obsm` blocks."""
 
     def __init__(self, method: Method, cohorts: list[AnnData], scores: Floats) -> None:
@@ -343,7 +343,9 @@ def sampled_shapley(
     return values, pairs
 
 
-def screen(function: Function, x: np.ndarray, background: np.ndarray, *, seed: int) -> Floats:
+def column_effects(
+    function: Function, x: np.ndarray, background: np.ndarray, *, seed: int
+) -> Floats:
     """How much swapping each column alone moves the function, over a few pairs of rows."""
     rng, alone = np.random.default_rng(seed), np.arange(x.shape[1])
     step = max(_WALK_CELLS_AT_ONCE // x.shape[1], 1)
@@ -418,7 +420,9 @@ def attribute(
         size = method.importances().abs().reindex(view.names).fillna(0).to_numpy()
         limit = limit or _SAMPLED_FEATURES
         if len(size) > limit and not size.any():
-            size = screen(view.output, x if inputs is None else others, reference, seed=seed)
+            size = column_effects(
+                view.output, x if inputs is None else others, reference, seed=seed
+            )
         drawn = np.random.default_rng(seed).permutation(len(reference))[:n_background]
         parts = _sampled(view, x, reference[drawn], _players(size, limit), interactions, seed)
     if not np.isfinite(parts.values).all():
@@ -458,8 +462,10 @@ def _view(method: Method, scored: list[Scoring]) -> tuple[View, pd.DataFrame]:
         shown = [(each.x if each.shown is None else each.shown)[rows] for each, rows in views]
         return view, pd.DataFrame(np.vstack(shown), columns=view.names)
     cohorts = [each.cohort[rows].copy() for each, rows in parts]
-    mosaics = Mosaics(method, cohorts, np.concatenate([each.scores[rows] for each, rows in parts]))
-    return View(mosaics.names, mosaics.donors, mosaics.score), mosaics.shown
+    swappable = _SwappableInputs(
+        method, cohorts, np.concatenate([each.scores[rows] for each, rows in parts])
+    )
+    return View(swappable.names, swappable.donors, swappable.score), swappable.shown
 
 
 def _players(size: Floats, limit: int | None) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -57,7 +57,7 @@ _LABELS = {
 }
 
 
-def label(name: str) -> str:
+def input_label(name: str) -> str:
     """An input as a clinician would name it."""
     return _LABELS.get(name, name)
 
@@ -201,7 +201,7 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) ->
         scaling = "levels"
     elif scaling == "frozen" and scale == "zscore":
         scaling = "within-cohort"
-    counted = shares(genes, needs.gene_lists, method.importances().abs().to_dict())
+    counted = _coverage_weights(genes, needs.gene_lists, method.importances().abs().to_dict())
     if weights := needs.gene_weights:
         ours = {name: gene for gene, name in match_genes(weights, pd.Index(genes)).items()}
         counted = {"weight": np.abs([weights[ours[gene]] for gene in genes])}
@@ -226,7 +226,7 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) ->
     ).measured_on(home)
 
 
-def shares(
+def _coverage_weights(
     genes: list[str], lists: Mapping[str, Sequence[str]], weights: Mapping[str, float]
 ) -> dict[str, Floats]:
     """Coverage counts all genes, and then each published list, or else the learned weights."""

@@ -21,7 +21,7 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.signatures import gene_matrix
-from uc_bridge.pp.scales import SEQUENCING_SCALES, Shared, moments, standardise
+from uc_bridge.pp.scales import SEQUENCING_SCALES, SharedGenes, moments, standardise
 
 Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y")
 OUTLIER_Z = 3.5
@@ -159,7 +159,7 @@ class Components:
 
 def components(cohorts: Sequence[AnnData]) -> Components | None:
     """On the most variable shared genes, in time linear in the data. None with too little."""
-    shared = Shared.of(cohorts)
+    shared = SharedGenes.of(cohorts)
     # A shift between platforms stays in, because it is what the components should show.
     matrices, apart = shared.matrices, shared.unit is None
     spread = moments(matrices[0] if apart or len(cohorts) == 1 else np.vstack(matrices))[1]

@@ -23,7 +23,7 @@ from uc_bridge.genes.signatures import (
 )
 from uc_bridge.genes.signatures import signatures as published
 from uc_bridge.io.signatures import is_one_signature, names_a_gene, scored_as_written
-from uc_bridge.pp.scales import TPM, Shared, Unit, best_scale, log_expression, moments
+from uc_bridge.pp.scales import TPM, SharedGenes, Unit, best_scale, log_expression, moments
 
 _ON_Z_SCORES = ("z-mean", "z-sum", "up-less-down", "first-component")
 _CENTRED = (*_ON_Z_SCORES, "over-background")
@@ -277,7 +277,7 @@ def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:
     elif not unit and best_scale(cohort) == TPM:
         why = "only the cohort has TPM"
     else:
-        why = Shared.of([reference, cohort]).difference()
+        why = SharedGenes.of([reference, cohort]).difference()
     if why:
         raise InputError(
             f"The reference cannot scale the cohort: {why}. Give patients measured as these "

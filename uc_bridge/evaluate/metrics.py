@@ -20,11 +20,11 @@ from uc_bridge.stats.metrics import (
     average_precision,
     calibration,
     call_metrics,
-    cautious,
     concordance,
     cut_off_variances,
     fold_quantiles,
     log_hazard_ratio,
+    with_largest_variance_if_few,
 )
 
 CALL_METRICS = ("mcc", "f1", "sensitivity", "specificity")
@@ -214,7 +214,7 @@ class Scored:
 
     def _at_horizons(self) -> dict[str, Estimate | None]:
         found = {name: at.auc(self.score, self.comparable) for name, at in self._horizons.items()}
-        return {name: auc and cautious(auc) for name, auc in found.items()}
+        return {name: auc and with_largest_variance_if_few(auc) for name, auc in found.items()}
 
     def why_no_auc(self) -> dict[str, str]:
         """For each time-dependent AUC, the reason to give if it has no estimate."""

@@ -24,10 +24,10 @@ from uc_bridge.pp.scales import log_expression, require_scale
 from uc_bridge.r.adapters.annotation import GO_PACKAGES, go_immune_genes
 from uc_bridge.r.adapters.glmnet import GlmnetFit
 from uc_bridge.stats.folds import assign_folds
-from uc_bridge.stats.survival import fit_joint, search
+from uc_bridge.stats.survival import fit_joint, stepwise_search
 from uc_bridge.tl.immune import immune_clusters, lacking_markers
 from uc_bridge.tl.survival import cox_screen
-from uc_bridge.tl.variables import followed
+from uc_bridge.tl.variables import survival_rows
 
 # (smallest lambda as a share of the largest, number of lambdas). The low end of a path is slow, so
 # the next path is tried only when the best lambda is the last of the one before.
@@ -130,7 +130,7 @@ def discover_risk_signature(
     """
     if not (0 < fdr < 1 and 0 < screen_p <= 1 and min_log2_fold_change >= 0):
         raise InputError("`fdr` and `screen_p` lie between 0 and 1; the fold change is 0 or more.")
-    rows, time, event = followed(cohort, endpoint)
+    rows, time, event = survival_rows(cohort, endpoint)
     fitted = _fitted(cohort, rows, event, fit_on)
     training = cohort[rows, name_order(cohort.var_names)].copy()
     clusters = _clusters(training, fuzziness)
@@ -227,7 +227,7 @@ def _lasso(x: pd.DataFrame, time: Floats, event: Floats, folds: np.ndarray) -> G
 
 
 def _stepwise(x: pd.DataFrame, time: Floats, event: Floats) -> tuple[pd.Series, pd.DataFrame]:
-    chosen, steps = search({(gene,): x[[gene]].to_numpy() for gene in x}, time, event)
+    chosen, steps = stepwise_search({(gene,): x[[gene]].to_numpy() for gene in x}, time, event)
     names = [gene for (gene,) in chosen]
     fit = fit_joint(x[names].to_numpy(dtype=float), time, event)
     if not fit.finite:

@@ -269,7 +269,7 @@ def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | No
     return Estimate(float(estimate), (observed - expected) / information, kind="log")
 
 
-FEW = 10
+FEW_AT_HORIZON = 10
 # From here on the influences alone cover well, and the interval is as wide as timeROC's.
 _AMPLE_CASES, _AMPLE_CONTROLS = 60, 30
 
@@ -350,9 +350,11 @@ def _censoring(time: Floats, event: Floats) -> tuple[NDArray[np.intp], Floats, F
     return moment, np.bincount(moment, weights=1 - event).astype(float), later
 
 
-def cautious(auc: Estimate) -> Estimate:
+def with_largest_variance_if_few(auc: Estimate) -> Estimate:
     """For an interval. A handful of cases or controls cannot show their own variance.
 
     The interval then rests on the largest variance an AUC can have: that of a share of so few.
     """
-    return replace(auc, influence=0 * auc.influence, worth=None) if auc.count < FEW else auc
+    return (
+        replace(auc, influence=0 * auc.influence, worth=None) if auc.count < FEW_AT_HORIZON else auc
+    )

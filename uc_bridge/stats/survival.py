@@ -307,7 +307,7 @@ def log_rank(
     return float(chi2.sf(total @ np.linalg.pinv(scores.T @ scores) @ total, len(total)))
 
 
-def drift_p_values(
+def proportional_hazards_p_values(
     x: Floats, coefficients: Floats, time: Floats, event: Floats, stratum: NDArray[np.intp]
 ) -> Floats:
     """For each column, the test of adding its product with time, on the Kaplan-Meier scale.
@@ -342,7 +342,7 @@ Term = tuple[str, ...]
 """A variable, or the variables of an interaction."""
 
 
-def search(
+def stepwise_search(
     columns: Mapping[Term, Floats], time: Floats, event: Floats, keep: Collection[Term] = ()
 ) -> tuple[list[Term], pd.DataFrame]:
     """From the full model, drop or restore one term at a time while that lowers the AIC.

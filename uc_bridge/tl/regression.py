@@ -32,7 +32,7 @@ TIMES = " \u00d7 "
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class RegressionDesign:
     samples: pd.Index
     outcome: Outcome
     variables: dict[str, pd.Series]
@@ -161,7 +161,9 @@ def _check_estimable(x: pd.DataFrame, outcome: Outcome, clusters: np.ndarray | N
         )
 
 
-def interaction_tests(design: Design, statistic: Callable[[list[int]], float]) -> pd.DataFrame:
+def interaction_tests(
+    design: RegressionDesign, statistic: Callable[[list[int]], float]
+) -> pd.DataFrame:
     """As R's `drop1`. `statistic` is the chi-squared value for dropping some columns."""
     tested = {
         TIMES.join(term): design.places(term)
@@ -175,7 +177,7 @@ def interaction_tests(design: Design, statistic: Callable[[list[int]], float]) -
 
 
 def effects_by_level(
-    design: Design, coefficients: Floats, covariance: Floats, ratio: str
+    design: RegressionDesign, coefficients: Floats, covariance: Floats, ratio: str
 ) -> pd.DataFrame:
     """Each variable's effect at each level of a category, or two-valued number, that modifies it.
 
@@ -279,7 +281,7 @@ def logistic(
     >>> model = ucb.tl.logistic(cohort, "CXCL9 * sex")
     >>> model.interactions, model.effects
     """
-    design = Design.read(cohort, terms, "response", reference)
+    design = RegressionDesign.read(cohort, terms, "response", reference)
     named, y = design.matrix, design.outcome.event
     x = named.to_numpy()
     fit = fit_logistic(x, y, firth=firth)

@@ -20,25 +20,31 @@ from uc_bridge.genes.matching import match_genes
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.timeroc import checked_horizons, harrell, scored_follow_up
 from uc_bridge.stats.intervals import Z95, wald_statistic, wald_table
-from uc_bridge.stats.metrics import FEW, Horizon, cautious
+from uc_bridge.stats.metrics import FEW_AT_HORIZON, Horizon, with_largest_variance_if_few
 from uc_bridge.stats.survival import (
     cluster_scores,
-    drift_p_values,
     fit_each,
     fit_joint,
     log_rank,
     maximally_selected,
     median_survival,
-    search,
+    proportional_hazards_p_values,
+    stepwise_search,
     survival_curve,
 )
-from uc_bridge.tl.regression import Design, Terms, effects_by_level, interaction_tests, read_terms
+from uc_bridge.tl.regression import (
+    RegressionDesign,
+    Terms,
+    effects_by_level,
+    interaction_tests,
+    read_terms,
+)
 from uc_bridge.tl.variables import (
     Variable,
     check_survival,
     clustered_note,
-    followed,
     independent,
+    survival_rows,
     suspected_clusters,
     variable,
 )
@@ -224,7 +230,7 @@ def _grouped(
     rules = cut if isinstance(cut, Mapping) else dict.fromkeys(names, cut)
     if unknown := set(rules) - set(names):
         raise InputError(f"`cut` names {some(sorted(unknown))}, but the markers are {some(names)}.")
-    rows, time, event = followed(cohort, endpoint, markers)
+    rows, time, event = survival_rows(cohort, endpoint, markers)
     cuts, searched_p, parts = {}, None, []
     for name, marker in zip(names, markers, strict=True):
         part, rule = marker.iloc[rows], rules.get(name)
@@ -358,7 +364,7 @@ def cox(
     >>> model.interactions, model.effects
     """
     check_survival(endpoint)
-    return _fit(Design.read(cohort, terms, endpoint, reference, strata))
+    return _fit(RegressionDesign.read(cohort, terms, endpoint, reference, strata))
 
 
 @shared_parameters
@@ -390,7 +396,7 @@ def stepwise_cox(
     optimistic. Writes no slot.
     """
     check_survival(endpoint)
-    design = Design.read(cohort, terms, endpoint, reference)
+    design = RegressionDesign.read(cohort, terms, endpoint, reference)
     assert design.outcome.time is not None
     kept = {frozenset(term) for term in read_terms(cohort, keep)[0]}
     if absent := kept - set(map(frozenset, design.columns)):
@@ -398,12 +404,12 @@ def stepwise_cox(
         raise InputError(f"`keep` names {names}. Put it among the terms as well.")
     blocks = {term: block.to_numpy() for term, block in design.columns.items()}
     fixed = [term for term in blocks if frozenset(term) in kept]
-    chosen, steps = search(blocks, design.outcome.time, design.outcome.event, fixed)
+    chosen, steps = stepwise_search(blocks, design.outcome.time, design.outcome.event, fixed)
     model = _fit(replace(design, columns={term: design.columns[term] for term in chosen}))
     return replace(model, steps=steps)
 
 
-def _fit(design: Design) -> CoxModel:
+def _fit(design: RegressionDesign) -> CoxModel:
     named, time, event = design.matrix, design.outcome.time, design.outcome.event
     assert time is not None
     x, terms = named.to_numpy(), named.columns.rename("term")
@@ -417,7 +423,7 @@ def _fit(design: Design) -> CoxModel:
         )
 
     if design.clusters is None:
-        drift = drift_p_values(x, fit.coefficients, time, event, design.stratum)
+        drift = proportional_hazards_p_values(x, fit.coefficients, time, event, design.stratum)
     else:
         parts = cluster_scores(x, fit.coefficients, time, event, design.clusters, design.stratum)
         fit = replace(fit, covariance=fit.covariance @ parts.T @ parts @ fit.covariance)
@@ -452,7 +458,7 @@ def _refitted_drift(x: Floats, time: Floats, event: Floats, stratum: np.ndarray)
     fit = fit_joint(x, time, event, stratum)
     if not fit.finite:
         return np.full(x.shape[1], np.nan)
-    return drift_p_values(x, fit.coefficients, time, event, stratum)
+    return proportional_hazards_p_values(x, fit.coefficients, time, event, stratum)
 
 
 @shared_parameters
@@ -480,7 +486,7 @@ def cox_screen(
     >>> ucb.tl.cox_screen(cohort).nsmallest(10, "p_value")
     """
     check_if_cohort(cohort)
-    rows, time, event = followed(cohort, endpoint)
+    rows, time, event = survival_rows(cohort, endpoint)
     check_one_visit(cohort, outcome(cohort, endpoint).known)
     if not event.any():
         raise InputError(f"No patient had an '{endpoint}' event, so no gene can be tested.")
@@ -540,10 +546,12 @@ def time_auc(
             warnings.warn(f"No time-dependent AUC: {horizon.obstacle}.", stacklevel=2)
             rows.append((at, np.nan, np.nan, np.nan, np.nan, horizon.obstacle))
             continue
-        auc, low, high = cautious(estimate).interval(samples)
+        auc, low, high = with_largest_variance_if_few(estimate).interval(samples)
         error = estimate.standard_error(samples) * np.sqrt(len(times) / (len(times) - 1))
         sizes = f"{horizon.case.sum()} cases and {horizon.control.sum()} controls"
-        note = f"only {sizes}, so the interval is widened" if estimate.count < FEW else ""
+        note = (
+            f"only {sizes}, so the interval is widened" if estimate.count < FEW_AT_HORIZON else ""
+        )
         rows.append((at, auc, error, low, high, note))
     table = pd.DataFrame(rows, columns=["horizon", "auc", "se", "low", "high", "note"])
     table.attrs = {"n": len(times)}

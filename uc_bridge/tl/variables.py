@@ -67,7 +67,7 @@ def _look_up(cohort: AnnData, name: str) -> pd.Series:
     return next(iter(found.values()))
 
 
-def followed(
+def survival_rows(
     cohort: AnnData, endpoint: str, needed: Sequence[pd.Series] = ()
 ) -> tuple[NDArray[np.intp], Floats, Floats]:
     """As `observed_rows` for a survival endpoint, with the rows' months and events."""

@@ -1,5 +1,5 @@
 # What pandas and numpy cannot hold of a value travels with it, and is put back when it returns.
-# uc_bridge/r/returned.py is the other half.
+# uc_bridge/r/vectors.py is the other half.
 
 with_original <- function(x, original) {
   if (!isTRUE(current$is_bare)) {

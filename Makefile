@@ -29,14 +29,17 @@ define debian
 		$(APT) update; $(APT) install --no-install-recommends $$missing; }
 endef
 
-.PHONY: demo test test-suite test-installs test-wheel test-git-url test-without-r test-newest \
-	test-oldest bench lint docs setup system test-tools lock
+.PHONY: demo test test-fast test-suite test-installs test-wheel test-git-url test-without-r \
+	test-newest test-oldest bench lint docs setup system test-tools lock
 .NOTPARALLEL:
 
 demo: setup
 	$(BIN)/uc-bridge demo -o demo
 
 test: lint docs test-suite test-installs
+
+test-fast: setup
+	$(PYTEST) -q -n 2 --dist loadfile -m 'not slow'
 
 test-suite: setup test-tools
 	$(PYTEST) -n 2 --dist loadfile

@@ -126,7 +126,8 @@ def test_other_scales_are_named(model, new):
 def test_on_z_scores_of_imvigor210_it_says_so_and_is_called_optimistic(new):
     new.X = (new.X - new.X.mean(axis=0)) / new.X.std(axis=0)
     new.layers.clear()
-    set_info(new, replace(info(new), name="IMvigor210", unit="zscore", scale="zscore"))
+    set_info(new, replace(info(new), unit="zscore", scale="zscore"))
+    new.obs["public_cohort"] = "imvigor210"
     result = ucb.compare(new, "integrated-rna", endpoint="os", repeats=1, jobs=1)
     assert "from z-scores" in result.headline["note"].item()
     assert result.headline["estimate"].item() > 0.55

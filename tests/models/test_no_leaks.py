@@ -111,8 +111,8 @@ FAULTS = [
 @cache
 def registered(name):
     spec = registry()[name]
-    if isinstance(spec, ModelSpec):  # It scales its genes within the cohort, and is marked so.
-        return Subject(lambda _: spec, small(), transductive=True)
+    if isinstance(spec, ModelSpec):
+        return Subject(lambda _: spec, small())
     cohort = wide(PATIENTS) if spec.needs.lacking(small()) else small()
     if name.startswith("easier") and (reason := spec.needs.lacking(cohort)):
         pytest.skip(reason)

@@ -17,14 +17,15 @@ SLOW = """
     api/test_predict api/test_result api/test_scales_agree api/test_sharing api/test_validation
     cli/test_cohort_files cli/test_cohorts cli/test_comparing cli/test_setup docs/
     evaluate/test_error_rates evaluate/test_feature_enrichment evaluate/test_pooling
-    evaluate/test_resume evaluate/test_unjudged io/clinical/test_advice io/expression/test_gene_naming
-    io/test_rds models/logitda/test_selection models/omc/test_trees models/risk/test_discovery
-    models/test_no_leaks papers/test_gsp786 papers/test_logitda papers/test_own papers/test_primus
-    papers/test_risk8 pp/test_immune r/adapters/ r/estimators/ r/test_bioconductor r/test_blocks
-    r/test_conversion r/test_experiments r/test_figures r/test_magic r/test_objects r/test_tutorial
-    report/test_browser report/test_patient_pages runtime/test_cluster runtime/test_paging
-    saved/test_each_patient_alone saved/test_every_method saved/test_ready_model test_windows
-    tl/enrichment/ tl/immune/test_pathways tl/test_edges_in_r tl/test_groupby
+    evaluate/test_resume evaluate/test_unjudged io/clinical/test_advice
+    io/expression/test_gene_naming io/test_rds models/logitda/test_selection models/omc/test_trees
+    models/risk/test_discovery models/test_no_leaks papers/test_gsp786 papers/test_logitda
+    papers/test_own papers/test_primus papers/test_risk8 pp/test_immune r/adapters/ r/estimators/
+    r/test_bioconductor r/test_blocks r/test_conversion r/test_experiments r/test_figures
+    r/test_magic r/test_objects r/test_tutorial report/test_browser report/test_patient_pages
+    runtime/test_cluster runtime/test_paging saved/test_each_patient_alone saved/test_every_method
+    saved/test_ready_model test_windows tl/enrichment/ tl/immune/test_pathways tl/test_edges_in_r
+    tl/test_groupby
 """
 
 

@@ -17,7 +17,7 @@ def test_worked_example():
     found = table.loc["up", ["log2_fold_change", "statistic", "p_value", "p_adjusted"]]
     assert found.tolist() == pytest.approx([np.log2(13 / 3), norm.isf(p / 2), p, 2 * p])
     assert np.isnan(table.loc["flat", "p_value"])
-    with pytest.raises(InputError, match="indexed by the cohort's samples"):
+    with pytest.raises(InputError, match="same sample IDs"):
         tertile_contrast(expression, by.reset_index(drop=True))
     with pytest.raises(InputError, match="unlogged"):
         tertile_contrast(expression - 2, by)

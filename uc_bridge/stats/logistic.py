@@ -16,15 +16,15 @@ from uc_bridge.stats.intervals import cluster_sums
 
 _MAX_STEPS = 500
 _LONGEST_STEP = 5.0
-_GAIN = 1e-18
+_SMALLEST_GAIN = 1e-18
 _ROUNDING = 1e-12
 # Newton's method leaves separated patients with log odds far beyond this.
-_SURE = 15.0
+_SEPARATED_LOG_ODDS = 15.0
 _TYPICAL_LOG_ODDS = (2.0, 8.0)
 _MOST_OUTLIERS = 8
-# An outlier has so many times the mean leverage.
-_OUTLYING = 3
-# Labels are moved so far from 0 and 1 where a fit must be finite.
+# An outlier has at least this many times the mean leverage.
+_OUTLIER_LEVERAGE = 3
+# For a starting value that must be finite, labels are moved this far from 0 and 1.
 _SOFTENING = 0.01
 
 
@@ -53,7 +53,7 @@ def fit_logistic(x: Floats, y: Floats, *, firth: bool | None = None) -> Logistic
     z, to_units = _standardised(x)
     free = np.arange(z.shape[1])
     beta, likelihood = _maximise(z, y, free, firth=False)
-    separated = bool(np.abs(z @ beta).max() > _SURE and _separable(z, y))
+    separated = bool(np.abs(z @ beta).max() > _SEPARATED_LOG_ODDS and _separable(z, y))
     firth = separated if firth is None else firth
     if firth:
         beta = _maximise(z, y, free, firth=True)[0]
@@ -65,7 +65,7 @@ def clustered_covariance(fit: LogisticFit, x: Floats, y: Floats, clusters: np.nd
     """The sandwich estimate, as from R's `sandwich::vcovCL`. `clusters` has a label per sample.
 
     Under separation the residuals say nothing of the variance. Firth's fit therefore takes the
-    most that a cluster's can be, which is that of copies.
+    worst case, in which the samples of a cluster are copies of each other.
     """
     design = np.c_[x, np.ones(len(x))]
     log_odds = design @ fit.coefficients
@@ -112,24 +112,24 @@ def _maximise(
     """The highest maximum over the `free` coefficients, with the others at 0.
 
     Firth's penalty rewards a fit that leaves an outlier, such as a hypermutated tumour, uncertain.
-    So its likelihood can have a peak for each outlier, beside the one that the others support.
+    So its likelihood can have a peak for each outlier, as well as the main one.
     """
     offsets, origin = np.zeros(len(z)) + offset, np.zeros(z.shape[1])
-    best = _climb(z, y, free, firth, offsets, origin)
+    best = _newton(z, y, free, firth, offsets, origin)
     if not firth:
         return best
 
     def higher(start: Floats) -> tuple[Floats, float]:
-        return max(best, _climb(z, y, free, True, offsets, start), key=lambda peak: peak[1])
+        return max(best, _newton(z, y, free, True, offsets, start), key=lambda peak: peak[1])
 
     # An outlier on the right side does not move the plain fit. Under separation that is too steep
     # to start from, so flatter copies of it are tried too.
-    plain = _climb(z, y, free, False, offsets, origin)[0]
+    plain = _newton(z, y, free, False, offsets, origin)[0]
     typical = max(float(np.median(np.abs(z @ plain))), 1.0)
     for steepness in {min(1.0, log_odds / typical) for log_odds in _TYPICAL_LOG_ODDS}:
         best = higher(plain * steepness)
     usual, soft = _without_outliers(z), np.clip(y, _SOFTENING, 1 - _SOFTENING)
-    best = higher(_climb(z[usual], soft[usual], free, False, offsets[usual], origin)[0])
+    best = higher(_newton(z[usual], soft[usual], free, False, offsets[usual], origin)[0])
     for outlier in np.setdiff1d(np.arange(len(z)), usual):
         # The move that gives this patient even odds, and costs the others least.
         log_odds, own = z @ best[0] + offsets, z[outlier, free]
@@ -145,7 +145,7 @@ def _without_outliers(z: Floats) -> np.ndarray:
     usual = np.arange(len(z))
     for _ in range(_MOST_OUTLIERS):
         leverage = _leverage(z[usual])
-        if leverage.max() < _OUTLYING * leverage.mean():
+        if leverage.max() < _OUTLIER_LEVERAGE * leverage.mean():
             break
         usual = np.delete(usual, leverage.argmax())
     return usual
@@ -155,7 +155,7 @@ def _leverage(z: Floats) -> Floats:
     return (np.linalg.qr(z)[0] ** 2).sum(axis=1)
 
 
-def _climb(
+def _newton(
     z: Floats, y: Floats, free: np.ndarray, firth: bool, offset: Floats, start: Floats
 ) -> tuple[Floats, float]:
     """Newton's method, up to the maximum that is nearest to `start`."""
@@ -176,12 +176,13 @@ def _climb(
             residual, weight = residual + leverage * (0.5 - yes), weight * (1 + leverage)
         score = moving.T @ residual
         step = np.linalg.lstsq((moving.T * weight) @ moving, score)[0]
-        if score @ step < _GAIN:
+        if score @ step < _SMALLEST_GAIN:
             break
         step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
-        while (tried := objective(log_odds + moving @ step)) < value - _ROUNDING * abs(value) and (
-            np.abs(step).max() > _ROUNDING
-        ):
+        lowest_accepted = value - _ROUNDING * abs(value)
+        while (tried := objective(log_odds + moving @ step)) < lowest_accepted:
+            if np.abs(step).max() <= _ROUNDING:
+                break
             step /= 2
         beta[free] += step
         log_odds, value = z @ beta + offset, tried

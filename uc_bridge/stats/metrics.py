@@ -17,7 +17,8 @@ from uc_bridge.cohort import Floats, Outcome
 from uc_bridge.r.adapters.timeroc import horizon_obstacle
 from uc_bridge.stats.intervals import Estimate
 
-_LUCKY_TIES = 3
+# In a small class, this many patients may be tied by chance.
+_CHANCE_TIES = 3
 
 
 def concordance(
@@ -47,8 +48,9 @@ def concordance(
             squares += 1 / pairs
     if not by_fold:
         return None
-    # Rounding keeps a sum of weights from missing 1, or from parting two equal figures.
-    value, n, events = round(float(np.mean(by_fold)), 14), len(won), outcome.event.sum()
+    # Rounded, so that a perfect score is exactly 1 and equal estimates compare equal.
+    value = round(float(np.mean(by_fold)), 14)
+    n, events = len(won), outcome.event.sum()
     influence = (won - value * (as_case + as_control)) / len(by_fold)
     if outcome.time is None:
         class_size = np.where(outcome.event == 1, events, n - events)
@@ -57,10 +59,11 @@ def concordance(
     cases, controls = (np.bincount(patient, weights=role) for role in (as_case, as_control))
     count = int(min(np.count_nonzero(cases), np.count_nonzero(controls)))
     # Mann and Whitney's variance under random ranks, which needs no estimate from a few patients.
-    by_chance = (((cases - controls) ** 2).sum() + squares) / (12 * len(by_fold) ** 2)
-    # Ties lessen it, but not near a perfect score, nor where a few patients can tie by luck.
-    untied = min(12 * place.var() + abs(2 * value - 1) + _LUCKY_TIES / count, 1)
-    return Estimate(value, influence, count=count, worth=0.25 / (by_chance * untied))
+    null_variance = (((cases - controls) ** 2).sum() + squares) / (12 * len(by_fold) ** 2)
+    # Ties reduce that variance. The reduction is withheld near a perfect score, and in a class so
+    # small that its ties may be chance.
+    tie_factor = min(12 * place.var() + abs(2 * value - 1) + _CHANCE_TIES / count, 1)
+    return Estimate(value, influence, count=count, worth=0.25 / (null_variance * tie_factor))
 
 
 def comparable_pairs(outcome: Outcome) -> int:
@@ -81,7 +84,7 @@ def _comparable(
 
 
 def fold_quantiles(score: Floats, fold: NDArray[np.int_]) -> Floats:
-    """Each score's place within its own fold, so that folds with different models can be pooled."""
+    """Each score's quantile in its own fold, so that folds with different models can be pooled."""
     quantile = np.empty(len(score))
     for label in np.unique(fold):
         rows = fold == label
@@ -109,7 +112,7 @@ def average_precision(score: Floats, responder: Floats) -> Estimate | None:
     # A sample is a step of the curve if it responded, and is among the calls of all later steps.
     own_step = responder * (precision[level] - value)
     later_steps = responder * at_or_below(np.ones(len(called))) - at_or_below(precision)
-    # The first responder's step is as high as luck puts it, and so is not counted.
+    # Precision at the top-ranked responder is mostly chance, so the effective size is one less.
     return Estimate(value, (own_step + later_steps) / total, count=total, worth=max(total - 1, 0.5))
 
 
@@ -130,7 +133,7 @@ def youden_threshold(scores: Floats, responder: Floats) -> float:
     return float((levels[best] + levels[best + 1]) / 2)
 
 
-_RESAMPLES = 100
+_CUT_OFF_RESAMPLES = 100
 
 
 def _mcc(tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
@@ -172,15 +175,16 @@ def call_metrics(call: Floats, responder: Floats) -> dict[str, Estimate]:
 
 
 def _cells(call: Any, responder: Floats) -> Any:
+    """0 to 3, for a true positive, false positive, false negative and true negative."""
     return (2 * (1 - call) + (1 - responder)).astype(int)
 
 
 def cut_off_variances(scores: Floats, responder: Floats) -> dict[str, float]:
     """How much each call metric varies when the Youden cut-off is found in resampled patients.
 
-    The folds of one cohort share most patients, and so agree on a cut-off that another would not.
+    Training folds share most patients, so their cut-offs vary less than those of new cohorts would.
     """
-    draws = np.random.default_rng(0).integers(len(scores), size=(_RESAMPLES, len(scores)))
+    draws = np.random.default_rng(0).integers(len(scores), size=(_CUT_OFF_RESAMPLES, len(scores)))
     cuts = [youden_threshold(scores[rows], responder[rows]) for rows in draws]
     tables = [np.bincount(_cells(scores > cut, responder), minlength=4) for cut in cuts]
     return {
@@ -225,7 +229,7 @@ def _last_coefficient(x: Floats, y: Floats, offset: Floats) -> Estimate | None:
     return None
 
 
-_LOG_LIMIT = 15.0
+_MAX_LOG_RATIO = 15.0
 
 
 def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | None:
@@ -235,12 +239,11 @@ def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | No
     leaving = np.stack([np.bincount(moment, weights=member) for member in in_group])
     dying = np.stack([np.bincount(moment, weights=member * event) for member in in_group])
     deaths = dying.sum(axis=0).astype(int)
-    # One entry per death. Efron takes tied deaths out of the risk set a share at a time.
+    # One entry per death. Efron's method removes tied deaths from the risk set in equal steps.
     when = np.repeat(np.arange(len(deaths)), deaths)
-    gone = (np.arange(len(when)) - (deaths.cumsum() - deaths)[when]) / deaths[when]
-    low_at_risk, high_at_risk = leaving[:, ::-1].cumsum(axis=1)[:, ::-1][:, when] - (
-        gone * dying[:, when]
-    )
+    efron_share = (np.arange(len(when)) - (deaths.cumsum() - deaths)[when]) / deaths[when]
+    at_risk = leaving[:, ::-1].cumsum(axis=1)[:, ::-1]
+    low_at_risk, high_at_risk = at_risk[:, when] - efron_share * dying[:, when]
 
     def share_high(log_ratio: float) -> Floats:
         return high_at_risk / (high_at_risk + low_at_risk * np.exp(-log_ratio))
@@ -248,9 +251,9 @@ def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | No
     def score(log_ratio: float) -> float:
         return float(dying[1].sum() - share_high(log_ratio).sum())
 
-    if not score(-_LOG_LIMIT) > 0 > score(_LOG_LIMIT):
+    if not score(-_MAX_LOG_RATIO) > 0 > score(_MAX_LOG_RATIO):
         return None
-    estimate = brentq(score, -_LOG_LIMIT, _LOG_LIMIT, xtol=1e-12)
+    estimate = brentq(score, -_MAX_LOG_RATIO, _MAX_LOG_RATIO, xtol=1e-12)
     share = share_high(estimate)
     hazard = 1 / (low_at_risk + high_at_risk * np.exp(estimate))
 
@@ -259,7 +262,7 @@ def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | No
 
     def while_at_risk(terms: Floats) -> Floats:
         total = np.bincount(when, weights=terms, minlength=len(deaths)).cumsum()[moment]
-        return total - event * at_own_time(terms * gone)
+        return total - event * at_own_time(terms * efron_share)
 
     observed = event * (high - at_own_time(share / deaths[when]))
     expected = np.exp(estimate * high) * (
@@ -270,19 +273,21 @@ def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | No
 
 
 FEW_AT_HORIZON = 10
-# From here on the influences alone cover well, and the interval is as wide as timeROC's.
+# From these sizes up the variance needs no floor, and the interval is as wide as timeROC's.
 _AMPLE_CASES, _AMPLE_CONTROLS = 60, 30
 
 
 @dataclass(frozen=True)
 class Horizon:
+    """The cases and controls at one time, for the time-dependent AUC."""
+
     at: float
     time: Floats
     event: Floats
     case: NDArray[np.bool_]
     control: NDArray[np.bool_]
     weight: Floats
-    """One over the Kaplan-Meier chance of staying uncensored until just before the own time."""
+    """One over the Kaplan-Meier chance of being uncensored just before the sample's time."""
     obstacle: str | None
     """Why no AUC is given here, such as too few patients at risk; or None."""
 
@@ -317,7 +322,7 @@ class Horizon:
             return None
         influence += self._through_weights(influence * self.case)
         value, count = np.clip(np.mean(by_fold), 0, 1), min(self.case.sum(), self.control.sum())
-        # A floor of Mann and Whitney's variance, for as many cases as their weights are worth.
+        # A floor of Mann and Whitney's variance, at the effective number of weighted cases.
         m = self.weight[self.case].sum() ** 2 / (self.weight[self.case] ** 2).sum()
         worth = 3 * m * self.control.sum() / (m + self.control.sum() + 1)
         if self.case.sum() >= _AMPLE_CASES and self.control.sum() >= _AMPLE_CONTROLS:
@@ -351,10 +356,11 @@ def _censoring(time: Floats, event: Floats) -> tuple[NDArray[np.intp], Floats, F
 
 
 def with_largest_variance_if_few(auc: Estimate) -> Estimate:
-    """For an interval. A handful of cases or controls cannot show their own variance.
+    """Prepare an AUC for its interval, where too few patients are left to estimate its variance.
 
-    The interval then rests on the largest variance an AUC can have: that of a share of so few.
+    It then gets the largest variance that an AUC can have: that of a proportion in its smaller
+    class.
     """
-    return (
-        replace(auc, influence=0 * auc.influence, worth=None) if auc.count < FEW_AT_HORIZON else auc
-    )
+    if auc.count >= FEW_AT_HORIZON:
+        return auc
+    return replace(auc, influence=0 * auc.influence, worth=None)

@@ -1,4 +1,4 @@
-"""Allowing for having tried many methods, whose errors go together because they share patients."""
+"""Allowing for having tried many methods, whose errors are correlated through shared patients."""
 
 import math
 from functools import lru_cache
@@ -22,7 +22,7 @@ def joint_noise(loadings: Floats) -> NDArray[np.floating]:
     """Standard normal draws, a row per estimate, that are correlated as the estimates are.
 
     A row of `loadings` holds the patients' influences over the standard error. Whatever its length
-    falls short of 1 is variation of that estimate alone.
+    falls short of 1 is variation of that estimate unadjusted.
     """
     correlation = loadings @ loadings.T
     np.fill_diagonal(correlation, 1 + 1e-9)
@@ -36,19 +36,22 @@ def max_t(z: Floats, loadings: Floats, n_subgroups: int = 1) -> tuple[Floats, fl
     the same level always agrees with it. A step-down test has no such intervals.
     The `n_subgroups` families share the error rate equally.
     """
-    alone, rate = 2 * ndtr(-np.abs(z)), SIGNIFICANCE / n_subgroups
+    unadjusted, rate = 2 * ndtr(-np.abs(z)), SIGNIFICANCE / n_subgroups
     if len(z) == 1:
-        return np.minimum(alone * n_subgroups, 1), rate
-    # Sorted and turned, so that the order in which methods were named changes no draw.
-    turned = (loadings * np.copysign(1, z)[:, None])[np.argsort(alone, kind="stable")]
-    least = np.sort(2 * ndtr(-np.abs(joint_noise(turned)).max(axis=0).astype(float)))
+        return np.minimum(unadjusted * n_subgroups, 1), rate
+    # Sorted and given one sign, so that the order in which methods were named changes no draw.
+    oriented = (loadings * np.copysign(1, z)[:, None])[np.argsort(unadjusted, kind="stable")]
+    smallest_p = np.sort(2 * ndtr(-np.abs(joint_noise(oriented)).max(axis=0).astype(float)))
     # Draws cannot resolve small p-values, so Bonferroni's bound takes over there.
-    adjusted = np.clip((least.searchsorted(alone, "right") + 1) / _DRAWS, alone, alone * len(z))
-    level = np.clip(least[math.ceil(rate * _DRAWS) - 2], rate / len(z), rate)
+    adjusted = np.clip(
+        (smallest_p.searchsorted(unadjusted, "right") + 1) / _DRAWS, unadjusted, unadjusted * len(z)
+    )
+    level = np.clip(smallest_p[math.ceil(rate * _DRAWS) - 2], rate / len(z), rate)
     return np.minimum(adjusted * n_subgroups, 1), float(level)
 
 
 def holm(p_values: Floats) -> Floats:
+    """Holm's step-down adjusted p-values."""
     # statsmodels runs the garbage collector at each call, which takes 0.13 s a family.
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
@@ -57,7 +60,7 @@ def holm(p_values: Floats) -> Floats:
 
 
 def optimism(estimates: Floats, errors: Floats, loadings: Floats) -> float:
-    """By how much the first and highest estimate is too high for having been picked as that.
+    """The winner's curse: the bias of the highest estimate, which must come first.
 
     Noise is added, and a winner chosen. Its mean noise is Efron's optimism, which corrects too
     little among equals. Judging it with that noise taken away, as out-of-bag patients would

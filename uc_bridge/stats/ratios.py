@@ -25,7 +25,7 @@ TOO_FEW = "too few patients"
 NOTHING_NEW = "in the baseline"
 CONSTANT = "constant score"
 _PRECISION = 1e-5
-_FURTHEST = 32.0
+_MAX_LOG_RATIO = 32.0
 """A log ratio beyond which a limit counts as infinite."""
 
 
@@ -48,8 +48,8 @@ class Stratum:
         return cls(score, _independent(fields), outcome, clusters)
 
     @property
-    def spare(self) -> int:
-        """The responders or events that are left once each field has used up one."""
+    def events_after_fields(self) -> int:
+        """The events, or the patients in the smaller response class, minus one for each field."""
         events = len(set(self.clusters[self.outcome.event == 1]))
         if self.outcome.time is None:
             events = min(events, len(set(self.clusters[self.outcome.event == 0])))
@@ -58,7 +58,7 @@ class Stratum:
     @property
     def obstacle(self) -> str | None:
         """Why these patients give no ratio, or None."""
-        if self.spare < 2:
+        if self.events_after_fields < 2:
             return TOO_FEW
         if not np.ptp(self.score):
             return CONSTANT
@@ -95,11 +95,11 @@ class Ratio:
             fit = _logistic(np.c_[cohort[:, None] == np.arange(1, len(strata)), x], event)
         clusters = np.concatenate([each.clusters for each in strata])
         if len(set(clusters)) < len(clusters):
-            # Rao and Scott's design effect, since a likelihood takes patients for independent.
+            # Rao and Scott's design effect, since the likelihood assumes independent patients.
             effect = fit.robust_variance(clusters) / fit.robust_variance(np.arange(len(clusters)))
             inflation *= np.sqrt(max(effect, 1))
-        inflation /= np.sqrt(_unspent_share(strata))
-        freedom = sum(each.spare for each in strata) - 1
+        inflation /= np.sqrt(_bartlett_factor(strata))
+        freedom = sum(each.events_after_fields for each in strata) - 1
         return cls(fit.coefficient, fit.error * inflation, freedom, inflation, cache(fit.statistic))
 
     def _root(self, value: float) -> float:
@@ -107,7 +107,7 @@ class Ratio:
 
     @property
     def p_value(self) -> float:
-        """Against Student's t, since the chi-squared test is too bold with few responders."""
+        """Against Student's t, since the chi-squared test rejects too often with few responders."""
         return float(2 * stdtr(self.freedom, -self._root(0.0)))
 
     def limits(self, level: float = SIGNIFICANCE) -> tuple[float, float]:
@@ -120,29 +120,29 @@ class Ratio:
             return self._root(value) - critical
 
         inside, step = self.coefficient, min(1.1 * critical * self.error, 4.0)
-        # Firth's likelihood can have two humps, so the test of 0 decides the limit's side.
+        # Firth's likelihood can have two peaks, so the test of 0 decides the limit's side.
         if side * inside < 0 and excess(0.0) > 0:
             return float(brentq(excess, inside, 0.0, xtol=_PRECISION))
         if side * inside < 0:
             inside = 0.0
-        while abs(outside := inside + side * step) < _FURTHEST:
+        while abs(outside := inside + side * step) < _MAX_LOG_RATIO:
             if excess(outside) > 0:
                 return float(brentq(excess, inside, outside, xtol=_PRECISION))
             inside, step = outside, 2 * step
         return side * np.inf
 
 
-def _unspent_share(strata: Sequence[Stratum]) -> float:
+def _bartlett_factor(strata: Sequence[Stratum]) -> float:
     """A Bartlett-type factor: each slope of the baseline inflates the likelihood ratio.
 
-    In one logistic model, the few degrees of freedom already make up for that. In a pool they add
-    up over the cohorts, while the inflation stays.
+    A single logistic model needs none, because its t test has few degrees of freedom. In a pooled
+    model those add up over the cohorts, so they no longer offset the inflation.
     """
     is_response = strata[0].outcome.time is None
     if is_response and len(strata) == 1:
         return 1.0
     slopes = sum(each.fields.shape[1] for each in strata)
-    events = slopes + sum(each.spare for each in strata)
+    events = slopes + sum(each.events_after_fields for each in strata)
     return 1 - slopes / (2 * events if is_response else events)
 
 
@@ -177,7 +177,7 @@ def _cox(x: Floats, time: Floats, event: Floats, cohort: NDArray[np.intp]) -> _F
         scores = cluster_scores(x, whole.coefficients, time, event, clusters, cohort)
         return float(((scores @ whole.covariance[-1]) ** 2).sum())
 
-    # A field without events among its few carriers has no finite ratio, but the score still has.
+    # `whole.finite` is not required: a rare field may diverge while the score's ratio is finite.
     return _Fit(whole.coefficients[-1], whole.errors[-1], statistic, robust_variance)
 
 
@@ -202,7 +202,7 @@ class RandomEffects(NamedTuple):
 def random_effects(effect: Floats, variance: Floats) -> RandomEffects:
     """As metafor's `rma(method = "PM", test = "adhoc")`.
 
-    That is Knapp and Hartung's interval, except that cohorts that agree by luck cannot narrow it.
+    That is Knapp and Hartung's interval, except that cohorts that agree by chance cannot narrow it.
     """
     freedom = len(effect) - 1
 

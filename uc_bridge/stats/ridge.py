@@ -62,7 +62,7 @@ def _principal_components(z: Floats) -> tuple[Floats, Floats, Callable[[Floats],
 
 
 def _best_penalty(x: Floats, variances: Floats, outcome: Outcome, folds: NDArray[np.int_]) -> float:
-    """Walk down from a penalty that shrinks nearly all away, until the deviance keeps rising."""
+    """Lower the penalty from a very large one, until the held-out deviance keeps rising."""
     penalties = 5 * variances.max(initial=1e-6) * _PENALTY_STEP ** np.arange(_MAX_STEPS)
     whole = _loss(outcome)
     trainings = [folds != fold for fold in np.unique(folds)]
@@ -74,7 +74,8 @@ def _best_penalty(x: Floats, variances: Floats, outcome: Outcome, folds: NDArray
         for solution, (rows, training, loss) in zip(solutions, parts, strict=True):
             solution[:] = _solve(training, variances, loss, penalty, solution, tolerance=1e-4)
             predictor = solution[0] + x @ solution[1:]
-            # The held-out share as a difference, which suits Cox's risk sets too.
+            # Held-out deviance is that of all patients minus that of the training ones. Unlike the
+            # deviance of the fold alone, this keeps Cox's risk sets whole.
             deviances[-1] += whole(predictor)[0] - loss(predictor[rows])[0]
         if len(deviances) - np.argmin(deviances) > _PATIENCE:
             break
@@ -119,7 +120,10 @@ def _loss(outcome: Outcome) -> Loss:
 
 @dataclass(frozen=True)
 class Submodels:
-    """Inputs are standardised, with NaN for one that a patient lacks."""
+    """A ridge model for each subset of the inputs, so that a patient may lack any of them.
+
+    Inputs are standardised, with NaN for one that a patient lacks.
+    """
 
     weights: Floats
     """A row for each of `subsets`: the intercept, then a weight per input. NaN gives no score."""
@@ -145,7 +149,8 @@ class Submodels:
 
     def terms(self, x: Floats) -> Floats:
         """Each patient's intercept and products, in the model of the inputs that they have."""
-        return self.weights[~np.isnan(x) @ (1 << np.arange(x.shape[1]))] * _design(x)
+        subset = ~np.isnan(x) @ (1 << np.arange(x.shape[1]))
+        return self.weights[subset] * _design(x)
 
     def standard_errors(self, x: Floats) -> Floats:
         """Those of the log odds that `terms` add up to."""

@@ -3,8 +3,8 @@
 A screen of genes is 500 times faster here than in lifelines, whose solver also diverges on a rare,
 strong marker that has a finite estimate.
 
-The shortcut from scaled Schoenfeld residuals, which lifelines takes, can blame a term for the
-drift of another that it is correlated with.
+Proportional hazards are checked by the full score test. lifelines approximates it from scaled
+Schoenfeld residuals, which can flag a term because a correlated one changes with time.
 """
 
 from collections.abc import Collection, Mapping
@@ -17,6 +17,7 @@ import pandas as pd
 from lifelines import KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, ndtri
 from scipy.stats import chi2
 
 from uc_bridge.cohort import Floats, tie_times
@@ -28,7 +29,7 @@ _TOLERANCE = 1e-7
 _ROUNDING = 1e-9
 _LAST_STEP = 0.01
 _COLUMNS_IN_CACHE = 128
-# Information per standard deviation. With less, the likelihood is flat or rises for ever.
+# With less information per standard deviation than this, the likelihood has no finite maximum.
 _FLAT = 1e-7
 
 
@@ -41,8 +42,8 @@ class _RiskSets:
     """Each death's place in `order`. Those at one time are adjacent, after the censored."""
     first_tied: NDArray[np.intp]
     after_tied: NDArray[np.intp]
-    gone: Floats
-    """The share of its tied deaths that Efron takes out of each death's risk set."""
+    efron_share: Floats
+    """For each death, the share of its ties that Efron's method removes from the risk set."""
 
     @classmethod
     def of(cls, time: Floats, event: Floats) -> Self:
@@ -59,17 +60,19 @@ class _RiskSets:
         running = np.zeros((*terms.shape[:-1], terms.shape[-1] + 1))
         np.cumsum(terms, axis=-1, out=running[..., 1:])
         without = running.take(self.first_tied, axis=-1)
-        return (1 - self.gone) * running.take(self.after_tied, axis=-1) + self.gone * without
+        return (1 - self.efron_share) * running.take(
+            self.after_tied, axis=-1
+        ) + self.efron_share * without
 
     def while_at_risk(self, terms: Floats) -> Floats:
         """For each sample, the sum over the deaths at whose time it is at risk."""
         ends = np.zeros((len(self.order) + 1, *terms.shape[:-1]))
-        np.add.at(ends, self.after_tied, ((1 - self.gone) * terms).T)
-        np.add.at(ends, self.first_tied, (self.gone * terms).T)
+        np.add.at(ends, self.after_tied, ((1 - self.efron_share) * terms).T)
+        np.add.at(ends, self.first_tied, (self.efron_share * terms).T)
         return ends[::-1].cumsum(axis=0)[::-1][1:].T
 
     def score_residuals(self, x: Floats, predictor: Floats) -> Floats:
-        """Each sample's part in the score, for each row of `x`."""
+        """Each sample's contribution to the score, for each row of `x`."""
         risk = np.exp(predictor - predictor.max(axis=-1, keepdims=True))
         hazard = 1 / self.totals(risk)
         mean = self.totals(x * risk) * hazard
@@ -117,7 +120,7 @@ def cluster_scores(
     clusters: np.ndarray,
     stratum: NDArray[np.intp] | None = None,
 ) -> Floats:
-    """Each cluster's part in the score of a joint model, a row for each."""
+    """Each cluster's contribution to the score of a joint model, a row for each."""
     stratum = np.zeros(len(x), dtype=np.intp) if stratum is None else stratum
     residuals = np.zeros(x.shape)
     for rows in (np.flatnonzero(stratum == label) for label in np.unique(stratum[event == 1])):
@@ -158,8 +161,8 @@ def _newton(x: Floats, sets: _RiskSets) -> tuple[Floats, Floats]:
         beta = beta + np.clip(step, -reach, reach)
         outside = ~done & ((beta <= low) | (beta >= high))
         beta[outside] = (low[outside] + high[outside]) / 2
-        going = ~done & np.isfinite(step)
-        active, z, beta, low, high = (each[going] for each in (active, z, beta, low, high))
+        unfinished = ~done & np.isfinite(step)
+        active, z, beta, low, high = (each[unfinished] for each in (active, z, beta, low, high))
     return coefficient / spread, error / spread
 
 
@@ -214,7 +217,7 @@ def fit_joint(
     value, score, information = evaluate(beta)
     for _ in range(_MAX_STEPS):
         step = np.linalg.lstsq(information, score)[0]
-        # Where exp overflows, the gains end though Newton still asks for a long step.
+        # A diverging fit also stops gaining once exp overflows, but its steps stay long.
         settled = (longest := np.abs(step).max(initial=0)) < _LAST_STEP
         step /= max(1.0, longest / (1 + np.abs(beta).max(initial=0)))
         while (tried := evaluate(beta + step))[0] < value - _ROUNDING:
@@ -226,6 +229,19 @@ def fit_joint(
     root = to_units @ directions / np.sqrt(np.maximum(amounts, _FLAT))
     finite = settled and len(beta) == x.shape[1] and (amounts > _FLAT).all()
     return JointFit(to_units @ beta, root @ root.T, float(value), bool(finite))
+
+
+def robust_covariance(
+    fit: JointFit,
+    x: Floats,
+    time: Floats,
+    event: Floats,
+    clusters: np.ndarray,
+    stratum: NDArray[np.intp] | None = None,
+) -> Floats:
+    """The sandwich estimate, as from R's `coxph(cluster = )`. `clusters` has a label per sample."""
+    scores = cluster_scores(x, fit.coefficients, time, event, clusters, stratum)
+    return fit.covariance @ scores.T @ scores @ fit.covariance
 
 
 def _whitened(x: Floats) -> tuple[Floats, Floats]:
@@ -278,7 +294,7 @@ def median_survival(
 
 
 def _halfway(curve: pd.Series) -> float:
-    """Where a curve falls to one half. If it rests there, the middle of that step."""
+    """Where a curve falls to one half. If it stays exactly there, the middle of that step."""
     # Without the tolerance, rounding would choose between the two ends of the step.
     reached, passed = (curve.index[curve < 0.5 + margin] for margin in (1e-8, -1e-8))
     if reached.empty:
@@ -301,10 +317,16 @@ def log_rank(
         return np.nan
     if clusters is None:
         return float(multivariate_logrank_test(time[used], codes[used], event[used]).p_value)
-    x = 1.0 * (codes[:, None] == np.unique(codes[used])[1:])
+    x = (codes[:, None] == np.unique(codes[used])[1:]).astype(float)
     scores = cluster_scores(x, np.zeros(x.shape[1]), time, event, np.asarray(clusters))
     total = scores.sum(axis=0)
     return float(chi2.sf(total @ np.linalg.pinv(scores.T @ scores) @ total, len(total)))
+
+
+def inflated_p_value(p_value: float, inflation: float) -> float:
+    """A two-sided normal test's p-value, once its standard error is multiplied by `inflation`."""
+    z = ndtri(p_value / 2)
+    return float(2 * ndtr(z / inflation))
 
 
 def proportional_hazards_p_values(
@@ -318,11 +340,11 @@ def proportional_hazards_p_values(
     risk, size = np.exp(x @ (coefficients * spread)), x.shape[1]
     moments, deaths = np.unique(time[event == 1], return_counts=True)
     at_risk = len(time) - np.searchsorted(np.sort(time), moments)
-    clock = 1 - np.r_[1, np.cumprod(1 - deaths / at_risk)[:-1]]
-    clock -= np.average(clock, weights=deaths)
-    # The information, weighted by the clock to the powers 0, 1 and 2.
+    km_times = 1 - np.r_[1, np.cumprod(1 - deaths / at_risk)[:-1]]
+    km_times -= np.average(km_times, weights=deaths)
+    # The information, weighted by the transformed time to the powers 0, 1 and 2.
     score, information = np.zeros(size), np.zeros((3, size, size))
-    for moment, tick in zip(moments, clock, strict=True):
+    for moment, km_time in zip(moments, km_times, strict=True):
         dying = (time == moment) & (event == 1)
         for group in np.unique(stratum[dying]):
             rows = (stratum == group) & (time >= moment)
@@ -331,11 +353,11 @@ def proportional_hazards_p_values(
             weights /= weights.sum(axis=1, keepdims=True)
             means = weights @ own
             variance = (own.T * weights.sum(axis=0)) @ own - means.T @ means
-            score += tick * (own[dead] - means).sum(axis=0)
-            information += np.multiply.outer([1, tick, tick**2], variance)
+            score += km_time * (own[dead] - means).sum(axis=0)
+            information += np.multiply.outer([1, km_time, km_time**2], variance)
     plain, mixed, squared = information
-    left = np.diag(squared - mixed @ np.linalg.solve(plain, mixed))
-    return chi2.sf(score**2 / np.where(left > 1e-12, left, np.nan), 1)
+    score_variance = np.diag(squared - mixed @ np.linalg.solve(plain, mixed))
+    return chi2.sf(score**2 / np.where(score_variance > 1e-12, score_variance, np.nan), 1)
 
 
 Term = tuple[str, ...]

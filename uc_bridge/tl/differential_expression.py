@@ -14,6 +14,7 @@ from uc_bridge.cohort import Floats, check_if_cohort, info, one_per_patient, pat
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.scales import SEQUENCING_SCALES, moments
 from uc_bridge.pp.visits import check_one_visit
+from uc_bridge.stats.groups import rank_sum_z
 from uc_bridge.tl.variables import independent, independent_note, suspected_clusters, variable
 
 COLUMNS = [
@@ -23,7 +24,7 @@ COLUMNS = [
 _Test = Callable[..., tuple[Floats, Floats]]
 
 
-def in_layout(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
+def result_table(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
     """The columns that all tests share, with the smallest p-value first."""
     table = table.assign(**labels).reindex(columns=COLUMNS).rename_axis("gene").sort_index()
     table.attrs = {}
@@ -32,29 +33,24 @@ def in_layout(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
 
 def welch(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     """Welch's t-test, and the difference of the means."""
-    blocks = [part.to_numpy(dtype=float) for part in (group, reference)]
-    (mean, spread, n), (other, its_spread, m) = (
-        (*moments(x), (~np.isnan(x)).sum(axis=0)) for x in blocks
-    )
+    x1, x2 = group.to_numpy(dtype=float), reference.to_numpy(dtype=float)
+    mean1, sd1 = moments(x1)
+    mean2, sd2 = moments(x2)
+    n1, n2 = (~np.isnan(x1)).sum(axis=0), (~np.isnan(x2)).sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        t, p = stats.ttest_ind_from_stats(mean, spread, n, other, its_spread, m, equal_var=False)
-        return _adjusted(np.where(np.minimum(n, m) >= 2, t, np.nan), p, group.columns).assign(
-            base_mean=(n * mean + m * other) / (n + m),
-            log2_fold_change=mean - other,
-            se=np.sqrt(spread**2 / n + its_spread**2 / m),
+        t, p = stats.ttest_ind_from_stats(mean1, sd1, n1, mean2, sd2, n2, equal_var=False)
+        t = np.where(np.minimum(n1, n2) >= 2, t, np.nan)
+        return _adjusted(t, p, group.columns).assign(
+            base_mean=(n1 * mean1 + n2 * mean2) / (n1 + n2),
+            log2_fold_change=mean1 - mean2,
+            se=np.sqrt(sd1**2 / n1 + sd2**2 / n2),
         )
 
 
 def mann_whitney(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     """The rank-sum z, corrected for ties and continuity, and the difference of the medians."""
-
-    def test(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-        u, p = stats.mannwhitneyu(a, b, method="asymptotic")
-        size = stats.norm.isf(np.maximum(p, np.finfo(float).tiny) / 2)
-        return np.sign(u - len(a) * len(b) / 2) * size, p
-
     change = group.median() - reference.median()
-    return _run(test, [group, reference]).assign(log2_fold_change=change)
+    return _test_each_gene(rank_sum_z, [group, reference]).assign(log2_fold_change=change)
 
 
 def kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
@@ -63,7 +59,7 @@ def kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
     `highest` marks the group in which the gene has its highest mean rank.
     """
     members = {str(level): groups == level for level in groups.cat.categories}
-    table = _run(stats.kruskal, [expression[rows] for rows in members.values()])
+    table = _test_each_gene(stats.kruskal, [expression[rows] for rows in members.values()])
     ranks = expression.rank()
     mean_ranks = pd.DataFrame({name: ranks[rows].mean() for name, rows in members.items()})
     best = mean_ranks.fillna(0).idxmax(axis="columns")
@@ -77,7 +73,7 @@ def kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
     )
 
 
-def _run(test: _Test, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _test_each_gene(test: _Test, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """A gene is tested on its known values, if they vary and each group has two."""
     pooled = pd.concat(parts)
     testable = (pooled.max() > pooled.min()) & np.all([p.count() >= 2 for p in parts], axis=0)
@@ -111,13 +107,13 @@ _UNTESTED = {"statistic": 0.0, "log2_fold_change": 0.0, "p_value": 1.0, "p_adjus
 def store_for_scanpy(cohort: AnnData, table: pd.DataFrame, groups: pd.Series, *, key: str) -> None:
     """Write `uns[key]`, and to `obs[key + "_group"]` the group of each sample that was tested.
 
-    Of two groups, scanpy gets both: the reference has the same tests, with the signs turned.
+    Of two groups, scanpy gets both: the reference has the same tests, with the signs reversed.
     """
     method, reference = table[["method", "reference"]].iloc[0]
     ranked = dict(list(table.groupby("group", sort=False)))
     if reference != REST and len(ranked) == 1:
-        turned = {name: -table[name] for name in ("statistic", "log2_fold_change")}
-        ranked[reference] = table.assign(**turned)
+        negated = {name: -table[name] for name in ("statistic", "log2_fold_change")}
+        ranked[reference] = table.assign(**negated)
         groups, reference = groups[groups.isin(list(ranked))].cat.remove_unused_categories(), REST
     genes = cohort.var_names.sort_values()
     ranked = {
@@ -157,7 +153,8 @@ def extremes(level: pd.Series, cut: str) -> pd.Series:
     if cut not in _TAILS:
         raise InputError(f"Unknown cut '{cut}'. Choose one of {some(_TAILS)}.")
     lower, upper = level.quantile([_TAILS[cut], 1 - _TAILS[cut]])
-    low, high = level <= lower, level > upper if cut == "median" else level >= upper
+    low = level <= lower
+    high = level > upper if cut == "median" else level >= upper
     if not high.any() or (low & high).any():
         raise InputError(
             f"'{level.name}' has no distinct {cut} in these samples. Give a continuous value, "
@@ -197,7 +194,7 @@ def tertile_contrast(expression: pd.DataFrame, groupby: GroupBy) -> pd.DataFrame
     with np.errstate(divide="ignore"):
         change = np.log2(high.median() / low.median())
     labels = {"group": "high", "reference": "low", "method": "mann-whitney"}
-    return in_layout(mann_whitney(high, low), log2_fold_change=change, **labels)
+    return result_table(mann_whitney(high, low), log2_fold_change=change, **labels)
 
 
 _MOST_NUMBERED_GROUPS = 10
@@ -206,7 +203,7 @@ _MOST_IN_SEVERAL_GROUPS = 0.2
 
 
 def is_paired(cohort: AnnData, covariates: list[str]) -> bool:
-    """Whether a covariate is `patient`, or names the same patients in other words."""
+    """Whether a covariate is `patient`, or groups the samples exactly as `patient` does."""
     patient = pd.factorize(patients(cohort))[0]
     labels = [cohort.obs[name] for name in covariates]
     labels = [column for column in labels if is_declared_category(cohort, column)]
@@ -243,9 +240,8 @@ def sample_groups(
         column = extremes(column, cut).dropna()
     elif is_number and column.nunique() > _MOST_NUMBERED_GROUPS:
         raise InputError(f"'{column.name}' is continuous. Give a `cut`, such as 'tertiles'.")
-    column = column[
-        ~pd.MultiIndex.from_arrays([_patients(cohort, column.index), column]).duplicated()
-    ]
+    patient_and_group = pd.MultiIndex.from_arrays([_patients(cohort, column.index), column])
+    column = column[~patient_and_group.duplicated()]
     groups = (
         column.astype("category").cat.remove_unused_categories().cat.rename_categories(level_text)
     )
@@ -300,7 +296,7 @@ def contrasts(groups: pd.Series, group: object, reference: object) -> list[tuple
     return [(level, other) for level in levels if level != other and name in (None, level)]
 
 
-def sides(
+def contrast_membership(
     cohort: AnnData, groups: pd.Series, name: str, other: str | None, covariates: list[str]
 ) -> pd.Series:
     """For each sample of a contrast, whether it is in the group `name`."""
@@ -395,18 +391,18 @@ def differential(
     if method == "kruskal-wallis":
         found = kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
         found = found.assign(reference=REST, method=method)
-        table = in_layout(found[found["highest"]])
+        table = result_table(found[found["highest"]])
         by_group = found.assign(statistic=found["statistic"] * found["highest"])
     else:
         tables, tested = [], groups.index[:0]
         for name, other in contrasts(groups, group, reference):
-            inside = sides(cohort, groups, name, other, covariates)
+            inside = contrast_membership(cohort, groups, name, other, covariates)
             tested = tested.union(inside.index)
             expression = _expression(cohort, inside, expressed_only)
             found = _test(cohort, expression, inside, method, covariates, shrink, jobs)
             notes["procedure"] = found.attrs.get("procedure", "")
             labels = {"group": name, "reference": other or REST, "method": method}
-            tables.append(in_layout(found, **labels))
+            tables.append(result_table(found, **labels))
         table = by_group = pd.concat(tables)
         if is_paired(cohort, covariates):
             groups = groups[tested].cat.remove_unused_categories()

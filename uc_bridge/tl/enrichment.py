@@ -64,7 +64,7 @@ def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object,
     texts = {gene: str(gene) for gene in wanted}
     symbols = symbols_of_ids(text for text in texts.values() if text not in measured)
     texts = {gene: symbols.get(text, text) for gene, text in texts.items()}
-    # Each set may have its own name for a gene, and `match_genes` takes one name a gene at a time.
+    # Sets may use different aliases of one gene, and `match_genes` matches one alias per call.
     names_of = by_symbol(sorted(set(texts.values())))
     found: dict[str, str] = {}
     for names in zip_longest(*names_of.values()):
@@ -137,7 +137,7 @@ def over_representation(
     >>> table = ucb.tl.differential(cohort, "responder")
     >>> ucb.tl.over_representation(table.head(20), background=table)
     """
-    listed, measured = gene_names(genes, "genes"), _universe(background)
+    listed, measured = gene_names(genes, "genes"), _background_genes(background)
     if listed.empty:
         raise InputError("The gene list is empty. Loosen the threshold, or use `ucb.tl.gsea`.")
     if not (found := measured_names(listed, measured)):
@@ -153,8 +153,8 @@ def over_representation(
     return overlap_tests(chosen, sets, len(measured))
 
 
-def _universe(background: Iterable[object] | AnnData) -> pd.Index:
-    """Genes that were never detected, or not tested, would make every expressed set look rich."""
+def _background_genes(background: Iterable[object] | AnnData) -> pd.Index:
+    """The background without undetected or untested genes, which would inflate every enrichment."""
     if isinstance(background, AnnData) and background.X is not None:
         x = values(background)
         seen = ~np.isnan(x)
@@ -172,11 +172,13 @@ def overlap_tests(
     # gseapy's `enrich` gives the same p-values, but adjusts only over the sets that have an
     # overlap, which makes the false discovery rate look smaller than it is.
     shared = [sorted(genes & chosen) for genes in sets.values()]
-    counts = np.array([list(map(len, sets.values())), list(map(len, shared))])
-    (size, overlap), position = np.unique(counts, axis=1, return_inverse=True)
-    p = np.minimum(hypergeom.sf(overlap - 1, n_genes, size, len(chosen)), 1)[position.ravel()]
-    fold = counts[1] / (counts[0] * len(chosen) / n_genes)
-    numbers = (*counts, len(chosen), n_genes, fold, p, false_discovery_control(p))
+    size = np.array([len(genes) for genes in sets.values()])
+    overlap = np.array([len(genes) for genes in shared])
+    # Many sets have the same size and overlap, so each distinct pair is tested once.
+    (sizes, overlaps), pair = np.unique([size, overlap], axis=1, return_inverse=True)
+    p = np.minimum(hypergeom.sf(overlaps - 1, n_genes, sizes, len(chosen)), 1)[pair.ravel()]
+    fold = overlap / (size * len(chosen) / n_genes)
+    numbers = (size, overlap, len(chosen), n_genes, fold, p, false_discovery_control(p))
     columns = (list(sets), *numbers, [" ".join(genes) for genes in shared])
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
     return table.sort_values(["p_value", "gene_set"], ignore_index=True)
@@ -259,14 +261,14 @@ def gsea(
 
     scores = _scores(ranking, seed)
     sets = sized(measured_sets(gene_sets, scores.index), len(scores), min_size, max_size)
-    # A set whose statistics are all zero has no weights to walk by.
+    # The running score is undefined for a set whose statistics are all zero.
     weighted = set(scores.index[scores != 0])
     sets = {name: genes for name, genes in sets.items() if not genes.isdisjoint(weighted)}
     if not sets:
         raise InputError("Every gene of these sets has a statistic of zero. Rank by another.")
     # gseapy changes the case of names that it takes for another species', so it gets codes.
     code = {gene: f"G{at}" for at, gene in enumerate(scores.index)}
-    # The last digits tell gseapy the order of tied genes.
+    # Ties are broken in the last digits, so that gseapy keeps the shuffled order.
     untied = scores.rename(code) - 4 * np.spacing(scores.abs().max()) * np.arange(len(scores))
     names, parts = list(sets), []
     for start in range(0, len(names), _SETS_PER_CALL):
@@ -299,7 +301,7 @@ def gsea(
 
 
 def _scores(ranking: pd.Series | pd.DataFrame, seed: int) -> pd.Series:
-    """The statistics from highest to lowest, with ties shuffled: names would group families."""
+    """The statistics from highest to lowest. Ties are shuffled, or gene families would cluster."""
     if isinstance(ranking, pd.DataFrame) and "statistic" in ranking:
         if "kruskal-wallis" in set(ranking.get("method", ())):
             raise InputError("Kruskal-Wallis has no direction to rank by. Use a two-group test.")
@@ -312,16 +314,16 @@ def _scores(ranking: pd.Series | pd.DataFrame, seed: int) -> pd.Series:
             f"The ranking repeats {some(scores.index[repeated], 3)}. Give each gene once; of "
             "several contrasts, choose one, as in table[table['group'] == name]."
         )
-    if (endless := np.isinf(scores)).any():
+    if (infinite := np.isinf(scores)).any():
         raise InputError(
-            f"The ranking is infinite for {some(scores.index[endless])}, as from the logarithm of "
+            f"The ranking is infinite for {some(scores.index[infinite])}, as from the logarithm of "
             "a p-value of zero. Rank by the test statistic."
         )
     shuffled = scores.sort_index().sample(frac=1, random_state=seed)
     return shuffled.sort_values(ascending=False, kind="stable")
 
 
-_POWER = 0.25
+_SSGSEA_RANK_EXPONENT = 0.25
 
 
 @shared_parameters
@@ -390,9 +392,10 @@ def _sample_scores(
     known, ranks = ~np.isnan(sample), np.zeros(len(sample))
     ranks[known] = rankdata(sample[known])
     n, ranks = known.sum(), ranks[places]
-    weights = ranks**_POWER
+    weights = ranks**_SSGSEA_RANK_EXPONENT
     sums = membership @ np.column_stack([known[places], ranks, weights, weights * ranks])
-    size, total, weight, weighted = np.where(
-        (min_size <= sums[:, 0]) & (sums[:, 0] < n), sums.T, np.nan
-    )
-    return (weighted / weight - (n * (n + 1) / 2 - total) / (n - size)) / n
+    can_score = (min_size <= sums[:, 0]) & (sums[:, 0] < n)
+    size, rank_sum, weight_sum, weighted_rank_sum = np.where(can_score, sums.T, np.nan)
+    mean_rank_inside = weighted_rank_sum / weight_sum
+    mean_rank_outside = (n * (n + 1) / 2 - rank_sum) / (n - size)
+    return (mean_rank_inside - mean_rank_outside) / n

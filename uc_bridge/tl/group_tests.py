@@ -1,25 +1,19 @@
 """Tests between groups, of agreement between calls, and of collinearity."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
-from scipy.stats import false_discovery_control, fisher_exact, kruskal, mannwhitneyu
+from scipy.stats import false_discovery_control
 
-import uc_bridge.r as r
 from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import Floats, check_if_cohort, one_per_patient, outcome
 from uc_bridge.errors import InputError, some
 from uc_bridge.r.adapters.timeroc import aligned, as_numbers
-
-# As in R's `wilcox.test`, the p-value is exact for groups smaller than this, without ties.
-_EXACT_BELOW = 50
-# Beyond this many cells Fisher's test can outgrow R's workspace, and is simulated.
-_MOST_CELLS_EXACT = 12
+from uc_bridge.stats.groups import rank_test
 
 
 def values_by_group(
@@ -88,29 +82,6 @@ def compare_groups(
     return table
 
 
-def rank_test(groups: list[Floats]) -> dict[str, Any]:
-    """`test`, `n` and `p_value`, as R's `wilcox.test` or `kruskal.test` gives it."""
-    filled, pooled = [each for each in groups if each.size], np.concatenate(groups)
-    if len(filled) < 2 or np.ptp(pooled) == 0:
-        p_value = np.nan
-    elif len(filled) > 2:
-        p_value = kruskal(*filled).pvalue
-    else:
-        exact = max(map(len, filled)) < _EXACT_BELOW and len(set(pooled)) == len(pooled)
-        p_value = mannwhitneyu(*filled, method="exact" if exact else "asymptotic").pvalue
-    name = "Kruskal-Wallis" if len(filled) > 2 else "Mann-Whitney"
-    return {"test": name, "n": len(pooled), "p_value": p_value}
-
-
-def fisher_p_value(counts: np.ndarray) -> float:
-    """Fisher's test of a table. SciPy's is exact only for two by two, so larger ones go to R."""
-    if counts.shape == (2, 2):
-        return float(fisher_exact(counts).pvalue)
-    simulate = {"simulate.p.value": counts.size > _MOST_CELLS_EXACT, "B": 100_000}
-    test = r.call("stats::fisher.test", counts, workspace=20_000_000, **simulate)
-    return min(1.0, r.call("getElement", test, "p.value"))
-
-
 def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) -> pd.DataFrame:
     """Count the calls that change, among the true responders and non-responders.
 
@@ -140,6 +111,7 @@ def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) ->
             f"such as {some(cohort.obs_names, 3)}."
         )
     rows = one_per_patient(cohort, known)
+    # Each patient's cell of the table below, from the truth and the two calls as binary digits.
     cells = (4 * (1 - y) + 2 * old + new)[rows].astype(int)
     table = pd.DataFrame(
         np.bincount(cells, minlength=8).reshape(2, 4),
@@ -147,7 +119,9 @@ def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) ->
         columns=["stay_nr", "nr_to_r", "r_to_nr", "stay_r"],
     )[["stay_r", "stay_nr", "r_to_nr", "nr_to_r"]]
     table.insert(0, "n", table.sum(axis="columns"))
-    table["net"] = (table["nr_to_r"] - table["r_to_nr"]) * [1, -1] / table["n"]
+    moved_up = table["nr_to_r"] - table["r_to_nr"]
+    # A move up corrects the call of a responder, and spoils that of a non-responder.
+    table["net"] = moved_up * [1, -1] / table["n"]
     table.attrs = {"left_out": cohort.n_obs - len(rows)}
     return table
 

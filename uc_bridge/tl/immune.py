@@ -95,7 +95,7 @@ def deconvolve(
     scaling = signature.scaling[cell_types].to_numpy()
     mixtures = amounts(cohort, list(found.values()))
     if not relative:
-        mixtures *= _to_a_million(cohort)[:, None]
+        mixtures *= _factors_to_a_million(cohort)[:, None]
     rows = [_fractions(profiles, mixture, scaling, relative) for mixture in mixtures]
     fractions = pd.DataFrame(rows, index=cohort.obs_names, columns=cell_types)
     if not relative:
@@ -117,7 +117,7 @@ def deconvolve(
     return fractions
 
 
-def _to_a_million(cohort: AnnData) -> Floats:
+def _factors_to_a_million(cohort: AnnData) -> Floats:
     """Each sample's factor. A panel's TPM must already be a share of the whole transcriptome."""
     totals = np.nansum(values(cohort, "tpm"), axis=1)
     if cohort.n_vars >= GENOME_WIDE:
@@ -175,7 +175,7 @@ def compare_fractions(
     (responders, by default) has more. Writes a table that it read to `obsm["cell_fractions"]`.
     """
     check_if_cohort(cohort)
-    table = _table(cohort, fractions)
+    table = _fractions_table(cohort, fractions)
     check_one_visit(cohort, table.notna().any(axis=1).to_numpy())
     groups = patient_groups(cohort, groupby, table.notna().any(axis=1))
     if isinstance(groupby, str) and groupby == "responder":
@@ -199,7 +199,7 @@ def compare_fractions(
     return result.sort_values("p_value", kind="stable")
 
 
-def _table(cohort: AnnData, fractions: Source) -> pd.DataFrame:
+def _fractions_table(cohort: AnnData, fractions: Source) -> pd.DataFrame:
     if isinstance(fractions, str):
         if isinstance(cohort.obsm.get(fractions), pd.DataFrame):
             return cohort.obsm[fractions]
@@ -213,10 +213,11 @@ def _table(cohort: AnnData, fractions: Source) -> pd.DataFrame:
 
 
 MARKERS_KEY = "cell_markers"
-# The markers of a cell type were chosen for moving together, so half of them stand for the rest.
+# The markers of a cell type were chosen for being correlated, so half of them are enough.
 _MIN_SHARE_OF_MARKERS = 0.5
 _MIN_CELL_TYPES = 2
-_UNDECIDED = 0.01
+# The clustering has failed if every membership is this close to one half.
+_MIN_MEMBERSHIP_MARGIN = 0.01
 
 
 @cache
@@ -274,9 +275,9 @@ def score_cell_markers(cohort: AnnData) -> pd.DataFrame:
 
 def _mean_level(x: pd.DataFrame) -> pd.Series:
     """Markers differ in level, so one that a sample lacks must not simply drop out of its mean."""
-    return x.mean(axis=1).where(
-        x.notna().all(axis=1), (x - x.mean()).mean(axis=1) + x.mean().mean()
-    )
+    is_complete = x.notna().all(axis=1)
+    from_deviations = (x - x.mean()).mean(axis=1) + x.mean().mean()
+    return x.mean(axis=1).where(is_complete, from_deviations)
 
 
 def immune_clusters(
@@ -312,13 +313,14 @@ def immune_clusters(
     if high_in is not None and high_in not in table:
         raise InputError(f"obsm['{key}'] has no column '{high_in}'. It has {some(table, 30)}.")
     memberships = cmeans(table, fuzziness=fuzziness)
-    if (np.abs(memberships - 0.5) < _UNDECIDED).all(axis=None):
+    if (np.abs(memberships - 0.5) < _MIN_MEMBERSHIP_MARGIN).all(axis=None):
         raise InputError(
             f"Fuzzy clustering of obsm['{key}'] puts every sample halfway between the clusters. "
             f"Lower `fuzziness` from {fuzziness} towards 1."
         )
     immunity = _immunity(table, high_in)
-    high = memberships[(memberships.T @ immunity / memberships.sum()).idxmax()]
+    mean_immunity = memberships.T @ immunity / memberships.sum()
+    high = memberships[mean_immunity.idxmax()]
     membership = high.reindex(cohort.obs_names)
     cohort.obs["immune_cluster"] = pd.cut(membership, [-1, 0.5, 2], labels=["low", "high"])
     cohort.obs["immune_cluster"] = cohort.obs["immune_cluster"].cat.as_unordered()
@@ -328,7 +330,7 @@ def immune_clusters(
 
 
 def _immunity(table: pd.DataFrame, high_in: str | None) -> pd.Series:
-    """What the high cluster has more of."""
+    """The values that decide which cluster is the high one."""
     cd8 = [name for name in table if re.search(r"cd8(?!\d)", str(name), re.IGNORECASE)]
     if high_in is not None or cd8:
         return table[high_in or min(cd8, key=len)]
@@ -342,7 +344,7 @@ def _immunity(table: pd.DataFrame, high_in: str | None) -> pd.Series:
 
 
 # Lower than for a signature: TCGA's protein-coding genes include only 66 of Trail's 100.
-_MIN_COVERAGE = 0.6
+_MIN_PATHWAY_COVERAGE = 0.6
 
 
 def pathway_activity(
@@ -351,7 +353,7 @@ def pathway_activity(
     as_easier: bool = False,
     reference: AnnData | None = None,
     top: int = 100,
-    min_coverage: float = _MIN_COVERAGE,
+    min_coverage: float = _MIN_PATHWAY_COVERAGE,
     key: str = "pathways",
 ) -> pd.DataFrame:
     """Score PROGENy's 14 pathways from their responsive genes in `X`, each sample by itself.
@@ -514,7 +516,9 @@ def clonality(
         raise InputError(f"`locus` is one of {some(LOCI, 7)}, and `isotype` a gene such as IGHG1.")
     if not all(isinstance(n, Integral) for n in (reads, draws)) or reads < 2 or draws < 1:
         raise InputError("`reads` is a whole number of 2 or more, and `draws` of 1 or more.")
-    table: pd.DataFrame = clonotypes if _is_read(clonotypes) else read_clonotypes(clonotypes)
+    table: pd.DataFrame = (
+        clonotypes if _is_clonotype_table(clonotypes) else read_clonotypes(clonotypes)
+    )
     names = _in_cohort(pd.Categorical(table["sample"]).categories, cohort)
     wanted = table["locus"] == locus
     if isotype:
@@ -528,7 +532,11 @@ def clonality(
             # Sorted and seeded by name, so that neither file order nor other samples matter.
             counts = np.sort(np.rint(clones).to_numpy(dtype=np.int64))
             rng = np.random.default_rng(derive_seed(seed, "clonality", name))
-            rows[name] = (counts.sum(), np.count_nonzero(counts), _drawn(counts, reads, draws, rng))
+            rows[name] = (
+                counts.sum(),
+                np.count_nonzero(counts),
+                _subsampled_clonality(counts, reads, draws, rng),
+            )
     result = pd.DataFrame.from_dict(rows, "index", float, ["reads", "clonotypes", "clonality"])
     if result["clonality"].isna().all():
         raise InputError(
@@ -551,7 +559,7 @@ def clonality(
     return result
 
 
-def _is_read(clonotypes: Sources) -> bool:
+def _is_clonotype_table(clonotypes: Sources) -> bool:
     columns = {"sample", "locus", "cdr3", "v", "j", "c", "productive", "reads"}
     return isinstance(clonotypes, pd.DataFrame) and columns <= set(clonotypes)
 
@@ -568,7 +576,9 @@ def _in_cohort(samples: pd.Index, cohort: AnnData) -> dict[str, str]:
     return names
 
 
-def _drawn(counts: NDArray[np.int64], reads: int, draws: int, rng: np.random.Generator) -> float:
+def _subsampled_clonality(
+    counts: NDArray[np.int64], reads: int, draws: int, rng: np.random.Generator
+) -> float:
     if counts.sum() < reads:
         return np.nan
     drawn = rng.multivariate_hypergeometric(counts, reads, size=draws)

@@ -17,6 +17,7 @@ from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.io.mutation_files import KINDS, MUTATED, STORED_KINDS, UNCLASSIFIED
 from uc_bridge.io.mutations import KEY, LOAD, PANEL, SEQUENCED
+from uc_bridge.stats.groups import NO_TEST, proportions_test
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
 
 Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
@@ -24,10 +25,6 @@ Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
 
 UNCLEAR, UNTESTED = -1, -2
 """The codes of an unknown status: a call of unclear effect, or a gene off the panel."""
-
-_MIN_EXPECTED = 5
-_RESAMPLES = 19_999
-_NO_TEST = ("none", np.nan)
 
 
 def mutation_groups() -> dict[str, list[str]]:
@@ -60,38 +57,42 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     """
     called = _called_genes(cohort)
     mask = _mask(kinds)
-    # In an exome, a real gene without a call is wild type. A name that nothing knows is a mistake.
+    # In an exome, a gene without a call is wild type. A name that is in neither the calls nor the
+    # expression data is probably misspelt.
     known = called if cohort.uns[KEY]["panel"] else called.union(cohort.var_names)
     if not isinstance(genes, Mapping):
         genes = {gene: [gene] for gene in ([genes] if isinstance(genes, str) else genes)}
     rows = cohort.obs[SEQUENCED].to_numpy(dtype=bool)
     matrix = cohort.obsm[KEY][rows].tocsc()
     tested, panel_of = _tested(cohort)
-    codes, covered, unseen, unlisted = {}, {}, [], []
+    codes, covered, without_calls, unlisted = {}, {}, [], []
     is_unlisted = _is_unlisted(cohort)
     for name, listed in genes.items():
         members = [listed] if isinstance(listed, str) else listed
         covered[name] = len(match_genes(members, known))
         columns = called.get_indexer(list(match_genes(members, called).values()))
-        unseen += [] if len(columns) else [name]
+        if not len(columns):
+            without_calls.append(name)
         bits = np.bitwise_or.reduce(matrix[:, columns].toarray(), axis=1).astype(int)
         is_unclear = bits >> STORED_KINDS.index(UNCLASSIFIED) & 1
-        # Counting a call on a panel that lacks others of the group would raise its frequency.
+        # A panel must test every gene of a group. Otherwise only its mutated samples would be
+        # counted, which raises the frequency.
         is_tested = np.asarray(tested[:, columns].all(axis=1))
         is_tested[:-1] &= len(columns) == covered[name]
         code = np.where(bits & mask, bits & mask, UNCLEAR * is_unclear)
         codes[name] = np.where(is_tested[panel_of[rows]], code, UNTESTED)
-        unlisted += [name] if (is_unlisted & ~is_tested)[panel_of[rows]].any() else []
+        if (is_unlisted & ~is_tested)[panel_of[rows]].any():
+            unlisted.append(name)
     if absent := [name for name, count in covered.items() if not count]:
         raise InputError(
             f"{cohort.uns[KEY]['source']} does not cover {some(absent)}, so the status is unknown. "
             "Check the spelling. If a panel tests it, list that panel's genes in "
             f"{option('panels')} when you add the mutations."
         )
-    if unseen:
+    if without_calls:
         warnings.warn(
-            f"{cohort.uns[KEY]['source']} has no call in {some(unseen)}, not even a silent one. "
-            "That counts as wild type, unless the file uses an older symbol.",
+            f"{cohort.uns[KEY]['source']} has no call in {some(without_calls)}, not even a silent "
+            "one. That counts as wild type, unless the file uses an older symbol.",
             stacklevel=3,
         )
     if unlisted:
@@ -119,7 +120,7 @@ def _tested(cohort: AnnData) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_unlisted(cohort: AnnData) -> np.ndarray:
-    """For each row of `_tested`, whether only its calls show what the panel tests."""
+    """For each row of `_tested`, whether the panel came without a list of its genes."""
     return ~np.append(cohort.uns[KEY].get("listed", []), True).astype(bool)
 
 
@@ -178,7 +179,7 @@ def frequent_genes(
     calls = cohort.obsm[KEY][rows].tocoo()
     counts = np.bincount(calls.col[(calls.data & _mask(kinds)) > 0], minlength=len(called))
     is_frequent = (counts > 0) & (counts / np.maximum(sizes, 1) >= min_frequency)
-    # By number, so that one call on a rarely used panel does not come first.
+    # Sorted by count, not frequency, so that one call on a rarely used panel does not come first.
     return (
         pd.Series(counts, called)[is_frequent]
         .sort_values(ascending=False, kind="stable")
@@ -250,14 +251,17 @@ def mutation_frequency(
         n = sizes.loc[name].where(is_countable)
         table[f"n: {name}"], table[f"mutated: {name}"] = n, mutated.loc[name]
         table[f"frequency: {name}"] = mutated.loc[name] / n
-    alone = independent(cohort, groups.index)
-    if note := independent_note(groups.index, alone):
+    tested_samples = independent(cohort, groups.index)
+    if note := independent_note(groups.index, tested_samples):
         table.attrs["note"] = note
     sizes, mutated = (
-        each.loc[alone].groupby(groups[alone], observed=True).sum() for each in (known, status)
+        each.loc[tested_samples].groupby(groups[tested_samples], observed=True).sum()
+        for each in (known, status)
     )
     tests = [
-        _test(mutated[gene].to_numpy(), sizes[gene].to_numpy(), seed) if is_known else _NO_TEST
+        proportions_test(mutated[gene].to_numpy(), sizes[gene].to_numpy(), seed)
+        if is_known
+        else NO_TEST
         for gene, is_known in is_countable.items()
     ]
     table["test"] = [name for name, _ in tests]
@@ -265,24 +269,6 @@ def mutation_frequency(
     tested = table["p_value"].dropna()
     table["p_adjusted"] = pd.Series(stats.false_discovery_control(tested), tested.index, float)
     return table
-
-
-def _test(mutated: np.ndarray, sizes: np.ndarray, seed: int) -> tuple[str, float]:
-    mutated, sizes = mutated[sizes > 0], sizes[sizes > 0]
-    counts = np.array([mutated, sizes - mutated])
-    if len(sizes) < 2 or not counts.sum(axis=1).all():
-        return _NO_TEST
-    expected = stats.contingency.expected_freq(counts)
-    if expected.min() >= _MIN_EXPECTED:
-        return "chi-squared", stats.chi2_contingency(counts, correction=False).pvalue
-    if len(sizes) == 2:
-        return "fisher", stats.fisher_exact(counts).pvalue
-    drawn = np.random.default_rng(seed).multivariate_hypergeometric(
-        sizes, mutated.sum(), _RESAMPLES
-    )
-    # With the margins fixed, this orders tables as the chi-squared statistic does.
-    spread = (np.vstack([mutated, drawn]) ** 2 / sizes).sum(axis=1)
-    return "permutation", float(np.mean(spread >= spread[0] * (1 - 1e-12)))
 
 
 def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Series:
@@ -344,10 +330,10 @@ def load_by_group(
     groups = patient_groups(cohort, groupby, load.notna())
     load = load[groups.index]
     table = load.groupby(groups, observed=True).agg(n="size", median="median", mean="mean")
-    alone = independent(cohort, groups.index)
-    if note := independent_note(groups.index, alone):
+    tested_samples = independent(cohort, groups.index)
+    if note := independent_note(groups.index, tested_samples):
         table.attrs["note"] = note
-    load, groups = load[alone], groups[alone]
+    load, groups = load[tested_samples], groups[tested_samples]
     for name in table.index:
         inside, outside = np.log1p(load[groups == name]), np.log1p(load[groups != name])
         can_test = min(len(inside), len(outside)) > 1

@@ -176,7 +176,7 @@ def network_enrichment(
 def _strata(
     pool: NDArray[np.intp], degree: NDArray[np.intp], listed: NDArray[np.intp]
 ) -> list[tuple[NDArray[np.intp], int]]:
-    """Runs of similar degree, from the highest down, each with its number of listed genes."""
+    """Bins of genes with similar degree, highest first, each with its number of listed genes."""
     strata, members = [], pool[:0]
     for value in np.unique(degree[pool])[::-1]:
         members = np.append(members, pool[degree[pool] == value])

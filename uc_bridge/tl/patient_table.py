@@ -6,7 +6,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.stats import chi2_contingency
 
 from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, is_category, level_text
@@ -22,8 +21,8 @@ from uc_bridge.cohort import (
     patients,
 )
 from uc_bridge.errors import InputError
+from uc_bridge.stats.groups import chi_squared_p_value, fisher_p_value, rank_test
 from uc_bridge.stats.survival import log_rank, median_survival
-from uc_bridge.tl.group_tests import fisher_p_value, rank_test
 from uc_bridge.tl.variables import Variable, independent, independent_note, variable
 
 _GRADED = ("stage", "ecog", "pdl1_ic", "pdl1_tc")
@@ -35,7 +34,6 @@ _LABELS = {
     **{name: {0: "no", 1: "yes"} for name in ("liver_mets", "responder")},
 }
 _MOST_LEVELS = 20
-_LEAST_EXPECTED = 5
 
 _Values: TypeAlias = pd.Series | pd.DataFrame
 """Numbers, categories, or a table of `time` and `event`."""
@@ -94,7 +92,7 @@ def describe(
             block = pd.concat([block, pd.DataFrame(gaps, index=["missing"])])
         sides = groups[known.index.intersection(tested)].cat.remove_unused_categories()
         if test and sides.nunique() > 1 and not {name, groups.name} <= outcomes:
-            kind, p_value = _compared(known.loc[sides.index], sides)
+            kind, p_value = _test_between_groups(known.loc[sides.index], sides)
             block["test"] = [kind] + [""] * (len(block) - 1)
             block["p_value"] = [p_value] + [np.nan] * (len(block) - 1)
         blocks[name] = block
@@ -132,8 +130,8 @@ def _variables(
             continue
         column = _column(cohort, given)
         few = column.nunique() <= (_MOST_LEVELS if column.name in _GRADED else 2)
-        is_counted = (few and column.name not in _MEASURED) or is_category(cohort, column)
-        yield str(column.name), _categories(column) if is_counted else column
+        is_categorical = (few and column.name not in _MEASURED) or is_category(cohort, column)
+        yield str(column.name), _categories(column) if is_categorical else column
 
 
 def _column(cohort: AnnData, given: GroupBy) -> pd.Series:
@@ -158,22 +156,28 @@ def _categories(column: pd.Series) -> pd.Series:
 
 def _summary(values: _Values) -> dict[str, str]:
     if isinstance(values, pd.DataFrame):
-        median = _spread(*median_survival(values["time"], values["event"])) if len(values) else ""
-        events = _share(int(values["event"].sum()), len(values))
+        median = (
+            _with_range(*median_survival(values["time"], values["event"])) if len(values) else ""
+        )
+        events = _count_and_percent(int(values["event"].sum()), len(values))
         return {"events": events, "median months (95% limits)": median}
     if values.dtype == "category":
         counts = values.value_counts(sort=False)
-        return {str(level): _share(count, len(values)) for level, count in counts.items()}
+        return {
+            str(level): _count_and_percent(count, len(values)) for level, count in counts.items()
+        }
     return {
-        "median (quartiles)": _spread(*values.quantile([0.5, 0.25, 0.75])) if len(values) else ""
+        "median (quartiles)": _with_range(*values.quantile([0.5, 0.25, 0.75]))
+        if len(values)
+        else ""
     }
 
 
-def _share(count: int, total: int) -> str:
+def _count_and_percent(count: int, total: int) -> str:
     return f"{count} ({count / total:.0%})" if total else ""
 
 
-def _spread(*numbers: float) -> str:
+def _with_range(*numbers: float) -> str:
     def text(number: float) -> str:
         if not np.isfinite(number):
             return "unknown" if np.isnan(number) else "not reached"
@@ -182,7 +186,7 @@ def _spread(*numbers: float) -> str:
     return "{} ({} to {})".format(*map(text, numbers))
 
 
-def _compared(values: _Values, groups: pd.Series) -> tuple[str, float]:
+def _test_between_groups(values: _Values, groups: pd.Series) -> tuple[str, float]:
     if isinstance(values, pd.DataFrame):
         return "log-rank", log_rank(values["time"], values["event"], groups)
     if values.dtype != "category":
@@ -191,7 +195,6 @@ def _compared(values: _Values, groups: pd.Series) -> tuple[str, float]:
     counts = pd.crosstab(values.cat.remove_unused_categories(), groups).to_numpy()
     if len(counts) < 2:
         return "", np.nan
-    plain = chi2_contingency(counts, correction=False)
-    if plain.expected_freq.min() >= _LEAST_EXPECTED:
-        return "chi-squared", plain.pvalue
+    if (p_value := chi_squared_p_value(counts)) is not None:
+        return "chi-squared", p_value
     return "Fisher", fisher_p_value(counts)

@@ -33,6 +33,8 @@ TIMES = " \u00d7 "
 
 @dataclass(frozen=True, eq=False)
 class RegressionDesign:
+    """A model's terms as columns, on the patients that have the outcome and every variable."""
+
     samples: pd.Index
     outcome: Outcome
     variables: dict[str, pd.Series]
@@ -189,11 +191,8 @@ def effects_by_level(
         for name, modifier in permutations(term):
             if (name,) not in design.columns:
                 continue
-            own, coded, levels = (
-                design.codings[name],
-                design.codings[modifier],
-                design.variables[modifier],
-            )
+            own, coded = design.codings[name], design.codings[modifier]
+            levels = design.variables[modifier]
             is_continuous = levels.dtype != "category" and levels.nunique() > 2
             if is_continuous or sum(name in other for other in interactions) > 1:
                 continue
@@ -241,8 +240,8 @@ class LogisticModel:
     scores: pd.Series
     """Each patient's log odds of response."""
     note: str = ""
-    """Says so where samples may be one patient's. Errors are then cluster-robust, and the tests of
-    interactions and of the whole model are Wald's."""
+    """Empty unless some samples may be one patient's. Errors are then cluster-robust, and the tests
+    of interactions and of the whole model are Wald's."""
 
     def __repr__(self) -> str:
         kind = "Firth's logistic" if self.firth else "Logistic"

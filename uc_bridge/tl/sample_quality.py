@@ -57,7 +57,7 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     >>> ucb.tl.quality(cohort).query("flags != ''")
     """
     check_if_cohort(cohort)
-    x, portable = values(cohort), info(cohort).scale in SEQUENCING_SCALES
+    x, has_fixed_zero = values(cohort), info(cohort).scale in SEQUENCING_SCALES
     table = pd.DataFrame(
         {
             "cohort": members(cohort),
@@ -73,7 +73,7 @@ def quality(cohort: AnnData) -> pd.DataFrame:
     for _, part in table.groupby("cohort"):
         distance = _distances(x, part.index.to_numpy())
         judged = part.assign(distance=distance, distance_z=_robust_z(distance, part["patient"]))
-        judged["expressed_sex"] = _expressed_sex(part, portable)
+        judged["expressed_sex"] = _expressed_sex(part, has_fixed_zero)
         parts.append(judged.assign(flags=_flags(judged)))
     columns = ["cohort", "library_size", "missing", "distance", "distance_z", "xist", "y_genes"]
     table = pd.concat(parts).sort_index()[[*columns, "sex", "expressed_sex", "flags"]]
@@ -105,10 +105,10 @@ def _robust_z(distance: Floats, patient: pd.Series) -> Floats:
     return (logs - np.median(known)) / spread if spread else np.full(len(logs), np.nan)
 
 
-def _expressed_sex(part: pd.DataFrame, portable: bool) -> pd.Series:
-    """Bladder tumours often lose Y, so silent Y genes make a woman only together with XIST."""
+def _expressed_sex(part: pd.DataFrame, has_fixed_zero: bool) -> pd.Series:
+    """Bladder tumours often lose Y, so a sample is called female only if it expresses XIST."""
     y_cut, xist_cut = (
-        _EXPRESSED if portable else _midpoint(part[marker], part["sex"], part["patient"])
+        _EXPRESSED if has_fixed_zero else _midpoint(part[marker], part["sex"], part["patient"])
         for marker in ("y_genes", "xist")
     )
     called = pd.Series(None, index=part.index, dtype=object)
@@ -121,7 +121,7 @@ def _expressed_sex(part: pd.DataFrame, portable: bool) -> pd.Series:
 
 
 def _midpoint(level: pd.Series, sex: pd.Series, patient: pd.Series) -> float:
-    """Halfway between the recorded sexes, where the scale has no zero; NaN unless they part."""
+    """A cut-off for scales with no fixed zero: halfway between the sexes. NaN if they overlap."""
     groups = [level[sex == each].dropna() for each in "FM"]
     if min(patient[group.index].nunique() for group in groups) < _MIN_OF_EACH_SEX:
         return np.nan
@@ -161,14 +161,16 @@ def components(cohorts: Sequence[AnnData]) -> Components | None:
     """On the most variable shared genes, in time linear in the data. None with too little."""
     shared = SharedGenes.of(cohorts)
     # A shift between platforms stays in, because it is what the components should show.
-    matrices, apart = shared.matrices, shared.unit is None
-    spread = moments(matrices[0] if apart or len(cohorts) == 1 else np.vstack(matrices))[1]
+    matrices, units_differ = shared.matrices, shared.unit is None
+    spread = moments(matrices[0] if units_differ or len(cohorts) == 1 else np.vstack(matrices))[1]
     varying = np.flatnonzero(spread > 0)
     # Rounded, so that z-scores, which all vary alike, are not ranked by their last digits.
     chosen = varying[np.argsort(-spread[varying].round(6), kind="stable")[:_MOST_VARIABLE]]
-    x = np.vstack([standardise(m[:, chosen]) if apart else m[:, chosen] for m in matrices])
+    x = np.vstack([standardise(m[:, chosen]) if units_differ else m[:, chosen] for m in matrices])
     if min(x.shape) < 3:
         return None
     centred = np.nan_to_num(x - moments(x)[0])
     vectors, lengths, _ = randomized_svd(centred, 2, n_iter=7, random_state=0)
-    return Components(vectors * lengths, lengths**2 / np.square(centred).sum(), len(chosen), apart)
+    return Components(
+        vectors * lengths, lengths**2 / np.square(centred).sum(), len(chosen), units_differ
+    )

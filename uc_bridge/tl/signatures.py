@@ -48,7 +48,7 @@ class SignatureScore:
     reference: Floats
     """For ranks, each gene's sorted reference values; else empty."""
     shares: Floats | None = None
-    """What each gene counts in a sample's coverage, where they differ."""
+    """Each gene's weight in a sample's coverage, or None if all count equally."""
 
     @classmethod
     def learn(cls, signature: Signature, cohort: AnnData) -> Self:
@@ -107,7 +107,7 @@ class SignatureScore:
 
 
 def first_component(z: Floats) -> Floats:
-    """The loadings of the first principal component of centred columns, along their mean."""
+    """The first principal component's loadings, signed so that it rises with the columns' mean."""
     loadings = np.linalg.svd(z, full_matrices=False)[2][0]
     return -loadings if (z @ loadings) @ z.mean(axis=1) < 0 else loadings
 
@@ -136,7 +136,7 @@ def _list_weights(signature: Signature, cohort: AnnData) -> pd.Series:
 
 
 def _less_background(weights: pd.Series, cohort: AnnData) -> pd.Series:
-    """Subtract from each gene the genes of like expression.
+    """Subtract from each gene the mean of the genes with similar expression.
 
     The mean over random matched sets tends to the mean of each bin, so no draw is needed.
     """
@@ -202,8 +202,8 @@ def score_signatures(
     basis = cohort if reference is None else _comparable(reference, cohort)
     scores, rows = {}, {}
     for wanted, has_direction in _resolve(signatures, cohort.var_names):
-        reduce = wanted.reduced if lacking_scale(basis, wanted.scale) else None
-        for signature in filter(None, (wanted, reduce)):
+        reduced = wanted.reduced if lacking_scale(basis, wanted.scale) else None
+        for signature in filter(None, (wanted, reduced)):
             reason = _lacking(signature, basis, min_coverage)
             if reason is None:
                 scores[signature.name] = SignatureScore.learn(signature, basis).score(cohort)
@@ -252,7 +252,7 @@ def _resolve(
 
 
 def _is_only_a_gene(word: str, measured: pd.Index) -> bool:
-    """TLS is a signature, and also an old name of the gene FUS."""
+    """Whether it names a gene and nothing else. TLS is both a signature and an alias of FUS."""
     return names_a_gene(word, measured) and not (
         word.lower() in published() or Path(word).is_file()
     )

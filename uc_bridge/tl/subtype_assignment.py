@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportion_confint
 
 from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, is_category
@@ -29,9 +27,10 @@ from uc_bridge.io.tables.table import Source
 from uc_bridge.pp.scales import shift_text, unit_of
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.pamr import PamFit
-from uc_bridge.stats.intervals import effective_size
+from uc_bridge.stats.groups import fisher_p_value
+from uc_bridge.stats.intervals import effective_size, wilson
+from uc_bridge.stats.multiplicity import holm
 from uc_bridge.tl import subtypes
-from uc_bridge.tl.group_tests import fisher_p_value
 from uc_bridge.tl.regression import logistic
 from uc_bridge.tl.subtypes import (
     MIN_GENES,
@@ -130,7 +129,11 @@ def transfer_subtypes(
 
 
 def _mismatch(cohort: AnnData, subtypes: Subtypes, *, centred: bool) -> str | None:
-    """Centring removes a shift of platform. Quantiles remove one that keeps the genes in order."""
+    """Why the cohort's values cannot be put on the training scale, or None.
+
+    Centring removes any platform shift. Quantile normalisation removes only a shift that keeps the
+    genes in the same order.
+    """
     if not subtypes.unit.is_of(cohort):
         return f"these are {unit_of(cohort)}"
     platform, ranked = subtypes.platform, subtypes.classifier.preparation.quantiles is not None
@@ -168,7 +171,7 @@ def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit,
     return pam, x
 
 
-_MIN_GENES = 3
+_MIN_GENES_TO_CORRELATE = 3
 
 
 def assign_by_centroids(
@@ -211,8 +214,10 @@ def assign_by_centroids(
     if lacking := lacking_genes(cohort, {"the centroids": table.index.tolist()}, min_coverage):
         raise InputError(f"Assignment {lacking}. Lower `min_coverage` to accept fewer.")
     shared = match_genes(sorted(table.index), cohort.var_names)
-    if len(shared) < _MIN_GENES:
-        raise InputError(f"A correlation needs {_MIN_GENES} genes, and {len(shared)} are shared.")
+    if len(shared) < _MIN_GENES_TO_CORRELATE:
+        raise InputError(
+            f"A correlation needs {_MIN_GENES_TO_CORRELATE} genes, and {len(shared)} are shared."
+        )
     n_listed, is_zscore = len(table), info(cohort).scale == "zscore"
     if is_zscore and not _is_centred(table) and not centre:
         raise InputError(
@@ -256,7 +261,7 @@ def assign_by_centroids(
 
 
 def _is_centred(table: pd.DataFrame) -> bool:
-    """Centroids of levels resemble each other; those of centred genes point apart."""
+    """Centroids of expression levels are correlated, and those of centred genes are not."""
     return bool(table.corr().to_numpy()[np.triu_indices(table.shape[1], 1)].mean() < 0.1)
 
 
@@ -283,17 +288,18 @@ def subtype_response(cohort: AnnData, *, groupby: GroupBy = "subtype") -> pd.Dat
     table = pd.DataFrame({"n": counts.sum(axis=1), "responders": counts[:, 0]})
     table.index = pd.CategoricalIndex(groups.cat.categories, dtype=groups.dtype, name=groups.name)
     table["rate"] = table["responders"] / table["n"]
-    worth = table["n"]
+    sizes = table["n"]
     if (clusters := suspected_clusters(cohort, groups.index)) is not None:
-        worth = pd.Series(clusters, groups.index).groupby(groups, observed=True).agg(effective_size)
-    table["low"], table["high"] = proportion_confint(table["rate"] * worth, worth, method="wilson")
+        sizes = pd.Series(clusters, groups.index).groupby(groups, observed=True).agg(effective_size)
+    limits = [wilson(rate, size) for rate, size in zip(table["rate"], sizes, strict=True)]
+    table["low"], table["high"] = np.transpose(limits)
     table["odds_ratio"] = [test.statistic for test in _against_the_rest(counts)]
     tested = independent(cohort, groups.index)
     counts = _counts(responder, groups[tested])
     table["p_value"] = [test.pvalue for test in _against_the_rest(counts)]
     # With two classes, both rows are one test.
-    holm = multipletests(table["p_value"], method="holm")[1]
-    table["p_adjusted"] = table["p_value"] if len(table) == 2 else holm
+    p_values = table["p_value"].to_numpy()
+    table["p_adjusted"] = p_values if len(table) == 2 else holm(p_values)
     table.attrs = {"p_value": fisher_p_value(counts)}
     if note := independent_note(groups.index, tested):
         table.attrs["note"] = f"The intervals take suspected repeats for copies. {note}"
@@ -347,10 +353,10 @@ def subtype_logistic(
             continue
         if np.isnan(column := numeric(cohort, name)).all():
             raise InputError(f"The cohort has no '{name}'. Leave it out of `covariates`.")
-        is_burden = name in BURDEN_FIELDS
-        terms[f"log10({name} + 1)" if is_burden else name] = (
-            np.log10(column + 1) if is_burden else column
-        )
+        if name in BURDEN_FIELDS:
+            terms[f"log10({name} + 1)"] = np.log10(column + 1)
+        else:
+            terms[name] = column
     groups = patient_groups(
         cohort, groupby, _responders(cohort).notna() & terms.notna().all(axis=1)
     )
@@ -359,7 +365,7 @@ def subtype_logistic(
             f"No patient is in {subtype!r}; the classes are {some(groups.cat.categories, 10)}. "
             "Name one of them as `subtype`."
         )
-    terms[f"{groups.name}: {subtype}"] = 1.0 * (groups == subtype)
+    terms[f"{groups.name}: {subtype}"] = (groups == subtype).astype(float)
     model = logistic(cohort, [column for _, column in terms.items()], firth=firth)
     table = pd.concat([model.intercept.to_frame().T, model.table]).rename_axis("term")
     table = table.assign(z=table["coefficient"] / table["se"], n=model.n)

@@ -56,7 +56,9 @@ class Preparation:
         x = gene_matrix(cohort, genes)
         x = without_zeros(x) if mask_zeros else x
         # A panel's genes can really rise together, which equal distributions would erase.
-        if not (record.panel or record.scale == "zscore") if quantile is None else quantile:
+        if quantile is None:
+            quantile = not (record.panel or record.scale == "zscore")
+        if quantile:
             quantiles = Quantiles.learn(AnnData(x, cohort.obs[[]], pd.DataFrame(index=genes)))
             x = quantiles.apply(x)
         medians = np.nanmedian(x, axis=0)
@@ -148,8 +150,8 @@ def cluster_samples(
             f"and {min_share}."
         )
     n = len(centred)
-    owner = np.arange(n) if patients is None else pd.factorize(patients[centred.index])[0]
-    n_patients = len(set(owner))
+    patient_codes = np.arange(n) if patients is None else pd.factorize(patients[centred.index])[0]
+    n_patients = len(set(patient_codes))
     least = max(MIN_CLASS_SIZE, ceil(min_share * n_patients))
     if n_patients < 2 * least:
         raise NoSubtypes(f"{n_patients} patients are too few to form classes. Use a larger cohort.")
@@ -159,7 +161,7 @@ def cluster_samples(
         "dist": _DISTANCES[distance],
     }
     tree = Cluster.treecluster(method="c", **data)
-    cluster = _cut(tree, owner, n_classes, least)
+    cluster = _cut(tree, patient_codes, n_classes, least)
     placed = cluster > 0
     if cluster.max() < 2:
         raise NoSubtypes(
@@ -173,22 +175,27 @@ def cluster_samples(
         distances[np.ix_(placed, placed)], cluster[placed], metric="precomputed"
     )
     core = silhouette > 0
-    core &= (_patients_in(cluster * core, owner, n + 1) >= MIN_CLASS_SIZE)[cluster]
+    core_patients = _patients_in(np.where(core, cluster, 0), patient_codes, n + 1)
+    core &= (core_patients >= MIN_CLASS_SIZE)[cluster]
     if len(set(cluster[core])) < 2:
         raise NoSubtypes("Fewer than two clusters pass the silhouette filter. Try fewer classes.")
     table = {"cluster": cluster, "silhouette": silhouette, "core": core}
     return pd.DataFrame({**table, "leaf": np.argsort(tree.sort())}, index=centred.index)
 
 
-def _patients_in(cluster: np.ndarray, owner: np.ndarray, n_clusters: int) -> NDArray[np.int_]:
-    return np.bincount(np.unique([cluster, owner], axis=1)[0], minlength=n_clusters)
+def _patients_in(
+    cluster: np.ndarray, patient_codes: np.ndarray, n_clusters: int
+) -> NDArray[np.int_]:
+    return np.bincount(np.unique([cluster, patient_codes], axis=1)[0], minlength=n_clusters)
 
 
-def _cut(tree: Cluster.Tree, owner: np.ndarray, n_classes: int, least: int) -> NDArray[np.int_]:
-    best, most = np.zeros(len(owner), dtype=int), 0
-    for pieces in range(2, len(owner)):
+def _cut(
+    tree: Cluster.Tree, patient_codes: np.ndarray, n_classes: int, least: int
+) -> NDArray[np.int_]:
+    best, most = np.zeros(len(patient_codes), dtype=int), 0
+    for pieces in range(2, len(patient_codes)):
         piece = tree.cut(pieces)
-        sizes = _patients_in(piece, owner, pieces)
+        sizes = _patients_in(piece, patient_codes, pieces)
         large = [p for p in np.argsort(-sizes, kind="stable") if sizes[p] >= least]
         if len(large) > most:
             number = np.zeros(pieces, dtype=int)
@@ -216,7 +223,7 @@ PAPER_CLASSES = {
     "class 4": {"EMT": 1, "immune": 1},
 }
 RESPONSIVE_CLASS = "class 3"
-MARGIN = 0.25
+MIN_MARKER_Z = 0.25
 """How far from the cohort's mean, in standard deviations, counts as high or low."""
 
 
@@ -239,7 +246,7 @@ def name_clusters(profile: pd.DataFrame) -> tuple[dict[int, str], list[str]]:
     """A name for each row of `profile`, and a note on each class of the paper that has no match.
 
     A cluster can take a class's name only if it meets every condition of that class. Names are
-    dealt so that as many as possible are used, then so that most conditions are met (a stromal
+    assigned so that as many as possible are used, then so that most conditions are met (a stromal
     cluster is low in proliferation too, yet it is class 4), and then so that they fit best.
     """
     profile = profile.sort_index()
@@ -249,18 +256,19 @@ def name_clusters(profile: pd.DataFrame) -> tuple[dict[int, str], list[str]]:
             for signs in PAPER_CLASSES.values()
         ]
     )
-    fits = weakest >= MARGIN
+    fits = weakest >= MIN_MARKER_Z
     conditions = np.array([len(signs) for signs in PAPER_CLASSES.values()])
+    # The factors put the three aims above in their order of priority.
     merit = np.where(fits, 1000 + 100 * conditions + weakest, 0)
     pairs = zip(*linear_sum_assignment(merit, maximize=True), strict=True)
     names = {profile.index[r]: list(PAPER_CLASSES)[c] for r, c in pairs if fits[r, c]}
     unmatched = [cluster for cluster in profile.index if cluster not in names]
     for letter, cluster in zip(ascii_uppercase, unmatched, strict=False):
         marked = profile.loc[cluster].dropna()
-        strongest = marked.abs().loc[lambda size: size >= MARGIN].nlargest(2).index
-        names[cluster] = f"other {letter}" + (
-            f" ({_describe(marked[strongest].to_dict())})" if len(strongest) else ""
-        )
+        strongest = marked.abs().loc[lambda size: size >= MIN_MARKER_Z].nlargest(2).index
+        names[cluster] = f"other {letter}"
+        if len(strongest):
+            names[cluster] += f" ({_describe(marked[strongest].to_dict())})"
     notes = []
     for name, signs in PAPER_CLASSES.items():
         if name not in names.values():
@@ -332,7 +340,7 @@ class Subtypes:
     cohort_name: str
     unit: Unit
     platform: Platform
-    """Where the training cohort's genes lie, before any preparation."""
+    """The training cohort's expression levels before preparation, to detect another platform."""
     classifier: SubtypeClassifier
     variable_genes: list[str]
     clusters: pd.DataFrame
@@ -393,7 +401,7 @@ class Subtypes:
 def train_pam(
     x: pd.DataFrame, clusters: pd.DataFrame, folds: int, seed: int, n_thresholds: int = 30
 ) -> PamFit:
-    """PAM on the core samples. A gap takes the gene's centre, which is 0."""
+    """PAM on the core samples. A missing value takes the gene's centre, which is 0."""
     core = clusters[clusters["core"]]
     return pamr(
         x.loc[core.index].fillna(0.0),

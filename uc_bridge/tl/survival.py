@@ -19,16 +19,16 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.timeroc import checked_horizons, harrell, scored_follow_up
-from uc_bridge.stats.intervals import Z95, wald_statistic, wald_table
+from uc_bridge.stats.intervals import wald_statistic, wald_table
 from uc_bridge.stats.metrics import FEW_AT_HORIZON, Horizon, with_largest_variance_if_few
 from uc_bridge.stats.survival import (
-    cluster_scores,
     fit_each,
     fit_joint,
     log_rank,
     maximally_selected,
     median_survival,
     proportional_hazards_p_values,
+    robust_covariance,
     stepwise_search,
     survival_curve,
 )
@@ -76,7 +76,7 @@ class SurvivalGroups:
     left_out: int
     """Samples that lack the endpoint or a marker, or repeat a patient."""
     note: str = ""
-    """Says so where the test and the intervals are cluster-robust."""
+    """Empty unless the test and the intervals are cluster-robust."""
 
 
 @shared_parameters
@@ -133,7 +133,7 @@ def kaplan_meier(
     p_value = log_rank(**samples) if searched_p is None else searched_p
     samples = samples.rename(columns={"group": "groupby"})
     if searched_p is not None:
-        # The columns carry this to the figure, whose own test would ignore the search.
+        # `pl.kaplan_meier` reads this, since its own log-rank test would ignore the search.
         samples.attrs[SEARCHED] = {"p_value": searched_p, "n": len(samples)}
     note = clustered_note(_clusters(samples))
     return SurvivalGroups(samples, table, p_value, cuts, cohort.n_obs - len(samples), note)
@@ -147,7 +147,8 @@ def _hazard_ratio(pair: pd.DataFrame, group: object) -> Floats:
     member = (pair["group"] == group).to_numpy(dtype=float)[:, None]
     time, event = pair["time"].to_numpy(), pair["event"].to_numpy()
     coefficient, error = fit_each(member, time, event, _clusters(pair))
-    return np.exp(coefficient + np.array([0, -Z95, Z95]) * error)
+    table = wald_table(coefficient, error, pd.Index([group]))
+    return table[["hazard_ratio", "low", "high"]].to_numpy()[0]
 
 
 @shared_parameters
@@ -186,7 +187,7 @@ def conditional_survival(
     samples, rows = _grouped(cohort, groupby, endpoint, cut)[0], []
     for (name, members), start in product(samples.groupby("group", observed=True), landmarks):
         alive = members[members["time"] > start] if start else members
-        rows.append((name, start, further, len(alive), *_surviving(alive, start + further)))
+        rows.append((name, start, further, len(alive), *_survival_until(alive, start + further)))
     columns = ["group", "survived", "further", "at_risk", "survival", "low", "high", "note"]
     table = pd.DataFrame(rows, columns=columns)
     if note := clustered_note(_clusters(samples)):
@@ -194,7 +195,7 @@ def conditional_survival(
     return table
 
 
-def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, str]:
+def _survival_until(alive: pd.DataFrame, until: float) -> tuple[float, float, float, str]:
     if alive.empty:
         return np.nan, np.nan, np.nan, "nobody is still followed"
     curve = survival_curve(alive["time"], alive["event"], alive.get("clusters"))
@@ -206,7 +207,7 @@ def _surviving(alive: pd.DataFrame, until: float) -> tuple[float, float, float, 
     return chance, low, high, ""
 
 
-def _listed(groupby: Any, n_samples: int) -> Sequence[GroupBy]:
+def _as_markers(groupby: Any, n_samples: int) -> Sequence[GroupBy]:
     """The markers. A list that holds each sample's label is one marker."""
     if not isinstance(groupby, list | tuple):
         return [groupby]
@@ -222,7 +223,7 @@ def _grouped(
 ) -> tuple[pd.DataFrame, dict[str, list[float]], float | None]:
     """The patients with their groups, the cuts, and the p-value of a cut that was searched for."""
     check_if_cohort(cohort)
-    markers = [variable(cohort, each) for each in _listed(groupby, cohort.n_obs)]
+    markers = [variable(cohort, each) for each in _as_markers(groupby, cohort.n_obs)]
     names = [str(marker.name) for marker in markers]
     if len(set(names)) < len(names):
         raise InputError(f"The markers {some(names)} need different names. Rename the Series.")
@@ -236,12 +237,13 @@ def _grouped(
         part, rule = marker.iloc[rows], rules.get(name)
         if rule is None:
             rule = "levels" if is_category(cohort, part) else "median"
-        word = rule if isinstance(rule, str) else None
+        named_rule = rule if isinstance(rule, str) else None
         # The median of a yes/no marker can be its upper value, which would leave one group.
-        if part.dtype == "category" or word == "levels" or (word and part.nunique() == 2):
+        is_binary = bool(named_rule) and part.nunique() == 2
+        if part.dtype == "category" or named_rule == "levels" or is_binary:
             parts.append(part.astype("category").cat.remove_unused_categories().rename(name))
             continue
-        if word == "best":
+        if named_rule == "best":
             if len(markers) > 1:
                 raise InputError("The `best` cut is for one marker. To cross it, give its value.")
             # Only independent patients can be permuted.
@@ -249,7 +251,7 @@ def _grouped(
             rule, searched_p = maximally_selected(part.to_numpy()[own], time[own], event[own])
         cuts[name] = _cut_points(part, rule)
         count = len(cuts[name]) + 1
-        prefix = "Q" if word == "quartiles" else "band "
+        prefix = "Q" if named_rule == "quartiles" else "band "
         levels = _LEVELS.get(count, [f"{prefix}{number + 1}" for number in range(count)])
         parts.append(pd.cut(part, [-np.inf, *cuts[name], np.inf], labels=levels))
     samples = pd.DataFrame({"time": time, "event": event}, index=cohort.obs_names[rows])
@@ -320,8 +322,8 @@ class CoxModel:
     steps: pd.DataFrame | None = None
     """For `stepwise_cox`: `action`, `term` and the `aic` after it."""
     note: str = ""
-    """Says so where samples may be one patient's. Errors are then cluster-robust, and the tests of
-    interactions and of the whole model are Wald's."""
+    """Empty unless some samples may be one patient's. Errors are then cluster-robust, and the tests
+    of interactions and of the whole model are Wald's."""
 
     def __repr__(self) -> str:
         title = f"Cox model of {self.n} patients, {self.events} events"
@@ -415,20 +417,26 @@ def _fit(design: RegressionDesign) -> CoxModel:
     x, terms = named.to_numpy(), named.columns.rename("term")
     fit = fit_joint(x, time, event, design.stratum)
     if not fit.finite:
-        doubt = fit.errors * x.std(axis=0)
+        # A diverging coefficient has a standard error far above those of the others.
+        scaled_errors = fit.errors * x.std(axis=0)
+        diverging = terms[scaled_errors >= scaled_errors.max() / 20]
         raise InputError(
-            f"The Cox model has no finite estimate for {some(terms[doubt >= doubt.max() / 20])}, "
+            f"The Cox model has no finite estimate for {some(diverging)}, "
             "as when a group has no events or a term is constant within strata. Merge small "
             "groups, or leave the term out."
         )
 
     if design.clusters is None:
-        drift = proportional_hazards_p_values(x, fit.coefficients, time, event, design.stratum)
+        ph_p_values = proportional_hazards_p_values(
+            x, fit.coefficients, time, event, design.stratum
+        )
     else:
-        parts = cluster_scores(x, fit.coefficients, time, event, design.clusters, design.stratum)
-        fit = replace(fit, covariance=fit.covariance @ parts.T @ parts @ fit.covariance)
+        covariance = robust_covariance(fit, x, time, event, design.clusters, design.stratum)
+        fit = replace(fit, covariance=covariance)
         first = np.unique(design.clusters, return_index=True)[1]
-        drift = _refitted_drift(x[first], time[first], event[first], design.stratum[first])
+        ph_p_values = _refitted_ph_p_values(
+            x[first], time[first], event[first], design.stratum[first]
+        )
 
     def statistic(tested: list[int]) -> float:
         if design.clusters is not None:
@@ -438,7 +446,7 @@ def _fit(design: RegressionDesign) -> CoxModel:
 
     scores = (named * fit.coefficients).sum(axis=1).rename("score")
     return CoxModel(
-        table=wald_table(fit.coefficients, fit.errors, terms).assign(ph_p_value=drift),
+        table=wald_table(fit.coefficients, fit.errors, terms).assign(ph_p_value=ph_p_values),
         interactions=interaction_tests(design, statistic),
         effects=effects_by_level(design, fit.coefficients, fit.covariance, "hazard_ratio"),
         n=len(x),
@@ -453,8 +461,8 @@ def _fit(design: RegressionDesign) -> CoxModel:
     )
 
 
-def _refitted_drift(x: Floats, time: Floats, event: Floats, stratum: np.ndarray) -> Floats:
-    """The test of proportional hazards has no clustered form, so it gets one patient of each."""
+def _refitted_ph_p_values(x: Floats, time: Floats, event: Floats, stratum: np.ndarray) -> Floats:
+    """The proportional-hazards test has no clustered form, so each cluster gives one patient."""
     fit = fit_joint(x, time, event, stratum)
     if not fit.finite:
         return np.full(x.shape[1], np.nan)

@@ -126,7 +126,7 @@ def suspected_clusters(cohort: AnnData, samples: pd.Index) -> np.ndarray | None:
 
 
 def clustered_note(clusters: np.ndarray | None) -> str:
-    """What a result says where its tests and intervals allow for these clusters."""
+    """The note for a result whose tests and intervals are cluster-robust. Empty if they are not."""
     if clusters is None:
         return ""
     return (
@@ -138,7 +138,7 @@ def clustered_note(clusters: np.ndarray | None) -> str:
 def independent(cohort: AnnData, samples: pd.Index) -> pd.Index:
     """For a test with no clustered form: of patients suspected to be one, only the first by name.
 
-    No value has a part in that choice, so the test keeps its level.
+    The choice does not depend on the data, so the test keeps its error rate.
     """
     if (clusters := suspected_clusters(cohort, samples)) is None:
         return samples
@@ -149,7 +149,7 @@ def independent(cohort: AnnData, samples: pd.Index) -> pd.Index:
 
 
 def independent_note(samples: pd.Index, kept: pd.Index) -> str:
-    """What a result says where `independent` kept fewer than the `samples`."""
+    """The note on the samples that `independent` left out. Empty if it kept all."""
     if len(kept) == len(samples):
         return ""
     return (

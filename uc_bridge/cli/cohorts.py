@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 CohortOutput = Annotated[
-    Path, typer.Option("--output", "-o", help="The cohort to write: .h5ad, or .rds for R.")
+    Path, Option("--output", "-o", help="The cohort to write: .h5ad, or .rds for R.")
 ]
 Maps = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--map",
         metavar="FIELD=COLUMN",
         help="The clinical column for a field, such as os_days=futime or sample=ID. "
@@ -27,7 +27,7 @@ Maps = Annotated[
 ]
 Recodes = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--recode",
         metavar="FIELD:OLD=NEW",
         help="Read a field's value OLD as NEW, such as recist:MR=SD. FIELD:OLD= makes it missing. "
@@ -59,22 +59,19 @@ def read_maps(maps: list[str] | None) -> dict[str, str]:
     return mapping
 
 
-def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+def _check_cohort_output(output: Path, inputs: Iterable[Path | None]) -> None:
     from uc_bridge.io.tables.text import split_part
 
     read = [split_part(path)[0].resolve() for path in inputs if path]
-    if (
-        output.suffix.lower() not in (".h5ad", ".rds")
-        or output.is_dir()
-        or output.resolve() in read
-    ):
+    is_input = output.resolve() in read
+    if output.suffix.lower() not in (".h5ad", ".rds") or output.is_dir() or is_input:
         raise InputError(
             f"Cannot write the cohort to {output}. Give -o a new file ending in .h5ad or .rds."
         )
 
 
-def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
-    """Write the cohort, and show its log. Unasked, it replaces only its own earlier make."""
+def _write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
+    """Write the cohort, and show its log. Only an earlier import is replaced unasked."""
     from uc_bridge import io
     from uc_bridge.cohort import info
     from uc_bridge.io.cohort_files import seal
@@ -82,12 +79,15 @@ def write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
     seal(cohort)
     if output.exists() and not overwrite:
         _check_replaceable(output, cohort)
-    (io.write_rds if output.suffix.lower() == ".rds" else io.write_cohort)(cohort, output)
+    if output.suffix.lower() == ".rds":
+        io.write_rds(cohort, output)
+    else:
+        io.write_cohort(cohort, output)
     typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
 
 
 def _check_replaceable(path: Path, cohort: "AnnData") -> None:
-    """Pass only an untouched cohort from the same expression files, with no other sample."""
+    """Refuse unless the file is unedited, has the same sources, and would lose no sample."""
     from uc_bridge import io
     from uc_bridge.io.cohort_files import can_replace
     from uc_bridge.runtime.output import refuse_edits
@@ -118,7 +118,7 @@ def _expression_digests(cohort: "AnnData") -> set[str]:
 def import_cohort(
     expression: Annotated[
         list[Path],
-        typer.Argument(
+        Argument(
             default_factory=list,
             show_default=False,
             help="A table, wide or long (CSV, TSV, xlsx, Parquet, GCT), a GEO series matrix, a "
@@ -131,11 +131,11 @@ def import_cohort(
     output: CohortOutput,
     clinical: Annotated[
         Path | None,
-        typer.Option(help="A table with a row per sample, or a download from cBioPortal or GDC."),
+        Option(help="A table with a row per sample, or a download from cBioPortal or GDC."),
     ] = None,
     unit: Annotated[
         str | None,
-        typer.Option(
+        Option(
             help="counts, tpm, fpkm, log2-counts, log2-tpm, log2 (arrays, VST, voom), "
             "intensity (unlogged arrays) or zscore. Raw counts and z-scores are recognised "
             "without it."
@@ -143,7 +143,7 @@ def import_cohort(
     ] = None,
     genes: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             help="Gene IDs with 'symbol' and 'length', a transcript-to-gene map, a probe map or a "
             "GEO platform file. Ensembl and Entrez IDs need none."
         ),
@@ -152,66 +152,66 @@ def import_cohort(
     recodes: Recodes = None,
     cancer: Annotated[
         str | None,
-        typer.Option(help="The cancer of every sample, such as urothelial, if no column says."),
+        Option(help="The cancer of every sample, such as urothelial, if no column says."),
     ] = None,
     exome_mb: Annotated[
         float | None,
-        typer.Option(help="The megabases sequenced, to turn mutation counts into TMB per Mb."),
+        Option(help="The megabases sequenced, to turn mutation counts into TMB per Mb."),
     ] = None,
     date_order: Annotated[
-        str | None, typer.Option(help="dmy, mdy or ymd, for survival from dates like 03/04/2020.")
+        str | None, Option(help="dmy, mdy or ymd, for survival from dates like 03/04/2020.")
     ] = None,
     categorical: Categorical = None,
     continuous: Continuous = None,
     mutations: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             help="A MAF file or other table of calls, a cBioPortal study, or "
             "IMvigor210's fmone.RData."
         ),
     ] = None,
     panels: Annotated[
         list[Path] | None,
-        typer.Option(
+        Option(
             help="The genes of a sequencing panel: cBioPortal's panel file, a list or a GMT file. "
             "Repeatable."
         ),
     ] = None,
     fractions: Annotated[
-        Path | None, typer.Option(help="Cell fractions from CIBERSORT or TIMER.")
+        Path | None, Option(help="Cell fractions from CIBERSORT or TIMER.")
     ] = None,
     pseudocount: Annotated[
         float | None,
-        typer.Option(help="What was added before the logarithm, if the values do not show it."),
+        Option(help="What was added before the logarithm, if the values do not show it."),
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="The cohort's name in reports. Default: that of the output.")
+        str | None, Option(help="The cohort's name in reports. Default: that of the output.")
     ] = None,
     sample_sheet: Annotated[
-        Path | None, typer.Option(help="GDC's sample sheet, if it is not in the files' folder.")
+        Path | None, Option(help="GDC's sample sheet, if it is not in the files' folder.")
     ] = None,
     hgnc: Annotated[
-        Path | None, typer.Option(help="An HGNC table, to name genes in place of org.Hs.eg.db.")
+        Path | None, Option(help="An HGNC table, to name genes in place of org.Hs.eg.db.")
     ] = None,
     all_samples: Annotated[
-        bool, typer.Option("--all-samples", help="Keep TCGA's normals and further tumours.")
+        bool, Option("--all-samples", help="Keep TCGA's normals and further tumours.")
     ] = False,
     default_lengths: Annotated[
-        bool, typer.Option(help="Compute TPM from default lengths where counts come with none.")
+        bool, Option(help="Compute TPM from default lengths where counts come with none.")
     ] = True,
     encoding: Annotated[
-        str | None, typer.Option(help="That of every text file, such as cp1252. Default: UTF-8.")
+        str | None, Option(help="That of every text file, such as cp1252. Default: UTF-8.")
     ] = None,
     genes_in: Annotated[
         str | None,
-        typer.Option(help="rows, columns, or the column of gene IDs, where that is in doubt."),
+        Option(help="rows, columns, or the column of gene IDs, where that is in doubt."),
     ] = None,
     keep: Annotated[
         list[str] | None,
-        typer.Option(help="A row, column or measure that is to be read. Repeatable."),
+        Option(help="A row, column or measure that is to be read. Repeatable."),
     ] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(help="A row or column that is not expression. Repeatable.")
+        list[str] | None, Option(help="A row or column that is not expression. Repeatable.")
     ] = None,
     overwrite: OverwriteFile = False,
 ) -> None:
@@ -219,8 +219,8 @@ def import_cohort(
     if panels and not mutations:
         raise InputError("--panels describes the calls of --mutations. Give those as well.")
     mapping = read_maps(maps)
-    beside = (clinical, genes, sample_sheet, hgnc, mutations, fractions, *(panels or ()))
-    check_output(output, (*expression, *beside))
+    other_inputs = (clinical, genes, sample_sheet, hgnc, mutations, fractions, *(panels or ()))
+    _check_cohort_output(output, (*expression, *other_inputs))
 
     from uc_bridge import io
     from uc_bridge.categories import declare
@@ -255,13 +255,13 @@ def import_cohort(
             io.add_mutations(cohort, mutations, panels=panels)
         if fractions:
             io.add_cell_fractions(cohort, fractions)
-    write(cohort, output, overwrite=overwrite)
+    _write(cohort, output, overwrite=overwrite)
 
 
 def fetch(
     dataset: Annotated[
         str,
-        typer.Argument(
+        Argument(
             help="imvigor210, snyder2017, tcga-blca, uromol, or a GEO series such as GSE13507. "
             "GSE19915-GPL3883 picks one platform of a series."
         ),
@@ -269,17 +269,17 @@ def fetch(
     output: CohortOutput,
     path: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--from",
             help="A folder that holds the source's files, or the main one of them. Nothing is "
             "downloaded then.",
         ),
     ] = None,
     unit: Annotated[
-        str | None, typer.Option(help="As for import, where a series' values leave it open.")
+        str | None, Option(help="As for import, where a series' values leave it open.")
     ] = None,
     genes: Annotated[
-        Path | None, typer.Option(help="A gene table or probe map, in place of the source's.")
+        Path | None, Option(help="A gene table or probe map, in place of the source's.")
     ] = None,
     maps: Maps = None,
     recodes: Recodes = None,
@@ -287,14 +287,14 @@ def fetch(
 ) -> None:
     """Download a public cohort, or read its files from disk."""
     mapping = read_maps(maps)
-    check_output(output, (path, genes))
+    _check_cohort_output(output, (path, genes))
 
     from uc_bridge import datasets
 
     cohort = datasets.fetch(
         dataset, path=path, unit=unit, genes=genes, mapping=mapping, recode=read_recodes(recodes)
     )
-    write(cohort, output, overwrite=overwrite)
+    _write(cohort, output, overwrite=overwrite)
 
 
 def merge(
@@ -312,7 +312,7 @@ def merge(
     _check_output(output, (".h5ad",), cohorts)
     from uc_bridge.api.merge import merge
 
-    write(merge(cohorts, method=method, name=name or output.stem), output, overwrite=overwrite)
+    _write(merge(cohorts, method=method, name=name or output.stem), output, overwrite=overwrite)
 
 
 def overlap(

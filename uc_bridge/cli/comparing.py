@@ -38,65 +38,6 @@ from uc_bridge.cli.options import (
 from uc_bridge.errors import InputError
 from uc_bridge.papers.catalogue import papers
 
-
-def added_value(
-    cohort: CohortFile,
-    output: Output,
-    methods: Methods = None,
-    baseline: Annotated[str, BASELINE] = "tmb-clinical",
-    categorical: Categorical = None,
-    continuous: Continuous = None,
-    endpoint: Endpoint = "response",
-    validate: Validate = None,
-    subset: Subset = None,
-    all_visits: AllVisits = False,
-    scores: Scores = None,
-    resistance: Resistance = None,
-    response: Response = None,
-    derived_from: DerivedFrom = None,
-    weights_unit: WeightsUnit = None,
-    repeats: Repeats = 5,
-    folds: Folds = 5,
-    min_coverage: Coverage = 0.8,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    cache: Cache = True,
-    r_timeout: RTimeout = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Measure what each method adds to TMB, PD-L1 or any columns."""
-    from uc_bridge.api.compare import added_value
-    from uc_bridge.runtime.settings import running
-
-    with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
-        result = added_value(
-            declared(cohort, output, categorical, continuous),
-            ",".join(methods) if methods else None,
-            baseline=baseline,
-            endpoint=endpoint,
-            validate=validate,
-            subset=subset,
-            all_visits=all_visits,
-            scores=scores,
-            about=about(resistance, derived_from, weights_unit, response),
-            repeats=repeats,
-            folds=folds,
-            min_coverage=min_coverage,
-            seed=seed,
-            jobs=jobs,
-            output=output,
-            overwrite=overwrite,
-        )
-    typer.echo(wrapped(str(result)))
-    for row in result.table.query("status != 'ok'").itertuples():
-        typer.echo(f"{row.method} on {row.cohort}: {row.note}", err=True)
-    typer.echo(f"\nTable: {output / 'added_value.tsv'}\nReport: {output / 'report.html'}")
-    statuses = set(result.table["status"])
-    if "failed" in statuses and "ok" not in statuses:
-        raise typer.Exit(1)
-
-
 if TYPE_CHECKING:
     from uc_bridge.api.results import Comparison
 
@@ -169,6 +110,64 @@ def compare(
             overwrite=overwrite,
         )
     _show(result, output)
+
+
+def added_value(
+    cohort: CohortFile,
+    output: Output,
+    methods: Methods = None,
+    baseline: Annotated[str, BASELINE] = "tmb-clinical",
+    categorical: Categorical = None,
+    continuous: Continuous = None,
+    endpoint: Endpoint = "response",
+    validate: Validate = None,
+    subset: Subset = None,
+    all_visits: AllVisits = False,
+    scores: Scores = None,
+    resistance: Resistance = None,
+    response: Response = None,
+    derived_from: DerivedFrom = None,
+    weights_unit: WeightsUnit = None,
+    repeats: Repeats = 5,
+    folds: Folds = 5,
+    min_coverage: Coverage = 0.8,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    cache: Cache = True,
+    r_timeout: RTimeout = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure what each method adds to TMB, PD-L1 or any columns."""
+    from uc_bridge.api.compare import added_value
+    from uc_bridge.runtime.settings import running
+
+    with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
+        result = added_value(
+            declared(cohort, output, categorical, continuous),
+            ",".join(methods) if methods else None,
+            baseline=baseline,
+            endpoint=endpoint,
+            validate=validate,
+            subset=subset,
+            all_visits=all_visits,
+            scores=scores,
+            about=about(resistance, derived_from, weights_unit, response),
+            repeats=repeats,
+            folds=folds,
+            min_coverage=min_coverage,
+            seed=seed,
+            jobs=jobs,
+            output=output,
+            overwrite=overwrite,
+        )
+    typer.echo(wrapped(str(result)))
+    for row in result.table.query("status != 'ok'").itertuples():
+        typer.echo(f"{row.method} on {row.cohort}: {row.note}", err=True)
+    typer.echo(f"\nTable: {output / 'added_value.tsv'}\nReport: {output / 'report.html'}")
+    statuses = set(result.table["status"])
+    if "failed" in statuses and "ok" not in statuses:
+        raise typer.Exit(1)
 
 
 def demo(output: Output = Path("demo"), jobs: Jobs = None, overwrite: Overwrite = False) -> None:
@@ -256,7 +255,7 @@ def reproduce(
     typer.echo(f"{result.summary()}\n\nReport: {output / 'report.html'}")
 
 
-def _help() -> str:
+def _reproduce_help() -> str:
     # `\b` keeps a paragraph's lines as they are.
     roles = [
         "\n".join(
@@ -271,7 +270,7 @@ def _help() -> str:
     return "\n\n".join(["Run a paper's analyses, and judge its claims.", intro, *roles])
 
 
-reproduce.__doc__ = _help()
+reproduce.__doc__ = _reproduce_help()
 
 
 COMMANDS = {

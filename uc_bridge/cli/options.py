@@ -100,7 +100,7 @@ def about(
     weights_unit: list[str] | None,
     response: list[str] | None = None,
 ) -> dict[str, dict[str, str]]:
-    """What those options say, by name."""
+    """The `about` argument of the Python functions, from the flags that describe a signature."""
     if both := set(response or ()) & set(resistance or ()):
         raise InputError(
             f"{some(sorted(both))} is given to both --response and --resistance. Keep one."
@@ -119,12 +119,12 @@ def about(
     return stated
 
 
-_FLAGS = {"mapping": "map", "cohorts": "cohort", "path": "from"}
+_FLAG_OF_KEYWORD = {"mapping": "map", "cohorts": "cohort", "path": "from"}
 
 
 def as_flags(name: str, value: Any) -> str:
     """A Python keyword and its value as flags that can be pasted into a shell."""
-    flag = _FLAGS.get(name, name).replace("_", "-")
+    flag = _FLAG_OF_KEYWORD.get(name, name).replace("_", "-")
     if value is ... or value is True:
         return f"--{flag}"
     if value is False:

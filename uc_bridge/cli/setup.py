@@ -52,9 +52,12 @@ def doctor() -> None:
         note = package.purpose
         needed = installation.with_dependencies(name)
         if absent := [each for each in needed if installation.installed_version(each) is None]:
-            cause = f"; cannot load without {', '.join(absent)}" * bool(version)
-            note += f" ({package.need}){cause}; run `{installation.remedy(*absent)}`"
-            missing += absent * (package.need == "required")
+            note += f" ({package.need})"
+            if version:
+                note += f"; cannot load without {', '.join(absent)}"
+            note += f"; run `{installation.remedy(*absent)}`"
+            if package.need == "required":
+                missing += absent
         typer.echo(f"{name:<16} {version or 'missing':<8} {note}")
     call("base::getRversion")
     typer.echo("\nR starts and answers from Python.")

@@ -55,15 +55,15 @@ def boxes(
     >>> ucb.pl.boxes(cohort.obs["tmb"], cohort.obs["responder"])
     """
     if isinstance(values, pd.DataFrame):
-        ax = _many(values, groupby, ax)
+        ax = _boxes_of_columns(values, groupby, ax)
     else:
-        ax = _one(values, groupby, ax)
+        ax = _boxes_of_one_variable(values, groupby, ax)
         ylabel = getattr(values, "name", None) if ylabel is None else ylabel
     ax.set_ylabel(plain("" if ylabel is None else ylabel))
     return ax
 
 
-def _one(values: ArrayLike, groupby: GroupBy, ax: Axes | None) -> Axes:
+def _boxes_of_one_variable(values: ArrayLike, groupby: GroupBy, ax: Axes | None) -> Axes:
     (groups,) = values_by_group(values, groupby).values()
     ax, jitter = axes(ax, (max(4, 1.2 * len(groups) + 1), 4.5)), np.random.default_rng(0)
     for place, members in enumerate(groups.values()):
@@ -90,7 +90,7 @@ def _one(values: ArrayLike, groupby: GroupBy, ax: Axes | None) -> Axes:
     return ax
 
 
-def _many(values: pd.DataFrame, groupby: GroupBy, ax: Axes | None) -> Axes:
+def _boxes_of_columns(values: pd.DataFrame, groupby: GroupBy, ax: Axes | None) -> Axes:
     columns = values_by_group(values, groupby)
     levels = list(next(iter(columns.values())))
     ax = axes(ax, (max(5, 2 + 0.2 * len(columns) * len(levels)), 5))
@@ -99,8 +99,7 @@ def _many(values: pd.DataFrame, groupby: GroupBy, ax: Axes | None) -> Axes:
         for number, members in enumerate(groups.values()):
             at = place - 0.4 + (number + 0.5) * width
             _box(ax, members, at, 0.85 * width, colour(number), outliers=True)
-        stars = "" if np.isnan(p) else "*" * sum(p < level for level in _STAR_LEVELS) or "ns"
-        ax.text(place, 1, stars, transform=ax.get_xaxis_transform(), ha="center", size=8)
+        ax.text(place, 1, _stars(p), transform=ax.get_xaxis_transform(), ha="center", size=8)
     names = list(map(plain, columns))
     ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=9)
     ax.set_xlim(-0.6, len(names) - 0.4)
@@ -109,6 +108,13 @@ def _many(values: pd.DataFrame, groupby: GroupBy, ax: Axes | None) -> Axes:
     key = ", ".join(f"{'*' * (n + 1)} < {level:g}" for n, level in enumerate(_STAR_LEVELS))
     ax.set_title(f"{' or '.join(tests['test'].unique())}, BH-adjusted: {key}", size=8, pad=16)
     return ax
+
+
+def _stars(p_value: float) -> str:
+    if np.isnan(p_value):
+        return ""
+    levels_passed = sum(p_value < level for level in _STAR_LEVELS)
+    return "*" * levels_passed if levels_passed else "ns"
 
 
 def _box(ax: Axes, members: Floats, at: float, width: float, ink: str, *, outliers: bool) -> None:
@@ -127,7 +133,7 @@ def _box(ax: Axes, members: Floats, at: float, width: float, ink: str, *, outlie
     )
 
 
-_EFFECTS = {"log2_fold_change": "log2 fold change", "z_difference": "Difference in z-score"}
+_VOLCANO_EFFECTS = {"log2_fold_change": "log2 fold change", "z_difference": "Difference in z-score"}
 
 
 @shared_parameters
@@ -175,9 +181,10 @@ def volcano(
         text = f"{name} ({rows.sum():,})"
         ax.scatter(change[rows], height[rows], s=7, c=ink, lw=0, label=text, rasterized=True)
     ax.axhline(-np.log10(fdr), color=GREY, linestyle="--", linewidth=0.8)
-    for edge in (-min_log2_fold_change, min_log2_fold_change) if min_log2_fold_change else ():
-        ax.axvline(edge, color=GREY, linestyle="--", linewidth=0.8)
-    ax.set(xlabel=_EFFECTS[effect], ylabel="-log10 adjusted p-value")
+    if min_log2_fold_change:
+        for edge in (-min_log2_fold_change, min_log2_fold_change):
+            ax.axvline(edge, color=GREY, linestyle="--", linewidth=0.8)
+    ax.set(xlabel=_VOLCANO_EFFECTS[effect], ylabel="-log10 adjusted p-value")
     ax.margins(0.1, 0.06)
     ax.legend(
         loc="lower center",
@@ -231,7 +238,8 @@ def enrichment_dots(
     count, heights = rows["genes"].str.split().str.len(), np.arange(len(rows))
     inks = [COLOURS[int(value > 0)] for value in rows[effect]]
     fills = np.where(rows["p_adjusted"] < fdr, inks, "white")
-    neutral, area = float(effect == "fold_enrichment"), _LARGEST_DOT / count.max()
+    neutral = 1.0 if effect == "fold_enrichment" else 0.0
+    area = _LARGEST_DOT / count.max()
     ax = axes(ax, (8, 1.4 + 0.34 * len(rows)))
     ax.axvline(neutral, color=GREY, linewidth=0.8)
     ax.hlines(heights, neutral, rows[effect], color="#DDDDDD", zorder=1)
@@ -246,7 +254,8 @@ def enrichment_dots(
     side.tick_params(length=0)
     side.spines["right"].set_visible(False)
     keys = [
-        _dot(f"{n} gene{'s' * (n != 1)}", n * area, GREY) for n in sorted({min(count), max(count)})
+        _dot("1 gene" if n == 1 else f"{n} genes", n * area, GREY)
+        for n in sorted({min(count), max(count)})
     ]
     if "white" in fills:
         keys.append(_dot(f"Not under FDR {fdr:g}", 40, "white"))

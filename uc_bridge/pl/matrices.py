@@ -69,13 +69,15 @@ def draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[En
         colours, levels = _colours(obs[name], number)
         colours[obs[name].isna().to_numpy()] = to_rgba(MISSING)
         strips.append(colours)
-        entries += [(name, None), *levels, *[("missing", MISSING)] * int(obs[name].isna().any())]
+        entries += [(name, None), *levels]
+        if obs[name].isna().any():
+            entries.append(("missing", MISSING))
     height = row_height * len(columns)
     strip = ax.inset_axes((0, 1.01, 1, height), label="tracks")
     strip.imshow(np.array(strips), aspect="auto", interpolation="nearest")
     strip.hlines(np.arange(len(columns) - 1) + 0.5, -0.5, len(obs) - 0.5, color="white")
     strip.set_yticks(range(len(columns)), map(plain, columns), fontsize=8)
-    bare(strip)
+    hide_frame(strip)
     return entries, 1.01 + height
 
 
@@ -128,7 +130,7 @@ def draw_legend(ax: Axes, entries: Sequence[Entry], points: float, top: float) -
         text.set_fontweight("bold" if shade is None else "normal")
 
 
-def bare(ax: Axes) -> None:
+def hide_frame(ax: Axes) -> None:
     ax.set_xticks([])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -211,7 +213,7 @@ def heatmap(
         aspect="auto",
         interpolation="nearest",
     )
-    bare(ax)
+    hide_frame(ax)
     for edge in boundaries(group[across].tolist()):
         ax.axvline(edge, color="black", linewidth=0.8)
     for edge in boundaries(block_of.tolist()):
@@ -221,7 +223,7 @@ def heatmap(
     ax.set_xlabel(plain(f"{cohort.n_obs:,} samples, {len(set(names)):,} genes{lacking}"))
     entries, top = draw_tracks(ax, tracks.iloc[across], 0.032)
     _draw_trees(ax, trees, top, cohort.n_obs)
-    draw_legend(ax, entries, 10, top + 0.1 * bool(trees))
+    draw_legend(ax, entries, 10, top + 0.1 if trees else top)
     bar = ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.15, 0.02)), orientation="horizontal")
     bar.ax.tick_params(labelsize=8)
     bar.set_label("z-score", size=8)
@@ -259,18 +261,19 @@ def _draw_trees(ax: Axes, trees: dict[int, Floats], bottom: float, n_samples: in
         above.plot(*np.transpose(points), color=GREY, linewidth=0.4)
     above.set_ylim(bottom=0)
     above.set_yticks([])
-    bare(above)
+    hide_frame(above)
 
 
 def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
-    each = len(names) <= _MOST_GENE_LABELS
-    ax.set_yticks(range(len(names) * each), map(plain, names if each else ()), fontsize=7)
+    labels_fit = len(names) <= _MOST_GENE_LABELS
+    labels = [plain(name) for name in names] if labels_fit else []
+    ax.set_yticks(range(len(labels)), labels, fontsize=7)
     for block in filter(None, dict.fromkeys(block_of)):
         ax.annotate(
             plain(block).replace(" (", "\n("),
             (0, np.flatnonzero(block_of == block).mean()),
             xycoords=ax.get_yaxis_transform(),
-            xytext=(-55 if each else -4, 0),
+            xytext=(-55 if labels_fit else -4, 0),
             textcoords="offset points",
             ha="right",
             va="center",
@@ -280,8 +283,8 @@ def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
 
 _COLUMN_POINTS = 28
 _WILD_TYPE = "#F2F2F2"
-_UNKNOWN = {UNCLEAR: ("unclear effect", "#BBDDEE"), UNTESTED: ("not tested", "#D9CBA8")}
-_INKS = {
+_UNKNOWN_STATUS = {UNCLEAR: ("unclear effect", "#BBDDEE"), UNTESTED: ("not tested", "#D9CBA8")}
+_MUTATION_COLOURS = {
     "nonsense": "#000000",
     "frameshift": "#882255",
     "splice site": "#E69F00",
@@ -352,12 +355,13 @@ def oncoprint(
 
     picture = np.full((*cells.shape, 4), to_rgba(_WILD_TYPE))
     entries: list[Entry] = [("Call", None)]
-    left = cells > 0
+    uncoloured = cells > 0
     for bit, kind in enumerate(KINDS):
-        if (has_kind := left & ((cells >> bit) & 1 > 0)).any():
-            picture[has_kind], left = to_rgba(_INKS[kind]), left & ~has_kind
-            entries.append((kind, _INKS[kind]))
-    for code, (label, ink) in _UNKNOWN.items():
+        if (has_kind := uncoloured & ((cells >> bit) & 1 > 0)).any():
+            picture[has_kind] = to_rgba(_MUTATION_COLOURS[kind])
+            uncoloured &= ~has_kind
+            entries.append((kind, _MUTATION_COLOURS[kind]))
+    for code, (label, ink) in _UNKNOWN_STATUS.items():
         if (cells == code).any():
             picture[cells == code] = to_rgba(ink)
             entries.append((label, ink))
@@ -367,7 +371,7 @@ def oncoprint(
     ax.hlines(np.arange(n_rows - 1) + 0.5, -0.5, n_patients - 0.5, color="white", linewidth=1.5)
     ax.vlines(boundaries(groups.tolist()), -0.5, n_rows - 0.5, "black", ":", linewidth=0.8)
     ax.set_yticks(range(n_rows), map(plain, table.index), fontsize=8)
-    bare(ax)
+    hide_frame(ax)
     unsequenced = (
         "" if sequenced.all() else f"; not sequenced, and not shown: {(~sequenced).sum():,}"
     )

@@ -117,7 +117,8 @@ def random_genes(control: RandomGeneControl, *, ax: Axes | None = None) -> Axes:
 
 def _bars(lengths: pd.Series, signs: pd.Series, colour: str | None, ax: Axes | None) -> Axes:
     ax = axes(ax, (4.5, 1.0 + 0.24 * len(lengths)))
-    fills = [((colour, "white") if colour else COLOURS)[int(sign < 0)] for sign in signs]
+    positive, negative = (colour, "white") if colour else COLOURS[:2]
+    fills = [negative if sign < 0 else positive for sign in signs]
     ax.barh(range(len(lengths)), lengths, color=fills, edgecolor=colour, linewidth=0.8)
     ax.set_yticks(range(len(lengths)), map(plain, lengths.index))
     ax.set_ylim(len(lengths) - 0.4, -0.6)
@@ -245,7 +246,7 @@ def lasso_path(fit: GlmnetFit, *, label: int = 15, ax: Axes | None = None) -> Ax
     -------
     The axes.
     """
-    ax, x = _frame(fit, ax), np.log(fit.lambdas)
+    ax, x = _lambda_axes(fit, ax), np.log(fit.lambdas)
     chosen = fit.path.iloc[:, -1] if fit.lambda_min is None else fit.coefficients
     named = chosen[chosen != 0].abs().nlargest(label).index
     ax.plot(x, fit.path.drop(named).T.to_numpy(), color="#CCCCCC", linewidth=0.7)
@@ -273,14 +274,14 @@ def lasso_error(fit: GlmnetFit, *, ax: Axes | None = None) -> Axes:
     """
     if fit is not None and fit.cv_error is None:
         raise InputError("This fit was not cross-validated. Fit it with `folds`.")
-    ax = _frame(fit, ax)
+    ax = _lambda_axes(fit, ax)
     style: dict[str, Any] = {"color": COLOURS[1], "ecolor": "#BBBBBB", "markersize": 3}
     ax.errorbar(np.log(fit.lambdas), np.asarray(fit.cv_error), fit.cv_se, fmt="o", **style)
     ax.set_ylabel("Cross-validated deviance")
     return ax
 
 
-def _frame(fit: GlmnetFit | None, ax: Axes | None) -> Axes:
+def _lambda_axes(fit: GlmnetFit | None, ax: Axes | None) -> Axes:
     if fit is None or fit.lambdas.min() <= 0:
         raise InputError("There is no path to draw. It needs a glmnet fit with lambdas above 0.")
     ax, x = axes(ax), np.log(fit.lambdas)

@@ -1,7 +1,7 @@
 """How well methods predict: forest plots, ROC and calibration curves, and decision curves.
 
-Each takes rows of `Comparison.predictions` for one cohort and the response endpoint, and draws a
-line per method. Scores enter as their place within their fold, since each fold has its own model.
+The curves draw a line per method. They use each score's quantile within its fold, since each fold
+has its own model.
 """
 
 from collections.abc import Callable, Sequence
@@ -74,8 +74,8 @@ def forest(
     ax = axes(ax, forest_size(len(table)))
     heights: list[float] = []
     y, group = -1.0, None
-    beside = ax.get_yaxis_transform()
-    # A limit that the data do not bound runs to the edge of the others.
+    row_coordinates = ax.get_yaxis_transform()
+    # An infinite limit is drawn as far as the furthest finite one.
     ends = table[["estimate", "low", "high"]].to_numpy(dtype=float)
     bounded = ends[np.isfinite(ends) & ((ends > 0) | (not log))]
     reach = (bounded.min(), bounded.max()) if bounded.size else (None, None)
@@ -83,7 +83,7 @@ def forest(
     for row, own_group in zip(table.to_dict("records"), headings, strict=True):
         if own_group != group:
             y, group = y + (1.4 if heights else 1), own_group
-            heading = ax.text(0, y, plain(group), transform=beside, va="center")
+            heading = ax.text(0, y, plain(group), transform=row_coordinates, va="center")
             heading.set(bbox={"color": "#EEF1F4", "pad": 1}, in_layout=False)
         heights.append(y := y + 1)
         is_muted = bool(muted and row[muted])
@@ -93,7 +93,7 @@ def forest(
         ax.plot(row["estimate"], y, "o", color=ink, markerfacecolor="white" if is_muted else ink)
         figures = f"{row['estimate']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
         figures += f"   n = {row['n']}" if "n" in row else ""
-        ax.annotate(figures, (1, y), (4, 0), beside, "offset points", va="center_baseline")
+        ax.annotate(figures, (1, y), (4, 0), row_coordinates, "offset points", va="center_baseline")
     if null is not None:
         ax.axvline(null, color=GREY, linestyle="--", linewidth=1, zorder=1)
     if log:
@@ -223,7 +223,7 @@ def roc(predictions: pd.DataFrame, *, colours: Colours = None, ax: Axes | None =
     --------
     >>> ucb.pl.roc(ucb.compare(cohort, "tmb,ridge").predictions)
     """
-    ax = _draw(
+    ax = _draw_curves(
         predictions, lambda rows: roc_curve(rows["outcome"], rows["quantile"])[:2], colours, ax
     )
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
@@ -252,7 +252,7 @@ def precision_recall(
         precision, recall, _ = precision_recall_curve(rows["outcome"], rows["quantile"])
         return recall, np.r_[precision[:-1], precision[-2]]
 
-    ax = _draw(predictions, steps, colours, ax, legend="upper right", drawstyle="steps-post")
+    ax = _draw_curves(predictions, steps, colours, ax, legend="upper right", drawstyle="steps-post")
     rate = predictions.drop_duplicates("sample")["outcome"].mean()
     ax.axhline(rate, linestyle="--", color=GREY, linewidth=1)
     ax.set(xlabel="Recall (sensitivity)", ylabel="Precision")
@@ -281,18 +281,18 @@ def calibration(
             rows["outcome"], rows["score"], n_bins=_CALIBRATION_BINS, strategy="quantile"
         )[::-1]
 
-    if (probable := predictions[predictions["is_probability"]]).empty:
+    if (with_probabilities := predictions[predictions["is_probability"]]).empty:
         raise InputError(
             f"Calibration needs probabilities of response, and {some(predictions['method'])} "
             "give none. Draw `ucb.pl.roc`, or compare a model such as ridge."
         )
-    ax = _draw(probable, fifths, colours, ax, marker="o", markersize=4)
+    ax = _draw_curves(with_probabilities, fifths, colours, ax, marker="o", markersize=4)
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     ax.set(xlabel="Predicted probability of response", ylabel="Share who responded")
     return ax
 
 
-def _draw(
+def _draw_curves(
     predictions: pd.DataFrame,
     curve: Callable[[pd.DataFrame], tuple[np.ndarray, ...]],
     colours: Colours,
@@ -387,8 +387,8 @@ def optimism(
     for row, every in enumerate((published_null, nested_null)):
         null = [value for value in every if not np.isnan(value)]
         if empty := len(every) - len(null):
-            said = f"Nothing selected in {empty} of {len(every)} shuffles"
-            ax.text(0.02, row + 0.48, said, transform=ax.get_yaxis_transform(), size=9)
+            note = f"Nothing selected in {empty} of {len(every)} shuffles"
+            ax.text(0.02, row + 0.48, note, transform=ax.get_yaxis_transform(), size=9)
         label = "Shuffled labels, and their mean" if row else None
         heights = row + 0.2 + np.linspace(-0.07, 0.07, len(null))
         ax.scatter(null, heights, s=14, color=GREY, alpha=0.7, linewidths=0, label=label)

@@ -35,8 +35,9 @@ def colour(number: int, name: object = None, colours: Colours = None) -> str:
 def short(text: object, width: int = 26) -> str:
     """A name that leaves room for the plot. Names often differ at the end, so that stays."""
     whole = " ".join(str(text).split())
-    # What was added to a baseline stays whole.
-    kept = min(max(len(whole) - whole.rfind("+") if "+" in whole else 0, 8), width - 3)
+    # In a name such as `tmb+mine`, the part from the last plus sign is kept whole.
+    ending = len(whole) - whole.rfind("+") if "+" in whole else 0
+    kept = min(max(ending, 8), width - 3)
     return whole if len(whole) <= width else f"{whole[: width - kept - 1]}…{whole[-kept:]}"
 
 

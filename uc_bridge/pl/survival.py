@@ -85,7 +85,7 @@ def kaplan_meier(
     end = max(table["time"].max(), 1e-9)
     ticks = [t for t in MaxNLocator(6, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, end) if t <= end]
     lines, names = [], []
-    _below(ax, "Number at risk", 0, row=0, ha="left")
+    _write_below(ax, "Number at risk", 0, row=0, ha="left")
     for number, (name, rows) in enumerate(groups):
         ink = colour(number, name, colours)
         fit = survival.survival_curve(rows["time"], rows["event"], rows.get("clusters"))
@@ -98,18 +98,20 @@ def kaplan_meier(
         ax.fill_between(curve.index, low, high, step="post", color=ink, alpha=0.13, linewidth=0)
         censored = rows.loc[rows["event"] == 0, "time"]
         ax.plot(censored, curve.loc[censored], "|", color=ink, markersize=5)
-        _below(ax, names[-1], 0, row=number + 1, shift=-1.6, ha="right", color=ink)
+        _write_below(ax, names[-1], 0, row=number + 1, shift=-1.6, ha="right", color=ink)
         for tick in ticks:
-            _below(ax, str((rows["time"] >= tick).sum()), tick, row=number + 1, color=ink)
-    title = _test(table, getattr(groupby, "attrs", {}).get(SEARCHED)) if log_rank else None
+            _write_below(ax, str((rows["time"] >= tick).sum()), tick, row=number + 1, color=ink)
+    title = (
+        _log_rank_title(table, getattr(groupby, "attrs", {}).get(SEARCHED)) if log_rank else None
+    )
     ax.legend(lines, names, title=title, fontsize="small", title_fontsize="small", frameon=False)
     ax.set(xlim=(0, end * 1.02), ylim=(0, 1.02), xticks=ticks)
     ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
     return ax
 
 
-def _test(table: pd.DataFrame, searched: dict[str, float] | None) -> str | None:
-    """The p-value, with whatever was done to it, since a figure travels without its caption."""
+def _log_rank_title(table: pd.DataFrame, searched: dict[str, float] | None) -> str | None:
+    """The log-rank p-value, naming any correction, since a figure may be shown with no caption."""
     if searched and searched["n"] == len(table):
         return f"log-rank p = {searched['p_value']:.2g},\ncorrected for choosing the best cut"
     if np.isnan(p := survival.log_rank(**table)):
@@ -120,7 +122,9 @@ def _test(table: pd.DataFrame, searched: dict[str, float] | None) -> str | None:
     return f"{title},\nnot corrected for choosing the best cut" if searched else title
 
 
-def _below(ax: Axes, text: str, x: float, *, row: int, shift: float = 0, **style: str) -> None:
+def _write_below(
+    ax: Axes, text: str, x: float, *, row: int, shift: float = 0, **style: str
+) -> None:
     label = ax.annotate(
         text,
         (x, 0),

@@ -230,7 +230,7 @@ _sessions = weakref.WeakSet[Session]()
 
 @atexit.register
 def _close_sessions() -> None:
-    """Complete the files that they have open, as R does when it quits."""
+    """Close every idle session, so that its open files are completed as when R quits."""
     for session in list(_sessions):
         if not session._r.lock.locked():
             with suppress(RError), using(timeout=10):

@@ -25,8 +25,8 @@ from uc_bridge.r.wire import LARGEST_INTEGER
 from uc_bridge.runtime.fingerprints import SCRIPTS, fingerprint
 from uc_bridge.runtime.settings import current
 
-# R keeps the gigabyte that such a step takes, and adds to it with each further one. A new R costs
-# a small part of the step's time.
+# A step on this many values takes about a gigabyte, which R never gives back. Restarting R frees
+# it, and is quick compared with the step.
 _LARGE_STEP_VALUES = 4_000_000
 
 
@@ -215,7 +215,7 @@ class RFunction(Function):
     def __signature__(self) -> inspect.Signature:
         """For completion: the arguments of the function and its methods, as Python spells them."""
         spelt = (name.replace(".", "_") for name in ask("argument_names", self.name, self.where))
-        names = dict.fromkeys(name + "_" * keyword.iskeyword(name) for name in spelt)
+        names = dict.fromkeys(_avoid_keyword(name) for name in spelt)
         each = inspect.Parameter
         named = [
             each(name, each.KEYWORD_ONLY, default=...)
@@ -296,7 +296,7 @@ class RPackage(_Namespace):
 
     def __dir__(self) -> list[str]:
         spelt = {name.replace(".", "_") for name in self._names}
-        return [name + "_" * keyword.iskeyword(name) for name in spelt if name.isidentifier()]
+        return [_avoid_keyword(name) for name in spelt if name.isidentifier()]
 
     def __repr__(self) -> str:
         return f"<R package {self._label}>"
@@ -351,3 +351,8 @@ def opened_package(name: str, home: Supervisor | None = None) -> RPackage:
         raise InputError(f"Name the R package as text, such as 'edgeR', not {name!r}.")
     require(name)
     return RPackage(name, home)
+
+
+def _avoid_keyword(name: str) -> str:
+    """R's `lambda` is `lambda_` in Python."""
+    return f"{name}_" if keyword.iskeyword(name) else name

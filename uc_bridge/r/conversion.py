@@ -232,7 +232,7 @@ def _frame_node(frame: pd.DataFrame) -> Node:
 
 
 def _matrix(frame: pd.DataFrame, *, from_r: bool) -> Node:
-    # The numbers that pandas gave to a side without names are no names.
+    # Where R had no row or column names, pandas made up integers. Those are not sent back.
     sides = [NULL if from_r and s.dtype.kind == "i" else vectors.names(s) for s in frame.axes]
     node = vectors.having(vectors.array(frame.to_numpy()), dimnames=("list", sides, {}))
     return vectors.node_with_original(node, vectors.original_of(frame) if from_r else None)

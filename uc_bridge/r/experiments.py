@@ -30,7 +30,7 @@ _SPARSE = {f"{form}_{kind}" for form in ("csr", "csc") for kind in ("matrix", "a
 
 
 def describe(value: Any) -> dict[str, Any]:
-    """What `restore` needs, as JSON's types."""
+    """A description in JSON's types, from which `restore` rebuilds the value's type."""
     if isinstance(value, Mapping):
         return {"keys": {key: describe(item) for key, item in value.items()}}
     if isinstance(value, pd.DataFrame):
@@ -300,7 +300,7 @@ def to_anndata(
         }
     for packed in record.get("others", []):
         found["uns"] = unpacked(packed) | found["uns"]
-    if main != form.get("main", MAIN_ASSAY):  # These describe X, and this is another matrix.
+    if main != form.get("main", MAIN_ASSAY):  # These entries describe an assay that is not X.
         found["uns"].pop(UNS_KEY, None)
         found["uns"].pop(_MAIN_NAME, None)
     if columns:

@@ -156,7 +156,7 @@ def catalogue() -> dict[str, Package]:
 
 
 def _description(package: str) -> bytes:
-    """Of the copy that R would load; empty if there is none."""
+    """The description of the copy that R would load; empty if there is none."""
     for library in find().libraries:
         if (library / package / "Meta" / "package.rds").is_file():
             return (library / package / "DESCRIPTION").read_bytes()

@@ -58,7 +58,7 @@ class RObject(Held):
 
     _snapshot: memoryview
     _can_change = False
-    __array_priority__ = 1000  # `array + x` is R's too.
+    __array_priority__ = 1000  # So that `array + x` is computed by R as well.
 
     def __init__(
         self, snapshot: Any, classes: tuple[str, ...], packages: list[str], key: str | None = None
@@ -334,7 +334,7 @@ class RFigure(RObject):
 
         if not notebook():
             print(repr(self))
-        elif self._shown_in_cell != notebook().execution_count:  # Or it was shown as R drew it.
+        elif self._shown_in_cell != notebook().execution_count:  # Not shown in this cell yet.
             display(*(Image(self._png(at + 1), format="png") for at in range(self.pages)))
 
     def _repr_png_(self) -> bytes:

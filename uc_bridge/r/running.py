@@ -45,7 +45,7 @@ class Canvas:
     bg: str = "white"
 
     def fields(self) -> list[str]:
-        """For R's `canvas_of`. As text they cross in one piece, which spares a notebook's calls."""
+        """The fields for R's `canvas_of`, as one character vector, which is quickest to send."""
         return list(map(str, vars(self).values()))
 
 
@@ -96,7 +96,7 @@ class Conversation:
 
         content = bytes(image[1])
         if self._canvas and self._canvas.format == "svg":
-            # Or the glyphs of two figures on one page would be taken for each other's.
+            # Isolated, because two figures on one page use the same IDs for different glyphs.
             display(SVG(content), metadata={"image/svg+xml": {"isolated": True}})
         else:
             display(Image(content, format="png"))

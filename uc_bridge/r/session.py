@@ -61,7 +61,7 @@ class _ParentEnd(Channel):
 
 
 def _copy(pid: int, buffers: list[memoryview], addresses: list[int], is_sending: bool) -> bool:
-    """Between these buffers and those of a child. False if the system forbids it."""
+    """Copy directly to or from a child's memory. False if the system forbids it."""
     libc, span = ctypes.CDLL(None), ctypes.c_size_t * 2
     copy = libc.process_vm_writev if is_sending else libc.process_vm_readv
     copy.restype, one, no_flags = ctypes.c_ssize_t, ctypes.c_ulong(1), ctypes.c_ulong(0)
@@ -88,7 +88,7 @@ class _Worker:
         self.connection.settimeout(_POLL_SECONDS)
         self.poller = select.poll()
         self.poller.register(self.connection, select.POLLIN)
-        # Objects are dropped at any moment, also amid a call, so that news has a pipe of its own.
+        # Python may drop an R object in the middle of a call, so drops have a pipe of their own.
         their_drops, self.drops = os.pipe()
         os.set_blocking(self.drops, False)
         weakref.finalize(self, os.close, self.drops).atexit = False
@@ -116,7 +116,7 @@ class _Worker:
         self.is_waiting = False
         """Whether R is at work and nothing is half sent, so that an interrupt does no harm."""
         self.postponed: Callable[[], Any] | None = None
-        """A Ctrl-C that came at another time."""
+        """A Ctrl-C that came while a message was being sent or received, to be raised later."""
         self.deadline = self.next_interrupt = float("inf")
 
     def exchange(self, request: Node, timeout: float | None, listener: Listener) -> Any:
@@ -149,7 +149,7 @@ class _Worker:
             self.is_waiting = True
             self.raise_postponed()
             while not self.poller.poll(_POLL_SECONDS * 1000):
-                # One may come before R has begun, or be swallowed by a program that R runs.
+                # Repeated, since a signal may come too early or go to a program that R runs.
                 if time.monotonic() >= self.next_interrupt:
                     os.killpg(self.process.pid, signal.SIGINT)
                     self.next_interrupt = time.monotonic() + _SECONDS_BETWEEN_INTERRUPTS
@@ -225,7 +225,7 @@ class _Worker:
             while line := self.dropped.popleft():
                 try:
                     os.write(self.drops, line)
-                except BlockingIOError:  # R is busy, and hears of the rest after its call.
+                except BlockingIOError:  # R is busy, and gets the rest after its call.
                     self.dropped.append(line)
                     return
 

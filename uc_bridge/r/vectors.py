@@ -1,6 +1,7 @@
 """Arrays, text, columns and tables in R's own types: exactly, or not at all.
 
-It is noted beside the value, which stays plain numpy or pandas, and goes back to R with it.
+Where Python cannot hold all of an R value, R's serialised original is attached to the plain numpy
+or pandas value, and goes back to R with it.
 `r_scripts/bridge/returned.R` then gives R the original, unless the value has been changed.
 """
 
@@ -37,7 +38,7 @@ def integers(values: object) -> Node:
 
 def text(items: Sequence[str], missing: NDArray[np.bool_] | None = None) -> Node:
     """A character vector. Raises `TypeError` for an item that is not text."""
-    joined = "\0".join(items) + "\0" * bool(items)
+    joined = "\0".join([*items, ""])  # A NUL after each item.
     if joined.count("\0") == len(items):
         with suppress(UnicodeEncodeError):
             if missing is None and len(items) <= _FEW:
@@ -76,7 +77,7 @@ _of_arrays: dict[int, bytes] = {}
 
 
 class _WithRoom:
-    """Python's own types have no room for a note. A pickle or a copy is of the plain type."""
+    """Built-in types cannot carry R's original, so subclasses do. Copies are of the plain type."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         plain = type(self).__bases__[-1]
@@ -151,7 +152,7 @@ def original_of(value: Any) -> bytes | None:
 
 
 def with_original_columns(frame: pd.DataFrame, originals: dict[str, bytes]) -> None:
-    """Note the same of each column, for when it is taken from the table."""
+    """Attach each column's serialised original, for when it is taken from the table."""
     if originals:
         _note(frame, by_column=originals)
 
@@ -180,7 +181,7 @@ def as_numbered(frame: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 def numbered_rows(frame: pd.DataFrame) -> int | None:
-    """That count, if the index still holds those numbers. pandas' default index always does."""
+    """The length of the table that the index numbers, or None if it holds labels instead."""
     count, index = _noted(frame, "count"), frame.index
     if index.name is not None or index.dtype.kind != "i":
         return None
@@ -418,7 +419,7 @@ def is_default(index: pd.Index) -> bool:
 
 
 def names(index: pd.Index) -> Node:
-    """Of a vector, or of a side of a matrix."""
+    """The names of a vector, or of a matrix's rows or columns."""
     if index.dtype.kind in "iu":
         return NULL if is_default(index) else labels(index.astype(str))
     if index.dtype.kind == "O" and index.nlevels == 1 and index.hasnans:

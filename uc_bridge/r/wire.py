@@ -126,7 +126,7 @@ def _is_large(buffers: list[memoryview]) -> bool:
 
 
 class WorkerEnd(Channel):
-    """It says where its buffers are, and waits to hear whether the parent could reach them."""
+    """The worker's end. It sends its buffers' addresses, for the parent to copy directly."""
 
     address_of: Callable[[memoryview], int]
 

@@ -37,7 +37,7 @@ _IN_R = "in R"
 _ALREADY_IN_R = (_IN_R, "integer", "double", "raw")
 _FILE: Node = ("character", (b"uc_bridge_file\0", b""), {})
 _ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "tzone", "units", ORIGINAL)
-# A collection takes a third of a second once Bioconductor is loaded, so it waits for a pause.
+# Garbage collection takes a third of a second with Bioconductor loaded, so it waits until idle.
 _IDLE_SECONDS = 1.0
 _LARGE_BYTES = 16 << 20
 # A cohort's matrix does not fit R's usual 64 MB, so each one would cost a full collection.
@@ -210,7 +210,7 @@ class Host:
         return _VECTORS[kind][0], self.memory(value), attributes
 
     def packed(self, texts: Any) -> tuple[bytes, bytes]:
-        """Their UTF-8, and the positions of NA. One plain word is not worth a call of R."""
+        """A character vector's UTF-8 and the positions of NA. One plain word needs no R call."""
         c = self.c
         if c.Rf_xlength(texts) == 1 and (word := c.STRING_ELT(texts, 0)) != c.R_NaString:
             letters = self.ffi.string(c.R_CHAR(word))
@@ -225,7 +225,7 @@ def taken(path: Path) -> memoryview:
     with path.open("rb") as file:
         is_large = path.stat().st_size >= _LARGE_BYTES
         path.unlink()
-        # A map spares a copy, but takes a descriptor, and a list may hold thousands of objects.
+        # Only large files are mapped: each map uses a file descriptor, and there may be thousands.
         return memoryview(
             mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if is_large else file.read()
         )
@@ -239,7 +239,7 @@ def die(scratch: str) -> None:
 
 def watch(parent: int, scratch: str) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # It is for R's thread.
-    # A closed pipe is no sign: the parent's forks may still hold it open.
+    # The parent is polled, because its forks can keep a pipe open after it has died.
     while os.getppid() == parent:
         time.sleep(0.2)
     die(scratch)

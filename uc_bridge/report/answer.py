@@ -17,24 +17,24 @@ from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
     Featured,
     baseline_name,
+    cohort_endpoints,
     interval,
-    judged,
     limits,
     listed,
     named,
-    of,
     p_equals,
     ratio_name,
+    rows_of,
 )
 from uc_bridge.stats.ratios import CONSTANT, NOTHING_NEW, TOO_FEW
 
-_STANDINGS = {
+_VERDICT_VERBS = {
     "better": ("beats", "and"),
     "worse": ("is worse than", "and"),
     UNDECIDED: ("is not shown to beat", "or"),
     TOO_FEW: ("has too few patients for a verdict against", "or"),
 }
-_ADDITIONS = {
+_ADDED_VALUE_VERBS = {
     ADDS: "adds to {}",
     REVERSED: "adds to {}, but in the opposite direction to the one that was stated",
     NOT_SHOWN: "is not shown to add to {}",
@@ -44,6 +44,7 @@ _ADDITIONS = {
 }
 _CONTROL = "random-genes"
 _MOST_COHORTS_NAMED = 4
+# With fewer responders or events than this, the answer says that its figures are uncertain.
 _FEW = 20
 # Published predictors reach about 0.70 on held-out patients.
 _SUSPICIOUS_ESTIMATE, _SUSPICIOUS_LOW = 0.85, 0.8
@@ -54,7 +55,7 @@ def answer(result: Evaluation) -> Answer:
     sentences = list(_added_value(result, featured)) if result.baseline.asked else []
     if featured.markers or not result.baseline.asked:
         sentences += _comparison(result, featured)
-    sentences += [*_if_derived(result, featured), *_few_events(result)]
+    sentences += [*_derivation_advice(result, featured), *_few_events(result)]
     warnings = list(dict.fromkeys(_warnings(result, featured)))
     return Answer(list(dict.fromkeys(sentences)), warnings, result.run["simulated"])
 
@@ -63,27 +64,32 @@ def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
     if (method := featured.subject) is None:
         yield "No method could be ranked."
         return
-    keys = {cohort: (cohort, endpoint) for cohort, endpoint in reversed(list(judged(result)))}
+    # Reversed, so that each cohort keeps its first endpoint.
+    keys = {
+        cohort: (cohort, endpoint) for cohort, endpoint in reversed(list(cohort_endpoints(result)))
+    }
     ranked = [keys[c] for c in result.patients if _verdicts(result, keys[c], method)]
     leading, others = _pools(result, method, primary_metric(result.endpoint), ranked[0][0])
     # After the sentences on added value, these are about the score without the baseline.
     who = named([method]) + (" by itself" if result.baseline.asked else "")
     if leading:
-        yield from _pooled_standing(result, leading, who)
+        yield from _pooled_verdict(result, leading, who)
         yield from _by_cohort(result, ranked, method)
     else:
-        yield from _first_standing(result, featured, ranked[0], method, who)
+        yield from _first_cohort_verdict(result, featured, ranked[0], method, who)
         yield from _by_cohort(result, ranked[1:], method)
     for pool in others:
-        yield from _pooled_standing(result, pool, "it")
+        yield from _pooled_verdict(result, pool, "it")
     compared = {name for key in ranked for name in _verdicts(result, key, method)}
     absent = [marker for marker, name in BENCHMARKS.items() if name not in compared]
     if absent and method not in BENCHMARKS:
-        status = of(result.headline, *ranked[0]).set_index("method")["status"]
+        status = rows_of(result.headline, *ranked[0]).set_index("method")["status"]
         why = ", for lack of values" if all(status.get(m) == "not-run" for m in absent) else ""
         names = listed((BENCHMARKS[marker] for marker in absent), last="or")
         yield f"It was not compared with {names}{why}."
-    yield from _allowance(of(result.ranking, *ranked[0]).set_index("method").loc[method], method)
+    yield from _correction_sentence(
+        rows_of(result.ranking, *ranked[0]).set_index("method").loc[method], method
+    )
     if unranked := [cohort for cohort in result.patients if keys[cohort] not in ranked]:
         rows = result.headline[result.headline["cohort"].isin(unranked)]
         derived = rows.loc[rows["method"] == method, "derived_here"].all()
@@ -91,7 +97,7 @@ def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
         yield f"It is not judged in {named(unranked)}: {why}."
     elif len(result.patients) == 1:
         yield "No other cohort was tested."
-    yield from _rivals(result, featured, ranked[0], method, leading)
+    yield from _other_methods(result, featured, ranked[0], method, leading)
 
 
 def _pools(
@@ -112,7 +118,7 @@ def _pooled_over(row: dict[str, Any]) -> str:
     return f"{opening} {row['cohorts']}{kind} cohorts ({row['n']} patients)"
 
 
-def _pooled_standing(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
+def _pooled_verdict(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
     pooled, metric = result.pooled, METRIC_LABELS[row["metric"]]
     own = pooled[(pooled["method"] == row["method"]) & (pooled["cancer"] == row["cancer"])]
     pairs = {
@@ -123,22 +129,22 @@ def _pooled_standing(result: Evaluation, row: dict[str, Any], who: str) -> Itera
     everywhere = {
         n: pair["verdict"] for n, pair in pairs.items() if pair["cohorts"] == row["cohorts"]
     }
-    yield f"{_pooled_over(row)}, {who} {_standing({'chance': row['verdict'], **everywhere})}."
+    yield f"{_pooled_over(row)}, {who} {_verdict_clause({'chance': row['verdict'], **everywhere})}."
     yield f"Its pooled {metric} is {row['estimate']:.2f} (95% interval {limits(row, 0.5)})."
     for name, pair in pairs.items():
-        figure = f"{_signed(pair, 'estimate')}, on {pair['n']} patients"
+        figure = f"{_signed_interval(pair, 'estimate')}, on {pair['n']} patients"
         if name in everywhere:
             yield f"It differs from {name} by {figure}."
         else:
-            standing = _standing({name: pair["verdict"]})
-            yield f"In the {pair['cohorts']} cohorts that have {name}, it {standing}: {figure}."
+            clause = _verdict_clause({name: pair["verdict"]})
+            yield f"In the {pair['cohorts']} cohorts that have {name}, it {clause}: {figure}."
     wins = {
         f"lead over {name}": pair for name, pair in pairs.items() if pair["verdict"] == "better"
     }
-    yield from _beyond_these_cohorts({metric: row, **wins})
+    yield from _random_effects_sentence({metric: row, **wins})
 
 
-def _beyond_these_cohorts(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
+def _random_effects_sentence(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
     ranges = [
         f"the average {name} could lie anywhere from {row['random_low']:z.2f} to "
         f"{row['random_high']:z.2f} (I² = {row['i2']:.0%})"
@@ -152,14 +158,14 @@ def _beyond_these_cohorts(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
         )
 
 
-def _first_standing(
+def _first_cohort_verdict(
     result: Evaluation, featured: Featured, key: tuple[str, str], method: str, who: str
 ) -> Iterator[str]:
-    yield f"In {named(key[:1])}, {who} {_standing(_verdicts(result, key, method))}."
-    yield _figure(of(result.ranking, *key), featured, method)
+    yield f"In {named(key[:1])}, {who} {_verdict_clause(_verdicts(result, key, method))}."
+    yield _estimate_sentence(rows_of(result.ranking, *key), featured, method)
     pairs = _against_markers(result, key, method)
     parts = [
-        f"from {BENCHMARKS[pair['method_b']]} by {_signed(pair, 'difference')}"
+        f"from {BENCHMARKS[pair['method_b']]} by {_signed_interval(pair, 'difference')}"
         for pair in pairs.to_dict("records")
     ]
     if parts:
@@ -170,11 +176,11 @@ def _first_standing(
             yield f"With this many patients, it would take {gain} to be shown reliably."
 
 
-def _signed(row: dict[str, Any], value: str) -> str:
+def _signed_interval(row: dict[str, Any], value: str) -> str:
     return f"{row[value]:+z.2f} ({limits(row, 0, sign='+')})"
 
 
-def _allowance(row: Any, method: str) -> Iterator[str]:
+def _correction_sentence(row: Any, method: str) -> Iterator[str]:
     count, family = row["family_size"], family_of(method)
     if pd.notna(count) and count > 1 and family != "markers":
         tried = f"your {count:.0f}" if family == "yours" else f"{count:.0f} built-in"
@@ -182,25 +188,25 @@ def _allowance(row: Any, method: str) -> Iterator[str]:
 
 
 def _against_markers(result: Evaluation, key: tuple[str, str], method: str) -> pd.DataFrame:
-    pairs = of(result.differences, *key)
+    pairs = rows_of(result.differences, *key)
     pairs = pairs[(pairs["method_a"] == method) | (pairs["method_b"] == method)]
-    turned = [against(pairs, marker) for marker in BENCHMARKS if marker != method]
-    return pd.concat([each for each in turned if len(each)] or turned[:1])
+    by_marker = [against(pairs, marker) for marker in BENCHMARKS if marker != method]
+    return pd.concat([each for each in by_marker if len(each)] or by_marker[:1])
 
 
 def _verdicts(result: Evaluation, key: tuple[str, str], method: str) -> dict[str, str]:
-    """By what the method was held against. Empty where it is not ranked."""
-    ranking, pairs = of(result.ranking, *key), _against_markers(result, key, method)
+    """The method's verdict against chance and against each marker. Empty if it is not ranked."""
+    ranking, pairs = rows_of(result.ranking, *key), _against_markers(result, key, method)
     if (own := ranking.loc[ranking["method"] == method, "verdict"]).empty:
         return {}
     markers = dict(zip(pairs["method_b"].map(BENCHMARKS), pairs["verdict"], strict=True))
     return {"chance": own.item(), **markers}
 
 
-def _standing(verdicts: dict[str, str]) -> str:
+def _verdict_clause(verdicts: dict[str, str]) -> str:
     parts = [
         f"{verb} {listed(names, last=last)}"
-        for verdict, (verb, last) in _STANDINGS.items()
+        for verdict, (verb, last) in _VERDICT_VERBS.items()
         if (names := [name for name, own in verdicts.items() if own == verdict])
     ]
     if "better" in verdicts.values() and len(parts) > 1:
@@ -208,7 +214,7 @@ def _standing(verdicts: dict[str, str]) -> str:
     return listed(parts)
 
 
-def _figure(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
+def _estimate_sentence(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
     row = ranking.set_index("method").loc[method]
     figure = (
         f"{METRIC_LABELS[primary_metric(row['endpoint'])]} is {row['estimate']:.2f} (95% interval "
@@ -230,7 +236,7 @@ def _figure(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
 
 def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> Iterator[str]:
     if len(keys) > _MOST_COHORTS_NAMED:
-        # A cohort whose patients were all counted already is no replication.
+        # A cohort whose patients all appear in earlier ones is not an independent replication.
         pooled = set(result.pooled_from.loc[result.pooled_from["method"] == method, "cohort"])
         keys = [key for key in keys if key[0] in pooled] or keys
         table = pd.DataFrame([_verdicts(result, key, method) for key in keys])
@@ -238,13 +244,13 @@ def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> 
         yield f"Taking the cohorts one at a time, it beats {listed(wins)}."
         return
     for cohort, endpoint in keys:
-        row = of(result.ranking, cohort, endpoint).set_index("method").loc[method]
+        row = rows_of(result.ranking, cohort, endpoint).set_index("method").loc[method]
         metric = METRIC_LABELS[primary_metric(endpoint)]
         if endpoint != result.endpoint:
             metric += f" for {ENDPOINT_NAMES[endpoint]}"
-        standing = _standing(_verdicts(result, (cohort, endpoint), method))
+        clause = _verdict_clause(_verdicts(result, (cohort, endpoint), method))
         figure = interval(row, null=0.5)
-        yield f"In {named([cohort])} alone, its {metric} is {figure}, and it {standing}."
+        yield f"In {named([cohort])} alone, its {metric} is {figure}, and it {clause}."
 
 
 def _pooled_others(result: Evaluation, row: dict[str, Any], metric: str) -> pd.DataFrame:
@@ -263,14 +269,14 @@ def _winners(rows: pd.DataFrame, verdict: str, verb: str, rest: str) -> Iterator
         yield f"No other method is shown to {verb}{rest}."
 
 
-def _rivals(
+def _other_methods(
     result: Evaluation,
     featured: Featured,
     key: tuple[str, str],
     method: str,
     pool: dict[str, Any] | None,
 ) -> Iterator[str]:
-    ranking, differences = of(result.ranking, *key), of(result.differences, *key)
+    ranking, differences = rows_of(result.ranking, *key), rows_of(result.differences, *key)
     where = f" in {named(key[:1])}" if len(result.patients) > 1 else ""
     for marker, name in BENCHMARKS.items():
         if pool and len(rivals := _pooled_others(result, pool, pool["metric"] + MINUS + marker)):
@@ -295,7 +301,7 @@ def _rivals(
 
 
 def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
-    table = result.added_value[result.added_value["verdict"].isin(list(_ADDITIONS))]
+    table = result.added_value[result.added_value["verdict"].isin(list(_ADDED_VALUE_VERBS))]
     if table.empty:
         yield f"No method could be tested against {baseline_name(result)}."
         return
@@ -305,23 +311,23 @@ def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
     first = rows[0]
     leading, others = _pools(result, method, ADDED_VALUE, first["cohort"])
     if leading:
-        yield from _pooled_addition(result, leading, named([method]))
+        yield from _pooled_added_value(result, leading, named([method]))
     else:
-        yield from _first_addition(result, rows.pop(0))
+        yield from _first_cohort_added_value(result, rows.pop(0))
     if len(rows) > _MOST_COHORTS_NAMED:
         wins = sum(row["verdict"] == ADDS for row in rows)
         yield f"Taking the cohorts one at a time, it adds in {wins} of {len(rows)}."
     else:
         for row in rows:
-            verdict = _ADDITIONS[row["verdict"]].format("the baseline")
+            verdict = _ADDED_VALUE_VERBS[row["verdict"]].format("the baseline")
             if row["endpoint"] != result.endpoint:
                 verdict += f" for {ENDPOINT_NAMES[row['endpoint']]}"
             if figure := interval(_as_ratio(row), null=1):
                 verdict += f": {ratio_name(row['endpoint'])} {figure}"
             yield f"In {named([row['cohort']])} alone, it {verdict}."
     for pool in others:
-        yield from _pooled_addition(result, pool, "it")
-    yield from _allowance(leading or first, method)
+        yield from _pooled_added_value(result, pool, "it")
+    yield from _correction_sentence(leading or first, method)
     if leading:
         yield from _winners(
             _pooled_others(result, leading, ADDED_VALUE), ADDS, "add", " when pooled"
@@ -343,16 +349,16 @@ def _ratio_sentence(endpoint: str, ratio: dict[str, Any], p_value: float) -> str
     )
 
 
-def _pooled_addition(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
+def _pooled_added_value(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
     parts = result.pooled_from.merge(pd.DataFrame([row])[["method", "metric", "cancer"]])
     baseline = baseline_name(result, parts["cohort"])
-    yield f"{_pooled_over(row)}, {who} {_ADDITIONS[row['verdict']].format(baseline)}."
+    yield f"{_pooled_over(row)}, {who} {_ADDED_VALUE_VERBS[row['verdict']].format(baseline)}."
     yield _ratio_sentence(result.endpoint, row, row["p_adjusted"])
-    yield from _beyond_these_cohorts({ratio_name(result.endpoint): row})
+    yield from _random_effects_sentence({ratio_name(result.endpoint): row})
 
 
-def _first_addition(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
-    verdict = _ADDITIONS[row["verdict"]].format(baseline_name(result, [row["cohort"]]))
+def _first_cohort_added_value(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
+    verdict = _ADDED_VALUE_VERBS[row["verdict"]].format(baseline_name(result, [row["cohort"]]))
     yield f"In {named([row['cohort']])}, {named([row['method']])} {verdict}."
     if pd.isna(row["ratio"]):
         return
@@ -367,8 +373,8 @@ def _first_addition(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _if_derived(result: Evaluation, featured: Featured) -> Iterator[str]:
-    """A signature is often found in the first cohort, and only its author knows."""
+def _derivation_advice(result: Evaluation, featured: Featured) -> Iterator[str]:
+    """A signature is often derived from the first cohort, which only the user can declare."""
     spec = next((spec for spec in result.specs if spec.name == featured.subject), None)
     if spec is None or spec.name not in featured.own or spec.derived_from:
         return
@@ -385,8 +391,8 @@ def _if_derived(result: Evaluation, featured: Featured) -> Iterator[str]:
 def _events(result: Evaluation) -> dict[str, int]:
     return {
         cohort: rows.loc[rows["outcome"] == 1, "patient"].nunique()
-        for cohort, endpoint in reversed(list(judged(result)))
-        if len(rows := of(result.predictions, cohort, endpoint))
+        for cohort, endpoint in reversed(list(cohort_endpoints(result)))
+        if len(rows := rows_of(result.predictions, cohort, endpoint))
     }
 
 
@@ -407,11 +413,11 @@ def _warnings(result: Evaluation, featured: Featured) -> Iterator[str]:
     ranking = result.ranking[result.ranking["cohort"].isin(list(result.patients))]
     is_high = (ranking["estimate"] >= _SUSPICIOUS_ESTIMATE) | (ranking["low"] > _SUSPICIOUS_LOW)
     if len(high := ranking[is_high]):
-        luck = ", or luck" if (high["cohort"].map(_events(result)) < _FEW).all() else ""
+        or_chance = ", or luck" if (high["cohort"].map(_events(result)) < _FEW).all() else ""
         where = f" in {named(high['cohort'], 2)}" if len(result.patients) > 1 else ""
         yield (
             f"The figure for {named(high['method'])}{where} is far above published results, which "
-            f"are near 0.70. Suspect a leak or a batch{luck}."
+            f"are near 0.70. Suspect a leak or a batch{or_chance}."
         )
     yield from (n for n, method in result.cautions.items() if method in (None, featured.subject))
     rows = result.headline[result.headline["cohort"].isin(list(result.patients))]

@@ -30,7 +30,14 @@ from uc_bridge.report.page import (
     new_figure,
 )
 from uc_bridge.report.performance import follow_up
-from uc_bridge.report.wording import ENDPOINT_NAMES, FIELD_NAMES, Featured, judged, listed, of
+from uc_bridge.report.wording import (
+    ENDPOINT_NAMES,
+    FIELD_NAMES,
+    Featured,
+    cohort_endpoints,
+    listed,
+    rows_of,
+)
 from uc_bridge.tl.sample_quality import OUTLIER_Z, SHALLOW, Components
 
 _GROUPS = {"all": "All", "responder no": "Non-responders", "responder yes": "Responders"}
@@ -38,7 +45,7 @@ _GROUPS = {"all": "All", "responder no": "Non-responders", "responder yes": "Res
 
 def patients(result: Evaluation) -> Section:
     featured = Featured.of(result)
-    endpoints = dict(reversed(list(judged(result))))
+    endpoints = dict(reversed(list(cohort_endpoints(result))))
     columns = {c: dict(_flow(result, c, endpoints[c], featured)) for c in result.patients}
     flow = pd.DataFrame({c: pd.Series(steps, dtype=object) for c, steps in columns.items()})
     flow = flow.reindex(next(iter(columns.values()))).dropna(how="all")
@@ -68,10 +75,10 @@ def _flow(
     events = count_patients(everyone, observed.known & (observed.event == 1))
     kind = "Responders" if result.endpoint == "response" else "Events"
     yield f"{kind} among them", events if endpoint == result.endpoint else f"{events} events"
-    scored = of(result.headline, cohort, endpoint).set_index("method")["n"]
+    scored = rows_of(result.headline, cohort, endpoint).set_index("method")["n"]
     for method in featured.drawn:
         yield f"Scored by {method}", scored.get(method, 0)
-    for method in featured.closely:
+    for method in featured.in_detail:
         count = len(follow_up(result, cohort, endpoint, method))
         yield f"In the survival curves of {method}", count or None
     with_baseline = None
@@ -91,8 +98,8 @@ def _table_one(obs: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns={"variable": "Characteristic", **_GROUPS})
 
 
-_LISTED = 50
-_RULES = (
+_MOST_FLAGGED_SHOWN = 50
+_QUALITY_RULES = (
     f"No sample was removed. A small library has under {SHALLOW:.0%} of its cohort's median reads. "
     f"An outlier lies far from its cohort's mean profile (robust z above {OUTLIER_Z}). A sex "
     "mismatch is a woman with Y genes, or a man with XIST and no Y genes; tumours can lose Y, so "
@@ -107,15 +114,15 @@ def quality(result: Evaluation) -> Section:
     )
     blocks: list[Block] = [
         TableBlock(summary),
-        Text(_RULES),
-        *_overview(table, result.components),
-        *_sexes(table),
+        Text(_QUALITY_RULES),
+        *_quality_figure(table, result.components),
+        *_sex_figure(table),
     ]
     if len(flagged := table.loc[table["flags"] != "", ["cohort", "sample", "flags"]]):
         caption = f"Flagged samples: {len(flagged)}"
-        if len(flagged) > _LISTED:
-            caption += f", of which these are the first {_LISTED}"
-        rows = flagged.head(_LISTED).set_axis(["Cohort", "Sample", "Why"], axis=1)
+        if len(flagged) > _MOST_FLAGGED_SHOWN:
+            caption += f", of which these are the first {_MOST_FLAGGED_SHOWN}"
+        rows = flagged.head(_MOST_FLAGGED_SHOWN).set_axis(["Cohort", "Sample", "Why"], axis=1)
         blocks.append(TableBlock(rows, caption, folded=len(flagged) > 10))
     return Section("Sample quality", blocks, f"checks flag {len(flagged)} of {len(table)} samples")
 
@@ -151,25 +158,26 @@ def _quality_summary(cohort: object, rows: pd.DataFrame) -> dict[str, object]:
     }
 
 
-def _overview(table: pd.DataFrame, components: Components | None) -> Iterator[Picture]:
+def _quality_figure(table: pd.DataFrame, components: Components | None) -> Iterator[Picture]:
     has_counts = bool((table["library_size"] > 0).any())
-    if not (count := has_counts + bool(components)):
+    count = int(has_counts) + int(components is not None)
+    if not count:
         return
     figure = new_figure(COLUMN if count == 1 else PAGE, 3)
     spaces = [axes(ax) for ax in figure.subplots(1, count, squeeze=False)[0]]
     caption = "A point per sample; flagged ones are ringed."
     if components:
-        _components(table, components, spaces[0])
+        _draw_components(table, components, spaces[0])
         caption += f" The components are of {components.genes:,} variable genes"
         apart = ", z-scored within each cohort because the scales differ."
         caption += apart if components.standardised else "."
     if has_counts:
-        _libraries(table, spaces[-1])
+        _draw_library_sizes(table, spaces[-1])
     drawn = table[["cohort", "sample", "pc1", "pc2", "library_size", "flags"]]
     yield Picture("Components and library sizes", figure, caption, points=drawn)
 
 
-def _sexes(table: pd.DataFrame) -> Iterator[Picture]:
+def _sex_figure(table: pd.DataFrame) -> Iterator[Picture]:
     """A panel per cohort, since each has its own scale and its own markers."""
     measured = table.dropna(subset=["xist", "y_genes"], how="all").groupby("cohort", sort=False)
     if not (count := measured.ngroups):
@@ -178,7 +186,7 @@ def _sexes(table: pd.DataFrame) -> Iterator[Picture]:
     figure = new_figure(COLUMN if columns == 1 else PAGE, 2.7 * rows)
     for number, (name, part) in enumerate(measured, start=1):
         ax = axes(figure.add_subplot(rows, columns, number))
-        _sex(part, ax)
+        _draw_sex(part, ax)
         ax.set_title(plain(name), pad=18)
     caption = "Recorded sex against expression, on each cohort's scale. Flagged samples are ringed."
     drawn = table[["cohort", "sample", "sex", "xist", "y_genes", "flags"]]
@@ -191,7 +199,7 @@ def _points(ax: Axes, rows: pd.DataFrame, x: str, y: str, shade: str, flag: str)
     return ax.scatter(rows[x], rows[y], s=12, color=shade, alpha=0.7, linewidths=0)
 
 
-def _components(table: pd.DataFrame, components: Components, ax: Axes) -> None:
+def _draw_components(table: pd.DataFrame, components: Components, ax: Axes) -> None:
     drawn = {
         plain(name): _points(ax, rows, "pc1", "pc2", colour(number), "outlier")
         for number, (name, rows) in enumerate(table.groupby("cohort", sort=False))
@@ -201,18 +209,18 @@ def _components(table: pd.DataFrame, components: Components, ax: Axes) -> None:
     _legend(ax, drawn)
 
 
-def _libraries(table: pd.DataFrame, ax: Axes) -> None:
+def _draw_library_sizes(table: pd.DataFrame, ax: Axes) -> None:
     ticks: dict[str, int] = {}
     for number, (name, rows) in enumerate(table.groupby("cohort", sort=False)):
         if len(rows := rows[rows["library_size"] > 0]):
             rows = rows.assign(x=len(ticks) + _jitter(len(rows)), y=rows["library_size"] / 1e6)
             _points(ax, rows, "x", "y", colour(number), "small library")
             ticks[plain(name)] = len(ticks)
-    ax.set_xticks(list(ticks.values()), list(ticks), rotation=30 * (len(ticks) > 2))
+    ax.set_xticks(list(ticks.values()), list(ticks), rotation=30 if len(ticks) > 2 else 0)
     ax.set(ylabel="Million reads", xlim=(-0.6, len(ticks) - 0.4), ylim=(0, None))
 
 
-def _sex(table: pd.DataFrame, ax: Axes) -> None:
+def _draw_sex(table: pd.DataFrame, ax: Axes) -> None:
     """XIST against Y genes where every sample that has one has both; else the one by sex."""
     table = table.assign(sex=table["sex"].fillna("not recorded"))
     labels = {"y_genes": "Y genes (mean)", "xist": "XIST"}
@@ -248,15 +256,15 @@ def _jitter(count: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(-0.25, 0.25, count)
 
 
-_PANELS = 3
-_BARS = 10
-_STEADY = 0.8
-_INTRODUCTION = (
+_FEATURE_PANELS = 3
+_FEATURE_BARS = 10
+_STABLE_SHARE = 0.8
+_FEATURES_INTRODUCTION = (
     "Each fit chooses and weighs its features on its own training patients. Those overlap between "
     "fits, so a feature can be chosen often by chance: judge a method by its held-out performance, "
     "and read this as a description. features.tsv lists the features of every method."
 )
-_CAPTION = (
+_FEATURES_CAPTION = (
     "The leading methods that learn their features. Weights are averaged over fits, with 0 where a "
     "feature was not used; their scale is each method's own. Hollow features lower the score. Tree "
     "importances have no sign."
@@ -271,50 +279,57 @@ def features(result: Evaluation) -> Section:
     learned = {method: tables[method] for method in ranked if method in tables}
     if not learned:
         return Section("Features")
-    summary = pd.DataFrame([_summary(*item) for item in learned.items()])
-    blocks: list[Block] = [Text(_INTRODUCTION), TableBlock(summary)]
+    summary = pd.DataFrame([_feature_summary(*item) for item in learned.items()])
+    blocks: list[Block] = [Text(_FEATURES_INTRODUCTION), TableBlock(summary)]
     featured = Featured.of(result)
     order = dict.fromkeys([*featured.leading, *learned])
-    if drawn := [m for m in order if m in learned and m != "random-genes"][:_PANELS]:
-        chooses = any((learned[m]["share_of_fits"].nlargest(_BARS) < 1).any() for m in drawn)
-        figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 2.1 * (1 + chooses))
-        panels = figure.subplots(1 + chooses, len(drawn), squeeze=False)
+    if drawn := [m for m in order if m in learned and m != "random-genes"][:_FEATURE_PANELS]:
+        selection_varies = any(
+            (learned[m]["share_of_fits"].nlargest(_FEATURE_BARS) < 1).any() for m in drawn
+        )
+        n_rows = 2 if selection_varies else 1
+        figure = new_figure(COLUMN if len(drawn) == 1 else PAGE, 2.1 * n_rows)
+        panels = figure.subplots(n_rows, len(drawn), squeeze=False)
         for method, column in zip(drawn, panels.T, strict=True):
             own, ink = learned[method], featured.colours.get(method, GREY)
-            if chooses:
-                stability(own, method, top=_BARS, colour=ink, ax=column[0])
-            importance(_weights(own), top=_BARS, xlabel="Mean weight", colour=ink, ax=column[-1])
+            if selection_varies:
+                stability(own, method, top=_FEATURE_BARS, colour=ink, ax=column[0])
+            importance(
+                _weights(own), top=_FEATURE_BARS, xlabel="Mean weight", colour=ink, ax=column[-1]
+            )
             column[-1].locator_params(axis="x", nbins=3)
             column[0].set_title(plain(short(method, 18)))
-        numbers = pd.concat(_drawn(learned[method]) for method in drawn)
-        blocks.append(Picture("Stability and importance of features", figure, _CAPTION, numbers))
+        numbers = pd.concat(_drawn_features(learned[method]) for method in drawn)
+        blocks.append(
+            Picture("Stability and importance of features", figure, _FEATURES_CAPTION, numbers)
+        )
     return Section("Features", blocks, "what the learned methods rely on")
 
 
-def _drawn(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of either panel. The table comes with the steadiest first."""
-    heaviest = table["mean_weight"].abs().nlargest(_BARS).index
-    return table.loc[table.index[:_BARS].union(heaviest)]
+def _drawn_features(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of either panel. The table is sorted by the share of fits."""
+    heaviest = table["mean_weight"].abs().nlargest(_FEATURE_BARS).index
+    return table.loc[table.index[:_FEATURE_BARS].union(heaviest)]
 
 
 def _weights(table: pd.DataFrame) -> pd.Series:
     return table.set_index("feature")["mean_weight"]
 
 
-def _summary(method: str, table: pd.DataFrame) -> dict[str, object]:
+def _feature_summary(method: str, table: pd.DataFrame) -> dict[str, object]:
     share = table["share_of_fits"]
     more = " or more" if round(share.sum()) >= MAX_FEATURES_KEPT else ""
     return {
         "Method": method,
         "Features per fit": f"{share.sum():,.0f}{more}",
         "Ever used": f"{len(table):,}{more}",
-        f"In {_STEADY:.0%} of fits": f"{(share >= _STEADY).sum():,}{more}",
+        f"In {_STABLE_SHARE:.0%} of fits": f"{(share >= _STABLE_SHARE).sum():,}{more}",
         "Largest weights": listed(_weights(table).abs().nlargest(5).index),
     }
 
 
 _FDR = 0.05
-_ROWS = 10
+_GENE_SETS_SHOWN = 10
 _NAMED_GENES = 12
 _ENRICHMENT_INTRODUCTION = (
     "The genes that a method chose in half of its fits or more, tested against the genes that it "
@@ -332,22 +347,24 @@ def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
     blocks: list[Block] = [Text(_ENRICHMENT_INTRODUCTION)] if len(table) else []
     methods = table.sort_values(["p_adjusted", "p_value", "method"]).groupby("method", sort=False)
     for at, (method, rows) in enumerate(methods):
-        leading = rows.nsmallest(_ROWS, "p_value")
-        blocks += [Heading(str(method)), Text(_finding(rows))]
+        leading = rows.nsmallest(_GENE_SETS_SHOWN, "p_value")
+        blocks += [Heading(str(method)), Text(_enrichment_finding(rows))]
         if (at == 0 or method == "logitda") and (leading["p_adjusted"] < _FDR).any():
             figure = new_figure(PAGE, 1 + 0.28 * len(leading))
             enrichment_dots(leading, fdr=_FDR, ax=figure.subplots())
             caption = f"The gene sets with the smallest p-values among the genes of {method}."
-            blocks.append(Picture(f"Enrichment {method}", figure, caption, _shown(leading)))
+            blocks.append(
+                Picture(f"Enrichment {method}", figure, caption, _gene_set_table(leading))
+            )
         else:
             blocks.append(
-                TableBlock(_shown(leading), f"Leading gene sets of {method}", folded=True)
+                TableBlock(_gene_set_table(leading), f"Leading gene sets of {method}", folded=True)
             )
     gist = "gene sets among the chosen genes"
     return Section("Enrichment", [*blocks, Text(reason)] if reason else blocks, gist)
 
 
-def _finding(rows: pd.DataFrame) -> str:
+def _enrichment_finding(rows: pd.DataFrame) -> str:
     first, passed = rows.iloc[0], int((rows["p_adjusted"] < _FDR).sum())
     sets = {0: "No gene set is", 1: "One gene set is"}.get(passed, f"{passed:,} gene sets are")
     return (
@@ -356,26 +373,26 @@ def _finding(rows: pd.DataFrame) -> str:
     )
 
 
-def _shown(rows: pd.DataFrame) -> pd.DataFrame:
+def _gene_set_table(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Gene set": rows["gene_set"],
             "Chosen": [f"{row.overlap} of {row.size}" for row in rows.itertuples()],
             "Fold": rows["fold_enrichment"],
             "Adjusted p": rows["p_adjusted"],
-            "Genes": rows["genes"].str.split().map(_named),
+            "Genes": rows["genes"].str.split().map(_gene_list),
         }
     )
 
 
-def _named(genes: list[str]) -> str:
+def _gene_list(genes: list[str]) -> str:
     more = len(genes) - _NAMED_GENES
     return ", ".join(genes[:_NAMED_GENES]) + (f" and {more} more" if more > 0 else "")
 
 
-def notes(result: Evaluation, said: Answer) -> Section:
+def notes(result: Evaluation, answer: Answer) -> Section:
     blocks: list[Block] = []
-    if rest := [note for note in result.notes if note not in said.warnings]:
+    if rest := [note for note in result.notes if note not in answer.warnings]:
         blocks += [Heading("How the data were handled"), Bullets(rest)]
     rows = result.metrics[result.metrics["status"] != "ok"]
     whole = rows["metric"].isin(["roc_auc", "c_index"])

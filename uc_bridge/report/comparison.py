@@ -13,10 +13,10 @@ from uc_bridge.report.wording import ENDPOINT_NAMES
 
 def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()) -> None:
     title = f"Predicting {ENDPOINT_NAMES[result.endpoint]} in {result.run['inputs'][0]['name']}"
-    said = answer(result)
+    summary = answer(result)
     with journal_style():
-        sections = [*_findings(result), *extra, *_record(result, said)]
-        write_page(folder, title, sections, answer=said, picture=overview(result))
+        sections = [*_findings(result), *extra, *_record(result, summary)]
+        write_page(folder, title, sections, answer=summary, picture=overview(result))
 
 
 def _findings(result: Evaluation) -> list[Section]:
@@ -35,11 +35,11 @@ def _findings(result: Evaluation) -> list[Section]:
     ]
 
 
-def _record(result: Evaluation, said: Answer) -> list[Section]:
+def _record(result: Evaluation, summary: Answer) -> list[Section]:
     return [
         background.patients(result),
         background.quality(result),
-        background.notes(result, said),
+        background.notes(result, summary),
         methods.methods(result),
         background.software_and_inputs(result.run),
     ]

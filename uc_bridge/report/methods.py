@@ -18,7 +18,7 @@ from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
     Featured,
     baseline_name,
-    judged,
+    cohort_endpoints,
     listed,
     ratio_name,
 )
@@ -78,7 +78,7 @@ def _patients(
     sizes = {c: rows["patient"].nunique() for c, rows in result.predictions.groupby("cohort")}
     cohorts = (f"{c} ({sizes.get(c, 0)} patients)" for c in result.patients)
     described = (
-        f"{name} ({_in_passing(ran.at[name, 'summary'])}){cite(ran.at[name, 'reference'])}"
+        f"{name} ({_as_parenthesis(ran.at[name, 'summary'])}){cite(ran.at[name, 'reference'])}"
         for name in featured.drawn
     )
     count = len(ran.index.difference(featured.models))
@@ -88,13 +88,15 @@ def _patients(
         what += f"{', among them' if count > len(featured.drawn) else ':'} {listed(described)}"
     yield f"We evaluated {what}."
     definitions: dict[str, list[str]] = {}
-    for cohort, endpoint in judged(result):
+    for cohort, endpoint in cohort_endpoints(result):
         if endpoint == "response":
             definitions.setdefault(_response(result.patients[cohort]), []).append(cohort)
     for definition, where in definitions.items():
         opening = f"In {listed(where, 99)}, response" if len(definitions) > 1 else "Response"
         yield f"{opening} was {definition}."
-    if elsewhere := list(dict.fromkeys(c for c, e in judged(result) if e != result.endpoint)):
+    if elsewhere := list(
+        dict.fromkeys(c for c, e in cohort_endpoints(result) if e != result.endpoint)
+    ):
         yield f"With no response recorded, {listed(elsewhere, 99)} was judged on survival."
     yield (
         "Patients without the outcome were left out, and each predictor was judged on the "
@@ -118,7 +120,7 @@ def _response(obs: pd.DataFrame) -> str:
     return defined + (", or as recorded where there was none" if recist.isna().any() else "")
 
 
-def _in_passing(summary: str) -> str:
+def _as_parenthesis(summary: str) -> str:
     """A method's summary, which is addressed to the user, as an author would put it in brackets."""
     text = re.sub(
         r"(^|(?<=\())Your (\w+ ?\w*: )?|`",
@@ -163,8 +165,8 @@ def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> It
             "hold only if these patients' outcomes played no part in that choice."
         )
     yield "Each score's direction was set before it was judged, and was never changed to fit."
-    if len(saw := rows.loc[rows["transductive"], "method"].unique()):
-        yield f"Test patients' inputs, never their outcomes, helped to scale {listed(saw, 5)}."
+    if len(scaled := rows.loc[rows["transductive"], "method"].unique()):
+        yield f"Test patients' inputs, never their outcomes, helped to scale {listed(scaled, 5)}."
 
 
 def _other_cohorts(result: Evaluation) -> Iterator[str]:
@@ -175,9 +177,9 @@ def _other_cohorts(result: Evaluation) -> Iterator[str]:
         ]
         if names := _names(here, lambda each: each.own_values):
             as_given.setdefault(listed(names, 5), []).append(str(cohort))
-        if not (carried := [each for each in here if not each.own_values]):
+        if not (transferred := [each for each in here if not each.own_values]):
             continue
-        models = [each for each in carried if each.spec.learns == "outcomes"]
+        models = [each for each in transferred if each.spec.learns == "outcomes"]
         what = "models and cut-offs" if models else "cut-offs"
         text = f"For {cohort}, {what} came from {row['trained_on']} other patients"
         if pd.notna(row["left_out"]) and row["left_out"]:
@@ -187,10 +189,10 @@ def _other_cohorts(result: Evaluation) -> Iterator[str]:
         if fewer_genes and any(each.spec.needs.uses_expression for each in models):
             genes = f"{row['genes']:,} of {result.cohort.n_vars:,} genes"
             yield f"The models were refitted on the {genes} that both cohorts have."
-        if row["standardised"] and any(each.spec.needs.uses_expression for each in carried):
+        if row["standardised"] and any(each.spec.needs.uses_expression for each in transferred):
             yield "Its expression was on another scale, so each cohort was z-scored separately."
         if fields := [
-            f for f in row["rescaled"] if any(f in s.spec.needs.all_fields for s in carried)
+            f for f in row["rescaled"] if any(f in s.spec.needs.all_fields for s in transferred)
         ]:
             yield f"Its {listed(map(str.upper, fields))} was scaled to the training median."
     for names_listed, cohorts in as_given.items():
@@ -331,8 +333,8 @@ def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
 
 
 def _survival_curves(result: Evaluation, featured: Featured) -> Iterator[str]:
-    keys = list(judged(result))
-    if any(len(follow_up(result, *key, method)) for key in keys for method in featured.closely):
+    keys = list(cohort_endpoints(result))
+    if any(len(follow_up(result, *key, method)) for key in keys for method in featured.in_detail):
         split = "predicted response" if result.endpoint == "response" else "the median score"
         also = ", including patients with no recorded response" if len(result.unjudged) else ""
         yield (

@@ -45,7 +45,9 @@ class Answer:
     simulated: bool = False
 
     def __str__(self) -> str:
-        lines = [SIMULATED] * self.simulated + [" ".join(self.sentences), *self.warnings]
+        lines = [" ".join(self.sentences), *self.warnings]
+        if self.simulated:
+            lines.insert(0, SIMULATED)
         return "\n".join(lines)
 
 
@@ -80,7 +82,7 @@ class Picture:
     figure: Figure
     caption: str
     numbers: pd.DataFrame | None = None
-    """Shown under the figure, and written beside its files."""
+    """Shown under the figure, and written as a table next to its files."""
     points: pd.DataFrame | None = None
     """Written in place of `numbers`, where what is drawn is too long to read."""
 
@@ -100,7 +102,7 @@ class Section:
 def journal_style() -> Iterator[None]:
     """Type sized for `COLUMN` and `PAGE`, and kept as text. Figures are drawn within it."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        # The page and the SVG take such a letter from the reader's own fonts.
+        # A letter that matplotlib's font lacks is kept as text, and drawn by the reader's browser.
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
         yield
 
@@ -149,7 +151,7 @@ def write_page(
         (folder / f"{stem}.svg").write_bytes(svg)
         if (table := picture.numbers if picture.points is None else picture.points) is not None:
             write_table(table, folder / f"{stem}.tsv")
-        return stem, _address(svg)
+        return stem, _data_url(svg)
 
     environment = templates()
     environment.filters |= {
@@ -163,7 +165,7 @@ def write_page(
         answer=answer,
         picture=picture,
         opening=opening,
-        banner=SIMULATED * answer.simulated,
+        banner=SIMULATED if answer.simulated else "",
         sections=[section for section in sections if section.blocks],
         column=COLUMN,
     )
@@ -173,7 +175,7 @@ def write_page(
 def notebook_html(answer: Answer, picture: Picture | None) -> str:
     """The page's first screen, for `_repr_html_`."""
     with journal_style():
-        address = picture and _address(_svg(picture.figure))
+        address = picture and _data_url(_svg(picture.figure))
     template = templates().get_template("notebook.html")
     return template.render(lines=str(answer).splitlines(), picture=picture, address=address)
 
@@ -187,7 +189,7 @@ def _svg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def _address(svg: bytes) -> str:
+def _data_url(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 

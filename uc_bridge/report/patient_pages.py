@@ -1,7 +1,7 @@
 """A printable page for each patient.
 
-A page travels with its patient. So it holds that sample's ID and values, and no note, option
-or name of a file, cohort or other sample.
+A page may be handed on with the patient's records. It therefore holds only that sample's ID and
+values, and never a note, an option, or the name of a file, a cohort or another sample.
 """
 
 import hashlib
@@ -61,7 +61,7 @@ class _Input:
     value: str = ""
     effect: float | None = None
     remark: str = ""
-    """Stands in the effect's place."""
+    """Shown in place of an effect."""
 
 
 def render_pages(
@@ -73,7 +73,7 @@ def render_pages(
     is_ready = model.is_published and model.name == integrated.NAME
     shared = {
         "model": model,
-        # Any other name may be that of the user's file.
+        # Any other name may come from the user's file name, which a page must not show.
         "model_name": model.name if model.is_published or model.name in registry() else None,
         "is_ready": is_ready,
         "survival": _SURVIVAL.get(model.endpoint),
@@ -244,7 +244,7 @@ def _number(value: float) -> str:
 
 
 def file_names(samples: Iterable[str]) -> list[str]:
-    """Each sample's own ID, with %XX for what a file name cannot hold, so that it is no other's.
+    """A distinct file name for each sample: its ID, with %XX for unsafe characters.
 
     A digest tells apart IDs that are cut short, or that differ only in case.
     """
@@ -272,7 +272,7 @@ def check_pages(pages: Mapping[str, str], folder: Path, *, overwrite: bool) -> N
 
 
 def _is_same(path: Path, page: str) -> bool:
-    """The same page from another day is no one's work."""
+    """Whether the file is this page apart from its date, so that replacing it loses no edit."""
     if path.is_dir():
         return False
     return _DATE.sub(b"", path.read_bytes()) == _DATE.sub(b"", page.encode())

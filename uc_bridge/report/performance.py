@@ -8,7 +8,6 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import ndtr, ndtri
 
 from uc_bridge.cohort import SURVIVAL_ENDPOINTS, fold_groups, one_per_patient, tie_times
 from uc_bridge.evaluate.evaluation import Evaluation, called, decision_curves, on_shared_samples
@@ -48,20 +47,20 @@ from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
     Featured,
     baseline_name,
+    cohort_endpoints,
     heading,
     interval,
-    judged,
     listed,
     metric_table,
-    of,
     p_equals,
     p_value,
     points,
     ratio_name,
+    rows_of,
     with_verdicts,
 )
 from uc_bridge.stats.metrics import log_hazard_ratio
-from uc_bridge.stats.survival import log_rank, median_survival
+from uc_bridge.stats.survival import inflated_p_value, log_rank, median_survival
 
 ROW_INCHES = 0.155
 _MOST_ROWS = 24
@@ -102,26 +101,26 @@ def pool_name(cancer: str) -> str:
     return {NOT_STATED: "Pooled", ACROSS: f"Pooled {ACROSS}"}.get(cancer, f"Pooled, {cancer}")
 
 
-def hollow(rows: pd.DataFrame) -> str:
+def hollow_note(rows: pd.DataFrame) -> str:
     return " Hollow: derived from that cohort, so optimistic." if rows["derived_here"].any() else ""
 
 
 def overview_methods(result: Evaluation) -> list[str]:
-    """With many cohorts, fewer, so that the figure stays on the first screen."""
+    """The overview's methods: fewer with many cohorts, so that it fits on the first screen."""
     featured = Featured.of(result)
-    room = max(_MOST_ROWS // len(list(judged(result))) - len(featured.markers), 1)
+    room = max(_MOST_ROWS // len(list(cohort_endpoints(result))) - len(featured.markers), 1)
     first = sorted(featured.leading, key=lambda method: method != featured.subject)[:room]
     return [*first, *featured.markers]
 
 
 def overview(result: Evaluation) -> Picture | None:
     """The figures that the answer's verdicts rest on."""
-    return _ratios(result) if result.baseline.asked else _performance(result)
+    return _added_value_overview(result) if result.baseline.asked else _performance_overview(result)
 
 
-def _performance(result: Evaluation) -> Picture | None:
-    methods, keys = overview_methods(result), list(judged(result))
-    parts = [_part(result, *key, methods) for key in keys]
+def _performance_overview(result: Evaluation) -> Picture | None:
+    methods, keys = overview_methods(result), list(cohort_endpoints(result))
+    parts = [_overview_rows(result, *key, methods) for key in keys]
     parts += _pools(result, primary_metric(result.endpoint), methods)
     if not (parts := [part for part in parts if len(part)]):
         return None
@@ -131,7 +130,7 @@ def _performance(result: Evaluation) -> Picture | None:
     caption = f"{metric} for {ENDPOINT_NAMES[result.endpoint]}, with 95% intervals"
     if (result.ranking["family_size"] > 1).any():
         caption += " that are corrected for the number of methods"
-    caption += f". Dashed: chance.{hollow(rows)}"
+    caption += f". Dashed: chance.{hollow_note(rows)}"
     if (result.headline["protocol"] == "nested-cv").any():
         caption += f" Models are cross-validated in {keys[0][0]}."
     numbers = pd.DataFrame(
@@ -146,9 +145,11 @@ def _performance(result: Evaluation) -> Picture | None:
     return Picture("Overview", figure, caption, numbers, points)
 
 
-def _part(result: Evaluation, cohort: str, endpoint: str, methods: list[str]) -> pd.DataFrame:
+def _overview_rows(
+    result: Evaluation, cohort: str, endpoint: str, methods: list[str]
+) -> pd.DataFrame:
     rows = _in_order(with_verdicts(result, cohort, endpoint), methods)
-    pairs = of(result.differences, cohort, endpoint)
+    pairs = rows_of(result.differences, cohort, endpoint)
     verdicts = {
         f"Against {name}": rows["method"].map(against(pairs, m).set_index("method_a")["verdict"])
         for m, name in BENCHMARKS.items()
@@ -165,12 +166,12 @@ def _pools(result: Evaluation, metric: str, methods: list[str]) -> Iterator[pd.D
         yield rows.assign(group=name, cohort=name, derived_here=False)
 
 
-def _ratios(result: Evaluation) -> Picture | None:
+def _added_value_overview(result: Evaluation) -> Picture | None:
     methods, table = overview_methods(result), result.added_value.dropna(subset="ratio")
     table = table.assign(estimate=table["ratio"], low=table["ratio_low"], high=table["ratio_high"])
     parts = [
-        _in_order(of(table, *key), methods).assign(group=group_name(result, *key))
-        for key in judged(result)
+        _in_order(rows_of(table, *key), methods).assign(group=group_name(result, *key))
+        for key in cohort_endpoints(result)
     ]
     parts += _pools(result, ADDED_VALUE, methods)
     if not (parts := [part for part in parts if len(part)]):
@@ -180,7 +181,7 @@ def _ratios(result: Evaluation) -> Picture | None:
     figure = column_forest(rows, f"{ratio} per SD", 1, Featured.of(result).colours)
     caption = (
         f"{ratio} per standard deviation of each score, given {baseline_name(result)}, with the "
-        f"95% intervals that the verdicts rest on. Dashed: no added value.{hollow(rows)}"
+        f"95% intervals that the verdicts rest on. Dashed: no added value.{hollow_note(rows)}"
     )
     numbers = rows[["cohort", "method", "estimate", "low", "high", "n", "verdict"]]
     return Picture("Overview", figure, caption, numbers)
@@ -205,12 +206,12 @@ _POOLED = (
 
 
 def performance(result: Evaluation) -> Section:
-    blocks = _cohorts(result, list(judged(result)))
+    blocks = _cohorts(result, list(cohort_endpoints(result)))
     return Section("Every method", blocks, "the ranking in each cohort, and all metrics")
 
 
 def subgroups(result: Evaluation) -> Section:
-    blocks = _cohorts(result, list(judged(result, subgroups=True)))
+    blocks = _cohorts(result, list(cohort_endpoints(result, subgroups=True)))
     intro = Text(
         "The same held-out scores, judged within each subgroup. Models were not refitted. "
         "Verdicts and their intervals are also corrected for the number of subgroups."
@@ -222,17 +223,19 @@ def subgroups(result: Evaluation) -> Section:
 def _cohorts(result: Evaluation, keys: list[tuple[str, str]]) -> list[Block]:
     """The figures first, so that they stand side by side."""
     featured = Featured.of(result)
-    blocks = [block for key in keys for block in _blocks(result, *key, featured)]
+    blocks = [block for key in keys for block in _cohort_blocks(result, *key, featured)]
     return sorted(blocks, key=lambda block: not isinstance(block, Picture))
 
 
-def _blocks(result: Evaluation, cohort: str, endpoint: str, featured: Featured) -> Iterator[Block]:
+def _cohort_blocks(
+    result: Evaluation, cohort: str, endpoint: str, featured: Featured
+) -> Iterator[Block]:
     every = with_verdicts(result, cohort, endpoint)
     every = every.sort_values(["derived_here", "estimate"], ascending=[True, False])
     if (rows := every[~every["method"].isin(list(featured.models))]).empty:
         return
     metric, title = METRIC_LABELS[rows["metric"].iloc[0]], heading(result, cohort, endpoint)
-    ranking = of(result.ranking, cohort, endpoint).set_index("method")
+    ranking = rows_of(result.ranking, cohort, endpoint).set_index("method")
     table = pd.DataFrame(
         {
             "Method": rows["method"],
@@ -251,11 +254,11 @@ def _blocks(result: Evaluation, cohort: str, endpoint: str, featured: Featured) 
         grouped = rows.assign(group=group_name(result, cohort, endpoint))
         figure = column_forest(grouped, metric, 0.5, featured.colours)
         drawn = rows[["method", "metric", "estimate", "low", "high", "n", "derived_here"]]
-        name, caption = f"Forest plot, {cohort}, {endpoint}", f"{title}.{hollow(rows)}"
+        name, caption = f"Forest plot, {cohort}, {endpoint}", f"{title}.{hollow_note(rows)}"
         yield Picture(name, figure, caption, table.iloc[:, :3], drawn)
     yield Heading(title)
     yield TableBlock(table, _CORRECTED if (ranking["family_size"] > 1).any() else "")
-    metrics = metric_table(of(result.metrics, cohort, endpoint), every["method"])
+    metrics = metric_table(rows_of(result.metrics, cohort, endpoint), every["method"])
     yield TableBlock(metrics, "All metrics, with uncorrected intervals", folded=True)
 
 
@@ -291,8 +294,8 @@ def _pooled_table(rows: pd.DataFrame, null: float) -> pd.DataFrame:
         }
     )
     if rows["tau2"].notna().any():
-        beside = rows.assign(low=rows["random_low"], high=rows["random_high"])
-        table["For other cohorts (random effects)"] = beside.apply(
+        random_effects = rows.assign(low=rows["random_low"], high=rows["random_high"])
+        table["For other cohorts (random effects)"] = random_effects.apply(
             interval, axis=1, value="random_estimate"
         )
         table["I²"] = rows["i2"].map("{:.0%}".format, na_action="ignore")
@@ -323,15 +326,15 @@ def _pooled_picture(
 def paired(result: Evaluation) -> Section:
     subject = Featured.of(result).subject
     blocks: list[Block] = []
-    for cohort, endpoint in judged(result):
-        pairs = of(result.differences, cohort, endpoint)
+    for cohort, endpoint in cohort_endpoints(result):
+        pairs = rows_of(result.differences, cohort, endpoint)
         if pairs.empty:
             continue
         blocks.append(Heading(heading(result, cohort, endpoint)))
         rivals = {m: against(pairs, m) for m in (*BENCHMARKS, *BASELINES, subject or "")}
         for at, method in enumerate(method for method, rows in rivals.items() if len(rows)):
             caption = f"Every method against {method}"
-            blocks.append(TableBlock(_table(rivals[method]), caption, folded=at > 0))
+            blocks.append(TableBlock(_differences_table(rivals[method]), caption, folded=at > 0))
     intro = Text(
         "Each pair is compared on the patients that both can score. Intervals, adjusted p-values "
         "and verdicts are corrected for the pair's family: your methods against a marker, the "
@@ -343,8 +346,8 @@ def paired(result: Evaluation) -> Section:
     return Section("Paired differences", [intro, *blocks] if blocks else [], gist)
 
 
-def _table(rows: pd.DataFrame) -> pd.DataFrame:
-    open_rows = rows[~rows["distinguishable"]]
+def _differences_table(rows: pd.DataFrame) -> pd.DataFrame:
+    undecided = rows[~rows["distinguishable"]]
     metric = METRIC_LABELS[rows["metric"].iloc[0]]
     return pd.DataFrame(
         {
@@ -354,9 +357,9 @@ def _table(rows: pd.DataFrame) -> pd.DataFrame:
             "p": rows["p_value"].map(p_value),
             "Adjusted p": rows["p_adjusted"].map(p_value),
             "Verdict": rows["verdict"],
-            "Detectable": open_rows["detectable"].map("{:.2f}".format, na_action="ignore"),
+            "Detectable": undecided["detectable"].map("{:.2f}".format, na_action="ignore"),
             **{
-                f"Patients for {gain:.2f}": open_rows[name].dropna().map("{:,.0f}".format)
+                f"Patients for {gain:.2f}": undecided[name].dropna().map("{:,.0f}".format)
                 for name, gain in PLANNED.items()
             },
         },
@@ -369,7 +372,9 @@ def permutations(result: Evaluation) -> Section:
     null = metrics[metrics["metric"].str.startswith("null_")]
     if null.empty:
         return Section("Permutations")
-    observed = of(result.headline, *next(judged(result))).set_index("method")["estimate"]
+    observed = rows_of(result.headline, *next(cohort_endpoints(result))).set_index("method")[
+        "estimate"
+    ]
     table = pd.DataFrame(
         {
             "Real outcomes": observed[null.index].map("{:.2f}".format),
@@ -386,7 +391,7 @@ def permutations(result: Evaluation) -> Section:
     return Section("Permutations", blocks, "each method on shuffled outcomes")
 
 
-_INTRODUCTION = (
+_ADDED_VALUE_INTRODUCTION = (
     "Does a score tell more than the baseline does? Each ratio is per standard deviation of the "
     "score as it was defined, on the patients who have every value of the baseline. Intervals and "
     "verdicts are corrected for the number of scores, yours apart from the built-in ones."
@@ -402,13 +407,17 @@ def added_value(result: Evaluation) -> Section:
     blocks: list[Block] = []
     for key, rows in result.added_value.groupby(["cohort", "endpoint"], sort=False):
         cohort, endpoint = map(str, key)
-        blocks += [Heading(heading(result, cohort, endpoint)), *_tables(result, rows)]
-    text = Text(_INTRODUCTION if result.baseline.asked else _INTRODUCTION + _OWN_INPUTS)
+        blocks += [Heading(heading(result, cohort, endpoint)), *_added_value_tables(result, rows)]
+    text = Text(
+        _ADDED_VALUE_INTRODUCTION
+        if result.baseline.asked
+        else _ADDED_VALUE_INTRODUCTION + _OWN_INPUTS
+    )
     gist = f"each score's {ratio_name(result.endpoint)}, given {baseline_name(result)}"
     return Section("Added value", [text, *blocks] if blocks else [], gist)
 
 
-def _tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[TableBlock]:
+def _added_value_tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[TableBlock]:
     cohort, endpoint, metric = rows[["cohort", "endpoint", "metric"]].iloc[0]
     ratios = rows.assign(low=rows["ratio_low"], high=rows["ratio_high"])
     tests = {
@@ -429,7 +438,7 @@ def _tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[TableBlock]:
         yield TableBlock(pd.DataFrame(gains), _GAIN.format(METRIC_LABELS[metric]))
 
 
-_KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {
+_CURVE_KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {
     "ROC curves": (roc, ["roc_auc", "sensitivity", "specificity"], "Dashed: chance."),
     "Precision-recall curves": (precision_recall, ["pr_auc"], "Dashed: the response rate."),
     "Calibration": (
@@ -443,21 +452,23 @@ _KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {
 def response_curves(result: Evaluation) -> Section:
     featured = Featured.of(result)
     blocks: list[Block] = []
-    for cohort, endpoint in judged(result):
-        if endpoint == "response" and (pictures := list(_pictures(result, cohort, featured))):
+    for cohort, endpoint in cohort_endpoints(result):
+        if endpoint == "response" and (
+            pictures := list(_response_pictures(result, cohort, featured))
+        ):
             blocks += [Heading(heading(result, cohort, endpoint)), *pictures]
     if blocks:
         blocks.insert(0, Text("Curves are of held-out scores, ranked within their fold."))
     return Section("ROC and calibration", blocks, "with precision-recall curves")
 
 
-def _pictures(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Picture]:
-    predictions = of(result.predictions, cohort, "response").set_index("method")
-    metrics = of(result.metrics, cohort, "response").dropna(subset="estimate")
-    for name, (draw, shown, caption) in _KINDS.items():
+def _response_pictures(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Picture]:
+    predictions = rows_of(result.predictions, cohort, "response").set_index("method")
+    metrics = rows_of(result.metrics, cohort, "response").dropna(subset="estimate")
+    for name, (draw, shown, caption) in _CURVE_KINDS.items():
         rows = metrics[metrics["metric"] == shown[0]].set_index("method")
         methods = [method for method in featured.drawn if method in rows.index]
-        if not methods or (draw is calibration and set(methods).isdisjoint(featured.closely)):
+        if not methods or (draw is calibration and set(methods).isdisjoint(featured.in_detail)):
             continue
         figure = new_figure(COLUMN, COLUMN)
         drawn = predictions.loc[methods].reset_index()
@@ -470,16 +481,16 @@ def _pictures(result: Evaluation, cohort: str, featured: Featured) -> Iterator[P
         numbers = metric_table(metrics[metrics["metric"].isin(shown)], methods)
         lines = points(ax, "method")
         yield Picture(f"{name}, {cohort}", figure, f"{name}. {caption}", numbers, lines)
-    probable = set(metrics.loc[metrics["metric"] == "brier", "method"])
-    mine = [m for m in featured.leading if m in featured.own and m not in probable]
+    with_probabilities = set(metrics.loc[metrics["metric"] == "brier", "method"])
+    mine = [m for m in featured.leading if m in featured.own and m not in with_probabilities]
     scored = result.scored[cohort, "response"]
     tables = [scored[m].one_per_patient().table().assign(method=m) for m in mine if m in scored]
     if tables:
-        yield _fifths(pd.concat(tables, ignore_index=True), cohort, featured)
+        yield _response_by_fifth(pd.concat(tables, ignore_index=True), cohort, featured)
 
 
-def _fifths(predictions: pd.DataFrame, cohort: str, featured: Featured) -> Picture:
-    """What stands in for calibration, where a score is no probability."""
+def _response_by_fifth(predictions: pd.DataFrame, cohort: str, featured: Featured) -> Picture:
+    """The response rate in each fifth of a score, for scores that have no calibration curve."""
     rows = predictions[predictions["repeat"] == 1]
     fifth = np.ceil(5 * rows["quantile"]).astype(int).rename("fifth")
     counts = rows.groupby(["method", fifth])["outcome"].agg(responders="sum", patients="size")
@@ -497,7 +508,7 @@ def _fifths(predictions: pd.DataFrame, cohort: str, featured: Featured) -> Pictu
     return Picture(f"Response by fifth, {cohort}", figure, caption, numbers)
 
 
-_LISTED = (0.1, 0.2, 0.3, 0.4, 0.5)
+_TABULATED_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
 _NET_BENEFIT = (
     "Net benefit counts responders treated per patient, less non-responders treated, weighted by "
     "the odds of the threshold. A method helps where its curve is above both treating all and "
@@ -509,19 +520,20 @@ _NET_BENEFIT = (
 
 def decisions(result: Evaluation) -> Section:
     featured = Featured.of(result)
-    pictures = [each for cohort in result.patients for each in _curves(result, cohort, featured)]
+    pictures = [
+        each for cohort in result.patients for each in _decision_pictures(result, cohort, featured)
+    ]
     blocks: list[Block] = [Text(_NET_BENEFIT), *pictures] if pictures else []
     return Section("Decision curves", blocks, "whether a method helps to choose whom to treat")
 
 
-def _curves(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Picture]:
+def _decision_pictures(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Picture]:
     rows = called(result, cohort)
     scored = set(rows["method"])
     methods: list[str] = []
     baseline = [name for name in BASELINES if name in scored][:1]
-    for name in dict.fromkeys(
-        [*(featured.gain or [*featured.closely, *baseline]), *featured.markers]
-    ):
+    candidates = featured.gain or [*featured.in_detail, *baseline]
+    for name in dict.fromkeys([*candidates, *featured.markers]):
         if name in scored and on_shared_samples(rows, [*methods, name])["outcome"].nunique() == 2:
             methods.append(name)
     if not methods:
@@ -532,7 +544,7 @@ def _curves(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Pic
     caption = (
         f"{cohort}, on the {table['n'].iloc[0]} held-out patients that all of these can score."
     )
-    some = table[table["threshold"].isin(_LISTED)]
+    some = table[table["threshold"].isin(_TABULATED_THRESHOLDS)]
     numbers = some.pivot(index="method", columns="threshold", values="net_benefit").loc[methods]
     numbers = numbers.map("{:.3f}".format).rename(columns="At {}".format).rename_axis("Method")
     yield Picture(f"Decision curves, {cohort}", figure, caption, numbers.reset_index(), table)
@@ -541,11 +553,11 @@ def _curves(result: Evaluation, cohort: str, featured: Featured) -> Iterator[Pic
 def survival_curves(result: Evaluation) -> Section:
     featured = Featured.of(result)
     blocks: list[Block] = []
-    for cohort, endpoint in judged(result):
-        followed = {m: follow_up(result, cohort, endpoint, m) for m in featured.closely}
+    for cohort, endpoint in cohort_endpoints(result):
+        rows_by_method = {m: follow_up(result, cohort, endpoint, m) for m in featured.in_detail}
         pictures = [
-            _picture(result, cohort, endpoint, method, rows, featured.colours[method])
-            for method, rows in followed.items()
+            _survival_picture(result, cohort, endpoint, method, rows, featured.colours[method])
+            for method, rows in rows_by_method.items()
             if len(rows)
         ]
         if pictures:
@@ -561,7 +573,7 @@ def survival_curves(result: Evaluation) -> Section:
 
 
 def survival_endpoint(result: Evaluation, cohort: str, endpoint: str) -> str:
-    """For response, the first that the cohort has."""
+    """The endpoint of the curves. For response, it is the cohort's first survival endpoint."""
     if endpoint != "response":
         return endpoint
     return next((e for e in SURVIVAL_ENDPOINTS if len(_times(result.everyone[cohort], e))), "os")
@@ -570,7 +582,9 @@ def survival_endpoint(result: Evaluation, cohort: str, endpoint: str) -> str:
 def follow_up(result: Evaluation, cohort: str, endpoint: str, method: str) -> pd.DataFrame:
     """A row per patient with a call and survival: `call`, `time`, `event`, and whether `judged`."""
     columns = ["sample", "call"]
-    held_out = of(result.predictions, cohort, endpoint).query("method == @method and repeat == 1")
+    held_out = rows_of(result.predictions, cohort, endpoint).query(
+        "method == @method and repeat == 1"
+    )
     parts = [held_out[columns].assign(judged=True)]
     if len(more := result.unjudged.query("cohort == @cohort and method == @method")):
         parts.append(more[columns].assign(judged=False))
@@ -587,15 +601,15 @@ def _times(obs: pd.DataFrame, endpoint: str) -> pd.DataFrame:
     return columns.set_axis(["time", "event"], axis=1).dropna().astype(float)
 
 
-def _picture(
+def _survival_picture(
     result: Evaluation, cohort: str, endpoint: str, method: str, rows: pd.DataFrame, ink: str
 ) -> Picture:
-    how = of(result.headline, cohort, endpoint).set_index("method").loc[method]
+    how = rows_of(result.headline, cohort, endpoint).set_index("method").loc[method]
     is_response = endpoint == "response"
     scored = result.scored[cohort, endpoint][method]
     if scored.turned and not is_response:
         rows = rows.assign(call=1 - rows["call"])
-    ratio, p = _contrast(rows, scored.call_inflation)
+    ratio, p = _hazard_ratio_and_p(rows, scored.call_inflation)
     names = ["Unlikely", "Likely"] if is_response else ["Low score", "High score"]
     groups = pd.Categorical.from_codes(rows["call"].astype(int), names)
     shown = survival_endpoint(result, cohort, endpoint)
@@ -611,7 +625,7 @@ def _picture(
         ax=figure.subplots(),
     )
     test = (ratio or "not estimable") + (f", log-rank {p_equals(p)}" if pd.notna(p) else "")
-    # The figure and its table are exported alone, so they say this themselves.
+    # The figure and its table are also exported alone, so each must state the correction.
     corrected = (
         ["Interval and p corrected for cross-validation"] if scored.call_inflation > 1 else []
     )
@@ -637,10 +651,10 @@ def _picture(
     return Picture(name, figure, caption, numbers, points(ax, "group"))
 
 
-def _contrast(rows: pd.DataFrame, inflation: float) -> tuple[str, float]:
+def _hazard_ratio_and_p(rows: pd.DataFrame, inflation: float) -> tuple[str, float]:
     """The hazard ratio with its interval, and the log-rank p-value."""
     call, time, event = rows[["call", "time", "event"]].to_numpy().T
-    p = 2 * ndtr(ndtri(log_rank(time, event, call, _clusters(rows)) / 2) / inflation)
+    p = inflated_p_value(log_rank(time, event, call, _clusters(rows)), inflation)
     if not (event.any() and np.ptp(call) and (estimate := log_hazard_ratio(call, time, event))):
         return "", p
     limits = replace(estimate, count=event.sum()).interval(rows["cluster"], inflation)

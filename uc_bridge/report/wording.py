@@ -44,8 +44,9 @@ def limits(row: Any, null: float | None = None, *, sign: str = "") -> str:
     """A limit gets more digits where rounding would hide on which side of `null` it lies."""
 
     def text(limit: float) -> str:
-        near = null is not None and limit != null
-        digits = next((n for n in (2, 3) if not (near and round(limit, n) == null)), 4)
+        digits = 2
+        while digits < 4 and limit != null and round(limit, digits) == null:
+            digits += 1
         return f"{limit:{sign}z.{digits}f}"
 
     return f"{text(row['low'])} to {text(row['high'])}"
@@ -56,7 +57,7 @@ def ratio_name(endpoint: str) -> str:
 
 
 def baseline_name(result: Evaluation, cohorts: Iterable[str] = ()) -> str:
-    """Its columns in words, as these cohorts have them."""
+    """The baseline's columns in words, limited to those that these cohorts have."""
     baseline = result.baseline
     used = {result.designs[cohort].columns for cohort in cohorts if cohort in result.designs}
     if len(used) > 1:
@@ -77,7 +78,7 @@ def p_value(p: float) -> str:
 
 
 def p_equals(p: float) -> str:
-    return f"p {'' if p < 0.001 else '= '}{p_value(p)}"
+    return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def named(names: Iterable[str], limit: int = 3) -> str:
@@ -92,14 +93,14 @@ def listed(names: Iterable[str], limit: int = 8, *, last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
 
 
-def of(table: pd.DataFrame, cohort: str, endpoint: str) -> pd.DataFrame:
+def rows_of(table: pd.DataFrame, cohort: str, endpoint: str) -> pd.DataFrame:
     return table[(table["cohort"] == cohort) & (table["endpoint"] == endpoint)]
 
 
 def with_verdicts(result: Evaluation, cohort: str, endpoint: str) -> pd.DataFrame:
     """A cohort's headline rows. A ranked method has its `verdict`, and the interval behind it."""
-    rows = of(result.headline, cohort, endpoint).dropna(subset="estimate")
-    ranking = of(result.ranking, cohort, endpoint).set_index("method")
+    rows = rows_of(result.headline, cohort, endpoint).dropna(subset="estimate")
+    ranking = rows_of(result.ranking, cohort, endpoint).set_index("method")
     corrected = {
         end: rows["method"].map(ranking[end]).astype(float).fillna(rows[end])
         for end in ("low", "high")
@@ -107,7 +108,7 @@ def with_verdicts(result: Evaluation, cohort: str, endpoint: str) -> pd.DataFram
     return rows.assign(**corrected, verdict=rows["method"].map(ranking["verdict"]))
 
 
-def judged(result: Evaluation, *, subgroups: bool = False) -> Iterator[tuple[str, str]]:
+def cohort_endpoints(result: Evaluation, *, subgroups: bool = False) -> Iterator[tuple[str, str]]:
     """Each cohort and endpoint in the tables: the whole cohorts, or else their subgroups."""
     for cohort, endpoint in result.metrics[["cohort", "endpoint"]].drop_duplicates().to_numpy():
         if (cohort not in result.patients) == subgroups:
@@ -115,7 +116,7 @@ def judged(result: Evaluation, *, subgroups: bool = False) -> Iterator[tuple[str
 
 
 def heading(result: Evaluation, cohort: str, endpoint: str) -> str:
-    external = (of(result.metrics, cohort, endpoint)["protocol"] == "external").any()
+    external = (rows_of(result.metrics, cohort, endpoint)["protocol"] == "external").any()
     how = "scored by models fitted elsewhere" if external else "cross-validated"
     return f"{cohort}: {ENDPOINT_NAMES[endpoint]}, {how}"
 
@@ -145,19 +146,22 @@ BASELINES = (BASELINE, REDUCED_BASELINE)
 _INKS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9")
 _MARKER_INKS = {"tmb": "#000000", "pdl1": "#CC79A7"}
 _BASELINE_INK = "#882255"
-_LEAST = 3
+_MIN_LEADING = 3
 
 
 @dataclass(frozen=True)
 class Featured:
-    """Chosen once, by the first cohort that ranks them, so that the others are a fair test."""
+    """The methods that a report draws and names.
+
+    They are chosen by the first cohort that ranks them, so that the other cohorts are a fair test.
+    """
 
     own: list[str]
-    """All that the user brought, the best first."""
+    """The user's own methods, the best first."""
     leading: list[str]
     """The user's best, then the best built-in methods."""
     markers: list[str]
-    """What they are held against: TMB and PD-L1."""
+    """The benchmarks that they are compared with: TMB and PD-L1."""
     subject: str | None
     """What the answer is about."""
     models: dict[str, str | None]
@@ -165,7 +169,9 @@ class Featured:
 
     @classmethod
     def of(cls, result: Evaluation) -> Self:
-        ranked = [m for key in judged(result) for m in of(result.ranking, *key)["method"]]
+        ranked = [
+            m for key in cohort_endpoints(result) for m in rows_of(result.ranking, *key)["method"]
+        ]
         scored = result.headline.dropna(subset="estimate")["method"].tolist()
         if result.baseline.asked:
             by_test = result.added_value["method"]
@@ -181,7 +187,7 @@ class Featured:
         own = [method for method in order if not is_built_in(method)]
         leading = [m for m in own if m in scored][: len(_INKS) - 1]
         rest = [m for m in order if m in scored and m not in (*own, *markers)]
-        leading += rest[: max(_LEAST - len(leading), 1)]
+        leading += rest[: max(_MIN_LEADING - len(leading), 1)]
         subject = next((m for m in (*leading, *ranked) if m in ranked), None)
         return cls(own, leading, markers, subject, models)
 
@@ -190,8 +196,8 @@ class Featured:
         return [*self.leading, *self.markers]
 
     @property
-    def closely(self) -> list[str]:
-        """Those that get a figure or a model each: the user's, and the best other one."""
+    def in_detail(self) -> list[str]:
+        """The methods that get figures of their own: the user's, and the best other one."""
         mine = [method for method in self.leading if method in self.own]
         chosen = self.leading[: len(mine) + 1]
         return chosen or self.markers

@@ -132,7 +132,7 @@ class DesignMatrix:
     dropped: NDArray[np.intp] | None
     """The columns, from 1, that the reduced design lacks."""
     formula: dict[str, Any]
-    """The same for DESeq2, whose rules for outliers and empty groups read a formula's factors."""
+    """The design as a formula, since DESeq2's rules for outliers and empty groups need factors."""
     has_interaction: bool
     record: dict[str, Any]
 
@@ -254,8 +254,12 @@ def _variable(cohort: AnnData, column: pd.Series, compared: list[Any] | None, at
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     column = column if is_categorical else column.infer_objects()
     levels = list(pd.Categorical(column).remove_unused_categories().categories)
-    # A contrast says which it is: it names two levels, or asks for the change per unit.
-    is_number = not (is_category if compared is None else is_declared_category)(cohort, column)
+    # A tested column needs no declaration: its contrast names two levels for a category, and none
+    # for a number.
+    if compared is None:
+        is_number = not is_category(cohort, column)
+    else:
+        is_number = not is_declared_category(cohort, column)
     if compared == [] and not is_number:
         raise InputError(
             f"Column '{column.name}' holds the groups {some(column)}. "

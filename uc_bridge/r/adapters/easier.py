@@ -58,7 +58,7 @@ def files(parts: Iterable[str]) -> dict[str, Path]:
 
 
 def digests() -> tuple[str, ...]:
-    """Of the downloaded resources, which a refresh can change under the same package version."""
+    """Checksums of the downloaded resources, which can change within one package version."""
     return tuple(sha256(path) for path in files(PARTS).values() if path.is_file())
 
 
@@ -121,7 +121,7 @@ def source_symbols(cohort: AnnData) -> pd.Index:
     source = pd.Index(cohort.var.get("source_id", names).astype(str))
     if (source == names).mean() < 0.5:
         return names
-    # What was mended stays mended: IDs, letter case, and dates such as Sep-02.
+    # Names that the import corrected are kept: IDs, letter case, and dates such as Sep-02.
     is_symbol = source.str.fullmatch(r"(?!ENSG\d|[A-Za-z][a-z]{2}-\d)[A-Za-z][\w.-]*")
     is_free = ~source.duplicated(keep=False) & ~source.isin(names)
     return source.where(is_symbol & is_free & (source.str.upper() != names.str.upper()), names)

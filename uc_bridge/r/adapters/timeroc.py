@@ -151,6 +151,7 @@ def time_roc(
         points = np.column_stack([possible.repeat(len(fit["true_positive"])), *rates])
         curves = pd.DataFrame(points, columns=_CURVE_COLUMNS)
     table = found.loc[wanted].rename_axis("horizon").reset_index()
+    # Deliberately timeROC's own interval. `tl.time_auc` gives the one from `stats`.
     half = NormalDist().inv_cdf(0.975) * table["se"]
     table["low"], table["high"] = (table["auc"] - half).clip(0), (table["auc"] + half).clip(0, 1)
     table["note"] = [obstacles[at] or "" for at in wanted]

@@ -99,6 +99,17 @@ def test_a_burden_in_another_unit_is_scaled_and_marked(cohorts):
     np.testing.assert_allclose(medians, a.obs["tmb"].median())
 
 
+def test_a_declared_unit_that_the_medians_contradict_is_not_stacked(cohorts):
+    a, b = cohorts
+    b.obs["tmb"] *= 38
+    assert info(a).field_units["tmb"] == info(b).field_units["tmb"]
+    merged = ucb.merge({"a": a, "b": b})
+    medians = merged.obs.groupby("cohort", observed=True)["tmb"].median()
+    np.testing.assert_allclose(medians, a.obs["tmb"].median())
+    np.testing.assert_allclose(merged.obs["tmb_as_given"][a.n_obs :], b.obs["tmb"])
+    assert info(merged).field_units["tmb"] == "relative"
+
+
 def test_other_numbers_under_one_name_are_not_stacked(cohorts):
     a, b = cohorts
     a.obs["time"], b.obs["time"], a.obs["cohort"] = 1.0, 30.0, "arm 1"

@@ -14,8 +14,8 @@ from uc_bridge.models import Method, Needs, stored
 from uc_bridge.models.base import Reads
 from uc_bridge.models.logitda import published_model
 from uc_bridge.models.risk import WEIGHTS
+from uc_bridge.pp.scales import NeedsReference
 from uc_bridge.pp.units import per_million
-from uc_bridge.saved.alignment import NeedsReference
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRAINING, NEW = simulated(), simulated(30, seed=1)

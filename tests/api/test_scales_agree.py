@@ -7,8 +7,8 @@ import uc_bridge as ucb
 from tests.saved.cohorts import recorded, simulated, z_scored
 from uc_bridge.cohort import info
 from uc_bridge.models.registry import registry
+from uc_bridge.pp.scales import NeedsReference
 from uc_bridge.pp.units import per_million
-from uc_bridge.saved.alignment import NeedsReference
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GENES = 40

@@ -23,8 +23,8 @@ from uc_bridge.evaluate.added_value import BaselineDesign
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
 from uc_bridge.evaluate.splits import ValidationScheme, shared_patients
 from uc_bridge.models.base import Needs
-from uc_bridge.pp.merge import CORRECTIONS
 from uc_bridge.pp.overlap import Overlap, overlap
+from uc_bridge.pp.scales import CORRECTIONS
 from uc_bridge.pp.specimens import cohort_cancers
 
 _Z_SCORED_INPUT = (

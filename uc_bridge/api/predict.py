@@ -5,15 +5,16 @@ from numbers import Real
 from pathlib import Path
 
 import pandas as pd
+from anndata import AnnData
 
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load, whole
 from uc_bridge.errors import InputError, option
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.models.base import Method, scoring
+from uc_bridge.models.base import Method
 from uc_bridge.runtime.output import save_table
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import open_model, predicted
-from uc_bridge.saved.shap import Explanation, attribute
+from uc_bridge.saved.shap import Explanation, Subject, attribute, explain_prediction
 
 
 def predict(
@@ -107,22 +108,15 @@ def predict(
         raise InputError("`predict` takes the cohort first, then a model from `ucb.train`.")
     check_coverage(min_coverage)
     top = whole("top", top, 0)
-    is_share = isinstance(response_rate, Real) and 0 < float(response_rate) < 1
-    if response_rate is not None and not is_share:
-        raise InputError(
-            f"The response rate is {response_rate!r}. Give a share between 0 and 1, such as "
-            f"{option('response_rate', 0.3)} for 30%."
-        )
+    _check_response_rate(response_rate)
     if output is not None:
         check_not_an_input(Path(output), (cohort, model, reference))
     model = open_model(model)
-    new, scaler = load(cohort), None if reference is None else load(reference)
-    prediction = predicted(new, model, scaler, min_coverage, response_rate)
-    opened, _, scored, table = prediction
-    inputs, why = opened.inputs, None
-    has_features = inputs.genes or inputs.fields or inputs.blocks
-    if (top or pages is not None) and has_features and table["score"].notna().any():
-        why = attribute(opened.method, scored, inputs)
+    prediction = predicted(load(cohort), model, _loaded(reference), min_coverage, response_rate)
+    table, why = prediction.table, None
+    if top or pages is not None:
+        why = explain_prediction(prediction)
+    if why is not None:
         table["top_features"] = table["sample"].map(why.largest(top)).fillna("")
     if pages is not None:
         # Figures' libraries take long to load, and a plain prediction needs none.
@@ -188,14 +182,9 @@ def shap_values(
     """
     n_background = whole("n_background", n_background, 1)
     max_features = None if max_features is None else whole("max_features", max_features, 1)
-    new, others = load(cohort), None if background is None else load(background)
+    new, others = load(cohort), _loaded(background)
     if isinstance(method, Model | str | Path):
-        scaler = None if reference is None else load(reference)
-        model, _, scored, _ = predicted(new, method, scaler)
-        # The ready model converts each cohort by itself. The others keep the first one's unit.
-        again = method if model.is_published and model.inputs.optional_genes else model
-        compared = None if others is None else predicted(others, again, scaler).scored
-        method, inputs = model.method, model.inputs
+        subject = Subject.of_model(method, new, others, _loaded(reference))
     elif not isinstance(method, Method) or not hasattr(method, "threshold_"):
         raise InputError(
             f"{method!r} is not a fitted method. Fit one first, as in "
@@ -204,15 +193,24 @@ def shap_values(
     elif reference is not None:
         raise InputError(f"{option('reference')} is for a model from `train`. Leave it out.")
     else:
-        scored, inputs = scoring(method, new), None
-        compared = None if others is None else scoring(method, others)
+        subject = Subject.of_method(method, new, others)
     return attribute(
-        method,
-        scored,
-        inputs,
-        background=compared,
+        subject,
         interactions=interactions,
         max_features=max_features,
         n_background=n_background,
         seed=seed,
     )
+
+
+def _loaded(source: CohortSource | None) -> AnnData | None:
+    return None if source is None else load(source)
+
+
+def _check_response_rate(rate: float | None) -> None:
+    is_share = isinstance(rate, Real) and 0 < float(rate) < 1
+    if rate is not None and not is_share:
+        raise InputError(
+            f"The response rate is {rate!r}. Give a share between 0 and 1, such as "
+            f"{option('response_rate', 0.3)} for 30%."
+        )

@@ -18,7 +18,7 @@ from uc_bridge.io.scores import is_predictions
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
-from uc_bridge.saved.alignment import NeedsReference
+from uc_bridge.pp.scales import NeedsReference
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import predicted, seen_in_training
 

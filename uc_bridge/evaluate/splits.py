@@ -26,13 +26,12 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate.fitting import Split, restrict
-from uc_bridge.evaluate.harmonise import drop_unshared_fields, harmonise
 from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models.base import Needs, name_order
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.pp.overlap import Overlap, overlap
-from uc_bridge.pp.scales import PANEL, best_scale
+from uc_bridge.pp.scales import PANEL, best_scale, drop_unshared_fields, harmonise
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 

@@ -15,41 +15,29 @@ from uc_bridge.cohort import (
     IDENTITY_FIELDS,
     MEMBER_COLUMN,
     POSSIBLE_PATIENT,
-    RELATIVE,
     Floats,
     fold_groups,
-    info,
     joined_labels,
     library_sizes,
     numeric,
     patients,
 )
-from uc_bridge.errors import InputError, option, some
+from uc_bridge.errors import InputError, some
 from uc_bridge.pp.overlap import overlap
 from uc_bridge.pp.quantiles import Quantiles
-from uc_bridge.pp.scales import MIN_TO_STANDARDISE, SharedGenes, moments, standardise, varies
+from uc_bridge.pp.scales import (
+    CORRECTIONS,
+    SharedGenes,
+    check_correction,
+    correction_notes,
+    merge_burden,
+    moments,
+    standardise,
+    varies,
+)
 from uc_bridge.runtime.storable import storable_column
 
-
-def combat(batches: Sequence[Floats]) -> Floats:
-    """Parametric ComBat with no covariates, stacked. Every gene must vary in every batch.
-
-    A gap counts as the gene's mean in its batch, and is a gap again afterwards.
-    """
-    import scanpy
-
-    filled = np.vstack([np.where(np.isnan(x), moments(x)[0], x) for x in batches])
-    labels = np.repeat(np.arange(len(batches)), [len(x) for x in batches]).astype(str)
-    obs = pd.DataFrame({"batch": pd.Categorical(labels)}).rename(index=str)
-    corrected = scanpy.pp.combat(AnnData(filled, obs=obs), "batch", inplace=False)
-    return np.where(np.isnan(np.vstack(batches)), np.nan, corrected)
-
-
-CORRECTIONS = {
-    "scale": "z-scoring each cohort by itself",
-    "quantile": "quantile normalisation",
-    "combat": "ComBat",
-}
+_ADDED = (MEMBER_COLUMN, "source_sample", "library_size")
 
 
 def merged_expression(
@@ -60,7 +48,7 @@ def merged_expression(
         raise InputError(f"Unknown method '{method}'. Choose one of {', '.join(CORRECTIONS)}.")
     shared = SharedGenes.of(list(cohorts.values()))
     genes, matrices, scales = shared.genes, shared.matrices, shared.scales
-    _check(cohorts, scales, method)
+    check_correction(cohorts, scales, method)
     for (name, cohort), scale in zip(cohorts.items(), scales, strict=True):
         log.append(
             f"'{name}': {cohort.n_obs:,} samples as {scale}; {len(genes):,} of its "
@@ -77,11 +65,7 @@ def merged_expression(
             f"The cohorts share {len(genes)} usable genes ({examples}). "
             "Import each with gene symbols, or leave out the one that differs."
         )
-    if why := shared.difference():
-        log.append(f"The cohorts are not on one scale: {why}.")
-        if method == "quantile":
-            remedy = " or ".join(option("method", other) for other in ("scale", "combat"))
-            log.append(f"A shift in single genes remains, which {remedy} removes.")
+    log.extend(correction_notes(shared, method))
     log.append(f"Merged by {CORRECTIONS[method]}, with no outcome or other covariate.")
     if method == "scale":
         return genes, np.vstack([standardise(x) for x in matrices])
@@ -91,22 +75,18 @@ def merged_expression(
     return genes, Quantiles.learn(AnnData(stacked)).apply(stacked)
 
 
-def _check(cohorts: Mapping[str, AnnData], scales: list[str], method: str) -> None:
-    z_scored = [name for name, scale in zip(cohorts, scales, strict=True) if scale == "zscore"]
-    if z_scored and method != "scale":
-        raise InputError(
-            f"Merging by {CORRECTIONS[method]} needs expression levels, and {some(z_scored)} "
-            f"holds z-scores. Use {option('method', 'scale')}."
-        )
-    small = [name for name, c in cohorts.items() if c.n_obs < MIN_TO_STANDARDISE]
-    if small and method != "quantile":
-        raise InputError(
-            f"{some(small)} has under {MIN_TO_STANDARDISE} samples, too few to tell a "
-            f"batch from its patients. Use {option('method', 'quantile')}, or leave it out."
-        )
+def combat(batches: Sequence[Floats]) -> Floats:
+    """Parametric ComBat with no covariates, stacked. Every gene must vary in every batch.
 
+    A gap counts as the gene's mean in its batch, and is a gap again afterwards.
+    """
+    import scanpy
 
-_ADDED = (MEMBER_COLUMN, "source_sample", "library_size")
+    filled = np.vstack([np.where(np.isnan(x), moments(x)[0], x) for x in batches])
+    labels = np.repeat(np.arange(len(batches)), [len(x) for x in batches]).astype(str)
+    obs = pd.DataFrame({"batch": pd.Categorical(labels)}).rename(index=str)
+    corrected = scanpy.pp.combat(AnnData(filled, obs=obs), "batch", inplace=False)
+    return np.where(np.isnan(np.vstack(batches)), np.nan, corrected)
 
 
 def merged_samples(
@@ -130,7 +110,9 @@ def merged_samples(
         obs[POSSIBLE_PATIENT] = joined_labels(samples, groups)
     if "responder" in obs:
         obs["responder"] = obs["responder"].astype("boolean")
-    units = {field: _one_unit(obs, cohorts, field, log) for field in BURDEN_FIELDS if field in obs}
+    units = {
+        field: _rescale_burden(obs, cohorts, field, log) for field in BURDEN_FIELDS if field in obs
+    }
     obs = pd.DataFrame({name: storable_column(column).array for name, column in obs.items()})
     obs[MEMBER_COLUMN] = pd.Categorical(obs[MEMBER_COLUMN], categories=list(cohorts))
     obs.index = pd.Index(samples)
@@ -155,7 +137,7 @@ def _own_columns_apart(cohorts: Mapping[str, AnnData], log: list[str]) -> list[p
 
 
 def _distinct(keys: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
-    """For each cohort and ID, the ID; with the cohort before it where several use that ID."""
+    """A unique name for each (cohort, ID): the ID, or `cohort:ID` where several cohorts use it."""
     uses = Counter(own for _, own in keys)
     names = {(name, own): own if uses[own] == 1 else f"{name}:{own}" for name, own in keys}
     if clashes := [new for new, count in Counter(names.values()).items() if count > 1]:
@@ -197,33 +179,13 @@ def _joined_patients(cohorts: Mapping[str, AnnData], log: list[str]) -> tuple[li
     return patient, group
 
 
-def _one_unit(
+def _rescale_burden(
     obs: pd.DataFrame, cohorts: Mapping[str, AnnData], field: str, log: list[str]
 ) -> str | None:
-    """Scale a burden to the first cohort's median, unless all declare that cohort's unit."""
-    given, member = obs[field].to_numpy(dtype=float, copy=True), obs[MEMBER_COLUMN]
-    units = {
-        name: info(cohorts[name]).field_units.get(field) for name in member[given > 0].unique()
-    }
-    alike: dict[tuple[str | None, str], list[str]] = {}
-    for name, unit in units.items():
-        alike.setdefault((unit, "" if unit else name), []).append(name)
-    if len(alike) < 2:
-        return next(iter(units.values()), None)
-    obs[f"{field}_as_given"] = given
-    first, *others = alike.values()
-    median = np.median(given[member.isin(first) & (given > 0)])
-    for names in others:
-        own = given[member.isin(names) & (given > 0)]
-        if len(own) >= MIN_TO_STANDARDISE:
-            factor, done = median / np.median(own), "was scaled to the first cohort's median"
-        else:
-            factor, done = np.nan, f"is left out, with under {MIN_TO_STANDARDISE} values to scale"
-        obs.loc[member.isin(names), field] *= factor
-        both = " and ".join(f"'{units[each[0]] or 'unrecorded'}'" for each in (first, names))
-        log.append(
-            f"The {field} of {some(names)} {done}: the units are {both}. '{field}_as_given' has "
-            "the original values. To keep them, import each cohort with "
-            f"{option('mapping', {f'{field}_per_mb': 'COLUMN'})}."
-        )
-    return RELATIVE
+    """Put a burden in `obs` on one scale, keeping any original values. Returns its unit."""
+    unit, factors = merge_burden(cohorts, field, log)
+    if factors:
+        obs[f"{field}_as_given"] = obs[field].to_numpy(dtype=float, copy=True)
+    for name, factor in factors.items():
+        obs.loc[obs[MEMBER_COLUMN] == name, field] *= factor
+    return unit

@@ -13,9 +13,13 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.pp.patients import exact_copies, near_copies
 from uc_bridge.pp.specimens import phase_of
 
-# A visit parts nearly every patient's samples, by design. A subtype or a batch parts some.
+# A visit differs between the samples of nearly every patient. A subtype or batch does in some.
 MOST, _LEAST_PATIENTS = 0.75, 3
 _REPLICATE = re.compile(r"(?i)(?<![a-z])(tech)?(rep|repli[ck]at\w*|lane)(?![a-z])")
+# A cycle and its day are one word, also when written as C2_D1.
+_ID_WORD = re.compile(r"(?i)c\d+[\W_]d\d+(?![^\W_])|[^\W_]+")
+# In a visit's column C10 is cycle 10. In an ID it is as likely case 10, or a well of a plate.
+_BARE_CYCLE = re.compile(r"(?i)c\d+")
 SAMPLE_ID = "sample ID"
 SHOWS_RESPONSE = "A biopsy taken on treatment already shows the response"
 
@@ -34,14 +38,22 @@ def check_one_visit(cohort: AnnData, usable: NDArray[np.bool_]) -> None:
 
 
 def visit_labels(cohort: AnnData, column: str) -> pd.Series:
+    """A column's values as text or, for `SAMPLE_ID`, the word in each ID that names a visit."""
     if column != SAMPLE_ID:
         return cohort.obs[column].astype(object).map(level_text, na_action="ignore")
-    words = (re.split(r"[\W_]+", name) for name in cohort.obs_names)
-    return pd.Series([next(filter(phase_of, each), None) for each in words], cohort.obs_names)
+    return pd.Series([_visit_in_id(name) for name in cohort.obs_names], cohort.obs_names, object)
+
+
+def _visit_in_id(sample: str) -> str | None:
+    """The first word of an ID that can only mean a visit, such as `pre`, `on` or `C2D1`."""
+    for word in _ID_WORD.findall(sample):
+        if phase_of(word) and not _BARE_CYCLE.fullmatch(word):
+            return str(word)
+    return None
 
 
 def phases_of(labels: pd.Series) -> pd.Series:
-    """By their words or, for whole days from the start of treatment, by their sign."""
+    """`before` or `during` for each label: by its words, or by the sign of a number of days."""
     known = labels.dropna().astype(str)
     if known.str.fullmatch(r"-?\d+").all() and known.str.startswith("-").any():
         return (known.astype(float) > 0).map({False: "before", True: "during"})
@@ -71,7 +83,7 @@ def visit_columns(cohort: AnnData) -> list[str]:
             continue
         enough = max(_LEAST_PATIENTS, MOST * (of_patient.size() > 1).sum())
         phases = phases_of(varying)
-        # Most patients share one value, such as the baseline's. IDs and measurements do not.
+        # Most patients share a visit's label, such as `baseline`. They share no ID or measurement.
         shared = owner[varying.index].groupby(varying).nunique().max()
         parted = (phases.groupby(owner[phases.index]).nunique() > 1).sum()
         if varying.map(phase_of).notna().any() and (phases != "before").any():
@@ -84,13 +96,14 @@ def visit_columns(cohort: AnnData) -> list[str]:
 
 
 def _has_several_biopsies(cohort: AnnData) -> bool:
-    """Where a patient's samples repeat each other, they are one biopsy that was measured again."""
+    """False if most of patients' further samples are copies: one biopsy, measured again."""
     further = pd.Index(patients(cohort)).duplicated().sum()
     copies = np.concatenate([exact_copies(cohort), near_copies(cohort)])
     return bool(len(set(copies[:, 1])) < MOST * further)
 
 
 def mixed_columns(part: AnnData, columns: list[str]) -> list[str]:
+    """Those of a cohort's visit columns in which this part still has several visits."""
     labels = {column: visit_labels(part, column).dropna() for column in columns}
     mixed = [c for c, own in labels.items() if own.nunique() > 1 and not all_before(own)]
     if len(mixed) == len(columns):

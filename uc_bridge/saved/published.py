@@ -16,17 +16,17 @@ from uc_bridge.models.base import Method
 from uc_bridge.models.integrated import has_enough_genes
 from uc_bridge.models.logitda import LogitDA49
 from uc_bridge.models.risk import WEIGHTS, Risk8
-from uc_bridge.pp.scales import best_scale, unit_of
-from uc_bridge.saved.alignment import (
-    Aligned,
+from uc_bridge.pp.scales import (
     NeedsReference,
-    align,
-    check_platform,
+    PlatformCheck,
+    best_scale,
+    burden_problem,
     reference_advice,
-    require_enough,
-    scale,
-    unit_problem,
+    require_reference_in,
+    require_reference_size,
+    unit_of,
 )
+from uc_bridge.saved.alignment import Aligned, align, scale
 from uc_bridge.saved.model import PERFORMANCE_COLUMNS, Model
 from uc_bridge.saved.training import FAR_MARGIN, FAR_Z, Inputs, TrainingIds
 
@@ -37,13 +37,14 @@ Ready = tuple[Model, Aligned]
 def _logitda49(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> Ready:
     if reference is None:
         raise NeedsReference("logitda49 is defined on z-scores within a cohort.")
-    require_enough(reference)
+    require_reference_size(reference)
     method = LogitDA49(min_coverage=min_coverage).fit(reference)
     genes = sorted(method.weights().index)
     inputs = Inputs.of_genes(genes, best_scale(reference), "within-cohort").measured_on(reference)
     used = np.isin(genes, method.reads().genes)
     inputs = replace(inputs, centre=np.where(used, inputs.centre, np.nan))
-    scale(aligned := align(inputs, cohort), reference)
+    aligned = align(inputs, cohort)
+    scale(aligned, reference)
     return _model("logitda49", method, inputs), aligned
 
 
@@ -60,12 +61,7 @@ def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> R
         if np.isnan(unit.read(cohort, inputs.genes)).any():
             method.notes_.append(f"risk8 leaves a gene out only if {flag} lacks it too.")
     else:
-        require_enough(reference)
-        if not unit.is_of(reference):
-            raise InputError(
-                f"The cohort has {unit}, and the reference {unit_of(reference)}. "
-                "Give a reference that was measured and imported as these patients were."
-            )
+        require_reference_in(unit, reference)
         method = Risk8().as_published(reference)
         if not method.published_cut_:
             method.threshold_ = float(np.nanmedian(method.score_samples(reference)))
@@ -73,7 +69,7 @@ def _risk8(cohort: AnnData, reference: AnnData | None, min_coverage: float) -> R
         inputs = inputs.measured_on(reference).in_unit(unit)
     aligned = align(inputs, cohort)
     if reference is not None:
-        check_platform(aligned, reference, unit)
+        aligned.platform_check = PlatformCheck.against(reference, cohort, unit)
     return _model("risk8", method, inputs), aligned
 
 
@@ -91,14 +87,17 @@ def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: floa
     )
     aligned, problems = align(inputs, cohort), []
     has_tmb = aligned.obs["tmb"].notna().to_numpy()
-    if has_tmb.any() and (problem := unit_problem(inputs, cohort, "tmb")):
+    if has_tmb.any() and (problem := burden_problem(cohort, "tmb", inputs.field_units["tmb"])):
         aligned.obs["tmb"], aligned.set_aside["tmb"] = np.nan, has_tmb
         problems.append(f"TMB was not used. {problem}")
     has_input = any(name in cohort.obs and name not in aligned.set_aside for name in fields)
-    if reference is not None:
+    gene_problem = None
+    if reference is None:
+        gene_problem = _read_on_frozen_scale(aligned)
+    else:
         scale(aligned, reference)
-    if reference is None and (problem := _read_on_frozen_scale(aligned)):
-        problems.append(problem)
+    if gene_problem:
+        problems.append(gene_problem)
     else:
         has_input |= bool(match_genes(inputs.genes, cohort.var_names))
     if problems and not has_input and np.isnan(aligned.x).all():

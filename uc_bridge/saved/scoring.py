@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
-from scipy.special import chdtri, expit, logit, ndtri
+from scipy.special import chdtri, expit, logit
 
 from uc_bridge.cohort import Floats, info, outcome
 from uc_bridge.errors import InputError, option, some
@@ -19,11 +19,15 @@ from uc_bridge.models.integrated import Integrated
 from uc_bridge.pp.origins import from_origin
 from uc_bridge.pp.scales import (
     MANY_GENES,
+    mapping_advice,
 )
-from uc_bridge.saved.alignment import Aligned, align, mapping_advice, reference_advice, scale
+from uc_bridge.pp.specimens import DURING, phase_of, visits
+from uc_bridge.pp.visits import SAMPLE_ID, SHOWS_RESPONSE, visit_labels
+from uc_bridge.saved.alignment import Aligned, align, scale
 from uc_bridge.saved.model import NOT_IN_UNIT, Model, load_model, obstacles
 from uc_bridge.saved.published import PUBLISHED
 from uc_bridge.saved.training import FAR_MARGIN, FAR_Z, input_label, values_digest
+from uc_bridge.stats.intervals import Z95
 
 TOO_FEW_INPUTS = "Too many of the model's inputs are missing or unusable."
 FAR_PROFILE = "The expression profile is far outside the training patients'."
@@ -49,23 +53,24 @@ def predicted(
     model = open_model(model)
     trained_on = {} if isinstance(model, str) else model.specimens
     reads_genes = isinstance(model, str) or bool(model.genes)
-    scaler, notes = reference, []
-    if scaler is not None:
-        unfit = obstacles(scaler, trained_on, reads_genes=reads_genes, reference=scaler).any(axis=1)
-        if unfit.any():
-            scaler = scaler[~unfit.to_numpy()].copy()
+    notes = []
+    if reference is not None:
+        unfit = obstacles(reference, trained_on, reads_genes=reads_genes, reference=reference)
+        left_out = unfit.any(axis=1).to_numpy()
+        if left_out.any():
+            reference = reference[~left_out].copy()
             notes.append(
-                f"{unfit.sum()} of the reference's {len(unfit)} samples could get no score "
+                f"{left_out.sum()} of the reference's {len(left_out)} samples could get no score "
                 "themselves, and were left out of it."
             )
-    found = obstacles(cohort, trained_on, reads_genes=reads_genes, reference=scaler)
+    found = obstacles(cohort, trained_on, reads_genes=reads_genes, reference=reference)
     if isinstance(model, str):
-        model, aligned = PUBLISHED[model](cohort, scaler, min_coverage)
+        model, aligned = PUBLISHED[model](cohort, reference, min_coverage)
     else:
         aligned = align(model.inputs, cohort)
-        scale(aligned, scaler, keep_zeros=model.method.reads().keeps_zeros)
+        scale(aligned, reference, keep_zeros=model.method.reads().keeps_zeros)
     aligned.notes += notes
-    return score(model, aligned, found, min_coverage, response_rate)
+    return _score(model, aligned, found, min_coverage, response_rate)
 
 
 def open_model(model: Model | str | Path) -> Model | str:
@@ -80,17 +85,19 @@ def open_model(model: Model | str | Path) -> Model | str:
     return model
 
 
-def score(
+def _score(
     model: Model,
     aligned: Aligned,
     obstacles: pd.DataFrame,
     min_coverage: float,
     response_rate: float | None = None,
 ) -> Prediction:
-    """`obstacles` is samples by reasons, as `eligibility.obstacles` gives it."""
+    """`obstacles` is samples by reasons, as `saved.model.obstacles` gives it."""
     inputs, source, x, obs = model.inputs, aligned.source, aligned.x, aligned.obs
     least = 0 if inputs.optional_genes else min_coverage
-    notes = [*aligned.notes, *model.method.notes_] if model.is_published else list(aligned.notes)
+    notes = list(aligned.notes)
+    if model.is_published:
+        notes += model.method.notes_
     notes += _absent_input_notes(model, aligned, least)
     coverage = _coverages(model, x).min(axis=1).to_numpy(dtype=float)
     has_nothing = obs.isna().all(axis=1).to_numpy() & np.isnan(x).all(axis=1)
@@ -101,15 +108,17 @@ def score(
     far_inputs = _far_inputs(model, cohort, view)
     far = far_profile | far_inputs.any(axis=1).to_numpy(bool)
     unchecked = np.isnan(distance) & obs.filter(far_inputs.columns).isna().all(axis=1).to_numpy()
-    reasons = far_inputs.rename(columns=far_text)
+    reasons = far_inputs.rename(columns=_far_text)
     reasons[FAR_PROFILE] = far_profile
     reasons[TOO_FEW_INPUTS] = np.isnan(scores) | (coverage < least) | has_nothing
-    # The values of a failed sample, or of another tissue, are no further reason.
-    reasons.loc[obstacles.any(axis=1).to_numpy()] = False
+    # A failed sample or another tissue will have odd values too, so those are not listed.
+    eligible = ~obstacles.any(axis=1).to_numpy()
+    reasons.loc[~eligible] = False
     reasons = pd.concat([obstacles.reset_index(drop=True), reasons], axis=1)
     withheld = reasons.any(axis=1).to_numpy()
     scores = np.where(withheld, np.nan, scores)
-    notes += _platform_notes(aligned, ~obstacles.any(axis=1).to_numpy(), ~withheld)
+    if aligned.platform_check is not None:
+        notes += aligned.platform_check.enforce(eligible, ~withheld)
 
     seen = seen_in_training(model, source)
     calls = pd.Series(scores > model.threshold, dtype="boolean")
@@ -134,15 +143,13 @@ def score(
             "threshold": model.threshold,
         }
     )
-    for reason, holds in reasons.loc[:, reasons.any()].items():
-        notes.append(f"No score for {holds.sum()} of {len(holds)} samples. {reason}")
-        if reason == NOT_IN_UNIT:
-            notes[-1] += f" If they are FPKM, for example, correct {option('unit')}."
+    notes += _reason_notes(reasons)
+    notes += _visit_notes(model, source, ~withheld)
     table.attrs["notes"] = notes + _training_notes(model, source, seen)
     return Prediction(model, aligned, Scoring(cohort, scores, view), table)
 
 
-def far_text(name: str) -> str:
+def _far_text(name: str) -> str:
     return f"{input_label(name)} is far outside the training patients' values."
 
 
@@ -154,32 +161,15 @@ def _distances(aligned: Aligned) -> tuple[Floats, NDArray[np.bool_]]:
     if inputs.scaling == "ranks":
         distance = np.fmin(distance, inputs.distances(inputs.at_training_levels(x)))
     count = np.maximum((~np.isnan(x) & (inputs.spread > 0)).sum(axis=1), 1)
-    # Many unscaled genes stray together only on another platform. Otherwise it may be biology.
+    # Many unscaled genes shift together only on another platform. With few genes, or after
+    # scaling, a shift may be biology, so the limit is wider.
     shows_platform = (count >= MANY_GENES) & (aligned.scaled_by is None)
     limit = inputs.far_limit * np.where(shows_platform, 1, FAR_MARGIN)
     by_chance = np.sqrt(chdtri(count, 1e-4) / count)
     far = distance > np.maximum(limit, by_chance)
-    return distance, far | check.strays() if (check := aligned.platform_check) else far
-
-
-def _platform_notes(
-    aligned: Aligned, eligible: NDArray[np.bool_], scored: NDArray[np.bool_]
-) -> list[str]:
-    """Stop if those who would get a score are, together, from another platform.
-
-    A shift can be too small to show in one sample and still make every score wrong. Samples that
-    get no score have no say in it, unless no one gets any.
-    """
-    if (check := aligned.platform_check) is None:
-        return []
-    if check.differs(scored if scored.any() else eligible):
-        raise check.refusal
-    if not (check.strays() & check.is_new & eligible).any() and not check.differs(eligible):
-        return []
-    return [
-        "Some samples get no score because they look as if from another platform. If they are, "
-        f"run `predict` on that platform's samples alone, and {reference_advice()}"
-    ]
+    if aligned.platform_check is not None:
+        far |= aligned.platform_check.strays()
+    return distance, far
 
 
 def _far_inputs(model: Model, cohort: AnnData, view: View | None) -> pd.DataFrame:
@@ -197,7 +187,11 @@ def _far_inputs(model: Model, cohort: AnnData, view: View | None) -> pd.DataFram
 def _probabilities(
     model: Model, view: View | None, scores: Floats, response_rate: float | None
 ) -> dict[str, Floats]:
-    """A method's own probability stands. Its interval then also holds what validation found."""
+    """The chance of response, and its 95% limits from a standard error on the log odds.
+
+    A method that gives a probability keeps it. If its interval comes from the calibration curve,
+    that is widened where needed to contain the probability.
+    """
     centre = errors = np.full(len(scores), np.nan)
     if model.calibration is not None:
         centre, errors = model.calibration.at(scores)
@@ -211,7 +205,7 @@ def _probabilities(
     else:
         shift = logit(response_rate) - logit(_training_rate(model))
         probability, centre = expit(logit(probability) + shift), centre + shift
-    reach = ndtri(0.975) * errors
+    reach = Z95 * errors
     return {
         "probability": probability,
         "probability_low": np.minimum(expit(centre - reach), probability),
@@ -243,7 +237,7 @@ def _names_where(flags: pd.DataFrame, separator: str = "; ") -> list[str]:
 
 
 def _coverages(model: Model, x: Floats) -> pd.DataFrame:
-    """Rows of the model's genes, by ways of counting: the share that has a value."""
+    """For each row of `x`, the share of the model's genes that it has, by each way of counting."""
     usable = np.ascontiguousarray(~np.isnan(x + model.inputs.centre))
     shares = {name: (usable * w).sum(axis=1) / w.sum() for name, w in model.inputs.shares.items()}
     table = pd.DataFrame(shares, index=range(len(x)), dtype=float)
@@ -254,7 +248,7 @@ def _coverages(model: Model, x: Floats) -> pd.DataFrame:
 
 
 def _absent_input_notes(model: Model, aligned: Aligned, least: float) -> list[str]:
-    """Name the inputs that no patient has. Refuse a file whose rows and columns lack too many."""
+    """Name the inputs that no patient has, and refuse a cohort that lacks too many."""
     source, inputs, name = aligned.source, model.inputs, info(aligned.source).name
     fields = [each for each in inputs.fields if each not in aligned.set_aside]
     empty = [each for each in fields if aligned.obs[each].isna().all()]
@@ -269,10 +263,11 @@ def _absent_input_notes(model: Model, aligned: Aligned, least: float) -> list[st
             f"(absent or unusable: {some(np.array(model.genes)[absent])})."
         )
         if shares.min() < least or (absent.all() and not inputs.optional_genes):
-            target = f", or train with it as {option('target')}, which keeps to what it has"
+            remedy = "Check that it has gene symbols"
+            if not model.is_published:
+                remedy += f", or train with it as {option('target')}, which keeps to what it has"
             raise InputError(
-                f"{notes[-1]} That is too little coverage: it takes {least:.0%}. Check that it has "
-                f"gene symbols{'' if model.is_published else target}."
+                f"{notes[-1]} That is too little coverage: it takes {least:.0%}. {remedy}."
             )
     has_column = any(each in source.obs for each in inputs.fields)
     if inputs.fields and not (found or has_column or inputs.blocks):
@@ -281,6 +276,31 @@ def _absent_input_notes(model: Model, aligned: Aligned, least: float) -> list[st
             f"{mapping_advice(fields[0], inputs.field_units.get(fields[0]))}."
         )
     return notes
+
+
+def _reason_notes(reasons: pd.DataFrame) -> list[str]:
+    notes = []
+    for reason, holds in reasons.loc[:, reasons.any()].items():
+        notes.append(f"No score for {holds.sum()} of {len(holds)} samples. {reason}")
+        if reason == NOT_IN_UNIT:
+            notes[-1] += f" If they are FPKM, for example, correct {option('unit')}."
+    return notes
+
+
+def _visit_notes(model: Model, cohort: AnnData, scored: NDArray[np.bool_]) -> list[str]:
+    """An ID only suggests a visit, so it is warned of. A stated visit withholds the score."""
+    if DURING in model.specimens.get("visit", ()):
+        return []
+    words = visit_labels(cohort, SAMPLE_ID)
+    is_unstated = visits(cohort).isna().to_numpy()
+    late = words[(words.map(phase_of, na_action="ignore") == DURING) & is_unstated & scored]
+    if late.empty:
+        return []
+    return [
+        f"The IDs of {len(late)} of {cohort.n_obs} samples say {some(sorted(set(late)), 3)}. "
+        f"{SHOWS_RESPONSE}: if these are such biopsies, their scores are not predictions. State "
+        "each sample's visit in the clinical table."
+    ]
 
 
 def _training_notes(model: Model, cohort: AnnData, seen: pd.Series) -> list[str]:
@@ -307,7 +327,7 @@ def _training_notes(model: Model, cohort: AnnData, seen: pd.Series) -> list[str]
 
 
 def seen_in_training(model: Model, cohort: AnnData) -> pd.Series:
-    """Missing where the model has no way to tell."""
+    """For each sample, whether it helped to make the model. Missing where that cannot be told."""
     origin = pd.Series(from_origin(cohort, model.derived_from), dtype="boolean")
     if model.training_ids is not None:
         return origin | np.array(model.training_ids.holds(cohort))

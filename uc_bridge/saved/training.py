@@ -14,7 +14,7 @@ from anndata import AnnData
 from scipy.special import logit, ndtri
 from scipy.stats import rankdata
 
-from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, info, numeric, patients, set_info, values
+from uc_bridge.cohort import BURDEN_FIELDS, Floats, Info, info, patients, set_info, values
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import Method, Needs, Scaling, name_order
 from uc_bridge.models.features import field_matrix
@@ -40,6 +40,8 @@ FAR_MARGIN = 1.25
 """Nor is it within this many times the furthest training patient's distance."""
 # One gene that is seldom expressed must not make a patient far by itself.
 _LARGEST_Z = 6.0
+# The scores at which a calibration curve is stored.
+_QUANTILES = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
 _LABELS = {
     "tmb": "Tumour mutation burden",
     "tnb": "Neoantigen burden",
@@ -64,6 +66,8 @@ def input_label(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """The genes and fields that a model reads, and how they were spread in training."""
+
     genes: list[str]
     scale: str
     """The unit in which the genes are read, one of `cohort.SCALES`."""
@@ -97,7 +101,7 @@ class Inputs:
 
     @classmethod
     def of_genes(cls, genes: list[str], scale: str, scaling: Scaling) -> Self:
-        """For a formula that was trained elsewhere: its contributions are its terms."""
+        """For a published formula. The centre is 0, so each SHAP value is one of its terms."""
         centre, spread = np.zeros(len(genes)), np.full(len(genes), np.nan)
         shares = {"genes": np.ones(len(genes))}
         return cls(genes, scale, scaling, centre, spread, shares, [], {}, {}, {}, {}, [])
@@ -163,7 +167,10 @@ class Inputs:
         return cohort
 
     def made_up(self, count: int) -> AnnData:
-        """The typical patient, and others around it. The format fixes this formula."""
+        """The typical patient, and others around it.
+
+        Model files hold these patients' scores as a check, so the formula must never change.
+        """
         waves = np.sin(np.outer(np.arange(count), np.arange(1, len(self.genes) + 1)))
         x = self.centre + np.nan_to_num(self.spread) * waves
         index = pd.Index([f"made-up-{number}" for number in range(count)])
@@ -180,7 +187,7 @@ def typical_value(column: pd.Series) -> float | str:
 
 def burden_medians(cohort: AnnData, fields: Sequence[str]) -> dict[str, float]:
     burdens = (name for name in fields if name in BURDEN_FIELDS)
-    return {name: Burden.of(numeric(cohort, name), None).median for name in burdens}
+    return {name: Burden.of(cohort, name).median for name in burdens}
 
 
 def field_limits(cohort: AnnData, fields: Sequence[str]) -> list[Limits]:
@@ -192,8 +199,8 @@ def field_limits(cohort: AnnData, fields: Sequence[str]) -> list[Limits]:
     return list(zip(fields, centre - reach, centre + reach, strict=True))
 
 
-def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) -> Inputs:
-    """`training` is what the method was given. `home` is the whole cohort that scales its genes."""
+def inputs_of(method: Method, needs: Needs, training: AnnData, scaler: AnnData) -> Inputs:
+    """`training` is what the method was given. `scaler` is the cohort that scales its genes."""
     reads = method.reads()
     genes, fields, scaling = reads.genes, reads.fields, reads.scaling
     scale = reads.scale or best_scale(training)
@@ -223,7 +230,7 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, home: AnnData) ->
         required=[name for name in fields if name in needs.fields],
         field_limits=field_limits(training, fields),
         optional_genes=needs.optional_genes,
-    ).measured_on(home)
+    ).measured_on(scaler)
 
 
 def _coverage_weights(
@@ -237,9 +244,6 @@ def _coverage_weights(
     if not lists:
         counted["weight"] = np.array([weights.get(gene, 0.0) for gene in genes])
     return {name: share for name, share in counted.items() if share.any()}
-
-
-_QUANTILES = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
 
 
 @dataclass(frozen=True)
@@ -260,8 +264,10 @@ class Calibration:
         rounds = [rows for _, rows in held_out.groupby("repeat")]
         if not rounds or any(rows["outcome"].nunique() < 2 for rows in rounds):
             return None
-        knots = pd.Series(ndtri(_QUANTILES)).groupby(held_out["score"].quantile(_QUANTILES).values)
-        scores, normal = knots.mean().index.to_numpy(), knots.mean().to_numpy()
+        at_quantiles = held_out["score"].quantile(_QUANTILES).to_numpy()
+        # Quantiles that fall on one score share a knot.
+        knots = pd.Series(ndtri(_QUANTILES)).groupby(at_quantiles).mean()
+        scores, normal = knots.index.to_numpy(), knots.to_numpy()
         design, curves = np.c_[normal, np.ones(len(normal))], []
         for rows in rounds:
             x, y = np.interp(rows["score"], scores, normal), rows["outcome"].to_numpy(dtype=float)
@@ -269,11 +275,12 @@ class Calibration:
                 return None
             fit = fit_logistic(x[:, None], y, firth=True)
             # Direction is fixed in advance. A curve that falls shows no signal, not a reversed one.
-            rising = fit.coefficients[0] > 0
-            log_odds = (
-                design @ fit.coefficients if rising else np.full(len(normal), logit(y.mean()))
-            )
-            curves.append([log_odds, np.sqrt((design @ fit.covariance * design).sum(axis=1))])
+            if fit.coefficients[0] > 0:
+                log_odds = design @ fit.coefficients
+            else:
+                log_odds = np.full(len(normal), logit(y.mean()))
+            errors = np.sqrt((design @ fit.covariance * design).sum(axis=1))
+            curves.append([log_odds, errors])
         return cls(scores, *np.mean(curves, axis=0))
 
     def at(self, scores: Floats) -> tuple[Floats, Floats]:
@@ -284,7 +291,7 @@ class Calibration:
 
 @dataclass(frozen=True, repr=False)
 class TrainingIds:
-    """Anyone can recover short, numbered or public IDs from these, by trying them."""
+    """Salted hashes of IDs. Anyone can recover short, numbered or public ones by trying them."""
 
     salt: str
     digests: list[str]
@@ -306,7 +313,7 @@ class TrainingIds:
 
 
 def values_digest(cohort: AnnData) -> str:
-    """One hash of all samples' total expression. Only who has the whole cohort can match it."""
+    """One hash of all samples' total expression. Matching it takes the whole cohort."""
     totals = np.sort(np.nansum(values(cohort), axis=1)).round(4) + 0.0
     return hashlib.sha256(totals.tobytes()).hexdigest() if totals.any() else ""
 

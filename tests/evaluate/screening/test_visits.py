@@ -6,6 +6,8 @@ import uc_bridge as ucb
 from uc_bridge.cohort import OUTCOME_FIELDS
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.screening import one_visit
+from uc_bridge.pp.visits import SHOWS_RESPONSE
+from uc_bridge.saved.scoring import predicted
 
 QUICK = {"repeats": 1, "jobs": 1, "progress": False}
 
@@ -154,3 +156,25 @@ def test_visits_that_the_ids_state_stop_a_run_although_the_patients_are_only_sus
         pytest.raises(InputError, match="on treatment"),
     ):
         ucb.compare(cohort, "tmb", repeats=1, jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "warns"),
+    [
+        ("C{}", False),
+        ("plate1_C{}", False),
+        ("P{}_pre", False),
+        ("P{}_on", True),
+        ("P{}-post", True),
+        ("P{}_C2D1", True),
+        ("P{}_C2_D1", True),
+    ],
+)
+def test_only_plain_words_in_an_id_suggest_a_biopsy_on_treatment(pattern, warns):
+    cohort = ucb.datasets.simulate(40, 40)
+    model = ucb.train(cohort, "pdl1", repeats=0)
+    cohort.obs_names = [pattern.format(number) for number in range(10, 50)]
+    assert any(SHOWS_RESPONSE in note for note in screened(cohort)[1]) == warns
+    table = predicted(cohort, model).table
+    assert any(SHOWS_RESPONSE in note for note in table.attrs["notes"]) == warns
+    assert table["score"].notna().any()

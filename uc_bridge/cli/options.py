@@ -75,6 +75,8 @@ BASELINE = Option(
     metavar="A,B", help="Test what each method adds to these: tmb, pdl1, clinical, or any columns."
 )
 
+_FLAG_OF_KEYWORD = {"mapping": "map", "cohorts": "cohort", "path": "from"}
+
 
 def declared(
     path: Path, output: Path, categorical: list[str] | None, continuous: list[str] | None
@@ -117,9 +119,6 @@ def about(
                 )
             stated.setdefault(name, {})[fact] = value
     return stated
-
-
-_FLAG_OF_KEYWORD = {"mapping": "map", "cohorts": "cohort", "path": "from"}
 
 
 def as_flags(name: str, value: Any) -> str:

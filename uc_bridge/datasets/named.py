@@ -8,6 +8,18 @@ from uc_bridge.io.gene_sets import read_gene_sets
 from uc_bridge.r.adapters.annotation import go_sets
 from uc_bridge.runtime.download import download
 
+# One fixed release, so that a result can be repeated.
+MSIGDB_RELEASE = "2024.1.Hs"
+MSIGDB_URL = "https://data.broadinstitute.org/gsea-msigdb/msigdb/release"
+_MSIGDB = {
+    "hallmark": "h.all",
+    "reactome": "c2.cp.reactome",
+    "wikipathways": "c2.cp.wikipathways",
+    "kegg": "c2.cp.kegg_legacy",
+}
+_GO = {"go-bp": "BP", "go-mf": "MF", "go-cc": "CC"}
+COLLECTIONS = (*_GO, *_MSIGDB)
+
 
 def imvigor210(path: Location = None) -> AnnData:
     """IMvigor210, with counts, RECIST, survival, mutations and `uns["gene_sets"]`. This needs R.
@@ -160,19 +172,6 @@ def gse111636(path: Location = None) -> AnnData:
     The cohort, as from `fetch`.
     """
     return fetch("GSE111636", path=path)
-
-
-# One fixed release, so that a result can be repeated.
-MSIGDB_RELEASE = "2024.1.Hs"
-MSIGDB_URL = "https://data.broadinstitute.org/gsea-msigdb/msigdb/release"
-_MSIGDB = {
-    "hallmark": "h.all",
-    "reactome": "c2.cp.reactome",
-    "wikipathways": "c2.cp.wikipathways",
-    "kegg": "c2.cp.kegg_legacy",
-}
-_GO = {"go-bp": "BP", "go-mf": "MF", "go-cc": "CC"}
-COLLECTIONS = (*_GO, *_MSIGDB)
 
 
 def gene_sets(name: str) -> dict[str, list[str]]:

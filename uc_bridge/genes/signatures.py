@@ -41,6 +41,8 @@ FORMULA_SCALES: dict[str, Scale] = {
     "tpm-sum": "tpm",
 }
 
+_Z_SCORES = "zscore"
+
 
 @dataclass(frozen=True)
 class GeneList:
@@ -118,9 +120,6 @@ def signatures() -> dict[str, Signature]:
         parts = tuple(gene_list(*part) for part in entry.pop("lists", {name: 1}).items())
         found[name] = Signature(name=name, lists=parts, **entry)
     return found
-
-
-_Z_SCORES = "zscore"
 
 
 def from_genes(name: str, genes: Iterable[str]) -> Signature:

@@ -31,6 +31,53 @@ _UPPER_CASE_ORF = re.compile(r"^(C[\dXY]+)ORF(?=\d)")
 _DOT_FOR_HYPHEN = re.compile(r"\.(?=[A-Za-z])")
 _ENSEMBL = re.compile(r"ENSG(?:R|0)(\d{10})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?")
 
+PACKAGE = "org.Hs.eg.db"
+
+Candidates = Mapping[str, tuple[str, ...]]
+
+# Aliases such as G1, p53 or B7 are ignored: they are as likely to be row labels as genes.
+NICKNAME = re.compile(r"[A-Za-z]?\d*")
+_HGNC_COLUMNS = {
+    "symbol": ("approvedsymbol", "symbol"),
+    "previous": ("prevsymbol", "previoussymbols", "previoussymbol"),
+    "alias": ("aliassymbol", "aliassymbols", "synonyms"),
+    "entrez": ("entrezid", "ncbigeneid", "ncbigeneidsuppliedbyncbi"),
+    "ensembl": ("ensemblgeneid", "ensemblidsuppliedbyensembl"),
+}
+
+PLACEHOLDER = re.compile(r"LOC\d+")
+
+_MONTHS = {"mar": 3, "sep": 9, "sept": 9, "dec": 12}
+_GENES: dict[tuple[int, int], tuple[str, ...]] = {
+    **{(3, number): (f"MARCHF{number}",) for number in range(3, 12)},
+    **{(3, number): (f"MARCHF{number}", f"MTARC{number}") for number in (1, 2)},
+    **{(9, number): (f"SEPTIN{number}",) for number in (*range(1, 13), 14)},
+    (9, 13): ("SEPTIN7P2",),
+    (9, 15): ("SELENOF",),
+    (12, 1): ("DELEC1",),
+}
+_MONTH = r"(?P<month>mar|sept?|dec|oct|nov|feb|apr)"
+_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        rf"(?P<day>\d\d?)[-. ]+{_MONTH}(?:[- ](?P<year>\d\d|\d{{4}}))?",
+        rf"{_MONTH}[- ](?P<day>\d\d)",
+        r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)(?:[ T].*)?",
+        r"(?P<month>\d\d?)/(?P<day>\d\d?)/(?P<year>\d\d|\d{4})",
+        r"(?P<day>\d\d?)[/.](?P<month>\d\d?)[/.](?P<year>\d\d|\d{4})",
+    )
+]
+_DAY_ZERO = date(1899, 12, 30)
+_SERIALS = range(36526, 49310)  # The years 2000 to 2034.
+
+# Names that stand in for a symbol: clones such as RP11-12M5.1, NCBI's LOC numbers, and probes.
+_PROVISIONAL = re.compile(r".*\.\d+|LOC\d+|\d.*|.*_.*|ENS.*\d{11}|")
+# About 45% of the numbers up to 20,000 are human Entrez IDs, so any numbering would find genes.
+_MIN_SHARE_ENTREZ = 0.6
+_MIN_NUMBERING = 3
+
+_SYMBOL, _ID, _LOOSE_ID, _OTHER_NAME = range(4)
+
 
 def bare_id(name: str) -> str:
     """An Ensembl gene ID without its version or its mark for chromosome Y; else the name.
@@ -60,21 +107,6 @@ def symbol_of() -> Mapping[str, str]:
     text = gzip.decompress(files(__package__).joinpath(FILE).read_bytes()).decode()
     table = dict(line.split("\t") for line in text.splitlines()[1:])
     return table | renamed("previous") | renamed("later")
-
-
-PACKAGE = "org.Hs.eg.db"
-
-Candidates = Mapping[str, tuple[str, ...]]
-
-# Aliases such as G1, p53 or B7 are ignored: they are as likely to be row labels as genes.
-NICKNAME = re.compile(r"[A-Za-z]?\d*")
-_HGNC_COLUMNS = {
-    "symbol": ("approvedsymbol", "symbol"),
-    "previous": ("prevsymbol", "previoussymbols", "previoussymbol"),
-    "alias": ("aliassymbol", "aliassymbols", "synonyms"),
-    "entrez": ("entrezid", "ncbigeneid", "ncbigeneidsuppliedbyncbi"),
-    "ensembl": ("ensemblgeneid", "ensemblidsuppliedbyensembl"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,39 +230,12 @@ def _from_hgnc(table: pd.DataFrame) -> Catalogue:
     )
 
 
-PLACEHOLDER = re.compile(r"LOC\d+")
-
-
 def approved_symbols(hgnc: pd.DataFrame | None = None) -> frozenset[str]:
     """The approved symbols of an HGNC table (the complete set, or a custom download).
 
     Without one, the symbols of org.Hs.eg.db, less NCBI's `LOC` placeholders.
     """
     return frozenset(name for name in load(hgnc).current if not PLACEHOLDER.fullmatch(name))
-
-
-_MONTHS = {"mar": 3, "sep": 9, "sept": 9, "dec": 12}
-_GENES: dict[tuple[int, int], tuple[str, ...]] = {
-    **{(3, number): (f"MARCHF{number}",) for number in range(3, 12)},
-    **{(3, number): (f"MARCHF{number}", f"MTARC{number}") for number in (1, 2)},
-    **{(9, number): (f"SEPTIN{number}",) for number in (*range(1, 13), 14)},
-    (9, 13): ("SEPTIN7P2",),
-    (9, 15): ("SELENOF",),
-    (12, 1): ("DELEC1",),
-}
-_MONTH = r"(?P<month>mar|sept?|dec|oct|nov|feb|apr)"
-_FORMS = [
-    re.compile(form, re.IGNORECASE)
-    for form in (
-        rf"(?P<day>\d\d?)[-. ]+{_MONTH}(?:[- ](?P<year>\d\d|\d{{4}}))?",
-        rf"{_MONTH}[- ](?P<day>\d\d)",
-        r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)(?:[ T].*)?",
-        r"(?P<month>\d\d?)/(?P<day>\d\d?)/(?P<year>\d\d|\d{4})",
-        r"(?P<day>\d\d?)[/.](?P<month>\d\d?)[/.](?P<year>\d\d|\d{4})",
-    )
-]
-_DAY_ZERO = date(1899, 12, 30)
-_SERIALS = range(36526, 49310)  # The years 2000 to 2034.
 
 
 def genes_of_date(name: str) -> tuple[str, ...] | None:
@@ -249,15 +254,6 @@ def genes_of_date(name: str) -> tuple[str, ...] | None:
             # In some locales SEPT7 becomes 1 September 2007.
             genes.update(_GENES.get((month, int(parts["year"]) % 100), ()))
     return tuple(sorted(genes)) if readings else None
-
-
-# Names that stand in for a symbol: clones such as RP11-12M5.1, NCBI's LOC numbers, and probes.
-_PROVISIONAL = re.compile(r".*\.\d+|LOC\d+|\d.*|.*_.*|ENS.*\d{11}|")
-# About 45% of the numbers up to 20,000 are human Entrez IDs, so any numbering would find genes.
-_MIN_SHARE_ENTREZ = 0.6
-_MIN_NUMBERING = 3
-
-_SYMBOL, _ID, _LOOSE_ID, _OTHER_NAME = range(4)
 
 
 class _Reading(NamedTuple):

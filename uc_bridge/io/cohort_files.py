@@ -32,6 +32,8 @@ _RENAMED = "uc_bridge_columns"
 _SLOTS = ("obsm", "varm", "obsp", "varp", "layers")
 _OVERHEAD_BYTES, _COLUMN_BYTES = 1 << 20, 4096
 
+_KEY = "uc_bridge_written"
+
 
 def write_cohort(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     """Write a cohort as `.h5ad`. Unless the new file opens again, any earlier one stays as it was.
@@ -211,9 +213,6 @@ def _sparse(cells: pd.DataFrame, samples: pd.Index, width: int) -> csr_matrix:
     cells = cells[cells["sample"].isin(samples)]
     places = samples.get_indexer(cells["sample"]), cells["column"].to_numpy(dtype=int) - 1
     return csr_matrix((cells["value"].to_numpy(), places), shape=(len(samples), width))
-
-
-_KEY = "uc_bridge_written"
 
 
 def seal(cohort: AnnData) -> None:

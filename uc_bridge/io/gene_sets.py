@@ -25,6 +25,9 @@ from uc_bridge.r.installation import unavailable
 
 _HEADERS = (*SYMBOL_LABELS, *GENE_LABELS)
 
+_WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
+_HUMAN = ("9606", "human", "homosapiens")
+
 
 def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     """Read a GMT file, or a plain gene list, which is named after the file. Either may be gzipped.
@@ -166,10 +169,6 @@ def _gene_column(table: Table) -> list[str]:
             "signature, name its other column 'weight' or 'direction'."
         )
     return _genes(cells[columns[0]].tolist())
-
-
-_WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
-_HUMAN = ("9606", "human", "homosapiens")
 
 
 def read_immune_genes(*paths: str | os.PathLike[str]) -> list[str]:

@@ -42,29 +42,6 @@ NO_GENE = ("", "Unknown", ".", "-", "NONE", "__UNKNOWN__")
 SILENT = "silent"
 """Synonymous or non-coding. Such a call shows only that the sample was sequenced."""
 
-
-@dataclass(frozen=True, eq=False)
-class Mutations:
-    """The calls of one file."""
-
-    label: str
-    variants: pd.DataFrame
-    """A row per call: `sample`, `gene`, `kind`, `change`, and `site`, which identifies it."""
-    samples: list[str]
-    """All that were sequenced, whether or not they have a call."""
-    panel: list[str] | None = None
-    """The genes that were sequenced in every sample, if the user or the format says so."""
-    panel_of: dict[str, str] = field(default_factory=dict)
-    """The name of each sample's panel, where the file or its study gives it."""
-    panels: dict[str, list[str]] = field(default_factory=dict)
-    """The genes of the panels that the study describes."""
-    patients: dict[str, str] = field(default_factory=dict)
-    """The patient of each sample, where the file names it."""
-    drivers_only: bool = False
-    """True when only likely drivers are listed, so that their number is no mutation load."""
-    notes: list[str] = field(default_factory=list)
-
-
 # Terms are matched whole, in lower case and without punctuation or a closing `variant`.
 _INDEL = r"(del|ins|indel|deletion|insertion|(block)?substitution)"
 _TERMS = {
@@ -94,6 +71,69 @@ _ORDER = (*KINDS, UNCLASSIFIED, None, SILENT)
 _TERT_HOTSPOTS = (57, 124, 125, 138, 139, 146)
 _TERT_START = {"37": 1_295_104, "38": 1_294_989}
 _TERT_CHANGE = rf"promoter|C2(?:28|50)T|(?<!\d)-(?:{'|'.join(map(str, _TERT_HOTSPOTS))})(?!\d)"
+
+Panels: TypeAlias = (
+    Mapping[str, Iterable[str]] | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+)
+PANEL_LABELS = ("genepanel", "genepanelid", "seqassayid", "sequencingpanel", "panelid", "panel")
+EXOME = "exome"
+UNNAMED_PANEL = "unnamed"
+
+_EVERY_GENE = re.compile(r"(wes|wxs|wgs)+|(whole)?(exome|genome)(seq(uencing)?)?")
+
+# The full barcode tells a patient's primary tumour from a metastasis.
+_SAMPLE = ("tumorsamplebarcodefull", "tumorsamplebarcode", *SAMPLE_LABELS, "ind", *PATIENT_LABELS)
+_GENE = ("hugosymbol", *SYMBOL_LABELS, "gene")
+_DETAILS = {
+    "change": ("hgvspshort", "proteinchange", "aachange", "aminoacidchange", "hgvsp", "hgvsc"),
+    "entrez": ("entrezgeneid",),
+    "build": ("ncbibuild", "build", "assembly", "assemblyversion", "genome"),
+    "chromosome": ("chromosome", "chr", "chrom"),
+    "start": ("startposition", "start", "pos", "position", "chromosomestart"),
+    "ref": ("referenceallele", "ref"),
+    "alt": ("tumorseqallele2", "alt", "allele"),
+}
+_ANY_ID = re.compile(r"ENS[A-Z]+\d{6}.*|\d+")
+_ROWS_SAMPLED = 2000
+_EFFECTS = set(SHORT_KINDS) - {"splice site"}
+_NOT_SOMATIC = ("germline", "wildtype", "loh")
+# The last two are TCGA's notes on how a sample's DNA was amplified.
+_PASSED = {"", "pass", "wga", "native_wga_mix"}
+_STUDY_FILE = re.compile(r"data_mutations.*")
+_SEQUENCED = "#sequenced_samples:"
+
+# The first pattern that a protein change meets gives its kind.
+_PATTERNS = {
+    "promoter": r"promoter",
+    "splice site": r"splice",
+    "frameshift": r"fs",
+    "other": r"^\*|^M1(?!\d)|\?$",
+    "nonsense": r"\*$",
+    "in-frame": r"del|ins|dup|>",
+    "missense": r"^[A-Z]\d+[A-Z]$",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Mutations:
+    """The calls of one file."""
+
+    label: str
+    variants: pd.DataFrame
+    """A row per call: `sample`, `gene`, `kind`, `change`, and `site`, which identifies it."""
+    samples: list[str]
+    """All that were sequenced, whether or not they have a call."""
+    panel: list[str] | None = None
+    """The genes that were sequenced in every sample, if the user or the format says so."""
+    panel_of: dict[str, str] = field(default_factory=dict)
+    """The name of each sample's panel, where the file or its study gives it."""
+    panels: dict[str, list[str]] = field(default_factory=dict)
+    """The genes of the panels that the study describes."""
+    patients: dict[str, str] = field(default_factory=dict)
+    """The patient of each sample, where the file names it."""
+    drivers_only: bool = False
+    """True when only likely drivers are listed, so that their number is no mutation load."""
+    notes: list[str] = field(default_factory=list)
 
 
 def kind_of(text: str) -> str | None:
@@ -147,16 +187,6 @@ def in_tert_promoter(calls: pd.DataFrame) -> tuple[pd.Series, list[str]]:
     }
     notes = [f"{found.sum():,} {what}." for what, found in counts.items() if found.any()]
     return (is_hot | unplaced).reindex(calls.index, fill_value=False), notes
-
-
-Panels: TypeAlias = (
-    Mapping[str, Iterable[str]] | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-)
-PANEL_LABELS = ("genepanel", "genepanelid", "seqassayid", "sequencingpanel", "panelid", "panel")
-EXOME = "exome"
-UNNAMED_PANEL = "unnamed"
-
-_EVERY_GENE = re.compile(r"(wes|wxs|wgs)+|(whole)?(exome|genome)(seq(uencing)?)?")
 
 
 def panel_name(cell: str) -> str:
@@ -237,28 +267,6 @@ def matched(given: Mapping[str, list[str]], used: set[str]) -> dict[str, list[st
             "in the clinical or mutation table says which panel a sample had."
         )
     return dict(given)
-
-
-# The full barcode tells a patient's primary tumour from a metastasis.
-_SAMPLE = ("tumorsamplebarcodefull", "tumorsamplebarcode", *SAMPLE_LABELS, "ind", *PATIENT_LABELS)
-_GENE = ("hugosymbol", *SYMBOL_LABELS, "gene")
-_DETAILS = {
-    "change": ("hgvspshort", "proteinchange", "aachange", "aminoacidchange", "hgvsp", "hgvsc"),
-    "entrez": ("entrezgeneid",),
-    "build": ("ncbibuild", "build", "assembly", "assemblyversion", "genome"),
-    "chromosome": ("chromosome", "chr", "chrom"),
-    "start": ("startposition", "start", "pos", "position", "chromosomestart"),
-    "ref": ("referenceallele", "ref"),
-    "alt": ("tumorseqallele2", "alt", "allele"),
-}
-_ANY_ID = re.compile(r"ENS[A-Z]+\d{6}.*|\d+")
-_ROWS_SAMPLED = 2000
-_EFFECTS = set(SHORT_KINDS) - {"splice site"}
-_NOT_SOMATIC = ("germline", "wildtype", "loh")
-# The last two are TCGA's notes on how a sample's DNA was amplified.
-_PASSED = {"", "pass", "wga", "native_wga_mix"}
-_STUDY_FILE = re.compile(r"data_mutations.*")
-_SEQUENCED = "#sequenced_samples:"
 
 
 def read_maf(
@@ -486,18 +494,6 @@ def _declared_samples(source: Source) -> list[str]:
     comments = takewhile(lambda line: line.startswith("#"), lines(Path(source)))
     declared = [line.removeprefix(_SEQUENCED) for line in comments if line.startswith(_SEQUENCED)]
     return " ".join(declared).split()
-
-
-# The first pattern that a protein change meets gives its kind.
-_PATTERNS = {
-    "promoter": r"promoter",
-    "splice site": r"splice",
-    "frameshift": r"fs",
-    "other": r"^\*|^M1(?!\d)|\?$",
-    "nonsense": r"\*$",
-    "in-frame": r"del|ins|dup|>",
-    "missense": r"^[A-Z]\d+[A-Z]$",
-}
 
 
 def read_fmone(path: str | os.PathLike[str]) -> Mutations:

@@ -24,6 +24,11 @@ from uc_bridge.io.tables.text import (
     lines,
 )
 
+File = str | os.PathLike[str]
+
+# Marker genes reach hundreds of TPM, and no logarithm of expression comes near this.
+_LARGEST_LOG_VALUE = 25
+
 
 def read_centroids(source: Source) -> pd.DataFrame:
     """Read the centroids of a classifier.
@@ -76,12 +81,6 @@ def read_centroids(source: Source) -> pd.DataFrame:
             "them. Remove them."
         )
     return centroids.reset_index().drop_duplicates().groupby("gene", sort=False).mean()
-
-
-File = str | os.PathLike[str]
-
-# Marker genes reach hundreds of TPM, and no logarithm of expression comes near this.
-_LARGEST_LOG_VALUE = 25
 
 
 @dataclass(frozen=True, eq=False)

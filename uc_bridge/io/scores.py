@@ -14,6 +14,12 @@ from uc_bridge.io.tables.samples import id_columns, is_row_numbers, match_sample
 from uc_bridge.io.tables.table import Source, Table, build_table, read_table
 from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, is_number, key, labelled
 
+FRACTIONS_KEY = "cell_fractions"
+_METHOD = re.compile(
+    r"(.+)[_.](CIBERSORT.ABS|CIBERSORT|TIMER|QUANTISEQ|MCPCOUNTER|XCELL|EPIC)", re.I
+)
+_NOT_CELLS = re.compile(r"p(val|value)|(pearson)?correlation|rmse|absolutescore.*|.+score")
+
 
 def read_scores(path: Source) -> pd.DataFrame:
     """Read a table of scores.
@@ -95,13 +101,6 @@ def _predictions(table: Table) -> pd.DataFrame:
         "seen_in_training": seen.groupby("model")["sample"].agg(list).to_dict(),
     }
     return scores
-
-
-FRACTIONS_KEY = "cell_fractions"
-_METHOD = re.compile(
-    r"(.+)[_.](CIBERSORT.ABS|CIBERSORT|TIMER|QUANTISEQ|MCPCOUNTER|XCELL|EPIC)", re.I
-)
-_NOT_CELLS = re.compile(r"p(val|value)|(pearson)?correlation|rmse|absolutescore.*|.+score")
 
 
 def add_cell_fractions(

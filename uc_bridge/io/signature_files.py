@@ -69,6 +69,30 @@ _REVERSAL = re.compile(r"\b(invers|invert|revers|flip|negat)|\b(no|not|lack|with
 _UP_SIGN = re.compile(r"↑|\+|\+?1([.,]0*)?")
 _DOWN_SIGN = re.compile(r"↓|[-\u2212\u2013](1([.,]0*)?)?")
 
+_GENES = (*SYMBOL_LABELS, *GENE_LABELS, "term", "variable")
+# Headings, as `spaced` gives them.
+_WEIGHTS = re.compile(rf"\b({WEIGHT}|{FOLD_CHANGE}|(log|ln) ?hr)\b")
+_STATISTIC = re.compile(
+    r"\b(se|sd|std|error|ci|lower|upper|[pqzt]|pr|p ?(adj|val(ue)?)|q ?val(ue)?|fdr|stat(istic)?"
+    r"|signif\w*|rank|no|index|base mean|ave expr)\b"
+)
+_HAZARDS = re.compile(r"(hr|hazard ratio)\b.*")
+_RATIOS = re.compile(r"(hr|hazard ratio|or|odds ratio|exp)\b.*")
+_DIRECTIONS = re.compile(r"\b(direction|sign|regulation|up down)\b")
+_SETS = re.compile(
+    r"(sub |gene )?(signature|set|geneset|list|model|module|cluster|component|classifier|predictor)"
+    r"( name| id)?|gs name"
+)
+_DESCRIBES_GENE = re.compile(
+    r"(gene |full )?(description|function|title|biotype|alias(es)?|synonyms?)|gene type|full name"
+    r"|chr(om(osome)?)?|location|cytoband|strand|accession|refseq|column 1"
+)
+_NOTES = re.compile(r"notes?|comments?|remarks?")
+_NEGATIVE = r"[-\u2212\u2013][.,]?\d"
+# What R, glmnet and pandas call the one column of a named vector.
+_UNNAMED = ("x", "s0", "s1", "0")
+_PAIRED = re.compile(r"(?i)(?P<name>.+)[_. -](?P<side>up|dn|down)(?P<version>\.v\d+)?")
+
 
 class Side(NamedTuple):
     """The side of a signature that a gene is on."""
@@ -148,31 +172,6 @@ def conflicting_names(names: Iterable[str], high_means: Meaning) -> list[str]:
     return conflicting_remarks(
         (n for n in names if set(_coded(n).split()).intersection(against)), high_means
     )
-
-
-_GENES = (*SYMBOL_LABELS, *GENE_LABELS, "term", "variable")
-# Headings, as `spaced` gives them.
-_WEIGHTS = re.compile(rf"\b({WEIGHT}|{FOLD_CHANGE}|(log|ln) ?hr)\b")
-_STATISTIC = re.compile(
-    r"\b(se|sd|std|error|ci|lower|upper|[pqzt]|pr|p ?(adj|val(ue)?)|q ?val(ue)?|fdr|stat(istic)?"
-    r"|signif\w*|rank|no|index|base mean|ave expr)\b"
-)
-_HAZARDS = re.compile(r"(hr|hazard ratio)\b.*")
-_RATIOS = re.compile(r"(hr|hazard ratio|or|odds ratio|exp)\b.*")
-_DIRECTIONS = re.compile(r"\b(direction|sign|regulation|up down)\b")
-_SETS = re.compile(
-    r"(sub |gene )?(signature|set|geneset|list|model|module|cluster|component|classifier|predictor)"
-    r"( name| id)?|gs name"
-)
-_DESCRIBES_GENE = re.compile(
-    r"(gene |full )?(description|function|title|biotype|alias(es)?|synonyms?)|gene type|full name"
-    r"|chr(om(osome)?)?|location|cytoband|strand|accession|refseq|column 1"
-)
-_NOTES = re.compile(r"notes?|comments?|remarks?")
-_NEGATIVE = r"[-\u2212\u2013][.,]?\d"
-# What R, glmnet and pandas call the one column of a named vector.
-_UNNAMED = ("x", "s0", "s1", "0")
-_PAIRED = re.compile(r"(?i)(?P<name>.+)[_. -](?P<side>up|dn|down)(?P<version>\.v\d+)?")
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,15 @@ _ENDS = (
 )
 _FULL_SCORE = 1000
 
+# One fixed release, so that a result can be repeated.
+RELEASE = "12.0"
+API_URL = f"https://version-{RELEASE.replace('.', '-')}.string-db.org/api"
+DOWNLOAD_URL = "https://stringdb-downloads.org/download"
+HUMAN = 9606
+SECONDS_BETWEEN_CALLS = 1.0  # As STRING asks.
+_SECONDS_OF_SILENCE = 60
+_REMEDY = "Download the files from string-db.org, and use `ucb.io.read_string`."
+
 
 def read_string(
     source: Source, *, names: str | os.PathLike[str] | None = None, min_score: float = 0.4
@@ -122,16 +131,6 @@ def _bulk(links: Path, names: Path, min_score: float) -> pd.DataFrame:
         raise InputError(f"{names} does not name {some(unknown, 3)}. Use files of one release.")
     first, second = (edges[end].astype(object).map(gene) for end in ("protein1", "protein2"))
     return edge_table(first, second, edges["combined_score"].to_numpy() / _FULL_SCORE, min_score)
-
-
-# One fixed release, so that a result can be repeated.
-RELEASE = "12.0"
-API_URL = f"https://version-{RELEASE.replace('.', '-')}.string-db.org/api"
-DOWNLOAD_URL = "https://stringdb-downloads.org/download"
-HUMAN = 9606
-SECONDS_BETWEEN_CALLS = 1.0  # As STRING asks.
-_SECONDS_OF_SILENCE = 60
-_REMEDY = "Download the files from string-db.org, and use `ucb.io.read_string`."
 
 
 def download_string(*, min_score: float = 0.4) -> pd.DataFrame:

@@ -24,6 +24,12 @@ from uc_bridge.tl.networks import Network
 _STAR_LEVELS = (0.05, 0.01, 0.001, 0.0001)
 _MAX_BRACKETS = 6
 
+_VOLCANO_EFFECTS = {"log2_fold_change": "log2 fold change", "z_difference": "Difference in z-score"}
+
+_ENRICHMENT_EFFECTS = {"nes": "Normalised enrichment score", "fold_enrichment": "Fold enrichment"}
+_LARGEST_DOT = 150
+_NAME_WIDTH = 48
+
 
 @shared_parameters
 def boxes(
@@ -133,9 +139,6 @@ def _box(ax: Axes, members: Floats, at: float, width: float, ink: str, *, outlie
     )
 
 
-_VOLCANO_EFFECTS = {"log2_fold_change": "log2 fold change", "z_difference": "Difference in z-score"}
-
-
 @shared_parameters
 def volcano(
     table: pd.DataFrame,
@@ -201,11 +204,6 @@ def volcano(
         raise InputError(f"The table has no result for {some(unknown)}. Leave them out of `label`.")
     label_points(ax, change[named], height[named])
     return ax
-
-
-_ENRICHMENT_EFFECTS = {"nes": "Normalised enrichment score", "fold_enrichment": "Fold enrichment"}
-_LARGEST_DOT = 150
-_NAME_WIDTH = 48
 
 
 @shared_parameters

@@ -43,6 +43,24 @@ _PALETTES = (COLOURS, colormaps["Set2"](range(7)), colormaps["Dark2"](range(7)))
 Entry = tuple[str, Any]
 """A line of the legend and its colour. A heading has None."""
 
+_MOST_GENE_LABELS = 60
+
+_COLUMN_POINTS = 28
+_WILD_TYPE = "#F2F2F2"
+_UNKNOWN_STATUS = {UNCLEAR: ("unclear effect", "#BBDDEE"), UNTESTED: ("not tested", "#D9CBA8")}
+_MUTATION_COLOURS = {
+    "nonsense": "#000000",
+    "frameshift": "#882255",
+    "splice site": "#E69F00",
+    "in-frame": "#999933",
+    "missense": "#117733",
+    "other": "#777777",
+    "promoter": "#AA99DD",
+    "amplification": "#EE3333",
+    "deletion": "#3366DD",
+    "gain": "#FFAAAA",
+}
+
 
 def track_table(
     obs: pd.DataFrame, groupby: GroupBy | None, annotations: Sequence[str]
@@ -139,9 +157,6 @@ def hide_frame(ax: Axes) -> None:
 def boundaries(labels: Sequence[object]) -> np.ndarray:
     """Where one run of equal labels meets the next, in the coordinates of an image."""
     return np.flatnonzero(np.diff(pd.factorize(pd.Series(labels))[0])) + 0.5
-
-
-_MOST_GENE_LABELS = 60
 
 
 @shared_parameters
@@ -279,23 +294,6 @@ def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
             va="center",
             size=8,
         )
-
-
-_COLUMN_POINTS = 28
-_WILD_TYPE = "#F2F2F2"
-_UNKNOWN_STATUS = {UNCLEAR: ("unclear effect", "#BBDDEE"), UNTESTED: ("not tested", "#D9CBA8")}
-_MUTATION_COLOURS = {
-    "nonsense": "#000000",
-    "frameshift": "#882255",
-    "splice site": "#E69F00",
-    "in-frame": "#999933",
-    "missense": "#117733",
-    "other": "#777777",
-    "promoter": "#AA99DD",
-    "amplification": "#EE3333",
-    "deletion": "#3366DD",
-    "gain": "#FFAAAA",
-}
 
 
 @shared_parameters

@@ -18,6 +18,9 @@ from uc_bridge.r.adapters.glmnet import GlmnetFit
 from uc_bridge.r.adapters.pamr import PamFit
 from uc_bridge.saved.shap import OTHER, Explanation
 
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("level", [COLOURS[0], "#DDDDDD", COLOURS[1]])
+_SWARM_BINS = 80
+
 
 @shared_parameters
 def importance(
@@ -124,10 +127,6 @@ def _bars(lengths: pd.Series, signs: pd.Series, colour: str | None, ax: Axes | N
     ax.set_ylim(len(lengths) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     return ax
-
-
-_LOW_TO_HIGH = LinearSegmentedColormap.from_list("level", [COLOURS[0], "#DDDDDD", COLOURS[1]])
-_SWARM_BINS = 80
 
 
 @shared_parameters

@@ -22,6 +22,8 @@ from uc_bridge.evaluate.tables import Tables
 from uc_bridge.evaluate.verdicts import BENCHMARKS
 from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, Colours, axes, colour, plain, short
 
+_CALIBRATION_BINS = 5
+
 
 def forest_size(rows: int) -> tuple[float, float]:
     return 8.5, 1.0 + 0.27 * rows
@@ -200,9 +202,6 @@ def pooled_axis(result: Tables, metric: str) -> tuple[str, float]:
     ratio = "Odds" if "roc_auc" in set(result.pooled["metric"]) else "Hazard"
     given = ", given the baseline" if metric == ADDED_VALUE else ""
     return f"{ratio} ratio per standard deviation{given}", 1
-
-
-_CALIBRATION_BINS = 5
 
 
 @shared_parameters

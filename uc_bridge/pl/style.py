@@ -26,6 +26,8 @@ METRIC_LABELS = {
     **{f"time_auc_{months}m": f"AUC at {months} months" for months in (12, 24, 36)},
 }
 
+_LINE_POINTS = 10.5
+
 
 def colour(number: int, name: object = None, colours: Colours = None) -> str:
     """The palette's colour or, where `colours` are given, the name's. Other names are grey."""
@@ -54,9 +56,6 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.5, 4.5)) -> Axes:
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-_LINE_POINTS = 10.5
 
 
 def label_points(ax: Axes, x: pd.Series, y: pd.Series) -> None:

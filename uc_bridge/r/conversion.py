@@ -23,6 +23,9 @@ from uc_bridge.r.wire import NA_DOUBLE_BITS, NA_INTEGER, NULL, ORIGINAL, R_NAN_B
 opened: list[str] = []
 """The packages that `package` has opened, latest first, whose functions a formula may use."""
 
+_NAN_BITS = np.float64(np.nan).view(np.uint64)
+_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
@@ -236,10 +239,6 @@ def _matrix(frame: pd.DataFrame, *, from_r: bool) -> Node:
     sides = [NULL if from_r and s.dtype.kind == "i" else vectors.names(s) for s in frame.axes]
     node = vectors.having(vectors.array(frame.to_numpy()), dimnames=("list", sides, {}))
     return vectors.node_with_original(node, vectors.original_of(frame) if from_r else None)
-
-
-_NAN_BITS = np.float64(np.nan).view(np.uint64)
-_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
 def decode(node: Node, wrap: Callable[[str, list[Node]], Any], bare: bool) -> Any:

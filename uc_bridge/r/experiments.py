@@ -28,6 +28,16 @@ from uc_bridge.runtime.storable import restored, storable, storable_column
 
 _SPARSE = {f"{form}_{kind}" for form in ("csr", "csc") for kind in ("matrix", "array")}
 
+MAIN_ASSAY = "X"
+RECORD = ".anndata"
+"""The entry of `metadata()` that has Python's types, and those entries of `uns` that R lacks."""
+
+# Entries of `uns` that stand for parts of an experiment. The first is zellkonverter's too.
+_MAIN_NAME, _OTHER_EXPERIMENTS, _EMBEDDING_COLUMNS = "X_name", "altExps", "obsm_columns"
+_SCATER_NAMES = {"X_pca": "PCA", "X_umap": "UMAP", "X_tsne": "TSNE", "X_diffmap": "DiffusionMap"}
+_ALIGNED = ("obsm", "varm", "obsp", "varp")
+Encode = Callable[[Any], object]
+
 
 def describe(value: Any) -> dict[str, Any]:
     """A description in JSON's types, from which `restore` rebuilds the value's type."""
@@ -113,17 +123,6 @@ def _same_text(typed: pd.Series, column: pd.Series) -> bool:
     return (
         typed.isna().equals(column.isna()) and typed.dropna().tolist() == column.dropna().tolist()
     )
-
-
-MAIN_ASSAY = "X"
-RECORD = ".anndata"
-"""The entry of `metadata()` that has Python's types, and those entries of `uns` that R lacks."""
-
-# Entries of `uns` that stand for parts of an experiment. The first is zellkonverter's too.
-_MAIN_NAME, _OTHER_EXPERIMENTS, _EMBEDDING_COLUMNS = "X_name", "altExps", "obsm_columns"
-_SCATER_NAMES = {"X_pca": "PCA", "X_umap": "UMAP", "X_tsne": "TSNE", "X_diffmap": "DiffusionMap"}
-_ALIGNED = ("obsm", "varm", "obsp", "varp")
-Encode = Callable[[Any], object]
 
 
 def parts_of(adata: AnnData, encode: Encode, main: str | None = None) -> dict[str, Any]:

@@ -26,6 +26,10 @@ from uc_bridge.r.estimators import Samples, as_cohort, class_codes, fit_table, n
 
 _KEY = "all_genes"
 
+_LEAST_FOR_A_TREND = 10
+
+_ENOUGH_GENES = 200
+
 
 @dataclass(frozen=True, eq=False)
 class _Shared:
@@ -51,9 +55,6 @@ def with_all_genes(table: pd.DataFrame, given: Any) -> pd.DataFrame:
     if whole.index.is_unique and not whole.index.equals(table.index):
         whole = whole.reindex(table.index)
     return whole if whole.reindex(columns=table.columns).equals(table) else table
-
-
-_LEAST_FOR_A_TREND = 10
 
 
 # scikit-learn's wrapping of outputs would rebuild the table, and lose its `attrs`.
@@ -243,9 +244,6 @@ class SamSelector(_Selector):
         tables = pd.concat(samr(cohort, groupby="label", group=case, **options) for case in cases)
         tables = tables.assign(score=tables["score"].abs())
         return tables.groupby(level=0, sort=False)[["score", "significant"]].max()
-
-
-_ENOUGH_GENES = 200
 
 
 class VstTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

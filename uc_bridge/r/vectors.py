@@ -30,6 +30,17 @@ from uc_bridge.r.wire import (
 
 _FEW = 16
 
+_KEY = "uc_bridge.r"
+_of_arrays: dict[int, bytes] = {}
+
+# R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
+NO_ZONE, UTC = "GMT", "UTC"
+
+_LARGEST_EXACT_DOUBLE = 2**53
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+_SCALARS = (bool, int, float, str, np.bool_, np.integer, np.floating, *_TIMES)
+_TRANSPOSED_ROWS = 256
+
 
 def integers(values: object) -> Node:
     """Whole numbers that are known to be in R's range."""
@@ -70,10 +81,6 @@ def texts(node: Node) -> list:
     for place in memoryview(missing).cast("i"):
         items[place - 1] = None
     return items
-
-
-_KEY = "uc_bridge.r"
-_of_arrays: dict[int, bytes] = {}
 
 
 class _WithRoom:
@@ -188,15 +195,6 @@ def numbered_rows(frame: pd.DataFrame) -> int | None:
     if index.equals(pd.RangeIndex(len(index))):
         return len(index)
     return count if count is not None and 0 <= index.min() <= index.max() < count else None
-
-
-# R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
-NO_ZONE, UTC = "GMT", "UTC"
-
-_LARGEST_EXACT_DOUBLE = 2**53
-_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
-_SCALARS = (bool, int, float, str, np.bool_, np.integer, np.floating, *_TIMES)
-_TRANSPOSED_ROWS = 256
 
 
 def having(node: Node, **attributes: Node) -> Node:

@@ -42,6 +42,38 @@ from uc_bridge.tl.sample_quality import OUTLIER_Z, SHALLOW, Components
 
 _GROUPS = {"all": "All", "responder no": "Non-responders", "responder yes": "Responders"}
 
+_MOST_FLAGGED_SHOWN = 50
+_QUALITY_RULES = (
+    f"No sample was removed. A small library has under {SHALLOW:.0%} of its cohort's median reads. "
+    f"An outlier lies far from its cohort's mean profile (robust z above {OUTLIER_Z}). A sex "
+    "mismatch is a woman with Y genes, or a man with XIST and no Y genes; tumours can lose Y, so "
+    "its silence alone is not flagged. quality.tsv has every sample."
+)
+
+_FEATURE_PANELS = 3
+_FEATURE_BARS = 10
+_STABLE_SHARE = 0.8
+_FEATURES_INTRODUCTION = (
+    "Each fit chooses and weighs its features on its own training patients. Those overlap between "
+    "fits, so a feature can be chosen often by chance: judge a method by its held-out performance, "
+    "and read this as a description. features.tsv lists the features of every method."
+)
+_FEATURES_CAPTION = (
+    "The leading methods that learn their features. Weights are averaged over fits, with 0 where a "
+    "feature was not used; their scale is each method's own. Hollow features lower the score. Tree "
+    "importances have no sign."
+)
+
+_FDR = 0.05
+_GENE_SETS_SHOWN = 10
+_NAMED_GENES = 12
+_ENRICHMENT_INTRODUCTION = (
+    "The genes that a method chose in half of its fits or more, tested against the genes that it "
+    "could have chosen: a one-sided Fisher test for each gene set with {} to {} of those, adjusted "
+    "by Benjamini and Hochberg. Genes that are expressed together tend to be chosen together, even "
+    "by chance, so this describes a method's genes and is no evidence that it predicts."
+).format(*SET_SIZES)
+
 
 def patients(result: Evaluation) -> Section:
     featured = Featured.of(result)
@@ -96,15 +128,6 @@ def _table_one(obs: pd.DataFrame) -> pd.DataFrame:
     names = FIELD_NAMES | {key: name.capitalize() for key, name in ENDPOINT_NAMES.items()}
     table["variable"] = table["variable"].replace(names) + ": " + table.pop("level")
     return table.rename(columns={"variable": "Characteristic", **_GROUPS})
-
-
-_MOST_FLAGGED_SHOWN = 50
-_QUALITY_RULES = (
-    f"No sample was removed. A small library has under {SHALLOW:.0%} of its cohort's median reads. "
-    f"An outlier lies far from its cohort's mean profile (robust z above {OUTLIER_Z}). A sex "
-    "mismatch is a woman with Y genes, or a man with XIST and no Y genes; tumours can lose Y, so "
-    "its silence alone is not flagged. quality.tsv has every sample."
-)
 
 
 def quality(result: Evaluation) -> Section:
@@ -256,21 +279,6 @@ def _jitter(count: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(-0.25, 0.25, count)
 
 
-_FEATURE_PANELS = 3
-_FEATURE_BARS = 10
-_STABLE_SHARE = 0.8
-_FEATURES_INTRODUCTION = (
-    "Each fit chooses and weighs its features on its own training patients. Those overlap between "
-    "fits, so a feature can be chosen often by chance: judge a method by its held-out performance, "
-    "and read this as a description. features.tsv lists the features of every method."
-)
-_FEATURES_CAPTION = (
-    "The leading methods that learn their features. Weights are averaged over fits, with 0 where a "
-    "feature was not used; their scale is each method's own. Hollow features lower the score. Tree "
-    "importances have no sign."
-)
-
-
 def features(result: Evaluation) -> Section:
     rows = result.headline[result.headline["protocol"] == "nested-cv"]
     rows = rows[rows["cohort"].isin(result.patients)]
@@ -326,17 +334,6 @@ def _feature_summary(method: str, table: pd.DataFrame) -> dict[str, object]:
         f"In {_STABLE_SHARE:.0%} of fits": f"{(share >= _STABLE_SHARE).sum():,}{more}",
         "Largest weights": listed(_weights(table).abs().nlargest(5).index),
     }
-
-
-_FDR = 0.05
-_GENE_SETS_SHOWN = 10
-_NAMED_GENES = 12
-_ENRICHMENT_INTRODUCTION = (
-    "The genes that a method chose in half of its fits or more, tested against the genes that it "
-    "could have chosen: a one-sided Fisher test for each gene set with {} to {} of those, adjusted "
-    "by Benjamini and Hochberg. Genes that are expressed together tend to be chosen together, even "
-    "by chance, so this describes a method's genes and is no evidence that it predicts."
-).format(*SET_SIZES)
 
 
 def enrichment(table: pd.DataFrame, reason: str = "") -> Section:

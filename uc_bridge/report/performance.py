@@ -65,6 +65,48 @@ from uc_bridge.stats.survival import inflated_p_value, log_rank, median_survival
 ROW_INCHES = 0.155
 _MOST_ROWS = 24
 
+_CORRECTED = (
+    "These intervals and verdicts are corrected for the number of methods: yours, the built-in "
+    "ones and the markers each by themselves."
+)
+_POOLED = (
+    "Each method is pooled over the cohorts that it learned nothing from. The stratified estimate "
+    "compares patients only within their own cohort. It carries the verdict, which is about these "
+    "cohorts, and is corrected for the number of methods. Random effects ask what other cohorts "
+    "like these would show on average, which a few cohorts can say only roughly. I² is the share "
+    "of the variation that lies between cohorts."
+)
+
+_ADDED_VALUE_INTRODUCTION = (
+    "Does a score tell more than the baseline does? Each ratio is per standard deviation of the "
+    "score as it was defined, on the patients who have every value of the baseline. Intervals and "
+    "verdicts are corrected for the number of scores, yours apart from the built-in ones."
+)
+_OWN_INPUTS = " A method that reads the baseline's own fields is left out."
+_GAIN = (
+    "The gain in {} when the score joins a model of the baseline, with the weight that it earned "
+    "in the training patients. That is a harder test than the one above, and carries no verdict."
+)
+
+_CURVE_KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {
+    "ROC curves": (roc, ["roc_auc", "sensitivity", "specificity"], "Dashed: chance."),
+    "Precision-recall curves": (precision_recall, ["pr_auc"], "Dashed: the response rate."),
+    "Calibration": (
+        calibration,
+        ["brier", "calibration_slope", "calibration_intercept"],
+        "Of the methods that give probabilities, in fifths. Dashed: perfect.",
+    ),
+}
+
+_TABULATED_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
+_NET_BENEFIT = (
+    "Net benefit counts responders treated per patient, less non-responders treated, weighted by "
+    "the odds of the threshold. A method helps where its curve is above both treating all and "
+    "treating none. A dashed method has no probabilities, and treats by its training cut-off. "
+    "Response stands in for benefit: without a control arm, this does not show who would do better "
+    "on another treatment."
+)
+
 
 def column_forest(
     rows: pd.DataFrame, xlabel: str, null: float, colours: Mapping[str, str]
@@ -190,19 +232,6 @@ def _added_value_overview(result: Evaluation) -> Picture | None:
 def _in_order(rows: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     kept = rows[rows["method"].isin(methods)]
     return kept.sort_values("method", key=lambda names: names.map(methods.index))
-
-
-_CORRECTED = (
-    "These intervals and verdicts are corrected for the number of methods: yours, the built-in "
-    "ones and the markers each by themselves."
-)
-_POOLED = (
-    "Each method is pooled over the cohorts that it learned nothing from. The stratified estimate "
-    "compares patients only within their own cohort. It carries the verdict, which is about these "
-    "cohorts, and is corrected for the number of methods. Random effects ask what other cohorts "
-    "like these would show on average, which a few cohorts can say only roughly. I² is the share "
-    "of the variation that lies between cohorts."
-)
 
 
 def performance(result: Evaluation) -> Section:
@@ -391,18 +420,6 @@ def permutations(result: Evaluation) -> Section:
     return Section("Permutations", blocks, "each method on shuffled outcomes")
 
 
-_ADDED_VALUE_INTRODUCTION = (
-    "Does a score tell more than the baseline does? Each ratio is per standard deviation of the "
-    "score as it was defined, on the patients who have every value of the baseline. Intervals and "
-    "verdicts are corrected for the number of scores, yours apart from the built-in ones."
-)
-_OWN_INPUTS = " A method that reads the baseline's own fields is left out."
-_GAIN = (
-    "The gain in {} when the score joins a model of the baseline, with the weight that it earned "
-    "in the training patients. That is a harder test than the one above, and carries no verdict."
-)
-
-
 def added_value(result: Evaluation) -> Section:
     blocks: list[Block] = []
     for key, rows in result.added_value.groupby(["cohort", "endpoint"], sort=False):
@@ -436,17 +453,6 @@ def _added_value_tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[Tabl
             "Gain": rows.apply(interval, axis=1, value="gain"),
         }
         yield TableBlock(pd.DataFrame(gains), _GAIN.format(METRIC_LABELS[metric]))
-
-
-_CURVE_KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {
-    "ROC curves": (roc, ["roc_auc", "sensitivity", "specificity"], "Dashed: chance."),
-    "Precision-recall curves": (precision_recall, ["pr_auc"], "Dashed: the response rate."),
-    "Calibration": (
-        calibration,
-        ["brier", "calibration_slope", "calibration_intercept"],
-        "Of the methods that give probabilities, in fifths. Dashed: perfect.",
-    ),
-}
 
 
 def response_curves(result: Evaluation) -> Section:
@@ -506,16 +512,6 @@ def _response_by_fifth(predictions: pd.DataFrame, cohort: str, featured: Feature
     ax.set(xticks=range(1, 6), ylim=(0, 1))
     caption = "Calibration of scores that are no probabilities. Dashed: the response rate."
     return Picture(f"Response by fifth, {cohort}", figure, caption, numbers)
-
-
-_TABULATED_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
-_NET_BENEFIT = (
-    "Net benefit counts responders treated per patient, less non-responders treated, weighted by "
-    "the odds of the threshold. A method helps where its curve is above both treating all and "
-    "treating none. A dashed method has no probabilities, and treats by its training cut-off. "
-    "Response stands in for benefit: without a control arm, this does not show who would do better "
-    "on another treatment."
-)
 
 
 def decisions(result: Evaluation) -> Section:

@@ -35,6 +35,13 @@ ENDPOINT_NAMES = {
     "dss": "disease-specific survival",
 }
 
+BASELINES = (BASELINE, REDUCED_BASELINE)
+# Okabe and Ito's colours but yellow, which is too pale for a line, and Tol's wine.
+_INKS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9")
+_MARKER_INKS = {"tmb": "#000000", "pdl1": "#CC79A7"}
+_BASELINE_INK = "#882255"
+_MIN_LEADING = 3
+
 
 def interval(row: Any, value: str = "estimate", null: float | None = None) -> str:
     return "" if pd.isna(row[value]) else f"{row[value]:z.2f} ({limits(row, null)})"
@@ -139,14 +146,6 @@ def points(ax: Axes, kind: str) -> pd.DataFrame:
         if not str(line.get_label()).startswith("_child")
     }
     return pd.concat(lines, names=[kind]).reset_index(level=0)
-
-
-BASELINES = (BASELINE, REDUCED_BASELINE)
-# Okabe and Ito's colours but yellow, which is too pale for a line, and Tol's wine.
-_INKS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9")
-_MARKER_INKS = {"tmb": "#000000", "pdl1": "#CC79A7"}
-_BASELINE_INK = "#882255"
-_MIN_LEADING = 3
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from uc_bridge.runtime.output import staged
 
 SETTING = "UC_BRIDGE_CACHE"
 
+_CHECKSUM_BYTES = 32
+
 
 def cache_root() -> Path:
     """The cache. Even under `UC_BRIDGE_CACHE` it is a folder of its own, so clearing is safe."""
@@ -65,9 +67,6 @@ def clear_cache(*kinds: str) -> dict[str, tuple[int, int]]:
     for kind in cleared:
         shutil.rmtree(cache_root() / kind)
     return cleared
-
-
-_CHECKSUM_BYTES = 32
 
 
 def load(kind: str, key: str) -> Any:

@@ -43,6 +43,14 @@ from uc_bridge.runtime.settings import Settings, applied, current, reserve_blas
 
 _LARGE_BYTES = 50_000_000
 
+_SECONDS_BETWEEN_LINES = 60
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_PAGED_BYTES = 20_000_000
+
 
 def in_processes(
     work: Callable[[Any, Any], Any],
@@ -143,9 +151,6 @@ def _start_worker(parent: int, scratch: Path, _inherited: object) -> None:
     threading.Thread(target=die_with_parent, daemon=True).start()
 
 
-_SECONDS_BETWEEN_LINES = 60
-
-
 @contextmanager
 def counting(label: str | None, total: int) -> Iterator[Callable[[], None]]:
     """A function to call as each of `total` tasks ends. Without a label, nothing is shown."""
@@ -172,11 +177,6 @@ def counting(label: str | None, total: int) -> Iterator[Callable[[], None]]:
                 shown = now
 
         yield advance
-
-
-Shared = TypeVar("Shared")
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def derive_seed(seed: int, *name: object) -> int:
@@ -263,9 +263,6 @@ def _here(
     with threadpool_limits(1):
         for at, task in enumerate(tasks):
             yield at, work(shared, task)
-
-
-_PAGED_BYTES = 20_000_000
 
 
 def page_out(*cohorts: AnnData) -> None:

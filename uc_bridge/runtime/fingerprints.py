@@ -37,6 +37,8 @@ LIBRARIES = {
     "xgboost-cpu" if sys.platform == "linux" else "xgboost": "xgboost",
 }
 
+_VERSIONED = {"uc_bridge", "builtins", "functools", *LIBRARIES.values()}
+
 
 @cache
 def python_software() -> dict[str, str]:
@@ -61,9 +63,6 @@ def _source_digest() -> str:
     for name in sorted(files):
         digest.update(name.encode() + hashlib.sha256(files[name].read_bytes()).digest())
     return digest.hexdigest()[:16]
-
-
-_VERSIONED = {"uc_bridge", "builtins", "functools", *LIBRARIES.values()}
 
 
 class Opaque(Exception):

@@ -17,6 +17,11 @@ from uc_bridge.errors import InputError, UcBridgeError, option, some
 _PREFIX, _LOCK = ".uc-bridge-", ".lock"
 _PATTERN = _PREFIX + "[a-z0-9_]" * 8
 
+_RECORD = "run.json"
+_IDENTITY = ("inputs", "methods", "parameters")
+# The record's key for the SHA-256 of each file as it was written, and of the record's other keys.
+_DIGESTS = "sha256"
+
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
@@ -155,12 +160,6 @@ def save_table(table: pd.DataFrame, path: Path, *, overwrite: bool) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-_RECORD = "run.json"
-_IDENTITY = ("inputs", "methods", "parameters")
-# The record's key for the SHA-256 of each file as it was written, and of the record's other keys.
-_DIGESTS = "sha256"
 
 
 def check_folder(

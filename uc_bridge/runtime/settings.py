@@ -14,6 +14,8 @@ from uc_bridge.errors import InputError
 
 NO_CACHE = "UC_BRIDGE_NO_CACHE"
 
+_LIBRARY_BYTES, _THREAD_BYTES = 128 << 20, 48 << 20
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -64,9 +66,6 @@ def applied(settings: Settings) -> Iterator[None]:
         yield
     finally:
         _settings.reset(token)
-
-
-_LIBRARY_BYTES, _THREAD_BYTES = 128 << 20, 48 << 20
 
 
 def reserve_blas() -> None:

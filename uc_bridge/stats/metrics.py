@@ -20,6 +20,14 @@ from uc_bridge.stats.intervals import Estimate
 # In a small class, this many patients may be tied by chance.
 _CHANCE_TIES = 3
 
+_CUT_OFF_RESAMPLES = 100
+
+_MAX_LOG_RATIO = 15.0
+
+FEW_AT_HORIZON = 10
+# From these sizes up the variance needs no floor, and the interval is as wide as timeROC's.
+_AMPLE_CASES, _AMPLE_CONTROLS = 60, 30
+
 
 def concordance(
     scores: Floats, folds: NDArray[np.int_], outcome: Outcome, patients: ArrayLike | None = None
@@ -133,9 +141,6 @@ def youden_threshold(scores: Floats, responder: Floats) -> float:
     return float((levels[best] + levels[best + 1]) / 2)
 
 
-_CUT_OFF_RESAMPLES = 100
-
-
 def _mcc(tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
     margins = (tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)
     return (tp * tn - fp * fn) / np.sqrt(margins) if margins.real > 0 else 0.0
@@ -229,9 +234,6 @@ def _last_coefficient(x: Floats, y: Floats, offset: Floats) -> Estimate | None:
     return None
 
 
-_MAX_LOG_RATIO = 15.0
-
-
 def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | None:
     """Cox's estimate for group 1 against group 0, with Efron's ties; None if it is not finite."""
     moment = np.unique(time, return_inverse=True)[1]
@@ -270,11 +272,6 @@ def log_hazard_ratio(high: Floats, time: Floats, event: Floats) -> Estimate | No
     )
     information = (share * (1 - share)).sum()
     return Estimate(float(estimate), (observed - expected) / information, kind="log")
-
-
-FEW_AT_HORIZON = 10
-# From these sizes up the variance needs no floor, and the interval is as wide as timeROC's.
-_AMPLE_CASES, _AMPLE_CONTROLS = 60, 30
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,12 @@ _COLUMNS_IN_CACHE = 128
 # With less information per standard deviation than this, the likelihood has no finite maximum.
 _FLAT = 1e-7
 
+Term = tuple[str, ...]
+"""A variable, or the variables of an interaction."""
+
+MIN_SHARE = 0.1
+PERMUTATIONS = 9999
+
 
 @dataclass(frozen=True)
 class _RiskSets:
@@ -360,10 +366,6 @@ def proportional_hazards_p_values(
     return chi2.sf(score**2 / np.where(score_variance > 1e-12, score_variance, np.nan), 1)
 
 
-Term = tuple[str, ...]
-"""A variable, or the variables of an interaction."""
-
-
 def stepwise_search(
     columns: Mapping[Term, Floats], time: Floats, event: Floats, keep: Collection[Term] = ()
 ) -> tuple[list[Term], pd.DataFrame]:
@@ -393,10 +395,6 @@ def stepwise_search(
         chosen ^= {term}
     table = pd.DataFrame(steps, columns=["action", "term", "aic"])
     return [term for term in columns if term in chosen], table
-
-
-MIN_SHARE = 0.1
-PERMUTATIONS = 9999
 
 
 def maximally_selected(marker: Floats, time: Floats, event: Floats) -> tuple[float, float]:

@@ -23,6 +23,26 @@ COLUMNS = [
 ]  # fmt: skip
 _Test = Callable[..., tuple[Floats, Floats]]
 
+REST = "rest"
+_SLOTS = {
+    "scores": "statistic",
+    "logfoldchanges": "log2_fold_change",
+    "pvals": "p_value",
+    "pvals_adj": "p_adjusted",
+}
+# scanpy wants every gene in every group, and would draw a missing fold change as 1.
+_UNTESTED = {"statistic": 0.0, "log2_fold_change": 0.0, "p_value": 1.0, "p_adjusted": 1.0}
+
+_TAILS = {"median": 1 / 2, "tertiles": 1 / 3, "quartiles": 1 / 4}
+
+_MOST_NUMBERED_GROUPS = 10
+# With a larger share of the patients in several groups, the study is a paired one.
+_MOST_IN_SEVERAL_GROUPS = 0.2
+
+_COUNT_METHODS = ("deseq2", "edger", "voom")
+_MODELS = ("limma", *_COUNT_METHODS)
+METHODS = (*_MODELS, "welch", "mann-whitney", "kruskal-wallis")
+
 
 def result_table(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
     """The columns that all tests share, with the smallest p-value first."""
@@ -93,17 +113,6 @@ def _adjusted(statistic: Floats, p: Floats, genes: pd.Index) -> pd.DataFrame:
     return table.assign(p_adjusted=stats.false_discovery_control(table["p_value"])).reindex(genes)
 
 
-REST = "rest"
-_SLOTS = {
-    "scores": "statistic",
-    "logfoldchanges": "log2_fold_change",
-    "pvals": "p_value",
-    "pvals_adj": "p_adjusted",
-}
-# scanpy wants every gene in every group, and would draw a missing fold change as 1.
-_UNTESTED = {"statistic": 0.0, "log2_fold_change": 0.0, "p_value": 1.0, "p_adjusted": 1.0}
-
-
 def store_for_scanpy(cohort: AnnData, table: pd.DataFrame, groups: pd.Series, *, key: str) -> None:
     """Write `uns[key]`, and to `obs[key + "_group"]` the group of each sample that was tested.
 
@@ -143,9 +152,6 @@ def store_for_scanpy(cohort: AnnData, table: pd.DataFrame, groups: pd.Series, *,
             for slot, column in _SLOTS.items()
         },
     }
-
-
-_TAILS = {"median": 1 / 2, "tertiles": 1 / 3, "quartiles": 1 / 4}
 
 
 def extremes(level: pd.Series, cut: str) -> pd.Series:
@@ -195,11 +201,6 @@ def tertile_contrast(expression: pd.DataFrame, groupby: GroupBy) -> pd.DataFrame
         change = np.log2(high.median() / low.median())
     labels = {"group": "high", "reference": "low", "method": "mann-whitney"}
     return result_table(mann_whitney(high, low), log2_fold_change=change, **labels)
-
-
-_MOST_NUMBERED_GROUPS = 10
-# With a larger share of the patients in several groups, the study is a paired one.
-_MOST_IN_SEVERAL_GROUPS = 0.2
 
 
 def is_paired(cohort: AnnData, covariates: list[str]) -> bool:
@@ -315,11 +316,6 @@ def contrast_membership(
         alone = some(inside.index[~on_both])
         warnings.warn(f"Left out {alone}, which have no pair in {inside.name}.", stacklevel=3)
     return inside[on_both]
-
-
-_COUNT_METHODS = ("deseq2", "edger", "voom")
-_MODELS = ("limma", *_COUNT_METHODS)
-METHODS = (*_MODELS, "welch", "mann-whitney", "kruskal-wallis")
 
 
 def differential(

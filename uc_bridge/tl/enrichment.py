@@ -33,6 +33,17 @@ from uc_bridge.runtime.executor import job_count
 GeneSets = str | os.PathLike[str] | Mapping[str, Iterable[object]]
 """A collection's name, the path of a GMT file, or genes by the name of their set."""
 
+COLUMNS: list[str] = [
+    "gene_set", "size", "overlap", "selected", "background", "fold_enrichment", "p_value",
+    "p_adjusted", "genes",
+]  # fmt: skip
+
+# gseapy keeps a running score per set and gene, which for all of GO would take gigabytes.
+_SETS_PER_CALL = 200
+_SMALLEST_P = 1e-50
+
+_SSGSEA_RANK_EXPONENT = 0.25
+
 
 def load_sets(given: GeneSets) -> Mapping[str, Iterable[object]]:
     if isinstance(given, Mapping):
@@ -96,12 +107,6 @@ def sized(
             f"{min(sizes)} to {max(sizes)}. Change `min_size` or `max_size`."
         )
     return kept
-
-
-COLUMNS: list[str] = [
-    "gene_set", "size", "overlap", "selected", "background", "fold_enrichment", "p_value",
-    "p_adjusted", "genes",
-]  # fmt: skip
 
 
 @shared_parameters
@@ -182,11 +187,6 @@ def overlap_tests(
     columns = (list(sets), *numbers, [" ".join(genes) for genes in shared])
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
     return table.sort_values(["p_value", "gene_set"], ignore_index=True)
-
-
-# gseapy keeps a running score per set and gene, which for all of GO would take gigabytes.
-_SETS_PER_CALL = 200
-_SMALLEST_P = 1e-50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -321,9 +321,6 @@ def _scores(ranking: pd.Series | pd.DataFrame, seed: int) -> pd.Series:
         )
     shuffled = scores.sort_index().sample(frac=1, random_state=seed)
     return shuffled.sort_values(ascending=False, kind="stable")
-
-
-_SSGSEA_RANK_EXPONENT = 0.25
 
 
 @shared_parameters

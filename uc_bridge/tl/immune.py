@@ -38,6 +38,22 @@ from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
 
+MARKERS_KEY = "cell_markers"
+# The markers of a cell type were chosen for being correlated, so half of them are enough.
+_MIN_SHARE_OF_MARKERS = 0.5
+_MIN_CELL_TYPES = 2
+# The clustering has failed if every membership is this close to one half.
+_MIN_MEMBERSHIP_MARGIN = 0.01
+
+# Lower than for a signature: TCGA's protein-coding genes include only 66 of Trail's 100.
+_MIN_PATHWAY_COVERAGE = 0.6
+
+ISOTYPE_GENES = ("IGHG1", "IGHA1", "IGHA2")
+# Stands in for an IgA of zero, and lies below what one read gives in a usual library.
+_DETECTION_LIMIT = 0.001
+
+LOCI = ("IGH", "IGK", "IGL", "TRA", "TRB", "TRG", "TRD")
+
 
 def deconvolve(
     cohort: AnnData,
@@ -212,14 +228,6 @@ def _fractions_table(cohort: AnnData, fractions: Source) -> pd.DataFrame:
     return add_cell_fractions(cohort, fractions)
 
 
-MARKERS_KEY = "cell_markers"
-# The markers of a cell type were chosen for being correlated, so half of them are enough.
-_MIN_SHARE_OF_MARKERS = 0.5
-_MIN_CELL_TYPES = 2
-# The clustering has failed if every membership is this close to one half.
-_MIN_MEMBERSHIP_MARGIN = 0.01
-
-
 @cache
 def _markers() -> dict[str, list[str]]:
     text = files(__package__).joinpath("cell_markers.toml").read_text(encoding="utf-8")
@@ -343,10 +351,6 @@ def _immunity(table: pd.DataFrame, high_in: str | None) -> pd.Series:
     return total
 
 
-# Lower than for a signature: TCGA's protein-coding genes include only 66 of Trail's 100.
-_MIN_PATHWAY_COVERAGE = 0.6
-
-
 def pathway_activity(
     cohort: AnnData,
     *,
@@ -433,11 +437,6 @@ def _stabilised(cohort: AnnData, reference: AnnData | None) -> pd.DataFrame:
     return fit_vst(reference[:, reference.var_names.isin(cohort.var_names)]).transform(cohort)
 
 
-ISOTYPE_GENES = ("IGHG1", "IGHA1", "IGHA2")
-# Stands in for an IgA of zero, and lies below what one read gives in a usual library.
-_DETECTION_LIMIT = 0.001
-
-
 def igg1_iga(cohort: AnnData) -> pd.Series:
     """IGHG1 / (IGHA1 + IGHA2), from TPM where the cohort has it.
 
@@ -465,9 +464,6 @@ def isotype_ratio(x: Floats) -> Floats:
     """The ratio from the three columns of `ISOTYPE_GENES`."""
     ratio = x[:, 0] / np.maximum(x[:, 1] + x[:, 2], _DETECTION_LIMIT)
     return np.where(x.any(axis=1), ratio, np.nan)
-
-
-LOCI = ("IGH", "IGK", "IGL", "TRA", "TRB", "TRG", "TRD")
 
 
 def clonality(

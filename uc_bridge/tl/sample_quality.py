@@ -31,6 +31,8 @@ _EXPRESSED = 2.0  # 3 per million
 _MIN_FOR_OUTLIERS = 10
 _MIN_OF_EACH_SEX = 3
 
+_MOST_VARIABLE = 2000
+
 
 def quality(cohort: AnnData) -> pd.DataFrame:
     """Check each sample's depth, its distance from the rest, and its recorded sex.
@@ -142,9 +144,6 @@ def _flags(part: pd.DataFrame) -> list[str]:
         }
     )
     return ["; ".join(raised.columns[row]) for row in raised.to_numpy()]
-
-
-_MOST_VARIABLE = 2000
 
 
 @dataclass(frozen=True)

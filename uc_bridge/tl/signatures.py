@@ -35,6 +35,8 @@ _EXPONENTIAL = ("exp-mean", "geometric-mean")
 _EXPRESSION_BINS = 50
 _GEOMETRIC_OFFSET = 0.01
 
+_MIN_REFERENCE = 3
+
 
 @dataclass(frozen=True)
 class SignatureScore:
@@ -153,9 +155,6 @@ def _rank_among(new: Floats, reference: Floats) -> Floats:
     """(rank - 1) / (n - 1), with ties averaged, as the value would stand in the reference."""
     sides = np.searchsorted(reference, new, "left") + np.searchsorted(reference, new, "right")
     return np.clip((sides - 1) / (2 * max(len(reference) - 1, 1)), 0, 1)
-
-
-_MIN_REFERENCE = 3
 
 
 def score_signatures(

@@ -56,6 +56,8 @@ from uc_bridge.tl.variables import (
 MIN_PATIENTS_TO_SCALE = 20
 _FEW_GENES_SHARE = 0.5
 
+_MIN_GENES_TO_CORRELATE = 3
+
 
 def transfer_subtypes(
     cohort: AnnData,
@@ -169,9 +171,6 @@ def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit,
             "`also_variable_in=[cohort]`, so that only shared genes are chosen."
         )
     return pam, x
-
-
-_MIN_GENES_TO_CORRELATE = 3
 
 
 def assign_by_centroids(

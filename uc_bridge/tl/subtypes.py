@@ -35,6 +35,35 @@ from uc_bridge.r.adapters.samr import samr
 from uc_bridge.stats.folds import assign_folds
 from uc_bridge.tl.variables import independent, independent_note
 
+# Fewer patients than this cannot be tested by SAM and spread over folds.
+MIN_CLASS_SIZE = 3
+_DISTANCES = {"pearson": "c", "uncentred": "u"}
+
+_MARKERS = {
+    "cell cycle": "E2F1 FOXM1 CCNB1 CCNE1 MKI67 TOP2A CDK1 CCNA2 CDC20 BUB1 AURKA PLK1",
+    "TGF-beta": "TGFB1 TGFB2 TGFB3 TGFBR1 TGFBR2 TGFBI ADAM12 ADAM19 COL4A1 FSTL3 IGFBP3 TPM1",
+    "HLA": "HLA-A HLA-B HLA-C HLA-E HLA-F HLA-DRA HLA-DRB1 HLA-DPA1 HLA-DPB1 HLA-DQA1 HLA-DMA",
+    "FGFR3-CCND1": "FGFR3 CCND1",
+    "EMT": "VIM ZEB1 ZEB2 SNAI1 SNAI2 TWIST1 FN1 CDH2 ACTA2 TAGLN CNN1 PDGFRB",
+    "immune": "CD2 CD3D CD3E CD8A GZMA GZMB PRF1 IFNG CXCL9 CXCL10 CCL5 NKG7",
+}
+MARKERS = {programme: genes.split() for programme, genes in _MARKERS.items()}
+# What the paper says of each class: 1 is high and -1 is low.
+PAPER_CLASSES = {
+    "class 1": {"cell cycle": -1},
+    "class 2": {"HLA": -1, "FGFR3-CCND1": 1},
+    "class 3": {"cell cycle": 1, "TGF-beta": -1},
+    "class 4": {"EMT": 1, "immune": 1},
+}
+RESPONSIVE_CLASS = "class 3"
+MIN_MARKER_Z = 0.25
+"""How far from the cohort's mean, in standard deviations, counts as high or low."""
+
+MIN_KNOWN_SHARE = 0.5
+"""A sample with fewer of the genes than this is not classified."""
+
+MIN_GENES = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
@@ -121,11 +150,6 @@ def standardised(x: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(standardise(x.to_numpy()), x.index, x.columns)
 
 
-# Fewer patients than this cannot be tested by SAM and spread over folds.
-MIN_CLASS_SIZE = 3
-_DISTANCES = {"pearson": "c", "uncentred": "u"}
-
-
 class NoSubtypes(InputError):
     """The data are in order, but hold no classes to train a classifier on."""
 
@@ -206,27 +230,6 @@ def _cut(
     return best
 
 
-_MARKERS = {
-    "cell cycle": "E2F1 FOXM1 CCNB1 CCNE1 MKI67 TOP2A CDK1 CCNA2 CDC20 BUB1 AURKA PLK1",
-    "TGF-beta": "TGFB1 TGFB2 TGFB3 TGFBR1 TGFBR2 TGFBI ADAM12 ADAM19 COL4A1 FSTL3 IGFBP3 TPM1",
-    "HLA": "HLA-A HLA-B HLA-C HLA-E HLA-F HLA-DRA HLA-DRB1 HLA-DPA1 HLA-DPB1 HLA-DQA1 HLA-DMA",
-    "FGFR3-CCND1": "FGFR3 CCND1",
-    "EMT": "VIM ZEB1 ZEB2 SNAI1 SNAI2 TWIST1 FN1 CDH2 ACTA2 TAGLN CNN1 PDGFRB",
-    "immune": "CD2 CD3D CD3E CD8A GZMA GZMB PRF1 IFNG CXCL9 CXCL10 CCL5 NKG7",
-}
-MARKERS = {programme: genes.split() for programme, genes in _MARKERS.items()}
-# What the paper says of each class: 1 is high and -1 is low.
-PAPER_CLASSES = {
-    "class 1": {"cell cycle": -1},
-    "class 2": {"HLA": -1, "FGFR3-CCND1": 1},
-    "class 3": {"cell cycle": 1, "TGF-beta": -1},
-    "class 4": {"EMT": 1, "immune": 1},
-}
-RESPONSIVE_CLASS = "class 3"
-MIN_MARKER_Z = 0.25
-"""How far from the cohort's mean, in standard deviations, counts as high or low."""
-
-
 def measured_markers(programme: str, genes: pd.Index) -> list[str]:
     """A programme's markers among `genes`; none, unless that is at least half of them and two."""
     found = list(match_genes(MARKERS[programme], genes).values())
@@ -304,10 +307,6 @@ def store(
 def most_likely(scores: pd.DataFrame) -> pd.Series:
     """The best class of each sample that has scores."""
     return scores.dropna().idxmax(axis=1).reindex(scores.index)
-
-
-MIN_KNOWN_SHARE = 0.5
-"""A sample with fewer of the genes than this is not classified."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -418,9 +417,6 @@ def posteriors(pam: PamFit, x: pd.DataFrame) -> pd.DataFrame:
     shares = pam.posteriors(x.fillna(0.0))
     shares.loc[x.count(axis=1) < MIN_KNOWN_SHARE * len(pam.genes)] = float("nan")
     return shares
-
-
-MIN_GENES = 10
 
 
 def train_subtypes(

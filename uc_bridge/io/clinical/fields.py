@@ -49,6 +49,10 @@ _UNIT_COLUMNS = {"tmb": "tmb|(tumou?r)?mutation(al)?(burden|load)", "tnb": r"tnb
 # From this many samples on, a column with only these two values holds codes for low and high.
 _CODES = {(0, 1): 3, (1, 2): 6}
 
+_MOST_CODES = 4
+_ALIVE = r"(?!.*(dead|death|deceased)).*(alive|living).*"
+_NOT_RESPONDING = r"(?!.*respon.*respon).*(no[nt]?respon|resistan|refractory|(?<!non)progressor).*"
+
 
 def unit_in(text: str) -> str | None:
     """The unit that a header, or a cell in a column of units, states."""
@@ -171,11 +175,6 @@ def convert_counts(cohort: AnnData, exome_mb: float) -> None:
     units = record.field_units | dict.fromkeys(counted, PER_MB)
     record = replace(record, field_units=units, field_columns=columns, log=(*record.log, line))
     set_info(cohort, record)
-
-
-_MOST_CODES = 4
-_ALIVE = r"(?!.*(dead|death|deceased)).*(alive|living).*"
-_NOT_RESPONDING = r"(?!.*respon.*respon).*(no[nt]?respon|resistan|refractory|(?<!non)progressor).*"
 
 
 def read_fields(request: Request) -> None:

@@ -40,6 +40,13 @@ from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
 
 _SHARE_EMPTY, _MOST_ROWS = 0.2, 10
 
+EXPECTED = {
+    "cancer": "the name of a cancer",
+    "tissue": "tumour or normal",
+    "visit": "before or during",
+    "pdl1_cps": "a score",
+}
+
 
 def find_patients(request: Request) -> None:
     """Take the patients from the column whose header names them. Ask if two such columns differ."""
@@ -95,14 +102,6 @@ def check_patients(request: Request) -> None:
             f"with {option('mapping', {'patient': 'COLUMN'})}, or say that each sample is a "
             f"patient with {option('mapping', {'patient': None})}"
         )
-
-
-EXPECTED = {
-    "cancer": "the name of a cancer",
-    "tissue": "tumour or normal",
-    "visit": "before or during",
-    "pdl1_cps": "a score",
-}
 
 
 def add_specimen_fields(

@@ -16,6 +16,74 @@ from uc_bridge.pp.specimens import SEVERAL
 
 Value = float | str
 
+NOT_EVALUABLE = re.compile(
+    r"ne|(not|non|un|in)(evaluable|evaluated|assessable|assessed)(ne)?|onlyscanned(at)?baseline"
+    r"|nopostbaseline\w*|ine"
+)
+
+_RESPONSE_NAMES = (
+    r"(best)?(confirmed)?(overall)?(response)?recist(v?11)?(response)?",
+    r"(confirmed)?best(confirmed)?(overall)?response(bor)?|c?bor",
+    r"(overall|clinical|treatment|objective|io)?response",
+    r"(best)?(overall)?(response)?ir?recist(response)?",
+)
+
+_STEMS = {
+    "os": "(os|overallsurvival)",
+    "pfs": "(pfs|progressionfreesurvival)(recist11)?",
+    "dss": "(dss|css|(disease|cancer)specificsurvival)",
+}
+
+_EVENT_NAMES = {"os": ("deceased|dead|died|death(event)?",), "pfs": (), "dss": ()}
+# Each unit's spellings, and how many of it make a month.
+TIME_UNITS = {
+    "months": ("(months?|mos?|mths?)", 1),
+    "days": ("(days?|d)", 365.25 / 12),
+    "weeks": ("(weeks?|wks?)", 365.25 / 12 / 7),
+    "years": ("(years?|yrs?)", 1 / 12),
+}
+LONGEST_MONTHS = 600
+
+BARE_TIMES = {
+    endpoint: re.compile(
+        f"{stem}(time)?|survival(time)?|time|futime" if endpoint == "os" else f"{stem}(time)?"
+    )
+    for endpoint, stem in _STEMS.items()
+}
+
+_TMB = "(tmb|(tumou?r|fmone)?mutation(al)?(burden|load)(tmb)?)"
+_PER_MB = "(mut(ation)?s?)?(per)?(mbp?|megabase)"
+_PER_MB_TYPED = "(mut(ation)?s?)? ?(/|per) ?mb"
+
+YES_OR_NO = frozenset(
+    {"responder", "liver_mets", *(f"{endpoint}_event" for endpoint in SURVIVAL_ENDPOINTS)}
+)
+"""The fields that hold 1 or 0."""
+
+_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_EPSILON = 1e-6
+_MASKED_AGE = 85  # From here up, `>89` hides an age, and is not one of two age groups.
+
+Recoded = dict[str, Value]
+
+_ENDPOINTS = {
+    "pfs": "pfs|progression ?free",
+    "dss": "dss|css|(disease|cancer) ?specific",
+    "os": r"os|overall ?surv\w*",
+}
+_EVENT = "event|status"
+_FILLER = "survival|surv|time|duration|length|in|of|for|the|yn|indicator|flag|occurred|observed"
+
+_TREATMENT = (
+    "(treatment|therapy|tx|rx|trt|ici|icb|cpi|io|immunotherapy|drug|atezo(lizumab)?"
+    "|pembro(lizumab)?|nivo(lumab)?|anti(pd1|pdl1))"
+)
+_LAST_CONTACT = (
+    "(last(known)?(contact|followup|fu|fup|seen|visit|alive|seenalive)|lfu|followup|fu|lstalv)"
+)
+_DEATH = "(death|deceased|dth)"
+_PROGRESSION = "((first)?(disease)?progression|pd)"
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -51,10 +119,6 @@ def _level(*bounds: int) -> Callable[[float], float | None]:
     return lambda percent: sum(percent >= b for b in bounds) if 0 <= percent <= 100 else None
 
 
-NOT_EVALUABLE = re.compile(
-    r"ne|(not|non|un|in)(evaluable|evaluated|assessable|assessed)(ne)?|onlyscanned(at)?baseline"
-    r"|nopostbaseline\w*|ine"
-)
 YES_NO = _words({1: "yes y true t", 0: "no n false f"})
 
 _RECIST = _words(
@@ -106,18 +170,7 @@ _RESPONDER = {
         }
     ),
 }
-_RESPONSE_NAMES = (
-    r"(best)?(confirmed)?(overall)?(response)?recist(v?11)?(response)?",
-    r"(confirmed)?best(confirmed)?(overall)?response(bor)?|c?bor",
-    r"(overall|clinical|treatment|objective|io)?response",
-    r"(best)?(overall)?(response)?ir?recist(response)?",
-)
 
-_STEMS = {
-    "os": "(os|overallsurvival)",
-    "pfs": "(pfs|progressionfreesurvival)(recist11)?",
-    "dss": "(dss|css|(disease|cancer)specificsurvival)",
-}
 _EVENT_WORDS = {
     "os": _words(
         {
@@ -139,22 +192,6 @@ _EVENT_WORDS = {
             0: "alive living aliveordeadtumorfree deadofothercause diedofothercause",
         }
     ),
-}
-_EVENT_NAMES = {"os": ("deceased|dead|died|death(event)?",), "pfs": (), "dss": ()}
-# Each unit's spellings, and how many of it make a month.
-TIME_UNITS = {
-    "months": ("(months?|mos?|mths?)", 1),
-    "days": ("(days?|d)", 365.25 / 12),
-    "weeks": ("(weeks?|wks?)", 365.25 / 12 / 7),
-    "years": ("(years?|yrs?)", 1 / 12),
-}
-LONGEST_MONTHS = 600
-
-BARE_TIMES = {
-    endpoint: re.compile(
-        f"{stem}(time)?|survival(time)?|time|futime" if endpoint == "os" else f"{stem}(time)?"
-    )
-    for endpoint, stem in _STEMS.items()
 }
 
 
@@ -210,9 +247,6 @@ def _pdl1(cells: str, *bounds: int) -> dict[str, Reading]:
     }
 
 
-_TMB = "(tmb|(tumou?r|fmone)?mutation(al)?(burden|load)(tmb)?)"
-_PER_MB = "(mut(ation)?s?)?(per)?(mbp?|megabase)"
-_PER_MB_TYPED = "(mut(ation)?s?)? ?(/|per) ?mb"
 _STAGES = _words({0: "0 0is", 1: "1 i", 2: "2 ii", 3: "3 iii", 4: "4 iv", math.nan: "x"})
 
 # Where readings compete for a field, the earlier wins.
@@ -311,10 +345,6 @@ READINGS: dict[str, Reading] = {
         unit="y|yo|yrs?|years?( old)?",
     ),
 }
-YES_OR_NO = frozenset(
-    {"responder", "liver_mets", *(f"{endpoint}_event" for endpoint in SURVIVAL_ENDPOINTS)}
-)
-"""The fields that hold 1 or 0."""
 TARGETS = tuple(dict.fromkeys(reading.target for reading in READINGS.values()))
 
 _ANY_NAME = re.compile(
@@ -334,13 +364,6 @@ _ANY_NAME = re.compile(
 def is_clinical_name(name: str) -> bool:
     """Whether a name is that of a clinical variable, and so not a gene's."""
     return _ANY_NAME.fullmatch(key(name)) is not None
-
-
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-_EPSILON = 1e-6
-_MASKED_AGE = 85  # From here up, `>89` hides an age, and is not one of two age groups.
-
-Recoded = dict[str, Value]
 
 
 def resolve_recode(recode: Mapping[str, Mapping[str, object]]) -> dict[str, Recoded]:
@@ -443,26 +466,6 @@ def _of_span(low: float, high: float, reading: Reading) -> Value | None:
         return None
     level = reading.number(low)
     return level if level == reading.number(min(high, 100)) else None
-
-
-_ENDPOINTS = {
-    "pfs": "pfs|progression ?free",
-    "dss": "dss|css|(disease|cancer) ?specific",
-    "os": r"os|overall ?surv\w*",
-}
-_EVENT = "event|status"
-_FILLER = "survival|surv|time|duration|length|in|of|for|the|yn|indicator|flag|occurred|observed"
-
-
-_TREATMENT = (
-    "(treatment|therapy|tx|rx|trt|ici|icb|cpi|io|immunotherapy|drug|atezo(lizumab)?"
-    "|pembro(lizumab)?|nivo(lumab)?|anti(pd1|pdl1))"
-)
-_LAST_CONTACT = (
-    "(last(known)?(contact|followup|fu|fup|seen|visit|alive|seenalive)|lfu|followup|fu|lstalv)"
-)
-_DEATH = "(death|deceased|dth)"
-_PROGRESSION = "((first)?(disease)?progression|pd)"
 
 
 def _dated(what: str) -> str:

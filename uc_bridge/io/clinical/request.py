@@ -38,6 +38,25 @@ FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
 PAIR = "\0"
 """Joins the names of the columns of a time that needs several. No real name contains it."""
 
+CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(["F", "M"])}
+_MOST_CODES = 6
+# The other ways to read a column, which are offered where they read every cell.
+_OTHER_READINGS = {
+    "recist": ("responder",),
+    "pdl1_ic": ("pdl1_ic_percent",),
+    "pdl1_tc": ("pdl1_tc_percent",),
+}
+_ONE_MEANS = {"responder": "a response", "liver_mets": "liver metastases", "sex": "male"}
+
+_RESPONSE = r"\w*respon\w*|resp|\w*recist\w*|\w*bor|orr|pcr|benefit|dcb|outcome|efficacy"
+_PROGRESSION = r"pfs\w*|progress\w*|dfs|rfs|efs|pfi|ttp|relapse\w*|recur\w*"
+_SURVIVAL = rf"{_PROGRESSION}|os\w{{0,4}}|dss|css|surv\w*|death|dead|died|deceased|alive|vital"
+_TIME = rf"{_SURVIVAL}|follow\w*|fu|futime|tte|contact|aval"
+_EVENT = rf"{_SURVIVAL}|event|cens\w*|cnsr|fustat|mortality"
+_NOT_AN_OUTCOME = r"age|birth|year of|date|prior|previous|cause|id|name"
+_BURDEN = r"\w?tmb\w*|tml|mut\w*|non ?syn\w*|snvs?"
+_CODES = {*YES_NO, "0", "1", "2"}
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -171,17 +190,6 @@ def _has_time(endpoint: str, keys: Mapping[str, str], mapping: Mapping[str, str]
     return any(map(mapping.get, times)) or any(
         map(re.compile("|".join(patterns)).fullmatch, others)
     )
-
-
-CATEGORIES = {"recist": pd.CategoricalDtype(RECIST), "sex": pd.CategoricalDtype(["F", "M"])}
-_MOST_CODES = 6
-# The other ways to read a column, which are offered where they read every cell.
-_OTHER_READINGS = {
-    "recist": ("responder",),
-    "pdl1_ic": ("pdl1_ic_percent",),
-    "pdl1_tc": ("pdl1_tc_percent",),
-}
-_ONE_MEANS = {"responder": "a response", "liver_mets": "liver metastases", "sex": "male"}
 
 
 def map_option(name: str, column: str) -> str:
@@ -360,16 +368,6 @@ class Request:
             missing = option("recode", {name: dict.fromkeys(unread)})
             advice += f" Or give {missing} to treat them as missing."
         return advice
-
-
-_RESPONSE = r"\w*respon\w*|resp|\w*recist\w*|\w*bor|orr|pcr|benefit|dcb|outcome|efficacy"
-_PROGRESSION = r"pfs\w*|progress\w*|dfs|rfs|efs|pfi|ttp|relapse\w*|recur\w*"
-_SURVIVAL = rf"{_PROGRESSION}|os\w{{0,4}}|dss|css|surv\w*|death|dead|died|deceased|alive|vital"
-_TIME = rf"{_SURVIVAL}|follow\w*|fu|futime|tte|contact|aval"
-_EVENT = rf"{_SURVIVAL}|event|cens\w*|cnsr|fustat|mortality"
-_NOT_AN_OUTCOME = r"age|birth|year of|date|prior|previous|cause|id|name"
-_BURDEN = r"\w?tmb\w*|tml|mut\w*|non ?syn\w*|snvs?"
-_CODES = {*YES_NO, "0", "1", "2"}
 
 
 def known_cells(request: Request, column: str) -> pd.Series:

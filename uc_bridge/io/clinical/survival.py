@@ -38,6 +38,17 @@ _OTHER_TIMES = r"age|birth|lost|disease|progress\w*|recur\w*|relapse|treatment|t
 _ROUNDING_MONTHS = 1
 _SHARE_OUT_OF_DATE = 0.2
 
+ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
+
+_CLOCK = re.compile(r"(?i)[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m| ?utc|z|[+-]\d\d:?\d\d)?$")
+_THREE_NUMBERS = re.compile(r"(\d{1,4})[-/. ] ?(\d\d?)[-/. ] ?(\d{1,4})\.?")
+# The end of a header such as `Date of death (DD/MM/YYYY)`, as a key.
+_FORMAT = re.compile(r"(?P<dmy>ddmm+yy+)$|(?P<mdy>mmddyy+)$|(?P<ymd>yy+mmdd)$")
+_MONTHS = "january february march april may june july august september october november december"
+# A spreadsheet's cell that lost its format holds the days since this date.
+_SPREADSHEET_ZERO, _SPREADSHEET_DAYS = datetime.date(1899, 12, 30), range(30_000, 60_000)
+_DAYS_IN_A_MONTH = TIME_UNITS["days"][1]
+
 
 def read_split_times(request: Request) -> None:
     """Times in two columns: to the event for those who had it, and to the last follow-up."""
@@ -265,18 +276,6 @@ def _other_units(request: Request, endpoint: str) -> str:
                 mapped = request.instead(f"{name}_{unit}", source.column)
                 advice += f"If '{source.column}' is in {unit}, give {mapped}. "
     return advice
-
-
-ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
-
-_CLOCK = re.compile(r"(?i)[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m| ?utc|z|[+-]\d\d:?\d\d)?$")
-_THREE_NUMBERS = re.compile(r"(\d{1,4})[-/. ] ?(\d\d?)[-/. ] ?(\d{1,4})\.?")
-# The end of a header such as `Date of death (DD/MM/YYYY)`, as a key.
-_FORMAT = re.compile(r"(?P<dmy>ddmm+yy+)$|(?P<mdy>mmddyy+)$|(?P<ymd>yy+mmdd)$")
-_MONTHS = "january february march april may june july august september october november december"
-# A spreadsheet's cell that lost its format holds the days since this date.
-_SPREADSHEET_ZERO, _SPREADSHEET_DAYS = datetime.date(1899, 12, 30), range(30_000, 60_000)
-_DAYS_IN_A_MONTH = TIME_UNITS["days"][1]
 
 
 def read_dated_survival(request: Request, order: str | None) -> None:

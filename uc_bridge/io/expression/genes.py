@@ -30,6 +30,17 @@ UNNAMED = "unnamed"
 
 _VERSION = re.compile(r"\.(?<=\d{11}\.)\d+$")
 
+_RENAMED_FROM = {
+    "ensembl": "Ensembl IDs",
+    "entrez": "Entrez IDs",
+    "previous": "previous symbols",
+    "alias": "aliases",
+    "date": "dates that a spreadsheet made of their symbols",
+    "current": "other spellings of their symbols",
+}
+
+_MIN_SHARE_MAPPED = 0.5
+
 
 def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str]]:
     """A table's `source_id`, `symbol`, `gene_id` and `length`, and the columns that gave them."""
@@ -168,16 +179,6 @@ def gene_records(genes: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
     return var
 
 
-_RENAMED_FROM = {
-    "ensembl": "Ensembl IDs",
-    "entrez": "Entrez IDs",
-    "previous": "previous symbols",
-    "alias": "aliases",
-    "date": "dates that a spreadsheet made of their symbols",
-    "current": "other spellings of their symbols",
-}
-
-
 def read_catalogue(hgnc: Source | None) -> Catalogue:
     """The user's HGNC table, or else org.Hs.eg.db, or else the built-in synonyms."""
     if hgnc is not None:
@@ -265,9 +266,6 @@ def _log_changes(
             options = found["candidates"][rows].str.replace(" ", " or ")
             shown = some(sorted(given[rows] + " (" + options + ")"))
             log.append(f"{rows.sum():,} rows keep their names, since {reason}: {shown}.")
-
-
-_MIN_SHARE_MAPPED = 0.5
 
 
 def to_genes(source: Expression, table: Table | None) -> Expression:

@@ -20,6 +20,12 @@ INTENSITY = "intensity"
 """Unlogged array values. They are logged on the way in, so no cohort has this unit."""
 _MOST_IN_ADVICE = 100
 
+CONTROL = re.compile(r"((Positive|Negative)_)?(POS|NEG)_[A-H]([ (._].*)?")
+
+_GENE_CLASS = r"(?i)endogenous|housekeep|reference"
+
+_SMALLEST_TOP_INTENSITY = 100
+
 
 @dataclass(frozen=True)
 class Options:
@@ -123,11 +129,6 @@ class Expression:
         )
 
 
-CONTROL = re.compile(r"((Positive|Negative)_)?(POS|NEG)_[A-H]([ (._].*)?")
-
-_GENE_CLASS = r"(?i)endogenous|housekeep|reference"
-
-
 def class_column(cells: pd.DataFrame) -> pd.Series | None:
     """The column that says which probes are endogenous, whatever its heading."""
     for _, column in cells.items():
@@ -164,9 +165,6 @@ def gene_of(probe: str) -> str:
         first = first.upper()
     is_one_gene = not others or any(known.aliases.get(name) == (first,) for name in others)
     return first if is_one_gene else probe
-
-
-_SMALLEST_TOP_INTENSITY = 100
 
 
 def settle_unit(

@@ -43,6 +43,35 @@ _SAMPLE_ACCESSION = re.compile(r"(GSM|[SED]RR|SAM[A-Z]{0,2})\d.*|TCGA.\w\w.\w{4}
 # A side with more labels than this holds the genes, if the other side is much shorter.
 _MORE_THAN_A_COHORT = 2000
 
+# Matched with a space between a name's words.
+_DESCRIPTION = re.compile(
+    r"mean|median|average|p ?val|p ?adj|q ?val|fold ?change|log2? ?fc|length|entrez"
+    r"|std? ?dev|(min|max) count"
+    r"|\b(avg|cv|fdr|lfc|len|variance|(tx|cds|chrom|gene|hg\d\d) (start|end|pos))\b"
+    r"|^(stat|log ?cpm|ave ?expr|start|end|stop|width|pos(ition)?|chr(om(osome)?)?|strand"
+    r"|gc( ?content)?)$"
+)
+_MEASURES = {
+    "counts": r"(raw|read|est|expected)?[._ ]?(counts?|reads)|numreads|raw|unstranded",
+    "tpm": r"tpm|abundance",
+    "fpkm": r"[fr]pkm",
+    None: r"cpm|vst|rlog|log2?[._ ]?(tpm|cpm|fpkm)|norm(ali[sz]ed)?([._ ]?counts?)?|strandedfirst",
+}
+_ANY_MEASURE = "|".join(_MEASURES.values())
+_TAGGED = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        rf"(?P<sample>.*?)(^|[._: (-]+)(?P<tag>{_ANY_MEASURE})\)?",
+        rf"(?P<tag>{_ANY_MEASURE})[._: -]+(?P<sample>.+)",
+    )
+]
+_FEWEST_VALUES, _MOST_GENES = 20, 3000
+
+_FEWEST_ROWS = 4
+
+_ALIGNMENT = re.compile(r"([._]?Aligned\..*|([._](sorted|markdup|dedup))*\.(bam|sam|cram))$", re.I)
+_PROBE_LABELS = ("idref", "probe", "probeid", "probesetid")
+
 
 def in_clinical(names: Sequence[str], clinical: Table | None) -> set[str]:
     """The names that one column of the clinical table holds: the column that holds most."""
@@ -124,31 +153,6 @@ def oriented(source: Expression, options: Options) -> Expression:
     rows = source.genes.fillna("").select_dtypes(exclude="number").add_prefix("unheaded ")
     is_right = genes_are_rows(source.label, rows, source.samples, options)
     return source if is_right else source.transposed()
-
-
-# Matched with a space between a name's words.
-_DESCRIPTION = re.compile(
-    r"mean|median|average|p ?val|p ?adj|q ?val|fold ?change|log2? ?fc|length|entrez"
-    r"|std? ?dev|(min|max) count"
-    r"|\b(avg|cv|fdr|lfc|len|variance|(tx|cds|chrom|gene|hg\d\d) (start|end|pos))\b"
-    r"|^(stat|log ?cpm|ave ?expr|start|end|stop|width|pos(ition)?|chr(om(osome)?)?|strand"
-    r"|gc( ?content)?)$"
-)
-_MEASURES = {
-    "counts": r"(raw|read|est|expected)?[._ ]?(counts?|reads)|numreads|raw|unstranded",
-    "tpm": r"tpm|abundance",
-    "fpkm": r"[fr]pkm",
-    None: r"cpm|vst|rlog|log2?[._ ]?(tpm|cpm|fpkm)|norm(ali[sz]ed)?([._ ]?counts?)?|strandedfirst",
-}
-_ANY_MEASURE = "|".join(_MEASURES.values())
-_TAGGED = [
-    re.compile(form, re.IGNORECASE)
-    for form in (
-        rf"(?P<sample>.*?)(^|[._: (-]+)(?P<tag>{_ANY_MEASURE})\)?",
-        rf"(?P<tag>{_ANY_MEASURE})[._: -]+(?P<sample>.+)",
-    )
-]
-_FEWEST_VALUES, _MOST_GENES = 20, 3000
 
 
 def only_samples(source: Expression, options: Options) -> Expression:
@@ -252,9 +256,6 @@ def _one_measure(source: Expression, options: Options) -> Expression:
     kept = source.subset(samples=np.isin(np.arange(len(source.samples)), list(names)))
     note = f"Read the '{chosen}' columns, and no others of {some(measures)}."
     return replace(kept, samples=list(names.values()), notes=[*source.notes, note])
-
-
-_FEWEST_ROWS = 4
 
 
 def widened(matrix: Matrix, options: Options, reread: Callable[[list[str]], Matrix]) -> Matrix:
@@ -374,10 +375,6 @@ def _is_fixed_by(values: pd.Series, codes: np.ndarray) -> bool:
 
 def _first_rows(frame: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
     return frame.iloc[np.unique(codes, return_index=True)[1]].map(as_text).reset_index(drop=True)
-
-
-_ALIGNMENT = re.compile(r"([._]?Aligned\..*|([._](sorted|markdup|dedup))*\.(bam|sam|cram))$", re.I)
-_PROBE_LABELS = ("idref", "probe", "probeid", "probesetid")
 
 
 def read_delimited(source: Source, options: Options) -> Expression:

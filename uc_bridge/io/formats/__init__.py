@@ -27,6 +27,8 @@ from uc_bridge.io.tables.text import ID_LABELS, key, split_part
 
 _TRANSCRIPTS = {"txname", "tx", "txid", "transcript", "transcriptid", "targetid"}
 
+ExpressionSource: TypeAlias = Source | AnnData | Sequence[str | os.PathLike[str]]
+
 
 def refuse_misplaced(path: Path) -> None:
     """Say what a text file is and where it goes, if its header shows that it is not expression."""
@@ -66,9 +68,6 @@ def _verdict(header: list[str], below: list[str]) -> str | None:
     if not has_genes and (is_clinical or "PATIENT_ID" in header):
         return f"a clinical table. Give the expression first, and it as {option('clinical')}."
     return None
-
-
-ExpressionSource: TypeAlias = Source | AnnData | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)

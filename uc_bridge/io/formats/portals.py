@@ -19,6 +19,14 @@ _CLINICAL = re.compile(r"data_clinical(_(?P<kind>patient|sample).*)?\.txt(\.gz)?
 _OF_A_STUDY = re.compile(r"(?i)(data|meta)_.*|case_lists|(licen[cs]e|readme).*|\..*")
 _PATIENT, _SAMPLE = "PATIENT_ID", "SAMPLE_ID"
 
+# The columns by which GDC has named a case, newest first.
+_GDC_HEADERS = (
+    ("cases.case_id", "cases.submitter_id"),
+    ("case_submitter_id", "vital_status"),
+    ("case_id", "submitter_id", "project_id"),
+)
+_GDC_TABLES = {"clinical", "exposure", "family_history", "follow_up", "pathology_detail"}
+
 
 def _expression_files(path: Path) -> list[Path]:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
@@ -101,15 +109,6 @@ def _with_samples(patients: Table, samples: Table) -> Table:
         notes.append(f"Dropped {len(unsampled)} patients with no sample: {some(unsampled)}.")
     repeated = patients.repeated | samples.repeated
     return replace(patients, cells=cells.fillna(""), notes=notes, repeated=repeated)
-
-
-# The columns by which GDC has named a case, newest first.
-_GDC_HEADERS = (
-    ("cases.case_id", "cases.submitter_id"),
-    ("case_submitter_id", "vital_status"),
-    ("case_id", "submitter_id", "project_id"),
-)
-_GDC_TABLES = {"clinical", "exposure", "family_history", "follow_up", "pathology_detail"}
 
 
 def gdc_table(path: Path) -> Path | None:

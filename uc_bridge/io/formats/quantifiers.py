@@ -27,6 +27,25 @@ from uc_bridge.io.formats.tool_output import (
 from uc_bridge.io.tables.table import find_layout, read_table, split_rows
 from uc_bridge.io.tables.text import ID_LABELS, SUMMARY, key, lines
 
+_HTSEQ_SUMMARY = re.compile(r'"?(__)?(no_feature|alignment_not_unique)\b')
+
+_KALLISTO_COLUMNS = ("target_id", "est_counts", "tpm", "eff_length")
+
+_RSEM_MEASURES = ("expected_count", "TPM", "effective_length")
+
+_SALMON_COLUMNS = ("Name", "NumReads", "TPM", "EffectiveLength")
+
+_RCC_ATTRIBUTES = {
+    "rcc_id": ("Sample_Attributes", "ID"),
+    "rcc_cartridge": ("Lane_Attributes", "CartridgeID"),
+    "rcc_fov_counted": ("Lane_Attributes", "FovCounted"),
+    "rcc_binding_density": ("Lane_Attributes", "BindingDensity"),
+}
+_RCC_COLUMNS = ["CodeClass", "Name", "Count"]
+
+_NFCORE_COUNTS = re.compile(r"\w+\.merged\.gene_counts\.tsv(\.gz)?")
+_NFCORE_QUANTIFIERS = ("star_salmon", "star_rsem", "salmon", "kallisto")
+
 
 def is_featurecounts(path: Path) -> bool:
     return has_header(path, ("Geneid", "Chr", "Start", "End", "Strand", "Length"))
@@ -56,9 +75,6 @@ def read_gdc_star(path: Path, options: Options) -> Expression:
     return counted(path, program, counts, genes, tpm=amounts(path, tpm))
 
 
-_HTSEQ_SUMMARY = re.compile(r'"?(__)?(no_feature|alignment_not_unique)\b')
-
-
 def is_htseq(path: Path) -> bool:
     rows = top_rows(path)
     if not rows or key(rows[0][0]) in ID_LABELS or not rows[0][0]:
@@ -80,9 +96,6 @@ def read_htseq(path: Path, options: Options) -> Expression:
     return counted(path, "htseq-count", counts, genes)
 
 
-_KALLISTO_COLUMNS = ("target_id", "est_counts", "tpm", "eff_length")
-
-
 def is_kallisto(path: Path) -> bool:
     return has_header(path, _KALLISTO_COLUMNS)
 
@@ -90,9 +103,6 @@ def is_kallisto(path: Path) -> bool:
 def read_kallisto(path: Path, options: Options) -> Expression:
     """kallisto's `abundance.tsv`."""
     return read_transcripts(path, "kallisto", _KALLISTO_COLUMNS)
-
-
-_RSEM_MEASURES = ("expected_count", "TPM", "effective_length")
 
 
 def is_rsem(path: Path) -> bool:
@@ -110,9 +120,6 @@ def read_rsem(path: Path, options: Options) -> Expression:
     return counted(path, "RSEM", counts, genes, tpm=tpm)
 
 
-_SALMON_COLUMNS = ("Name", "NumReads", "TPM", "EffectiveLength")
-
-
 def is_salmon(path: Path) -> bool:
     return has_header(path, _SALMON_COLUMNS)
 
@@ -124,15 +131,6 @@ def read_salmon(path: Path, options: Options) -> Expression:
         return source
     genes = source.genes.assign(length=source.transcript_lengths[0])
     return replace(source, genes=genes, transcript_lengths=None)
-
-
-_RCC_ATTRIBUTES = {
-    "rcc_id": ("Sample_Attributes", "ID"),
-    "rcc_cartridge": ("Lane_Attributes", "CartridgeID"),
-    "rcc_fov_counted": ("Lane_Attributes", "FovCounted"),
-    "rcc_binding_density": ("Lane_Attributes", "BindingDensity"),
-}
-_RCC_COLUMNS = ["CodeClass", "Name", "Count"]
 
 
 def is_nanostring(path: Path) -> bool:
@@ -170,10 +168,6 @@ def _rcc_sections(path: Path) -> dict[str, list[list[str]]]:
             sections[tag[2]] = rows
         rows = []
     return sections
-
-
-_NFCORE_COUNTS = re.compile(r"\w+\.merged\.gene_counts\.tsv(\.gz)?")
-_NFCORE_QUANTIFIERS = ("star_salmon", "star_rsem", "salmon", "kallisto")
 
 
 def _nfcore_folder(path: Path) -> Path:

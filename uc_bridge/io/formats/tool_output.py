@@ -26,6 +26,11 @@ _ENDINGS = re.compile(
     re.IGNORECASE,
 )
 
+_Format = TypeVar("_Format")
+_PLAIN_ENDINGS = ("", ".txt", ".tsv", ".tab")
+
+_MATRICES = ("values", "tpm", "transcript_lengths")
+
 
 def top_rows(path: Path, count: int = 6) -> list[list[str]]:
     """The cells of a text file's first lines that hold anything; none for any other file."""
@@ -122,10 +127,6 @@ def read_transcripts(path: Path, program: str, columns: Sequence[str]) -> Expres
     return counted(path, program, counts, genes, tpm=tpm, transcript_lengths=lengths)
 
 
-_Format = TypeVar("_Format")
-_PLAIN_ENDINGS = ("", ".txt", ".tsv", ".tab")
-
-
 def sample_files(
     folder: Path, format_of: Callable[[Path], _Format | None], notes: list[str]
 ) -> dict[Path, _Format]:
@@ -163,9 +164,6 @@ def _preferred(path: Path) -> list[Path]:
         path.name.removesuffix(".gz"),
     )
     return [path.with_name(name) for name in names if name != path.name]
-
-
-_MATRICES = ("values", "tpm", "transcript_lengths")
 
 
 def gather(

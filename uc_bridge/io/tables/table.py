@@ -43,6 +43,8 @@ _HEAD_LINES, _HEAD_CHARACTERS = 200, 2_000_000
 
 Row = list[str]
 
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -284,9 +286,6 @@ def _complete(header: Row, body: list[Row]) -> Row:
         return ["", *names]  # R leaves the row names' column out of the header.
     used = max((len(_trimmed(row[: len(header)])) for row in body), default=0)
     return names + [""] * (used - len(names))
-
-
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,73 @@ from uc_bridge.errors import InputError, option, some
 
 SUFFIXES = (".xlsx", ".xlsm")
 
+MAX_LINE = 50_000_000
+"""Characters. The widest table within the size limits needs half as many."""
+
+_ENCODING = ContextVar("encoding", default="UTF-8")
+_START = 512
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SAVE_IT = "Save the table as CSV, TSV or .xlsx."
+_UNPACK_IT = "Unpack it, and give the table inside."
+# How other kinds of file begin, what they are, and what to do.
+_NOT_TEXT = {
+    rb"RD[XAB][23]\n|[XB]\n\0\0\0[\x02\x03]": (
+        "an R data file",
+        "Expression is read from one whose name ends in .rds or .RData. Save any other table from "
+        "R with write.csv().",
+    ),
+    rb"\x89HDF": ("an HDF5 file", "Expression is read from an AnnData named .h5ad. " + _SAVE_IT),
+    rb"\xd0\xcf\x11\xe0": ("an old Office file, such as .xls", _SAVE_IT),
+    rb"PK\x03\x04": (
+        "a zip archive or an Office file",
+        "If it is a workbook, name it .xlsx. If not, unpack it.",
+    ),
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|\x1f\x8b|(?s:.{257})ustar": (
+        "compressed or an archive",
+        _UNPACK_IT,
+    ),
+    rb"PAR1": ("a Parquet file", "Give it a name that ends in .parquet."),
+    rb"BAM\x01|CRAM": ("a file of aligned reads", "Count the reads first, as featureCounts does."),
+    rb"%PDF": ("a PDF document", _SAVE_IT),
+}
+
+# Missing in any column.
+BLANK = frozenset(
+    {"", "na", "n/a", "nan", "<na>", "null", "#n/a", "#na", "#nv", "'--"}
+    | {"[not available]", "[not applicable]", "[unknown]", "[not evaluated]", "[discrepancy]"}
+)
+# Missing where a number or a code is expected; elsewhere these may be categories.
+UNKNOWN = BLANK | {
+    *("-", "--", "\u2013", "\u2014", ".", "?", "n.a.", "nd", "n.d.", "none", "unk", "unknown"),
+    *("missing", "not available", "not applicable", "not reported", "not done"),
+}
+
+# Column names, as `key` gives them, in order of preference.
+SAMPLE_LABELS = (
+    *("sample", "sampleid", "samplename", "samples", "sampleidentifier", "samplebarcode"),
+    *("tumorsamplebarcode", "barcode", "geoaccession", "specimenid", "run", "mixture"),
+)
+PATIENT_LABELS = (
+    *("patient", "patientid", "patientidentifier", "bcrpatientbarcode", "subject", "subjectid"),
+    *("usubjid", "caseid", "casesubmitterid", "participantid", "donorid"),
+)
+SYMBOL_LABELS = (
+    *("symbol", "genesymbol", "hgncsymbol", "hugosymbol", "approvedsymbol", "genename"),
+    *("externalgenename", "hugo"),
+)
+GENE_LABELS = (
+    *("geneid", "ensemblgeneid", "ensemblid", "ensembl", "genestableid", "gene", "genes"),
+    *("idref", "probe", "probeid", "probesetid", "feature", "featureid"),
+    *("entrez", "entrezid", "entrezgeneid", "entrezgene", "ncbigeneid"),
+)
+ID_LABELS = frozenset({"id", "name", *SAMPLE_LABELS, *PATIENT_LABELS, *SYMBOL_LABELS, *GENE_LABELS})
+
+SUMMARY = re.compile(
+    r"__\w+|n_(unmapped|multimapping|nofeature|ambiguous)|no_feature|ambiguous|too_low_aqual"
+    r"|not_aligned|alignment_not_unique|(grand )?totals?:?|sum|library[ _]size",
+    re.IGNORECASE,
+)
+
 
 def split_part(path: Path) -> tuple[Path, str | None]:
     """The file, and the sheet, object, assay or layer named after `#`, as in `trial.xlsx#RNA`."""
@@ -95,75 +162,6 @@ def _text(cell: object) -> str:
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
     return "" if cell is None else str(cell)
-
-
-MAX_LINE = 50_000_000
-"""Characters. The widest table within the size limits needs half as many."""
-
-_ENCODING = ContextVar("encoding", default="UTF-8")
-_START = 512
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_SAVE_IT = "Save the table as CSV, TSV or .xlsx."
-_UNPACK_IT = "Unpack it, and give the table inside."
-# How other kinds of file begin, what they are, and what to do.
-_NOT_TEXT = {
-    rb"RD[XAB][23]\n|[XB]\n\0\0\0[\x02\x03]": (
-        "an R data file",
-        "Expression is read from one whose name ends in .rds or .RData. Save any other table from "
-        "R with write.csv().",
-    ),
-    rb"\x89HDF": ("an HDF5 file", "Expression is read from an AnnData named .h5ad. " + _SAVE_IT),
-    rb"\xd0\xcf\x11\xe0": ("an old Office file, such as .xls", _SAVE_IT),
-    rb"PK\x03\x04": (
-        "a zip archive or an Office file",
-        "If it is a workbook, name it .xlsx. If not, unpack it.",
-    ),
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|\x1f\x8b|(?s:.{257})ustar": (
-        "compressed or an archive",
-        _UNPACK_IT,
-    ),
-    rb"PAR1": ("a Parquet file", "Give it a name that ends in .parquet."),
-    rb"BAM\x01|CRAM": ("a file of aligned reads", "Count the reads first, as featureCounts does."),
-    rb"%PDF": ("a PDF document", _SAVE_IT),
-}
-
-# Missing in any column.
-BLANK = frozenset(
-    {"", "na", "n/a", "nan", "<na>", "null", "#n/a", "#na", "#nv", "'--"}
-    | {"[not available]", "[not applicable]", "[unknown]", "[not evaluated]", "[discrepancy]"}
-)
-# Missing where a number or a code is expected; elsewhere these may be categories.
-UNKNOWN = BLANK | {
-    *("-", "--", "\u2013", "\u2014", ".", "?", "n.a.", "nd", "n.d.", "none", "unk", "unknown"),
-    *("missing", "not available", "not applicable", "not reported", "not done"),
-}
-
-# Column names, as `key` gives them, in order of preference.
-SAMPLE_LABELS = (
-    *("sample", "sampleid", "samplename", "samples", "sampleidentifier", "samplebarcode"),
-    *("tumorsamplebarcode", "barcode", "geoaccession", "specimenid", "run", "mixture"),
-)
-PATIENT_LABELS = (
-    *("patient", "patientid", "patientidentifier", "bcrpatientbarcode", "subject", "subjectid"),
-    *("usubjid", "caseid", "casesubmitterid", "participantid", "donorid"),
-)
-SYMBOL_LABELS = (
-    *("symbol", "genesymbol", "hgncsymbol", "hugosymbol", "approvedsymbol", "genename"),
-    *("externalgenename", "hugo"),
-)
-GENE_LABELS = (
-    *("geneid", "ensemblgeneid", "ensemblid", "ensembl", "genestableid", "gene", "genes"),
-    *("idref", "probe", "probeid", "probesetid", "feature", "featureid"),
-    *("entrez", "entrezid", "entrezgeneid", "entrezgene", "ncbigeneid"),
-)
-ID_LABELS = frozenset({"id", "name", *SAMPLE_LABELS, *PATIENT_LABELS, *SYMBOL_LABELS, *GENE_LABELS})
-
-
-SUMMARY = re.compile(
-    r"__\w+|n_(unmapped|multimapping|nofeature|ambiguous)|no_feature|ambiguous|too_low_aqual"
-    r"|not_aligned|alignment_not_unique|(grand )?totals?:?|sum|library[ _]size",
-    re.IGNORECASE,
-)
 
 
 def key(name: object) -> str:

@@ -27,6 +27,8 @@ IMMUNE_TERMS = {
 _ONTOLOGIES = ("BP", "MF", "CC")
 _MEMBER_TABLES = {ontology: f"go_{ontology.lower()}_all" for ontology in _ONTOLOGIES}
 
+LENGTH_PACKAGE = "geneLenDataBase"
+
 
 def go_genes(
     terms: str | Iterable[str] | None = None, *, ontology: str | None = None
@@ -109,9 +111,6 @@ def _look_up(terms: tuple[str, ...] | None, ontology: str | None) -> pd.DataFram
             f"GO.db has no term {some(found['unknown'])}. Give current IDs, such as 'GO:0006955'."
         )
     return found["table"].astype(str).sort_values(["term", "gene"], ignore_index=True)
-
-
-LENGTH_PACKAGE = "geneLenDataBase"
 
 
 @cache

@@ -42,6 +42,20 @@ _RESOURCES = {
 PARTS = tuple(_RESOURCES)
 _DOWNLOAD = 'python -c "import uc_bridge as ucb; ucb.r.download_easier_data()"'
 
+_ENOUGH_ZERO_FREE_GENES = 100
+
+SCORES = (
+    "CYT", "TLS", "IFNy", "Ayers_expIS", "Tcell_inflamed", "Roh_IS", "Davoli_IS", "chemokines",
+    "RIR",
+)  # fmt: skip
+
+CANCER_TYPES = (
+    "BLCA", "BRCA", "CESC", "CRC", "GBM", "HNSC", "KIRC", "KIRP", "LIHC", "LUAD", "LUSC", "NSCLC",
+    "OV", "PAAD", "PRAD", "SKCM", "STAD", "THCA", "UCEC",
+)  # fmt: skip
+
+_TMB_WEIGHTS = [tenths / 10 for tenths in range(11)]
+
 
 def chosen(given: str | Iterable[str], allowed: Iterable[str], argument: str) -> list[str]:
     """The given names, in the order of `allowed`."""
@@ -96,9 +110,6 @@ def download_easier_data(parts: str | Iterable[str] = PARTS, *, refresh: bool = 
     return folder
 
 
-_ENOUGH_ZERO_FREE_GENES = 100
-
-
 def lacking_expression(cohort: AnnData, parts: Collection[str]) -> str | None:
     """Why these scores and views cannot be computed from this cohort, or None if they can."""
     record = info(cohort)
@@ -148,12 +159,6 @@ def expression(cohort: AnnData, layer: str) -> pd.DataFrame:
             "of easier's pathways. Remove the shallowest samples."
         )
     return table
-
-
-SCORES = (
-    "CYT", "TLS", "IFNy", "Ayers_expIS", "Tcell_inflamed", "Roh_IS", "Davoli_IS", "chemokines",
-    "RIR",
-)  # fmt: skip
 
 
 def immune_scores(tpm: pd.DataFrame, min_coverage: float) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -207,12 +212,6 @@ def _cause(absent: list[str], found: pd.DataFrame) -> str:
     return f"came out as NA, and {' and '.join(causes or ['no gene is absent or constant'])}"
 
 
-CANCER_TYPES = (
-    "BLCA", "BRCA", "CESC", "CRC", "GBM", "HNSC", "KIRC", "KIRP", "LIHC", "LUAD", "LUSC", "NSCLC",
-    "OV", "PAAD", "PRAD", "SKCM", "STAD", "THCA", "UCEC",
-)  # fmt: skip
-
-
 def predict(
     views: dict[str, pd.DataFrame],
     cancer_type: str,
@@ -259,9 +258,6 @@ def _has_tertiles(tmb: pd.Series) -> bool:
         stacklevel=4,
     )
     return False
-
-
-_TMB_WEIGHTS = [tenths / 10 for tenths in range(11)]
 
 
 def easier(

@@ -19,6 +19,8 @@ from uc_bridge.r.installation import unavailable
 # With fewer patients on either side of a horizon, one of them decides the AUC.
 LEAST_AT_HORIZON = 5
 
+_CURVE_COLUMNS = ["horizon", "false_positive", "true_positive"]
+
 
 def aligned(**given: ArrayLike) -> pd.DataFrame:
     """A column for each argument. Series are matched by their index, arrays by position."""
@@ -100,9 +102,6 @@ def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | No
         others = score[later if stratum is None else later & (stratum == stratum[at])]
         lead, pairs = lead + np.sign(score[at] - others).sum(), pairs + len(others)
     return float(1 + lead / pairs) / 2 if pairs else np.nan
-
-
-_CURVE_COLUMNS = ["horizon", "false_positive", "true_positive"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,85 +36,6 @@ Recodes = Annotated[
 ]
 
 
-def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
-    found: dict[str, dict[str, str]] = {}
-    for entry in recodes or ():
-        field, _, change = entry.partition(":")
-        old, equals, new = (part.strip() for part in change.rpartition("="))  # OLD may be `>=5`.
-        if not equals:
-            raise InputError(f"Write --recode {entry} as FIELD:OLD=NEW, as in recist:MR=SD.")
-        if found.setdefault(field.strip().lower(), {}).setdefault(old, new) != new:
-            raise InputError(f"--recode gives {field}:{old} twice. Keep one.")
-    return found
-
-
-def read_maps(maps: list[str] | None) -> dict[str, str]:
-    mapping: dict[str, str] = {}
-    for entry in maps or ():
-        field, equals, column = (part.strip() for part in entry.partition("="))
-        if not equals:
-            raise InputError(f"--map {entry} has no '='. Write FIELD=COLUMN, as in os_days=futime.")
-        if mapping.setdefault(field.lower(), column) != column:
-            raise InputError(f"--map gives {field} twice. Keep one.")
-    return mapping
-
-
-def _check_cohort_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    from uc_bridge.io.tables.text import split_part
-
-    read = [split_part(path)[0].resolve() for path in inputs if path]
-    is_input = output.resolve() in read
-    if output.suffix.lower() not in (".h5ad", ".rds") or output.is_dir() or is_input:
-        raise InputError(
-            f"Cannot write the cohort to {output}. Give -o a new file ending in .h5ad or .rds."
-        )
-
-
-def _write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
-    """Write the cohort, and show its log. Only an earlier import is replaced unasked."""
-    from uc_bridge import io
-    from uc_bridge.cohort import info
-    from uc_bridge.io.cohort_files import seal
-
-    seal(cohort)
-    if output.exists() and not overwrite:
-        _check_replaceable(output, cohort)
-    if output.suffix.lower() == ".rds":
-        io.write_rds(cohort, output)
-    else:
-        io.write_cohort(cohort, output)
-    typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
-
-
-def _check_replaceable(path: Path, cohort: "AnnData") -> None:
-    """Refuse unless the file is unedited, has the same sources, and would lose no sample."""
-    from uc_bridge import io
-    from uc_bridge.io.cohort_files import can_replace
-    from uc_bridge.runtime.output import refuse_edits
-
-    other = InputError(
-        f"{path} exists, and was not made from the same expression data. Choose another name, or "
-        "pass --overwrite to replace it."
-    )
-    try:
-        earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
-    except UcBridgeError as error:
-        raise other from error
-    digests = _expression_digests(earlier)
-    same_files = bool(digests) and digests == _expression_digests(cohort)
-    if not same_files or not earlier.obs_names.isin(cohort.obs_names).all():
-        raise other
-    if not can_replace(cohort, earlier):
-        refuse_edits([path])
-
-
-def _expression_digests(cohort: "AnnData") -> set[str]:
-    from uc_bridge.cohort import info
-
-    sources, main = info(cohort).sources.items(), "expression" if cohort.n_vars else "clinical"
-    return {text.split("sha256:")[-1] for role, text in sources if role.startswith(main)}
-
-
 def import_cohort(
     expression: Annotated[
         list[Path],
@@ -335,6 +256,85 @@ def overlap(
     for ours, theirs, evidence in found.possible.to_numpy():
         typer.echo(f"Possible: {ours} and {theirs} ({evidence})")
     typer.echo(f"Wrote {output}.")
+
+
+def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for entry in recodes or ():
+        field, _, change = entry.partition(":")
+        old, equals, new = (part.strip() for part in change.rpartition("="))  # OLD may be `>=5`.
+        if not equals:
+            raise InputError(f"Write --recode {entry} as FIELD:OLD=NEW, as in recist:MR=SD.")
+        if found.setdefault(field.strip().lower(), {}).setdefault(old, new) != new:
+            raise InputError(f"--recode gives {field}:{old} twice. Keep one.")
+    return found
+
+
+def read_maps(maps: list[str] | None) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for entry in maps or ():
+        field, equals, column = (part.strip() for part in entry.partition("="))
+        if not equals:
+            raise InputError(f"--map {entry} has no '='. Write FIELD=COLUMN, as in os_days=futime.")
+        if mapping.setdefault(field.lower(), column) != column:
+            raise InputError(f"--map gives {field} twice. Keep one.")
+    return mapping
+
+
+def _check_cohort_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    from uc_bridge.io.tables.text import split_part
+
+    read = [split_part(path)[0].resolve() for path in inputs if path]
+    is_input = output.resolve() in read
+    if output.suffix.lower() not in (".h5ad", ".rds") or output.is_dir() or is_input:
+        raise InputError(
+            f"Cannot write the cohort to {output}. Give -o a new file ending in .h5ad or .rds."
+        )
+
+
+def _write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
+    """Write the cohort, and show its log. Only an earlier import is replaced unasked."""
+    from uc_bridge import io
+    from uc_bridge.cohort import info
+    from uc_bridge.io.cohort_files import seal
+
+    seal(cohort)
+    if output.exists() and not overwrite:
+        _check_replaceable(output, cohort)
+    if output.suffix.lower() == ".rds":
+        io.write_rds(cohort, output)
+    else:
+        io.write_cohort(cohort, output)
+    typer.echo("\n".join([*info(cohort).log, f"Wrote {output}."]))
+
+
+def _check_replaceable(path: Path, cohort: "AnnData") -> None:
+    """Refuse unless the file is unedited, has the same sources, and would lose no sample."""
+    from uc_bridge import io
+    from uc_bridge.io.cohort_files import can_replace
+    from uc_bridge.runtime.output import refuse_edits
+
+    other = InputError(
+        f"{path} exists, and was not made from the same expression data. Choose another name, or "
+        "pass --overwrite to replace it."
+    )
+    try:
+        earlier = (io.read_cohort if path.suffix.lower() == ".rds" else io.load_cohort)(path)
+    except UcBridgeError as error:
+        raise other from error
+    digests = _expression_digests(earlier)
+    same_files = bool(digests) and digests == _expression_digests(cohort)
+    if not same_files or not earlier.obs_names.isin(cohort.obs_names).all():
+        raise other
+    if not can_replace(cohort, earlier):
+        refuse_edits([path])
+
+
+def _expression_digests(cohort: "AnnData") -> set[str]:
+    from uc_bridge.cohort import info
+
+    sources, main = info(cohort).sources.items(), "expression" if cohort.n_vars else "clinical"
+    return {text.split("sha256:")[-1] for role, text in sources if role.startswith(main)}
 
 
 def _check_output(output: Path, suffixes: Sequence[str], inputs: Sequence[Path]) -> None:

@@ -67,6 +67,55 @@ def write_cohort(cohort: AnnData, path: str | os.PathLike[str]) -> None:
                     anndata.io.read_elem(file[name])
 
 
+def load_cohort(path: str | os.PathLike[str]) -> AnnData:
+    """Read a cohort from `.h5ad`.
+
+    Parameters
+    ----------
+    path
+        A file from `uc-bridge import` or `write_cohort`.
+
+    Returns
+    -------
+    The cohort, in memory.
+    """
+    cohort = read_anndata(path)
+    try:
+        if cohort.X is None:
+            raise InputError("It holds no expression values. Import the cohort again.")
+        check_format(cohort)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return cohort
+
+
+def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
+    """Write a cohort for R's `readRDS`, as the experiment that `ucb.r.call` would make of it.
+
+    The assays, genes by samples, are `X` and the layers. `colData` is `obs`, `rowData` is `var`,
+    `metadata` is `uns`, `reducedDims` is `obsm` (`X_pca` is `PCA`), and `altExp(x, "raw")` is
+    `raw`. `read_cohort` opens the file too. A failure leaves any earlier file as it was.
+
+    Parameters
+    ----------
+    cohort
+        The cohort.
+    path
+        The `.rds` file.
+    """
+    check_format(cohort)
+    if lost := sorted_uns(cohort.uns, encode)[2]:
+        raise InputError(
+            f"Cannot write {path}: R has no form for {some(lost)} of `uns`. Remove that entry from "
+            "the cohort, or store it as numbers, text or a table."
+        )
+    with staged(Path(path)) as draft:
+        ask("save_rds", cohort, plain := draft.with_name(f"{draft.name}~"))
+        # R's gzfile() does not report a disk that fills as it closes.
+        with plain.open("rb") as source, gzip.GzipFile(draft, "wb", 1, mtime=0) as packed:
+            shutil.copyfileobj(source, packed)
+
+
 @contextmanager
 def writing(path: str | os.PathLike[str]) -> Iterator[None]:
     """Give a clear error for a part of a cohort that HDF5 cannot hold.
@@ -128,55 +177,6 @@ def read_anndata(path: str | os.PathLike[str]) -> AnnData:
             if own_name(key) != key:
                 slot[own_name(key)] = slot.pop(key)
     return cohort
-
-
-def load_cohort(path: str | os.PathLike[str]) -> AnnData:
-    """Read a cohort from `.h5ad`.
-
-    Parameters
-    ----------
-    path
-        A file from `uc-bridge import` or `write_cohort`.
-
-    Returns
-    -------
-    The cohort, in memory.
-    """
-    cohort = read_anndata(path)
-    try:
-        if cohort.X is None:
-            raise InputError("It holds no expression values. Import the cohort again.")
-        check_format(cohort)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    return cohort
-
-
-def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
-    """Write a cohort for R's `readRDS`, as the experiment that `ucb.r.call` would make of it.
-
-    The assays, genes by samples, are `X` and the layers. `colData` is `obs`, `rowData` is `var`,
-    `metadata` is `uns`, `reducedDims` is `obsm` (`X_pca` is `PCA`), and `altExp(x, "raw")` is
-    `raw`. `read_cohort` opens the file too. A failure leaves any earlier file as it was.
-
-    Parameters
-    ----------
-    cohort
-        The cohort.
-    path
-        The `.rds` file.
-    """
-    check_format(cohort)
-    if lost := sorted_uns(cohort.uns, encode)[2]:
-        raise InputError(
-            f"Cannot write {path}: R has no form for {some(lost)} of `uns`. Remove that entry from "
-            "the cohort, or store it as numbers, text or a table."
-        )
-    with staged(Path(path)) as draft:
-        ask("save_rds", cohort, plain := draft.with_name(f"{draft.name}~"))
-        # R's gzfile() does not report a disk that fills as it closes.
-        with plain.open("rb") as source, gzip.GzipFile(draft, "wb", 1, mtime=0) as packed:
-            shutil.copyfileobj(source, packed)
 
 
 def restore(parts: dict[str, Any]) -> AnnData:

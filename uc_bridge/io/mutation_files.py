@@ -136,139 +136,6 @@ class Mutations:
     notes: list[str] = field(default_factory=list)
 
 
-def kind_of(text: str) -> str | None:
-    """The kind of call that a class stands for.
-
-    Parameters
-    ----------
-    text
-        A term, or several joined as in `missense_variant&splice_region_variant`.
-
-    Returns
-    -------
-    The most disruptive term's kind. None if a term is not known and no other changes the protein.
-    """
-    terms = (re.sub(r"[\W_]", "", term) for term in re.split(r"[&,;+|/]|\\x3b", text.lower()))
-    bare = [re.sub("(?<=.)(variant|mutation|sn[vp])$", "", term) for term in terms]
-    kinds = (next((k for k, form in _TERMS.items() if re.fullmatch(form, t)), None) for t in bare)
-    return min(kinds, key=_ORDER.index)
-
-
-def in_tert_promoter(calls: pd.DataFrame) -> tuple[pd.Series, list[str]]:
-    """Find the hotspots of TERT's promoter, which annotators class as non-coding.
-
-    Parameters
-    ----------
-    calls
-        `gene`, `kind`, `class`, `change`, `build`, `chromosome` and `start`, as text.
-
-    Returns
-    -------
-    Whether each call is one, and notes for the log.
-    """
-    is_tert = calls["gene"].isin([g for g in set(calls["gene"]) if "TERT" in re.split("[;,]", g)])
-    start = pd.to_numeric(calls["start"], errors="coerce")
-    near = calls[(is_tert | start.between(1_295_000, 1_295_300)) & calls["kind"].eq(SILENT)]
-    # A position in one build's promoter can lie in the other's first exon.
-    near = near[~near["class"].str.contains("silent|synonymous", case=False)]
-    build = near["build"].str.replace("19", "37").str.extract("(3[678])")[0]
-    is_hot = pd.Series(False, near.index)
-    for name, origin in _TERT_START.items():
-        is_hot |= (start[near.index] - origin).isin(_TERT_HOTSPOTS) & build.fillna(name).eq(name)
-    is_hot &= near["chromosome"].str.fullmatch("(chr)?5", case=False) | is_tert[near.index]
-    is_hot |= is_tert[near.index] & near["change"].str.contains(_TERT_CHANGE, case=False)
-    is_upstream = near["class"].str.contains(r"(?:5|five)\D*flank|upstream", case=False)
-    others = is_tert[near.index] & is_upstream & ~is_hot
-    unplaced = others & start[near.index].isna() & near["change"].eq("")
-    counts = {
-        "calls at hotspots of TERT's promoter count as mutations": is_hot,
-        "calls upstream of TERT have no position, and count as promoter mutations": unplaced,
-        "calls upstream of TERT are at no hotspot, and do not count": others & ~unplaced,
-    }
-    notes = [f"{found.sum():,} {what}." for what, found in counts.items() if found.any()]
-    return (is_hot | unplaced).reindex(calls.index, fill_value=False), notes
-
-
-def panel_name(cell: str) -> str:
-    return EXOME if _EVERY_GENE.fullmatch(key(cell)) else cell or UNNAMED_PANEL
-
-
-def read_panels(given: Panels) -> dict[str, list[str]]:
-    """Each panel's genes, from a dict, from cBioPortal's panel files, or from gene lists."""
-    if isinstance(given, Mapping):
-        if any(isinstance(genes, str) for genes in given.values()):
-            raise InputError(f"In {option('panels')}, give each panel a list of genes.")
-        return {str(name): list(genes) for name, genes in given.items()}
-    found: dict[str, list[str]] = {}
-    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
-        if path.is_dir():
-            found |= _panel_files(path)
-        else:
-            found |= _panel_file(path) or read_gene_sets(path)
-    return found
-
-
-def _fields(path: Path) -> dict[str, str]:
-    """cBioPortal's lines of `name: value`."""
-    parts = (line.partition(":") for line in lines(path))
-    return {name.strip(): value.strip() for name, _, value in parts}
-
-
-def _panel_file(path: Path) -> dict[str, list[str]]:
-    fields = _fields(path)
-    if not {"stable_id", "gene_list"} <= fields.keys():
-        return {}
-    return {fields["stable_id"]: fields["gene_list"].split()}
-
-
-def _panel_files(folder: Path) -> dict[str, list[str]]:
-    files = sorted([*folder.glob("*gene_panel*.txt"), *folder.glob("gene_panels/*.txt")])
-    return {name: genes for file in files for name, genes in _panel_file(file).items()}
-
-
-def study_panels(folder: Path) -> tuple[list[str], dict[str, str], dict[str, list[str]]]:
-    """Of a cBioPortal study: the sequenced samples, their panels, and the panels' genes."""
-    panel_of: dict[str, str] = {}
-    for file in sorted(folder.glob("data_gene*_matrix.txt"))[:1]:
-        cells = read_table(file).cells
-        for column in labelled(cells, ("mutations",)):
-            panel_of = dict(zip(cells.iloc[:, 0], cells[column], strict=True))
-    sequenced = [sample for sample, panel in panel_of.items() if panel]
-    if (case_list := folder / "case_lists" / "cases_sequenced.txt").is_file():
-        sequenced = _fields(case_list).get("case_list_ids", "").split()
-    # The format has NA for a sample that was sequenced with no panel.
-    named = {sample: panel_name(panel or EXOME) for sample, panel in panel_of.items()}
-    return sequenced, named, _panel_files(folder)
-
-
-def tested_genes(
-    panel_of: pd.Series, listed: Mapping[str, list[str]], variants: pd.DataFrame
-) -> tuple[dict[str, list[str]], list[str]]:
-    """The genes of each panel in use, and the panels that have no list.
-
-    `panel_of` has a panel for each sample of `variants`. Without a list, only a call shows that a
-    panel tests a gene.
-    """
-    lists = {key(name): genes for name, genes in listed.items()}
-    used = sorted(set(panel_of) - {EXOME})
-    called = variants.groupby(variants["sample"].map(panel_of))["gene"].agg(list)
-    tested = {name: lists.get(key(name), called.get(name, [])) for name in used}
-    return tested, [name for name in used if key(name) not in lists]
-
-
-def matched(given: Mapping[str, list[str]], used: set[str]) -> dict[str, list[str]]:
-    """The user's gene lists under the names of the panels in use."""
-    if len(given) == len(used) == 1:
-        return dict.fromkeys(used, *given.values())
-    if not set(map(key, given)) & set(map(key, used)):
-        raise InputError(
-            f"{option('panels')} lists the genes of {some(given)}, but the samples' panels are "
-            f"{some(sorted(used))}. Name each list, or its file, after its panel. A column 'panel' "
-            "in the clinical or mutation table says which panel a sample had."
-        )
-    return dict(given)
-
-
 def read_maf(
     source: Source, *, sequenced: Iterable[str] = (), panel: Iterable[str] | None = None
 ) -> Mutations:
@@ -345,6 +212,181 @@ def read_maf(
         panels,
         notes=notes,
     )
+
+
+def read_fmone(path: str | os.PathLike[str]) -> Mutations:
+    """Read IMvigor210's known and likely drivers, and its copy-number calls. This needs R.
+
+    Parameters
+    ----------
+    path
+        `fmone.RData` of IMvigor210CoreBiologies.
+
+    Returns
+    -------
+    The calls, for `add_mutations`. They join a cohort by patient, since their sample IDs are not
+    those of the expression data.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    require()
+    remedy = "Use data/fmone.RData of IMvigor210CoreBiologies."
+    try:
+        read = source(SCRIPTS / "fmone.R").read_fmone(path.resolve())
+    except RError as error:
+        raise InputError(f"{path} cannot be read as R data ({error}). {remedy}") from error
+    if read is None:
+        raise InputError(f"{path} holds no FoundationOne calls. {remedy}")
+    calls = read["calls"]
+    calls = calls.assign(site=calls["change"].str.split("; *")).explode("site", ignore_index=True)
+    is_short = calls["assay"].str.endswith("_short")
+    change = calls["site"].str.replace(r"^.*_p\.|\([^()]*\)$", "", regex=True)
+    calls["kind"] = change.map(_kind).where(is_short, calls["assay"])
+    calls["change"] = change.where(is_short, calls["site"])
+    calls["site"] = calls["gene"] + " " + calls["site"]
+    patients = dict(read["samples"].to_numpy())
+    return Mutations(
+        path.name,
+        calls[["sample", "gene", "kind", "change", "site"]],
+        sorted(patients),
+        panel=sorted(read["genes"]["gene"]),
+        patients=patients,
+        drivers_only=True,
+    )
+
+
+def read_panels(given: Panels) -> dict[str, list[str]]:
+    """Each panel's genes, from a dict, from cBioPortal's panel files, or from gene lists."""
+    if isinstance(given, Mapping):
+        if any(isinstance(genes, str) for genes in given.values()):
+            raise InputError(f"In {option('panels')}, give each panel a list of genes.")
+        return {str(name): list(genes) for name, genes in given.items()}
+    found: dict[str, list[str]] = {}
+    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
+        if path.is_dir():
+            found |= _panel_files(path)
+        else:
+            found |= _panel_file(path) or read_gene_sets(path)
+    return found
+
+
+def kind_of(text: str) -> str | None:
+    """The kind of call that a class stands for.
+
+    Parameters
+    ----------
+    text
+        A term, or several joined as in `missense_variant&splice_region_variant`.
+
+    Returns
+    -------
+    The most disruptive term's kind. None if a term is not known and no other changes the protein.
+    """
+    terms = (re.sub(r"[\W_]", "", term) for term in re.split(r"[&,;+|/]|\\x3b", text.lower()))
+    bare = [re.sub("(?<=.)(variant|mutation|sn[vp])$", "", term) for term in terms]
+    kinds = (next((k for k, form in _TERMS.items() if re.fullmatch(form, t)), None) for t in bare)
+    return min(kinds, key=_ORDER.index)
+
+
+def in_tert_promoter(calls: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+    """Find the hotspots of TERT's promoter, which annotators class as non-coding.
+
+    Parameters
+    ----------
+    calls
+        `gene`, `kind`, `class`, `change`, `build`, `chromosome` and `start`, as text.
+
+    Returns
+    -------
+    Whether each call is one, and notes for the log.
+    """
+    is_tert = calls["gene"].isin([g for g in set(calls["gene"]) if "TERT" in re.split("[;,]", g)])
+    start = pd.to_numeric(calls["start"], errors="coerce")
+    near = calls[(is_tert | start.between(1_295_000, 1_295_300)) & calls["kind"].eq(SILENT)]
+    # A position in one build's promoter can lie in the other's first exon.
+    near = near[~near["class"].str.contains("silent|synonymous", case=False)]
+    build = near["build"].str.replace("19", "37").str.extract("(3[678])")[0]
+    is_hot = pd.Series(False, near.index)
+    for name, origin in _TERT_START.items():
+        is_hot |= (start[near.index] - origin).isin(_TERT_HOTSPOTS) & build.fillna(name).eq(name)
+    is_hot &= near["chromosome"].str.fullmatch("(chr)?5", case=False) | is_tert[near.index]
+    is_hot |= is_tert[near.index] & near["change"].str.contains(_TERT_CHANGE, case=False)
+    is_upstream = near["class"].str.contains(r"(?:5|five)\D*flank|upstream", case=False)
+    others = is_tert[near.index] & is_upstream & ~is_hot
+    unplaced = others & start[near.index].isna() & near["change"].eq("")
+    counts = {
+        "calls at hotspots of TERT's promoter count as mutations": is_hot,
+        "calls upstream of TERT have no position, and count as promoter mutations": unplaced,
+        "calls upstream of TERT are at no hotspot, and do not count": others & ~unplaced,
+    }
+    notes = [f"{found.sum():,} {what}." for what, found in counts.items() if found.any()]
+    return (is_hot | unplaced).reindex(calls.index, fill_value=False), notes
+
+
+def panel_name(cell: str) -> str:
+    return EXOME if _EVERY_GENE.fullmatch(key(cell)) else cell or UNNAMED_PANEL
+
+
+def _fields(path: Path) -> dict[str, str]:
+    """cBioPortal's lines of `name: value`."""
+    parts = (line.partition(":") for line in lines(path))
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _panel_file(path: Path) -> dict[str, list[str]]:
+    fields = _fields(path)
+    if not {"stable_id", "gene_list"} <= fields.keys():
+        return {}
+    return {fields["stable_id"]: fields["gene_list"].split()}
+
+
+def _panel_files(folder: Path) -> dict[str, list[str]]:
+    files = sorted([*folder.glob("*gene_panel*.txt"), *folder.glob("gene_panels/*.txt")])
+    return {name: genes for file in files for name, genes in _panel_file(file).items()}
+
+
+def study_panels(folder: Path) -> tuple[list[str], dict[str, str], dict[str, list[str]]]:
+    """Of a cBioPortal study: the sequenced samples, their panels, and the panels' genes."""
+    panel_of: dict[str, str] = {}
+    for file in sorted(folder.glob("data_gene*_matrix.txt"))[:1]:
+        cells = read_table(file).cells
+        for column in labelled(cells, ("mutations",)):
+            panel_of = dict(zip(cells.iloc[:, 0], cells[column], strict=True))
+    sequenced = [sample for sample, panel in panel_of.items() if panel]
+    if (case_list := folder / "case_lists" / "cases_sequenced.txt").is_file():
+        sequenced = _fields(case_list).get("case_list_ids", "").split()
+    # The format has NA for a sample that was sequenced with no panel.
+    named = {sample: panel_name(panel or EXOME) for sample, panel in panel_of.items()}
+    return sequenced, named, _panel_files(folder)
+
+
+def tested_genes(
+    panel_of: pd.Series, listed: Mapping[str, list[str]], variants: pd.DataFrame
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The genes of each panel in use, and the panels that have no list.
+
+    `panel_of` has a panel for each sample of `variants`. Without a list, only a call shows that a
+    panel tests a gene.
+    """
+    lists = {key(name): genes for name, genes in listed.items()}
+    used = sorted(set(panel_of) - {EXOME})
+    called = variants.groupby(variants["sample"].map(panel_of))["gene"].agg(list)
+    tested = {name: lists.get(key(name), called.get(name, [])) for name in used}
+    return tested, [name for name in used if key(name) not in lists]
+
+
+def matched(given: Mapping[str, list[str]], used: set[str]) -> dict[str, list[str]]:
+    """The user's gene lists under the names of the panels in use."""
+    if len(given) == len(used) == 1:
+        return dict.fromkeys(used, *given.values())
+    if not set(map(key, given)) & set(map(key, used)):
+        raise InputError(
+            f"{option('panels')} lists the genes of {some(given)}, but the samples' panels are "
+            f"{some(sorted(used))}. Name each list, or its file, after its panel. A column 'panel' "
+            "in the clinical or mutation table says which panel a sample had."
+        )
+    return dict(given)
 
 
 def _study_file(folder: Path) -> Path:
@@ -494,48 +536,6 @@ def _declared_samples(source: Source) -> list[str]:
     comments = takewhile(lambda line: line.startswith("#"), lines(Path(source)))
     declared = [line.removeprefix(_SEQUENCED) for line in comments if line.startswith(_SEQUENCED)]
     return " ".join(declared).split()
-
-
-def read_fmone(path: str | os.PathLike[str]) -> Mutations:
-    """Read IMvigor210's known and likely drivers, and its copy-number calls. This needs R.
-
-    Parameters
-    ----------
-    path
-        `fmone.RData` of IMvigor210CoreBiologies.
-
-    Returns
-    -------
-    The calls, for `add_mutations`. They join a cohort by patient, since their sample IDs are not
-    those of the expression data.
-    """
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    require()
-    remedy = "Use data/fmone.RData of IMvigor210CoreBiologies."
-    try:
-        read = source(SCRIPTS / "fmone.R").read_fmone(path.resolve())
-    except RError as error:
-        raise InputError(f"{path} cannot be read as R data ({error}). {remedy}") from error
-    if read is None:
-        raise InputError(f"{path} holds no FoundationOne calls. {remedy}")
-    calls = read["calls"]
-    calls = calls.assign(site=calls["change"].str.split("; *")).explode("site", ignore_index=True)
-    is_short = calls["assay"].str.endswith("_short")
-    change = calls["site"].str.replace(r"^.*_p\.|\([^()]*\)$", "", regex=True)
-    calls["kind"] = change.map(_kind).where(is_short, calls["assay"])
-    calls["change"] = change.where(is_short, calls["site"])
-    calls["site"] = calls["gene"] + " " + calls["site"]
-    patients = dict(read["samples"].to_numpy())
-    return Mutations(
-        path.name,
-        calls[["sample", "gene", "kind", "change", "site"]],
-        sorted(patients),
-        panel=sorted(read["genes"]["gene"]),
-        patients=patients,
-        drivers_only=True,
-    )
 
 
 def _kind(change: str) -> str:

@@ -102,6 +102,68 @@ class Side(NamedTuple):
     """True for words such as `resistant`. The sign is then 1 for a gene that goes with response."""
 
 
+@dataclass(frozen=True)
+class Stated:
+    """A signature as its source states it."""
+
+    pairs: list[tuple[str, float]]
+    """Each gene with its weight, or with 1 or -1 for its side."""
+    form: Literal["list", "sides", "weights"]
+    high_means: Meaning = "response"
+    is_by_outcome: bool = False
+    """True if each gene was said to go with response or with resistance."""
+    ambiguities: tuple[str, ...] = ()
+    """Text that suggests a direction for `high_means`, but is not certain."""
+
+
+def read_signatures(path: Path) -> dict[str, Stated]:
+    """The signatures in a file, by name."""
+    if is_gmt(path):
+        found = _from_gmt(path)
+    elif is_parquet(path):
+        found = from_table(read_table(path), list_name(path))
+    else:
+        found = _from_text_table(path) or {list_name(path): _from_list(path)}
+    # A file's name says something about direction only if the file holds one signature.
+    names = [path.name] if len(found) == 1 else []
+    return {name: _with_ambiguities(own, names=names) for name, own in found.items()}
+
+
+def from_table(
+    table: Table, name: str, sections: Sequence[Side] = (), remarks: Sequence[str] = ()
+) -> dict[str, Stated]:
+    """The signatures in a table. `sections` has each row's side, if headings gave one."""
+    cells = table.cells
+    if columns := _side_columns(cells):
+        sides = [(gene, own) for column, own in columns.items() for gene in cells[column] if gene]
+        return {name: _with_ambiguities(by_side(table.label, sides), remarks)}
+    weight, direction = _weight_column(table), _direction_column(cells)
+    if weight and direction and _is_one_outcome(cells[direction]) and direction != weight:
+        direction = None if any(map(is_number, cells[weight])) else direction
+    sets = [c for c in cells if _SETS.fullmatch(spaced(c)) and c != direction]
+    gene = _gene_column(table, [weight, direction, *sets])
+    has_gene = cells[gene] != ""
+    if (weight or direction) and (unnamed := ~has_gene & (cells[weight or direction] != "")).any():
+        raise InputError(
+            f"{table.label}, column '{gene}' lacks a gene in {unnamed.sum()} rows that have "
+            "a weight or a direction. Add the genes, or delete those rows."
+        )
+    names = _set_names(cells, sets, name)
+    found = {}
+    for each in names[has_gene].unique():
+        rows = (names == each) & has_gene
+        own = replace(table, cells=cells[rows])
+        in_sections = [section for section, is_in in zip(sections, rows, strict=False) if is_in]
+        stated = _signature(own, gene, weight, direction, in_sections)
+        others = [c for c in cells if c not in (gene, weight, direction, *sets)]
+        stated = _with_other_columns(own, stated, gene, others)
+        found[str(each)] = _with_ambiguities(stated, [*remarks, gene])
+    return {
+        each: _with_ambiguities(own, names=[each] if sets else [])
+        for each, own in _paired(found).items()
+    }
+
+
 def spaced(text: str) -> str:
     """Lower-case words with one space between them."""
     return re.sub(r"[\W_]+|(?<=[a-z]{2})(?=[A-Z])", " ", text).strip().casefold()
@@ -174,20 +236,6 @@ def conflicting_names(names: Iterable[str], high_means: Meaning) -> list[str]:
     )
 
 
-@dataclass(frozen=True)
-class Stated:
-    """A signature as its source states it."""
-
-    pairs: list[tuple[str, float]]
-    """Each gene with its weight, or with 1 or -1 for its side."""
-    form: Literal["list", "sides", "weights"]
-    high_means: Meaning = "response"
-    is_by_outcome: bool = False
-    """True if each gene was said to go with response or with resistance."""
-    ambiguities: tuple[str, ...] = ()
-    """Text that suggests a direction for `high_means`, but is not certain."""
-
-
 def listed(genes: Sequence[str]) -> Stated:
     return Stated([(gene, 1.0) for gene in genes], "list")
 
@@ -213,19 +261,6 @@ def headed(stated: Stated, heading: str) -> Stated:
     if re.search(FOLD_CHANGE, spaced(heading)):
         return replace(stated, ambiguities=(heading,))
     return _with_ambiguities(stated, [heading])
-
-
-def read_signatures(path: Path) -> dict[str, Stated]:
-    """The signatures in a file, by name."""
-    if is_gmt(path):
-        found = _from_gmt(path)
-    elif is_parquet(path):
-        found = from_table(read_table(path), list_name(path))
-    else:
-        found = _from_text_table(path) or {list_name(path): _from_list(path)}
-    # A file's name says something about direction only if the file holds one signature.
-    names = [path.name] if len(found) == 1 else []
-    return {name: _with_ambiguities(own, names=names) for name, own in found.items()}
 
 
 def _with_ambiguities(
@@ -393,41 +428,6 @@ def _is_signature_table(table: Table) -> bool:
     cells = table.cells
     has_signs = _weight_column(table) or _direction_column(cells) or _side_columns(cells)
     return bool(labelled(cells, _GENES) or has_signs)
-
-
-def from_table(
-    table: Table, name: str, sections: Sequence[Side] = (), remarks: Sequence[str] = ()
-) -> dict[str, Stated]:
-    """The signatures in a table. `sections` has each row's side, if headings gave one."""
-    cells = table.cells
-    if columns := _side_columns(cells):
-        sides = [(gene, own) for column, own in columns.items() for gene in cells[column] if gene]
-        return {name: _with_ambiguities(by_side(table.label, sides), remarks)}
-    weight, direction = _weight_column(table), _direction_column(cells)
-    if weight and direction and _is_one_outcome(cells[direction]) and direction != weight:
-        direction = None if any(map(is_number, cells[weight])) else direction
-    sets = [c for c in cells if _SETS.fullmatch(spaced(c)) and c != direction]
-    gene = _gene_column(table, [weight, direction, *sets])
-    has_gene = cells[gene] != ""
-    if (weight or direction) and (unnamed := ~has_gene & (cells[weight or direction] != "")).any():
-        raise InputError(
-            f"{table.label}, column '{gene}' lacks a gene in {unnamed.sum()} rows that have "
-            "a weight or a direction. Add the genes, or delete those rows."
-        )
-    names = _set_names(cells, sets, name)
-    found = {}
-    for each in names[has_gene].unique():
-        rows = (names == each) & has_gene
-        own = replace(table, cells=cells[rows])
-        in_sections = [section for section, is_in in zip(sections, rows, strict=False) if is_in]
-        stated = _signature(own, gene, weight, direction, in_sections)
-        others = [c for c in cells if c not in (gene, weight, direction, *sets)]
-        stated = _with_other_columns(own, stated, gene, others)
-        found[str(each)] = _with_ambiguities(stated, [*remarks, gene])
-    return {
-        each: _with_ambiguities(own, names=[each] if sets else [])
-        for each, own in _paired(found).items()
-    }
 
 
 def _is_one_outcome(cells: pd.Series) -> bool:

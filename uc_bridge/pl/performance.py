@@ -25,10 +25,6 @@ from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, Colours, axes, colo
 _CALIBRATION_BINS = 5
 
 
-def forest_size(rows: int) -> tuple[float, float]:
-    return 8.5, 1.0 + 0.27 * rows
-
-
 @shared_parameters
 def forest(
     table: pd.DataFrame,
@@ -113,6 +109,10 @@ def forest(
     ax.grid(axis="x", color="#EEEEEE")
     ax.set_axisbelow(True)
     return ax
+
+
+def forest_size(rows: int) -> tuple[float, float]:
+    return 8.5, 1.0 + 0.27 * rows
 
 
 @shared_parameters

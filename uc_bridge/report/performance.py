@@ -108,6 +108,19 @@ _NET_BENEFIT = (
 )
 
 
+def overview(result: Evaluation) -> Picture | None:
+    """The figures that the answer's verdicts rest on."""
+    return _added_value_overview(result) if result.baseline.asked else _performance_overview(result)
+
+
+def overview_methods(result: Evaluation) -> list[str]:
+    """The overview's methods: fewer with many cohorts, so that it fits on the first screen."""
+    featured = Featured.of(result)
+    room = max(_MOST_ROWS // len(list(cohort_endpoints(result))) - len(featured.markers), 1)
+    first = sorted(featured.leading, key=lambda method: method != featured.subject)[:room]
+    return [*first, *featured.markers]
+
+
 def column_forest(
     rows: pd.DataFrame, xlabel: str, null: float, colours: Mapping[str, str]
 ) -> Figure:
@@ -145,19 +158,6 @@ def pool_name(cancer: str) -> str:
 
 def hollow_note(rows: pd.DataFrame) -> str:
     return " Hollow: derived from that cohort, so optimistic." if rows["derived_here"].any() else ""
-
-
-def overview_methods(result: Evaluation) -> list[str]:
-    """The overview's methods: fewer with many cohorts, so that it fits on the first screen."""
-    featured = Featured.of(result)
-    room = max(_MOST_ROWS // len(list(cohort_endpoints(result))) - len(featured.markers), 1)
-    first = sorted(featured.leading, key=lambda method: method != featured.subject)[:room]
-    return [*first, *featured.markers]
-
-
-def overview(result: Evaluation) -> Picture | None:
-    """The figures that the answer's verdicts rest on."""
-    return _added_value_overview(result) if result.baseline.asked else _performance_overview(result)
 
 
 def _performance_overview(result: Evaluation) -> Picture | None:

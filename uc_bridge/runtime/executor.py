@@ -52,6 +52,61 @@ Result = TypeVar("Result")
 _PAGED_BYTES = 20_000_000
 
 
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    *,
+    jobs: int | None = None,
+    progress: str | None = None,
+    finished: Callable[[int, Result], None] | None = None,
+    copied: Callable[[], None] = lambda: None,
+    software: Versions = python_software,
+) -> list[Result]:
+    """Run pure tasks here, in worker processes or on the cluster that the settings name.
+
+    Parameters
+    ----------
+    function
+        Called as `function(shared, task)`.
+    shared
+        Sent to each worker once.
+    tasks
+        What differs between the calls.
+    jobs
+        Processes to use; all cores by default.
+    progress
+        The label of a count of the tasks, or None for no count.
+    finished
+        Gets each task's position and result as soon as it is there.
+    copied
+        Called once workers on this machine have a copy of `shared`.
+    software
+        A cluster's worker is refused if this gives other versions there.
+
+    Returns
+    -------
+    The results, in the tasks' order.
+    """
+    settings = current()
+    work = partial(_with_settings, replace(settings, scheduler=None), current_wording(), function)
+    workers = min(job_count(jobs), len(tasks))
+    if settings.scheduler is not None and tasks:
+        arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
+    elif workers > 1:
+        arriving = in_processes(work, shared, tasks, workers, copied)
+    else:
+        arriving = _here(work, shared, tasks)
+    results = {}
+    with closing(arriving), counting(progress, len(tasks)) as advance:
+        for at, result in arriving:
+            advance()
+            results[at] = result
+            if finished:
+                finished(at, result)
+    return [results[at] for at in range(len(tasks))]
+
+
 def in_processes(
     work: Callable[[Any, Any], Any],
     shared: Any,
@@ -192,61 +247,6 @@ def job_count(jobs: int | None) -> int:
     if jobs < 1:
         raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")
     return jobs
-
-
-def run_tasks(
-    function: Callable[[Shared, Task], Result],
-    shared: Shared,
-    tasks: Sequence[Task],
-    *,
-    jobs: int | None = None,
-    progress: str | None = None,
-    finished: Callable[[int, Result], None] | None = None,
-    copied: Callable[[], None] = lambda: None,
-    software: Versions = python_software,
-) -> list[Result]:
-    """Run pure tasks here, in worker processes or on the cluster that the settings name.
-
-    Parameters
-    ----------
-    function
-        Called as `function(shared, task)`.
-    shared
-        Sent to each worker once.
-    tasks
-        What differs between the calls.
-    jobs
-        Processes to use; all cores by default.
-    progress
-        The label of a count of the tasks, or None for no count.
-    finished
-        Gets each task's position and result as soon as it is there.
-    copied
-        Called once workers on this machine have a copy of `shared`.
-    software
-        A cluster's worker is refused if this gives other versions there.
-
-    Returns
-    -------
-    The results, in the tasks' order.
-    """
-    settings = current()
-    work = partial(_with_settings, replace(settings, scheduler=None), current_wording(), function)
-    workers = min(job_count(jobs), len(tasks))
-    if settings.scheduler is not None and tasks:
-        arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
-    elif workers > 1:
-        arriving = in_processes(work, shared, tasks, workers, copied)
-    else:
-        arriving = _here(work, shared, tasks)
-    results = {}
-    with closing(arriving), counting(progress, len(tasks)) as advance:
-        for at, result in arriving:
-            advance()
-            results[at] = result
-            if finished:
-                finished(at, result)
-    return [results[at] for at in range(len(tasks))]
 
 
 def _with_settings(

@@ -24,6 +24,57 @@ _DIGESTS = "sha256"
 
 
 @contextmanager
+def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> Iterator[Path]:
+    """Write results whole or not at all. Files that no run wrote are left alone.
+
+    Parameters
+    ----------
+    folder
+        Where the files move once the block has succeeded. Those of the run that they replace go.
+    run
+        The record for `run.json`.
+    overwrite
+        Replace another run's results and edited files, and remove tables that were added to this
+        same run.
+
+    Returns
+    -------
+    A scratch folder to write in.
+    """
+    check_folder(folder, run, overwrite=overwrite)
+    with staged(folder / _RECORD) as record:
+        draft = record.parent
+        yield draft
+        new = {name: sha256(draft / name) for name in _files(draft)}
+        check_folder(folder, run, overwrite=overwrite, names=list(new))
+        earlier = _earlier_run(folder)
+        old = {name: earlier.get(_DIGESTS, {}).get(name, "") for name in _listed(folder, earlier)}
+        kept = {}
+        if not overwrite and not earlier.get("unfinished"):
+            kept = {name: old[name] for name in old if name not in new and "/" not in name}
+        _write_record(record, run, new | kept)
+        # The record is first written as unfinished, with both digests of each file. A run that is
+        # killed here is then not taken for complete, and can be repeated without `overwrite`.
+        either = {name: f"{old.get(name, '')} {new.get(name, '')}" for name in old | new}
+        with staged(folder / _RECORD) as notice:
+            unfinished = {name: either[name] for name in either if name not in kept}
+            _write_record(notice, {**run, "unfinished": True}, unfinished)
+        for name in old.keys() - kept.keys():
+            (folder / name).unlink()
+        for name in new:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (draft / name).replace(folder / name)
+
+
+def save_table(table: pd.DataFrame, path: Path, *, overwrite: bool) -> None:
+    """Write a TSV whole or not at all. A file that holds something else needs `overwrite`."""
+    with staged(path) as draft:
+        write_table(table, draft)
+        unchanged = path.is_file() and path.read_bytes() == draft.read_bytes()
+        check_free(path, overwrite=overwrite or unchanged)
+
+
+@contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """A private folder, which is locked while it is in use and removed afterwards.
 
@@ -149,14 +200,6 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     safe.rename(columns=as_text).to_csv(path, sep="\t", index=False, lineterminator="\n")
 
 
-def save_table(table: pd.DataFrame, path: Path, *, overwrite: bool) -> None:
-    """Write a TSV whole or not at all. A file that holds something else needs `overwrite`."""
-    with staged(path) as draft:
-        write_table(table, draft)
-        unchanged = path.is_file() and path.read_bytes() == draft.read_bytes()
-        check_free(path, overwrite=overwrite or unchanged)
-
-
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -194,49 +237,6 @@ def check_folder(
     written = earlier.get(_DIGESTS, {})
     digests = {name: _digest(folder, name, earlier) for name in sorted(at_risk)}
     refuse_edits([folder / name for name in digests if digests[name] not in written.get(name, "")])
-
-
-@contextmanager
-def results_folder(folder: Path, run: Mapping[str, Any], *, overwrite: bool) -> Iterator[Path]:
-    """Write results whole or not at all. Files that no run wrote are left alone.
-
-    Parameters
-    ----------
-    folder
-        Where the files move once the block has succeeded. Those of the run that they replace go.
-    run
-        The record for `run.json`.
-    overwrite
-        Replace another run's results and edited files, and remove tables that were added to this
-        same run.
-
-    Returns
-    -------
-    A scratch folder to write in.
-    """
-    check_folder(folder, run, overwrite=overwrite)
-    with staged(folder / _RECORD) as record:
-        draft = record.parent
-        yield draft
-        new = {name: sha256(draft / name) for name in _files(draft)}
-        check_folder(folder, run, overwrite=overwrite, names=list(new))
-        earlier = _earlier_run(folder)
-        old = {name: earlier.get(_DIGESTS, {}).get(name, "") for name in _listed(folder, earlier)}
-        kept = {}
-        if not overwrite and not earlier.get("unfinished"):
-            kept = {name: old[name] for name in old if name not in new and "/" not in name}
-        _write_record(record, run, new | kept)
-        # The record is first written as unfinished, with both digests of each file. A run that is
-        # killed here is then not taken for complete, and can be repeated without `overwrite`.
-        either = {name: f"{old.get(name, '')} {new.get(name, '')}" for name in old | new}
-        with staged(folder / _RECORD) as notice:
-            unfinished = {name: either[name] for name in either if name not in kept}
-            _write_record(notice, {**run, "unfinished": True}, unfinished)
-        for name in old.keys() - kept.keys():
-            (folder / name).unlink()
-        for name in new:
-            (folder / name).parent.mkdir(exist_ok=True)
-            (draft / name).replace(folder / name)
 
 
 def _write_record(path: Path, run: Mapping[str, Any], digests: Mapping[str, str]) -> None:

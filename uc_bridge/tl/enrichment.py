@@ -45,68 +45,38 @@ _SMALLEST_P = 1e-50
 _SSGSEA_RANK_EXPONENT = 0.25
 
 
-def load_sets(given: GeneSets) -> Mapping[str, Iterable[object]]:
-    if isinstance(given, Mapping):
-        if loose := [name for name, genes in given.items() if isinstance(genes, str)]:
-            raise InputError(f"The gene set {some(loose)} is one text. Give a list of genes.")
-        return given
-    if not isinstance(given, str | os.PathLike):
-        raise InputError("Give gene sets as a name, the path of a GMT file, or a dict of lists.")
-    if isinstance(given, str) and given.casefold() in named.COLLECTIONS:
-        return named.gene_sets(given)
-    if not Path(given).exists():
-        raise InputError(f"'{given}' is neither a file nor one of {some(named.COLLECTIONS, 9)}.")
-    return read_gene_sets(given)
+@dataclass(frozen=True, eq=False, repr=False)
+class Gsea:
+    """The result of `gsea`, which `pl.running_score` draws."""
 
+    table: pd.DataFrame
+    """`gene_set`, `size`, `es`, `nes`, `p_value`, `p_adjusted`, and the leading edge in `genes`."""
+    ranking: pd.Series
+    """Each gene's statistic, from highest to lowest."""
+    sets: dict[str, frozenset[str]]
+    """The ranked genes of each set that was tested."""
 
-def gene_names(genes: Iterable[object] | AnnData, role: str) -> pd.Index:
-    """The distinct names in a list, a cohort, or the index of a table, sorted."""
-    if isinstance(genes, str):
-        raise InputError(f"`{role}` is one text. Give a list of genes.")
-    if isinstance(genes, AnnData):
-        genes = genes.var_names
-    elif isinstance(genes, pd.DataFrame):
-        genes = genes.index
-    return pd.Index(sorted(set(map(str, genes))), dtype=object)
+    def running_score(self, gene_set: str) -> pd.Series:
+        """The walk down the ranking, whose furthest point from zero is the set's `es`.
 
+        Parameters
+        ----------
+        gene_set
+            The name of a set that was tested.
 
-def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object, str]:
-    """As `match_genes`, for Entrez and Ensembl IDs too."""
-    texts = {gene: str(gene) for gene in wanted}
-    symbols = symbols_of_ids(text for text in texts.values() if text not in measured)
-    texts = {gene: symbols.get(text, text) for gene, text in texts.items()}
-    # Sets may use different aliases of one gene, and `match_genes` matches one alias per call.
-    names_of = by_symbol(sorted(set(texts.values())))
-    found: dict[str, str] = {}
-    for names in zip_longest(*names_of.values()):
-        found |= match_genes(filter(None, names), measured)
-    return {gene: found[text] for gene, text in texts.items() if text in found}
+        Returns
+        -------
+        The score at each gene.
+        """
+        if gene_set not in self.sets:
+            close = difflib.get_close_matches(gene_set, self.sets) or self.table["gene_set"]
+            raise InputError(f"No set '{gene_set}' was tested. There are {some(close, 3)}.")
+        hit = self.ranking.index.isin(self.sets[gene_set])
+        weight = self.ranking.abs() * hit
+        return (weight / weight.sum() - ~hit / (~hit).sum()).cumsum().rename(gene_set)
 
-
-def measured_sets(given: GeneSets, measured: pd.Index) -> dict[str, frozenset[str]]:
-    """Each set's measured genes, under the names that `measured` has for them."""
-    sets = {str(name): list(genes) for name, genes in load_sets(given).items()}
-    members = set().union(*sets.values())
-    if not (found := measured_names(members, measured)):
-        raise InputError(
-            f"No gene of the sets ({some(sorted(map(str, members)), 3)}) is among the measured "
-            f"genes ({some(measured, 3)}). Both must be human genes."
-        )
-    return {name: frozenset(filter(None, map(found.get, sets[name]))) for name in sorted(sets)}
-
-
-def sized(
-    sets: Mapping[str, frozenset[str]], n_genes: int, min_size: int, max_size: int
-) -> dict[str, frozenset[str]]:
-    """The sets that are tested. One that holds every gene has nothing to be compared with."""
-    least, most = max(min_size, 1), min(max_size, n_genes - 1)
-    if not (kept := {name: genes for name, genes in sets.items() if least <= len(genes) <= most}):
-        sizes = [len(genes) for genes in sets.values()]
-        raise InputError(
-            f"No gene set has {least} to {most} of the {n_genes:,} measured genes: they have "
-            f"{min(sizes)} to {max(sizes)}. Change `min_size` or `max_size`."
-        )
-    return kept
+    def __repr__(self) -> str:
+        return repr(self.table.drop(columns="genes"))
 
 
 @shared_parameters
@@ -187,40 +157,6 @@ def overlap_tests(
     columns = (list(sets), *numbers, [" ".join(genes) for genes in shared])
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
     return table.sort_values(["p_value", "gene_set"], ignore_index=True)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Gsea:
-    """The result of `gsea`, which `pl.running_score` draws."""
-
-    table: pd.DataFrame
-    """`gene_set`, `size`, `es`, `nes`, `p_value`, `p_adjusted`, and the leading edge in `genes`."""
-    ranking: pd.Series
-    """Each gene's statistic, from highest to lowest."""
-    sets: dict[str, frozenset[str]]
-    """The ranked genes of each set that was tested."""
-
-    def running_score(self, gene_set: str) -> pd.Series:
-        """The walk down the ranking, whose furthest point from zero is the set's `es`.
-
-        Parameters
-        ----------
-        gene_set
-            The name of a set that was tested.
-
-        Returns
-        -------
-        The score at each gene.
-        """
-        if gene_set not in self.sets:
-            close = difflib.get_close_matches(gene_set, self.sets) or self.table["gene_set"]
-            raise InputError(f"No set '{gene_set}' was tested. There are {some(close, 3)}.")
-        hit = self.ranking.index.isin(self.sets[gene_set])
-        weight = self.ranking.abs() * hit
-        return (weight / weight.sum() - ~hit / (~hit).sum()).cumsum().rename(gene_set)
-
-    def __repr__(self) -> str:
-        return repr(self.table.drop(columns="genes"))
 
 
 @shared_parameters
@@ -396,3 +332,67 @@ def _sample_scores(
     mean_rank_inside = weighted_rank_sum / weight_sum
     mean_rank_outside = (n * (n + 1) / 2 - rank_sum) / (n - size)
     return (mean_rank_inside - mean_rank_outside) / n
+
+
+def load_sets(given: GeneSets) -> Mapping[str, Iterable[object]]:
+    if isinstance(given, Mapping):
+        if loose := [name for name, genes in given.items() if isinstance(genes, str)]:
+            raise InputError(f"The gene set {some(loose)} is one text. Give a list of genes.")
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise InputError("Give gene sets as a name, the path of a GMT file, or a dict of lists.")
+    if isinstance(given, str) and given.casefold() in named.COLLECTIONS:
+        return named.gene_sets(given)
+    if not Path(given).exists():
+        raise InputError(f"'{given}' is neither a file nor one of {some(named.COLLECTIONS, 9)}.")
+    return read_gene_sets(given)
+
+
+def gene_names(genes: Iterable[object] | AnnData, role: str) -> pd.Index:
+    """The distinct names in a list, a cohort, or the index of a table, sorted."""
+    if isinstance(genes, str):
+        raise InputError(f"`{role}` is one text. Give a list of genes.")
+    if isinstance(genes, AnnData):
+        genes = genes.var_names
+    elif isinstance(genes, pd.DataFrame):
+        genes = genes.index
+    return pd.Index(sorted(set(map(str, genes))), dtype=object)
+
+
+def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object, str]:
+    """As `match_genes`, for Entrez and Ensembl IDs too."""
+    texts = {gene: str(gene) for gene in wanted}
+    symbols = symbols_of_ids(text for text in texts.values() if text not in measured)
+    texts = {gene: symbols.get(text, text) for gene, text in texts.items()}
+    # Sets may use different aliases of one gene, and `match_genes` matches one alias per call.
+    names_of = by_symbol(sorted(set(texts.values())))
+    found: dict[str, str] = {}
+    for names in zip_longest(*names_of.values()):
+        found |= match_genes(filter(None, names), measured)
+    return {gene: found[text] for gene, text in texts.items() if text in found}
+
+
+def measured_sets(given: GeneSets, measured: pd.Index) -> dict[str, frozenset[str]]:
+    """Each set's measured genes, under the names that `measured` has for them."""
+    sets = {str(name): list(genes) for name, genes in load_sets(given).items()}
+    members = set().union(*sets.values())
+    if not (found := measured_names(members, measured)):
+        raise InputError(
+            f"No gene of the sets ({some(sorted(map(str, members)), 3)}) is among the measured "
+            f"genes ({some(measured, 3)}). Both must be human genes."
+        )
+    return {name: frozenset(filter(None, map(found.get, sets[name]))) for name in sorted(sets)}
+
+
+def sized(
+    sets: Mapping[str, frozenset[str]], n_genes: int, min_size: int, max_size: int
+) -> dict[str, frozenset[str]]:
+    """The sets that are tested. One that holds every gene has nothing to be compared with."""
+    least, most = max(min_size, 1), min(max_size, n_genes - 1)
+    if not (kept := {name: genes for name, genes in sets.items() if least <= len(genes) <= most}):
+        sizes = [len(genes) for genes in sets.values()]
+        raise InputError(
+            f"No gene set has {least} to {most} of the {n_genes:,} measured genes: they have "
+            f"{min(sizes)} to {max(sizes)}. Change `min_size` or `max_size`."
+        )
+    return kept

@@ -16,35 +16,6 @@ from uc_bridge.r.adapters.timeroc import aligned, as_numbers
 from uc_bridge.stats.groups import rank_test
 
 
-def values_by_group(
-    values: pd.DataFrame | ArrayLike, groupby: GroupBy
-) -> dict[str, dict[str, Floats]]:
-    """For each column, the known values of each group, in the order of the categories."""
-    if isinstance(groupby, str):
-        if not isinstance(values, pd.DataFrame):
-            raise InputError(
-                f"`values` is no table, so it has no column '{groupby}'. Give the groups "
-                f"themselves, as in cohort.obs['{groupby}']."
-            )
-        groupby, values = column_of(values, groupby), values.drop(columns=groupby)
-    named = values if isinstance(values, pd.DataFrame) else pd.Series(values).to_frame()
-    found = {}
-    for name, column in named.items():
-        if column.dtype == "category" and not column.cat.ordered and column.nunique() > 2:
-            raise InputError(
-                f"'{name}' holds categories, which have no ranks. Test it with `ucb.tl.describe`."
-            )
-        pair = aligned(values=column if named is values else values, groupby=groupby)
-        pair["values"] = as_numbers(pair["values"].rename(name))
-        found[str(name)] = {
-            str(level): members.dropna().to_numpy()
-            for level, members in pair.groupby("groupby", observed=True)["values"]
-        }
-    if not found or min(map(len, found.values())) < 2:
-        raise InputError("A comparison needs a column of values, and two groups or more.")
-    return found
-
-
 @shared_parameters
 def compare_groups(
     values: pd.DataFrame | ArrayLike, groupby: GroupBy, *, pairwise: bool = False
@@ -80,6 +51,35 @@ def compare_groups(
     tested = table["p_value"].notna()
     table.loc[tested, "p_adjusted"] = false_discovery_control(table.loc[tested, "p_value"])
     return table
+
+
+def values_by_group(
+    values: pd.DataFrame | ArrayLike, groupby: GroupBy
+) -> dict[str, dict[str, Floats]]:
+    """For each column, the known values of each group, in the order of the categories."""
+    if isinstance(groupby, str):
+        if not isinstance(values, pd.DataFrame):
+            raise InputError(
+                f"`values` is no table, so it has no column '{groupby}'. Give the groups "
+                f"themselves, as in cohort.obs['{groupby}']."
+            )
+        groupby, values = column_of(values, groupby), values.drop(columns=groupby)
+    named = values if isinstance(values, pd.DataFrame) else pd.Series(values).to_frame()
+    found = {}
+    for name, column in named.items():
+        if column.dtype == "category" and not column.cat.ordered and column.nunique() > 2:
+            raise InputError(
+                f"'{name}' holds categories, which have no ranks. Test it with `ucb.tl.describe`."
+            )
+        pair = aligned(values=column if named is values else values, groupby=groupby)
+        pair["values"] = as_numbers(pair["values"].rename(name))
+        found[str(name)] = {
+            str(level): members.dropna().to_numpy()
+            for level, members in pair.groupby("groupby", observed=True)["values"]
+        }
+    if not found or min(map(len, found.values())) < 2:
+        raise InputError("A comparison needs a column of values, and two groups or more.")
+    return found
 
 
 def reclassification(cohort: AnnData, *, before: pd.Series, after: pd.Series) -> pd.DataFrame:

@@ -65,6 +65,10 @@ MIN_KNOWN_SHARE = 0.5
 MIN_GENES = 10
 
 
+class NoSubtypes(InputError):
+    """The data are in order, but hold no classes to train a classifier on."""
+
+
 @dataclass(frozen=True, eq=False)
 class Preparation:
     """The missing-value rule, quantile normalisation and median centring, frozen."""
@@ -105,208 +109,6 @@ class Preparation:
         x = without_zeros(x) if self.mask_zeros else x
         x = self.quantiles.apply(x) if self.quantiles else x
         return pd.DataFrame(x, index=cohort.obs_names, columns=read)[self.genes] - self.medians
-
-
-def varying(centred: pd.DataFrame, fold: float, share: float) -> pd.Index:
-    if not (fold >= 1 and 0 <= share < 1):
-        raise InputError(f"`fold` is 1 or more and `share` from 0 to 1, not {fold} and {share}.")
-    far = (centred.abs() >= np.log2(fold)).sum() / centred.count()
-    return centred.columns[(far > share) & (centred.max() > centred.min())]
-
-
-def variable_genes(
-    cohort: AnnData,
-    *others: AnnData,
-    fold: float = 2.0,
-    share: float = 0.15,
-    quantile: bool | None = None,
-) -> list[str]:
-    """Find the genes that vary in every cohort, each normalised by itself.
-
-    Parameters
-    ----------
-    cohort, others
-        The cohorts.
-    fold
-        How far off its median a value must lie. On z-scores, 2 stands for one standard deviation.
-    share
-        The share of samples that this must exceed.
-    quantile
-        Quantile normalise first. By default yes, but for panels and z-scores.
-
-    Returns
-    -------
-    Their names, sorted. No slot is written.
-    """
-    for each in (cohort, *others):
-        check(each)
-    found = [varying(Preparation.learn(c, quantile)[1], fold, share) for c in (cohort, *others)]
-    return sorted(set(found[0]).intersection(*found[1:]))
-
-
-def standardised(x: pd.DataFrame) -> pd.DataFrame:
-    """z-scores of the genes that vary."""
-    x = x.loc[:, x.max() > x.min()]
-    return pd.DataFrame(standardise(x.to_numpy()), x.index, x.columns)
-
-
-class NoSubtypes(InputError):
-    """The data are in order, but hold no classes to train a classifier on."""
-
-
-def cluster_samples(
-    centred: pd.DataFrame,
-    n_classes: int,
-    min_share: float,
-    distance: str,
-    patients: pd.Series | None = None,
-) -> pd.DataFrame:
-    """Each sample's `cluster` (1 is the largest; 0 is none), `silhouette`, `core` and `leaf`.
-
-    The tree is cut deeper until `n_classes` clusters each hold `min_share` of the patients, or else
-    where most do. Core samples have a positive silhouette. `leaf` is the place in the tree.
-    """
-    if distance not in _DISTANCES:
-        raise InputError(f"`distance` is 'pearson' or 'uncentred', not {distance!r}.")
-    if not (2 <= n_classes <= 26 and 0 <= min_share <= 1 / n_classes):
-        raise InputError(
-            f"`n_classes` is from 2 to 26 and `min_share` at most 1 / n_classes, not {n_classes} "
-            f"and {min_share}."
-        )
-    n = len(centred)
-    patient_codes = np.arange(n) if patients is None else pd.factorize(patients[centred.index])[0]
-    n_patients = len(set(patient_codes))
-    least = max(MIN_CLASS_SIZE, ceil(min_share * n_patients))
-    if n_patients < 2 * least:
-        raise NoSubtypes(f"{n_patients} patients are too few to form classes. Use a larger cohort.")
-    data = {
-        "data": np.ascontiguousarray(centred.fillna(0.0)),
-        "mask": np.ascontiguousarray(centred.notna(), dtype=np.intc),
-        "dist": _DISTANCES[distance],
-    }
-    tree = Cluster.treecluster(method="c", **data)
-    cluster = _cut(tree, patient_codes, n_classes, least)
-    placed = cluster > 0
-    if cluster.max() < 2:
-        raise NoSubtypes(
-            f"No cut of the tree gives two clusters of {least} patients. Lower `min_share`."
-        )
-    distances = np.zeros((n, n))
-    for row, earlier in enumerate(Cluster.distancematrix(**data)):
-        distances[row, :row] = distances[:row, row] = np.maximum(earlier, 0)
-    silhouette = np.full(n, np.nan)
-    silhouette[placed] = silhouette_samples(
-        distances[np.ix_(placed, placed)], cluster[placed], metric="precomputed"
-    )
-    core = silhouette > 0
-    core_patients = _patients_in(np.where(core, cluster, 0), patient_codes, n + 1)
-    core &= (core_patients >= MIN_CLASS_SIZE)[cluster]
-    if len(set(cluster[core])) < 2:
-        raise NoSubtypes("Fewer than two clusters pass the silhouette filter. Try fewer classes.")
-    table = {"cluster": cluster, "silhouette": silhouette, "core": core}
-    return pd.DataFrame({**table, "leaf": np.argsort(tree.sort())}, index=centred.index)
-
-
-def _patients_in(
-    cluster: np.ndarray, patient_codes: np.ndarray, n_clusters: int
-) -> NDArray[np.int_]:
-    return np.bincount(np.unique([cluster, patient_codes], axis=1)[0], minlength=n_clusters)
-
-
-def _cut(
-    tree: Cluster.Tree, patient_codes: np.ndarray, n_classes: int, least: int
-) -> NDArray[np.int_]:
-    best, most = np.zeros(len(patient_codes), dtype=int), 0
-    for pieces in range(2, len(patient_codes)):
-        piece = tree.cut(pieces)
-        sizes = _patients_in(piece, patient_codes, pieces)
-        large = [p for p in np.argsort(-sizes, kind="stable") if sizes[p] >= least]
-        if len(large) > most:
-            number = np.zeros(pieces, dtype=int)
-            number[large] = np.arange(1, len(large) + 1)
-            best, most = number[piece], len(large)
-        if most == n_classes:
-            break
-    return best
-
-
-def measured_markers(programme: str, genes: pd.Index) -> list[str]:
-    """A programme's markers among `genes`; none, unless that is at least half of them and two."""
-    found = list(match_genes(MARKERS[programme], genes).values())
-    return found if len(found) >= max(2, len(MARKERS[programme]) / 2) else []
-
-
-def marker_profile(centred: pd.DataFrame, clusters: pd.Series) -> pd.DataFrame:
-    """Clusters by programmes: the mean z-score of the markers, NaN where too few are measured."""
-    scores = {
-        programme: standardised(centred[measured_markers(programme, centred.columns)]).mean(axis=1)
-        for programme in MARKERS
-    }
-    return pd.DataFrame(scores, dtype=float).groupby(clusters).mean().loc[clusters.unique()]
-
-
-def name_clusters(profile: pd.DataFrame) -> tuple[dict[int, str], list[str]]:
-    """A name for each row of `profile`, and a note on each class of the paper that has no match.
-
-    A cluster can take a class's name only if it meets every condition of that class. Names are
-    assigned so that as many as possible are used, then so that most conditions are met (a stromal
-    cluster is low in proliferation too, yet it is class 4), and then so that they fit best.
-    """
-    profile = profile.sort_index()
-    weakest = np.column_stack(
-        [
-            (profile[list(signs)] * pd.Series(signs)).min(axis=1, skipna=False)
-            for signs in PAPER_CLASSES.values()
-        ]
-    )
-    fits = weakest >= MIN_MARKER_Z
-    conditions = np.array([len(signs) for signs in PAPER_CLASSES.values()])
-    # The factors put the three aims above in their order of priority.
-    merit = np.where(fits, 1000 + 100 * conditions + weakest, 0)
-    pairs = zip(*linear_sum_assignment(merit, maximize=True), strict=True)
-    names = {profile.index[r]: list(PAPER_CLASSES)[c] for r, c in pairs if fits[r, c]}
-    unmatched = [cluster for cluster in profile.index if cluster not in names]
-    for letter, cluster in zip(ascii_uppercase, unmatched, strict=False):
-        marked = profile.loc[cluster].dropna()
-        strongest = marked.abs().loc[lambda size: size >= MIN_MARKER_Z].nlargest(2).index
-        names[cluster] = f"other {letter}"
-        if len(strongest):
-            names[cluster] += f" ({_describe(marked[strongest].to_dict())})"
-    notes = []
-    for name, signs in PAPER_CLASSES.items():
-        if name not in names.values():
-            lacking = [programme for programme in signs if profile[programme].isna().all()]
-            why = f": too few markers of {some(lacking)} are measured" if lacking else ""
-            notes.append(f"no class matches the paper's {name} ({_describe(signs)}){why}")
-    return names, notes
-
-
-def _describe(levels: dict) -> str:
-    return ", ".join(f"{'high' if v > 0 else 'low'} {name}" for name, v in levels.items())
-
-
-def check_key(cohort: AnnData, key: str) -> None:
-    """An earlier assignment may be replaced, but never a column of the user's."""
-    if not key or "/" in key:
-        raise InputError(f"`key` is a name without a slash, not {key!r}.")
-    earlier = cohort.uns.get(key)
-    is_ours = isinstance(earlier, dict) and "classes" in earlier
-    if not is_ours and (key in cohort.obs or earlier is not None):
-        raise InputError(f"The cohort already has a '{key}', which would be lost. Choose a `key`.")
-
-
-def store(
-    cohort: AnnData, key: str, kind: str, scores: pd.DataFrame, calls: pd.Series, **record: Any
-) -> None:
-    # An array, since a name such as Ba/Sq cannot head a column in an .h5ad file.
-    cohort.obsm[f"{key}_{kind}"] = scores.loc[cohort.obs_names].to_numpy()
-    cohort.obs[key] = pd.Categorical(calls.loc[cohort.obs_names], categories=scores.columns)
-    cohort.uns[key] = {"classes": scores.columns.tolist(), **record}
-
-
-def most_likely(scores: pd.DataFrame) -> pd.Series:
-    """The best class of each sample that has scores."""
-    return scores.dropna().idxmax(axis=1).reindex(scores.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -395,28 +197,6 @@ class Subtypes:
                 *(f"  Note: {note}" for note in self.notes),
             ]
         )
-
-
-def train_pam(
-    x: pd.DataFrame, clusters: pd.DataFrame, folds: int, seed: int, n_thresholds: int = 30
-) -> PamFit:
-    """PAM on the core samples. A missing value takes the gene's centre, which is 0."""
-    core = clusters[clusters["core"]]
-    return pamr(
-        x.loc[core.index].fillna(0.0),
-        core["name"],
-        folds=assign_folds(core["name"], core["fold_group"], folds, seed),
-        n_thresholds=n_thresholds,
-        # A signature that moves between platforms loses genes, so it should have some to spare.
-        ties="most-genes",
-    )
-
-
-def posteriors(pam: PamFit, x: pd.DataFrame) -> pd.DataFrame:
-    x = x[pam.genes]
-    shares = pam.posteriors(x.fillna(0.0))
-    shares.loc[x.count(axis=1) < MIN_KNOWN_SHARE * len(pam.genes)] = float("nan")
-    return shares
 
 
 def train_subtypes(
@@ -602,3 +382,223 @@ def _class_genes(
         strongest = table.loc[table["significant"], "score"].abs().nlargest(most)
         tables[name] = table.assign(selected=table.index.isin(strongest.index))
     return pd.concat(tables, names=["class"]).reset_index()
+
+
+def variable_genes(
+    cohort: AnnData,
+    *others: AnnData,
+    fold: float = 2.0,
+    share: float = 0.15,
+    quantile: bool | None = None,
+) -> list[str]:
+    """Find the genes that vary in every cohort, each normalised by itself.
+
+    Parameters
+    ----------
+    cohort, others
+        The cohorts.
+    fold
+        How far off its median a value must lie. On z-scores, 2 stands for one standard deviation.
+    share
+        The share of samples that this must exceed.
+    quantile
+        Quantile normalise first. By default yes, but for panels and z-scores.
+
+    Returns
+    -------
+    Their names, sorted. No slot is written.
+    """
+    for each in (cohort, *others):
+        check(each)
+    found = [varying(Preparation.learn(c, quantile)[1], fold, share) for c in (cohort, *others)]
+    return sorted(set(found[0]).intersection(*found[1:]))
+
+
+def varying(centred: pd.DataFrame, fold: float, share: float) -> pd.Index:
+    if not (fold >= 1 and 0 <= share < 1):
+        raise InputError(f"`fold` is 1 or more and `share` from 0 to 1, not {fold} and {share}.")
+    far = (centred.abs() >= np.log2(fold)).sum() / centred.count()
+    return centred.columns[(far > share) & (centred.max() > centred.min())]
+
+
+def standardised(x: pd.DataFrame) -> pd.DataFrame:
+    """z-scores of the genes that vary."""
+    x = x.loc[:, x.max() > x.min()]
+    return pd.DataFrame(standardise(x.to_numpy()), x.index, x.columns)
+
+
+def cluster_samples(
+    centred: pd.DataFrame,
+    n_classes: int,
+    min_share: float,
+    distance: str,
+    patients: pd.Series | None = None,
+) -> pd.DataFrame:
+    """Each sample's `cluster` (1 is the largest; 0 is none), `silhouette`, `core` and `leaf`.
+
+    The tree is cut deeper until `n_classes` clusters each hold `min_share` of the patients, or else
+    where most do. Core samples have a positive silhouette. `leaf` is the place in the tree.
+    """
+    if distance not in _DISTANCES:
+        raise InputError(f"`distance` is 'pearson' or 'uncentred', not {distance!r}.")
+    if not (2 <= n_classes <= 26 and 0 <= min_share <= 1 / n_classes):
+        raise InputError(
+            f"`n_classes` is from 2 to 26 and `min_share` at most 1 / n_classes, not {n_classes} "
+            f"and {min_share}."
+        )
+    n = len(centred)
+    patient_codes = np.arange(n) if patients is None else pd.factorize(patients[centred.index])[0]
+    n_patients = len(set(patient_codes))
+    least = max(MIN_CLASS_SIZE, ceil(min_share * n_patients))
+    if n_patients < 2 * least:
+        raise NoSubtypes(f"{n_patients} patients are too few to form classes. Use a larger cohort.")
+    data = {
+        "data": np.ascontiguousarray(centred.fillna(0.0)),
+        "mask": np.ascontiguousarray(centred.notna(), dtype=np.intc),
+        "dist": _DISTANCES[distance],
+    }
+    tree = Cluster.treecluster(method="c", **data)
+    cluster = _cut(tree, patient_codes, n_classes, least)
+    placed = cluster > 0
+    if cluster.max() < 2:
+        raise NoSubtypes(
+            f"No cut of the tree gives two clusters of {least} patients. Lower `min_share`."
+        )
+    distances = np.zeros((n, n))
+    for row, earlier in enumerate(Cluster.distancematrix(**data)):
+        distances[row, :row] = distances[:row, row] = np.maximum(earlier, 0)
+    silhouette = np.full(n, np.nan)
+    silhouette[placed] = silhouette_samples(
+        distances[np.ix_(placed, placed)], cluster[placed], metric="precomputed"
+    )
+    core = silhouette > 0
+    core_patients = _patients_in(np.where(core, cluster, 0), patient_codes, n + 1)
+    core &= (core_patients >= MIN_CLASS_SIZE)[cluster]
+    if len(set(cluster[core])) < 2:
+        raise NoSubtypes("Fewer than two clusters pass the silhouette filter. Try fewer classes.")
+    table = {"cluster": cluster, "silhouette": silhouette, "core": core}
+    return pd.DataFrame({**table, "leaf": np.argsort(tree.sort())}, index=centred.index)
+
+
+def _patients_in(
+    cluster: np.ndarray, patient_codes: np.ndarray, n_clusters: int
+) -> NDArray[np.int_]:
+    return np.bincount(np.unique([cluster, patient_codes], axis=1)[0], minlength=n_clusters)
+
+
+def _cut(
+    tree: Cluster.Tree, patient_codes: np.ndarray, n_classes: int, least: int
+) -> NDArray[np.int_]:
+    best, most = np.zeros(len(patient_codes), dtype=int), 0
+    for pieces in range(2, len(patient_codes)):
+        piece = tree.cut(pieces)
+        sizes = _patients_in(piece, patient_codes, pieces)
+        large = [p for p in np.argsort(-sizes, kind="stable") if sizes[p] >= least]
+        if len(large) > most:
+            number = np.zeros(pieces, dtype=int)
+            number[large] = np.arange(1, len(large) + 1)
+            best, most = number[piece], len(large)
+        if most == n_classes:
+            break
+    return best
+
+
+def measured_markers(programme: str, genes: pd.Index) -> list[str]:
+    """A programme's markers among `genes`; none, unless that is at least half of them and two."""
+    found = list(match_genes(MARKERS[programme], genes).values())
+    return found if len(found) >= max(2, len(MARKERS[programme]) / 2) else []
+
+
+def marker_profile(centred: pd.DataFrame, clusters: pd.Series) -> pd.DataFrame:
+    """Clusters by programmes: the mean z-score of the markers, NaN where too few are measured."""
+    scores = {
+        programme: standardised(centred[measured_markers(programme, centred.columns)]).mean(axis=1)
+        for programme in MARKERS
+    }
+    return pd.DataFrame(scores, dtype=float).groupby(clusters).mean().loc[clusters.unique()]
+
+
+def name_clusters(profile: pd.DataFrame) -> tuple[dict[int, str], list[str]]:
+    """A name for each row of `profile`, and a note on each class of the paper that has no match.
+
+    A cluster can take a class's name only if it meets every condition of that class. Names are
+    assigned so that as many as possible are used, then so that most conditions are met (a stromal
+    cluster is low in proliferation too, yet it is class 4), and then so that they fit best.
+    """
+    profile = profile.sort_index()
+    weakest = np.column_stack(
+        [
+            (profile[list(signs)] * pd.Series(signs)).min(axis=1, skipna=False)
+            for signs in PAPER_CLASSES.values()
+        ]
+    )
+    fits = weakest >= MIN_MARKER_Z
+    conditions = np.array([len(signs) for signs in PAPER_CLASSES.values()])
+    # The factors put the three aims above in their order of priority.
+    merit = np.where(fits, 1000 + 100 * conditions + weakest, 0)
+    pairs = zip(*linear_sum_assignment(merit, maximize=True), strict=True)
+    names = {profile.index[r]: list(PAPER_CLASSES)[c] for r, c in pairs if fits[r, c]}
+    unmatched = [cluster for cluster in profile.index if cluster not in names]
+    for letter, cluster in zip(ascii_uppercase, unmatched, strict=False):
+        marked = profile.loc[cluster].dropna()
+        strongest = marked.abs().loc[lambda size: size >= MIN_MARKER_Z].nlargest(2).index
+        names[cluster] = f"other {letter}"
+        if len(strongest):
+            names[cluster] += f" ({_describe(marked[strongest].to_dict())})"
+    notes = []
+    for name, signs in PAPER_CLASSES.items():
+        if name not in names.values():
+            lacking = [programme for programme in signs if profile[programme].isna().all()]
+            why = f": too few markers of {some(lacking)} are measured" if lacking else ""
+            notes.append(f"no class matches the paper's {name} ({_describe(signs)}){why}")
+    return names, notes
+
+
+def _describe(levels: dict) -> str:
+    return ", ".join(f"{'high' if v > 0 else 'low'} {name}" for name, v in levels.items())
+
+
+def check_key(cohort: AnnData, key: str) -> None:
+    """An earlier assignment may be replaced, but never a column of the user's."""
+    if not key or "/" in key:
+        raise InputError(f"`key` is a name without a slash, not {key!r}.")
+    earlier = cohort.uns.get(key)
+    is_ours = isinstance(earlier, dict) and "classes" in earlier
+    if not is_ours and (key in cohort.obs or earlier is not None):
+        raise InputError(f"The cohort already has a '{key}', which would be lost. Choose a `key`.")
+
+
+def store(
+    cohort: AnnData, key: str, kind: str, scores: pd.DataFrame, calls: pd.Series, **record: Any
+) -> None:
+    # An array, since a name such as Ba/Sq cannot head a column in an .h5ad file.
+    cohort.obsm[f"{key}_{kind}"] = scores.loc[cohort.obs_names].to_numpy()
+    cohort.obs[key] = pd.Categorical(calls.loc[cohort.obs_names], categories=scores.columns)
+    cohort.uns[key] = {"classes": scores.columns.tolist(), **record}
+
+
+def most_likely(scores: pd.DataFrame) -> pd.Series:
+    """The best class of each sample that has scores."""
+    return scores.dropna().idxmax(axis=1).reindex(scores.index)
+
+
+def train_pam(
+    x: pd.DataFrame, clusters: pd.DataFrame, folds: int, seed: int, n_thresholds: int = 30
+) -> PamFit:
+    """PAM on the core samples. A missing value takes the gene's centre, which is 0."""
+    core = clusters[clusters["core"]]
+    return pamr(
+        x.loc[core.index].fillna(0.0),
+        core["name"],
+        folds=assign_folds(core["name"], core["fold_group"], folds, seed),
+        n_thresholds=n_thresholds,
+        # A signature that moves between platforms loses genes, so it should have some to spare.
+        ties="most-genes",
+    )
+
+
+def posteriors(pam: PamFit, x: pd.DataFrame) -> pd.DataFrame:
+    x = x[pam.genes]
+    shares = pam.posteriors(x.fillna(0.0))
+    shares.loc[x.count(axis=1) < MIN_KNOWN_SHARE * len(pam.genes)] = float("nan")
+    return shares

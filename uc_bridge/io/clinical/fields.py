@@ -54,6 +54,24 @@ _ALIVE = r"(?!.*(dead|death|deceased)).*(alive|living).*"
 _NOT_RESPONDING = r"(?!.*respon.*respon).*(no[nt]?respon|resistan|refractory|(?<!non)progressor).*"
 
 
+def read_fields(request: Request) -> None:
+    """Fill in the fields that one column gives."""
+    failed = set()
+    for target in TARGETS:
+        before = len(request.problems)
+        if target != "responder" or "recist" not in failed:
+            try:
+                _choose(request, target)
+            except InputError as error:
+                request.problems.append(str(error))
+        if len(request.problems) > before:
+            failed.add(target)
+    if "recist" in request.fields:
+        request.fields["responder"] = _responder(request)
+    if "responder" in request.fields:
+        request.fields["responder"] = request.fields["responder"].astype("boolean")
+
+
 def unit_in(text: str) -> str | None:
     """The unit that a header, or a cell in a column of units, states."""
     if says(text, _TRANSFORMED):
@@ -175,24 +193,6 @@ def convert_counts(cohort: AnnData, exome_mb: float) -> None:
     units = record.field_units | dict.fromkeys(counted, PER_MB)
     record = replace(record, field_units=units, field_columns=columns, log=(*record.log, line))
     set_info(cohort, record)
-
-
-def read_fields(request: Request) -> None:
-    """Fill in the fields that one column gives."""
-    failed = set()
-    for target in TARGETS:
-        before = len(request.problems)
-        if target != "responder" or "recist" not in failed:
-            try:
-                _choose(request, target)
-            except InputError as error:
-                request.problems.append(str(error))
-        if len(request.problems) > before:
-            failed.add(target)
-    if "recist" in request.fields:
-        request.fields["responder"] = _responder(request)
-    if "responder" in request.fields:
-        request.fields["responder"] = request.fields["responder"].astype("boolean")
 
 
 def _choose(request: Request, target: str) -> None:

@@ -48,6 +48,74 @@ EXPECTED = {
 }
 
 
+@dataclass(frozen=True)
+class Declared:
+    """What the user's options say about the clinical table."""
+
+    mapping: Mapping[str, str | None]
+    recode: Mapping[str, Mapping[str, object]]
+    date_order: str | None = None
+
+
+@dataclass
+class Joined:
+    """A row for each sample, and what `Info` records of it."""
+
+    obs: pd.DataFrame
+    field_units: dict[str, str] = field(default_factory=dict)
+    field_columns: dict[str, str] = field(default_factory=dict)
+    log: list[str] = field(default_factory=list)
+
+
+def join_clinical(
+    table: Table,
+    id_column: str,
+    samples: list[str],
+    declared: Declared,
+    stored: Info | None = None,
+) -> Joined:
+    """The table's columns and fields, with a row for each sample in the given order.
+
+    `stored` is the record of the cohort whose `obs` the table is, if it is being made anew.
+    """
+    log = list(table.notes)
+    mapping = resolve_mapping(table, declared.mapping)
+    recode = {str(name).strip().lower(): changes for name, changes in declared.recode.items()}
+    others = {name: recode.pop(name) for name in (*SPECIMEN_FIELDS, *DATE_FIELDS) if name in recode}
+    recoded = resolve_recode(recode)
+    rows, names = _matched_rows(table, id_column, samples, log)
+    preset = find_preset(table)
+    if preset.name:
+        log.append(f"Recognised the clinical layout of {preset.name}. {preset.note}".strip())
+    stored_units = stored.field_units if stored else {}
+    matched = replace(table, cells=rows)
+    request = Request(matched, id_column, mapping, recoded, preset, log, stored_units, others)
+    read_fields(request)
+    read_units(request)
+    read_split_times(request)
+    read_dated_survival(request, declared.date_order)
+    check_survival(request)
+    find_patients(request)
+    check_patients(request)
+    account_for_recode(request)
+    if request.problems:
+        raise InputError("\n".join(dict.fromkeys(request.problems)))
+    note_unread(request)
+    own, name_in_obs = _own_columns(request)
+    obs = pd.DataFrame(request.fields | own, index=rows.index).reindex(names)
+    if "patient" in obs and obs["patient"].isna().any():
+        obs["patient"] = obs["patient"].astype("category")
+    of_specimens = {
+        fact: name_in_obs.get(mapping[fact], "") for fact in SPECIMEN_FIELDS if fact in mapping
+    }
+    sources = add_specimen_fields(obs, of_specimens, others, log) | {
+        name_in_obs[column]: target for column, target in _sources(request).items()
+    }
+    if stored:  # Remember which columns the stored cohort's fields first came from.
+        sources = {c: name for c, name in stored.field_columns.items() if c in obs} | sources
+    return Joined(obs, request.units, sources, log)
+
+
 def find_patients(request: Request) -> None:
     """Take the patients from the column whose header names them. Ask if two such columns differ."""
     chosen = request.chosen.get("patient")
@@ -209,74 +277,6 @@ def _summary(values: pd.Series) -> str:
         return f"{values.count()} known"
     counts = sorted(values.value_counts().items(), key=str)
     return ", ".join(f"{count} {value}" for value, count in counts)
-
-
-@dataclass(frozen=True)
-class Declared:
-    """What the user's options say about the clinical table."""
-
-    mapping: Mapping[str, str | None]
-    recode: Mapping[str, Mapping[str, object]]
-    date_order: str | None = None
-
-
-@dataclass
-class Joined:
-    """A row for each sample, and what `Info` records of it."""
-
-    obs: pd.DataFrame
-    field_units: dict[str, str] = field(default_factory=dict)
-    field_columns: dict[str, str] = field(default_factory=dict)
-    log: list[str] = field(default_factory=list)
-
-
-def join_clinical(
-    table: Table,
-    id_column: str,
-    samples: list[str],
-    declared: Declared,
-    stored: Info | None = None,
-) -> Joined:
-    """The table's columns and fields, with a row for each sample in the given order.
-
-    `stored` is the record of the cohort whose `obs` the table is, if it is being made anew.
-    """
-    log = list(table.notes)
-    mapping = resolve_mapping(table, declared.mapping)
-    recode = {str(name).strip().lower(): changes for name, changes in declared.recode.items()}
-    others = {name: recode.pop(name) for name in (*SPECIMEN_FIELDS, *DATE_FIELDS) if name in recode}
-    recoded = resolve_recode(recode)
-    rows, names = _matched_rows(table, id_column, samples, log)
-    preset = find_preset(table)
-    if preset.name:
-        log.append(f"Recognised the clinical layout of {preset.name}. {preset.note}".strip())
-    stored_units = stored.field_units if stored else {}
-    matched = replace(table, cells=rows)
-    request = Request(matched, id_column, mapping, recoded, preset, log, stored_units, others)
-    read_fields(request)
-    read_units(request)
-    read_split_times(request)
-    read_dated_survival(request, declared.date_order)
-    check_survival(request)
-    find_patients(request)
-    check_patients(request)
-    account_for_recode(request)
-    if request.problems:
-        raise InputError("\n".join(dict.fromkeys(request.problems)))
-    note_unread(request)
-    own, name_in_obs = _own_columns(request)
-    obs = pd.DataFrame(request.fields | own, index=rows.index).reindex(names)
-    if "patient" in obs and obs["patient"].isna().any():
-        obs["patient"] = obs["patient"].astype("category")
-    of_specimens = {
-        fact: name_in_obs.get(mapping[fact], "") for fact in SPECIMEN_FIELDS if fact in mapping
-    }
-    sources = add_specimen_fields(obs, of_specimens, others, log) | {
-        name_in_obs[column]: target for column, target in _sources(request).items()
-    }
-    if stored:  # Remember which columns the stored cohort's fields first came from.
-        sources = {c: name for c, name in stored.field_columns.items() if c in obs} | sources
-    return Joined(obs, request.units, sources, log)
 
 
 def _sources(request: Request) -> dict[str, str]:

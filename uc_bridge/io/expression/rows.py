@@ -60,6 +60,70 @@ _LIKE_A_SYMBOL = re.compile(r"[A-Z]{2}[A-Z\d@./-]*|[A-Z]\d+(orf|[A-Z])[A-Z\d@./-
 _NUMBERED_SERIES = 10
 
 
+def tidy_samples(source: Expression, options: Options, log: list[str]) -> Expression:
+    """Drop the columns that are no samples."""
+    samples = pd.Index(source.samples)
+    labels = {*samples, *source.genes["source_id"].replace("", UNNAMED), *source.skipped_labels}
+    if unknown := sorted(
+        options.ignore - labels - set(() if source.sample_data is None else source.sample_data)
+    ):
+        raise InputError(
+            f"{source.label} has no row or column {some(unknown)}. Correct {option('ignore')}."
+        )
+    if ignored := sorted(options.ignore.intersection(samples)):
+        log.append(f"Left out by {option('ignore')}: {some(ignored, 30)}.")
+    is_total = np.array([bool(SUMMARY.fullmatch(sample)) for sample in samples])
+    if (is_dropped := is_total | np.isnan(source.values).all(axis=1)).any():
+        log.append(f"Dropped samples that are totals or empty: {some(samples[is_dropped])}.")
+    return source.subset(samples=~is_dropped & ~samples.isin(options.ignore))
+
+
+def check_sample_ids(source: Expression) -> None:
+    """Refuse sample IDs that are empty or repeat."""
+    samples = pd.Index(source.samples)
+    if "" in samples:
+        raise InputError(f"{source.label} has values with no sample ID. Name every sample.")
+    if samples.has_duplicates:
+        raise InputError(
+            f"{source.label} repeats the sample IDs {some(samples[samples.duplicated()])}. Give "
+            "each sample its own ID, and tie a patient's samples together with a `patient` column."
+        )
+
+
+def tidy_genes(
+    source: Expression, options: Options, mapped: Collection[str], log: list[str]
+) -> Expression:
+    """Drop the rows that are not genes, and move those that describe samples to `sample_data`."""
+    given = source.genes["source_id"]
+    if "symbol" in source.genes:  # A row with no ID goes by the name beside it.
+        given = given.where(given != "", source.genes["symbol"].fillna(""))
+        source = replace(source, genes=source.genes.assign(source_id=given))
+    source = _with_ids_and_symbols_split(source, options)
+    ids = source.genes["source_id"]
+    names = source.genes.get("symbol", ids).fillna(ids)
+    dropped = {
+        "summary rows, which are not genes": ids.str.fullmatch(SUMMARY).to_numpy(),
+        "NanoString controls": np.array([bool(CONTROL.fullmatch(name)) for name in names]),
+        "rows with no values": np.isnan(source.values).all(axis=0),
+        "rows that repeat an identifier and its values": _repeats(source),
+    }
+    keep = np.ones(len(ids), dtype=bool)
+    for reason, mask in dropped.items():
+        if (mask := mask & keep).any():
+            log.append(f"Dropped {mask.sum():,} {reason}: {some(sorted(ids[mask]))}.")
+        keep &= ~mask
+    source, given = source.subset(genes=keep), given[keep]
+    if source.values.size:
+        _check_rows_per_gene(source)
+        moved = clinical_rows(source, given, options, mapped)
+        source = _moved_to_sample_data(source, moved, log) if moved.any() else source
+    if not source.values.size:
+        raise InputError(
+            f"{source.label} holds no expression values. Check that it is the right file."
+        )
+    return replace(source, values=np.ascontiguousarray(source.values))
+
+
 def clinical_rows(
     source: Expression, labels: pd.Series, options: Options, mapped: Collection[str]
 ) -> np.ndarray:
@@ -188,70 +252,6 @@ def _ambiguity_error(label: str, names: pd.Series, ambiguous: list[str]) -> Inpu
         f"{label}: {some(ambiguous, 10)} could be genes, or clinical values among them. "
         f"{keep_or_ignore(ambiguous, 'genes')}{rename if repeated else ''}"
     )
-
-
-def tidy_samples(source: Expression, options: Options, log: list[str]) -> Expression:
-    """Drop the columns that are no samples."""
-    samples = pd.Index(source.samples)
-    labels = {*samples, *source.genes["source_id"].replace("", UNNAMED), *source.skipped_labels}
-    if unknown := sorted(
-        options.ignore - labels - set(() if source.sample_data is None else source.sample_data)
-    ):
-        raise InputError(
-            f"{source.label} has no row or column {some(unknown)}. Correct {option('ignore')}."
-        )
-    if ignored := sorted(options.ignore.intersection(samples)):
-        log.append(f"Left out by {option('ignore')}: {some(ignored, 30)}.")
-    is_total = np.array([bool(SUMMARY.fullmatch(sample)) for sample in samples])
-    if (is_dropped := is_total | np.isnan(source.values).all(axis=1)).any():
-        log.append(f"Dropped samples that are totals or empty: {some(samples[is_dropped])}.")
-    return source.subset(samples=~is_dropped & ~samples.isin(options.ignore))
-
-
-def check_sample_ids(source: Expression) -> None:
-    """Refuse sample IDs that are empty or repeat."""
-    samples = pd.Index(source.samples)
-    if "" in samples:
-        raise InputError(f"{source.label} has values with no sample ID. Name every sample.")
-    if samples.has_duplicates:
-        raise InputError(
-            f"{source.label} repeats the sample IDs {some(samples[samples.duplicated()])}. Give "
-            "each sample its own ID, and tie a patient's samples together with a `patient` column."
-        )
-
-
-def tidy_genes(
-    source: Expression, options: Options, mapped: Collection[str], log: list[str]
-) -> Expression:
-    """Drop the rows that are not genes, and move those that describe samples to `sample_data`."""
-    given = source.genes["source_id"]
-    if "symbol" in source.genes:  # A row with no ID goes by the name beside it.
-        given = given.where(given != "", source.genes["symbol"].fillna(""))
-        source = replace(source, genes=source.genes.assign(source_id=given))
-    source = _with_ids_and_symbols_split(source, options)
-    ids = source.genes["source_id"]
-    names = source.genes.get("symbol", ids).fillna(ids)
-    dropped = {
-        "summary rows, which are not genes": ids.str.fullmatch(SUMMARY).to_numpy(),
-        "NanoString controls": np.array([bool(CONTROL.fullmatch(name)) for name in names]),
-        "rows with no values": np.isnan(source.values).all(axis=0),
-        "rows that repeat an identifier and its values": _repeats(source),
-    }
-    keep = np.ones(len(ids), dtype=bool)
-    for reason, mask in dropped.items():
-        if (mask := mask & keep).any():
-            log.append(f"Dropped {mask.sum():,} {reason}: {some(sorted(ids[mask]))}.")
-        keep &= ~mask
-    source, given = source.subset(genes=keep), given[keep]
-    if source.values.size:
-        _check_rows_per_gene(source)
-        moved = clinical_rows(source, given, options, mapped)
-        source = _moved_to_sample_data(source, moved, log) if moved.any() else source
-    if not source.values.size:
-        raise InputError(
-            f"{source.label} holds no expression values. Check that it is the right file."
-        )
-    return replace(source, values=np.ascontiguousarray(source.values))
 
 
 def _with_ids_and_symbols_split(source: Expression, options: Options) -> Expression:

@@ -73,6 +73,45 @@ _ALIGNMENT = re.compile(r"([._]?Aligned\..*|([._](sorted|markdup|dedup))*\.(bam|
 _PROBE_LABELS = ("idref", "probe", "probeid", "probesetid")
 
 
+def read_delimited(source: Source, options: Options) -> Expression:
+    """Read a table with genes in rows, with genes in columns, or with a row for each value."""
+
+    def read(labels: list[str]) -> Matrix:
+        named = map(key, [*labels, *options.ignore, options.genes_in or "id"])
+        described_by = {*ID_LABELS, *LENGTH_LABELS, *named}
+        try:
+            return read_matrix(source, "expression table", described_by=described_by)
+        except TextAmongNumbers as error:
+            # Beside columns of genes, a clinical column may mix numbers and words.
+            is_clinical = not is_gene(error.column) and key(error.column) not in described_by
+            if is_clinical and evidence(error.header, options.catalogue).is_strong:
+                return read([*labels, error.column])
+            raise
+
+    matrix = read([])
+    if numbered := _unheaded_ids(matrix, options):
+        matrix = read([*matrix.rows.cells, *numbered])
+    if options.genes_in not in (None, "rows", "columns", *matrix.rows.cells):
+        raise InputError(
+            f"{matrix.label} has no column '{options.genes_in}'. {option('genes_in')} takes "
+            f"'rows', 'columns', or one of {some(matrix.rows.cells, 10)}."
+        )
+    wide = widened(matrix, options, read)
+    if wide.rows.cells.columns.empty:
+        raise InputError(
+            f"{matrix.label} has no column of IDs: its first, '{matrix.columns[0]}', could be "
+            "values. Add the IDs of the genes or samples. If it holds the genes' IDs, give "
+            f"{option('genes_in', matrix.columns[0])}."
+        )
+    if wide is matrix and not (isinstance(source, pd.DataFrame) or options.clinical):
+        _check_header(matrix, options)
+    if wide is matrix and not genes_are_rows(wide.label, wide.rows.cells, wide.columns, options):
+        expression = _genes_in_columns(wide, options)
+    else:
+        expression = _genes_in_rows(wide, options)
+    return only_samples(expression, options)
+
+
 def in_clinical(names: Sequence[str], clinical: Table | None) -> set[str]:
     """The names that one column of the clinical table holds: the column that holds most."""
     if clinical is None:
@@ -375,45 +414,6 @@ def _is_fixed_by(values: pd.Series, codes: np.ndarray) -> bool:
 
 def _first_rows(frame: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
     return frame.iloc[np.unique(codes, return_index=True)[1]].map(as_text).reset_index(drop=True)
-
-
-def read_delimited(source: Source, options: Options) -> Expression:
-    """Read a table with genes in rows, with genes in columns, or with a row for each value."""
-
-    def read(labels: list[str]) -> Matrix:
-        named = map(key, [*labels, *options.ignore, options.genes_in or "id"])
-        described_by = {*ID_LABELS, *LENGTH_LABELS, *named}
-        try:
-            return read_matrix(source, "expression table", described_by=described_by)
-        except TextAmongNumbers as error:
-            # Beside columns of genes, a clinical column may mix numbers and words.
-            is_clinical = not is_gene(error.column) and key(error.column) not in described_by
-            if is_clinical and evidence(error.header, options.catalogue).is_strong:
-                return read([*labels, error.column])
-            raise
-
-    matrix = read([])
-    if numbered := _unheaded_ids(matrix, options):
-        matrix = read([*matrix.rows.cells, *numbered])
-    if options.genes_in not in (None, "rows", "columns", *matrix.rows.cells):
-        raise InputError(
-            f"{matrix.label} has no column '{options.genes_in}'. {option('genes_in')} takes "
-            f"'rows', 'columns', or one of {some(matrix.rows.cells, 10)}."
-        )
-    wide = widened(matrix, options, read)
-    if wide.rows.cells.columns.empty:
-        raise InputError(
-            f"{matrix.label} has no column of IDs: its first, '{matrix.columns[0]}', could be "
-            "values. Add the IDs of the genes or samples. If it holds the genes' IDs, give "
-            f"{option('genes_in', matrix.columns[0])}."
-        )
-    if wide is matrix and not (isinstance(source, pd.DataFrame) or options.clinical):
-        _check_header(matrix, options)
-    if wide is matrix and not genes_are_rows(wide.label, wide.rows.cells, wide.columns, options):
-        expression = _genes_in_columns(wide, options)
-    else:
-        expression = _genes_in_rows(wide, options)
-    return only_samples(expression, options)
 
 
 def _unheaded_ids(matrix: Matrix, options: Options) -> list[str]:

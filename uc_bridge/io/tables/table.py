@@ -95,6 +95,99 @@ class Layout:
             yield line, row[:width]
 
 
+@dataclass(frozen=True)
+class Table:
+    """A table whose cells are stripped text, empty where missing."""
+
+    label: str
+    """What messages call it: its path, or its role."""
+    cells: pd.DataFrame
+    notes: list[str]
+    mark: str | None = "."
+    """The decimal mark of a column that does not show its own; None unless the others agree."""
+    semicolons: bool = False
+    categories: dict[str, pd.CategoricalDtype] = field(default_factory=dict)
+    """The categories that a DataFrame's columns had."""
+    repeated: dict[str, str] = field(default_factory=dict)
+    """The columns that were numbered since they shared a name, each with that name."""
+
+    def numbers(self, column: str) -> Floats:
+        """A column as floats, NaN where missing."""
+        parsed = self.parse(column)
+        unread = [c for c, n in zip(self.cells[column], parsed, strict=True) if n is None]
+        if unread:
+            raise InputError(
+                f"{self.label}, column '{column}' holds {some(unread)}. It must hold numbers, all "
+                "with the same decimal mark. Correct these cells, or leave them empty."
+            )
+        return np.array(parsed, dtype=np.float64)
+
+    def parse(self, column: str) -> list[float | None]:
+        """A column's numbers: NaN where missing, and None where a cell is not a number."""
+        cells = self.cells[column].tolist()
+        mark = self._mark(cells)
+        if mark is None:
+            ambiguous = next(filter(is_ambiguous, cells))
+            raise InputError(f"{self.label}, column '{column}' {ambiguity(ambiguous)}")
+        numbers = {cell: parse(cell, mark) for cell in set(cells)}
+        return [numbers[cell] for cell in cells]
+
+    def _mark(self, cells: list[str]) -> str | None:
+        return decimal_mark(cells) or self.mark or assumed_mark(cells, semicolons=self.semicolons)
+
+    def typed(self, column: str) -> pd.Series:
+        """A column as numbers where that loses nothing, and otherwise as categories."""
+        cells = self.cells[column]
+        known = cells[~cells.str.casefold().isin(UNKNOWN)]
+        is_code = known.str.match(r"0\d|\d{16}").any()
+        is_mark_unknown = self._mark(known.tolist()) is None
+        if column in self.categories:
+            kind = self.categories[column]
+            return cells.map({as_text(level): level for level in kind.categories}).astype(kind)
+        if len(known) and known.str.casefold().isin(("true", "false")).all():
+            return cells.str.casefold().map({"true": True, "false": False}).astype("boolean")
+        if (
+            len(known)
+            and not is_code
+            and not is_mark_unknown
+            and None not in (found := self.parse(column))
+        ):
+            numbers = pd.Series(found, index=cells.index, dtype=np.float64)
+            is_whole = ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all()
+            return numbers.astype(np.int64) if is_whole else numbers
+        return cells.where(cells != "").astype("category")
+
+
+def read_table(source: Source, role: str = "table", *, number_repeats: bool = False) -> Table:
+    """Read CSV, TSV (gzipped or not), xlsx or Parquet. A DataFrame's index is its first column.
+
+    Different columns of one name are refused, or with `number_repeats` become `NAME (1)` and so on.
+    """
+    if isinstance(source, pd.DataFrame):
+        has_ids = source.index.name is not None or not isinstance(source.index, pd.RangeIndex)
+        index_name = "" if source.index.name in (None, *source.columns) else str(source.index.name)
+        header = [str(name).strip() for name in source.columns]
+        if has_ids:
+            header.insert(0, index_name)
+        rows = [list(map(as_text, row)) for row in source.itertuples(index=has_ids, name=None)]
+        table = build_table(f"The {role}", header, rows, [], None, number_repeats)
+        kinds = {str(n): k for n, k in source.dtypes.items() if isinstance(k, pd.CategoricalDtype)}
+        return replace(table, mark=".", categories=kinds)
+    if is_parquet(Path(source)):
+        return replace(read_table(read_parquet(Path(source)), role), label=str(source))
+    layout = find_layout(Path(source))
+    width, rows, short = len(layout.header), [], []
+    cleaned = cache(clean)  # Most cells of a long table repeat another.
+    for line, row in layout.rows():
+        if len(row) < width:
+            short.append(line)
+        rows.append([*map(cleaned, row), *[""] * (width - len(row))])
+    notes = list(layout.notes)
+    if short:
+        notes.append(f"Lines {some(short)} of {layout.path.name} end early: the rest is missing.")
+    return build_table(str(source), layout.header, rows, notes, layout.delimiter, number_repeats)
+
+
 def check_size(label: object, rows: int, columns: int) -> None:
     """Refuse a table beyond the stated limits."""
     if (
@@ -288,69 +381,6 @@ def _complete(header: Row, body: list[Row]) -> Row:
     return names + [""] * (used - len(names))
 
 
-@dataclass(frozen=True)
-class Table:
-    """A table whose cells are stripped text, empty where missing."""
-
-    label: str
-    """What messages call it: its path, or its role."""
-    cells: pd.DataFrame
-    notes: list[str]
-    mark: str | None = "."
-    """The decimal mark of a column that does not show its own; None unless the others agree."""
-    semicolons: bool = False
-    categories: dict[str, pd.CategoricalDtype] = field(default_factory=dict)
-    """The categories that a DataFrame's columns had."""
-    repeated: dict[str, str] = field(default_factory=dict)
-    """The columns that were numbered since they shared a name, each with that name."""
-
-    def numbers(self, column: str) -> Floats:
-        """A column as floats, NaN where missing."""
-        parsed = self.parse(column)
-        unread = [c for c, n in zip(self.cells[column], parsed, strict=True) if n is None]
-        if unread:
-            raise InputError(
-                f"{self.label}, column '{column}' holds {some(unread)}. It must hold numbers, all "
-                "with the same decimal mark. Correct these cells, or leave them empty."
-            )
-        return np.array(parsed, dtype=np.float64)
-
-    def parse(self, column: str) -> list[float | None]:
-        """A column's numbers: NaN where missing, and None where a cell is not a number."""
-        cells = self.cells[column].tolist()
-        mark = self._mark(cells)
-        if mark is None:
-            ambiguous = next(filter(is_ambiguous, cells))
-            raise InputError(f"{self.label}, column '{column}' {ambiguity(ambiguous)}")
-        numbers = {cell: parse(cell, mark) for cell in set(cells)}
-        return [numbers[cell] for cell in cells]
-
-    def _mark(self, cells: list[str]) -> str | None:
-        return decimal_mark(cells) or self.mark or assumed_mark(cells, semicolons=self.semicolons)
-
-    def typed(self, column: str) -> pd.Series:
-        """A column as numbers where that loses nothing, and otherwise as categories."""
-        cells = self.cells[column]
-        known = cells[~cells.str.casefold().isin(UNKNOWN)]
-        is_code = known.str.match(r"0\d|\d{16}").any()
-        is_mark_unknown = self._mark(known.tolist()) is None
-        if column in self.categories:
-            kind = self.categories[column]
-            return cells.map({as_text(level): level for level in kind.categories}).astype(kind)
-        if len(known) and known.str.casefold().isin(("true", "false")).all():
-            return cells.str.casefold().map({"true": True, "false": False}).astype("boolean")
-        if (
-            len(known)
-            and not is_code
-            and not is_mark_unknown
-            and None not in (found := self.parse(column))
-        ):
-            numbers = pd.Series(found, index=cells.index, dtype=np.float64)
-            is_whole = ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all()
-            return numbers.astype(np.int64) if is_whole else numbers
-        return cells.where(cells != "").astype("category")
-
-
 def as_text(cell: object) -> str:
     """A DataFrame's cell or label as a file would hold it."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
@@ -380,36 +410,6 @@ def read_parquet(path: Path) -> pd.DataFrame:
             return file.read().to_pandas()
     except (OSError, pyarrow.ArrowException) as error:
         raise InputError(f"Cannot read {path} as Parquet ({error}). Check the file.") from error
-
-
-def read_table(source: Source, role: str = "table", *, number_repeats: bool = False) -> Table:
-    """Read CSV, TSV (gzipped or not), xlsx or Parquet. A DataFrame's index is its first column.
-
-    Different columns of one name are refused, or with `number_repeats` become `NAME (1)` and so on.
-    """
-    if isinstance(source, pd.DataFrame):
-        has_ids = source.index.name is not None or not isinstance(source.index, pd.RangeIndex)
-        index_name = "" if source.index.name in (None, *source.columns) else str(source.index.name)
-        header = [str(name).strip() for name in source.columns]
-        if has_ids:
-            header.insert(0, index_name)
-        rows = [list(map(as_text, row)) for row in source.itertuples(index=has_ids, name=None)]
-        table = build_table(f"The {role}", header, rows, [], None, number_repeats)
-        kinds = {str(n): k for n, k in source.dtypes.items() if isinstance(k, pd.CategoricalDtype)}
-        return replace(table, mark=".", categories=kinds)
-    if is_parquet(Path(source)):
-        return replace(read_table(read_parquet(Path(source)), role), label=str(source))
-    layout = find_layout(Path(source))
-    width, rows, short = len(layout.header), [], []
-    cleaned = cache(clean)  # Most cells of a long table repeat another.
-    for line, row in layout.rows():
-        if len(row) < width:
-            short.append(line)
-        rows.append([*map(cleaned, row), *[""] * (width - len(row))])
-    notes = list(layout.notes)
-    if short:
-        notes.append(f"Lines {some(short)} of {layout.path.name} end early: the rest is missing.")
-    return build_table(str(source), layout.header, rows, notes, layout.delimiter, number_repeats)
 
 
 def build_table(

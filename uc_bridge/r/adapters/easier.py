@@ -57,6 +57,110 @@ CANCER_TYPES = (
 _TMB_WEIGHTS = [tenths / 10 for tenths in range(11)]
 
 
+def easier(
+    cohort: AnnData,
+    parts: str | Iterable[str] = PARTS,
+    *,
+    cancer_type: str = "BLCA",
+    views: str | Iterable[str] = tuple(VIEWS),
+    tmb_weight: float = 0.5,
+    remove_signature_genes: bool = True,
+    min_coverage: float = 0.8,
+    seed: int = 0,
+) -> dict[str, pd.DataFrame]:
+    """Run the R package easier. Nothing is downloaded: see `download_easier_data`.
+
+    Parameters
+    ----------
+    cohort
+        A cohort with TPM and, for `pathways`, counts.
+    parts
+        Any of `scores`; the views `cell_fractions`, `pathways`, `tfs`, `lr_pairs` and `cc_pairs`;
+        `predictions`; and `final`.
+    cancer_type
+        Whose models give the last two.
+    views
+        The views that those models use.
+    tmb_weight
+        TMB's weight in `final`, in tenths from 0 to 1.
+    remove_signature_genes
+        Keep the scores' genes out of the pathways, as easier does by default.
+    min_coverage
+        The least share of the genes of a score or view that the cohort must have.
+    seed
+        For the scores that draw random genes.
+
+    Returns
+    -------
+    A table for each part. Writes it to `obsm["easier_<part>"]`, and to `uns["easier_<part>"]` the
+    options, easier's version, and `coverage` or `absent` genes.
+    """
+    check_if_cohort(cohort)
+    parts, views = chosen(parts, PARTS, "parts"), chosen(views, VIEWS, "views")
+    if cancer_type not in CANCER_TYPES:
+        raise InputError(f"easier has no models for {cancer_type!r}: {some(CANCER_TYPES, 19)}.")
+    if tmb_weight not in _TMB_WEIGHTS:
+        raise InputError(f"`tmb_weight` is one of 0, 0.1, 0.2 and so on to 1, not {tmb_weight!r}.")
+    predicts = bool({"predictions", "final"} & set(parts))
+    needed = {*parts, *(views if predicts else ())}
+    needed |= {"lr_pairs"} if "cc_pairs" in needed else set()
+    _check(cohort, needed)
+    tmb = pd.Series(numeric(cohort, "tmb"), cohort.obs_names).sort_index()
+    layers = {"counts" if part == "pathways" else "tpm" for part in needed & {"scores", *VIEWS}}
+    inputs = {layer: expression(cohort, layer) for layer in layers}
+
+    tables: dict[str, pd.DataFrame] = {}
+    records: dict[str, dict[str, Any]] = {part: {} for part in PARTS}
+    records["pathways"] = {"remove_signature_genes": remove_signature_genes}
+    with using(seed=seed):
+        if "scores" in needed:
+            tables["scores"], coverage = immune_scores(inputs["tpm"], min_coverage)
+            records["scores"] = {"seed": seed, "coverage": coverage}
+        for name in filter(needed.__contains__, VIEWS):
+            layer = "counts" if name == "pathways" else "tpm"
+            source = tables["lr_pairs"] if name == "cc_pairs" else inputs[layer]
+            if name in ("cell_fractions", "pathways"):
+                records[name]["absent"] = _absent_genes(name, source.columns, min_coverage)
+            tables[name] = _view(name, source, remove_signature_genes)
+        if predicts:
+            tables["predictions"], tables["final"], coverage = predict(
+                {name: tables[name] for name in views}, cancer_type, tmb, tmb_weight, min_coverage
+            )
+            options = {"cancer_type": cancer_type, "views": views, "coverage": coverage}
+            records["predictions"] = options | {"remove_signature_genes": remove_signature_genes}
+            records["final"] = records["predictions"] | {"tmb_weight": tmb_weight}
+
+    result = {part: tables[part].loc[cohort.obs_names] for part in parts}
+    for part, table in result.items():
+        cohort.obsm[f"easier_{part}"] = table
+        cohort.uns[f"easier_{part}"] = {"version": installed_version("easier"), **records[part]}
+    return result
+
+
+def download_easier_data(parts: str | Iterable[str] = PARTS, *, refresh: bool = False) -> Path:
+    """Download what `easier` needs from Bioconductor's ExperimentHub.
+
+    Parameters
+    ----------
+    parts
+        The parts of `easier` to provide for.
+    refresh
+        Also download what is in the cache already.
+
+    Returns
+    -------
+    The folder in the cache.
+    """
+    wanted = files(chosen(parts, PARTS, "parts"))
+    require("easierData")
+    folder = cache_folder("easier")
+    for name, path in wanted.items():
+        if refresh or not path.is_file():
+            with staged(path) as draft:
+                call_package_script("easierData", "save_resource", name, draft)
+    return folder
+
+
 def chosen(given: str | Iterable[str], allowed: Iterable[str], argument: str) -> list[str]:
     """The given names, in the order of `allowed`."""
     names, allowed = [given] if isinstance(given, str) else list(given), list(allowed)
@@ -84,30 +188,6 @@ def lacking_setup(parts: Iterable[str]) -> str | None:
     if absent:
         return f"easier's data ({some(absent, 3)}) has not been downloaded. Run `{_DOWNLOAD}`."
     return None
-
-
-def download_easier_data(parts: str | Iterable[str] = PARTS, *, refresh: bool = False) -> Path:
-    """Download what `easier` needs from Bioconductor's ExperimentHub.
-
-    Parameters
-    ----------
-    parts
-        The parts of `easier` to provide for.
-    refresh
-        Also download what is in the cache already.
-
-    Returns
-    -------
-    The folder in the cache.
-    """
-    wanted = files(chosen(parts, PARTS, "parts"))
-    require("easierData")
-    folder = cache_folder("easier")
-    for name, path in wanted.items():
-        if refresh or not path.is_file():
-            with staged(path) as draft:
-                call_package_script("easierData", "save_resource", name, draft)
-    return folder
 
 
 def lacking_expression(cohort: AnnData, parts: Collection[str]) -> str | None:
@@ -258,86 +338,6 @@ def _has_tertiles(tmb: pd.Series) -> bool:
         stacklevel=4,
     )
     return False
-
-
-def easier(
-    cohort: AnnData,
-    parts: str | Iterable[str] = PARTS,
-    *,
-    cancer_type: str = "BLCA",
-    views: str | Iterable[str] = tuple(VIEWS),
-    tmb_weight: float = 0.5,
-    remove_signature_genes: bool = True,
-    min_coverage: float = 0.8,
-    seed: int = 0,
-) -> dict[str, pd.DataFrame]:
-    """Run the R package easier. Nothing is downloaded: see `download_easier_data`.
-
-    Parameters
-    ----------
-    cohort
-        A cohort with TPM and, for `pathways`, counts.
-    parts
-        Any of `scores`; the views `cell_fractions`, `pathways`, `tfs`, `lr_pairs` and `cc_pairs`;
-        `predictions`; and `final`.
-    cancer_type
-        Whose models give the last two.
-    views
-        The views that those models use.
-    tmb_weight
-        TMB's weight in `final`, in tenths from 0 to 1.
-    remove_signature_genes
-        Keep the scores' genes out of the pathways, as easier does by default.
-    min_coverage
-        The least share of the genes of a score or view that the cohort must have.
-    seed
-        For the scores that draw random genes.
-
-    Returns
-    -------
-    A table for each part. Writes it to `obsm["easier_<part>"]`, and to `uns["easier_<part>"]` the
-    options, easier's version, and `coverage` or `absent` genes.
-    """
-    check_if_cohort(cohort)
-    parts, views = chosen(parts, PARTS, "parts"), chosen(views, VIEWS, "views")
-    if cancer_type not in CANCER_TYPES:
-        raise InputError(f"easier has no models for {cancer_type!r}: {some(CANCER_TYPES, 19)}.")
-    if tmb_weight not in _TMB_WEIGHTS:
-        raise InputError(f"`tmb_weight` is one of 0, 0.1, 0.2 and so on to 1, not {tmb_weight!r}.")
-    predicts = bool({"predictions", "final"} & set(parts))
-    needed = {*parts, *(views if predicts else ())}
-    needed |= {"lr_pairs"} if "cc_pairs" in needed else set()
-    _check(cohort, needed)
-    tmb = pd.Series(numeric(cohort, "tmb"), cohort.obs_names).sort_index()
-    layers = {"counts" if part == "pathways" else "tpm" for part in needed & {"scores", *VIEWS}}
-    inputs = {layer: expression(cohort, layer) for layer in layers}
-
-    tables: dict[str, pd.DataFrame] = {}
-    records: dict[str, dict[str, Any]] = {part: {} for part in PARTS}
-    records["pathways"] = {"remove_signature_genes": remove_signature_genes}
-    with using(seed=seed):
-        if "scores" in needed:
-            tables["scores"], coverage = immune_scores(inputs["tpm"], min_coverage)
-            records["scores"] = {"seed": seed, "coverage": coverage}
-        for name in filter(needed.__contains__, VIEWS):
-            layer = "counts" if name == "pathways" else "tpm"
-            source = tables["lr_pairs"] if name == "cc_pairs" else inputs[layer]
-            if name in ("cell_fractions", "pathways"):
-                records[name]["absent"] = _absent_genes(name, source.columns, min_coverage)
-            tables[name] = _view(name, source, remove_signature_genes)
-        if predicts:
-            tables["predictions"], tables["final"], coverage = predict(
-                {name: tables[name] for name in views}, cancer_type, tmb, tmb_weight, min_coverage
-            )
-            options = {"cancer_type": cancer_type, "views": views, "coverage": coverage}
-            records["predictions"] = options | {"remove_signature_genes": remove_signature_genes}
-            records["final"] = records["predictions"] | {"tmb_weight": tmb_weight}
-
-    result = {part: tables[part].loc[cohort.obs_names] for part in parts}
-    for part, table in result.items():
-        cohort.obsm[f"easier_{part}"] = table
-        cohort.uns[f"easier_{part}"] = {"version": installed_version("easier"), **records[part]}
-    return result
 
 
 def _check(cohort: AnnData, needed: set[str]) -> None:

@@ -139,7 +139,7 @@ def import_cohort(
     """Make a cohort from expression and clinical data."""
     if panels and not mutations:
         raise InputError("--panels describes the calls of --mutations. Give those as well.")
-    mapping = read_maps(maps)
+    mapping = _read_maps(maps)
     other_inputs = (clinical, genes, sample_sheet, hgnc, mutations, fractions, *(panels or ()))
     _check_cohort_output(output, (*expression, *other_inputs))
 
@@ -207,7 +207,7 @@ def fetch(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Download a public cohort, or read its files from disk."""
-    mapping = read_maps(maps)
+    mapping = _read_maps(maps)
     _check_cohort_output(output, (path, genes))
 
     from uc_bridge import datasets
@@ -270,7 +270,7 @@ def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
     return found
 
 
-def read_maps(maps: list[str] | None) -> dict[str, str]:
+def _read_maps(maps: list[str] | None) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for entry in maps or ():
         field, equals, column = (part.strip() for part in entry.partition("="))

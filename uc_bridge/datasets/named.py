@@ -9,8 +9,8 @@ from uc_bridge.r.adapters.annotation import go_sets
 from uc_bridge.runtime.download import download
 
 # One fixed release, so that a result can be repeated.
-MSIGDB_RELEASE = "2024.1.Hs"
-MSIGDB_URL = "https://data.broadinstitute.org/gsea-msigdb/msigdb/release"
+_MSIGDB_RELEASE = "2024.1.Hs"
+_MSIGDB_URL = "https://data.broadinstitute.org/gsea-msigdb/msigdb/release"
 _MSIGDB = {
     "hallmark": "h.all",
     "reactome": "c2.cp.reactome",
@@ -193,9 +193,9 @@ def gene_sets(name: str) -> dict[str, list[str]]:
         return go_sets(_GO[key])
     if key not in _MSIGDB:
         raise InputError(f"There is no collection '{name}'. Choose one of {some(COLLECTIONS, 9)}.")
-    file = f"{_MSIGDB[key]}.v{MSIGDB_RELEASE}.symbols.gmt"
+    file = f"{_MSIGDB[key]}.v{_MSIGDB_RELEASE}.symbols.gmt"
     remedy = f"Get {file} from gsea-msigdb.org, and give its path in place of '{name}'."
-    path = download(f"{MSIGDB_URL}/{MSIGDB_RELEASE}/{file}", remedy=remedy)
+    path = download(f"{_MSIGDB_URL}/{_MSIGDB_RELEASE}/{file}", remedy=remedy)
     try:
         return read_gene_sets(path)
     except InputError as error:

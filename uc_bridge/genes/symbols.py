@@ -45,7 +45,7 @@ _HGNC_COLUMNS = {
     "ensembl": ("ensemblgeneid", "ensemblidsuppliedbyensembl"),
 }
 
-PLACEHOLDER = re.compile(r"LOC\d+")
+_PLACEHOLDER = re.compile(r"LOC\d+")
 
 _MONTHS = {"mar": 3, "sep": 9, "sept": 9, "dec": 12}
 _GENES: dict[tuple[int, int], tuple[str, ...]] = {
@@ -235,7 +235,7 @@ def approved_symbols(hgnc: pd.DataFrame | None = None) -> frozenset[str]:
 
     Without one, the symbols of org.Hs.eg.db, less NCBI's `LOC` placeholders.
     """
-    return frozenset(name for name in load(hgnc).current if not PLACEHOLDER.fullmatch(name))
+    return frozenset(name for name in load(hgnc).current if not _PLACEHOLDER.fullmatch(name))
 
 
 def genes_of_date(name: str) -> tuple[str, ...] | None:

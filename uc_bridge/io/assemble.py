@@ -146,7 +146,7 @@ def read_cohort(
                 unit=unit,
                 catalogue=read_catalogue(hgnc),
                 clinical=clinical_table,
-                genes=None if genes is None else read_genes(genes),
+                genes=None if genes is None else _read_genes(genes),
                 genes_in=genes_in,
                 keep=frozenset([keep] if isinstance(keep, str) else keep),
                 ignore=frozenset([ignore] if isinstance(ignore, str) else ignore),
@@ -210,14 +210,14 @@ def read_clinical(source: Source) -> Table:
     return read_table(file, "clinical table", number_repeats=True)
 
 
-def clinical_files(path: Path) -> tuple[Path, ...]:
+def _clinical_files(path: Path) -> tuple[Path, ...]:
     """The files that `read_clinical` reads."""
     if portals.has_cbioportal_clinical(path):
         return tuple(portals.cbioportal_clinical_files(path))
     return (portals.gdc_table(path) or path,)
 
 
-def read_genes(source: Source) -> Table:
+def _read_genes(source: Source) -> Table:
     """Any table, an R data frame, or a GEO platform file."""
     if not isinstance(source, pd.DataFrame):
         if r_objects.recognises(Path(source)):
@@ -279,7 +279,7 @@ def _with_genes(
 
     files_read = {"expression": source.files}
     if "clinical" in paths:
-        files_read["clinical"] = clinical_files(paths["clinical"][0])
+        files_read["clinical"] = _clinical_files(paths["clinical"][0])
     panel = " (a panel)" if scaled.panel else ""
     summary = (
         f"{cohort.n_obs:,} samples and {cohort.n_vars:,} genes{panel}, "
@@ -322,7 +322,7 @@ def _without_genes(
         simulated=bool(stored and stored.simulated),
         field_units=joined.field_units,
         field_columns=joined.field_columns,
-        sources={"clinical": _fingerprint(paths, clinical_files(paths[0]))} if paths else {},
+        sources={"clinical": _fingerprint(paths, _clinical_files(paths[0]))} if paths else {},
         log=(f"{cohort.n_obs:,} samples, and no expression.", *notes, *joined.log),
     )
     set_info(cohort, record)

@@ -32,7 +32,7 @@ _RENAMED = "uc_bridge_columns"
 _SLOTS = ("obsm", "varm", "obsp", "varp", "layers")
 _OVERHEAD_BYTES, _COLUMN_BYTES = 1 << 20, 4096
 
-_KEY = "uc_bridge_written"
+_SEAL_KEY = "uc_bridge_written"
 
 
 def write_cohort(cohort: AnnData, path: str | os.PathLike[str]) -> None:
@@ -60,7 +60,7 @@ def write_cohort(cohort: AnnData, path: str | os.PathLike[str]) -> None:
     with staged(Path(path)) as draft:
         # HDF5 does not recover from a failed write: the process crashes when it ends.
         check_room(draft, _OVERHEAD_BYTES + sum(map(_bytes, blocks)))
-        with writing(path):
+        with _writing(path):
             stored.write_h5ad(draft, convert_strings_to_categoricals=False)
             with h5py.File(draft) as file:
                 for name in ("obs", "var", "uns", "obsm", "varm"):
@@ -117,7 +117,7 @@ def write_rds(cohort: AnnData, path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
     """Give a clear error for a part of a cohort that HDF5 cannot hold.
 
     Parameters
@@ -223,7 +223,7 @@ def seal(cohort: AnnData) -> None:
     cohort
         Gets `uns["uc_bridge_written"]`.
     """
-    cohort.uns[_KEY] = _digest(cohort)
+    cohort.uns[_SEAL_KEY] = _digest(cohort)
 
 
 def can_replace(new: AnnData, earlier: AnnData) -> bool:
@@ -240,7 +240,7 @@ def can_replace(new: AnnData, earlier: AnnData) -> bool:
     -------
     True if `earlier` is as it was sealed, or has the same contents as `new`.
     """
-    return _digest(earlier) in (earlier.uns.get(_KEY), new.uns[_KEY])
+    return _digest(earlier) in (earlier.uns.get(_SEAL_KEY), new.uns[_SEAL_KEY])
 
 
 def _digest(cohort: AnnData) -> str:
@@ -251,7 +251,7 @@ def _digest(cohort: AnnData) -> str:
         parts += [str(layer), bits.sum(axis=0).tobytes().hex(), bits.sum(axis=1).tobytes().hex()]
     for slot in (cohort.obsm, cohort.varm, cohort.obsp, cohort.varp):
         parts += [f"{name}\n{_text(slot[name])}" for name in sorted(slot)]
-    parts.append(_entry_text({key: entry for key, entry in cohort.uns.items() if key != _KEY}))
+    parts.append(_entry_text({key: entry for key, entry in cohort.uns.items() if key != _SEAL_KEY}))
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 

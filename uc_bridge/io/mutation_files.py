@@ -82,8 +82,14 @@ UNNAMED_PANEL = "unnamed"
 _EVERY_GENE = re.compile(r"(wes|wxs|wgs)+|(whole)?(exome|genome)(seq(uencing)?)?")
 
 # The full barcode tells a patient's primary tumour from a metastasis.
-_SAMPLE = ("tumorsamplebarcodefull", "tumorsamplebarcode", *SAMPLE_LABELS, "ind", *PATIENT_LABELS)
-_GENE = ("hugosymbol", *SYMBOL_LABELS, "gene")
+_SAMPLE_HEADERS = (
+    "tumorsamplebarcodefull",
+    "tumorsamplebarcode",
+    *SAMPLE_LABELS,
+    "ind",
+    *PATIENT_LABELS,
+)
+_GENE_HEADERS = ("hugosymbol", *SYMBOL_LABELS, "gene")
 _DETAILS = {
     "change": ("hgvspshort", "proteinchange", "aachange", "aminoacidchange", "hgvsp", "hgvsc"),
     "entrez": ("entrezgeneid",),
@@ -103,7 +109,7 @@ _STUDY_FILE = re.compile(r"data_mutations.*")
 _SEQUENCED = "#sequenced_samples:"
 
 # The first pattern that a protein change meets gives its kind.
-_PATTERNS = {
+_PROTEIN_CHANGES = {
     "promoter": r"promoter",
     "splice site": r"splice",
     "frameshift": r"fs",
@@ -196,7 +202,7 @@ def read_maf(
         )
     panel_of, panels = dict[str, str](), dict[str, list[str]]()
     if not isinstance(source, pd.DataFrame) and _STUDY_FILE.fullmatch(Path(source).name):
-        profiled, panel_of, panels = study_panels(Path(source).parent)
+        profiled, panel_of, panels = _study_panels(Path(source).parent)
         listed.update(profiled)
         panel_of = dict.fromkeys(listed, EXOME) | panel_of if panel_of else {}
     for column in labelled(cells, PANEL_LABELS)[:1]:
@@ -289,7 +295,7 @@ def kind_of(text: str) -> str | None:
     return min(kinds, key=_ORDER.index)
 
 
-def in_tert_promoter(calls: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+def _in_tert_promoter(calls: pd.DataFrame) -> tuple[pd.Series, list[str]]:
     """Find the hotspots of TERT's promoter, which annotators class as non-coding.
 
     Parameters
@@ -346,7 +352,7 @@ def _panel_files(folder: Path) -> dict[str, list[str]]:
     return {name: genes for file in files for name, genes in _panel_file(file).items()}
 
 
-def study_panels(folder: Path) -> tuple[list[str], dict[str, str], dict[str, list[str]]]:
+def _study_panels(folder: Path) -> tuple[list[str], dict[str, str], dict[str, list[str]]]:
     """Of a cBioPortal study: the sequenced samples, their panels, and the panels' genes."""
     panel_of: dict[str, str] = {}
     for file in sorted(folder.glob("data_gene*_matrix.txt"))[:1]:
@@ -417,8 +423,8 @@ def _calls(table: Table) -> pd.DataFrame:
     hinted = [name for name in cells if re.search("sample|barcode|patient|case", name.lower())]
     only_hint = hinted if len(hinted) == 1 else []
     columns = {
-        "sample": labelled(cells, _SAMPLE)[:2] or only_hint,
-        "gene": (labelled(cells, _GENE) or _gene_columns(cells))[:1],
+        "sample": labelled(cells, _SAMPLE_HEADERS)[:2] or only_hint,
+        "gene": (labelled(cells, _GENE_HEADERS) or _gene_columns(cells))[:1],
         "class": labelled(cells, ("variantclassification",)) or _class_columns(cells),
     }
     names = ("Tumor_Sample_Barcode", "Hugo_Symbol", "Variant_Classification")
@@ -473,7 +479,7 @@ def _classified(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFra
             "unclear whether they change a protein. Use MAF's terms, such as Missense_Mutation or "
             "Silent, or write Unknown, which leaves those genes' status missing."
         )
-    in_promoter, said = in_tert_promoter(calls)
+    in_promoter, said = _in_tert_promoter(calls)
     calls.loc[in_promoter, ["gene", "kind"]] = "TERT", "promoter"
     notes += said
     if (unclear := calls["kind"] == UNCLASSIFIED).any():
@@ -539,4 +545,6 @@ def _declared_samples(source: Source) -> list[str]:
 
 
 def _kind(change: str) -> str:
-    return next((kind for kind, form in _PATTERNS.items() if re.search(form, change)), "other")
+    return next(
+        (kind for kind, form in _PROTEIN_CHANGES.items() if re.search(form, change)), "other"
+    )

@@ -15,7 +15,7 @@ from uc_bridge.io.tables.table import Source, Table, build_table, read_table
 from uc_bridge.io.tables.text import SAMPLE_LABELS, SUMMARY, is_number, key, labelled
 
 FRACTIONS_KEY = "cell_fractions"
-_METHOD = re.compile(
+_DECONVOLUTION_METHOD = re.compile(
     r"(.+)[_.](CIBERSORT.ABS|CIBERSORT|TIMER|QUANTISEQ|MCPCOUNTER|XCELL|EPIC)", re.I
 )
 _NOT_CELLS = re.compile(r"p(val|value)|(pearson)?correlation|rmse|absolutescore.*|.+score")
@@ -182,7 +182,7 @@ def _cell_types(label: str, names: list[str], method: str | None) -> dict[str, s
     """The columns to read, and the cell type in each."""
     by_method: dict[str, dict[str, str]] = {}
     for name in names:
-        tagged = _METHOD.fullmatch(name)
+        tagged = _DECONVOLUTION_METHOD.fullmatch(name)
         cell, tag = tagged.groups() if tagged else (name, "")
         if not (_NOT_CELLS.fullmatch(key(cell)) or SUMMARY.fullmatch(cell)):
             by_method.setdefault(key(tag), {})[name] = cell

@@ -52,10 +52,10 @@ _PHRASES = {
     "H": r"cox|(log ?|ln )?(hr|hazard( ratio)?s?)",
     "V": r"vs|versus|over|compared (to|with)|relative to",
 }
-WEIGHT = r"(lasso|ridge|gene)?(weights?|coef(f|ficients?|s)?)|beta|β|estimate|loadings?"
-FOLD_CHANGE = r"log ?2? ?(fc|fold ?change)"
+_WEIGHT = r"(lasso|ridge|gene)?(weights?|coef(f|ficients?|s)?)|beta|β|estimate|loadings?"
+_FOLD_CHANGE = r"log ?2? ?(fc|fold ?change)"
 _FILLER = re.compile(
-    rf"\b({WEIGHT}|{FOLD_CHANGE}|avg|lasso|ridge|elastic|net|logistic|regression|model|mean"
+    rf"\b({_WEIGHT}|{_FOLD_CHANGE}|avg|lasso|ridge|elastic|net|logistic|regression|model|mean"
     r"|(uni|multi)varia(te|ble)|standardi[sz]ed|direction|sign|regulation|change|effect|expression"
     r"|genes?|symbols?|markers?|list|set|signature|score|class|type|group|category|role|status"
     r"|(associat|correlat|relat)(ed|ion)|predict(s|ive)|patients|tumou?rs|(immuno)?therapy|ic[bi]"
@@ -71,7 +71,7 @@ _DOWN_SIGN = re.compile(r"↓|[-\u2212\u2013](1([.,]0*)?)?")
 
 _GENES = (*SYMBOL_LABELS, *GENE_LABELS, "term", "variable")
 # Headings, as `spaced` gives them.
-_WEIGHTS = re.compile(rf"\b({WEIGHT}|{FOLD_CHANGE}|(log|ln) ?hr)\b")
+_WEIGHTS = re.compile(rf"\b({_WEIGHT}|{_FOLD_CHANGE}|(log|ln) ?hr)\b")
 _STATISTIC = re.compile(
     r"\b(se|sd|std|error|ci|lower|upper|[pqzt]|pr|p ?(adj|val(ue)?)|q ?val(ue)?|fdr|stat(istic)?"
     r"|signif\w*|rank|no|index|base mean|ave expr)\b"
@@ -192,13 +192,13 @@ def side(word: object) -> Side | None:
     return Side((-1) ** (essence.count("D") + essence.count("N")), bool(set(essence) & set("RN")))
 
 
-def is_neutral(heading: str) -> bool:
+def _is_neutral(heading: str) -> bool:
     """Whether a heading names weights or directions, and says nothing of what they point to.
 
     A fold change is not neutral: its sign depends on which group was the reference.
     """
     return _essential_codes(heading) in ("", "U", "UD") and not re.search(
-        FOLD_CHANGE, spaced(heading)
+        _FOLD_CHANGE, spaced(heading)
     )
 
 
@@ -224,11 +224,11 @@ def conflicting_remarks(remarks: Iterable[str], high_means: Meaning) -> list[str
     return [text for text in remarks if meaning(text) != high_means and may_conflict(_coded(text))]
 
 
-def says_down(text: str) -> bool:
+def _says_down(text: str) -> bool:
     return "D" in _coded(text).split()
 
 
-def conflicting_names(names: Iterable[str], high_means: Meaning) -> list[str]:
+def _conflicting_names(names: Iterable[str], high_means: Meaning) -> list[str]:
     """As `conflicting_remarks`, for the names of files and sets. `CELL_DEATH` names no outcome."""
     against = "RD" if high_means == "resistance" else "NHD"
     return conflicting_remarks(
@@ -258,7 +258,7 @@ def headed(stated: Stated, heading: str) -> Stated:
         return stated
     if certain := meaning(heading):
         return replace(stated, high_means=certain)
-    if re.search(FOLD_CHANGE, spaced(heading)):
+    if re.search(_FOLD_CHANGE, spaced(heading)):
         return replace(stated, ambiguities=(heading,))
     return _with_ambiguities(stated, [heading])
 
@@ -267,10 +267,10 @@ def _with_ambiguities(
     stated: Stated, remarks: Sequence[str] = (), names: Sequence[str] = ()
 ) -> Stated:
     if stated.is_by_outcome:  # Unless the genes are those that are down in each group.
-        ambiguities = list(filter(says_down, remarks))
+        ambiguities = list(filter(_says_down, remarks))
         return replace(stated, is_by_outcome=not ambiguities, ambiguities=tuple(ambiguities))
     ambiguities = conflicting_remarks(remarks, stated.high_means)
-    ambiguities += conflicting_names(names, stated.high_means)
+    ambiguities += _conflicting_names(names, stated.high_means)
     return replace(stated, ambiguities=(*stated.ambiguities, *ambiguities))
 
 
@@ -462,7 +462,7 @@ def _signature(
     stated = by_side(table.label, sides) if sides else listed(genes)
     if weight:
         stated = _weighted(table, weight, stated)
-    headings = [c for c in (weight, direction) if c and not is_neutral(c)]
+    headings = [c for c in (weight, direction) if c and not _is_neutral(c)]
     meanings = {meaning(heading) for heading in headings}
     if not headings or (stated.is_by_outcome and headings == [weight]):
         return stated
@@ -511,7 +511,7 @@ def _with_other_columns(table: Table, stated: Stated, gene: str, columns: list[s
         elif stated.form == "list" and cells.str.match(_NEGATIVE).any():
             raise _ignored_numbers(table, column)  # Signs, as of t or z, are the genes' directions.
         elif _STATISTIC.search(heading) or _RATIOS.fullmatch(heading):
-            remarks += conflicting_names([re.sub(r"\b(lower|hr)\b", "", heading)], "response")
+            remarks += _conflicting_names([re.sub(r"\b(lower|hr)\b", "", heading)], "response")
         elif _may_group(cells, has_words=bool(words)):
             raise InputError(
                 f"{table.label}, column '{column}' ({some(cells[cells != ''], 3)}) may divide the "

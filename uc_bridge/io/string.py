@@ -26,10 +26,10 @@ _ENDS = (
 _FULL_SCORE = 1000
 
 # One fixed release, so that a result can be repeated.
-RELEASE = "12.0"
-API_URL = f"https://version-{RELEASE.replace('.', '-')}.string-db.org/api"
-DOWNLOAD_URL = "https://stringdb-downloads.org/download"
-HUMAN = 9606
+_RELEASE = "12.0"
+API_URL = f"https://version-{_RELEASE.replace('.', '-')}.string-db.org/api"
+_DOWNLOAD_URL = "https://stringdb-downloads.org/download"
+_HUMAN = 9606
 SECONDS_BETWEEN_CALLS = 1.0  # As STRING asks.
 _SECONDS_OF_SILENCE = 60
 _REMEDY = "Download the files from string-db.org, and use `ucb.io.read_string`."
@@ -54,7 +54,7 @@ def read_string(
     -------
     `gene_a`, `gene_b` and a `score` from 0 to 1, each pair once.
     """
-    check_score(min_score)
+    _check_score(min_score)
     if names is not None and not isinstance(source, pd.DataFrame):
         return _bulk(Path(source), Path(names), min_score)
     if not isinstance(source, pd.DataFrame):
@@ -88,7 +88,7 @@ def read_string(
     return edge_table(first, second, score, min_score)
 
 
-def check_score(min_score: float) -> None:
+def _check_score(min_score: float) -> None:
     if not 0 <= min_score <= 1:
         raise InputError(f"{option('min_score')} is {min_score}. Give 0 to 1: STRING's 400 is 0.4.")
 
@@ -145,10 +145,10 @@ def download_string(*, min_score: float = 0.4) -> pd.DataFrame:
     -------
     The interactions, as from `read_string`.
     """
-    check_score(min_score)
+    _check_score(min_score)
     links, names = (
-        download(f"{DOWNLOAD_URL}/{kind}/{HUMAN}.{kind}.txt.gz", remedy=_REMEDY)
-        for kind in (f"protein.links.v{RELEASE}", f"protein.info.v{RELEASE}")
+        download(f"{_DOWNLOAD_URL}/{kind}/{_HUMAN}.{kind}.txt.gz", remedy=_REMEDY)
+        for kind in (f"protein.links.v{_RELEASE}", f"protein.info.v{_RELEASE}")
     )
     try:
         return read_string(links, names=names, min_score=min_score)
@@ -172,7 +172,7 @@ def send_genes_to_string(genes: Iterable[str], *, min_score: float = 0.4) -> pd.
     -------
     The interactions among them, as from `read_string`, under the names that were sent.
     """
-    check_score(min_score)
+    _check_score(min_score)
     listed = [genes] if isinstance(genes, str) else sorted(set(map(str, genes)))
     if len(listed) < 2 or any(len(gene.split()) != 1 for gene in listed):
         raise InputError("Give a list of two gene symbols or more, with no spaces in them.")
@@ -189,7 +189,7 @@ def send_genes_to_string(genes: Iterable[str], *, min_score: float = 0.4) -> pd.
     least = round(min_score * 1000)
     found = _ask("network", list(gene_of), [*ends, "score"], required_score=least, add_nodes=0)
     # Some releases leave the taxon off the IDs in this answer.
-    gene_of |= {protein.removeprefix(f"{HUMAN}."): gene for protein, gene in gene_of.items()}
+    gene_of |= {protein.removeprefix(f"{_HUMAN}."): gene for protein, gene in gene_of.items()}
     first, second = (found[end].map(gene_of) for end in ends)
     if first.isna().any() or second.isna().any():
         raise UcBridgeError(f"STRING answered with proteins that were not sent. {_REMEDY}")
@@ -198,7 +198,11 @@ def send_genes_to_string(genes: Iterable[str], *, min_score: float = 0.4) -> pd.
 
 def _ask(method: str, identifiers: list[str], columns: list[str], **options: int) -> pd.DataFrame:
     url = f"{API_URL}/tsv/{method}"
-    form = {"identifiers": "\r".join(identifiers), "species": HUMAN, "caller_identity": "uc-bridge"}
+    form = {
+        "identifiers": "\r".join(identifiers),
+        "species": _HUMAN,
+        "caller_identity": "uc-bridge",
+    }
     try:
         # A redirect would hand the list to another host.
         answer = requests.post(

@@ -11,7 +11,7 @@ from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import Expression
 from uc_bridge.io.tables.table import Table
 
-JOIN_COLUMN = "tcga_barcode"
+_JOIN_COLUMN = "tcga_barcode"
 
 _BARCODE = re.compile(r"TCGA-\w{2}-\w{4}(-\d\d[A-Z]?(-\w+)*)?")
 _RENAMED = re.compile(r"(?i)TCGA[-._]\w{2}[-._]\w{4}[-._]\d")
@@ -92,9 +92,9 @@ def align(table: Table, samples: list[str], column: str | None) -> tuple[Table, 
     known = set(samples)
     pairs += [(id_, row) for row, id_ in enumerate(given) if row not in joined and id_ not in known]
     cells = table.cells.iloc[[row for _, row in pairs]].reset_index(drop=True)
-    cells[JOIN_COLUMN] = [sample for sample, _ in pairs]
+    cells[_JOIN_COLUMN] = [sample for sample, _ in pairs]
     notes = [*table.notes, f"Matched TCGA barcodes to the clinical column '{best}'."]
-    return replace(table, cells=cells, notes=notes), JOIN_COLUMN
+    return replace(table, cells=cells, notes=notes), _JOIN_COLUMN
 
 
 def _rows_for(samples: list[str], given: list[str]) -> dict[str, list[int]]:

@@ -120,7 +120,7 @@ def heatmap(
         group = np.where(codes < 0, codes.max() + 1, codes)
     across, trees = _order(z, group, cluster_samples)
     down, _ = _order(z.T, pd.factorize(block_of)[0], cluster_genes)
-    tracks = track_table(cohort.obs, groupby, annotations)
+    tracks = _track_table(cohort.obs, groupby, annotations)
 
     ax = axes(ax, (11, 7.5))
     image = ax.imshow(
@@ -131,17 +131,17 @@ def heatmap(
         aspect="auto",
         interpolation="nearest",
     )
-    hide_frame(ax)
-    for edge in boundaries(group[across].tolist()):
+    _hide_frame(ax)
+    for edge in _boundaries(group[across].tolist()):
         ax.axvline(edge, color="black", linewidth=0.8)
-    for edge in boundaries(block_of.tolist()):
+    for edge in _boundaries(block_of.tolist()):
         ax.axhline(edge, color="black", linewidth=0.8)
     _label_genes(ax, names[down], block_of)
     lacking = f"; not measured: {some(absent, 3)}" if absent else ""
     ax.set_xlabel(plain(f"{cohort.n_obs:,} samples, {len(set(names)):,} genes{lacking}"))
-    entries, top = draw_tracks(ax, tracks.iloc[across], 0.032)
+    entries, top = _draw_tracks(ax, tracks.iloc[across], 0.032)
     _draw_trees(ax, trees, top, cohort.n_obs)
-    draw_legend(ax, entries, 10, top + 0.1 if trees else top)
+    _draw_legend(ax, entries, 10, top + 0.1 if trees else top)
     bar = ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.15, 0.02)), orientation="horizontal")
     bar.ax.tick_params(labelsize=8)
     bar.set_label("z-score", size=8)
@@ -179,7 +179,7 @@ def _draw_trees(ax: Axes, trees: dict[int, Floats], bottom: float, n_samples: in
         above.plot(*np.transpose(points), color=GREY, linewidth=0.4)
     above.set_ylim(bottom=0)
     above.set_yticks([])
-    hide_frame(above)
+    _hide_frame(above)
 
 
 def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
@@ -270,22 +270,22 @@ def oncoprint(
     ax = axes(ax, (12, 2.6 + 0.22 * max(n_rows, 8)))
     ax.imshow(picture, aspect="auto", interpolation="nearest")
     ax.hlines(np.arange(n_rows - 1) + 0.5, -0.5, n_patients - 0.5, color="white", linewidth=1.5)
-    ax.vlines(boundaries(groups.tolist()), -0.5, n_rows - 0.5, "black", ":", linewidth=0.8)
+    ax.vlines(_boundaries(groups.tolist()), -0.5, n_rows - 0.5, "black", ":", linewidth=0.8)
     ax.set_yticks(range(n_rows), map(plain, table.index), fontsize=8)
-    hide_frame(ax)
+    _hide_frame(ax)
     unsequenced = (
         "" if sequenced.all() else f"; not sequenced, and not shown: {(~sequenced).sum():,}"
     )
     ax.set_xlabel(f"{n_patients:,} patients{unsequenced}")
 
-    tracks = track_table(cohort.obs, groupby, annotations)
+    tracks = _track_table(cohort.obs, groupby, annotations)
     row = 1 / max(n_rows, 8)
-    levels, top = draw_tracks(ax, tracks.loc[groups.index], 0.8 * row)
+    levels, top = _draw_tracks(ax, tracks.loc[groups.index], 0.8 * row)
     top = _draw_load(ax, cohort, groups.index, top, 3 * row)
     right = _write_frequencies(
         ax, table, pd.Index([]) if groupby is None else groups.cat.categories
     )
-    draw_legend(ax, [*entries, *levels], right, top)
+    _draw_legend(ax, [*entries, *levels], right, top)
     return ax
 
 
@@ -328,7 +328,7 @@ def _write_frequencies(ax: Axes, table: pd.DataFrame, groups: pd.Index) -> float
     return (len(columns) + 0.5) * _COLUMN_POINTS
 
 
-def track_table(
+def _track_table(
     obs: pd.DataFrame, groupby: GroupBy | None, annotations: Sequence[str]
 ) -> pd.DataFrame:
     """A column for each strip: the groups, then the annotations."""
@@ -342,7 +342,7 @@ def track_table(
     return pd.DataFrame(strips, index=obs.index)
 
 
-def draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[Entry], float]:
+def _draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[Entry], float]:
     """Draw a strip per column above `ax`. Returns the legend's lines, and where the strips end."""
     columns = list(obs)
     if not columns:
@@ -361,7 +361,7 @@ def draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[En
     strip.imshow(np.array(strips), aspect="auto", interpolation="nearest")
     strip.hlines(np.arange(len(columns) - 1) + 0.5, -0.5, len(obs) - 0.5, color="white")
     strip.set_yticks(range(len(columns)), map(plain, columns), fontsize=8)
-    hide_frame(strip)
+    _hide_frame(strip)
     return entries, 1.01 + height
 
 
@@ -392,7 +392,7 @@ def _colours(column: pd.Series, number: int) -> tuple[np.ndarray, list[Entry]]:
     return shades[groups.cat.codes], list(zip(map(str, names), shades, strict=False))
 
 
-def draw_legend(ax: Axes, entries: Sequence[Entry], points: float, top: float) -> None:
+def _draw_legend(ax: Axes, entries: Sequence[Entry], points: float, top: float) -> None:
     """Draw the legend `points` to the right of `ax`: a fixed gap, which a layout can allow for."""
     if not entries:
         return
@@ -414,12 +414,12 @@ def draw_legend(ax: Axes, entries: Sequence[Entry], points: float, top: float) -
         text.set_fontweight("bold" if shade is None else "normal")
 
 
-def hide_frame(ax: Axes) -> None:
+def _hide_frame(ax: Axes) -> None:
     ax.set_xticks([])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
 
 
-def boundaries(labels: Sequence[object]) -> np.ndarray:
+def _boundaries(labels: Sequence[object]) -> np.ndarray:
     """Where one run of equal labels meets the next, in the coordinates of an image."""
     return np.flatnonzero(np.diff(pd.factorize(pd.Series(labels))[0])) + 0.5

@@ -69,7 +69,7 @@ def forest(
     --------
     >>> ucb.pl.forest(result.ranking, xlabel="ROC-AUC", null=0.5)
     """
-    ax = axes(ax, forest_size(len(table)))
+    ax = axes(ax, _forest_size(len(table)))
     heights: list[float] = []
     y, group = -1.0, None
     row_coordinates = ax.get_yaxis_transform()
@@ -111,7 +111,7 @@ def forest(
     return ax
 
 
-def forest_size(rows: int) -> tuple[float, float]:
+def _forest_size(rows: int) -> tuple[float, float]:
     return 8.5, 1.0 + 0.27 * rows
 
 

@@ -31,7 +31,7 @@ def fit_table(
 ) -> tuple[pd.DataFrame, Any]:
     """Check the training data, and record the names of its features."""
     X = _unwrapped(estimator, X)
-    check_same_samples(X, y)
+    _check_same_samples(X, y)
     if isinstance(X, pd.DataFrame) and not X.columns.is_unique:
         raise InputError(
             f"The features {some(X.columns[X.columns.duplicated()])} repeat. Merge them."
@@ -48,7 +48,7 @@ def new_table(estimator: BaseEstimator, X: Samples) -> pd.DataFrame:
     return _framed(estimator, validate_data(estimator, X, dtype=np.float64, reset=False), X)
 
 
-def check_same_samples(X: Samples, y: Any) -> None:
+def _check_same_samples(X: Samples, y: Any) -> None:
     names = X.obs_names if isinstance(X, AnnData) else getattr(X, "index", None)
     if isinstance(names, pd.Index) and isinstance(y, pd.Series | pd.DataFrame):
         is_named = names.inferred_type == y.index.inferred_type == "string"
@@ -337,7 +337,7 @@ class GlmnetCox(_Glmnet):
         Harrell's C-index; NaN if no patient is known to outlive another.
         """
         outcome = _time_and_event(y)
-        check_same_samples(X, outcome)
+        _check_same_samples(X, outcome)
         time, event = outcome.to_numpy().T
         return harrell(*scored_follow_up(time, event, self.predict(X)))
 

@@ -28,8 +28,8 @@ from uc_bridge.runtime.storable import restored, storable, storable_column
 
 _SPARSE = {f"{form}_{kind}" for form in ("csr", "csc") for kind in ("matrix", "array")}
 
-MAIN_ASSAY = "X"
-RECORD = ".anndata"
+_MAIN_ASSAY = "X"
+_RECORD = ".anndata"
 """The entry of `metadata()` that has Python's types, and those entries of `uns` that R lacks."""
 
 # Entries of `uns` that stand for parts of an experiment. The first is zellkonverter's too.
@@ -39,27 +39,27 @@ _ALIGNED = ("obsm", "varm", "obsp", "varp")
 Encode = Callable[[Any], object]
 
 
-def describe(value: Any) -> dict[str, Any]:
+def _describe(value: Any) -> dict[str, Any]:
     """A description in JSON's types, from which `restore` rebuilds the value's type."""
     if isinstance(value, Mapping):
-        return {"keys": {key: describe(item) for key, item in value.items()}}
+        return {"keys": {key: _describe(item) for key, item in value.items()}}
     if isinstance(value, pd.DataFrame):
         types = {name: _type(column.dtype) for name, column in value.items()}
-        return {"columns": types, "index": name_of(value.index), "header": name_of(value.columns)}
+        return {"columns": types, "index": _name_of(value.index), "header": _name_of(value.columns)}
     if sparse.issparse(value):
         kind = "array" if isinstance(value, sparse.sparray) else "matrix"
         return {"sparse": f"{value.format}_{kind}", "dtype": value.dtype.name}
     if isinstance(value, np.ndarray):
         return {"dtype": "str" if value.dtype.kind == "U" else value.dtype.name}
     if isinstance(value, list | tuple):
-        items = list(map(describe, value))
+        items = list(map(_describe, value))
         return {"items": items if any(items) else []}
     if isinstance(value, np.number | np.bool_):
         return {"scalar": value.dtype.name}
     return {"whole": True} if isinstance(value, int) else {}
 
 
-def name_of(index: pd.Index) -> str | None:
+def _name_of(index: pd.Index) -> str | None:
     return index.name if isinstance(index.name, str) else None
 
 
@@ -129,8 +129,8 @@ def parts_of(adata: AnnData, encode: Encode, main: str | None = None) -> dict[st
     """The parts, each in a form that `encode` takes. `main` names the assay of `X`."""
     require("SingleCellExperiment")
     adata = adata.to_memory() if adata.isbacked else adata
-    main = main or str(adata.uns.get(_MAIN_NAME, MAIN_ASSAY))
-    if main in layers(adata) and (adata.X is not None or main == MAIN_ASSAY):
+    main = main or str(adata.uns.get(_MAIN_NAME, _MAIN_ASSAY))
+    if main in layers(adata) and (adata.X is not None or main == _MAIN_ASSAY):
         raise InputError(
             f"A layer is named '{main}', as the assay of X is. Rename the layer, or name the assay "
             "with `ucb.r.experiment(adata, name)`."
@@ -149,13 +149,13 @@ def parts_of(adata: AnnData, encode: Encode, main: str | None = None) -> dict[st
     if lost:
         message = f"{some(lost)} of `uns` stay behind: neither R nor HDF5 can hold them."
         warnings.warn(message, RWarning, stacklevel=2)
-    form = describe(parts)
+    form = _describe(parts)
     form["main"] = main
     for side in ("obs", "var"):
         index = getattr(adata, side).index
-        form["keys"][side]["index"] = name_of(index)
+        form["keys"][side]["index"] = _name_of(index)
         parts[f"{side}_names"] = index.astype(str)
-    parts["uns"][RECORD] = {"types": json.dumps(form), "others": packed}
+    parts["uns"][_RECORD] = {"types": json.dumps(form), "others": packed}
     parts["assays"] = {name: assay.T for name, assay in assays.items()}
     parts["obsm"] = dict(
         _for_scater(adata, name, parts["obsm"][name], columns) for name in adata.obsm
@@ -266,7 +266,7 @@ def to_anndata(
 ) -> AnnData:
     """`writable` gives all that R made a type and a name that `write_h5ad` can store."""
     uns = parts["uns"] if isinstance(parts["uns"], dict) else {}
-    record = uns.pop(RECORD, {})
+    record = uns.pop(_RECORD, {})
     form = json.loads(record.get("types", "{}"))
     given = {side: annotations(parts, side) for side in ("obs", "var")} | {"uns": uns}
     given["assays"] = {name: by_sample(assay) for name, assay in dict(parts["assays"]).items()}
@@ -299,7 +299,7 @@ def to_anndata(
         }
     for packed in record.get("others", []):
         found["uns"] = unpacked(packed) | found["uns"]
-    if main != form.get("main", MAIN_ASSAY):  # These entries describe an assay that is not X.
+    if main != form.get("main", _MAIN_ASSAY):  # These entries describe an assay that is not X.
         found["uns"].pop(UNS_KEY, None)
         found["uns"].pop(_MAIN_NAME, None)
     if columns:
@@ -331,7 +331,7 @@ def _main_assay(chosen: str | None, assays: dict[str, Any], form: dict[str, Any]
         if chosen not in assays:
             raise InputError(f"There is no assay '{chosen}'. Choose from {some(assays, 10)}.")
         return chosen
-    own = form.get("main", MAIN_ASSAY)
+    own = form.get("main", _MAIN_ASSAY)
     had_no_main = bool(form) and own not in _entries(form, "assays")
     return own if own in assays else None if had_no_main else next(iter(assays), None)
 

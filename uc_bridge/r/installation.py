@@ -13,9 +13,9 @@ from pathlib import Path
 from uc_bridge.r.errors import RError, RUnavailable
 from uc_bridge.runtime.fingerprints import SCRIPTS, python_software
 
-HOME_SETTING = "UC_BRIDGE_R_HOME"
+_HOME_SETTING = "UC_BRIDGE_R_HOME"
 LIBRARY_SETTING = "UC_BRIDGE_R_LIBS"
-OLDEST_R = (4, 2)
+_OLDEST_R = (4, 2)
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -41,7 +41,7 @@ class Installation:
 
 def home_setting() -> str | None:
     """The environment variable that names R's home, if one is set."""
-    return next((name for name in (HOME_SETTING, "R_HOME") if os.environ.get(name)), None)
+    return next((name for name in (_HOME_SETTING, "R_HOME") if os.environ.get(name)), None)
 
 
 def find() -> Installation:
@@ -99,7 +99,7 @@ def _home_on_path(path: str | None) -> Path:
     if program is None:
         raise RError(
             "R is not installed, or not on PATH. Run `uc-bridge setup-r`, "
-            f"or set {HOME_SETTING} to an R that you have."
+            f"or set {_HOME_SETTING} to an R that you have."
         )
     return Path(_output([program, "RHOME"], dict(os.environ))[-1])
 
@@ -108,10 +108,10 @@ def _home_on_path(path: str | None) -> Path:
 def _inspect(home: Path, _cache_key: tuple[str | None, ...]) -> Installation:
     command = [str(home / "bin" / "Rscript"), "--vanilla", str(SCRIPTS / "installation.R")]
     version, personal, *libraries = _output(command, clean_environment(home))
-    if tuple(map(int, version.split(".")[:2])) < OLDEST_R:
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_R:
         raise RError(
             f"The R at {home} is version {version}, and uc_bridge needs 4.2 or later. "
-            f"Upgrade it, or set {HOME_SETTING} to a newer one."
+            f"Upgrade it, or set {_HOME_SETTING} to a newer one."
         )
     return Installation(home, version, Path(personal), tuple(map(Path, libraries)))
 
@@ -128,7 +128,7 @@ def _output(command: list[str], environment: dict[str, str]) -> list[str]:
             return done.stdout.splitlines()
         reason = done.stderr.strip() or f"exit status {done.returncode}"
     raise RError(
-        f"{command[0]} does not run ({reason}). Reinstall R, or set {HOME_SETTING} to another."
+        f"{command[0]} does not run ({reason}). Reinstall R, or set {_HOME_SETTING} to another."
     )
 
 

@@ -40,14 +40,14 @@ class _Shared:
         return self
 
 
-def selected(table: pd.DataFrame, columns: np.ndarray, given: Any) -> pd.DataFrame:
+def _selected(table: pd.DataFrame, columns: np.ndarray, given: Any) -> pd.DataFrame:
     """Some columns of `table`, which is `given` as checked."""
     part = table.loc[:, columns]
-    part.attrs = {_KEY: _Shared(with_all_genes(table, given))}
+    part.attrs = {_KEY: _Shared(_with_all_genes(table, given))}
     return part
 
 
-def with_all_genes(table: pd.DataFrame, given: Any) -> pd.DataFrame:
+def _with_all_genes(table: pd.DataFrame, given: Any) -> pd.DataFrame:
     """The table from which `given` was selected, if its values are unchanged; otherwise `table`."""
     if (shared := getattr(given, "attrs", {}).get(_KEY)) is None:
         return table
@@ -114,7 +114,7 @@ class _Selector(SelectorMixin, BaseEstimator, auto_wrap_output_keys=None):  # ty
         x = new_table(self, X)
         if not self.support_.any():
             raise InputError("No gene was significant. Raise `fdr`, or set it to None.")
-        return selected(x, self.support_, X)
+        return _selected(x, self.support_, X)
 
     def fit_transform(self, X: Samples, y: ArrayLike | None = None) -> pd.DataFrame:
         """`fit`, and then `transform`.
@@ -184,7 +184,7 @@ class Deseq2Selector(_Selector):
         return tags
 
     def _test(self, x: pd.DataFrame, given: Samples, codes: np.ndarray) -> pd.DataFrame:
-        whole = with_all_genes(x, given)
+        whole = _with_all_genes(x, given)
         cohort = as_cohort(whole, label=codes.astype(str))
         test: dict[str, Any] = (
             {"contrast": ("label", "1", "0")} if codes.max() == 1 else {"reduced": "~ 1"}
@@ -285,7 +285,7 @@ class VstTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         -------
         This estimator, with the transformation as `model_`.
         """
-        whole = with_all_genes(fit_table(self, X, ensure_min_features=2)[0], X)
+        whole = _with_all_genes(fit_table(self, X, ensure_min_features=2)[0], X)
         if whole.shape[1] < _ENOUGH_GENES:
             warnings.warn(
                 f"Size factors come from only {whole.shape[1]} genes. If those were chosen for "
@@ -308,7 +308,7 @@ class VstTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Samples by genes.
         """
         x = new_table(self, X)
-        whole = with_all_genes(x, X)
+        whole = _with_all_genes(x, X)
         if len(self.model_.reference) > whole.shape[1]:
             raise InputError(
                 "This transformation was fitted after a selector, and takes each sample's depth "

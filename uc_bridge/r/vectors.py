@@ -30,7 +30,7 @@ from uc_bridge.r.wire import (
 
 _FEW = 16
 
-_KEY = "uc_bridge.r"
+_ORIGINAL_KEY = "uc_bridge.r"
 _of_arrays: dict[int, bytes] = {}
 
 # R has no time stamp without a zone. These two names of UTC tell the kinds apart on the way back.
@@ -124,11 +124,11 @@ for _store, _type, _modifiers in list(_REGISTRY.write):
 def _note(table: pd.DataFrame | pd.Series, **facts: Any) -> None:
     # pandas hands `attrs` on to copies and selections. An OrderedDict's own attributes are copied
     # and pickled with it, need no uc_bridge to unpickle, and stay out of a Parquet file.
-    vars(table.attrs.setdefault(_KEY, OrderedDict())).update(facts)
+    vars(table.attrs.setdefault(_ORIGINAL_KEY, OrderedDict())).update(facts)
 
 
 def _noted(table: pd.DataFrame | pd.Series, fact: str) -> Any:
-    return getattr(table.attrs.get(_KEY), fact, None)
+    return getattr(table.attrs.get(_ORIGINAL_KEY), fact, None)
 
 
 def with_original(value: Any, original: bytes) -> Any:
@@ -137,14 +137,14 @@ def with_original(value: Any, original: bytes) -> Any:
         value = _WITH_ROOM[type(value)](value)
     if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
         # A factor's contrasts follow its dtype into any table, and through any selection.
-        vars(value.dtype)[_KEY] = original
+        vars(value.dtype)[_ORIGINAL_KEY] = original
     if isinstance(value, pd.DataFrame | pd.Series):
         _note(value, original=original, dimensions=value.ndim)
     elif isinstance(value, np.ndarray):
         _of_arrays[id(value)] = original
         weakref.finalize(value, _of_arrays.pop, id(value), None).atexit = False
     elif hasattr(value, "__dict__") and value is not pd.NA and value is not pd.NaT:
-        vars(value)[_KEY] = original
+        vars(value)[_ORIGINAL_KEY] = original
     return value
 
 
@@ -152,7 +152,7 @@ def original_of(value: Any) -> bytes | None:
     if isinstance(value, np.ndarray):
         return _of_arrays.get(id(value))
     if not isinstance(value, pd.DataFrame | pd.Series):
-        return getattr(value, "__dict__", {}).get(_KEY)
+        return getattr(value, "__dict__", {}).get(_ORIGINAL_KEY)
     if _noted(value, "dimensions") == value.ndim:
         return _noted(value, "original")
     return (_noted(value, "by_column") or {}).get(value.name) if value.ndim == 1 else None

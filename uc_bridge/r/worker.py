@@ -231,21 +231,21 @@ def taken(path: Path) -> memoryview:
         )
 
 
-def die(scratch: str) -> None:
+def _die(scratch: str) -> None:
     """End this process and whatever R has started."""
     shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 
-def watch(parent: int, scratch: str) -> None:
+def _watch(parent: int, scratch: str) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # It is for R's thread.
     # The parent is polled, because its forks can keep a pipe open after it has died.
     while os.getppid() == parent:
         time.sleep(0.2)
-    die(scratch)
+    _die(scratch)
 
 
-def serve(host: Host, connection: socket.socket, drops: int) -> None:
+def _serve(host: Host, connection: socket.socket, drops: int) -> None:
     """Answer calls, and let go of the objects whose keys and sizes arrive on `drops`."""
     selector = selectors.DefaultSelector()
     for source in (connection, drops):
@@ -266,14 +266,14 @@ def serve(host: Host, connection: socket.socket, drops: int) -> None:
 
 
 def main(parent: str, calls: str, drops: str, scratch: str, scripts: str) -> None:
-    threading.Thread(target=watch, args=(int(parent), scratch), daemon=True).start()
+    threading.Thread(target=_watch, args=(int(parent), scratch), daemon=True).start()
     for descriptor in (calls, drops):
         os.set_inheritable(int(descriptor), False)
     connection = socket.socket(fileno=int(calls))
     connection.setblocking(True)
     with suppress(EOFError, ConnectionError):
-        serve(Host(scripts, WorkerEnd(connection)), connection, int(drops))
-    die(scratch)
+        _serve(Host(scripts, WorkerEnd(connection)), connection, int(drops))
+    _die(scratch)
 
 
 if __name__ == "__main__":

@@ -62,14 +62,14 @@ from uc_bridge.report.wording import (
 from uc_bridge.stats.metrics import log_hazard_ratio
 from uc_bridge.stats.survival import inflated_p_value, log_rank, median_survival
 
-ROW_INCHES = 0.155
+_ROW_INCHES = 0.155
 _MOST_ROWS = 24
 
-_CORRECTED = (
+_CORRECTION_CAPTION = (
     "These intervals and verdicts are corrected for the number of methods: yours, the built-in "
     "ones and the markers each by themselves."
 )
-_POOLED = (
+_POOLED_INTRODUCTION = (
     "Each method is pooled over the cohorts that it learned nothing from. The stratified estimate "
     "compares patients only within their own cohort. It carries the verdict, which is about these "
     "cohorts, and is corrected for the number of methods. Random effects ask what other cohorts "
@@ -83,7 +83,7 @@ _ADDED_VALUE_INTRODUCTION = (
     "verdicts are corrected for the number of scores, yours apart from the built-in ones."
 )
 _OWN_INPUTS = " A method that reads the baseline's own fields is left out."
-_GAIN = (
+_GAIN_CAPTION = (
     "The gain in {} when the score joins a model of the baseline, with the weight that it earned "
     "in the training patients. That is a harder test than the one above, and carries no verdict."
 )
@@ -99,7 +99,7 @@ _CURVE_KINDS: dict[str, tuple[Callable[..., Axes], list[str], str]] = {
 }
 
 _TABULATED_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
-_NET_BENEFIT = (
+_DECISIONS_INTRODUCTION = (
     "Net benefit counts responders treated per patient, less non-responders treated, weighted by "
     "the odds of the threshold. A method helps where its curve is above both treating all and "
     "treating none. A dashed method has no probabilities, and treats by its training cut-off. "
@@ -113,7 +113,7 @@ def overview(result: Evaluation) -> Picture | None:
     return _added_value_overview(result) if result.baseline.asked else _performance_overview(result)
 
 
-def overview_methods(result: Evaluation) -> list[str]:
+def _overview_methods(result: Evaluation) -> list[str]:
     """The overview's methods: fewer with many cohorts, so that it fits on the first screen."""
     featured = Featured.of(result)
     room = max(_MOST_ROWS // len(list(cohort_endpoints(result))) - len(featured.markers), 1)
@@ -121,7 +121,7 @@ def overview_methods(result: Evaluation) -> list[str]:
     return [*first, *featured.markers]
 
 
-def column_forest(
+def _column_forest(
     rows: pd.DataFrame, xlabel: str, null: float, colours: Mapping[str, str]
 ) -> Figure:
     """`rows` has a `group` for the headings. A method with fewer patients says so."""
@@ -131,7 +131,7 @@ def column_forest(
         name=[short(m, 24 - len(n)) + n for m, n in zip(rows["method"], fewer, strict=True)],
         group=rows["group"] + ", n = " + most.astype(str),
     )
-    figure = new_figure(COLUMN, 0.5 + ROW_INCHES * (len(rows) + 1.4 * rows["group"].nunique()))
+    figure = new_figure(COLUMN, 0.5 + _ROW_INCHES * (len(rows) + 1.4 * rows["group"].nunique()))
     ax = forest(
         table.drop(columns="n"),
         label="name",
@@ -148,31 +148,31 @@ def column_forest(
     return figure
 
 
-def group_name(result: Evaluation, cohort: str, endpoint: str) -> str:
+def _group_name(result: Evaluation, cohort: str, endpoint: str) -> str:
     return short(cohort, 32) + (f" ({endpoint.upper()})" if endpoint != result.endpoint else "")
 
 
-def pool_name(cancer: str) -> str:
+def _pool_name(cancer: str) -> str:
     return {NOT_STATED: "Pooled", ACROSS: f"Pooled {ACROSS}"}.get(cancer, f"Pooled, {cancer}")
 
 
-def hollow_note(rows: pd.DataFrame) -> str:
+def _hollow_note(rows: pd.DataFrame) -> str:
     return " Hollow: derived from that cohort, so optimistic." if rows["derived_here"].any() else ""
 
 
 def _performance_overview(result: Evaluation) -> Picture | None:
-    methods, keys = overview_methods(result), list(cohort_endpoints(result))
+    methods, keys = _overview_methods(result), list(cohort_endpoints(result))
     parts = [_overview_rows(result, *key, methods) for key in keys]
     parts += _pools(result, primary_metric(result.endpoint), methods)
     if not (parts := [part for part in parts if len(part)]):
         return None
     rows = pd.concat(parts, ignore_index=True)
     metric = listed(rows["metric"].drop_duplicates().map(METRIC_LABELS), last="or")
-    figure = column_forest(rows, metric, 0.5, Featured.of(result).colours)
+    figure = _column_forest(rows, metric, 0.5, Featured.of(result).colours)
     caption = f"{metric} for {ENDPOINT_NAMES[result.endpoint]}, with 95% intervals"
     if (result.ranking["family_size"] > 1).any():
         caption += " that are corrected for the number of methods"
-    caption += f". Dashed: chance.{hollow_note(rows)}"
+    caption += f". Dashed: chance.{_hollow_note(rows)}"
     if (result.headline["protocol"] == "nested-cv").any():
         caption += f" Models are cross-validated in {keys[0][0]}."
     numbers = pd.DataFrame(
@@ -196,12 +196,12 @@ def _overview_rows(
         f"Against {name}": rows["method"].map(against(pairs, m).set_index("method_a")["verdict"])
         for m, name in BENCHMARKS.items()
     }
-    return rows.assign(group=group_name(result, cohort, endpoint), **verdicts)
+    return rows.assign(group=_group_name(result, cohort, endpoint), **verdicts)
 
 
 def _pools(result: Evaluation, metric: str, methods: list[str]) -> Iterator[pd.DataFrame]:
     for cancer, own in result.pooled.groupby("cancer", sort=False):
-        rows, name = _in_order(own[own["metric"] == metric], methods), pool_name(str(cancer))
+        rows, name = _in_order(own[own["metric"] == metric], methods), _pool_name(str(cancer))
         for marker, title in BENCHMARKS.items():
             verdicts = own[own["metric"] == metric + MINUS + marker].set_index("method")["verdict"]
             rows[f"Against {title}"] = rows["method"].map(verdicts)
@@ -209,10 +209,10 @@ def _pools(result: Evaluation, metric: str, methods: list[str]) -> Iterator[pd.D
 
 
 def _added_value_overview(result: Evaluation) -> Picture | None:
-    methods, table = overview_methods(result), result.added_value.dropna(subset="ratio")
+    methods, table = _overview_methods(result), result.added_value.dropna(subset="ratio")
     table = table.assign(estimate=table["ratio"], low=table["ratio_low"], high=table["ratio_high"])
     parts = [
-        _in_order(rows_of(table, *key), methods).assign(group=group_name(result, *key))
+        _in_order(rows_of(table, *key), methods).assign(group=_group_name(result, *key))
         for key in cohort_endpoints(result)
     ]
     parts += _pools(result, ADDED_VALUE, methods)
@@ -220,10 +220,10 @@ def _added_value_overview(result: Evaluation) -> Picture | None:
         return None
     rows = pd.concat(parts, ignore_index=True)
     ratio = listed(dict.fromkeys(map(ratio_name, table["endpoint"])), last="or").capitalize()
-    figure = column_forest(rows, f"{ratio} per SD", 1, Featured.of(result).colours)
+    figure = _column_forest(rows, f"{ratio} per SD", 1, Featured.of(result).colours)
     caption = (
         f"{ratio} per standard deviation of each score, given {baseline_name(result)}, with the "
-        f"95% intervals that the verdicts rest on. Dashed: no added value.{hollow_note(rows)}"
+        f"95% intervals that the verdicts rest on. Dashed: no added value.{_hollow_note(rows)}"
     )
     numbers = rows[["cohort", "method", "estimate", "low", "high", "n", "verdict"]]
     return Picture("Overview", figure, caption, numbers)
@@ -278,15 +278,15 @@ def _cohort_blocks(
         table[f"On the {ranking['common_n'].iloc[0]} that all can score"] = common
     protocol = rows["protocol"]
     table["Protocol"] = protocol.where(~rows["transductive"], protocol + ", transductive")
-    on_first_screen = rows["method"].isin(overview_methods(result)).all() and not featured.models
+    on_first_screen = rows["method"].isin(_overview_methods(result)).all() and not featured.models
     if cohort not in result.patients or not on_first_screen:
-        grouped = rows.assign(group=group_name(result, cohort, endpoint))
-        figure = column_forest(grouped, metric, 0.5, featured.colours)
+        grouped = rows.assign(group=_group_name(result, cohort, endpoint))
+        figure = _column_forest(grouped, metric, 0.5, featured.colours)
         drawn = rows[["method", "metric", "estimate", "low", "high", "n", "derived_here"]]
-        name, caption = f"Forest plot, {cohort}, {endpoint}", f"{title}.{hollow_note(rows)}"
+        name, caption = f"Forest plot, {cohort}, {endpoint}", f"{title}.{_hollow_note(rows)}"
         yield Picture(name, figure, caption, table.iloc[:, :3], drawn)
     yield Heading(title)
-    yield TableBlock(table, _CORRECTED if (ranking["family_size"] > 1).any() else "")
+    yield TableBlock(table, _CORRECTION_CAPTION if (ranking["family_size"] > 1).any() else "")
     metrics = metric_table(rows_of(result.metrics, cohort, endpoint), every["method"])
     yield TableBlock(metrics, "All metrics, with uncorrected intervals", folded=True)
 
@@ -294,12 +294,12 @@ def _cohort_blocks(
 def pooled(result: Evaluation) -> Section:
     if result.pooled.empty:
         return Section("Pooled cohorts")
-    featured, text = Featured.of(result), _POOLED
+    featured, text = Featured.of(result), _POOLED_INTRODUCTION
     if result.pooled["cohorts"].max() < LEAST_FOR_RANDOM_EFFECTS:
         text += " Two cohorts cannot show how much cohorts differ, so there are no random effects."
     blocks: list[Block] = [Text(text)]
     for cancer, rows in result.pooled.groupby("cancer", sort=False):
-        blocks.append(Heading(pool_name(str(cancer))))
+        blocks.append(Heading(_pool_name(str(cancer))))
         for metric, own in rows.groupby("metric", sort=False):
             title, null = pooled_axis(result, str(metric))
             shown = featured.drawn if null == 0.5 else [featured.subject]
@@ -336,7 +336,7 @@ def _pooled_picture(
 ) -> Picture:
     metric, cancer = rows[["metric", "cancer"]].iloc[0]
     lines = (rows["cohorts"] + 1 + rows["tau2"].notna()).sum()
-    figure = new_figure(PAGE, 0.6 + ROW_INCHES * lines)
+    figure = new_figure(PAGE, 0.6 + _ROW_INCHES * lines)
     pooled_forest(
         result,
         metric,
@@ -349,7 +349,7 @@ def _pooled_picture(
     numbers = pd.concat([rows.assign(cohort="pooled"), parts]).sort_values("method", kind="stable")
     numbers = numbers[["method", "cohort", "estimate", "low", "high", "n"]]
     caption = f"{title}: the stratified estimate (diamond), and each cohort."
-    return Picture(f"{pool_name(cancer)}, {metric}", figure, caption, numbers)
+    return Picture(f"{_pool_name(cancer)}, {metric}", figure, caption, numbers)
 
 
 def paired(result: Evaluation) -> Section:
@@ -452,7 +452,7 @@ def _added_value_tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[Tabl
             "With the score": rows["estimate"].map("{:.2f}".format),
             "Gain": rows.apply(interval, axis=1, value="gain"),
         }
-        yield TableBlock(pd.DataFrame(gains), _GAIN.format(METRIC_LABELS[metric]))
+        yield TableBlock(pd.DataFrame(gains), _GAIN_CAPTION.format(METRIC_LABELS[metric]))
 
 
 def response_curves(result: Evaluation) -> Section:
@@ -519,7 +519,7 @@ def decisions(result: Evaluation) -> Section:
     pictures = [
         each for cohort in result.patients for each in _decision_pictures(result, cohort, featured)
     ]
-    blocks: list[Block] = [Text(_NET_BENEFIT), *pictures] if pictures else []
+    blocks: list[Block] = [Text(_DECISIONS_INTRODUCTION), *pictures] if pictures else []
     return Section("Decision curves", blocks, "whether a method helps to choose whom to treat")
 
 
@@ -557,7 +557,7 @@ def survival_curves(result: Evaluation) -> Section:
             if len(rows)
         ]
         if pictures:
-            shown = ENDPOINT_NAMES[survival_endpoint(result, cohort, endpoint)]
+            shown = ENDPOINT_NAMES[_survival_endpoint(result, cohort, endpoint)]
             blocks += [Heading(f"{cohort}: {shown}"), *pictures]
     text = (
         "Each patient is called by a model that was not trained on them, in cross-validation that "
@@ -568,7 +568,7 @@ def survival_curves(result: Evaluation) -> Section:
     return Section("Survival curves", [Text(text), *blocks] if blocks else [], gist)
 
 
-def survival_endpoint(result: Evaluation, cohort: str, endpoint: str) -> str:
+def _survival_endpoint(result: Evaluation, cohort: str, endpoint: str) -> str:
     """The endpoint of the curves. For response, it is the cohort's first survival endpoint."""
     if endpoint != "response":
         return endpoint
@@ -584,7 +584,7 @@ def follow_up(result: Evaluation, cohort: str, endpoint: str, method: str) -> pd
     parts = [held_out[columns].assign(judged=True)]
     if len(more := result.unjudged.query("cohort == @cohort and method == @method")):
         parts.append(more[columns].assign(judged=False))
-    times = _times(result.everyone[cohort], survival_endpoint(result, cohort, endpoint))
+    times = _times(result.everyone[cohort], _survival_endpoint(result, cohort, endpoint))
     rows = pd.concat(parts).dropna(subset="call").join(times, on="sample", how="inner")
     everyone = AnnData(obs=result.everyone[cohort])
     chosen = one_per_patient(everyone, everyone.obs_names.isin(rows["sample"]))
@@ -608,7 +608,7 @@ def _survival_picture(
     ratio, p = _hazard_ratio_and_p(rows, scored.call_inflation)
     names = ["Unlikely", "Likely"] if is_response else ["Low score", "High score"]
     groups = pd.Categorical.from_codes(rows["call"].astype(int), names)
-    shown = survival_endpoint(result, cohort, endpoint)
+    shown = _survival_endpoint(result, cohort, endpoint)
     figure = new_figure(COLUMN, 3.4)
     ax = kaplan_meier(
         rows["time"],

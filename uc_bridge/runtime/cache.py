@@ -12,14 +12,14 @@ from platformdirs import user_cache_path
 from uc_bridge.errors import InputError, UcBridgeError, some
 from uc_bridge.runtime.output import staged
 
-SETTING = "UC_BRIDGE_CACHE"
+_SETTING = "UC_BRIDGE_CACHE"
 
 _CHECKSUM_BYTES = 32
 
 
 def cache_root() -> Path:
     """The cache. Even under `UC_BRIDGE_CACHE` it is a folder of its own, so clearing is safe."""
-    if parent := os.environ.get(SETTING):
+    if parent := os.environ.get(_SETTING):
         return Path(parent).expanduser().absolute() / "uc-bridge-cache"
     return user_cache_path("uc-bridge", appauthor=False)
 
@@ -31,7 +31,7 @@ def cache_folder(*parts: str) -> Path:
     """
     root = cache_root()
     folder = root.joinpath(*parts)
-    remedy = f"Set {SETTING} to a folder of your own that you can write to."
+    remedy = f"Set {_SETTING} to a folder of your own that you can write to."
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = root.stat()
@@ -82,7 +82,7 @@ def load(kind: str, key: str) -> Any:
 def save(kind: str, key: str, value: Any) -> None:
     """Keep `value`, which holds built-in types only."""
     payload, path = marshal.dumps(value), cache_folder(kind) / key
-    remedy = f"Free some space (`uc-bridge cache clear`), or set {SETTING} to another folder."
+    remedy = f"Free some space (`uc-bridge cache clear`), or set {_SETTING} to another folder."
     with staged(path, remedy=remedy, tidy=False) as draft:
         draft.write_bytes(_checksum(key, payload) + payload)
 

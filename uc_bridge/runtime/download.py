@@ -13,7 +13,7 @@ import requests
 from uc_bridge.errors import UcBridgeError
 from uc_bridge.runtime.cache import cache_folder
 
-MIRROR_SETTING = "UC_BRIDGE_MIRROR"
+_MIRROR_SETTING = "UC_BRIDGE_MIRROR"
 _SECONDS_OF_SILENCE = 60
 
 
@@ -38,7 +38,7 @@ def download(url: str, *, remedy: str, sha256: str | None = None) -> Path:
     -------
     Its path in the cache.
     """
-    if mirror := os.environ.get(MIRROR_SETTING):
+    if mirror := os.environ.get(_MIRROR_SETTING):
         url = f"{mirror.rstrip('/')}/{url.partition('://')[2]}"
     name = re.sub(r"[^\w.-]+", "_", url.rstrip("/").rpartition("/")[2])[-100:].strip(".")
     folder = cache_folder("downloads", hashlib.sha256(url.encode()).hexdigest()[:16])

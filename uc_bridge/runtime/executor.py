@@ -94,11 +94,11 @@ def run_tasks(
     if settings.scheduler is not None and tasks:
         arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
     elif workers > 1:
-        arriving = in_processes(work, shared, tasks, workers, copied)
+        arriving = _in_processes(work, shared, tasks, workers, copied)
     else:
         arriving = _here(work, shared, tasks)
     results = {}
-    with closing(arriving), counting(progress, len(tasks)) as advance:
+    with closing(arriving), _counting(progress, len(tasks)) as advance:
         for at, result in arriving:
             advance()
             results[at] = result
@@ -107,7 +107,7 @@ def run_tasks(
     return [results[at] for at in range(len(tasks))]
 
 
-def in_processes(
+def _in_processes(
     work: Callable[[Any, Any], Any],
     shared: Any,
     tasks: Sequence[Any],
@@ -207,7 +207,7 @@ def _start_worker(parent: int, scratch: Path, _inherited: object) -> None:
 
 
 @contextmanager
-def counting(label: str | None, total: int) -> Iterator[Callable[[], None]]:
+def _counting(label: str | None, total: int) -> Iterator[Callable[[], None]]:
     """A function to call as each of `total` tasks ends. Without a label, nothing is shown."""
     console = Console(stderr=True)
     if label is None:

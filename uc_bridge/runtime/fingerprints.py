@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the scripts inside the package; a checkout keeps them beside it.
 SCRIPTS = (PACKAGE if (PACKAGE / "r_scripts").is_dir() else PACKAGE.parent) / "r_scripts"
 # Each distribution, with the module that it installs.
-LIBRARIES = {
+_LIBRARIES = {
     "anndata": "anndata",
     "biopython": "Bio",
     "lifelines": "lifelines",
@@ -37,7 +37,7 @@ LIBRARIES = {
     "xgboost-cpu" if sys.platform == "linux" else "xgboost": "xgboost",
 }
 
-_VERSIONED = {"uc_bridge", "builtins", "functools", *LIBRARIES.values()}
+_VERSIONED = {"uc_bridge", "builtins", "functools", *_LIBRARIES.values()}
 
 
 @cache
@@ -45,7 +45,7 @@ def python_software() -> dict[str, str]:
     """Versions, and a digest of uc_bridge's own code and data, which change between releases."""
     found = {"uc_bridge": uc_bridge.__version__, "uc_bridge source": _source_digest()}
     found["Python"] = platform.python_version()
-    for name in LIBRARIES:
+    for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # conda names some of them otherwise.
             found[name] = metadata.version(name)
     return found

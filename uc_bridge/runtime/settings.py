@@ -12,7 +12,7 @@ from typing import Any
 from uc_bridge._docs import shared_parameters
 from uc_bridge.errors import InputError
 
-NO_CACHE = "UC_BRIDGE_NO_CACHE"
+_NO_CACHE = "UC_BRIDGE_NO_CACHE"
 
 _LIBRARY_BYTES, _THREAD_BYTES = 128 << 20, 48 << 20
 
@@ -30,7 +30,7 @@ _settings = ContextVar("uc_bridge_settings", default=_DEFAULTS)
 
 def current() -> Settings:
     settings = _settings.get()
-    return replace(settings, cache=False) if os.environ.get(NO_CACHE) else settings
+    return replace(settings, cache=False) if os.environ.get(_NO_CACHE) else settings
 
 
 @contextmanager

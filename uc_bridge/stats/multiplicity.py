@@ -18,7 +18,7 @@ def _normals(rows: int) -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal((rows, _DRAWS), dtype=np.float32)
 
 
-def joint_noise(loadings: Floats) -> NDArray[np.floating]:
+def _joint_noise(loadings: Floats) -> NDArray[np.floating]:
     """Standard normal draws, a row per estimate, that are correlated as the estimates are.
 
     A row of `loadings` holds the patients' influences over the standard error. Whatever its length
@@ -41,7 +41,7 @@ def max_t(z: Floats, loadings: Floats, n_subgroups: int = 1) -> tuple[Floats, fl
         return np.minimum(unadjusted * n_subgroups, 1), rate
     # Sorted and given one sign, so that the order in which methods were named changes no draw.
     oriented = (loadings * np.copysign(1, z)[:, None])[np.argsort(unadjusted, kind="stable")]
-    smallest_p = np.sort(2 * ndtr(-np.abs(joint_noise(oriented)).max(axis=0).astype(float)))
+    smallest_p = np.sort(2 * ndtr(-np.abs(_joint_noise(oriented)).max(axis=0).astype(float)))
     # Draws cannot resolve small p-values, so Bonferroni's bound takes over there.
     adjusted = np.clip(
         (smallest_p.searchsorted(unadjusted, "right") + 1) / _DRAWS, unadjusted, unadjusted * len(z)
@@ -68,7 +68,7 @@ def optimism(estimates: Floats, errors: Floats, loadings: Floats) -> float:
     """
     if len(estimates) < 2:
         return 0.0
-    noise = errors[:, None] * joint_noise(loadings)
+    noise = errors[:, None] * _joint_noise(loadings)
     noise = np.c_[noise, -noise]
     winner = (estimates[:, None] + noise).argmax(axis=0)
     bias = noise[winner, np.arange(len(winner))].mean()

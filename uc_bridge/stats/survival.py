@@ -35,8 +35,8 @@ _FLAT = 1e-7
 Term = tuple[str, ...]
 """A variable, or the variables of an interaction."""
 
-MIN_SHARE = 0.1
-PERMUTATIONS = 9999
+_MIN_SHARE = 0.1
+_PERMUTATIONS = 9999
 
 
 @dataclass(frozen=True)
@@ -405,10 +405,10 @@ def maximally_selected(marker: Floats, time: Floats, event: Floats) -> tuple[flo
     """
     n, order = len(marker), np.argsort(marker, kind="stable")
     sizes = np.flatnonzero(np.diff(marker[order])) + 1
-    sizes = sizes[np.minimum(sizes, n - sizes) >= MIN_SHARE * n]
+    sizes = sizes[np.minimum(sizes, n - sizes) >= _MIN_SHARE * n]
     if not sizes.size or not event.any():
         raise InputError(
-            f"The best cut needs events, and a value that leaves {MIN_SHARE:.0%} of the patients "
+            f"The best cut needs events, and a value that leaves {_MIN_SHARE:.0%} of the patients "
             "on each side. Give the cut as a number."
         )
     moment = np.unique(time, return_inverse=True)[1]
@@ -420,6 +420,6 @@ def maximally_selected(marker: Floats, time: Floats, event: Floats) -> tuple[flo
         return np.abs(ordered.cumsum()[sizes - 1]) / spread
 
     observed, rng = separation(scores), np.random.default_rng(0)
-    null = np.array([separation(rng.permutation(scores)).max() for _ in range(PERMUTATIONS)])
-    p_value = (1 + (null >= observed.max() - 1e-12).sum()) / (1 + PERMUTATIONS)
+    null = np.array([separation(rng.permutation(scores)).max() for _ in range(_PERMUTATIONS)])
+    p_value = (1 + (null >= observed.max() - 1e-12).sum()) / (1 + _PERMUTATIONS)
     return float(marker[order][sizes[observed.argmax()] - 1]), float(p_value)

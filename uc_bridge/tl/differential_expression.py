@@ -23,8 +23,8 @@ COLUMNS = [
 ]  # fmt: skip
 _Test = Callable[..., tuple[Floats, Floats]]
 
-REST = "rest"
-_SLOTS = {
+_REST = "rest"
+_SCANPY_SLOTS = {
     "scores": "statistic",
     "logfoldchanges": "log2_fold_change",
     "pvals": "p_value",
@@ -40,8 +40,8 @@ _MOST_NUMBERED_GROUPS = 10
 _MOST_IN_SEVERAL_GROUPS = 0.2
 
 _COUNT_METHODS = ("deseq2", "edger", "voom")
-_MODELS = ("limma", *_COUNT_METHODS)
-METHODS = (*_MODELS, "welch", "mann-whitney", "kruskal-wallis")
+_LINEAR_MODELS = ("limma", *_COUNT_METHODS)
+METHODS = (*_LINEAR_MODELS, "welch", "mann-whitney", "kruskal-wallis")
 
 
 def differential(
@@ -107,29 +107,29 @@ def differential(
     _check_options(cohort, method, covariates, named=group is not None or reference is not None)
     if shrink is not None and method != "deseq2":
         raise InputError("`shrink` is DESeq2's. Use method='deseq2', or leave it out.")
-    counted = sample_groups(cohort, groupby, cut, covariates)
-    groups = independent_groups(cohort, counted, covariates)
+    counted = _sample_groups(cohort, groupby, cut, covariates)
+    groups = _independent_groups(cohort, counted, covariates)
     notes = {"note": independent_note(counted.index, groups.index)}
     if method == "kruskal-wallis":
-        found = kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
-        found = found.assign(reference=REST, method=method)
-        table = result_table(found[found["highest"]])
+        found = _kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
+        found = found.assign(reference=_REST, method=method)
+        table = _result_table(found[found["highest"]])
         by_group = found.assign(statistic=found["statistic"] * found["highest"])
     else:
         tables, tested = [], groups.index[:0]
-        for name, other in contrasts(groups, group, reference):
-            inside = contrast_membership(cohort, groups, name, other, covariates)
+        for name, other in _contrasts(groups, group, reference):
+            inside = _contrast_membership(cohort, groups, name, other, covariates)
             tested = tested.union(inside.index)
             expression = _expression(cohort, inside, expressed_only)
             found = _test(cohort, expression, inside, method, covariates, shrink, jobs)
             notes["procedure"] = found.attrs.get("procedure", "")
-            labels = {"group": name, "reference": other or REST, "method": method}
-            tables.append(result_table(found, **labels))
+            labels = {"group": name, "reference": other or _REST, "method": method}
+            tables.append(_result_table(found, **labels))
         table = by_group = pd.concat(tables)
-        if is_paired(cohort, covariates):
+        if _is_paired(cohort, covariates):
             groups = groups[tested].cat.remove_unused_categories()
     if key is not None:
-        store_for_scanpy(cohort, by_group, groups, key=key)
+        _store_for_scanpy(cohort, by_group, groups, key=key)
     table = table.dropna(subset="p_value")
     if info(cohort).scale == "zscore" and method not in _COUNT_METHODS:
         table = table.rename(columns={"log2_fold_change": "z_difference"})
@@ -163,19 +163,21 @@ def tertile_contrast(expression: pd.DataFrame, groupby: GroupBy) -> pd.DataFrame
             "For a cohort, use `ucb.tl.differential` with cut='tertiles'."
         )
     is_measured = expression.notna().any(axis=1).to_numpy()
-    expression, ends = expression[is_measured], extremes(level[is_measured], "tertiles")
+    expression, ends = expression[is_measured], _extremes(level[is_measured], "tertiles")
     high, low = expression[ends == "high"], expression[ends == "low"]
     with np.errstate(divide="ignore"):
         change = np.log2(high.median() / low.median())
     labels = {"group": "high", "reference": "low", "method": "mann-whitney"}
-    return result_table(mann_whitney(high, low), log2_fold_change=change, **labels)
+    return _result_table(_mann_whitney(high, low), log2_fold_change=change, **labels)
 
 
 def _check_options(cohort: AnnData, method: str, covariates: list[str], *, named: bool) -> None:
     if method not in METHODS:
         raise InputError(f"Unknown method '{method}'. Choose one of {some(METHODS)}.")
-    if covariates and method not in _MODELS:
-        raise InputError(f"{method} cannot adjust for covariates. Use one of {some(_MODELS)}.")
+    if covariates and method not in _LINEAR_MODELS:
+        raise InputError(
+            f"{method} cannot adjust for covariates. Use one of {some(_LINEAR_MODELS)}."
+        )
     if absent := [name for name in covariates if name not in cohort.obs]:
         raise InputError(f"`obs` lacks {some(absent)}. It has {some(cohort.obs, 12)}.")
     if named and method == "kruskal-wallis":
@@ -215,7 +217,7 @@ def _test(
     jobs: int | None,
 ) -> pd.DataFrame:
     if method in ("welch", "mann-whitney"):
-        test = welch if method == "welch" else mann_whitney
+        test = welch if method == "welch" else _mann_whitney
         return test(expression[inside], expression[~inside])
     obs = cohort.obs.loc[inside.index, covariates].join(inside)
     part = AnnData(expression.to_numpy(), obs=obs, var=pd.DataFrame(index=expression.columns))
@@ -232,7 +234,7 @@ def _test(
     return on_counts(part, design=design, contrast=contrast, expressed_only=False)
 
 
-def result_table(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
+def _result_table(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
     """The columns that all tests share, with the smallest p-value first."""
     table = table.assign(**labels).reindex(columns=COLUMNS).rename_axis("gene").sort_index()
     table.attrs = {}
@@ -255,13 +257,13 @@ def welch(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
         )
 
 
-def mann_whitney(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
+def _mann_whitney(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     """The rank-sum z, corrected for ties and continuity, and the difference of the medians."""
     change = group.median() - reference.median()
     return _test_each_gene(rank_sum_z, [group, reference]).assign(log2_fold_change=change)
 
 
-def kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+def _kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
     """One test across all groups, repeated for each `group` with its median against the rest's.
 
     `highest` marks the group in which the gene has its highest mean rank.
@@ -301,17 +303,17 @@ def _adjusted(statistic: Floats, p: Floats, genes: pd.Index) -> pd.DataFrame:
     return table.assign(p_adjusted=stats.false_discovery_control(table["p_value"])).reindex(genes)
 
 
-def store_for_scanpy(cohort: AnnData, table: pd.DataFrame, groups: pd.Series, *, key: str) -> None:
+def _store_for_scanpy(cohort: AnnData, table: pd.DataFrame, groups: pd.Series, *, key: str) -> None:
     """Write `uns[key]`, and to `obs[key + "_group"]` the group of each sample that was tested.
 
     Of two groups, scanpy gets both: the reference has the same tests, with the signs reversed.
     """
     method, reference = table[["method", "reference"]].iloc[0]
     ranked = dict(list(table.groupby("group", sort=False)))
-    if reference != REST and len(ranked) == 1:
+    if reference != _REST and len(ranked) == 1:
         negated = {name: -table[name] for name in ("statistic", "log2_fold_change")}
         ranked[reference] = table.assign(**negated)
-        groups, reference = groups[groups.isin(list(ranked))].cat.remove_unused_categories(), REST
+        groups, reference = groups[groups.isin(list(ranked))].cat.remove_unused_categories(), _REST
     genes = cohort.var_names.sort_values()
     ranked = {
         name: ranked[name]
@@ -337,12 +339,12 @@ def store_for_scanpy(cohort: AnnData, table: pd.DataFrame, groups: pd.Series, *,
         "names": record([rows.index.to_numpy() for rows in ranked.values()], "O"),
         **{
             slot: record([rows[column].to_numpy() for rows in ranked.values()], "f8")
-            for slot, column in _SLOTS.items()
+            for slot, column in _SCANPY_SLOTS.items()
         },
     }
 
 
-def extremes(level: pd.Series, cut: str) -> pd.Series:
+def _extremes(level: pd.Series, cut: str) -> pd.Series:
     """`low` or `high` for the values at either end, cut-offs included. The median itself is low."""
     if cut not in _TAILS:
         raise InputError(f"Unknown cut '{cut}'. Choose one of {some(_TAILS)}.")
@@ -358,7 +360,7 @@ def extremes(level: pd.Series, cut: str) -> pd.Series:
     return pd.Series(ends, index=level.index, name=level.name)
 
 
-def is_paired(cohort: AnnData, covariates: list[str]) -> bool:
+def _is_paired(cohort: AnnData, covariates: list[str]) -> bool:
     """Whether a covariate is `patient`, or groups the samples exactly as `patient` does."""
     patient = pd.factorize(patients(cohort))[0]
     labels = [cohort.obs[name] for name in covariates]
@@ -373,7 +375,7 @@ def _patients(cohort: AnnData, samples: pd.Index) -> pd.Series:
     return pd.Series(patients(cohort), cohort.obs_names)[samples]
 
 
-def sample_groups(
+def _sample_groups(
     cohort: AnnData, groupby: GroupBy, cut: str | None, covariates: list[str]
 ) -> pd.Series:
     """Each counted sample's group, as categories of text, in the order of sample names."""
@@ -382,7 +384,7 @@ def sample_groups(
     if (incomplete := column.notna() & ~usable).any():
         left_out = some(column.index[incomplete])
         warnings.warn(f"Left out {left_out}, which lack a covariate.", stacklevel=3)
-    if is_paired(cohort, covariates):
+    if _is_paired(cohort, covariates):
         column = column[usable].sort_index()
     else:
         if cut is None and column.nunique() <= _MOST_NUMBERED_GROUPS:
@@ -393,7 +395,7 @@ def sample_groups(
     if cut is not None:
         if not is_number:
             raise InputError(f"'{column.name}' holds groups, not numbers. Leave `cut` out.")
-        column = extremes(column, cut).dropna()
+        column = _extremes(column, cut).dropna()
     elif is_number and column.nunique() > _MOST_NUMBERED_GROUPS:
         raise InputError(f"'{column.name}' is continuous. Give a `cut`, such as 'tertiles'.")
     patient_and_group = pd.MultiIndex.from_arrays([_patients(cohort, column.index), column])
@@ -409,7 +411,7 @@ def sample_groups(
     return groups
 
 
-def independent_groups(cohort: AnnData, groups: pd.Series, covariates: list[str]) -> pd.Series:
+def _independent_groups(cohort: AnnData, groups: pd.Series, covariates: list[str]) -> pd.Series:
     """The groups without the samples that may repeat a patient, unless a covariate pairs those."""
     if (clusters := suspected_clusters(cohort, groups.index)) is None:
         return groups
@@ -437,7 +439,7 @@ def _check_unpaired(cohort: AnnData, column: pd.Series) -> None:
         )
 
 
-def contrasts(groups: pd.Series, group: object, reference: object) -> list[tuple[str, str | None]]:
+def _contrasts(groups: pd.Series, group: object, reference: object) -> list[tuple[str, str | None]]:
     """Each group to test with its reference, which is None for all the other groups."""
     levels = list(groups.cat.categories)
     name, other = (None if given is None else level_text(given) for given in (group, reference))
@@ -452,13 +454,13 @@ def contrasts(groups: pd.Series, group: object, reference: object) -> list[tuple
     return [(level, other) for level in levels if level != other and name in (None, level)]
 
 
-def contrast_membership(
+def _contrast_membership(
     cohort: AnnData, groups: pd.Series, name: str, other: str | None, covariates: list[str]
 ) -> pd.Series:
     """For each sample of a contrast, whether it is in the group `name`."""
     compared = groups if other is None else groups[groups.isin([name, other])]
-    inside = (compared == name).rename(f"{name} against {other or REST}")
-    if not is_paired(cohort, covariates):
+    inside = (compared == name).rename(f"{name} against {other or _REST}")
+    if not _is_paired(cohort, covariates):
         return inside
     patient = _patients(cohort, inside.index)
     on_both = inside.groupby(patient).transform("nunique") == 2

@@ -334,7 +334,7 @@ def _sample_scores(
     return (mean_rank_inside - mean_rank_outside) / n
 
 
-def load_sets(given: GeneSets) -> Mapping[str, Iterable[object]]:
+def _load_sets(given: GeneSets) -> Mapping[str, Iterable[object]]:
     if isinstance(given, Mapping):
         if loose := [name for name, genes in given.items() if isinstance(genes, str)]:
             raise InputError(f"The gene set {some(loose)} is one text. Give a list of genes.")
@@ -374,7 +374,7 @@ def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object,
 
 def measured_sets(given: GeneSets, measured: pd.Index) -> dict[str, frozenset[str]]:
     """Each set's measured genes, under the names that `measured` has for them."""
-    sets = {str(name): list(genes) for name, genes in load_sets(given).items()}
+    sets = {str(name): list(genes) for name, genes in _load_sets(given).items()}
     members = set().union(*sets.values())
     if not (found := measured_names(members, measured)):
         raise InputError(

@@ -38,7 +38,7 @@ from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
 
-MARKERS_KEY = "cell_markers"
+_MARKERS_KEY = "cell_markers"
 # The markers of a cell type were chosen for being correlated, so half of them are enough.
 _MIN_SHARE_OF_MARKERS = 0.5
 _MIN_CELL_TYPES = 2
@@ -52,7 +52,7 @@ ISOTYPE_GENES = ("IGHG1", "IGHA1", "IGHA2")
 # Stands in for an IgA of zero, and lies below what one read gives in a usual library.
 _DETECTION_LIMIT = 0.001
 
-LOCI = ("IGH", "IGK", "IGL", "TRA", "TRB", "TRG", "TRD")
+_LOCI = ("IGH", "IGK", "IGL", "TRA", "TRB", "TRG", "TRD")
 
 
 def deconvolve(
@@ -277,7 +277,7 @@ def score_cell_markers(cohort: AnnData) -> pd.DataFrame:
         cell: _mean_level(pd.DataFrame(gene_matrix(cohort, genes), index=cohort.obs_names))
         for cell, genes in _measured_markers(cohort).items()
     }
-    cohort.obsm[MARKERS_KEY] = table = pd.DataFrame(scores)
+    cohort.obsm[_MARKERS_KEY] = table = pd.DataFrame(scores)
     return table
 
 
@@ -313,8 +313,8 @@ def immune_clusters(
     """
     check_if_cohort(cohort)
     if key is None:
-        key = FRACTIONS_KEY if FRACTIONS_KEY in cohort.obsm else MARKERS_KEY
-    table = score_cell_markers(cohort) if key == MARKERS_KEY else cohort.obsm.get(key)
+        key = FRACTIONS_KEY if FRACTIONS_KEY in cohort.obsm else _MARKERS_KEY
+    table = score_cell_markers(cohort) if key == _MARKERS_KEY else cohort.obsm.get(key)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"obsm['{key}'] is not a table. Add one with `ucb.io.add_cell_fractions`.")
     table = table.dropna(axis=1, how="all").dropna().sort_index().sort_index(axis=1)
@@ -508,8 +508,8 @@ def clonality(
     check_if_cohort(cohort)
     locus = locus.upper()
     chain = (isotype or locus).upper()
-    if locus not in LOCI or not chain.startswith(locus):
-        raise InputError(f"`locus` is one of {some(LOCI, 7)}, and `isotype` a gene such as IGHG1.")
+    if locus not in _LOCI or not chain.startswith(locus):
+        raise InputError(f"`locus` is one of {some(_LOCI, 7)}, and `isotype` a gene such as IGHG1.")
     if not all(isinstance(n, Integral) for n in (reads, draws)) or reads < 2 or draws < 1:
         raise InputError("`reads` is a whole number of 2 or more, and `draws` of 1 or more.")
     table: pd.DataFrame = (

@@ -28,7 +28,7 @@ from uc_bridge.tl.variables import (
 )
 
 Terms: TypeAlias = str | pd.Series | Sequence[Variable | tuple[Variable, ...]]
-TIMES = " \u00d7 "
+_TIMES = " \u00d7 "
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -190,7 +190,7 @@ class RegressionDesign:
             is_stratum = any(name == each.name for each in stratum)
             if name in reference or is_stratum or is_category(cohort, column):
                 used[name] = column.astype("category")
-        coded = {name: model_columns(used[name], reference.get(name)) for name in used}
+        coded = {name: _model_columns(used[name], reference.get(name)) for name in used}
         if stratum and any(len(term) > 1 and stratum[0].name in term for term in named):
             named.remove((str(stratum[0].name),))
         columns = {term: _multiplied([coded[name] for name in term]) for term in named}
@@ -226,7 +226,7 @@ def read_terms(cohort: AnnData, terms: Terms) -> tuple[list[Term], dict[str, pd.
     return sorted(found.values(), key=len), variables
 
 
-def model_columns(column: pd.Series, reference: object = None) -> pd.DataFrame:
+def _model_columns(column: pd.Series, reference: object = None) -> pd.DataFrame:
     """A number as it is; a category as an indicator for each level but the reference."""
     if column.nunique() < 2:
         raise InputError(f"'{column.name}' is the same in all patients analysed. Leave it out.")
@@ -245,7 +245,7 @@ def model_columns(column: pd.Series, reference: object = None) -> pd.DataFrame:
 
 def _multiplied(parts: list[pd.DataFrame]) -> pd.DataFrame:
     products = {
-        TIMES.join(name for name, _ in factors): np.prod([c for _, c in factors], axis=0)
+        _TIMES.join(name for name, _ in factors): np.prod([c for _, c in factors], axis=0)
         for factors in product(*(part.items() for part in parts))
     }
     return pd.DataFrame(products, index=parts[0].index)
@@ -278,7 +278,7 @@ def interaction_tests(
 ) -> pd.DataFrame:
     """As R's `drop1`. `statistic` is the chi-squared value for dropping some columns."""
     tested = {
-        TIMES.join(term): design.places(term)
+        _TIMES.join(term): design.places(term)
         for term in design.columns
         if len(term) > 1 and not any(set(term) < set(other) for other in design.columns)
     }

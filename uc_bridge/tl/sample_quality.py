@@ -23,7 +23,7 @@ from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.signatures import gene_matrix
 from uc_bridge.pp.scales import SEQUENCING_SCALES, SharedGenes, moments, standardise
 
-Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y")
+_Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y")
 OUTLIER_Z = 3.5
 SHALLOW = 0.2
 """A library under this share of its cohort's median is flagged."""
@@ -67,7 +67,7 @@ def quality(cohort: AnnData) -> pd.DataFrame:
             "library_size": library_sizes(cohort),
             "missing": np.isnan(x).sum(axis=1) / max(cohort.n_vars, 1),
             "xist": _mean_of(cohort, ("XIST",)),
-            "y_genes": _mean_of(cohort, Y_GENES),
+            "y_genes": _mean_of(cohort, _Y_GENES),
             "sex": pd.Series(numeric(cohort, "sex")).map({0: "F", 1: "M"}).to_numpy(dtype=object),
         }
     ).reset_index(drop=True)

@@ -53,7 +53,7 @@ from uc_bridge.tl.variables import (
     variable,
 )
 
-MIN_PATIENTS_TO_SCALE = 20
+_MIN_PATIENTS_TO_SCALE = 20
 _FEW_GENES_SHARE = 0.5
 
 _MIN_GENES_TO_CORRELATE = 3
@@ -145,10 +145,10 @@ def _mismatch(cohort: AnnData, subtypes: Subtypes, *, centred: bool) -> str | No
 
 
 def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit, pd.DataFrame]:
-    if (n := count_patients(cohort)) < MIN_PATIENTS_TO_SCALE:
+    if (n := count_patients(cohort)) < _MIN_PATIENTS_TO_SCALE:
         raise InputError(
             f"{n} patients are too few to scale by themselves; that takes "
-            f"{MIN_PATIENTS_TO_SCALE}. On the training platform, use scaling='frozen'."
+            f"{_MIN_PATIENTS_TO_SCALE}. On the training platform, use scaling='frozen'."
         )
     x = Preparation.learn(cohort)[1]
     shared = match_genes(subtypes.genes, x.columns[x.max() > x.min()])
@@ -231,10 +231,10 @@ def assign_by_centroids(
     if centre:
         table = table.sub(table.mean(axis=1), axis=0)
     if centre and not is_zscore:
-        if (n := count_patients(cohort)) < MIN_PATIENTS_TO_SCALE:
+        if (n := count_patients(cohort)) < _MIN_PATIENTS_TO_SCALE:
             raise InputError(
                 f"These centroids are compared with centred genes, and {n} patients are "
-                f"too few to centre; that takes {MIN_PATIENTS_TO_SCALE}. Add patients, or pass "
+                f"too few to centre; that takes {_MIN_PATIENTS_TO_SCALE}. Add patients, or pass "
                 "`centre=False` if the centroids are expression levels."
             )
         x -= x.mean()

@@ -36,10 +36,10 @@ from uc_bridge.stats.folds import assign_folds
 from uc_bridge.tl.variables import independent, independent_note
 
 # Fewer patients than this cannot be tested by SAM and spread over folds.
-MIN_CLASS_SIZE = 3
+_MIN_CLASS_SIZE = 3
 _DISTANCES = {"pearson": "c", "uncentred": "u"}
 
-_MARKERS = {
+_MARKER_TEXTS = {
     "cell cycle": "E2F1 FOXM1 CCNB1 CCNE1 MKI67 TOP2A CDK1 CCNA2 CDC20 BUB1 AURKA PLK1",
     "TGF-beta": "TGFB1 TGFB2 TGFB3 TGFBR1 TGFBR2 TGFBI ADAM12 ADAM19 COL4A1 FSTL3 IGFBP3 TPM1",
     "HLA": "HLA-A HLA-B HLA-C HLA-E HLA-F HLA-DRA HLA-DRB1 HLA-DPA1 HLA-DPB1 HLA-DQA1 HLA-DMA",
@@ -47,7 +47,7 @@ _MARKERS = {
     "EMT": "VIM ZEB1 ZEB2 SNAI1 SNAI2 TWIST1 FN1 CDH2 ACTA2 TAGLN CNN1 PDGFRB",
     "immune": "CD2 CD3D CD3E CD8A GZMA GZMB PRF1 IFNG CXCL9 CXCL10 CCL5 NKG7",
 }
-MARKERS = {programme: genes.split() for programme, genes in _MARKERS.items()}
+MARKERS = {programme: genes.split() for programme, genes in _MARKER_TEXTS.items()}
 # What the paper says of each class: 1 is high and -1 is low.
 PAPER_CLASSES = {
     "class 1": {"cell cycle": -1},
@@ -56,7 +56,7 @@ PAPER_CLASSES = {
     "class 4": {"EMT": 1, "immune": 1},
 }
 RESPONSIVE_CLASS = "class 3"
-MIN_MARKER_Z = 0.25
+_MIN_MARKER_Z = 0.25
 """How far from the cohort's mean, in standard deviations, counts as high or low."""
 
 MIN_KNOWN_SHARE = 0.5
@@ -286,7 +286,7 @@ def train_subtypes(
     approved = approved_symbols(table) if approved_only else frozenset(cohort.var_names)
 
     preparation, centred = Preparation.learn(cohort, quantile)
-    variable = varying(centred, fold, share)
+    variable = _varying(centred, fold, share)
     if also_variable_in:
         elsewhere = variable_genes(*also_variable_in, fold=fold, share=share, quantile=quantile)
         variable = variable[variable.isin(elsewhere)]
@@ -300,7 +300,7 @@ def train_subtypes(
     patient = pd.Series(patients(cohort), index=cohort.obs_names)
     clusters = cluster_samples(x[measured], n_classes, min_share, distance, patient)
     members = clusters.loc[clusters["core"], "cluster"]
-    markers = marker_profile(centred, members)
+    markers = _marker_profile(centred, members)
     names, notes = name_clusters(markers)
     if len(names) < n_classes:
         notes.insert(0, f"the samples form {len(names)} classes, not {n_classes}")
@@ -410,11 +410,11 @@ def variable_genes(
     """
     for each in (cohort, *others):
         check(each)
-    found = [varying(Preparation.learn(c, quantile)[1], fold, share) for c in (cohort, *others)]
+    found = [_varying(Preparation.learn(c, quantile)[1], fold, share) for c in (cohort, *others)]
     return sorted(set(found[0]).intersection(*found[1:]))
 
 
-def varying(centred: pd.DataFrame, fold: float, share: float) -> pd.Index:
+def _varying(centred: pd.DataFrame, fold: float, share: float) -> pd.Index:
     if not (fold >= 1 and 0 <= share < 1):
         raise InputError(f"`fold` is 1 or more and `share` from 0 to 1, not {fold} and {share}.")
     far = (centred.abs() >= np.log2(fold)).sum() / centred.count()
@@ -449,7 +449,7 @@ def cluster_samples(
     n = len(centred)
     patient_codes = np.arange(n) if patients is None else pd.factorize(patients[centred.index])[0]
     n_patients = len(set(patient_codes))
-    least = max(MIN_CLASS_SIZE, ceil(min_share * n_patients))
+    least = max(_MIN_CLASS_SIZE, ceil(min_share * n_patients))
     if n_patients < 2 * least:
         raise NoSubtypes(f"{n_patients} patients are too few to form classes. Use a larger cohort.")
     data = {
@@ -473,7 +473,7 @@ def cluster_samples(
     )
     core = silhouette > 0
     core_patients = _patients_in(np.where(core, cluster, 0), patient_codes, n + 1)
-    core &= (core_patients >= MIN_CLASS_SIZE)[cluster]
+    core &= (core_patients >= _MIN_CLASS_SIZE)[cluster]
     if len(set(cluster[core])) < 2:
         raise NoSubtypes("Fewer than two clusters pass the silhouette filter. Try fewer classes.")
     table = {"cluster": cluster, "silhouette": silhouette, "core": core}
@@ -509,7 +509,7 @@ def measured_markers(programme: str, genes: pd.Index) -> list[str]:
     return found if len(found) >= max(2, len(MARKERS[programme]) / 2) else []
 
 
-def marker_profile(centred: pd.DataFrame, clusters: pd.Series) -> pd.DataFrame:
+def _marker_profile(centred: pd.DataFrame, clusters: pd.Series) -> pd.DataFrame:
     """Clusters by programmes: the mean z-score of the markers, NaN where too few are measured."""
     scores = {
         programme: standardised(centred[measured_markers(programme, centred.columns)]).mean(axis=1)
@@ -532,7 +532,7 @@ def name_clusters(profile: pd.DataFrame) -> tuple[dict[int, str], list[str]]:
             for signs in PAPER_CLASSES.values()
         ]
     )
-    fits = weakest >= MIN_MARKER_Z
+    fits = weakest >= _MIN_MARKER_Z
     conditions = np.array([len(signs) for signs in PAPER_CLASSES.values()])
     # The factors put the three aims above in their order of priority.
     merit = np.where(fits, 1000 + 100 * conditions + weakest, 0)
@@ -541,7 +541,7 @@ def name_clusters(profile: pd.DataFrame) -> tuple[dict[int, str], list[str]]:
     unmatched = [cluster for cluster in profile.index if cluster not in names]
     for letter, cluster in zip(ascii_uppercase, unmatched, strict=False):
         marked = profile.loc[cluster].dropna()
-        strongest = marked.abs().loc[lambda size: size >= MIN_MARKER_Z].nlargest(2).index
+        strongest = marked.abs().loc[lambda size: size >= _MIN_MARKER_Z].nlargest(2).index
         names[cluster] = f"other {letter}"
         if len(strongest):
             names[cluster] += f" ({_describe(marked[strongest].to_dict())})"

@@ -16,7 +16,7 @@ from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import labelled, lines
 from uc_bridge.runtime.download import NotFoundError, download
 
-ACCESSION = "geo_accession"
+_ACCESSION = "geo_accession"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def read_geo(dataset: Dataset, supply: Supply) -> Parts:
     """A GEO series: its matrix with the platform's genes or, for sequencing, NCBI's own counts."""
     series = _open_series(dataset, supply)
     clinical = series.samples.cells
-    is_member = clinical[ACCESSION].notna()
+    is_member = clinical[_ACCESSION].notna()
     for rule, wanted in ((dataset.keep, True), (dataset.drop, False)):
         for name, value in rule.items():
             is_member &= (column(series.samples, name).str.casefold() == value.casefold()) == wanted
@@ -47,14 +47,14 @@ def read_geo(dataset: Dataset, supply: Supply) -> Parts:
     else:
         expression, unit = _counts(dataset, supply, series.path), "counts"
         genes = supply.genes or _ncbi_genes(supply.get("genes", dataset.remote("genes")))
-    members = clinical.loc[is_member, ACCESSION].tolist()
+    members = clinical.loc[is_member, _ACCESSION].tolist()
     # A matrix with a table brings its own samples' data.
     return Parts(
         expression,
         None if series.has_table else clinical,
         genes,
         unit,
-        {"sample": ACCESSION},
+        {"sample": _ACCESSION},
         members,
     )
 

@@ -72,7 +72,7 @@ def read_fields(request: Request) -> None:
         request.fields["responder"] = request.fields["responder"].astype("boolean")
 
 
-def unit_in(text: str) -> str | None:
+def _unit_in(text: str) -> str | None:
     """The unit that a header, or a cell in a column of units, states."""
     if says(text, _TRANSFORMED):
         return None
@@ -81,7 +81,7 @@ def unit_in(text: str) -> str | None:
     return COUNT if says(text, _COUNT) else None
 
 
-def declared_unit(request: Request, candidate: Candidate) -> str | None:
+def _declared_unit(request: Request, candidate: Candidate) -> str | None:
     """The unit that an option, a named format, the header, a unit column or the cells state."""
     name, _, suffix = candidate.reading.partition("_")
     column, preset = candidate.column, request.preset
@@ -92,7 +92,7 @@ def declared_unit(request: Request, candidate: Candidate) -> str | None:
     if name in preset.units and key(column) == key(preset.map[name]):
         return preset.units[name]
     cells = request.table.cells[column]
-    units = {unit_in(column), *_units_in_unit_column(request, name, column)} - {None}
+    units = {_unit_in(column), *_units_in_unit_column(request, name, column)} - {None}
     if (has_unit := cells.str.contains("(?i)mb$")).any():
         bare = cells[~has_unit & cells.str.contains(r"\d")]
         if len(bare) and not units:
@@ -119,7 +119,7 @@ def _units_in_unit_column(request: Request, name: str, column: str) -> set[str |
     headers += [c for c in following if key(c) in ("unit", "units")]
     has_value = ~cells[column].str.casefold().isin(UNKNOWN)
     stated = {cell for header in headers for cell in cells[header][has_value]}
-    units = {cell: COUNT if key(cell) == "mutations" else unit_in(cell) for cell in stated}
+    units = {cell: COUNT if key(cell) == "mutations" else _unit_in(cell) for cell in stated}
     if any(units.values()) and (others := sorted(c for c, unit in units.items() if not unit)):
         raise InputError(
             f"{request.table.label}, column {some(headers)} holds {some(others)} beside known "
@@ -132,7 +132,7 @@ def read_units(request: Request) -> None:
     """Record the burdens' units, and refuse values that contradict them."""
     for name in (name for name in BURDEN_FIELDS if name in request.chosen):
         column = request.chosen[name].column
-        if unit := declared_unit(request, request.chosen[name]):
+        if unit := _declared_unit(request, request.chosen[name]):
             request.units[name] = unit
             request.log.append(f"{name} is {_IN_WORDS.get(unit, unit)}.")
             _check_values(request, name, column, request.fields[name].dropna())
@@ -229,7 +229,7 @@ def _choose(request: Request, target: str) -> None:
 
 def _is_preferred_burden(candidate: Candidate, target: str) -> bool:
     is_named = candidate.origin in ("map", "preset") or candidate.column == target
-    return is_named or unit_in(candidate.column) == PER_MB
+    return is_named or _unit_in(candidate.column) == PER_MB
 
 
 def _without_pcr(request: Request, options: list[Candidate]) -> list[Candidate]:
@@ -279,7 +279,7 @@ def _holds_something_else(request: Request, candidate: Candidate, found: pd.Data
         return True
     is_suggested = candidate.origin == "hint" or name == "pcr"
     is_optional = target not in OUTCOME_FIELDS and not (
-        target in BURDEN_FIELDS and declared_unit(request, candidate)
+        target in BURDEN_FIELDS and _declared_unit(request, candidate)
     )
     if not is_suggested and not (has_none and (candidate.origin == "words" or is_optional)):
         return False

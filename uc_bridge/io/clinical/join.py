@@ -95,8 +95,8 @@ def join_clinical(
     read_split_times(request)
     read_dated_survival(request, declared.date_order)
     check_survival(request)
-    find_patients(request)
-    check_patients(request)
+    _find_patients(request)
+    _check_patients(request)
     account_for_recode(request)
     if request.problems:
         raise InputError("\n".join(dict.fromkeys(request.problems)))
@@ -116,7 +116,7 @@ def join_clinical(
     return Joined(obs, request.units, sources, log)
 
 
-def find_patients(request: Request) -> None:
+def _find_patients(request: Request) -> None:
     """Take the patients from the column whose header names them. Ask if two such columns differ."""
     chosen = request.chosen.get("patient")
     if "patient" in request.mapping or (chosen and chosen.origin == "preset"):
@@ -161,7 +161,7 @@ def _suspect_merged_cells(request: Request, column: str, ids: pd.Series) -> None
         )
 
 
-def check_patients(request: Request) -> None:
+def _check_patients(request: Request) -> None:
     """Refuse a patient with two outcomes."""
     if clash := two_outcomes(pd.DataFrame(request.fields)):
         request.refuse(
@@ -194,7 +194,7 @@ def add_specimen_fields(
             continue
         is_own = fact in obs and obs[fact].notna().any()
         if not is_own or (is_declared and not values.equals(stated(obs, fact)[0])):
-            kept = set_field(obs, fact, values, log)
+            kept = _set_field(obs, fact, values, log)
             columns = [kept if column == fact else column for column in columns]
         sources |= dict.fromkeys(columns, fact)
         if values.notna().any():
@@ -252,12 +252,12 @@ def declare_cancer(cohort: AnnData, name: str) -> None:
             f"{option('mapping', {'cancer': None})} if the table is wrong."
         )
     if "cancer" not in obs or values.isna().any():
-        set_field(obs, "cancer", pd.Series(cancer, obs.index, dtype=object), log)
+        _set_field(obs, "cancer", pd.Series(cancer, obs.index, dtype=object), log)
     log.append(f"cancer is {cancer} for every sample, as declared.")
     set_info(cohort, replace(info(cohort), log=tuple(log)))
 
 
-def set_field(obs: pd.DataFrame, fact: str, values: pd.Series, log: list[str]) -> str:
+def _set_field(obs: pd.DataFrame, fact: str, values: pd.Series, log: list[str]) -> str:
     """Write a field. Returns the name under which a column that had its name is kept."""
     kept = fact
     if fact in obs and obs[fact].notna().any():

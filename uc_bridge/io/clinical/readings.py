@@ -500,7 +500,7 @@ def says(name: str, pattern: str) -> bool:
     return re.search(rf"\b({pattern})\b", words(name)) is not None
 
 
-def says_only(name: str, pattern: str) -> bool:
+def _says_only(name: str, pattern: str) -> bool:
     """Whether a name has no other words than the pattern's."""
     return not re.sub(rf"\b({pattern})\b", "", words(name)).strip()
 
@@ -521,10 +521,10 @@ def survival_reading(name: str) -> str | None:
     if not (endpoint := endpoint_of(name)):
         return None
     known = f"{_ENDPOINTS[endpoint]}|{_FILLER}"
-    if (unit := time_unit(name)) and says_only(name, f"{known}|{TIME_UNITS[unit][0]}"):
+    if (unit := time_unit(name)) and _says_only(name, f"{known}|{TIME_UNITS[unit][0]}"):
         return f"{endpoint}_{unit}"
     event = _EVENT if endpoint == "pfs" else f"{_EVENT}|death|dead|died"
-    is_event = says(name, event) and says_only(name, f"{known}|{event}")
+    is_event = says(name, event) and _says_only(name, f"{known}|{event}")
     return f"{endpoint}_event" if is_event else None
 
 

@@ -34,7 +34,7 @@ from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import UNKNOWN, is_number, key
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
 
-FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
+_FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
 PAIR = "\0"
 """Joins the names of the columns of a time that needs several. No real name contains it."""
 
@@ -109,9 +109,9 @@ def resolve_mapping(table: Table, mapping: Mapping[str, str | None]) -> dict[str
     resolved, problems = {}, []
     for given, column in mapping.items():
         name = given.strip().lower()
-        if name not in FIELDS:
+        if name not in _FIELDS:
             problems.append(
-                f"{option('mapping')} has no field '{given}'. The fields are {', '.join(FIELDS)}."
+                f"{option('mapping')} has no field '{given}'. The fields are {', '.join(_FIELDS)}."
             )
             continue
         found = _same_name(table, column) if column else [""]

@@ -150,14 +150,14 @@ def _event_from_times(
             f"{map_option(target, 'COLUMN')}."
         )
         return None
-    if not agrees_with_status(request, endpoint, event):
+    if not _agrees_with_status(request, endpoint, event):
         return None
     request.fields[target] = event
     request.log.append(f"{target} <- who has a time in '{first.column}': {event.sum():.0f} events.")
     return event
 
 
-def agrees_with_status(request: Request, endpoint: str, *events: pd.Series) -> bool:
+def _agrees_with_status(request: Request, endpoint: str, *events: pd.Series) -> bool:
     """Whether every unread status column splits the samples as one of `events` does.
 
     If so, those columns count as read. If not, the log asks what they mean.
@@ -566,7 +566,7 @@ def _event_from_dates(
         return None
     is_known = until_event.notna() | follow_up.notna()
     event = until_event.notna().astype(float).where(is_known)
-    if not agrees_with_status(request, endpoint, event, own.notna().where(is_known)):
+    if not _agrees_with_status(request, endpoint, event, own.notna().where(is_known)):
         return None
     request.fields[target] = event
     what = "death" if endpoint == "os" else "progression or death"

@@ -21,11 +21,11 @@ from uc_bridge.r.installation import unavailable
 LENGTH_LABELS = ("length", "genelength", "lengthbp", "exonlength", "exoniclength", "efflength")
 ENSEMBL = re.compile(r"ENS[A-Z]*G\d+.*")
 STABLE_ID = re.compile(r"ENS[A-Z]*G\d+.*|\d+")
-GENE_ID_LABELS = (
+_GENE_ID_LABELS = (
     *("ensemblgeneid", "ensemblid", "ensembl", "geneid", "geneids"),
     *("entrez", "entrezid", "entrezgeneid", "entrezgene", "ncbigeneid"),
 )
-DESCRIBING_LABELS = frozenset({*SYMBOL_LABELS, *GENE_ID_LABELS, *LENGTH_LABELS, "gene", "name"})
+DESCRIBING_LABELS = frozenset({*SYMBOL_LABELS, *_GENE_ID_LABELS, *LENGTH_LABELS, "gene", "name"})
 UNNAMED = "unnamed"
 
 _VERSION = re.compile(r"\.(?<=\d{11}\.)\d+$")
@@ -52,8 +52,8 @@ def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str
         unknown = cells.str.casefold().isin(UNKNOWN - {"unk"} | {"---"})
         genes["symbol"] = cells.where(~unknown & ~cells.str.contains("///", regex=False))
         used.append(symbols)
-    ensembl = [name for name, cells in table.cells.items() if are_ensembl(cells)]
-    for name in (*labelled(table.cells, GENE_ID_LABELS), *ensembl):
+    ensembl = [name for name, cells in table.cells.items() if _are_ensembl(cells)]
+    for name in (*labelled(table.cells, _GENE_ID_LABELS), *ensembl):
         ids = table.cells[name].where(table.cells[name].str.fullmatch(STABLE_ID))
         if name != id_column and ids.notna().any():
             genes["gene_id"] = ids
@@ -71,7 +71,7 @@ def describe_genes(table: Table, id_column: str) -> tuple[pd.DataFrame, list[str
     return genes, used
 
 
-def are_ensembl(cells: pd.Series) -> bool:
+def _are_ensembl(cells: pd.Series) -> bool:
     """Whether most of the cells are Ensembl gene IDs."""
     return _subsample(cells).str.fullmatch(ENSEMBL).mean() > 0.5
 
@@ -333,7 +333,7 @@ def _mapped_genes(ids: pd.Series, table: Table) -> pd.DataFrame:
     column = max(found, key=found.__getitem__)
     others = [name for name in table.cells if not found[name]]
     named = [
-        *(name for name in others if are_ensembl(table.cells[name])),
+        *(name for name in others if _are_ensembl(table.cells[name])),
         *labelled(others, (*GENE_LABELS, *SYMBOL_LABELS)),
         *(name for name in others if symbol_count(table.cells[name])),
     ]

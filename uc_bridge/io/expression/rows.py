@@ -21,7 +21,7 @@ from uc_bridge.io.expression.source import CONTROL, Expression, Options, gene_of
 from uc_bridge.io.tables.table import as_text
 from uc_bridge.io.tables.text import SUMMARY, key
 
-LARGE_TABLE = 5000
+_LARGE_TABLE = 5000
 """A table this large is genome-wide, so names such as CRP and old symbols are expected in it."""
 
 # Clinical variables that the clinical reader has no field for, and that name no gene.
@@ -115,7 +115,7 @@ def tidy_genes(
     source, given = source.subset(genes=keep), given[keep]
     if source.values.size:
         _check_rows_per_gene(source)
-        moved = clinical_rows(source, given, options, mapped)
+        moved = _clinical_rows(source, given, options, mapped)
         source = _moved_to_sample_data(source, moved, log) if moved.any() else source
     if not source.values.size:
         raise InputError(
@@ -124,7 +124,7 @@ def tidy_genes(
     return replace(source, values=np.ascontiguousarray(source.values))
 
 
-def clinical_rows(
+def _clinical_rows(
     source: Expression, labels: pd.Series, options: Options, mapped: Collection[str]
 ) -> np.ndarray:
     """A mask of the rows that leave the genes.
@@ -176,7 +176,7 @@ def _unrecognised_names(
     names: pd.Series, is_undecided: pd.Series, catalogue: Catalogue
 ) -> list[str]:
     """The names that are neither a known gene's nor shaped like a transcript's."""
-    is_large, is_other_species = len(names) >= LARGE_TABLE, bool(other_species(names))
+    is_large, is_other_species = len(names) >= _LARGE_TABLE, bool(other_species(names))
     unknown = [name for name in set(names[is_undecided]) if name not in catalogue.current]
     series = Counter(name.rstrip("0123456789") for name in unknown)
 
@@ -226,7 +226,7 @@ def _ambiguous_symbols(
     names: pd.Series, is_undecided: pd.Series, values: Floats, *, is_mixed: bool
 ) -> list[str]:
     """The genes' names that may stand for a clinical variable here."""
-    is_large = len(names) >= LARGE_TABLE
+    is_large = len(names) >= _LARGE_TABLE
     # R and pandas number the second of two columns with one name.
     bare = names.str.replace(r"(\.\d|[._][xy])$", "", regex=True)
     has_row_per_probe = bare[is_undecided].duplicated().sum() > max(5, len(names) / 100)

@@ -105,11 +105,11 @@ def read_delimited(source: Source, options: Options) -> Expression:
         )
     if wide is matrix and not (isinstance(source, pd.DataFrame) or options.clinical):
         _check_header(matrix, options)
-    if wide is matrix and not genes_are_rows(wide.label, wide.rows.cells, wide.columns, options):
+    if wide is matrix and not _genes_are_rows(wide.label, wide.rows.cells, wide.columns, options):
         expression = _genes_in_columns(wide, options)
     else:
         expression = _genes_in_rows(wide, options)
-    return only_samples(expression, options)
+    return _only_samples(expression, options)
 
 
 def in_clinical(names: Sequence[str], clinical: Table | None) -> set[str]:
@@ -123,7 +123,7 @@ def in_clinical(names: Sequence[str], clinical: Table | None) -> set[str]:
     return max(found, key=len)
 
 
-def genes_are_rows(
+def _genes_are_rows(
     label: str, rows: pd.DataFrame, columns: Sequence[str], options: Options
 ) -> bool:
     """Whether the genes are in rows. `rows` holds the row labels, and `columns` the header."""
@@ -190,11 +190,11 @@ def oriented(source: Expression, options: Options) -> Expression:
     if source.oriented:
         return source
     rows = source.genes.fillna("").select_dtypes(exclude="number").add_prefix("unheaded ")
-    is_right = genes_are_rows(source.label, rows, source.samples, options)
+    is_right = _genes_are_rows(source.label, rows, source.samples, options)
     return source if is_right else source.transposed()
 
 
-def only_samples(source: Expression, options: Options) -> Expression:
+def _only_samples(source: Expression, options: Options) -> Expression:
     """The table without its columns that are no samples."""
     source = _without_descriptions(_one_measure(source, options), options)
     _check_one_unit(source, options)
@@ -260,7 +260,7 @@ def _check_one_unit(source: Expression, options: Options) -> None:
         )
 
 
-def choose_measure(label: str, names: Sequence[str], options: Options) -> str:
+def _choose_measure(label: str, names: Sequence[str], options: Options) -> str:
     """The only measure, the one that the user keeps, or that of the unit, by default counts."""
     form = _MEASURES.get(options.unit or "counts")
     of_unit = [name for name in names if form and re.fullmatch(form, key(name))]
@@ -290,7 +290,7 @@ def _one_measure(source: Expression, options: Options) -> Expression:
             f"{source.label} holds several measures of one sample: {some(measures)}. Gather one "
             "measure into a table with a column for each sample."
         )
-    chosen = choose_measure(source.label, measures, options)
+    chosen = _choose_measure(source.label, measures, options)
     names = {at: sample for sample, at in columns[chosen].items() if sample in samples}
     kept = source.subset(samples=np.isin(np.arange(len(source.samples)), list(names)))
     note = f"Read the '{chosen}' columns, and no others of {some(measures)}."
@@ -319,9 +319,9 @@ def widened(matrix: Matrix, options: Options, reread: Callable[[list[str]], Matr
     if options.genes_in in pair:
         is_first = options.genes_in == pair[0]
     elif key(pair[0]) in ID_LABELS or key(pair[1]) not in ID_LABELS:
-        is_first = genes_are_rows(matrix.label, first, second[pair[1]].tolist(), options)
+        is_first = _genes_are_rows(matrix.label, first, second[pair[1]].tolist(), options)
     else:
-        is_first = not genes_are_rows(matrix.label, second, first[pair[0]].tolist(), options)
+        is_first = not _genes_are_rows(matrix.label, second, first[pair[0]].tolist(), options)
     return _pivot(matrix, *(pair if is_first else pair[::-1]), options)
 
 
@@ -385,7 +385,7 @@ def _pivot(matrix: Matrix, gene: str, sample: str, options: Options) -> Matrix:
         [name for name in whole if _is_fixed_by(whole[name], codes)] for codes in (rows, columns)
     )
     varying = [name for name in numbers if name not in {*of_gene, *of_sample, *options.ignore}]
-    value = choose_measure(matrix.label, varying or list(numbers), options)
+    value = _choose_measure(matrix.label, varying or list(numbers), options)
     values = np.full((rows.max() + 1, len(samples)), np.nan)
     values[rows, columns] = numbers[value]
     about_genes = [gene, *(name for name in of_gene if name not in (gene, value))]

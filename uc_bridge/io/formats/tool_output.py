@@ -52,7 +52,7 @@ def sample_name(path: Path) -> str:
     return _ENDINGS.sub("", path.name) or path.absolute().parent.name
 
 
-def ending(path: Path) -> str:
+def _ending(path: Path) -> str:
     """The suffix that `sample_name` removes, without any `.gz`."""
     found = _ENDINGS.search(path.name.removesuffix(".gz"))
     return found[0].lower() if found else ""
@@ -139,9 +139,9 @@ def sample_files(
     names = sorted(glob.glob("**", root_dir=folder, recursive=True))  # noqa: PTH207
     formats = {path: format_of(path) for name in names if not (path := folder / name).is_dir()}
     found = {path: kind for path, kind in formats.items() if kind is not None}
-    endings = set(map(ending, found))
-    strays = [path for path in formats if path not in found and ending(path) in endings]
-    if broken := [p for p in strays if ending(p) not in _PLAIN_ENDINGS or _is_empty(p)]:
+    endings = set(map(_ending, found))
+    strays = [path for path in formats if path not in found and _ending(path) in endings]
+    if broken := [p for p in strays if _ending(p) not in _PLAIN_ENDINGS or _is_empty(p)]:
         raise InputError(
             f"{some(map(str, broken), 3)} is named like the samples' files in {folder}, but is "
             "empty, damaged or of another kind. Make it again, or move it away."
@@ -153,7 +153,7 @@ def sample_files(
 
 
 def _is_empty(path: Path) -> bool:
-    return bool(ending(path)) and not (path.exists() and path.stat().st_size)
+    return bool(_ending(path)) and not (path.exists() and path.stat().st_size)
 
 
 def _preferred(path: Path) -> list[Path]:

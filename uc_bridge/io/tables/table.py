@@ -32,9 +32,9 @@ from uc_bridge.io.tables.text import (
 )
 
 # The longer and shorter side of a table, and its cells.
-MAX_LONG, MAX_SHORT, MAX_CELLS = 1_000_000, 100_000, 1_000_000_000
+MAX_LONG, _MAX_SHORT, MAX_CELLS = 1_000_000, 100_000, 1_000_000_000
 # A long table has a row for each value, and so few columns and many more rows.
-MAX_NARROW, MAX_NARROW_ROWS = 40, 20_000_000
+MAX_NARROW, _MAX_NARROW_ROWS = 40, 20_000_000
 
 _DELIMITERS = "\t;,| "  # The first wins a tie: decimal commas are as regular as the semicolons.
 # Between tabs, annotators write cells such as `"one name", "another"`, whose quotes are text.
@@ -191,14 +191,14 @@ def read_table(source: Source, role: str = "table", *, number_repeats: bool = Fa
 def check_size(label: object, rows: int, columns: int) -> None:
     """Refuse a table beyond the stated limits."""
     if (
-        max(rows, columns) > (MAX_NARROW_ROWS if 3 <= columns <= MAX_NARROW else MAX_LONG)
-        or min(rows, columns) > MAX_SHORT
+        max(rows, columns) > (_MAX_NARROW_ROWS if 3 <= columns <= MAX_NARROW else MAX_LONG)
+        or min(rows, columns) > _MAX_SHORT
         or rows * columns > MAX_CELLS
     ):
         raise InputError(
             f"{label} is too large, with at least {rows:,} rows of {columns:,} columns. The limits "
-            f"are {MAX_LONG:,} by {MAX_SHORT:,}, and {MAX_CELLS:,} values in all. Split the table, "
-            "or summarise it to genes."
+            f"are {MAX_LONG:,} by {_MAX_SHORT:,}, and {MAX_CELLS:,} values in all. Split the "
+            "table, or summarise it to genes."
         )
 
 
@@ -218,8 +218,8 @@ def find_layout(path: Path) -> Layout:
     header = _complete(rows[at], body)
     width = len(header)
     check_size(path, 1, width)
-    most = min(MAX_LONG if width <= MAX_SHORT else MAX_SHORT, MAX_CELLS // width)
-    most = MAX_NARROW_ROWS if 3 <= width <= MAX_NARROW else most
+    most = min(MAX_LONG if width <= _MAX_SHORT else _MAX_SHORT, MAX_CELLS // width)
+    most = _MAX_NARROW_ROWS if 3 <= width <= MAX_NARROW else most
     check_size(path, sum(1 for _ in islice(lines(path), most + 2)) - 1, width)
     skipped = some((" ".join(_trimmed(row))[:60] for row in rows[:at]), 2)
     notes = [f"Skipped {at} lines above the header of {path.name}: {skipped}."] if at else []

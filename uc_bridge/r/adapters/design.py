@@ -66,7 +66,7 @@ def read_design(
 ) -> DesignMatrix:
     check_if_cohort(cohort)
     known = [str(column) for column in cohort.obs.columns]
-    written = formula_terms(design, known)
+    written = _formula_terms(design, known)
     terms = sorted(written, key=len)  # R's order
     columns = list(dict.fromkeys(column for term in written for column in term))
     if absent := [column for column in columns if column not in cohort.obs]:
@@ -78,10 +78,10 @@ def read_design(
     if contrast is None and reduced is None:
         raise InputError("Say what to test: a `contrast`, or the terms that `reduced` leaves out.")
     within, sets = within or {}, [frozenset(term) for term in terms]
-    compared = {} if contrast is None else read_contrast(contrast)
-    check_contrast(frozenset(compared), sets, within)
+    compared = {} if contrast is None else _read_contrast(contrast)
+    _check_contrast(frozenset(compared), sets, within)
     left_out = (
-        None if reduced is None else left_out_terms(formula_terms(reduced, known), sets, compared)
+        None if reduced is None else _left_out_terms(_formula_terms(reduced, known), sets, compared)
     )
     kept = cohort.obs[columns].notna().all(axis="columns").to_numpy()
     if not kept.any():
@@ -120,17 +120,17 @@ def read_design(
         staying = [name for name, term in zip(r_terms, sets, strict=True) if term not in left_out]
         formula["reduced"] = ["1", *staying]
     record = {
-        "design": formula_text(written),
+        "design": _formula_text(written),
         "contrast": [str(part) for name, levels in compared.items() for part in (name, *levels)],
         **({"within": {name: str(level) for name, level in within.items()}} if within else {}),
-        **({} if reduced is None else {"reduced": formula_text(formula_terms(reduced, known))}),
+        **({} if reduced is None else {"reduced": _formula_text(_formula_terms(reduced, known))}),
         "n_samples": len(table),
         "dropped_samples": _incomplete(cohort, columns, kept),
     }
     return DesignMatrix(kept, matrix, coefficient, dropped, formula, len(terms[-1]) > 1, record)
 
 
-def formula_terms(design: Formula, known: list[str]) -> list[Term]:
+def _formula_terms(design: Formula, known: list[str]) -> list[Term]:
     """`a * b` is `a + b + a:b`. A name among the `known` ones may hold those signs."""
     if isinstance(design, conversion.Formula):
         design = design.text
@@ -155,11 +155,11 @@ def formula_terms(design: Formula, known: list[str]) -> list[Term]:
     return list(terms.values())
 
 
-def formula_text(terms: list[Term]) -> str:
+def _formula_text(terms: list[Term]) -> str:
     return "~ " + (" + ".join(":".join(term) for term in terms) or "1")
 
 
-def read_contrast(contrast: Contrast) -> dict[str, list[Any]]:
+def _read_contrast(contrast: Contrast) -> dict[str, list[Any]]:
     """Each column of a contrast, with its level and reference; none for a number."""
     is_pair = not isinstance(contrast, str) and len(contrast) == 2
     compared = {}
@@ -174,7 +174,7 @@ def read_contrast(contrast: Contrast) -> dict[str, list[Any]]:
     return compared
 
 
-def check_contrast(
+def _check_contrast(
     tested: frozenset[str], terms: list[frozenset[str]], within: Collection[str]
 ) -> None:
     """Refuse a contrast unless the design gives it one coefficient, with that meaning."""
@@ -204,7 +204,7 @@ def check_contrast(
         )
 
 
-def left_out_terms(
+def _left_out_terms(
     reduced: list[Term], terms: list[frozenset[str]], tested: Collection[str]
 ) -> list[frozenset[str]]:
     """The terms of the design that the reduced one lacks."""
@@ -212,7 +212,7 @@ def left_out_terms(
     gone = [term for term in terms if term not in staying]
     if not staying < set(terms) or any(lost < term for lost in gone for term in staying):
         raise InputError(
-            f"`reduced` is '{formula_text(reduced)}'. Give the design less the terms to test, "
+            f"`reduced` is '{_formula_text(reduced)}'. Give the design less the terms to test, "
             "with the main effects of any interaction that stays."
         )
     if tested and frozenset(tested) not in gone:

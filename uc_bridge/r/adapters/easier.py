@@ -44,12 +44,12 @@ _DOWNLOAD = 'python -c "import uc_bridge as ucb; ucb.r.download_easier_data()"'
 
 _ENOUGH_ZERO_FREE_GENES = 100
 
-SCORES = (
+_SCORES = (
     "CYT", "TLS", "IFNy", "Ayers_expIS", "Tcell_inflamed", "Roh_IS", "Davoli_IS", "chemokines",
     "RIR",
 )  # fmt: skip
 
-CANCER_TYPES = (
+_CANCER_TYPES = (
     "BLCA", "BRCA", "CESC", "CRC", "GBM", "HNSC", "KIRC", "KIRP", "LIHC", "LUAD", "LUSC", "NSCLC",
     "OV", "PAAD", "PRAD", "SKCM", "STAD", "THCA", "UCEC",
 )  # fmt: skip
@@ -97,8 +97,8 @@ def easier(
     """
     check_if_cohort(cohort)
     parts, views = chosen(parts, PARTS, "parts"), chosen(views, VIEWS, "views")
-    if cancer_type not in CANCER_TYPES:
-        raise InputError(f"easier has no models for {cancer_type!r}: {some(CANCER_TYPES, 19)}.")
+    if cancer_type not in _CANCER_TYPES:
+        raise InputError(f"easier has no models for {cancer_type!r}: {some(_CANCER_TYPES, 19)}.")
     if tmb_weight not in _TMB_WEIGHTS:
         raise InputError(f"`tmb_weight` is one of 0, 0.1, 0.2 and so on to 1, not {tmb_weight!r}.")
     predicts = bool({"predictions", "final"} & set(parts))
@@ -114,7 +114,7 @@ def easier(
     records["pathways"] = {"remove_signature_genes": remove_signature_genes}
     with using(seed=seed):
         if "scores" in needed:
-            tables["scores"], coverage = immune_scores(inputs["tpm"], min_coverage)
+            tables["scores"], coverage = _immune_scores(inputs["tpm"], min_coverage)
             records["scores"] = {"seed": seed, "coverage": coverage}
         for name in filter(needed.__contains__, VIEWS):
             layer = "counts" if name == "pathways" else "tpm"
@@ -241,12 +241,12 @@ def expression(cohort: AnnData, layer: str) -> pd.DataFrame:
     return table
 
 
-def immune_scores(tpm: pd.DataFrame, min_coverage: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _immune_scores(tpm: pd.DataFrame, min_coverage: float) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The scores that could be computed, and a row about each of the nine."""
     resources = files(["scores"])
     members = call_package_script("easier", "score_genes", resources)
     members["found"] = members["gene"].isin(tpm.columns)
-    genes = {name: members[members["score"] == name] for name in SCORES}
+    genes = {name: members[members["score"] == name] for name in _SCORES}
     absent = {name: list(rows["gene"][~rows["found"]].unique()) for name, rows in genes.items()}
     # easier averages whichever genes it finds, however few.
     not_run = {
@@ -255,7 +255,7 @@ def immune_scores(tpm: pd.DataFrame, min_coverage: float) -> tuple[pd.DataFrame,
         if not rows.groupby("list")["found"].mean().min() >= max(min_coverage, 1e-9)
     }
     scores = pd.DataFrame(index=tpm.index)
-    if selected := [name for name in SCORES if name not in not_run]:
+    if selected := [name for name in _SCORES if name not in not_run]:
         scores = call_package_script(
             "easier", "scores", tpm.to_numpy().T, tpm.columns, selected, resources
         )
@@ -269,7 +269,7 @@ def immune_scores(tpm: pd.DataFrame, min_coverage: float) -> tuple[pd.DataFrame,
         elif name == "chemokines" and scores[name].corr(_mean_z_score(found)) < 0:
             scores[name] *= -1
     message = "; ".join(f"{name} {reason}" for name, reason in not_run.items())
-    if len(not_run) == len(SCORES):
+    if len(not_run) == len(_SCORES):
         raise InputError(f"easier can give no score: {message}. Use genome-wide expression.")
     if not_run:
         warnings.warn(f"Left out easier's scores: {message}.", stacklevel=3)

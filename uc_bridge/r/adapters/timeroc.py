@@ -17,7 +17,7 @@ from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import unavailable
 
 # With fewer patients on either side of a horizon, one of them decides the AUC.
-LEAST_AT_HORIZON = 5
+_LEAST_AT_HORIZON = 5
 
 _CURVE_COLUMNS = ["horizon", "false_positive", "true_positive"]
 
@@ -89,8 +89,8 @@ def horizon_obstacle(
     names = np.arange(len(time)) if patients is None else np.asarray(patients)
     sides = {"remained at risk at": time > at, "had the event before": (time < at) & (event == 1)}
     for side, members in sides.items():
-        if (count := len(set(names[members]))) < LEAST_AT_HORIZON:
-            return f"only {count} {side} {at:g}, and an AUC needs {LEAST_AT_HORIZON} patients"
+        if (count := len(set(names[members]))) < _LEAST_AT_HORIZON:
+            return f"only {count} {side} {at:g}, and an AUC needs {_LEAST_AT_HORIZON} patients"
     return None
 
 

@@ -146,6 +146,13 @@ def test_a_ratio_is_for_the_score_as_it_was_defined(cohort, endpoint):
         assert max(split["good"], split["tge8"]) < 1 < split["bad"]
 
 
+def test_a_baseline_field_may_be_typed_in_any_case_unless_a_column_has_that_name(cohort):
+    assert Baseline.of("TMB, PDL1,Ecog", cohort, "response").columns == ("tmb", "pdl1_ic", "ecog")
+    own = cohort.copy()
+    own.obs["TMB"] = np.linspace(0.5, 9, own.n_obs)
+    assert Baseline.of("TMB", own, "response").columns == ("TMB",)
+
+
 def test_any_columns_can_be_the_baseline_and_codes_are_asked_about():
     cohort = ucb.datasets.simulate(240, 20)
     rng = np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """A name, an object, a dict entry and a saved model are one thing."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from tests.saved.cohorts import recorded, simulated, z_scored
-from uc_bridge.api.chosen_methods import choose
+from uc_bridge.cohort import info, set_info
+from uc_bridge.evaluate.chosen_methods import choose
 from uc_bridge.models.registry import registry
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -158,6 +161,20 @@ def test_a_model_leaves_no_columns_in_the_result(model, tmp_path):
     written = ucb.io.load_cohort(tmp_path / "cohort.h5ad")
     for obs in (result.cohort.obs, written.obs, *result.patients.values()):
         assert set(obs) <= set(NEW.obs)
+
+
+def test_a_model_tells_apart_cohorts_with_one_name_and_the_same_ids(model):
+    first, second = (simulated(60, seed=seed) for seed in (5, 6))
+    second.obs_names = first.obs_names
+    set_info(second, replace(info(second), name=info(first).name))
+    result = ucb.compare(first, {"mine": model}, validate=second, baseline="tmb", **QUICK)
+    rows = result.predictions.query("method == 'mine'").set_index("sample")
+    for label, cohort in zip(result.patients, (first, second), strict=True):
+        expected = ucb.predict(cohort, model, top=0).set_index("sample")["score"]
+        scores = rows.loc[rows["cohort"] == label, "score"]
+        assert len(scores) > 30
+        np.testing.assert_allclose(scores, expected[scores.index])
+    assert (result.added_value["status"] == "ok").all()
 
 
 def test_a_models_burden_is_never_scaled_by_the_cohort():

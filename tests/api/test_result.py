@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
-from uc_bridge.api import results
-from uc_bridge.api.results import shared_cohort
+from uc_bridge.evaluate import provenance
+from uc_bridge.evaluate.sharing import shared_cohort
 from uc_bridge.runtime.output import results_folder
 
 
@@ -96,7 +96,7 @@ def test_repeating_a_run_keeps_the_tables_added_to_it(tmp_path):
 def test_a_cohort_with_other_layers_is_another_input(cohort):
     other = cohort.copy()
     other.layers["counts"][0, 0] += 1
-    assert results.describe_cohort("", other) != results.describe_cohort("", cohort)
+    assert provenance.describe_cohort("", other) != provenance.describe_cohort("", cohort)
 
 
 def test_added_value_checks_its_folder_before_fitting(cohort, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from tests.saved.cohorts import simulated, wide
 from uc_bridge.cohort import OUTCOME_FIELDS, outcome
 from uc_bridge.genes.signatures import gene_matrix, signatures
 from uc_bridge.models.registry import registry
-from uc_bridge.models.supplied import ModelSpec
+from uc_bridge.models.supplied import SavedModel
 
 PATIENTS = 120
 SHUFFLES = 20
@@ -111,7 +111,7 @@ FAULTS = [
 @cache
 def registered(name):
     spec = registry()[name]
-    if isinstance(spec, ModelSpec):
+    if isinstance(spec.estimator, SavedModel):
         return Subject(lambda _: spec, small())
     cohort = wide(PATIENTS) if spec.needs.lacking(small()) else small()
     if name.startswith("easier") and (reason := spec.needs.lacking(cohort)):

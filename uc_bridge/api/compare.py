@@ -10,19 +10,16 @@ from anndata import AnnData
 
 from uc_bridge import datasets, r
 from uc_bridge._docs import shared_parameters
-from uc_bridge.api import results
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
-from uc_bridge.api.chosen_methods import About, Methods, choose, unused
-from uc_bridge.api.plan import Plan, pooling_cautions
 from uc_bridge.api.results import FILES, Comparison
-from uc_bridge.api.supplied_scores import Scores, join_scores, own_columns, with_model_scores
 from uc_bridge.cohort import info, outcome
-from uc_bridge.evaluate import splits, subgroups
-from uc_bridge.evaluate.added_value import Baseline, is_baseline_model
+from uc_bridge.evaluate import provenance, subgroups
+from uc_bridge.evaluate.added_value import Baseline
+from uc_bridge.evaluate.chosen_methods import About, Methods, choose
+from uc_bridge.evaluate.plan import Plan, baseline_specs, pooling_cautions
 from uc_bridge.evaluate.pooling import ADDED_VALUE
 from uc_bridge.evaluate.runs import (
     Run,
-    enrol,
     execute,
     shortened_lists,
     unknown_origins,
@@ -31,12 +28,11 @@ from uc_bridge.evaluate.runs import (
 )
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.subgroups import Condition
+from uc_bridge.evaluate.supplied import Scores, join_scores, score_saved_models
 from uc_bridge.evaluate.tables import assess, tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
 from uc_bridge.models.penalised import BASELINE
-from uc_bridge.models.registry import MethodSpec
 from uc_bridge.report.page import Block, Section, TableBlock, Text
 from uc_bridge.runtime.executor import page_out
 from uc_bridge.runtime.output import check_folder
@@ -44,6 +40,8 @@ from uc_bridge.runtime.settings import running
 from uc_bridge.tl.enrichment import GeneSets, measured_sets
 
 RESULTS_FORMAT_VERSION = 1
+_FDR = 0.05
+"""For the demo's differential expression."""
 
 
 @shared_parameters
@@ -135,39 +133,36 @@ def compare(
     repeats, permutations = whole("repeats", repeats, 1), whole("permutations", permutations, 0)
     seed = whole("seed", seed, 0)
     check_coverage(min_coverage)
-    sources = (
-        [] if validate is None else [validate] if isinstance(validate, CohortSource) else validate
-    )
+    sources = [validate] if isinstance(validate, CohortSource) else validate
+    if sources is None:
+        sources = []
     main, *others = (load(source, output) for source in (cohort, *sources))
-    outcome(main, endpoint)
-    inputs = [results.describe_cohort("cohort", main)]
-    inputs += [results.describe_cohort("validation", other) for other in others]
+    outcome(main, endpoint)  # Refuses an unknown endpoint.
+    inputs = [provenance.describe_cohort("cohort", main)]
+    inputs += [provenance.describe_cohort("validation", other) for other in others]
     table = None
     if scores is not None:
         table = join_scores(scores, main.obs_names.append([other.obs_names for other in others]))
-        inputs.append(results.describe_table("scores", table))
+        inputs.append(provenance.describe_table("scores", table))
     if not isinstance(folds, int):
         given = pd.DataFrame(folds)
-        inputs.append(results.describe_table("folds", given))
+        inputs.append(provenance.describe_table("folds", given))
         repeats = given.shape[1]
     sets: GeneSets = "go-bp"
     if gene_sets is not None:
         sets = measured = measured_sets(gene_sets, main.var_names)
-        inputs.append(results.describe_gene_sets(measured))
+        inputs.append(provenance.describe_gene_sets(measured))
     specs = choose(methods, endpoint, table, about, main.var_names)
     kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
     base = Baseline.of(baseline, main, endpoint)
+    of_baseline = {"baseline": list(base.columns), "categories": list(base.categories)}
     run: dict[str, Any] = {
         "format_version": RESULTS_FORMAT_VERSION,
         "inputs": inputs,
-        "methods": results.describe_methods(specs),
+        "methods": provenance.describe_methods(specs),
         "parameters": {
             "endpoint": endpoint,
-            **(
-                {"baseline": list(base.columns), "categories": list(base.categories)}
-                if base.asked
-                else {}
-            ),
+            **(of_baseline if base.asked else {}),
             "subset": kept,
             **({"all_visits": True} if all_visits else {}),
             "by": by,
@@ -184,75 +179,52 @@ def compare(
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=FILES)
 
-    everyone, needs = main, [spec.needs for spec in with_fallbacks(specs)]
-    needs += [Needs(optional_fields=base.columns)] if base.asked else []
-    (main, *tests), screened = screen([main, *others], kept, needs, table, all_visits=all_visits)
-    given_main = main
-    (main, *tests), said = with_model_scores(
-        [main, *tests], [everyone, *others], specs, min_coverage
+    needs = [spec.needs for spec in with_fallbacks(specs)]
+    if base.asked:
+        needs.append(Needs(optional_fields=base.columns))
+    (part, *validation_parts), screening_notes = screen(
+        [main, *others], kept, needs, table, all_visits=all_visits
     )
-    base = base.narrowed(main, endpoint)
-    specs += _baseline_models(base, specs, main, endpoint, min_coverage) if base.asked else []
-    train, test = subgroups.hold_out(main, held) if held else (main, None)
-    cv = splits.cross_validation(train, needs, endpoint, folds=folds, repeats=repeats, seed=seed)
-    plan = Plan(cv, train, needs)
-    if test is not None:
-        plan.hold_out(test)
+    base = base.narrowed(part, endpoint)
+    if base.asked:
+        specs += baseline_specs(base, specs, part, endpoint, min_coverage)
+
+    plan = Plan(part, main, needs, endpoint, holdout=held, folds=folds, repeats=repeats, seed=seed)
     if leave_out is not None:
         plan.leave_out(leave_out)
-    assessed = {info(main).name: main}
-    imported = {cv.label: everyone.n_obs}
-    for other, given_as in zip(tests, others, strict=True):
-        label = plan.validate(other, everyone)
-        assessed[label], imported[label] = other, given_as.n_obs
-    tested, groups = plan.tested, plan.subgroups(by)
-    obs = {label: own_columns(source, specs) for label, (_, source) in tested.items()}
-    within = {
-        label: base.within(source, scheme.judged_on[0])
-        for label, (scheme, source) in tested.items()
-    }
-    designs = {label: design for label, design in within.items() if design}
+    for other_part, other in zip(validation_parts, others, strict=True):
+        plan.validate(other_part, other)
+    groups, designs = plan.subgroups(by), plan.baseline_designs(base)
     to_pool = plan.sources(designs)
-    quality, components = assess(assessed)
-
-    runs = [each for scheme, _ in tested.values() for each in enrol(scheme, specs, min_coverage)]
-    usable = [each.spec for each in runs if each.scheme is cv and not each.lacking]
-    usable = [spec for spec in usable if not is_baseline_model(spec)]
-    shuffles = [splits.permuted(cv, number + 1, seed) for number in range(permutations)]
-    runs += [Run(shuffle, spec) for shuffle in shuffles for spec in usable]
+    quality, components = assess(plan.cohorts())
+    specs, model_notes = score_saved_models(specs, plan.files, min_coverage)
+    runs = plan.runs(specs, min_coverage, permutations)
     # The fits use the schemes' copies. A cohort that the caller holds is left as it is.
-    loaded = zip((everyone, *others), (cohort, *sources), strict=True)
+    loaded = zip((main, *others), (cohort, *sources), strict=True)
     page_out(*(each for each, source in loaded if each is not source))
 
     def result_of(runs: Sequence[Run]) -> Comparison:
-        r_packages = sorted({p for each in runs if each.fits for p in each.spec.needs.r_packages})
-        described = {
-            (each.spec.name, each.spec.summary, each.spec.reference): None for each in runs
-        }
         tables = tabulate(runs, groups, to_pool)
         of_pools = pooling_cautions(to_pool) if len(tables.pooled) else []
-        cautions = dict.fromkeys(screened + plan.cautions() + of_pools)
+        cautions = dict.fromkeys(screening_notes + plan.cautions() + of_pools)
         cautions |= shortened_lists(runs) | unmatched_origins(runs)
         return Comparison(
             **vars(tables),
-            cohort=given_main,
-            patients={
-                label: obs[label].loc[scheme.test.obs_names]
-                for label, (scheme, _) in tested.items()
-            },
-            everyone=obs,
-            flow=plan.flow(imported),
+            cohort=part,
+            patients=plan.judged_samples(),
+            everyone=plan.all_samples(),
+            flow=plan.flow(),
             baseline=base,
             designs=designs,
-            methods=pd.DataFrame(list(described), columns=["method", "summary", "reference"]),
+            methods=provenance.method_table(runs),
             specs=specs,
             gene_sets=sets,
             quality=quality,
             components=components,
             overlap=plan.overlaps(),
-            notes=[*cautions, *said, *plan.notes(), *unknown_origins(runs)],
+            notes=[*cautions, *model_notes, *plan.notes(), *unknown_origins(runs)],
             cautions=cautions,
-            run=run | {"versions": results.versions(r_packages)},
+            run=run | {"versions": provenance.versions(provenance.r_packages_called(runs))},
         )
 
     with running(scheduler=scheduler, cache=cache):
@@ -267,24 +239,6 @@ def compare(
     if output is not None:
         result.write(output, overwrite=overwrite)
     return result
-
-
-def _baseline_models(
-    baseline: Baseline,
-    specs: Sequence[MethodSpec],
-    cohort: AnnData,
-    endpoint: str,
-    min_coverage: float,
-) -> list[MethodSpec]:
-    """The baseline's model, alone and with each method that has something to add."""
-    design, added = baseline.within(cohort, endpoint), {}
-    for spec in specs:
-        if spec.fallback and spec.needs.lacking(cohort, min_coverage):
-            spec = registry.get(spec.fallback)
-        if not (design and design.holds(spec)):
-            added[spec.name] = spec
-    name = unused("baseline", [spec.name for spec in specs])
-    return [baseline.spec(name), *(baseline.spec(name, spec) for spec in added.values())]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -395,9 +349,6 @@ def added_value(
         overwrite=overwrite,
     )
     return AddedValue(result)
-
-
-_FDR = 0.05
 
 
 def demo(folder: Path, *, jobs: int | None = None, overwrite: bool = False) -> Comparison:

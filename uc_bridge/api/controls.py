@@ -10,10 +10,10 @@ from anndata import AnnData
 
 from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, load, whole
-from uc_bridge.api.chosen_methods import About, choose_one
 from uc_bridge.cohort import fold_groups, outcome
 from uc_bridge.errors import InputError, option
 from uc_bridge.evaluate import splits
+from uc_bridge.evaluate.chosen_methods import About, choose_one
 from uc_bridge.evaluate.fitting import take_outcomes
 from uc_bridge.evaluate.random_genes import RandomGeneControl, control
 from uc_bridge.evaluate.runs import Run, execute

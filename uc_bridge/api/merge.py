@@ -6,9 +6,9 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.api.arguments import CohortSource, load
-from uc_bridge.api.chosen_methods import unused
 from uc_bridge.cohort import MERGED_BY, Info, info, merged_by, set_info
 from uc_bridge.errors import InputError, some
+from uc_bridge.evaluate.chosen_methods import unused
 from uc_bridge.pp.merge import merged_expression, merged_samples
 from uc_bridge.pp.units import GENOME_WIDE
 

@@ -9,10 +9,11 @@ from anndata import AnnData
 from sklearn.base import clone
 
 from uc_bridge._docs import shared_parameters
-from uc_bridge.api import arguments, results
+from uc_bridge.api import arguments
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
-from uc_bridge.api.chosen_methods import About, choose_one
 from uc_bridge.api.compare import compare
+from uc_bridge.evaluate import provenance
+from uc_bridge.evaluate.chosen_methods import About, choose_one
 from uc_bridge.evaluate.fitting import restrict
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.splits import require_outcomes
@@ -20,7 +21,7 @@ from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import name_order
 from uc_bridge.models.registry import MethodSpec
-from uc_bridge.models.supplied import ModelSpec
+from uc_bridge.models.supplied import SavedModel
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.fitting import Training, Validation, require_savable
 from uc_bridge.saved.model import Model
@@ -131,7 +132,7 @@ def train(
     else:
         validation = Validation.skipped(spec, fitted, given)
 
-    versions = results.versions(spec.needs.r_packages)
+    versions = provenance.versions(spec.needs.r_packages)
     settings = {"repeats": repeats, "folds": folds, "notes": notes, "versions": versions}
     model = training.model(fitted, inputs, validation, settings, keep_ids=keep_ids)
     if output is not None:
@@ -141,8 +142,8 @@ def train(
 
 def _one_savable(method: Any, about: About, measured: pd.Index) -> MethodSpec:
     spec = choose_one(method, "response", about, measured)
-    if isinstance(spec, ModelSpec) and not spec.unsavable:
-        refitted = MethodSpec.of(spec.name, spec.model.method, spec.summary)
+    if isinstance(spec.estimator, SavedModel) and not spec.unsavable:
+        refitted = MethodSpec.of(spec.name, spec.estimator.model.method, spec.summary)
         spec = replace(refitted, derived_from=spec.derived_from)
     require_savable(spec)
     return spec

@@ -19,6 +19,7 @@ from uc_bridge.categories import is_category
 from uc_bridge.cohort import (
     CLINICAL_FIELDS,
     ENDPOINTS,
+    FIELDS,
     IDENTITY_FIELDS,
     OUTCOME_FIELDS,
     Floats,
@@ -64,7 +65,7 @@ class Baseline:
             return cls(tmb, CLINICAL_FIELDS, asked=False).narrowed(cohort, endpoint)
         required: list[str] = []
         optional: tuple[str, ...] = ()
-        for name in _names(given):
+        for name in (_respelt(typed, cohort) for typed in _names(given)):
             if name in _WITH_CLINICAL_FIELDS:
                 required += _WITH_CLINICAL_FIELDS[name]
                 optional = CLINICAL_FIELDS
@@ -181,6 +182,12 @@ def _names(given: Any) -> list[str]:
     return [name.strip() for name in names]
 
 
+def _respelt(name: str, cohort: AnnData) -> str:
+    """A field may be typed in any letter case, unless a column has that very name."""
+    known = (*FIELDS, *_COLUMN_OF, *_WITH_CLINICAL_FIELDS)
+    return name.lower() if name not in cohort.obs and name.lower() in known else name
+
+
 def _is_recorded(cohort: AnnData, name: str) -> NDArray[np.bool_]:
     return (
         cohort.obs[name].notna().to_numpy() if name in cohort.obs else np.zeros(len(cohort), bool)
@@ -249,6 +256,9 @@ class Stacked(Method):
     def _lacking(self, cohort: AnnData) -> str | None:
         check = self.added and self.added.needs.check
         return self.baseline.lacking(cohort) or (check(cohort) if check else None)
+
+    def _was_trained_on(self, cohort: AnnData) -> bool:
+        return self.added is not None and self.added.estimator._was_trained_on(cohort)
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
         folds = cohort_folds(cohort, self.endpoint, INNER_FOLDS, self.seed)

@@ -30,6 +30,7 @@ from uc_bridge.cohort import (
 from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory
 from uc_bridge.models.base import Method, Needs, name_order
 from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.supplied import VALIDATION_LABEL
 from uc_bridge.r.adapters import easier
 from uc_bridge.r.installation import software
 from uc_bridge.runtime import cache
@@ -59,7 +60,7 @@ def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> Decl
     else:
         genes = sorted({gene for need in needs for gene in need.genes(cohort.var_names)})
         columns = cohort.var_names.get_indexer(genes)
-    named = {name for need in needs for name in (*need.fields, *need.optional_fields)}
+    named = {name for need in needs for name in need.all_fields}
     fields = [*IDENTITY_FIELDS, *sorted(named - {*IDENTITY_FIELDS, *OUTCOME_FIELDS})]
     if merged_by(cohort) and MEMBER_COLUMN not in fields:
         fields.append(MEMBER_COLUMN)
@@ -91,8 +92,9 @@ def restrict(
         obsm={name: _block_rows(cohort.obsm[name], rows) for name in wanted.blocks},
     )
     set_info(part, replace(info(cohort), log=()))
-    if DECLARED in cohort.uns:
-        part.uns[DECLARED] = cohort.uns[DECLARED]
+    for key in (DECLARED, VALIDATION_LABEL):
+        if key in cohort.uns:
+            part.uns[key] = cohort.uns[key]
     return part
 
 
@@ -294,6 +296,7 @@ def _keys(
         wanted = declared(cohort, [spec.needs], outcomes=True)
         return (
             replace(info(cohort), log=(), sources={}),
+            cohort.uns.get(VALIDATION_LABEL),
             [(layer, matrix(cohort, layer)) for layer in (None, *wanted.layers)],
             wanted.columns,
             cohort.var.filter(GENE_COLUMNS).iloc[wanted.columns],

@@ -82,9 +82,9 @@ class Run:
         ]
         if self.scheme.own_values:
             notes.append("on this cohort's own values, with calls split at its median")
-        if (genes := self.scheme.genes_kept(self.spec)) and not self._listed_genes:
+        if (genes := self.scheme.genes_kept(self.spec)) and not self.spec.needs.listed_genes:
             notes.insert(0, "refitted on {:,} of its {:,} genes".format(*genes))
-        if wanted := len(self._listed_genes):
+        if wanted := len(self.spec.needs.listed_genes):
             absent = self.absent_genes
             which = f" (absent: {some(absent)})" if absent else ""
             notes.insert(0, f"{wanted - len(absent)} of {wanted} genes{which}")
@@ -92,12 +92,8 @@ class Run:
 
     @property
     def absent_genes(self) -> list[str]:
-        wanted = self._listed_genes
+        wanted = self.spec.needs.listed_genes
         return sorted(wanted - set(known_genes(self.scheme.fitted_on, wanted))) if wanted else []
-
-    @property
-    def _listed_genes(self) -> set[str]:
-        return {gene for genes in self.spec.needs.gene_lists.values() for gene in genes}
 
 
 def with_fallbacks(specs: Sequence[MethodSpec]) -> list[MethodSpec]:

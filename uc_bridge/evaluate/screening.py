@@ -137,7 +137,7 @@ def _inputs(
     for layer in (None, *{"counts"} & set(cohort.layers)) if len(wanted.columns) else ():
         genes = values(cohort, layer)[np.ix_(rows, wanted.columns)]
         yield "the gene", cohort.var_names[wanted.columns], genes
-    read = {name for need in needs for name in (*need.fields, *need.optional_fields)}
+    read = {name for need in needs for name in need.all_fields}
     tables = {"the column": cohort.obs[[name for name in wanted.fields if name in read]]}
     for key in wanted.blocks:
         block = cohort.obsm[key]

@@ -23,6 +23,7 @@ from uc_bridge.cohort import (
     patients,
     relative_fields,
     set_info,
+    with_obs,
 )
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate.fitting import Split, restrict
@@ -30,6 +31,7 @@ from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models.base import Needs, name_order
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.supplied import VALIDATION_LABEL
 from uc_bridge.pp.overlap import Overlap, overlap
 from uc_bridge.pp.scales import PANEL, best_scale, drop_unshared_fields, harmonise
 from uc_bridge.runtime.executor import derive_seed
@@ -265,7 +267,7 @@ def _read(cohort: AnnData, spec: MethodSpec) -> tuple[str | None, set[str], list
     """The scale, the listed genes and the fields that a formula finds in a cohort."""
     needs = spec.needs
     scale = best_scale(cohort) if "tpm" in needs.layers else info(cohort).scale
-    genes = known_genes(cohort, {gene for each in needs.gene_lists.values() for gene in each})
+    genes = known_genes(cohort, needs.listed_genes)
     fields = [name for name in needs.fields if not np.isnan(numeric(cohort, name)).all()]
     return scale if needs.uses_expression else None, set(genes), fields
 
@@ -323,6 +325,8 @@ def validation(
     found: Overlap | None = None,
 ) -> ValidationScheme:
     """Fit once on `train`, less any patient of `test`, and score that other cohort."""
+    test = with_obs(test, test.obs.copy())
+    test.uns[VALIDATION_LABEL] = label
     # Patients are matched on the cohorts as given, before any method's needs cut them down.
     found = found or overlap(train, test)
     shared = shared_patients(train, found, label)

@@ -77,6 +77,11 @@ class Needs:
         """Every column of `obs` that it may read."""
         return (*self.fields, *self.optional_fields)
 
+    @property
+    def listed_genes(self) -> set[str]:
+        """The members of all its gene lists."""
+        return {gene for genes in self.gene_lists.values() for gene in genes}
+
     def lacking(self, cohort: AnnData, min_coverage: float = MIN_COVERAGE) -> str | None:
         """Check a cohort.
 
@@ -120,8 +125,7 @@ class Needs:
         -------
         Those that are members, under the cohort's names, sorted.
         """
-        wanted = {gene for genes in self.gene_lists.values() for gene in genes}
-        return sorted(set(match_genes(wanted, measured).values()))
+        return sorted(set(match_genes(self.listed_genes, measured).values()))
 
 
 @dataclass(frozen=True)
@@ -360,6 +364,10 @@ class Method(BaseEstimator):
         self.threshold_ = self.median_ = float(pd.Series(self.score_samples(reference)).median())
         return self
 
+    def _was_trained_on(self, cohort: AnnData) -> bool:
+        """Whether a method that was trained before this run recognises some of these patients."""
+        return False
+
     def _known(self, cohort: AnnData) -> AnnData:
         known = outcome(cohort, self.endpoint).known
         if not known.any():
@@ -495,7 +503,7 @@ class Method(BaseEstimator):
         -------
         Their symbols; by default those of its gene lists.
         """
-        return sorted({gene for genes in self.needs().gene_lists.values() for gene in genes})
+        return sorted(self.needs().listed_genes)
 
     def chooses_among(self, cohort: AnnData, usable: list[str]) -> Iterable[str] | None:
         """The background against which its chosen genes are tested for enrichment.

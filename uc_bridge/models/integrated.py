@@ -24,7 +24,7 @@ from uc_bridge.models.base import Method, Needs, Reads, View
 from uc_bridge.models.features import field_matrix, usable_genes, varying_fields
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.state import Linear, stored
-from uc_bridge.models.supplied import ModelScores, ModelSpec
+from uc_bridge.models.supplied import SavedModel
 from uc_bridge.pp.scales import TPM, has_scale, moments, read_genes
 from uc_bridge.pp.units import MILLION
 from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
@@ -393,15 +393,18 @@ def _method(centre: Floats, spread: Floats | None) -> Integrated:
 
 
 METHODS += [
-    ModelSpec(
+    MethodSpec(
         NAME,
-        ModelScores(NAME, "response", frozen()["responders"] / frozen()["patients"], True),
+        SavedModel(
+            NAME,
+            "response",
+            cut_off=frozen()["responders"] / frozen()["patients"],
+            gives_probability=True,
+            fields=tuple(frozen()["inputs"][len(frozen()["genes"]) :]),
+        ),
         "The integrated model, frozen from IMvigor210. It uses whichever inputs a patient has",
         cost="instant",
         derived_from="imvigor210",
         unsavable="it is trained already, and `predict` takes it by name",
-        model=NAME,
-        key=NAME,
-        clinical=tuple(frozen()["inputs"][len(frozen()["genes"]) :]),
     )
 ]

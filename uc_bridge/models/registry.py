@@ -15,10 +15,12 @@ from sklearn.base import clone
 from uc_bridge.errors import InputError
 from uc_bridge.models.base import Learns, Method, Needs
 from uc_bridge.models.custom import UserEstimator
+from uc_bridge.models.supplied import SavedModel
 from uc_bridge.pp.origins import from_origin
-from uc_bridge.pp.origins import is_origin as is_origin
+from uc_bridge.pp.origins import is_origin as is_origin  # Public as `models.is_origin`.
 
-_THE_METHODS_OWN: Any = ...
+_FROM_ESTIMATOR: Any = ...
+"""The default of each field that the estimator states, unless the entry overrides it."""
 
 
 @dataclass(frozen=True)
@@ -48,26 +50,29 @@ class MethodSpec:
     name: str
     estimator: Method
     summary: str
-    needs: Needs = _THE_METHODS_OWN
-    endpoints: tuple[str, ...] = _THE_METHODS_OWN
-    learns: Learns = _THE_METHODS_OWN
-    transductive: bool = _THE_METHODS_OWN
+    needs: Needs = _FROM_ESTIMATOR
+    endpoints: tuple[str, ...] = _FROM_ESTIMATOR
+    learns: Learns = _FROM_ESTIMATOR
+    transductive: bool = _FROM_ESTIMATOR
     cost: Literal["instant", "seconds", "minutes", "hours"] = "seconds"
     default: bool = True
     fallback: str | None = None
-    derived_from: str | None = _THE_METHODS_OWN
+    derived_from: str | None = _FROM_ESTIMATOR
     reference: str = ""
-    unsavable: str | None = _THE_METHODS_OWN
+    unsavable: str | None = _FROM_ESTIMATOR
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
-            if getattr(self, name) is _THE_METHODS_OWN:
+            if getattr(self, name) is _FROM_ESTIMATOR:
                 stated = getattr(self.estimator, name)
                 object.__setattr__(self, name, stated() if name == "needs" else stated)
 
     @property
     def fields_read(self) -> tuple[str, ...]:
         """The clinical fields and other columns that go into its score."""
+        # A saved model reads its fields before the folds are made, so they are not in its `Needs`.
+        if isinstance(self.estimator, SavedModel):
+            return self.estimator.fields
         return self.needs.all_fields
 
     def was_made_with(self, cohort: AnnData) -> bool:
@@ -82,7 +87,7 @@ class MethodSpec:
         -------
         What the tables give as `derived_here`.
         """
-        return any(from_origin(cohort, self.derived_from))
+        return any(from_origin(cohort, self.derived_from)) or self.estimator._was_trained_on(cohort)
 
     @classmethod
     def of(cls, name: str, method: Any, summary: str) -> Self:

@@ -21,7 +21,7 @@ from uc_bridge.genes.signatures import Signature
 from uc_bridge.io.signatures import own_signatures
 from uc_bridge.models.registry import MethodSpec, get
 from uc_bridge.models.signatures import SignatureMethod
-from uc_bridge.models.supplied import ModelSpec
+from uc_bridge.models.supplied import SavedModel
 from uc_bridge.papers.catalogue import Analysis, Claim, Paper, Role
 from uc_bridge.papers.recipe import (
     BaseRecipe,
@@ -226,7 +226,7 @@ def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRec
 
 
 def _inputs(method: str | None) -> Literal["genome", "genes", "clinical"]:
-    if method is None or isinstance(spec := get(method), ModelSpec):
+    if method is None or isinstance((spec := get(method)).estimator, SavedModel):
         return "genes"
     if spec.needs.all_genes:
         return "genome"
@@ -330,8 +330,8 @@ class Recipe(BaseRecipe):
         """Scores from the method, or else the signature, fitted on the claim's own cohort."""
         cohort, known = self.cohort(entry.role), self._has_outcome(entry)
         signature = self.file.signature
-        if isinstance(spec, ModelSpec):
-            table = predicted(cohort, spec.model).table
+        if spec and isinstance(spec.estimator, SavedModel):
+            table = predicted(cohort, spec.estimator.model).table
             sign = -1 if entry.is_of_survival else 1
             values, threshold = sign * table["score"].to_numpy(), table["threshold"][0]
         else:
@@ -447,5 +447,5 @@ class Recipe(BaseRecipe):
 
 def _needs_training(spec: MethodSpec, entry: ClaimEntry) -> bool:
     """A fixed score needs training patients only for an accuracy's cut-off, unless it has one."""
-    needs_cut_off = entry.metric == "accuracy" and not isinstance(spec, ModelSpec)
+    needs_cut_off = entry.metric == "accuracy" and not isinstance(spec.estimator, SavedModel)
     return spec.learns == "outcomes" or needs_cut_off

@@ -10,11 +10,11 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge._docs import shared_parameters
-from uc_bridge.api import results
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.compare import RESULTS_FORMAT_VERSION
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
+from uc_bridge.evaluate import provenance
 from uc_bridge.papers.catalogue import Analysis, Paper, analyses, paper_named
 from uc_bridge.papers.own_paper import read_paper
 from uc_bridge.papers.recipe import BaseRecipe, Sheet, remarks
@@ -103,7 +103,7 @@ def reproduce(
     loaded = {role: load(cohorts[role], output) for role in entry.roles if role in cohorts}
     run: dict[str, Any] = {
         "format_version": RESULTS_FORMAT_VERSION,
-        "inputs": [results.describe_cohort(role, cohort) for role, cohort in loaded.items()],
+        "inputs": [provenance.describe_cohort(role, cohort) for role, cohort in loaded.items()],
         "parameters": {
             "paper": entry.name,
             **({"paper_sha256": sha256(Path(paper))} if _is_file(paper) else {}),
@@ -147,7 +147,7 @@ def reproduce(
     claims = pd.DataFrame(rows, columns=["analysis", *COLUMNS])
     claims = claims.astype({"headline": bool} | dict.fromkeys(FLAGS, "boolean"))
     run |= {"quick_cuts": list(recipe.cuts.values()), "notes": notes}
-    run |= {"most_wanted": most_wanted(sheets, recipe), "versions": results.versions(())}
+    run |= {"most_wanted": most_wanted(sheets, recipe), "versions": provenance.versions(())}
     result = Reproduction(entry, claims, sheets, run)
     if output is not None:
         result.write(output, overwrite=overwrite)

@@ -1,8 +1,9 @@
 """Tables of scores and saved models, as entries of a comparison."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,11 +14,12 @@ from anndata import AnnData
 from uc_bridge import io
 from uc_bridge.cohort import info
 from uc_bridge.errors import InputError, option, some
+from uc_bridge.evaluate.added_value import Stacked
 from uc_bridge.genes.signatures import Meaning
 from uc_bridge.io.scores import is_predictions
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.models.registry import MethodSpec
-from uc_bridge.models.supplied import ModelScores, ModelSpec, ScoreTable
+from uc_bridge.models.supplied import CohortScores, SavedModel, ScoreTable
 from uc_bridge.pp.scales import NeedsReference
 from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import predicted, seen_in_training
@@ -25,115 +27,111 @@ from uc_bridge.saved.scoring import predicted, seen_in_training
 Scores: TypeAlias = str | Path | pd.DataFrame | pd.Series
 
 
-@dataclass(frozen=True)
-class _TableSpec(MethodSpec):
-    seen: frozenset[str] = frozenset()
-
-    def was_made_with(self, cohort: AnnData) -> bool:
-        return super().was_made_with(cohort) or not self.seen.isdisjoint(cohort.obs_names)
-
-
 def table_spec(table: pd.DataFrame, column: str, high_means: Meaning | None) -> MethodSpec:
-    method = ScoreTable(table[column], high_means or table.attrs.get("high_means", {}).get(column))
+    """The entry for one column of a table of scores."""
+    method = ScoreTable(
+        table[column],
+        high_means or table.attrs.get("high_means", {}).get(column),
+        seen_in_training=tuple(table.attrs.get("seen_in_training", {}).get(column, ())),
+    )
     summary = "Your scores. Their figures are honest only if they were made without these outcomes"
-    seen = frozenset(table.attrs.get("seen_in_training", {}).get(column, ()))
-    return _TableSpec(str(column), method, summary, cost="instant", seen=seen)
+    return MethodSpec(str(column), method, summary, cost="instant")
 
 
-def model_spec(model: Model, name: str) -> ModelSpec:
-    check = model.method.score_samples(model.inputs.made_up(6))
-    identity = repr((model.name, model.endpoint, model.threshold, check.tolist(), model.training))
-    key = f"model {hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+def model_spec(model: Model, name: str) -> MethodSpec:
+    """The entry for a saved model."""
+    probe = model.method.score_samples(model.inputs.made_up(6))
+    identity = repr((model.name, model.endpoint, model.threshold, probe.tolist(), model.training))
     is_response = model.endpoint == "response"
-    method = ModelScores(
-        key,
+    method = SavedModel(
+        model,
         "response" if is_response else "resistance",
         model.threshold,
         model.method.gives_probability and is_response,
+        tuple(model.inputs.fields),
+        digest=hashlib.sha256(identity.encode()).hexdigest(),
     )
     summary = f"Your saved model: {model.summary().splitlines()[0]}"
-    return ModelSpec(
-        name,
-        method,
-        summary,
-        cost="instant",
-        derived_from=model.derived_from,
-        model=model,
-        key=key,
-        clinical=tuple(model.inputs.fields),
-    )
+    return MethodSpec(name, method, summary, cost="instant", derived_from=model.derived_from)
 
 
-def with_model_scores(
-    parts: Sequence[AnnData],
-    wholes: Sequence[AnnData],
+def score_saved_models(
     specs: Sequence[MethodSpec],
+    cohorts: Mapping[str | None, tuple[AnnData, AnnData]],
     min_coverage: float,
-) -> tuple[list[AnnData], list[str]]:
-    """The parts with the columns that saved models' entries read, and notes.
+) -> tuple[list[MethodSpec], list[str]]:
+    """The entries, in which each saved model now holds its scores, and the models' notes.
 
-    A model scores each part as `predict` would, before any change of scale. Its training patients
-    are looked for in the whole cohort, not in the part.
+    `cohorts` is keyed as `SavedModel.by_cohort` is, and gives each cohort after and before its
+    subset was taken.
     """
-    models = {spec.key: spec for spec in specs if isinstance(spec, ModelSpec)}
-    cohorts, notes = [part.copy() if models else part for part in parts], []
-    for cohort, whole in zip(cohorts, wholes, strict=True):
-        for key, spec in models.items():
-            columns = _columns(spec.model, cohort, whole, min_coverage).add_prefix(f"{key} ")
-            cohort.obs[columns.columns] = columns
-            if note := columns[f"{key} note"].iloc[0]:
-                notes.append(f"{spec.name} on '{info(cohort).name}': {note}")
-    return cohorts, notes
+    scores: dict[int, dict[str | None, CohortScores]] = {}
+    names: dict[int, str] = {}
+
+    def with_scores(spec: MethodSpec) -> MethodSpec:
+        method = spec.estimator
+        if isinstance(method, Stacked) and method.added:
+            added = with_scores(method.added)
+            if added is method.added:
+                return spec
+            method = copy(method).set_params(added=added)
+        elif isinstance(method, SavedModel):
+            # A model that is also added to a baseline is scored only once.
+            if (key := id(method.model)) not in scores:
+                names[key] = spec.name
+                scores[key] = {
+                    label: _predict(method.model, part, whole, min_coverage)
+                    for label, (part, whole) in cohorts.items()
+                }
+            method = copy(method).set_params(by_cohort=scores[key])
+        else:
+            return spec
+        return replace(spec, estimator=method, needs=method.needs())
+
+    scored = [with_scores(spec) for spec in specs]
+    notes = [
+        f"{names[key]} on '{info(part).name}': {by_cohort[label].note}"
+        for label, (part, _) in cohorts.items()
+        for key, by_cohort in scores.items()
+        if by_cohort[label].note
+    ]
+    return scored, notes
 
 
-def own_columns(cohort: AnnData, specs: Sequence[MethodSpec]) -> pd.DataFrame:
-    """A copy of `obs` without what `with_model_scores` added."""
-    models = (spec for spec in specs if isinstance(spec, ModelSpec))
-    added = [f"{spec.key} {part}" for spec in models for part in ModelScores.PARTS]
-    return cohort.obs.drop(columns=added, errors="ignore")
-
-
-def _columns(
+def _predict(
     model: Model | str, cohort: AnnData, whole: AnnData, min_coverage: float
-) -> pd.DataFrame:
+) -> CohortScores:
+    """Score a cohort as `predict` would. Training patients are looked for in the whole cohort."""
     try:
         opened, _, _, table = predicted(cohort, model, None, min_coverage)
     except NeedsReference as error:
-        return _refused(cohort, f"{error.cause} {_scale_elsewhere()}")
+        return _refused(
+            f"{error.cause} Score it with `predict` and {option('reference')}, which may be the "
+            f"cohort itself, and give that table here as {option('scores')}."
+        )
     except InputError as error:
-        return _refused(cohort, str(error))
+        return _refused(str(error))
     notes = list(table.attrs["notes"])
-    rows = whole.obs_names.get_indexer(cohort.obs_names)
     seen = table["seen_in_training"].astype("boolean")
     if cohort.n_obs < whole.n_obs:
+        rows = whole.obs_names.get_indexer(cohort.obs_names)
         in_whole = seen_in_training(opened, whole).iloc[rows].set_axis(seen.index)
         seen = in_whole.where(in_whole.fillna(False), seen)
-    # Without IDs a model knows a part of its training cohort, or the whole of a part, only by name.
-    namesake = seen.isna().all() and not opened.is_published and opened.is_named_after(whole)
-    if namesake:
+    # A model without IDs recognises only its unchanged training cohort. Otherwise the name decides.
+    same_name = seen.isna().all() and not opened.is_published and opened.is_named_after(whole)
+    if same_name:
         notes.append(
             "This cohort has the name of the model's training cohort, so the model is not ranked. "
             f"If these are other patients, import them with another {option('name')}."
         )
     elif seen.isna().all():
         notes.append("Its figures are honest only if none of these patients trained it.")
-    columns = {
-        "score": table["score"],
-        "seen": seen.fillna(bool(namesake)).astype(float),
-        "note": " ".join(notes),
-    }
-    return pd.DataFrame(columns).set_axis(cohort.obs_names)
+    trained_on = cohort.obs_names[seen.fillna(bool(same_name)).to_numpy(dtype=bool)]
+    return CohortScores(table["score"].set_axis(cohort.obs_names), trained_on, " ".join(notes))
 
 
-def _refused(cohort: AnnData, why: str) -> pd.DataFrame:
-    return pd.DataFrame({"score": np.nan, "seen": 0.0, "note": why}, cohort.obs_names)
-
-
-def _scale_elsewhere() -> str:
-    return (
-        f"Score it with `predict` and {option('reference')}, which may be the cohort itself, and "
-        f"give that table here as {option('scores')}."
-    )
+def _refused(reason: str) -> CohortScores:
+    return CohortScores(pd.Series(dtype=float), pd.Index([]), reason)
 
 
 def join_scores(scores: Scores, samples: pd.Index) -> pd.DataFrame:

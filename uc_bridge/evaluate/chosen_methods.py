@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from uc_bridge.api.supplied_scores import model_spec, table_spec
 from uc_bridge.errors import InputError, some
+from uc_bridge.evaluate.supplied import model_spec, table_spec
 from uc_bridge.io.signatures import (
     GENE_CONTAINERS,
     Facts,
@@ -23,7 +23,7 @@ from uc_bridge.io.tables.text import SUFFIXES
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import signature_spec
-from uc_bridge.models.supplied import ModelScores
+from uc_bridge.models.supplied import SavedModel
 from uc_bridge.pp.origins import NamedOrigin
 from uc_bridge.saved.model import Model, load_model
 
@@ -182,8 +182,8 @@ def _methods(item: Any, endpoint: str) -> list[MethodSpec] | None:
         return [item]
     if isinstance(item, Model):
         return [model_spec(item, item.name)]
-    if isinstance(item, ModelScores):
-        return [registry.get(item.key)]
+    if isinstance(item, SavedModel):
+        return _methods(item.model, endpoint)
     if isinstance(item, str | Path):
         return _from_text(item, endpoint)
     if isinstance(item, (Mapping, *GENE_CONTAINERS)):

@@ -1,13 +1,11 @@
-"""The schemes of a comparison: who is fitted on and who is scored."""
+"""The plan of a comparison: its validation schemes, their runs, and the cohorts to pool."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.api.chosen_methods import unused
 from uc_bridge.cohort import (
     MEMBER_COLUMN,
     count_patients,
@@ -19,10 +17,14 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import splits, subgroups
-from uc_bridge.evaluate.added_value import BaselineDesign
+from uc_bridge.evaluate.added_value import Baseline, BaselineDesign, is_baseline_model
+from uc_bridge.evaluate.chosen_methods import unused
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
-from uc_bridge.evaluate.splits import ValidationScheme, shared_patients
+from uc_bridge.evaluate.runs import Run, enrol
+from uc_bridge.evaluate.splits import shared_patients
+from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
+from uc_bridge.models.registry import MethodSpec
 from uc_bridge.pp.overlap import Overlap, overlap
 from uc_bridge.pp.scales import CORRECTIONS
 from uc_bridge.pp.specimens import cohort_cancers
@@ -33,47 +35,63 @@ _Z_SCORED_INPUT = (
 )
 
 
-@dataclass
 class Plan:
-    """Starts from the cross-validation, to which the other schemes are added."""
+    """Starts from the cross-validation and any held-out part. The other schemes are added to it.
 
-    cv: ValidationScheme
-    train: AnnData
-    needs: Sequence[Needs]
+    `cohort` is what `subset` kept of the `whole` first cohort.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        cohort: AnnData,
+        whole: AnnData,
+        needs: Sequence[Needs],
+        endpoint: str,
+        *,
+        holdout: Mapping[str, list[str]],
+        folds: int | pd.Series | pd.DataFrame,
+        repeats: int,
+        seed: int,
+    ) -> None:
+        self.needs, self.seed = needs, seed
+        self.train, test = subgroups.hold_out(cohort, holdout) if holdout else (cohort, None)
+        self.cv = splits.cross_validation(
+            self.train, needs, endpoint, folds=folds, repeats=repeats, seed=seed
+        )
         self.tested = {self.cv.label: (self.cv, self.train)}
         """By label, each scheme and the cohort, as given, whose samples it scores."""
+        if test is not None:
+            scheme = splits.held_out(self.train, test, needs, endpoint)
+            self.tested[scheme.label] = scheme, test
+        self.files: dict[str | None, tuple[AnnData, AnnData]] = {None: (cohort, whole)}
+        """Each cohort after and before its subset: the first under None, the others by label."""
         self._overlaps: list[pd.DataFrame] = []
         self._skipped: list[str] = []
-        self._left_out: str | None = None
-        self._parts: list[str] = []
+        self._left_out_column: str | None = None
+        self._left_out_labels: list[str] = []
         """The labels of the values that were left out."""
-        self._matches: dict[str, Overlap] = {}
+        self._shared_with_first: dict[str, Overlap] = {}
         """For each validation cohort, its samples that the first cohort has too."""
-        self._untrained: dict[str, int] = {}
+        self._n_excluded: dict[str, int] = {}
         """The training patients that were left out of a cohort's models."""
 
-    def hold_out(self, test: AnnData) -> None:
-        scheme = splits.held_out(self.train, test, self.needs, self.cv.endpoint)
-        self.tested[scheme.label] = scheme, test
-
-    def validate(self, other: AnnData, whole: AnnData) -> str:
-        """Return the scheme's label. Patients are sought in the `whole` cohort, not a subset."""
+    def validate(self, other: AnnData, other_whole: AnnData) -> None:
+        """Add a validation cohort. Its patients are looked for in the whole first cohort."""
+        _, whole = self.files[None]
         label, found = unused(info(other).name, self.tested), overlap(whole, other)
+        self.files[label] = other, other_whole
         scheme = splits.validation(
             self.train, other, self.needs, self.cv.endpoint, label=label, found=found
         )
         self.tested[label] = scheme, other
         shared = shared_patients(self.train, found, label)
         self._overlaps.append(shared.pairs)
-        self._matches[label] = found
-        self._untrained[label] = count_patients(self.train, shared.in_both)
-        return label
+        self._shared_with_first[label] = found
+        self._n_excluded[label] = count_patients(self.train, shared.in_both)
 
     def leave_out(self, column: str) -> None:
         """Score each value of the column with models fitted on the other samples."""
-        before, self._left_out = len(self.tested), column
+        before, self._left_out_column = len(self.tested), column
         for rest, test in subgroups.each_left_out(self.train, column):
             label = info(test).name
             try:
@@ -88,25 +106,73 @@ class Plan:
                 continue
             self.tested[label] = scheme, test
             self._overlaps.append(shared.pairs)
-            self._parts.append(label)
-            self._untrained[label] = count_patients(rest, shared.in_both)
+            self._left_out_labels.append(label)
+            self._n_excluded[label] = count_patients(rest, shared.in_both)
         if len(self.tested) == before:
             raise InputError(f"No value of '{column}' can be left out. {self._skipped[0]}")
+
+    def runs(
+        self, specs: Sequence[MethodSpec], min_coverage: float, permutations: int
+    ) -> list[Run]:
+        """Every method in every scheme, and then in each permutation of the cross-validation."""
+        runs = [
+            run for scheme, _ in self.tested.values() for run in enrol(scheme, specs, min_coverage)
+        ]
+        usable = [
+            run.spec
+            for run in runs
+            if run.scheme is self.cv and not run.lacking and not is_baseline_model(run.spec)
+        ]
+        for number in range(1, permutations + 1):
+            shuffled = splits.permuted(self.cv, number, self.seed)
+            runs += [Run(shuffled, spec) for spec in usable]
+        return runs
+
+    def cohorts(self) -> dict[str, AnnData]:
+        """The first cohort and the validation cohorts, by label."""
+        return {
+            info(part).name if label is None else label: part
+            for label, (part, _) in self.files.items()
+        }
+
+    def all_samples(self) -> dict[str, pd.DataFrame]:
+        """For each scheme, the `obs` of the cohort that it scores."""
+        return {label: cohort.obs.copy() for label, (_, cohort) in self.tested.items()}
+
+    def judged_samples(self) -> dict[str, pd.DataFrame]:
+        """As `all_samples`, less the samples that lack the outcome."""
+        return {
+            label: cohort.obs.loc[scheme.test.obs_names]
+            for label, (scheme, cohort) in self.tested.items()
+        }
+
+    def baseline_designs(self, baseline: Baseline) -> dict[str, BaselineDesign]:
+        """The baseline in each scheme whose cohort has it."""
+        return {
+            label: design
+            for label, (scheme, cohort) in self.tested.items()
+            if (design := baseline.within(cohort, scheme.judged_on[0]))
+        }
 
     def sources(self, designs: Mapping[str, BaselineDesign]) -> dict[str, Source]:
         """The cohorts to pool. The values that were left out stand in for the first cohort."""
         cohorts = {
             label: cohort
             for label, (scheme, cohort) in self.tested.items()
-            if scheme.judged_on == (scheme.endpoint,) and not (scheme is self.cv and self._parts)
+            if scheme.judged_on == (scheme.endpoint,)
+            and not (scheme is self.cv and self._left_out_labels)
         }
         # A held-out part is no second cohort.
-        if len(cohorts) < 2 or not (self._parts or self._matches):
+        if len(cohorts) < 2 or not (self._left_out_labels or self._shared_with_first):
             return {}
         people = self._people(cohorts)
         return {
             label: Source(
-                label, people[label], _cancer(cohort), label in self._parts, designs.get(label)
+                label,
+                people[label],
+                _cancer(cohort),
+                label in self._left_out_labels,
+                designs.get(label),
             )
             for label, cohort in cohorts.items()
         }
@@ -115,14 +181,20 @@ class Plan:
         """For each cohort's samples, names that are equal wherever the patient may be the same."""
         people = {}
         for number, (label, cohort) in enumerate(cohorts.items()):
-            whole, prefix = (self.train, "first") if label in self._parts else (cohort, number)
+            whole, prefix = (
+                (self.train, "first") if label in self._left_out_labels else (cohort, number)
+            )
             names = pd.Series([f"{prefix} {name}" for name in fold_groups(whole)], whole.obs_names)
             people[label] = names[cohort.obs_names]
         for earlier, later in combinations(cohorts, 2):
-            if later not in self._matches:
+            if later not in self._shared_with_first:
                 continue
-            is_file = earlier in self._matches
-            found = overlap(cohorts[earlier], cohorts[later]) if is_file else self._matches[later]
+            is_file = earlier in self._shared_with_first
+            found = (
+                overlap(cohorts[earlier], cohorts[later])
+                if is_file
+                else self._shared_with_first[later]
+            )
             pairs = pd.concat([found.pairs, found.possible])
             pairs = pairs[pairs["sample_a"].isin(people[earlier].index)]
             for a, b in pairs[["sample_a", "sample_b"]].to_numpy():
@@ -138,7 +210,7 @@ class Plan:
         return {
             label: subgroups.levels(source, by, label)
             for label, (scheme, source) in self.tested.items()
-            if scheme is self.cv or (by in source.obs and by != self._left_out)
+            if scheme is self.cv or (by in source.obs and by != self._left_out_column)
         }
 
     def overlaps(self) -> pd.DataFrame:
@@ -170,15 +242,16 @@ class Plan:
         )
         return [note] if merged_by(self.train) and members(self.train).nunique() > 1 else []
 
-    def flow(self, imported: Mapping[str, int]) -> pd.DataFrame:
-        """`imported` has the samples that each file had. The other rows are of the first file."""
+    def flow(self) -> pd.DataFrame:
+        """A row per scheme, as `Evaluation.flow` describes it."""
         rows = {}
         for label, (scheme, _) in self.tested.items():
+            _, whole = self.files.get(label, self.files[None])
             rows[label] = {
-                "imported": imported.get(label, imported[self.cv.label]),
+                "imported": whole.n_obs,
                 "trained_on": count_patients(scheme.train) if scheme.external else None,
-                "left_out": self._untrained.get(label),
-                "genes": scheme.train.n_vars if label in self._matches else None,
+                "left_out": self._n_excluded.get(label),
+                "genes": scheme.train.n_vars if label in self._shared_with_first else None,
                 "standardised": scheme.standardised,
                 "rescaled": scheme.rescaled_fields,
             }
@@ -186,8 +259,26 @@ class Plan:
         return pd.DataFrame.from_dict(rows, orient="index").astype(counts)
 
 
+def baseline_specs(
+    baseline: Baseline,
+    specs: Sequence[MethodSpec],
+    cohort: AnnData,
+    endpoint: str,
+    min_coverage: float,
+) -> list[MethodSpec]:
+    """The baseline's model, alone and with each method that has something to add."""
+    design, added = baseline.within(cohort, endpoint), {}
+    for spec in specs:
+        if spec.fallback and spec.needs.lacking(cohort, min_coverage):
+            spec = registry.get(spec.fallback)
+        if not (design and design.holds(spec)):
+            added[spec.name] = spec
+    name = unused("baseline", [spec.name for spec in specs])
+    return [baseline.spec(name), *(baseline.spec(name, spec) for spec in added.values())]
+
+
 def pooling_cautions(sources: Mapping[str, Source]) -> list[str]:
-    """On cohorts that share patients with an earlier one, or alone state no cancer type."""
+    """Notes on cohorts that share patients with an earlier one, or that state no cancer type."""
     seen: set[str] = set()
     notes = []
     for label, source in sources.items():

@@ -1,7 +1,7 @@
 """Added value: the baseline's model, with and without each held-out score.
 
-No gap is filled in. A score that goes with TMB would stand in for the missing values, and so seem
-to add to it.
+Missing baseline values are never imputed. A score that correlates with TMB would stand in for
+them, and so seem to add to TMB.
 """
 
 from collections.abc import Mapping, Sequence
@@ -42,6 +42,17 @@ from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.stats.ratios import NOTHING_NEW, Ratio, Stratum
 from uc_bridge.stats.ridge import fit_ridge
 
+ADDS = "adds"
+REVERSED = "adds, in reverse"
+NOT_SHOWN = "not shown to add"
+DERIVED = "derived here"
+NOT_RUN = "not run"
+GAIN_COLUMNS = ["baseline", "estimate", "gain", "low", "high"]
+ADDED_VALUE_COLUMNS = [
+    "method", "cohort", "endpoint", "metric", *GAIN_COLUMNS, "n", "ratio", "ratio_low",
+    "ratio_high", "p_value", "p_adjusted", "verdict", "family_size", "derived_here", "status",
+    "note",
+]  # fmt: skip
 _COLUMN_OF = {"pdl1": "pdl1_ic"}
 _WITH_CLINICAL_FIELDS = {BASELINE: ("tmb",), "clinical": ()}
 
@@ -55,7 +66,7 @@ class Baseline:
     """Each is used in the cohorts where at least half of the patients still have every value."""
     categories: tuple[str, ...] = ()
     asked: bool = True
-    """False for the one that every comparison has, which fits no model and so measures no gain."""
+    """False for the default baseline, for which no model is fitted and no gain is measured."""
 
     @classmethod
     def of(cls, given: Any, cohort: AnnData, endpoint: str) -> Self:
@@ -90,7 +101,7 @@ class Baseline:
         return found
 
     def narrowed(self, cohort: AnnData, endpoint: str) -> Self:
-        """Without the optional fields that this cohort cannot afford."""
+        """Without the optional fields that are constant, or would exclude most patients."""
         complete = outcome(cohort, endpoint).known
         for name in self.required:
             complete = complete & _is_recorded(cohort, name)
@@ -159,7 +170,7 @@ class BaselineDesign:
     asked: bool = True
 
     def tests(self, spec: MethodSpec) -> bool:
-        """Unless that was asked for, no method is adjusted for its own inputs."""
+        """Whether the method is tested. The default baseline skips those that read its columns."""
         own_inputs = set(spec.fields_read) & set(self.columns)
         return not is_baseline_model(spec) and (self.asked or not own_inputs)
 
@@ -212,7 +223,7 @@ def _check_column(cohort: AnnData, name: str) -> None:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _InnerFit:
     """A fit of the added method, with the sorted scores that give its scores their scale."""
 
     method: Method
@@ -288,42 +299,44 @@ class Stacked(Method):
         splits = [(everyone, everyone)]
         if added.learns == "outcomes":
             splits = [(folds != fold, folds == fold) for fold in np.unique(folds)]
-        self.parts_: list[_Part] = []
+        self.inner_fits_: list[_InnerFit] = []
         score = np.empty(cohort.n_obs)
         for number, (train, test) in enumerate(splits):
-            part, score[test] = self._part(
-                added, cohort, train, _shown(added, cohort, test), number
+            part, score[test] = self._inner_fit(
+                added, cohort, train, _declared_inputs(added, cohort, test), number
             )
-            self.parts_.append(part)
+            self.inner_fits_.append(part)
         if added.transductive and target is not None:
-            # Those fits are adapted to their inner folds, and the real target needs its own.
-            shown = _shown(added, target)
-            self.parts_ = [self._part(added, cohort, everyone, shown, len(splits))[0]]
+            # The inner fits are adapted to their own test folds, so the target needs a new fit.
+            shown = _declared_inputs(added, target)
+            self.inner_fits_ = [self._inner_fit(added, cohort, everyone, shown, len(splits))[0]]
         return score
 
-    def _part(
+    def _inner_fit(
         self,
         added: MethodSpec,
         cohort: AnnData,
         train: NDArray[np.bool_],
         test: AnnData,
         number: int,
-    ) -> tuple[_Part, Floats]:
+    ) -> tuple[_InnerFit, Floats]:
         method = clone(added.estimator)
         method.endpoint, method.seed = self.endpoint, derive_seed(self.seed, "stacked", number)
         training = restrict(cohort, np.flatnonzero(train), [added.needs], outcomes=True)
         method.fit(training, target=test if added.transductive else None)
         self.notes_ += method.notes_
         scores = _scores(method, test)
-        part = _Part(method, np.sort(scores[~np.isnan(scores)]))
+        part = _InnerFit(method, np.sort(scores[~np.isnan(scores)]))
         return part, part.normal_scores(scores)
 
     def score_samples(self, cohort: AnnData) -> Floats:
         x = self._design(cohort).reindex(columns=self.names_, fill_value=0.0)
         x = x.reindex(cohort.obs_names)
         if self.added and (name := f"{self.added.name} score") in x:
-            shown = _shown(self.added, cohort)
-            x[name] = np.mean([p.normal_scores(_scores(p.method, shown)) for p in self.parts_], 0)
+            shown = _declared_inputs(self.added, cohort)
+            x[name] = np.mean(
+                [p.normal_scores(_scores(p.method, shown)) for p in self.inner_fits_], 0
+            )
         z = (x.to_numpy() - self.centre_) / self.spread_
         predictor = (z * self.weights_).sum(axis=1) + self.intercept_
         return expit(predictor) if self.endpoint == "response" else predictor
@@ -333,11 +346,13 @@ class Stacked(Method):
 
 
 def is_baseline_model(spec: MethodSpec) -> bool:
-    """Such a model measures a gain. It is no rival, so it is neither ranked, paired nor pooled."""
+    """Such a model only measures a gain, so it is neither ranked, paired nor pooled."""
     return isinstance(spec.estimator, Stacked)
 
 
-def _shown(added: MethodSpec, cohort: AnnData, keep: NDArray[np.bool_] | None = None) -> AnnData:
+def _declared_inputs(
+    added: MethodSpec, cohort: AnnData, keep: NDArray[np.bool_] | None = None
+) -> AnnData:
     """What the added method may see of patients that it scores."""
     rows = np.arange(cohort.n_obs) if keep is None else np.flatnonzero(keep)
     return restrict(cohort, rows, [added.needs], outcomes=False)
@@ -345,19 +360,6 @@ def _shown(added: MethodSpec, cohort: AnnData, keep: NDArray[np.bool_] | None = 
 
 def _scores(method: Method, cohort: AnnData) -> Floats:
     return np.asarray(method.score_samples(cohort), dtype=float).reshape(cohort.n_obs)
-
-
-ADDS = "adds"
-REVERSED = "adds, in reverse"
-NOT_SHOWN = "not shown to add"
-DERIVED = "derived here"
-NOT_RUN = "not run"
-GAIN_COLUMNS = ["baseline", "estimate", "gain", "low", "high"]
-ADDED_VALUE_COLUMNS = [
-    "method", "cohort", "endpoint", "metric", *GAIN_COLUMNS, "n", "ratio", "ratio_low",
-    "ratio_high", "p_value", "p_adjusted", "verdict", "family_size", "derived_here", "status",
-    "note",
-]  # fmt: skip
 
 
 class Tested(NamedTuple):
@@ -390,16 +392,23 @@ def ratio_table(
     found: Sequence[Tested], verdicts: tuple[str, str, str] = (ADDS, REVERSED, NOT_SHOWN)
 ) -> pd.DataFrame:
     """A row per method. Limits and verdicts allow for its family, by Bonferroni's correction."""
-    among = np.empty(len(found), dtype=int)
+    favourable, unfavourable, undecided = verdicts
+    family_sizes = np.empty(len(found), dtype=int)
     for members in families([family_of(each.scored.spec.name) for each in found]):
-        among[members] = len(members)
+        family_sizes[members] = len(members)
     rows = []
-    for each, size in zip(found, among, strict=True):
+    for each, size in zip(found, family_sizes, strict=True):
         (low, high), p_value = each.ratio.limits(SIGNIFICANCE / size), each.ratio.p_value
         if each.scored.refitted and each.ratio.coefficient < 0:
-            # Given the fields that it learned from, a held-out score leans against the outcome.
+            # Cross-validation biases a learned score against the outcome once its own inputs are
+            # adjusted for, so a reversed effect is no evidence.
             high, p_value = max(high, 0.0), 1.0
-        verdict = verdicts[0] if low > 0 else verdicts[1] if high < 0 else verdicts[2]
+        if low > 0:
+            verdict = favourable
+        elif high < 0:
+            verdict = unfavourable
+        else:
+            verdict = undecided
         tests = p_value, min(p_value * size, 1.0), verdict, size
         rows.append((each.scored.spec.name, *each.as_defined(low, high), *tests))
     columns = ["estimate", "low", "high", "p_value", "p_adjusted", "verdict", "family_size"]

@@ -54,7 +54,8 @@ def choose(
         about[name.removeprefix("user-")] = about.pop(name)
     chooser = _Chooser(endpoint, about, measured)
     specs = [spec for item in items for spec in chooser.specs(item)]
-    specs += [] if scores is None else [chooser.column(scores, name) for name in scores]
+    if scores is not None:
+        specs += [chooser.column(scores, name) for name in scores]
     if not specs:
         raise InputError("No method was given. `uc-bridge methods` lists them.")
     built_in = registry.registry()
@@ -147,13 +148,13 @@ class _Chooser:
         else:
             for spec in found:
                 renamed = name and name != spec.name and len(found) == 1
-                yield self._told(replace(spec, name=name) if name and renamed else spec)
+                yield self._with_facts(replace(spec, name=name) if name and renamed else spec)
 
     def column(self, scores: pd.DataFrame, name: Any) -> MethodSpec:
         high_means = self.facts.get(str(name), Facts()).high_means
-        return self._told(table_spec(scores, name, high_means), has_direction=False)
+        return self._with_facts(table_spec(scores, name, high_means), has_direction=False)
 
-    def _told(self, spec: MethodSpec, *, has_direction: bool = True) -> MethodSpec:
+    def _with_facts(self, spec: MethodSpec, *, has_direction: bool = True) -> MethodSpec:
         is_built_in = spec is registry.registry().get(spec.name)
         facts = Facts() if is_built_in else self.facts.get(spec.name, Facts())
         if facts.unit or (facts.high_means and has_direction):
@@ -206,9 +207,9 @@ def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec] | None:
         if text.lower() in built_in or not (path.is_file() or re.search(r"[./]", text)):
             return [_built_in(text)] if text else []
     is_archive = zipfile.is_zipfile(path) and path.suffix.lower() not in SUFFIXES
-    return (
-        [model_spec(load_model(path), path.stem)] if is_archive or path.suffix == ".ucb" else None
-    )
+    if is_archive or path.suffix == ".ucb":
+        return [model_spec(load_model(path), path.stem)]
+    return None
 
 
 def _built_in(word: str) -> MethodSpec:

@@ -37,6 +37,11 @@ ENRICHMENT_COLUMNS = ["method", *enrichment.COLUMNS]
 MIN_SHARE_OF_FITS = 0.5
 MIN_GENES = 3
 SET_SIZES: tuple[int, int] = (10, 500)
+THRESHOLDS = np.arange(1, 61) / 100
+DECISION_COLUMNS = [
+    "method", "cohort", "basis", "threshold", "net_benefit", "low", "high", "treat_all",
+    "treated", "n", "derived_here",
+]  # fmt: skip
 
 
 class FeatureEnrichment(NamedTuple):
@@ -68,17 +73,17 @@ def enrich_features(
             continue
         share = rows[rows["mean_weight"] != 0].set_index("feature")["share_of_fits"]
         used = share[share.index.isin(cohort.var_names)]
-        # A fit reports only its heaviest features, so a full list is no selection.
+        # Skip a method that weighs most genes, or as many as a fit can report: it selects none.
         if used.empty or used.sum() > min(len(usable) / 2, 0.9 * MAX_FEATURES_KEPT):
             continue
         chosen = frozenset(used.index[used >= MIN_SHARE_OF_FITS])
-        open_to_it = spec.estimator.chooses_among(cohort, usable) if spec else usable
-        if open_to_it is None:
+        candidates = spec.estimator.chooses_among(cohort, usable) if spec else usable
+        if candidates is None:
             continue
         if len(chosen) < MIN_GENES:
             reasons.append(f"{method} chose fewer than {MIN_GENES} genes in half of its fits.")
         else:
-            lists[method] = chosen, frozenset(open_to_it).union(used.index)
+            lists[method] = chosen, frozenset(candidates).union(used.index)
     if lists and gene_sets == "go-bp" and (absent := r.unavailable(*GO_PACKAGES)):
         lists, reasons = {}, [f"The Gene Ontology is not available. {absent}"]
     tables = []
@@ -105,7 +110,7 @@ def enrich_features(
 
 
 def _may_select(spec: MethodSpec) -> bool:
-    """Whether outcomes choose its genes. One that also has fixed lists would find those again."""
+    """Whether outcomes alone choose its genes. Fixed lists would show up as enriched sets."""
     return spec.learns == "outcomes" and spec.needs.all_genes and not spec.needs.gene_lists
 
 
@@ -183,13 +188,6 @@ class Evaluation(Tables):
     def headline(self) -> pd.DataFrame:
         """The rows of `metrics` that hold ROC-AUC or the C-index."""
         return self.metrics[self.metrics["metric"].isin(["roc_auc", "c_index"])]
-
-
-THRESHOLDS = np.arange(1, 61) / 100
-DECISION_COLUMNS = [
-    "method", "cohort", "basis", "threshold", "net_benefit", "low", "high", "treat_all",
-    "treated", "n", "derived_here",
-]  # fmt: skip
 
 
 def decision_curves(
@@ -286,7 +284,7 @@ def _curve(rows: pd.DataFrame, cuts: Floats, method: Scored) -> Iterator[dict[st
         treated = (chances >= cut).mean(axis=1)
         benefit = treated * worth
         influence = (benefit - benefit.mean()) / len(benefit)
-        # One more responder's worth, so that treating no responder does not look certain.
+        # Add the variance of one responder, so that the interval never has zero width.
         estimate = Estimate(benefit.mean(), influence, "real", clusters, len(benefit) ** -2)
         value, low, high = estimate.interval(samples["cluster"], inflation)
         yield {

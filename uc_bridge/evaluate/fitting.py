@@ -39,6 +39,8 @@ from uc_bridge.runtime.fingerprints import Opaque, fingerprint
 from uc_bridge.runtime.settings import current
 
 GENE_COLUMNS = ["length", "source_id"]
+MAX_FEATURES_KEPT = 5000
+_CACHE_KIND = "fits"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,11 @@ class DeclaredInputs:
 
 
 def declared(cohort: AnnData, needs: Sequence[Needs], *, outcomes: bool) -> DeclaredInputs:
-    """Columns are chosen, not dropped: a clinical table repeats its outcomes under many names."""
+    """The inputs that these methods asked for.
+
+    Other columns are never passed on, because a clinical table repeats its outcomes under many
+    names.
+    """
     if any(need.all_genes for need in needs):
         names = cohort.var_names
         columns = np.arange(len(names)) if names.is_monotonic_increasing else name_order(names)
@@ -108,9 +114,6 @@ def _block_rows(block: Any, rows: NDArray[np.intp]) -> Any:
     return block.tocsr()[rows] if hasattr(block, "tocsr") else block.take(rows, axis=0)
 
 
-MAX_FEATURES_KEPT = 5000
-
-
 @dataclass(frozen=True)
 class Split:
     """Rows of the training cohort and of the test cohort, which may be the same cohort."""
@@ -137,7 +140,7 @@ class FitTask:
     """For a method that learns no outcomes, the cohorts whose samples together set its scale."""
     survival_only_key: str | None = None
     survival_only_rows: tuple[int, ...] = ()
-    """Further samples to score, once the fit and its test scores are settled."""
+    """Patients with survival but no response, who are scored after the test patients."""
 
 
 @dataclass(frozen=True)
@@ -204,7 +207,7 @@ def _survival_only_scores(
     if task.survival_only_key:
         rows = np.array(task.survival_only_rows)
         samples = restrict(cohorts[task.survival_only_key], rows, [task.spec.needs], outcomes=False)
-        # No metric rests on them, so they must not fail the fit. The report counts who is scored.
+        # No metric uses these scores, so an error here must not fail the fit.
         with suppress(Exception):
             scores[:] = np.ravel(method.score_samples(samples))
     return tuple(scores.tolist())
@@ -230,9 +233,6 @@ def _global_seed(seed: int) -> Iterator[None]:
         random.setstate(python_state)
 
 
-_KIND = "fits"
-
-
 def fit_all(
     cohorts: Mapping[str, AnnData],
     tasks: Sequence[FitTask],
@@ -247,7 +247,7 @@ def fit_all(
     The `first` tasks end before the rest begin, and `meanwhile` gets their fits during that wait.
     """
     keys = _keys(cohorts, tasks, software()) if current().cache else [None] * len(tasks)
-    stored = [key and cache.load(_KIND, key) for key in keys]
+    stored = [key and cache.load(_CACHE_KIND, key) for key in keys]
     fits = {at: _from_plain(entry) for at, entry in enumerate(stored) if entry}
     if progress and 0 < len(fits) < len(tasks):
         print(f"{len(fits)} of {len(tasks)} fits come from the cache.", file=sys.stderr)
@@ -259,7 +259,7 @@ def fit_all(
     def keep(todo: list[int], position: int, fit: Fit) -> None:
         fits[todo[position]] = fit
         if (key := keys[todo[position]]) and not fit.error:
-            cache.save(_KIND, key, _to_plain(fit))
+            cache.save(_CACHE_KIND, key, _to_plain(fit))
         waiting()
 
     waiting()
@@ -282,7 +282,7 @@ def fit_all(
 def _keys(
     cohorts: Mapping[str, AnnData], tasks: Sequence[FitTask], versions: dict[str, str]
 ) -> list[str | None]:
-    """None for a method whose code the versions do not settle, such as a user's own class."""
+    """Each task's cache key. A user's own class has none, since its code may change unseen."""
     matrices: dict[tuple[int, str | None], str] = {}
     methods: dict[tuple[int | str, ...], str | None] = {}
 
@@ -306,7 +306,8 @@ def _keys(
 
     def key(task: FitTask) -> str | None:
         spec, names = task.spec, (task.train_key, task.test_key, *task.reference_keys)
-        names += (task.survival_only_key,) if task.survival_only_key else ()
+        if task.survival_only_key:
+            names += (task.survival_only_key,)
         if (id(spec), *names) not in methods:
             data = [inputs(cohorts[name], spec) for name in dict.fromkeys(names)]
             downloads = easier.digests() if "easierData" in spec.needs.r_packages else ()

@@ -42,7 +42,10 @@ def _favoured_by(endpoint: str) -> str:
 
 @dataclass(frozen=True)
 class Scored:
-    """Matrices have a row per repeat and a column per sample that has a score and an outcome."""
+    """One method's held-out scores.
+
+    Matrices have a row per repeat, and a column per sample that has a score and an outcome.
+    """
 
     spec: MethodSpec
     external: bool
@@ -71,7 +74,7 @@ class Scored:
         sign = 1 if endpoint == scheme.endpoint else -1
         high_means = spec.estimator.high_means or _favoured_by(scheme.endpoint)
         turned = high_means != _favoured_by(endpoint)
-        # Survival is split where the score as defined is above its median, so ties turn with it.
+        # Survival groups split the score as it was defined, so negating it moves ties across.
         above = np.greater_equal if turned and endpoint != "response" else np.greater
         for split, fit in zip(scheme.splits, fits, strict=True):
             cells = (split.repeat, split.test)
@@ -139,14 +142,14 @@ class Scored:
 
     @property
     def call_inflation(self) -> float:
-        """Even a fixed score may search these patients for its cut-off. A frozen model does not."""
+        """As `inflation`, but also for a fixed score whose cut-off is chosen on these patients."""
         searched = self.endpoint == "response" and self.spec.estimator.searches_cut_off
         return TRAINING_INFLATION if searched and not self.external else self.inflation
 
     @property
     def comparable(self) -> NDArray[np.int_]:
         """Groups whose scores share one model: the folds, or everyone for a fixed formula."""
-        return self.fold if self.spec.learns == "outcomes" else 0 * self.fold
+        return self.fold if self.spec.learns == "outcomes" else np.zeros_like(self.fold)
 
     @cached_property
     def primary(self) -> Estimate | None:
@@ -154,11 +157,11 @@ class Scored:
         score, fold = self.score[:repeats], self.comparable[:repeats]
         return concordance(score, fold, self.outcome, self.clusters)
 
-    def influence_by(self, everyone: NDArray[np.str_]) -> Floats:
+    def influence_by(self, all_clusters: NDArray[np.str_]) -> Floats:
         """The influence on `primary` of each of these sorted clusters, which include its own."""
         assert self.primary is not None
-        place = everyone.searchsorted(self.clusters)
-        return np.bincount(place, self.primary.influence, len(everyone)).astype(float)
+        place = all_clusters.searchsorted(self.clusters)
+        return np.bincount(place, self.primary.influence, len(all_clusters)).astype(float)
 
     def quantiles(self) -> Floats:
         return np.array(list(map(fold_quantiles, self.score, self.comparable)))
@@ -191,7 +194,8 @@ class Scored:
         means = {name: average([found[name] for found in by_repeat]) for name in by_repeat[0]}
         if has_calls and self.spec.estimator.searches_cut_off and not self.external:
             for name, variance in cut_off_variances(self.score[0], responder).items():
-                means[name] = (mean := means[name]) and replace(mean, added_variance=variance)
+                if mean := means[name]:
+                    means[name] = replace(mean, added_variance=variance)
         return means
 
     def _survival(self) -> dict[str, Estimate | None]:
@@ -200,7 +204,9 @@ class Scored:
             return {"hazard_ratio": None}
         above_median = 1 - self.call if self.turned else self.call
         ratio = average([log_hazard_ratio(high, time, event) for high in above_median])
-        return {"hazard_ratio": ratio and replace(ratio, count=len(set(self.clusters[event == 1])))}
+        if ratio is None:
+            return {"hazard_ratio": None}
+        return {"hazard_ratio": replace(ratio, count=len(set(self.clusters[event == 1])))}
 
     @cached_property
     def _horizons(self) -> dict[str, Horizon]:

@@ -1,7 +1,7 @@
 """One verdict over all the cohorts that a method learned nothing from.
 
-The stratified estimate carries the verdict: patients are compared only within their own cohort.
-Random effects stand beside it, and ask the harder question of cohorts that were not studied.
+The verdict is that of the stratified estimate, which compares patients only within their cohort.
+Random effects are also given. They estimate what to expect in cohorts that were not studied.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit
 
 from uc_bridge.cohort import Floats
 from uc_bridge.evaluate.added_value import BaselineDesign, Tested, ratio_table, stratum, with_fields
@@ -26,8 +26,7 @@ from uc_bridge.evaluate.verdicts import (
     difference_table,
     gap_between,
 )
-from uc_bridge.stats.intervals import wilson
-from uc_bridge.stats.metrics import comparable_pairs
+from uc_bridge.stats.pooling import cohort_weights, logit_effect
 from uc_bridge.stats.ratios import Ratio, random_effects
 
 COLUMNS = [
@@ -43,6 +42,7 @@ MINUS = "_minus_"
 ADDED_VALUE = "added_value"
 NOT_STATED, ACROSS = "not stated", "across cancer types"
 LEAST_FOR_RANDOM_EFFECTS = 3
+_RANDOM_EFFECTS_COLUMNS = ["random_estimate", "random_low", "random_high", "i2"]
 
 
 def ratio_metric(endpoint: str) -> str:
@@ -64,7 +64,7 @@ class Source:
     methods: Mapping[str, Scored] = field(default_factory=dict)
 
     def scored_by(self, methods: Sequence[Scored]) -> "Source":
-        """With those of the methods that did not learn from its patients' outcomes."""
+        """This source, with the methods that did not learn from its patients' outcomes."""
         own = {
             each.spec.name: replace(
                 each,
@@ -118,18 +118,20 @@ class Pool:
 
     def tables(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """For each metric, the methods' pooled rows and the cohorts' parts in them."""
-        everyone = np.unique(np.concatenate([each.people.to_numpy(str) for each in self.sources]))
-        if not (standings := self._parts(partial(_standing, everyone))):
+        all_clusters = np.unique(
+            np.concatenate([each.people.to_numpy(str) for each in self.sources])
+        )
+        if not (standings := self._parts(partial(_standing, all_clusters))):
             return
         endpoint = next(iter(standings.values()))[0].scored.endpoint
         metric = primary_metric(endpoint)
         yield _pooled_standings(metric, standings)
         for marker in BENCHMARKS:
-            if found := self._parts(partial(_gap, everyone, marker)):
+            if found := self._parts(partial(_gap, all_clusters, marker)):
                 yield _pooled_gaps(metric + MINUS + marker, found)
-        if found := self._parts(_alone):
+        if found := self._parts(_unadjusted_ratio):
             yield _pooled_ratios(ratio_metric(endpoint), found, ("better", "worse", UNDECIDED))
-        if found := self._parts(_given):
+        if found := self._parts(_adjusted_ratio):
             yield _pooled_ratios(ADDED_VALUE, found)
 
     def _parts(self, measure: _Measure) -> _Pools:
@@ -144,28 +146,33 @@ class Pool:
         return {method: parts for method, parts in found.items() if self._is_a_pool(parts)}
 
     def _is_a_pool(self, parts: Sequence[_Contribution]) -> bool:
+        """Two cohorts or more, which are not already pooled under their one cancer type."""
         types = {part.source.cancer for part in parts}
         has_its_own_row = self.cancer == ACROSS and len(types) == 1 and ACROSS not in types
         return len(parts) > 1 and not has_its_own_row
 
 
-def _standing(everyone: NDArray[np.str_], source: Source, scored: Scored) -> _Contribution | None:
-    return _Contribution(source, scored, Standing.of(scored, everyone)) if scored.primary else None
+def _standing(
+    all_clusters: NDArray[np.str_], source: Source, scored: Scored
+) -> _Contribution | None:
+    return (
+        _Contribution(source, scored, Standing.of(scored, all_clusters)) if scored.primary else None
+    )
 
 
 def _gap(
-    everyone: NDArray[np.str_], marker: str, source: Source, scored: Scored
+    all_clusters: NDArray[np.str_], marker: str, source: Source, scored: Scored
 ) -> _Contribution | None:
     # The two markers are one pair, which is listed under TMB.
     if scored.spec.name in (marker, "tmb") or marker not in source.methods:
         return None
     other = source.methods[marker]
     ours = scored.only(scored.samples.isin(other.samples))
-    gap = gap_between(ours, other.only(other.samples.isin(ours.samples)), everyone)
-    return _Contribution(source, ours, gap) if gap and gap.class_freedom else None
+    gap = gap_between(ours, other.only(other.samples.isin(ours.samples)), all_clusters)
+    return _Contribution(source, ours, gap) if gap and gap.difference.class_freedom else None
 
 
-def _alone(
+def _unadjusted_ratio(
     source: Source, scored: Scored, fields: pd.DataFrame | None = None
 ) -> _Contribution | None:
     own = with_fields(scored, fields)
@@ -173,22 +180,16 @@ def _alone(
     return None if patients.obstacle else _Contribution(source, own, patients)
 
 
-def _given(source: Source, scored: Scored) -> _Contribution | None:
+def _adjusted_ratio(source: Source, scored: Scored) -> _Contribution | None:
     if source.baseline is None or not source.baseline.tests(scored.spec):
         return None
     if source.baseline.holds(scored.spec):
         return None
-    return _alone(source, scored, source.baseline.values)
+    return _unadjusted_ratio(source, scored, source.baseline.values)
 
 
 def _weights(parts: Sequence[_Contribution]) -> Floats:
-    """Comparable pairs per patient, which for response is responders x non-responders / patients.
-
-    Inverse variances would favour the cohorts in which a score was lucky.
-    """
-    patients = [part.scored.one_per_patient() for part in parts]
-    weights = np.array([comparable_pairs(each.outcome) / each.n for each in patients])
-    return weights / weights.sum()
+    return cohort_weights([part.scored.one_per_patient().outcome for part in parts])
 
 
 def _pooled_standings(metric: str, pools: _Pools) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -197,12 +198,9 @@ def _pooled_standings(metric: str, pools: _Pools) -> tuple[pd.DataFrame, pd.Data
         weights = _weights(parts)
         totals.append(Standing.pooled([part.figure for part in parts], weights))
         for part, weight in zip(parts, weights, strict=True):
-            value, size = part.figure.estimate.value, part.figure.size
-            # Half an observation keeps the logit of a perfect score finite.
-            inner = np.clip(value, 0.5 / (size + 1), 1 - 0.5 / (size + 1))
-            variance = 1 / (size * inner * (1 - inner))
-            rows.append(_row(part, (value, *wilson(value, size)), logit(inner), variance, weight))
-    return _finished(metric, against_chance(totals), rows, expit)
+            own = part.figure.concordance
+            rows.append(_row(part, own.interval(), *logit_effect(own), weight))
+    return _with_random_effects(metric, against_chance(totals), rows, expit)
 
 
 def _pooled_gaps(metric: str, pools: _Pools) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -211,13 +209,13 @@ def _pooled_gaps(metric: str, pools: _Pools) -> tuple[pd.DataFrame, pd.DataFrame
         weights = _weights(parts)
         totals.append(Gap.pooled([part.figure for part in parts], weights))
         for part, weight in zip(parts, weights, strict=True):
-            value, (_, error, freedom) = part.figure.value, part.figure.test(alone=True)
-            limits = _as_difference(value + stdtrit(freedom, 0.975) * error * np.array([0, -1, 1]))
-            rows.append(_row(part, limits, value, error**2, weight))
+            own = part.figure.difference
+            variance = own.test(alone=True).error ** 2
+            rows.append(_row(part, own.interval(), own.value, variance, weight))
     table = difference_table(totals).rename(
         columns={"method_a": "method", "difference": "estimate"}
     )
-    return _finished(metric, table, rows, _as_difference)
+    return _with_random_effects(metric, table, rows, _as_difference)
 
 
 def _as_difference(values: Floats) -> Floats:
@@ -235,7 +233,7 @@ def _pooled_ratios(
             own = Tested(part.scored, Ratio.fit([part.figure], part.scored.inflation))
             limits = own.as_defined(*own.ratio.limits())
             rows.append(_row(part, limits, np.log(limits[0]), own.ratio.error**2))
-    return _finished(metric, ratio_table(totals, *verdicts), rows, np.exp)
+    return _with_random_effects(metric, ratio_table(totals, *verdicts), rows, np.exp)
 
 
 def _row(
@@ -245,19 +243,19 @@ def _row(
     return scored.spec.name, part.source.label, *limits, scored.n, effect, variance, weight
 
 
-def _finished(
+def _with_random_effects(
     metric: str, totals: pd.DataFrame, rows: Sequence[tuple[Any, ...]], back: Callable[..., Floats]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Add the random effects. `back` takes an effect to the metric's own scale."""
+    """The pooled rows and the cohorts' rows. `back` takes an effect to the metric's own scale."""
     parts = pd.DataFrame(rows, columns=["method", *PART_COLUMNS[2:-1]]).assign(metric=metric)
-    beside = {}
+    by_method = {}
     for method, own in parts.groupby("method"):
-        beside[method] = {"cohorts": len(own), "n": own["n"].sum()}
+        by_method[method] = {"cohorts": len(own), "n": own["n"].sum()}
         if len(own) >= LEAST_FOR_RANDOM_EFFECTS:
             limits, tau2, i2 = random_effects(own["effect"].to_numpy(), own["variance"].to_numpy())
             with np.errstate(over="ignore"):
-                beside[method] |= zip(COLUMNS[-4:], (*back(limits), i2), strict=True)
-            beside[method]["tau2"] = tau2
+                by_method[method] |= zip(_RANDOM_EFFECTS_COLUMNS, (*back(limits), i2), strict=True)
+            by_method[method]["tau2"] = tau2
     table = totals.drop(columns="n", errors="ignore").assign(metric=metric)
-    table = table.join(pd.DataFrame.from_dict(beside, orient="index"), on="method")
+    table = table.join(pd.DataFrame.from_dict(by_method, orient="index"), on="method")
     return table.sort_values(["estimate", "method"], ascending=[False, True]), parts

@@ -16,6 +16,7 @@ from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.features import usable_genes
 from uc_bridge.r.installation import software
 from uc_bridge.runtime.executor import derive_seed, run_tasks
+from uc_bridge.stats.intervals import permutation_p
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class RandomGeneControl:
     @property
     def p_value(self) -> float:
         """The share of the draws, and the real run, that did at least as well as the real run."""
-        return float(((self.random >= self.estimate - 1e-12).sum() + 1) / (len(self.random) + 1))
+        return permutation_p(self.random, self.estimate)[0]
 
     def __repr__(self) -> str:
         return (
@@ -57,7 +58,7 @@ class _Task:
 def control(
     run: Run, *, draws: int, n_genes: int | None, seed: int, jobs: int | None, progress: bool
 ) -> RandomGeneControl:
-    """`run` is a finished cross-validation."""
+    """Refit `run`, a finished cross-validation, on each draw of random genes."""
     scheme, spec, cohort = run.scheme, run.spec, run.scheme.train
     listed = _listed_columns(run)
     if listed is not None and n_genes is not None:
@@ -73,7 +74,7 @@ def control(
         raise InputError(f"{spec.name} uses as many genes as there are to draw from. {remedy}")
     tasks = []
     for draw in range(draws):
-        # One order for all folds: a fresh set in each would average away the luck of a list.
+        # All folds draw in one order. A new set in each fold would make the draws vary too little.
         rng = np.random.default_rng(derive_seed(seed, "random genes", draw))
         order = rng.permutation(cohort.n_vars)
         for split, pool, count in zip(scheme.splits, pools, counts, strict=True):
@@ -115,7 +116,7 @@ def _genes_used(run: Run, fit: Fit) -> int:
     used = pd.Index([] if fit.importances is None else fit.importances.index)
     if len(used) >= MAX_FEATURES_KEPT:
         raise InputError(f"{run.spec.name} uses thousands of genes. Give a smaller n_genes.")
-    # Fitting on all genes takes two, also where the real fit chose fewer.
+    # A method on all genes needs at least two, even where the real fit chose fewer.
     return max(int(used.isin(run.scheme.train.var_names).sum()), 2)
 
 

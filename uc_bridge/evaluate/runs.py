@@ -112,7 +112,8 @@ def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: f
         if run.lacking and spec.fallback:
             reduced = registry.get(spec.fallback)
             if reason := scheme.lacking(reduced, min_coverage):
-                run.lacking += f"; {reduced.name} {reason}" if reason != run.lacking else ""
+                if reason != run.lacking:
+                    run.lacking += f"; {reduced.name} {reason}"
                 continue
             run.lacking += f"; {reduced.name} ran in its place"
             if reduced.name not in names:
@@ -121,7 +122,7 @@ def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: f
 
 
 def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
-    """A note on each list of the user's that lacked a gene, perhaps mistyped, with its method."""
+    """A note for each of the user's gene lists in which a gene was not found, with its method."""
     own = (run for run in runs if _is_users(run.spec))
     note = "In '{}', {} was scored without {}: not found."
     return {
@@ -136,7 +137,7 @@ def _is_users(spec: MethodSpec) -> bool:
 
 
 def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
-    """A note on each origin, perhaps mistyped, that names no cohort here, with its method."""
+    """A note for each `derived_from` that matches no cohort here, with its method."""
     matched = {run.spec.name for run in runs if run.derived_here}
     note = "{} is said to come from '{}', which is none of these cohorts, so it is ranked in all."
     return {
@@ -168,14 +169,16 @@ def execute(
 ) -> None:
     """Fill in the fits of the runs that have their inputs.
 
-    With `progress`, a long wait for the slow runs begins with the `answer` of the quick ones.
+    With `progress`, the `answer` from the quick runs is printed if the slow ones take long.
     """
     cohorts, queue = _queued([run for run in runs if not run.lacking], seed)
     staged = bool(progress and answer)
-    queue.sort(key=lambda entry: staged and not entry[0].quick)
+    if staged:
+        queue.sort(key=lambda entry: not entry[0].quick)
     slow = [run for run, _ in queue if not run.quick]
     names = (run.spec.name if run.scheme.permutation is None else "permutations" for run in slow)
-    awaited, due = some(sorted(set(names)), 12), time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
+    awaited = some(sorted(set(names)), 12)
+    due = time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
 
     def fill(fits: Sequence[Fit]) -> None:
         for run in runs:
@@ -191,12 +194,12 @@ def execute(
             text = answer([run for run in runs if run.lacking or run.quick])
             print(f"Partial answer, without {awaited}:\n\n{text}\n", file=sys.stderr)
 
-    tasks, first = [task for _, task in queue], (len(queue) - len(slow)) * staged
-    fill(
-        fit_all(
-            cohorts, tasks, jobs=jobs, progress=progress, first=first, meanwhile=answer_once_due
-        )
+    tasks = [task for _, task in queue]
+    first = len(queue) - len(slow) if staged else 0
+    fits = fit_all(
+        cohorts, tasks, jobs=jobs, progress=progress, first=first, meanwhile=answer_once_due
     )
+    fill(fits)
 
 
 def _queued(runs: Sequence[Run], seed: int) -> tuple[dict[str, AnnData], list[tuple[Run, FitTask]]]:
@@ -218,8 +221,8 @@ def _queued(runs: Sequence[Run], seed: int) -> tuple[dict[str, AnnData], list[tu
             if scheme.survival_only is not None and len(rows := scheme.survival_only_rows(split)):
                 cohorts[key := f"survival_only/{test_key}"] = scheme.survival_only
                 task = replace(task, survival_only_key=key, survival_only_rows=tuple(rows.tolist()))
-            # Methods take turns, so that the pace so far tells the time left. The slowest lead
-            # each turn, so that no core is left with a long task at the end.
+            # Methods alternate, so that the pace so far predicts the time left. The slowest go
+            # first in each round, so that no core is left with a long task at the end.
             turn = (at / len(scheme.splits), scheme.permutation or 0, _COSTS.index(run.spec.cost))
             queue.append((turn, run, replace(task, reference_keys=tuple(run.reference))))
     queue.sort(key=lambda entry: entry[0])

@@ -29,11 +29,60 @@ from uc_bridge.pp.visits import (
     visit_labels,
 )
 
+Flags = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+Wanted = Mapping[str, list[str]]
+
 _EXPLAINED, _P_VALUE = 0.5, 1e-3
 _PATIENTS_PER_VALUE = 3
 _OUTCOME_WORDS = re.compile(
     r"respon|progress|benefit|stable|\b(i?r?(cr|pr|sd|pd)|n?r|dcb|ndb|ncb|dead|deceased|alive)\b"
 )
+_CHANCE = np.log(1e-3)
+"""A match counts only if it is rarer than this, over all the features that could have made it."""
+_MAX_CODES = 5
+_MISCODED = 0.1
+"""The share of the smaller class that a copy may get wrong, as a second reader would."""
+_SAME = 0.98
+_GOOD_MARKER = 1.8
+"""The standard deviations between the classes at a ROC-AUC of 0.90, well above any published."""
+_FEWEST = 8
+_SHORTLIST_PATIENTS, _SHORTLIST_GENES = 100, 200
+"""How many patients are used to shortlist genes, and how many genes are then tested in full."""
+
+
+def screen(
+    cohorts: Sequence[AnnData],
+    subset: Wanted,
+    needs: Sequence[Needs],
+    scores: pd.DataFrame | None = None,
+    *,
+    all_visits: bool,
+) -> tuple[list[AnnData], list[str]]:
+    """Take the subset, and refuse mixed visits and inputs that are an outcome.
+
+    Parameters
+    ----------
+    cohorts
+        The main cohort, then the validation cohorts.
+    subset
+        Each column with the values to keep.
+    needs
+        What the methods read.
+    scores
+        Supplied scores, by sample ID.
+    all_visits
+        Keep samples from several visits, with a note.
+
+    Returns
+    -------
+    The cohorts to use, and notes for the answer.
+    """
+    parts, notes = one_visit(cohorts, subset, all_visits=all_visits)
+    for part in parts:
+        refuse_outcome_copies(part, needs, scores)
+    found = [note for part in parts for note in (*batch_notes(part), *suspicion_notes(part))]
+    return parts, [*found, *notes]
 
 
 def batch_notes(cohort: AnnData) -> list[str]:
@@ -72,25 +121,9 @@ def batch_notes(cohort: AnnData) -> list[str]:
 
 
 def _records_outcome(name: str, labels: pd.Index) -> bool:
-    """By its values or its name."""
+    """Whether a column's name, or half of its values, are words for an outcome."""
     worded = [bool(_OUTCOME_WORDS.search(text.lower().replace("_", " "))) for text in labels]
     return sum(worded) >= len(worded) / 2 or bool(_OUTCOME_WORDS.search(name.lower()))
-
-
-Flags = NDArray[np.bool_]
-Rows = NDArray[np.intp]
-
-_CHANCE = np.log(1e-3)
-"""A match counts only if it is rarer than this, over all the features that could have made it."""
-_MAX_CODES = 5
-_MISCODED = 0.1
-"""The share of the smaller class that a copy may get wrong, as a second reader would."""
-_SAME = 0.98
-_GOOD_MARKER = 1.8
-"""The standard deviations between the classes at a ROC-AUC of 0.90, well above any published."""
-_FEWEST = 8
-_GLIMPSE, _RANKED = 100, 200
-"""Patients enough to pick the genes that are then judged on all."""
 
 
 def refuse_outcome_copies(
@@ -107,7 +140,7 @@ def refuse_outcome_copies(
     scores
         Supplied scores, by sample ID.
     """
-    # A sample for each patient, since further ones are no further evidence.
+    # One sample per patient, since repeated samples are not independent evidence.
     rows = one_per_patient(cohort)
     observed = {endpoint: outcome(cohort, endpoint)[rows] for endpoint in ENDPOINTS}
     for kind, names, matrix in _inputs(cohort, rows, needs, scores):
@@ -133,10 +166,12 @@ def _inputs(
     cohort: AnnData, rows: Rows, needs: Sequence[Needs], scores: pd.DataFrame | None
 ) -> Iterator[tuple[str, pd.Index, Floats]]:
     wanted = declared(cohort, needs, outcomes=False)
-    # Scaling by library size blurs a row of codes, which the counts still have.
-    for layer in (None, *{"counts"} & set(cohort.layers)) if len(wanted.columns) else ():
-        genes = values(cohort, layer)[np.ix_(rows, wanted.columns)]
-        yield "the gene", cohort.var_names[wanted.columns], genes
+    # An outcome's codes are blurred by scaling to library size, but intact in the counts.
+    layers = (None, "counts") if "counts" in cohort.layers else (None,)
+    if len(wanted.columns):
+        for layer in layers:
+            genes = values(cohort, layer)[np.ix_(rows, wanted.columns)]
+            yield "the gene", cohort.var_names[wanted.columns], genes
     read = {name for need in needs for name in need.all_fields}
     tables = {"the column": cohort.obs[[name for name in wanted.fields if name in read]]}
     for key in wanted.blocks:
@@ -161,13 +196,13 @@ def _numbers(column: pd.Series) -> Floats:
 
 
 def _is_flag(x: Floats, ones: Rows, zeros: Rows) -> Flags:
-    """Which columns are codes for two classes, or part them as not even a good marker would."""
+    """Which columns encode the two classes, or separate them better than a good marker could."""
     found = np.zeros(x.shape[1], dtype=bool)
     if not (len(ones) and len(zeros)):
         return found
     yes, no = x[ones[:12]], x[zeros[:12]]
-    glimpse = np.sort(np.vstack([yes, no]), axis=0)
-    few = np.flatnonzero((np.diff(glimpse, axis=0) > 0).sum(axis=0) < _MAX_CODES)
+    first_rows = np.sort(np.vstack([yes, no]), axis=0)
+    few = np.flatnonzero((np.diff(first_rows, axis=0) > 0).sum(axis=0) < _MAX_CODES)
     found[few] = _is_coded(x[np.ix_(ones, few)], x[np.ix_(zeros, few)])
     for at in np.flatnonzero(~_overlap(yes, no)):
         a, b = (column[~np.isnan(column)] for column in (x[ones, at], x[zeros, at]))
@@ -178,7 +213,7 @@ def _is_flag(x: Floats, ones: Rows, zeros: Rows) -> Flags:
         blurred = len(np.unique(column)) > max(_MAX_CODES, len(column) / 2)
         tight = blurred and _agree(column, np.arange(len(column)) < len(a), x.shape[1])
         tight &= min(len(a), len(b)) > 2
-        found[at] |= tight or _good_marker_parts(len(a), len(b)) < np.exp(_CHANCE)
+        found[at] |= tight or _chance_of_separation(len(a), len(b)) < np.exp(_CHANCE)
     return found
 
 
@@ -188,7 +223,7 @@ def _overlap(a: Floats, b: Floats) -> Flags:
 
 
 def _is_coded(yes: Floats, no: Floats) -> Flags:
-    """A few values, in any order, each of which stands for one class. Overwrites its arguments."""
+    """Which columns hold a few values that each stand for one class. Overwrites its arguments."""
     ones, zeros = (~np.isnan(yes)).sum(axis=0), (~np.isnan(no)).sum(axis=0)
     codes, wrong, commonest, seen = np.zeros((4, yes.shape[1]))
     for _ in range(_MAX_CODES):
@@ -209,7 +244,7 @@ def _log_choose(n: NDArray[np.number], k: NDArray[np.number]) -> Floats:
 
 
 @cache
-def _good_marker_parts(ones: int, zeros: int) -> float:
+def _chance_of_separation(ones: int, zeros: int) -> float:
     """The chance that a good marker puts every patient of one class above all of the other."""
     top, step = np.linspace(-6, 8, 701, retstep=True)
     density = zeros * stats.norm.pdf(top) * stats.norm.cdf(top) ** (zeros - 1)
@@ -238,7 +273,7 @@ def _is_time(x: Floats, rows: Rows, time: Floats, event: Flags) -> Flags:
         counts = np.unique(column, return_counts=True)[1]
         chance = special.gammaln(counts + 1).sum() - special.gammaln(len(column) + 1)
         rises = (np.diff(c[np.lexsort((c, time[known]))]) >= 0 for c in (column, -column))
-        # The square, because a good marker orders a few patients far more often than chance does.
+        # The threshold is squared, since a good marker often orders a few patients perfectly.
         found[at] |= any(map(np.all, rises)) and chance + np.log(2 * x.shape[1]) < 2 * _CHANCE
     return found
 
@@ -247,17 +282,14 @@ def _related(x: Floats, rows: Rows, time: Floats) -> Rows:
     """The columns that are worth ranking: ranking a whole transcriptome takes seconds."""
     if len(time) < _FEWEST:
         return np.empty(0, dtype=np.intp)
-    step = -(-len(rows) // _GLIMPSE) if x.shape[1] > _RANKED else 1
+    step = -(-len(rows) // _SHORTLIST_PATIENTS) if x.shape[1] > _SHORTLIST_GENES else 1
     x, time = x[rows[::step]], time[::step]
     ranks, known = stats.rankdata(time) - (len(time) + 1) / 2, ~np.isnan(x)
     centred = np.where(known, x - np.nansum(x, axis=0) / np.maximum(known.sum(axis=0), 1), 0)
     spread = np.einsum("ij,ij->j", centred, centred) * np.einsum("i,ij->j", ranks**2, known)
     r = np.abs(ranks @ centred) / np.sqrt(np.where(spread > 0, spread, np.inf))
-    closest = np.argsort(-r)[:_RANKED]
+    closest = np.argsort(-r)[:_SHORTLIST_GENES]
     return closest[r[closest] > 0.4]
-
-
-Wanted = Mapping[str, list[str]]
 
 
 def one_visit(
@@ -352,37 +384,3 @@ def _timing_notes(part: AnnData, columns: list[str]) -> list[str]:
         f"'{name}' keeps one value of '{column}'. These figures are predictions only if its "
         "samples were taken before treatment."
     ]
-
-
-def screen(
-    cohorts: Sequence[AnnData],
-    subset: Wanted,
-    needs: Sequence[Needs],
-    scores: pd.DataFrame | None = None,
-    *,
-    all_visits: bool,
-) -> tuple[list[AnnData], list[str]]:
-    """Take the subset, and refuse mixed visits and inputs that are an outcome.
-
-    Parameters
-    ----------
-    cohorts
-        The main cohort, then the validation cohorts.
-    subset
-        Each column with the values to keep.
-    needs
-        What the methods read.
-    scores
-        Supplied scores, by sample ID.
-    all_visits
-        Keep samples from several visits, with a note.
-
-    Returns
-    -------
-    The cohorts to use, and notes for the answer.
-    """
-    parts, notes = one_visit(cohorts, subset, all_visits=all_visits)
-    for part in parts:
-        refuse_outcome_copies(part, needs, scores)
-    found = [note for part in parts for note in (*batch_notes(part), *suspicion_notes(part))]
-    return parts, [*found, *notes]

@@ -62,7 +62,8 @@ def shared_cohort(result: Evaluation) -> AnnData:
     used = declared(cohort, [spec.needs for spec in with_fallbacks(result.specs)], outcomes=True)
     wanted = {*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, *used.fields}
     wanted |= {*given["subset"], *given["holdout"], given["by"], given["leave_out"]}
-    wanted |= {MEMBER_COLUMN} if merged_by(cohort) else set()
+    if merged_by(cohort):
+        wanted.add(MEMBER_COLUMN)
     own = result.predictions[result.predictions["protocol"] != "external"]
     scores = own.groupby(["sample", "method"])["score"].mean().unstack().astype(float)
     shared = AnnData(

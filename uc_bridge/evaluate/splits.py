@@ -37,109 +37,6 @@ from uc_bridge.pp.scales import PANEL, best_scale, drop_unshared_fields, harmoni
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.stats.folds import INNER_FOLDS, assign_folds, shuffled_rows
 
-
-def require_outcomes(
-    cohort: AnnData,
-    endpoint: str,
-    least: int,
-    *,
-    remedy: str = "",
-) -> None:
-    """Refuse a cohort with fewer than `least` patients in either class, or with an event."""
-    check_within_life(cohort, endpoint)
-    record, observed = info(cohort), outcome(cohort, endpoint)
-    files = (record.sources.get(role, "").split(" sha256")[0] for role in ("cohort", "clinical"))
-    source = ", from ".join(filter(None, files))
-    where = f"Cohort '{record.name}'" + (f" ({source})" if source else "")
-    column = "responder" if endpoint == "response" else f"{endpoint}_event"
-    if not observed.known.any():
-        others = [e for e in ("response", *SURVIVAL_ENDPOINTS) if outcome(cohort, e).known.any()]
-        fields = ["recist"] if endpoint == "response" else [f"{endpoint}_months", column]
-        choice = f"Use {' or '.join(option('endpoint', e) for e in others)}, or import"
-        raise InputError(
-            f"{where} has no {endpoint} outcome in column '{column}'. "
-            f"{choice if others else 'Import'} it with its clinical table and "
-            f"{option('mapping', dict.fromkeys(fields, 'COLUMN'))}."
-        )
-    ones, zeros = (count_patients(cohort, observed.known & (observed.event == v)) for v in (1, 0))
-    smallest = min(ones, zeros) if endpoint == "response" else ones
-    kinds = ("responders", "non-responders") if endpoint == "response" else ("events", "censored")
-    counts = f"{where}, column '{column}' has {ones} {kinds[0]} and {zeros} {kinds[1]}"
-    if smallest == 0:
-        raise InputError(
-            f"{counts}: one class only, so nothing can be told apart. "
-            "Check how the outcome was mapped at import, or widen the subset."
-        )
-    if smallest < least:
-        fewer = f"Use fewer folds ({option('folds', smallest)}), or more patients."
-        alone = f"With one, it can only validate a larger cohort, through {option('validate')}."
-        remedy = remedy or (fewer if smallest > 1 else alone)
-        raise InputError(
-            f"{counts}, and {least} folds need at least {least} in the smaller group. {remedy}"
-        )
-
-
-@dataclass(frozen=True)
-class SharedPatients:
-    in_both: NDArray[np.bool_]
-    """For each training sample, whether its patient is, or may be, in the test cohort."""
-    pairs: pd.DataFrame
-    """The test cohort's label, the training and the test sample, and the evidence."""
-    notes: list[str]
-
-
-def shared_patients(
-    train: AnnData, found: Overlap | None, label: str, *, same_ids_as: AnnData | None = None
-) -> SharedPatients:
-    """`found` has the training samples first. A possible match is left out too: that is safe.
-
-    `same_ids_as` is a test cohort cut from the same table, whose patient IDs are taken on trust.
-    """
-    owner = pd.Series(patients(train), index=train.obs_names)
-    sure, possible_pairs = [], []
-    if found is not None:
-        sure += found.pairs.to_numpy().tolist()
-        possible_pairs += [[a, b, f"possible: {why}"] for a, b, why in found.possible.to_numpy()]
-    if same_ids_as is not None:
-        theirs = pd.DataFrame({"b": same_ids_as.obs_names, "patient": patients(same_ids_as)})
-        named = pd.DataFrame({"a": owner.index, "patient": owner.array}).merge(theirs)
-        sure += [[a, b, "same patient ID"] for a, b in named[["a", "b"]].to_numpy()]
-        ours, theirs = (c.obs.filter([POSSIBLE_PATIENT]).dropna() for c in (train, same_ids_as))
-        if POSSIBLE_PATIENT in ours:
-            alike = ours.reset_index(names="a").merge(theirs.reset_index(names="b"))
-            possible_pairs += [
-                [a, b, "possible: same patient"] for a, b in alike[["a", "b"]].to_numpy()
-            ]
-    pairs = pd.DataFrame(sure + possible_pairs, columns=["sample_a", "sample_b", "evidence"])
-    pairs = pairs[pairs["sample_a"].isin(owner.index)].drop_duplicates(["sample_a", "sample_b"])
-    pairs.insert(0, "cohort", label)
-    groups = pd.Series(fold_groups(train), index=train.obs_names)
-    in_both = groups.isin(groups[pairs["sample_a"]]).to_numpy()
-    left_out = set(owner[in_both])
-    if in_both.all():
-        raise InputError(
-            f"Every patient of '{info(train).name}' is also in '{label}', so it validates nothing. "
-            f"Validate on other patients, or set some aside with {option('holdout')}."
-        )
-    count = len({owner[a] for a, _, _ in sure if a in owner.index})
-    notes = []
-    if count:
-        chance = f" {found.chance}" if found is not None and found.checked else ""
-        notes.append(
-            f"{count} training patients are also in '{label}', and were left out of its models; "
-            f"cross-validation keeps them.{chance} overlap.tsv lists them."
-        )
-    if possible := len(left_out) - count:
-        notes.append(
-            f"{possible} training patients may be in '{label}', with too little data to tell. To "
-            "be safe they were left out of its models; cross-validation keeps them."
-        )
-    if found is not None and same_ids_as is None:
-        notes += [] if left_out else [f"No training patient was found in '{label}'."]
-        notes += [f"For '{label}': {note}" for note in found.notes]
-    return SharedPatients(in_both, pairs, notes)
-
-
 _LEAST_SHARED = 0.5
 """Refitted on a smaller share of its genes, a method is not the one that was cross-validated."""
 
@@ -179,6 +76,7 @@ class ValidationScheme:
 
     @property
     def own_values(self) -> bool:
+        """True when a fixed formula reads the test cohort as given, and is split at its median."""
         return self.splits[0].blind
 
     @property
@@ -186,17 +84,19 @@ class ValidationScheme:
         return self.test if self.own_values else self.train
 
     def for_method(self, spec: MethodSpec) -> "ValidationScheme":
-        """A formula that learns nothing needs no shared scale, so it reads the cohort as given.
+        """The scheme in which this method runs, which is usually this one.
 
-        Where that is not what it would read in this scheme, the training cut-off does not apply.
+        A formula that learns nothing needs no shared scale, so it reads a validation cohort as
+        given. If its inputs then differ from those in training, the training cut-off is not used.
         """
         if self.as_given is None or spec.learns != "nothing" or spec.transductive:
             return self
         rows = self.as_given.obs_names.get_indexer(self.test.obs_names)
         own = restrict(self.as_given, rows, [spec.needs], outcomes=True)
-        apart = spec.needs.uses_expression and (self.standardised or self.no_expression)
-        if not (apart or self._unscaled(spec)) and all(
-            _read(own, spec) == _read(c, spec) for c in (self.train, self.test)
+        genes_rescaled = spec.needs.uses_expression and (self.standardised or self.no_expression)
+        same_scale = not (genes_rescaled or self._unscaled(spec))
+        if same_scale and all(
+            _inputs_found(own, spec) == _inputs_found(c, spec) for c in (self.train, self.test)
         ):
             return self
         set_info(own, replace(info(own), name=info(self.test).name))
@@ -219,7 +119,7 @@ class ValidationScheme:
         return int(self.train.var_names.isin(own).sum()), len(own)
 
     def survival_only_rows(self, split: Split) -> NDArray[np.intp]:
-        """They are dealt over the first repeat's folds, so that one model scores each."""
+        """The `survival_only` rows that a split scores. Each is in one fold of the first repeat."""
         count = 0 if self.survival_only is None or split.repeat else self.survival_only.n_obs
         return np.arange(split.fold, count, sum(each.repeat == 0 for each in self.splits))
 
@@ -263,7 +163,7 @@ class ValidationScheme:
         )
 
 
-def _read(cohort: AnnData, spec: MethodSpec) -> tuple[str | None, set[str], list[str]]:
+def _inputs_found(cohort: AnnData, spec: MethodSpec) -> tuple[str | None, set[str], list[str]]:
     """The scale, the listed genes and the fields that a formula finds in a cohort."""
     needs = spec.needs
     scale = best_scale(cohort) if "tpm" in needs.layers else info(cohort).scale
@@ -388,8 +288,114 @@ def _external(
     )
 
 
+def require_outcomes(
+    cohort: AnnData,
+    endpoint: str,
+    least: int,
+    *,
+    remedy: str = "",
+) -> None:
+    """Refuse a cohort with fewer than `least` patients in either class, or with an event."""
+    check_within_life(cohort, endpoint)
+    record, observed = info(cohort), outcome(cohort, endpoint)
+    files = (record.sources.get(role, "").split(" sha256")[0] for role in ("cohort", "clinical"))
+    source = ", from ".join(filter(None, files))
+    where = f"Cohort '{record.name}'" + (f" ({source})" if source else "")
+    column = "responder" if endpoint == "response" else f"{endpoint}_event"
+    if not observed.known.any():
+        others = [e for e in ("response", *SURVIVAL_ENDPOINTS) if outcome(cohort, e).known.any()]
+        fields = ["recist"] if endpoint == "response" else [f"{endpoint}_months", column]
+        choice = f"Use {' or '.join(option('endpoint', e) for e in others)}, or import"
+        raise InputError(
+            f"{where} has no {endpoint} outcome in column '{column}'. "
+            f"{choice if others else 'Import'} it with its clinical table and "
+            f"{option('mapping', dict.fromkeys(fields, 'COLUMN'))}."
+        )
+    ones, zeros = (count_patients(cohort, observed.known & (observed.event == v)) for v in (1, 0))
+    smallest = min(ones, zeros) if endpoint == "response" else ones
+    kinds = ("responders", "non-responders") if endpoint == "response" else ("events", "censored")
+    counts = f"{where}, column '{column}' has {ones} {kinds[0]} and {zeros} {kinds[1]}"
+    if smallest == 0:
+        raise InputError(
+            f"{counts}: one class only, so nothing can be told apart. "
+            "Check how the outcome was mapped at import, or widen the subset."
+        )
+    if smallest < least:
+        fewer = f"Use fewer folds ({option('folds', smallest)}), or more patients."
+        alone = f"With one, it can only validate a larger cohort, through {option('validate')}."
+        remedy = remedy or (fewer if smallest > 1 else alone)
+        raise InputError(
+            f"{counts}, and {least} folds need at least {least} in the smaller group. {remedy}"
+        )
+
+
+@dataclass(frozen=True)
+class SharedPatients:
+    in_both: NDArray[np.bool_]
+    """For each training sample, whether its patient is, or may be, in the test cohort."""
+    pairs: pd.DataFrame
+    """The test cohort's label, the training and the test sample, and the evidence."""
+    notes: list[str]
+
+
+def shared_patients(
+    train: AnnData, found: Overlap | None, label: str, *, same_ids_as: AnnData | None = None
+) -> SharedPatients:
+    """The training patients who are in a test cohort. To be safe, a possible match counts too.
+
+    In the pairs of `found`, `sample_a` is the training sample.
+    `same_ids_as` is a test cohort cut from the same table, whose patient IDs are taken on trust.
+    """
+    owner = pd.Series(patients(train), index=train.obs_names)
+    certain_pairs, possible_pairs = [], []
+    if found is not None:
+        certain_pairs += found.pairs.to_numpy().tolist()
+        possible_pairs += [[a, b, f"possible: {why}"] for a, b, why in found.possible.to_numpy()]
+    if same_ids_as is not None:
+        theirs = pd.DataFrame({"b": same_ids_as.obs_names, "patient": patients(same_ids_as)})
+        named = pd.DataFrame({"a": owner.index, "patient": owner.array}).merge(theirs)
+        certain_pairs += [[a, b, "same patient ID"] for a, b in named[["a", "b"]].to_numpy()]
+        ours, theirs = (c.obs.filter([POSSIBLE_PATIENT]).dropna() for c in (train, same_ids_as))
+        if POSSIBLE_PATIENT in ours:
+            alike = ours.reset_index(names="a").merge(theirs.reset_index(names="b"))
+            possible_pairs += [
+                [a, b, "possible: same patient"] for a, b in alike[["a", "b"]].to_numpy()
+            ]
+    pairs = pd.DataFrame(
+        certain_pairs + possible_pairs, columns=["sample_a", "sample_b", "evidence"]
+    )
+    pairs = pairs[pairs["sample_a"].isin(owner.index)].drop_duplicates(["sample_a", "sample_b"])
+    pairs.insert(0, "cohort", label)
+    groups = pd.Series(fold_groups(train), index=train.obs_names)
+    in_both = groups.isin(groups[pairs["sample_a"]]).to_numpy()
+    left_out = set(owner[in_both])
+    if in_both.all():
+        raise InputError(
+            f"Every patient of '{info(train).name}' is also in '{label}', so it validates nothing. "
+            f"Validate on other patients, or set some aside with {option('holdout')}."
+        )
+    count = len({owner[a] for a, _, _ in certain_pairs if a in owner.index})
+    notes = []
+    if count:
+        chance = f" {found.chance}" if found is not None and found.checked else ""
+        notes.append(
+            f"{count} training patients are also in '{label}', and were left out of its models; "
+            f"cross-validation keeps them.{chance} overlap.tsv lists them."
+        )
+    if possible := len(left_out) - count:
+        notes.append(
+            f"{possible} training patients may be in '{label}', with too little data to tell. To "
+            "be safe they were left out of its models; cross-validation keeps them."
+        )
+    if found is not None and same_ids_as is None:
+        if not left_out:
+            notes.append(f"No training patient was found in '{label}'.")
+        notes += [f"For '{label}': {note}" for note in found.notes]
+    return SharedPatients(in_both, pairs, notes)
+
+
 def _survival_only(cohort: AnnData, needs: Sequence[Needs]) -> AnnData | None:
-    """No sample of these patients has a response, so none of them trains any model."""
+    """One sample of each patient who has survival but no response, and so trains no model."""
     owner = pd.Index(patients(cohort))
     has_survival = np.any([outcome(cohort, name).known for name in SURVIVAL_ENDPOINTS], axis=0)
     wanted = has_survival & ~owner.isin(owner[outcome(cohort, "response").known])

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.stats import binomtest
 
 from uc_bridge.cohort import merged_by, patients
 from uc_bridge.evaluate import pooling, verdicts
 from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.metrics import CALL_METRICS, Scored, primary_metric
 from uc_bridge.evaluate.runs import Run
+from uc_bridge.stats.intervals import central_range, permutation_p
 from uc_bridge.tl.sample_quality import Components, components, quality
 
 METRIC_COLUMNS = [
@@ -83,8 +83,11 @@ def tabulate(
     subgroups: Mapping[str, Mapping[str, pd.Index]],
     sources: Mapping[str, pooling.Source],
 ) -> Tables:
-    """`subgroups` gives, for a scheme's label, each subgroup's label and samples. `sources` gives,
-    for the labels to pool, who their patients are."""
+    """All the tables of a comparison.
+
+    Both mappings are keyed by a scheme's label. `subgroups` gives each subgroup's label and
+    samples, and `sources` describes the cohorts to pool.
+    """
     null = _null_table([run for run in runs if run.scheme.permutation is not None])
     observed = [run for run in runs if run.scheme.permutation is None]
     groups: dict[tuple[str, str], list[_Entry]] = {}
@@ -139,8 +142,10 @@ def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[_Entry]:
     for endpoint in scheme.judged_on:
         scored = Scored.gather(scheme, run.spec, run.fits, endpoint) if run.status == "ok" else None
         yield _Entry(run, scheme.label, endpoint, scored, derived, True)
-        for label, samples in subgroups.items() if scored else ():
-            part = scored and scored.only(scored.samples.isin(samples))
+        if scored is None:
+            continue
+        for label, samples in subgroups.items():
+            part = scored.only(scored.samples.isin(samples))
             yield _Entry(run, label, endpoint, part, derived, False)
 
 
@@ -161,7 +166,7 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
     def row(metric: str, limits: Sequence[float] | None, status: str, note: str) -> dict[str, Any]:
         numbers = dict(zip(("estimate", "low", "high"), limits or (np.nan,) * 3, strict=True))
         found = {**common, "metric": metric, **numbers, "status": status, "note": note}
-        # A cohort's own median rests on its other patients, as its scores do not.
+        # Calls split at the cohort's own median depend on its other patients. Scores do not.
         at_own_median = run.scheme.own_values and metric in (*CALL_METRICS, "hazard_ratio")
         return found | {"transductive": True} if at_own_median else found
 
@@ -181,11 +186,8 @@ def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
             yield row("permutation_p", None, "failed", f"{failed} permutations gave no result")
             return
         note = f"{len(shuffled)} permutations"
-        spread = (shuffled.mean(), *np.quantile(shuffled, [0.025, 0.975]))
-        yield row(f"null_{name}", spread, "ok", f"mean and central 95% of {note}")
-        as_good = int((shuffled >= scored.primary.value - 1e-12).sum())
-        test = binomtest(as_good + 1, len(shuffled) + 1)
-        yield row("permutation_p", (test.statistic, *test.proportion_ci()), "ok", note)
+        yield row(f"null_{name}", central_range(shuffled), "ok", f"mean and central 95% of {note}")
+        yield row("permutation_p", permutation_p(shuffled, scored.primary.value), "ok", note)
 
 
 def _unjudged(run: Run) -> Iterator[pd.DataFrame]:

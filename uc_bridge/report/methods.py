@@ -11,7 +11,7 @@ from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import Scored
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
-from uc_bridge.evaluate.verdicts import BENCHMARKS, LEAST_UNPADDED
+from uc_bridge.evaluate.verdicts import BENCHMARKS
 from uc_bridge.report.page import Block, Bullets, Heading, Section, TableBlock, Text
 from uc_bridge.report.performance import follow_up
 from uc_bridge.report.wording import (
@@ -22,6 +22,7 @@ from uc_bridge.report.wording import (
     listed,
     ratio_name,
 )
+from uc_bridge.stats.intervals import LEAST_UNPADDED
 
 _DELONG = "DeLong, DeLong and Clarke-Pearson 1988, Biometrics 44:837"
 _HARRELL = "Harrell et al. 1982, JAMA 247:2543"

@@ -40,6 +40,14 @@ GRIDS: dict[str, tuple[str, tuple[float, ...]]] = {
 N_TREES = 50
 MIN_LEAF = 7
 
+_LARS_STEPS_PER_FEATURE = 4  # The lasso also spends steps on dropping features.
+_NEGLIGIBLE = 1e-10
+
+# A selector, a number of features, a learner and the value of its setting.
+Pipeline = tuple[str, int, str, float]
+
+__all__ = ["METHODS", "AutoML"]
+
 
 def fit(learner: str, setting: float, x: Floats, y: Floats, seed: int) -> Predictor:
     """`x` and `y` are on the scale of z-scores. With no feature the prediction is constant."""
@@ -76,10 +84,6 @@ def sweep(learner: str, x: Floats, y: Floats, test: Floats, seed: int) -> list[F
     return [predictor.predict(test) for predictor in (*others, last)]
 
 
-_LARS_STEPS_PER_FEATURE = 4  # The lasso also spends steps on dropping features.
-_NEGLIGIBLE = 1e-10
-
-
 def lasso(x: Floats, y: Floats, sizes: Sequence[int]) -> list[list[int]]:
     """For each size, the lasso's features just before it first has more than that many."""
     from sklearn.linear_model import lars_path
@@ -114,10 +118,6 @@ def forward(x: Floats, y: Floats, sizes: Sequence[int]) -> list[list[int]]:
 
 
 SELECTORS = {"lasso": lasso, "forward": forward}
-
-
-# A selector, a number of features, a learner and the value of its setting.
-Pipeline = tuple[str, int, str, float]
 
 
 @stored("automl", "features_ predictor_ importances_")
@@ -287,8 +287,6 @@ def _row(pipeline: Pipeline, auc: float) -> dict[str, Any]:
         "roc_auc": auc
     }
 
-
-__all__ = ["METHODS", "AutoML"]
 
 METHODS = [
     MethodSpec(

@@ -39,7 +39,7 @@ class UserEstimator(Method):
         self.genes_ = cohort.var_names.tolist()
         x = self.frame(cohort)
         self.fitted_ = self._fitted(x, outcome(cohort, "response").event)
-        self.importances_ = _importances(*final_step(self.fitted_, x))
+        self.importances_ = _importances(*_final_step(self.fitted_, x))
 
     def _threshold(self, cohort: AnnData, scores: Floats) -> float:
         """From inner folds, since an unknown estimator may fit its training patients perfectly."""
@@ -48,11 +48,11 @@ class UserEstimator(Method):
         held_out = np.empty(len(x))
         for fold in np.unique(folds):
             test = folds == fold
-            held_out[test] = estimator_scores(self._fitted(x[~test], responder[~test]), x[test])
+            held_out[test] = _estimator_scores(self._fitted(x[~test], responder[~test]), x[test])
         return youden_threshold(held_out, responder)
 
     def score_samples(self, cohort: AnnData) -> Floats:
-        return estimator_scores(self.fitted_, self.frame(cohort))
+        return _estimator_scores(self.fitted_, self.frame(cohort))
 
     def importances(self) -> pd.Series:
         """The genes that the estimator uses, also inside a pipeline or a search.
@@ -66,18 +66,18 @@ class UserEstimator(Method):
 
     def view(self, cohort: AnnData) -> View:
         genes = self.frame(cohort)
-        model, frame = final_step(self.fitted_, genes)
+        model, frame = _final_step(self.fitted_, genes)
         names, x = frame.columns.tolist(), frame.to_numpy(dtype=float)
         if state := _plain_state(model, len(names)):
-            scores = estimator_scores(self.fitted_, genes)
-            # Only its scores show how an unknown estimator's follow from its arrays.
+            scores = _estimator_scores(self.fitted_, genes)
+            # An unknown estimator's arrays may give its score or its log odds, so try both.
             for log_odds in (False, True):
                 if (view := View(names, x, state, log_odds=log_odds)).gives(scores):
                     return view
 
         def score(rows: Floats) -> Floats:
             named = hasattr(model, "feature_names_in_") or model is self.fitted_
-            return estimator_scores(model, pd.DataFrame(rows, columns=names) if named else rows)
+            return _estimator_scores(model, pd.DataFrame(rows, columns=names) if named else rows)
 
         return View(names, x, score)
 
@@ -112,17 +112,17 @@ class UserEstimator(Method):
         return fresh
 
 
-def final_step(fitted: Any, x: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
+def _final_step(fitted: Any, x: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
     """The estimator inside any searches and pipelines, and its input.
 
     It stops at a pipeline whose steps do not hand on genes by name, such as one with a PCA.
     """
     if hasattr(fitted, "best_estimator_"):
-        return final_step(fitted.best_estimator_, x)
+        return _final_step(fitted.best_estimator_, x)
     if not isinstance(fitted, Pipeline):
         return fitted, x
     if len(fitted) == 1:
-        return final_step(fitted[-1], x)
+        return _final_step(fitted[-1], x)
     try:
         names = pd.Index(fitted[:-1].get_feature_names_out(x.columns))
         passed = fitted[:-1].transform(x)
@@ -131,7 +131,7 @@ def final_step(fitted: Any, x: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
     if not names.isin(x.columns).all():
         return fitted, x
     dense = passed.toarray() if hasattr(passed, "toarray") else np.asarray(passed)
-    return final_step(fitted[-1], pd.DataFrame(dense, x.index, names))
+    return _final_step(fitted[-1], pd.DataFrame(dense, x.index, names))
 
 
 def _importances(model: Any, x: pd.DataFrame) -> dict[str, float]:
@@ -164,7 +164,7 @@ def _plain_state(model: Any, n_features: int) -> Linear | TreeEnsemble | None:
         return None
 
 
-def estimator_scores(fitted: Any, x: pd.DataFrame) -> Floats:
+def _estimator_scores(fitted: Any, x: pd.DataFrame) -> Floats:
     if hasattr(fitted, "predict_proba"):
         responder = list(getattr(fitted, "classes_", (0, 1))).index(1)
         return np.asarray(fitted.predict_proba(x), dtype=float)[:, responder]

@@ -17,6 +17,8 @@ from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
 
 _MIN_EXPRESSED_SHARE = 0.1
 
+LINEAR_STATE = "features_ weights_ intercept_"
+
 
 def usable_genes(cohort: AnnData, *, lenience: float = 1) -> list[str]:
     """Genes worth learning from: they vary, and are known in at least 80% of the samples.
@@ -97,9 +99,6 @@ class Scaled:
             self.centre[keep],
             self.spread[keep],
         )
-
-
-LINEAR_STATE = "features_ weights_ intercept_"
 
 
 class LinearMethod(Method):

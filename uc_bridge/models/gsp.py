@@ -48,7 +48,7 @@ class Gsp(Method):
     # patients as much as a fitted model does, and need the wider interval.
     searches_cut_off = False
     derived_from = "imvigor210"
-    """That trial's responses showed which class is the responsive one."""
+    """IMvigor210's responses were used to choose the class that counts as responsive."""
     classifier_: SubtypeClassifier | None
 
     def __init__(

@@ -31,10 +31,29 @@ from uc_bridge.stats.folds import INNER_FOLDS, cohort_folds
 from uc_bridge.stats.ridge import Submodels, subsets
 
 _MIN_BACKGROUND = 50
-# The genes of a programme move together, so half of them stand for the rest.
+# The genes of a programme are correlated, so half of them are enough to score it.
 _MIN_SHARE = 0.5
-# A gene moves between samples. One place for it would bias the ranks in a lopsided panel.
+# Each background gene is kept at several quantiles, because its level varies between samples.
+# Its median alone would bias the ranks in a panel of mostly high or mostly low genes.
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+
+# Each is in both of the Hallmark sets E2F targets and G2M checkpoint.
+_PROLIFERATION = "AURKA AURKB CCNB2 CDC20 CDK1 ESPL1 KIF4A MAD2L1 MCM2 MKI67 PLK1 TOP2A"
+PROGRAMMES = {
+    "interferon-gamma": [gene for gene in signatures()["ifny"].genes if gene != "CXCL9"],
+    "CXCL9": ["CXCL9"],
+    "fibroblast-tgf-beta": signatures()["pan-f-tbrs"].genes,
+    "proliferation": _PROLIFERATION.split(),
+}
+FIELDS = ("tmb", "pdl1_ic", "ecog", "liver_mets")
+# Each further field doubles the number of fits.
+_MAX_FIELDS = 9
+
+NAME = "ucb-response"
+ON_TPM = ("interferon-gamma", "CXCL9")
+"""The programmes whose levels in log2 TPM carry from one study to another."""
+# Rounding a table to two decimals of a logarithm moves its totals by less than this.
+_ROUNDING = 0.005
 
 
 def _measured_programmes(
@@ -51,7 +70,7 @@ def has_enough_genes(cohort: AnnData, genes: Sequence[str]) -> NDArray[np.bool_]
 
 
 def _background(cohort: AnnData, lists: Mapping[str, Sequence[str]]) -> list[str]:
-    """The genes to rank among. Programme genes are not, or one's rise would lower the others."""
+    """The genes to rank among: not the programmes', or a rise in one would lower the others."""
     members = match_genes({gene for genes in lists.values() for gene in genes}, cohort.var_names)
     genes = sorted(known_genes(cohort, set(usable_genes(cohort)) - set(members.values())))
     return genes if len(genes) >= _MIN_BACKGROUND else []
@@ -156,19 +175,6 @@ def _place(own: Floats, others: Floats, places: Floats) -> Floats:
     return np.where(np.isnan(own), np.nan, placed)
 
 
-# Each is in both of the Hallmark sets E2F targets and G2M checkpoint.
-_PROLIFERATION = "AURKA AURKB CCNB2 CDC20 CDK1 ESPL1 KIF4A MAD2L1 MCM2 MKI67 PLK1 TOP2A"
-PROGRAMMES = {
-    "interferon-gamma": [gene for gene in signatures()["ifny"].genes if gene != "CXCL9"],
-    "CXCL9": ["CXCL9"],
-    "fibroblast-tgf-beta": signatures()["pan-f-tbrs"].genes,
-    "proliferation": _PROLIFERATION.split(),
-}
-FIELDS = ("tmb", "pdl1_ic", "ecog", "liver_mets")
-# Each further field doubles the number of fits.
-_MAX_FIELDS = 9
-
-
 @stored("integrated", "programmes_ fields_ centre_ spread_ weights_ intercept_ submodels_ top_ic_")
 @shared_parameters
 class Integrated(Method):
@@ -258,7 +264,7 @@ class Integrated(Method):
     def view(self, cohort: AnnData) -> View:
         z = self._z_scores(cohort)
         terms, absent = self.submodels_.terms(z), np.isnan(z)
-        # Fewer inputs have another intercept. That is no merit of an input that the patient has.
+        # A fit on fewer inputs has another intercept. The difference is put on the missing inputs.
         shift = (terms[:, :1] - self.intercept_) / np.maximum(absent.sum(axis=1)[:, None], 1)
         total = Linear(np.ones(z.shape[1]), self.intercept_)
         x = np.where(absent, shift, terms[:, 1:])
@@ -309,13 +315,6 @@ METHODS = [
         ),
     )
 ]
-
-
-NAME = "ucb-response"
-ON_TPM = ("interferon-gamma", "CXCL9")
-"""The programmes whose levels in log2 TPM carry from one study to another."""
-# Rounding a table to two decimals of a logarithm moves its totals by less than this.
-_ROUNDING = 0.005
 
 
 @cache

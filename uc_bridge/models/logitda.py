@@ -53,6 +53,15 @@ from uc_bridge.runtime.executor import run_tasks
 
 BALANCED_STATE = "features_ classifier_ importances_"
 
+__all__ = [
+    "METHODS",
+    "LogitDA",
+    "LogitDA49",
+    "PublishedGrid",
+    "SignatureRidge",
+    "logitda_as_published",
+]
+
 
 class Balanced(Method):
     """The classes weigh the same, so a score is not the probability of response in the clinic."""
@@ -579,15 +588,6 @@ def _summary(
         "f1": 2 * tp / (2 * tp + fp + fn),
     } | {"tp": tp, "tn": tn, "fp": fp, "fn": fn}
 
-
-__all__ = [
-    "METHODS",
-    "LogitDA",
-    "LogitDA49",
-    "PublishedGrid",
-    "SignatureRidge",
-    "logitda_as_published",
-]
 
 _PAPER = "LogitDA: Front Immunol 2025, doi:10.3389/fimmu.2025.1607222"
 

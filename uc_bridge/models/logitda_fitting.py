@@ -1,9 +1,4 @@
-"""LogitDA's steps: z-scores within a cohort, gene selection, and the search over classifiers.
-
-The Cholesky factor of a leading block is the leading block of the factor. So one factorisation of
-an approximate Hessian makes the problem of every set nearly spherical, and a few conjugate gradient
-steps, each two matrix products for all sets together, solve them.
-"""
+"""LogitDA's steps: z-scores within a cohort, gene selection, and the search over classifiers."""
 
 import math
 import re
@@ -44,6 +39,58 @@ from uc_bridge.stats.folds import INNER_FOLDS, assign_folds
 from uc_bridge.stats.metrics import youden_threshold
 
 _MAX_MISSING = 0.2
+
+# The ridge solver.
+EXACT = 1e-9
+_MAX_STEPS = 500
+_MAX_MOVE = 1.5  # of any log odds in one step, within which the curvature can be trusted
+_SINGLE_PRECISION_LIMIT = 1e-4
+
+Mask: TypeAlias = NDArray[np.bool_]
+Folds: TypeAlias = NDArray[np.int_]
+"""A row of fold numbers per repeat."""
+
+# The grid that is searched.
+TOP_P = (*range(15, 201, 5), *range(210, 501, 10))
+ALPHAS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
+PENALTIES: tuple[float, ...] = (
+    10,
+    5,
+    2.5,
+    1.5,
+    1,
+    0.6,
+    0.4,
+    0.25,
+    0.15,
+    0.1,
+    0.06,
+    0.04,
+    0.02,
+    0.01,
+)
+
+_MIN_PATIENTS = 3  # in each class, so that every inner fold trains on two
+_ROUGH = 5e-4
+_ROUGH_AUC_ERROR = 0.003
+_SAME = 1e-12
+
+# The classifiers that can take the place of ridge regression.
+CLASSIFIERS = ("ridge", "lasso", "rf", "svm")
+Setting = dict[str, float]
+
+_LASSO_PENALTIES = tuple(np.geomspace(0.3, 0.003, 21).tolist())
+_SVM_COSTS = (0.25, 1.0, 4.0)
+_SVM_GAMMAS = (0.25, 1.0, 4.0)  # over the number of features
+_TREES = 200
+
+PACKAGES = {"deseq2": "DESeq2", "limma": "limma"}
+
+# HGNC has since renamed the HIST genes, and a cohort's choice of names must change nothing.
+_UNINFORMATIVE = re.compile(
+    r"HIST\d|LOC\d|(H2A|H2B|H3|H4)C\d|(H1-[1-6]|H1-12P|H2ACP1|H2AW|H2BP[126]|H2BU1|H3-[247]"
+    r"|H3P4|H3P26|H4-16)$"
+)
 
 
 def scale_notes(scale: str) -> list[str]:
@@ -115,7 +162,7 @@ class Reference(Scaled):
 
 @dataclass(frozen=True)
 class Domains:
-    """A training cohort and, where it can stand by itself, the cohort to be scored."""
+    """A training cohort, and the cohort to be scored if that is large enough to z-score."""
 
     training: AnnData
     training_scale: str
@@ -123,7 +170,7 @@ class Domains:
     target_scale: str
     notes: list[str]
     small_target: AnnData | None = None
-    """A target too small to stand by itself. It only limits the genes to those that it has."""
+    """A target too small to z-score. It only limits the genes to those that it has."""
 
     @classmethod
     def of(cls, training: AnnData, target: AnnData | None) -> Self:
@@ -160,7 +207,7 @@ class Domains:
     def references(
         self, genes: Sequence[str], fields: Sequence[str] = ()
     ) -> tuple[Reference, Reference]:
-        """For the training patients, and for those to be scored."""
+        """The scaling of the training patients, and that of the patients to be scored."""
         here = Reference.within(self.training, genes, self.training_scale, fields)
         return here, here if self.target is None else here.moved_to(self.target, self.target_scale)
 
@@ -174,13 +221,7 @@ def _check_shared_genes(training: AnnData, target: AnnData) -> None:
         )
 
 
-EXACT = 1e-9
-_MAX_STEPS = 500
-_MAX_MOVE = 1.5  # of any log odds in one step, within which the curvature can be trusted
-_SINGLE_PRECISION_LIMIT = 1e-4
-
-
-def balanced_weights(y: Floats) -> Floats:
+def _balanced_weights(y: Floats) -> Floats:
     """Weights that add up to a half in each class."""
     return 0.5 / np.where(y == 1, y.sum(), len(y) - y.sum())
 
@@ -191,8 +232,12 @@ def ridge_paths(
     """For each penalty in turn, the intercepts and weights on the first `size` columns of `x`.
 
     The weights have a row per size. Falling penalties are the quickest order.
+
+    All sizes are solved together. The Cholesky factor of a leading block is the leading block of
+    the factor, so one factorisation of an approximate Hessian preconditions every size, and a few
+    conjugate gradient steps solve them.
     """
-    weight = balanced_weights(y)
+    weight = _balanced_weights(y)
     x = x[:, : max(sizes)]
     centre = weight @ x
     spread = np.where(np.ptp(x, axis=0) > 0, np.sqrt(weight @ (x - centre) ** 2), np.inf)
@@ -255,35 +300,6 @@ def _descend(
         log_odds += step * move
         last_gradient, last_size = gradient, size
     raise InputError("The ridge regression did not converge. Leave out the smallest penalties.")
-
-
-Mask: TypeAlias = NDArray[np.bool_]
-Folds: TypeAlias = NDArray[np.int_]
-"""A row of fold numbers per repeat."""
-
-TOP_P = (*range(15, 201, 5), *range(210, 501, 10))
-ALPHAS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-PENALTIES: tuple[float, ...] = (
-    10,
-    5,
-    2.5,
-    1.5,
-    1,
-    0.6,
-    0.4,
-    0.25,
-    0.15,
-    0.1,
-    0.06,
-    0.04,
-    0.02,
-    0.01,
-)
-
-_MIN_PATIENTS = 3  # in each class, so that every inner fold trains on two
-_ROUGH = 5e-4
-_ROUGH_AUC_ERROR = 0.003
-_SAME = 1e-12
 
 
 def repeated_folds(cohort: AnnData, repeats: int, seed: int) -> Folds:
@@ -406,15 +422,6 @@ def _repeat_areas(problem: _Problem, folds: NDArray[np.int_]) -> Floats:
     return total[problem.cells] / len(tests)
 
 
-CLASSIFIERS = ("ridge", "lasso", "rf", "svm")
-Setting = dict[str, float]
-
-_LASSO_PENALTIES = tuple(np.geomspace(0.3, 0.003, 21).tolist())
-_SVM_COSTS = (0.25, 1.0, 4.0)
-_SVM_GAMMAS = (0.25, 1.0, 4.0)  # over the number of features
-_TREES = 200
-
-
 @stored("balanced-classifier")
 @dataclass(frozen=True)
 class Classifier:
@@ -486,7 +493,7 @@ def train(kind: str, x: Floats, y: Floats, setting: Setting, seed: int) -> Class
 def _lasso_path(x: Floats, y: Floats, penalties: tuple[float, ...]) -> list[Classifier]:
     if not np.ptp(x, axis=0).any():
         return [Classifier(Linear(np.zeros(x.shape[1]), 0.0))] * len(penalties)
-    fit = r.glmnet(pd.DataFrame(x), y, lambdas=penalties, weights=balanced_weights(y))
+    fit = r.glmnet(pd.DataFrame(x), y, lambdas=penalties, weights=_balanced_weights(y))
     weights = fit.path.reindex(fit.features, fill_value=0.0).to_numpy().T
     # Rounding leaves an empty model's intercept a hair from 0, which would decide every call.
     path = [
@@ -512,20 +519,11 @@ def ks_p_values(first: Floats, second: Floats) -> Floats:
     return kolmogorov(scaled)
 
 
-PACKAGES = {"deseq2": "DESeq2", "limma": "limma"}
-
-# HGNC has since renamed the HIST genes, and a cohort's choice of names must change nothing.
-_UNINFORMATIVE = re.compile(
-    r"HIST\d|LOC\d|(H2A|H2B|H3|H4)C\d|(H1-[1-6]|H1-12P|H2ACP1|H2AW|H2BP[126]|H2BU1|H3-[247]"
-    r"|H3P4|H3P26|H4-16)$"
-)
-
-
 def is_informative(gene: str) -> bool:
     return not _UNINFORMATIVE.match(gene)
 
 
-def choose_test(cohort: AnnData, test: str) -> str:
+def _choose_test(cohort: AnnData, test: str) -> str:
     return test if test != "auto" else "deseq2" if "counts" in cohort.layers else "limma"
 
 
@@ -542,7 +540,7 @@ def rank_candidates(
     domains: Domains, *, test: str, fdr: float, count: int, min_genes: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """The `count` best genes in order, with the evidence for each, and notes on the selection."""
-    cohort, test = domains.training, choose_test(domains.training, test)
+    cohort, test = domains.training, _choose_test(domains.training, test)
     table = _differential(cohort, usable_genes(cohort), test, fdr)
     informative = [gene for gene in table.index[table["p_value"].notna()] if is_informative(gene)]
     table = table.loc[domains.usable(informative)]
@@ -573,7 +571,7 @@ def _differential(cohort: AnnData, genes: Sequence[str], test: str, fdr: float) 
         genes = pd.Index(genes).intersection(complete, sort=False).tolist()
     x: np.ndarray = gene_matrix(cohort, genes, "counts" if by_counts else None)
     if by_counts and np.array_equal(x, single := x.astype(np.float32)):
-        x = single  # It waits beside R for most of the fit.
+        x = single  # Halves the memory that Python holds while R fits.
     part = AnnData(
         x,
         obs=pd.DataFrame({"responder": outcome(cohort, "response").event == 1}, cohort.obs_names),

@@ -34,6 +34,15 @@ from uc_bridge.stats.folds import assign_folds
 RESPONDER_UP_TO = 2.0
 """CR is 1 and PR is 2, and a prediction of exactly 2 is a responder."""
 
+MIN_PATIENTS = 10
+_ANSWERS = {"y": 1.0, "yes": 1.0, "n": 0.0, "no": 0.0}
+
+FEATURE_SETS = ("genes", "genes+clinical", "clinical")
+STANDARD_CLINICAL = ("ecog", "pdl1_ic", "sex", "tmb", "tnb")
+"""Those of the paper's eight clinical features that are standard fields of a cohort."""
+
+__all__ = ["METHODS", "OMC", "PublishedSearch", "omc_as_published"]
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -101,23 +110,19 @@ def best_k(ks: range, mcc: Floats) -> int:
     return ks[int(mcc.round(3).argmax())]
 
 
-MIN_PATIENTS = 10
-_ANSWERS = {"y": 1.0, "yes": 1.0, "n": 0.0, "no": 0.0}
-
-
-def no_recist() -> str:
+def _no_recist() -> str:
     return (
         "needs RECIST as CR, PR, SD and PD, which the cohort lacks; responder or not is too coarse "
         f"(import with {option('mapping', {'recist': 'COLUMN'})})"
     )
 
 
-def lacking_recist(cohort: AnnData) -> str | None:
+def _lacking_recist(cohort: AnnData) -> str | None:
     """Why RECIST cannot be learned from this cohort, or None if it can."""
     recist = numeric(cohort, "recist")
     known = ~np.isnan(recist)
     if not known.any():
-        return no_recist()
+        return _no_recist()
     if (count := count_patients(cohort, known)) < MIN_PATIENTS:
         return f"needs RECIST for at least {MIN_PATIENTS} patients and has it for {count}"
     if len(set(recist[known] <= RESPONDER_UP_TO)) < 2:
@@ -125,15 +130,15 @@ def lacking_recist(cohort: AnnData) -> str | None:
     return None
 
 
-def with_recist(cohort: AnnData) -> AnnData:
+def _with_recist(cohort: AnnData) -> AnnData:
     """The samples whose RECIST is known."""
-    if reason := lacking_recist(cohort):
+    if reason := _lacking_recist(cohort):
         raise InputError(f"OMC cannot learn from cohort '{info(cohort).name}': it {reason}.")
     known = ~np.isnan(numeric(cohort, "recist"))
     return cohort if known.all() else cohort[known].copy()
 
 
-def clinical_matrix(cohort: AnnData, names: Sequence[str]) -> Floats:
+def _clinical_matrix(cohort: AnnData, names: Sequence[str]) -> Floats:
     """Columns of `obs` as numbers. IMvigor210 records treatment history as Y and N."""
     matrix = np.empty((cohort.n_obs, len(names)))
     for position, name in enumerate(names):
@@ -149,7 +154,7 @@ def clinical_matrix(cohort: AnnData, names: Sequence[str]) -> Floats:
     return matrix
 
 
-def block_frame(cohort: AnnData, key: str) -> pd.DataFrame:
+def _block_frame(cohort: AnnData, key: str) -> pd.DataFrame:
     """An `obsm` block as floats under text column names. An array's columns are numbered."""
     where = f"Cohort '{info(cohort).name}', obsm['{key}']"
     if key not in cohort.obsm:
@@ -180,9 +185,9 @@ class Columns:
         return [*self.genes, *self.fields, *extra]
 
     def matrix(self, cohort: AnnData) -> Floats:
-        parts = [gene_matrix(cohort, self.genes), clinical_matrix(cohort, self.fields)]
+        parts = [gene_matrix(cohort, self.genes), _clinical_matrix(cohort, self.fields)]
         for key, names in sorted(self.blocks.items()):
-            frame = block_frame(cohort, key)
+            frame = _block_frame(cohort, key)
             if absent := [name for name in names if name not in frame]:
                 raise InputError(
                     f"Cohort '{info(cohort).name}', obsm['{key}'] lacks columns that the model "
@@ -221,11 +226,6 @@ class Chosen:
 
 def varies(x: Floats) -> np.ndarray:
     return np.fmax.reduce(x) > np.fmin.reduce(x)
-
-
-FEATURE_SETS = ("genes", "genes+clinical", "clinical")
-STANDARD_CLINICAL = ("ecog", "pdl1_ic", "sex", "tmb", "tnb")
-"""Those of the paper's eight clinical features that are standard fields of a cohort."""
 
 
 @stored("omc", "features_ predictor_ importances_", renamed={"cv": "folds"})
@@ -316,7 +316,7 @@ class OMC(Method):
         # Validation cohorts are checked too, and they may be small or have survival alone.
         known = outcome(cohort, "response").known.any()
         binary_only = known and np.isnan(numeric(cohort, "recist")).all()
-        return no_recist() if binary_only else self._lacking_clinical(cohort)
+        return _no_recist() if binary_only else self._lacking_clinical(cohort)
 
     def _check_parameters(self) -> None:
         make_learner(self.learner, self.seed)
@@ -353,11 +353,11 @@ class OMC(Method):
         if reason := self._lacking_clinical(cohort):
             raise InputError(f"OMC cannot learn from cohort '{info(cohort).name}': it {reason}.")
         fields = [name for name in self._clinical_names() if name in cohort.obs]
-        fields = list(compress(fields, varies(clinical_matrix(cohort, fields))))
+        fields = list(compress(fields, varies(_clinical_matrix(cohort, fields))))
         return Columns([] if self.features == "clinical" else sorted(usable_genes(cohort)), fields)
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
-        graded = with_recist(cohort)
+        graded = _with_recist(cohort)
         y, pool = numeric(graded, "recist"), self.candidates(graded)
         if graded.n_obs < cohort.n_obs:
             self.notes_.append("patients without four-level RECIST were left out of training")
@@ -396,7 +396,7 @@ class OMC(Method):
         """The ranked features, then the columns of the blocks."""
         blocks = {}
         for key in _names(self.obsm):
-            frame = block_frame(cohort, key)
+            frame = _block_frame(cohort, key)
             blocks[key] = sorted(frame.columns[varies(frame.to_numpy())])
         kept = np.sort(ranked)
         names, n_genes = pool.names, (kept < len(pool.genes)).sum()
@@ -478,7 +478,7 @@ def omc_as_published(cohort: AnnData, method: OMC | None = None) -> PublishedSea
     A `PublishedSearch`, whose figures are optimistic. No slot is written.
     """
     method = OMC() if method is None else method
-    graded = with_recist(cohort)
+    graded = _with_recist(cohort)
     pool, y = method.candidates(graded), numeric(graded, "recist")
     if not pool.names:
         raise InputError(f"No feature varies in cohort '{info(cohort).name}'. Check its values.")
@@ -503,9 +503,6 @@ def omc_as_published(cohort: AnnData, method: OMC | None = None) -> PublishedSea
         predictions=pd.DataFrame(predictions, index=graded.obs_names, columns=index),
         model=clone(method).set_params(k=k).fit(graded),
     )
-
-
-__all__ = ["METHODS", "OMC", "PublishedSearch", "omc_as_published"]
 
 
 def _entry(learner: str, label: str, cost: Literal["seconds", "minutes", "hours"]) -> MethodSpec:

@@ -1,11 +1,4 @@
-"""OMC's eight learners, each fitted for every number of features at once.
-
-libsvm moves two patients' multipliers at a time, and on weak signals needs some hundred thousand
-moves. This takes about a dozen Newton steps, and ends nearer the optimum.
-
-They follow scikit-learn's defaults: squared error, full depth, every feature at every split,
-float32 features, thresholds midway between neighbours, and 100 bootstrap samples for the forest.
-"""
+"""OMC's eight learners, each fitted for every number of features at once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +21,14 @@ from uc_bridge.models.state import LEAF, KernelMachine, Linear, Neighbours, Tree
 # Well below the condition number at which scikit-learn starts to drop directions.
 _MAX_CONDITION = 1e5
 _NEIGHBOURS = 5
+
+# The linear SVM.
+_COST, _EPSILON = 1.0, 0.1  # scikit-learn's defaults.
+_TOLERANCE = 1e-9
+_MAX_STEPS = 100
+_SIDES = np.array([1.0, -1.0])  # A patient can lie above the tube or below it.
+
+_MAX_SAMPLES = 8191  # Four times this must fit the kernel's packed totals.
 
 
 @dataclass(frozen=True)
@@ -107,13 +108,12 @@ class RadialSvm:
         return KernelMachine.from_sklearn(SVR().fit(x, y))
 
 
-_COST, _EPSILON = 1.0, 0.1  # scikit-learn's defaults.
-_TOLERANCE = 1e-9
-_MAX_STEPS = 100
-_SIDES = np.array([1.0, -1.0])  # A patient can lie above the tube or below it.
+def _fit_linear_svm(x: Floats, y: Floats) -> Linear:
+    """Linear support vector regression, by an interior-point method.
 
-
-def fit_linear_svm(x: Floats, y: Floats) -> Linear:
+    libsvm moves two patients' multipliers at a time, and on weak signals needs some hundred
+    thousand moves. This takes about a dozen Newton steps, and ends nearer the optimum.
+    """
     centre = x.mean(axis=0)
     weights = _solve(np.asfortranarray(np.column_stack([x - centre, np.ones(len(x))])), y)[:-1]
     # Where a range of intercepts is optimal, this is its middle, which libsvm takes too.
@@ -167,12 +167,13 @@ def _solve(design: Floats, y: Floats) -> Floats:
     )
 
 
-_MAX_SAMPLES = 8191  # Four times this must fit the kernel's packed totals.
-
-
 @dataclass(frozen=True)
 class Trees:
-    """One tree on all the samples or, given `n_trees`, a forest. Targets are whole, 1 to 4."""
+    """One tree on all the samples or, given `n_trees`, a forest. Targets are whole, 1 to 4.
+
+    They follow scikit-learn's defaults: squared error, full depth, every feature at every split,
+    float32 features, thresholds midway between neighbours, and 100 bootstrap samples for a forest.
+    """
 
     seed: int
     n_trees: int | None = None
@@ -270,7 +271,7 @@ LEARNERS: dict[str, Callable[[int], Learner]] = {
     "lgbm": lambda seed: PlainLoop(_lightgbm, TreeEnsemble.from_lightgbm),
     "knn": lambda seed: NearestNeighbours(),
     "lr": lambda seed: LeastSquares(),
-    "svm-linear": lambda seed: PlainLoop(fit_linear_svm),
+    "svm-linear": lambda seed: PlainLoop(_fit_linear_svm),
     "svm-rbf": lambda seed: RadialSvm(),
 }
 

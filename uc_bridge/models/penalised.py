@@ -1,4 +1,4 @@
-"""Ridge and lasso models: on all genes, on random genes, and on the clinical fields."""
+"""Ridge and lasso models: on all genes, on random genes, and on TMB and clinical fields."""
 
 from collections.abc import Sequence
 
@@ -26,6 +26,13 @@ from uc_bridge.stats.ridge import fit_ridge
 # (smallest lambda as a share of the largest, number of lambdas). The low end of a path is slow and
 # seldom wanted, so the next path is tried only when the best lambda is the last of the one before.
 _PATHS = ((0.3, 25), (0.09, 49), (0.0081, 97))
+
+_SELDOM_PUBLISHED = ("pdl1_tc", "stage", "sex", "age")
+
+BASELINE = "tmb-clinical"
+REDUCED_BASELINE: str = f"{BASELINE}-reduced"
+
+_FIELDS = ("tmb", *CLINICAL_FIELDS)
 
 
 @stored("lasso", LINEAR_STATE)
@@ -79,9 +86,6 @@ METHODS = [
         reference="Simon et al. 2011, J Stat Softw 39:1",
     ),
 ]
-
-
-_SELDOM_PUBLISHED = ("pdl1_tc", "stage", "sex", "age")
 
 
 @stored("ridge", LINEAR_STATE)
@@ -186,7 +190,7 @@ class Clinical(Ridge):
         return Scaled.learn(cohort, fields=present)
 
     def _check_no_categories(self, cohort: AnnData) -> None:
-        """Each field gets one weight, which would put three categories on a line."""
+        """Refuse a field of unordered categories, since each field gets only one weight."""
         for name in self.fields:
             if name in CLINICAL_FIELDS or name not in cohort.obs:
                 continue
@@ -231,11 +235,6 @@ METHODS += [
     ),
 ]
 
-
-BASELINE = "tmb-clinical"
-REDUCED_BASELINE: str = f"{BASELINE}-reduced"
-
-_FIELDS = ("tmb", *CLINICAL_FIELDS)
 
 METHODS += [
     MethodSpec(

@@ -32,6 +32,28 @@ from uc_bridge.tl.signatures import first_component
 
 PRIMUS_FEATURES = ("cd8", "igg1-iga", "nk", "IL21", "GNLY", "tgfb1-raw")
 
+N_TREES = 50
+# Each runs from the simplest model, which wins a tie.
+MIN_LEAVES = (20, 10, 5, 1)
+DEPTHS = (2, 3, 4, 6, 8)
+SVM_COSTS = (0.01, 0.1, 1.0, 10.0)
+THRESHOLDS = {"forest": 0.5, "svm": 0.0}
+
+HOLDOUT_SHARE = 0.15
+_OUTER_FOLDS = 5
+
+__all__ = [
+    "METHODS",
+    "Primus",
+    "PublishedPrimus",
+    "primus_as_published",
+    "primus_features",
+    "primus_holdout",
+    "primus_transfer",
+]
+
+_KEPT = 4  # CD8 genes, in the refined model
+
 
 @cache
 def _definitions() -> dict[str, dict[str, Any]]:
@@ -127,14 +149,6 @@ class Features:
         return frame.iloc[:, : len(self.parts)].notna().mean(axis=1).to_numpy() > 0.5
 
 
-N_TREES = 50
-# Each runs from the simplest model, which wins a tie.
-MIN_LEAVES = (20, 10, 5, 1)
-DEPTHS = (2, 3, 4, 6, 8)
-SVM_COSTS = (0.01, 0.1, 1.0, 10.0)
-THRESHOLDS = {"forest": 0.5, "svm": 0.0}
-
-
 @dataclass(frozen=True)
 class Tuned:
     predictor: TreeEnsemble | Linear
@@ -147,7 +161,7 @@ def f1(called: np.ndarray, responder: Floats) -> float:
     return float(2 * responder[called].sum() / max(called.sum() + responder.sum(), 1))
 
 
-def tune_forest(x: Floats, y: Floats, folds: NDArray[np.int_], seed: int) -> Tuned:
+def _tune_forest(x: Floats, y: Floats, folds: NDArray[np.int_], seed: int) -> Tuned:
     def grow(rows: np.ndarray, min_leaf: int, depth: int) -> TreeEnsemble:
         return grow_forest(
             x[rows],
@@ -173,7 +187,7 @@ def tune_forest(x: Floats, y: Floats, folds: NDArray[np.int_], seed: int) -> Tun
     return Tuned(grow(np.arange(len(y)), int(best["min_leaf"]), int(best["max_depth"])), grid, best)
 
 
-def tune_svm(x: Floats, y: Floats, folds: NDArray[np.int_], seed: int) -> Tuned:
+def _tune_svm(x: Floats, y: Floats, folds: NDArray[np.int_], seed: int) -> Tuned:
     grid = []
     for cost in SVM_COSTS:
         scores = [
@@ -226,7 +240,7 @@ class Primus(Method):
 
     searches_cut_off = False
     derived_from = "imvigor210"
-    """Its CD8 genes, and which features to keep, were chosen on that trial's responses."""
+    """Its CD8 genes and its features were chosen on IMvigor210's responses."""
 
     features_: Features
     predictor_: TreeEnsemble | Linear
@@ -275,7 +289,7 @@ class Primus(Method):
         return Needs(all_genes=True, layers=("tpm",), check=self._lacking)
 
     def named_genes(self) -> list[str]:
-        # Those that only normalise are left out.
+        # Genes that are used only to normalise are left out.
         return sorted({gene for feature in self._wanted() for gene in feature.genes})
 
     def _lacking(self, cohort: AnnData) -> str | None:
@@ -332,7 +346,7 @@ class Primus(Method):
                 f"and cohort '{info(cohort).name}' has fewer. Add patients."
             )
         folds = assign_folds(y, groups, INNER_FOLDS, self.seed)
-        tuned = (tune_forest if self.learner == "forest" else tune_svm)(x, y, folds, self.seed)
+        tuned = (_tune_forest if self.learner == "forest" else _tune_svm)(x, y, folds, self.seed)
         self.predictor_, self.grid_, self.best_ = tuned.predictor, tuned.grid, tuned.best
         if isinstance(self.predictor_, TreeEnsemble):
             self.importances_ = self.predictor_.importances(x.shape[1])
@@ -402,10 +416,6 @@ def _describe(features: Sequence[Feature], cohort: AnnData) -> str:
         for name, genes in absent.items()
         if genes
     )
-
-
-HOLDOUT_SHARE = 0.15
-_OUTER_FOLDS = 5
 
 
 class _OnGivenFeatures(Primus):
@@ -590,16 +600,6 @@ def _holding(source: AnnData, x: Floats, genes: pd.DataFrame) -> AnnData:
     return cohort
 
 
-__all__ = [
-    "METHODS",
-    "Primus",
-    "PublishedPrimus",
-    "primus_as_published",
-    "primus_features",
-    "primus_holdout",
-    "primus_transfer",
-]
-
 _REFERENCE = (
     "Dyugay et al., Accounting for B-cell behavior and sampling bias predicts anti-PD-L1 response "
     "in bladder cancer"
@@ -621,9 +621,6 @@ METHODS = [
         reference=_REFERENCE,
     ),
 ]
-
-
-_KEPT = 4
 
 
 class RefinedPrimus(Primus):

@@ -34,6 +34,23 @@ from uc_bridge.tl.variables import survival_rows
 _PATHS = ((0.1, 26), (0.01, 51))
 _MIN_CLUSTER = 3
 
+# The published model.
+WEIGHTS = {
+    "ANXA1": 0.144493498,
+    "IL22": -0.387235675,
+    "IL9R": -0.103863619,
+    "KLRK1": -0.291034924,
+    "LRP1": 0.137267967,
+    "NRG3": 0.090089369,
+    "SEMA6D": 0.091881101,
+    "STAP2": -0.138073124,
+}
+CUT_OFF = 1.54
+# The reads in TCGA-BLCA's median library. The paper gives no unit, but its cut-off fits log2 counts
+# there. Scaling each sample to this depth keeps its score free of its own depth and of the others.
+MILLION_READS = 48.3
+_COUNT_SCALE = "log2-cpm"
+
 
 @dataclass(frozen=True, eq=False)
 class RiskSignature:
@@ -305,23 +322,6 @@ class ImmuneRisk(LinearMethod):
         return match_genes(listed, pd.Index(usable)).values()
 
 
-WEIGHTS = {
-    "ANXA1": 0.144493498,
-    "IL22": -0.387235675,
-    "IL9R": -0.103863619,
-    "KLRK1": -0.291034924,
-    "LRP1": 0.137267967,
-    "NRG3": 0.090089369,
-    "SEMA6D": 0.091881101,
-    "STAP2": -0.138073124,
-}
-CUT_OFF = 1.54
-# The reads in TCGA-BLCA's median library. The paper gives no unit, but its cut-off fits log2 counts
-# there. Scaling each sample to this depth keeps its score free of its own depth and of the others.
-MILLION_READS = 48.3
-_COUNT_SCALE = "log2-cpm"
-
-
 @stored("risk8", "genes_ scale_")
 class Risk8(Method):
     """The published weights. For response the score is negated, so that high means responder.
@@ -381,7 +381,7 @@ class Risk8(Method):
         if reason := self.needs().lacking(cohort, min_coverage=0):
             raise InputError(f"risk8 {reason}.")
         self.genes_, self.scale_ = _measured(cohort), info(cohort).scale
-        obstacle = cut_off_obstacle(cohort)
+        obstacle = _cut_off_obstacle(cohort)
         self.published_cut_ = obstacle is None
         if obstacle:
             self.notes_.append(obstacle)
@@ -421,7 +421,7 @@ def risk8_scores(cohort: AnnData, *, allow_z_scores: bool = False) -> pd.DataFra
     """
     if reason := Risk8(allow_z_scores=allow_z_scores).needs().lacking(cohort):
         raise InputError(f"risk8 {reason}. Import expression with its genes, not z-scored.")
-    # A gap costs a patient the score, whether or not the others have that gene.
+    # A patient who lacks a gene gets no score, whether or not the others have it.
     genes = list(match_genes(WEIGHTS, cohort.var_names))
     if empty := [gene for gene in genes if gene not in _measured(cohort)]:
         raise InputError(
@@ -431,7 +431,7 @@ def risk8_scores(cohort: AnnData, *, allow_z_scores: bool = False) -> pd.DataFra
     x = _expression(cohort, genes, info(cohort).scale)
     risk = (x * [WEIGHTS[gene] for gene in genes]).sum(axis=1)
     codes = np.where(np.isnan(risk), -1, risk > CUT_OFF)
-    if obstacle := cut_off_obstacle(cohort):
+    if obstacle := _cut_off_obstacle(cohort):
         warnings.warn(f"risk8: {obstacle}. Split the scores at their median.", stacklevel=2)
         codes[:] = -1
     cohort.obs["risk8"] = risk
@@ -455,7 +455,7 @@ def risk8_expression(cohort: AnnData) -> pd.DataFrame:
     return pd.DataFrame(_expression(cohort, genes, info(cohort).scale), cohort.obs_names, genes)
 
 
-def cut_off_obstacle(cohort: AnnData) -> str | None:
+def _cut_off_obstacle(cohort: AnnData) -> str | None:
     """Why the published cut-off does not apply to this cohort, or None."""
     found, scale = _measured(cohort), info(cohort).scale
     if absent := [gene for gene in WEIGHTS if gene not in found]:
@@ -466,7 +466,7 @@ def cut_off_obstacle(cohort: AnnData) -> str | None:
 
 
 def _measured(cohort: AnnData) -> list[str]:
-    """A gene with no value in any sample is as good as absent."""
+    """The signature's genes that have a value in some sample."""
     found = match_genes(WEIGHTS, cohort.var_names)
     return [gene for gene, name in found.items() if np.isfinite(gene_matrix(cohort, [name])).any()]
 

@@ -2,9 +2,6 @@
 
 Each has `predict(x)`, where `x` is samples by features in the order used for training. A sample's
 prediction never depends on the other rows, so equal patients get equal scores.
-
-scikit-learn grows the trees. Its forest class spends longer on checking and cloning than on a tree
-of a few features, so the bagging is done here.
 """
 
 import dataclasses
@@ -24,6 +21,9 @@ from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
 
 Class = TypeVar("Class", bound=type)
+
+LEAF = -1
+_NODE_FIELDS = ("left", "right", "feature", "threshold", "missing_left", "value", "weight")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,10 +83,6 @@ def stored_objects(value: Any) -> Iterator[Any]:
     if isinstance(value, list | tuple):
         for item in value:
             yield from stored_objects(item)
-
-
-LEAF = -1
-_NODE_FIELDS = ("left", "right", "feature", "threshold", "missing_left", "value", "weight")
 
 
 @stored("linear")
@@ -335,6 +331,9 @@ def grow_forest(
     weights: Floats | None = None,
 ) -> TreeEnsemble:
     """Regression trees on bootstrap samples, or a single tree on all samples.
+
+    scikit-learn grows the trees. Its forest class spends longer on checking and cloning than on a
+    tree of a few features, so the bagging is done here.
 
     On 0/1 labels squared error ranks splits as Gini does, so this is also a classifier.
     """

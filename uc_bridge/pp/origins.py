@@ -1,6 +1,7 @@
 """Whether a method was derived from the patients that it is given.
 
-They are known by their sample IDs, or under any IDs by their outcomes. A name proves nothing.
+Patients of a public cohort are recognised by their sample IDs or, under other IDs, by their
+outcomes. The cohort's name is not used for that, since anyone can choose it.
 """
 
 import hashlib
@@ -124,7 +125,7 @@ def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
         left = [entry for entry in public_cohorts().values() if entry.outcome_digests]
         while left and (among := (member == name) & found.isna().to_numpy()).any():
             evidence = {entry: outcome_evidence(cohort, entry, among) for entry in left}
-            # Some patients are in two of these cohorts. The better match has them.
+            # Some patients are in two of these cohorts. They are assigned to the better match.
             entry = min(left, key=lambda each: evidence[each].p_value)
             if not (best := evidence[entry]).is_convincing:
                 break
@@ -141,7 +142,7 @@ def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
     ids = cohort.obs_names
     if numbers := set(entry.number_digests.split()):
         found = np.array([_digest(sample.lstrip("X0")) in numbers for sample in ids], dtype=bool)
-        # Most of the cohort's own numbers must be among them.
+        # Plain numbers match easily, so at least half of the cohort's numeric IDs must match.
         numbered = sum(sample.removeprefix("X").isdecimal() for sample in ids)
         return found & (found.sum() >= max(_FEWEST_NUMBERS, numbered / 2))
     if entry.sample_pattern:
@@ -159,7 +160,7 @@ def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None =
     best = Evidence(np.zeros(cohort.n_obs, dtype=bool), len(rows))
     if not len(rows):
         return best
-    # The last place along the axes of sex and response stands for either.
+    # The last index on the axes of sex and response means unknown, and matches either.
     male, responded = (numeric(cohort, name)[rows] for name in ("sex", "responder"))
     kind = (died[rows], *(np.where(np.isin(v, (0, 1)), v, 2) for v in (male, responded)))
     known_days = _known_days(entry)[tuple(np.array(kind, dtype=int))]
@@ -168,7 +169,7 @@ def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None =
         days = months[rows] * _DAYS_PER_MONTH * error
         matched = _matches(known_days, days, slack)
         by_chance = np.mean([_matches(known_days, days + by, slack).sum() for by in _SHIFTS])
-        # One is added, because a few patients may have no chance match by luck.
+        # The chance rate is smoothed, because in a small cohort its estimate may be zero.
         p_value = float(bdtrc(matched.sum() - 1, len(rows), (by_chance + 1) / (len(rows) + 2)))
         theirs = among & np.isin(owner, owner[rows[matched]])
         found = Evidence(theirs, len(rows), int(matched.sum()), float(by_chance), p_value)
@@ -198,7 +199,7 @@ def _known_days(entry: PublicCohort) -> Flags:
 
 
 def outcome_digest(died: int, sex: str, responded: int, days: int) -> str:
-    """A patient who was not evaluable has not responded."""
+    """The hash of one patient's record. Not evaluable counts as no response."""
     return _digest(f"{days} {died} {sex} {responded}")
 
 

@@ -25,10 +25,20 @@ EVENT_DAYS = 1.5
 CENSORED_DAYS = 30
 _DAYS_PER_MONTH = 365.25 / 12
 
+COMPONENTS = 20
+MIN_GENES = 50
+MIN_REFERENCE = 10
+
+MIN_Z = 5
+COPY_CORRELATION = 0.9
+_MIN_NAMESAKES = 5
+
+Pairs = NDArray[np.bool_]
+
 
 @dataclass(frozen=True)
 class Agreement:
-    """Matrices have a row per reference sample and a column per query sample."""
+    """How clinical records agree. Matrices are reference samples by query samples."""
 
     sex_gap: Floats
     """0 for the same sex, 1 for another, NaN where either is not recorded."""
@@ -82,14 +92,9 @@ def agreement(reference: AnnData, query: AnnData) -> Agreement:
     return Agreement(sex_gap.astype(float), endpoint, days, same, both_events)
 
 
-COMPONENTS = 20
-MIN_GENES = 50
-MIN_REFERENCE = 10
-
-
 @dataclass(frozen=True)
 class Likeness:
-    """Matrices have a row per reference sample and a column per query sample."""
+    """How alike expression is. Matrices are reference samples by query samples."""
 
     genes: int
     identical: NDArray[np.bool_]
@@ -106,7 +111,7 @@ class Likeness:
 
 
 def likeness(reference: AnnData, query: AnnData) -> Likeness:
-    """The reference, the larger cohort, gives the components and strangers' spread."""
+    """How alike each pair of samples is. The reference, the larger cohort, sets what is usual."""
     shared = SharedGenes.of([reference, query])
     genes, (ours, theirs), scales = shared.genes, shared.matrices, shared.scales
     same = identical(ours, theirs)
@@ -115,7 +120,7 @@ def likeness(reference: AnnData, query: AnnData) -> Likeness:
         few = f"the cohorts share {usable} genes that vary, and matching needs {MIN_GENES}"
         return Likeness(len(genes), same, np.zeros(same.shape), unknown, few)
     shortfall = None
-    # A few samples are a poor guide to their own means, so they borrow the reference's if they can.
+    # A few samples estimate their own means poorly, so the reference's are used where possible.
     small = query.n_obs < MIN_TO_STANDARDISE
     borrow = small and (scales[0] == scales[1] or query.n_obs < 3)
     if small:
@@ -144,13 +149,6 @@ def _residual_correlation(reference: Floats, query: Floats) -> Floats:
     left = np.diag(gram) - np.square(ours).sum(axis=1)
     right = np.einsum("ij,ij->i", query, query) - np.square(theirs).sum(axis=1)
     return (cross - ours @ theirs.T) / np.sqrt(np.outer(left.clip(1e-6), right.clip(1e-6)))
-
-
-MIN_Z = 5
-COPY_CORRELATION = 0.9
-_MIN_NAMESAKES = 5
-
-Pairs = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, repr=False)
@@ -274,14 +272,14 @@ def overlap(a: AnnData, b: AnnData) -> Overlap:
 
 
 def _true_namesakes(named: Pairs, copies: Pairs, alike: Likeness, records: Agreement) -> Pairs:
-    """The pairs of one ID, unless the data show that the two cohorts merely number alike."""
+    """The pairs that share an ID, unless the data show the IDs to be of different patients."""
     rows, columns = named.any(axis=1), named.any(axis=0)
     count = min(rows.sum(), columns.sum())
     if not count:
         return named
     enough = min(_MIN_NAMESAKES, count / 2)
     if count >= _MIN_NAMESAKES and alike.correlation.any():
-        # Strangers are each other's best match once on average, whatever their number.
+        # By chance, about one sample's best match has its ID, however large the cohorts are.
         among = np.where(np.expand_dims(rows, 1), alike.correlation, -np.inf)
         best_match_is_namesake = (named & (among == among.max(axis=0))).any(axis=0)
         same_records = (named & records.confirms).any(axis=0)

@@ -52,6 +52,24 @@ _MOST_CORRELATED = 3000  # samples; the work grows with their cube
 
 Pairs = NDArray[np.intp]
 
+# Words in the header of a column of patient IDs.
+_PERSON = (
+    "pa[tcz]ien[ct](e|en|in|s|es)?|pid|subj(ect)?s?|participants?|donors?|individual|person|proband"
+    "|mrn|usubjid"
+)
+# Alone, these mean other things: `pT` is a stage, and `case` the opposite of a control.
+_PERSON_IF_NUMBERED = "pat|pt|case|record"
+_NUMBER = "id|identifier|no|nr|num|nummer|number|code|name|barcode"
+_QUALIFIER = "study|trial|anon|anonymi[sz]ed|unique|bcr|submitter|medical|ch1"
+_SOMETHING_ELSE = re.compile(
+    r"\b(site|cent(er|re)|hospital|clinic|institut\w*|country|post ?code|zip|batch|plate|well|lane|"
+    r"run|flowcell|chip|slide|pool|date|time|day|days|age|year|arm|cohort|group|dose|score|count|"
+    r"[pc]?tnm|stage|grade|regimen|treatment|therapy|mutation|variant|subtype)\b"
+)
+_VISIT_FIRST = re.compile(r"(?i)^(pre|post|on|baseline|before|after)[\W_]+")
+_FEWEST_GROUPS, _LARGEST_MEAN_SIZE = 4, 5
+_AGE_GAP_YEARS, _MOST_CONTRADICTED = 5, 0.2
+
 
 def identical(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
     """Which rows have the same values up to rounding. Two empty libraries are not one patient."""
@@ -62,7 +80,7 @@ def identical(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
 
 def exact_copies(cohort: AnnData) -> Pairs:
     """The pairs of samples, by position, whose expression is the same up to rounding."""
-    x = _telling_genes(values(cohort))
+    x = _most_expressed_genes(values(cohort))
     if x.shape[1] < _MIN_DISTINCT_VALUES:
         return _distinct_pairs([])
     starts = range(0, len(x), _BLOCK)
@@ -73,11 +91,11 @@ def exact_copies(cohort: AnnData) -> Pairs:
 
 def near_copies(cohort: AnnData) -> Pairs:
     """The pairs that differ as little as two measurements of one library do."""
-    x, found = _telling_genes(values(cohort)), []
+    x, found = _most_expressed_genes(values(cohort)), []
     if len(x) >= _NEAR_SAMPLES and x.shape[1] >= _NEAR_GENES[0]:
         found.append(_near_pairs(x))
     if len(x) >= _COUNTED_SAMPLES and "counts" in cohort.layers:
-        counts = _telling_genes(values(cohort, "counts"))
+        counts = _most_expressed_genes(values(cohort, "counts"))
         counts = counts[:, np.median(counts, axis=0) >= _READS]
         if counts.shape[1] >= _COUNTED_GENES:
             found.append(_resequenced(counts))
@@ -93,13 +111,13 @@ def alike_samples(cohort: AnnData, owners: NDArray[np.str_]) -> Pairs:
     if not _NEAR_SAMPLES <= cohort.n_obs <= _MOST_CORRELATED:
         return _distinct_pairs([])
     x = values(cohort)
-    x = _telling_genes(x, max(_MOST_GENES, x.shape[1] // 4))
+    x = _most_expressed_genes(x, max(_MOST_GENES, x.shape[1] // 4))
     x = x[:, np.argsort(-x.var(axis=0))[:_MOST_GENES]]
     if x.shape[1] < _NEAR_GENES[0]:
         return _distinct_pairs([])
     is_measured = _distinct_values(x) >= _NEAR_DISTINCT_VALUES
     likeness = _partial_correlations(_standardised(x)) * np.outer(is_measured, is_measured)
-    # What is usual for a sample is its likeness to its seventh most alike.
+    # A sample's usual similarity is taken to be that to its seventh nearest neighbour.
     usual = np.sort(np.abs(likeness), axis=1)[:, -1 - min(_NEIGHBOUR, len(x) // 2)].clip(1e-9)
     likeness[np.equal.outer(owners, owners)] = 0
     excess = likeness / np.maximum.outer(usual, usual)
@@ -126,7 +144,7 @@ def _in_one_cluster(x: Floats) -> NDArray[np.bool_]:
     gaps = nearest[:, 3:] / nearest[:, 2:-1]
     radius = nearest[np.arange(len(x)), gaps.argmax(axis=1) + 2]
     members = distances <= radius[:, None]
-    # Every member must draw the cluster's edge in the same place.
+    # Every member must have the same set of nearest neighbours.
     _, cluster, agreeing = np.unique(
         np.packbits(members, axis=1), axis=0, return_inverse=True, return_counts=True
     )
@@ -154,7 +172,7 @@ def _distinct_pairs(found: list[Pairs]) -> Pairs:
     return pairs[pairs[:, 0] < pairs[:, 1]]
 
 
-def _telling_genes(x: Floats, count: int | None = None) -> Floats:
+def _most_expressed_genes(x: Floats, count: int | None = None) -> Floats:
     """The most expressed genes that vary. Counting adds the least noise to them."""
     count = count or int(np.clip(_VALUES // max(len(x), 1), _FEWEST_GENES, _MOST_GENES))
     x = x[:, np.argsort(-x.sum(axis=0))[:count]]  # Genes with missing values sort last.
@@ -176,7 +194,10 @@ def _near_pairs(x: Floats) -> Pairs:
 
 
 def _resequenced(counts: Floats) -> Pairs:
-    """The root of a Poisson count has variance 1/4, so these distances are chi-squared."""
+    """The pairs whose counts differ by no more than counting noise.
+
+    The root of a Poisson count has variance 1/4, so these distances are chi-squared.
+    """
     depth = counts.sum(axis=1).clip(1)
     roots, noise = np.sqrt(counts / depth[:, None]), 1 / (4 * depth)
     return _closest(
@@ -207,24 +228,6 @@ def _squared_distances(a: Floats, b: Floats) -> Floats:
 
 def _distinct_values(x: Floats) -> NDArray[np.int_]:
     return (np.diff(np.sort(x, axis=1), axis=1) > 0).sum(axis=1) + 1
-
-
-_PERSON = (
-    "pa[tcz]ien[ct](e|en|in|s|es)?|pid|subj(ect)?s?|participants?|donors?|individual|person|proband"
-    "|mrn|usubjid"
-)
-# Alone, these mean other things: `pT` is a stage, and `case` the opposite of a control.
-_PERSON_IF_NUMBERED = "pat|pt|case|record"
-_NUMBER = "id|identifier|no|nr|num|nummer|number|code|name|barcode"
-_QUALIFIER = "study|trial|anon|anonymi[sz]ed|unique|bcr|submitter|medical|ch1"
-_SOMETHING_ELSE = re.compile(
-    r"\b(site|cent(er|re)|hospital|clinic|institut\w*|country|post ?code|zip|batch|plate|well|lane|"
-    r"run|flowcell|chip|slide|pool|date|time|day|days|age|year|arm|cohort|group|dose|score|count|"
-    r"[pc]?tnm|stage|grade|regimen|treatment|therapy|mutation|variant|subtype)\b"
-)
-_VISIT_FIRST = re.compile(r"(?i)^(pre|post|on|baseline|before|after)[\W_]+")
-_FEWEST_GROUPS, _LARGEST_MEAN_SIZE = 4, 5
-_AGE_GAP_YEARS, _MOST_CONTRADICTED = 5, 0.2
 
 
 def names_patients(header: str) -> bool:
@@ -270,7 +273,7 @@ def settle_patients(cohort: AnnData, said: str | None = None) -> AnnData:
     obs, log = cohort.obs.copy(), []
     if said == "":
         obs["patient"] = cohort.obs_names
-    # IDs are evidence only until somebody has said who the patients are.
+    # Similar IDs raise a suspicion only where the patients have not been declared.
     named = None if "patient" in obs else _alike_names(cohort)
 
     declared = patients(cohort)
@@ -409,7 +412,7 @@ def _candidates(cohort: AnnData) -> Iterator[_AlikeNames]:
         ):
             yield _AlikeNames(text, f"The column '{name}'", str(name))
     names = {"the sample IDs": cohort.obs_names.to_series()}
-    if "title" in cohort.obs and cohort.obs["title"].notna().all():  # GEO's IDs say nothing.
+    if "title" in cohort.obs and cohort.obs["title"].notna().all():  # GEO names samples there.
         names["the samples' titles"] = cohort.obs["title"].astype(str)
     for source, ids in names.items():
         for stems in _stems(ids):

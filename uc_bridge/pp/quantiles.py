@@ -11,6 +11,8 @@ from uc_bridge.cohort import Floats, info, set_info, values
 from uc_bridge.errors import InputError
 from uc_bridge.genes.signatures import gene_matrix
 
+MAX_MISSING = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Quantiles:
@@ -108,11 +110,8 @@ def quantile_normalise(cohort: AnnData, *, reference: Quantiles | None = None) -
     return normalised
 
 
-MAX_MISSING = 0.3
-
-
 def zero_is_undetected(cohort: AnnData) -> bool:
-    """On an array's scale, or as a z-score, zero is a value like any other."""
+    """True for sequencing. On an array's scale, or as a z-score, zero is an ordinary value."""
     return info(cohort).scale not in ("log2", "zscore")
 
 

@@ -344,7 +344,7 @@ def require_training_scale(
             raise NeedsReference("The model was trained on z-scores.")
         raise NeedsReference(f"The model reads {unit}, and {unit.mismatch(cohort)}.")
     is_small = count_patients(cohort) < MIN_TO_STANDARDISE
-    if unit.scale == "zscore" and is_small and is_standardised(x):
+    if unit.scale == "zscore" and is_small and _is_standardised(x):
         raise InputError(
             f"'{info(cohort).name}' was z-scored among its own {count_patients(cohort)} patients, "
             f"who are too few to set a scale. Import their expression levels, and "
@@ -733,7 +733,7 @@ def standardise(x: Floats, reference: Floats | None = None, ddof: int = 1) -> Fl
     return (x - mean) / np.where(spread > 0, spread, np.inf)
 
 
-def is_standardised(x: Floats) -> bool:
+def _is_standardised(x: Floats) -> bool:
     """Whether these few samples were z-scored among themselves: nearly every gene's mean is 0."""
     mean = moments(x)[0][varies(x)]
     return bool(mean.size >= _MIN_TO_JUDGE and np.mean(np.abs(mean) < 0.01) > 0.9)

@@ -52,7 +52,7 @@ def stated(obs: pd.DataFrame, fact: str) -> tuple[pd.Series, list[str]]:
     A column with the fact's name and in its vocabulary settles it. Otherwise the plainest header
     that gives a value counts, except that any column's `normal` overrules `tumour`.
     """
-    if fact in obs and is_in_vocabulary(obs[fact], fact):
+    if fact in obs and _is_in_vocabulary(obs[fact], fact):
         return read_cells(obs[fact], READERS[fact]), [fact]
     readings = [(name, read_cells(cells, read)) for name, cells, read in _columns(obs, fact)]
     if fact == "tissue":
@@ -68,7 +68,7 @@ def stated(obs: pd.DataFrame, fact: str) -> tuple[pd.Series, list[str]]:
     return pd.Series(values, obs.index, dtype=object, name=fact), columns
 
 
-def is_in_vocabulary(cells: pd.Series, fact: str) -> bool:
+def _is_in_vocabulary(cells: pd.Series, fact: str) -> bool:
     """Whether every known cell is already one of the fact's values."""
     return all(READERS[fact](str(cell)) == cell for cell in cells.dropna().unique())
 
@@ -189,7 +189,7 @@ def _project(text: str) -> str | None:
     return cancer_named(code[1]) if code else None
 
 
-def tissue_named(text: str) -> str | None:
+def _tissue_named(text: str) -> str | None:
     """`tumour` or `normal`, where the text says so. A site, such as `Liver`, says neither."""
     words = _words(text)
     if re.search(r"\b(matched|paired|with|and) normal\b", words) and words.startswith("tum"):
@@ -206,13 +206,13 @@ def tissue_named(text: str) -> str | None:
 
 def _tumour_or_normal(text: str) -> str | None:
     """Under a header that offers these two, a letter is enough."""
-    return {"t": TUMOUR, "n": NORMAL}.get(_words(text)) or tissue_named(text)
+    return {"t": TUMOUR, "n": NORMAL}.get(_words(text)) or _tissue_named(text)
 
 
 def _group(text: str) -> str | None:
     """A `group` may be of anything, such as `normal weight`, so only the bare words count."""
     is_bare = re.fullmatch(r"(adjacent |primary )?(tumou?r|normal)( tissue)?", _words(text))
-    return tissue_named(text) if is_bare else None
+    return _tissue_named(text) if is_bare else None
 
 
 def _tissue_of_barcode(sample: str) -> str | None:
@@ -274,7 +274,7 @@ _HEADERS: dict[str, list[tuple[str, Reader]]] = {
         (
             "(sample|tissue|specimen)(class|status)|biologicalsource|sourcename(ch1)?"
             "|disease(state)?",
-            tissue_named,
+            _tissue_named,
         ),
         ("(sample)?(condition|group)", _group),
     ],

@@ -1,11 +1,9 @@
-"""Whether values can be in a unit, and from that unit to the cohort's scale.
-
-Matrices are samples by genes.
+"""Checking values against their unit, and converting them to the cohort's log2 scale.
 
 An impossible value is refused in a table of any size. A merely implausible pattern is refused only
-where there are values enough to show it.
+where there are values enough to show it. Matrices are samples by genes.
 
-Each sample is treated by itself, and sums are taken in sorted order, so that neither the other
+Each sample is converted alone, and sums are taken in sorted order, so that neither the other
 samples nor the order of the file can change a number.
 """
 
@@ -28,6 +26,8 @@ _USUAL_PSEUDOCOUNTS = (1, 0.5, 0.25, 0.125, 0.1, 0.05, 0.01, 1e-3, 1e-4, 1e-5, 1
 _ROUNDING = 0.006  # of a logarithm printed to two decimals
 _NEGLIGIBLE_PSEUDOCOUNT = 0.01  # moves log2(TPM + 1) by less than 0.015
 _LARGEST_LOG = 25
+
+_MIN_SHARE_WITH_LENGTH = 0.9
 
 
 class _Evidence:
@@ -167,7 +167,7 @@ def check_unit(x: Floats, unit: str, label: str, pseudocount: float | None = Non
         problem = _against_amounts(seen, unit)
     if not problem and unit in LOG_UNITS:
         pseudocount = _pseudocount(seen, pseudocount, label)
-        amounts = _Evidence(unlog(x, pseudocount))
+        amounts = _Evidence(_unlog(x, pseudocount))
         if problem := _against_totals(amounts, unit.removeprefix("log2-")):
             problem = f"with the logarithm undone, {problem}"
     if problem:
@@ -232,7 +232,7 @@ def _against_zscore(seen: _Evidence) -> str | None:
 
 
 def _pseudocount(seen: _Evidence, stated: float | None, label: str) -> float:
-    """Zeros all land on the logarithm of the pseudocount, which makes a floor."""
+    """The pseudocount, read from the floor: every zero becomes the pseudocount's logarithm."""
     on_floor = np.count_nonzero(seen.x == seen.low)
     tolerance = _ROUNDING if on_floor > 1 else 1e-4
     found = next((p for p in _USUAL_PSEUDOCOUNTS if abs(np.log2(p) - seen.low) < tolerance), None)
@@ -260,7 +260,7 @@ def _pseudocount(seen: _Evidence, stated: float | None, label: str) -> float:
     )
 
 
-def unlog(x: Floats, pseudocount: float) -> Floats:
+def _unlog(x: Floats, pseudocount: float) -> Floats:
     """Undo log2(amount + pseudocount). A floor that was rounded for printing is exactly zero."""
     amounts = np.maximum(np.exp2(x) - pseudocount, 0)
     if (
@@ -270,9 +270,6 @@ def unlog(x: Floats, pseudocount: float) -> Floats:
     ):
         amounts[x == floor] = 0
     return amounts
-
-
-_MIN_SHARE_WITH_LENGTH = 0.9
 
 
 @dataclass(frozen=True)
@@ -354,7 +351,7 @@ def normalise(
         )
     if not is_amount:
         return Normalised(merge_genes(x, names, average=True), {}, unit, panel, log)
-    source = x if pseudocount is None else unlog(x, pseudocount)
+    source = x if pseudocount is None else _unlog(x, pseudocount)
     amounts = merge_genes(source, names)
     if unit.endswith("counts"):
         layers = {"counts": amounts}

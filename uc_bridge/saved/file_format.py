@@ -52,6 +52,20 @@ registry()  # It imports every module of `models`.
 
 _NUMERIC_TYPES = "biuf"
 
+# For checking and upgrading files of version 1.
+_KEYS = {"name", "training", "derived_from", "patient_values", "performance", "inputs", "method"}
+
+_RISK8_CUT_OFF = 1.54
+_FIXED_THRESHOLDS = {"gsp": [0.5], "logitda49": [0.5], "omc": [-2.0], "primus": [0.0, 0.5]}
+_AT_RESPONSE_RATE = ("clinical", "integrated", "lasso", "random-genes", "ridge")
+# Of log2(burden + 1), where the file has only the median. IMvigor210's is about 1.
+_BURDEN_SPREAD = 1.5
+
+FORMAT = "uc_bridge model"
+FORMAT_VERSION = 2
+_INDEX = "model.json"
+_MAX_BYTES = 2**30
+
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     """The value as JSON. Its arrays are added to `arrays`, and named by position."""
@@ -135,13 +149,7 @@ def _build(name: str, parameters: dict[str, Any], parts: dict[str, Any]) -> Any:
     return built
 
 
-_KEYS = {"name", "training", "derived_from", "patient_values", "performance", "inputs", "method"}
 _KEYS |= {"training_ids", "check_scores"}
-_RISK8_CUT_OFF = 1.54
-_FIXED_THRESHOLDS = {"gsp": [0.5], "logitda49": [0.5], "omc": [-2.0], "primus": [0.0, 0.5]}
-_AT_RESPONSE_RATE = ("clinical", "integrated", "lasso", "random-genes", "ridge")
-# Of log2(burden + 1), where the file has only the median. IMvigor210's is about 1.
-_BURDEN_SPREAD = 1.5
 
 
 def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
@@ -178,7 +186,10 @@ def _mean_filling(method: Integrated) -> Submodels:
 
 
 def _threshold_fits(method: Any, samples: int) -> bool:
-    """A cut-off that was searched for on the training patients leaves no other trace."""
+    """Whether the threshold is one that this kind of method could have made.
+
+    One that was searched for on the training patients cannot be checked, and always passes.
+    """
     kind, threshold = BY_CLASS[type(method)].name, method.threshold_
     if method.endpoint != "response":
         allowed = [method.median_, _RISK8_CUT_OFF] if kind == "risk8" else [method.median_]
@@ -201,12 +212,6 @@ def _field_limits(method: Any, inputs: Inputs) -> list[Limits]:
             for name, *pair in zip(fields[::-1], centre[::-1], spread[::-1], strict=False):
                 moments.setdefault(name, (pair[0], pair[1]))
     return [(name, c - FAR_Z * s, c + FAR_Z * s) for name, (c, s) in moments.items()]
-
-
-FORMAT = "uc_bridge model"
-FORMAT_VERSION = 2
-_INDEX = "model.json"
-_MAX_BYTES = 2**30
 
 
 def write_archive(contents: dict[str, Any], path: Path) -> None:
@@ -254,7 +259,7 @@ def read_archive(path: Path) -> dict[str, Any]:
 
 
 def _checksum(index: dict[str, Any], arrays: list[np.ndarray]) -> str:
-    """Of all content, and not of how it is indented or packed."""
+    """A hash of all the content, which indentation and compression do not change."""
     shapes = [[array.dtype.str, array.shape] for array in arrays]
     digest = hashlib.sha256(json.dumps([index, shapes]).encode())
     for array in arrays:

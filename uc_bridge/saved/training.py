@@ -179,7 +179,7 @@ class Inputs:
         return self.cohort(floored, pd.DataFrame(self.fields, index=index), obsm=obsm)
 
 
-def typical_value(column: pd.Series) -> float | str:
+def _typical_value(column: pd.Series) -> float | str:
     if pd.api.types.is_numeric_dtype(column):
         return float(column.astype(float).median())
     return str(next(iter(column.dropna().astype(str).mode()), np.nan))
@@ -223,7 +223,7 @@ def inputs_of(method: Method, needs: Needs, training: AnnData, scaler: AnnData) 
         spread=np.empty(0),
         shares=counted,
         panel=[],
-        fields={name: typical_value(training.obs[name]) for name in fields},
+        fields={name: _typical_value(training.obs[name]) for name in fields},
         field_units={name: units[name] for name in fields if name in units},
         burden_medians=burden_medians(training, fields),
         blocks=reads.blocks,

@@ -140,3 +140,13 @@ def test_tmb_without_a_unit_is_ranked_but_carries_no_model(train, test):
         assert rows.at["tmb", "estimate"] == declared
         assert rows.at["tmb-clinical", "status"] == "not-run"
         assert "mapping={'tmb_per_mb': 'COLUMN'}" in rows.at["tmb-clinical", "note"]
+
+
+@pytest.mark.parametrize("part", ["subset", "holdout"])
+def test_cohorts_of_one_name_stay_apart_in_parts_and_subgroups(part):
+    first, second = (ucb.datasets.simulate(80, 60, seed=seed) for seed in (1, 2))
+    set_info(second, replace(info(second), name=info(first).name))
+    options = {part: "sex=M", "by": "sex", "repeats": 1, "folds": 2, "jobs": 1}
+    result = ucb.compare(first, "tmb,pdl1", validate=second, **options)
+    assert not result.headline.duplicated(["cohort", "method"]).any()
+    assert len(result.quality) == result.cohort.n_obs + second.n_obs

@@ -77,8 +77,9 @@ class Plan:
 
     def validate(self, other: AnnData, other_whole: AnnData) -> None:
         """Add a validation cohort. Its patients are looked for in the whole first cohort."""
-        _, whole = self.files[None]
-        label, found = unused(info(other).name, self.tested), overlap(whole, other)
+        first, whole = self.files[None]
+        label = unused(info(other).name, {*self.tested, info(first).name})
+        found = overlap(whole, other)
         self.files[label] = other, other_whole
         scheme = splits.validation(
             self.train, other, self.needs, self.cv.endpoint, label=label, found=found
@@ -207,11 +208,13 @@ class Plan:
         """For each scheme, the subgroups' labels and samples."""
         if by is None:
             return {}
-        return {
-            label: subgroups.levels(source, by, label)
-            for label, (scheme, source) in self.tested.items()
-            if scheme is self.cv or (by in source.obs and by != self._left_out_column)
-        }
+        found = {}
+        for label, (scheme, source) in self.tested.items():
+            if scheme is self.cv or (by in source.obs and by != self._left_out_column):
+                levels = subgroups.levels(source, by, label)
+                # If two cohorts share a name, a subgroup of one is named like a part of the other.
+                found[label] = {unused(name, self.tested): rows for name, rows in levels.items()}
+        return found
 
     def overlaps(self) -> pd.DataFrame:
         filled = [table for table in self._overlaps if len(table)]

@@ -15,8 +15,8 @@ from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.models.registry import is_built_in
 from uc_bridge.stats.intervals import (
     Concordance,
-    Difference,
     Estimate,
+    PairedDifference,
     chance_tests,
     difference_tests,
     winners_curse,
@@ -60,7 +60,7 @@ class Gap:
     names: tuple[str, str]
     endpoint: str
     n: int
-    difference: Difference
+    difference: PairedDifference
 
     @classmethod
     def pooled(cls, gaps: Sequence[Self], weights: Floats) -> Self:
@@ -107,7 +107,7 @@ def gap_between(a: Scored, b: Scored, all_clusters: NDArray[np.str_]) -> Gap | N
         return None
     positions = all_clusters.searchsorted(a.clusters)
     with_event = np.unique(positions[a.outcome.event == 1])
-    difference = Difference.between(
+    difference = PairedDifference.between(
         replace(a.primary, influence=a.influence_by(all_clusters)),
         replace(b.primary, influence=b.influence_by(all_clusters)),
         (with_event, np.setdiff1d(positions, with_event)),

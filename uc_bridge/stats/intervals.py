@@ -219,7 +219,7 @@ class PairedTest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
     """One ROC-AUC or C-index less another, on the same patients."""
 
     estimates: tuple[float, float]
@@ -297,7 +297,9 @@ class Difference:
         return np.clip(t_interval(self.value, error, freedom), -1, 1)
 
 
-def difference_tests(family: Sequence[Difference], n_subgroups: int, power: float) -> pd.DataFrame:
+def difference_tests(
+    family: Sequence[PairedDifference], n_subgroups: int, power: float
+) -> pd.DataFrame:
     """Test each member against 0. `low`, `high` and `p_adjusted` allow for the family.
 
     `margin` is half the width of that interval, and `detectable` the difference that these

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from uc_bridge.cohort import Floats, Outcome
-from uc_bridge.stats.intervals import Concordance, Difference, Estimate
+from uc_bridge.stats.intervals import Concordance, Estimate, PairedDifference
 from uc_bridge.stats.metrics import comparable_pairs
 
 
@@ -32,12 +32,12 @@ def pooled_concordance(parts: Sequence[Concordance], weights: Floats) -> Concord
     return Concordance(Estimate(value, influence, worth=worth))
 
 
-def pooled_difference(parts: Sequence[Difference], weights: Floats) -> Difference:
+def pooled_difference(parts: Sequence[PairedDifference], weights: Floats) -> PairedDifference:
     """The weighted mean over cohorts."""
     first, second = weights @ [part.estimates for part in parts]
     # A weight scales a variance, and leaves its degrees of freedom alone.
     variances = [part.variances * [w**2, 1] for part, w in zip(parts, weights, strict=True)]
-    return Difference(
+    return PairedDifference(
         (first, second),
         weights @ [part.influence for part in parts],
         tuple(count for part in parts for count in part.counts),

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.api.arguments import CohortSource, load
-from uc_bridge.cohort import MERGED_BY, Info, info, merged_by, set_info
-from uc_bridge.errors import InputError, some
+from uc_bridge.cohort import info
+from uc_bridge.errors import InputError
 from uc_bridge.evaluate.chosen_methods import unused
-from uc_bridge.pp.merge import merged_expression, merged_samples
-from uc_bridge.pp.units import GENOME_WIDE
+from uc_bridge.pp.merge import merge_cohorts
 
 
 def merge(
@@ -63,31 +61,4 @@ def merge(
         named = {}
         for cohort in map(load, cohorts):
             named[unused(info(cohort).name, named)] = cohort
-    if already := [label for label, cohort in named.items() if merged_by(cohort)]:
-        raise InputError(f"{some(already)} is itself merged. Merge the original cohorts at once.")
-
-    log: list[str] = []
-    genes, x = merged_expression(named, method, log)
-    obs, field_units = merged_samples(named, log)
-    if left := sorted({slot for c in named.values() for slot in (*c.layers, *c.obsm) if slot}):
-        log.append(f"Left behind, as they are not corrected for the cohort: {some(left)}.")
-    merged = AnnData(x, obs=obs, var=pd.DataFrame(index=genes))
-    scale = "zscore" if method == "scale" else "log2"
-    sources = {
-        f"{role} of cohort {number}": source
-        for number, cohort in enumerate(named.values(), start=1)
-        for role, source in info(cohort).sources.items()
-    }
-    record = Info(
-        name=name,
-        unit=scale,
-        scale=scale,
-        panel=len(genes) < GENOME_WIDE,
-        simulated=any(info(cohort).simulated for cohort in named.values()),
-        field_units=field_units,
-        field_columns={k: v for c in named.values() for k, v in info(c).field_columns.items()},
-        sources={**sources, MERGED_BY: method},
-        log=tuple(log),
-    )
-    set_info(merged, record)
-    return merged
+    return merge_cohorts(named, method, name)

@@ -14,13 +14,18 @@ from uc_bridge.cohort import (
     FIELDS,
     IDENTITY_FIELDS,
     MEMBER_COLUMN,
+    MERGED_BY,
     POSSIBLE_PATIENT,
     Floats,
+    Info,
     fold_groups,
+    info,
     joined_labels,
     library_sizes,
+    merged_by,
     numeric,
     patients,
+    set_info,
 )
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.overlap import overlap
@@ -35,12 +40,45 @@ from uc_bridge.pp.scales import (
     standardise,
     varies,
 )
+from uc_bridge.pp.units import GENOME_WIDE
 from uc_bridge.runtime.storable import storable_column
 
 _ADDED = (MEMBER_COLUMN, "source_sample", "library_size")
 
 
-def merged_expression(
+def merge_cohorts(named: Mapping[str, AnnData], method: str, name: str) -> AnnData:
+    """The cohorts as one, with a log of each step."""
+    if already := [label for label, cohort in named.items() if merged_by(cohort)]:
+        raise InputError(f"{some(already)} is itself merged. Merge the original cohorts at once.")
+
+    log: list[str] = []
+    genes, x = _merged_expression(named, method, log)
+    obs, field_units = _merged_samples(named, log)
+    if left := sorted({slot for c in named.values() for slot in (*c.layers, *c.obsm) if slot}):
+        log.append(f"Left behind, as they are not corrected for the cohort: {some(left)}.")
+    merged = AnnData(x, obs=obs, var=pd.DataFrame(index=genes))
+    scale = "zscore" if method == "scale" else "log2"
+    sources = {
+        f"{role} of cohort {number}": source
+        for number, cohort in enumerate(named.values(), start=1)
+        for role, source in info(cohort).sources.items()
+    }
+    record = Info(
+        name=name,
+        unit=scale,
+        scale=scale,
+        panel=len(genes) < GENOME_WIDE,
+        simulated=any(info(cohort).simulated for cohort in named.values()),
+        field_units=field_units,
+        field_columns={k: v for c in named.values() for k, v in info(c).field_columns.items()},
+        sources={**sources, MERGED_BY: method},
+        log=tuple(log),
+    )
+    set_info(merged, record)
+    return merged
+
+
+def _merged_expression(
     cohorts: Mapping[str, AnnData], method: str, log: list[str]
 ) -> tuple[list[str], Floats]:
     """The shared genes, and the cohorts' corrected values one under another."""
@@ -89,7 +127,7 @@ def combat(batches: Sequence[Floats]) -> Floats:
     return np.where(np.isnan(np.vstack(batches)), np.nan, corrected)
 
 
-def merged_samples(
+def _merged_samples(
     cohorts: Mapping[str, AnnData], log: list[str]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The merged `obs`, and its fields' units."""

@@ -132,7 +132,9 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
     ((need, count),) = needs.most_common(1)
     share = f"{count} of the {len(waiting)} claims that did not run"
     if role := recipe.paper.roles.get(need):
-        what = f"{role.what} itself, with all its genes" if need in recipe.cohorts else role.what
+        what = (
+            f"{role.what}, and not a panel or a stand-in" if need in recipe.cohorts else role.what
+        )
         given = option("cohorts", {need: "FILE"})
         return f"Most wanted, by {share}: {what} ({given}). {role.source}".strip()
     return f"The commonest obstacle, for {share}: {need.rstrip('.')}."

@@ -413,7 +413,7 @@ def _warnings(result: Evaluation, featured: Featured) -> Iterator[str]:
     ranking = result.ranking[result.ranking["cohort"].isin(list(result.patients))]
     is_high = (ranking["estimate"] >= _SUSPICIOUS_ESTIMATE) | (ranking["low"] > _SUSPICIOUS_LOW)
     if len(high := ranking[is_high]):
-        or_chance = ", or luck" if (high["cohort"].map(_events(result)) < _FEW).all() else ""
+        or_chance = ", or chance" if (high["cohort"].map(_events(result)) < _FEW).all() else ""
         where = f" in {named(high['cohort'], 2)}" if len(result.patients) > 1 else ""
         yield (
             f"The figure for {named(high['method'])}{where} is far above published results, which "

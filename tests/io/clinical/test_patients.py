@@ -9,6 +9,8 @@ from tests.io.clinical.tables import cohort_with, expression, listed, log_of
 from uc_bridge.cohort import fold_groups, patients
 from uc_bridge.errors import InputError
 from uc_bridge.io import read_cohort
+from uc_bridge.io.tables.text import PATIENT_LABELS
+from uc_bridge.pp.patients import names_patients
 
 WHO = np.repeat(np.arange(14), 2)
 EACH = list(range(28))
@@ -168,3 +170,7 @@ def test_copied_samples_are_one_patient_with_one_outcome():
     assert patients(read("PD")).tolist() == list("abcdb")
     with pytest.raises(InputError, match="PD in b, CR in e"):
         read("CR")
+
+
+def test_the_usual_headers_follow_the_one_rule():
+    assert all(map(names_patients, PATIENT_LABELS))

@@ -65,6 +65,7 @@ SAMPLE_LABELS = (
     *("sample", "sampleid", "samplename", "samples", "sampleidentifier", "samplebarcode"),
     *("tumorsamplebarcode", "barcode", "geoaccession", "specimenid", "run", "mixture"),
 )
+# The usual ones among the headers that `pp.patients.names_patients` accepts.
 PATIENT_LABELS = (
     *("patient", "patientid", "patientidentifier", "bcrpatientbarcode", "subject", "subjectid"),
     *("usubjid", "caseid", "casesubmitterid", "participantid", "donorid"),

@@ -48,6 +48,8 @@ _ROUNDING_MONTHS = 0.1
 MEMBER_COLUMN = "cohort"
 MERGED_BY = "merged by"
 """The key of `Info.sources` that names a merged cohort's correction."""
+RELATIVE = "relative"
+"""The unit of a burden that was scaled by its cohort's median."""
 _CODES = {"sex": {"F": 0, "M": 1}, "recist": {name: at + 1 for at, name in enumerate(RECIST)}}
 
 
@@ -552,28 +554,65 @@ def check_within_life(cohort: AnnData, endpoint: str) -> None:
         )
 
 
-RELATIVE = "relative"
-"""The unit of a burden that was scaled by its cohort's median."""
-
-
 def merged_by(cohort: AnnData) -> str | None:
-    """The correction with which the cohort was merged, or None if it was not."""
+    """How a cohort was merged.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, merged or not.
+
+    Returns
+    -------
+    The name of the correction, or None if it was not merged.
+    """
     return info(cohort).sources.get(MERGED_BY)
 
 
 def relative_fields(cohort: AnnData) -> tuple[str, ...]:
+    """The burdens that a merge scaled by medians.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, merged or not.
+
+    Returns
+    -------
+    Their names.
+    """
     return tuple(name for name, unit in info(cohort).field_units.items() if unit == RELATIVE)
 
 
 def members(cohort: AnnData) -> pd.Series:
-    """For each sample, the name of the cohort that it came from."""
+    """Where each sample came from.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, merged or not.
+
+    Returns
+    -------
+    For each sample, the name of its original cohort.
+    """
     if merged_by(cohort) and MEMBER_COLUMN in cohort.obs:
         return cohort.obs[MEMBER_COLUMN].astype(str)
     return pd.Series(info(cohort).name, index=cohort.obs_names)
 
 
 def library_sizes(cohort: AnnData) -> Floats:
-    """Reads in the cohort's genes, or NaN without counts. A merge keeps them in `obs`."""
+    """Count each sample's reads. A merge keeps them in `obs`.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, merged or not.
+
+    Returns
+    -------
+    The reads in the cohort's genes, or NaN without counts.
+    """
     if "counts" in cohort.layers:
         counts = values(cohort, "counts")
         return counts.sum(axis=1, where=~np.isnan(counts))

@@ -8,8 +8,7 @@ from uc_bridge.runtime.output import staged
 WRITER = """
 import sys
 from pathlib import Path
-from uc_bridge.runtime.output import staged
-from uc_bridge.runtime.scratch import scratch_folder
+from uc_bridge.runtime.output import scratch_folder, staged
 with scratch_folder() as other, staged(Path(sys.argv[1])) as draft:
     for path in (draft, other / "copy"):
         path.write_text("patients")

@@ -14,7 +14,6 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 import pandas as pd
-from anndata._io.specs import _REGISTRY
 from numpy.typing import NDArray
 
 from uc_bridge.errors import InputError, some
@@ -110,15 +109,19 @@ class RStr(_WithRoom, str): ...
 _WITH_ROOM: dict[type, type] = {list: RList, dict: RDict, float: RFloat, int: RInt, str: RStr}
 
 
-def _write_plain(store: Any, key: str, value: Any, *, _writer: Any, **options: Any) -> None:
-    _writer.write_elem(store, key, type(value).__bases__[-1](value), **options)
+def _teach_anndata() -> None:
+    """Let `write_h5ad` store these subclasses in `uns`, where it goes by a value's exact type."""
+    # anndata has no public way to add a type. If its private one changes, R must still work.
+    with suppress(ImportError, AttributeError):
+        from anndata._io.specs import _REGISTRY
+
+        for (store, plain, *rest), writer in list(_REGISTRY.write.items()):
+            if plain in _WITH_ROOM:
+                _REGISTRY.write[store, _WITH_ROOM[plain], *rest] = writer
+                _REGISTRY.write_specs[_WITH_ROOM[plain]] = _REGISTRY.write_specs[plain]
 
 
-# anndata chooses how to write a value of `uns` by its exact type, and has no public way to add one.
-for _store, _type, _modifiers in list(_REGISTRY.write):
-    if _type in _WITH_ROOM:
-        _REGISTRY.write[_store, _WITH_ROOM[_type], _modifiers] = _write_plain
-        _REGISTRY.write_specs[_WITH_ROOM[_type]] = _REGISTRY.write_specs[_type]
+_teach_anndata()
 
 
 def _note(table: pd.DataFrame | pd.Series, **facts: Any) -> None:

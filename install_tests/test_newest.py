@@ -11,6 +11,7 @@ R, PYTHON, PANDAS = "4.5", "3.14", "3"
 TESTS = [
     "tests/r/test_blocks.py::test_ctrl_c_and_a_time_out_keep_the_state",
     "tests/r/test_blocks.py::test_a_session_keeps_its_state_to_itself",
+    "tests/r/test_blocks.py::test_a_session_that_a_background_job_starts_can_be_interrupted",
     "tests/r/test_calls.py",
     "tests/r/test_conversion.py",
     "tests/r/test_figures.py",

@@ -130,6 +130,15 @@ def test_ctrl_c_and_a_time_out_keep_the_state(session, code):
     assert session.run("kept + 1") == 2
 
 
+def test_a_session_that_a_background_job_starts_can_be_interrupted():
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with r.Session() as own, pytest.raises(r.RError, match="goes on"), r.using(timeout=0.2):
+            own.run("repeat NULL")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def test_ctrl_c_amid_many_small_calls_keeps_the_state(session):
     session["kept"] = values = np.zeros(200_000)
     for _ in range(4):

@@ -86,6 +86,8 @@ class Host:
         """R writes straight to the console file, from forks too, and handles SIGINT itself."""
         options = (b"uc-bridge", b"--quiet", b"--vanilla", b"--no-echo", _FIRST_HEAP)
         self.options = [self.ffi.new("char[]", option) for option in options]
+        # A background job inherits SIGINT as ignored, and R 4.5 would then leave it so.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.c.Rf_initialize_R(len(options), self.options)
         self.c.setup_Rmainloop()
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)

@@ -50,9 +50,9 @@ class Study:
             obs = pd.concat([obs] * 10)
         names = [f"S{number:04d}" for number in range(len(obs))]
         made_up = ucb.datasets.simulate(len(obs), 100).obs[_FIELDS].set_axis(names)
-        made_up.assign(**obs.set_axis(names)).rename_axis("sample").to_csv(
-            files["clinical"], sep="\t"
-        )
+        clinical = made_up.assign(**obs.set_axis(names)).rename_axis("sample")
+        units = {"tmb": "tmb_per_mb", "tnb": "tnb_per_mb"}
+        clinical.rename(columns=units).to_csv(files["clinical"], sep="\t")
         table = pa.table([pa.array(source.var_names), *counts], ["gene", *names])
         csv.write_csv(table, files["expression"], csv.WriteOptions(delimiter="\t"))
         source.var[["length"]].rename_axis("symbol").to_csv(files["genes"], sep="\t")

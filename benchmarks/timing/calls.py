@@ -97,6 +97,7 @@ ANALYSES = {
         edges.iloc[:20, 0], edges, background=cohort.var_names, anchor=hub
     ),
     "tl.describe": lambda cohort: tl.describe(cohort, "responder"),
+    "tl.declare": lambda cohort: tl.declare(cohort, continuous=["ecog"]),
     "tl.reclassification": lambda cohort, obs: tl.reclassification(
         cohort, before=obs["pdl1_ic"] > 1, after=obs["ecog"] == 0
     ),
@@ -136,6 +137,8 @@ IN_R = {
     "r.go_genes": lambda: r.go_genes("GO:0006955"),
     "r.go_immune_genes": lambda: r.go_immune_genes(),
     "r.call": lambda cohort: r.call("identity", cohort).to_anndata(),
+    "r.run": lambda frame: r.run("colMeans(x)", x=frame),
+    "r.experiment": lambda cohort: r.call("dim", r.experiment(cohort)),
     "r.keep": lambda frame: r.keep("identity", frame),
     "r.matrix": lambda cohort: r.call("sum", r.matrix(cohort.to_df())),
     "r.plot": lambda frame: r.plot("limma::plotMDS", r.matrix(frame.T)).save("mds.svg"),

@@ -138,7 +138,7 @@ IN_R = {
     "r.go_immune_genes": lambda: r.go_immune_genes(),
     "r.call": lambda cohort: r.call("identity", cohort).to_anndata(),
     "r.run": lambda frame: r.run("colMeans(x)", x=frame),
-    "r.experiment": lambda cohort: r.call("dim", r.experiment(cohort)),
+    "r.experiment": lambda cohort: r.call("dim", r.experiment(cohort, "logcounts")),
     "r.keep": lambda frame: r.keep("identity", frame),
     "r.matrix": lambda cohort: r.call("sum", r.matrix(cohort.to_df())),
     "r.plot": lambda frame: r.plot("limma::plotMDS", r.matrix(frame.T)).save("mds.svg"),

@@ -19,6 +19,7 @@ UNITS = ("counts", "tpm", "fpkm", "log2-counts", "log2-tpm", "log2", "zscore")
 # What X holds. `log2-panel-cpm` is depth-corrected within a panel, so it means nothing elsewhere.
 SCALES = ("log2-cpm", "log2-panel-cpm", "log2-tpm", "log2-fpkm", "log2", "zscore")
 
+DAYS_PER_MONTH = 365.25 / 12
 SURVIVAL_ENDPOINTS = ("os", "pfs", "dss")
 ENDPOINTS = ("response", *SURVIVAL_ENDPOINTS)
 RECIST = ("CR", "PR", "SD", "PD")

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from uc_bridge.cohort import (
+    DAYS_PER_MONTH,
     PUBLIC_COHORT,
     Floats,
     info,
@@ -33,10 +34,9 @@ from uc_bridge.cohort import (
 
 Flags = NDArray[np.bool_]
 
-_DAYS_PER_MONTH = 365.25 / 12
 _LONGEST_DAYS = 1200
 # A table may have converted between days and months of 30 days, and kept one decimal of a month.
-_MONTH_ERRORS = (1.0, _DAYS_PER_MONTH / 30, 30 / _DAYS_PER_MONTH, _DAYS_PER_MONTH / 30.4)
+_MONTH_ERRORS = (1.0, DAYS_PER_MONTH / 30, 30 / DAYS_PER_MONTH, DAYS_PER_MONTH / 30.4)
 _SLACK_DAYS = (0, 1.6)
 # Chance is measured by moving every time by whole weeks, which keeps any schedule of visits.
 _SHIFTS = (-28, -21, -14, -7, 7, 14, 21, 28)
@@ -166,7 +166,7 @@ def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None =
     known_days = _known_days(entry)[tuple(np.array(kind, dtype=int))]
     owner = pd.factorize(patients(cohort))[0]
     for error, slack in product(_MONTH_ERRORS, _SLACK_DAYS):
-        days = months[rows] * _DAYS_PER_MONTH * error
+        days = months[rows] * DAYS_PER_MONTH * error
         matched = _matches(known_days, days, slack)
         by_chance = np.mean([_matches(known_days, days + by, slack).sum() for by in _SHIFTS])
         # The chance rate is smoothed, because in a small cohort its estimate may be zero.

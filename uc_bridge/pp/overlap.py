@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.stats import median_abs_deviation
 
 from uc_bridge.cohort import (
+    DAYS_PER_MONTH,
     SURVIVAL_ENDPOINTS,
     Floats,
     check,
@@ -23,7 +24,6 @@ from uc_bridge.pp.scales import MIN_TO_STANDARDISE, SharedGenes, standardise, va
 
 EVENT_DAYS = 1.5
 CENSORED_DAYS = 30
-_DAYS_PER_MONTH = 365.25 / 12
 
 COMPONENTS = 20
 MIN_GENES = 50
@@ -58,12 +58,12 @@ class Agreement:
 
     @property
     def confirms_if_rounded(self) -> NDArray[np.bool_]:
-        return self.both_events & (self.days <= _DAYS_PER_MONTH) & (self.sex_gap != 1)
+        return self.both_events & (self.days <= DAYS_PER_MONTH) & (self.sex_gap != 1)
 
     @property
     def rules_out(self) -> NDArray[np.bool_]:
         """Differences that neither longer follow-up nor rounding to months explains."""
-        return (self.sex_gap == 1) | (self.both_events & (self.days > 2 * _DAYS_PER_MONTH))
+        return (self.sex_gap == 1) | (self.both_events & (self.days > 2 * DAYS_PER_MONTH))
 
     def describe(self, row: int, column: int) -> list[str]:
         cell, found = (row, column), []
@@ -84,7 +84,7 @@ def agreement(reference: AnnData, query: AnnData) -> Agreement:
         ours, theirs = outcome(reference, name), outcome(query, name)
         new = (endpoint < 0) & np.outer(ours.known, theirs.known)
         months = np.subtract.outer(*(numeric(c, f"{name}_months") for c in (reference, query)))
-        gap, events = abs(months) * _DAYS_PER_MONTH, np.add.outer(ours.event, theirs.event)
+        gap, events = abs(months) * DAYS_PER_MONTH, np.add.outer(ours.event, theirs.event)
         close = ((events == 2) & (gap <= EVENT_DAYS)) | ((events == 0) & (gap <= CENSORED_DAYS))
         endpoint[new], days[new] = place, gap[new]
         same[new], both_events[new] = close[new], events[new] == 2

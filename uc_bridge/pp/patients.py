@@ -20,6 +20,7 @@ from uc_bridge.cohort import (
     FIELDS,
     POSSIBLE_PATIENT,
     Floats,
+    count_patients,
     fold_groups,
     info,
     joined_labels,
@@ -270,7 +271,7 @@ def settle_patients(cohort: AnnData, said: str | None = None) -> AnnData:
     The cohort itself if it shows all that already. Otherwise one with the same matrices, whose
     `obs` and log have what was found.
     """
-    obs, log = cohort.obs.copy(), []
+    obs, log, confirmed = cohort.obs.copy(), [], said == POSSIBLE_PATIENT
     if said == "":
         obs["patient"] = cohort.obs_names
     # Similar IDs raise a suspicion only where the patients have not been declared.
@@ -283,22 +284,23 @@ def settle_patients(cohort: AnnData, said: str | None = None) -> AnnData:
         _refuse_two_outcomes(obs)
         log.append(
             f"Samples with the same expression are one patient, which leaves {len(set(declared))} "
-            f"of {len(set(patients(cohort)))} patients: {_listed(cohort, copies)}."
+            f"of {count_patients(cohort)} patients: {_listed(cohort, copies)}."
         )
 
     groups = before = joined_labels(declared, fold_groups(cohort))
-    if named is not None and not np.array_equal(joined_labels(groups, named.labels), groups):
-        groups = joined_labels(groups, named.labels)
-        log.append(named.log_line(confirmed=said == POSSIBLE_PATIENT))
+    if named is not None:
+        groups = joined_labels(before, named.labels)
+        if not np.array_equal(groups, before):
+            log.append(named.log_line(confirmed=confirmed))
     alike = np.concatenate([near_copies(cohort), alike_samples(cohort, declared)])
     if len(alike := _between(alike, groups)):
         groups = joined_labels(groups, _linked(alike, cohort.n_obs))
         log.append(
             f"Some samples are much more like each other than the rest: {_listed(cohort, alike)}. "
-            + _consequence(POSSIBLE_PATIENT, confirmed=said == POSSIBLE_PATIENT)
+            + _consequence(POSSIBLE_PATIENT, confirmed=confirmed)
         )
 
-    if said == POSSIBLE_PATIENT:
+    if confirmed:
         obs["patient"] = pd.Categorical(groups)
         _refuse_two_outcomes(obs)
     elif not np.array_equal(groups, before):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from uc_bridge.cohort import BURDEN_FIELDS, RECIST, SURVIVAL_ENDPOINTS
+from uc_bridge.cohort import BURDEN_FIELDS, DAYS_PER_MONTH, RECIST, SURVIVAL_ENDPOINTS
 from uc_bridge.errors import InputError, option
 from uc_bridge.io.tables.table import Table, as_text
 from uc_bridge.io.tables.text import PATIENT_LABELS, UNKNOWN, key, parse
@@ -38,8 +38,8 @@ _EVENT_NAMES = {"os": ("deceased|dead|died|death(event)?",), "pfs": (), "dss": (
 # Each unit's spellings, and how many of it make a month.
 TIME_UNITS = {
     "months": ("(months?|mos?|mths?)", 1),
-    "days": ("(days?|d)", 365.25 / 12),
-    "weeks": ("(weeks?|wks?)", 365.25 / 12 / 7),
+    "days": ("(days?|d)", DAYS_PER_MONTH),
+    "weeks": ("(weeks?|wks?)", DAYS_PER_MONTH / 7),
     "years": ("(years?|yrs?)", 1 / 12),
 }
 LONGEST_MONTHS = 600

@@ -81,6 +81,13 @@ class Info:
     log: tuple[str, ...] = ()
     """What was mapped, dropped, merged or renamed on the way in."""
     format_version: int = FORMAT_VERSION
+    display_name: str | None = None
+    """What reports call it, such as "Riaz 2017"."""
+
+    @property
+    def title(self) -> str:
+        """Its display name, or else its name."""
+        return self.display_name or self.name
 
 
 def info(cohort: AnnData) -> Info:

@@ -292,7 +292,8 @@ class Method(BaseEstimator):
     takes_target: bool = False
     """True when `train` hands it the target cohort although it is not transductive."""
     derived_from: str | None = None
-    """The cohort whose outcomes chose its genes or weights. It is not ranked there."""
+    """The cohorts whose outcomes chose its genes or weights, with commas between them. It is not
+    ranked there."""
     unsavable: str | None = None
     """Why a fit cannot go in a model file."""
     gives_probability: bool = False

@@ -45,6 +45,8 @@ class MethodSpec:
         The reduced variant that runs, under its own name, where this method cannot.
     reference
         Where it was published.
+    display_name
+        What reports call it, such as "PD-L1 (immune cells)".
     """
 
     name: str
@@ -60,12 +62,18 @@ class MethodSpec:
     derived_from: str | None = _FROM_ESTIMATOR
     reference: str = ""
     unsavable: str | None = _FROM_ESTIMATOR
+    display_name: str | None = None
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
             if getattr(self, name) is _FROM_ESTIMATOR:
                 stated = getattr(self.estimator, name)
                 object.__setattr__(self, name, stated() if name == "needs" else stated)
+
+    @property
+    def title(self) -> str:
+        """Its display name, or else its name."""
+        return self.display_name or self.name
 
     @property
     def fields_read(self) -> tuple[str, ...]:

@@ -232,28 +232,29 @@ def is_origin(cohort: AnnData, origin: str | None) -> bool:
     -------
     True if the cohort holds any of that cohort's samples.
     """
-    return origin is not None and any(_samples_of(cohort, origin, relatives=False))
+    return bool(_samples_of(cohort, origin, relatives=False).any())
 
 
 def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
     """For each sample, whether it is from `origin` or from a cohort that shares its patients."""
-    return [False] * cohort.n_obs if origin is None else _samples_of(cohort, origin, relatives=True)
+    return list(map(bool, _samples_of(cohort, origin, relatives=True)))
+
+
+def origin_names(origin: str | None) -> list[str]:
+    """The cohorts that a `derived_from` names. Commas part them."""
+    return [name.strip() for name in (origin or "").split(",") if name.strip()]
 
 
 def is_known_origin(origin: str) -> bool:
-    """Whether it is a public cohort, which is recognised under any name."""
-    return public_cohort(origin) is not None
+    """Whether it names only public cohorts, which are recognised under any name."""
+    return all(map(public_cohort, origin_names(origin)))
 
 
 def unknown_origin(cohort: AnnData, origin: str) -> str | None:
     """Why it cannot be told whether a cohort that was not recognised has patients of `origin`."""
-    entry, record = public_cohort(origin), info(cohort)
-    if (
-        not entry
-        or not entry.outcome_digests
-        or record.simulated
-        or any(from_origin(cohort, origin))
-    ):
+    entries, record = map(public_cohort, origin_names(origin)), info(cohort)
+    entry = next((entry for entry in entries if entry and entry.outcome_digests), None)
+    if not entry or record.simulated or any(from_origin(cohort, origin)):
         return None
     found = outcome_evidence(cohort, entry)
     why = "it has no overall survival to recognise them by"
@@ -268,15 +269,27 @@ def unknown_origin(cohort: AnnData, origin: str) -> str | None:
     )
 
 
-def _samples_of(cohort: AnnData, origin: str, *, relatives: bool) -> list[bool]:
-    entry, record = public_cohort(origin), info(cohort)
+def _samples_of(cohort: AnnData, origin: str | None, *, relatives: bool) -> Flags:
+    found = np.zeros(cohort.n_obs, dtype=bool)
+    if origin is None:
+        return found
+    entries = {name: public_cohort(name) for name in origin_names(origin)}
+    if public := [entry for entry in entries.values() if entry]:
+        wanted = {entry.name for entry in public}
+        if relatives:
+            wanted.update(*(origin_names(entry.shares_patients_with) for entry in public))
+        found |= public_patients(cohort).isin(wanted).to_numpy()
+    is_users = isinstance(origin, NamedOrigin)
+    if by_name := [name for name, entry in entries.items() if is_users or not entry]:
+        # A cohort's own name may hold a comma.
+        found |= _named(cohort, {_stem(name) for name in (*by_name, origin)})
+    return found
+
+
+def _named(cohort: AnnData, stems: set[str]) -> Flags:
+    record, member = info(cohort), members(cohort)
     whole = {_stem(record.part_of or record.name), _stem(record.sources.get("cohort", ""))}
-    named = members(cohort).map(lambda member: _stem(origin) in {*whole, _stem(member)})
-    if entry is None:
-        return named.tolist()
-    wanted = [entry.name, entry.shares_patients_with] if relatives else [entry.name]
-    recognised = public_patients(cohort).isin(wanted)
-    return (recognised | named if isinstance(origin, NamedOrigin) else recognised).tolist()
+    return member.isin([name for name in set(member) if stems & {*whole, _stem(name)}]).to_numpy()
 
 
 def _stem(name: str) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.supplied import model_spec, table_spec
+from uc_bridge.genes.signatures import COLLECTION
 from uc_bridge.io.signatures import (
     GENE_CONTAINERS,
     Facts,
@@ -22,7 +23,7 @@ from uc_bridge.io.signatures import (
 from uc_bridge.io.tables.text import SUFFIXES
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
-from uc_bridge.models.signatures import signature_spec
+from uc_bridge.models.signatures import collection_specs, signature_spec
 from uc_bridge.models.supplied import SavedModel
 from uc_bridge.pp.origins import NamedOrigin
 from uc_bridge.saved.model import Model, load_model
@@ -93,7 +94,11 @@ def unused(name: str, taken: Any) -> str:
 
 
 def _names_a_method(word: str) -> bool:
-    return word == "default" or word.lower() in registry.registry() or Path(word).is_file()
+    return (
+        word in ("default", COLLECTION)
+        or word.lower() in registry.registry()
+        or Path(word).is_file()
+    )
 
 
 def _is_gene_list(items: Sequence[Any], measured: Container[str]) -> bool:
@@ -204,6 +209,8 @@ def _from_text(item: str | Path, endpoint: str) -> list[MethodSpec] | None:
     if isinstance(item, str):
         if text == "default":
             return [s for s in built_in.values() if s.default and endpoint in s.endpoints]
+        if text == COLLECTION:
+            return collection_specs()
         if text.lower() in built_in or not (path.is_file() or re.search(r"[./]", text)):
             return [_built_in(text)] if text else []
     is_archive = zipfile.is_zipfile(path) and path.suffix.lower() not in SUFFIXES

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from itertools import compress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,25 +21,35 @@ from uc_bridge.genes.symbols import symbols_of_ids
 Scale = Literal["any", "log", "tpm", "log2-tpm", "log2-cpm", "log2-fpkm"]
 Meaning = Literal["response", "resistance"]
 
-# What each formula needs of the expression values.
-FORMULA_SCALES: dict[str, Scale] = {
-    "mean": "log",
-    "exp-mean": "log",
-    "over-housekeeping": "log",
-    "over-background": "log",
-    "geometric-mean": "tpm",
-    "first-component": "any",
-    "mean-rank": "any",
-    "z-mean": "any",
-    "up-less-down": "any",
-    "z-sum": "any",
+COLLECTION = "signatures"
+"""The name that asks for every published signature, wherever a method is accepted."""
+
+
+class _Formula(NamedTuple):
+    scale: Scale
+    """What it needs of the expression values."""
+    words: str
+
+
+_FORMULAS = {
+    "mean": _Formula("log", "Mean of log2 expression"),
+    "exp-mean": _Formula("log", "Exponential of the mean of log2 expression"),
+    "over-housekeeping": _Formula("log", "Weighted sum of log2 expression over housekeeping genes"),
+    "over-background": _Formula("log", "Mean of log2 expression over genes of similar level"),
+    "geometric-mean": _Formula("tpm", "Geometric mean of TPM"),
+    "first-component": _Formula("any", "First principal component of z-scores"),
+    "mean-rank": _Formula("any", "Mean of the sample's rank in the cohort for each gene"),
+    "z-mean": _Formula("any", "Mean of z-scores"),
+    "up-less-down": _Formula("any", "Mean z-score of the up genes minus that of the down genes"),
+    "z-sum": _Formula("any", "Weighted sum of z-scores"),
     # A user's weights, on the unit that they were made for.
-    "log2-sum": "log",
-    "log2-cpm-sum": "log2-cpm",
-    "log2-fpkm-sum": "log2-fpkm",
-    "log2-tpm-sum": "log2-tpm",
-    "tpm-sum": "tpm",
+    "log2-sum": _Formula("log", "Weighted sum of log2 expression"),
+    "log2-cpm-sum": _Formula("log2-cpm", "Weighted sum of log2(CPM + 1)"),
+    "log2-fpkm-sum": _Formula("log2-fpkm", "Weighted sum of log2(FPKM + 1)"),
+    "log2-tpm-sum": _Formula("log2-tpm", "Weighted sum of log2(TPM + 1)"),
+    "tpm-sum": _Formula("tpm", "Weighted sum of TPM"),
 }
+FORMULA_SCALES = {name: formula.scale for name, formula in _FORMULAS.items()}
 
 _Z_SCORES = "zscore"
 
@@ -64,6 +74,21 @@ class Signature:
     high_means: Meaning = "response"
     derived_from: str | None = None
     reference: str = ""
+    title: str = ""
+    """Its display name. A user's signature has none."""
+    difference: str = ""
+    """How this score differs from its authors'. Empty if it is their formula."""
+    checked_against: str = ""
+    default: bool = False
+    """Whether it is in the default comparison."""
+
+    @property
+    def formula_in_words(self) -> str:
+        return _FORMULAS[self.formula].words
+
+    @property
+    def is_authors_formula(self) -> bool:
+        return not self.difference
 
     @property
     def scale(self) -> Scale:
@@ -92,6 +117,9 @@ class Signature:
             self,
             name=f"{self.name}-z",
             summary=f"{self.name} reduced to a mean of z-scores",
+            title=f"{self.title}, from z-scores",
+            difference="A mean of z-scores, for cohorts that lack the unit of the formula.",
+            default=False,
             formula="z-mean",
             lists=tuple(part for part in self.lists if part.coefficient),
         )
@@ -120,6 +148,12 @@ def signatures() -> dict[str, Signature]:
         parts = tuple(gene_list(*part) for part in entry.pop("lists", {name: 1}).items())
         found[name] = Signature(name=name, lists=parts, **entry)
     return found
+
+
+def with_variants() -> dict[str, Signature]:
+    """The published signatures, and then their reduced variants."""
+    reduced = filter(None, (signature.reduced for signature in signatures().values()))
+    return signatures() | {variant.name: variant for variant in reduced}
 
 
 def from_genes(name: str, genes: Iterable[str]) -> Signature:

@@ -5,7 +5,8 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import ENDPOINTS, info, numeric
-from uc_bridge.genes.signatures import Meaning, Signature, signatures
+from uc_bridge.genes.signatures import Meaning, Signature, signatures, with_variants
+from uc_bridge.models import registry
 from uc_bridge.models.base import Learns, Method, Needs, Reads, View
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.state import Linear, stored
@@ -113,7 +114,9 @@ def signature_spec(signature: Signature, *, default: bool = True) -> MethodSpec:
     )
 
 
-METHODS += [
-    *(signature_spec(signature) for signature in signatures().values()),
-    *(signature_spec(s.reduced, default=False) for s in signatures().values() if s.reduced),
-]
+def collection_specs() -> list[MethodSpec]:
+    """The registry's entry for each published signature. A reduced variant is its `fallback`."""
+    return [registry.get(name) for name in signatures()]
+
+
+METHODS += [signature_spec(each, default=each.default) for each in with_variants().values()]

@@ -1,6 +1,6 @@
 """Scoring a cohort with signatures, by formulas that are frozen on a reference."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from uc_bridge.cohort import Floats, check_if_cohort, count_patients, info
 from uc_bridge.errors import InputError
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.genes.signatures import (
+    COLLECTION,
     FORMULA_SCALES,
     Signature,
     gene_matrix,
@@ -20,6 +21,7 @@ from uc_bridge.genes.signatures import (
     known_genes,
     lacking_genes,
     lacking_scale,
+    with_variants,
 )
 from uc_bridge.genes.signatures import signatures as published
 from uc_bridge.io.signatures import is_one_signature, names_a_gene, scored_as_written
@@ -80,41 +82,99 @@ def score_signatures(
     if reference is not None:
         check_if_cohort(reference)
     basis = cohort if reference is None else _comparable(reference, cohort)
-    scores, rows = {}, {}
-    for wanted, has_direction in _resolve(signatures, cohort.var_names):
+    asked = _resolve(signatures, cohort.var_names)
+    found = score_collection(cohort, [each for each, _ in asked], basis, min_coverage)
+    if signatures is not None and not _is_collection(signatures):
+        for signature, _ in asked:
+            if not found.column(signature.name):
+                raise InputError(
+                    f"Signature '{signature.name}' {found.not_scored[signature.name]}. Leave it "
+                    "out, or use a cohort that has this."
+                )
+    undirected = {signature.name for signature, has_direction in asked if not has_direction}
+    rows = {
+        name: {
+            "formula": signature.formula,
+            "high_means": "unknown" if name in undirected else signature.high_means,
+            "genes": len(signature.genes),
+            "found": found.genes_found[name],
+            "not_run": found.not_scored.get(name, ""),
+        }
+        for name, signature in found.signatures.items()
+    }
+    cohort.obsm[key] = found.scores
+    cohort.uns[key] = pd.DataFrame.from_dict(rows, orient="index")
+    return found.scores
+
+
+@dataclass(frozen=True)
+class CollectionScores:
+    """Several signatures on one cohort. Everything is keyed by the signature's name."""
+
+    signatures: dict[str, Signature]
+    """Those asked for, and the reduced variant of each whose unit the cohort lacks."""
+    scores: pd.DataFrame
+    """Samples by the signatures that could be scored, each in its published direction."""
+    not_scored: dict[str, str]
+    """For each of the others, the reason, worded to follow its name: "needs ..."."""
+    genes_found: dict[str, int]
+
+    def column(self, name: str) -> str | None:
+        """The column of `scores` for a signature: its own, its reduced variant's, or None."""
+        if name in self.scores:
+            return name
+        reduced = self.signatures[name].reduced
+        return reduced.name if reduced and reduced.name in self.scores else None
+
+    @property
+    def toward_response(self) -> pd.DataFrame:
+        """The scores, with those of resistance negated, so that high always predicts response."""
+        favourable = [self.signatures[name].high_means == "response" for name in self.scores]
+        return self.scores * np.where(favourable, 1, -1)
+
+
+def score_collection(
+    cohort: AnnData,
+    signatures: Iterable[Signature] | None = None,
+    reference: AnnData | None = None,
+    min_coverage: float = MIN_COVERAGE,
+) -> CollectionScores:
+    """Score many signatures, by default every published one. It writes and checks nothing.
+
+    Z-scores, ranks and components are taken in `reference`, by default the cohort itself.
+    """
+    basis = cohort if reference is None else reference
+    tried, scores, not_scored, genes_found = {}, {}, {}, {}
+    for wanted in published().values() if signatures is None else signatures:
         reduced = wanted.reduced if lacking_scale(basis, wanted.scale) else None
         for signature in filter(None, (wanted, reduced)):
-            reason = _lacking(signature, basis, min_coverage)
-            if reason is None:
-                scores[signature.name] = SignatureScore.learn(signature, basis).score(cohort)
-            rows[signature.name] = {
-                "formula": signature.formula,
-                "high_means": signature.high_means if has_direction else "unknown",
-                "genes": len(signature.genes),
-                "found": len(known_genes(basis, signature.genes)),
-                "not_run": reason or "",
-            }
-        if signatures is not None and reason:
-            raise InputError(
-                f"Signature '{wanted.name}' {reason}. Leave it out, or use a cohort that has this."
-            )
-    cohort.obsm[key] = table = pd.DataFrame(scores, index=cohort.obs_names)
-    cohort.uns[key] = pd.DataFrame.from_dict(rows, orient="index")
-    return table
+            name = signature.name
+            tried[name] = signature
+            genes_found[name] = len(known_genes(basis, signature.genes))
+            if reason := _lacking(signature, basis, min_coverage):
+                not_scored[name] = reason
+            else:
+                scores[name] = SignatureScore.learn(signature, basis).score(cohort)
+    table = pd.DataFrame(scores, index=cohort.obs_names)
+    return CollectionScores(tried, table, not_scored, genes_found)
+
+
+def _is_collection(asked: Any) -> bool:
+    return isinstance(asked, str) and asked == COLLECTION
 
 
 def _resolve(
     asked: Any, measured: pd.Index, name: str | None = None
 ) -> list[tuple[Signature, bool]]:
     """Each signature, and whether its direction is known."""
-    if asked is None:
+    if asked is None or _is_collection(asked):
         return [(signature, True) for signature in published().values()]
     if isinstance(asked, Mapping) and name is None and not is_one_signature(asked):
         return [
             found for key, value in asked.items() for found in _resolve(value, measured, str(key))
         ]
     if isinstance(asked, str):
-        known = published() | {s.reduced.name: s.reduced for s in published().values() if s.reduced}
+        known = with_variants()
         if asked in known:
             return [(replace(known[asked], name=name or asked), True)]
         if _is_only_a_gene(asked, measured):

@@ -81,7 +81,7 @@ def simulate(
 
 
 def _genes(n_genes: int) -> pd.DataFrame:
-    published = signatures()
+    published = {name: each for name, each in signatures().items() if each.default}
     members = {
         "immune": [gene for name in _IMMUNE_SIGNATURES for gene in published[name].genes],
         "stromal": published["pan-f-tbrs"].genes + _STROMA.split(),

@@ -152,8 +152,10 @@ class _Chooser:
                 yield _with_origin(signature_spec(signature), signature.derived_from)
         else:
             for spec in found:
-                renamed = name and name != spec.name and len(found) == 1
-                yield self._with_facts(replace(spec, name=name) if name and renamed else spec)
+                if name and name != spec.name and len(found) == 1:
+                    yield self._with_facts(replace(spec, name=name, display_name=None))
+                else:
+                    yield self._with_facts(spec)
 
     def column(self, scores: pd.DataFrame, name: Any) -> MethodSpec:
         high_means = self.facts.get(str(name), Facts()).high_means

@@ -117,7 +117,7 @@ class Signature:
             self,
             name=f"{self.name}-z",
             summary=f"{self.name} reduced to a mean of z-scores",
-            title=f"{self.title}, from z-scores",
+            title=f"{self.title}, z-scores",
             difference="A mean of z-scores, for cohorts that lack the unit of the formula.",
             default=False,
             formula="z-mean",

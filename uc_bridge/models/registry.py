@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import pkgutil
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -21,6 +21,47 @@ from uc_bridge.pp.origins import is_origin as is_origin  # Public as `models.is_
 
 _FROM_ESTIMATOR: Any = ...
 """The default of each field that the estimator states, unless the entry overrides it."""
+
+# For the entries that give no `display_name`. Side by side, they are easier to keep distinct.
+_TITLES = {
+    "automl": "Automated model search",
+    "clinical": "Clinical model",
+    "clinical-reduced": "Clinical model (fewer fields)",
+    "easier": "EaSIeR",
+    "easier-tmb": "EaSIeR with TMB",
+    "gsp": "Subtype classifier (GSP)",
+    "immune-risk": "Immune risk score (refitted)",
+    "integrated": "Integrated model",
+    "integrated-rna": "Integrated model (RNA only)",
+    "lasso": "Lasso on all genes",
+    "lasso-cox": "Lasso Cox on all genes",
+    "logitda": "LogitDA (refitted)",
+    "logitda-lasso": "LogitDA (lasso)",
+    "logitda-no-da": "LogitDA (no domain adaptation)",
+    "logitda-rf": "LogitDA (random forest)",
+    "logitda-svm": "LogitDA (SVM)",
+    "logitda49": "LogitDA (published 49 genes)",
+    "omc-cart": "OMC (regression tree)",
+    "omc-knn": "OMC (nearest neighbours)",
+    "omc-lgbm": "OMC (LightGBM)",
+    "omc-lr": "OMC (linear regression)",
+    "omc-rf": "OMC (random forest)",
+    "omc-svm-linear": "OMC (linear SVM)",
+    "omc-svm-rbf": "OMC (RBF SVM)",
+    "omc-xgb": "OMC (XGBoost)",
+    "pdl1": "PD-L1 (immune cells)",
+    "primus": "PRIMUS",
+    "primus-reduced": "PRIMUS (fewer features)",
+    "random-genes": "Random genes",
+    "ridge": "Ridge on all genes",
+    "risk8": "Eight-gene risk score",
+    "risk8-z": "Eight-gene risk score (z-scores)",
+    "tmb": "TMB",
+    "tmb-clinical": "TMB and clinical model",
+    "tmb-clinical-reduced": "TMB and clinical model (fewer fields)",
+    "tnb": "Neoantigen burden",
+    "ucb-response": "Ready model (ucb-response)",
+}
 
 
 @dataclass(frozen=True)
@@ -130,7 +171,10 @@ def registry() -> dict[str, MethodSpec]:
         for module in pkgutil.iter_modules([str(Path(__file__).parent)])
     ]
     specs = [spec for module in modules for spec in getattr(module, "METHODS", ())]
-    return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
+    return {
+        spec.name: replace(spec, display_name=spec.display_name or _TITLES.get(spec.name))
+        for spec in sorted(specs, key=lambda spec: spec.name)
+    }
 
 
 def is_built_in(name: str) -> bool:

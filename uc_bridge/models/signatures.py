@@ -111,6 +111,7 @@ def signature_spec(signature: Signature, *, default: bool = True) -> MethodSpec:
         default=default,
         fallback=signature.reduced.name if signature.reduced else None,
         reference=signature.reference,
+        display_name=signature.title or None,
     )
 
 

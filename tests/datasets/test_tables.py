@@ -3,7 +3,7 @@ import pytest
 
 from uc_bridge import datasets
 from uc_bridge.cohort import info
-from uc_bridge.datasets.catalogue import find, names
+from uc_bridge.datasets.catalogue import find
 from uc_bridge.errors import InputError, UcBridgeError
 from uc_bridge.pp.origins import is_origin
 
@@ -22,10 +22,6 @@ FPKM = (
     "ENSG00000111537.4\tprotein_coding\tKNOWN\tIFNG\t9.5\n"
     "ENSG00000100453.8\tprotein_coding\tKNOWN\tGZMB\t0.5\t1.5\n"
 )
-
-
-def test_each_cohort_has_a_function():
-    assert all(callable(getattr(datasets, name.lower().replace("-", "_"))) for name in names())
 
 
 def test_names():

@@ -1,4 +1,4 @@
-"""The commands that make cohorts: `import`, `fetch`, `merge` and `overlap`."""
+"""The commands that make cohorts: `import`, `merge` and `overlap`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -139,9 +139,9 @@ def import_cohort(
     """Make a cohort from expression and clinical data."""
     if panels and not mutations:
         raise InputError("--panels describes the calls of --mutations. Give those as well.")
-    mapping = _read_maps(maps)
+    mapping = read_maps(maps)
     other_inputs = (clinical, genes, sample_sheet, hgnc, mutations, fractions, *(panels or ()))
-    _check_cohort_output(output, (*expression, *other_inputs))
+    check_cohort_output(output, (*expression, *other_inputs))
 
     from uc_bridge import io
     from uc_bridge.categories import declare
@@ -176,46 +176,7 @@ def import_cohort(
             io.add_mutations(cohort, mutations, panels=panels)
         if fractions:
             io.add_cell_fractions(cohort, fractions)
-    _write(cohort, output, overwrite=overwrite)
-
-
-def fetch(
-    dataset: Annotated[
-        str,
-        Argument(
-            help="imvigor210, snyder2017, tcga-blca, uromol, or a GEO series such as GSE13507. "
-            "GSE19915-GPL3883 picks one platform of a series."
-        ),
-    ],
-    output: CohortOutput,
-    path: Annotated[
-        Path | None,
-        Option(
-            "--from",
-            help="A folder that holds the source's files, or the main one of them. Nothing is "
-            "downloaded then.",
-        ),
-    ] = None,
-    unit: Annotated[
-        str | None, Option(help="As for import, where a series' values leave it open.")
-    ] = None,
-    genes: Annotated[
-        Path | None, Option(help="A gene table or probe map, in place of the source's.")
-    ] = None,
-    maps: Maps = None,
-    recodes: Recodes = None,
-    overwrite: OverwriteFile = False,
-) -> None:
-    """Download a public cohort, or read its files from disk."""
-    mapping = _read_maps(maps)
-    _check_cohort_output(output, (path, genes))
-
-    from uc_bridge import datasets
-
-    cohort = datasets.fetch(
-        dataset, path=path, unit=unit, genes=genes, mapping=mapping, recode=read_recodes(recodes)
-    )
-    _write(cohort, output, overwrite=overwrite)
+    write_and_log(cohort, output, overwrite=overwrite)
 
 
 def merge(
@@ -233,7 +194,9 @@ def merge(
     _check_output(output, (".h5ad",), cohorts)
     from uc_bridge.api.merge import merge
 
-    _write(merge(cohorts, method=method, name=name or output.stem), output, overwrite=overwrite)
+    write_and_log(
+        merge(cohorts, method=method, name=name or output.stem), output, overwrite=overwrite
+    )
 
 
 def overlap(
@@ -270,7 +233,7 @@ def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
     return found
 
 
-def _read_maps(maps: list[str] | None) -> dict[str, str]:
+def read_maps(maps: list[str] | None) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for entry in maps or ():
         field, equals, column = (part.strip() for part in entry.partition("="))
@@ -281,7 +244,7 @@ def _read_maps(maps: list[str] | None) -> dict[str, str]:
     return mapping
 
 
-def _check_cohort_output(output: Path, inputs: Iterable[Path | None]) -> None:
+def check_cohort_output(output: Path, inputs: Iterable[Path | None]) -> None:
     from uc_bridge.io.tables.text import split_part
 
     read = [split_part(path)[0].resolve() for path in inputs if path]
@@ -292,7 +255,7 @@ def _check_cohort_output(output: Path, inputs: Iterable[Path | None]) -> None:
         )
 
 
-def _write(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
+def write_and_log(cohort: "AnnData", output: Path, *, overwrite: bool) -> None:
     """Write the cohort, and show its log. Only an earlier import is replaced unasked."""
     from uc_bridge import io
     from uc_bridge.cohort import info
@@ -343,4 +306,4 @@ def _check_output(output: Path, suffixes: Sequence[str], inputs: Sequence[Path])
         raise InputError(f"Cannot write to {output}. Give -o a new file ending in {suffixes[0]}.")
 
 
-COMMANDS = {"import": import_cohort, "fetch": fetch, "merge": merge, "overlap": overlap}
+COMMANDS = {"import": import_cohort, "merge": merge, "overlap": overlap}

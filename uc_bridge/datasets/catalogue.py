@@ -3,6 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cache
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -10,10 +11,24 @@ from typing import Any
 
 from uc_bridge.errors import InputError, UcBridgeError, option, some
 from uc_bridge.io.tables.text import key
+from uc_bridge.pp.origins import origin_names, public_cohort
 from uc_bridge.runtime.download import download
 from uc_bridge.runtime.output import sha256
 
 _ANY_SERIES = "GEO"
+_CLINSETS = (
+    "https://raw.githubusercontent.com/bhklab/ClinSets/"
+    "b26e9c2824de95c9b1988bb9b13e421cff556f71/data"
+)
+
+
+class Treatment(StrEnum):
+    """What a cohort's patients were given."""
+
+    PD1 = "anti-PD-(L)1"
+    CTLA4 = "anti-CTLA-4"
+    WITH_CHEMOTHERAPY = "anti-PD-(L)1 with chemotherapy"
+    WITH_OTHERS = "anti-PD-(L)1 with other drugs"
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,7 @@ class Remote:
     url: str
     name: str
     sha256: str | None = None
+    git_blob: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,8 +47,25 @@ class Dataset:
 
     name: str
     reader: str
-    title: str
     files: dict[str, dict[str, str]]
+    title: str = ""
+    """What reports call it, such as "Gide 2019"."""
+    description: str = ""
+    citation: str = ""
+    terms: str = ""
+    treatment: Treatment | None = None
+    """None for a cohort that had no checkpoint inhibitor."""
+    patients: int | None = None
+    outcomes: list[str] = field(default_factory=list)
+    """Some of `response`, `os`, `pfs` and `dss`."""
+    response: str = "RECIST"
+    """How response was judged."""
+    has_expression: bool = True
+    has_tmb: bool = False
+    left_out: str = ""
+    """Why a checkpoint-inhibitor cohort is not in the default pool, as a sentence."""
+    opened: bool = False
+    """Whether its reader has been run on the real files."""
     note: str = ""
     cancer: str | None = None
     aliases: list[str] = field(default_factory=list)
@@ -48,11 +81,29 @@ class Dataset:
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     prepared: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def study(self) -> str:
+        """The same for cohorts of one paper, such as "Ravi et al. 2023"."""
+        return self.citation.partition(",")[0]
+
+    @property
+    def in_default_pool(self) -> bool:
+        return self.treatment is not None and not self.left_out
+
+    @property
+    def shares_patients_with(self) -> list[str]:
+        """The datasets that hold some of its patients, or may."""
+        from_origins = public_cohort(self.name)
+        return origin_names(from_origins.shares_patients_with) if from_origins else []
+
     def remote(self, role: str, platform: str = "") -> Remote:
         parts = {"name": self.name, "series": self.series, "platform": platform}
         # GEO's folders hold a thousand accessions each.
         parts |= {f"{part}_group": re.sub(r"\d{1,3}$", "nnn", id_) for part, id_ in parts.items()}
-        entry = {name: text.format(**parts) for name, text in self.files[role].items()}
+        entry = {
+            name: text.format(**parts, clinsets=_CLINSETS)
+            for name, text in self.files[role].items()
+        }
         return Remote(**{"name": entry["url"].rpartition("/")[2], **entry})
 
 
@@ -65,19 +116,38 @@ def names() -> list[str]:
     return [name for name in _entries() if name != _ANY_SERIES]
 
 
+def checkpoint_cohorts() -> list[Dataset]:
+    """Every cohort of the catalogue that was treated with a checkpoint inhibitor."""
+    return [dataset for dataset in map(find, names()) if dataset.treatment]
+
+
+def _dataset(name: str, entry: dict[str, Any]) -> Dataset:
+    entry = {"title": name, **entry}
+    if "treatment" in entry:
+        entry["treatment"] = treatment = Treatment(entry["treatment"])
+        if treatment != Treatment.PD1:
+            entry["left_out"] = f"Its patients had {treatment}, not anti-PD-(L)1 alone."
+    return Dataset(name, **entry)
+
+
 def find(name: str) -> Dataset:
     """The dataset of that name, in any case or punctuation. `GSE1-GPL2` names one platform."""
     entries = _entries()
+    spellings = {
+        key(spelling): known
+        for known in names()
+        for spelling in (known, *entries[known].get("aliases", ()))
+    }
+    name = spellings.get(key(name), name)
     if accession := re.fullmatch(r"(GSE[0-9]+)(GPL[0-9]+)?", key(name).upper()):
         series, general = accession[1], entries[_ANY_SERIES]
         own = entries.get(series, {})
         platform = accession[2] or own.get("platform", "")
         merged = general | own | {"files": general["files"] | own.get("files", {})}
         merged |= {"series": series, "platform": platform}
-        return Dataset(f"{series}-{platform}" if platform else series, **merged)
-    for known in names():
-        if key(name) in map(key, (known, *entries[known].get("aliases", ()))):
-            return Dataset(known, **entries[known])
+        return _dataset(f"{series}-{platform}" if platform else series, merged)
+    if name in names():
+        return _dataset(name, entries[name])
     raise InputError(
         f"Unknown dataset '{name}'. Choose one of {', '.join(names())}, or any other GEO series by "
         "its GSE number."

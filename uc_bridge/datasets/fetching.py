@@ -73,6 +73,8 @@ def fetch(
     with scratch_folder() as scratch:
         supply = Supply(_existing(path), scratch, _existing(genes))
         reader = "prepared" if tables.is_prepared(dataset, supply) else dataset.reader
+        if reader not in READERS:
+            raise InputError(f"There is no reader for the files of {dataset.name}.")
         parts = READERS[reader](dataset, supply)
         if supply.genes:
             supply.record("genes", supply.genes)
@@ -96,7 +98,10 @@ def fetch(
     if parts.gene_sets:
         cohort.uns["gene_sets"] = parts.gene_sets
         log.append(f"Kept the source's {len(parts.gene_sets)} signatures in uns['gene_sets'].")
-    summary = [f"{dataset.name}: {cohort.n_obs:,} samples. {dataset.title}.", dataset.note]
+    summary = [
+        f"{dataset.name}: {cohort.n_obs:,} samples. {dataset.description or dataset.title}.",
+        dataset.note,
+    ]
     if dataset.samples not in (None, cohort.n_obs):
         summary.append(
             f"These files hold {cohort.n_obs:,} samples, and {dataset.name} as published has "
@@ -104,8 +109,15 @@ def fetch(
         )
         warnings.warn(summary[-1], stacklevel=2)
     lines = (*filter(None, summary), *log)
-    set_info(cohort, replace(info(cohort), sources=supply.sources, log=lines))
+    set_info(
+        cohort, replace(info(cohort), sources=supply.sources, log=lines, display_name=dataset.title)
+    )
     return cohort
+
+
+def load_for_pool(dataset: Dataset) -> AnnData:
+    """The cohort as it is pooled with others. A source that fails raises `UcBridgeError`."""
+    return fetch(dataset.name)
 
 
 def _existing(location: Location) -> Path | None:

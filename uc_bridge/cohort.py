@@ -34,8 +34,10 @@ CLINICAL_FIELDS = ("pdl1_ic", "pdl1_tc", "ecog", "liver_mets", "stage", "sex", "
 POSSIBLE_PATIENT = "possible_patient"
 # A column of `obs` that names the public cohort, such as IMvigor210, that a patient is in.
 PUBLIC_COHORT = "public_cohort"
+# A column of `obs` by which a sample is known again after its genes or their scale have changed.
+FINGERPRINT = "sample_fingerprint"
 # Who a sample is from. These go wherever the sample goes, and are no method's input.
-IDENTITY_FIELDS = ("patient", POSSIBLE_PATIENT, PUBLIC_COHORT)
+IDENTITY_FIELDS = ("patient", POSSIBLE_PATIENT, PUBLIC_COHORT, FINGERPRINT)
 FIELDS = (*IDENTITY_FIELDS, *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS)
 _RANGES = {
     **dict.fromkeys(BURDEN_FIELDS, (np.inf, "It counts mutations, so it is never a logarithm")),

@@ -9,6 +9,7 @@ from uc_bridge.cohort import info
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.chosen_methods import unused
 from uc_bridge.pp.merge import merge_cohorts
+from uc_bridge.pp.sample_digests import with_fingerprints
 
 
 def merge(
@@ -42,6 +43,8 @@ def merge(
         The same for one patient's samples in different cohorts.
     `obs["possible_patient"]`
         The same for samples that may be one patient's, if there are any.
+    `obs["sample_fingerprint"]`
+        A digest by which a signature that was found on a sample still recognises it.
     `obs["tmb_as_given"]`, `obs["tnb_as_given"]`
         The original burden, where it was scaled to the first cohort's median because the cohorts
         do not all declare the same unit.
@@ -61,4 +64,5 @@ def merge(
         named = {}
         for cohort in map(load, cohorts):
             named[unused(info(cohort).name, named)] = cohort
-    return merge_cohorts(named, method, name)
+    marked = {label: with_fingerprints(cohort) for label, cohort in named.items()}
+    return merge_cohorts(marked, method, name)

@@ -36,6 +36,7 @@ from uc_bridge.io.tables.text import (
     labelled,
     lines,
 )
+from uc_bridge.pp.origins import joined_origins
 
 # Each phrase becomes one capital, in this order: N and R are the two groups of patients, U and D
 # are up and down, H is a hazard, and V is `versus`.
@@ -114,6 +115,8 @@ class Stated:
     """True if each gene was said to go with response or with resistance."""
     ambiguities: tuple[str, ...] = ()
     """Text that suggests a direction for `high_means`, but is not certain."""
+    derived_from: str | None = None
+    """The cohorts that the source itself says it was made on."""
 
 
 def read_signatures(path: Path) -> dict[str, Stated]:
@@ -133,10 +136,13 @@ def from_table(
     table: Table, name: str, sections: Sequence[Side] = (), remarks: Sequence[str] = ()
 ) -> dict[str, Stated]:
     """The signatures in a table. `sections` has each row's side, if headings gave one."""
-    cells = table.cells
+    origins = labelled(table.cells, ["derivedfrom"])
+    said, cells = table.cells[origins], table.cells.drop(columns=origins)
+    table = replace(table, cells=cells)
     if columns := _side_columns(cells):
         sides = [(gene, own) for column, own in columns.items() for gene in cells[column] if gene]
-        return {name: _with_ambiguities(by_side(table.label, sides), remarks)}
+        stated = _with_ambiguities(by_side(table.label, sides), remarks)
+        return {name: with_origin(stated, *set(said.to_numpy().flat))}
     weight, direction = _weight_column(table), _direction_column(cells)
     if weight and direction and _is_one_outcome(cells[direction]) and direction != weight:
         direction = None if any(map(is_number, cells[weight])) else direction
@@ -157,11 +163,18 @@ def from_table(
         stated = _signature(own, gene, weight, direction, in_sections)
         others = [c for c in cells if c not in (gene, weight, direction, *sets)]
         stated = _with_other_columns(own, stated, gene, others)
+        stated = with_origin(stated, *set(said[rows].to_numpy().flat))
         found[str(each)] = _with_ambiguities(stated, [*remarks, gene])
     return {
         each: _with_ambiguities(own, names=[each] if sets else [])
         for each, own in _paired(found).items()
     }
+
+
+def with_origin(stated: Stated, *origins: str | None) -> Stated:
+    """A signature that is also from these cohorts."""
+    given = sorted(filter(None, origins))
+    return replace(stated, derived_from=joined_origins(stated.derived_from, *given))
 
 
 def spaced(text: str) -> str:
@@ -296,7 +309,8 @@ def _paired(sets: dict[str, Stated]) -> dict[str, Stated]:
         if len(pair) == 2 and name not in sets:
             up, down = (joined.pop(pair[sign]) for sign in (1, -1))
             pairs = [*up.pairs, *((gene, -1.0) for gene, _ in down.pairs)]
-            joined[name] = Stated(pairs, "sides", ambiguities=up.ambiguities + down.ambiguities)
+            both = Stated(pairs, "sides", ambiguities=up.ambiguities + down.ambiguities)
+            joined[name] = with_origin(both, up.derived_from, down.derived_from)
     return joined
 
 

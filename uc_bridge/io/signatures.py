@@ -23,9 +23,11 @@ from uc_bridge.io.signature_files import (
     listed,
     read_signatures,
     side,
+    with_origin,
 )
 from uc_bridge.io.tables.table import as_text, read_table
 from uc_bridge.io.tables.text import key
+from uc_bridge.pp.origins import joined_origins
 
 GENE_CONTAINERS = (list, tuple, set, frozenset, pd.Index, np.ndarray, pd.Series, pd.DataFrame)
 _WRAPPERS = ("genes", "weights")
@@ -114,6 +116,10 @@ def _with_facts(
         if len(source) == 1 and next(iter(source)) in _WRAPPERS:
             (source,) = source.values()
     found = _read(source, name)
+    if isinstance(source, pd.DataFrame | pd.Series):
+        # A column that is cut from a table keeps its `attrs`.
+        origin = source.attrs.get("derived_from")
+        found = {each: with_origin(stated, origin) for each, stated in found.items()}
     if name and len(found) == 1:
         found = dict.fromkeys([name], *found.values())
     return {
@@ -209,4 +215,5 @@ def _built(name: str, stated: Stated, facts: Facts) -> Signature:
         signature = from_genes(name, (gene for gene, _ in pairs))
     else:
         signature = from_directions(name, pairs)
-    return replace(signature, high_means=high_means, derived_from=facts.derived_from)
+    origin = joined_origins(facts.derived_from, stated.derived_from)
+    return replace(signature, high_means=high_means, derived_from=origin)

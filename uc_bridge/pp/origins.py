@@ -2,9 +2,11 @@
 
 Patients of a public cohort are recognised by their sample IDs or, under other IDs, by their
 outcomes. The cohort's name is not used for that, since anyone can choose it.
+
+A `derived_from` is a list with commas. Its items are cohorts' names, and the marks that `origin_of`
+makes of the patients themselves, which look like `samples:1f0c...`.
 """
 
-import hashlib
 import re
 import tomllib
 from dataclasses import dataclass, replace
@@ -16,7 +18,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtrc
 
 from uc_bridge.cohort import (
@@ -31,6 +33,8 @@ from uc_bridge.cohort import (
     set_info,
     with_obs,
 )
+from uc_bridge.pp.sample_digests import DIGITS, digest, fingerprints, survival_digests
+from uc_bridge.pp.sample_digests import with_fingerprints as with_fingerprints
 
 Flags = NDArray[np.bool_]
 
@@ -42,6 +46,8 @@ _SLACK_DAYS = (0, 1.6)
 _SHIFTS = (-28, -21, -14, -7, 7, 14, 21, 28)
 _RARER_THAN, _ODDS_OVER_CHANCE = 1e-6, 4
 _FEWEST_NUMBERS = 3
+_MARK = re.compile(r"(patients-of|table|survival|samples):([\w-]+)")
+_FEWEST_SAMPLES_IN_A_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,7 @@ def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
 def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
     ids = cohort.obs_names
     if numbers := set(entry.number_digests.split()):
-        found = np.array([_digest(sample.lstrip("X0")) in numbers for sample in ids], dtype=bool)
+        found = np.array([digest(sample.lstrip("X0")) in numbers for sample in ids], dtype=bool)
         # Plain numbers match easily, so at least half of the cohort's numeric IDs must match.
         numbered = sum(sample.removeprefix("X").isdecimal() for sample in ids)
         return found & (found.sum() >= max(_FEWEST_NUMBERS, numbered / 2))
@@ -149,7 +155,7 @@ def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
         return np.array([bool(re.match(entry.sample_pattern, s.upper())) for s in ids], dtype=bool)
     digests = set(entry.sample_digests.split())
     parts = ({sample, *re.split(r"[\W_]+", sample)} for sample in ids)
-    return np.array([not digests.isdisjoint(map(_digest, own)) for own in parts], dtype=bool)
+    return np.array([not digests.isdisjoint(map(digest, own)) for own in parts], dtype=bool)
 
 
 def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None = None) -> Evidence:
@@ -200,11 +206,7 @@ def _known_days(entry: PublicCohort) -> Flags:
 
 def outcome_digest(died: int, sex: str, responded: int, days: int) -> str:
     """The hash of one patient's record. Not evaluable counts as no response."""
-    return _digest(f"{days} {died} {sex} {responded}")
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:10]
+    return digest(f"{days} {died} {sex} {responded}")
 
 
 def letters(name: str) -> str:
@@ -240,13 +242,86 @@ def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
     return list(map(bool, _samples_of(cohort, origin, relatives=True)))
 
 
+def origin_of(cohort: AnnData, among: ArrayLike | None = None, *, samples: bool = True) -> str:
+    """A `derived_from` that stands for these patients, and holds none of their IDs or values.
+
+    `among` is True for each sample that counts. Without `samples`, the text has no digest of any
+    single sample, and knows the cohort only as a whole.
+    """
+    cohort = mark_public_patients(with_fingerprints(cohort))
+    if among is not None:
+        cohort = cohort[np.asarray(among, dtype=bool)]
+    tables, own = fingerprints(cohort)
+    marks = [
+        *(f"patients-of:{name}" for name in sorted(set(public_patients(cohort).dropna()))),
+        *(f"table:{table}" for table in sorted(set(tables))),
+        *(f"survival:{each}" for each in sorted(survival_digests(cohort))),
+    ]
+    if samples and any(own):
+        marks.append("samples:" + "".join(sorted(set(own))))
+    return ", ".join(marks)
+
+
+def joined_origins(*origins: str | None) -> str | None:
+    """One `derived_from` for all of them."""
+    given = [origin for origin in origins if origin]
+    if len(given) < 2:
+        return next(iter(given), None)
+    items = [item for origin in given for item in _items(origin) if not item.startswith("samples:")]
+    if samples := _sample_marks(",".join(given)):
+        items.append("samples:" + "".join(samples))
+    return ", ".join(dict.fromkeys(items))
+
+
+def origin_column(origin: str | None, rows: int) -> pd.Categorical:
+    """An origin as a table's column, which `joined_origins` puts together again.
+
+    The samples are dealt out over the rows, so that a cell is short, and any few rows that are
+    kept still recognise the cohort.
+    """
+    whole = [item for item in _items(origin) if not item.startswith("samples:")]
+    samples = _sample_marks(origin)
+    share = max(_FEWEST_SAMPLES_IN_A_ROW, -(-len(samples) // max(rows, 1)))
+    hands = ["samples:" + "".join(samples[at : at + share]) for at in range(0, len(samples), share)]
+    cells = [", ".join([*whole, hand]) for hand in hands] or [", ".join(whole)]
+    return pd.Categorical.from_codes(np.arange(rows) % len(cells), pd.Index(cells))
+
+
+def _items(origin: str | None) -> list[str]:
+    return [item.strip() for item in (origin or "").split(",") if item.strip()]
+
+
+def _marks(origin: str | None, kind: str) -> list[str]:
+    found = map(_MARK.fullmatch, _items(origin))
+    return [mark[2] for mark in found if mark and mark[1] == kind]
+
+
+def _sample_marks(origin: str | None) -> list[str]:
+    texts = _marks(origin, "samples")
+    return sorted({text[at : at + DIGITS] for text in texts for at in range(0, len(text), DIGITS)})
+
+
 def origin_names(origin: str | None) -> list[str]:
-    """The cohorts that a `derived_from` names. Commas part them."""
-    return [name.strip() for name in (origin or "").split(",") if name.strip()]
+    """The cohorts that a `derived_from` names."""
+    return [item for item in _items(origin) if not _MARK.fullmatch(item)]
+
+
+def has_fingerprints(origin: str | None) -> bool:
+    """Whether matching it takes all of a cohort's genes, or else `with_fingerprints`."""
+    return any(map(_MARK.fullmatch, _items(origin)))
+
+
+def origin_in_words(origin: str | None) -> str:
+    """The cohorts of a `derived_from`, for a reader."""
+    names = [*origin_names(origin), *_marks(origin, "patients-of")]
+    titles = [entry.title if (entry := public_cohort(name)) else name for name in names]
+    if has_fingerprints(origin) and not _marks(origin, "patients-of"):
+        titles.append("the cohort that it was made on")
+    return " and ".join(dict.fromkeys(titles))
 
 
 def is_known_origin(origin: str) -> bool:
-    """Whether it names only public cohorts, which are recognised under any name."""
+    """Whether all of its cohorts are recognised by their patients, under any name."""
     return all(map(public_cohort, origin_names(origin)))
 
 
@@ -270,20 +345,42 @@ def unknown_origin(cohort: AnnData, origin: str) -> str | None:
 
 
 def _samples_of(cohort: AnnData, origin: str | None, *, relatives: bool) -> Flags:
-    found = np.zeros(cohort.n_obs, dtype=bool)
     if origin is None:
-        return found
-    entries = {name: public_cohort(name) for name in origin_names(origin)}
-    if public := [entry for entry in entries.values() if entry]:
-        wanted = {entry.name for entry in public}
-        if relatives:
-            wanted.update(*(origin_names(entry.shares_patients_with) for entry in public))
-        found |= public_patients(cohort).isin(wanted).to_numpy()
+        return np.zeros(cohort.n_obs, dtype=bool)
+    names = origin_names(origin)
+    found = _of_public(cohort, names, relatives=relatives)
     is_users = isinstance(origin, NamedOrigin)
-    if by_name := [name for name, entry in entries.items() if is_users or not entry]:
+    if by_name := [name for name in names if is_users or not public_cohort(name)]:
         # A cohort's own name may hold a comma.
         found |= _named(cohort, {_stem(name) for name in (*by_name, origin)})
+    if has_fingerprints(origin):
+        found |= _marked(cohort, origin, relatives=relatives)
     return found
+
+
+def _of_public(cohort: AnnData, names: list[str], *, relatives: bool) -> Flags:
+    entries = [entry for name in names if (entry := public_cohort(name))]
+    if not entries:
+        return np.zeros(cohort.n_obs, dtype=bool)
+    wanted = {entry.name for entry in entries}
+    if relatives:
+        wanted.update(*(origin_names(entry.shares_patients_with) for entry in entries))
+    return np.array(public_patients(cohort).isin(wanted), dtype=bool)
+
+
+def _marked(cohort: AnnData, origin: str, *, relatives: bool) -> Flags:
+    """The samples that `origin_of` was given, and their patients' other samples."""
+    tables, own = fingerprints(cohort)
+    found = np.isin(own, _sample_marks(origin))
+    for each, among in survival_digests(cohort).items():
+        if each in _marks(origin, "survival"):
+            found |= among
+    # In the very table that was used, the other samples are a true hold-out. In another version of
+    # a public cohort, the two cannot be told apart.
+    in_another_table = ~np.isin(tables, _marks(origin, "table"))
+    public = _of_public(cohort, _marks(origin, "patients-of"), relatives=relatives)
+    found |= in_another_table & public
+    return np.isin(owner := patients(cohort), owner[found])
 
 
 def _named(cohort: AnnData, stems: set[str]) -> Flags:

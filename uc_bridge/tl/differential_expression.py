@@ -12,6 +12,7 @@ import uc_bridge.r as r
 from uc_bridge.categories import DECLARED, GroupBy, column_of, is_declared_category, level_text
 from uc_bridge.cohort import Floats, check_if_cohort, info, one_per_patient, patients, values
 from uc_bridge.errors import InputError, some
+from uc_bridge.pp.origins import origin_column, origin_of
 from uc_bridge.pp.scales import SEQUENCING_SCALES, moments
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.stats.groups import rank_sum_z
@@ -97,6 +98,10 @@ def differential(
     `attrs["procedure"]` names R's steps. Of patients who are suspected to be one, only the first is
     tested, and `attrs["note"]` says so. With `key`, writes `uns[key]` and `obs[key + "_group"]`.
 
+    The column `derived_from`, and `attrs` of that name, mark the patients without holding their
+    IDs. When rows of the table or one of its columns are used as a signature, `compare` and
+    `benchmark` do not judge it on those patients. A bare list of its genes has no such mark.
+
     Examples
     --------
     >>> ucb.tl.differential(cohort, "responder", method="edger", covariates=["sex"])
@@ -113,7 +118,7 @@ def differential(
     if method == "kruskal-wallis":
         found = _kruskal_wallis(_expression(cohort, groups, expressed_only), groups)
         found = found.assign(reference=_REST, method=method)
-        table = _result_table(found[found["highest"]])
+        table, tested = _result_table(found[found["highest"]]), groups.index
         by_group = found.assign(statistic=found["statistic"] * found["highest"])
     else:
         tables, tested = [], groups.index[:0]
@@ -133,7 +138,10 @@ def differential(
     table = table.dropna(subset="p_value")
     if info(cohort).scale == "zscore" and method not in _COUNT_METHODS:
         table = table.rename(columns={"log2_fold_change": "z_difference"})
+    origin = origin_of(cohort, cohort.obs_names.isin(tested))
+    table = table.assign(derived_from=origin_column(origin, len(table)))
     table.attrs = {"patients": groups.value_counts(sort=False).to_dict(), "covariates": covariates}
+    table.attrs["derived_from"] = origin
     table.attrs |= {name: text for name, text in notes.items() if text}
     return table
 

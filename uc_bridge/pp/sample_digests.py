@@ -1,0 +1,104 @@
+"""One-way digests by which a cohort's samples are known again, without their IDs.
+
+None can be turned back into an ID, an outcome or an expression value. Only someone who holds the
+same data can compute them again.
+"""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from uc_bridge.cohort import (
+    FINGERPRINT,
+    Floats,
+    info,
+    members,
+    numeric,
+    one_per_patient,
+    values,
+    with_obs,
+)
+from uc_bridge.genes.symbols import symbol_of
+
+DIGITS = 10
+_HIGHEST_GENES = 32
+# Among fewer genes, two tumours could have the same order, so the values themselves are digested.
+_FEWEST_GENES_TO_ORDER = 100
+# The digest of fewer values than these could be undone by trying every one.
+_FEWEST_GENES, _FEWEST_TIMES = 4, 10
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGITS]
+
+
+def with_fingerprints(cohort: AnnData) -> AnnData:
+    """The cohort with its fingerprints in `obs`, where they outlast a change of genes or scale."""
+    if FINGERPRINT in cohort.obs:
+        return cohort
+    table = _table_digest(cohort)
+    marks = [f"{table}-{sample}" for sample in _sample_digests(cohort)]
+    return with_obs(cohort, cohort.obs.assign(**{FINGERPRINT: pd.Categorical(marks)}))
+
+
+def fingerprints(cohort: AnnData) -> tuple[NDArray[np.str_], NDArray[np.str_]]:
+    """For each sample, the digest of the table that it came in, and that of its own expression.
+
+    The second is empty for a sample with too few values.
+    """
+    marks = with_fingerprints(cohort).obs[FINGERPRINT].to_numpy(dtype=str)
+    parts = np.char.partition(marks, "-").reshape(-1, 3)
+    return parts[:, 0], parts[:, 2]
+
+
+def _table_digest(cohort: AnnData) -> str:
+    """The same for every subset of one cohort's samples."""
+    record = info(cohort)
+    file = record.sources.get("expression", "").rpartition(":")[2]
+    return digest("\t".join([record.scale, file, *sorted(cohort.var_names)]))
+
+
+def _sample_digests(cohort: AnnData) -> list[str]:
+    """The order of a sample's highest genes, which no logarithm or library size changes."""
+    layer = next((name for name in ("counts", "tpm") if name in cohort.layers), None)
+    genes = cohort.var_names.to_numpy(dtype=str)
+    return [_sample_digest(row, genes) for row in values(cohort, layer)]
+
+
+def _sample_digest(row: Floats, genes: NDArray[np.str_]) -> str:
+    if not (known := ~np.isnan(row)).all():
+        row, genes = row[known], genes[known]
+    if len(row) < _FEWEST_GENES or not np.ptp(row):
+        return ""
+    if len(row) < _FEWEST_GENES_TO_ORDER:
+        return digest(" ".join(sorted(map("{} {:.5g}".format, _symbols(genes), row))))
+    highest = np.flatnonzero(row >= np.partition(row, -_HIGHEST_GENES)[-_HIGHEST_GENES])
+    ranked = sorted(zip(-row[highest], _symbols(genes[highest]), strict=True))
+    return digest(" ".join(gene for _, gene in ranked[:_HIGHEST_GENES]))
+
+
+def _symbols(genes: NDArray[np.str_]) -> list[str]:
+    """One table may hold a gene under an older name than another does."""
+    return [symbol_of().get(gene, gene) for gene in genes.tolist()]
+
+
+def survival_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:
+    """Digests of a whole cohort's survival, each with the samples that it stands for.
+
+    They hold whatever the unit of expression is. A merged cohort has some for each member.
+    """
+    member, found = members(cohort).to_numpy(), {}
+    has_response = ~np.isnan(numeric(cohort, "responder"))
+    for endpoint in ("os", "pfs"):
+        months, event = (numeric(cohort, f"{endpoint}_{part}") for part in ("months", "event"))
+        for own in (member == name for name in np.unique(member)):
+            # An analysis of response drops the patients who have none.
+            for among in (own, own & has_response):
+                rows = one_per_patient(cohort, among & ~np.isnan(months + event))
+                if len(set(months[rows])) >= _FEWEST_TIMES:
+                    records = sorted(map("{:.2f} {:.0f}".format, months[rows], event[rows]))
+                    found.setdefault(digest(" ".join(records)), among)
+    return found

@@ -64,7 +64,7 @@ def test_equals_plain_r(cohort, in_r, method):
     options["covariates"] = ["age"] if method == "limma" else []
     table = differential(cohort, "arm", method=method, expressed_only=False, **options)
     expected = in_r[method].rename(columns=OURS)
-    assert table.columns.tolist() == COLUMNS
+    assert table.columns.tolist() == [*COLUMNS, "derived_from"]
     np.testing.assert_allclose(table.loc[expected.index, expected.columns], expected, rtol=1e-8)
     best = table.iloc[0]
     assert (best.name, best["group"]) == (cohort.var_names[0], "b")

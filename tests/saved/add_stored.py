@@ -14,7 +14,9 @@ from uc_bridge.saved.file_format import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("stored") / f"v{FORMAT_VERSION}"
 # With the files of version 1, these hold every kind.
-NAMES = ["clinical", "davoli-is", "integrated", "omc-cart", "ridge", "risk8", "tge8", "tmb"]
+NAMES = [
+    "clinical", "davoli-is", "discover", "integrated", "omc-cart", "ridge", "risk8", "tge8", "tmb",
+]  # fmt: skip
 
 
 def add(name):

@@ -68,12 +68,19 @@ def choose(
         )
     chosen: dict[str, MethodSpec] = {}
     for spec in specs:
-        if spec is built_in.get(spec.name):
+        if spec is built_in.get(spec.name) or _is_resized_control(spec, specs):
             chosen[spec.name] = spec
         else:
             name = unused(f"user-{spec.name}" if spec.name in built_in else spec.name, chosen)
             chosen[name] = replace(spec, name=name)
     return list(chosen.values())
+
+
+def _is_resized_control(spec: MethodSpec, specs: Sequence[MethodSpec]) -> bool:
+    """The built-in random genes stay built in at any size, and so cost the user's own no power."""
+    control = registry.get("random-genes")
+    namesakes = [each for each in specs if each.name == control.name]
+    return len(namesakes) == 1 and spec is namesakes[0] and spec.title == control.title
 
 
 def choose_one(

@@ -4,6 +4,7 @@ from .base import Needs as Needs
 from .base import Reads as Reads
 from .base import View as View
 from .custom import UserEstimator as UserEstimator
+from .discovery import SignatureSearch as SignatureSearch
 from .easier import Easier as Easier
 from .gsp import Gsp as Gsp
 from .integrated import Integrated as Integrated

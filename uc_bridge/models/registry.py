@@ -88,6 +88,8 @@ class MethodSpec:
         Where it was published.
     display_name
         What reports call it, such as "PD-L1 (immune cells)".
+    frozen
+        One fit that was made beforehand, which validation cohorts test in place of a new one.
     """
 
     name: str
@@ -104,6 +106,7 @@ class MethodSpec:
     reference: str = ""
     unsavable: str | None = _FROM_ESTIMATOR
     display_name: str | None = None
+    frozen: "MethodSpec | None" = None
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):

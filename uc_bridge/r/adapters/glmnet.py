@@ -1,5 +1,6 @@
 """Penalised logistic and Cox regression, by glmnet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,6 +98,8 @@ def glmnet(
     lambda_min_ratio: float | None = None,
     weights: ArrayLike | None = None,
     standardize: bool = True,
+    max_features: int | None = None,
+    unpenalised: Sequence[str] = (),
 ) -> GlmnetFit:
     """Fit a logistic or Cox path. Nothing is random.
 
@@ -124,6 +127,10 @@ def glmnet(
         A weight for each sample.
     standardize
         Penalise the features on a common scale.
+    max_features
+        End the path at the first lambda that uses more features than this.
+    unpenalised
+        Features that are in every model, and are not shrunk.
 
     Returns
     -------
@@ -156,6 +163,13 @@ def glmnet(
         options["lambda"] = _lambdas(lambdas, cross_validated=folds is not None)
     if lambda_min_ratio is not None:
         options["lambda.min.ratio"] = lambda_min_ratio
+    if max_features is not None:
+        # glmnet warns if the step that passes `dfmax` brings in more features than `pmax`.
+        options |= {"dfmax": max_features, "pmax": max(min(x.shape[1], 50 * max_features), 2)}
+    if len(unpenalised):
+        if absent := [name for name in unpenalised if name not in x.columns]:
+            raise InputError(f"`unpenalised` names {some(absent)}, which `x` lacks.")
+        options["penalty.factor"] = (~x.columns.isin(unpenalised)).astype(float)
     fit = call_package_script("glmnet", "fit_path", matrix, event, **options)
 
     fitted = np.atleast_1d(fit["lambdas"])

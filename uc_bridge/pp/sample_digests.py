@@ -90,7 +90,8 @@ def survival_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:
 
     They hold whatever the unit of expression is. A merged cohort has some for each member.
     """
-    member, found = members(cohort).to_numpy(), {}
+    member = members(cohort).to_numpy()
+    found: dict[str, NDArray[np.bool_]] = {}
     has_response = ~np.isnan(numeric(cohort, "responder"))
     for endpoint in ("os", "pfs"):
         months, event = (numeric(cohort, f"{endpoint}_{part}") for part in ("months", "event"))

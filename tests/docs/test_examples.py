@@ -1,4 +1,8 @@
-"""Every code block of the README and the manual, run from the top of its page."""
+"""Every code block of the README and the manual, run from the top of its page.
+
+A `text` block is a file, if the words before it are "Save ... as `NAME`". Otherwise it is what the
+last code printed, with `...` for what is left out. A `none` block shows a run on real cohorts.
+"""
 
 import re
 import shlex
@@ -22,9 +26,9 @@ INSTALLING = re.compile(r"make |\w+=\w+ pip install |uc-bridge setup-r")
 
 
 @pytest.fixture
-def run(monkeypatch):
+def run(monkeypatch, capsys):
     """Run a block, and fail if a method that it names has no result."""
-    results, make = [], ucb.Comparison.__init__
+    results, make, printed = [], ucb.Comparison.__init__, ""
 
     def recorded(result, **parts):
         make(result, **parts)
@@ -42,6 +46,7 @@ def run(monkeypatch):
         results.clear()
 
     def run_block(block, names):
+        nonlocal printed
         if block.language == "python":
             exec(compile(block.code, "<example>", "exec"), names)
             check(block.code)
@@ -50,11 +55,27 @@ def run(monkeypatch):
                 if not INSTALLING.match(line):
                     command(line)
                     check(line)
-        else:
-            Path(re.search(r"Save .*? as `(.+?)`", block.before)[1]).write_text(block.code)
+        elif file := re.search(r"Save .*? as `(.+?)`", block.before):
+            Path(file[1]).write_text(block.code)
+        elif block.language == "text":
+            assert_shown(block.code, printed)
+        if block.language in ("python", "sh"):
+            printed = "".join(capsys.readouterr())
 
     monkeypatch.setattr(ucb.Comparison, "__init__", recorded)
     return run_block
+
+
+def assert_shown(shown, printed):
+    words = " ".join(printed.split())
+    for part in shown.split("..."):
+        assert " ".join(part.split()) in words, f"The page shows\n{part}\nbut this came:\n{printed}"
+
+
+def test_output_that_was_not_printed_is_noticed():
+    assert_shown("AUC 0.71\n...\nDone", "The AUC  0.71 is low.\nDone.")
+    with pytest.raises(AssertionError, match="this came"):
+        assert_shown("AUC 0.72", "The AUC 0.71 is low.")
 
 
 def command(line):

@@ -170,7 +170,7 @@ def added_value(
 
 def demo(output: Output = Path("demo"), jobs: Jobs = None, overwrite: Overwrite = False) -> None:
     """Run the whole job on a simulated cohort."""
-    from uc_bridge.api.compare import demo
+    from uc_bridge.api.demo import demo
 
     typer.echo("Simulating a cohort, then running DESeq2 and the default methods on it.")
     _show(demo(output, jobs=jobs, overwrite=overwrite), output)

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, Outcome, fold_groups, one_per_patient, patients
+from uc_bridge.cohort import Floats, Outcome, one_per_patient
 from uc_bridge.evaluate.fitting import Fit
 from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.models.registry import MethodSpec
@@ -26,6 +26,7 @@ from uc_bridge.stats.metrics import (
     log_hazard_ratio,
     with_largest_variance_if_few,
 )
+from uc_bridge.stats.pooling import cohort_weight
 
 CALL_METRICS = ("mcc", "f1", "sensitivity", "specificity")
 HORIZON_METRICS = {f"time_auc_{months}m": months for months in (12, 24, 36)}
@@ -87,12 +88,12 @@ class Scored:
             scheme.external,
             endpoint,
             test.obs_names,
-            patients(test),
+            scheme.patients,
             observed,
             score,
             call,
             fold,
-            fold_groups(test),
+            scheme.fold_groups,
             turned,
             scheme.own_values,
         )
@@ -112,6 +113,19 @@ class Scored:
             groups=self.clusters[keep],
         )
 
+    def among(self, samples: pd.Index) -> Self:
+        return (
+            self if samples is self.samples else self.only(samples.get_indexer(self.samples) >= 0)
+        )
+
+    def regrouped(self, groups: NDArray[np.str_], *, external: bool) -> Self:
+        """With other names for its clusters, which may join some of them."""
+        renamed = replace(self, groups=groups, external=external)
+        before, after = self.clusters.tolist(), groups.tolist()
+        if len(set(before)) == len(set(after)) == len(set(zip(before, after, strict=True))):
+            vars(renamed)["primary"] = self.primary
+        return renamed
+
     def one_per_patient(self) -> Self:
         if self.n == len(self.samples):
             return self
@@ -123,9 +137,14 @@ class Scored:
         """The samples that every interval counts as one."""
         return self.patients if self.groups is None else self.groups
 
-    @property
+    @cached_property
     def n(self) -> int:
-        return len(set(self.patients))
+        return len(set(self.patients.tolist()))
+
+    @cached_property
+    def weight(self) -> float:
+        """What these patients count for in a pool."""
+        return cohort_weight(self.one_per_patient().outcome)
 
     @property
     def gives_probability(self) -> bool:

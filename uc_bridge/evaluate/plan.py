@@ -19,7 +19,7 @@ from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import splits, subgroups
 from uc_bridge.evaluate.added_value import Baseline, BaselineDesign, is_baseline_model
 from uc_bridge.evaluate.chosen_methods import unused
-from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Source
+from uc_bridge.evaluate.pooling import NOT_STATED, Source, cancer_of, join_people
 from uc_bridge.evaluate.runs import Run, enrol
 from uc_bridge.evaluate.splits import shared_patients
 from uc_bridge.models import registry
@@ -27,7 +27,6 @@ from uc_bridge.models.base import Needs
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.pp.overlap import Overlap, overlap
 from uc_bridge.pp.scales import CORRECTIONS
-from uc_bridge.pp.specimens import cohort_cancers
 
 _Z_SCORED_INPUT = (
     "Expression came as z-scores. If those were taken over all samples, test patients shaped the "
@@ -171,7 +170,7 @@ class Plan:
             label: Source(
                 label,
                 people[label],
-                _cancer(cohort),
+                cancer_of(cohort),
                 label in self._left_out_labels,
                 designs.get(label),
             )
@@ -197,11 +196,9 @@ class Plan:
                 else self._shared_with_first[later]
             )
             pairs = pd.concat([found.pairs, found.possible])
-            pairs = pairs[pairs["sample_a"].isin(people[earlier].index)]
-            for a, b in pairs[["sample_a", "sample_b"]].to_numpy():
-                kept, dropped = people[earlier][a], people[later][b]
-                for names in people.values():
-                    names[names == dropped] = kept
+            join_people(
+                people, earlier, later, pairs[pairs["sample_a"].isin(people[earlier].index)]
+            )
         return people
 
     def subgroups(self, by: str | None) -> Mapping[str, Mapping[str, pd.Index]]:
@@ -298,8 +295,3 @@ def pooling_cautions(sources: Mapping[str, Source]) -> list[str]:
             f"that only across types. State it on import, with {option('cancer', 'TYPE')}."
         )
     return notes
-
-
-def _cancer(cohort: AnnData) -> str:
-    first, *others = cohort_cancers(cohort) or (NOT_STATED,)
-    return ACROSS if others else first

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -124,9 +125,20 @@ class ValidationScheme:
         return np.arange(split.fold, count, sum(each.repeat == 0 for each in self.splits))
 
     def outcome(self, endpoint: str) -> Outcome:
-        shuffled = self.splits[0].outcome_rows
-        observed = outcome(self.test, endpoint)
+        shuffled, observed = self.splits[0].outcome_rows, self._outcomes[endpoint]
         return observed if shuffled is None else observed[shuffled]
+
+    @cached_property
+    def _outcomes(self) -> dict[str, Outcome]:
+        return {name: outcome(self.test, name) for name in (self.endpoint, *self.judged_on)}
+
+    @cached_property
+    def patients(self) -> NDArray[np.str_]:
+        return patients(self.test)
+
+    @cached_property
+    def fold_groups(self) -> NDArray[np.str_]:
+        return fold_groups(self.test)
 
     def lacking(self, spec: MethodSpec, min_coverage: float) -> str | None:
         """Why the method cannot take part, or None."""

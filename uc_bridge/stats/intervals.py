@@ -7,6 +7,7 @@ benchmarks/error_rates.py measures every allowance that is made here.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -39,10 +40,13 @@ class Estimate:
     """The most observations that a share can stand for, however alike a few patients happen to
     be. By default `count`, and then only where nothing varies, as in 7 of 7."""
 
-    def standard_error(self, patients: ArrayLike, inflation: float = 1.0) -> float:
-        patient = np.unique(np.asarray(patients), return_inverse=True)[1]
-        error = inflation * np.linalg.norm(np.bincount(patient, weights=self.influence))
-        return float(np.hypot(error, np.sqrt(self.added_variance)))
+    def standard_error(self, patients: ArrayLike | None, inflation: float = 1.0) -> float:
+        """`patients` is None where the influences are already summed by patient."""
+        influence = self.influence
+        if patients is not None:
+            patient = np.unique(np.asarray(patients), return_inverse=True)[1]
+            influence = np.bincount(patient, weights=influence).astype(float)
+        return float(np.hypot(inflation * np.linalg.norm(influence), self.added_variance**0.5))
 
     def interval(self, patients: ArrayLike, inflation: float = 1.0) -> tuple[float, float, float]:
         """The estimate and its 95% limits: Wilson's for a share, and otherwise Student's."""
@@ -64,7 +68,7 @@ class Estimate:
             value, low, high = np.exp(limits) if self.kind == "log" else limits
         return float(value), float(low), float(high)
 
-    def effective_size(self, patients: ArrayLike, inflation: float = 1.0) -> float:
+    def effective_size(self, patients: ArrayLike | None, inflation: float = 1.0) -> float:
         """How many yes-or-no observations would give a share this much precision."""
         error, spread = self.standard_error(patients, inflation), self.value * (1 - self.value)
         shown = spread / error**2 if min(error, spread) > 1e-12 else np.inf
@@ -78,7 +82,7 @@ def wilson(share: float, size: float, z: float = Z95) -> tuple[float, float]:
     ratio = z**2 / size
     half = np.sqrt(ratio * max(share * (1 - share), 0) + ratio**2 / 4)
     low, high = ((share + ratio / 2 + side * half) / (1 + ratio) for side in (-1, 1))
-    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+    return float(min(max(low, 0), share)), float(min(max(high, share), 1))
 
 
 def t_interval(value: float, error: float, freedom: float) -> Floats:
@@ -159,10 +163,10 @@ class Concordance:
     def value(self) -> float:
         return self.estimate.value
 
-    @property
+    @cached_property
     def size(self) -> float:
         """The effective number of observations."""
-        return self.estimate.effective_size(np.arange(len(self.estimate.influence)))
+        return self.estimate.effective_size(None)
 
     @property
     def loadings(self) -> Floats:

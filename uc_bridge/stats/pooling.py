@@ -13,14 +13,13 @@ from uc_bridge.stats.intervals import Concordance, Estimate, PairedDifference
 from uc_bridge.stats.metrics import comparable_pairs
 
 
-def cohort_weights(outcomes: Sequence[Outcome]) -> Floats:
-    """Weights that sum to 1, from outcomes that have one row per patient.
+def cohort_weight(outcome: Outcome) -> float:
+    """A cohort's weight in a pool, from an outcome that has one row per patient.
 
-    They are the comparable pairs per patient: for response, responders x non-responders / patients.
+    It is the comparable pairs per patient: for response, responders x non-responders / patients.
     Inverse variances would favour the cohorts in which a score did well by chance.
     """
-    weights = np.array([comparable_pairs(each) / len(each.event) for each in outcomes])
-    return weights / weights.sum()
+    return comparable_pairs(outcome) / len(outcome.event)
 
 
 def pooled_concordance(parts: Sequence[Concordance], weights: Floats) -> Concordance:

@@ -228,5 +228,5 @@ def test_the_folder_and_the_plot(result, tmp_path):
     assert two.pooled["random_low"].isna().all()
     header = (tmp_path / "pooled.tsv").read_text().split()
     assert header[:8] == ["method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n"]
-    assert list((tmp_path / "figures").glob("*pooled-urothelial-roc-auc.png"))
+    assert list((tmp_path / "figures").glob("*pooled-urothelial-roc-auc.svg"))
     assert "Two cohorts cannot show" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from lifelines.statistics import logrank_test
 
 import uc_bridge as ucb
 from uc_bridge.report import background, methods, performance
-from uc_bridge.report.page import Bullets, Picture, TableBlock, Text
+from uc_bridge.report.page import Copyable, Picture, TableBlock
 
 MINE = {"CXCL9": 1.0, "IFNG": 0.5}
 
@@ -73,7 +73,7 @@ def test_the_flow_and_table_one_count_everyone(result):
 
 
 def paragraphs(result):
-    return " ".join(block.text for block in blocks(methods.methods(result), Text))
+    return " ".join(blocks(methods.methods(result), Copyable)[0].paragraphs)
 
 
 def test_the_methods_follow_the_run(result):
@@ -93,8 +93,7 @@ def test_the_methods_follow_the_run(result):
     assert [part for part in wanted if part not in text] == []
     untrue = ("random effects", "DESeq2", "selection of features", "both had been left out")
     assert [part for part in untrue if part in text] == []
-    (references,) = blocks(methods.methods(result), Bullets)
-    assert references.lines[0] == "[1] Mariathasan et al. 2018, Nature 554:544"
+    assert "[1] Mariathasan et al. 2018, Nature 554:544" in text
 
 
 def test_the_methods_tell_of_refits_and_shared_patients():

@@ -12,7 +12,7 @@ from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import Scored
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
 from uc_bridge.evaluate.verdicts import BENCHMARKS
-from uc_bridge.report.page import Block, Bullets, Heading, Section, TableBlock, Text
+from uc_bridge.report.page import Block, Copyable, Heading, Section, TableBlock
 from uc_bridge.report.performance import follow_up
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
@@ -64,9 +64,9 @@ def methods(result: Evaluation) -> Section:
     noted = ran[ran["note"] != ""]
     notes = noted["cohort"] + ": " + noted["note"] if len(result.patients) > 1 else noted["note"]
     table = table.assign(notes=table["method"].map(notes.groupby(noted["method"]).agg(". ".join)))
+    references = [f"[{number}] {reference}" for reference, number in cited.items()]
     blocks: list[Block] = [
-        *(Text(" ".join(sentences)) for sentences in paragraphs if sentences),
-        Bullets([f"[{number}] {reference}" for reference, number in cited.items()]),
+        Copyable([*(" ".join(sentences) for sentences in paragraphs if sentences), *references]),
         Heading("The methods that ran"),
         TableBlock(table.rename(columns=str.capitalize)),
     ]

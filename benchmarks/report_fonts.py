@@ -28,7 +28,12 @@ def main() -> None:
         subsetter.subset(font)
         # The licence asks that a changed font has another name.
         stem = f"{FONT.replace(' ', '')}-{style}"
-        names = {_FAMILY: FONT, _STYLE: style, _FULL_NAME: f"{FONT} {style}", _POSTSCRIPT_NAME: stem}
+        names = {
+            _FAMILY: FONT,
+            _STYLE: style,
+            _FULL_NAME: f"{FONT} {style}",
+            _POSTSCRIPT_NAME: stem,
+        }
         for record in font["name"].names:
             record.string = names.get(record.nameID, record.toUnicode())
         font.save(FONTS / f"{stem}.ttf")

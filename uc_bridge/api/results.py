@@ -93,19 +93,24 @@ class Comparison(Evaluation):
                 f"letters, digits, `-` and `_`, and none of {', '.join(_TABLES)}."
             )
         record = {**self.run, "notes": self.notes}
-        every = {name: getattr(self, name) for name in _TABLES} | dict(tables or {})
-        if numbered := pseudonyms(self):
-            for name in ("predictions", "unjudged"):
-                every[name] = every[name].assign(patient=every[name]["patient"].map(numbered))
         with results_folder(Path(folder), record, overwrite=overwrite) as draft:
-            for name, table in every.items():
-                write_table(table, draft / f"{name}.tsv")
-            # The report shows the cohort's log. A copy keeps the tables that were worked out.
-            public = copy(self)
-            vars(public)["cohort"] = shared_cohort(self)
-            try:
-                io.write_cohort(public.cohort, draft / "cohort.h5ad")
-            except InputError as error:
-                warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=2)
-            write_report(public, draft, sections)
+            write_report(write_tables(self, draft, tables or {}), draft, sections)
         return Path(folder) / "report.html"
+
+
+def write_tables(result: Evaluation, folder: Path, extra: Mapping[str, pd.DataFrame]) -> Evaluation:
+    """Write the tables and the cohort. Returns the result as a report may show it."""
+    every = {name: getattr(result, name) for name in _TABLES} | dict(extra)
+    if numbered := pseudonyms(result):
+        for name in ("predictions", "unjudged"):
+            every[name] = every[name].assign(patient=every[name]["patient"].map(numbered))
+    for name, table in every.items():
+        write_table(table, folder / f"{name}.tsv")
+    # The report shows the cohort's log. A copy keeps the tables that were worked out.
+    public = copy(result)
+    vars(public)["cohort"] = shared_cohort(result)
+    try:
+        io.write_cohort(public.cohort, folder / "cohort.h5ad")
+    except InputError as error:
+        warnings.warn(f"The results have no cohort.h5ad. {error}", stacklevel=3)
+    return public

@@ -54,7 +54,10 @@ def compare(
     by: Annotated[str | None, Option(metavar="COLUMN", help="Also judge each subgroup.")] = None,
     holdout: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="Fit without these samples, then score them."),
+        Option(
+            metavar="COLUMN=VALUE",
+            help="Fit without these samples, then score them. Written as for --subset.",
+        ),
     ] = None,
     leave_out: Annotated[
         str | None,

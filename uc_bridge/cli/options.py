@@ -32,7 +32,11 @@ Validate = Annotated[
     list[Path] | None, Option(metavar="D.h5ad", help="Also score this cohort; repeatable.")
 ]
 Subset = Annotated[
-    list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep these samples; repeatable.")
+    list[str] | None,
+    Option(
+        metavar="COLUMN=VALUE",
+        help="Keep these samples. Also as 'age>=65' or 'stage!=4'; repeatable.",
+    ),
 ]
 AllVisits = Annotated[
     bool, Option("--all-visits", help="Go on although patients have samples from several visits.")

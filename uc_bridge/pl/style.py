@@ -18,6 +18,8 @@ METRIC_LABELS = {
     "f1": "F1",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
     "brier": "Brier score",
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",

@@ -15,8 +15,13 @@ def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()
     title = f"Predicting {ENDPOINT_NAMES[result.endpoint]} in {result.run['inputs'][0]['name']}"
     summary = answer(result)
     with journal_style():
-        sections = [*_findings(result), *extra, *_record(result, summary)]
-        write_page(folder, title, sections, answer=summary, picture=overview(result))
+        every = sections(result, summary, extra)
+        write_page(folder, title, every, answer=summary, picture=overview(result))
+
+
+def sections(result: Evaluation, summary: Answer, extra: Sequence[Section] = ()) -> list[Section]:
+    """All that follows the first screen. Call it within `journal_style`."""
+    return [*_findings(result), *extra, *_record(result, summary)]
 
 
 def _findings(result: Evaluation) -> list[Section]:

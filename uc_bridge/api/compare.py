@@ -31,6 +31,7 @@ from uc_bridge.evaluate.tables import assess, tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Needs
 from uc_bridge.models.penalised import BASELINE
+from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
 from uc_bridge.runtime.executor import page_out
 from uc_bridge.runtime.output import check_folder
 from uc_bridge.runtime.settings import running
@@ -148,6 +149,8 @@ def compare(
         sets = measured = measured_sets(gene_sets, main.var_names)
         inputs.append(provenance.describe_gene_sets(measured))
     specs = choose(methods, endpoint, table, about, main.var_names)
+    if any(has_fingerprints(spec.derived_from) for spec in specs):
+        main, *others = map(with_fingerprints, (main, *others))
     kept, held = subgroups.conditions(subset), subgroups.conditions(holdout)
     base = Baseline.of(baseline, main, endpoint)
     of_baseline = {"baseline": list(base.columns), "categories": list(base.categories)}

@@ -5,21 +5,51 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
+import numpy as np
 from anndata import AnnData
 
+from uc_bridge.cohort import numeric
 from uc_bridge.errors import some
 from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.fitting import Fit, FitTask, fit_all
 from uc_bridge.evaluate.splits import ValidationScheme
-from uc_bridge.genes.signatures import known_genes
+from uc_bridge.genes.signatures import known_genes, lacking_genes, lacking_scale
 from uc_bridge.models import registry
+from uc_bridge.models.base import Needs
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.pp.origins import from_origin, is_known_origin, unknown_origin
 from uc_bridge.runtime.executor import derive_seed
 
 _COSTS = ("hours", "minutes", "seconds", "instant")
 _SECONDS_BEFORE_A_PARTIAL_ANSWER = 15
+
+
+class Unranked(StrEnum):
+    """Why a method has no place in a cohort's ranking, or in a pool. The value suits a table."""
+
+    DERIVED = "it was derived from these patients"
+    GENES = "too many of its genes are missing"
+    UNIT = "expression is not in the unit that it needs"
+    FIELD = "a value that it needs was not recorded"
+    NOT_RUN = "it could not be run"
+    FAILED = "it failed"
+    TOO_FEW = "too few patients"
+    NO_OUTCOME = "this outcome was not recorded"
+    TREATMENT = "another treatment"
+    COUNTED = "its patients count in another cohort"
+
+    @classmethod
+    def lacking(cls, needs: Needs, cohort: AnnData, min_coverage: float) -> "Unranked":
+        """For a method that did not run, the first of its inputs that the cohort lacks."""
+        if any(np.isnan(numeric(cohort, name)).all() for name in needs.fields):
+            return cls.FIELD
+        if lacking_scale(cohort, needs.scale):
+            return cls.UNIT
+        lists = {} if needs.optional_genes else needs.gene_lists
+        few = lacking_genes(cohort, lists, min_coverage, needs.gene_weights)
+        return cls.GENES if few else cls.NOT_RUN
 
 
 @dataclass
@@ -30,6 +60,8 @@ class Run:
     spec: MethodSpec
     lacking: str | None = None
     fits: list[Fit] = field(default_factory=list)
+    lacks: Unranked = Unranked.NOT_RUN
+    """The kind of thing that is `lacking`, if anything is."""
 
     @property
     def status(self) -> str:
@@ -109,6 +141,8 @@ def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: f
         own = scheme.for_method(spec)
         run = Run(own, spec, own.lacking(spec, min_coverage))
         runs.append(run)
+        if run.lacking:
+            run.lacks = Unranked.lacking(spec.needs, own.test, min_coverage)
         if run.lacking and spec.fallback:
             reduced = registry.get(spec.fallback)
             if reason := scheme.lacking(reduced, min_coverage):

@@ -167,7 +167,7 @@ class ValidationScheme:
         pooled = self.standardised or merged_by(self.test) is not None
         return (
             spec.transductive
-            or (spec.learns == "reference" and not self.external)
+            or (spec.learns == "reference" and (self.own_values or not self.external))
             # A block was made before the folds, so it may rest on all samples.
             or bool(spec.needs.obsm)
             or (pooled and spec.needs.uses_expression)

@@ -12,7 +12,7 @@ from uc_bridge.cohort import merged_by, patients
 from uc_bridge.evaluate import pooling, verdicts
 from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.metrics import CALL_METRICS, Scored, primary_metric
-from uc_bridge.evaluate.runs import Run
+from uc_bridge.evaluate.runs import Run, Unranked
 from uc_bridge.stats.intervals import central_range, permutation_p
 from uc_bridge.tl.sample_quality import Components, components, quality
 
@@ -59,10 +59,12 @@ class Tables:
     """The primary metric in each permutation."""
     scored: dict[tuple[str, str], dict[str, Scored]]
     """By cohort and endpoint, each method's held-out scores as the statistics read them."""
+    unranked: dict[tuple[str, str], dict[str, Unranked]]
+    """By cohort and endpoint, why each of the other methods is not in `ranking`."""
 
 
 @dataclass(frozen=True)
-class _Entry:
+class Entry:
     """One run, judged on one endpoint in one group of patients."""
 
     run: Run
@@ -77,6 +79,14 @@ class _Entry:
         names = (self.run.spec.name, self.cohort, self.endpoint, self.run.protocol)
         return dict(zip(_KEYS, names, strict=True))
 
+    @property
+    def unranked(self) -> Unranked | None:
+        if self.scored is None:
+            return self.run.lacks if self.run.lacking else Unranked.FAILED
+        if self.derived_here:
+            return Unranked.DERIVED
+        return None if self.scored.primary else Unranked.TOO_FEW
+
 
 def tabulate(
     runs: Sequence[Run],
@@ -90,15 +100,15 @@ def tabulate(
     """
     null = _null_table([run for run in runs if run.scheme.permutation is not None])
     observed = [run for run in runs if run.scheme.permutation is None]
-    groups: dict[tuple[str, str], list[_Entry]] = {}
+    groups: dict[tuple[str, str], list[Entry]] = {}
     for run in observed:
         for entry in _entries(run, subgroups.get(run.scheme.label, {})):
             groups.setdefault((entry.cohort, entry.endpoint), []).append(entry)
     entries = [entry for group in groups.values() for entry in group]
     pairs, ranks, to_pool = [], [], []
     for (cohort, endpoint), group in groups.items():
-        rivals = (e for e in group if not (e.derived_here or is_baseline_model(e.run.spec)))
-        ranked = [e.scored for e in rivals if e.scored and e.scored.primary]
+        rivals = (e for e in group if not (e.unranked or is_baseline_model(e.run.spec)))
+        ranked = [e.scored for e in rivals if e.scored]
         n_subgroups = 1 if group[0].whole_cohort else len(subgroups[group[0].run.scheme.label])
         where = {"cohort": cohort, "endpoint": endpoint}
         pairs.append(verdicts.paired_differences(ranked, n_subgroups).assign(**where))
@@ -109,7 +119,7 @@ def tabulate(
     predictions = [
         e.scored.table().assign(**e.keys) for e in entries if e.scored and e.whole_cohort
     ]
-    metrics = [row for entry in entries for row in _metric_rows(entry, null)]
+    metrics = [row for entry in entries for row in metric_rows(entry, null)]
     return Tables(
         metrics=pd.DataFrame(metrics, columns=METRIC_COLUMNS),
         differences=_stack(pairs, ["cohort", "endpoint", *verdicts.DIFFERENCE_COLUMNS]),
@@ -128,6 +138,10 @@ def tabulate(
             for key, group in groups.items()
             if group[0].whole_cohort
         },
+        unranked={
+            key: {e.run.spec.name: e.unranked for e in group if e.unranked}
+            for key, group in groups.items()
+        },
     )
 
 
@@ -136,20 +150,20 @@ def _stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
     return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
 
 
-def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[_Entry]:
+def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[Entry]:
     scheme = run.scheme
     derived = run.derived_here
     for endpoint in scheme.judged_on:
         scored = Scored.gather(scheme, run.spec, run.fits, endpoint) if run.status == "ok" else None
-        yield _Entry(run, scheme.label, endpoint, scored, derived, True)
+        yield Entry(run, scheme.label, endpoint, scored, derived, True)
         if scored is None:
             continue
         for label, samples in subgroups.items():
             part = scored.only(scored.samples.isin(samples))
-            yield _Entry(run, label, endpoint, part, derived, False)
+            yield Entry(run, label, endpoint, part, derived, False)
 
 
-def _metric_rows(entry: _Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def metric_rows(entry: Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
     run, scored = entry.run, entry.scored
     notes = run.notes
     if scored and entry.endpoint != run.scheme.endpoint:

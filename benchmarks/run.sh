@@ -45,7 +45,7 @@ comparisons() {
     timed demo -o demo
     timed compare panel_z.h5ad --validate snyder.h5ad -o leaderboard
     timed compare tcga.h5ad --endpoint os --methods lasso-cox,clinical,risk8 --repeats 1 -o survival
-    python "$here/subtypes_real.py" . "$data/resources/consensus_mibc_centroids.tsv"
+    python "$here/subtypes_real.py" .
 }
 
 pooling() {

@@ -1,7 +1,6 @@
-"""The figures of docs/subtypes.md. Usage: subtypes_real.py FOLDER CENTROIDS
+"""The figures of docs/subtypes.md. Usage: subtypes_real.py FOLDER
 
-FOLDER holds tcga.h5ad and panel_z.h5ad, imported with their mutations, and gse13507.h5ad. CENTROIDS
-is the consensus MIBC table.
+FOLDER holds tcga.h5ad and panel_z.h5ad, imported with their mutations, and gse13507.h5ad.
 """
 
 import sys
@@ -16,14 +15,14 @@ def show(table: pd.DataFrame) -> None:
     print(table.to_string(), table.attrs or "", sep="\n", flush=True)
 
 
-def main(data: Path, centroids: Path) -> None:
+def main(data: Path) -> None:
     tcga, imvigor, gse = (
         ucb.io.load_cohort(data / f"{name}.h5ad") for name in ("tcga", "panel_z", "gse13507")
     )
     subtypes = ucb.tl.train_subtypes(tcga)
     print(subtypes, f"{len(subtypes.variable_genes):,} variable genes", sep="\n")
     print(f"{subtypes.clusters['core'].sum()} core samples of {tcga.n_obs}")
-    ucb.tl.assign_by_centroids(tcga, centroids, key="consensus")
+    ucb.tl.consensus_subtypes(tcga)
     for key in ("subtype", "consensus"):
         show(pd.crosstab(tcga.obs[key], tcga.obs["mrna_subtype"], margins=True, dropna=False))
     for cohort, label in ((imvigor, "Lund2"), (gse, "invasiveness")):

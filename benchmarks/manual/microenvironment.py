@@ -20,9 +20,8 @@ def against_easier(data: Path) -> Figures:
     tumours = reference_cohort(data.parent)
     expected = reference_table(data.parent, "cell_fractions")
     expected["CD4 T"] -= expected["Treg"]
-    found = ucb.tl.deconvolve(tumours, data / "resources/til10_signature.tsv")
-    correlation = found.set_axis(expected.columns, axis=1).corrwith(expected)
-    yield f"correlation with easier in {tumours.n_obs} tumours", correlation.round(3).to_dict()
+    error = abs(ucb.tl.deconvolve(tumours).to_numpy() - expected.to_numpy()).max()
+    yield f"largest difference from easier's fractions in {tumours.n_obs} tumours", f"{error:.0e}"
     expected = reference_table(data.parent, "pathways")
     error = (ucb.tl.pathway_activity(tumours, as_easier=True) / expected - 1).abs()
     yield "largest relative difference from easier's pathways", f"{error.max(axis=None):.0e}"

@@ -1,12 +1,17 @@
-"""Reference profiles by gene: class centroids, and signature matrices of cell types."""
+"""Reference profiles by gene: class centroids, and signature matrices of cell types.
 
+Those that come with uc_bridge are in `reference_data/`, with their credit and licences.
+"""
+
+import gzip
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from importlib.resources import files
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +33,35 @@ File = str | os.PathLike[str]
 
 # Marker genes reach hundreds of TPM, and no logarithm of expression comes near this.
 _LARGEST_LOG_VALUE = 25
+_SHIPPED = Path(__file__).with_name("reference_data")
+
+
+@cache
+def consensus_centroids() -> pd.DataFrame:
+    """Genes by the six consensus classes of muscle-invasive bladder cancer."""
+    return pd.read_csv(_SHIPPED / "consensus_centroids.tsv", sep="\t", index_col=0)
+
+
+@cache
+def til10() -> "SignatureMatrix":
+    """quanTIseq's signature, as it is used for RNA-seq of tumours."""
+    return read_signature_matrix(_SHIPPED / "til10_signature.tsv")
+
+
+@cache
+def quantiseq_symbols() -> frozenset[str]:
+    """The genes over which quanTIseq makes TPM add up to a million, under old and new names."""
+    packed = (_SHIPPED / "quantiseq_symbols.txt.gz").read_bytes()
+    return frozenset(gzip.decompress(packed).decode().split())
+
+
+@cache
+def mcp_counter_markers() -> dict[str, list[str]]:
+    return {cell: genes.split() for cell, genes in _shipped_toml("mcp_counter.toml").items()}
+
+
+def _shipped_toml(name: str) -> dict[str, Any]:
+    return tomllib.loads((_SHIPPED / name).read_text(encoding="utf-8"))
 
 
 def read_centroids(source: Source) -> pd.DataFrame:
@@ -92,6 +126,8 @@ class SignatureMatrix:
     scaling: pd.Series
     """Each cell type's relative mRNA content."""
     excluded: tuple[str, ...] = ()
+    is_til10: bool = False
+    """True for quanTIseq's ten cell types, which are then fitted with all of its steps."""
 
 
 def read_signature_matrix(
@@ -125,10 +161,10 @@ def read_signature_matrix(
         )
     if "other" in map(key, profiles):
         raise InputError(f"{label} has a cell type 'Other', which names the remainder. Rename it.")
-    til10 = tomllib.loads(files(__package__).joinpath("til10.toml").read_text(encoding="utf-8"))
-    is_til10 = set(map(key, profiles)) == set(map(key, til10["scaling"]))
+    defaults = _shipped_toml("til10.toml")
+    is_til10 = set(map(key, profiles)) == set(map(key, defaults["scaling"]))
     if excluded is None:
-        unwanted = set(til10["excluded"].split() if is_til10 else ())
+        unwanted = set(defaults["excluded"].split() if is_til10 else ())
     else:
         unwanted = _genes(excluded)
     dropped = profiles.index.str.upper().isin(unwanted)
@@ -138,9 +174,9 @@ def read_signature_matrix(
             "symbols, or the path of a file that lists them."
         )
     if scaling is None:
-        scaling = til10["scaling"] if is_til10 else {}
+        scaling = defaults["scaling"] if is_til10 else {}
     factors = _factors(scaling, profiles.columns)
-    return SignatureMatrix(profiles[~dropped], factors, tuple(profiles.index[dropped]))
+    return SignatureMatrix(profiles[~dropped], factors, tuple(profiles.index[dropped]), is_til10)
 
 
 def _genes(given: File | Iterable[File]) -> set[str]:

@@ -29,6 +29,7 @@ from .regression import logistic as logistic
 from .sample_quality import quality as quality
 from .signatures import score_signatures as score_signatures
 from .subtype_assignment import assign_by_centroids as assign_by_centroids
+from .subtype_assignment import consensus_subtypes as consensus_subtypes
 from .subtype_assignment import subtype_logistic as subtype_logistic
 from .subtype_assignment import subtype_response as subtype_response
 from .subtype_assignment import transfer_subtypes as transfer_subtypes

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,19 @@ from uc_bridge.cohort import Floats, check_if_cohort, info, outcome, values
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import gene_matrix, known_genes, lacking_genes, lacking_scale
+from uc_bridge.genes.symbols import standard_spelling
 from uc_bridge.io.clonotypes import Sources, read_clonotypes
-from uc_bridge.io.references import SignatureMatrix, read_signature_matrix
+from uc_bridge.io.references import (
+    SignatureMatrix,
+    mcp_counter_markers,
+    quantiseq_symbols,
+    read_signature_matrix,
+    til10,
+)
 from uc_bridge.io.scores import FRACTIONS_KEY, add_cell_fractions
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.io.tables.table import Source
+from uc_bridge.io.tables.text import labelled
 from uc_bridge.pp.scales import amounts
 from uc_bridge.pp.units import GENOME_WIDE, MILLION
 from uc_bridge.pp.visits import check_one_visit
@@ -37,6 +45,10 @@ from uc_bridge.r.adapters.progeny import progeny_scores, progeny_weights
 from uc_bridge.runtime.executor import derive_seed
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
+
+DECONVOLUTION_KEY, MCP_COUNTER_KEY = "deconvolution", "mcp_counter"
+OTHER_CELLS = "Other"
+_RARE_TREGS = 0.02
 
 _MARKERS_KEY = "cell_markers"
 # The markers of a cell type were chosen for being correlated, so half of them are enough.
@@ -57,70 +69,134 @@ _LOCI = ("IGH", "IGK", "IGL", "TRA", "TRB", "TRG", "TRD")
 
 def deconvolve(
     cohort: AnnData,
-    signature: SignatureMatrix | Source,
+    signature: SignatureMatrix | Source | None = None,
     *,
+    method: Literal["quantiseq", "mcp-counter"] = "quantiseq",
     relative: bool = False,
-    min_coverage: float = MIN_COVERAGE,
-    key: str = "deconvolution",
+    min_coverage: float | None = None,
+    key: str | None = None,
 ) -> pd.DataFrame:
-    """Estimate each sample's cell fractions from its TPM. No sample's result depends on another's.
-
-    As in quanTIseq, genome-wide TPM is first scaled to add up to a million, which that of
-    protein-coding genes alone does not.
+    """Estimate the cell types in each sample. No sample's result depends on another's.
 
     Parameters
     ----------
     cohort
-        A cohort.
+        A cohort of expression levels. z-scores are refused.
     signature
-        A table of genes by cell types, or what `io.read_signature_matrix` returns.
+        A table of genes by cell types to fit in place of quanTIseq's TIL10, or what
+        `io.read_signature_matrix` returns.
+    method
+        `quantiseq` (Finotello et al. 2019) gives the fractions of ten immune cell types, from TPM.
+        Genome-wide TPM is first scaled to add up to a million. `mcp-counter` (Becht et al. 2016)
+        scores eight immune and two stromal cell types by the mean of `X` over their markers. Its
+        scores compare samples, and not one cell type with another.
     relative
-        Give shares of those cell types alone, with no `Other`. Use it when the signature (LM22) or
-        the cohort is not in TPM.
+        Give fractions of the signature's cell types alone, with no `Other`. Use it when the
+        signature (LM22) or the cohort is not in TPM.
     min_coverage
-        The least share of the signature's genes that the cohort must have.
+        The least share of the signature's genes that the cohort must have; by default 0.8. For
+        MCP-counter it applies to each cell type's markers, and is 0.5 by default.
     key
-        Names the slots written.
+        Names the slots written: by default `deconvolution`, or `mcp_counter` for MCP-counter.
 
     Returns
     -------
-    Samples by cell types, with the remainder as `Other`. Writes that to `obsm[key]`, and to
-    `uns[key]` `relative`, the genes `used`, `absent` and `excluded`, and the `scaling`.
+    Samples by cell types; fractions have the remainder as `Other`. Writes that to `obsm[key]`, and
+    to `uns[key]` the genes `used` and `absent`. For fractions it also has `relative`, the
+    `excluded` genes and the `scaling`, and for MCP-counter the cell types `left_out`.
     """
     check_if_cohort(cohort)
-    name = info(cohort).name
-    if not isinstance(signature, SignatureMatrix):
+    if method == "mcp-counter":
+        if signature is not None or relative:
+            raise InputError(
+                "MCP-counter has its own markers, and gives no fractions. Leave out "
+                f"{option('signature')} and {option('relative')}."
+            )
+        share = _MIN_SHARE_OF_MARKERS if min_coverage is None else min_coverage
+        return _mcp_counter(cohort, share, key or MCP_COUNTER_KEY)
+    if method != "quantiseq":
+        raise InputError(f"{option('method')} is 'quantiseq' or 'mcp-counter', not {method!r}.")
+    if signature is None:
+        signature = til10()
+    elif not isinstance(signature, SignatureMatrix):
         signature = read_signature_matrix(signature)
+    share = MIN_COVERAGE if min_coverage is None else min_coverage
+    return _cell_fractions(cohort, signature, relative, share, key or DECONVOLUTION_KEY)
+
+
+def _mcp_counter(cohort: AnnData, min_coverage: float, key: str) -> pd.DataFrame:
+    name, markers = info(cohort).name, mcp_counter_markers()
+    if reason := lacking_scale(cohort, "log"):
+        raise InputError(f"Cohort '{name}': MCP-counter {reason}. Import it as counts or TPM.")
+    wanted = [gene for genes in markers.values() for gene in genes]
+    found = match_genes(wanted, cohort.var_names)
+    x = pd.DataFrame(gene_matrix(cohort, list(found.values())), columns=list(found))
+    x = x.dropna(axis="columns", how="all")
+    scores = {}
+    for cell, genes in markers.items():
+        measured = [gene for gene in genes if gene in x]
+        if measured and len(measured) >= min_coverage * len(genes):
+            # Markers differ in level, so a sample that lacks one gets no score.
+            scores[cell] = x[measured].to_numpy().mean(axis=1)
+    reason = f"needs {min_coverage:.0%} of a cell type's markers"
+    if not scores:
+        raise InputError(
+            f"Cohort '{name}' has {x.shape[1]} of MCP-counter's {len(wanted)} genes, and it "
+            f"{reason}. Use genome-wide expression under gene symbols."
+        )
+    if left_out := [cell for cell in markers if cell not in scores]:
+        warnings.warn(f"Left out {some(left_out, 10)}: MCP-counter {reason}.", stacklevel=3)
+    cohort.obsm[key] = table = pd.DataFrame(scores, index=cohort.obs_names)
+    cohort.uns[key] = {
+        "used": [found[gene] for gene in x],
+        "absent": [gene for gene in wanted if gene not in x],
+        "left_out": left_out,
+    }
+    return table
+
+
+def _cell_fractions(
+    cohort: AnnData, signature: SignatureMatrix, relative: bool, min_coverage: float, key: str
+) -> pd.DataFrame:
+    name = info(cohort).name
     if reason := lacking_scale(cohort, "log" if relative else "tpm"):
-        advice = "" if lacking_scale(cohort, "log") else ", or use `relative=True`"
+        advice = "" if lacking_scale(cohort, "log") else f", or use {option('relative', True)}"
         raise InputError(f"Cohort '{name}': deconvolution {reason}. Import it as TPM{advice}.")
     genes = signature.profiles.index
     if reason := lacking_genes(cohort, {"the signature matrix": list(genes)}, min_coverage):
         raise InputError(
             f"Cohort '{name}': deconvolution {reason}. Use genome-wide expression under gene "
-            "symbols, or lower `min_coverage`."
+            f"symbols, or lower {option('min_coverage')}."
         )
     found = known_genes(cohort, genes)
-    profiles = signature.profiles.loc[list(found)].to_numpy()
-    cell_types = signature.profiles.columns
-    if np.linalg.matrix_rank(profiles) < len(cell_types):
+    profiles = signature.profiles.loc[list(found)]
+    if np.linalg.matrix_rank(profiles) < profiles.shape[1]:
         raise InputError(
             f"The {len(found)} signature genes that cohort '{name}' has cannot tell the "
-            f"{len(cell_types)} cell types apart. Merge or remove cell types of the same profile."
+            f"{profiles.shape[1]} cell types apart. Merge or remove cell types of the same profile."
         )
-    scaling = signature.scaling[cell_types].to_numpy()
     mixtures = amounts(cohort, list(found.values()))
     if not relative:
-        mixtures *= _factors_to_a_million(cohort)[:, None]
-    rows = [_fractions(profiles, mixture, scaling, relative) for mixture in mixtures]
-    fractions = pd.DataFrame(rows, index=cohort.obs_names, columns=cell_types)
-    if not relative:
-        fractions["Other"] = (1 - fractions.sum(axis=1, skipna=False)).clip(lower=0)
+        mixtures *= _factors_to_a_million(cohort, signature)[:, None]
+
+    def fit(cell_types: pd.Index) -> pd.DataFrame:
+        own, scaling = profiles[cell_types].to_numpy(), signature.scaling[cell_types].to_numpy()
+        rows = [_fractions(own, mixture, scaling, relative) for mixture in mixtures]
+        table = pd.DataFrame(rows, index=cohort.obs_names, columns=cell_types)
+        if not relative:
+            table[OTHER_CELLS] = (1 - table.sum(axis=1, skipna=False)).clip(lower=0)
+        return table
+
+    fractions = fit(profiles.columns)
+    if signature.is_til10:
+        cd4, tregs = (labelled(profiles.columns, (cell,))[0] for cell in ("tcellscd4", "tregs"))
+        without_cd4 = fit(profiles.columns.drop(cd4))
+        fractions = _with_rare_tregs(fractions, without_cd4[tregs], cd4, tregs)
     if (failed := fractions.isna().any(axis=1)).any():
         warnings.warn(
             f"Samples {some(cohort.obs_names[failed])} have no fractions: a signature gene has no "
             "value there, or none is expressed.",
-            stacklevel=2,
+            stacklevel=3,
         )
     cohort.obsm[key] = fractions
     cohort.uns[key] = {
@@ -133,16 +209,37 @@ def deconvolve(
     return fractions
 
 
-def _factors_to_a_million(cohort: AnnData) -> Floats:
+def _with_rare_tregs(
+    fractions: pd.DataFrame, without_cd4: pd.Series, cd4: str, tregs: str
+) -> pd.DataFrame:
+    """quanTIseq's last step, for samples in which other CD4 T cells may hide the regulatory ones.
+
+    Regulatory T cells get the mean of the fits with and without the other CD4 T cells. Those then
+    lose the mean of that new value and the fit without them, and each row is made to add up to 1.
+    """
+    is_rare = fractions[tregs] < _RARE_TREGS
+    raised = (fractions[tregs] + without_cd4) / 2
+    lowered = (fractions[cd4] - (raised + without_cd4) / 2).clip(lower=0)
+    fractions.loc[is_rare, tregs], fractions.loc[is_rare, cd4] = raised, lowered
+    return fractions.div(fractions.sum(axis=1), axis=0)
+
+
+def _factors_to_a_million(cohort: AnnData, signature: SignatureMatrix) -> Floats:
     """Each sample's factor. A panel's TPM must already be a share of the whole transcriptome."""
-    totals = np.nansum(values(cohort, "tpm"), axis=1)
-    if cohort.n_vars >= GENOME_WIDE:
-        return MILLION / np.where(totals > 0, totals, MILLION)
+    tpm, is_genome_wide = values(cohort, "tpm"), cohort.n_vars >= GENOME_WIDE
+    counted = ~np.isnan(tpm)
+    if is_genome_wide and signature.is_til10:
+        # quanTIseq first drops the genes whose symbols it does not know, as the file spelt them.
+        spelt = map(standard_spelling, source_symbols(cohort).tolist())
+        counted &= np.array([gene in quantiseq_symbols() for gene in spelt])
+    totals = tpm.sum(axis=1, where=counted)
+    if is_genome_wide:
+        return MILLION / np.where(totals > 0, totals, np.nan)
     if np.allclose(totals, MILLION, rtol=0.01):
         raise InputError(
             f"The TPM of cohort '{info(cohort).name}' adds up to a million over just "
             f"{cohort.n_vars:,} genes, which would inflate every fraction. Use genome-wide TPM, "
-            "or `relative=True`."
+            f"or {option('relative', True)}."
         )
     return np.ones(cohort.n_obs)
 

@@ -1,7 +1,9 @@
-"""Subtypes in another cohort, by a classifier or by centroids, and their link to response."""
+"""Assigning subtypes, such as the consensus classes, and relating them to response."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any, Literal
+from itertools import compress
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy, is_category
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
+    Floats,
     check,
     check_if_cohort,
     count_patients,
@@ -21,10 +24,12 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
-from uc_bridge.genes.signatures import gene_matrix, lacking_genes
-from uc_bridge.io.references import read_centroids
+from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.io.references import consensus_centroids, read_centroids
 from uc_bridge.io.tables.table import Source
-from uc_bridge.pp.scales import shift_text, unit_of
+from uc_bridge.pp import specimens
+from uc_bridge.pp.scales import shift_text, unit_of, varies
+from uc_bridge.pp.units import has_centred_genes
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.pamr import PamFit
 from uc_bridge.stats.groups import fisher_p_value
@@ -57,6 +62,25 @@ _MIN_PATIENTS_TO_SCALE = 20
 _FEW_GENES_SHARE = 0.5
 
 _MIN_GENES_TO_CORRELATE = 3
+MIN_CORRELATION = 0.2
+
+
+class ConsensusClass(NamedTuple):
+    title: str
+    colour: str
+    typically: str
+    """What Kamoun et al. found in tumours of the class."""
+
+
+CONSENSUS_KEY = "consensus"
+CONSENSUS_CLASSES = {
+    "LumP": ConsensusClass("luminal papillary", "#009E73", "FGFR3 alterations, few immune cells"),
+    "LumNS": ConsensusClass("luminal non-specified", "#56B4E9", "PPARG activity, fibroblasts"),
+    "LumU": ConsensusClass("luminal unstable", "#0072B2", "many mutations, an active cell cycle"),
+    "Stroma-rich": ConsensusClass("stroma-rich", "#E69F00", "smooth muscle, fibroblasts, B cells"),
+    "Ba/Sq": ConsensusClass("basal/squamous", "#D55E00", "EGFR activity, CD8 T and NK cells"),
+    "NE-like": ConsensusClass("neuroendocrine-like", "#CC79A7", "loss of both TP53 and RB1"),
+}
 
 
 def transfer_subtypes(
@@ -173,11 +197,79 @@ def _retrain(cohort: AnnData, subtypes: Subtypes, scaling: str) -> tuple[PamFit,
     return pam, x
 
 
+def consensus_subtypes(
+    cohort: AnnData,
+    *,
+    min_correlation: float = MIN_CORRELATION,
+    min_coverage: float = MIN_COVERAGE,
+    key: str = CONSENSUS_KEY,
+) -> pd.DataFrame:
+    """Give each tumour its consensus class of muscle-invasive bladder cancer (Kamoun et al. 2020).
+
+    The class is the centroid that the sample's `X` correlates with best, as in the authors' R
+    package consensusMIBC. Each sample is classified by itself, so one is enough.
+
+    Parameters
+    ----------
+    cohort
+        A cohort of expression levels. z-scores and centred genes are refused. Samples that are
+        recorded as another cancer, or as normal tissue, get no class.
+    min_correlation
+        A sample whose best correlation is below this gets no class.
+    min_coverage
+        The least share of the 857 genes that the cohort must have.
+    key
+        Names the slots written.
+
+    Returns
+    -------
+    A row for each sample: its `class`, its `correlation` with that class, its `separation`, and its
+    correlation with each of `LumP`, `LumNS`, `LumU`, `Stroma-rich`, `Ba/Sq` and `NE-like`.
+    Separation is 0 for a tumour halfway between two classes, and 1 for one that is typical of its
+    class. Writes these to `obs[key]`, `obs[key + "_correlation"]`, `obs[key + "_separation"]` and
+    `obsm[key + "_correlations"]`, and the genes used to `uns[key]`.
+    """
+    check(cohort)
+    subtypes.check_key(cohort, key)
+    if not (is_eligible := is_urothelial_tumour(cohort)).any():
+        raise InputError(
+            f"The consensus classes are for bladder tumours, and cohort '{info(cohort).name}' is "
+            f"recorded as {some(_other_tissue(cohort))}. If that is wrong, import it again with "
+            f"{option('cancer', specimens.UROTHELIAL)} or a corrected clinical table."
+        )
+    if not is_eligible.all():
+        warnings.warn(
+            f"{(~is_eligible).sum():,} of {cohort.n_obs:,} samples get no consensus class, because "
+            f"they are recorded as {some(_other_tissue(cohort).dropna())}.",
+            stacklevel=2,
+        )
+    centroids = consensus_centroids()
+    correlations = _correlations(cohort, centroids, min_coverage, centre=False)
+    correlations.loc[~is_eligible] = np.nan
+    _store_classes(cohort, key, correlations, min_correlation)
+    cohort.obs[f"{key}_correlation"] = correlations.max(axis=1)
+    cohort.obs[f"{key}_separation"] = cohort.obs[f"{key}_separation"].where(cohort.obs[key].notna())
+    cohort.uns[f"{key}_colors"] = [each.colour for each in CONSENSUS_CLASSES.values()]
+    calls = cohort.obs[[key, f"{key}_correlation", f"{key}_separation"]]
+    return calls.set_axis(["class", "correlation", "separation"], axis=1).join(correlations)
+
+
+def is_urothelial_tumour(cohort: AnnData) -> pd.Series:
+    """For each sample, True unless it is recorded as normal tissue or as another cancer."""
+    return _other_tissue(cohort).isna()
+
+
+def _other_tissue(cohort: AnnData) -> pd.Series:
+    cancer = specimens.cancers(cohort)
+    is_normal = specimens.tissues(cohort) == specimens.NORMAL
+    return cancer.where(cancer != specimens.UROTHELIAL).where(~is_normal, "normal tissue")
+
+
 def assign_by_centroids(
     cohort: AnnData,
     centroids: Source,
     *,
-    min_correlation: float = 0.2,
+    min_correlation: float = MIN_CORRELATION,
     min_coverage: float = MIN_COVERAGE,
     centre: bool | None = None,
     key: str = "centroid_class",
@@ -210,53 +302,85 @@ def assign_by_centroids(
     check(cohort)
     subtypes.check_key(cohort, key)
     table = read_centroids(centroids)
-    if lacking := lacking_genes(cohort, {"the centroids": table.index.tolist()}, min_coverage):
-        raise InputError(f"Assignment {lacking}. Lower `min_coverage` to accept fewer.")
-    shared = match_genes(sorted(table.index), cohort.var_names)
-    if len(shared) < _MIN_GENES_TO_CORRELATE:
+    centre = _is_centred(table) if centre is None else centre
+    correlations = _correlations(cohort, table, min_coverage, centre=centre)
+    _store_classes(cohort, key, correlations, min_correlation)
+    return correlations
+
+
+def _correlations(
+    cohort: AnnData, centroids: pd.DataFrame, min_coverage: float, *, centre: bool
+) -> pd.DataFrame:
+    """Samples by classes. `attrs` has the `genes` used, their `coverage`, and `centre`."""
+    name, needs_levels = info(cohort).name, not centre and not _is_centred(centroids)
+    if needs_levels and info(cohort).scale == "zscore":
         raise InputError(
-            f"A correlation needs {_MIN_GENES_TO_CORRELATE} genes, and {len(shared)} are shared."
+            f"Cohort '{name}' holds z-scores, and these centroids are expression levels. Classes "
+            "from z-scores differ for a quarter of tumours or more. Import the counts or TPM."
         )
-    n_listed, is_zscore = len(table), info(cohort).scale == "zscore"
-    if is_zscore and not _is_centred(table) and not centre:
+    shared = match_genes(sorted(centroids.index), cohort.var_names)
+    x = gene_matrix(cohort, list(shared.values()))
+    is_measured = ~np.isnan(x).all(axis=0)
+    x, genes = x[:, is_measured], list(compress(shared, is_measured))
+    if len(genes) < max(min_coverage * len(centroids), _MIN_GENES_TO_CORRELATE):
         raise InputError(
-            f"Cohort '{info(cohort).name}' holds z-scores, and these centroids are expression "
-            "levels. Classes from z-scores differ for a quarter of tumours or more. Import the "
-            "counts or TPM."
+            f"Assignment needs {min_coverage:.0%} of the {len(centroids)} genes of the centroids, "
+            f"and at least {_MIN_GENES_TO_CORRELATE}. Cohort '{name}' has {len(genes)}. Use "
+            f"genome-wide expression under gene symbols, or lower {option('min_coverage')}."
         )
-    if centre is None:
-        centre = _is_centred(table)
-    table = table.loc[list(shared)]
-    x = pd.DataFrame(gene_matrix(cohort, list(shared.values())), cohort.obs_names, list(shared))
+    if needs_levels and has_centred_genes(x):
+        raise InputError(
+            f"The genes of cohort '{name}' all have nearly the same average, so they were centred "
+            "or standardised. These centroids need expression levels. Import the values as they "
+            "were before that step."
+        )
+    table = centroids.loc[genes].to_numpy()
     if centre:
-        table = table.sub(table.mean(axis=1), axis=0)
-    if centre and not is_zscore:
+        table = table - table.mean(axis=1, keepdims=True)
+    if centre and info(cohort).scale != "zscore":
         if (n := count_patients(cohort)) < _MIN_PATIENTS_TO_SCALE:
             raise InputError(
                 f"These centroids are compared with centred genes, and {n} patients are "
                 f"too few to centre; that takes {_MIN_PATIENTS_TO_SCALE}. Add patients, or pass "
-                "`centre=False` if the centroids are expression levels."
+                f"{option('centre', False)} if the centroids are expression levels."
             )
-        x -= x.mean()
-    usable = (x.count(axis=1) >= MIN_KNOWN_SHARE * len(shared)) & (x.max(axis=1) > x.min(axis=1))
-    correlations = pd.DataFrame({name: x[usable].T.corrwith(table[name]) for name in table})
-    correlations = correlations.reindex(cohort.obs_names).astype(float)
+        x -= np.nanmean(x, axis=0)
+    correlations = pd.DataFrame(_pearson(x, table), cohort.obs_names, list(centroids))
+    correlations.attrs = {"genes": genes, "coverage": len(genes) / len(centroids), "centre": centre}
+    return correlations
 
+
+def _pearson(x: Floats, centroids: Floats) -> Floats:
+    """Each row's correlation with each centroid, over the genes that the row has."""
+    known = ~np.isnan(x)
+    usable = (known.mean(axis=1) >= MIN_KNOWN_SHARE) & varies(x.T)
+    x, known = x[usable], known[usable].astype(float)
+    x = np.nan_to_num(x - np.nanmean(x, axis=1, keepdims=True))
+    centroids = centroids - centroids.mean(axis=0)
+    squares = known @ centroids**2 - (known @ centroids) ** 2 / known.sum(axis=1, keepdims=True)
+    correlations = np.full((len(usable), centroids.shape[1]), np.nan)
+    correlations[usable] = x @ centroids / np.sqrt((x**2).sum(axis=1, keepdims=True) * squares)
+    return correlations
+
+
+def _store_classes(
+    cohort: AnnData, key: str, correlations: pd.DataFrame, min_correlation: float
+) -> None:
+    record, correlations.attrs = correlations.attrs, {}
     ranked = np.sort(correlations.to_numpy(), axis=1)
     lead = pd.Series(ranked[:, -1] - ranked[:, -2], index=cohort.obs_names)
     separation = (lead / (ranked[:, -1] - np.median(ranked, axis=1))).mask(lead == 0, 0.0)
-    cohort.obs[f"{key}_separation"] = separation.clip(upper=1)
     subtypes.store(
         cohort,
         key,
         "correlations",
         correlations,
         subtypes.most_likely(correlations).where(ranked[:, -1] >= min_correlation),
-        genes=list(shared),
-        coverage=len(shared) / n_listed,
-        params={"min_correlation": min_correlation, "centre": centre},
+        genes=record["genes"],
+        coverage=record["coverage"],
+        params={"min_correlation": min_correlation, "centre": record["centre"]},
     )
-    return correlations
+    cohort.obs[f"{key}_separation"] = separation.clip(upper=1)
 
 
 def _is_centred(table: pd.DataFrame) -> bool:

@@ -10,6 +10,7 @@ import uc_bridge as ucb
 from tests.easier_reference import reference_cohort, reference_table
 from uc_bridge.cohort import Info, info, set_info
 from uc_bridge.errors import InputError
+from uc_bridge.io.references import quantiseq_symbols, til10
 from uc_bridge.pp.units import GENOME_WIDE
 
 PROFILES = pd.DataFrame(
@@ -102,25 +103,54 @@ def test_unusable_input_is_refused():
         ucb.tl.deconvolve(cohort, PROFILES)
 
 
-def test_til10_defaults_are_quantiseqs_files(shared):
+def test_the_shipped_til10_is_quantiseqs(shared):
     folder = shared / "data/resources"
-    default = ucb.io.read_signature_matrix(folder / "til10_signature.tsv")
     named = ucb.io.read_signature_matrix(
         folder / "til10_signature.tsv",
         excluded=folder / "til10_excluded_genes.txt",
         scaling=folder / "til10_mrna_scaling.tsv",
     )
-    assert default.excluded == named.excluded
-    assert len(default.excluded) == 32
-    np.testing.assert_allclose(default.scaling, named.scaling)
+    assert til10().excluded == named.excluded
+    assert len(named.excluded) == 32
+    np.testing.assert_allclose(til10().scaling, named.scaling)
+    np.testing.assert_allclose(til10().profiles, named.profiles)
 
 
-def test_til10_agrees_with_easier(shared):
-    found = ucb.tl.deconvolve(
-        reference_cohort(shared), shared / "data/resources/til10_signature.tsv"
-    )
+def test_quantiseq_equals_what_its_r_package_gave_through_easier(shared):
+    found = ucb.tl.deconvolve(reference_cohort(shared))
     expected = reference_table(shared, "cell_fractions")
-    expected["CD4 T"] -= expected["Treg"]
-    found.columns = expected.columns
-    assert found.corrwith(expected).min() > 0.9
-    assert (found - expected).abs().max(axis=None) < 0.02
+    expected["CD4 T"] -= expected["Treg"]  # easier counts regulatory T cells twice.
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def of_tpm(tpm):
+    cohort = AnnData(np.log2(tpm + 1), layers={"tpm": tpm.to_numpy()})
+    set_info(cohort, Info("mix", "tpm", "log2-tpm"))
+    return cohort
+
+
+def test_genes_that_quantiseq_does_not_know_are_outside_its_million():
+    profiles = til10().profiles
+    others = sorted(quantiseq_symbols() - set(profiles.index))[-GENOME_WIDE:]
+    tpm = pd.DataFrame([profiles["B.cells"] * 0.2] * 2, ["a", "b"])
+    tpm = tpm.reindex(columns=[*tpm, *others], fill_value=(1e6 - tpm.loc["a"].sum()) / len(others))
+    found = ucb.tl.deconvolve(of_tpm(tpm.assign(**{"RP11-1A1.1": [0, 5e5]})))
+    np.testing.assert_allclose(found[["B.cells", "Other"]], [[0.2, 0.8]] * 2, atol=1e-9)
+
+
+def test_mcp_counter_is_the_mean_of_the_markers_that_were_measured():
+    fibroblasts = ["COL1A1", "COL3A1", "COL6A1", "DCN"]  # Half of its eight.
+    logs = pd.DataFrame([[3, 1, 2, 3, 6, 9], [5, 2, 2, 2, np.nan, 9]], ["a", "b"])
+    cohort = of_tpm(2 ** logs.set_axis(["CD8B", *fibroblasts, "CD3D"], axis=1) - 1)
+    with pytest.warns(UserWarning, match="Left out 'T cells'"):
+        ucb.tl.deconvolve(cohort, method="mcp-counter")
+    expected = {"CD8 T cells": [3.0, 5], "Fibroblasts": [3, np.nan]}
+    pd.testing.assert_frame_equal(cohort.obsm["mcp_counter"], pd.DataFrame(expected, ["a", "b"]))
+
+
+@pytest.mark.parametrize("method", ["quantiseq", "mcp-counter"])
+def test_z_scores_are_refused(method):
+    cohort = AnnData(pd.DataFrame({"CD8B": [-1.0, 1.0]}, ["a", "b"]))
+    set_info(cohort, Info("z", "zscore", "zscore"))
+    with pytest.raises(InputError, match=r"zscore|z-scores"):
+        ucb.tl.deconvolve(cohort, method=method)

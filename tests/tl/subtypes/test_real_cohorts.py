@@ -8,9 +8,8 @@ from tests.planted_subtypes import cohort_of
 from uc_bridge.io.assemble import read_cohort
 from uc_bridge.io.mutation_files import read_maf
 from uc_bridge.io.mutations import add_mutations
-from uc_bridge.io.references import read_centroids
 from uc_bridge.tl.mutations import mutation_frequency
-from uc_bridge.tl.subtype_assignment import assign_by_centroids, transfer_subtypes
+from uc_bridge.tl.subtype_assignment import consensus_subtypes, transfer_subtypes
 from uc_bridge.tl.subtypes import train_subtypes
 
 
@@ -57,17 +56,8 @@ def test_transfer_to_imvigor210_follows_its_lund_labels(trained, shared):
     assert shares[["Basal/SCC-like", "UroA"]].idxmax().tolist() == trained[2].idxmax().tolist()
 
 
-def test_the_consensus_centroids_find_tcgas_labels(tcga, shared):
-    centroids = read_centroids(shared / "data/resources/consensus_mibc_centroids.tsv")
-    assert centroids.columns.tolist() == [
-        "LumP",
-        "LumNS",
-        "LumU",
-        "Stroma-rich",
-        "Ba/Sq",
-        "NE-like",
-    ]
-    assign_by_centroids(tcga, centroids)
-    shares = pd.crosstab(tcga.obs["centroid_class"], tcga.obs["label"], normalize="columns")
+def test_the_consensus_classes_follow_tcgas_labels(tcga):
+    consensus_subtypes(tcga)
+    shares = pd.crosstab(tcga.obs["consensus"], tcga.obs["label"], normalize="columns")
     assert shares.loc["Ba/Sq", "Basal_squamous"] > 0.85
     assert shares.loc["LumP", "Luminal_papillary"] > 0.7

@@ -35,15 +35,15 @@ _MIN_TO_SEE_CENTRING = (3, 50)  # samples, genes
 def has_centred_genes(x: Floats) -> bool:
     """Whether each gene's mean or median was taken away, as is often done to array data.
 
-    Expression levels differ between genes at least as much as one gene does between tumours. After
-    centring, only sampling error is left of those differences, also in a subset of the samples.
+    The genes' means are then near zero, compared with how much a gene varies between samples. That
+    holds in a subset of the samples too.
     """
     if (np.array(x.shape) < _MIN_TO_SEE_CENTRING).any():
         return False
     levels = np.nanmean(x, axis=0)
     # The median, so that a few failed samples do not decide.
     within_genes = np.median(np.nanstd(x[~np.isnan(x).all(axis=1)] - levels, axis=1))
-    return bool(levels.std() < within_genes / 2)
+    return bool(np.sqrt(np.mean(levels**2)) < within_genes / 2)
 
 
 class _Evidence:

@@ -330,7 +330,7 @@ def _correlations(
         )
     if needs_levels and has_centred_genes(x):
         raise InputError(
-            f"The genes of cohort '{name}' all have nearly the same average, so they were centred "
+            f"The genes of cohort '{name}' all have an average near zero, so they were centred "
             "or standardised. These centroids need expression levels. Import the values as they "
             "were before that step."
         )

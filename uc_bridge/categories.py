@@ -12,13 +12,19 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from uc_bridge.cohort import BURDEN_FIELDS, CLINICAL_FIELDS, IDENTITY_FIELDS, OUTCOME_FIELDS
+from uc_bridge.cohort import (
+    BURDEN_FIELDS,
+    CLINICAL_FIELDS,
+    IDENTITY_FIELDS,
+    MARKER_FIELDS,
+    OUTCOME_FIELDS,
+)
 from uc_bridge.errors import InputError, option, some
 
 DECLARED = "declared_columns"
 """The key of `uns` that lists the `categorical` and the `continuous` columns."""
 _FEW = 12
-_DEFINED_BY_CONTRACT = (*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, "pdl1_cps")
+_DEFINED_BY_CONTRACT = (*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, *MARKER_FIELDS)
 
 
 GroupBy: TypeAlias = str | pd.Series | ArrayLike

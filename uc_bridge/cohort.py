@@ -30,6 +30,8 @@ OUTCOME_FIELDS = (
 )
 BURDEN_FIELDS = ("tmb", "tnb")
 CLINICAL_FIELDS = ("pdl1_ic", "pdl1_tc", "ecog", "liver_mets", "stage", "sex", "age")
+# These may hold bounds such as `<1`, and are checked when they are used: see `markers`.
+MARKER_FIELDS = ("pdl1_cps", "pdl1_tps", "haemoglobin_g_dl", "bellmunt")
 # A column of `obs` whose equal values mark samples that may be one patient's.
 POSSIBLE_PATIENT = "possible_patient"
 # A column of `obs` that names the public cohort, such as IMvigor210, that a patient is in.
@@ -38,7 +40,7 @@ PUBLIC_COHORT = "public_cohort"
 FINGERPRINT = "sample_fingerprint"
 # Who a sample is from. These go wherever the sample goes, and are no method's input.
 IDENTITY_FIELDS = ("patient", POSSIBLE_PATIENT, PUBLIC_COHORT, FINGERPRINT)
-FIELDS = (*IDENTITY_FIELDS, *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS)
+FIELDS = (*IDENTITY_FIELDS, *OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, *MARKER_FIELDS)
 _RANGES = {
     **dict.fromkeys(BURDEN_FIELDS, (np.inf, "It counts mutations, so it is never a logarithm")),
     **dict.fromkeys(("pdl1_ic", "pdl1_tc"), (3, "It holds the levels 0 to 3, not percentages")),

@@ -29,7 +29,7 @@ def clinic():
 
 
 def test_a_page_says_what_the_table_does(clinic, tmp_path):
-    clinic.obs["PD-L1 CPS"] = 15
+    clinic.obs["pdl1_cps"] = 15
     table = ucb.predict(clinic, "ucb-response", pages=tmp_path)
     lacking, far, usual = (words(tmp_path / f"{name}.html") for name in clinic.obs_names[:3])
     row = table.iloc[2]

@@ -28,7 +28,7 @@ def simulated(patients=60, genes=150, seed=0):
 
 @cache
 def wide(patients=60, seed=0):
-    """With every gene that any method asks for."""
+    """With every gene and marker that any method asks for."""
     cohort = simulated(patients, 1400, seed).copy()
     wanted = {
         g for s in registry().values() for genes in s.needs.gene_lists.values() for g in genes
@@ -36,6 +36,8 @@ def wide(patients=60, seed=0):
     wanted |= {"PTPRC", *ucb.models.Primus().named_genes()}
     absent = sorted(wanted - set(cohort.var_names))
     cohort.var_names = [*cohort.var_names[: cohort.n_vars - len(absent)], *absent]
+    cohort.obs["pdl1_cps"] = np.arange(patients) % 20.0
+    cohort.obs["haemoglobin_g_dl"] = 8 + np.arange(patients) % 7.0
     return cohort
 
 

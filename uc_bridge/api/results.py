@@ -26,6 +26,7 @@ _TABLES = (
     "added_value",
     "pooled",
     "pooled_from",
+    "response_rates",
     "predictions",
     "unjudged",
     "features",

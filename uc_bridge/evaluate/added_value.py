@@ -27,6 +27,7 @@ from uc_bridge.cohort import (
     info,
     outcome,
 )
+from uc_bridge.columns import check_no_bounds, column, sources, with_columns
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate.fitting import restrict
 from uc_bridge.evaluate.metrics import Scored
@@ -84,6 +85,7 @@ class Baseline:
                 required.append(_COLUMN_OF.get(name, name))
         for name in required:
             _check_column(cohort, name)
+        cohort = with_columns(cohort, required)
         categories = tuple(
             name
             for name in required
@@ -151,10 +153,12 @@ class Baseline:
             added,
             name=f"{name}+{added.name}",
             estimator=model,
+            display_name=f"Baseline and {added.title}",
             summary=f"{summary} and the score of {added.name}",
             needs=model.needs(),
             learns="outcomes",
             fallback=None,
+            frozen=None,
         )
 
 
@@ -206,7 +210,7 @@ def _is_recorded(cohort: AnnData, name: str) -> NDArray[np.bool_]:
 
 
 def _check_column(cohort: AnnData, name: str) -> None:
-    if name in (*OUTCOME_FIELDS, *IDENTITY_FIELDS):
+    if {name, *sources(cohort, name)} & {*OUTCOME_FIELDS, *IDENTITY_FIELDS}:
         raise InputError(
             f"'{name}' cannot be in the baseline. Choose what is known of patients before "
             f"treatment, as in {option('baseline', 'tmb')}."
@@ -216,7 +220,8 @@ def _check_column(cohort: AnnData, name: str) -> None:
             f"The baseline needs TMB, which cohort '{info(cohort).name}' lacks. Import it with "
             f"{option('mapping', {'tmb': 'COLUMN'})}, or use {option('baseline', 'clinical')}."
         )
-    if column_texts(cohort, name).nunique() < 2:
+    check_no_bounds(values := column(cohort, name))
+    if values.nunique() < 2:
         raise InputError(
             f"The baseline's '{name}' does not vary in cohort '{info(cohort).name}'. Leave it out."
         )

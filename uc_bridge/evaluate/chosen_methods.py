@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from uc_bridge.columns import mutated_gene
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.supplied import model_spec, table_spec
 from uc_bridge.genes.signatures import COLLECTION
@@ -22,6 +23,7 @@ from uc_bridge.io.signatures import (
 )
 from uc_bridge.io.tables.text import SUFFIXES
 from uc_bridge.models import registry
+from uc_bridge.models.clinical_rules import mutation_spec
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import collection_specs, signature_spec
 from uc_bridge.models.supplied import SavedModel
@@ -101,6 +103,8 @@ def unused(name: str, taken: Any) -> str:
 
 
 def _names_a_method(word: str) -> bool:
+    if mutated_gene(word):
+        return True
     return (
         word in ("default", COLLECTION)
         or word.lower() in registry.registry()
@@ -150,6 +154,9 @@ class _Chooser:
         elif isinstance(item, Mapping) and name is None and not is_one_signature(item):
             for key, value in item.items():
                 yield from self.specs(value, str(key))
+        elif isinstance(item, str) and mutated_gene(item):
+            label = name or item
+            yield mutation_spec(item, self.facts.get(label, Facts()).high_means, label)
         elif isinstance(item, str) and names_a_gene(item, self.measured):
             if _names_a_method(item):
                 raise _method_or_gene_question(item)
@@ -188,7 +195,9 @@ def _is_named_pair(item: Any) -> bool:
     if not (isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)):
         return False
     method = item[1]
-    return not isinstance(method, str) or method in registry.registry() or Path(method).is_file()
+    if not isinstance(method, str) or mutated_gene(method):
+        return True
+    return method in registry.registry() or Path(method).is_file()
 
 
 def _methods(item: Any, endpoint: str) -> list[MethodSpec] | None:

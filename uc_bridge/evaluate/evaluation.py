@@ -38,6 +38,9 @@ MIN_SHARE_OF_FITS = 0.5
 MIN_GENES = 3
 SET_SIZES: tuple[int, int] = (10, 500)
 THRESHOLDS = np.arange(1, 61) / 100
+RESPONSE_RATE_COLUMNS = [
+    "method", "cohort", "group", "n", "responders", "rate", "low", "high", "derived_here",
+]  # fmt: skip
 DECISION_COLUMNS = [
     "method", "cohort", "basis", "threshold", "net_benefit", "low", "high", "treat_all",
     "treated", "n", "derived_here",
@@ -172,6 +175,29 @@ class Evaluation(Tables):
                 parts.append(rows.assign(verdict=NOT_RUN, status="not-run", note=why))
         filled = [part for part in parts if len(part)] or [pd.DataFrame()]
         return pd.concat(filled, ignore_index=True).reindex(columns=ADDED_VALUE_COLUMNS)
+
+    @cached_property
+    def response_rates(self) -> pd.DataFrame:
+        """The response rate on each side of each method's cut-off, with its 95% interval.
+
+        Where the cut-off differs between repeats, the counts are means over them.
+        """
+        rows = []
+        known = self.metrics[self.metrics["metric"].isin(["ppv", "npv"])].dropna(subset="estimate")
+        for row in known.itertuples():
+            if not (scored := self.scored.get((row.cohort, row.endpoint), {}).get(row.method)):
+                continue  # A subgroup.
+            if row.metric == "ppv":
+                group, rate = "predicted responders", (row.estimate, row.low, row.high)
+            else:
+                group, rate = (
+                    "predicted non-responders",
+                    (1 - row.estimate, 1 - row.high, 1 - row.low),
+                )
+            is_in = scored.call == (row.metric == "ppv")
+            sizes = is_in.sum(axis=1).mean(), (is_in @ scored.outcome.event).mean()
+            rows.append((row.method, row.cohort, group, *sizes, *rate, row.derived_here))
+        return pd.DataFrame(rows, columns=RESPONSE_RATE_COLUMNS)
 
     @cached_property
     def feature_enrichment(self) -> FeatureEnrichment:

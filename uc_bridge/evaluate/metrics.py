@@ -24,11 +24,12 @@ from uc_bridge.stats.metrics import (
     cut_off_variances,
     fold_quantiles,
     log_hazard_ratio,
+    predictive_values,
     with_largest_variance_if_few,
 )
 from uc_bridge.stats.pooling import cohort_weight
 
-CALL_METRICS = ("mcc", "f1", "sensitivity", "specificity")
+CALL_METRICS = ("mcc", "f1", "sensitivity", "specificity", "ppv", "npv")
 HORIZON_METRICS = {f"time_auc_{months}m": months for months in (12, 24, 36)}
 
 
@@ -95,7 +96,7 @@ class Scored:
             fold,
             scheme.fold_groups,
             turned,
-            scheme.own_values,
+            scheme.splits_at_own_median(spec),
         )
         return everyone.only(observed.known & ~np.isnan(score).any(axis=0))
 
@@ -203,7 +204,10 @@ class Scored:
         by_repeat = []
         for score, quantile, call in zip(self.score, self.quantiles(), self.call, strict=True):
             found = {"pr_auc": average_precision(quantile, responder)}
-            found |= call_metrics(call, responder) if has_calls else dict.fromkeys(CALL_METRICS)
+            if has_calls:
+                found |= call_metrics(call, responder) | predictive_values(call, responder)
+            else:
+                found |= dict.fromkeys(CALL_METRICS)
             if self.gives_probability:
                 found |= calibration(score, responder)
                 if self.refitted:

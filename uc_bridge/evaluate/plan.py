@@ -66,6 +66,7 @@ class Plan:
         """Each cohort after and before its subset: the first under None, the others by label."""
         self._overlaps: list[pd.DataFrame] = []
         self._skipped: list[str] = []
+        self._holdout_notes = subgroups.holdout_notes(cohort, holdout)
         self._left_out_column: str | None = None
         self._left_out_labels: list[str] = []
         """The labels of the values that were left out."""
@@ -207,7 +208,9 @@ class Plan:
             return {}
         found = {}
         for label, (scheme, source) in self.tested.items():
-            if scheme is self.cv or (by in source.obs and by != self._left_out_column):
+            if scheme is self.cv or (
+                subgroups.has_values(source, by) and by != self._left_out_column
+            ):
                 levels = subgroups.levels(source, by, label)
                 # If two cohorts share a name, a subgroup of one is named like a part of the other.
                 found[label] = {unused(name, self.tested): rows for name, rows in levels.items()}
@@ -219,9 +222,10 @@ class Plan:
         return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
 
     def notes(self) -> list[str]:
-        notes = [
-            note for scheme, _ in self.tested.values() for note in scheme.notes
-        ] + self._skipped
+        notes = [note for scheme, _ in self.tested.values() for note in scheme.notes] + [
+            *self._holdout_notes,
+            *self._skipped,
+        ]
         if not (method := merged_by(self.train)):
             return [*notes, _Z_SCORED_INPUT] if info(self.train).scale == "zscore" else notes
         notes.append(

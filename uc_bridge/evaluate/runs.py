@@ -112,7 +112,7 @@ class Run:
         notes = [
             note if n == total else f"{note} ({n} of {total} fits)" for note, n in counts.items()
         ]
-        if self.scheme.own_values:
+        if self.scheme.splits_at_own_median(self.spec):
             notes.append("on this cohort's own values, with calls split at its median")
         if (genes := self.scheme.genes_kept(self.spec)) and not self.spec.needs.listed_genes:
             notes.insert(0, "refitted on {:,} of its {:,} genes".format(*genes))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from uc_bridge.cohort import ENDPOINTS, FIELDS, Floats, info, one_per_patient, outcome, values
+from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import subgroups
 from uc_bridge.evaluate.fitting import declared
@@ -79,9 +80,11 @@ def screen(
     The cohorts to use, and notes for the answer.
     """
     parts, notes = one_visit(cohorts, subset, all_visits=all_visits)
+    found = [note for part in parts for note in (*batch_notes(part), *suspicion_notes(part))]
+    fields = sorted({name for need in needs for name in need.all_fields})
+    parts = [with_columns(part, fields) for part in parts]
     for part in parts:
         refuse_outcome_copies(part, needs, scores)
-    found = [note for part in parts for note in (*batch_notes(part), *suspicion_notes(part))]
     return parts, [*found, *notes]
 
 
@@ -312,7 +315,7 @@ def one_visit(
     """
     main, columns = cohorts[0], [visit_columns(cohort) for cohort in cohorts]
     theirs = [
-        {} if all_visits else _present(cohort, {c: wanted[c] for c in found if c in wanted})
+        {} if all_visits else _on_visits(cohort, found, wanted)
         for cohort, found in zip(cohorts[1:], columns[1:], strict=True)
     ]
     here, ours = _present(main, wanted), {}
@@ -323,6 +326,7 @@ def one_visit(
     parts, notes = [], []
     for cohort, found, conditions in zip(cohorts, columns, [ours, *theirs], strict=True):
         parts.append(part := subgroups.subset(cohort, conditions) if conditions else cohort)
+        notes += subgroups.subset_notes(cohort, conditions)
         if not (mixed := mixed_columns(part, found)):
             notes += _timing_notes(part, found)
         elif all_visits:
@@ -335,7 +339,14 @@ def one_visit(
     return parts, notes
 
 
+def _on_visits(cohort: AnnData, columns: list[str], wanted: Wanted) -> dict[str, list[str]]:
+    """The conditions on these visit columns, with the values that the cohort has."""
+    own = {c: wanted[c] for c in wanted if subgroups.compared_column(cohort, c) in columns}
+    return _present(cohort, own)
+
+
 def _present(cohort: AnnData, wanted: Wanted) -> dict[str, list[str]]:
+    cohort = with_columns(cohort, wanted)
     found = {
         column: [value for value in allowed if value in set(subgroups.column_texts(cohort, column))]
         for column, allowed in wanted.items()

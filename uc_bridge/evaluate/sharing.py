@@ -8,6 +8,7 @@ from anndata import AnnData
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     CLINICAL_FIELDS,
+    MARKER_FIELDS,
     MEMBER_COLUMN,
     OUTCOME_FIELDS,
     POSSIBLE_PATIENT,
@@ -18,6 +19,7 @@ from uc_bridge.cohort import (
     patients,
     set_info,
 )
+from uc_bridge.columns import mutated_gene, sources, with_columns
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.fitting import declared
 from uc_bridge.evaluate.runs import with_fallbacks
@@ -60,8 +62,10 @@ def shared_cohort(result: Evaluation) -> AnnData:
     """
     cohort, given = result.cohort, result.run["parameters"]
     used = declared(cohort, [spec.needs for spec in with_fallbacks(result.specs)], outcomes=True)
-    wanted = {*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, *used.fields}
-    wanted |= {*given["subset"], *given["holdout"], given["by"], given["leave_out"]}
+    wanted = {*OUTCOME_FIELDS, *BURDEN_FIELDS, *CLINICAL_FIELDS, *MARKER_FIELDS, *used.fields}
+    named = [*given["subset"], *given["holdout"], *filter(None, (given["by"], given["leave_out"]))]
+    wanted |= {*named, *(source for name in named for source in sources(cohort, name))}
+    cohort = with_columns(cohort, filter(mutated_gene, named))  # The calls themselves stay behind.
     if merged_by(cohort):
         wanted.add(MEMBER_COLUMN)
     own = result.predictions[result.predictions["protocol"] != "external"]

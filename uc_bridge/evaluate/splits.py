@@ -77,8 +77,11 @@ class ValidationScheme:
 
     @property
     def own_values(self) -> bool:
-        """True when a fixed formula reads the test cohort as given, and is split at its median."""
+        """True when a fixed formula reads the test cohort as given."""
         return self.splits[0].blind
+
+    def splits_at_own_median(self, spec: MethodSpec) -> bool:
+        return self.own_values and not spec.estimator.has_fixed_cut_off
 
     @property
     def fitted_on(self) -> AnnData:
@@ -95,7 +98,9 @@ class ValidationScheme:
         rows = self.as_given.obs_names.get_indexer(self.test.obs_names)
         own = restrict(self.as_given, rows, [spec.needs], outcomes=True)
         genes_rescaled = spec.needs.uses_expression and (self.standardised or self.no_expression)
-        same_scale = not (genes_rescaled or self._unscaled(spec))
+        same_scale = not (
+            genes_rescaled or self._unscaled(spec) or spec.estimator.has_fixed_cut_off
+        )
         if same_scale and all(
             _inputs_found(own, spec) == _inputs_found(c, spec) for c in (self.train, self.test)
         ):
@@ -107,7 +112,9 @@ class ValidationScheme:
             None if self.survival_only is None else _survival_only(self.as_given, [spec.needs])
         )
         alone = replace(self, test=own, splits=[blind], survival_only=survival_only)
-        return replace(alone, standardised=False, no_expression=None, no_scale={})
+        return replace(
+            alone, standardised=False, rescaled_fields=(), no_expression=None, no_scale={}
+        )
 
     def _unscaled(self, spec: MethodSpec) -> str | None:
         return next((self.no_scale[n] for n in spec.needs.all_fields if n in self.no_scale), None)

@@ -30,6 +30,8 @@ _UNDETERMINED = {
     "roc_auc": "no fold has both a responder and a non-responder with a score",
     "c_index": "no fold has two scored patients whose survival can be compared",
     "hazard_ratio": "the training median leaves a group that is empty or has no event",
+    "ppv": "no patient is predicted to respond",
+    "npv": "every patient is predicted to respond",
     "calibration_intercept": "a probability is exactly 0 or 1, and so has no log odds",
     "calibration_slope": (
         "a probability is exactly 0 or 1, or they are constant, or separate the classes completely"
@@ -181,7 +183,8 @@ def metric_rows(entry: Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
         numbers = dict(zip(("estimate", "low", "high"), limits or (np.nan,) * 3, strict=True))
         found = {**common, "metric": metric, **numbers, "status": status, "note": note}
         # Calls split at the cohort's own median depend on its other patients. Scores do not.
-        at_own_median = run.scheme.own_values and metric in (*CALL_METRICS, "hazard_ratio")
+        is_split = metric in (*CALL_METRICS, "hazard_ratio")
+        at_own_median = is_split and run.scheme.splits_at_own_median(run.spec)
         return found | {"transductive": True} if at_own_median else found
 
     name = primary_metric(entry.endpoint)

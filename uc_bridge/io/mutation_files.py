@@ -11,6 +11,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from uc_bridge.errors import InputError, option, some
+from uc_bridge.genes.mutations import KINDS, SHORT_KINDS, UNCLASSIFIED
 from uc_bridge.genes.symbols import PACKAGE, bundled, genes_of_date, load, symbols_of_ids
 from uc_bridge.io.expression.genes import STABLE_ID
 from uc_bridge.io.gene_sets import read_gene_sets
@@ -29,15 +30,6 @@ from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import require, unavailable
 from uc_bridge.runtime.fingerprints import SCRIPTS
 
-SHORT_KINDS = ("nonsense", "frameshift", "splice site", "in-frame", "missense", "other")
-"""Changes to a protein, the most disruptive first. `other` is a lost start or stop codon."""
-MUTATED = (*SHORT_KINDS, "promoter")
-"""What counts as a mutation, unless other kinds are asked for."""
-KINDS = (*MUTATED, "amplification", "deletion", "gain")
-UNCLASSIFIED = "unclassified"
-"""A call whose effect its annotator could not tell. It leaves the gene's status unknown."""
-STORED_KINDS = (*KINDS, UNCLASSIFIED)
-"""Each has the bit of its position in a cohort, so a new one goes last."""
 NO_GENE = ("", "Unknown", ".", "-", "NONE", "__UNKNOWN__")
 SILENT = "silent"
 """Synonymous or non-coding. Such a call shows only that the sample was sequenced."""

@@ -11,15 +11,14 @@ from scipy.sparse import csr_matrix
 from uc_bridge.cohort import info, patients, set_info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import by_symbol, match_genes
+from uc_bridge.genes.mutations import KEY, LOAD, PANEL, SEQUENCED, SHORT_KINDS, STORED_KINDS
 from uc_bridge.genes.symbols import renamed
 from uc_bridge.io import tcga
 from uc_bridge.io.mutation_files import (
     EXOME,
     NO_GENE,
     PANEL_LABELS,
-    SHORT_KINDS,
     SILENT,
-    STORED_KINDS,
     UNNAMED_PANEL,
     Mutations,
     Panels,
@@ -33,8 +32,6 @@ from uc_bridge.io.mutation_files import (
 from uc_bridge.io.tables.samples import Difference, joined_ids, match_samples
 from uc_bridge.io.tables.table import Source, as_text
 from uc_bridge.io.tables.text import labelled
-
-KEY, SEQUENCED, LOAD, PANEL = "mutations", "sequenced", "mutation_load", "mutation_panel"
 
 
 def add_mutations(

@@ -303,6 +303,8 @@ class Method(BaseEstimator):
     endpoint. Ratios are for the author's score."""
     searches_cut_off: bool = True
     """True when the cut-off is the best on the training patients, and so is itself uncertain."""
+    has_fixed_cut_off: bool = False
+    """True when the cut-off is part of its definition, and so is the same in every cohort."""
 
     threshold_: float
     """Scores above it are called responders, or high risk."""

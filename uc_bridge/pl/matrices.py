@@ -19,15 +19,20 @@ from uc_bridge.categories import GroupBy, column_of
 from uc_bridge.cohort import Floats, check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
-from uc_bridge.genes.signatures import gene_matrix
-from uc_bridge.io.mutation_files import KINDS, MUTATED
-from uc_bridge.io.mutations import LOAD, PANEL, SEQUENCED
-from uc_bridge.pl.style import COLOURS, GREY, axes, plain
-from uc_bridge.pp.scales import standardise
-from uc_bridge.tl.mutations import (
+from uc_bridge.genes.mutations import (
+    KINDS,
+    LOAD,
+    MUTATED,
+    PANEL,
+    SEQUENCED,
     UNCLEAR,
     UNTESTED,
     Genes,
+)
+from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.pl.style import COLOURS, GREY, axes, plain
+from uc_bridge.pp.scales import standardise
+from uc_bridge.tl.mutations import (
     frequent_genes,
     mutation_codes,
     mutation_frequency,

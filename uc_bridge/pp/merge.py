@@ -13,6 +13,7 @@ from uc_bridge.cohort import (
     BURDEN_FIELDS,
     FIELDS,
     IDENTITY_FIELDS,
+    MARKER_FIELDS,
     MEMBER_COLUMN,
     MERGED_BY,
     POSSIBLE_PATIENT,
@@ -136,7 +137,7 @@ def _merged_samples(
         table[MEMBER_COLUMN], table["source_sample"] = name, cohort.obs_names
         table["library_size"] = library_sizes(cohort)
         for field in table.columns.intersection(FIELDS).difference(
-            [*IDENTITY_FIELDS, "recist", "sex"]
+            [*IDENTITY_FIELDS, *MARKER_FIELDS, "recist", "sex"]
         ):
             table[field] = numeric(cohort, field)
     obs = pd.concat(tables, ignore_index=True)

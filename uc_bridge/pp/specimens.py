@@ -1,4 +1,4 @@
-"""What a sample is: its cancer, tumour or normal tissue, its visit, and its PD-L1 CPS.
+"""What a sample is: its cancer, tumour or normal tissue, and its visit.
 
 These facts are no model's input. Each is read from the columns of `obs` whose headers state it,
 so it is found alike after an import, in a stored cohort and in columns that were set in Python.
@@ -18,7 +18,7 @@ BEFORE, DURING = "before", "during"
 SEVERAL = " | "
 """Between the values that a sample's several clinical rows give for one column."""
 
-Reader = Callable[[str], str | float | None]
+Reader = Callable[[str], str | None]
 
 
 def cancers(cohort: AnnData) -> pd.Series:
@@ -39,11 +39,6 @@ def tissues(cohort: AnnData) -> pd.Series:
 def visits(cohort: AnnData) -> pd.Series:
     """For each sample `before` treatment, `during` (or after) it, or missing."""
     return stated(cohort.obs, "visit")[0]
-
-
-def pdl1_cps(cohort: AnnData) -> pd.Series:
-    """Each sample's combined positive score: a number, text such as `>=10`, or missing."""
-    return stated(cohort.obs, "pdl1_cps")[0]
 
 
 def stated(obs: pd.DataFrame, fact: str) -> tuple[pd.Series, list[str]]:
@@ -237,17 +232,10 @@ def phase_of(label: str) -> str | None:
     return BEFORE if _BEFORE.fullmatch(words) else DURING if _DURING.fullmatch(words) else None
 
 
-def _score(text: str) -> float | str | None:
-    if re.fullmatch(r"\d+([.,]\d+)?", text := text.strip()):
-        return float(text.replace(",", "."))
-    return None if _MISSING.fullmatch(_words(text)) else text
-
-
 READERS: dict[str, Reader] = {
     "cancer": cancer_named,
     "tissue": _tumour_or_normal,
     "visit": phase_of,
-    "pdl1_cps": _score,
 }
 """For each fact, the meaning of a cell in a column that is declared to hold it."""
 
@@ -287,5 +275,4 @@ _HEADERS: dict[str, list[tuple[str, Reader]]] = {
         ),
         ("(biopsy|sample)?treatment(status|phase)", phase_of),
     ],
-    "pdl1_cps": [(r"(pdl1)?(ihc|22c3)?(cps|combinedpositivescore)(score|22c3|pdl1)?", _score)],
 }

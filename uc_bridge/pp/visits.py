@@ -16,6 +16,7 @@ from uc_bridge.pp.specimens import phase_of
 # A visit differs between the samples of nearly every patient. A subtype or batch does in some.
 MOST, _LEAST_PATIENTS = 0.75, 3
 _REPLICATE = re.compile(r"(?i)(?<![a-z])(tech)?(rep|repli[ck]at\w*|lane)(?![a-z])")
+_VISIT = re.compile(r"(?i)^(visit|time[\W_]?point)(?![a-z])")
 # A cycle and its day are one word, also when written as C2_D1.
 _ID_WORD = re.compile(r"(?i)c\d+[\W_]d\d+(?![^\W_])|[^\W_]+")
 # In a visit's column C10 is cycle 10. In an ID it is as likely case 10, or a well of a plate.
@@ -93,6 +94,15 @@ def visit_columns(cohort: AnnData) -> list[str]:
     if patterned and not _has_several_biopsies(cohort):
         patterned = []
     return sorted([*worded, *patterned], key=lambda column: column == SAMPLE_ID)
+
+
+def tells_visits(cohort: AnnData, column: str) -> bool:
+    """Whether a column says when samples were taken: by its name, its words or its pattern."""
+    if column == SAMPLE_ID or column not in candidate_columns(cohort):
+        return False
+    labels = visit_labels(cohort, column).dropna()
+    is_worded = len(labels) > 0 and labels.map(phase_of).notna().mean() >= MOST
+    return bool(_VISIT.search(column) or is_worded or column in visit_columns(cohort))
 
 
 def _has_several_biopsies(cohort: AnnData) -> bool:

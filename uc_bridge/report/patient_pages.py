@@ -22,7 +22,6 @@ from uc_bridge.errors import InputError
 from uc_bridge.models import integrated
 from uc_bridge.models.integrated import Integrated
 from uc_bridge.models.registry import registry
-from uc_bridge.pp import specimens
 from uc_bridge.report.page import SIMULATED, templates
 from uc_bridge.runtime.output import refuse_edits, staged
 from uc_bridge.saved.model import Model
@@ -140,8 +139,8 @@ class _Inputs:
         self.units = info(source).field_units
         self.genes = pd.DataFrame(self.aligned.x, columns=self.model.genes)
         # A reader would take any PD-L1 result for one that the model used.
-        other_pdl1 = {"pdl1_cps": specimens.pdl1_cps(source), **source.obs.filter(["pdl1_tc"])}
-        self.unread = pd.DataFrame(other_pdl1).drop(columns=self.fields.columns, errors="ignore")
+        other_pdl1 = source.obs.filter(["pdl1_cps", "pdl1_tps", "pdl1_tc"])
+        self.unread = other_pdl1.drop(columns=self.fields.columns, errors="ignore")
         self.z = None
         if isinstance(self.model.method, Integrated) and (view := self.scored.view):
             self.z = pd.DataFrame(view.shown, columns=view.names)

@@ -48,6 +48,7 @@ _LABELS = {
     "pdl1_ic": "PD-L1 on immune cells",
     "pdl1_tc": "PD-L1 on tumour cells",
     "pdl1_cps": "PD-L1 CPS",
+    "pdl1_tps": "PD-L1 TPS",
     "ecog": "ECOG performance status",
     "liver_mets": "Liver metastasis",
     "stage": "Stage",

@@ -179,6 +179,22 @@ def call_metrics(call: Floats, responder: Floats) -> dict[str, Estimate]:
     return found
 
 
+def predictive_values(call: Floats, responder: Floats) -> dict[str, Estimate | None]:
+    """The share of responders among calls of 1, and of non-responders among calls of 0.
+
+    Each is None where no patient has that call.
+    """
+    found: dict[str, Estimate | None] = {}
+    for name, side in (("ppv", 1), ("npv", 0)):
+        is_called, is_right = call == side, responder == side
+        found[name] = None
+        if size := int(is_called.sum()):
+            share = float(is_right[is_called].mean())
+            influence = is_called * (is_right - share) / size
+            found[name] = Estimate(share, influence, count=size, worth=size)
+    return found
+
+
 def _cells(call: Any, responder: Floats) -> Any:
     """0 to 3, for a true positive, false positive, false negative and true negative."""
     return (2 * (1 - call) + (1 - responder)).astype(int)
@@ -192,10 +208,13 @@ def cut_off_variances(scores: Floats, responder: Floats) -> dict[str, float]:
     draws = np.random.default_rng(0).integers(len(scores), size=(_CUT_OFF_RESAMPLES, len(scores)))
     cuts = [youden_threshold(scores[rows], responder[rows]) for rows in draws]
     tables = [np.bincount(_cells(scores > cut, responder), minlength=4) for cut in cuts]
-    return {
+    variances = {
         name: float(np.var([metric(*table.astype(float)) for table in tables]))
         for name, metric in _CALL_METRICS.items()
     }
+    ppv = [tp / (tp + fp) for tp, fp, _, _ in tables if tp + fp]
+    npv = [tn / (tn + fn) for _, _, fn, tn in tables if tn + fn]
+    return variances | {"ppv": float(np.var(ppv or [0])), "npv": float(np.var(npv or [0]))}
 
 
 def calibration(probability: Floats, responder: Floats) -> dict[str, Estimate | None]:

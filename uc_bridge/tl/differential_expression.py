@@ -11,6 +11,7 @@ from scipy import stats
 import uc_bridge.r as r
 from uc_bridge.categories import DECLARED, GroupBy, column_of, is_declared_category, level_text
 from uc_bridge.cohort import Floats, check_if_cohort, info, one_per_patient, patients, values
+from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.origins import origin_column, origin_of
 from uc_bridge.pp.scales import SEQUENCING_SCALES, moments
@@ -109,6 +110,7 @@ def differential(
     """
     check_if_cohort(cohort)
     covariates = [covariates] if isinstance(covariates, str) else list(covariates)
+    cohort = with_columns(cohort, covariates, strict=True)
     _check_options(cohort, method, covariates, named=group is not None or reference is not None)
     if shrink is not None and method != "deseq2":
         raise InputError("`shrink` is DESeq2's. Use method='deseq2', or leave it out.")

@@ -1,9 +1,6 @@
-"""Mutation status, frequency and load. What was not sequenced is missing, and never wild type."""
+"""Mutation frequency and load. What was not sequenced is missing, and never wild type."""
 
-import tomllib
-import warnings
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,140 +11,23 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.genes.matching import match_genes
-from uc_bridge.io.mutation_files import KINDS, MUTATED, STORED_KINDS, UNCLASSIFIED
-from uc_bridge.io.mutations import KEY, LOAD, PANEL, SEQUENCED
+from uc_bridge.genes.mutations import (
+    KEY,
+    LOAD,
+    MUTATED,
+    PANEL,
+    SEQUENCED,
+    Genes,
+    called_genes,
+    kind_bits,
+    panel_coverage,
+    unlisted_panels,
+)
+from uc_bridge.genes.mutations import mutation_codes as mutation_codes
+from uc_bridge.genes.mutations import mutation_groups as mutation_groups
+from uc_bridge.genes.mutations import mutation_status as mutation_status
 from uc_bridge.stats.groups import NO_TEST, proportions_test
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
-
-Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
-"""Symbols, or named groups of symbols. A group is mutated when any of its genes is."""
-
-UNCLEAR, UNTESTED = -1, -2
-"""The codes of an unknown status: a call of unclear effect, or a gene off the panel."""
-
-
-def mutation_groups() -> dict[str, list[str]]:
-    """The built-in gene groups, such as `DNA repair`.
-
-    Returns
-    -------
-    The genes of each group, by its name.
-    """
-    text = Path(__file__).with_name("mutation_groups.toml").read_text(encoding="utf-8")
-    return {name: group["genes"].split() for name, group in tomllib.loads(text).items()}
-
-
-@shared_parameters
-def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.DataFrame:
-    """The kinds of call in each sequenced sample.
-
-    Parameters
-    ----------
-    cohort
-        A cohort with mutations.
-    {gene_groups}
-    {kinds}
-
-    Returns
-    -------
-    Samples by genes or groups, with bit i set for a call of `KINDS[i]`. A cell is `UNCLEAR`
-    where the only calls are of unclear effect, and `UNTESTED` where the panel lacks a gene.
-    `attrs["unlisted"]` names the genes that a panel with no list may or may not test.
-    """
-    called = _called_genes(cohort)
-    mask = _mask(kinds)
-    # In an exome, a gene without a call is wild type. A name that is in neither the calls nor the
-    # expression data is probably misspelt.
-    known = called if cohort.uns[KEY]["panel"] else called.union(cohort.var_names)
-    if not isinstance(genes, Mapping):
-        genes = {gene: [gene] for gene in ([genes] if isinstance(genes, str) else genes)}
-    rows = cohort.obs[SEQUENCED].to_numpy(dtype=bool)
-    matrix = cohort.obsm[KEY][rows].tocsc()
-    tested, panel_of = _tested(cohort)
-    codes, covered, without_calls, unlisted = {}, {}, [], []
-    is_unlisted = _is_unlisted(cohort)
-    for name, listed in genes.items():
-        members = [listed] if isinstance(listed, str) else listed
-        covered[name] = len(match_genes(members, known))
-        columns = called.get_indexer(list(match_genes(members, called).values()))
-        if not len(columns):
-            without_calls.append(name)
-        bits = np.bitwise_or.reduce(matrix[:, columns].toarray(), axis=1).astype(int)
-        is_unclear = bits >> STORED_KINDS.index(UNCLASSIFIED) & 1
-        # A panel must test every gene of a group. Otherwise only its mutated samples would be
-        # counted, which raises the frequency.
-        is_tested = np.asarray(tested[:, columns].all(axis=1))
-        is_tested[:-1] &= len(columns) == covered[name]
-        code = np.where(bits & mask, bits & mask, UNCLEAR * is_unclear)
-        codes[name] = np.where(is_tested[panel_of[rows]], code, UNTESTED)
-        if (is_unlisted & ~is_tested)[panel_of[rows]].any():
-            unlisted.append(name)
-    if absent := [name for name, count in covered.items() if not count]:
-        raise InputError(
-            f"{cohort.uns[KEY]['source']} does not cover {some(absent)}, so the status is unknown. "
-            "Check the spelling. If a panel tests it, list that panel's genes in "
-            f"{option('panels')} when you add the mutations."
-        )
-    if without_calls:
-        warnings.warn(
-            f"{cohort.uns[KEY]['source']} has no call in {some(without_calls)}, not even a silent "
-            "one. That counts as wild type, unless the file uses an older symbol.",
-            stacklevel=3,
-        )
-    if unlisted:
-        warnings.warn(
-            f"Some panels have no call in {some(unlisted)} and no list of genes, so it is not "
-            "known who was tested for them, and they get no frequency or test. Give the "
-            f"lists in {option('panels')} when you add the mutations.",
-            stacklevel=3,
-        )
-    table = pd.DataFrame(codes, index=cohort.obs_names[rows])
-    table.attrs = {"genes_covered": covered, "unlisted": unlisted}
-    return table
-
-
-def _tested(cohort: AnnData) -> tuple[np.ndarray, np.ndarray]:
-    """Panels by genes, with a last row for the exome or the only panel; and each sample's row."""
-    stored = cohort.uns[KEY]
-    everything = np.ones((1, len(stored["genes"])), dtype=bool)
-    if "panels" not in stored:
-        return everything, np.full(cohort.n_obs, -1)
-    if PANEL not in cohort.obs:
-        raise InputError(f"The cohort has lost its column '{PANEL}'. Add the mutations again.")
-    rows = pd.Index(stored["panels"], dtype=object).get_indexer(cohort.obs[PANEL].astype(object))
-    return np.vstack([stored["tested"], everything]), rows
-
-
-def _is_unlisted(cohort: AnnData) -> np.ndarray:
-    """For each row of `_tested`, whether the panel came without a list of its genes."""
-    return ~np.append(cohort.uns[KEY].get("listed", []), True).astype(bool)
-
-
-@shared_parameters
-def mutation_status(
-    cohort: AnnData, genes: Genes, *, kinds: Sequence[str] = MUTATED
-) -> pd.DataFrame:
-    """Whether each sample has a mutation in each gene or group.
-
-    Parameters
-    ----------
-    cohort
-        A cohort with mutations.
-    {gene_groups}
-    {kinds}
-
-    Returns
-    -------
-    True, False, or missing where the sample was not sequenced, its panel lacks the gene (or any of
-    the group's that another sample was tested for), or its only call is of unclear effect. Writes
-    no slot.
-    """
-    return _status(mutation_codes(cohort, genes, kinds)).reindex(cohort.obs_names)
-
-
-def _status(codes: pd.DataFrame) -> pd.DataFrame:
-    return (codes > 0).astype("boolean").mask(codes < 0)
 
 
 @shared_parameters
@@ -169,15 +49,15 @@ def frequent_genes(
     -------
     Their symbols, first those with the most mutated patients.
     """
-    called = _called_genes(cohort)
+    called = called_genes(cohort)
     if not 0 <= min_frequency <= 1:
         raise InputError(f"{option('min_frequency')} is a share such as 0.05, not {min_frequency}.")
     rows = one_per_patient(cohort, cohort.obs[SEQUENCED])
-    tested, panel_of = _tested(cohort)
-    tested = tested | _is_unlisted(cohort)[:, None]
+    tested, panel_of = panel_coverage(cohort)
+    tested = tested | unlisted_panels(cohort)[:, None]
     sizes = np.bincount(panel_of[rows] % len(tested), minlength=len(tested)) @ tested
     calls = cohort.obsm[KEY][rows].tocoo()
-    counts = np.bincount(calls.col[(calls.data & _mask(kinds)) > 0], minlength=len(called))
+    counts = np.bincount(calls.col[(calls.data & kind_bits(kinds)) > 0], minlength=len(called))
     is_frequent = (counts > 0) & (counts / np.maximum(sizes, 1) >= min_frequency)
     # Sorted by count, not frequency, so that one call on a rarely used panel does not come first.
     return (
@@ -285,7 +165,7 @@ def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Seri
     -------
     The load, missing where a sample was not sequenced. Writes no slot.
     """
-    _called_genes(cohort)
+    called_genes(cohort)
     if cohort.obs[LOAD].isna().all():
         raise InputError(
             f"{cohort.uns[KEY]['source']} lists only likely drivers, or none of these samples, so "
@@ -340,19 +220,3 @@ def load_by_group(
         test = stats.ttest_ind(inside, outside, equal_var=False) if can_test else (np.nan, np.nan)
         table.loc[name, ["statistic", "p_value"]] = list(test)
     return table
-
-
-def _called_genes(cohort: AnnData) -> pd.Index:
-    check_if_cohort(cohort)
-    if KEY not in cohort.uns or KEY not in cohort.obsm:
-        raise InputError("The cohort has no mutations. Add them with `ucb.io.add_mutations`.")
-    return pd.Index(cohort.uns[KEY]["genes"], dtype=object)
-
-
-def _mask(kinds: Sequence[str]) -> int:
-    wanted = {kinds} if isinstance(kinds, str) else set(kinds)
-    if not wanted or not wanted <= set(KINDS):
-        raise InputError(
-            f"{option('kinds')} holds {some(sorted(wanted))}. Choose from {', '.join(KINDS)}."
-        )
-    return sum(1 << KINDS.index(kind) for kind in wanted)

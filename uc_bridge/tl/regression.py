@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import is_category, level_text
 from uc_bridge.cohort import Floats, Outcome, check_if_cohort
+from uc_bridge.columns import check_no_bounds, split, unquoted
 from uc_bridge.errors import InputError, some
 from uc_bridge.stats.intervals import wald_statistic, wald_table
 from uc_bridge.stats.logistic import clustered_covariance, fit_logistic, likelihood_ratio
@@ -189,6 +190,7 @@ class RegressionDesign:
         for name, column in used.items():
             is_stratum = any(name == each.name for each in stratum)
             if name in reference or is_stratum or is_category(cohort, column):
+                check_no_bounds(column)
                 used[name] = column.astype("category")
         coded = {name: _model_columns(used[name], reference.get(name)) for name in used}
         if stratum and any(len(term) > 1 and stratum[0].name in term for term in named):
@@ -207,8 +209,8 @@ def read_terms(cohort: AnnData, terms: Terms) -> tuple[list[Term], dict[str, pd.
     listed: Sequence[Variable | tuple[Variable, ...]]
     if isinstance(terms, str) and terms not in cohort.obs:
         listed = [
-            tuple(name.strip() for name in part.replace("*", ":").split(":"))
-            for part in terms.strip().removeprefix("~").split("+")
+            tuple(unquoted(name) for side in split(part, "*") for name in split(side, ":"))
+            for part in split(terms.strip().removeprefix("~"), "+")
         ]
     else:
         listed = [terms] if isinstance(terms, str | pd.Series) else terms

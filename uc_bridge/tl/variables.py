@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from uc_bridge import columns
 from uc_bridge.categories import GroupBy, column_of, is_declared_category
 from uc_bridge.categories import declare as declare
 from uc_bridge.cohort import (
@@ -29,7 +31,7 @@ from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.timeroc import as_numbers
 
 Variable: TypeAlias = str | pd.Series
-"""A column of `obs` or of a table in `obsm`, a gene, or a Series indexed by sample."""
+"""What `columns.column` reads, a column of a table in `obsm`, a gene, or a Series by sample."""
 
 
 def variable(cohort: AnnData, given: GroupBy) -> pd.Series:
@@ -37,7 +39,7 @@ def variable(cohort: AnnData, given: GroupBy) -> pd.Series:
     if not cohort.obs_names.is_unique:
         check_names(cohort)
     if isinstance(given, str):
-        column = _look_up(cohort, given).rename(given)
+        column = columns.column(cohort, given, partial(_gene_or_block_column, cohort))
     else:
         column = column_of(cohort.obs, given)
     if is_declared_category(cohort, column):
@@ -45,9 +47,7 @@ def variable(cohort: AnnData, given: GroupBy) -> pd.Series:
     return pd.Series(as_numbers(column), index=cohort.obs_names, name=column.name)
 
 
-def _look_up(cohort: AnnData, name: str) -> pd.Series:
-    if name in cohort.obs:
-        return column_of(cohort.obs, name)
+def _gene_or_block_column(cohort: AnnData, name: str) -> pd.Series | None:
     found = {
         f"obsm['{key}']": table[name]
         for key, table in cohort.obsm.items()
@@ -55,16 +55,11 @@ def _look_up(cohort: AnnData, name: str) -> pd.Series:
     }
     if gene := match_genes([name], cohort.var_names).get(name):
         found["the genes"] = pd.Series(gene_matrix(cohort, [gene])[:, 0], index=cohort.obs_names)
-    if not found:
-        raise InputError(
-            f"'{name}' is neither a gene nor a column of `obs` or `obsm`. "
-            f"`obs` has {some(cohort.obs.columns, 20)}."
-        )
     if len(found) > 1:
         raise InputError(
             f"'{name}' is in {' and '.join(found)}. Pass the one you mean as a Series."
         )
-    return next(iter(found.values()))
+    return next(iter(found.values()), None)
 
 
 def survival_rows(
@@ -115,6 +110,8 @@ def observed_rows(
 
 def group_labels(cohort: AnnData, groupby: GroupBy) -> pd.Series:
     """Each sample's group, as categories."""
+    if isinstance(groupby, str) and columns.is_computed(groupby):
+        return columns.column(cohort, groupby).astype("category")
     return column_of(cohort.obs, groupby).astype("category")
 
 

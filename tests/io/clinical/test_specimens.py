@@ -9,7 +9,6 @@ from uc_bridge.pp.specimens import (
     cancer_named,
     cancers,
     cohort_cancers,
-    pdl1_cps,
     tissues,
     visits,
 )
@@ -60,17 +59,15 @@ def test_cancer_comes_from_headers_that_state_it(columns, expected):
     assert listed(cancers(bare)) == expected
 
 
-def test_tissue_visit_and_cps_become_fields_that_can_be_stored(tmp_path):
+def test_tissue_and_visit_become_fields_that_can_be_stored(tmp_path):
     columns = {
         "Sample Type": ["Primary Tumor", "Solid Tissue Normal", "FFPE"],
         "Time point": ["Baseline", "C3D1", "archival"],
-        "PD-L1 CPS": ["5", ">=10", ""],
     }
     write_cohort(cohort_with(columns, cancer=None), tmp_path / "c.h5ad")
     cohort = load_cohort(tmp_path / "c.h5ad")
     assert listed(cohort.obs["tissue"]) == listed(tissues(cohort)) == ["tumour", "normal", None]
     assert listed(cohort.obs["visit"]) == listed(visits(cohort)) == ["before", "during", None]
-    assert listed(pdl1_cps(cohort)) == [5, ">=10", None]
     assert list(info(cohort).field_columns.values()).count("visit") == 1
 
 

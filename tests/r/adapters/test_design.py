@@ -59,7 +59,7 @@ def test_incomplete_samples_are_dropped_and_shown(small):
 @pytest.mark.parametrize(
     ("design", "contrast", "message"),
     [
-        ("~ age + log(age)", "age", "takes no functions"),
+        ("~ age + poly(age, 2)", "age", "nor a function"),
         ("~ age", ("responder", True, False), "not in the design"),
         ("~ responder", "responder", "Say which two"),
         ("~ responder", ("responder", True), "column, level, reference"),

@@ -10,6 +10,7 @@ from anndata import AnnData
 from uc_bridge.cohort import POSSIBLE_PATIENT, Info, info, joined_labels, set_info, two_outcomes
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.clinical.fields import account_for_recode, read_fields, read_patients, read_units
+from uc_bridge.io.clinical.markers import marker_recodes, read_markers
 from uc_bridge.io.clinical.readings import (
     DATE_FIELDS,
     TARGETS,
@@ -34,6 +35,7 @@ from uc_bridge.io.tables.samples import (
 )
 from uc_bridge.io.tables.table import Table, as_text
 from uc_bridge.io.tables.text import UNKNOWN
+from uc_bridge.markers import MARKERS, stored_span
 from uc_bridge.pp.patients import names_patients
 from uc_bridge.pp.specimens import READERS, SEVERAL, cancer_named, read_cells, stated
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
@@ -44,7 +46,6 @@ EXPECTED = {
     "cancer": "the name of a cancer",
     "tissue": "tumour or normal",
     "visit": "before or during",
-    "pdl1_cps": "a score",
 }
 
 
@@ -82,6 +83,7 @@ def join_clinical(
     mapping = resolve_mapping(table, declared.mapping)
     recode = {str(name).strip().lower(): changes for name, changes in declared.recode.items()}
     others = {name: recode.pop(name) for name in (*SPECIMEN_FIELDS, *DATE_FIELDS) if name in recode}
+    of_markers = marker_recodes(recode)
     recoded = resolve_recode(recode)
     rows, names = _matched_rows(table, id_column, samples, log)
     preset = find_preset(table)
@@ -92,6 +94,7 @@ def join_clinical(
     request = Request(matched, id_column, mapping, recoded, preset, log, stored_units, others)
     read_fields(request)
     read_units(request)
+    read_markers(request, of_markers)
     read_split_times(request)
     read_dated_survival(request, declared.date_order)
     check_survival(request)
@@ -265,15 +268,12 @@ def _set_field(obs: pd.DataFrame, fact: str, values: pd.Series, log: list[str]) 
             kept += "_source"
         obs[kept] = obs[fact]
         log.append(f"The original column '{fact}' is kept as '{kept}'.")
-    if fact == "pdl1_cps" and not any(isinstance(value, str) for value in values):
-        obs[fact] = values.astype(float)
-    else:
-        obs[fact] = values.map(as_text, na_action="ignore").astype(object).astype("category")
+    obs[fact] = values.map(as_text, na_action="ignore").astype(object).astype("category")
     return kept
 
 
 def _summary(values: pd.Series) -> str:
-    if values.name == "pdl1_cps" or values.nunique() > 5:
+    if values.nunique() > 5:
         return f"{values.count()} known"
     counts = sorted(values.value_counts().items(), key=str)
     return ", ".join(f"{count} {value}" for value, count in counts)
@@ -297,7 +297,7 @@ def _own_columns(request: Request) -> tuple[dict[str, pd.Series], dict[str, str]
         values = cells.where(cells != "").astype("category") if column in ids else None
         values = table.typed(column) if values is None else values
         name = column
-        if column in TARGETS:
+        if column in TARGETS or column in fields or _passes_for_marker(column, values):
             if column in fields and _same(values, fields[column]):
                 continue
             while name in table.cells:
@@ -307,6 +307,13 @@ def _own_columns(request: Request) -> tuple[dict[str, pd.Series], dict[str, str]
     if others := [c for c in table.cells if c not in request.used and c != request.id_column]:
         request.log.append(f"Kept {len(others)} other clinical columns: {some(others, 30)}.")
     return kept, names
+
+
+def _passes_for_marker(column: str, values: pd.Series) -> bool:
+    """Whether a column that was not read as a marker would be taken for it under its own name."""
+    if column not in MARKERS or values.isna().all():
+        return False
+    return all(stored_span(cell, column) for cell in values.dropna().astype(object))
 
 
 def _same(source: pd.Series, field: pd.Series) -> bool:

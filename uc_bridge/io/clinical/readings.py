@@ -12,6 +12,7 @@ from uc_bridge.cohort import BURDEN_FIELDS, DAYS_PER_MONTH, RECIST, SURVIVAL_END
 from uc_bridge.errors import InputError, option
 from uc_bridge.io.tables.table import Table, as_text
 from uc_bridge.io.tables.text import PATIENT_LABELS, UNKNOWN, key, parse
+from uc_bridge.markers import Span
 from uc_bridge.pp.specimens import SEVERAL
 
 Value = float | str
@@ -60,8 +61,6 @@ YES_OR_NO = frozenset(
 )
 """The fields that hold 1 or 0."""
 
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-_EPSILON = 1e-6
 _MASKED_AGE = 85  # From here up, `>89` hides an age, and is not one of two age groups.
 
 Recoded = dict[str, Value]
@@ -425,8 +424,9 @@ def meaning(cell: str, number: float | None, reading: Reading) -> Value | None:
     word = key(cell)
     if reading.target in ("recist", "responder") and NOT_EVALUABLE.fullmatch(word):
         return math.nan
-    if reading.unit and (span := _span(cell)):
-        return _of_span(*span, reading)
+    span = Span.of(re.sub("(?i)years?", "", cell)) if reading.unit else None
+    if span and span.low < span.high:
+        return _of_span(*span.ends, reading)
     # cBioPortal's `1:DECEASED`, or a form's `2 - Ambulatory`.
     if not reading.unit and (coded := re.fullmatch(r"(\d)\s*[:=,(-]\s*([^\W\d].*)", cell)):
         by_code, by_word = reading.number(float(coded[1])), reading.words.get(key(coded[2]))
@@ -435,28 +435,6 @@ def meaning(cell: str, number: float | None, reading: Reading) -> Value | None:
         return by_code if by_word in (None, by_code) else None
     # `key` drops punctuation, so it would misread `>1`, `R?` and the stage `I/II`.
     return None if re.search(r"(?i)[<>\u2264\u2265?]|i[\W_]+i", cell) else reading.words.get(word)
-
-
-def _span(cell: str) -> tuple[float, float] | None:
-    """The ends of `<1`, `>=5`, `90+`, `1-4` or `>=1 and <5`, with or without percent signs."""
-    text = re.sub(r"(?i)[\s%]|years?", "", cell).replace("\u2264", "<=").replace("\u2265", ">=")
-    text = re.sub(rf"(?i)^{_NUMBER}(\+|(or|and)(older|over|above|more))$", r">=\1", text)
-    text = re.sub(rf"^(?:>=)?{_NUMBER}(?:-|\u2013|to)(<?){_NUMBER}$", _as_bounds, text)
-    found = re.fullmatch(rf"(?:>(=?){_NUMBER})?(?:and|but|&|to|-)?(?:<(=?){_NUMBER})?", text)
-    if not found or not (found[2] or found[4]):
-        return None
-    includes_low, low_text, includes_high, high_text = found.groups()
-    low = float(low_text.replace(",", ".")) if low_text else 0
-    high = float(high_text.replace(",", ".")) if high_text else math.inf
-    if low_text and not includes_low:
-        low += _EPSILON
-    if high_text and not includes_high:
-        high -= _EPSILON
-    return low, high
-
-
-def _as_bounds(found: re.Match[str]) -> str:
-    return f">={found[1]}{found[2] or '<='}{found[3]}"
 
 
 def _of_span(low: float, high: float, reading: Reading) -> Value | None:

@@ -32,9 +32,19 @@ from uc_bridge.io.clinical.readings import (
 )
 from uc_bridge.io.tables.table import Table
 from uc_bridge.io.tables.text import UNKNOWN, is_number, key
+from uc_bridge.markers import HAEMOGLOBIN, MARKERS
 from uc_bridge.pp.specimens import READERS as SPECIMEN_FIELDS
 
-_FIELDS = ("sample", *READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
+MARKER_READINGS: dict[str, tuple[str, str | None]] = {
+    **{name: (name, None) for name in MARKERS},
+    **{
+        f"{name}_{unit}" if unit else name: (HAEMOGLOBIN, unit)
+        for name in ("haemoglobin", "hemoglobin")
+        for unit in (None, "g_dl", "g_l", "mmol_l")
+    },
+}
+"""The names under which an option gives a marker, each with its field and the unit it declares."""
+_FIELDS = ("sample", *READINGS, *MARKER_READINGS, *DATE_FIELDS, *SPECIMEN_FIELDS)
 PAIR = "\0"
 """Joins the names of the columns of a time that needs several. No real name contains it."""
 

@@ -4,7 +4,6 @@ R sees only generated names (`v1`, `l2`), so no column or level can collide, be 
 Levels are ordered so that every contrast is one coefficient.
 """
 
-import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from uc_bridge.categories import is_category, is_declared_category
 from uc_bridge.cohort import Floats, check_if_cohort
+from uc_bridge.columns import check_no_bounds, split, unquoted, with_columns
 from uc_bridge.errors import InputError, some
 from uc_bridge.r import conversion
 from uc_bridge.r.calls import call_package_script
@@ -69,11 +69,12 @@ def read_design(
     written = _formula_terms(design, known)
     terms = sorted(written, key=len)  # R's order
     columns = list(dict.fromkeys(column for term in written for column in term))
+    cohort = with_columns(cohort, columns, strict=True)
     if absent := [column for column in columns if column not in cohort.obs]:
         raise InputError(
             f"The design names {some(absent)}, which `obs` lacks; it has {some(cohort.obs, 12)}. "
-            "A design joins column names with `+`, `:` and `*`, has an intercept, and takes no "
-            "functions. Put a name that holds such a sign between backticks."
+            "A design joins its terms with `+`, `:` and `*`, and has an intercept. Put a name "
+            "that holds such a sign between backticks."
         )
     if contrast is None and reduced is None:
         raise InputError("Say what to test: a `contrast`, or the terms that `reduced` leaves out.")
@@ -137,17 +138,14 @@ def _formula_terms(design: Formula, known: list[str]) -> list[Term]:
     if not isinstance(design, str):
         return [(column,) for column in dict.fromkeys(design)]
 
-    def split(text: str, sign: str) -> list[str]:
-        if text.strip() in known:
-            return [text]
-        outside_backticks = rf"{re.escape(sign)}(?=(?:[^`]*`[^`]*`)*[^`]*$)"
-        return re.split(outside_backticks, text)
+    def parts(text: str, sign: str) -> list[str]:
+        return [text] if text.strip() in known else split(text, sign)
 
     terms: dict[frozenset[str], Term] = {}
-    for summand in split(design.strip().removeprefix("~"), "+"):
+    for summand in parts(design.strip().removeprefix("~"), "+"):
         if summand.strip() == "1":
             continue
-        crossed = [[n.strip().strip("`") for n in split(part, ":")] for part in split(summand, "*")]
+        crossed = [[unquoted(name) for name in parts(side, ":")] for side in parts(summand, "*")]
         for size in range(1, len(crossed) + 1):
             for chosen in combinations(crossed, size):
                 term = tuple(dict.fromkeys(name for part in chosen for name in part))
@@ -251,6 +249,7 @@ def _is_absorbed(term: Term, terms: list[Term], coded: pd.DataFrame) -> bool:
 
 def _variable(cohort: AnnData, column: pd.Series, compared: list[Any] | None, at: object) -> Any:
     """A number less `at`, or a factor that starts with `at`, or with the reference and level."""
+    check_no_bounds(column)
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     column = column if is_categorical else column.infer_objects()
     levels = list(pd.Categorical(column).remove_unused_categories().categories)

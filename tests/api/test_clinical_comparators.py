@@ -209,3 +209,17 @@ def test_after_a_merge_a_visit_keeps_the_cohorts_that_have_none(cohort, conditio
     assert result.cohort.obs["cohort"].value_counts().to_dict() == {"plain": 150, "visited": 20}
     assert any("No visit is recorded in 'plain'" in note for note in result.notes)
     assert subset(merged, conditions("site=A")).n_obs == 40
+
+
+def test_a_merge_keeps_mutations_and_who_was_tested_for_them(cohort, tmp_path):
+    targeted, bare = (ucb.datasets.simulate(20, 60, seed=seed) for seed in (2, 3))
+    genes = ["TP53"] * 5 + ["RB1"] * 15
+    calls = pd.DataFrame({"sample": targeted.obs_names, "gene": genes, "effect": "missense"})
+    ucb.io.add_mutations(targeted, calls, panels={"small": ["TP53", "RB1", "ATM"]})
+    merged = ucb.merge({"targeted": targeted, "exome": cohort, "bare": bare})
+    ucb.io.write_cohort(merged, tmp_path / "merged.h5ad")
+    status = ucb.tl.mutation_status(ucb.io.load_cohort(tmp_path / "merged.h5ad"), ["FGFR3", "TP53"])
+    planted, unknown = cohort.obs["planted"].tolist(), [np.nan] * 20
+    np.testing.assert_array_equal(status["FGFR3"].astype(float), unknown + planted + unknown)
+    tp53 = [1] * 5 + [0] * 15 + [0] * 140 + [np.nan] * 10 + unknown
+    np.testing.assert_array_equal(status["TP53"].astype(float), tp53)

@@ -34,7 +34,8 @@ def merge(
 
     Returns
     -------
-    A new cohort, without layers or `obsm`, whose `uns["uc_bridge"]["log"]` lists each step.
+    A new cohort whose `uns["uc_bridge"]["log"]` lists each step. It keeps mutations, but no layer
+    and nothing else of `obsm`.
 
     `obs["cohort"]`, `obs["source_sample"]`, `obs["library_size"]`
         Where each sample came from, its ID there, and its reads. An ID that several cohorts use

@@ -1,5 +1,6 @@
 """The commands that make cohorts: `import`, `merge` and `overlap`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -225,9 +226,10 @@ def read_recodes(recodes: list[str] | None) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     for entry in recodes or ():
         field, _, change = entry.partition(":")
-        old, equals, new = (part.strip() for part in change.rpartition("="))  # OLD may be `>=5`.
-        if not equals:
+        # Either side may be a bound, such as `>=5`.
+        if not (sides := re.fullmatch(r"(.*)(?<![<>])=(.*)", change)):
             raise InputError(f"Write --recode {entry} as FIELD:OLD=NEW, as in recist:MR=SD.")
+        old, new = (side.strip() for side in sides.groups())
         if found.setdefault(field.strip().lower(), {}).setdefault(old, new) != new:
             raise InputError(f"--recode gives {field}:{old} twice. Keep one.")
     return found

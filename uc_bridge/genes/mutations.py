@@ -15,6 +15,8 @@ from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
 
 KEY, SEQUENCED, LOAD, PANEL = "mutations", "sequenced", "mutation_load", "mutation_panel"
+EXOME = "exome"
+"""The panel of a sample in which every gene was sequenced."""
 
 SHORT_KINDS = ("nonsense", "frameshift", "splice site", "in-frame", "missense", "other")
 """Changes to a protein, the most disruptive first. `other` is a lost start or stop codon."""

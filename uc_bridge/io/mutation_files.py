@@ -11,7 +11,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from uc_bridge.errors import InputError, option, some
-from uc_bridge.genes.mutations import KINDS, SHORT_KINDS, UNCLASSIFIED
+from uc_bridge.genes.mutations import EXOME, KINDS, SHORT_KINDS, UNCLASSIFIED
 from uc_bridge.genes.symbols import PACKAGE, bundled, genes_of_date, load, symbols_of_ids
 from uc_bridge.io.expression.genes import STABLE_ID
 from uc_bridge.io.gene_sets import read_gene_sets
@@ -68,7 +68,6 @@ Panels: TypeAlias = (
     Mapping[str, Iterable[str]] | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 )
 PANEL_LABELS = ("genepanel", "genepanelid", "seqassayid", "sequencingpanel", "panelid", "panel")
-EXOME = "exome"
 UNNAMED_PANEL = "unnamed"
 
 _EVERY_GENE = re.compile(r"(wes|wxs|wgs)+|(whole)?(exome|genome)(seq(uencing)?)?")

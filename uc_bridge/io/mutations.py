@@ -11,11 +11,10 @@ from scipy.sparse import csr_matrix
 from uc_bridge.cohort import info, patients, set_info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import by_symbol, match_genes
-from uc_bridge.genes.mutations import KEY, LOAD, PANEL, SEQUENCED, SHORT_KINDS, STORED_KINDS
+from uc_bridge.genes.mutations import EXOME, KEY, LOAD, PANEL, SEQUENCED, SHORT_KINDS, STORED_KINDS
 from uc_bridge.genes.symbols import renamed
 from uc_bridge.io import tcga
 from uc_bridge.io.mutation_files import (
-    EXOME,
     NO_GENE,
     PANEL_LABELS,
     SILENT,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import csr_matrix, vstack
 
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
@@ -29,6 +30,17 @@ from uc_bridge.cohort import (
     set_info,
 )
 from uc_bridge.errors import InputError, some
+from uc_bridge.genes.mutations import (
+    EXOME,
+    KEY,
+    LOAD,
+    PANEL,
+    SEQUENCED,
+    STORED_KINDS,
+    called_genes,
+    panel_coverage,
+    unlisted_panels,
+)
 from uc_bridge.pp.overlap import overlap
 from uc_bridge.pp.quantiles import Quantiles
 from uc_bridge.pp.scales import (
@@ -55,9 +67,11 @@ def merge_cohorts(named: Mapping[str, AnnData], method: str, name: str) -> AnnDa
     log: list[str] = []
     genes, x = _merged_expression(named, method, log)
     obs, field_units = _merged_samples(named, log)
-    if left := sorted({slot for c in named.values() for slot in (*c.layers, *c.obsm) if slot}):
-        log.append(f"Left behind, as they are not corrected for the cohort: {some(left)}.")
     merged = AnnData(x, obs=obs, var=pd.DataFrame(index=genes))
+    _merge_mutations(named, merged, log)
+    slots = {slot for cohort in named.values() for slot in (*cohort.layers, *cohort.obsm) if slot}
+    if left := sorted(slots - set(merged.obsm)):
+        log.append(f"Left behind, as they are not corrected for the cohort: {some(left)}.")
     scale = "zscore" if method == "scale" else "log2"
     sources = {
         f"{role} of cohort {number}": source
@@ -160,6 +174,52 @@ def _merged_samples(
             f"{len(renamed)} sample IDs were in several cohorts, and became {some(renamed)}."
         )
     return obs, {field: unit for field, unit in units.items() if unit}
+
+
+def _merge_mutations(cohorts: Mapping[str, AnnData], merged: AnnData, log: list[str]) -> None:
+    """Stack the calls. Each cohort keeps its panels, so a gene that it did not test is unknown."""
+    called = {name: cohort for name, cohort in cohorts.items() if KEY in cohort.uns}
+    others = (cohort for name, cohort in cohorts.items() if name not in called)
+    # Columns of these names that are a user's own must not be overwritten.
+    if not called or any({SEQUENCED, PANEL} & set(cohort.obs) for cohort in others):
+        return
+    genes = pd.Index(sorted({gene for cohort in called.values() for gene in called_genes(cohort)}))
+    blocks, tested, listed = [], {}, {}
+    panel_of = pd.Series(None, merged.obs_names, dtype=object)
+    for name, cohort in cohorts.items():
+        if name not in called:
+            blocks.append(csr_matrix((cohort.n_obs, len(genes)), dtype=np.uint16))
+            continue
+        own, calls = called_genes(cohort), cohort.obsm[KEY].tocoo()
+        cells = (calls.row, genes.get_indexer(own)[calls.col])
+        blocks.append(csr_matrix((calls.data, cells), shape=(cohort.n_obs, len(genes))))
+        coverage, rows = panel_coverage(cohort)
+        panels = [f"{name}: {panel}" for panel in cohort.uns[KEY].get("panels", ())]
+        panels.append(f"{name}: panel" if cohort.uns[KEY]["panel"] else EXOME)
+        for panel, covers, is_unlisted in zip(
+            panels, coverage, unlisted_panels(cohort), strict=True
+        ):
+            tested[panel], listed[panel] = genes.isin(own[covers]), not is_unlisted
+        of_sample = np.where(cohort.obs[SEQUENCED], np.array(panels, dtype=object)[rows], None)
+        panel_of[merged.obs[MEMBER_COLUMN] == name] = of_sample
+    targeted = sorted(set(panel_of.dropna()) - {EXOME})
+    merged.obsm[KEY] = vstack(blocks, format="csr")
+    merged.obs[SEQUENCED], merged.obs[PANEL] = panel_of.notna(), panel_of.astype("category")
+    if LOAD not in merged.obs:
+        merged.obs[LOAD] = np.nan
+    merged.uns[KEY] = {
+        "genes": genes.tolist(),
+        "kinds": list(STORED_KINDS),
+        "panel": EXOME not in set(panel_of),
+        "source": f"The merge of {some(called)}",
+    }
+    if targeted:
+        merged.uns[KEY] |= {
+            "panels": targeted,
+            "tested": np.array([tested[panel] for panel in targeted]),
+            "listed": np.array([listed[panel] for panel in targeted]),
+        }
+    log.append(f"Kept the mutations of {some(called)}, for {panel_of.count():,} samples.")
 
 
 def _own_columns_apart(cohorts: Mapping[str, AnnData], log: list[str]) -> list[pd.DataFrame]:

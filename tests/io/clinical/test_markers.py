@@ -3,6 +3,7 @@ import pytest
 
 import uc_bridge as ucb
 from tests.io.clinical.tables import cohort_with, listed, log_of
+from uc_bridge.cli.cohorts import read_recodes
 from uc_bridge.columns import column
 from uc_bridge.errors import InputError
 
@@ -68,7 +69,8 @@ def test_what_is_in_doubt_is_not_read_and_the_log_says_why(columns, advice):
 
 def test_the_advice_leads_to_the_right_values():
     assert listed(cohort_with({"x": [99, 130]}, hemoglobin_g_l="x").obs[HB]) == [9.9, 13]
-    coded = cohort_with({"pdl1_cps": [0, 1] * 3}, recode={"pdl1_cps": {0: "<10", 1: ">=10"}})
+    recode = read_recodes(["pdl1_cps:0=<10", "pdl1_cps:1=>=10"])
+    coded = cohort_with({"pdl1_cps": [0, 1] * 3}, recode=recode)
     assert listed(column(coded, "cps-10")) == [False, True] * 3
     with pytest.raises(InputError, match="states no unit"):
         cohort_with({"x": [99, 130]}, haemoglobin="x")

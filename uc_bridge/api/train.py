@@ -1,5 +1,6 @@
-"""`train`: fit one method on a whole cohort, and keep what is needed to score new patients."""
+"""`train`, which fits one method on a whole cohort, and `formula`, which writes a model out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.api import arguments
 from uc_bridge.api.arguments import CohortSource, check_coverage, check_not_an_input, load
 from uc_bridge.api.compare import compare
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate import provenance
 from uc_bridge.evaluate.chosen_methods import About, choose_one
 from uc_bridge.evaluate.fitting import restrict
@@ -19,12 +21,17 @@ from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.splits import require_outcomes
 from uc_bridge.evaluate.subgroups import Condition, conditions
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.models.base import name_order
+from uc_bridge.models.base import Method, name_order
+from uc_bridge.models.integrated import NAME as READY_MODEL
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.supplied import SavedModel
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.fitting import Training, Validation, require_savable
+from uc_bridge.saved.formula import Formula, formula_of
 from uc_bridge.saved.model import Model
+from uc_bridge.saved.published import as_defined
+from uc_bridge.saved.scoring import open_model
+from uc_bridge.saved.training import Inputs
 from uc_bridge.stats.folds import INNER_FOLDS
 
 
@@ -106,14 +113,7 @@ def train(
     endpoint = endpoint or spec.estimator.endpoint
     (selected,), notes = screen([whole], conditions(subset), [spec.needs], all_visits=all_visits)
     training = Training.of(spec, endpoint, whole, selected, target)
-    training.check_needs(min_coverage)
-    require_outcomes(training.usable, endpoint, INNER_FOLDS if spec.learns == "outcomes" else 1)
-
-    given, given_target = _given_to(spec, training.usable, outcomes=True), None
-    if training.adapts_to is not None:
-        given_target = _given_to(spec, training.adapts_to, outcomes=False)
-    fitted = clone(spec.estimator).set_params(endpoint=endpoint, seed=seed).fit(given, given_target)
-    inputs = training.inputs(fitted, given, given_target)
+    fitted, inputs = fit_on_all(training, min_coverage, seed)
 
     if repeats:
         result = compare(
@@ -130,7 +130,9 @@ def train(
         )
         validation = Validation.of(spec, result.metrics, result.predictions)
     else:
-        validation = Validation.skipped(spec, fitted, given)
+        validation = Validation.skipped(
+            spec, fitted, _given_to(spec, training.usable, outcomes=True)
+        )
 
     versions = provenance.versions(spec.needs.r_packages)
     settings = {"repeats": repeats, "folds": folds, "notes": notes, "versions": versions}
@@ -138,6 +140,68 @@ def train(
     if output is not None:
         model.save(output, overwrite=overwrite)
     return model
+
+
+def formula(
+    model: Model | str | Path, *, inputs: str | Sequence[str] | None = None, z_scores: bool = False
+) -> Formula:
+    """A model's coefficients, intercept and cut-off, from which a reader can score a patient.
+
+    They give the `score` of `predict`, for a patient whose values are in the model's unit.
+
+    Parameters
+    ----------
+    model
+        A `Model`, its file, or `ucb-response`, `logitda49` or `risk8`.
+    inputs
+        What the patient has, if not everything: `genes`, and fields such as `tmb`. The ready model
+        has other coefficients for each choice.
+    z_scores
+        For the ready model, the form that `predict` uses with a `reference`.
+
+    Returns
+    -------
+    A `Formula`. Printing it says how to apply it.
+
+    Examples
+    --------
+    >>> print(ucb.formula("ucb-response", inputs=["tmb", "ecog"]))
+    """
+    opened = open_model(model)
+    if z_scores and opened != READY_MODEL:
+        raise InputError(f"Only {READY_MODEL} has two forms. Leave out {option('z_scores', True)}.")
+    if isinstance(opened, str):
+        name, (method, read) = opened, as_defined(opened, z_scores=z_scores)
+    else:
+        name, method, read = opened.name, opened.method, opened.inputs
+    offered = {field: [field] for field in read.fields}
+    if read.genes:
+        offered["genes"] = read.genes
+    given = inputs.replace(",", " ").split() if isinstance(inputs, str) else inputs
+    given = list(offered) if given is None else given
+    if not given or not set(given) <= set(offered):
+        raise InputError(
+            f"{name} reads {some(offered, 12)}. Give one or more of those as {option('inputs')}."
+        )
+    without = [each for key, names in offered.items() if key not in given for each in names]
+    if (found := formula_of(method, read, without)) is None:
+        cause = "is not a weighted sum of a patient's values"
+        if without:
+            cause += f", or needs more than {some(given)}"
+        raise InputError(f"{name} has no formula: its score {cause}. Use `predict`.")
+    return found
+
+
+def fit_on_all(training: Training, min_coverage: float, seed: int) -> tuple[Method, Inputs]:
+    """The method fitted on every training patient, and what it reads of new ones."""
+    spec, endpoint = training.spec, training.endpoint
+    training.check_needs(min_coverage)
+    require_outcomes(training.usable, endpoint, INNER_FOLDS if spec.learns == "outcomes" else 1)
+    given, given_target = _given_to(spec, training.usable, outcomes=True), None
+    if training.adapts_to is not None:
+        given_target = _given_to(spec, training.adapts_to, outcomes=False)
+    fitted = clone(spec.estimator).set_params(endpoint=endpoint, seed=seed).fit(given, given_target)
+    return fitted, training.inputs(fitted, given, given_target)
 
 
 def _one_savable(method: Any, about: About, measured: pd.Index) -> MethodSpec:

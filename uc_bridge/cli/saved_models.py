@@ -1,4 +1,4 @@
-"""The commands `train` and `predict`."""
+"""The commands `train`, `predict` and `formula`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,6 +25,9 @@ from uc_bridge.cli.options import (
 )
 
 Coverage = Annotated[float, Option(metavar="SHARE", help="How many of the genes must be measured.")]
+ModelName = Annotated[
+    str, Argument(help="A file from `train` or `discover`, or ucb-response, logitda49 or risk8.")
+]
 
 
 def train(
@@ -94,9 +97,7 @@ def train(
 
 
 def predict(
-    model: Annotated[
-        str, Argument(help="A file from `uc-bridge train`, or ucb-response, logitda49 or risk8.")
-    ],
+    model: ModelName,
     cohort: CohortFile,
     output: Annotated[
         Path, Option("-o", "--output", metavar="SCORES.tsv", help="The table to write.")
@@ -138,4 +139,32 @@ def predict(
         typer.echo(f"Pages: {pages}")
 
 
-COMMANDS = {"train": train, "predict": predict}
+def formula(
+    model: ModelName,
+    inputs: Annotated[
+        str | None,
+        Option(metavar="A,B", help="What the patient has, as in genes,tmb. [default: everything]"),
+    ] = None,
+    z_scores: Annotated[
+        bool, Option("--z-scores", help="For ucb-response, the form that goes with a reference.")
+    ] = False,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE.tsv", help="Write the coefficients.")
+    ] = None,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Print a model's coefficients, intercept and cut-off, to apply it by hand."""
+    from uc_bridge.api.arguments import check_not_an_input
+    from uc_bridge.api.train import formula
+    from uc_bridge.runtime.output import save_table
+
+    found = formula(model, inputs=inputs, z_scores=z_scores)
+    if output is None:
+        typer.echo(found)
+        return
+    check_not_an_input(output, [model])
+    save_table(found.table(), output, overwrite=overwrite)
+    typer.echo(f"{found.instructions()}\n\nCoefficients: {output}")
+
+
+COMMANDS = {"train": train, "predict": predict, "formula": formula}

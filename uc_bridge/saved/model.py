@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,11 +17,13 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.models.base import Method
 from uc_bridge.models.state import stored_objects
 from uc_bridge.pp import specimens
+from uc_bridge.pp.origins import has_fingerprints
 from uc_bridge.pp.scales import BURDEN_UNITS, PANEL, SEQUENCING_SCALES, TPM
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.pp.units import GENOME_WIDE, MILLION
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.file_format import NewerFormat, read_archive, write_archive
+from uc_bridge.saved.formula import Formula, formula_of
 from uc_bridge.saved.training import Calibration, Inputs, TrainingIds
 
 Specimens = Mapping[str, Sequence[str]]
@@ -47,6 +50,7 @@ _EVERY_GENE = 50_000
 
 PERFORMANCE_COLUMNS = ["metric", "estimate", "low", "high", "n", "protocol", "derived_here"]
 _CHECK_PATIENTS = 6
+_MOST_TERMS_PRINTED = 50
 _UNCHECKED = (
     "Note: first saved in format version 1, where an edit that leaves the scores as they are can "
     "go unnoticed"
@@ -109,6 +113,11 @@ class Model:
     def threshold(self) -> float:
         """Scores above it are called responders, or high risk."""
         return self.method.threshold_
+
+    @cached_property
+    def formula(self) -> Formula | None:
+        """Its coefficients, intercept and cut-off. None if its score is not a weighted sum."""
+        return formula_of(self.method, self.inputs)
 
     @property
     def is_published(self) -> bool:
@@ -175,6 +184,8 @@ class Model:
             held.append(in_method)
         if self.training_ids is not None and self.training_ids.digests:
             held.append("hashes of sample and patient IDs, which anyone can recover by trying IDs")
+        if has_fingerprints(self.derived_from):
+            held.append("one-way digests that recognise the training samples, and hold no IDs")
         return "; ".join(held) or None
 
     def _method_values(self) -> str | None:
@@ -186,8 +197,21 @@ class Model:
 
         Returns
         -------
-        Lines on its training, inputs, threshold and validation, and what it holds of patients.
+        Lines on its training, inputs, threshold and validation, what it holds of patients, and
+        its formula.
         """
+        if (formula := self.formula) is None:
+            by_hand = "none, since its score is not a weighted sum of a patient's values"
+        elif len(formula.coefficients) > _MOST_TERMS_PRINTED:
+            by_hand = (
+                f"{formula.instructions()} For its {len(formula.coefficients):,} coefficients, run "
+                "`uc-bridge formula MODEL` or `ucb.formula(model)`."
+            )
+        else:
+            by_hand = str(formula)
+        return f"{self._description()}\nFormula: {by_hand}"
+
+    def _description(self) -> str:
         training, inputs = self.training, self.inputs
         reads = [f"{len(inputs.genes):,} genes as {inputs.scale}"] if inputs.genes else []
         called = "responder" if self.endpoint == "response" else "high risk"
@@ -229,7 +253,7 @@ class Model:
         """
         path = Path(path)
         check_free(path, overwrite=overwrite)
-        contents = vars(self) | {
+        contents = {each.name: getattr(self, each.name) for each in fields(self)} | {
             "patient_values": self.patient_values,
             "performance": self.performance.to_dict("records"),
             "check_scores": _check_scores(self),
@@ -269,7 +293,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         parts = (each.name for each in fields(Model) if each.name != "performance")
         performance = pd.DataFrame(stored["performance"], columns=PERFORMANCE_COLUMNS)
         model = Model(**{part: stored[part] for part in parts}, performance=performance)
-        model.summary()
+        model._description()
         if stored["patient_values"] not in (model.patient_values, model._method_values()):
             raise ValueError("what it says of patient-level values was changed after it was saved")
         if not np.allclose(_check_scores(model), stored["check_scores"], 1e-7, 1e-9, True):

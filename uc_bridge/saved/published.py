@@ -13,10 +13,12 @@ from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.signatures import lacking_scale
 from uc_bridge.models import integrated
 from uc_bridge.models.base import Method
-from uc_bridge.models.integrated import has_enough_genes
+from uc_bridge.models.integrated import Integrated, has_enough_genes
 from uc_bridge.models.logitda import LogitDA49
 from uc_bridge.models.risk import WEIGHTS, Risk8
 from uc_bridge.pp.scales import (
+    MIN_TO_STANDARDISE,
+    TPM,
     NeedsReference,
     PlatformCheck,
     best_scale,
@@ -24,6 +26,7 @@ from uc_bridge.pp.scales import (
     reference_advice,
     require_reference_in,
     require_reference_size,
+    standardise,
     unit_of,
 )
 from uc_bridge.saved.alignment import Aligned, align, scale
@@ -77,14 +80,7 @@ def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: floa
     """It leaves out an input that it cannot put on its scale, and scores from the others."""
     method = integrated.on_tpm() if reference is None else integrated.on_z_scores()
     stored, fields = integrated.frozen(), method.fields_
-    limits = zip(fields, stored["limits"], strict=True)
-    inputs = replace(
-        _tpm_inputs() if reference is None else _z_score_inputs(method.reads().genes),
-        fields=dict(zip(fields, stored["typical"], strict=True)),
-        field_limits=[(name, low, high) for name, (low, high) in limits],
-        field_units={"tmb": "per-mb"},
-        optional_genes=True,
-    )
+    inputs = _ready_inputs(method, on_tpm=reference is None)
     aligned, problems = align(inputs, cohort), []
     has_tmb = aligned.obs["tmb"].notna().to_numpy()
     if has_tmb.any() and (problem := burden_problem(cohort, "tmb", inputs.field_units["tmb"])):
@@ -106,6 +102,18 @@ def _ucb_response(cohort: AnnData, reference: AnnData | None, min_coverage: floa
     model = _model(integrated.NAME, method, inputs)
     model.training.update(samples=stored["patients"], response_rate=method.threshold_)
     return model, aligned
+
+
+def _ready_inputs(method: Integrated, *, on_tpm: bool) -> Inputs:
+    stored, fields = integrated.frozen(), method.fields_
+    limits = zip(fields, stored["limits"], strict=True)
+    return replace(
+        _tpm_inputs() if on_tpm else _z_score_inputs(method.reads().genes),
+        fields=dict(zip(fields, stored["typical"], strict=True)),
+        field_limits=[(name, low, high) for name, (low, high) in limits],
+        field_units={"tmb": "per-mb"},
+        optional_genes=True,
+    )
 
 
 def _z_score_inputs(genes: list[str]) -> Inputs:
@@ -140,6 +148,25 @@ def _read_on_frozen_scale(aligned: Aligned) -> str | None:
         f"Expression was not used: '{info(cohort).name}' has {found}, and only TPM or counts of "
         f"the whole transcriptome have a fixed scale. To use it, {reference_advice()}"
     )
+
+
+def as_defined(name: str, *, z_scores: bool) -> tuple[Method, Inputs]:
+    """A published model on the scale that it was defined on, with no cohort to take a form from.
+
+    `z_scores` is for the ready model, which has another form for use with a reference.
+    """
+    if name == integrated.NAME:
+        method = integrated.on_z_scores() if z_scores else integrated.on_tpm()
+        inputs = _ready_inputs(method, on_tpm=not z_scores)
+        return method, inputs if z_scores else replace(inputs, scale=TPM)
+    if name == "risk8":
+        inputs = Inputs.of_genes(sorted(WEIGHTS), "log2-cpm", "levels")
+        return Risk8().as_published(inputs.made_up(1)), inputs
+    inputs = Inputs.of_genes(sorted(LogitDA49.weights().index), "zscore", "within-cohort")
+    # Among patients whose values are z-scores already, its own scaling changes nothing.
+    steps = np.arange(MIN_TO_STANDARDISE, dtype=float)
+    z = standardise(np.tile(steps[:, None], len(inputs.genes)))
+    return LogitDA49().fit(inputs.cohort(z, pd.DataFrame(index=steps.astype(str)))), inputs
 
 
 def _model(name: str, method: Method, inputs: Inputs) -> Model:

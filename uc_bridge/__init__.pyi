@@ -12,10 +12,13 @@ from .api.compare import added_value as added_value
 from .api.compare import compare as compare
 from .api.controls import random_gene_control as random_gene_control
 from .api.controls import shuffled_null as shuffled_null
+from .api.discover import Discovery as Discovery
+from .api.discover import discover as discover
 from .api.merge import merge as merge
 from .api.predict import predict as predict
 from .api.predict import shap_values as shap_values
 from .api.results import Comparison as Comparison
+from .api.train import formula as formula
 from .api.train import train as train
 from .errors import InputError as InputError
 from .errors import UcBridgeError as UcBridgeError
@@ -26,6 +29,7 @@ from .papers.reproducing import reproduce as reproduce
 from .pp.overlap import Overlap as Overlap
 from .pp.overlap import overlap as overlap
 from .runtime.settings import running as running
+from .saved.formula import Formula as Formula
 from .saved.model import Model as Model
 from .saved.model import load_model as load_model
 from .saved.shap import Explanation as Explanation

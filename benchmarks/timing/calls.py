@@ -164,6 +164,8 @@ MODELS = {
     "shap_values": lambda cohort, model: ucb.shap_values(cohort, model),
     "compare": lambda cohort, jobs: ucb.compare(cohort, QUICK, repeats=1, jobs=jobs, **QUIET),
     "Comparison.write": lambda result: result.write("results", overwrite=True),
+    "formula": lambda model: ucb.formula(model),
+    "discover": lambda cohort, jobs: ucb.discover(cohort, jobs=jobs, **QUIET),
     "added_value": lambda cohort, jobs: ucb.added_value(cohort, ["tge8"], jobs=jobs, **QUIET),
     "decision_curves": lambda result: ucb.decision_curves(result),
     "random_gene_control": lambda cohort, jobs: ucb.random_gene_control(
@@ -226,6 +228,8 @@ COMMANDS = {
         "train", h5ad, "--method", "ridge", "-o", "trained.ucb", jobs=jobs
     ),
     "uc-bridge predict": lambda h5ad, model: writing("predict", model, h5ad, "-o", "scores.tsv"),
+    "uc-bridge formula": lambda model: command("formula", model),
+    "uc-bridge discover": lambda h5ad, jobs: writing("discover", h5ad, "-o", "found", jobs=jobs),
     "uc-bridge added-value": lambda h5ad, jobs: writing(
         "added-value", h5ad, "--methods", "tge8", "-o", "gain", jobs=jobs
     ),

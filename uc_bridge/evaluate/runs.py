@@ -137,7 +137,8 @@ def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: f
     """A run per method, and for one that lacks its inputs, its reduced variant if that has them."""
     runs = []
     names = {spec.name for spec in specs}
-    for spec in specs:
+    for listed in specs:
+        spec = listed.frozen if scheme.external and listed.frozen else listed
         own = scheme.for_method(spec)
         run = Run(own, spec, own.lacking(spec, min_coverage))
         runs.append(run)

@@ -201,7 +201,7 @@ class SignatureSearch(LinearMethod):
 
 
 class FrozenSignature(LinearMethod):
-    """A signature that was already found. Fitted on the same patients, it is their saved model.
+    """A finished search. Fitted on the same patients, it scores as their saved model does.
 
     It learns only each gene's mean and deviation, so that it can follow a change of unit.
     """
@@ -209,19 +209,36 @@ class FrozenSignature(LinearMethod):
     endpoints = ENDPOINTS
 
     def __init__(
-        self, weights: Mapping[str, float], *, endpoint: str = "response", seed: int = 0
+        self,
+        weights: Mapping[str, float],
+        intercept: float,
+        cut_off: float,
+        *,
+        endpoint: str = "response",
+        seed: int = 0,
     ) -> None:
         super().__init__(endpoint=endpoint, seed=seed)
         self.weights = weights
+        self.intercept = intercept
+        self.cut_off = cut_off
+
+    @classmethod
+    def of(cls, search: SignatureSearch) -> Self:
+        return cls(search.importances().to_dict(), search.intercept_, search.threshold_)
 
     def needs(self) -> Needs:
         return Needs(gene_lists={"the signature": list(self.weights)}, layers=("tpm",))
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:
         features = SignatureScaled.learn(cohort, list(self.weights))
-        weights = np.array(list(self.weights.values()))
-        observed = outcome(cohort, self.endpoint)
-        self._keep(features, weights, _intercept(features.matrix(cohort) @ weights, observed))
+        self._keep(features, np.array(list(self.weights.values())), self.intercept)
+
+    def _learn_cut_offs(self, training: AnnData) -> Self:
+        super()._learn_cut_offs(training)
+        self.threshold_ = self.cut_off
+        if self.endpoint != "response":
+            self.median_ = self.cut_off
+        return self
 
 
 def _intercept(scores: Floats, observed: Outcome) -> float:

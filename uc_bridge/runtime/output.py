@@ -183,7 +183,7 @@ def check_room(draft: Path, size: int) -> None:
     draft.unlink()
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path, *, sep: str = "\t") -> None:
     """Write a TSV in which text that a spreadsheet would run as a formula stays text."""
 
     def as_text(cell: object) -> object:
@@ -197,7 +197,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     for at, (_, column) in enumerate(table.items()):
         if not pd.api.types.is_numeric_dtype(column):
             safe.isetitem(at, column.map(as_text))
-    safe.rename(columns=as_text).to_csv(path, sep="\t", index=False, lineterminator="\n")
+    safe.rename(columns=as_text).to_csv(path, sep=sep, index=False, lineterminator="\n")
 
 
 def sha256(path: Path) -> str:

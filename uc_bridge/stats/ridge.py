@@ -101,6 +101,12 @@ def _solve(
     return step * minimize(objective, start / step, jac=True, method="L-BFGS-B", options=options).x
 
 
+def residuals(outcome: Outcome) -> Floats:
+    """Each patient's outcome less what a model without features expects."""
+    found = -_loss(outcome)(np.zeros(len(outcome.event)))[1]
+    return np.asarray(found - found.mean())
+
+
 def _loss(outcome: Outcome) -> Loss:
     event, time = outcome.event, outcome.time
     if time is None:

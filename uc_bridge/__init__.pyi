@@ -7,6 +7,8 @@ from . import pl as pl
 from . import pp as pp
 from . import r as r
 from . import tl as tl
+from .api.benchmark import Benchmark as Benchmark
+from .api.benchmark import benchmark as benchmark
 from .api.compare import AddedValue as AddedValue
 from .api.compare import added_value as added_value
 from .api.compare import compare as compare

@@ -167,6 +167,7 @@ MODELS = {
     "formula": lambda model: ucb.formula(model),
     "discover": lambda cohort, jobs: ucb.discover(cohort, jobs=jobs, **QUIET),
     "added_value": lambda cohort, jobs: ucb.added_value(cohort, ["tge8"], jobs=jobs, **QUIET),
+    "benchmark": lambda cohort: ucb.benchmark("tge8", also=cohort, cohorts=[], **QUIET),
     "decision_curves": lambda result: ucb.decision_curves(result),
     "random_gene_control": lambda cohort, jobs: ucb.random_gene_control(
         cohort, "tge8", jobs=jobs, **QUIET
@@ -236,6 +237,9 @@ COMMANDS = {
     "uc-bridge merge": lambda half_files: command("merge", *half_files, "-o", "merged.h5ad"),
     "uc-bridge overlap": lambda half_files: command("overlap", *half_files, "-o", "pairs.tsv"),
     "uc-bridge compare": lambda h5ad, jobs: writing("compare", h5ad, "-o", "default", jobs=jobs),
+    "uc-bridge benchmark": lambda h5ad: writing(
+        "benchmark", "tge8", "--also", h5ad, "--cohort", "", "-o", "benchmark"
+    ),
     "uc-bridge demo": lambda jobs: writing("demo", "-o", "demo", jobs=jobs),
 }
 CALLS = FILES | ANALYSES | IN_R | MODELS | FIGURES | COMMANDS

@@ -209,6 +209,24 @@ class Pool:
         gaps = [Gap.pooled([part.figure for part in parts], weights(parts)) for parts in shared]
         return difference_table(gaps).assign(cohorts=[len(parts) for parts in shared])
 
+    def leads(self, methods: Iterable[str]) -> pd.DataFrame:
+        """Methods by methods: the row's pooled lead over the column, in the cohorts of both.
+
+        It is missing for a pair that shares no cohort. `differences` tests such leads.
+        """
+        found = self.standing_parts(methods)
+        place = {source.label: at for at, source in enumerate(self.sources)}
+        value, weight = np.zeros((2, len(found), len(place)))
+        for row, parts in enumerate(found.values()):
+            for part in parts:
+                cell = row, place[part.source.label]
+                value[cell], weight[cell] = part.limits[0], part.scored.weight
+        shared = np.minimum(weight[:, None], weight)
+        shared[np.diag_indices(len(found))] = 0
+        with np.errstate(invalid="ignore"):
+            lead = (shared * (value[:, None] - value)).sum(axis=2) / shared.sum(axis=2)
+        return pd.DataFrame(lead, list(found), list(found))
+
     def ratios(self, methods: Sequence[str]) -> Iterator[Figures]:
         """The odds or hazard ratio, alone and then given the baseline."""
         if found := self._parts(methods, "ratio", _unadjusted_ratio):

@@ -1,22 +1,31 @@
-"""Refitting a method on random genes, in the folds of its real run."""
+"""Random genes in place of a method's own: refitted in its folds, or as fixed signatures."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
-from uc_bridge.cohort import layers, values
+from uc_bridge.cohort import Floats, layers, values
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT, Fit, FitTask, declared, fit_and_score
 from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.genes.matching import match_genes
+from uc_bridge.genes.signatures import Signature
 from uc_bridge.models.features import usable_genes
 from uc_bridge.r.installation import software
 from uc_bridge.runtime.executor import derive_seed, run_tasks
 from uc_bridge.stats.intervals import permutation_p
+from uc_bridge.stats.metrics import concordance_values
+
+DRAWS = 999
+_LEAST_CHOICE = 4
+"""There must be this many times as many genes to draw from as are drawn."""
 
 
 @dataclass(frozen=True)
@@ -149,3 +158,73 @@ def _estimate(run: Run) -> float:
     if primary is None:
         raise InputError(f"{run.spec.name} scores too few patients for any fold to judge it.")
     return primary.value
+
+
+def linear_weights(signature: Signature) -> pd.Series:
+    """By gene, its weight in the sum that is most like the score. Above 0 predicts response."""
+    weights: dict[str, float] = {}
+    for part in signature.lists:
+        # Housekeeping genes only set the scale.
+        if part.coefficient:
+            own = part.weights or [1 / len(part.genes)] * len(part.genes)
+            for gene, weight in zip(part.genes, own, strict=True):
+                weights[gene] = weights.get(gene, 0) + part.coefficient * weight
+    return pd.Series(weights) * (1 if signature.high_means == "response" else -1)
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """The z-scores of a cohort's usable genes, in single precision, since many are kept."""
+
+    genes: pd.Index
+    samples: pd.Index
+    z: np.ndarray
+    """Genes by samples. A missing value is 0."""
+
+    @classmethod
+    def of(cls, cohort: AnnData) -> Self:
+        genes = pd.Index(usable_genes(cohort))
+        x = values(cohort).astype(np.float32).T[cohort.var_names.get_indexer(genes)]
+        if (missing := np.isnan(x)).any():
+            x = np.where(missing, np.nanmean(x, axis=1, keepdims=True), x)
+        x -= x.mean(axis=1, keepdims=True)
+        x /= np.sqrt(np.einsum("ij,ij->i", x, x) / cohort.n_obs).clip(1e-9)[:, None]
+        return cls(genes, cohort.obs_names, x)
+
+
+class RandomSignatures:
+    """Weighted sums of random genes' z-scores.
+
+    Each draw is the same genes in every cohort. New genes in each would average out, and so make
+    random signatures look more alike than they are.
+    """
+
+    def __init__(self, cohorts: Mapping[str, Standardised], seed: int) -> None:
+        self.cohorts, self.seed = cohorts, seed
+        measured = [each.genes for each in cohorts.values()] or [pd.Index([])]
+        self.genes = reduce(pd.Index.intersection, measured).sort_values()
+        self._drawn: dict[int, np.ndarray] = {}
+        self._found: dict[tuple[object, ...], Floats] = {}
+
+    def can_replace(self, weights: pd.Series) -> bool:
+        return len(self.genes) >= _LEAST_CHOICE * len(weights)
+
+    def concordances(self, weights: pd.Series, label: str, like: Scored) -> Floats:
+        """Each draw's ROC-AUC or C-index in one cohort, on the patients and outcome of `like`."""
+        if (key := (like.spec.name, label, like.endpoint, *like.samples)) not in self._found:
+            cohort, count = self.cohorts[label], len(weights)
+            rows = cohort.genes.get_indexer(self.genes)[self._draws(count)]
+            sign = 1 if like.endpoint == "response" else -1
+            entries = np.tile(sign * weights.to_numpy(np.float32), DRAWS)
+            starts = np.arange(DRAWS + 1) * count
+            draws = sparse.csr_array((entries, rows.ravel(), starts), (DRAWS, len(cohort.genes)))
+            scores = (draws @ cohort.z).T[cohort.samples.get_indexer(like.samples)]
+            self._found[key] = concordance_values(np.ascontiguousarray(scores), like.outcome)
+        return self._found[key]
+
+    def _draws(self, count: int) -> np.ndarray:
+        if count not in self._drawn:
+            rng = np.random.default_rng(derive_seed(self.seed, "random signatures", count))
+            drawn = [rng.choice(len(self.genes), count, replace=False) for _ in range(DRAWS)]
+            self._drawn[count] = np.array(drawn)
+        return self._drawn[count]

@@ -36,8 +36,7 @@ class Unranked(StrEnum):
     NOT_RUN = "it could not be run"
     FAILED = "it failed"
     TOO_FEW = "too few patients"
-    NO_OUTCOME = "this outcome was not recorded"
-    TREATMENT = "another treatment"
+    LEFT_OUT = "the cohort is not in the pool"
     COUNTED = "its patients count in another cohort"
 
     @classmethod

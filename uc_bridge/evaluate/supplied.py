@@ -59,11 +59,13 @@ def score_saved_models(
     specs: Sequence[MethodSpec],
     cohorts: Mapping[str | None, tuple[AnnData, AnnData]],
     min_coverage: float,
+    *,
+    own_reference: bool = False,
 ) -> tuple[list[MethodSpec], list[str]]:
     """The entries, in which each saved model now holds its scores, and the models' notes.
 
     `cohorts` is keyed as `SavedModel.by_cohort` is, and gives each cohort after and before its
-    subset was taken.
+    subset was taken. With `own_reference`, a cohort on another scale is its own reference.
     """
     scores: dict[int, dict[str | None, CohortScores]] = {}
     names: dict[int, str] = {}
@@ -80,7 +82,7 @@ def score_saved_models(
             if (key := id(method.model)) not in scores:
                 names[key] = spec.name
                 scores[key] = {
-                    label: _predict(method.model, part, whole, min_coverage)
+                    label: _predict(method.model, part, whole, min_coverage, own_reference)
                     for label, (part, whole) in cohorts.items()
                 }
             method = copy(method).set_params(by_cohort=scores[key])
@@ -99,11 +101,16 @@ def score_saved_models(
 
 
 def _predict(
-    model: Model | str, cohort: AnnData, whole: AnnData, min_coverage: float
+    model: Model | str, cohort: AnnData, whole: AnnData, min_coverage: float, own_reference: bool
 ) -> CohortScores:
     """Score a cohort as `predict` would. Training patients are looked for in the whole cohort."""
     try:
-        opened, _, _, table = predicted(cohort, model, None, min_coverage)
+        try:
+            opened, _, _, table = predicted(cohort, model, None, min_coverage)
+        except NeedsReference:
+            if not own_reference:
+                raise
+            opened, _, _, table = predicted(cohort, model, cohort, min_coverage)
     except NeedsReference as error:
         return _refused(
             f"{error.cause} Score it with `predict` and {option('reference')}, which may be the "

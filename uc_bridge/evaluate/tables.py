@@ -124,13 +124,13 @@ def tabulate(
     metrics = [row for entry in entries for row in metric_rows(entry, null)]
     return Tables(
         metrics=pd.DataFrame(metrics, columns=METRIC_COLUMNS),
-        differences=_stack(pairs, ["cohort", "endpoint", *verdicts.DIFFERENCE_COLUMNS]),
-        ranking=_stack(ranks, ["cohort", "endpoint", *verdicts.RANKING_COLUMNS]),
+        differences=stack(pairs, ["cohort", "endpoint", *verdicts.DIFFERENCE_COLUMNS]),
+        ranking=stack(ranks, ["cohort", "endpoint", *verdicts.RANKING_COLUMNS]),
         pooled=pooled,
         pooled_from=pooled_from,
-        predictions=_stack(predictions, _PREDICTION_COLUMNS),
-        unjudged=_stack([part for run in observed for part in _unjudged(run)], _UNJUDGED_COLUMNS),
-        features=_stack(
+        predictions=stack(predictions, _PREDICTION_COLUMNS),
+        unjudged=stack([part for run in observed for part in _unjudged(run)], _UNJUDGED_COLUMNS),
+        features=stack(
             [_features(run) for run in observed if run.status == "ok" and not run.scheme.external],
             ["method", "feature", "share_of_fits", "mean_weight"],
         ),
@@ -147,7 +147,8 @@ def tabulate(
     )
 
 
-def _stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+def stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    """The parts as one table, which has these columns even if it is empty."""
     filled = [part[columns] for part in parts if len(part)]
     return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
 
@@ -165,7 +166,8 @@ def _entries(run: Run, subgroups: Mapping[str, pd.Index]) -> Iterator[Entry]:
             yield Entry(run, label, endpoint, part, derived, False)
 
 
-def metric_rows(entry: Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def metric_rows(entry: Entry, null: pd.DataFrame | None = None) -> Iterator[dict[str, Any]]:
+    """Its rows of `metrics`. `null` has the results of any permutations."""
     run, scored = entry.run, entry.scored
     notes = run.notes
     if scored and entry.endpoint != run.scheme.endpoint:
@@ -197,6 +199,8 @@ def metric_rows(entry: Entry, null: pd.DataFrame) -> Iterator[dict[str, Any]]:
             yield row(metric, limits, "ok", "; ".join(notes))
         else:
             yield row(metric, None, "not-run", reasons.get(metric, "no cut-off was learned"))
+    if null is None:
+        return
     shuffled = null.loc[null["method"] == run.spec.name, "estimate"].to_numpy(dtype=float)
     if len(shuffled) and scored.primary and entry.whole_cohort and not run.scheme.external:
         if failed := np.isnan(shuffled).sum():

@@ -169,6 +169,8 @@ class Overlap:
     ids_collide: bool
     """True when the cohorts use the same IDs for different patients."""
     notes: tuple[str, ...]
+    could_miss: bool = False
+    """True when there are too few genes or samples to find a patient under another ID."""
 
     @property
     def chance(self) -> str:
@@ -268,6 +270,7 @@ def overlap(a: AnnData, b: AnnData) -> Overlap:
         by_chance=_by_chance(checked, records),
         ids_collide=ids_collide,
         notes=tuple(notes),
+        could_miss=alike.shortfall is not None,
     )
 
 

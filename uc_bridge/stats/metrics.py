@@ -74,6 +74,16 @@ def concordance(
     return Estimate(value, influence, count=count, worth=0.25 / (null_variance * tie_factor))
 
 
+def concordance_values(scores: np.ndarray, outcome: Outcome) -> Floats:
+    """ROC-AUC or Harrell's C of each column of `scores`, without the influences."""
+    everyone = np.arange(len(scores))
+    cases = everyone[outcome.event == 1]
+    comparable, lead = _comparable(outcome, cases, everyone), np.zeros(scores.shape[1])
+    for case, others in zip(cases, comparable, strict=True):
+        lead += np.sign(scores[case] - scores[others]).sum(axis=0)
+    return np.asarray(0.5 + lead / (2 * comparable.sum()))
+
+
 def comparable_pairs(outcome: Outcome) -> int:
     """The pairs of samples that ROC-AUC or the C-index compares."""
     everyone = np.arange(len(outcome.event))

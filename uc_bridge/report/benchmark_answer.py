@@ -1,0 +1,376 @@
+"""What a benchmark found, in sentences: the first screen of its report, and what it prints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from uc_bridge.evaluate.added_value import ADDS, REVERSED
+from uc_bridge.evaluate.benchmarking import TMB, BenchmarkTables
+from uc_bridge.evaluate.fixed_scores import ENDPOINTS
+from uc_bridge.evaluate.metrics import primary_metric
+from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
+from uc_bridge.evaluate.runs import Unranked
+from uc_bridge.pl.style import short
+from uc_bridge.pp.specimens import UROTHELIAL
+from uc_bridge.report.page import Answer, Reason, TableBlock
+from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_equals
+from uc_bridge.stats.multiplicity import SIGNIFICANCE
+
+Row = dict[str, Any]
+_LEADERS = 10
+_NAMED_WITHOUT_CANCER = ("melanoma", "glioma", "lymphoma", "leukaemia", "sarcoma", "mesothelioma")
+_VERDICTS = {"better": "predicts", "worse": "reversed"}
+
+
+def cancer_title(cancer: str) -> str:
+    """A pool's name, as it reads after "in"."""
+    if cancer in (ACROSS, NOT_STATED):
+        return "all cancers" if cancer == ACROSS else "cohorts of unstated cancer"
+    return cancer if cancer in _NAMED_WITHOUT_CANCER or "cancer" in cancer else f"{cancer} cancer"
+
+
+def measure(endpoint: str) -> str:
+    return "AUC" if endpoint == "response" else "C-index"
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}" if number == 1 else f"{number:,} {thing}s"
+
+
+def opening(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def verdict_word(row: Row) -> str:
+    return _VERDICTS.get(row["verdict"], "inconclusive")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A benchmark's tables, as the report looks things up in them."""
+
+    result: BenchmarkTables
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """By method."""
+        specs = [*self.result.rivals, *self.result.yours]
+        return {TMB: "TMB"} | {spec.name: short(spec.title, 60) for spec in specs}
+
+    @cached_property
+    def cohort_titles(self) -> dict[str, str]:
+        return dict(self.result.cohorts[["cohort", "title"]].to_numpy())
+
+    @cached_property
+    def _pooled(self) -> dict[tuple[str, ...], Row]:
+        keys = ("method", "cancer", "endpoint", "metric")
+        return {tuple(map(row.get, keys)): row for row in self.result.pooled.to_dict("records")}
+
+    def pooled(
+        self, method: str, cancer: str, endpoint: str, metric: str | None = None
+    ) -> Row | None:
+        return self._pooled.get((method, cancer, endpoint, metric or primary_metric(endpoint)))
+
+    def against_tmb(self, method: str, cancer: str, endpoint: str) -> Row | None:
+        return self.pooled(method, cancer, endpoint, primary_metric(endpoint) + MINUS + TMB)
+
+    def row_of(self, table: pd.DataFrame, method: str, cancer: str, endpoint: str) -> Row | None:
+        rows = table[
+            (table[["method", "cancer", "endpoint"]] == [method, cancer, endpoint]).all(axis=1)
+        ]
+        return next(iter(rows.to_dict("records")), None)
+
+    @cached_property
+    def cancers(self) -> list[str]:
+        """The pools, in the order of the cohorts, and that of all cancers last."""
+        pooled = set(self.result.pooled["cancer"])
+        names = [name for name in self.result.cohorts["cancer"].unique() if name in pooled]
+        return sorted(dict.fromkeys([*names, *pooled]), key=lambda name: name == ACROSS)
+
+    @cached_property
+    def endpoint(self) -> str:
+        """The outcome that the report leads with."""
+        rows = self.result.ranking
+        if self.result.yours:
+            rows = rows[rows["method"].isin([spec.name for spec in self.result.yours])]
+        return next((name for name in ENDPOINTS if name in set(rows["endpoint"])), "response")
+
+    def ranked(self, cancer: str) -> pd.DataFrame:
+        rows = self.result.ranking
+        return rows[(rows["cancer"] == cancer) & (rows["endpoint"] == self.endpoint)]
+
+    @cached_property
+    def yours(self) -> list[str]:
+        """The user's signatures that have a pooled figure, the best over all cohorts first."""
+        names = [spec.name for spec in self.result.yours]
+        ranked = self.ranked(self.cancers[-1])["method"] if self.cancers else []
+        return [name for name in ranked if name in names]
+
+    def main_pools(self, method: str | None = None) -> list[str]:
+        """Urothelial cancer, and then all cohorts together, unless those are the same."""
+        if not self.cancers:
+            return []
+        names = [
+            name for name in dict.fromkeys([UROTHELIAL, self.cancers[-1]]) if len(self.ranked(name))
+        ]
+        if method is None:
+            return names
+        rows = {name: self.pooled(method, name, self.endpoint) for name in names}
+        by_size = {row["cohorts"]: name for name, row in reversed(rows.items()) if row}
+        return [name for name in names if name in by_size.values()]
+
+
+def answer(result: BenchmarkTables) -> Answer:
+    found = Findings(result)
+    if found.yours:
+        sentences = list(filter(None, _about_yours(found, found.yours[0])))
+        tables = [_by_signature(found) if len(result.yours) > 1 else _by_cancer(found)]
+    elif result.yours or not found.main_pools():
+        names = listed(found.titles[spec.name] for spec in result.yours) or "The signatures"
+        sentences, tables = [f"{names} could not be tested in any cohort that is pooled."], []
+    else:
+        sentences, tables = list(_about_leaders(found)), [_leaders(found)]
+    return Answer(sentences, list(_warnings(found)), result.run["simulated"], tables)
+
+
+def _about_yours(found: Findings, method: str) -> Iterator[str]:
+    pools, endpoint, name = found.main_pools(method), found.endpoint, found.titles[method]
+    rows = {cancer: row for cancer in pools if (row := found.pooled(method, cancer, endpoint))}
+    yield _conclusion(name, endpoint, rows)
+    figures = [
+        f"{_with_limits(row, 0.5)} in {cancer_title(cancer)} ({_evidence(row)})"
+        for cancer, row in rows.items()
+    ]
+    several = len(found.result.yours) > 1
+    best = f"It did best of your {len(found.result.yours)} signatures. " if several else ""
+    meaning = (
+        "how often a responder scores better than a non-responder"
+        if endpoint == "response"
+        else "how often the patient with the better score fares better"
+    )
+    yield (
+        f"{best}Its {measure(endpoint)} is {', and '.join(figures)}. The {measure(endpoint)} is "
+        f"{meaning}, so 0.5 is chance."
+    )
+    yield " ".join(filter(None, (_against_tmb(found, method, cancer) for cancer in pools))) or (
+        "" if method == TMB else "No cohort in which it was tested has TMB to compare it with."
+    )
+    yield " ".join(filter(None, [_among_rivals(found, method), _among_random(found, method)]))
+
+
+def _conclusion(name: str, endpoint: str, rows: dict[str, Row]) -> str:
+    outcome = ENDPOINT_NAMES[endpoint]
+    phrases = {
+        "predicts": f"predicts {outcome}",
+        "reversed": f"predicts {outcome} the wrong way round",
+        "inconclusive": f"is not shown to predict {outcome}",
+    }
+    where: dict[str, list[str]] = {}
+    for cancer, row in rows.items():
+        place = "over all cancers together" if cancer == ACROSS else f"in {cancer_title(cancer)}"
+        where.setdefault(phrases[verdict_word(row)], []).append(place)
+    clauses = [f"{phrase} {' and '.join(places)}" for phrase, places in where.items()]
+    return f"{name} {', but '.join(clauses)}."
+
+
+def _with_limits(row: Row, null: float) -> str:
+    return f"{row['estimate']:z.2f} (95% CI {limits(row, null)})"
+
+
+def _evidence(row: Row) -> str:
+    return f"{counted(row['cohorts'], 'cohort')}, {counted(row['n'], 'patient')}"
+
+
+def _against_tmb(found: Findings, method: str, cancer: str) -> str:
+    endpoint = found.endpoint
+    if not (gap := found.against_tmb(method, cancer, endpoint)):
+        return ""
+    of_first = found.against_tmb(method, found.main_pools(method)[0], endpoint)
+    if of_first is not gap and of_first and of_first["cohorts"] == gap["cohorts"]:
+        return ""
+    verdict = {"better": "does better than TMB", "worse": "does worse than TMB"}.get(
+        gap["verdict"], "is not clearly better or worse than TMB"
+    )
+    text = (
+        f"In {cancer_title(cancer)} it {verdict} in the {counted(gap['n'], 'patient')} who have "
+        f"both: the difference in {measure(endpoint)} is {gap['estimate']:+z.2f} "
+        f"({limits(gap, 0, sign='+')})."
+    )
+    if added := found.pooled(method, cancer, endpoint, ADDED_VALUE):
+        adds = {ADDS: "adds to TMB", REVERSED: "adds to TMB, but the wrong way round"}.get(
+            added["verdict"], "is not shown to add to TMB"
+        )
+        text += f" It {adds} ({p_equals(added['p_adjusted'])})."
+    return text
+
+
+def ordinal(number: int) -> str:
+    ending = "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number}{ending}"
+
+
+def place(row: Row | None) -> str:
+    """As "3rd of 58", which counts the signature itself."""
+    if row is None or pd.isna(row["rank"]) or not row["rivals"]:
+        return ""
+    return f"{ordinal(row['rank'])} of {row['rivals'] + 1}"
+
+
+def _among_rivals(found: Findings, method: str) -> str:
+    result, endpoint, pools = found.result, found.endpoint, found.main_pools(method)
+    places = [
+        f"{own} in {cancer_title(cancer)}"
+        for cancer in pools
+        if (own := place(found.row_of(result.ranking, method, cancer, endpoint)))
+    ]
+    if not places:
+        return ""
+    keys = result.differences[["method_a", "cancer", "endpoint"]]
+    gaps = result.differences[(keys == [method, pools[-1], endpoint]).all(axis=1)]
+    stronger = gaps[gaps["verdict"] == "worse"].sort_values("difference")["method_b"]
+    beaten = (gaps["verdict"] == "better").sum()
+    lost = f"clearly worse than {listed(stronger.map(found.titles), 3)}" if len(stronger) else ""
+    scope = f"In {cancer_title(pools[-1])} it" if len(places) > 1 else "It"
+    return (
+        f"Among the published signatures it ranks {' and '.join(places)}. {scope} is clearly "
+        f"better than {beaten or 'none'} of them, and {lost or 'clearly worse than none'}."
+    )
+
+
+def _among_random(found: Findings, method: str) -> str:
+    cancer = found.main_pools(method)[-1]
+    if not (row := found.row_of(found.result.random_genes, method, cancer, found.endpoint)):
+        return ""
+    as_good = round(row["p_value"] * (row["draws"] + 1)) - 1
+    verdict = "does better than" if row["p_value"] < SIGNIFICANCE else "is not shown to beat"
+    return (
+        f"It {verdict} random genes: {as_good or 'none'} of {row['draws']} random signatures did "
+        f"as well in {cancer_title(cancer)} ({p_equals(row['p_value'])})."
+    )
+
+
+def _outcome_columns(found: Findings, method: str, cancer: str) -> Row:
+    columns = {}
+    for endpoint in ENDPOINTS:
+        header = "Response AUC" if endpoint == "response" else f"{endpoint.upper()} C-index"
+        row = found.pooled(method, cancer, endpoint)
+        columns[header] = interval(row, null=0.5) if row else ""
+    return columns
+
+
+def _without_empty_columns(rows: list[Row]) -> pd.DataFrame:
+    table = pd.DataFrame(rows).fillna("")
+    return table.loc[:, (table != "").any()]
+
+
+def _by_cancer(found: Findings) -> TableBlock:
+    method = found.yours[0]
+    rows = [
+        {"Cancer": opening(cancer_title(cancer)), **columns}
+        for cancer in found.cancers
+        if any((columns := _outcome_columns(found, method, cancer)).values())
+    ]
+    caption = (
+        "Pooled for response, overall survival (OS) and progression-free survival (PFS), with 95% "
+        "CI. 0.5 is chance."
+    )
+    return TableBlock(_without_empty_columns(rows), caption)
+
+
+def _by_signature(found: Findings) -> TableBlock:
+    rows: list[Row] = []
+    for method in found.yours[:_LEADERS]:
+        row = {"Signature": short(found.titles[method], 30)}
+        for cancer in found.main_pools():
+            own = found.pooled(method, cancer, found.endpoint)
+            row[f"In {cancer_title(cancer)}"] = interval(own, null=0.5) if own else ""
+        ranked = found.row_of(found.result.ranking, method, found.cancers[-1], found.endpoint)
+        rows.append(row | {"Rank": place(ranked)})
+    untested = [spec.name for spec in found.result.yours if spec.name not in found.yours]
+    for method in untested[:_LEADERS]:
+        first, second, *_ = rows[0]
+        rows.append({first: short(found.titles[method], 30), second: Reason("not tested")})
+    shown = f" The first {_LEADERS} are shown." if len(found.yours) > _LEADERS else ""
+    caption = (
+        f"Pooled {measure(found.endpoint)} for {ENDPOINT_NAMES[found.endpoint]}, with a 95% CI "
+        f"that allows for the number of your signatures.{shown}"
+    )
+    return TableBlock(_without_empty_columns(rows), caption)
+
+
+def _about_leaders(found: Findings) -> Iterator[str]:
+    outcome, name = ENDPOINT_NAMES[found.endpoint], measure(found.endpoint)
+    for at, cancer in enumerate(reversed(found.main_pools())):
+        rows = found.ranked(cancer).dropna(subset="rank")
+        best, shown = rows.iloc[0].to_dict(), (rows["verdict"] == "better").sum()
+        conclusion = (
+            f"In {cancer_title(cancer)}, {shown or 'none'} of {len(rows)} published signatures "
+            f"clearly {'predicts' if shown < 2 else 'predict'} {outcome}."
+        )
+        leader = (
+            f"{found.titles[best['method']]} ranks first, with a pooled {name} of "
+            f"{_with_limits(best, 0.5)} ({_evidence(best)})."
+        )
+        if tmb := found.pooled(TMB, cancer, found.endpoint):
+            leader += f" TMB has {_with_limits(tmb, 0.5)} ({_evidence(tmb)})."
+        yield from [f"{conclusion} {leader}"] if at else [conclusion, leader]
+    yield (
+        f"For the {name}, 0.5 is chance and 1 is perfect. The first of so many is partly lucky, "
+        "so expect less of it in a new cohort. No signature is judged on a cohort that made it."
+    )
+
+
+def _leaders(found: Findings) -> TableBlock:
+    cancer = found.cancers[-1]
+    rows = leaderboard(found, cancer).head(_LEADERS).drop(columns="Verdict")
+    return TableBlock(rows, f"The leading signatures in {cancer_title(cancer)}.")
+
+
+def leaderboard(found: Findings, cancer: str) -> pd.DataFrame:
+    """Every signature that is pooled for this cancer, the best first."""
+    return pd.DataFrame(
+        {
+            "Rank": row["rank"],
+            "Signature": found.titles[row["method"]],
+            f"{measure(found.endpoint)} (95% CI)": interval(row, null=0.5),
+            "Cohorts": row["cohorts"],
+            "Patients": row["n"],
+            "Verdict": verdict_word(row),
+        }
+        for row in found.ranked(cancer).dropna(subset="rank").to_dict("records")
+    )
+
+
+def _warnings(found: Findings) -> Iterator[str]:
+    """What the pooled figures leave out, each reason once."""
+    result, cohorts = found.result, found.result.cohorts
+    if len(failed := cohorts[cohorts["failure"] != ""]):
+        yield (
+            f"{counted(len(failed), 'cohort')} could not be read, so the figures are without "
+            f"{listed(failed['title'], 30)}. cohorts.tsv and the report give the reasons."
+        )
+    rows = result.headline
+    rows = rows[rows["cohort"].isin(cohorts.loc[cohorts["pooled"], "cohort"])]
+    untested = [spec.name for spec in result.yours if spec.name not in found.yours]
+    for method in [*found.yours[:1], *untested[:3]]:
+        own = rows[rows["method"] == method].drop_duplicates("cohort")
+        reasons = [
+            f"{listed(group['cohort'].map(found.cohort_titles), 6)} ({reason})"
+            for reason, group in own[own["reason"] != ""].groupby("reason", sort=False)
+        ]
+        if reasons:
+            yield f"{found.titles[method]} is not pooled over {'; '.join(reasons)}."
+        if method in untested and len(lacking := own[own["reason"] != Unranked.DERIVED]):
+            first = lacking.iloc[0]
+            if first["note"]:
+                yield f"In {found.cohort_titles[first['cohort']]}, it {first['note'].rstrip('.')}."
+    unstated = cohorts[(cohorts["cancer"] == NOT_STATED) & cohorts["pooled"]]
+    if len(unstated) and ACROSS in found.cancers:
+        yield (
+            f"No cancer is stated for {listed(unstated['title'])}, so the other cohorts are "
+            "pooled with that only under all cancers. State it when you import the cohort."
+        )
+    yield from result.notes

@@ -23,7 +23,7 @@ BELLMUNT_POINTS = "bellmunt-points"
 """The column that a comparison makes from `bellmunt_points`."""
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_NUMBER = r"((?:\d+(?:[.,]\d+)?|\.\d+)(?:e[-+]?\d\d?)?)"
 _IN_WORDS = (
     ("\u2264|\u2a7d|\u2266|=<|</=|<or=|atmost|upto|lessthanorequalto", "<="),
     ("\u2265|\u2a7e|\u2267|=>|>/=|>or=|atleast|(greater|more)thanorequalto", ">="),

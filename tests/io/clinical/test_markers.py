@@ -31,7 +31,7 @@ def test_a_bound_is_used_only_where_it_settles_the_cut_off(header, tmp_path):
 @pytest.mark.parametrize(
     ("columns", "field", "expected"),
     [
-        ({"TPS (%)": ["0", "5%", "100 %"]}, "pdl1_tps", [0, 5, 100]),
+        ({"TPS (%)": ["0", "5%", "1.0E+02"]}, "pdl1_tps", [0, 5, 100]),
         ({"PD-L1 TPS": ["<1%", "1\u201349%", "\u226550%"]}, "pdl1_tps", ["<1", "1-49", ">=50"]),
         ({"PD-L1": ["CPS 5", "CPS: 20", ""]}, "pdl1_cps", [5, 20, None]),
         ({"CPS>=1": [1, 1], "CPS >= 10": ["Yes", "No"]}, "pdl1_cps", [">=10", "<10"]),
@@ -57,7 +57,7 @@ def test_markers_are_read_as_people_save_them(columns, field, expected):
         ({"Hb (mg/dL)": [9.9, 13]}, "may hold haemoglobin"),
         ({"Hb (g/dL)": ["9.9", "130 g/L"]}, "two units"),
         ({"pdl1_cps": [0, 1] * 3}, "as codes for low and high do"),
-        ({"pdl1_tps": [0.05, 0.5]}, "as fractions do"),
+        ({"pdl1_tps": ["<1%", 0.05, 0.5]}, "as fractions do"),
         ({"CPS": ["positive", "5"]}, "--recode pdl1_cps:positive=NEW"),
     ],
 )

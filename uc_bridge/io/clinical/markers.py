@@ -268,14 +268,20 @@ def _check_values(column: _Column, cells: pd.Series, spans: pd.Series, *, is_rec
             f"holds {some(wrong)}, and {target} must hold {marker.expected}. Check the unit, or "
             "correct these cells."
         )
-    if target == BELLMUNT or len(numbers) < len(spans) or cells.str.contains("%").any():
+    if target == BELLMUNT:
         return
-    if numbers.max() <= 1 and (fractions := numbers[numbers % 1 > 0]).size:
+    # A spreadsheet turns `5%` into a fraction, and leaves `<1%` beside it as text.
+    pairs = zip(cells, spans, strict=True)
+    bare = pd.Series(
+        [s.low for cell, s in pairs if s.low == s.high and "%" not in cell], dtype=float
+    )
+    if bare.max() <= 1 and (fractions := bare[bare % 1 > 0]).size:
         raise InputError(
-            f"holds {some(fractions, 3)} and nothing above 1, as fractions do. A spreadsheet "
+            f"holds {some(fractions, 3)} and no number above 1, as fractions do. A spreadsheet "
             "stores 5% as 0.05. Write values from 0 to 100."
         )
-    if set(numbers) in ({0, 1}, {1, 2}) and len(numbers) >= _LEAST_CODED and not is_recoded:
+    is_coded = set(bare) in ({0, 1}, {1, 2}) and len(bare) == len(spans) >= _LEAST_CODED
+    if is_coded and not is_recoded:
         low, high = (f"{code:g}" for code in sorted(set(numbers)))
         meanings = {low: f"<{marker.cut_off:g}", high: f">={marker.cut_off:g}"}
         raise InputError(

@@ -32,7 +32,7 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
     exact = {gene: gene in measured for gene in wanted}
     if all(exact.values()):
         return {gene: gene for gene in exact}
-    theirs = _measured_names(tuple(measured.tolist()))
+    theirs = _measured_names(_Names(measured))
     others = {}
     for symbol, names in by_symbol(gene for gene, hit in exact.items() if not hit).items():
         candidates = theirs.get(symbol, [])
@@ -45,18 +45,35 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
 
 def by_symbol(names: Iterable[str]) -> dict[str, list[str]]:
     """The names, grouped under the symbol that each leads to."""
-    table = symbol_of()
     groups = defaultdict(list)
     for name in names:
-        standard = standard_spelling(bare_id(str(name)))
-        groups[table.get(standard, standard)].append(name)
+        groups[_symbol(name)].append(name)
     return groups
 
 
-# Keyed by content, since each fold has a new index of the same genes.
+# Cohorts have most of their names in common.
+@lru_cache(maxsize=2**17)
+def _symbol(name: str) -> str:
+    standard = standard_spelling(bare_id(str(name)))
+    return symbol_of().get(standard, standard)
+
+
+class _Names:
+    """An index as the key of a cache. Each fold has a new index of the same genes."""
+
+    def __init__(self, index: pd.Index) -> None:
+        self.index = index
+
+    def __hash__(self) -> int:
+        return len(self.index)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Names) and self.index.equals(other.index)
+
+
 @lru_cache(maxsize=4)
-def _measured_names(names: tuple[str, ...]) -> dict[str, list[str]]:
-    return by_symbol(dict.fromkeys(names))
+def _measured_names(names: _Names) -> dict[str, list[str]]:
+    return by_symbol(dict.fromkeys(names.index.tolist()))
 
 
 def _standing_for(symbol: str, names: list[str]) -> str | None:

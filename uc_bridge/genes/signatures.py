@@ -1,10 +1,12 @@
 """Signatures, published and the user's own, and the genes and scale that each needs."""
 
+import difflib
 import math
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import compress
 from typing import Any, Literal, NamedTuple
@@ -29,13 +31,23 @@ class _Formula(NamedTuple):
     scale: Scale
     """What it needs of the expression values."""
     words: str
+    least_genes: int = 0
+    """For a score that places its genes among all the others, how many a cohort must have."""
 
+
+# A panel is chosen for its subject, so a gene's place within it says little about the gene.
+_TRANSCRIPTOME = 5_000
 
 _FORMULAS = {
     "mean": _Formula("log", "Mean of log2 expression"),
     "exp-mean": _Formula("log", "Exponential of the mean of log2 expression"),
     "over-housekeeping": _Formula("log", "Weighted sum of log2 expression over housekeeping genes"),
     "over-background": _Formula("log", "Mean of log2 expression over genes of similar level"),
+    "pairs": _Formula("log", "Number of pairs in which the first gene is the higher"),
+    "ssgsea": _Formula("log", "ssGSEA", _TRANSCRIPTOME),
+    "within-sample": _Formula("log", "Weighted mean of z-scores within the sample", _TRANSCRIPTOME),
+    # The divisor must be on a scale that starts at zero.
+    "ratio": _Formula("log2-tpm", "Ratio of two means of log2(TPM + 1)"),
     "geometric-mean": _Formula("tpm", "Geometric mean of TPM"),
     "first-component": _Formula("any", "First principal component of z-scores"),
     "mean-rank": _Formula("any", "Mean of the sample's rank in the cohort for each gene"),
@@ -81,10 +93,15 @@ class Signature:
     checked_against: str = ""
     default: bool = False
     """Whether it is in the default comparison."""
+    pairs: tuple[tuple[str, str], ...] = ()
 
     @property
     def formula_in_words(self) -> str:
-        return _FORMULAS[self.formula].words
+        words = _FORMULAS[self.formula].words
+        has_down_genes = any(part.coefficient < 0 for part in self.lists)
+        if has_down_genes and self.formula not in ("up-less-down", "ratio", "within-sample"):
+            return f"{words}: up genes minus down genes"
+        return words
 
     @property
     def is_authors_formula(self) -> bool:
@@ -95,12 +112,18 @@ class Signature:
         return FORMULA_SCALES[self.formula]
 
     @property
+    def least_genes(self) -> int:
+        return _FORMULAS[self.formula].least_genes
+
+    @property
     def genes(self) -> list[str]:
         return list(dict.fromkeys(gene for part in self.lists for gene in part.genes))
 
     @property
     def gene_weights(self) -> dict[str, float]:
         """Where coverage counts weight and not genes, each gene's weight; else empty."""
+        if self.pairs:
+            return dict(Counter(gene for pair in self.pairs for gene in pair))
         if self.formula == "up-less-down":
             return {
                 g: part.coefficient / len(part.genes) for part in self.lists for g in part.genes
@@ -110,15 +133,15 @@ class Signature:
 
     @property
     def reduced(self) -> "Signature | None":
-        """The variant for cohorts that lack the scale which the formula needs."""
-        if self.scale == "any" or is_sum(self.formula):
+        """The variant for cohorts that lack the unit, or the number of genes, that it needs."""
+        if self.scale == "any" or is_sum(self.formula) or self.pairs:
             return None
         return replace(
             self,
             name=f"{self.name}-z",
             summary=f"{self.name} reduced to a mean of z-scores",
             title=f"{self.title}, z-scores",
-            difference="A mean of z-scores, for cohorts that lack the unit of the formula.",
+            difference="A mean of z-scores stands in for a formula that the cohort cannot take.",
             default=False,
             formula="z-mean",
             lists=tuple(part for part in self.lists if part.coefficient),
@@ -146,14 +169,24 @@ def signatures() -> dict[str, Signature]:
     found = {}
     for name, entry in _read("signatures.toml").items():
         parts = tuple(gene_list(*part) for part in entry.pop("lists", {name: 1}).items())
-        found[name] = Signature(name=name, lists=parts, **entry)
+        pairs = tuple(tuple(pair.split(">")) for pair in entry.pop("pairs", "").split())
+        found[name] = Signature(name=name, lists=parts, pairs=pairs, **entry)
     return found
 
 
+@cache
 def with_variants() -> dict[str, Signature]:
     """The published signatures, and then their reduced variants."""
     reduced = filter(None, (signature.reduced for signature in signatures().values()))
     return signatures() | {variant.name: variant for variant in reduced}
+
+
+def did_you_mean(word: str, names: Iterable[str]) -> str:
+    """A sentence to follow "Unknown ...": the names that have this word in them, or the nearest."""
+    word, names = word.lower(), list(names)
+    holding = [name for name in names if word in name.split("-") and not name.endswith("-z")]
+    close = holding[:4] or difflib.get_close_matches(word, names, n=1)
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
 def from_genes(name: str, genes: Iterable[str]) -> Signature:
@@ -232,6 +265,12 @@ def lacking_scale(cohort: AnnData, scale: Scale) -> str | None:
     return None
 
 
+def lacking_transcriptome(cohort: AnnData, least_genes: int) -> str | None:
+    if cohort.n_vars < least_genes:
+        return f"needs at least {least_genes:,} genes to compare with, and has {cohort.n_vars:,}"
+    return None
+
+
 def known_genes(cohort: AnnData, wanted: Iterable[str]) -> dict[str, str]:
     """As `match_genes`, less any gene that has no value, or no TPM because it has no length."""
     found = match_genes(wanted, cohort.var_names)
@@ -247,8 +286,18 @@ def lacking_genes(
     weights: Mapping[str, float] | None = None,
 ) -> str | None:
     """With `weights`, coverage is the share of their absolute sum. Else each list is counted."""
+    return lacking_among(partial(known_genes, cohort), gene_lists, min_coverage, weights)
+
+
+def lacking_among(
+    known: Callable[[Iterable[str]], Mapping[str, str]],
+    gene_lists: Mapping[str, Sequence[str]],
+    min_coverage: float,
+    weights: Mapping[str, float] | None,
+) -> str | None:
+    """As `lacking_genes`, given a function that finds a list's genes."""
     if weights:
-        found = known_genes(cohort, weights)
+        found = known(weights)
         share = sum(abs(weights[gene]) for gene in found) / sum(map(abs, weights.values()))
         if found and round(share, 12) >= min_coverage:
             return None
@@ -258,7 +307,7 @@ def lacking_genes(
             f"and has {share:.1%} (absent: {some(heaviest)})"
         )
     for name, genes in gene_lists.items():
-        found = known_genes(cohort, genes)
+        found = known(genes)
         if not found or len(found) / len(genes) < min_coverage:
             absent = some(gene for gene in genes if gene not in found)
             return (

@@ -1,6 +1,5 @@
 """Methods under their names. A module of this package joins by listing its entries in `METHODS`."""
 
-import difflib
 import importlib
 import pkgutil
 from dataclasses import dataclass, fields, replace
@@ -13,6 +12,7 @@ from anndata import AnnData
 from sklearn.base import clone
 
 from uc_bridge.errors import InputError
+from uc_bridge.genes.signatures import did_you_mean, signatures, with_variants
 from uc_bridge.models.base import Learns, Method, Needs
 from uc_bridge.models.custom import UserEstimator
 from uc_bridge.models.supplied import SavedModel
@@ -180,6 +180,16 @@ def registry() -> dict[str, MethodSpec]:
     }
 
 
+def listed() -> dict[str, MethodSpec]:
+    """The registry, with only those published signatures that are in the default comparison."""
+    default = {name for name, signature in signatures().items() if signature.default}
+    return {
+        name: spec
+        for name, spec in registry().items()
+        if name not in with_variants() or name.removesuffix("-z") in default
+    }
+
+
 def is_built_in(name: str) -> bool:
     """False for a method that the user brought, which never runs under a built-in name."""
     return name in registry()
@@ -198,19 +208,18 @@ def get(name: str) -> MethodSpec:
     Its entry, whose `estimator` is shared: clone it before fitting.
     """
     if name not in registry():
-        close = difflib.get_close_matches(name.lower(), registry(), n=1)
-        hint = f" Did you mean '{close[0]}'?" if close else ""
+        hint = did_you_mean(name, registry())
         raise InputError(f"Unknown method '{name}'.{hint} `uc-bridge methods` lists them all.")
     return registry()[name]
 
 
 def table() -> pd.DataFrame:
-    """List the built-in methods.
+    """List the built-in methods. `ucb.signatures` has the whole collection of signatures.
 
     Returns
     -------
     A row for each: `method`, `endpoints`, `default`, `cost`, `transductive`, `derived_from`,
-    `summary`, `reference` and `unsavable`.
+    `summary`, `reference`, `unsavable` and `title`.
     """
     columns = (
         "default",
@@ -220,11 +229,12 @@ def table() -> pd.DataFrame:
         "summary",
         "reference",
         "unsavable",
+        "title",
     )
     return pd.DataFrame(
         {"method": spec.name, "endpoints": _endpoints(spec)}
         | {column: getattr(spec, column) for column in columns}
-        for spec in registry().values()
+        for spec in listed().values()
     )
 
 

@@ -1,16 +1,24 @@
 """Fixed scores as methods: the markers in clinical use, and gene signatures."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import ENDPOINTS, info, numeric
-from uc_bridge.genes.signatures import Meaning, Signature, signatures, with_variants
+from uc_bridge.genes.signatures import (
+    Meaning,
+    Signature,
+    lacking_transcriptome,
+    signatures,
+    with_variants,
+)
 from uc_bridge.models import registry
 from uc_bridge.models.base import Learns, Method, Needs, Reads, View
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.state import Linear, stored
-from uc_bridge.tl.signatures import READ_X, SCORED_ALONE, SignatureScore
+from uc_bridge.tl.signatures import READ_ALL, READ_X, SCORED_ALONE, SignatureScore
 
 
 @stored("marker", "sign_ mean_")
@@ -76,12 +84,14 @@ class SignatureMethod(Method):
         return self.signature.high_means
 
     def needs(self) -> Needs:
+        least = self.signature.least_genes
         return Needs(
-            all_genes=self.signature.formula == "over-background",
+            all_genes=self.signature.formula in READ_ALL,
             gene_lists={part.name: part.genes for part in self.signature.lists},
             scale=self.signature.scale,
             layers=() if self.signature.formula in READ_X else ("tpm",),
             gene_weights=self.signature.gene_weights,
+            check=partial(lacking_transcriptome, least_genes=least) if least else None,
         )
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:

@@ -1,26 +1,31 @@
 """Scoring a cohort with signatures, by formulas that are frozen on a reference."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, check_if_cohort, count_patients, info
+from uc_bridge.cohort import Floats, check_if_cohort, check_names, count_patients, info, values
 from uc_bridge.errors import InputError
-from uc_bridge.genes.matching import MIN_COVERAGE
+from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import (
     COLLECTION,
     FORMULA_SCALES,
     Signature,
+    did_you_mean,
     gene_matrix,
     is_sum,
-    known_genes,
-    lacking_genes,
+    lacking_among,
     lacking_scale,
+    lacking_transcriptome,
     with_variants,
 )
 from uc_bridge.genes.signatures import signatures as published
@@ -31,12 +36,17 @@ _ON_Z_SCORES = ("z-mean", "z-sum", "up-less-down", "first-component")
 _CENTRED = (*_ON_Z_SCORES, "over-background")
 # The formulas that take nothing from other samples.
 SCORED_ALONE = set(FORMULA_SCALES) - {*_CENTRED, "mean-rank"}
+# Those that set their genes against all the others.
+READ_ALL = ("over-background", "ssgsea", "within-sample")
 # Those whose weights were made for what `X` holds, even where the cohort also has TPM.
 READ_X = ("log2-sum", "log2-cpm-sum", "log2-fpkm-sum")
 _EXPONENTIAL = ("exp-mean", "geometric-mean")
+_NOT_LINEAR = (*_EXPONENTIAL, "mean-rank", "pairs", "ratio", "ssgsea", "within-sample")
+_SSGSEA_RANK_EXPONENT = 0.25
 _EXPRESSION_BINS = 50
 _GEOMETRIC_OFFSET = 0.01
 
+_NO_REFERENCE = np.empty((0, 0))
 _MIN_REFERENCE = 3
 
 
@@ -57,7 +67,7 @@ def score_signatures(
     cohort
         The samples to score.
     signatures
-        Names of published signatures; by default all that fit the cohort. Or your own, alone or in
+        Names from `ucb.signatures()`; by default all that fit the cohort. Or your own, alone or in
         a dict by name: a list of genes, weights by gene as a dict or a Series, a dict of `up` and
         `down` lists, or a table or file with a column of weights or directions. Such a dict may
         also have `high_means`, `derived_from`, and the `unit` that its weights were made for.
@@ -84,13 +94,15 @@ def score_signatures(
     basis = cohort if reference is None else _comparable(reference, cohort)
     asked = _resolve(signatures, cohort.var_names)
     found = score_collection(cohort, [each for each, _ in asked], basis, min_coverage)
-    if signatures is not None and not _is_collection(signatures):
-        for signature, _ in asked:
-            if not found.column(signature.name):
-                raise InputError(
-                    f"Signature '{signature.name}' {found.not_scored[signature.name]}. Leave it "
-                    "out, or use a cohort that has this."
-                )
+    for signature, _ in asked:
+        # One that was asked for by its own name is a copy of the collection's.
+        is_optional = signature is published().get(signature.name)
+        if not (is_optional or found.column(signature.name)):
+            variant = signature.reduced and found.not_scored.get(signature.reduced.name)
+            raise InputError(
+                f"Signature '{signature.name}' {variant or found.not_scored[signature.name]}. "
+                "Leave it out, or use a cohort that has this."
+            )
     undirected = {signature.name for signature, has_direction in asked if not has_direction}
     rows = {
         name: {
@@ -112,7 +124,7 @@ class CollectionScores:
     """Several signatures on one cohort. Everything is keyed by the signature's name."""
 
     signatures: dict[str, Signature]
-    """Those asked for, and the reduced variant of each whose unit the cohort lacks."""
+    """Those asked for, and the reduced variant of each whose formula the cohort cannot take."""
     scores: pd.DataFrame
     """Samples by the signatures that could be scored, each in its published direction."""
     not_scored: dict[str, str]
@@ -143,31 +155,29 @@ def score_collection(
 
     Z-scores, ranks and components are taken in `reference`, by default the cohort itself.
     """
-    basis = cohort if reference is None else reference
+    scored = _Expression(cohort)
+    basis = scored if reference is None else _Expression(reference)
     tried, scores, not_scored, genes_found = {}, {}, {}, {}
     for wanted in published().values() if signatures is None else signatures:
-        reduced = wanted.reduced if lacking_scale(basis, wanted.scale) else None
+        reduced = wanted.reduced if basis.unfit_for(wanted) else None
         for signature in filter(None, (wanted, reduced)):
             name = signature.name
             tried[name] = signature
-            genes_found[name] = len(known_genes(basis, signature.genes))
-            if reason := _lacking(signature, basis, min_coverage):
+            found = {gene for part in signature.lists for gene in basis.known(part.genes)}
+            genes_found[name] = len(found)
+            if reason := basis.lacking(signature, min_coverage):
                 not_scored[name] = reason
             else:
-                scores[name] = SignatureScore.learn(signature, basis).score(cohort)
+                scores[name] = SignatureScore.learned_on(signature, basis).score_in(scored)
     table = pd.DataFrame(scores, index=cohort.obs_names)
     return CollectionScores(tried, table, not_scored, genes_found)
-
-
-def _is_collection(asked: Any) -> bool:
-    return isinstance(asked, str) and asked == COLLECTION
 
 
 def _resolve(
     asked: Any, measured: pd.Index, name: str | None = None
 ) -> list[tuple[Signature, bool]]:
     """Each signature, and whether its direction is known."""
-    if asked is None or _is_collection(asked):
+    if asked is None or (isinstance(asked, str) and asked == COLLECTION):
         return [(signature, True) for signature in published().values()]
     if isinstance(asked, Mapping) and name is None and not is_one_signature(asked):
         return [
@@ -181,8 +191,8 @@ def _resolve(
             return scored_as_written([asked], name or asked)
         if not Path(asked).suffix and not Path(asked).is_file():
             raise InputError(
-                f"Unknown signature '{asked}'. Choose from {', '.join(published())}, or give your "
-                "own genes under a name: {'mine': [...]}."
+                f"Unknown signature '{asked}'.{did_you_mean(asked, published())} `uc-bridge "
+                "signatures` lists them. Give your own genes under a name: {'mine': [...]}."
             )
     elif name is None and not isinstance(asked, Mapping | Path | pd.Series | pd.DataFrame):
         asked = list(asked)
@@ -226,12 +236,97 @@ def _comparable(reference: AnnData, cohort: AnnData) -> AnnData:
     return reference[:, reference.var_names.isin(cohort.var_names)].copy()
 
 
-def _lacking(signature: Signature, basis: AnnData, min_coverage: float) -> str | None:
-    if signature.formula not in SCORED_ALONE and count_patients(basis) < _MIN_REFERENCE:
-        return f"compares samples, so it needs at least {_MIN_REFERENCE} patients, or a reference"
-    lists = {part.name: part.genes for part in signature.lists}
-    reason = lacking_scale(basis, signature.scale)
-    return reason or lacking_genes(basis, lists, min_coverage, signature.gene_weights)
+class _Expression:
+    """A cohort as the formulas read it. What several signatures need is worked out once."""
+
+    def __init__(self, cohort: AnnData) -> None:
+        self.cohort = cohort
+        self.has_tpm = "tpm" in cohort.layers
+        self._known: dict[tuple[str, ...], dict[str, str]] = {}
+
+    @cached_property
+    def _values(self) -> Floats:
+        """TPM if the cohort has it, and otherwise `X`."""
+        if not self.cohort.var_names.is_unique:
+            check_names(self.cohort)
+        return values(self.cohort, "tpm" if self.has_tpm else None)
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        """The place of each gene that has any value."""
+        x, names = self._values, self.cohort.var_names.tolist()
+        columns = dict(zip(names, range(len(names)), strict=True))
+        # Only a gene that the first sample lacks can be empty.
+        doubtful = np.flatnonzero(np.isnan(x[:1]).all(axis=0))
+        for column in doubtful[np.isnan(x[:, doubtful]).all(axis=0)]:
+            del columns[names[column]]
+        return columns
+
+    def known(self, genes: Iterable[str]) -> dict[str, str]:
+        """As `known_genes`."""
+        if (wanted := tuple(genes)) not in self._known:
+            found = match_genes(wanted, self.cohort.var_names).items()
+            self._known[wanted] = {gene: name for gene, name in found if name in self._columns}
+        return self._known[wanted]
+
+    @cached_property
+    def all_genes(self) -> list[str]:
+        return sorted(self._columns)
+
+    @cached_property
+    def all_logs(self) -> Floats:
+        return self._logs(self.all_genes)
+
+    @cached_property
+    def all_means(self) -> Floats:
+        return _means(self.all_logs)
+
+    @cached_property
+    def all_sorted(self) -> Floats:
+        """Each sample's values in order, with any gaps last."""
+        return np.sort(self.all_logs, axis=1)
+
+    @cached_property
+    def level_bins(self) -> NDArray[np.intp]:
+        """For each gene, its group of genes with a similar mean."""
+        edges = np.quantile(self.all_means, np.arange(1, _EXPRESSION_BINS) / _EXPRESSION_BINS)
+        return np.searchsorted(edges, self.all_means, side="right")
+
+    @cached_property
+    def patients(self) -> int:
+        return count_patients(self.cohort)
+
+    def read(self, formula: str, genes: list[str]) -> Floats:
+        """The genes' values as the formula takes them. Do not write to the result."""
+        if formula in (*READ_X, "tpm-sum"):
+            return gene_matrix(self.cohort, genes, None if formula in READ_X else "tpm")
+        if formula == "geometric-mean":
+            return np.log(gene_matrix(self.cohort, genes, "tpm") + _GEOMETRIC_OFFSET)
+        return (
+            self.all_logs if formula in READ_ALL and genes == self.all_genes else self._logs(genes)
+        )
+
+    def _logs(self, genes: list[str]) -> Floats:
+        columns = list(map(self._columns.get, genes))
+        if None in columns:
+            return log_expression(self.cohort, genes)
+        x = self._values.take(np.array(columns, dtype=np.intp), axis=1)
+        return np.log2(np.add(x, 1, out=x), out=x) if self.has_tpm else x
+
+    def unfit_for(self, signature: Signature) -> str | None:
+        """Why the formula cannot be used here, whichever genes it is given."""
+        unit = lacking_scale(self.cohort, signature.scale) if signature.scale != "any" else None
+        return unit or lacking_transcriptome(self.cohort, signature.least_genes)
+
+    def lacking(self, signature: Signature, min_coverage: float) -> str | None:
+        if signature.formula not in SCORED_ALONE and self.patients < _MIN_REFERENCE:
+            return (
+                f"compares samples, so it needs at least {_MIN_REFERENCE} patients, or a reference"
+            )
+        lists = {part.name: part.genes for part in signature.lists}
+        return self.unfit_for(signature) or lacking_among(
+            self.known, lists, min_coverage, signature.gene_weights
+        )
 
 
 @dataclass(frozen=True)
@@ -247,54 +342,108 @@ class SignatureScore:
     """For ranks, each gene's sorted reference values; else empty."""
     shares: Floats | None = None
     """Each gene's weight in a sample's coverage, or None if all count equally."""
+    pairs: NDArray[np.intp] | None = None
+    """For gene pairs, two rows of places in `genes`. There is then a weight for each pair."""
 
     @classmethod
     def learn(cls, signature: Signature, cohort: AnnData) -> Self:
-        formula = signature.formula
-        weights = _list_weights(signature, cohort)
-        if formula == "over-background":
-            weights = _less_background(weights, cohort)
-        x = _read(formula, cohort, weights.index.tolist())
-        means = pd.DataFrame(x).mean().to_numpy()
+        return cls.learned_on(signature, _Expression(cohort))
+
+    @classmethod
+    def learned_on(cls, signature: Signature, basis: _Expression) -> Self:
+        if signature.pairs:
+            return cls._of_pairs(signature, basis)
+        if signature.formula in READ_ALL:
+            return cls._among_all_genes(signature, basis)
+        formula, listed = signature.formula, _list_weights(signature, basis)
+        genes = sorted(listed)
+        weights = np.array([listed[gene] for gene in genes])
+        shares = np.abs(weights) if signature.gene_weights else None
+        x = basis.read(formula, genes)
+        means = _means(x)
         x = np.where(np.isnan(x), means, x)
-        final = weights.to_numpy()
         if formula in _ON_Z_SCORES:
             spread = moments(x)[1]
             per_sd = 1 / np.where(spread > 0, spread, np.inf)
             if formula == "first-component":
-                final = first_component((x - means) * per_sd)
-            final = final * per_sd
-        reference = np.sort(x, axis=0) if formula == "mean-rank" else np.empty((0, 0))
-        shares = weights.abs().to_numpy() if signature.gene_weights else None
-        return cls(formula, weights.index.tolist(), final, means, reference, shares)
+                weights = _components(signature, basis, genes, (x - means) * per_sd)
+            weights = weights * per_sd
+        reference = np.sort(x, axis=0) if formula == "mean-rank" else _NO_REFERENCE
+        return cls(formula, genes, weights, means, reference, shares)
+
+    @classmethod
+    def _of_pairs(cls, signature: Signature, basis: _Expression) -> Self:
+        """The pairs that were measured count for those that were not."""
+        found = basis.known(signature.lists[0].genes)
+        named = [(found[a], found[b]) for a, b in signature.pairs if a in found and b in found]
+        genes = sorted({gene for pair in named for gene in pair})
+        pairs = np.array([[genes.index(gene) for gene in pair] for pair in named]).T
+        weights = np.full(len(named), len(signature.pairs) / len(named))
+        means = _means(basis.read("pairs", genes))
+        shares = np.bincount(pairs.ravel()).astype(float)
+        return cls("pairs", genes, weights, means, _NO_REFERENCE, shares, pairs)
+
+    @classmethod
+    def _among_all_genes(cls, signature: Signature, basis: _Expression) -> Self:
+        genes, weights = basis.all_genes, np.zeros(len(basis.all_genes))
+        for gene, weight in _list_weights(signature, basis).items():
+            weights[bisect_left(genes, gene)] = weight
+        if signature.formula != "over-background":
+            shares = (weights != 0).astype(float)
+            return cls(signature.formula, genes, weights, basis.all_means, _NO_REFERENCE, shares)
+        # The mean over random matched sets tends to the mean of each bin, so no draw is needed.
+        bins = basis.level_bins
+        weights -= np.bincount(bins, weights)[bins] / np.bincount(bins)[bins]
+        return cls(signature.formula, genes, weights, basis.all_means, _NO_REFERENCE)
 
     def read(self, cohort: AnnData) -> Floats:
         """The genes' values as the formula takes them, NaN where missing."""
-        return _read(self.formula, cohort, self.genes)
+        return _Expression(cohort).read(self.formula, self.genes)
 
     def score(self, cohort: AnnData) -> Floats:
-        return self.score_values(self.read(cohort))
+        return self.score_in(_Expression(cohort))
+
+    def score_in(self, expression: _Expression) -> Floats:
+        x = expression.read(self.formula, self.genes)
+        if self.formula == "ssgsea" and self.genes == expression.all_genes:
+            ordered = expression.all_sorted
+            if not np.isnan(ordered[:, -1]).any():
+                return _ssgsea(x[:, self.weights > 0], ordered)
+        return self.score_values(x)
 
     def score_values(self, x: Floats) -> Floats:
         """The published score; NaN for a sample with too many missing values."""
-        missing = np.isnan(x)
+        if not (missing := np.isnan(x)).any():
+            return self.apply(x)
         total = self.apply(np.where(missing, self.means, x))
         coverage = np.average(~missing, axis=1, weights=self.shares).round(12)
         return np.where(coverage < MIN_COVERAGE, np.nan, total)
 
     def apply(self, x: Floats) -> Floats:
         """The formula, on values without gaps."""
-        if self.formula == "mean-rank":
-            x = np.column_stack(list(map(_rank_among, x.T, self.reference.T)))
-        elif self.formula in _CENTRED:
-            x = x - self.means
-        total = (x * self.weights).sum(axis=1)
+        weights = self.weights
+        if self.pairs is not None:
+            return (x[:, self.pairs[0]] > x[:, self.pairs[1]]).sum(axis=1) * weights[0]
+        match self.formula:
+            case "ssgsea":
+                return _ssgsea(x[:, weights > 0], np.sort(x, axis=1))
+            case "within-sample":
+                above_mean = _dot(x, weights) - x.mean(axis=1) * weights.sum()
+                return _quotient(above_mean, x.std(axis=1, ddof=1))
+            case "ratio":
+                return _quotient(_dot(x, weights.clip(min=0)), _dot(x, -weights.clip(max=0)))
+            case "mean-rank":
+                return _dot(np.column_stack(list(map(_rank_among, x.T, self.reference.T))), weights)
+            case "over-background":
+                # Centring the sum, and not each gene, saves a copy of the whole matrix.
+                return _dot(x, weights) - weights @ self.means
+        total = _dot(x - self.means if self.formula in _CENTRED else x, weights)
         return np.exp(total) if self.formula in _EXPONENTIAL else total
 
     @property
     def intercept(self) -> float | None:
         """What the formula adds to its weighted sum, or None if it is not linear."""
-        if self.formula in ("mean-rank", *_EXPONENTIAL):
+        if self.formula in _NOT_LINEAR:
             return None
         return -float(self.weights @ self.means) if self.formula in _CENTRED else 0.0
 
@@ -310,41 +459,61 @@ def first_component(z: Floats) -> Floats:
     return -loadings if (z @ loadings) @ z.mean(axis=1) < 0 else loadings
 
 
-def _read(formula: str, cohort: AnnData, genes: list[str]) -> Floats:
-    if formula in (*READ_X, "tpm-sum"):
-        return gene_matrix(cohort, genes, None if formula in READ_X else "tpm")
-    if formula == "geometric-mean":
-        return np.log(gene_matrix(cohort, genes, "tpm") + _GEOMETRIC_OFFSET)
-    return log_expression(cohort, genes)
-
-
-def _list_weights(signature: Signature, cohort: AnnData) -> pd.Series:
-    """Each measured gene's weight, summed over the signature's lists, in name order."""
-    parts: list[pd.Series] = []
+def _components(signature: Signature, basis: _Expression, genes: list[str], z: Floats) -> Floats:
+    """Each gene's weight in the sum of the lists' first components."""
+    weights = np.zeros(len(genes))
     for part in signature.lists:
-        found = known_genes(cohort, part.genes)
-        if not is_sum(signature.formula) and signature.formula != "over-housekeeping":
-            shares = pd.Series(part.coefficient, index=list(found), dtype=float) / len(found)
+        at = np.searchsorted(genes, sorted(basis.known(part.genes).values()))
+        weights[at] += part.coefficient * first_component(z[:, at])
+    return weights
+
+
+def _list_weights(signature: Signature, basis: _Expression) -> dict[str, float]:
+    """Each measured gene's weight, summed over the signature's lists."""
+    has_weights = is_sum(signature.formula) or signature.formula == "over-housekeeping"
+    total: dict[str, float] = defaultdict(float)
+    for part in signature.lists:
+        found = basis.known(part.genes)
+        if not has_weights:
+            weights = dict.fromkeys(found, part.coefficient / len(found))
         elif part.coefficient:
-            shares = pd.Series(part.weights, index=part.genes)[list(found)]
+            weights = dict(zip(part.genes, part.weights, strict=True))
         else:
-            shares = pd.Series(-parts[0].sum() / len(found), index=list(found))
-        parts.append(shares.rename(found))
-    return pd.concat(parts).groupby(level=0).sum()
+            weights = dict.fromkeys(found, -sum(total.values()) / len(found))
+        for gene, name in found.items():
+            total[name] += weights[gene]
+    return total
 
 
-def _less_background(weights: pd.Series, cohort: AnnData) -> pd.Series:
-    """Subtract from each gene the mean of the genes with similar expression.
+def _means(x: Floats) -> Floats:
+    """Each column's mean, without its gaps."""
+    means = x.mean(axis=0)
+    gaps = np.isnan(means)
+    if gaps.any():
+        means[gaps] = moments(x[:, gaps])[0]
+    return means
 
-    The mean over random matched sets tends to the mean of each bin, so no draw is needed.
-    """
-    log = log_expression(cohort, cohort.var_names.tolist())
-    level = pd.DataFrame(log, columns=cohort.var_names).mean().dropna().sort_index()
-    edges = np.quantile(level, np.arange(1, _EXPRESSION_BINS) / _EXPRESSION_BINS)
-    spread_out = weights.reindex(level.index, fill_value=0.0)
-    bins = np.searchsorted(edges, level, side="right")
-    net = spread_out - spread_out.groupby(bins).transform("mean")
-    return net[net != 0]
+
+def _dot(x: Floats, weights: Floats) -> Floats:
+    """Unlike a matrix product, this rounds a sample's sum alike whoever else is scored."""
+    return np.einsum("ij,j->i", np.ascontiguousarray(x), weights)
+
+
+def _quotient(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _ssgsea(members: Floats, ordered: Floats) -> Floats:
+    """As `tl.ssgsea`, from a set's values and each sample's sorted values of all genes."""
+    size, n = members.shape[1], ordered.shape[1]
+    sides = [
+        row.searchsorted(own, "left") + row.searchsorted(own, "right")
+        for row, own in zip(ordered, members, strict=True)
+    ]
+    ranks = (np.array(sides) + 1) / 2
+    inside = np.average(ranks, axis=1, weights=ranks**_SSGSEA_RANK_EXPONENT)
+    outside = (n * (n + 1) / 2 - ranks.sum(axis=1)) / (n - size)
+    return np.asarray((inside - outside) / n)
 
 
 def _rank_among(new: Floats, reference: Floats) -> Floats:

@@ -26,6 +26,7 @@ from .errors import InputError as InputError
 from .errors import UcBridgeError as UcBridgeError
 from .evaluate.evaluation import decision_curves as decision_curves
 from .evaluate.random_genes import RandomGeneControl as RandomGeneControl
+from .genes.signatures import published_signatures as published_signatures
 from .papers.report import Reproduction as Reproduction
 from .papers.reproducing import reproduce as reproduce
 from .pp.overlap import Overlap as Overlap

@@ -105,6 +105,7 @@ ANALYSES = {
     ),
     "tl.logistic": lambda cohort: tl.logistic(cohort, TERMS),
     "tl.quality": lambda cohort: tl.quality(cohort),
+    "published_signatures": lambda: ucb.published_signatures(),
     "tl.score_signatures": lambda cohort: tl.score_signatures(cohort),
     "tl.assign_by_centroids": lambda cohort, centroids: tl.assign_by_centroids(cohort, centroids),
     "tl.variable_genes": lambda cohort: tl.variable_genes(cohort),

@@ -12,7 +12,7 @@ import uc_bridge as ucb
 from tests.saved.cohorts import recorded, simulated, z_scored
 from uc_bridge.cohort import info, set_info
 from uc_bridge.evaluate.chosen_methods import choose
-from uc_bridge.models.registry import registry
+from uc_bridge.models.registry import listed, registry
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -40,7 +40,7 @@ def test_a_dict_entry_may_be_a_name():
     assert found["estimate"].tolist() == [rows(TRAINING, "tmb")["estimate"].item()] * 2
 
 
-@pytest.mark.parametrize("name", registry())
+@pytest.mark.parametrize("name", listed())
 def test_an_object_is_what_its_name_is(name):
     named = registry()[name]
     (given,) = choose([clone(named.estimator)], "response")

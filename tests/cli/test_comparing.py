@@ -44,11 +44,6 @@ def test_one_class_is_one_message_and_no_output(cli, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_methods_lists_the_registry(cli):
-    listed = {line.split()[0] for line in cli("methods").stdout.splitlines() if line}
-    assert listed >= {"tmb", "lasso-cox", "ayers-expis", "cyt-z"}
-
-
 def test_help_loads_nothing_heavy():
     code = (
         "import sys, uc_bridge.cli\n"

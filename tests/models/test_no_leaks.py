@@ -13,7 +13,7 @@ import uc_bridge as ucb
 from tests.saved.cohorts import simulated, wide
 from uc_bridge.cohort import OUTCOME_FIELDS, outcome
 from uc_bridge.genes.signatures import gene_matrix, signatures
-from uc_bridge.models.registry import registry
+from uc_bridge.models.registry import listed, registry
 from uc_bridge.models.supplied import SavedModel
 
 PATIENTS = 120
@@ -123,7 +123,7 @@ def registered(name):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("name", registry())
+@pytest.mark.parametrize("name", listed())
 def test_a_registered_method_is_free_of(name, fault):
     assert not fault(registered(name))
 

@@ -10,7 +10,7 @@ import uc_bridge as ucb
 from tests.planted_subtypes import planted
 from uc_bridge.cohort import info, set_info
 from uc_bridge.genes.signatures import signatures
-from uc_bridge.models.registry import registry
+from uc_bridge.models.registry import listed, registry
 
 _QUICK = {
     "OMC": {"k": 4},
@@ -30,9 +30,7 @@ def simulated(patients=60, genes=150, seed=0):
 def wide(patients=60, seed=0):
     """With every gene and marker that any method asks for."""
     cohort = simulated(patients, 1400, seed).copy()
-    wanted = {
-        g for s in registry().values() for genes in s.needs.gene_lists.values() for g in genes
-    }
+    wanted = {g for s in listed().values() for genes in s.needs.gene_lists.values() for g in genes}
     wanted |= {"PTPRC", *ucb.models.Primus().named_genes()}
     absent = sorted(wanted - set(cohort.var_names))
     cohort.var_names = [*cohort.var_names[: cohort.n_vars - len(absent)], *absent]

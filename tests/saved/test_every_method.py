@@ -8,13 +8,13 @@ import uc_bridge as ucb
 from tests.saved.cohorts import quick, simulated
 from uc_bridge.cohort import outcome
 from uc_bridge.models.features import Scaled
-from uc_bridge.models.registry import registry
+from uc_bridge.models.registry import listed, registry
 from uc_bridge.r import session
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.mark.parametrize("name", registry())
+@pytest.mark.parametrize("name", listed())
 def test_scores_survive_the_file_alone_or_in_a_batch(name, tmp_path, monkeypatch):
     if reason := registry()[name].unsavable:
         with pytest.raises(ucb.InputError, match="cannot be saved") as refusal:

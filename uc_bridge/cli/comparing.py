@@ -1,4 +1,4 @@
-"""The commands `compare`, `added-value`, `demo` and `methods`."""
+"""The commands `compare`, `added-value` and `demo`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -190,24 +190,8 @@ def _show(result: "Comparison", output: Path) -> None:
         raise typer.Exit(1)
 
 
-def methods() -> None:
-    """List the built-in methods, with their endpoints and cost."""
-    from uc_bridge.models.registry import table
-
-    rows = table()
-    columns = ["method", "endpoints", "default", "cost", "summary"]
-    cells = [columns, *rows.replace({True: "yes", False: "no"})[columns].to_numpy()]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for line in cells:
-        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
-    typer.echo("\nCost is for 5 x 5 folds on 300 patients and 2,000 genes.")
-    for row in rows[rows["unsavable"].astype(bool)].itertuples():
-        typer.echo(f"{row.method} cannot be saved: {row.unsavable}.")
-
-
 COMMANDS = {
     "added-value": added_value,
     "compare": compare,
     "demo": demo,
-    "methods": methods,
 }

@@ -181,6 +181,41 @@ def with_variants() -> dict[str, Signature]:
     return signatures() | {variant.name: variant for variant in reduced}
 
 
+def published_signatures() -> pd.DataFrame:
+    """List the collection of published signatures.
+
+    Any of the names can be given as a method, or to `tl.score_signatures`. The name `signatures`
+    stands for all of them.
+
+    Returns
+    -------
+    A row for each, by name: `title`, `summary`, `high_means`, `genes` (a list), `formula`,
+    `authors_formula` (whether it is theirs), `difference` (how it is not), `derived_from` (the
+    public cohorts on which it is not judged), `reference`, `checked_against` and `default`.
+
+    Examples
+    --------
+    >>> ucb.published_signatures().loc["impres"]
+    """
+    rows = {
+        name: {
+            "title": each.title,
+            "summary": each.summary,
+            "high_means": each.high_means,
+            "genes": each.genes,
+            "formula": each.formula_in_words,
+            "authors_formula": each.is_authors_formula,
+            "difference": each.difference,
+            "derived_from": each.derived_from or "",
+            "reference": each.reference,
+            "checked_against": each.checked_against,
+            "default": each.default,
+        }
+        for name, each in signatures().items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("signature").sort_index()
+
+
 def did_you_mean(word: str, names: Iterable[str]) -> str:
     """A sentence to follow "Unknown ...": the names that have this word in them, or the nearest."""
     word, names = word.lower(), list(names)
@@ -308,6 +343,8 @@ def lacking_among(
         )
     for name, genes in gene_lists.items():
         found = known(genes)
+        if not found and len(genes) == 1:
+            return f"needs the gene {genes[0]}, which was not measured"
         if not found or len(found) / len(genes) < min_coverage:
             absent = some(gene for gene in genes if gene not in found)
             return (

@@ -67,10 +67,11 @@ def score_signatures(
     cohort
         The samples to score.
     signatures
-        Names from `ucb.signatures()`; by default all that fit the cohort. Or your own, alone or in
-        a dict by name: a list of genes, weights by gene as a dict or a Series, a dict of `up` and
-        `down` lists, or a table or file with a column of weights or directions. Such a dict may
-        also have `high_means`, `derived_from`, and the `unit` that its weights were made for.
+        Names from `ucb.published_signatures`; by default all that fit the cohort. Or your own,
+        alone or in a dict by name: a list of genes, weights by gene as a dict or a Series, a dict
+        of `up` and `down` lists, or a table or file with a column of weights or directions. Such a
+        dict may also have `high_means`, `derived_from`, and the `unit` that its weights were made
+        for.
     reference
         The samples among which z-scores, ranks and components are taken; by default `cohort`.
     min_coverage

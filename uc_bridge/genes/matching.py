@@ -32,10 +32,12 @@ def match_genes(wanted: Iterable[str], measured: pd.Index) -> dict[str, str]:
     exact = {gene: gene in measured for gene in wanted}
     if all(exact.values()):
         return {gene: gene for gene in exact}
-    theirs = _measured_names(_Names(measured))
+    aliases = _measured_aliases(_Names(measured))
     others = {}
     for symbol, names in by_symbol(gene for gene, hit in exact.items() if not hit).items():
-        candidates = theirs.get(symbol, [])
+        candidates = aliases.get(symbol, [])
+        if symbol in measured and _symbol(symbol) == symbol:
+            candidates = [symbol, *candidates]
         if not any(name in exact for name in candidates):
             ours, match = _standing_for(symbol, names), _standing_for(symbol, candidates)
             if ours and match:
@@ -72,8 +74,9 @@ class _Names:
 
 
 @lru_cache(maxsize=4)
-def _measured_names(names: _Names) -> dict[str, list[str]]:
-    return by_symbol(dict.fromkeys(names.index.tolist()))
+def _measured_aliases(names: _Names) -> dict[str, list[str]]:
+    """The few names that are not their own symbol, under that symbol."""
+    return by_symbol(dict.fromkeys(name for name in names.index.tolist() if _symbol(name) != name))
 
 
 def _standing_for(symbol: str, names: list[str]) -> str | None:

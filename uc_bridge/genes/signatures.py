@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from uc_bridge.cohort import Floats, check_names, info, values
 from uc_bridge.errors import InputError, some
@@ -354,14 +355,21 @@ def lacking_among(
     return None
 
 
+def take_columns(x: Floats, positions: NDArray[np.intp]) -> Floats:
+    """A copy, stored by rows. `take` would first copy the whole of a matrix stored by columns."""
+    if x.flags.c_contiguous:
+        return x.take(positions, axis=1)
+    return np.ascontiguousarray(x[:, positions])
+
+
 def gene_columns(cohort: AnnData, genes: Sequence[str], layer: str | None = None) -> Floats:
     """As `gene_matrix`, with NaN for a gene that the cohort lacks."""
     found = match_genes(genes, cohort.var_names)
     positions = cohort.var_names.get_indexer(pd.Index([found.get(gene, gene) for gene in genes]))
     if (present := positions >= 0).all():
-        return values(cohort, layer).take(positions, axis=1)
+        return take_columns(values(cohort, layer), positions)
     x = np.full((cohort.n_obs, len(genes)), np.nan)
-    x[:, present] = values(cohort, layer).take(positions[present], axis=1)
+    x[:, present] = take_columns(values(cohort, layer), positions[present])
     return x
 
 
@@ -379,4 +387,4 @@ def gene_matrix(cohort: AnnData, genes: Sequence[str], layer: str | None = None)
             f"Cohort '{info(cohort).name}' lacks genes that the model uses: {absent}. "
             "Fit the model on the genes that both cohorts share."
         )
-    return values(cohort, layer).take(positions, axis=1)
+    return take_columns(values(cohort, layer), positions)

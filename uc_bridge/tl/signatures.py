@@ -26,6 +26,7 @@ from uc_bridge.genes.signatures import (
     lacking_among,
     lacking_scale,
     lacking_transcriptome,
+    take_columns,
     with_variants,
 )
 from uc_bridge.genes.signatures import signatures as published
@@ -311,7 +312,7 @@ class _Expression:
         columns = list(map(self._columns.get, genes))
         if None in columns:
             return log_expression(self.cohort, genes)
-        x = self._values.take(np.array(columns, dtype=np.intp), axis=1)
+        x = take_columns(self._values, np.array(columns, dtype=np.intp))
         return np.log2(np.add(x, 1, out=x), out=x) if self.has_tpm else x
 
     def unfit_for(self, signature: Signature) -> str | None:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from uc_bridge.io import read_gene_sets
 from uc_bridge.r import installation
-from uc_bridge.tl.enrichment import measured_sets, sized, ssgsea
+from uc_bridge.tl.enrichment import measured_names, measured_sets, sized, ssgsea
 
 
 class Race(NamedTuple):
@@ -89,14 +90,17 @@ def gseapy_prerank(ours):
 
 
 def gseapy_enrich(ours, table, sets):
+    """Both sides read the file, and find its genes under their present names."""
     import gseapy
 
-    background = table.dropna(subset="p_value").index
     ours = ours[ours["overlap"] > 0].set_index("gene_set")["p_value"]
-    own = sized(measured_sets(sets, background), len(background), 10, 500)
 
     def run():
-        lists = {name: list(genes) for name, genes in own.items()}
+        background = table.dropna(subset="p_value").index
+        given = read_gene_sets(sets)
+        names = measured_names(set().union(*given.values()), background)
+        lists = {name: list({names[g] for g in own if g in names}) for name, own in given.items()}
+        lists = {name: own for name, own in lists.items() if 10 <= len(own) <= 500}
         found = gseapy.enrich(
             list(table.index[:300]), lists, background=list(background), no_plot=True
         )

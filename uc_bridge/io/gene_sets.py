@@ -62,11 +62,13 @@ def list_name(path: Path) -> str:
 
 
 def _cells(line: str, separators: str) -> list[str]:
-    return [cell.strip().strip("\"'").strip() for cell in re.split(separators, line)]
+    cells = list(map(str.strip, re.split(separators, line)))
+    has_quotes = '"' in line or "'" in line
+    return [cell.strip("\"'").strip() for cell in cells] if has_quotes else cells
 
 
 def _genes(cells: list[str]) -> list[str]:
-    return list(dict.fromkeys(cell for cell in cells if cell.casefold() not in BLANK))
+    return [cell for cell in dict.fromkeys(cells) if cell.casefold() not in BLANK]
 
 
 def _gmt(path: Path, text: list[tuple[int, str]]) -> dict[str, list[str]]:
@@ -110,8 +112,8 @@ def _starts_with_gene(name: str, second: str = "", *genes: str) -> bool:
             len(_genes(list(genes))),
             *map(int, re.findall(r"\d+", name)),
         )
-    if second.startswith("ENSG"):
-        return True
+    if second.startswith(("ENSG", "R-HSA-")):  # The second is Reactome's number for the set.
+        return second.startswith("ENSG")
     # A word may spell a gene in another case. With a digit, it is a mouse's symbol.
     symbol = second.upper() if any(map(str.isdigit, second)) else second
     if not re.fullmatch(r"[A-Z][A-Z\d-]{1,11}", symbol) or second.casefold() in BLANK:

@@ -38,10 +38,6 @@ COLUMNS: list[str] = [
     "p_adjusted", "genes",
 ]  # fmt: skip
 
-# gseapy keeps a running score per set and gene, which for all of GO would take gigabytes.
-_SETS_PER_CALL = 200
-_SMALLEST_P = 1e-50
-
 _SSGSEA_RANK_EXPONENT = 0.25
 
 
@@ -193,7 +189,7 @@ def gsea(
     --------
     >>> ucb.tl.gsea(ucb.tl.differential(cohort, "responder")).table
     """
-    import gseapy
+    from uc_bridge.stats.running_sum import enrichment  # numba takes half a second to load.
 
     scores = _scores(ranking, seed)
     sets = sized(measured_sets(gene_sets, scores.index), len(scores), min_size, max_size)
@@ -202,35 +198,25 @@ def gsea(
     sets = {name: genes for name, genes in sets.items() if not genes.isdisjoint(weighted)}
     if not sets:
         raise InputError("Every gene of these sets has a statistic of zero. Rank by another.")
-    # gseapy changes the case of names that it takes for another species', so it gets codes.
-    code = {gene: f"G{at}" for at, gene in enumerate(scores.index)}
-    # Ties are broken in the last digits, so that gseapy keeps the shuffled order.
-    untied = scores.rename(code) - 4 * np.spacing(scores.abs().max()) * np.arange(len(scores))
-    names, parts = list(sets), []
-    for start in range(0, len(names), _SETS_PER_CALL):
-        batch = {n: sorted(code[g] for g in sets[n]) for n in names[start : start + _SETS_PER_CALL]}
-        run = gseapy.prerank(
-            untied, batch, method="multilevel", eps=_SMALLEST_P,
-            min_size=1, max_size=len(scores), seed=seed, threads=job_count(jobs), no_plot=True,
-        )  # fmt: skip
-        parts.append(run.res2d)
-    found = pd.concat(parts, ignore_index=True)
-    # fgsea gives no p-value where too few random sets have the same sign.
-    p = found["NOM p-val"].astype(float).clip(lower=_SMALLEST_P)
-    adjusted = pd.Series(false_discovery_control(p.fillna(1))).where(p.notna())
-    gene_of = {short: gene for gene, short in code.items()}
+    genes = scores.index.to_numpy()
+    place = {gene: at for at, gene in enumerate(genes)}
+    members = [np.sort([place[gene] for gene in own]) for own in sets.values()]
+    found = enrichment(scores.abs().to_numpy(), members, seed, job_count(jobs))
+    p = pd.Series(found.p_value)
+    # A leading edge starts at the end of the ranking where the set gathers.
+    edges = (
+        own[:: 1 if es >= 0 else -1][:length]
+        for own, es, length in zip(members, found.es, found.peak, strict=True)
+    )
     table = pd.DataFrame(
         {
-            "gene_set": found["Term"],
-            "size": [len(sets[name]) for name in found["Term"]],
-            "es": found["ES"].astype(float),
-            "nes": found["NES"].astype(float),
+            "gene_set": list(sets),
+            "size": list(map(len, members)),
+            "es": found.es,
+            "nes": found.nes,
             "p_value": p,
-            "p_adjusted": adjusted,
-            "genes": [
-                " ".join(gene_of[short] for short in edge.split(";") if short)
-                for edge in found["Lead_genes"]
-            ],
+            "p_adjusted": pd.Series(false_discovery_control(p.fillna(1))).where(p.notna()),
+            "genes": [" ".join(genes[edge]) for edge in edges],
         }
     )
     return Gsea(table.sort_values(["p_value", "gene_set"], ignore_index=True), scores, sets)
@@ -356,17 +342,19 @@ def gene_names(genes: Iterable[object] | AnnData, role: str) -> pd.Index:
         genes = genes.var_names
     elif isinstance(genes, pd.DataFrame):
         genes = genes.index
-    return pd.Index(sorted(set(map(str, genes))), dtype=object)
+    names = genes.tolist() if isinstance(genes, pd.Index) else genes
+    return pd.Index(sorted(set(map(str, names))), dtype=object)
 
 
 def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object, str]:
     """As `match_genes`, for Entrez and Ensembl IDs too."""
+    present = set(measured.tolist())
     texts = {gene: str(gene) for gene in wanted}
-    symbols = symbols_of_ids(text for text in texts.values() if text not in measured)
+    symbols = symbols_of_ids(set(texts.values()) - present)
     texts = {gene: symbols.get(text, text) for gene, text in texts.items()}
+    found = {text: text for text in present.intersection(texts.values())}
     # Sets may use different aliases of one gene, and `match_genes` matches one alias per call.
-    names_of = by_symbol(sorted(set(texts.values())))
-    found: dict[str, str] = {}
+    names_of = by_symbol(sorted(set(texts.values()) - present))
     for names in zip_longest(*names_of.values()):
         found |= match_genes(filter(None, names), measured)
     return {gene: found[text] for gene, text in texts.items() if text in found}

@@ -54,7 +54,8 @@ def test_what_the_tests_import_is_declared():
 def test_what_is_declared_is_imported():
     # The rpy2 distribution holds no code: rpy2-rinterface provides the module.
     # pandas imports xlrd, for the .xls that InnateDB serves.
-    used = {"rpy2", "xlrd"}.union(*imported("uc_bridge").values())
+    # gseapy is part of the promised stack: it takes a `Gsea`'s ranking and sets as they are.
+    used = {"rpy2", "xlrd", "gseapy"}.union(*imported("uc_bridge").values())
     assert set(declared("cluster", "notebook")) - used == set()
 
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from uc_bridge.io import read_gene_sets
 from uc_bridge.r import installation
 from uc_bridge.tl.enrichment import measured_names, measured_sets, sized, ssgsea
 
@@ -90,16 +89,15 @@ def gseapy_prerank(ours):
 
 
 def gseapy_enrich(ours, table, sets):
-    """Both sides read the file, and find its genes under their present names."""
+    """Both sides find the sets' genes under their present names."""
     import gseapy
 
     ours = ours[ours["overlap"] > 0].set_index("gene_set")["p_value"]
 
     def run():
         background = table.dropna(subset="p_value").index
-        given = read_gene_sets(sets)
-        names = measured_names(set().union(*given.values()), background)
-        lists = {name: list({names[g] for g in own if g in names}) for name, own in given.items()}
+        names = measured_names(set().union(*sets.values()), background)
+        lists = {name: list({names[g] for g in own if g in names}) for name, own in sets.items()}
         lists = {name: own for name, own in lists.items() if 10 <= len(own) <= 500}
         found = gseapy.enrich(
             list(table.index[:300]), lists, background=list(background), no_plot=True

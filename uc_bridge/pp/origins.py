@@ -153,7 +153,8 @@ def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
         return found & (found.sum() >= max(_FEWEST_NUMBERS, numbered / 2))
     if entry.sample_pattern:
         return np.array([bool(re.match(entry.sample_pattern, s.upper())) for s in ids], dtype=bool)
-    digests = set(entry.sample_digests.split())
+    if not (digests := set(entry.sample_digests.split())):
+        return np.zeros(cohort.n_obs, dtype=bool)
     parts = ({sample, *re.split(r"[\W_]+", sample)} for sample in ids)
     return np.array([not digests.isdisjoint(map(digest, own)) for own in parts], dtype=bool)
 
@@ -248,12 +249,12 @@ def origin_of(cohort: AnnData, among: ArrayLike | None = None, *, samples: bool 
     `among` is True for each sample that counts. Without `samples`, the text has no digest of any
     single sample, and knows the cohort only as a whole.
     """
-    cohort = mark_public_patients(with_fingerprints(cohort))
-    if among is not None:
-        cohort = cohort[np.asarray(among, dtype=bool)]
+    among = np.ones(cohort.n_obs, dtype=bool) if among is None else np.asarray(among, dtype=bool)
+    public = public_patients(cohort)[among]
+    cohort = with_fingerprints(cohort)[among]
     tables, own = fingerprints(cohort)
     marks = [
-        *(f"patients-of:{name}" for name in sorted(set(public_patients(cohort).dropna()))),
+        *(f"patients-of:{name}" for name in sorted(set(public.dropna()))),
         *(f"table:{table}" for table in sorted(set(tables))),
         *(f"survival:{each}" for each in sorted(survival_digests(cohort))),
     ]

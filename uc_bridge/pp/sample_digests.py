@@ -58,17 +58,25 @@ def _table_digest(cohort: AnnData) -> str:
     """The same for every subset of one cohort's samples."""
     record = info(cohort)
     file = record.sources.get("expression", "").rpartition(":")[2]
-    return digest("\t".join([record.scale, file, *sorted(cohort.var_names)]))
+    # The letters of the genes' names are counted, so that their order does not matter.
+    letters = np.frombuffer(" ".join(cohort.var_names.tolist()).encode(), np.uint8)
+    return digest(f"{record.scale} {file} {np.bincount(letters).tolist()}")
 
 
 def _sample_digests(cohort: AnnData) -> list[str]:
     """The order of a sample's highest genes, which no logarithm or library size changes."""
     layer = next((name for name in ("counts", "tpm") if name in cohort.layers), None)
-    genes = cohort.var_names.to_numpy(dtype=str)
-    return [_sample_digest(row, genes) for row in values(cohort, layer)]
+    genes, x = cohort.var_names.to_numpy(dtype=object), values(cohort, layer)
+    if len(genes) < _FEWEST_GENES_TO_ORDER or not len(x):
+        return [_sample_digest(row, genes) for row in x]
+    # One sample's high genes set a floor for any other's, which saves ranking all the rest.
+    probe = np.argsort(-x[0])[: 4 * _FEWEST_GENES_TO_ORDER]
+    floors = -np.sort(-x[:, probe], axis=1)[:, _FEWEST_GENES_TO_ORDER - 1]
+    high = (np.flatnonzero(~(row < floor)) for row, floor in zip(x, floors, strict=True))
+    return [_sample_digest(row[own], genes[own]) for row, own in zip(x, high, strict=True)]
 
 
-def _sample_digest(row: Floats, genes: NDArray[np.str_]) -> str:
+def _sample_digest(row: Floats, genes: NDArray[np.object_]) -> str:
     if not (known := ~np.isnan(row)).all():
         row, genes = row[known], genes[known]
     if len(row) < _FEWEST_GENES or not np.ptp(row):
@@ -80,9 +88,10 @@ def _sample_digest(row: Floats, genes: NDArray[np.str_]) -> str:
     return digest(" ".join(gene for _, gene in ranked[:_HIGHEST_GENES]))
 
 
-def _symbols(genes: NDArray[np.str_]) -> list[str]:
+def _symbols(genes: NDArray[np.object_]) -> list[str]:
     """One table may hold a gene under an older name than another does."""
-    return [symbol_of().get(gene, gene) for gene in genes.tolist()]
+    current = symbol_of()
+    return [current.get(gene, gene) for gene in genes.tolist()]
 
 
 def survival_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:

@@ -721,9 +721,11 @@ def varies(x: Floats) -> NDArray[np.bool_]:
 def moments(x: Floats, ddof: int = 1) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation, without gaps. A constant's is exactly 0."""
     known = ~np.isnan(x)
-    count = known.sum(axis=0)
-    mean = x.sum(axis=0, where=known) / np.where(count, count, np.nan)
-    squares = np.square(x - mean).sum(axis=0, where=known)
+    is_whole = bool(known.all())  # A sum without a mask is much the faster.
+    count = np.full(x.shape[1:], len(x)) if is_whole else known.sum(axis=0)
+    mean = x.sum(axis=0, where=is_whole or known) / np.where(count, count, np.nan)
+    deviations = x - mean
+    squares = np.square(deviations, out=deviations).sum(axis=0, where=is_whole or known)
     return mean, np.where(varies(x), np.sqrt(squares / np.maximum(count - ddof, 1)), 0.0)
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2_contingency, fisher_exact, kruskal, mannwhitneyu, norm
+from scipy.special import ndtr
+from scipy.stats import chi2_contingency, fisher_exact, kruskal, mannwhitneyu
 
 import uc_bridge.r as r
 from uc_bridge.cohort import Floats
@@ -16,6 +17,8 @@ _MOST_CELLS_EXACT = 12
 # Cochran's rule: the chi-squared test needs this expected count in every cell.
 _MIN_EXPECTED = 5
 _PERMUTATIONS = 19_999
+# So many genes stay in the processor's cache.
+_COLUMNS_AT_ONCE = 256
 
 
 def rank_test(groups: list[Floats]) -> dict[str, Any]:
@@ -32,13 +35,47 @@ def rank_test(groups: list[Floats]) -> dict[str, Any]:
     return {"test": name, "n": len(pooled), "p_value": p_value}
 
 
-def rank_sum_z(group: Floats, reference: Floats) -> tuple[Floats, Floats]:
-    """Mann-Whitney's asymptotic test of each column, as a signed z and a p-value."""
-    u, p_value = mannwhitneyu(group, reference, method="asymptotic")
-    direction = np.sign(u - len(group) * len(reference) / 2)
-    # A p-value that underflows to 0 would give an infinite z.
-    size = norm.isf(np.maximum(p_value, np.finfo(float).tiny) / 2)
-    return direction * size, p_value
+def rank_sum_z(group: Floats, reference: Floats) -> tuple[Floats, Floats, Floats]:
+    """Mann-Whitney's asymptotic test of each column: z, p, and the difference of the medians.
+
+    Gaps are left out. z and p are NaN without two values on each side, or if all are equal. This is
+    four times as fast as SciPy's test, because the medians and the ranks share one sort.
+    """
+    blocks = (slice(at, at + _COLUMNS_AT_ONCE) for at in range(0, group.shape[1], _COLUMNS_AT_ONCE))
+    parts = [_rank_sums(group[:, block].T.copy(), reference[:, block].T.copy()) for block in blocks]
+    n1, n2, rank_sum, ties, change = np.concatenate(parts, axis=1)
+    n = n1 + n2
+    excess = rank_sum - n1 * (n + 1) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = n1 * n2 * (n**3 - n - ties) / (12 * n * (n - 1))
+        size = np.maximum(abs(excess) - 0.5, 0) / np.sqrt(variance)
+    size[(np.minimum(n1, n2) < 2) | ~(variance > 0)] = np.nan
+    return np.sign(excess) * size, 2 * ndtr(-size), change
+
+
+def _rank_sums(group: Floats, reference: Floats) -> Floats:
+    """By row: both sizes, the first's rank sum, t³ - t summed over ties, and the shift."""
+    sizes, medians = [], []
+    for side in (group, reference):
+        side.sort()  # Gaps go last.
+        sizes.append(size := (~np.isnan(side)).sum(axis=1))
+        rows = np.arange(len(side))
+        medians.append((side[rows, (size - 1) // 2] + side[rows, size // 2]) / 2)
+    pooled = np.hstack([group, reference])
+    # A stable sort only has to merge the two runs.
+    in_group = pooled.argsort(kind="stable") < group.shape[1]
+    pooled.sort()
+    in_group &= ~np.isnan(pooled)
+    ranks = np.tile(np.arange(1.0, pooled.shape[1] + 1), (len(pooled), 1))
+    cubes = np.zeros(len(pooled))
+    if len(tied := np.flatnonzero((pooled[:, 1:] == pooled[:, :-1]).any(axis=1))):
+        starts = np.flatnonzero(np.diff(pooled[tied], prepend=np.nan) != 0)
+        lengths = np.diff(starts, append=len(tied) * pooled.shape[1])
+        row, place = np.divmod(starts, pooled.shape[1])
+        ranks[tied] = np.repeat(place + (lengths + 1) / 2, lengths).reshape(len(tied), -1)
+        cubes[tied] = np.bincount(row, lengths**3 - lengths)
+    rank_sum = np.einsum("ij,ij->i", ranks, in_group)
+    return np.array([*sizes, rank_sum, cubes, medians[0] - medians[1]])
 
 
 def chi_squared_p_value(counts: np.ndarray) -> float | None:

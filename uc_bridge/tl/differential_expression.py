@@ -1,7 +1,7 @@
 """The genes that differ between groups of patients, by any of seven tests, in one layout."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from uc_bridge.cohort import Floats, check_if_cohort, info, one_per_patient, pat
 from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.origins import origin_column, origin_of
-from uc_bridge.pp.scales import SEQUENCING_SCALES, moments
+from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.stats.groups import rank_sum_z
 from uc_bridge.tl.variables import independent, independent_note, suspected_clusters, variable
@@ -23,7 +23,6 @@ COLUMNS = [
     "group", "reference", "method", "base_mean", "log2_fold_change", "se", "statistic", "p_value",
     "p_adjusted",
 ]  # fmt: skip
-_Test = Callable[..., tuple[Floats, Floats]]
 
 _REST = "rest"
 _SCANPY_SLOTS = {
@@ -204,17 +203,18 @@ def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.
             f"A group of '{groups.name}' has one patient, and a test needs two. "
             "Merge that group with another, or leave it out."
         )
-    x = values(cohort)[cohort.obs_names.get_indexer(groups.index)]
-    keep = np.fmax.reduce(x) > np.fmin.reduce(x)
-    record = info(cohort)
+    x, rows = values(cohort), cohort.obs_names.get_indexer(groups.index)
+    columns, record = np.arange(cohort.n_vars), info(cohort)
     if expressed_only and record.scale in SEQUENCING_SCALES and not record.panel:
-        keep &= (x > 1).sum(axis=0) >= smallest / 2
-    if not keep.any():
+        columns = columns[(x > 1)[rows].sum(axis=0, dtype=np.int32) >= smallest / 2]
+    columns = columns[cohort.var_names[columns].argsort()]
+    chosen = np.empty((len(rows), len(columns)))
+    for row, own in zip(rows, chosen, strict=True):
+        x[row].take(columns, out=own, mode="clip")
+    if not (keep := varies(chosen)).any():
         raise InputError("No gene is expressed and varies in these patients. Check the cohort.")
-    columns = np.flatnonzero(keep)[cohort.var_names[keep].argsort()]
-    return pd.DataFrame(
-        x.take(columns, axis=1), groups.index, cohort.var_names[columns], copy=False
-    )
+    chosen = chosen if keep.all() else chosen.compress(keep, axis=1)
+    return pd.DataFrame(chosen, groups.index, cohort.var_names[columns[keep]], copy=False)
 
 
 def _test(
@@ -228,7 +228,13 @@ def _test(
 ) -> pd.DataFrame:
     if method in ("welch", "mann-whitney"):
         test = welch if method == "welch" else _mann_whitney
-        return test(expression[inside], expression[~inside])
+        # numpy copies whole rows, where pandas would go gene by gene.
+        x, is_in = expression.to_numpy(), inside[expression.index].to_numpy(dtype=bool)
+        sides = (
+            pd.DataFrame(x[rows], columns=expression.columns, copy=False)
+            for rows in (is_in, ~is_in)
+        )
+        return test(*sides)
     obs = cohort.obs.loc[inside.index, covariates].join(inside)
     part = AnnData(expression.to_numpy(), obs=obs, var=pd.DataFrame(index=expression.columns))
     part.uns[DECLARED] = cohort.uns.get(DECLARED, {})
@@ -269,8 +275,12 @@ def welch(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
 
 def _mann_whitney(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     """The rank-sum z, corrected for ties and continuity, and the difference of the medians."""
-    change = group.median() - reference.median()
-    return _test_each_gene(rank_sum_z, [group, reference]).assign(log2_fold_change=change)
+    x1, x2 = group.to_numpy(dtype=float), reference.to_numpy(dtype=float)
+    z, p, change = rank_sum_z(x1, x2)
+    totals = sum(np.sum(x, axis=0, where=~np.isnan(x)) for x in (x1, x2))
+    counts = sum((~np.isnan(x)).sum(axis=0) for x in (x1, x2))
+    mean = totals / np.where(counts, counts, np.nan)
+    return _adjusted(z, p, group.columns).assign(base_mean=mean, log2_fold_change=change)
 
 
 def _kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
@@ -279,7 +289,7 @@ def _kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame
     `highest` marks the group in which the gene has its highest mean rank.
     """
     members = {str(level): groups == level for level in groups.cat.categories}
-    table = _test_each_gene(stats.kruskal, [expression[rows] for rows in members.values()])
+    table = _kruskal_of_each_gene([expression[rows] for rows in members.values()])
     ranks = expression.rank()
     mean_ranks = pd.DataFrame({name: ranks[rows].mean() for name, rows in members.items()})
     best = mean_ranks.fillna(0).idxmax(axis="columns")
@@ -293,7 +303,7 @@ def _kruskal_wallis(expression: pd.DataFrame, groups: pd.Series) -> pd.DataFrame
     )
 
 
-def _test_each_gene(test: _Test, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _kruskal_of_each_gene(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """A gene is tested on its known values, if they vary and each group has two."""
     pooled = pd.concat(parts)
     testable = (pooled.max() > pooled.min()) & np.all([p.count() >= 2 for p in parts], axis=0)
@@ -301,9 +311,9 @@ def _test_each_gene(test: _Test, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     blocks = [part.to_numpy(dtype=float) for part in parts]
     found = np.full((pooled.shape[1], 2), np.nan)
     if (whole := (testable & ~gaps).to_numpy()).any():
-        found[whole] = np.column_stack(tuple(test(*(x[:, whole] for x in blocks))))
+        found[whole] = np.column_stack(tuple(stats.kruskal(*(x[:, whole] for x in blocks))))
     for at in np.flatnonzero(testable & gaps):
-        found[at] = tuple(test(*(x[~np.isnan(x[:, at]), at] for x in blocks)))
+        found[at] = tuple(stats.kruskal(*(x[~np.isnan(x[:, at]), at] for x in blocks)))
     return _adjusted(found[:, 0], found[:, 1], pooled.columns).assign(base_mean=pooled.mean())
 
 

@@ -100,11 +100,33 @@ def test_gsea_agrees_with_plain_permutations(ranking, ranked):
     rng, hit = np.random.default_rng(1), np.isin(GENES, SETS["some"])
     null = np.array([enrichment_score(weights, rng.permutation(hit)) for _ in range(4000)])
     es, nes, p = table.loc["some", ["es", "nes", "p_value"]]
-    # Three standard errors of gseapy's 400 or so random sets of this sign.
+    # Three standard errors of the thousand or so random sets of this sign.
     assert p == pytest.approx((null >= es).sum() / (null > 0).sum(), abs=0.04)
     assert nes == pytest.approx(es / null[null > 0].mean(), rel=0.05)
     assert table.loc["top $1$", "genes"].split() == GENES[:20]
     assert table.loc["bottom", "nes"] < 0 < table.loc["bottom", "p_adjusted"] < 1e-6
+
+
+def test_gsea_agrees_with_gseapy(ranked):
+    sets = {name: sorted(genes) for name, genes in ranked.sets.items()}
+    run = gseapy.prerank(ranked.ranking, sets, method="multilevel", threads=1, no_plot=True)
+    ours = ranked.table.set_index("gene_set")
+    theirs = run.res2d.set_index("Term").loc[ours.index]
+    assert ours["es"].tolist() == pytest.approx(theirs["ES"].tolist())
+    assert ours["nes"].tolist() == pytest.approx(theirs["NES"].tolist(), rel=0.05)
+    assert ours["genes"].tolist() == theirs["Lead_genes"].str.replace(";", " ").tolist()
+
+
+@pytest.mark.parametrize("top", [12, 20])
+def test_a_small_gsea_p_value_is_the_exact_one(top):
+    """Only sets within the first `top` genes score as high, since all their weights are equal."""
+    ranking = pd.Series(np.r_[np.ones(top), -np.ones(200 - top)], GENES)
+    ranking[:top] += np.linspace(1e-9, 0, top)
+    ranking[top:] -= np.linspace(0, 1e-9, 200 - top)
+    members = GENES[top - 8 : top]
+    exact = 2 * hypergeom.pmf(8, 200, top, 8)  # Half of all sets have a positive score.
+    found = [gsea(ranking, {"a": members}, min_size=1, seed=seed, jobs=1) for seed in range(8)]
+    assert np.mean([each.table["p_value"][0] for each in found]) == pytest.approx(exact, rel=0.5)
 
 
 def test_gsea_ignores_order_and_threads_even_with_ties(ranking):

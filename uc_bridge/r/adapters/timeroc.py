@@ -17,6 +17,7 @@ from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import unavailable
 
 # With fewer patients on either side of a horizon, one of them decides the AUC.
+_EVENTS_AT_ONCE = 128
 _LEAST_AT_HORIZON = 5
 
 _CURVE_COLUMNS = ["horizon", "false_positive", "true_positive"]
@@ -24,6 +25,10 @@ _CURVE_COLUMNS = ["horizon", "false_positive", "true_positive"]
 
 def aligned(**given: ArrayLike) -> pd.DataFrame:
     """A column for each argument. Series are matched by their index, arrays by position."""
+    return pd.DataFrame({name: own.array for name, own in _aligned_columns(given).items()})
+
+
+def _aligned_columns(given: dict[str, ArrayLike]) -> dict[str, pd.Series]:
     if wrong := [name for name, column in given.items() if np.ndim(column) != 1]:
         raise InputError(f"{some(wrong)} must hold one value for each sample.")
     indexes = [column.index for column in given.values() if isinstance(column, pd.Series)]
@@ -31,11 +36,11 @@ def aligned(**given: ArrayLike) -> pd.DataFrame:
         if len({np.size(column) for column in given.values()}) > 1:
             sizes = ", ".join(f"`{name}` has {np.size(column)}" for name, column in given.items())
             raise InputError(f"Give one value for each sample: {sizes}.")
-        return pd.DataFrame({name: pd.Series(column).array for name, column in given.items()})
+        return {name: pd.Series(column, name=name) for name, column in given.items()}
     if len(indexes) == len(given) and all(index.is_unique for index in indexes):
         table = pd.concat(given, axis=1, join="inner")
         if len(table):
-            return table
+            return {name: table[name] for name in given}
     raise InputError(
         f"{some(given)} are not indexed by the same samples. Give each as a Series indexed by "
         "sample, or all as arrays in one order."
@@ -44,6 +49,10 @@ def aligned(**given: ArrayLike) -> pd.DataFrame:
 
 def as_numbers(column: pd.Series) -> Floats:
     """Finite numbers, NaN where missing."""
+    if column.dtype.kind in "biuf":
+        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        if not np.isinf(numbers).any():
+            return numbers
     cells = column.astype(object)
     found = pd.to_numeric(cells.where(cells.notna()), errors="coerce")
     numbers = found.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -59,8 +68,8 @@ def scored_follow_up(
     time: ArrayLike, event: ArrayLike, score: ArrayLike
 ) -> tuple[Floats, Floats, Floats]:
     """The three as checked arrays, without the samples that lack any of them."""
-    table = aligned(time=time, event=event, score=score)
-    columns = np.array([as_numbers(table[name]) for name in table])
+    given = _aligned_columns({"time": time, "event": event, "score": score})
+    columns = np.array([as_numbers(column) for column in given.values()])
     times, events, scores = columns[:, ~np.isnan(columns).any(axis=0)]
     if not len(times):
         raise InputError("No sample has a time, an event code and a score. Check the three.")
@@ -96,12 +105,27 @@ def horizon_obstacle(
 
 def harrell(time: Floats, event: Floats, score: Floats, stratum: np.ndarray | None = None) -> float:
     """Harrell's C over the pairs within strata, which lifelines does not take; NaN with none."""
-    lead, pairs = 0.0, 0
-    for at in np.flatnonzero(event):
-        later = (time > time[at]) | ((time == time[at]) & (event == 0))
-        others = score[later if stratum is None else later & (stratum == stratum[at])]
-        lead, pairs = lead + np.sign(score[at] - others).sum(), pairs + len(others)
+    strata = [slice(None)] if stratum is None else [stratum == each for each in np.unique(stratum)]
+    lead, pairs = np.sum([_concordance(time[s], event[s], score[s]) for s in strata], axis=0)
     return float(1 + lead / pairs) / 2 if pairs else np.nan
+
+
+def _concordance(time: Floats, event: Floats, score: Floats) -> tuple[int, int]:
+    """The concordant pairs less the discordant ones, and all that can be compared."""
+    # A patient who is censored at the time of an event outlived it.
+    turn = 2 * np.unique(time, return_inverse=True)[1] + (event == 0)
+    order = np.argsort(turn)
+    turn, score, events = turn[order], score[order], np.flatnonzero(event[order])
+    first_later = np.searchsorted(turn, turn[events], side="right")
+    lead = 0
+    for start in range(0, len(events), _EVENTS_AT_ONCE):
+        block = slice(start, start + _EVENTS_AT_ONCE)
+        own, first = score[events[block]], first_later[block]
+        # Those who outlive the whole block are counted by their ranks, and the rest in pairs.
+        near, far = np.arange(first[0], first[-1]), np.sort(score[first[-1] :])
+        lead += (far.searchsorted(own, "left") + far.searchsorted(own, "right") - len(far)).sum()
+        lead += np.sign(own[:, None] - score[near]).sum(where=near >= first[:, None])
+    return int(lead), int((len(turn) - first_later).sum())
 
 
 @dataclass(frozen=True, eq=False)

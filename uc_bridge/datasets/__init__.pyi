@@ -1,3 +1,4 @@
+from .catalogue import available as available
 from .fetching import fetch as fetch
 from .named import gene_sets as gene_sets
 from .named import gse13507 as gse13507

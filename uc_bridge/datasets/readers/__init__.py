@@ -15,14 +15,18 @@ from uc_bridge.io.tables.text import key
 class Parts:
     """What a cohort is made of."""
 
-    expression: Source
+    expression: Source | None
     clinical: Source | None = None
     genes: Source | None = None
     unit: str | None = None
     mapping: dict[str, str] = field(default_factory=dict)
     members: Collection[str] | None = None
     """The samples that belong to the cohort, if the expression table has others."""
+    known_genes: Collection[str] = ()
+    """Rows that are genes, although they could pass for clinical values, as CRP does."""
     mutations: Path | None = None
+    needs_mutations: bool = True
+    """If False, calls that cannot be read are only logged."""
     gene_sets: dict[str, list[str]] = field(default_factory=dict)
 
 

@@ -40,6 +40,9 @@ def read_geo(dataset: Dataset, supply: Supply) -> Parts:
             supply.log.append(
                 f"{'Kept' if wanted else 'Left out'} samples whose '{name}' is '{value}'."
             )
+    if dataset.patient_pattern:
+        titles = column(series.samples, "title")
+        clinical = clinical.assign(patient=titles.str.extract(dataset.patient_pattern)[0])
     genes: Source
     if series.has_table:
         expression, unit = series.path, dataset.unit
@@ -54,7 +57,7 @@ def read_geo(dataset: Dataset, supply: Supply) -> Parts:
         None if series.has_table else clinical,
         genes,
         unit,
-        {"sample": _ACCESSION},
+        {"sample": _ACCESSION, **dataset.columns},
         members,
     )
 
@@ -129,7 +132,9 @@ def _offer_platforms(dataset: Dataset, file_names: str) -> None:
 
 def _platform(dataset: Dataset, supply: Supply, platform: str) -> Path:
     """GEO's own annotation, which only some platforms have, or else the submitter's table."""
-    annotation, table = (dataset.remote(role, platform) for role in ("annotation", "platform"))
+    annotation, table = (
+        dataset.remote(role, platform=platform) for role in ("annotation", "platform")
+    )
     saved = (annotation.name, table.name, f"{platform}_family.soft", f"{platform}-*.txt")
     if found := supply.local(*saved):
         return supply.record("genes", found)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from uc_bridge.datasets.catalogue import Dataset, Supply
 from uc_bridge.datasets.readers import Parts, column, column_name
-from uc_bridge.errors import InputError, some
+from uc_bridge.errors import InputError, UcBridgeError, some
 from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.io.tables.table import Table, read_table, split_rows
 from uc_bridge.io.tables.text import UNKNOWN, key, lines
@@ -103,7 +103,12 @@ def read_xena(dataset: Dataset, supply: Supply) -> Parts:
     rows = rows.loc[:, (rows != "").any()].reset_index(drop=True)
     genes = supply.get("genes", dataset.remote("genes"))
     counts = supply.main("expression", dataset.remote("expression"))
-    return Parts(counts, rows, genes, dataset.unit)
+    try:
+        calls = supply.get("mutations", dataset.remote("mutations"))
+    except UcBridgeError as error:
+        calls = None
+        supply.log.append(f"No mutations: {error}")
+    return Parts(counts, rows, genes, dataset.unit, mutations=calls, needs_mutations=False)
 
 
 def is_prepared(dataset: Dataset, supply: Supply) -> bool:

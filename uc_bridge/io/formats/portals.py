@@ -28,7 +28,7 @@ _GDC_HEADERS = (
 _GDC_TABLES = {"clinical", "exposure", "family_history", "follow_up", "pathology_detail"}
 
 
-def _expression_files(path: Path) -> list[Path]:
+def expression_files(path: Path) -> list[Path]:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     found = [file for file in files if _EXPRESSION.fullmatch(file.name)]
     if found or not path.is_dir():
@@ -38,10 +38,20 @@ def _expression_files(path: Path) -> list[Path]:
 
 
 def _expression_named_by(meta: Path) -> str | None:
-    entries = (line.partition(":") for line in lines(meta, "replace"))
-    stated = {name.strip(): value.strip() for name, _, value in entries}
+    stated = _entries(meta)
     is_expression = stated.get("genetic_alteration_type") == "MRNA_EXPRESSION"
     return stated.get("data_filename") if is_expression else None
+
+
+def description_of(file: Path) -> dict[str, str]:
+    """The entries of the study's meta file for this data file, if it has one."""
+    described = map(_entries, sorted(file.parent.glob("meta_*.txt")))
+    return next((stated for stated in described if stated.get("data_filename") == file.name), {})
+
+
+def _entries(meta: Path) -> dict[str, str]:
+    entries = (line.partition(":") for line in lines(meta, "replace"))
+    return {name.strip(): value.strip() for name, _, value in entries}
 
 
 def has_cbioportal_clinical(path: Path) -> bool:
@@ -51,7 +61,7 @@ def has_cbioportal_clinical(path: Path) -> bool:
 
 
 def is_cbioportal(path: Path) -> bool:
-    if _expression_files(path):
+    if expression_files(path):
         return True
     # Any other folder may hold a quantifier's files, with the clinical files among them.
     is_study = not path.is_dir() or (path / "meta_study.txt").is_file()
@@ -61,7 +71,7 @@ def is_cbioportal(path: Path) -> bool:
 
 def read_cbioportal(path: Path, options: Options) -> Expression:
     """A cBioPortal study: its folder, or one of its files and the clinical files next to it."""
-    if not (files := _expression_files(path)):
+    if not (files := expression_files(path)):
         return _without_expression(path, read_cbioportal_clinical(path), options)
     files = [file for file in files if "zscores" not in file.name.lower()] or files
     if len(files) > 1:

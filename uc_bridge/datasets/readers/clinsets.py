@@ -1,0 +1,105 @@
+"""The cohorts of bhklab/ClinSets: SummarizedExperiments of log2(value + 0.001), read without R."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uc_bridge.datasets.catalogue import Dataset, Supply
+from uc_bridge.datasets.readers import Parts, column_name
+from uc_bridge.errors import InputError, is_out_of_memory, some
+from uc_bridge.io.clinical.readings import READINGS
+
+_PSEUDOCOUNT = 0.001
+_ROUNDING = 1e-9
+# Their column `response` is never a default: it mixes RECIST with progression-free survival.
+_OUTCOME_COLUMNS = {
+    "os": {"os_months": "survival_time_os", "os_event": "event_occurred_os"},
+    "pfs": {"pfs_months": "survival_time_pfs", "pfs_event": "event_occurred_pfs"},
+}
+
+
+def read_clinsets(dataset: Dataset, supply: Supply) -> Parts:
+    """One study, joined from the files into which it was split by sex, treatment or biopsy site."""
+    get = supply.main if len(dataset.files) == 1 else supply.get
+    experiments = [read_experiment(get(role, dataset.remote(role))) for role in dataset.files]
+    logs = pd.concat([values for values, _ in experiments], axis=1)
+    samples = pd.concat([described.astype(object) for _, described in experiments])
+    if (has_gaps := logs.isna().any(axis=1)).any():
+        supply.log.append(
+            f"Dropped {has_gaps.sum()} genes that lack values: {some(logs.index[has_gaps])}."
+        )
+        logs = logs[~has_gaps]
+    clinical, mapping = _clinical(dataset, samples)
+    is_logged = dataset.unit in ("log2", "log2-tpm")
+    values = logs if is_logged else _unlogged(logs)
+    return Parts(values, clinical, None, dataset.unit, mapping, known_genes=list(values.index))
+
+
+def read_experiment(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A file's values, genes by samples, and its table of samples. No R code in it is run."""
+    import rdata  # It loads xarray, which nothing else needs.
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of each S4 class, which it gives as plain slots.
+            (experiment,) = rdata.read_rda(path, default_encoding="utf-8").values()
+        (assay,) = experiment.assays.data.listData.values()
+        ids = list(map(str, experiment.colData.rownames))
+        values = pd.DataFrame(np.asarray(assay, dtype=float), list(map(str, experiment.NAMES)), ids)
+        columns = experiment.colData.listData.items()
+        samples = pd.DataFrame({str(name): pd.Series(cells) for name, cells in columns})
+    except Exception as error:  # rdata raises many kinds for a file that is not what it should be
+        if is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{path} is damaged, or is not a SummarizedExperiment as ClinSets has them. Download "
+            "it again, or use `uc-bridge import`."
+        ) from error
+    return values.rename_axis("gene"), samples.set_axis(ids)
+
+
+def _unlogged(logs: pd.DataFrame) -> pd.DataFrame:
+    amounts = 2**logs - _PSEUDOCOUNT
+    return amounts.where(amounts > _ROUNDING, 0.0)
+
+
+def _clinical(dataset: Dataset, samples: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns that the catalogue names, and the field that each gives."""
+    wanted = {name: name for name in ("sex", "age") if name in samples.dropna(axis=1, how="all")}
+    if dataset.is_recist:
+        wanted["recist"] = "recist"
+    for endpoint, usual in _OUTCOME_COLUMNS.items():
+        if endpoint in dataset.outcomes:
+            wanted |= usual
+    # An entry that reads a column as something else, such as a censoring flag, overrules.
+    wanted = {
+        name: given for name, given in wanted.items() if given not in dataset.columns.values()
+    }
+    wanted |= dataset.columns
+
+    clinical, mapping = pd.DataFrame({"sample": samples.index}, samples.index), {"sample": "sample"}
+    for name, given in wanted.items():
+        if not given:
+            continue
+        cells = samples[column_name(samples.columns, given, dataset.title)]
+        if name in READINGS:
+            clinical[given], mapping[name] = cells, given
+        else:
+            clinical[name] = cells
+    if dataset.patient_pattern:
+        clinical["patient"] = samples.index.str.extract(dataset.patient_pattern, expand=False)
+    if dataset.responder_pattern:
+        label = mapping["responder"]
+        clinical[label] = clinical[label].str.match(dataset.responder_pattern)
+    if months := dataset.benefit_months:
+        mapping["responder"] = label = f"benefit_at_{months}_months"
+        clinical[label] = _has_benefit(samples, months)
+    return clinical.reset_index(drop=True), mapping
+
+
+def _has_benefit(samples: pd.DataFrame, months: int) -> pd.Series:
+    """Whether free of progression for that long. Unknown for a patient who was censored sooner."""
+    time, event = (samples[name].astype("Float64") for name in _OUTCOME_COLUMNS["pfs"].values())
+    return (time >= months).where(((time >= months) | (event == 1)).fillna(False))

@@ -1,6 +1,9 @@
 """The cohorts of bhklab/ClinSets: SummarizedExperiments of log2(value + 0.001), read without R."""
 
+import inspect
+import json
 import warnings
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,9 @@ from uc_bridge.datasets.catalogue import Dataset, Supply
 from uc_bridge.datasets.readers import Parts, column_name
 from uc_bridge.errors import InputError, is_out_of_memory, some
 from uc_bridge.io.clinical.readings import READINGS
+from uc_bridge.runtime import cache
+from uc_bridge.runtime.fingerprints import fingerprint
+from uc_bridge.runtime.output import sha256
 
 _PSEUDOCOUNT = 0.001
 _ROUNDING = 1e-9
@@ -38,7 +44,18 @@ def read_clinsets(dataset: Dataset, supply: Supply) -> Parts:
 
 
 def read_experiment(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A file's values, genes by samples, and its table of samples. No R code in it is run."""
+    """A file's values, genes by samples, and its table of samples."""
+    # Decoding takes most of the time that a cohort needs, and outlasts upgrades of uc_bridge.
+    key = fingerprint(sha256(path), inspect.getsource(_decode), metadata.version("rdata"))
+    if (decoded := cache.load("decoded", key)) is None:
+        cache.save("decoded", key, decoded := _decode(path))
+    genes, ids, numbers, columns = decoded
+    values = np.frombuffer(numbers).reshape(len(genes), len(ids))
+    return pd.DataFrame(values, pd.Index(genes, name="gene"), ids), pd.DataFrame(columns, ids)
+
+
+def _decode(path: Path) -> tuple[list[str], list[str], bytes, dict[str, list[object]]]:
+    """The genes, samples, values and clinical columns, as plain types. No R code is run."""
     import rdata  # It loads xarray, which nothing else needs.
 
     try:
@@ -46,10 +63,12 @@ def read_experiment(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
             warnings.simplefilter("ignore")  # Of each S4 class, which it gives as plain slots.
             (experiment,) = rdata.read_rda(path, default_encoding="utf-8").values()
         (assay,) = experiment.assays.data.listData.values()
-        ids = list(map(str, experiment.colData.rownames))
-        values = pd.DataFrame(np.asarray(assay, dtype=float), list(map(str, experiment.NAMES)), ids)
-        columns = experiment.colData.listData.items()
-        samples = pd.DataFrame({str(name): pd.Series(cells) for name, cells in columns})
+        columns = {
+            str(name): json.loads(pd.Series(cells).to_json(orient="values", double_precision=15))
+            for name, cells in experiment.colData.listData.items()
+        }
+        genes, ids = (list(map(str, x)) for x in (experiment.NAMES, experiment.colData.rownames))
+        return genes, ids, np.asarray(assay, dtype=float).tobytes(), columns
     except Exception as error:  # rdata raises many kinds for a file that is not what it should be
         if is_out_of_memory(error):
             raise
@@ -57,7 +76,6 @@ def read_experiment(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"{path} is damaged, or is not a SummarizedExperiment as ClinSets has them. Download "
             "it again, or use `uc-bridge import`."
         ) from error
-    return values.rename_axis("gene"), samples.set_axis(ids)
 
 
 def _unlogged(logs: pd.DataFrame) -> pd.DataFrame:

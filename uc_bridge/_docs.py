@@ -154,6 +154,11 @@ PARAMETERS = {
     ax
         The axes to draw on; by default, those of a new figure.
     """,
+    "show": """
+    show
+        The methods that the report's figures show, in this order. By default they show the leading
+        ones, TMB and PD-L1. The answer and the tables do not change.
+    """,
     "method_colours": """
     colours
         A colour by method, so that it is the same in every figure.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
-from uc_bridge.api.results import FILES, Comparison
+from uc_bridge.api.results import FILES, Comparison, methods_to_show
 from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import provenance, subgroups
 from uc_bridge.evaluate.added_value import Baseline
@@ -60,6 +60,7 @@ def compare(
     permutations: int = 0,
     min_coverage: float = MIN_COVERAGE,
     gene_sets: GeneSets | None = None,
+    show: str | Sequence[str] | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: Any = None,
@@ -101,6 +102,7 @@ def compare(
     {min_coverage}
     gene_sets
         A GMT file or collection for the enrichment of chosen genes, in place of GO.
+    {show}
     {seed}
     {jobs}
     {scheduler}
@@ -174,6 +176,8 @@ def compare(
         },
         "simulated": any(info(each).simulated for each in (main, *others)),
     }
+    if show is not None:
+        run["show"] = methods_to_show(show, specs)
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=FILES)
 
@@ -212,6 +216,7 @@ def compare(
             patients=plan.judged_samples(),
             everyone=plan.all_samples(),
             flow=plan.flow(),
+            subgroups={label: whole for whole, labels in groups.items() for label in labels},
             baseline=base,
             designs=designs,
             methods=provenance.method_table(runs),
@@ -279,6 +284,7 @@ def added_value(
     repeats: int = 5,
     folds: int | pd.Series | pd.DataFrame = 5,
     min_coverage: float = MIN_COVERAGE,
+    show: str | Sequence[str] | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: bool = True,
@@ -310,6 +316,7 @@ def added_value(
         Rounds of cross-validation.
     {folds}
     {min_coverage}
+    {show}
     {seed}
     {jobs}
     progress
@@ -340,6 +347,7 @@ def added_value(
         repeats=repeats,
         folds=folds,
         min_coverage=min_coverage,
+        show=show,
         seed=seed,
         jobs=jobs,
         progress=progress,

@@ -10,9 +10,12 @@ from pathlib import Path
 import pandas as pd
 
 from uc_bridge import io
-from uc_bridge.errors import InputError, some
+from uc_bridge._docs import shared_parameters
+from uc_bridge.errors import InputError, option, some
 from uc_bridge.evaluate.evaluation import Evaluation
+from uc_bridge.evaluate.runs import with_fallbacks
 from uc_bridge.evaluate.sharing import pseudonyms, shared_cohort
+from uc_bridge.models.registry import MethodSpec
 from uc_bridge.report.answer import answer
 from uc_bridge.report.comparison import write_report
 from uc_bridge.report.page import Section, journal_style, notebook_html
@@ -60,6 +63,7 @@ class Comparison(Evaluation):
         with journal_style():
             return notebook_html(answer(self), overview(self))
 
+    @shared_parameters
     def write(
         self,
         folder: str | Path,
@@ -67,6 +71,7 @@ class Comparison(Evaluation):
         overwrite: bool = False,
         sections: Sequence[Section] = (),
         tables: Mapping[str, pd.DataFrame] | None = None,
+        show: str | Sequence[str] | None = None,
     ) -> Path:
         """Write the report, tables, figures and cohort.
 
@@ -80,6 +85,7 @@ class Comparison(Evaluation):
             Added to the report.
         tables
             Added to the folder, each as a TSV file under its name.
+        {show}
 
         Returns
         -------
@@ -93,10 +99,28 @@ class Comparison(Evaluation):
                 f"The tables {some(unusable)} cannot be files of their own in the folder. Use "
                 f"letters, digits, `-` and `_`, and none of {', '.join(_TABLES)}."
             )
-        record = {**self.run, "notes": self.notes}
+        result = copy(self)
+        if show is not None:
+            vars(result)["run"] = self.run | {"show": methods_to_show(show, self.specs)}
+        record = {**result.run, "notes": self.notes}
         with results_folder(Path(folder), record, overwrite=overwrite) as draft:
-            write_report(write_tables(self, draft, tables or {}), draft, sections)
+            write_report(write_tables(result, draft, tables or {}), draft, sections)
         return Path(folder) / "report.html"
+
+
+def methods_to_show(show: str | Sequence[str], specs: Sequence[MethodSpec]) -> list[str]:
+    """The names of the methods that the user wants in the figures, given by name or title."""
+    every = with_fallbacks(specs)
+    known = {spec.title: spec.name for spec in every} | {spec.name: spec.name for spec in every}
+    wanted = show
+    if isinstance(show, str):
+        wanted = [show] if show in known else [name.strip() for name in show.split(",")]
+    if unknown := [name for name in wanted if name not in known]:
+        raise InputError(
+            f"The figures cannot show {some(unknown)}, which this run does not have. Give "
+            f"{option('show', ...)} any of {some((spec.name for spec in specs), 40)}."
+        )
+    return list(dict.fromkeys(known[name] for name in wanted))
 
 
 def write_tables(result: Evaluation, folder: Path, extra: Mapping[str, pd.DataFrame]) -> Evaluation:

@@ -74,6 +74,10 @@ Folds = Annotated[int, Option(metavar="N", help="Folds in each round.")]
 Coverage = Annotated[
     float, Option(metavar="SHARE", help="How much of a gene list must be measured.")
 ]
+Show = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="The methods that the figures show. [default: the leading ones]"),
+]
 Seed = Annotated[int, Option(metavar="N")]
 BASELINE = Option(
     metavar="A,B", help="Test what each method adds to these: tmb, pdl1, clinical, or any columns."
@@ -97,7 +101,11 @@ def declared(
 
 
 def wrapped(text: str) -> str:
-    return "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in text.splitlines())
+    """An indented line is a table's row, and stays whole."""
+    return "\n".join(
+        line if line.startswith("  ") else textwrap.fill(line, 100, break_on_hyphens=False)
+        for line in text.splitlines()
+    )
 
 
 def about(

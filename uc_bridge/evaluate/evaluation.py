@@ -126,9 +126,11 @@ class Evaluation(Tables):
     everyone: dict[str, pd.DataFrame]
     """As `patients`, with the samples that lack the outcome."""
     flow: pd.DataFrame
-    """By cohort: the samples `imported`. For an external one, also the patients `trained_on`, those
-    `left_out` of training for being in both, the shared `genes`, whether expression was
-    `standardised`, and the fields that were `rescaled`."""
+    """By cohort: its `title` and the samples `imported`. For an external one, also the patients
+    `trained_on`, those `left_out` of training for being in both, the shared `genes`, whether
+    expression was `standardised`, and the fields that were `rescaled`."""
+    subgroups: dict[str, str]
+    """For each subgroup's label in the tables, its cohort's."""
     baseline: Baseline
     designs: dict[str, BaselineDesign]
     """The baseline in each cohort that has it."""

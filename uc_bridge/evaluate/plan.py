@@ -249,9 +249,10 @@ class Plan:
     def flow(self) -> pd.DataFrame:
         """A row per scheme, as `Evaluation.flow` describes it."""
         rows = {}
-        for label, (scheme, _) in self.tested.items():
+        for label, (scheme, cohort) in self.tested.items():
             _, whole = self.files.get(label, self.files[None])
             rows[label] = {
+                "title": info(cohort).title,
                 "imported": whole.n_obs,
                 "trained_on": count_patients(scheme.train) if scheme.external else None,
                 "left_out": self._n_excluded.get(label),

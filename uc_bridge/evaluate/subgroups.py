@@ -199,5 +199,6 @@ def _part(cohort: AnnData, keep: NDArray[np.bool_], label: str) -> AnnData:
     part = cohort[keep].copy()
     record = info(cohort)
     whole = record.part_of or record.name
-    set_info(part, replace(record, name=f"{record.name}[{label}]", part_of=whole))
+    name, title = f"{record.name}[{label}]", f"{record.title} ({label})"
+    set_info(part, replace(record, name=name, display_name=title, part_of=whole))
     return part

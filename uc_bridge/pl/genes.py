@@ -16,7 +16,7 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError, some
-from uc_bridge.pl.style import COLOURS, GREY, axes, colour, label_points, plain
+from uc_bridge.pl.style import COLOURS, GREY, axes, colour, label_points, level_names, plain
 from uc_bridge.tl.enrichment import Gsea
 from uc_bridge.tl.group_tests import compare_groups, values_by_group
 from uc_bridge.tl.networks import Network
@@ -76,7 +76,9 @@ def _boxes_of_one_variable(values: ArrayLike, groupby: GroupBy, ax: Axes | None)
         _box(ax, members, place, 0.6, colour(place), outliers=False)
         spread = place + jitter.uniform(-0.18, 0.18, len(members))
         ax.scatter(spread, members, s=8, color=colour(place), alpha=0.6, linewidths=0, zorder=3)
-    ax.set_xticks(range(len(groups)), [f"{plain(g)}\nn = {len(x)}" for g, x in groups.items()])
+    names = level_names(groups, _variable(groupby))
+    ticks = [f"{name}\nn = {len(x)}" for name, x in zip(names, groups.values(), strict=True)]
+    ax.set_xticks(range(len(groups)), ticks)
     if len(groups) > 2 and max(map(len, groups)) > 12:
         ax.set_xticks(ax.get_xticks(), [t.get_text() for t in ax.get_xticklabels()], rotation=30)
     overall = compare_groups(values, groupby).iloc[0]
@@ -110,10 +112,20 @@ def _boxes_of_columns(values: pd.DataFrame, groupby: GroupBy, ax: Axes | None) -
     ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=9)
     ax.set_xlim(-0.6, len(names) - 0.4)
     patches = [Patch(color=colour(number), alpha=0.5) for number in range(len(levels))]
-    ax.legend(patches, map(plain, levels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.legend(
+        patches,
+        level_names(levels, _variable(groupby)),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+    )
     key = ", ".join(f"{'*' * (n + 1)} < {level:g}" for n, level in enumerate(_STAR_LEVELS))
     ax.set_title(f"{' or '.join(tests['test'].unique())}, BH-adjusted: {key}", size=8, pad=16)
     return ax
+
+
+def _variable(groupby: GroupBy) -> object:
+    return groupby if isinstance(groupby, str) else getattr(groupby, "name", None)
 
 
 def _stars(p_value: float) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import blended_transform_factory
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
@@ -20,9 +21,20 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS
 from uc_bridge.evaluate.tables import Tables
 from uc_bridge.evaluate.verdicts import BENCHMARKS
-from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, Colours, axes, colour, plain, short
+from uc_bridge.pl.style import (
+    COLOURS,
+    GREY,
+    METRIC_LABELS,
+    Colours,
+    axes,
+    colour,
+    legend_name,
+    method_title,
+    plain,
+)
 
 _CALIBRATION_BINS = 5
+_EXTRA_LINE = 0.8
 
 
 @shared_parameters
@@ -44,7 +56,7 @@ def forest(
     ----------
     table
         Has the columns `estimate`, `low` and `high`, and perhaps `n`, as `Comparison.ranking` and
-        `Comparison.pooled` do.
+        `Comparison.pooled` do. A row that is true in a column `pooled` is drawn as a diamond.
     label
         The column that names the rows.
     xlabel
@@ -81,17 +93,20 @@ def forest(
     for row, own_group in zip(table.to_dict("records"), headings, strict=True):
         if own_group != group:
             y, group = y + (1.4 if heights else 1), own_group
-            heading = ax.text(0, y, plain(group), transform=row_coordinates, va="center")
-            heading.set(bbox={"color": "#EEF1F4", "pad": 1}, in_layout=False)
-        heights.append(y := y + 1)
+            _heading(ax, y, group)
+        extra = _EXTRA_LINE * str(row[label]).count("\n")
+        heights.append(y + 1 + extra / 2)
+        y, bottom = heights[-1], y + 1 + extra
         is_muted = bool(muted and row[muted])
         ink = colour(0, row.get("method", row[label]), colours)
         ink = GREY if is_muted and colours is None else ink
         ax.plot(np.clip([row["low"], row["high"]], *reach), [y, y], color=ink, linewidth=1.6)
-        ax.plot(row["estimate"], y, "o", color=ink, markerfacecolor="white" if is_muted else ink)
+        shape = "D" if row.get("pooled") else "o"
+        ax.plot(row["estimate"], y, shape, color=ink, markerfacecolor="white" if is_muted else ink)
         figures = f"{row['estimate']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
         figures += f"   n = {row['n']}" if "n" in row else ""
         ax.annotate(figures, (1, y), (4, 0), row_coordinates, "offset points", va="center_baseline")
+        y = bottom
     if null is not None:
         ax.axvline(null, color=GREY, linestyle="--", linewidth=1, zorder=1)
     if log:
@@ -102,13 +117,22 @@ def forest(
             major_formatter=FormatStrFormatter("%g"),
             minor_formatter=NullFormatter(),
         )
-    ax.set_yticks(heights, map(plain, table[label]))
+    names = table[label].map(method_title) if label == "method" else table[label]
+    ax.set_yticks(heights, map(plain, names))
     ax.set(ylim=(y + 0.6, -0.6), xlabel=plain(xlabel))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color="#EEEEEE")
     ax.set_axisbelow(True)
     return ax
+
+
+def _heading(ax: Axes, y: float, text: object) -> None:
+    """It starts at the edge of a figure that the plot has to itself, and else above the plot."""
+    across = ax.figure.transSubfigure if len(ax.figure.axes) == 1 else ax.transAxes
+    place = blended_transform_factory(across, ax.transData)
+    heading = ax.text(0.01, y, plain(text), transform=place, va="center", weight="bold")
+    heading.set(bbox={"color": "white", "pad": 1}, in_layout=False)
 
 
 def _forest_size(rows: int) -> tuple[float, float]:
@@ -165,13 +189,13 @@ def pooled_forest(
         raise InputError(f"None of these methods was pooled. Choose {some(pooled['method'])}.")
     for row in drawn.to_dict("records"):
         own = parts[parts["method"] == row["method"]]
-        name = row["method"] + (f", {cancer}" if cancer == ACROSS else "")
-        rows.append(row | {"name": name, "part": False})
-        rows += own.assign(name=own["cohort"], part=True).to_dict("records")
+        name = method_title(row["method"]) + (f", {cancer}" if cancer == ACROSS else "")
+        rows.append(row | {"name": name, "part": False, "pooled": True})
+        rows += own.assign(name=own["cohort"], part=True, pooled=False).to_dict("records")
         if pd.notna(row["tau2"]):
             limits = {end: row[f"random_{end}"] for end in ("estimate", "low", "high")}
             name = f"random effects (I² = {row['i2']:.0%})"
-            rows.append(row | limits | {"name": name, "part": True})
+            rows.append(row | limits | {"name": name, "part": True, "pooled": False})
     table, (xlabel, null) = pd.DataFrame(rows), pooled_axis(result, metric)
     ax = forest(
         table,
@@ -183,9 +207,6 @@ def pooled_forest(
         colours=colours,
         ax=ax,
     )
-    totals = table[~table["part"]]
-    inks = [colour(0, method, colours) for method in totals["method"]]
-    ax.scatter(totals["estimate"], totals.index, marker="D", c=inks, s=45, zorder=3)
     for label, part in zip(ax.get_yticklabels(), table["part"], strict=True):
         label.set(color=GREY if part else "black", fontweight="normal" if part else "bold")
     return ax
@@ -305,8 +326,8 @@ def _draw_curves(
     lines, names = [], []
     for number, (method, rows) in enumerate(predictions.groupby("method", sort=False)):
         lines += ax.plot(*curve(rows), color=colour(number, method, colours), label=method, **style)
-        names.append(plain(short(method)))
-    ax.legend(lines, names, loc=legend, fontsize="small")
+        names.append(legend_name(method))
+    ax.legend(lines, names, loc=legend)
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
     return ax
 
@@ -336,11 +357,11 @@ def decision_curves(
         dashes = "-" if rows["basis"].iloc[0] == "probability" else "--"
         ink = colour(number, method, colours)
         lines += ax.plot(rows["threshold"], rows["net_benefit"], dashes, color=ink)
-        names.append(plain(short(method)) + (" (optimistic)" if rows["derived_here"].any() else ""))
+        names.append(legend_name(method) + (" (optimistic)" if rows["derived_here"].any() else ""))
     everyone = table.drop_duplicates("threshold")
     lines += ax.plot(everyone["threshold"], everyone["treat_all"], color=GREY, linewidth=1)
     lines.append(ax.axhline(0, color=GREY, linestyle=":", linewidth=1))
-    ax.legend(lines, [*names, "Treat all", "Treat none"], loc="upper right", fontsize="small")
+    ax.legend(lines, [*names, "Treat all", "Treat none"], loc="upper right")
     top = max(table[["net_benefit", "treat_all"]].to_numpy().max(), 0.05)
     ax.set(xlabel="Chance of response at which to treat", ylabel="Net benefit")
     ax.set_ylim(-0.25 * top, 1.1 * top)

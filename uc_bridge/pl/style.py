@@ -1,6 +1,6 @@
 """What all figures share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,31 @@ def short(text: object, width: int = 26) -> str:
     ending = len(whole) - whole.rfind("+") if "+" in whole else 0
     kept = min(max(ending, 8), width - 3)
     return whole if len(whole) <= width else f"{whole[: width - kept - 1]}…{whole[-kept:]}"
+
+
+def legend_name(method: object) -> str:
+    """A method in a legend. A built-in one has its display name."""
+    return plain(short(method_title(method), 36))
+
+
+def method_title(method: object) -> str:
+    from uc_bridge.models.registry import registry  # It loads every model, which few plots need.
+
+    spec = registry().get(str(method))
+    return spec.title if spec else str(method)
+
+
+def level_names(levels: Iterable[object], variable: object) -> list[str]:
+    """What a legend calls each level. Those of a variable that is true or false say what it is."""
+    names = [str(level) for level in levels]
+    if variable == "responder":
+        words = dict.fromkeys(["True", "1", "1.0"], "Responders")
+        words |= dict.fromkeys(["False", "0", "0.0"], "Non-responders")
+    elif variable is None:
+        words = {}
+    else:
+        words = {"True": f"{variable}: yes", "False": f"{variable}: no"}
+    return [plain(words.get(name, name)) for name in names]
 
 
 def plain(text: object) -> str:

@@ -1,49 +1,42 @@
-"""The answer of a comparison: how good, against what, whether it held, and what to beware of."""
+"""The first screen of a comparison: the conclusion, its figures, one table and the warnings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from uc_bridge.errors import option
-from uc_bridge.evaluate.added_value import ADDS, NOT_SHOWN, REVERSED
+from uc_bridge.evaluate.added_value import ADDS, DERIVED, NOT_RUN, NOT_SHOWN, REVERSED
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
-from uc_bridge.evaluate.verdicts import BENCHMARKS, UNDECIDED, against, family_of
+from uc_bridge.evaluate.runs import Unranked
+from uc_bridge.evaluate.verdicts import BENCHMARKS, against, family_of
 from uc_bridge.pl.style import METRIC_LABELS
-from uc_bridge.report.page import Answer
+from uc_bridge.report import findings
+from uc_bridge.report.findings import Row
+from uc_bridge.report.page import Answer, Reason, TableBlock
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
     Featured,
+    Key,
+    Titles,
+    as_ratios,
     baseline_name,
-    cohort_endpoints,
+    cohort_keys,
     interval,
-    limits,
     listed,
-    named,
-    p_equals,
     ratio_name,
     rows_of,
+    verdict_text,
+    widest_pool,
 )
-from uc_bridge.stats.ratios import CONSTANT, NOTHING_NEW, TOO_FEW
+from uc_bridge.stats.ratios import TOO_FEW
 
-_VERDICT_VERBS = {
-    "better": ("beats", "and"),
-    "worse": ("is worse than", "and"),
-    UNDECIDED: ("is not shown to beat", "or"),
-    TOO_FEW: ("has too few patients for a verdict against", "or"),
-}
-_ADDED_VALUE_VERBS = {
-    ADDS: "adds to {}",
-    REVERSED: "adds to {}, but in the opposite direction to the one that was stated",
-    NOT_SHOWN: "is not shown to add to {}",
-    TOO_FEW: "has too few patients for a verdict on whether it adds to {}",
-    NOTHING_NEW: "tells nothing that is not already in {}",
-    CONSTANT: "is the same for every patient, and so cannot add to {}",
-}
 _CONTROL = "random-genes"
-_MOST_COHORTS_NAMED = 4
+_MOST_METHODS_IN_TABLE = 8
 # With fewer responders or events than this, the answer says that its figures are uncertain.
 _FEW = 20
 # Published predictors reach about 0.70 on held-out patients.
@@ -51,383 +44,527 @@ _SUSPICIOUS_ESTIMATE, _SUSPICIOUS_LOW = 0.85, 0.8
 
 
 def answer(result: Evaluation) -> Answer:
-    featured = Featured.of(result)
-    sentences = list(_added_value(result, featured)) if result.baseline.asked else []
-    if featured.markers or not result.baseline.asked:
-        sentences += _comparison(result, featured)
-    sentences += [*_derivation_advice(result, featured), *_few_events(result)]
-    warnings = list(dict.fromkeys(_warnings(result, featured)))
-    return Answer(list(dict.fromkeys(sentences)), warnings, result.run["simulated"])
-
-
-def _comparison(result: Evaluation, featured: Featured) -> Iterator[str]:
-    if (method := featured.subject) is None:
-        yield "No method could be ranked."
-        return
-    # Reversed, so that each cohort keeps its first endpoint.
-    keys = {
-        cohort: (cohort, endpoint) for cohort, endpoint in reversed(list(cohort_endpoints(result)))
-    }
-    ranked = [keys[c] for c in result.patients if _verdicts(result, keys[c], method)]
-    leading, others = _pools(result, method, primary_metric(result.endpoint), ranked[0][0])
-    # After the sentences on added value, these are about the score without the baseline.
-    who = named([method]) + (" by itself" if result.baseline.asked else "")
-    if leading:
-        yield from _pooled_verdict(result, leading, who)
-        yield from _by_cohort(result, ranked, method)
-    else:
-        yield from _first_cohort_verdict(result, featured, ranked[0], method, who)
-        yield from _by_cohort(result, ranked[1:], method)
-    for pool in others:
-        yield from _pooled_verdict(result, pool, "it")
-    compared = {name for key in ranked for name in _verdicts(result, key, method)}
-    absent = [marker for marker, name in BENCHMARKS.items() if name not in compared]
-    if absent and method not in BENCHMARKS:
-        status = rows_of(result.headline, *ranked[0]).set_index("method")["status"]
-        why = ", for lack of values" if all(status.get(m) == "not-run" for m in absent) else ""
-        names = listed((BENCHMARKS[marker] for marker in absent), last="or")
-        yield f"It was not compared with {names}{why}."
-    yield from _correction_sentence(
-        rows_of(result.ranking, *ranked[0]).set_index("method").loc[method], method
+    screen = _Performance(result, Featured.of(result), Titles.of(result))
+    if result.baseline.asked:
+        screen = _AddedValue(result, screen.featured, screen.titles)
+    return Answer(
+        [paragraph for paragraph in screen.paragraphs() if paragraph],
+        list(dict.fromkeys(screen.warnings())),
+        result.run["simulated"],
+        [table for table in screen.tables() if len(table.rows)],
     )
-    if unranked := [cohort for cohort in result.patients if keys[cohort] not in ranked]:
-        rows = result.headline[result.headline["cohort"].isin(unranked)]
-        derived = rows.loc[rows["method"] == method, "derived_here"].all()
-        why = "it was derived from those patients" if derived else "the report's notes say why"
-        yield f"It is not judged in {named(unranked)}: {why}."
-    elif len(result.patients) == 1:
-        yield "No other cohort was tested."
-    yield from _other_methods(result, featured, ranked[0], method, leading)
 
 
-def _pools(
-    result: Evaluation, method: str, metric: str, first: str
-) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
-    """The pooled row that answers for the first cohort's cancer type, if any, and the others."""
-    wanted = "method == @method and metric == @metric"
-    rows, parts = result.pooled.query(wanted).to_dict("records"), result.pooled_from.query(wanted)
-    own = set(parts.loc[parts["cohort"] == first, "cancer"])
-    within_a_type = (row for row in rows if row["cancer"] != ACROSS)
-    leading = next((row for row in within_a_type if not own or row["cancer"] in own), None)
-    return leading, [row for row in rows if row is not leading]
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.to_dict("records")
 
 
-def _pooled_over(row: dict[str, Any]) -> str:
-    kind = "" if row["cancer"] in (NOT_STATED, ACROSS) else f" {row['cancer']}"
-    opening = "Pooled across cancer types, over" if row["cancer"] == ACROSS else "Pooled over"
-    return f"{opening} {row['cohorts']}{kind} cohorts ({row['n']} patients)"
+def _joined(sentences: Iterable[str]) -> str:
+    return " ".join(filter(None, sentences))
 
 
-def _pooled_verdict(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
-    pooled, metric = result.pooled, METRIC_LABELS[row["metric"]]
-    own = pooled[(pooled["method"] == row["method"]) & (pooled["cancer"] == row["cancer"])]
-    pairs = {
-        name: pair
-        for marker, name in BENCHMARKS.items()
-        for pair in own[own["metric"] == row["metric"] + MINUS + marker].to_dict("records")
-    }
-    everywhere = {
-        n: pair["verdict"] for n, pair in pairs.items() if pair["cohorts"] == row["cohorts"]
-    }
-    yield f"{_pooled_over(row)}, {who} {_verdict_clause({'chance': row['verdict'], **everywhere})}."
-    yield f"Its pooled {metric} is {row['estimate']:.2f} (95% interval {limits(row, 0.5)})."
-    for name, pair in pairs.items():
-        figure = f"{_signed_interval(pair, 'estimate')}, on {pair['n']} patients"
-        if name in everywhere:
-            yield f"It differs from {name} by {figure}."
+@dataclass
+class _Performance:
+    """Does the method predict the outcome, and does it beat the markers?"""
+
+    result: Evaluation
+    featured: Featured
+    titles: Titles
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        return cohort_keys(self.result)
+
+    @cached_property
+    def metric(self) -> str:
+        return primary_metric(self.result.endpoint)
+
+    @property
+    def method(self) -> str:
+        """What the answer is about."""
+        return self.featured.subject or ""
+
+    @property
+    def pooled_metric(self) -> str:
+        return self.metric
+
+    @cached_property
+    def pool(self) -> Row | None:
+        """The method's figure over all the cohorts that it learned nothing from."""
+        rows = widest_pool(self.result, self.pooled_metric)
+        return next(iter(_records(rows[rows["method"] == self.method])), None)
+
+    @cached_property
+    def judged(self) -> dict[Key, Row]:
+        """The method's row in each cohort that gives a verdict on it."""
+        return {key: row for key in self.keys if (row := self._standing(key, self.method))}
+
+    @cached_property
+    def lead(self) -> Key:
+        """Without a pool, the cohort whose figures are spelt out: a validation cohort if any."""
+        same = [key for key in self.judged if key[1] == self.result.endpoint] or list(self.judged)
+        return next((key for key in same if key != self.keys[0]), same[0])
+
+    def paragraphs(self) -> Iterator[str]:
+        if not self.judged:
+            yield "No method could be tested on these patients. The table says why."
+            return
+        row = self.pool or self.judged[self.lead]
+        metric = self.metric if self.pool else primary_metric(self.lead[1])
+        pairs = self._pairs()
+        yield self._conclusion(row, pairs)
+        opening = "Its pooled" if self.pool else self._opening()
+        yield _joined([findings.against_chance(row, metric, opening), *self._selection(row)])
+        yield from self._against_markers(pairs, metric)
+        if self.pool:
+            other_cohorts = findings.in_other_cohorts(self.pool, METRIC_LABELS[metric], 0.5)
+            yield _joined([*self._cancer_types(), other_cohorts])
+        yield _joined([*self._other_methods(), *self._reach()])
+
+    def _opening(self) -> str:
+        return "Its" if len(self.judged) == 1 else f"In {self.titles.cohort(self.lead[0])}, its"
+
+    def _conclusion(self, row: Row, pairs: dict[str, Row]) -> str:
+        who = self.titles.in_sentence(self.method)
+        markers = {BENCHMARKS[marker]: pair["verdict"] for marker, pair in pairs.items()}
+        if self.pool:
+            clause = findings.prediction_clause(row, who, self.result.endpoint, markers)
+            return f"{_across(row)}, {clause}"
+        clause = findings.prediction_clause(row, who, self.lead[1], markers)
+        return self._with_the_other_cohorts(clause, "better")
+
+    def _with_the_other_cohorts(self, clause: str, favourable: str) -> str:
+        """The conclusion in the leading cohort, and whether the others agree."""
+        where = self.titles.cohort(self.lead[0])
+        if self.lead == self.keys[0] or len(self.judged) == 1:
+            text = f"In {where}, {clause}"
         else:
-            clause = _verdict_clause({name: pair["verdict"]})
-            yield f"In the {pair['cohorts']} cohorts that have {name}, it {clause}: {figure}."
-    wins = {
-        f"lead over {name}": pair for name, pair in pairs.items() if pair["verdict"] == "better"
-    }
-    yield from _random_effects_sentence({metric: row, **wins})
+            text = f"In {where}, whose patients it was not built on, {clause}"
+        by_verdict: dict[str, list[str]] = {}
+        for key, row in self.judged.items():
+            if key != self.lead:
+                by_verdict.setdefault(row["verdict"], []).append(self._place(key))
+        outcomes = {
+            "better": "It beats chance in {}.",
+            ADDS: "It adds in {}.",
+            "worse": "It points the opposite way in {}.",
+            REVERSED: "It points the opposite way in {}.",
+        }
+        for verdict, places in by_verdict.items():
+            outcome = outcomes.get(verdict, "The result in {} is inconclusive.")
+            also = " too" if verdict == favourable == self.judged[self.lead]["verdict"] else ""
+            text += " " + outcome.format(listed(places) + also)
+        return text
 
+    def _place(self, key: Key) -> str:
+        title = self.titles.cohort(key[0])
+        return title if key[1] == self.result.endpoint else f"{title} ({ENDPOINT_NAMES[key[1]]})"
 
-def _random_effects_sentence(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
-    ranges = [
-        f"the average {name} could lie anywhere from {row['random_low']:z.2f} to "
-        f"{row['random_high']:z.2f} (I² = {row['i2']:.0%})"
-        for name, row in figures.items()
-        if pd.notna(row["random_low"])
-    ]
-    if ranges:
+    def _standing(self, key: Key, method: str) -> Row | None:
+        rows = rows_of(self.result.ranking, *key)
+        return next(iter(_records(rows[rows["method"] == method])), None)
+
+    def _pairs_in(self, key: Key, method: str) -> dict[str, Row]:
+        """The method's difference from each marker in one cohort."""
+        rows = rows_of(self.result.differences, *key)
+        rows = rows[(rows["method_a"] == method) | (rows["method_b"] == method)]
+        return {
+            marker: pair | {"estimate": pair["difference"]}
+            for marker in BENCHMARKS
+            if marker != method
+            for pair in _records(against(rows, marker))
+        }
+
+    def _pooled_pairs(self, pool: Row) -> dict[str, Row]:
+        pairs = {}
+        for marker in BENCHMARKS:
+            rows = self.result.pooled[self.result.pooled["metric"] == self.metric + MINUS + marker]
+            rows = rows[rows["method"] == pool["method"]]
+            # A marker that only one cancer type has is pooled under that type alone.
+            if pool["cancer"] != ACROSS:
+                rows = rows[rows["cancer"] == pool["cancer"]]
+            if len(rows):
+                pairs[marker] = _records(rows.sort_values("n", kind="stable"))[-1]
+        return pairs
+
+    def _pairs(self) -> dict[str, Row]:
+        """For each marker, the widest comparison with it: pooled, or else in one cohort."""
+        if self.pool:
+            pairs = self._pooled_pairs(self.pool)
+            singles = [key for key in self.judged if key[1] == self.result.endpoint]
+            singles.sort(key=lambda key: -self.judged[key]["n"])
+        else:
+            pairs, same = {}, (key for key in self.judged if key[1] == self.lead[1])
+            singles = sorted(same, key=lambda key: key != self.lead)
+        for key in singles:
+            pairs = self._pairs_in(key, self.method) | pairs
+        return {marker: pairs[marker] for marker in BENCHMARKS if marker in pairs}
+
+    def _against_markers(self, pairs: dict[str, Row], metric: str) -> Iterator[str]:
+        for at, (marker, pair) in enumerate(pairs.items()):
+            name, where = BENCHMARKS[marker], ""
+            if "cohort" in pair and (self.pool or pair["cohort"] != self.lead[0]):
+                where = f"It is compared with {name} in {self.titles.cohort(pair['cohort'])} only."
+            elif self.pool and pair["cohorts"] < self.pool["cohorts"]:
+                where = f"It is compared with {name} in {pair['cohorts']} of the cohorts."
+            yield _joined([where, findings.against_marker(pair, name, metric, plan=at == 0)])
+        asked = {spec.name for spec in self.result.specs}
+        missing = [m for m in BENCHMARKS if m in asked and m not in (*pairs, self.method)]
+        # With one cohort, the table gives the reason.
+        if missing and len(self.keys) > 1:
+            names = listed((BENCHMARKS[marker] for marker in missing), last="or")
+            yield f"No cohort that can test it has enough values of {names} for a comparison."
+
+    def _selection(self, row: Row) -> Iterator[str]:
+        count, family = row["family_size"], family_of(self.method)
+        if pd.isna(count) or count < 2 or family == "markers":
+            return
+        tried = (
+            f"your {count:.0f} methods" if family == "yours" else f"{count:.0f} built-in methods"
+        )
+        yield f"It was picked from {tried}, and the intervals and p-values allow for that."
+        if row.get("optimism", 0) >= 0.005:
+            yield (
+                f"The best of several is partly lucky: corrected for this winner's curse, the "
+                f"figure is {row['corrected']:.2f}."
+            )
+
+    def _other_pools(self) -> list[dict[Any, Any]]:
+        assert self.pool
+        rows = self.result.pooled
+        rows = rows[(rows["method"] == self.method) & (rows["metric"] == self.pooled_metric)]
+        return _records(rows[rows["cancer"] != self.pool["cancer"]])
+
+    def _cancer_types(self) -> Iterator[str]:
+        for row in self._other_pools():
+            null = 1 if row["metric"] == ADDED_VALUE else 0.5
+            name = ratio_name(self.result.endpoint) if null == 1 else METRIC_LABELS[self.metric]
+            kind = f"{row['cancer']} cohorts"
+            if row["cancer"] == NOT_STATED:
+                kind = "cohorts that state no cancer type"
+            figure = interval(row, null=null)
+            yield f"In the {row['cohorts']} {kind} alone, its {name} is {figure}."
+
+    def _other_methods(self) -> Iterator[str]:
+        result, names = self.result, self.titles.methods
+        if self.pool:
+            rows, where = widest_pool(result, self.metric), " over the cohorts"
+        else:
+            rows = rows_of(result.ranking, *self.lead)
+            where = f" in {self.titles.cohort(self.lead[0])}" if len(self.keys) > 1 else ""
+        rows = rows[~rows["method"].isin([self.method, *BENCHMARKS])]
+        if len(control := rows[rows["method"] == _CONTROL]):
+            yield f"Random genes reach {control['estimate'].item():.2f}{where}."
+        if (rows := rows[rows["method"] != _CONTROL]).empty:
+            return
+        best = _records(rows.sort_values("estimate"))[-1]
+        which = "other method" if len(rows) == 1 else f"best of the {len(rows)} other methods"
+        ahead = ""
+        if not self.pool:
+            pairs = against(rows_of(result.differences, *self.lead), self.method)
+            if best["method"] in set(pairs.loc[pairs["verdict"] == "better", "method_a"]):
+                ahead = f", which is significantly better than {names([self.method])}"
+        yield f"The {which}, {names([best['method']])}, reaches {best['estimate']:.2f}{where}{ahead}."
+        for marker, name in BENCHMARKS.items():
+            if self.pool:
+                pairs = widest_pool(result, self.metric + MINUS + marker)
+            else:
+                pairs = against(rows_of(result.differences, *self.lead), marker)
+                pairs = pairs.rename(columns={"method_a": "method"})
+            pairs = pairs[pairs["method"].isin(rows["method"])]
+            if len(winners := pairs.loc[pairs["verdict"] == "better", "method"]):
+                verb = "beats" if len(winners) == 1 else "beat"
+                yield f"Of the other methods, {names(winners, 5)} {verb} {name}."
+
+    def _reach(self) -> Iterator[str]:
+        """How far the evidence goes."""
+        events = self._events
+        count = sum(events.get(key[0], 0) for key in (self.judged if self.pool else [self.lead]))
+        if count < _FEW:
+            kind = "responders" if self.lead[1] == "response" else "events"
+            yield f"With only {count} {kind}, these figures are very uncertain."
+        if len(self.keys) == 1:
+            advice = option("validate", "OTHER.h5ad")
+            yield f"This is one cohort: to see whether the result holds in another, add {advice}."
+
+    @cached_property
+    def _events(self) -> dict[str, int]:
+        return {
+            key[0]: rows.loc[rows["outcome"] == 1, "patient"].nunique()
+            for key in self.keys
+            if len(rows := rows_of(self.result.predictions, *key))
+        }
+
+    def tables(self) -> Iterator[TableBlock]:
+        if not self.judged:
+            yield self._reasons()
+        elif len(self.keys) == 1:
+            rows = (
+                {"Method": self.titles.method(m)} | self._cells(self.keys[0], m)
+                for m in self._tabulated()
+            )
+            yield _table(rows, "")
+        else:
+            yield self._by_cohort()
+        yield from self._by_subgroup()
+
+    def _tabulated(self) -> list[str]:
+        featured = self.featured
+        asked = [marker for marker in BENCHMARKS if marker in {s.name for s in self.result.specs}]
+        first = [self.method, *featured.own[:_MOST_METHODS_IN_TABLE], *featured.leading]
+        return list(dict.fromkeys([*first, *asked]))
+
+    def _by_cohort(self) -> TableBlock:
+        rows = [{"Cohort": self._place(key)} | self._cells(key, self.method) for key in self.keys]
+        if self.pool:
+            rows.append({"Cohort": "Pooled"} | self._pooled_cells(self.pool))
+        return _table(rows, f"Each cohort's result for {self.titles.in_sentence(self.method)}:")
+
+    def _by_subgroup(self) -> Iterator[TableBlock]:
+        rows = []
+        for label, cohort in self.result.subgroups.items():
+            key = next(((label, endpoint) for name, endpoint in self.keys if name == cohort), None)
+            if key in self.result.unranked and (cohort, key[1]) in self.judged:
+                title = (
+                    self.titles.cohort(label) if len(self.keys) > 1 else self.titles.levels[label]
+                )
+                rows.append({"Subgroup": title} | _Performance._cells(self, key, self.method))
+        who = self.titles.in_sentence(self.method)
+        if self.result.baseline.asked:
+            who += " by itself"
+        caption = f"Subgroups, for {who}. Different verdicts do not show that the subgroups differ."
+        yield _table(rows, caption)
+
+    @cached_property
+    def _figure_header(self) -> str:
+        names = dict.fromkeys(METRIC_LABELS[primary_metric(endpoint)] for _, endpoint in self.keys)
+        return f"{' or '.join(names)} (95% CI)"
+
+    def _cells(self, key: Key, method: str) -> dict[str, object]:
+        if (row := self._standing(key, method)) is None:
+            return {"Patients": Reason(self._why_not(key, method))}
+        return self._figures(row, self._pairs_in(key, method))
+
+    def _pooled_cells(self, pool: Row) -> dict[str, object]:
+        return self._figures(pool, self._pooled_pairs(pool))
+
+    def _figures(self, row: Row, pairs: dict[str, Row]) -> dict[str, object]:
+        return {
+            "Patients": int(row["n"]),
+            self._figure_header: interval(row, null=0.5),
+            "Against chance": verdict_text(row["verdict"]),
+            **{f"Against {BENCHMARKS[m]}": verdict_text(p["verdict"]) for m, p in pairs.items()},
+        }
+
+    def _why_not(self, key: Key, method: str) -> str:
+        reason = self.result.unranked.get(key, {}).get(method, Unranked.NOT_RUN)
+        rows = rows_of(self.result.headline, *key).dropna(subset="estimate")
+        if len(own := rows[rows["method"] == method]):
+            return f"{reason}, so its {own['estimate'].item():.2f} here is optimistic"
+        return str(reason)
+
+    def _reasons(self) -> TableBlock:
+        rows = [
+            {
+                "Cohort": self._place(key),
+                "Method": self.titles.method(method),
+                "Why": Reason(self._why_not(key, method)),
+            }
+            for key in self.keys
+            for method in self.result.unranked.get(key, {})
+            if method not in self.featured.models
+        ]
+        table = pd.DataFrame(rows, columns=["Cohort", "Method", "Why"])
+        return TableBlock(table if len(self.keys) > 1 else table.drop(columns="Cohort"))
+
+    def warnings(self) -> Iterator[str]:
+        yield from self._too_good()
+        yield from (
+            n for n, method in self.result.cautions.items() if method in (None, self.method)
+        )
+        yield from self._not_run()
+        yield from self._derivation_advice()
+
+    def _too_good(self) -> Iterator[str]:
+        rows = self.result.ranking[self.result.ranking["cohort"].isin(list(self.result.patients))]
+        is_high = (rows["estimate"] >= _SUSPICIOUS_ESTIMATE) | (rows["low"] > _SUSPICIOUS_LOW)
+        if (high := rows[is_high]).empty:
+            return
+        where = f" in {self.titles.cohorts(high['cohort'])}" if len(self.keys) > 1 else ""
+        is_small = (high["cohort"].map(self._events) < _FEW).all()
+        luck = " With so few patients, it may also be luck." if is_small else ""
         yield (
-            "The verdict is about these cohorts. For other cohorts like them, a random-effects "
-            f"model says that {listed(ranges)}."
+            f"The figure for {self.titles.methods(high['method'], 5)}{where} is far above published "
+            "results, which are near 0.70. Check that the score was not built on these patients' "
+            f"outcomes, and that responders were not processed as a batch.{luck}"
         )
 
+    def _not_run(self) -> Iterator[str]:
+        """What failed, and how to run what the user brought and no cohort could test."""
+        result, featured = self.result, self.featured
+        rows = result.headline[result.headline["cohort"].isin(list(result.patients))]
+        if len(failed := rows.loc[rows["status"] == "failed", "method"]):
+            yield (
+                f"An error stopped {self.titles.methods(failed)}. The report's notes have the "
+                "message."
+            )
+        rows = rows[~rows["method"].isin([*result.ranking["method"], *failed, *featured.models])]
+        rows = rows[rows["method"].isin(featured.own) | (not self.judged)]
+        lacking = rows[rows["status"] == "not-run"].drop_duplicates("method")
+        for note, own in lacking.groupby("note", sort=False):
+            yield f"Could not run {self.titles.methods(own['method'])}: {str(note).rstrip('.')}."
+        derived = rows.loc[rows["derived_here"] & rows["estimate"].notna(), "method"]
+        if len(derived) and (len(self.keys) > 1 or not self.judged):
+            yield (
+                f"To test {self.titles.methods(derived)}, add a cohort that played no part in its "
+                f"derivation, with {option('validate', 'OTHER.h5ad')}."
+            )
 
-def _first_cohort_verdict(
-    result: Evaluation, featured: Featured, key: tuple[str, str], method: str, who: str
-) -> Iterator[str]:
-    yield f"In {named(key[:1])}, {who} {_verdict_clause(_verdicts(result, key, method))}."
-    yield _estimate_sentence(rows_of(result.ranking, *key), featured, method)
-    pairs = _against_markers(result, key, method)
-    parts = [
-        f"from {BENCHMARKS[pair['method_b']]} by {_signed_interval(pair, 'difference')}"
-        for pair in pairs.to_dict("records")
-    ]
-    if parts:
-        yield f"On the patients that have both, it differs {listed(parts)}."
-    for row in pairs[pairs["verdict"] == UNDECIDED].head(1).itertuples():
-        if row.detectable <= 1 - row.estimate_b:
-            gain = f"a gain of {row.detectable:.2f} over {BENCHMARKS[row.method_b]}"
-            yield f"With this many patients, it would take {gain} to be shown reliably."
-
-
-def _signed_interval(row: dict[str, Any], value: str) -> str:
-    return f"{row[value]:+z.2f} ({limits(row, 0, sign='+')})"
-
-
-def _correction_sentence(row: Any, method: str) -> Iterator[str]:
-    count, family = row["family_size"], family_of(method)
-    if pd.notna(count) and count > 1 and family != "markers":
-        tried = f"your {count:.0f}" if family == "yours" else f"{count:.0f} built-in"
-        yield f"Intervals and verdicts are corrected for having tried {tried} methods."
-
-
-def _against_markers(result: Evaluation, key: tuple[str, str], method: str) -> pd.DataFrame:
-    pairs = rows_of(result.differences, *key)
-    pairs = pairs[(pairs["method_a"] == method) | (pairs["method_b"] == method)]
-    by_marker = [against(pairs, marker) for marker in BENCHMARKS if marker != method]
-    return pd.concat([each for each in by_marker if len(each)] or by_marker[:1])
-
-
-def _verdicts(result: Evaluation, key: tuple[str, str], method: str) -> dict[str, str]:
-    """The method's verdict against chance and against each marker. Empty if it is not ranked."""
-    ranking, pairs = rows_of(result.ranking, *key), _against_markers(result, key, method)
-    if (own := ranking.loc[ranking["method"] == method, "verdict"]).empty:
-        return {}
-    markers = dict(zip(pairs["method_b"].map(BENCHMARKS), pairs["verdict"], strict=True))
-    return {"chance": own.item(), **markers}
+    def _derivation_advice(self) -> Iterator[str]:
+        """A signature is often derived from the first cohort, which only the user can declare."""
+        result = self.result
+        spec = next((spec for spec in result.specs if spec.name == self.method), None)
+        if spec is None or spec.name not in self.featured.own or spec.derived_from:
+            return
+        first = self.keys[0][0]
+        if first in set(
+            result.pooled_from.loc[result.pooled_from["method"] == spec.name, "cohort"]
+        ):
+            advice = option("about", {spec.name: {"derived_from": result.run["inputs"][0]["name"]}})
+            yield (
+                f"If you derived {spec.title} from {self.titles.cohort(first)}, the pooled result "
+                f"is optimistic. Leave that cohort out of it with {advice}."
+            )
 
 
-def _verdict_clause(verdicts: dict[str, str]) -> str:
-    parts = [
-        f"{verb} {listed(names, last=last)}"
-        for verdict, (verb, last) in _VERDICT_VERBS.items()
-        if (names := [name for name, own in verdicts.items() if own == verdict])
-    ]
-    if "better" in verdicts.values() and len(parts) > 1:
-        return f"{parts[0]} but {listed(parts[1:])}"
-    return listed(parts)
+class _AddedValue(_Performance):
+    """Does the score tell more than the baseline does?"""
+
+    @cached_property
+    def ratios(self) -> pd.DataFrame:
+        return as_ratios(self.result.added_value)
+
+    @cached_property
+    def tested(self) -> pd.DataFrame:
+        return self.ratios[~self.ratios["verdict"].isin([NOT_RUN, DERIVED])]
+
+    @property
+    def method(self) -> str:
+        tested = list(self.tested["method"])
+        return next((m for m in (self.featured.subject, *tested) if m and m in tested), "")
+
+    @property
+    def pooled_metric(self) -> str:
+        return ADDED_VALUE
+
+    @cached_property
+    def judged(self) -> dict[Key, Row]:
+        rows = _records(self.tested[self.tested["method"] == self.method])
+        by_key = {(row["cohort"], row["endpoint"]): row for row in rows}
+        return {key: by_key[key] for key in self.keys if key in by_key}
+
+    def paragraphs(self) -> Iterator[str]:
+        result = self.result
+        if not self.judged:
+            yield f"No method could be tested against {baseline_name(result)}. The table says why."
+            return
+        row, who = self.pool or self.judged[self.lead], self.titles.in_sentence(self.method)
+        endpoint = result.endpoint if self.pool else self.lead[1]
+        if self.pool:
+            parts = result.pooled_from.merge(pd.DataFrame([row])[["method", "metric", "cancer"]])
+            baseline = baseline_name(result, parts["cohort"])
+            yield f"{_across(row)}, {findings.addition_clause(row['verdict'], who, baseline, endpoint)}"
+        else:
+            baseline = baseline_name(result, [self.lead[0]])
+            clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
+            yield self._with_the_other_cohorts(clause, ADDS)
+        if pd.notna(row["estimate"]):
+            yield _joined([findings.given_baseline(row, endpoint), *self._selection(row)])
+        if self.pool:
+            other_cohorts = findings.in_other_cohorts(row, ratio_name(endpoint), 1)
+            yield _joined([*self._cancer_types(), other_cohorts])
+        else:
+            yield _joined(self._gain(row))
+        yield _joined([*self._others_that_add(), *self._reach()])
+
+    def _gain(self, row: Row) -> Iterator[str]:
+        name = METRIC_LABELS[row["metric"]]
+        if pd.notna(row["gain"]):
+            yield (
+                f"A model of the baseline has a held-out {name} of {row['baseline']:.2f} without "
+                f"the score and {row['with_score']:.2f} with it (0.5 is chance)."
+            )
+        scored = self.result.scored[self.lead][self.method].n
+        if (lacking := scored - row["n"]) > 0:
+            yield f"The test leaves out {lacking} of {scored} patients, who lack a baseline value."
+
+    def _others_that_add(self) -> Iterator[str]:
+        """Every other method that added anywhere, however many they are."""
+        pooled = self.result.pooled[self.result.pooled["metric"] == ADDED_VALUE]
+        others = self.tested[self.tested["method"] != self.method]
+        pooled = pooled[pooled["method"] != self.method]
+        found = [(row, _across(row).lower()) for row in _records(pooled)]
+        for row in _records(others):
+            key = (row["cohort"], row["endpoint"])
+            found.append((row, f"in {self._place(key)}" if len(self.keys) > 1 else ""))
+        places: dict[tuple[str, str], list[str]] = {}
+        for row, place in found:
+            if row["verdict"] in (ADDS, REVERSED):
+                places.setdefault((row["method"], row["verdict"]), []).append(place)
+        groups: dict[tuple[str, str], list[str]] = {}
+        for (method, verdict), where in places.items():
+            groups.setdefault((verdict, listed(where)), []).append(method)
+        for (verdict, where_listed), methods in groups.items():
+            verb = "adds" if len(methods) == 1 else "add"
+            how = ", in the opposite direction to the one expected" if verdict == REVERSED else ""
+            text = f"Of the other methods, {self.titles.methods(methods)} {verb} {where_listed}"
+            yield f"{text.rstrip()}{how}."
+        if not groups and (count := others.loc[others["verdict"] == NOT_SHOWN, "method"].nunique()):
+            which = "the other method" if count == 1 else f"any of the {count} other methods"
+            yield f"There is no clear evidence that {which} adds."
+
+    def _tabulated(self) -> list[str]:
+        adding = self.tested.loc[self.tested["verdict"].isin([ADDS, REVERSED]), "method"]
+        wanted = dict.fromkeys([self.method, *adding, *super()._tabulated()])
+        return [method for method in wanted if method in set(self.ratios["method"])]
+
+    def _cells(self, key: Key, method: str) -> dict[str, object]:
+        rows = rows_of(self.ratios, *key)
+        row = next(iter(_records(rows[rows["method"] == method])), None)
+        if row and pd.notna(row["estimate"]) and row["verdict"] != DERIVED:
+            return self._pooled_cells(row)
+        return {"Patients": Reason(self._why_not(key, method))}
+
+    def _pooled_cells(self, pool: Row) -> dict[str, object]:
+        names = dict.fromkeys(ratio_name(endpoint) for _, endpoint in self.keys)
+        return {
+            "Patients": int(pool["n"]),
+            f"Adjusted {' or '.join(names)} (95% CI)": interval(pool, null=1),
+            "Verdict": verdict_text(pool["verdict"]),
+        }
+
+    def _why_not(self, key: Key, method: str) -> str:
+        if reason := self.result.unranked.get(key, {}).get(method):
+            return str(reason)
+        if key[0] not in self.result.designs:
+            return "the baseline was not recorded"
+        rows = rows_of(self.ratios, *key)
+        verdict = next(iter(rows.loc[rows["method"] == method, "verdict"]), NOT_RUN)
+        return "too few patients have the baseline" if verdict == TOO_FEW else verdict_text(verdict)
 
 
-def _estimate_sentence(ranking: pd.DataFrame, featured: Featured, method: str) -> str:
-    row = ranking.set_index("method").loc[method]
-    figure = (
-        f"{METRIC_LABELS[primary_metric(row['endpoint'])]} is {row['estimate']:.2f} (95% interval "
-        f"{limits(row, 0.5)}) on {row['n']} patients"
-    )
-    rivals = ranking[ranking["family"] == row["family"]]
-    if len(rivals) < 2 or method in BENCHMARKS or rivals["method"].iloc[0] != method:
-        return f"Its {figure}."
-    among = f"your {len(rivals)}" if method in featured.own else f"{len(rivals)} built-in methods"
-    if pd.isna(row["optimism"]):
-        return f"Its {figure}. It is the best of {among}, which flatters that figure."
-    if row["optimism"] < 0.005:
-        return f"Its {figure}, the best of {among}."
-    return (
-        f"Its {figure}, the best of {among}. Corrected for the winner's curse, that is "
-        f"{row['corrected']:.2f}."
-    )
+def _across(pool: Row) -> str:
+    kind = "" if pool["cancer"] in (NOT_STATED, ACROSS) else f" {pool['cancer']}"
+    mixed = " of any cancer type" if pool["cancer"] == ACROSS else ""
+    return f"Across {pool['cohorts']}{kind} cohorts{mixed}"
 
 
-def _by_cohort(result: Evaluation, keys: list[tuple[str, str]], method: str) -> Iterator[str]:
-    if len(keys) > _MOST_COHORTS_NAMED:
-        # A cohort whose patients all appear in earlier ones is not an independent replication.
-        pooled = set(result.pooled_from.loc[result.pooled_from["method"] == method, "cohort"])
-        keys = [key for key in keys if key[0] in pooled] or keys
-        table = pd.DataFrame([_verdicts(result, key, method) for key in keys])
-        wins = (f"{name} in {(v == 'better').sum()} of {v.count()}" for name, v in table.items())
-        yield f"Taking the cohorts one at a time, it beats {listed(wins)}."
-        return
-    for cohort, endpoint in keys:
-        row = rows_of(result.ranking, cohort, endpoint).set_index("method").loc[method]
-        metric = METRIC_LABELS[primary_metric(endpoint)]
-        if endpoint != result.endpoint:
-            metric += f" for {ENDPOINT_NAMES[endpoint]}"
-        clause = _verdict_clause(_verdicts(result, (cohort, endpoint), method))
-        figure = interval(row, null=0.5)
-        yield f"In {named([cohort])} alone, its {metric} is {figure}, and it {clause}."
-
-
-def _pooled_others(result: Evaluation, row: dict[str, Any], metric: str) -> pd.DataFrame:
-    """The other methods' rows in the same pool."""
-    rows = result.pooled[result.pooled["metric"] == metric]
-    others = ~rows["method"].isin([row["method"], *BENCHMARKS])
-    return rows[others & (rows["cancer"] == row["cancer"])]
-
-
-def _winners(rows: pd.DataFrame, verdict: str, verb: str, rest: str) -> Iterator[str]:
-    """Which of the other methods have this verdict. `verb` and `rest` say what it means."""
-    if len(names := rows.loc[rows["verdict"] == verdict, "method"].unique()):
-        ending = "s" if len(names) == 1 else ""
-        yield f"Of the other methods, {named(names)} {verb}{ending}{rest}."
-    elif (rows["verdict"] != TOO_FEW).any():
-        yield f"No other method is shown to {verb}{rest}."
-
-
-def _other_methods(
-    result: Evaluation,
-    featured: Featured,
-    key: tuple[str, str],
-    method: str,
-    pool: dict[str, Any] | None,
-) -> Iterator[str]:
-    ranking, differences = rows_of(result.ranking, *key), rows_of(result.differences, *key)
-    where = f" in {named(key[:1])}" if len(result.patients) > 1 else ""
-    for marker, name in BENCHMARKS.items():
-        if pool and len(rivals := _pooled_others(result, pool, pool["metric"] + MINUS + marker)):
-            yield from _winners(rivals, "better", "beat", f" {name} when pooled")
-            break
-        rivals = against(differences, marker).rename(columns={"method_a": "method"})
-        if len(rivals := rivals[~rivals["method"].isin([method, *BENCHMARKS])]):
-            yield from _winners(rivals, "better", "beat", f" {name}{where}")
-            break
-    if method not in featured.own:
-        return
-    rest = ranking[~ranking["method"].isin([method, *BENCHMARKS])]
-    if (control := rest["method"] == _CONTROL).any():
-        yield f"Random genes reach {rest.loc[control, 'estimate'].item():.2f}{where}."
-        rest = rest[~control]
-    mine, verdicts = rest["method"].isin(featured.own), against(differences, method)
-    ahead = set(verdicts.loc[verdicts["verdict"] == "better", "method_a"])
-    for who, rows in (("Your next best", rest[mine]), ("The best built-in method", rest[~mine])):
-        for best in rows.head(1).itertuples():
-            wins = f", and beats {named([method])}" if best.method in ahead else ""
-            yield f"{who}, {named([best.method])}, has {best.estimate:.2f}{where}{wins}."
-
-
-def _added_value(result: Evaluation, featured: Featured) -> Iterator[str]:
-    table = result.added_value[result.added_value["verdict"].isin(list(_ADDED_VALUE_VERBS))]
-    if table.empty:
-        yield f"No method could be tested against {baseline_name(result)}."
-        return
-    tested = list(table["method"])
-    method: str = tested[tested.index(featured.subject) if featured.subject in tested else 0]
-    rows = table[table["method"] == method].drop_duplicates("cohort").to_dict("records")
-    first = rows[0]
-    leading, others = _pools(result, method, ADDED_VALUE, first["cohort"])
-    if leading:
-        yield from _pooled_added_value(result, leading, named([method]))
-    else:
-        yield from _first_cohort_added_value(result, rows.pop(0))
-    if len(rows) > _MOST_COHORTS_NAMED:
-        wins = sum(row["verdict"] == ADDS for row in rows)
-        yield f"Taking the cohorts one at a time, it adds in {wins} of {len(rows)}."
-    else:
-        for row in rows:
-            verdict = _ADDED_VALUE_VERBS[row["verdict"]].format("the baseline")
-            if row["endpoint"] != result.endpoint:
-                verdict += f" for {ENDPOINT_NAMES[row['endpoint']]}"
-            if figure := interval(_as_ratio(row), null=1):
-                verdict += f": {ratio_name(row['endpoint'])} {figure}"
-            yield f"In {named([row['cohort']])} alone, it {verdict}."
-    for pool in others:
-        yield from _pooled_added_value(result, pool, "it")
-    yield from _correction_sentence(leading or first, method)
-    if leading:
-        yield from _winners(
-            _pooled_others(result, leading, ADDED_VALUE), ADDS, "add", " when pooled"
+def _table(rows: Iterable[dict[str, object]], caption: str) -> TableBlock:
+    table = pd.DataFrame(list(rows), dtype=object)
+    markers = [f"Against {name}" for name in BENCHMARKS.values() if f"Against {name}" in table]
+    table = table[[*table.columns.drop(markers), *markers]]
+    for column in markers:
+        table[column] = table[column].mask(
+            table[column].isna() & table["Against chance"].notna(), "-"
         )
-    else:
-        rest = table[(table["cohort"] == first["cohort"]) & (table["method"] != method)]
-        where = f" in {named([first['cohort']])}" if len(result.patients) > 1 else ""
-        yield from _winners(rest, ADDS, "add", where)
-
-
-def _as_ratio(row: dict[str, Any]) -> dict[str, float]:
-    return {"estimate": row["ratio"], "low": row["ratio_low"], "high": row["ratio_high"]}
-
-
-def _ratio_sentence(endpoint: str, ratio: dict[str, Any], p_value: float) -> str:
-    return (
-        f"Given the baseline, its {ratio_name(endpoint)} per standard deviation is "
-        f"{ratio['estimate']:.2f} (95% interval {limits(ratio, 1)}; {p_equals(p_value)})."
-    )
-
-
-def _pooled_added_value(result: Evaluation, row: dict[str, Any], who: str) -> Iterator[str]:
-    parts = result.pooled_from.merge(pd.DataFrame([row])[["method", "metric", "cancer"]])
-    baseline = baseline_name(result, parts["cohort"])
-    yield f"{_pooled_over(row)}, {who} {_ADDED_VALUE_VERBS[row['verdict']].format(baseline)}."
-    yield _ratio_sentence(result.endpoint, row, row["p_adjusted"])
-    yield from _random_effects_sentence({ratio_name(result.endpoint): row})
-
-
-def _first_cohort_added_value(result: Evaluation, row: dict[str, Any]) -> Iterator[str]:
-    verdict = _ADDED_VALUE_VERBS[row["verdict"]].format(baseline_name(result, [row["cohort"]]))
-    yield f"In {named([row['cohort']])}, {named([row['method']])} {verdict}."
-    if pd.isna(row["ratio"]):
-        return
-    yield _ratio_sentence(row["endpoint"], _as_ratio(row), row["p_adjusted"])
-    scored = result.scored[row["cohort"], row["endpoint"]][row["method"]].n
-    if row["n"] < scored:
-        yield f"The test is on the {row['n']} of {scored} patients who have the whole baseline."
-    if pd.notna(row["gain"]):
-        yield (
-            f"Adding the score moves the baseline's held-out {METRIC_LABELS[row['metric']]} from "
-            f"{row['baseline']:.2f} to {row['estimate']:.2f}."
-        )
-
-
-def _derivation_advice(result: Evaluation, featured: Featured) -> Iterator[str]:
-    """A signature is often derived from the first cohort, which only the user can declare."""
-    spec = next((spec for spec in result.specs if spec.name == featured.subject), None)
-    if spec is None or spec.name not in featured.own or spec.derived_from:
-        return
-    pooled = set(result.pooled_from.loc[result.pooled_from["method"] == spec.name, "cohort"])
-    if next(iter(result.patients)) in pooled:
-        first = result.run["inputs"][0]["name"]
-        advice = option("about", {spec.name: {"derived_from": first}})
-        yield (
-            f"If {named([spec.name])} was derived from {named([first])}, leave that cohort out of "
-            f"the pool with {advice}."
-        )
-
-
-def _events(result: Evaluation) -> dict[str, int]:
-    return {
-        cohort: rows.loc[rows["outcome"] == 1, "patient"].nunique()
-        for cohort, endpoint in reversed(list(cohort_endpoints(result)))
-        if len(rows := rows_of(result.predictions, cohort, endpoint))
-    }
-
-
-def _few_events(result: Evaluation) -> Iterator[str]:
-    events = _events(result)
-    few = [cohort for cohort in result.patients if events.get(cohort, _FEW) < _FEW]
-    kind = "responders" if result.endpoint == "response" else "events"
-    if len(few) == len(events) == 1:
-        yield f"With only {events[few[0]]} {kind}, these figures are very uncertain."
-    elif len(few) == 1:
-        yield f"With only {events[few[0]]} {kind}, the figures of {named(few)} are very uncertain."
-    elif few:
-        where = "each cohort" if len(few) == len(events) else named(few)
-        yield f"With under {_FEW} {kind} in {where}, their separate figures are very uncertain."
-
-
-def _warnings(result: Evaluation, featured: Featured) -> Iterator[str]:
-    ranking = result.ranking[result.ranking["cohort"].isin(list(result.patients))]
-    is_high = (ranking["estimate"] >= _SUSPICIOUS_ESTIMATE) | (ranking["low"] > _SUSPICIOUS_LOW)
-    if len(high := ranking[is_high]):
-        or_chance = ", or chance" if (high["cohort"].map(_events(result)) < _FEW).all() else ""
-        where = f" in {named(high['cohort'], 2)}" if len(result.patients) > 1 else ""
-        yield (
-            f"The figure for {named(high['method'])}{where} is far above published results, which "
-            f"are near 0.70. Suspect a leak or a batch{or_chance}."
-        )
-    yield from (n for n, method in result.cautions.items() if method in (None, featured.subject))
-    rows = result.headline[result.headline["cohort"].isin(list(result.patients))]
-    if len(failed := rows.loc[rows["status"] == "failed", "method"]):
-        yield f"Failed: {named(failed)}."
-    rows = rows[~rows["method"].isin([*result.ranking["method"], *failed, *featured.models])]
-    own = rows[rows["method"].isin(featured.own) | (featured.subject is None)]
-    if len(derived := own[own["estimate"].notna()]):
-        scores = named(f"{row.method} ({row.estimate:.2f})" for row in derived.itertuples())
-        yield f"Derived from these patients, so optimistic here and not ranked: {scores}."
-    if len(left := own[~own["method"].isin(derived["method"])]):
-        why = f" ({left['note'].iloc[0].rstrip('.')})" if left["method"].nunique() == 1 else ""
-        yield f"Not run: {named(left['method'])}{why}."
+    return TableBlock(table, caption)

@@ -4,19 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.report import background, methods, performance
+from uc_bridge.report import background, curves, methods, performance
 from uc_bridge.report.answer import answer
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.performance import overview
-from uc_bridge.report.wording import ENDPOINT_NAMES
+from uc_bridge.report.wording import ENDPOINT_NAMES, Titles, baseline_name
 
 
 def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()) -> None:
-    title = f"Predicting {ENDPOINT_NAMES[result.endpoint]} in {result.run['inputs'][0]['name']}"
     summary = answer(result)
     with journal_style():
         every = sections(result, summary, extra)
-        write_page(folder, title, every, answer=summary, picture=overview(result))
+        write_page(folder, _title(result), every, answer=summary, picture=overview(result))
+
+
+def _title(result: Evaluation) -> str:
+    cohorts = list(result.patients)
+    where = Titles.of(result).cohorts(cohorts) if len(cohorts) <= 2 else f"{len(cohorts)} cohorts"
+    beyond = f" beyond {baseline_name(result)}," if result.baseline.asked else ""
+    return f"Predicting {ENDPOINT_NAMES[result.endpoint]}{beyond} in {where}"
 
 
 def sections(result: Evaluation, summary: Answer, extra: Sequence[Section] = ()) -> list[Section]:
@@ -32,9 +38,9 @@ def _findings(result: Evaluation) -> list[Section]:
         performance.pooled(result),
         performance.subgroups(result),
         performance.permutations(result),
-        performance.response_curves(result),
-        performance.survival_curves(result),
-        performance.decisions(result),
+        curves.response_curves(result),
+        curves.survival_curves(result),
+        curves.decisions(result),
         background.features(result),
         background.enrichment(*result.feature_enrichment),
     ]

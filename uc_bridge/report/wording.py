@@ -1,5 +1,7 @@
 """Numbers, names and colours as a report shows them, and the few methods that it features."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,12 +9,19 @@ from typing import Any, Self
 import pandas as pd
 from matplotlib.axes import Axes
 
-from uc_bridge.evaluate.added_value import Stacked
+from uc_bridge.evaluate.added_value import ADDS, DERIVED, NOT_SHOWN, REVERSED, Stacked
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.evaluate.verdicts import BENCHMARKS
+from uc_bridge.evaluate.metrics import primary_metric
+from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
+from uc_bridge.evaluate.runs import with_fallbacks
+from uc_bridge.evaluate.verdicts import BENCHMARKS, UNDECIDED
 from uc_bridge.models.penalised import BASELINE, REDUCED_BASELINE
 from uc_bridge.models.registry import is_built_in
-from uc_bridge.pl.style import METRIC_LABELS, short
+from uc_bridge.pl.style import METRIC_LABELS
+from uc_bridge.stats.ratios import CONSTANT, NOTHING_NEW
+
+Key = tuple[str, str]
+"""A cohort's label and an endpoint."""
 
 FIELD_NAMES = {
     "patients": "Patients",
@@ -36,11 +45,23 @@ ENDPOINT_NAMES = {
 }
 
 BASELINES = (BASELINE, REDUCED_BASELINE)
-# Okabe and Ito's colours but yellow, which is too pale for a line, and Tol's wine.
-_INKS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9")
+# Okabe and Ito's colours but yellow, which is too pale for a line, and then Tol's.
+_INKS = (
+    "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#332288", "#999933", "#AA4499",
+    "#44AA99", "#CC6677",
+)  # fmt: skip
 _MARKER_INKS = {"tmb": "#000000", "pdl1": "#CC79A7"}
 _BASELINE_INK = "#882255"
-_MIN_LEADING = 3
+_MIN_LEADING, _MOST_OWN = 3, 4
+_VERDICT_TEXTS = {
+    UNDECIDED: "inconclusive",
+    NOT_SHOWN: "inconclusive",
+    REVERSED: "adds, in the opposite direction",
+    DERIVED: "derived from these patients",
+    NOTHING_NEW: "it is already in the baseline",
+    CONSTANT: "every patient has the same score",
+}
+_TAKES_AN_ARTICLE = re.compile(r"\b(model|score|signature|classifier|search|profile)\b")
 
 
 def interval(row: Any, value: str = "estimate", null: float | None = None) -> str:
@@ -48,15 +69,20 @@ def interval(row: Any, value: str = "estimate", null: float | None = None) -> st
 
 
 def limits(row: Any, null: float | None = None, *, sign: str = "") -> str:
+    return " to ".join(limit_text(row[end], null, sign=sign) for end in ("low", "high"))
+
+
+def limit_text(limit: float, null: float | None = None, *, sign: str = "") -> str:
     """A limit gets more digits where rounding would hide on which side of `null` it lies."""
+    digits = 2
+    while digits < 4 and limit != null and round(limit, digits) == null:
+        digits += 1
+    return f"{limit:{sign}z.{digits}f}"
 
-    def text(limit: float) -> str:
-        digits = 2
-        while digits < 4 and limit != null and round(limit, digits) == null:
-            digits += 1
-        return f"{limit:{sign}z.{digits}f}"
 
-    return f"{text(row['low'])} to {text(row['high'])}"
+def verdict_text(verdict: str) -> str:
+    """A stored verdict as a table shows it."""
+    return _VERDICT_TEXTS.get(verdict, verdict)
 
 
 def ratio_name(endpoint: str) -> str:
@@ -69,8 +95,8 @@ def baseline_name(result: Evaluation, cohorts: Iterable[str] = ()) -> str:
     used = {result.designs[cohort].columns for cohort in cohorts if cohort in result.designs}
     if len(used) > 1:
         names = [*map(_column_name, baseline.required), "the clinical fields that each one has"]
-        return listed(names, 99)
-    return listed(map(_column_name, used.pop() if used else baseline.columns), 99)
+        return listed(names)
+    return listed(map(_column_name, used.pop() if used else baseline.columns))
 
 
 def _column_name(column: str) -> str:
@@ -84,18 +110,15 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def p_equals(p: float) -> str:
-    return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
+def p_equals(p: float, *, adjusted: bool = False) -> str:
+    name = "adjusted p" if adjusted else "p"
+    return f"{name} {p_value(p)}" if p < 0.001 else f"{name} = {p_value(p)}"
 
 
-def named(names: Iterable[str], limit: int = 3) -> str:
-    """Methods or cohorts in the answer, which must stay short."""
-    return listed((short(name, 48) for name in dict.fromkeys(names)), limit)
-
-
-def listed(names: Iterable[str], limit: int = 8, *, last: str = "and") -> str:
+def listed(names: Iterable[str], limit: int | None = None, *, last: str = "and") -> str:
+    """With a `limit`, the names beyond it are only counted."""
     every = list(names)
-    if len(every) > limit:
+    if limit and len(every) > limit:
         every[limit - 1 :] = [f"{len(every) - limit + 1} others"]
     return f" {last} ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
 
@@ -112,7 +135,8 @@ def with_verdicts(result: Evaluation, cohort: str, endpoint: str) -> pd.DataFram
         end: rows["method"].map(ranking[end]).astype(float).fillna(rows[end])
         for end in ("low", "high")
     }
-    return rows.assign(**corrected, verdict=rows["method"].map(ranking["verdict"]))
+    tests = {column: rows["method"].map(ranking[column]) for column in ("verdict", "family_size")}
+    return rows.assign(**corrected, **tests)
 
 
 def cohort_endpoints(result: Evaluation, *, subgroups: bool = False) -> Iterator[tuple[str, str]]:
@@ -122,19 +146,92 @@ def cohort_endpoints(result: Evaluation, *, subgroups: bool = False) -> Iterator
             yield cohort, endpoint
 
 
+def cohort_keys(result: Evaluation) -> list[Key]:
+    """Each whole cohort, with the first endpoint that it was judged on."""
+    first: dict[str, str] = {}
+    for cohort, endpoint in cohort_endpoints(result):
+        first.setdefault(cohort, endpoint)
+    return list(first.items())
+
+
+def widest_pool(result: Evaluation, metric: str) -> pd.DataFrame:
+    """Each method's pooled row that rests on the most cohorts."""
+    rows = result.pooled[result.pooled["metric"] == metric]
+    return rows.sort_values("cohorts", ascending=False, kind="stable").drop_duplicates("method")
+
+
+def pool_name(cancer: str) -> str:
+    return {NOT_STATED: "Pooled", ACROSS: "Pooled, any cancer"}.get(cancer, f"Pooled, {cancer}")
+
+
+def as_ratios(added_value: pd.DataFrame) -> pd.DataFrame:
+    """The table of added value with its ratio as `estimate`, `low` and `high`, as a pool has it."""
+    gain = {"estimate": "with_score", "low": "gain_low", "high": "gain_high"}
+    ratio = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high"}
+    return added_value.rename(columns=gain | ratio)
+
+
+@dataclass(frozen=True)
+class Titles:
+    """The display names of a comparison's methods and cohorts. Its tables keep their own names."""
+
+    of_methods: dict[str, str]
+    of_cohorts: dict[str, str]
+    """Subgroups too."""
+    levels: dict[str, str]
+    """Each subgroup without its cohort."""
+
+    @classmethod
+    def of(cls, result: Evaluation) -> Self:
+        methods = {}
+        for spec in with_fallbacks(result.specs):
+            methods[spec.name] = spec.title
+            if isinstance(spec.estimator, Stacked):
+                added = spec.estimator.added
+                methods[spec.name] = f"Baseline + {added.title}" if added else "Baseline"
+        cohorts = _distinct(result.flow["title"].to_dict())
+        levels = {
+            label: label.removeprefix(f"{cohort}[").removesuffix("]")
+            for label, cohort in result.subgroups.items()
+        }
+        for label, cohort in result.subgroups.items():
+            cohorts[label] = f"{cohorts[cohort]}, {levels[label]}"
+        return cls(_distinct(methods), cohorts, levels)
+
+    def method(self, name: str) -> str:
+        return self.of_methods.get(name, name)
+
+    def cohort(self, label: str) -> str:
+        return self.of_cohorts.get(label, label)
+
+    def in_sentence(self, name: str) -> str:
+        title = self.method(name)
+        return f"the {title}" if is_built_in(name) and _TAKES_AN_ARTICLE.search(title) else title
+
+    def methods(self, names: Iterable[str], limit: int | None = None) -> str:
+        return listed(map(self.in_sentence, dict.fromkeys(names)), limit)
+
+    def cohorts(self, labels: Iterable[str]) -> str:
+        return listed(map(self.cohort, dict.fromkeys(labels)))
+
+
+def _distinct(titles: dict[Any, str]) -> dict[str, str]:
+    """Two that share a title keep their names."""
+    uses = Counter(titles.values())
+    return {name: title if uses[title] == 1 else name for name, title in titles.items()}
+
+
 def heading(result: Evaluation, cohort: str, endpoint: str) -> str:
-    external = (rows_of(result.metrics, cohort, endpoint)["protocol"] == "external").any()
-    how = "scored by models fitted elsewhere" if external else "cross-validated"
-    return f"{cohort}: {ENDPOINT_NAMES[endpoint]}, {how}"
+    return f"{Titles.of(result).cohort(cohort)}: {ENDPOINT_NAMES[endpoint]}"
 
 
-def metric_table(metrics: pd.DataFrame, methods: Iterable[str]) -> pd.DataFrame:
+def metric_table(metrics: pd.DataFrame, methods: Iterable[str], titles: Titles) -> pd.DataFrame:
     """One cohort's metrics with their intervals, a row for each of these methods."""
     texts = metrics.assign(text=list(map(interval, metrics.to_dict("records"))))
     wide = texts.pivot(index="method", columns="metric", values="text")
     wide = wide[[name for name in METRIC_LABELS if name in wide]].rename(columns=METRIC_LABELS)
-    wide.insert(0, "n", metrics.groupby("method")["n"].first())
-    return wide.loc[list(methods)].rename_axis("Method").reset_index()
+    wide.insert(0, "Patients", metrics.groupby("method")["n"].first())
+    return wide.loc[list(methods)].rename(titles.method).rename_axis("Method").reset_index()
 
 
 def points(ax: Axes, kind: str) -> pd.DataFrame:
@@ -153,6 +250,7 @@ class Featured:
     """The methods that a report draws and names.
 
     They are chosen by the first cohort that ranks them, so that the other cohorts are a fair test.
+    Only a pooled verdict, which allows for the number of methods, overrules that.
     """
 
     own: list[str]
@@ -165,6 +263,8 @@ class Featured:
     """What the answer is about."""
     models: dict[str, str | None]
     """The models of a baseline, each with the method whose score it adds."""
+    shown: list[str]
+    """The methods that the user wants in the figures, if any."""
 
     @classmethod
     def of(cls, result: Evaluation) -> Self:
@@ -175,6 +275,7 @@ class Featured:
         if result.baseline.asked:
             by_test = result.added_value["method"]
             ranked = [*by_test[by_test.isin(ranked)], *ranked]
+        ranked = _confirmed_first(result, ranked)
         models = {
             spec.name: spec.estimator.added.name if spec.estimator.added else None
             for spec in result.specs
@@ -184,19 +285,21 @@ class Featured:
         order = [method for method in every if method not in models]
         markers = [method for method in BENCHMARKS if method in scored]
         own = [method for method in order if not is_built_in(method)]
-        leading = [m for m in own if m in scored][: len(_INKS) - 1]
+        leading = [m for m in own if m in scored][:_MOST_OWN]
         rest = [m for m in order if m in scored and m not in (*own, *markers)]
         leading += rest[: max(_MIN_LEADING - len(leading), 1)]
         subject = next((m for m in (*leading, *ranked) if m in ranked), None)
-        return cls(own, leading, markers, subject, models)
+        return cls(own, leading, markers, subject, models, result.run.get("show", []))
 
     @property
     def drawn(self) -> list[str]:
-        return [*self.leading, *self.markers]
+        return self.shown or [*self.leading, *self.markers]
 
     @property
     def in_detail(self) -> list[str]:
         """The methods that get figures of their own: the user's, and the best other one."""
+        if self.shown:
+            return [method for method in self.shown if method not in self.markers] or self.shown
         mine = [method for method in self.leading if method in self.own]
         chosen = self.leading[: len(mine) + 1]
         return chosen or self.markers
@@ -212,5 +315,15 @@ class Featured:
     def colours(self) -> dict[str, str]:
         alone = [name for name, added in self.models.items() if added is None]
         fixed = dict.fromkeys([*alone, *BASELINES], _BASELINE_INK) | _MARKER_INKS
-        free = (method for method in (*self.leading, *self.gain) if method not in fixed)
+        free = (
+            method for method in dict.fromkeys([*self.drawn, *self.gain]) if method not in fixed
+        )
         return fixed | dict(zip(free, _INKS, strict=False))
+
+
+def _confirmed_first(result: Evaluation, ranked: list[str]) -> list[str]:
+    """A method that the cohorts together support goes before one that only led in the first."""
+    metric = ADDED_VALUE if result.baseline.asked else primary_metric(result.endpoint)
+    rows = widest_pool(result, metric)
+    supported = set(rows.loc[rows["verdict"].isin(["better", ADDS]), "method"])
+    return sorted(ranked, key=lambda method: method not in supported)

@@ -19,6 +19,7 @@ from uc_bridge.report import findings
 from uc_bridge.report.findings import Row
 from uc_bridge.report.page import Answer, Reason, TableBlock
 from uc_bridge.report.wording import (
+    CONTROL,
     ENDPOINT_NAMES,
     Featured,
     Key,
@@ -35,7 +36,6 @@ from uc_bridge.report.wording import (
 )
 from uc_bridge.stats.ratios import TOO_FEW
 
-_CONTROL = "random-genes"
 _MOST_METHODS_IN_TABLE = 8
 # With fewer responders or events than this, the answer says that its figures are uncertain.
 _FEW = 20
@@ -126,7 +126,7 @@ class _Performance:
 
     def _conclusion(self, row: Row, pairs: dict[str, Row]) -> str:
         who = self.titles.in_sentence(self.method)
-        markers = {BENCHMARKS[marker]: pair["verdict"] for marker, pair in pairs.items()}
+        markers = {BENCHMARKS[marker]: pair for marker, pair in pairs.items()}
         if self.pool:
             clause = findings.prediction_clause(row, who, self.result.endpoint, markers)
             return f"{_across(row)}, {clause}"
@@ -139,7 +139,7 @@ class _Performance:
         if self.lead == self.keys[0] or len(self.judged) == 1:
             text = f"In {where}, {clause}"
         else:
-            text = f"In {where}, whose patients it was not built on, {clause}"
+            text = f"When validated in {where}, {clause}"
         by_verdict: dict[str, list[str]] = {}
         for key, row in self.judged.items():
             if key != self.lead:
@@ -253,9 +253,9 @@ class _Performance:
             rows = rows_of(result.ranking, *self.lead)
             where = f" in {self.titles.cohort(self.lead[0])}" if len(self.keys) > 1 else ""
         rows = rows[~rows["method"].isin([self.method, *BENCHMARKS])]
-        if len(control := rows[rows["method"] == _CONTROL]):
+        if len(control := rows[rows["method"] == CONTROL]):
             yield f"Random genes reach {control['estimate'].item():.2f}{where}."
-        if (rows := rows[rows["method"] != _CONTROL]).empty:
+        if (rows := rows[rows["method"] != CONTROL]).empty:
             return
         best = _records(rows.sort_values("estimate"))[-1]
         which = "other method" if len(rows) == 1 else f"best of the {len(rows)} other methods"
@@ -264,7 +264,8 @@ class _Performance:
             pairs = against(rows_of(result.differences, *self.lead), self.method)
             if best["method"] in set(pairs.loc[pairs["verdict"] == "better", "method_a"]):
                 ahead = f", which is significantly better than {names([self.method])}"
-        yield f"The {which}, {names([best['method']])}, reaches {best['estimate']:.2f}{where}{ahead}."
+        figure = f"{best['estimate']:.2f}{where}{ahead}"
+        yield f"The {which}, {names([best['method']])}, reaches {figure}."
         for marker, name in BENCHMARKS.items():
             if self.pool:
                 pairs = widest_pool(result, self.metric + MINUS + marker)
@@ -394,9 +395,9 @@ class _Performance:
         is_small = (high["cohort"].map(self._events) < _FEW).all()
         luck = " With so few patients, it may also be luck." if is_small else ""
         yield (
-            f"The figure for {self.titles.methods(high['method'], 5)}{where} is far above published "
-            "results, which are near 0.70. Check that the score was not built on these patients' "
-            f"outcomes, and that responders were not processed as a batch.{luck}"
+            f"The figure for {self.titles.methods(high['method'], 5)}{where} is far above "
+            "published results, which are near 0.70. Check that the score was not built on these "
+            f"patients' outcomes, and that responders were not processed as a batch.{luck}"
         )
 
     def _not_run(self) -> Iterator[str]:
@@ -473,7 +474,8 @@ class _AddedValue(_Performance):
         if self.pool:
             parts = result.pooled_from.merge(pd.DataFrame([row])[["method", "metric", "cancer"]])
             baseline = baseline_name(result, parts["cohort"])
-            yield f"{_across(row)}, {findings.addition_clause(row['verdict'], who, baseline, endpoint)}"
+            clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
+            yield f"{_across(row)}, {clause}"
         else:
             baseline = baseline_name(result, [self.lead[0]])
             clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
@@ -521,7 +523,7 @@ class _AddedValue(_Performance):
             yield f"{text.rstrip()}{how}."
         if not groups and (count := others.loc[others["verdict"] == NOT_SHOWN, "method"].nunique()):
             which = "the other method" if count == 1 else f"any of the {count} other methods"
-            yield f"There is no clear evidence that {which} adds."
+            yield f"There is no clear evidence that {which} tested adds."
 
     def _tabulated(self) -> list[str]:
         adding = self.tested.loc[self.tested["verdict"].isin([ADDS, REVERSED]), "method"]

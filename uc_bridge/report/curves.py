@@ -189,9 +189,8 @@ def _decision_picture(
     candidates = [*(featured.gain or [*featured.in_detail, *baseline]), *featured.markers]
     methods: list[str] = []
     for name in dict.fromkeys(featured.shown or candidates):
-        if name in scored:
-            if _smaller_class(on_shared_samples(rows, [*methods, name])) >= LEAST_FOR_RATES:
-                methods.append(name)
+        if _smaller_class(on_shared_samples(rows, [*methods, name])) >= LEAST_FOR_RATES:
+            methods.append(name)
     if not methods:
         return None
     table, where = decision_curves(result, methods, cohort=cohort), titles.cohort(cohort)

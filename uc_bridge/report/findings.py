@@ -38,34 +38,37 @@ _USEFUL_GAINS = (0.1, 0.05)
 _USEFUL_RATIOS = (1.5, 1.25)
 
 
-def prediction_clause(row: Row, who: str, endpoint: str, markers: Mapping[str, str] = {}) -> str:
-    """The conclusion against chance and the `markers`' verdicts, to follow "In this cohort, "."""
+def prediction_clause(row: Row, who: str, endpoint: str, markers: Mapping[str, Row] = {}) -> str:
+    """The conclusion, to follow "In this cohort, ". `markers` has its difference from each."""
     outcome, verdict = ENDPOINT_NAMES[endpoint], row["verdict"]
-    beaten = listed(name for name, own in markers.items() if own == "better")
-    ahead = listed(name for name, own in markers.items() if own == "worse")
-    open_ = listed(name for name, own in markers.items() if own in (UNDECIDED, TOO_FEW))
+    standings = {name: _standing(pair) for name, pair in markers.items()}
+    beaten, ahead, level, unknown = (
+        listed(name for name, own in standings.items() if own == wanted)
+        for wanted in ("better", "worse", "level", UNDECIDED)
+    )
     if verdict == "better":
         text = f"{who} predicts {outcome} better than chance"
-        if beaten:
-            text += f" and better than {beaten}"
-        if ahead:
-            text += f", but less well than {ahead}"
-        if open_:
-            text += f". Whether it does better or worse than {open_} is still open"
-        return text + "."
+        text += f", and better than {beaten}" if beaten else ""
+        text += f", but less well than {ahead}." if ahead else "."
+        text += f" At best it does slightly better than {level}." if level else ""
+        return text + (f" Whether it beats {unknown} is still open." if unknown else "")
     if verdict == "worse":
         text = f"{who} predicts {outcome} in the opposite direction to the one expected."
     elif verdict == TOO_FEW:
         text = f"there are too few patients to tell whether {who} predicts {outcome}."
     elif row["high"] < _WEAK:
-        text = f"{who} predicts {outcome} weakly at best."
+        text = f"{who} predicts {outcome} weakly, if at all."
     else:
         text = f"there is no clear evidence that {who} predicts {outcome}."
-    if ahead:
-        text += f" It does worse than {ahead}."
-    if beaten:
-        text += f" It does better than {beaten}."
-    return text
+    text += f" It does worse than {ahead}." if ahead else ""
+    return text + (f" It does better than {beaten}." if beaten else "")
+
+
+def _standing(pair: Row) -> str:
+    """A difference that is not significant may still rule out any useful lead."""
+    if pair["verdict"] in ("better", "worse"):
+        return str(pair["verdict"])
+    return "level" if pair["high"] < min(_USEFUL_GAINS) else UNDECIDED
 
 
 def against_chance(row: Row, metric: str, opening: str = "Its") -> str:
@@ -118,16 +121,15 @@ def addition_clause(verdict: str, who: str, baseline: str, endpoint: str) -> str
 
 def given_baseline(row: Row, endpoint: str) -> str:
     """An odds or hazard ratio that is adjusted for the baseline, with its meaning."""
-    what = "the odds of response" if endpoint == "response" else "the rate of events"
+    what = "the odds of response change" if endpoint == "response" else "the risk changes"
     ratio, p = (
         f"{row['estimate']:.2f}",
         p_equals(row["p_adjusted"], adjusted=row["family_size"] > 1),
     )
     text = (
         f"Its adjusted {ratio_name(endpoint)} is {ratio} (95% CI {limits(row, 1)}; {p}) in "
-        f"{_patients(row)}. That is the factor by which {what} change"
-        f"{'' if endpoint == 'response' else 's'} with each standard deviation of the score, "
-        "among patients with the same baseline: 1 means that it adds nothing."
+        f"{_patients(row)}. That is the factor by which {what} with each standard deviation of "
+        "the score, among patients with the same baseline: 1 means that it adds nothing."
     )
     if row["verdict"] != NOT_SHOWN:
         return text
@@ -153,7 +155,7 @@ def in_other_cohorts(row: Row, name: str, null: float) -> str:
     if is_decided and row["random_low"] <= null <= row["random_high"]:
         text += ", so the finding may not carry over to them"
     if row["i2"] >= 0.5:
-        return f"The cohorts disagree with each other (I² = {row['i2']:.0%}). {text}."
+        return f"The cohorts' results vary widely (I² = {row['i2']:.0%}). {text}."
     return text + "."
 
 
@@ -174,5 +176,6 @@ def _to_settle(
             ends = scale(row["low"]), scale(row["high"])
         needed = known.get(effect) or patients_needed(row["n"], *ends, scale(effect))
         if row["n"] < needed < np.inf:
-            return f" Detecting {wording.format(effect)} would take about {needed:,.0f} patients."
+            count = f"{float(f'{needed:.2g}'):,.0f}"
+            return f" Detecting {wording.format(effect)} would take about {count} patients."
     return ""

@@ -44,6 +44,7 @@ ENDPOINT_NAMES = {
     "dss": "disease-specific survival",
 }
 
+CONTROL = "random-genes"
 BASELINES = (BASELINE, REDUCED_BASELINE)
 # Okabe and Ito's colours but yellow, which is too pale for a line, and then Tol's.
 _INKS = (
@@ -287,6 +288,7 @@ class Featured:
         own = [method for method in order if not is_built_in(method)]
         leading = [m for m in own if m in scored][:_MOST_OWN]
         rest = [m for m in order if m in scored and m not in (*own, *markers)]
+        rest.sort(key=lambda method: method == CONTROL)
         leading += rest[: max(_MIN_LEADING - len(leading), 1)]
         subject = next((m for m in (*leading, *ranked) if m in ranked), None)
         return cls(own, leading, markers, subject, models, result.run.get("show", []))

@@ -12,12 +12,9 @@ def patients_needed(n: int, low: float, high: float, effect: float) -> float:
     """The patients, like these `n`, with whom a true `effect` would be significant 80% of the time.
 
     `low` and `high` are the limits that the `n` gave, on a scale where they are about symmetric,
-    and `effect` is a distance on that scale. The count is rounded up to two figures.
+    and `effect` is a distance on that scale. The count is rounded up to tens.
     """
     critical = -ndtri(SIGNIFICANCE / 2)
     error = (high - low) / (2 * critical)
     needed = n * ((critical + ndtri(POWER)) * error / effect) ** 2
-    if not 0 < needed < np.inf:
-        return np.nan
-    step = 10 ** max(np.floor(np.log10(needed)) - 1, 1)
-    return float(step * np.ceil(needed / step))
+    return float(10 * np.ceil(needed / 10))

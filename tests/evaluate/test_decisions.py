@@ -9,8 +9,9 @@ from scipy.stats import binomtest
 import uc_bridge as ucb
 from uc_bridge.evaluate.evaluation import decision_curves
 from uc_bridge.pl import performance
+from uc_bridge.report.curves import decisions
 from uc_bridge.report.page import Picture, TableBlock
-from uc_bridge.report.performance import decisions, paired
+from uc_bridge.report.performance import paired
 
 COHORT = ucb.datasets.simulate(120, 150)
 

@@ -1,12 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtri
+from matplotlib.figure import Figure
+from scipy.special import logit, ndtri
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.report.performance import overview, response_curves
+from tests.report.pages import unexplained_columns
+from uc_bridge.cohort import info, set_info
+from uc_bridge.report import curves
+from uc_bridge.report.answer import answer
+from uc_bridge.report.performance import overview
 from uc_bridge.report.wording import Featured, limits
+from uc_bridge.stats.power import patients_needed
 
 QUICK = {"repeats": 1, "folds": 2, "jobs": 1, "progress": False}
 
@@ -25,34 +34,68 @@ def planted(cohort, auc):
     return ndtri(place) + np.sqrt(2) * ndtri(auc) * responder
 
 
+def titled(cohort, title):
+    set_info(cohort, replace(info(cohort), display_name=title))
+    return cohort
+
+
+def first_table(result):
+    rows = answer(result).tables[0].rows
+    return rows.set_index(rows.columns[0])
+
+
 def test_it_is_about_the_users_method_even_where_another_wins():
     first, second = cohorts(2)
     for cohort in (first, second):
         cohort.obs["tmb"] = np.exp(planted(cohort, 0.8))
     mine = pd.concat([planted(first, 0.5), planted(second, 0.8)]).rename("mine")
     result = ucb.compare(first, "tmb,tnb,ifny", scores=mine, validate=second, **QUICK)
-    text, auc = str(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
-    assert "Pooled over 2 urothelial cohorts (300 patients), mine beats chance but is worse" in text
-    assert f"In simulated alone, its ROC-AUC is {auc:.2f} (" in text
-    assert "it is worse than TMB and is not shown to beat chance." in text
-    assert "it beats chance but is not shown to beat TMB." in text
-    assert "not compared with PD-L1" in text
+    assert answer(result).sentences[0] == (
+        "Across 2 urothelial cohorts, mine predicts response better than chance, but less well "
+        "than TMB."
+    )
+    table, auc = first_table(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
+    assert table.at["simulated", "ROC-AUC (95% CI)"].startswith(f"{auc:.2f} (")
+    assert table["Against chance"].tolist() == ["inconclusive", "better", "better"]
+    assert table["Against TMB"].tolist() == ["worse", "inconclusive", "worse"]
+    assert "is 0.15 lower than that of TMB" in str(result)
 
     ink = Featured.of(result).colours
-    pictures = [b for b in response_curves(result).blocks if hasattr(b, "figure")]
+    pictures = [b for b in curves.response_curves(result).blocks if hasattr(b, "figure")]
     lines = [line for picture in pictures for line in picture.figure.axes[0].lines]
     assert [line.get_color() for line in lines if line.get_label() == "mine"] == [ink["mine"]] * 4
     assert len({ink[method] for method in ("mine", "tmb", "tnb", "ifny")}) == 4
     fifths = pictures[-1].numbers
-    assert fifths["patients"].tolist() == [30] * 5
-    assert (
-        fifths["responders"].iloc[-1]
-        == second.obs["responder"][mine[150:].nlargest(30).index].sum()
+    assert fifths["Patients"].tolist() == [30] * 5
+    top = second.obs["responder"][mine[150:].nlargest(30).index]
+    assert fifths["Responders"].iloc[-1] == top.sum()
+    assert overview(result).figure.axes[0].lines[0].get_color() == ink["mine"]
+
+
+def test_each_cohort_has_a_row_with_a_figure_or_a_reason(tmp_path):
+    origin, panel, *others = map(titled, cohorts(4, 40), ["Origin", "Panel", "Third", "Fourth"])
+    others[0].obs["tmb"] = np.nan
+    mine = {"mine": list(origin.var_names[:5]), "tmb": "tmb"}
+    result = ucb.compare(
+        origin,
+        mine,
+        validate=[panel[:, 20:].copy(), *others],
+        about={"mine": {"derived_from": "simulated"}},
+        **QUICK,
     )
-    picture = overview(result)
-    assert picture.figure.axes[0].lines[0].get_color() == ink["mine"]
-    verdicts = picture.numbers.query("Method == 'mine'")["Against TMB"].tolist()
-    assert verdicts == ["worse", "no difference shown", "worse"]
+    table = first_table(result)
+    assert list(table.index) == ["Origin", "Panel", "Third", "Fourth", "Pooled"]
+    assert table.at["Origin", "Patients"].startswith("it was derived from these patients")
+    assert table.at["Panel", "Patients"] == "too many of its genes are missing"
+    assert table["Patients"].iloc[2:].tolist() == [40, 40, 80]
+    assert str(result).count("Across 2 urothelial cohorts") == 1
+    assert "It can be compared with TMB only in Fourth." in str(result)
+    assert '<td colspan="4"' in result._repr_html_()
+    report = result.write(tmp_path)
+    assert "<title>Predicting response in 4 cohorts</title>" in report.read_text()
+    assert unexplained_columns(report) == []
+    assert "transductive" not in report.read_text()
+    assert [file.name for file in tmp_path.glob("figures/*decision*")] == []
 
 
 def test_a_batch_and_a_high_figure_stay_in_a_crowded_answer():
@@ -70,6 +113,66 @@ def test_a_batch_and_a_high_figure_stay_in_a_crowded_answer():
     assert "data:image/svg+xml" in html
 
 
+def test_a_gene_that_several_cohorts_lack_is_one_warning():
+    first, *others = cohorts(3, 40)
+    result = ucb.compare(first, {"mine": [*first.var_names[:5], "TYPO"]}, validate=others, **QUICK)
+    assert str(result).count("TYPO") == 1
+
+
+def test_the_method_that_holds_over_the_cohorts_leads():
+    first, *others = cohorts(3, 80)
+    scores = {
+        "lucky": pd.concat([planted(first, 0.8), *(planted(c, 0.35) for c in others)]),
+        "steady": pd.concat([planted(c, 0.7) for c in (first, *others)]),
+    }
+    result = ucb.compare(first, "tmb", scores=pd.DataFrame(scores), validate=others, **QUICK)
+    assert "steady predicts response better than chance" in answer(result).sentences[0]
+
+
+def test_a_model_is_answered_for_by_its_validation():
+    first, second = cohorts(2, 120)
+    second.obs["responder"] = second.obs["responder"].sample(frac=1, random_state=1).array
+    del second.obs["recist"]
+    conclusion = answer(ucb.compare(first, "clinical", validate=second, **QUICK)).sentences[0]
+    assert conclusion.startswith("When validated in simulated-1, ")
+    assert "better than chance" not in conclusion
+
+
+@pytest.mark.parametrize(
+    ("n", "auc", "wanted"),
+    [
+        (40, 0.6, ["no clear evidence that mine predicts", "would take about", "only 10 resp"]),
+        (900, 0.5, ["mine predicts response weakly, if at all"]),
+        (150, 0.25, ["in the opposite direction"]),
+    ],
+)
+def test_a_result_that_is_not_positive_says_what_is_left_open(n, auc, wanted):
+    (cohort,) = cohorts(1, n)
+    text = str(ucb.compare(cohort, "tmb", scores=planted(cohort, auc).rename("mine"), **QUICK))
+    assert [part for part in wanted if part not in text] == []
+    assert "better than chance" not in text
+
+
+def test_the_patients_said_to_be_needed_give_about_the_power_promised():
+    (cohort,) = cohorts(1, 40)
+    result = ucb.compare(cohort, "tmb", scores=planted(cohort, 0.55).rename("mine"), **QUICK)
+    row = result.ranking.set_index("method").loc["mine"]
+    n = int(patients_needed(40, logit(row["low"]), logit(row["high"]), logit(0.65)))
+    assert f"true ROC-AUC of 0.65 would take about {n} patients" in str(result)
+    scores = np.random.default_rng(0).normal(size=(1000, n))
+    responders = scores[:, : n // 4] + np.sqrt(2) * ndtri(0.65)
+    assert 0.75 < (mannwhitneyu(responders, scores[:, n // 4 :], axis=1)[1] < 0.05).mean() < 0.9
+
+
+def test_subgroups_are_printed():
+    (cohort,) = cohorts(1)
+    result = ucb.compare(cohort, "pdl1", by="sex", **QUICK)
+    women = cohort.obs.query("sex == 'F'")
+    auc = roc_auc_score(women["responder"].astype(int), women["pdl1_ic"])
+    assert f"sex=F {len(women)} {auc:.2f} (" in " ".join(str(result).split())
+    assert "for PD-L1 (immune cells)" in str(result)
+
+
 def test_rounding_never_hides_on_which_side_a_limit_lies():
     assert limits({"low": 0.0031, "high": 0.2}, 0, sign="+") == "+0.003 to +0.20"
     assert limits({"low": 0.4998, "high": 0.7}, 0.5) == "0.4998 to 0.70"
@@ -78,8 +181,8 @@ def test_rounding_never_hides_on_which_side_a_limit_lies():
 @pytest.mark.parametrize(
     ("given", "wanted"),
     [
-        ({"methods": {"mine": ["NO1", "NO2"], "tmb": "tmb"}}, "Not run: mine ("),
-        ({"methods": "lasso-cox"}, "No method could be ranked."),
+        ({"methods": {"mine": ["NO1", "NO2"], "tmb": "tmb"}}, "Could not run mine: needs"),
+        ({"methods": "lasso-cox"}, "No method could be tested"),
     ],
 )
 def test_what_could_not_be_judged_is_said(given, wanted):
@@ -91,13 +194,43 @@ def test_added_value_answers_for_the_users_score():
     found = ucb.added_value(cohort, "ifny", scores=planted(cohort, 0.82).rename("mine"), **QUICK)
     ratio = found.table.set_index("method").at["mine", "ratio"]
     assert "In simulated, mine adds to TMB, PD-L1 on immune cells, ECOG" in str(found)
-    assert f"odds ratio per standard deviation is {ratio:.2f}" in str(found)
+    assert f"Its adjusted odds ratio is {ratio:.2f}" in str(found)
     assert "<img" in found._repr_html_()
+
+
+def test_added_value_names_every_method_that_adds_anywhere():
+    first, second = cohorts(2, 120)
+    scores = {f"s{at}": pd.concat([planted(first, 0.8), planted(second, 0.8)]) for at in range(6)}
+    scores["late"] = pd.concat([planted(first, 0.25), planted(second, 0.8)])
+    found = ucb.added_value(
+        first, "tnb", baseline="age", scores=pd.DataFrame(scores), validate=second, **QUICK
+    )
+    assert "Of the other methods, late adds in simulated-1." in str(found)
+    assert [name for name in scores if name not in str(found)] == []
+    assert set(scores) <= set(overview(found.comparison).numbers["Method"])
 
 
 def test_a_cohort_that_is_given_twice_is_no_replication():
     first, *others = cohorts(4, n=60)
     result = ucb.compare(first, "tmb", validate=[*others, others[0]], **QUICK)
-    assert "Pooled over 4 urothelial cohorts" in str(result)
-    assert " of 4." in str(result)
+    assert "Across 4 urothelial cohorts" in str(result)
+    assert first_table(result).at["Pooled", "Patients"] == result.ranking["n"].iloc[:4].sum()
     assert "in an earlier cohort" in str(result)
+
+
+def test_the_user_chooses_the_methods_in_the_figures(tmp_path):
+    (cohort,) = cohorts(1)
+    result = ucb.compare(cohort, "tmb,pdl1,tnb,ifny", show="tnb,pdl1", **QUICK)
+    assert overview(result).points["method"].tolist() == ["tnb", "pdl1"]
+    result.write(tmp_path, show=["TMB"])
+    for table in ("01-overview", "*roc-curves*", "*decision*"):
+        (file,) = tmp_path.glob(f"figures/{table}.tsv")
+        assert set(pd.read_csv(file, sep="\t")["method"].str.lower()) == {"tmb"}
+    with pytest.raises(ucb.InputError, match=r"cannot show 'ridge'.*'tmb'"):
+        ucb.compare(cohort, "tmb", show="ridge")
+
+
+def test_a_legend_says_responders():
+    obs = cohorts(1, 40)[0].obs
+    ax = ucb.pl.boxes(obs[["tmb", "age"]], obs["responder"], ax=Figure().subplots())
+    assert [text.get_text() for text in ax.get_legend().texts] == ["Non-responders", "Responders"]

@@ -7,7 +7,7 @@ from lifelines import CoxPHFitter
 from lifelines.statistics import logrank_test
 
 import uc_bridge as ucb
-from uc_bridge.report import background, methods, performance
+from uc_bridge.report import background, curves, methods
 from uc_bridge.report.page import Copyable, Picture, TableBlock
 
 MINE = {"CXCL9": 1.0, "IFNG": 0.5}
@@ -33,7 +33,7 @@ def blocks(section, kind):
 
 
 def test_survival_curves_include_patients_without_a_response(result, other):
-    *_, picture, _ = blocks(performance.survival_curves(result), Picture)
+    *_, picture, _ = blocks(curves.survival_curves(result), Picture)
     assert "by mine: 100 patients, 12 of them with no recorded response" in picture.caption
     rows = pd.concat([result.predictions, result.unjudged.astype({"call": "Int8"})])
     call = rows.query("method == 'mine' and cohort == 'simulated-1'").set_index("sample")["call"]
@@ -48,7 +48,7 @@ def test_survival_curves_include_patients_without_a_response(result, other):
 
 
 def test_an_exported_curve_says_when_its_test_is_corrected(result):
-    first, *_, last = blocks(performance.survival_curves(result), Picture)
+    first, *_, last = blocks(curves.survival_curves(result), Picture)
     assert "corrected for cross-validation" in first.figure.axes[0].get_title()
     assert "corrected for cross-validation" in first.numbers["Hazard ratio"].iloc[1]
     assert "corrected" not in last.figure.axes[0].get_title()
@@ -56,7 +56,7 @@ def test_an_exported_curve_says_when_its_test_is_corrected(result):
 
 def test_a_protective_score_has_a_curve_with_a_hazard_ratio_below_one():
     found = ucb.compare(ucb.datasets.simulate(200, 60), "tge8", endpoint="os", repeats=1, jobs=1)
-    (picture,) = blocks(performance.survival_curves(found), Picture)
+    (picture,) = blocks(curves.survival_curves(found), Picture)
     assert "High score against low score\nHR 0." in picture.figure.axes[0].get_title()
 
 
@@ -85,7 +85,7 @@ def test_the_methods_follow_the_run(result):
         "mine (a weighted sum",
         "CR or PR, against SD or PD",
         "In simulated-1, response was as recorded",
-        "cannot tell how mine came to be chosen",
+        "played no part in choosing mine",
         "Welch's degrees of freedom",
         "on complete cases",
         "stratified estimates",
@@ -102,7 +102,7 @@ def test_the_methods_tell_of_refits_and_shared_patients():
     text = paragraphs(ucb.compare(cohort, "ridge", validate=again, repeats=1, folds=2, jobs=1))
     wanted = (
         "selection of features",
-        "after 25 who are or may be in both",
+        "after excluding 25 who are or may be in both",
         "70 of 100 genes",
         "√2",
     )

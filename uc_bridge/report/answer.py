@@ -126,7 +126,10 @@ class _Performance:
 
     def _conclusion(self, row: Row, pairs: dict[str, Row]) -> str:
         who = self.titles.in_sentence(self.method)
-        markers = {BENCHMARKS[marker]: pair for marker, pair in pairs.items()}
+        markers = {}
+        for marker, pair in pairs.items():
+            where = self._narrower(pair) if pair["verdict"] in ("better", "worse") else ""
+            markers[BENCHMARKS[marker] + (f" (in {where})" if where else "")] = pair
         if self.pool:
             clause = findings.prediction_clause(row, who, self.result.endpoint, markers)
             return f"{_across(row)}, {clause}"
@@ -200,14 +203,19 @@ class _Performance:
             pairs = self._pairs_in(key, self.method) | pairs
         return {marker: pairs[marker] for marker in BENCHMARKS if marker in pairs}
 
+    def _narrower(self, pair: Row) -> str:
+        """Where a marker was compared, if not in all that the conclusion rests on."""
+        if "cohort" in pair:
+            is_elsewhere = self.pool or pair["cohort"] != self.lead[0]
+            return self.titles.cohort(pair["cohort"]) if is_elsewhere else ""
+        is_fewer = self.pool and pair["cohorts"] < self.pool["cohorts"]
+        return f"{pair['cohorts']} of the cohorts" if is_fewer else ""
+
     def _against_markers(self, pairs: dict[str, Row], metric: str) -> Iterator[str]:
         for at, (marker, pair) in enumerate(pairs.items()):
-            name, where = BENCHMARKS[marker], ""
-            if "cohort" in pair and (self.pool or pair["cohort"] != self.lead[0]):
-                where = f"It is compared with {name} in {self.titles.cohort(pair['cohort'])} only."
-            elif self.pool and pair["cohorts"] < self.pool["cohorts"]:
-                where = f"It is compared with {name} in {pair['cohorts']} of the cohorts."
-            yield _joined([where, findings.against_marker(pair, name, metric, plan=at == 0)])
+            name, where = BENCHMARKS[marker], self._narrower(pair)
+            scope = f"It can be compared with {name} only in {where}." if where else ""
+            yield _joined([scope, findings.against_marker(pair, name, metric, plan=at == 0)])
         asked = {spec.name for spec in self.result.specs}
         missing = [m for m in BENCHMARKS if m in asked and m not in (*pairs, self.method)]
         # With one cohort, the table gives the reason.

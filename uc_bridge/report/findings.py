@@ -50,7 +50,7 @@ def prediction_clause(row: Row, who: str, endpoint: str, markers: Mapping[str, R
         text = f"{who} predicts {outcome} better than chance"
         text += f", and better than {beaten}" if beaten else ""
         text += f", but less well than {ahead}." if ahead else "."
-        text += f" At best it does slightly better than {level}." if level else ""
+        text += f" It has little or no advantage over {level}." if level else ""
         return text + (f" Whether it beats {unknown} is still open." if unknown else "")
     if verdict == "worse":
         text = f"{who} predicts {outcome} in the opposite direction to the one expected."

@@ -11,12 +11,14 @@ from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import Scored
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, NOT_STATED
+from uc_bridge.evaluate.survival_by_call import follow_up
 from uc_bridge.evaluate.verdicts import BENCHMARKS
+from uc_bridge.report.curves import has_survival_curves
 from uc_bridge.report.page import Block, Copyable, Heading, Section, TableBlock
-from uc_bridge.report.performance import follow_up
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
     Featured,
+    Titles,
     baseline_name,
     cohort_endpoints,
     listed,
@@ -34,6 +36,8 @@ _ELTEREN = "van Elteren 1960, Bull Int Stat Inst 37:351"
 _PAULE = "Paule and Mandel 1982, J Res Natl Bur Stand 87:377"
 _KNAPP = "Knapp and Hartung 2003, Stat Med 22:2693"
 _ALWAYS_USED = ("uc_bridge", "Python", "numpy", "pandas", "scipy", "scikit-learn", "lifelines")
+
+_NAME_KEY = "What commands and the tables in the results folder call it."
 
 _Cite = Callable[[str], str]
 
@@ -62,46 +66,53 @@ def methods(result: Evaluation) -> Section:
         [*_pooling(result, cite), _software(result, scored)],
     ]
     noted = ran[ran["note"] != ""]
-    notes = noted["cohort"] + ": " + noted["note"] if len(result.patients) > 1 else noted["note"]
+    titles, notes = Titles.of(result), noted["note"]
+    if len(result.patients) > 1:
+        notes = noted["cohort"].map(titles.cohort).astype(str) + ": " + notes
     table = table.assign(notes=table["method"].map(notes.groupby(noted["method"]).agg(". ".join)))
+    table.insert(1, "name", table["method"])
+    table["method"] = table["method"].map(titles.method)
     references = [f"[{number}] {reference}" for reference, number in cited.items()]
     blocks: list[Block] = [
         Copyable([*(" ".join(sentences) for sentences in paragraphs if sentences), *references]),
         Heading("The methods that ran"),
-        TableBlock(table.rename(columns=str.capitalize)),
+        TableBlock(table.rename(columns=str.capitalize), key={"Name": _NAME_KEY}),
     ]
-    return Section("Methods", blocks, "paragraphs to paste, with references")
+    return Section("Methods", blocks, "text for a manuscript, with references")
 
 
 def _patients(
     result: Evaluation, ran: pd.DataFrame, featured: Featured, cite: _Cite
 ) -> Iterator[str]:
     sizes = {c: rows["patient"].nunique() for c, rows in result.predictions.groupby("cohort")}
-    cohorts = (f"{c} ({sizes.get(c, 0)} patients)" for c in result.patients)
+    titles, named = Titles.of(result), [*featured.leading, *featured.markers]
+    cohorts = (f"{titles.cohort(c)} ({sizes.get(c, 0)} patients)" for c in result.patients)
     described = (
-        f"{name} ({_as_parenthesis(ran.at[name, 'summary'])}){cite(ran.at[name, 'reference'])}"
-        for name in featured.drawn
+        f"{titles.in_sentence(name)} ({_as_parenthesis(ran.at[name, 'summary'])})"
+        + cite(ran.at[name, "reference"])
+        for name in named
     )
     count = len(ran.index.difference(featured.models))
     what = "one predictor" if count == 1 else f"{count} predictors"
-    what += f" of {ENDPOINT_NAMES[result.endpoint]} in {listed(cohorts, 99)}"
-    if featured.drawn:
-        what += f"{', among them' if count > len(featured.drawn) else ':'} {listed(described)}"
+    what += f" of {ENDPOINT_NAMES[result.endpoint]} in {listed(cohorts)}"
     yield f"We evaluated {what}."
+    if named:
+        verb = "They included" if count > len(named) else "It was" if count == 1 else "They were"
+        yield f"{verb} {listed(described)}."
     definitions: dict[str, list[str]] = {}
     for cohort, endpoint in cohort_endpoints(result):
         if endpoint == "response":
             definitions.setdefault(_response(result.patients[cohort]), []).append(cohort)
     for definition, where in definitions.items():
-        opening = f"In {listed(where, 99)}, response" if len(definitions) > 1 else "Response"
+        opening = f"In {titles.cohorts(where)}, response" if len(definitions) > 1 else "Response"
         yield f"{opening} was {definition}."
     if elsewhere := list(
         dict.fromkeys(c for c, e in cohort_endpoints(result) if e != result.endpoint)
     ):
-        yield f"With no response recorded, {listed(elsewhere, 99)} was judged on survival."
+        yield f"No response was recorded in {titles.cohorts(elsewhere)}, so survival was used there."
     yield (
-        "Patients without the outcome were left out, and each predictor was judged on the "
-        "patients that it could score."
+        "Patients with no recorded outcome were excluded. Each predictor was evaluated in the "
+        "patients for whom it could be calculated."
     )
 
 
@@ -137,7 +148,8 @@ def _names(scored: list[Scored], wanted: Callable[[Scored], object]) -> list[str
 
 
 def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> Iterator[str]:
-    given, first = result.run["parameters"], next(iter(result.patients))
+    titles = Titles.of(result)
+    given, first = result.run["parameters"], titles.cohort(next(iter(result.patients)))
     rounds = "one round" if given["repeats"] == 1 else f"{given['repeats']} rounds"
     own_folds = any(each["role"] == "folds" for each in result.run["inputs"])
     yield (
@@ -147,59 +159,68 @@ def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> It
     )
     if learners := _names(scored, lambda each: each.spec.learns == "outcomes"):
         yield (
-            f"The models of {listed(learners, 5)} were fitted anew in each training fold, with any "
-            "selection of features, filling of missing inputs, tuning and cut-off."
+            f"For {titles.methods(learners, 5)}, every step was repeated within each training "
+            "set: any selection of features, imputation, tuning and choice of cut-off."
         )
     if fixed := _names(scored, lambda each: each.spec.learns != "outcomes"):
-        yield f"No genes or weights were learned here for {listed(fixed, 5)}."
+        yield f"No genes or weights were fitted to these outcomes for {titles.methods(fixed, 5)}."
     rows = result.headline[result.headline["status"] == "ok"]
     rows = rows[rows["cohort"].isin(list(result.patients)) & ~rows["method"].isin(featured.models)]
     derived = rows[rows["derived_here"]]
     for cohort, own in derived.groupby("cohort", sort=False):
         yield (
-            f"Patients of {cohort} had helped to derive {listed(own['method'].unique(), 5)}, whose "
-            "results there are optimistic, and were neither tested nor pooled."
+            f"Patients of {titles.cohort(str(cohort))} had been used to derive "
+            f"{titles.methods(own['method'], 5)}, so those results are optimistic and were "
+            "excluded from all tests and pooled estimates."
         )
     if unknown := [m for m in featured.own if m in {*fixed, *learners} - set(derived["method"])]:
         yield (
-            f"The analysis cannot tell how {listed(unknown, 5)} came to be chosen: the results "
-            "hold only if these patients' outcomes played no part in that choice."
+            "The results assume that these patients' outcomes played no part in choosing "
+            f"{titles.methods(unknown, 5)}."
         )
-    yield "Each score's direction was set before it was judged, and was never changed to fit."
+    yield "The direction of each score was specified before it was evaluated."
     if len(scaled := rows.loc[rows["transductive"], "method"].unique()):
-        yield f"Test patients' inputs, never their outcomes, helped to scale {listed(scaled, 5)}."
+        yield (
+            f"For {titles.methods(scaled, 5)}, measurements were scaled with the test patients "
+            "included, without using their outcomes."
+        )
 
 
 def _other_cohorts(result: Evaluation) -> Iterator[str]:
+    titles = Titles.of(result)
     as_given: dict[str, list[str]] = {}
+    alike: dict[str, list[str]] = {}
     for cohort, row in result.flow.dropna(subset="trained_on").iterrows():
         here = [
             s for key, found in result.scored.items() if key[0] == cohort for s in found.values()
         ]
         if names := _names(here, lambda each: each.own_values):
-            as_given.setdefault(listed(names, 5), []).append(str(cohort))
+            as_given.setdefault(titles.methods(names, 5), []).append(str(cohort))
         if not (transferred := [each for each in here if not each.own_values]):
             continue
         models = [each for each in transferred if each.spec.learns == "outcomes"]
         what = "models and cut-offs" if models else "cut-offs"
-        text = f"For {cohort}, {what} came from {row['trained_on']} other patients"
+        text = f"{what} were trained on {row['trained_on']} other patients"
         if pd.notna(row["left_out"]) and row["left_out"]:
-            text += f", after {row['left_out']} who are or may be in both had been left out"
-        yield text + "."
+            text += f", after excluding {row['left_out']} who are or may be in both cohorts"
+        text += "."
         fewer_genes = pd.notna(row["genes"]) and row["genes"] < result.cohort.n_vars
         if fewer_genes and any(each.spec.needs.uses_expression for each in models):
             genes = f"{row['genes']:,} of {result.cohort.n_vars:,} genes"
-            yield f"The models were refitted on the {genes} that both cohorts have."
+            text += f" The models were refitted on the {genes} that both cohorts have."
         if row["standardised"] and any(each.spec.needs.uses_expression for each in transferred):
-            yield "Its expression was on another scale, so each cohort was z-scored separately."
+            text += " Expression was on different scales, so each cohort was z-scored separately."
         if fields := [
             f for f in row["rescaled"] if any(f in s.spec.needs.all_fields for s in transferred)
         ]:
-            yield f"Its {listed(map(str.upper, fields))} was scaled to the training median."
+            text += f" {listed(map(str.upper, fields))} was scaled to the training median."
+        alike.setdefault(text, []).append(str(cohort))
+    for text, cohorts in alike.items():
+        yield f"For {titles.cohorts(cohorts)}, {text}"
     for names_listed, cohorts in as_given.items():
         yield (
-            f"In {listed(cohorts, 99)}, {names_listed} read the cohort's own values, and calls "
-            "were split at its median."
+            f"In {titles.cohorts(cohorts)}, {names_listed} used that cohort's own values, with its "
+            "median as the cut-off."
         )
 
 
@@ -216,22 +237,23 @@ def _estimates(result: Evaluation, scored: list[Scored], cite: _Cite) -> Iterato
         )
     if any(each.refitted for each in scored):
         yield (
-            "For a model that was fitted in each fold, it was averaged over the folds, and the "
+            "For models fitted in each fold, performance was averaged over the folds, and the "
             "standard error was multiplied by √2 to allow for variation between training sets."
         )
     if any(len(set(each.clusters)) < len(each.samples) for each in scored):
         yield "Samples that are, or may be, from one patient formed one cluster in every variance."
     yield (
-        f"The 95% intervals are Wilson's{cite(_WILSON)}, at the sample size that gives that "
-        "variance. For an estimate A, the variance was not taken below 4A(1 - A) times Mann and "
-        "Whitney's under random ranks. Ties reduced that floor by the factor t + |2A - 1| + 3/m, "
-        "if below 1, where t is the usual tie correction and m the size of the smaller class."
+        f"The 95% confidence intervals are Wilson intervals{cite(_WILSON)}, with the effective "
+        "sample size implied by that variance. To protect small samples, the variance of an "
+        "estimate A was at least 4A(1 - A) times the null variance of the Mann-Whitney statistic. "
+        "With ties, this minimum was multiplied by min(1, t + |2A - 1| + 3/m), where t is the "
+        "usual tie correction and m is the number of patients in the smaller outcome group."
     )
     if result.endpoint == "response" and any(each.call_inflation > 1 for each in scored):
         yield (
             "Where a cut-off was learned in cross-validation, the standard errors of sensitivity, "
-            "specificity, F1 and MCC were multiplied by √2, and a cut-off that was searched for "
-            "added its variance over 100 bootstrap samples."
+            "specificity and other measures at that cut-off were multiplied by √2. Where it was "
+            "optimised, its variance over 100 bootstrap samples was added."
         )
 
 
@@ -240,43 +262,43 @@ def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]
     primary = [method for method in featured.own if method in set(result.ranking["method"])]
     rivals = listed(["chance", *markers])
     if primary:
-        yield f"The primary comparisons were of {listed(primary, 5)} with {rivals}."
-    yield "All tests were two-sided, at 5%."
+        yield f"The primary comparisons were of {Titles.of(result).methods(primary, 5)} with {rivals}."
+    yield "All tests were two-sided, at the 5% level."
     pairs = result.differences
     tests = {*pairs["test"], *result.pooled["test"].dropna()}
     if tests:
-        yield "Pairs of predictors were compared on the patients that both could score."
+        yield "Pairs of predictors were compared in the patients who had both."
     if "welch" in tests:
         yield (
-            "A pair that was alone in its family had DeLong's test with Welch's degrees of "
+            "A single comparison with a marker used DeLong's paired test, with Welch's degrees of "
             f"freedom{cite(_WELCH)}."
         )
     if tests - {"welch"}:
-        which = "Other pairs" if "welch" in tests else "They"
-        yield f"{which} had Student's t test with m - 1 degrees of freedom."
+        which = "Other comparisons" if "welch" in tests else "These comparisons"
+        yield f"{which} used a t test on the paired difference (df = m - 1)."
     if "padded t" in tests:
         yield (
             f"Where m was under {LEAST_UNPADDED}, the variance was zero, or a model was fitted in "
-            "each fold, (0.5/m)² was added to the variance. So was such a model's own variance, up "
-            "to the size of the paired one."
+            "each fold, (0.5/m)² was added to the variance of the difference. For such a model, "
+            "its own variance was added too, capped at the variance of the difference."
         )
     if (pairs["family_size"] > 1).any() or (result.ranking["family_size"] > 1).any():
-        questions = listed(["chance", *markers, "each other"], last="or")
+        questions = listed(["chance", *markers, "each other"])
         yield (
-            "Verdicts and their intervals were corrected by the single-step max-T method"
-            f"{cite(_MAX_T)}, to a family-wise error rate of 5% for each question. The questions "
-            f"were which predictors differ from {questions}."
+            "Tests and intervals were adjusted for multiple comparisons by the single-step max-T "
+            f"method{cite(_MAX_T)}. The family-wise error rate was 5%, separately for the "
+            f"comparisons with {questions}."
         )
         if primary:
-            yield "Against chance or a marker, the primary predictors were a family by themselves."
+            yield "The primary comparisons were adjusted separately from the others."
     given = result.run["parameters"]
     if given["by"]:
         yield (
-            f"The same held-out scores were also judged within each value of {given['by']}, with "
-            "Bonferroni's correction for the subgroups."
+            f"The same held-out scores were also evaluated in subgroups by {given['by']}, with "
+            "Bonferroni's correction for their number."
         )
     if given["permutations"]:
-        yield f"Each was refitted on {given['permutations']} permutations of the outcomes."
+        yield f"Each predictor was also cross-validated on {given['permutations']} permutations of the outcomes."
 
 
 def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
@@ -287,55 +309,61 @@ def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
     model = "logistic regression" if is_response else "Cox regression with Efron's ties"
     yield (
         f"Each score's {ratio_name(result.endpoint)} was estimated by {model}, on one sample per "
-        "patient. It is per standard deviation of the normal quantiles of the score's ranks, for "
-        "the score as it was defined."
+        "patient. Ratios are per standard deviation of the score, after a rank-based inverse "
+        "normal transformation."
     )
     if len(adjusted):
         by_baseline: dict[str, list[str]] = {}
         for cohort in adjusted["cohort"].unique():
             by_baseline.setdefault(baseline_name(result, [cohort]), []).append(cohort)
-        given = "; ".join(f"{name} in {listed(where, 99)}" for name, where in by_baseline.items())
-        yield f"For added value it was adjusted for {given}, on complete cases, with no imputation."
+        given = "; ".join(
+            f"{name} in {Titles.of(result).cohorts(where)}" for name, where in by_baseline.items()
+        )
+        yield f"To test added value, they were adjusted for {given}, on complete cases."
         if "tmb" in result.baseline.columns:
             yield "TMB entered as log2(TMB + 1)."
         if result.baseline.optional:
             yield (
-                "Clinical fields entered as linear terms in a fixed order, each only if half of "
-                "the patients then still had every value."
+                "Clinical variables were added as linear terms in a fixed order, each only if at "
+                "least half of the patients remained complete cases."
             )
     yield (
-        "The square root of the likelihood-ratio statistic was compared with Student's t, whose "
-        f"degrees of freedom were the {'smaller class' if is_response else 'events'} less the "
-        "slopes fitted. Intervals are from the profile likelihood, and have Bonferroni's "
-        "correction for the scores in a family."
+        "The square root of the likelihood-ratio statistic was compared with a t distribution "
+        f"(df = {'m' if is_response else 'events'} - slope parameters). Intervals are from the "
+        "profile likelihood, with Bonferroni's correction for the number of scores."
     )
     if len(adjusted) and not is_response:
-        yield "For added value, the statistic was first multiplied by 1 - baseline slopes / events."
+        yield (
+            "As a small-sample correction for added value, the statistic was first multiplied by "
+            "1 - k/events, where k is the number of baseline parameters."
+        )
     elif (result.pooled["metric"] == ADDED_VALUE).any():
         yield (
-            "For pooled added value, the statistic was first multiplied by 1 - baseline slopes / "
-            "twice the smaller class, both summed over the cohorts."
+            "As a small-sample correction for pooled added value, the statistic was first "
+            "multiplied by 1 - k/(2m), where k is the number of baseline parameters, and k and m "
+            "are summed over the cohorts."
         )
     if is_response:
-        yield f"Under separation, Firth's correction was used{cite(_FIRTH)}."
+        yield f"Firth's correction was used in case of complete separation{cite(_FIRTH)}."
     scored = [each for by_method in result.scored.values() for each in by_method.values()]
     if any(each.refitted and not is_baseline_model(each.spec) for each in scored):
         yield (
-            "For a score that was learned in cross-validation, the root was divided by √2, and "
-            "only a gain counted."
+            "For a model fitted in each fold, that square root was divided by √2, and only an "
+            "effect in the expected direction could be significant."
         )
     if any(len(set(each.clusters)) < each.n for each in scored):
         yield "Patients who may be one person were allowed for by Rao and Scott's design effect."
     if result.added_value["gain"].notna().any():
         yield (
-            "The gain is the change in performance when the score joins a ridge regression on the "
-            "baseline, fitted on complete cases in the same folds."
+            "The gain in performance was measured by adding the score to a ridge regression on "
+            "the baseline, fitted on complete cases in the same folds."
         )
 
 
 def _survival_curves(result: Evaluation, featured: Featured) -> Iterator[str]:
     keys = list(cohort_endpoints(result))
-    if any(len(follow_up(result, *key, method)) for key in keys for method in featured.in_detail):
+    groups = (follow_up(result, *key, method) for key in keys for method in featured.in_detail)
+    if any(map(has_survival_curves, groups)):
         split = "predicted response" if result.endpoint == "response" else "the median score"
         also = ", including patients with no recorded response" if len(result.unjudged) else ""
         yield (
@@ -350,29 +378,36 @@ def _pooling(result: Evaluation, cite: _Cite) -> Iterator[str]:
     if (pooled := result.pooled).empty:
         return
     yield (
-        "Each predictor was pooled over the cohorts whose outcomes it had not learned from, and a "
-        "patient who was in two of them counted in the first."
+        "Each predictor was pooled over the cohorts that played no part in deriving or training "
+        "it. A patient who was in two cohorts was counted in the first."
     )
     if ACROSS in set(pooled["cancer"]):
-        yield "Pools that mix cancer types, or cohorts with and without a stated type, say so."
+        yield "Cohorts were pooled within each cancer type, and across all types."
     elif NOT_STATED not in set(pooled["cancer"]):
         yield "Cohorts were pooled within their cancer type."
-    weight = "responders x non-responders" if result.endpoint == "response" else "comparable pairs"
+    weight = (
+        "responders \N{MULTIPLICATION SIGN} non-responders"
+        if result.endpoint == "response"
+        else "comparable pairs"
+    )
     own = "intercept" if result.endpoint == "response" else "baseline hazard"
     yield (
-        f"Verdicts rest on stratified estimates. For performance and its differences, each cohort "
+        f"Conclusions rest on stratified estimates. For performance and its differences, each cohort "
         f"had the weight {weight} / patients{cite(_ELTEREN)}, and the tests above were applied to "
         "the weighted mean, with m and the degrees of freedom taken over all cohorts. Ratios came "
         f"from one model in which each cohort had its own {own} and its own slopes for any "
         "adjustment."
     )
     if result.run["parameters"]["leave_out"] and (result.headline["protocol"] == "nested-cv").any():
-        yield "The parts left out train each other's models, so the √2 applied to their pool too."
+        yield (
+            "In leave-one-cohort-out validation the training sets overlap, so the pooled standard "
+            "error was also multiplied by √2."
+        )
     if pooled["tau2"].notna().any():
         yield (
-            "From three cohorts up, random effects were also fitted, to logits, differences and "
-            f"log ratios{cite(_PAULE)}, with Knapp and Hartung's interval{cite(_KNAPP)}, which was "
-            "not allowed to be narrower than the plain t interval."
+            "With three or more cohorts, random-effects models were also fitted to the logit of "
+            f"performance, to differences and to log ratios{cite(_PAULE)}. Their intervals are by "
+            f"Knapp and Hartung{cite(_KNAPP)}, and never narrower than the unadjusted t interval."
         )
 
 
@@ -380,6 +415,4 @@ def _software(result: Evaluation, scored: list[Scored]) -> str:
     in_r = {package for each in scored for package in each.spec.needs.r_packages}
     used = {*_ALWAYS_USED, *in_r, *(["R"] if in_r else [])}
     versions = (f"{name} {v}" for name, v in result.run["versions"].items() if name in used)
-    return (
-        f"The analysis used {listed(versions, 99)}, with seed {result.run['parameters']['seed']}."
-    )
+    return f"The analysis used {listed(versions)}, with seed {result.run['parameters']['seed']}."

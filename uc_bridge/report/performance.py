@@ -390,7 +390,7 @@ def added_value(result: Evaluation) -> Section:
         cohort, endpoint = map(str, key)
         blocks += [Heading(heading(result, cohort, endpoint)), *_added_value_tables(result, rows)]
     text = _ADDED_VALUE_INTRODUCTION + ("" if result.baseline.asked else _OWN_INPUTS)
-    gist = f"what each score adds to {baseline_name(result)}"
+    gist = "whether each score tells more than what is already known"
     return Section("Added value", [Text(text), *blocks] if blocks else [], gist)
 
 

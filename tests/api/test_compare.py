@@ -124,7 +124,7 @@ def test_a_failing_or_unfit_method_stops_no_other(cohort):
     assert "mapping={'tnb': 'COLUMN'}" in rows.loc["tnb", "note"]
     assert "3 of 3 fits failed: RuntimeError: no luck" in rows.loc["broken", "note"]
     assert rows["estimate"].notna().sum() == 1
-    assert "Failed: broken" in result.summary()
+    assert "An error stopped broken" in result.summary()
 
 
 def test_the_genes_that_a_list_goes_without_are_named(cohort):
@@ -145,10 +145,10 @@ def test_differences_are_paired_on_common_patients_and_corrected(cohort):
 
     assert (pairs["p_adjusted"] >= pairs["p_value"] * (1 - 1e-9)).all()
     with_tmb = pairs.loc[("tmb", "oracle")]
-    assert f"differs from TMB by {-with_tmb['difference']:+.2f}" in result.summary()
+    assert f"is {-with_tmb['difference']:.2f} higher than that of TMB" in result.summary()
     assert pairs.loc[("oracle", "twin"), "p_value"] == 1
     assert pairs.loc[("pdl1", "oracle"), "distinguishable"]
-    assert "oracle beats chance, TMB and PD-L1." in result.summary()
+    assert "better than chance, and better than TMB and PD-L1." in result.summary()
 
 
 def test_a_method_derived_here_is_not_ranked(cohort):

@@ -57,7 +57,10 @@ def test_a_frozen_model_has_ordinary_intervals():
 
 def test_the_calibration_plot_draws_probabilities_only(result):
     ax = ucb.pl.calibration(result.predictions, ax=Figure().subplots())
-    assert [t.get_text() for t in ax.get_legend().get_texts()] == ["tmb-clinical", "integrated"]
+    assert [t.get_text() for t in ax.get_legend().get_texts()] == [
+        "TMB and clinical model",
+        "Integrated model",
+    ]
     with pytest.raises(ucb.InputError, match="needs probabilities"):
         ucb.pl.calibration(result.predictions.query("method == 'tmb'"))
 
@@ -94,10 +97,10 @@ def test_the_figure_draws_the_table_and_refuses_mixed_patients(result):
 def test_the_report_has_one_figure_and_each_difference_from_the_baseline(result):
     assert sum(isinstance(block, Picture) for block in decisions(result).blocks) == 1
     tables = {b.caption: b.rows for b in paired(result).blocks if isinstance(b, TableBlock)}
-    table = tables["Every method against tmb-clinical"].set_index("Method")
+    table = tables["Every method against the TMB and clinical model"].set_index("Method")
     auc = result.headline.set_index("method")["estimate"]
     gain = auc["integrated"] - auc["tmb-clinical"]
-    assert table.loc["integrated", "Difference in ROC-AUC"].startswith(f"{gain:.2f}")
+    assert table.loc["Integrated model", "Difference in ROC-AUC"].startswith(f"{gain:.2f}")
 
 
 @pytest.mark.parametrize(

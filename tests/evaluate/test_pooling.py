@@ -169,7 +169,7 @@ def test_a_method_is_pooled_over_the_cohorts_that_it_learned_nothing_from(
     assert ucb.compare(TRAIN, "tmb", holdout="ecog=0", **QUICK).pooled.empty
 
     about = {"mine": {"derived_from": "simulated"}}
-    assert f"out of the pool with about={about}" in str(result)
+    assert f"out of it with about={about}" in str(result)
     options = {"scores": patients["mine"], "about": about, "validate": cohorts[1:]}
     assert set(ucb.compare(TRAIN, [], **options, **QUICK).pooled["cohorts"]) == {3}
 
@@ -185,7 +185,7 @@ def test_cancer_types_are_mixed_only_under_a_label_that_says_so():
 
     found, text = pools("melanoma", "urothelial", "melanoma")
     assert found == {"melanoma": 2, "across cancer types": 3}
-    assert text.index("Pooled over 2 melanoma cohorts") < text.index("Pooled across cancer types")
+    assert text.index("cohorts of any cancer type") < text.index("In the 2 melanoma cohorts")
     assert pools(None, None)[0] == {"not stated": 2}
     assert "No cancer type is stated for 'simulated-1'" in pools("melanoma", None)[1]
     assert pools("melanoma", ["melanoma", "lung"])[0] == {"across cancer types": 2}
@@ -229,4 +229,6 @@ def test_the_folder_and_the_plot(result, tmp_path):
     header = (tmp_path / "pooled.tsv").read_text().split()
     assert header[:8] == ["method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n"]
     assert list((tmp_path / "figures").glob("*pooled-urothelial-roc-auc.svg"))
-    assert "Two cohorts cannot show" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "which two cohorts cannot answer" in (tmp_path / "report.html").read_text(
+        encoding="utf-8"
+    )

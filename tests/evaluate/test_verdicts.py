@@ -118,7 +118,7 @@ def test_two_responders_allow_no_verdict_even_for_a_perfect_score():
     assert best["p_chance"] == pytest.approx(expected.pvalue)
     yours = result.ranking.query("family == 'yours'")
     assert {*yours["verdict"], *result.differences["verdict"]} == {"too few patients"}
-    assert "perfect has too few patients for a verdict against chance or TMB" in result.summary()
+    assert "too few patients to tell whether perfect predicts" in result.summary()
 
 
 def test_no_difference_comes_with_what_could_have_been_shown():
@@ -130,7 +130,7 @@ def test_no_difference_comes_with_what_could_have_been_shown():
     assert pair["verdict"] == "no difference shown"
     assert pair["detectable"] == pytest.approx(reach, rel=0.03)
     assert pair["n_for_05"] == pytest.approx(pair["n"] * (reach / 0.05) ** 2, rel=0.03)
-    assert f"would take a gain of {pair['detectable']:.2f}" in result.summary()
+    assert f"or {abs(pair['low']):.2f} better. Detecting a true lead" in result.summary()
     assert paired(result).blocks[2].rows["Patients for 0.10"].item() == f"{pair['n_for_10']:,.0f}"
 
 
@@ -142,7 +142,10 @@ def test_a_ranking_on_different_patients_shows_one_on_the_same():
     expected = roc_auc_score(both["responder"].astype(int), both["pdl1_ic"])
     assert (row["common_n"], row["common_estimate"]) == (len(both), pytest.approx(expected))
     shown = performance(result).blocks[-2].rows.set_index("Method")
-    assert shown.at["pdl1", f"On the {len(both)} that all can score"] == f"{expected:.2f}"
+    assert (
+        shown.at["PD-L1 (immune cells)", f"In the {len(both)} patients with every score"]
+        == f"{expected:.2f}"
+    )
 
 
 def test_the_order_of_methods_changes_no_verdict_and_subgroups_share_the_error_rate():

@@ -76,7 +76,7 @@ def opened(page, title):
 def test_it_opens_with_the_printed_answer(page, result):
     on_screen = page.find_element(By.ID, "answer").text.replace("What the columns mean", "")
     assert on_screen.split() == str(result).split()
-    assert f"{HOSTILE} beats chance" in page.find_element(By.CLASS_NAME, "verdict").text
+    assert f"{HOSTILE} predicts response" in page.find_element(By.CLASS_NAME, "verdict").text
     assert "Simulated data" in page.find_element(By.CLASS_NAME, "banner").text
 
 

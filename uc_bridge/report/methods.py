@@ -109,7 +109,7 @@ def _patients(
     if elsewhere := list(
         dict.fromkeys(c for c, e in cohort_endpoints(result) if e != result.endpoint)
     ):
-        yield f"No response was recorded in {titles.cohorts(elsewhere)}, so survival was used there."
+        yield f"No response was recorded in {titles.cohorts(elsewhere)}, so survival was used."
     yield (
         "Patients with no recorded outcome were excluded. Each predictor was evaluated in the "
         "patients for whom it could be calculated."
@@ -186,6 +186,10 @@ def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> It
         )
 
 
+def _is_cut_at_own_median(scored: Scored) -> bool:
+    return scored.own_values and not scored.spec.estimator.has_fixed_cut_off
+
+
 def _other_cohorts(result: Evaluation) -> Iterator[str]:
     titles = Titles.of(result)
     as_given: dict[str, list[str]] = {}
@@ -194,7 +198,7 @@ def _other_cohorts(result: Evaluation) -> Iterator[str]:
         here = [
             s for key, found in result.scored.items() if key[0] == cohort for s in found.values()
         ]
-        if names := _names(here, lambda each: each.own_values):
+        if names := _names(here, _is_cut_at_own_median):
             as_given.setdefault(titles.methods(names, 5), []).append(str(cohort))
         if not (transferred := [each for each in here if not each.own_values]):
             continue
@@ -249,6 +253,10 @@ def _estimates(result: Evaluation, scored: list[Scored], cite: _Cite) -> Iterato
         "With ties, this minimum was multiplied by min(1, t + |2A - 1| + 3/m), where t is the "
         "usual tie correction and m is the number of patients in the smaller outcome group."
     )
+    if result.endpoint == "response":
+        yield "Predictive values and response rates have Wilson intervals."
+    if any("os_months" in obs or "pfs_months" in obs for obs in result.everyone.values()):
+        yield "Median follow-up was estimated by the reverse Kaplan-Meier method."
     if result.endpoint == "response" and any(each.call_inflation > 1 for each in scored):
         yield (
             "Where a cut-off was learned in cross-validation, the standard errors of sensitivity, "
@@ -262,7 +270,8 @@ def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]
     primary = [method for method in featured.own if method in set(result.ranking["method"])]
     rivals = listed(["chance", *markers])
     if primary:
-        yield f"The primary comparisons were of {Titles.of(result).methods(primary, 5)} with {rivals}."
+        names = Titles.of(result).methods(primary, 5)
+        yield f"The primary comparisons were of {names} with {rivals}."
     yield "All tests were two-sided, at the 5% level."
     pairs = result.differences
     tests = {*pairs["test"], *result.pooled["test"].dropna()}
@@ -298,7 +307,8 @@ def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]
             "Bonferroni's correction for their number."
         )
     if given["permutations"]:
-        yield f"Each predictor was also cross-validated on {given['permutations']} permutations of the outcomes."
+        count = given["permutations"]
+        yield f"Each predictor was also cross-validated on {count} permutations of the outcomes."
 
 
 def _ratios(result: Evaluation, cite: _Cite) -> Iterator[str]:
@@ -392,11 +402,11 @@ def _pooling(result: Evaluation, cite: _Cite) -> Iterator[str]:
     )
     own = "intercept" if result.endpoint == "response" else "baseline hazard"
     yield (
-        f"Conclusions rest on stratified estimates. For performance and its differences, each cohort "
-        f"had the weight {weight} / patients{cite(_ELTEREN)}, and the tests above were applied to "
-        "the weighted mean, with m and the degrees of freedom taken over all cohorts. Ratios came "
-        f"from one model in which each cohort had its own {own} and its own slopes for any "
-        "adjustment."
+        "Conclusions rest on stratified estimates. For performance and its differences, each "
+        f"cohort had the weight {weight} / patients{cite(_ELTEREN)}. The tests above were applied "
+        "to the weighted mean, with m and the degrees of freedom taken over all cohorts. Ratios "
+        f"came from one model in which each cohort had its own {own} and its own slopes for "
+        "any adjustment."
     )
     if result.run["parameters"]["leave_out"] and (result.headline["protocol"] == "nested-cv").any():
         yield (

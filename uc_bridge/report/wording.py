@@ -31,6 +31,10 @@ FIELD_NAMES = {
     "tnb": "Neoantigen burden",
     "pdl1_ic": "PD-L1 on immune cells",
     "pdl1_tc": "PD-L1 on tumour cells",
+    "pdl1_cps": "PD-L1 CPS",
+    "pdl1_tps": "PD-L1 TPS",
+    "haemoglobin_g_dl": "Haemoglobin",
+    "bellmunt": "Bellmunt score",
     "ecog": "ECOG",
     "liver_mets": "Liver metastases",
     "stage": "Stage",
@@ -102,7 +106,8 @@ def baseline_name(result: Evaluation, cohorts: Iterable[str] = ()) -> str:
 
 def _column_name(column: str) -> str:
     name = FIELD_NAMES.get(column, column)
-    return name.lower() if column in FIELD_NAMES and name[1].islower() else name
+    is_common_noun = column in FIELD_NAMES and column != "bellmunt" and name[1].islower()
+    return name.lower() if is_common_noun else name
 
 
 def p_value(p: float) -> str:

@@ -26,6 +26,7 @@ from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import collection_specs
+from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.report.benchmark import overview, write_report
 from uc_bridge.report.benchmark_answer import answer
@@ -156,6 +157,8 @@ def benchmark(
     if not (own or datasets):
         raise InputError(f"There is no cohort to test on. Give one with {option('also')}.")
     yours = _fixed_scores(signatures, about, own)
+    if any(has_fingerprints(spec.derived_from) for spec in yours):
+        own = list(map(with_fingerprints, own))
     taken = {spec.name for spec in yours}
     rivals = [spec for spec in collection_specs() if spec.name not in taken]
     run: dict[str, Any] = {

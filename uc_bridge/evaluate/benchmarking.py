@@ -12,7 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge.cohort import count_patients, fold_groups, info, outcome
-from uc_bridge.errors import UcBridgeError
+from uc_bridge.errors import UcBridgeError, some
 from uc_bridge.evaluate import pooling
 from uc_bridge.evaluate.added_value import Baseline, BaselineDesign
 from uc_bridge.evaluate.fixed_scores import (
@@ -25,7 +25,7 @@ from uc_bridge.evaluate.fixed_scores import (
 from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Figures, Pool, Source
 from uc_bridge.evaluate.random_genes import RandomSignatures, Standardised, linear_weights
-from uc_bridge.evaluate.runs import Unranked
+from uc_bridge.evaluate.runs import Unranked, absent_genes_note
 from uc_bridge.evaluate.tables import METRIC_COLUMNS, stack
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
@@ -256,9 +256,17 @@ class Benchmarking:
             shared_patients=pd.DataFrame(self.shared, columns=["cohort_a", "cohort_b", "patients"]),
             yours=self.yours,
             rivals=self.rivals,
-            notes=self.notes,
+            notes=[*self._absent_genes(in_order), *self.notes],
             run=run,
         )
+
+    def _absent_genes(self, in_order: Sequence[_Judged]) -> Iterator[str]:
+        """A gene that no cohort has is more likely a misspelling than a gap."""
+        for spec in self.yours:
+            absent = [each.scores.absent_genes.get(spec.name) for each in in_order]
+            scored = [set(genes) for genes in absent if genes is not None]
+            if scored and (nowhere := sorted(set.intersection(*scored))):
+                yield absent_genes_note(spec.title, {some(nowhere): ["every cohort"]})
 
     def _figures(self, pool: Pool) -> Iterator[Figures]:
         """Yours are tested apart from the published ones, which would cost them power."""

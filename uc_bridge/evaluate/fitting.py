@@ -24,6 +24,7 @@ from uc_bridge.cohort import (
     Floats,
     info,
     merged_by,
+    outcome,
     set_info,
     values,
 )
@@ -37,6 +38,7 @@ from uc_bridge.runtime import cache
 from uc_bridge.runtime.executor import page_out, run_tasks
 from uc_bridge.runtime.fingerprints import Opaque, fingerprint
 from uc_bridge.runtime.settings import current
+from uc_bridge.stats.metrics import youden_threshold
 
 GENE_COLUMNS = ["length", "source_id"]
 MAX_FEATURES_KEPT = 5000
@@ -200,6 +202,43 @@ def fit_and_score(cohorts: Mapping[str, AnnData], task: FitTask) -> Fit:
     )
 
 
+def fit_once(cohorts: Mapping[str, AnnData], tasks: Sequence[FitTask]) -> list[Fit]:
+    """The fits of one run whose score is the same in every fold, so that only cut-offs differ."""
+    first, cohort = tasks[0], cohorts[tasks[0].train_key]
+    if len(tasks) == 1:
+        return [fit_and_score(cohorts, first)]
+    everyone = np.arange(cohort.n_obs)
+    key = next((task.survival_only_key for task in tasks if task.survival_only_key), None)
+    whole = fit_and_score(
+        cohorts,
+        replace(
+            first,
+            split=replace(first.split, train=everyone, test=everyone),
+            survival_only_key=key,
+            survival_only_rows=tuple(range(cohorts[key].n_obs)) if key else (),
+        ),
+    )
+    if whole.error:
+        return [whole] * len(tasks)
+    event = outcome(cohort, first.endpoint).event
+    event = event if first.split.outcome_rows is None else event[first.split.outcome_rows]
+    fits = []
+    for task in tasks:
+        scores = whole.scores[task.split.train]
+        threshold = median = median_of_known(scores)
+        if task.endpoint == "response":
+            threshold = youden_threshold(scores, event[task.split.train])
+        fit = replace(whole, scores=whole.scores[task.split.test], threshold=threshold)
+        survival_only = tuple(whole.survival_only[row] for row in task.survival_only_rows)
+        fits.append(replace(fit, median=median, survival_only=survival_only))
+    return fits
+
+
+def median_of_known(scores: Floats) -> float:
+    known = scores[~np.isnan(scores)]
+    return float(np.median(known)) if len(known) else np.nan
+
+
 def _survival_only_scores(
     method: Method, cohorts: Mapping[str, AnnData], task: FitTask
 ) -> tuple[float, ...]:
@@ -246,7 +285,7 @@ def fit_all(
 
     The `first` tasks end before the rest begin, and `meanwhile` gets their fits during that wait.
     """
-    keys = _keys(cohorts, tasks, software()) if current().cache else [None] * len(tasks)
+    keys = _keys(cohorts, tasks, software()) if tasks and current().cache else [None] * len(tasks)
     stored = [key and cache.load(_CACHE_KIND, key) for key in keys]
     fits = {at: _from_plain(entry) for at, entry in enumerate(stored) if entry}
     if progress and 0 < len(fits) < len(tasks):

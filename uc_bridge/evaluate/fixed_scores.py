@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import Floats, check_within_life, outcome
+from uc_bridge.cohort import check_within_life, outcome
+from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.fitting import Fit, FitTask, Split, fit_and_score
+from uc_bridge.evaluate.fitting import Fit, FitTask, Split, fit_and_score, median_of_known
 from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.runs import Run, Unranked
 from uc_bridge.evaluate.splits import ValidationScheme
@@ -21,7 +21,6 @@ from uc_bridge.genes.signatures import Signature, gene_columns
 from uc_bridge.models.base import in_name_order
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import SignatureMethod
-from uc_bridge.pp.origins import from_origin
 from uc_bridge.tl.signatures import score_collection
 
 ENDPOINTS = ("response", "os", "pfs")
@@ -43,6 +42,8 @@ class FixedScores:
     """Samples by methods. High predicts response."""
     derived: frozenset[str]
     """The methods that some of these patients helped to make."""
+    absent_genes: dict[str, list[str]]
+    """The genes that each method `in_full` was scored without."""
     notes: list[str]
 
 
@@ -57,11 +58,12 @@ def score_fixed(
 
     The methods `in_full` get all metrics, and those `in_brief` only ROC-AUC or the C-index.
     """
-    scheme, notes = whole_cohort(cohort, label)
+    fields = {name for spec in in_full for name in spec.needs.all_fields}
+    scheme, notes = whole_cohort(with_columns(cohort, sorted(fields)), label)
     files: dict[str | None, tuple[AnnData, AnnData]] = {None: (scheme.test, scheme.test)}
     specs, _ = score_saved_models([*in_full, *in_brief], files, min_coverage, own_reference=True)
     runs = list(_runs(scheme, specs, min_coverage))
-    derived = _derived(scheme.test, specs)
+    derived = frozenset(run.spec.name for run in runs if run.derived_here)
     metrics: list[dict[str, Any]] = []
     scored: dict[str, dict[str, Scored]] = {}
     for endpoint in scheme.judged_on:
@@ -77,7 +79,9 @@ def score_fixed(
             if own and own.primary:
                 scored[endpoint][name] = own
     scores = {run.spec.name: run.fits[0].scores for run in runs if run.status == "ok"}
-    return FixedScores(metrics, scored, pd.DataFrame(scores, scheme.test.obs_names), derived, notes)
+    absent = {run.spec.name: run.absent_genes for run in runs[: len(in_full)] if run.status == "ok"}
+    table = pd.DataFrame(scores, scheme.test.obs_names)
+    return FixedScores(metrics, scored, table, derived, absent, notes)
 
 
 def whole_cohort(cohort: AnnData, label: str) -> tuple[ValidationScheme, list[str]]:
@@ -115,26 +119,11 @@ def _runs(
             kind = Unranked.lacking(spec.needs, cohort, min_coverage)
             yield Run(scheme, spec, lacking, lacks=kind)
         elif signature_of(spec):
-            yield Run(scheme, spec, fits=[_split_at_median(columns[spec.name])])
+            median = median_of_known(columns[spec.name])
+            yield Run(scheme, spec, fits=[Fit(columns[spec.name], median, median)])
         else:
             task = FitTask(spec, "cohort", "cohort", scheme.splits[0], scheme.endpoint, seed=0)
             yield Run(scheme, spec, fits=[fit_and_score({"cohort": cohort}, task)])
-
-
-def _split_at_median(scores: Floats) -> Fit:
-    known = scores[~np.isnan(scores)]
-    median = float(np.median(known)) if len(known) else np.nan
-    return Fit(scores, median, median)
-
-
-def _derived(cohort: AnnData, specs: Sequence[MethodSpec]) -> frozenset[str]:
-    # Many signatures have one origin. A user's is matched by name too, so its type is in the key.
-    has_origin = lru_cache(typed=True)(lambda origin: any(from_origin(cohort, origin)))
-    return frozenset(
-        spec.name
-        for spec in specs
-        if (has_origin(spec.derived_from) if signature_of(spec) else spec.was_made_with(cohort))
-    )
 
 
 def _primary_row(entry: Entry) -> dict[str, Any]:

@@ -174,6 +174,7 @@ class Plan:
                 cancer_of(cohort),
                 label in self._left_out_labels,
                 designs.get(label),
+                display_name=self.tested[label][0].title,
             )
             for label, cohort in cohorts.items()
         }
@@ -229,13 +230,13 @@ class Plan:
         if not (method := merged_by(self.train)):
             return [*notes, _Z_SCORED_INPUT] if info(self.train).scale == "zscore" else notes
         notes.append(
-            f"The cohorts were merged by {CORRECTIONS[method]}. Test patients shaped that, though "
-            "not through their outcomes, so scores from expression are transductive."
+            f"The cohorts were merged by {CORRECTIONS[method]}. The test patients' expression, "
+            "but not their outcomes, therefore shaped the scale of every gene."
         )
         if fields := relative_fields(self.train):
             notes.append(
-                f"The merge scaled {' and '.join(fields)} by each cohort's median, so scores that "
-                "use such a field are transductive."
+                f"The merge scaled {' and '.join(fields)} by each cohort's median, so the test "
+                "patients' values, but not their outcomes, shaped that scale."
             )
         return notes
 
@@ -285,15 +286,17 @@ def baseline_specs(
 def pooling_cautions(sources: Mapping[str, Source]) -> list[str]:
     """Notes on cohorts that share patients with an earlier one, or that state no cancer type."""
     seen: set[str] = set()
-    notes = []
-    for label, source in sources.items():
+    repeats, notes = [], []
+    for source in sources.values():
         if twice := seen & set(source.people):
-            notes.append(
-                f"{len(twice)} patients of '{label}' are, or may be, in an earlier cohort. "
-                "They count once in each pooled figure."
-            )
+            repeats.append(f"{len(twice)} patients of {source.title}")
         seen |= set(source.people)
-    unstated = [label for label, source in sources.items() if source.cancer == NOT_STATED]
+    if repeats:
+        notes.append(
+            f"{' and '.join(repeats)} are, or may be, in an earlier cohort. They count once in "
+            "each pooled figure."
+        )
+    unstated = [source.title for source in sources.values() if source.cancer == NOT_STATED]
     if 0 < len(unstated) < len(sources):
         notes.append(
             f"No cancer type is stated for {some(unstated)}, so the other cohorts are pooled with "

@@ -65,6 +65,11 @@ class Source:
     """True when its models were fitted on other sources, whose own models were fitted on it."""
     baseline: BaselineDesign | None = None
     methods: Mapping[str, Scored] = field(default_factory=dict)
+    display_name: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.display_name or self.label
 
     def scored_by(self, methods: Sequence[Scored]) -> "Source":
         """This source, with the methods that did not learn from its patients' outcomes."""

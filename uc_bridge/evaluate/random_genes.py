@@ -1,6 +1,6 @@
 """Random genes in place of a method's own: refitted in its folds, or as fixed signatures."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
@@ -12,7 +12,14 @@ from scipy import sparse
 
 from uc_bridge.cohort import Floats, layers, values
 from uc_bridge.errors import InputError
-from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT, Fit, FitTask, declared, fit_and_score
+from uc_bridge.evaluate.fitting import (
+    MAX_FEATURES_KEPT,
+    Fit,
+    FitTask,
+    declared,
+    fit_and_score,
+    fit_once,
+)
 from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.runs import Run
 from uc_bridge.genes.matching import match_genes
@@ -91,15 +98,12 @@ def control(
             fit = FitTask(spec, "cohort", "cohort", split, scheme.endpoint, own_seed)
             fit = replace(fit, reference_keys=tuple(run.reference))
             tasks.append(_Task(fit, order[pool[order]][:count], listed))
-    label = "Random genes" if progress else None
-    fits = run_tasks(
-        _fit,
-        {"cohort": cohort, **run.reference},
-        tasks,
-        jobs=jobs,
-        progress=label,
-        software=software,
-    )
+    cohorts = {"cohort": cohort, **run.reference}
+    if run.is_formula and not np.isnan(values(cohort)).any():
+        fits = _fit_formula(cohorts, tasks)
+    else:
+        label = "Random genes" if progress else None
+        fits = run_tasks(_fit, cohorts, tasks, jobs=jobs, progress=label, software=software)
     per_draw = len(scheme.splits)
     runs = [replace(run, fits=fits[at : at + per_draw]) for at in range(0, len(fits), per_draw)]
     keys = [(split.repeat + 1, split.fold + 1) for split in scheme.splits]
@@ -132,6 +136,18 @@ def _genes_used(run: Run, fit: Fit) -> int:
 def _fit(cohorts: Mapping[str, AnnData], task: _Task) -> Fit:
     changed = {key: _with_drawn_genes(cohort, task) for key, cohort in cohorts.items()}
     return replace(fit_and_score(changed, task.fit), importances=None)
+
+
+def _fit_formula(cohorts: Mapping[str, AnnData], tasks: Sequence[_Task]) -> list[Fit]:
+    """The folds of a draw mostly have the same genes, and those share one score."""
+    alike: dict[bytes, list[int]] = {}
+    for at, task in enumerate(tasks):
+        alike.setdefault(task.drawn.tobytes(), []).append(at)
+    fits: dict[int, Fit] = {}
+    for places in alike.values():
+        changed = {key: _with_drawn_genes(each, tasks[places[0]]) for key, each in cohorts.items()}
+        fits |= zip(places, fit_once(changed, [tasks[at].fit for at in places]), strict=True)
+    return [fits[at] for at in range(len(tasks))]
 
 
 def _with_drawn_genes(cohort: AnnData, task: _Task) -> AnnData:

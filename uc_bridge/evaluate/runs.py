@@ -3,9 +3,10 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 from anndata import AnnData
@@ -13,12 +14,13 @@ from anndata import AnnData
 from uc_bridge.cohort import numeric
 from uc_bridge.errors import some
 from uc_bridge.evaluate.added_value import is_baseline_model
-from uc_bridge.evaluate.fitting import Fit, FitTask, fit_all
+from uc_bridge.evaluate.fitting import Fit, FitTask, fit_all, fit_once
 from uc_bridge.evaluate.splits import ValidationScheme
-from uc_bridge.genes.signatures import known_genes, lacking_genes, lacking_scale
+from uc_bridge.genes.signatures import gene_matrix, known_genes, lacking_genes, lacking_scale
 from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
 from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.signatures import Marker, SignatureMethod
 from uc_bridge.pp.origins import from_origin, is_known_origin, unknown_origin
 from uc_bridge.runtime.executor import derive_seed
 
@@ -81,12 +83,26 @@ class Run:
         heavy = spec.needs.r_packages or (spec.needs.all_genes and spec.learns == "outcomes")
         return spec.cost in ("instant", "seconds") and not heavy and self.scheme.permutation is None
 
-    @property
+    @cached_property
+    def is_formula(self) -> bool:
+        """Whether it is quick and the same in every fold, and so needs no worker and no cache."""
+        spec, method = self.spec, self.spec.estimator
+        if spec.learns == "outcomes" or type(method) not in (Marker, SignatureMethod):
+            return False
+        if self.scheme.external or spec.learns == "reference" or not spec.needs.gene_lists:
+            return True
+        # A missing value is replaced by the gene's mean in the training fold.
+        cohort, genes = self.scheme.train, sorted(spec.needs.listed_genes)
+        found = cohort.var_names if spec.needs.all_genes else known_genes(cohort, genes).values()
+        held = (None, "tpm") if "tpm" in cohort.layers else (None,)
+        return not any(np.isnan(gene_matrix(cohort, list(found), each)).any() for each in held)
+
+    @cached_property
     def derived_here(self) -> bool:
         scheme = self.scheme
         # Patients that the cohorts share were found by their values, and may have other IDs.
         shared = scheme.shares_patients and any(from_origin(scheme.train, self.spec.derived_from))
-        return shared or self.spec.was_made_with(scheme.test)
+        return shared or scheme.made(self.spec)
 
     @property
     def reference(self) -> dict[str, AnnData]:
@@ -156,14 +172,21 @@ def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: f
 
 
 def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
-    """A note for each of the user's gene lists in which a gene was not found, with its method."""
-    own = (run for run in runs if _is_users(run.spec))
-    note = "In '{}', {} was scored without {}: not found."
-    return {
-        note.format(run.scheme.label, run.spec.name, some(absent, 3)): run.spec.name
-        for run in own
-        if run.status == "ok" and run.scheme.permutation is None and (absent := run.absent_genes)
-    }
+    """One note for each of the user's gene lists in which a gene was not found, with its method."""
+    places: dict[str, dict[str, list[str]]] = {}
+    for run in runs:
+        is_judged = run.status == "ok" and run.scheme.permutation is None
+        if _is_users(run.spec) and is_judged and (absent := run.absent_genes):
+            cohorts = places.setdefault(run.spec.name, {}).setdefault(some(absent, 3), [])
+            cohorts.append(run.scheme.title)
+    titles = {run.spec.name: run.spec.title for run in runs}
+    return {absent_genes_note(titles[name], found): name for name, found in places.items()}
+
+
+def absent_genes_note(method: str, places: Mapping[str, Sequence[str]]) -> str:
+    """`places` gives, for each set of absent genes in words, the cohorts that lack just those."""
+    parts = [f"{genes} in {', '.join(cohorts)}" for genes, cohorts in places.items()]
+    return f"{method} was scored without {'; '.join(parts)}. Those genes were not found there."
 
 
 def _is_users(spec: MethodSpec) -> bool:
@@ -205,7 +228,12 @@ def execute(
 
     With `progress`, the `answer` from the quick runs is printed if the slow ones take long.
     """
-    cohorts, queue = _queued([run for run in runs if not run.lacking], seed)
+    formulas = [run for run in runs if not run.lacking and run.is_formula]
+    for run in formulas:
+        cohorts, queue = _queued([run], seed)
+        run.fits = fit_once(cohorts, [task for _, task in queue])
+    to_fit = [run for run in runs if not (run.lacking or run.is_formula)]
+    cohorts, queue = _queued(to_fit, seed)
     staged = bool(progress and answer)
     if staged:
         queue.sort(key=lambda entry: not entry[0].quick)
@@ -215,14 +243,14 @@ def execute(
     due = time.monotonic() + _SECONDS_BEFORE_A_PARTIAL_ANSWER
 
     def fill(fits: Sequence[Fit]) -> None:
-        for run in runs:
+        for run in to_fit:
             run.fits.clear()
         for (run, _), fit in zip(queue, fits, strict=False):
             run.fits.append(fit)
 
     def answer_once_due(fits: Sequence[Fit]) -> None:
         nonlocal due
-        if answer and fits and time.monotonic() >= due:
+        if answer and (fits or formulas) and time.monotonic() >= due:
             due = float("inf")
             fill(fits)
             text = answer([run for run in runs if run.lacking or run.quick])

@@ -8,6 +8,7 @@ from anndata import AnnData
 from uc_bridge.cohort import (
     BURDEN_FIELDS,
     CLINICAL_FIELDS,
+    FINGERPRINT,
     MARKER_FIELDS,
     MEMBER_COLUMN,
     OUTCOME_FIELDS,
@@ -67,7 +68,7 @@ def shared_cohort(result: Evaluation) -> AnnData:
     wanted |= {*named, *(source for name in named for source in sources(cohort, name))}
     cohort = with_columns(cohort, filter(mutated_gene, named))  # The calls themselves stay behind.
     if merged_by(cohort):
-        wanted.add(MEMBER_COLUMN)
+        wanted |= {MEMBER_COLUMN, FINGERPRINT}
     own = result.predictions[result.predictions["protocol"] != "external"]
     scores = own.groupby(["sample", "method"])["score"].mean().unstack().astype(float)
     shared = AnnData(

@@ -1,8 +1,8 @@
 """Who is fitted on and who is scored: cross-validation, its permutations, and external cohorts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from uc_bridge.cohort import (
     POSSIBLE_PATIENT,
+    PUBLIC_COHORT,
     SURVIVAL_ENDPOINTS,
     Outcome,
     check_within_life,
@@ -32,7 +33,9 @@ from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models.base import Needs, name_order
 from uc_bridge.models.features import usable_genes
 from uc_bridge.models.registry import MethodSpec
+from uc_bridge.models.signatures import SignatureMethod
 from uc_bridge.models.supplied import VALIDATION_LABEL
+from uc_bridge.pp.origins import from_origin, public_patients
 from uc_bridge.pp.overlap import Overlap, overlap
 from uc_bridge.pp.scales import PANEL, best_scale, drop_unshared_fields, harmonise
 from uc_bridge.runtime.executor import derive_seed
@@ -134,6 +137,33 @@ class ValidationScheme:
     def outcome(self, endpoint: str) -> Outcome:
         shuffled, observed = self.splits[0].outcome_rows, self._outcomes[endpoint]
         return observed if shuffled is None else observed[shuffled]
+
+    @property
+    def title(self) -> str:
+        """What a reader is told that its cohort is called."""
+        record = info(self.test)
+        return record.title if record.name == self.label and not record.part_of else self.label
+
+    def made(self, spec: MethodSpec) -> bool:
+        """Whether some of the test patients helped to make the method."""
+        if not isinstance(spec.estimator, SignatureMethod):
+            return spec.was_made_with(self._recognised)
+        return spec.derived_from is not None and self._has_origin(spec.derived_from)
+
+    @cached_property
+    def _has_origin(self) -> Callable[[str], bool]:
+        # Many signatures have one origin. A user's is of another type, and is matched by name too.
+        cohort = self._recognised
+        return lru_cache(typed=True)(lambda origin: any(from_origin(cohort, origin)))
+
+    @cached_property
+    def _recognised(self) -> AnnData:
+        """The test cohort, which says who is in a public cohort, so that is worked out once."""
+        if PUBLIC_COHORT in self.test.obs:
+            return self.test
+        return with_obs(
+            self.test, self.test.obs.assign(**{PUBLIC_COHORT: public_patients(self.test)})
+        )
 
     @cached_property
     def _outcomes(self) -> dict[str, Outcome]:

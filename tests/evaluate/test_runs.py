@@ -27,5 +27,5 @@ def test_a_long_run_first_answers_for_its_quick_methods(empty_cache, monkeypatch
 
 def test_a_short_run_gives_no_partial_answer(monkeypatch, capsys):
     monkeypatch.setattr(runs, "_SECONDS_BEFORE_A_PARTIAL_ANSWER", 3600)
-    ucb.compare(ucb.datasets.simulate(60, 100), [SLOW, "tmb"], cache=False, **OPTIONS)
+    ucb.compare(ucb.datasets.simulate(60, 100), [SLOW, "tge8"], cache=False, **OPTIONS)
     assert capsys.readouterr().err == ""

@@ -16,6 +16,7 @@ from uc_bridge.errors import some
 from uc_bridge.evaluate.added_value import is_baseline_model
 from uc_bridge.evaluate.fitting import Fit, FitTask, fit_all, fit_once
 from uc_bridge.evaluate.splits import ValidationScheme
+from uc_bridge.evaluate.verdicts import BENCHMARKS
 from uc_bridge.genes.signatures import gene_matrix, known_genes, lacking_genes, lacking_scale
 from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
@@ -234,7 +235,9 @@ def execute(
         run.fits = fit_once(cohorts, [task for _, task in queue])
     to_fit = [run for run in runs if not (run.lacking or run.is_formula)]
     cohorts, queue = _queued(to_fit, seed)
-    staged = bool(progress and answer)
+    # The markers alone are no answer.
+    early = {run.spec.name for run in runs if run.quick and not run.lacking} - set(BENCHMARKS)
+    staged = bool(progress and answer and early)
     if staged:
         queue.sort(key=lambda entry: not entry[0].quick)
     slow = [run for run, _ in queue if not run.quick]
@@ -250,7 +253,7 @@ def execute(
 
     def answer_once_due(fits: Sequence[Fit]) -> None:
         nonlocal due
-        if answer and (fits or formulas) and time.monotonic() >= due:
+        if answer and staged and time.monotonic() >= due:
             due = float("inf")
             fill(fits)
             text = answer([run for run in runs if run.lacking or run.quick])

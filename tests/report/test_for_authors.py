@@ -7,8 +7,8 @@ from lifelines import CoxPHFitter
 from lifelines.statistics import logrank_test
 
 import uc_bridge as ucb
-from uc_bridge.report import background, curves, methods
-from uc_bridge.report.page import Copyable, Picture, TableBlock
+from uc_bridge.report import curves, methods
+from uc_bridge.report.page import Copyable, Picture
 
 MINE = {"CXCL9": 1.0, "IFNG": 0.5}
 
@@ -58,18 +58,6 @@ def test_a_protective_score_has_a_curve_with_a_hazard_ratio_below_one():
     found = ucb.compare(ucb.datasets.simulate(200, 60), "tge8", endpoint="os", repeats=1, jobs=1)
     (picture,) = blocks(curves.survival_curves(found), Picture)
     assert "High score against low score\nHR 0." in picture.figure.axes[0].get_title()
-
-
-def test_the_flow_and_table_one_count_everyone(result):
-    flow, *_, table_one = (t.rows for t in blocks(background.patients(result), TableBlock))
-    first, second = (column for _, column in flow.set_index(" ").items())
-    men = result.cohort.n_obs
-    assert first[["Samples imported", "Samples selected"]].tolist() == [120, men]
-    steps = ["Their patients", "With the outcome", "In the survival curves of mine"]
-    assert second[steps].tolist() == [100, 88, 100]
-    assert second["Patients elsewhere who trained its models"] == men
-    counts = table_one.iloc[0][["All", "Responders", "Non-responders"]].astype(int)
-    assert (counts["All"], counts.iloc[1:].sum()) == (100, 88)
 
 
 def paragraphs(result):

@@ -128,7 +128,8 @@ class Evaluation(Tables):
     flow: pd.DataFrame
     """By cohort: its `title` and the samples `imported`. For an external one, also the patients
     `trained_on`, those `left_out` of training for being in both, the shared `genes`, whether
-    expression was `standardised`, and the fields that were `rescaled`."""
+    expression was `standardised`, and the fields that were `rescaled`. `selected` counts the
+    samples that `subset` kept, and `units` are those of TMB and TNB."""
     subgroups: dict[str, str]
     """For each subgroup's label in the tables, its cohort's."""
     baseline: Baseline

@@ -251,7 +251,7 @@ class Plan:
         """A row per scheme, as `Evaluation.flow` describes it."""
         rows = {}
         for label, (scheme, cohort) in self.tested.items():
-            _, whole = self.files.get(label, self.files[None])
+            part, whole = self.files.get(label, self.files[None])
             rows[label] = {
                 "title": info(cohort).title,
                 "imported": whole.n_obs,
@@ -260,6 +260,8 @@ class Plan:
                 "genes": scheme.train.n_vars if label in self._shared_with_first else None,
                 "standardised": scheme.standardised,
                 "rescaled": scheme.rescaled_fields,
+                "selected": part.n_obs,
+                "units": info(whole).field_units,
             }
         counts = dict.fromkeys(["imported", "trained_on", "left_out", "genes"], "Int64")
         return pd.DataFrame.from_dict(rows, orient="index").astype(counts)

@@ -13,7 +13,7 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import tie_times
 from uc_bridge.errors import InputError, some
 from uc_bridge.pl.performance import forest
-from uc_bridge.pl.style import GREY, Colours, axes, colour, plain
+from uc_bridge.pl.style import GREY, Colours, axes, colour, level_names, plain
 from uc_bridge.r.adapters.timeroc import scored_follow_up
 from uc_bridge.stats import survival
 from uc_bridge.stats.metrics import Horizon
@@ -93,7 +93,7 @@ def kaplan_meier(
         lines += ax.step(
             np.r_[0, curve.index], np.r_[1, curve], where="post", color=ink, label=name
         )
-        names.append(plain(name))
+        names.append(_group_name(name))
         low, high = fit["low"].fillna(curve), fit["high"].fillna(curve)
         ax.fill_between(curve.index, low, high, step="post", color=ink, alpha=0.13, linewidth=0)
         censored = rows.loc[rows["event"] == 0, "time"]
@@ -108,6 +108,13 @@ def kaplan_meier(
     ax.set(xlim=(0, end * 1.02), ylim=(0, 1.02), xticks=ticks)
     ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
     return ax
+
+
+def _group_name(group: object) -> str:
+    """A group as a legend shows it: `Responders` for `responder True`."""
+    variable, _, level = str(group).rpartition(" ")
+    is_flag = variable and level in ("True", "False") and ", " not in variable
+    return level_names([level], variable)[0] if is_flag else plain(group)
 
 
 def _log_rank_title(table: pd.DataFrame, searched: dict[str, float] | None) -> str | None:
@@ -246,7 +253,7 @@ def conditional_survival(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes
         rows, ink = rows.sort_values("survived"), colour(number)
         lines += ax.plot(rows["survived"], rows["survival"], "o-", color=ink, markersize=4)
         ax.fill_between(rows["survived"], rows["low"], rows["high"], color=ink, alpha=0.13, lw=0)
-        names.append(plain(name))
+        names.append(_group_name(name))
     ax.legend(lines, names, fontsize=9, frameon=False)
     ylabel = f"Chance of {table['further'].iloc[0]:g} more months"
     ax.set(xlabel="Months survived", ylabel=ylabel, ylim=(0, 1.02))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uc_bridge.evaluate.evaluation import Evaluation
-from uc_bridge.report import background, curves, methods, performance
+from uc_bridge.report import background, clinical, curves, methods, performance
 from uc_bridge.report.answer import answer
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.performance import overview
@@ -38,6 +38,7 @@ def _findings(result: Evaluation) -> list[Section]:
         performance.pooled(result),
         performance.subgroups(result),
         performance.permutations(result),
+        clinical.predictive_values(result),
         curves.response_curves(result),
         curves.survival_curves(result),
         curves.decisions(result),
@@ -48,7 +49,7 @@ def _findings(result: Evaluation) -> list[Section]:
 
 def _record(result: Evaluation, summary: Answer) -> list[Section]:
     return [
-        background.patients(result),
+        clinical.patients(clinical.comparison_flows(result)),
         background.quality(result),
         background.notes(result, summary),
         methods.methods(result),

@@ -299,6 +299,14 @@ def median_survival(
     return median, low if low <= median else np.nan, high
 
 
+def median_follow_up(time: ArrayLike, event: ArrayLike) -> tuple[float, float, float]:
+    """As `median_survival`, by reverse Kaplan-Meier: an event hides how long follow-up would be.
+
+    The method is that of Schemper and Smith 1996, Control Clin Trials 17:343.
+    """
+    return median_survival(time, 1 - np.asarray(event))
+
+
 def _halfway(curve: pd.Series) -> float:
     """Where a curve falls to one half. If it stays exactly there, the middle of that step."""
     # Without the tolerance, rounding would choose between the two ends of the step.

@@ -96,7 +96,7 @@ def test_conditional_survival_does_not_reach_past_follow_up(cohort):
 @pytest.mark.parametrize(
     ("by", "options", "message"),
     [
-        ("nothing", {}, "neither a gene"),
+        ("nothing", {}, "no gene or column"),
         ("tmb", {"cut": 1e6}, "in the group 'tmb low'"),
         ("tmb", {"cut": "thirds"}, "Unknown cut"),
         ("ecog", {"cut": "quartiles"}, "too many equal values"),

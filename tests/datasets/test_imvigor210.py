@@ -96,13 +96,15 @@ def test_a_download_must_have_the_known_checksum(publish, monkeypatch):
 
 def test_a_second_source_serves_only_the_pinned_files(publish, data, monkeypatch):
     monkeypatch.setattr(reader, "PACKAGE", "NotInstalled")
-    folder = "raw.githubusercontent.com/SiYangming/IMvigor210CoreBiologies/master/data"
+    folder = find("imvigor210").remote("counts").url.partition("://")[2].rpartition("/")[0]
     for name in ("fmone.RData", "human_gene_signatures.RData"):
         publish(f"{folder}/{name}", (data / name).read_bytes())
     counts = publish(f"{folder}/cds.RData", (data / "cds_subset.RData").read_bytes())
     with pytest.raises(UcBridgeError, match=r"(?s)404.*checksum.*save it as cds.RData.*path="):
         ucb.datasets.imvigor210()
-    monkeypatch.setitem(find("imvigor210").files["counts"], "sha256", sha256(counts))
+    pinned = find("imvigor210").files["counts"]
+    monkeypatch.delitem(pinned, "git_blob")
+    monkeypatch.setitem(pinned, "sha256", sha256(counts))
     cohort = ucb.datasets.imvigor210()
     assert (cohort.n_obs, cohort.obs["sequenced"].sum()) == (192, 154)
     assert len(cohort.uns["gene_sets"]) == 20

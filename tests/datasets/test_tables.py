@@ -31,7 +31,7 @@ def test_names():
         "uromol",
     ]
     for name in ("GEO", "GSE", "../GSE1/x", "GPL570"):
-        with pytest.raises(InputError, match="Choose one of imvigor210"):
+        with pytest.raises(InputError, match="fetch --list"):
             find(name)
 
 

@@ -30,7 +30,7 @@ Response is by RECIST unless stated. OS, PFS and DSS are overall, progression-fr
 disease-specific survival.
 Any other GEO series can be fetched by its GSE number, and any study of cBioPortal as \
 cbioportal:STUDY."""
-_WIDTH = 92
+_WIDTH = 96
 
 
 def _list(asked: bool) -> None:
@@ -74,7 +74,7 @@ def _entry(dataset: "Dataset") -> str:
     if "response" in dataset.outcomes and not dataset.is_recist:
         facts.append(f"Response is {dataset.response}.")
     if dataset.left_out:
-        facts.append(dataset.left_out)
+        facts.append(f"Not pooled: {dataset.left_out}")
     below = textwrap.wrap(" ".join(facts), _WIDTH, initial_indent="    ", subsequent_indent="    ")
     return "\n".join([dataset.name, row, *below] if is_too_long else [row, *below])
 

@@ -92,6 +92,7 @@ class Dataset:
     patient_pattern: str = ""
     responder_pattern: str = ""
     benefit_months: int = 0
+    days_per_month: float = 0
 
     @property
     def study(self) -> str:
@@ -196,7 +197,7 @@ def _dataset(name: str, entry: dict[str, Any]) -> Dataset:
     if "treatment" in entry:
         entry["treatment"] = treatment = Treatment(entry["treatment"])
         if treatment != Treatment.PD1:
-            entry.setdefault("left_out", f"Its patients had {treatment}, not anti-PD-(L)1 alone.")
+            entry.setdefault("left_out", "Its patients did not have anti-PD-(L)1 alone.")
     return Dataset(name, **entry)
 
 

@@ -25,6 +25,7 @@ from uc_bridge.cohort import (
     DAYS_PER_MONTH,
     PUBLIC_COHORT,
     Floats,
+    count_patients,
     info,
     members,
     numeric,
@@ -35,10 +36,10 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.pp.sample_digests import DIGITS, digest, fingerprints, survival_digests
 from uc_bridge.pp.sample_digests import with_fingerprints as with_fingerprints
+from uc_bridge.pp.specimens import cohort_cancers
 
 Flags = NDArray[np.bool_]
 
-_LONGEST_DAYS = 1200
 # A table may have converted between days and months of 30 days, and kept one decimal of a month.
 _MONTH_ERRORS = (1.0, DAYS_PER_MONTH / 30, 30 / DAYS_PER_MONTH, DAYS_PER_MONTH / 30.4)
 _SLACK_DAYS = (0, 1.6)
@@ -46,6 +47,7 @@ _SLACK_DAYS = (0, 1.6)
 _SHIFTS = (-28, -21, -14, -7, 7, 14, 21, 28)
 _RARER_THAN, _ODDS_OVER_CHANCE = 1e-6, 4
 _FEWEST_NUMBERS = 3
+_SHARE_OF_A_COPY = 0.9
 _MARK = re.compile(r"(patients-of|table|survival|samples):([\w-]+)")
 _FEWEST_SAMPLES_IN_A_ROW = 4
 
@@ -62,6 +64,9 @@ class PublicCohort:
     sample_digests: str = ""
     number_digests: str = ""
     outcome_digests: str = ""
+    longest_days: int = 1200
+    patients: int = 0
+    cancer: str = ""
 
 
 @dataclass(frozen=True)
@@ -141,6 +146,11 @@ def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
                 f"{best.count} of {best.tested} patients are {entry.title}'s, by their survival, "
                 f"response and sex. Chance would match about {best.by_chance:.0f}."
             )
+            is_copy = best.count >= _SHARE_OF_A_COPY * best.tested
+            rest = among & found.isna().to_numpy() & np.isnan(numeric(cohort, "os_months"))
+            if is_copy and rest.any() and count_patients(cohort, among) <= entry.patients:
+                found[rest] = entry.name
+                log.append(f"So, it is assumed, are the {rest.sum()} samples with no survival.")
     return found, log
 
 
@@ -187,9 +197,9 @@ def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None =
 
 
 def _matches(known_days: Flags, days: Floats, slack: float) -> Flags:
-    near = np.rint(days)[:, None] + np.arange(-2, 3)
-    allowed = (abs(near - days[:, None]) <= max(slack, 0.5)) & (near >= 0) & (near < _LONGEST_DAYS)
-    places = near.clip(0, _LONGEST_DAYS - 1).astype(int)
+    near, longest = np.rint(days)[:, None] + np.arange(-2, 3), known_days.shape[1]
+    allowed = (abs(near - days[:, None]) <= max(slack, 0.5)) & (near >= 0) & (near < longest)
+    places = near.clip(0, longest - 1).astype(int)
     return np.asarray((np.take_along_axis(known_days, places, axis=1) & allowed).any(axis=1))
 
 
@@ -197,9 +207,9 @@ def _matches(known_days: Flags, days: Floats, slack: float) -> Flags:
 def _known_days(entry: PublicCohort) -> Flags:
     """By death, sex, response and day, whether a patient of that cohort has this record."""
     digests = set(entry.outcome_digests.split())
-    records = product((0, 1), "FM", (0, 1), range(_LONGEST_DAYS))
+    records = product((0, 1), "FM", (0, 1), range(entry.longest_days))
     known = np.array([outcome_digest(*record) in digests for record in records])
-    known = known.reshape(2, 2, 2, _LONGEST_DAYS)
+    known = known.reshape(2, 2, 2, entry.longest_days)
     for axis in (1, 2):
         known = np.concatenate([known, known.any(axis=axis, keepdims=True)], axis=axis)
     return known
@@ -329,7 +339,7 @@ def is_known_origin(origin: str) -> bool:
 def unknown_origin(cohort: AnnData, origin: str) -> str | None:
     """Why it cannot be told whether a cohort that was not recognised has patients of `origin`."""
     entries, record = map(public_cohort, origin_names(origin)), info(cohort)
-    entry = next((entry for entry in entries if entry and entry.outcome_digests), None)
+    entry = next((entry for entry in entries if entry and _may_hide(cohort, entry)), None)
     if not entry or record.simulated or any(from_origin(cohort, origin)):
         return None
     found = outcome_evidence(cohort, entry)
@@ -343,6 +353,13 @@ def unknown_origin(cohort: AnnData, origin: str) -> str | None:
         f"It is unknown whether '{record.name}' holds patients of {entry.title}: {why}. If it "
         f"does, write '{entry.name}' for them in a clinical column named '{PUBLIC_COHORT}'."
     )
+
+
+def _may_hide(cohort: AnnData, entry: PublicCohort) -> bool:
+    """Whether the cohort could hold the entry's patients under other IDs."""
+    if not entry.outcome_digests or not entry.cancer:
+        return bool(entry.outcome_digests)
+    return entry.cancer in cohort_cancers(cohort) and public_patients(cohort).isna().any()
 
 
 def _samples_of(cohort: AnnData, origin: str | None, *, relatives: bool) -> Flags:

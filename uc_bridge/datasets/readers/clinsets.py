@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uc_bridge.cohort import DAYS_PER_MONTH
 from uc_bridge.datasets.catalogue import Dataset, Supply
 from uc_bridge.datasets.readers import Parts, column_name
 from uc_bridge.errors import InputError, is_out_of_memory, some
@@ -37,6 +38,10 @@ def read_clinsets(dataset: Dataset, supply: Supply) -> Parts:
             f"Dropped {has_gaps.sum()} genes that lack values: {some(logs.index[has_gaps])}."
         )
         logs = logs[~has_gaps]
+    if days := dataset.days_per_month:
+        times = ["survival_time_os", "survival_time_pfs"]
+        samples[times] = samples[times].astype(float) * days / DAYS_PER_MONTH
+        supply.log.append(f"The source's months have {days:g} days. They are calendar months here.")
     clinical, mapping = _clinical(dataset, samples)
     is_logged = dataset.unit in ("log2", "log2-tpm")
     values = logs if is_logged else _unlogged(logs)

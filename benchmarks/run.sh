@@ -75,6 +75,7 @@ papers() {
 speed() {
     python "$here/speed.py" "$data" speed --skip 'uc-bridge compare'
     python "$here/conversion_speed.py"
+    python "$here/signature_speed.py"
     python "$here/logitda_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz" --ties

@@ -26,7 +26,7 @@ SLOW = """
     r/test_magic r/test_objects r/test_tutorial report/test_browser report/test_patient_pages
     runtime/test_cluster runtime/test_paging saved/test_each_patient_alone saved/test_every_method
     saved/test_ready_model test_windows tl/enrichment/ tl/immune/test_pathways tl/test_edges_in_r
-    tl/test_groupby
+    tl/test_groupby tl/test_signature_formulas
 """
 
 

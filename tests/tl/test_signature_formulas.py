@@ -10,7 +10,7 @@ from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.signatures import collection_specs
 from uc_bridge.tl.signatures import SignatureScore, score_collection
 
-ONE_OF_EACH_KIND = ["impres", "cox-is", "mhc2-liu", "immunophenoscore", "tmescore"]
+ONE_OF_EACH_KIND = ["impres", "cox-is", "mhc2-liu", "immunophenoscore", "tmescore", "ipres"]
 
 IN_R = """
 x <- log2(as.matrix(tpm) + 1)
@@ -35,6 +35,7 @@ list(scores = data.frame(
   "cox-is" = level("cox-is-promoting") / level("cox-is-inhibiting"),
   "ifny-ims" = level("ifny10") - level("ims"),
   "cxcl9-spp1" = x[, "CXCL9"] - x[, "SPP1"],
+  "apm-wang" = z("apm-wang") - rowMeans(scale(x)),
   predictio = z("predictio-sensitive") - z("predictio-resistant"),
   tmescore = component("tmescore-immune") - component("tmescore-stromal"),
   immunophenoscore = cells("mhc") + rowMeans(checkpoints) - cells("mdsc", "treg") +
@@ -144,3 +145,11 @@ def test_a_saved_signature_scores_as_the_collection_does(whole, name, tmp_path):
     found = ucb.predict(whole, ucb.load_model(tmp_path / "m.ucb"), top=0)["score"]
     sign = 1 if signatures()[name].high_means == "response" else -1
     np.testing.assert_allclose(found, sign * scores_of(whole, name), atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_score_from_ranks_is_explained_by_its_own_genes(whole):
+    explained = ucb.shap_values(whole[:3].copy(), ucb.train(whole, "mhc1-liu", repeats=0))
+    assert set(explained.values) == set(signatures()["mhc1-liu"].genes)
+    total = explained.base_value + explained.values.sum(axis=1)
+    np.testing.assert_allclose(total, scores_of(whole, "mhc1-liu")[:3], atol=1e-10)

@@ -47,6 +47,8 @@ _FORMULAS = {
     "pairs": _Formula("log", "Number of pairs in which the first gene is the higher"),
     "ssgsea": _Formula("log", "ssGSEA", _TRANSCRIPTOME),
     "within-sample": _Formula("log", "Weighted mean of z-scores within the sample", _TRANSCRIPTOME),
+    # For GSVA, whose time grows with the square of the number of samples.
+    "z-over-all": _Formula("any", "Mean of z-scores, minus that of all genes", _TRANSCRIPTOME),
     # The divisor must be on a scale that starts at zero.
     "ratio": _Formula("log2-tpm", "Ratio of two means of log2(TPM + 1)"),
     "geometric-mean": _Formula("tpm", "Geometric mean of TPM"),
@@ -135,7 +137,8 @@ class Signature:
     @property
     def reduced(self) -> "Signature | None":
         """The variant for cohorts that lack the unit, or the number of genes, that it needs."""
-        if self.scale == "any" or is_sum(self.formula) or self.pairs:
+        fits_any_cohort = self.scale == "any" and not self.least_genes
+        if fits_any_cohort or is_sum(self.formula) or self.pairs:
             return None
         return replace(
             self,

@@ -18,7 +18,7 @@ from uc_bridge.models import registry
 from uc_bridge.models.base import Learns, Method, Needs, Reads, View
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.state import Linear, stored
-from uc_bridge.tl.signatures import READ_ALL, READ_X, SCORED_ALONE, SignatureScore
+from uc_bridge.tl.signatures import READ_ALL, READ_X, SCORED_ALONE, WITHIN_SAMPLE, SignatureScore
 
 
 @stored("marker", "sign_ mean_")
@@ -109,7 +109,18 @@ class SignatureMethod(Method):
         predictor = score.apply if intercept is None else Linear(score.weights, intercept)
         x = score.read(cohort)
         scores = self.sign_ * score.score_values(x)
-        return View(score.genes, x, predictor, score.means, self.sign_, scores=scores)
+        if score.formula not in WITHIN_SAMPLE:
+            return View(score.genes, x, predictor, score.means, self.sign_, scores=scores)
+        # The score is explained by its own genes' standings, and not by the whole transcriptome.
+        return View(
+            [score.genes[at] for at in score.members],
+            score.standings(np.where(np.isnan(x), score.means, x)),
+            score.from_standings,
+            score.standings(score.means[None])[0],
+            self.sign_,
+            shown=x[:, score.members],
+            scores=scores,
+        )
 
 
 def signature_spec(signature: Signature, *, default: bool = True) -> MethodSpec:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,19 +34,21 @@ from uc_bridge.io.signatures import is_one_signature, names_a_gene, scored_as_wr
 from uc_bridge.pp.scales import TPM, SharedGenes, Unit, best_scale, log_expression, moments
 
 _ON_Z_SCORES = ("z-mean", "z-sum", "up-less-down", "first-component")
-_CENTRED = (*_ON_Z_SCORES, "over-background")
+_CENTRED = (*_ON_Z_SCORES, "over-background", "z-over-all")
 # The formulas that take nothing from other samples.
 SCORED_ALONE = set(FORMULA_SCALES) - {*_CENTRED, "mean-rank"}
 # Those that set their genes against all the others.
-READ_ALL = ("over-background", "ssgsea", "within-sample")
+WITHIN_SAMPLE = ("ssgsea", "within-sample")
+READ_ALL = (*WITHIN_SAMPLE, "over-background", "z-over-all")
 # Those whose weights were made for what `X` holds, even where the cohort also has TPM.
 READ_X = ("log2-sum", "log2-cpm-sum", "log2-fpkm-sum")
 _EXPONENTIAL = ("exp-mean", "geometric-mean")
-_NOT_LINEAR = (*_EXPONENTIAL, "mean-rank", "pairs", "ratio", "ssgsea", "within-sample")
+_NOT_LINEAR = (*_EXPONENTIAL, *WITHIN_SAMPLE, "mean-rank", "pairs", "ratio")
 _SSGSEA_RANK_EXPONENT = 0.25
 _EXPRESSION_BINS = 50
 _GEOMETRIC_OFFSET = 0.01
 
+_ROUNDING = 1e-10
 _NO_REFERENCE = np.empty((0, 0))
 _MIN_REFERENCE = 3
 
@@ -244,6 +246,7 @@ class _Expression:
     def __init__(self, cohort: AnnData) -> None:
         self.cohort = cohort
         self.has_tpm = "tpm" in cohort.layers
+        self._lacking_scale = cache(partial(lacking_scale, cohort))
         self._known: dict[tuple[str, ...], dict[str, str]] = {}
 
     @cached_property
@@ -284,6 +287,16 @@ class _Expression:
         return _means(self.all_logs)
 
     @cached_property
+    def all_per_sd(self) -> Floats:
+        """One over each gene's standard deviation, and 0 for a constant gene."""
+        squares = np.zeros(len(self.all_genes))
+        # Sample by sample, which stays in the processor's cache. A gap counts as the mean.
+        for row in self.all_logs:
+            squares += np.fmax(np.square(row - self.all_means), 0)
+        spread = np.sqrt(squares / max(len(self.all_logs) - 1, 1))
+        return 1 / np.where(spread > _ROUNDING, spread, np.inf)
+
+    @cached_property
     def all_sorted(self) -> Floats:
         """Each sample's values in order, with any gaps last."""
         return np.sort(self.all_logs, axis=1)
@@ -317,7 +330,7 @@ class _Expression:
 
     def unfit_for(self, signature: Signature) -> str | None:
         """Why the formula cannot be used here, whichever genes it is given."""
-        unit = lacking_scale(self.cohort, signature.scale) if signature.scale != "any" else None
+        unit = self._lacking_scale(signature.scale)
         return unit or lacking_transcriptome(self.cohort, signature.least_genes)
 
     def lacking(self, signature: Signature, min_coverage: float) -> str | None:
@@ -390,13 +403,15 @@ class SignatureScore:
         genes, weights = basis.all_genes, np.zeros(len(basis.all_genes))
         for gene, weight in _list_weights(signature, basis).items():
             weights[bisect_left(genes, gene)] = weight
-        if signature.formula != "over-background":
-            shares = (weights != 0).astype(float)
-            return cls(signature.formula, genes, weights, basis.all_means, _NO_REFERENCE, shares)
-        # The mean over random matched sets tends to the mean of each bin, so no draw is needed.
-        bins = basis.level_bins
-        weights -= np.bincount(bins, weights)[bins] / np.bincount(bins)[bins]
-        return cls(signature.formula, genes, weights, basis.all_means, _NO_REFERENCE)
+        shares: Floats | None = (weights != 0).astype(float)
+        if signature.formula == "z-over-all":
+            varying = max(np.count_nonzero(basis.all_per_sd), 1)
+            weights = (weights - weights.sum() / varying) * basis.all_per_sd
+        elif signature.formula == "over-background":
+            # The mean over random matched sets tends to each bin's mean, so no draw is needed.
+            bins, shares = basis.level_bins, None
+            weights -= np.bincount(bins, weights)[bins] / np.bincount(bins)[bins]
+        return cls(signature.formula, genes, weights, basis.all_means, _NO_REFERENCE, shares)
 
     def read(self, cohort: AnnData) -> Floats:
         """The genes' values as the formula takes them, NaN where missing."""
@@ -410,7 +425,7 @@ class SignatureScore:
         if self.formula == "ssgsea" and self.genes == expression.all_genes:
             ordered = expression.all_sorted
             if not np.isnan(ordered[:, -1]).any():
-                return _ssgsea(x[:, self.weights > 0], ordered)
+                return self.from_standings(_ranks_within(x[:, self.members], ordered))
         return self.score_values(x)
 
     def score_values(self, x: Floats) -> Floats:
@@ -427,20 +442,39 @@ class SignatureScore:
         if self.pairs is not None:
             return (x[:, self.pairs[0]] > x[:, self.pairs[1]]).sum(axis=1) * weights[0]
         match self.formula:
-            case "ssgsea":
-                return _ssgsea(x[:, weights > 0], np.sort(x, axis=1))
-            case "within-sample":
-                above_mean = _dot(x, weights) - x.mean(axis=1) * weights.sum()
-                return _quotient(above_mean, x.std(axis=1, ddof=1))
+            case formula if formula in WITHIN_SAMPLE:
+                return self.from_standings(self.standings(x))
             case "ratio":
                 return _quotient(_dot(x, weights.clip(min=0)), _dot(x, -weights.clip(max=0)))
             case "mean-rank":
                 return _dot(np.column_stack(list(map(_rank_among, x.T, self.reference.T))), weights)
-            case "over-background":
+            case "over-background" | "z-over-all":
                 # Centring the sum, and not each gene, saves a copy of the whole matrix.
                 return _dot(x, weights) - weights @ self.means
         total = _dot(x - self.means if self.formula in _CENTRED else x, weights)
         return np.exp(total) if self.formula in _EXPONENTIAL else total
+
+    @property
+    def members(self) -> NDArray[np.intp]:
+        """The places in `genes` of those that have a weight."""
+        return np.flatnonzero(self.weights)
+
+    def standings(self, x: Floats) -> Floats:
+        """Each member's rank, or z-score, among the same sample's genes."""
+        if self.formula == "ssgsea":
+            return _ranks_within(x[:, self.members], np.sort(x, axis=1))
+        # Sample by sample, which stays in the processor's cache and is several times faster.
+        mean, spread = np.array([(row.mean(), row.std(ddof=1)) for row in x]).T
+        return _quotient(x[:, self.members] - mean[:, None], spread[:, None])
+
+    def from_standings(self, standings: Floats) -> Floats:
+        """The score. ssGSEA is over the number of genes, as in `tl.ssgsea`."""
+        if self.formula != "ssgsea":
+            return _dot(standings, self.weights[self.members])
+        n, size = len(self.genes), standings.shape[1]
+        inside = np.average(standings, axis=1, weights=standings**_SSGSEA_RANK_EXPONENT)
+        outside = (n * (n + 1) / 2 - standings.sum(axis=1)) / (n - size)
+        return np.asarray((inside - outside) / n)
 
     @property
     def intercept(self) -> float | None:
@@ -505,17 +539,13 @@ def _quotient(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def _ssgsea(members: Floats, ordered: Floats) -> Floats:
-    """As `tl.ssgsea`, from a set's values and each sample's sorted values of all genes."""
-    size, n = members.shape[1], ordered.shape[1]
+def _ranks_within(members: Floats, ordered: Floats) -> Floats:
+    """The ranks of each sample's `members` among its sorted values. Ties share their places."""
     sides = [
         row.searchsorted(own, "left") + row.searchsorted(own, "right")
         for row, own in zip(ordered, members, strict=True)
     ]
-    ranks = (np.array(sides) + 1) / 2
-    inside = np.average(ranks, axis=1, weights=ranks**_SSGSEA_RANK_EXPONENT)
-    outside = (n * (n + 1) / 2 - ranks.sum(axis=1)) / (n - size)
-    return np.asarray((inside - outside) / n)
+    return (np.array(sides) + 1) / 2
 
 
 def _rank_among(new: Floats, reference: Floats) -> Floats:

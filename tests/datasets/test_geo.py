@@ -78,6 +78,8 @@ def test_a_platform_with_no_annotation_uses_its_own_table(series, publish, serve
     publish("www.ncbi.nlm.nih.gov/geo/query/acc.cgi", PLATFORM)
     assert datasets.fetch("GSE99001").var_names.tolist() == ["CD8A", "GZMB"]
     assert server.requests[-1].endswith("?targ=self&acc=GPL1234&form=text&view=full")
+    server.requests.clear()
+    assert (datasets.fetch("GSE99001").n_vars, server.requests) == (2, [])
 
 
 def test_several_platforms_are_offered(series):

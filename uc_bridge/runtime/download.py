@@ -69,20 +69,16 @@ def download(
     -------
     Its path in the cache.
     """
-    if mirror := os.environ.get(MIRROR_SETTING):
-        url = f"{mirror.rstrip('/')}/{url.partition('://')[2]}"
-    name = re.sub(r"[^\w.-]+", "_", url.rstrip("/").rpartition("/")[2])[-100:].strip(".") or "file"
-    # A pinned file is the same from any mirror.
-    identity = sha256 or git_blob or hashlib.sha256(url.encode()).hexdigest()
-    folder = cache_folder("downloads", identity[:16])
-    path, part = folder / name, folder / ".unfinished"
+    url = _mirrored(url)
+    path = _place(url, sha256 or git_blob)
+    folder, part = path.parent, path.with_name(".unfinished")
     kind = UcBridgeError
     try:
         with FileLock(folder / ".lock"):
             if path.exists() and _is_as_pinned(path, sha256, git_blob):
                 return path
             path.unlink(missing_ok=True)
-            _transfer(url, part, name)
+            _transfer(url, part, path.name)
             if not _is_as_pinned(part, sha256, git_blob):
                 cause = "its checksum is not the known one, so the file has changed or is damaged"
             elif check and (problem := check(part)):
@@ -102,6 +98,23 @@ def download(
     except OSError as error:
         cause = f"it cannot be saved in {folder} ({error.strerror})"
     raise kind(f"Cannot download {url}: {cause}. {remedy}")
+
+
+def is_downloaded(url: str) -> bool:
+    """Whether the cache has this file, which is not pinned."""
+    return _place(_mirrored(url)).exists()
+
+
+def _mirrored(url: str) -> str:
+    mirror = os.environ.get(MIRROR_SETTING)
+    return f"{mirror.rstrip('/')}/{url.partition('://')[2]}" if mirror else url
+
+
+def _place(url: str, pin: str | None = None) -> Path:
+    """Where the cache keeps a file. A pinned one is the same from any mirror."""
+    name = re.sub(r"[^\w.-]+", "_", url.rstrip("/").rpartition("/")[2])[-100:].strip(".")
+    identity = pin or hashlib.sha256(url.encode()).hexdigest()
+    return cache_folder("downloads", identity[:16]) / (name or "file")
 
 
 def _is_as_pinned(path: Path, sha256: str | None, git_blob: str | None) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from uc_bridge.io.formats.geo import read_samples
 from uc_bridge.io.tables.samples import match_rows
 from uc_bridge.io.tables.table import Source, Table, read_table
 from uc_bridge.io.tables.text import labelled, lines
-from uc_bridge.runtime.download import NotFoundError, download
+from uc_bridge.runtime.download import NotFoundError, download, is_downloaded
 
 _ACCESSION = "geo_accession"
 
@@ -145,10 +146,10 @@ def _platform(dataset: Dataset, supply: Supply, platform: str) -> Path:
             f"nothing is downloaded. Save {annotation.url} there or, if GEO has none, {table.url} "
             f"as {table.name}. Or give a probe map with {option('genes')}."
         )
-    try:
-        return supply.get("genes", annotation)
-    except NotFoundError:
-        return supply.get("genes", table)
+    if not is_downloaded(table.url):  # If it is, GEO had no annotation, and we may now be offline.
+        with suppress(NotFoundError):
+            return supply.get("genes", annotation)
+    return supply.get("genes", table)
 
 
 def _ncbi_genes(path: Path) -> pd.DataFrame:

@@ -161,7 +161,7 @@ def test_a_file_reads_as_it_does_in_r(shared):
 def test_files_on_disk_and_a_file_that_is_something_else(shared, tmp_path, server):
     shutil.copy(shared / "data/clinsets/data" / HWANG, tmp_path)
     assert ucb.datasets.fetch("hwang2020", path=tmp_path).n_obs == 21
-    with pytest.raises(InputError, match="not a SummarizedExperiment"):
+    with pytest.raises(InputError, match="not the published file of Hwang 2020"):
         ucb.datasets.fetch("hwang2020", path=shared / "data/formats/r_objects/tibble.RData")
     assert server.requests == []
 

@@ -16,7 +16,7 @@ import pandas as pd
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.tables.text import key
 from uc_bridge.pp.origins import origin_names, public_cohort
-from uc_bridge.runtime.download import download
+from uc_bridge.runtime.download import download, is_as_pinned
 from uc_bridge.runtime.output import sha256
 
 _ANY_SERIES, _ANY_STUDY = "GEO", "cbioportal"
@@ -295,6 +295,17 @@ class Supply:
             "downloaded. Save it "
             f"there from {remote.url}"
         )
+
+    def exact(self, dataset: Dataset, role: str) -> Path:
+        """A file that must be the published one, since its reader corrects that file's faults."""
+        remote = dataset.remote(role)
+        path = (self.main if len(dataset.files) == 1 else self.get)(role, remote)
+        if self.path and not is_as_pinned(path, remote.sha256, remote.git_blob):
+            raise InputError(
+                f"{path} is not the published file of {dataset.title}. Save it again from "
+                f"{remote.url}, or read your own version with `uc-bridge import`."
+            )
+        return path
 
     def record(self, role: str, path: Path) -> Path:
         self.sources[role] = f"{path.name} sha256:{sha256(path)}"

@@ -75,11 +75,11 @@ def download(
     kind = UcBridgeError
     try:
         with FileLock(folder / ".lock"):
-            if path.exists() and _is_as_pinned(path, sha256, git_blob):
+            if path.exists() and is_as_pinned(path, sha256, git_blob):
                 return path
             path.unlink(missing_ok=True)
             _transfer(url, part, path.name)
-            if not _is_as_pinned(part, sha256, git_blob):
+            if not is_as_pinned(part, sha256, git_blob):
                 cause = "its checksum is not the known one, so the file has changed or is damaged"
             elif check and (problem := check(part)):
                 cause = problem
@@ -117,7 +117,7 @@ def _place(url: str, pin: str | None = None) -> Path:
     return cache_folder("downloads", identity[:16]) / (name or "file")
 
 
-def _is_as_pinned(path: Path, sha256: str | None, git_blob: str | None) -> bool:
+def is_as_pinned(path: Path, sha256: str | None, git_blob: str | None) -> bool:
     if sha256 and output.sha256(path) != sha256:
         return False
     if not git_blob:

@@ -16,7 +16,7 @@ _ALONE, _COMBINED = "anti-PD-(L)1", "combination"
 
 def read_valero2021(dataset: Dataset, supply: Supply) -> Parts:
     """MSK's patients, from the workbook of LORIS, whose sheets each number theirs from 1."""
-    sheets = pd.read_excel(supply.main("clinical", dataset.remote("clinical")), _MSK_SHEETS)
+    sheets = pd.read_excel(supply.exact(dataset, "clinical"), _MSK_SHEETS)
     rows = pd.concat(sheets, names=["sheet", None]).reset_index("sheet")
     rows = rows[rows["CancerType"] == "Bladder"].reset_index(drop=True)
     year = rows["Year of ICI treatment start"]
@@ -83,7 +83,7 @@ def _tumour_barcode(name: str) -> str:
 
 
 def _table(dataset: Dataset, supply: Supply, role: str, separator: str = "\t") -> pd.DataFrame:
-    path = supply.get(role, dataset.remote(role))
+    path = supply.exact(dataset, role)
     return pd.read_csv(path, sep=separator, comment="#", dtype=str)
 
 

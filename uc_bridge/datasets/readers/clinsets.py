@@ -29,8 +29,7 @@ _OUTCOME_COLUMNS = {
 
 def read_clinsets(dataset: Dataset, supply: Supply) -> Parts:
     """One study, joined from the files into which it was split by sex, treatment or biopsy site."""
-    get = supply.main if len(dataset.files) == 1 else supply.get
-    experiments = [read_experiment(get(role, dataset.remote(role))) for role in dataset.files]
+    experiments = [read_experiment(supply.exact(dataset, role)) for role in dataset.files]
     logs = pd.concat([values for values, _ in experiments], axis=1)
     samples = pd.concat([described.astype(object) for _, described in experiments])
     if (has_gaps := logs.isna().any(axis=1)).any():
@@ -78,8 +77,8 @@ def _decode(path: Path) -> tuple[list[str], list[str], bytes, dict[str, list[obj
         if is_out_of_memory(error):
             raise
         raise InputError(
-            f"{path} is damaged, or is not a SummarizedExperiment as ClinSets has them. Download "
-            "it again, or use `uc-bridge import`."
+            f"Cannot read {path} as a SummarizedExperiment ({error}). Try `uc-bridge import`, "
+            "which reads it through R."
         ) from error
 
 

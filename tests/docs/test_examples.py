@@ -17,6 +17,8 @@ from uc_bridge import cli
 # A new user has no files. Each tutorial makes its own, or follows the first.
 TUTORIALS = {
     "my-cohort.md": (),
+    "compare.md": (),
+    "several-cohorts.md": (),
     "ready-model.md": (),
     "scanpy.md": (),
     "check-a-paper.md": (),

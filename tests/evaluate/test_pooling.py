@@ -132,7 +132,7 @@ def test_the_methods_paragraph_is_true_of_fixed_scores(cohorts, tmp_path):
     methods, fewer_genes = {"mine": list(TRAIN.var_names[:5])}, cohorts[2][:, :80].copy()
     ucb.compare(TRAIN, methods, validate=fewer_genes, output=tmp_path / "out", **QUICK)
     page = (tmp_path / "out" / "report.html").read_text()
-    assert "cut-offs came from 80 other patients" in page
+    assert "cut-offs were trained on 80 other patients" in page
     assert "were refitted on the" not in page
     assert "1 - baseline slopes / twice the smaller class" in page
 
@@ -220,7 +220,7 @@ def test_left_out_parts_are_pooled_with_each_patient_once():
 def test_the_folder_and_the_plot(result, tmp_path):
     ax = ucb.pl.pooled_forest(result, "added_value", methods=["ridge"], ax=Figure().subplots())
     *names, last = (label.get_text() for label in ax.get_yticklabels())
-    assert names == ["ridge", "simulated-1", "simulated-2", "simulated-3"]
+    assert names == ["Ridge on all genes", "simulated-1", "simulated-2", "simulated-3"]
     assert (last.startswith("random effects"), ax.get_xscale()) == (True, "log")
     with pytest.raises(ucb.InputError, match="Choose 'roc_auc'"):
         ucb.pl.pooled_forest(result, "auc")
@@ -228,7 +228,7 @@ def test_the_folder_and_the_plot(result, tmp_path):
     assert two.pooled["random_low"].isna().all()
     header = (tmp_path / "pooled.tsv").read_text().split()
     assert header[:8] == ["method", "metric", "estimate", "low", "high", "tau2", "cohorts", "n"]
-    assert list((tmp_path / "figures").glob("*pooled-urothelial-roc-auc.svg"))
+    assert list((tmp_path / "figures").glob("01-overview.svg"))
     assert "which two cohorts cannot answer" in (tmp_path / "report.html").read_text(
         encoding="utf-8"
     )

@@ -177,10 +177,12 @@ def added_value(
 
 
 def demo(output: Output = Path("demo"), jobs: Jobs = None, overwrite: Overwrite = False) -> None:
-    """Run the whole job on a simulated cohort."""
+    """Compare and validate the default methods on three simulated trials."""
     from uc_bridge.api.demo import demo
 
-    typer.echo("Simulating a cohort, then running DESeq2 and the default methods on it.")
+    typer.echo(
+        "Simulating three trials. Methods are compared in one, and validated in the others.\n"
+    )
     _show(demo(output, jobs=jobs, overwrite=overwrite), output)
 
 

@@ -284,6 +284,8 @@ class _Performance:
             if len(winners := pairs.loc[pairs["verdict"] == "better", "method"]):
                 verb = "beats" if len(winners) == 1 else "beat"
                 yield f"Of the other methods, {names(winners, 5)} {verb} {name}."
+            if len(pairs):
+                break
 
     def _reach(self) -> Iterator[str]:
         """How far the evidence goes."""
@@ -324,10 +326,23 @@ class _Performance:
         return list(dict.fromkeys([*first, *asked]))
 
     def _by_cohort(self) -> TableBlock:
-        rows = [{"Cohort": self._place(key)} | self._cells(key, self.method) for key in self.keys]
+        rows = [
+            {"Cohort": self._row_name(key)} | self._cells(key, self.method) for key in self.keys
+        ]
         if self.pool:
             rows.append({"Cohort": "Pooled"} | self._pooled_cells(self.pool))
         return _table(rows, f"Each cohort's result for {self.titles.in_sentence(self.method)}:")
+
+    def _row_name(self, key: Key) -> str:
+        """A cohort with a figure of its own may still be no part of the pool."""
+        has_figure = pd.notna(self.judged.get(key, {}).get("estimate"))
+        if self.pool and has_figure and key[0] not in self._pooled_cohorts():
+            return f"{self._place(key)}, not pooled"
+        return self._place(key)
+
+    def _pooled_cohorts(self) -> list[str]:
+        pool = pd.DataFrame([self.pool])[["method", "metric", "cancer"]]
+        return list(self.result.pooled_from.merge(pool)["cohort"])
 
     def _by_subgroup(self) -> Iterator[TableBlock]:
         rows = []
@@ -480,8 +495,7 @@ class _AddedValue(_Performance):
         row, who = self.pool or self.judged[self.lead], self.titles.in_sentence(self.method)
         endpoint = result.endpoint if self.pool else self.lead[1]
         if self.pool:
-            parts = result.pooled_from.merge(pd.DataFrame([row])[["method", "metric", "cancer"]])
-            baseline = baseline_name(result, parts["cohort"])
+            baseline = baseline_name(result, self._pooled_cohorts())
             clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
             yield f"{_across(row)}, {clause}"
         else:

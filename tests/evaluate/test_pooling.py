@@ -134,7 +134,7 @@ def test_the_methods_paragraph_is_true_of_fixed_scores(cohorts, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     assert "cut-offs were trained on 80 other patients" in page
     assert "were refitted on the" not in page
-    assert "1 - baseline slopes / twice the smaller class" in page
+    assert "multiplied by 1 - k/(2m)" in page
 
 
 def test_random_effects_are_metafors(result):

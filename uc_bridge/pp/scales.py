@@ -145,8 +145,8 @@ def _harmonise_expression(pair: Harmonised, shared: SharedGenes) -> None:
     pair.standardised = why is not None
     if why:
         pair.notes.append(
-            f"For '{name}', each cohort was z-scored by itself: {why}. What is learned from "
-            "expression is then transductive: each score depends on the other validation patients."
+            f"For '{name}', each cohort was z-scored by itself: {why}. A score that is learned "
+            "from expression then depends on who else is in the validation cohort."
         )
     elif {info(cohort).scale for cohort in both} != set(shared.scales):
         pair.notes.append(f"For '{name}', both cohorts were expressed as {shared.unit}.")

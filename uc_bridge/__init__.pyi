@@ -19,6 +19,8 @@ from .api.discover import discover as discover
 from .api.merge import merge as merge
 from .api.predict import predict as predict
 from .api.predict import shap_values as shap_values
+from .api.profile import Profile as Profile
+from .api.profile import profile as profile
 from .api.results import Comparison as Comparison
 from .api.train import formula as formula
 from .api.train import train as train

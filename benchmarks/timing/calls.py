@@ -159,6 +159,7 @@ MODELS = {
         if spec.learns == "outcomes" and spec.cost != "hours" and not spec.unsavable
     },
     "load_model": lambda model: ucb.load_model(model),
+    "profile": lambda cohort: ucb.profile(cohort),
     "predict ridge": lambda cohort, model: ucb.predict(cohort, model),
     "predict omc-knn": lambda cohort, neighbours: ucb.predict(cohort, neighbours),
     "predict ucb-response": lambda cohort: ucb.predict(cohort, "ucb-response"),
@@ -230,6 +231,7 @@ COMMANDS = {
         "train", h5ad, "--method", "ridge", "-o", "trained.ucb", jobs=jobs
     ),
     "uc-bridge predict": lambda h5ad, model: writing("predict", model, h5ad, "-o", "scores.tsv"),
+    "uc-bridge profile": lambda h5ad: writing("profile", h5ad, "-o", "profile"),
     "uc-bridge formula": lambda model: command("formula", model),
     "uc-bridge discover": lambda h5ad, jobs: writing("discover", h5ad, "-o", "found", jobs=jobs),
     "uc-bridge added-value": lambda h5ad, jobs: writing(

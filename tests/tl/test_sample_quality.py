@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info, set_info
-from uc_bridge.report.background import quality
+from uc_bridge.report.quality import quality
 from uc_bridge.tl.sample_quality import components
 
 
@@ -47,10 +47,10 @@ def test_the_report_counts_and_names_what_was_flagged(cohort):
     cohort.obs.loc[cohort.obs_names[0], "sex"] = "M"
     cohort.X[2, 1:3] = 0
     result = ucb.compare(cohort, "pdl1", repeats=1, folds=2, jobs=1)
-    summary, *_, flagged = quality(result).blocks
+    summary, *_, flagged = quality(result.quality, None).blocks
     assert summary.rows["Sex mismatches"].item() == "1 of 60; men with no Y: 1"
     assert flagged.rows["Sample"].tolist() == [cohort.obs_names[0]]
-    assert "flag 1 of 60 samples" in quality(result).gist
+    assert "flag 1 of 60 samples" in quality(result.quality, None).gist
 
 
 def test_one_bare_sample_has_a_row(cohort):

@@ -22,7 +22,10 @@ SHORT_KINDS = ("nonsense", "frameshift", "splice site", "in-frame", "missense", 
 """Changes to a protein, the most disruptive first. `other` is a lost start or stop codon."""
 MUTATED = (*SHORT_KINDS, "promoter")
 """What counts as a mutation, unless other kinds are asked for."""
-KINDS = (*MUTATED, "amplification", "deletion", "gain")
+COPY_NUMBER = ("amplification", "deletion")
+ALTERED = (*MUTATED, *COPY_NUMBER)
+"""What an oncoprint counts. A gain of a copy or two is too common to be an alteration."""
+KINDS = (*ALTERED, "gain")
 UNCLASSIFIED = "unclassified"
 """A call whose effect its annotator could not tell. It leaves the gene's status unknown."""
 STORED_KINDS = (*KINDS, UNCLASSIFIED)
@@ -78,6 +81,9 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     for name, listed in genes.items():
         members = [listed] if isinstance(listed, str) else listed
         covered[name] = len(match_genes(members, known))
+        if not covered[name]:
+            codes[name] = np.full(rows.sum(), UNTESTED)
+            continue
         columns = called.get_indexer(list(match_genes(members, called).values()))
         if not len(columns):
             without_calls.append(name)
@@ -92,11 +98,14 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
         if (is_unlisted & ~is_tested)[panel_of[rows]].any():
             unlisted.append(name)
     if absent := [name for name, count in covered.items() if not count]:
-        raise InputError(
+        message = (
             f"{cohort.uns[KEY]['source']} does not cover {some(absent)}, so the status is unknown. "
             "Check the spelling. If a panel tests it, list that panel's genes in "
             f"{option('panels')} when you add the mutations."
         )
+        if len(absent) == len(covered):
+            raise InputError(message)
+        warnings.warn(message, stacklevel=3)
     if without_calls:
         warnings.warn(
             f"{cohort.uns[KEY]['source']} has no call in {some(without_calls)}, not even a silent "

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from uc_bridge.errors import InputError, option, some
@@ -45,7 +46,9 @@ _TERMS = {
     "other": rf"nonstop|(start|stop)(los[st]|codon{_INDEL}?)|startgain|translationstartsite"
     r"|initiatorcodon|proteinaltering|transcriptablation|exonloss",
     "promoter": r"promoter",
-    "amplification": r"transcriptamplification",
+    "amplification": r"(transcript|gene|copynumber|highlevel)?amp(lification|lified)?",
+    "deletion": r"(deep|hom(ozygous)?|gene)(del(etion)?|loss)",
+    "gain": r"(copynumber|lowlevel)?gain",
     # Edges of splice sites and new upstream starts leave the protein alone, as MAF has it.
     SILENT: r"silent|synonymous(coding)?|(start|stop)retained|incompleteterminalcodon"
     r"|([35]|three|five)(prime)?(utr|flank)(prematurestartcodongain)?|utr[35]"
@@ -97,6 +100,7 @@ _NOT_SOMATIC = ("germline", "wildtype", "loh")
 # The last two are TCGA's notes on how a sample's DNA was amplified.
 _PASSED = {"", "pass", "wga", "native_wga_mix"}
 _STUDY_FILE = re.compile(r"data_mutations.*")
+_STUDY_COPY_NUMBER = re.compile(r"(?i)data_cna\.txt(\.gz)?")
 _SEQUENCED = "#sequenced_samples:"
 
 # The first pattern that a protein change meets gives its kind.
@@ -147,7 +151,8 @@ def read_maf(
     source
         A file, gzipped or not, or a DataFrame. It needs a sample, a gene and a class for each call.
         A cBioPortal study, or its `data_mutations` file, also brings its gene panel matrix, its
-        panel files and its list of sequenced samples.
+        panel files, its list of sequenced samples, and the amplifications and deep deletions in
+        `data_cna.txt`.
     sequenced
         Samples with no call. Those with any row, even a silent one, or in cBioPortal's
         `#sequenced_samples:` line are known already.
@@ -191,18 +196,20 @@ def read_maf(
             f"{table.label} has no somatic call that passed its filter. {' '.join(notes)} A call "
             "passes if its filter is PASS or empty."
         )
-    panel_of, panels = dict[str, str](), dict[str, list[str]]()
+    panel_of, panels, copy_number = dict[str, str](), dict[str, list[str]](), None
     if not isinstance(source, pd.DataFrame) and _STUDY_FILE.fullmatch(Path(source).name):
         profiled, panel_of, panels = _study_panels(Path(source).parent)
         listed.update(profiled)
         panel_of = dict.fromkeys(listed, EXOME) | panel_of if panel_of else {}
+        copy_number = _study_copy_number(Path(source).parent, listed, notes)
     for column in labelled(cells, PANEL_LABELS)[:1]:
         named = cells[column] != ""
         panel_of |= dict(zip(sample[named], cells[column][named].map(panel_name), strict=True))
     calls = _named(_classified(calls[is_call], table.label, notes), table.label, notes)
+    variants = calls.assign(site=_sites(calls))[["sample", "gene", "kind", "change", "site"]]
     return Mutations(
         table.label if isinstance(source, pd.DataFrame) else Path(source).name,
-        calls.assign(site=_sites(calls))[["sample", "gene", "kind", "change", "site"]],
+        pd.concat([variants, copy_number], ignore_index=True),
         sorted(listed - {""}),
         None if panel is None else sorted(set(panel)),
         panel_of,
@@ -358,6 +365,33 @@ def _study_panels(folder: Path) -> tuple[list[str], dict[str, str], dict[str, li
     return sequenced, named, _panel_files(folder)
 
 
+def _study_copy_number(folder: Path, sequenced: set[str], notes: list[str]) -> pd.DataFrame | None:
+    """The calls of 2 and -2 in a cBioPortal study's table of genes by samples, if it has one."""
+    files = [path for path in sorted(folder.iterdir()) if _STUDY_COPY_NUMBER.fullmatch(path.name)]
+    if not files:
+        return None
+    # Read as numbers, since a genome-wide table has millions of cells.
+    try:
+        table = pd.read_csv(files[0], sep="\t", comment="#", index_col="Hugo_Symbol")
+        table = table.loc[table.index.notna(), table.columns.isin(sequenced)]
+        levels = table.apply(pd.to_numeric).to_numpy(dtype=float)
+    except ValueError as error:
+        raise InputError(
+            f"{files[0]} cannot be read ({error}). It needs tabs between the column Hugo_Symbol and "
+            "a column of numbers from -2 to 2 for each sample. Correct it, or move it elsewhere."
+        ) from error
+    genes, samples = np.nonzero(np.abs(levels) == 2)
+    kinds = np.where(levels[genes, samples] > 0, "amplification", "deletion")
+    notes.append(f"Read {len(kinds):,} amplifications and deep deletions from {files[0].name}.")
+    if lacking := sorted(sequenced - set(table.columns) - {""}):
+        notes.append(
+            f"{len(lacking):,} sequenced samples have no copy number, so only their mutations "
+            f"count: {some(lacking, 3)}."
+        )
+    calls = {"sample": table.columns[samples], "gene": table.index[genes], "kind": kinds}
+    return pd.DataFrame(calls).assign(change="", site="")
+
+
 def tested_genes(
     panel_of: pd.Series, listed: Mapping[str, list[str]], variants: pd.DataFrame
 ) -> tuple[dict[str, list[str]], list[str]]:
@@ -464,11 +498,15 @@ def _class_columns(cells: pd.DataFrame) -> list[str]:
 
 def _classified(calls: pd.DataFrame, label: str, notes: list[str]) -> pd.DataFrame:
     calls = calls.assign(kind=calls["class"].map({c: kind_of(c) for c in set(calls["class"])}))
+    # Alone, these words may mean a few bases. Beside amplifications they mean the whole gene.
+    if (calls["kind"] == "amplification").any():
+        calls.loc[calls["class"].str.fullmatch("(?i)del(etion)?|loss"), "kind"] = "deletion"
     if (unknown := calls["kind"].isna()).any():
         raise InputError(
             f"{label}: the class of some calls holds {some(calls.loc[unknown, 'class'])}, so it is "
             "unclear whether they change a protein. Use MAF's terms, such as Missense_Mutation or "
-            "Silent, or write Unknown, which leaves those genes' status missing."
+            "Silent, and Amplification or Deep_Deletion for copy number. Unknown leaves those "
+            "genes' status missing."
         )
     in_promoter, said = _in_tert_promoter(calls)
     calls.loc[in_promoter, ["gene", "kind"]] = "TERT", "promoter"

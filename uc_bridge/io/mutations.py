@@ -11,7 +11,16 @@ from scipy.sparse import csr_matrix
 from uc_bridge.cohort import info, patients, set_info
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import by_symbol, match_genes
-from uc_bridge.genes.mutations import EXOME, KEY, LOAD, PANEL, SEQUENCED, SHORT_KINDS, STORED_KINDS
+from uc_bridge.genes.mutations import (
+    COPY_NUMBER,
+    EXOME,
+    KEY,
+    LOAD,
+    PANEL,
+    SEQUENCED,
+    SHORT_KINDS,
+    STORED_KINDS,
+)
 from uc_bridge.genes.symbols import renamed
 from uc_bridge.io import tcga
 from uc_bridge.io.mutation_files import (
@@ -104,6 +113,7 @@ def add_mutations(
         "kinds": list(STORED_KINDS),
         "panel": is_targeted,
         "source": calls.label,
+        "copy_number": bool(calls.variants["kind"].isin(COPY_NUMBER).any()),
     }
     if panel_of.nunique() > 1 or unlisted:
         cohort.obs[PANEL] = pd.Categorical(panel_of.reindex(range(cohort.n_obs)))

@@ -20,9 +20,9 @@ from uc_bridge.cohort import Floats, check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.mutations import (
+    ALTERED,
     KINDS,
     LOAD,
-    MUTATED,
     PANEL,
     SEQUENCED,
     UNCLEAR,
@@ -49,6 +49,7 @@ Entry = tuple[str, Any]
 """A line of the legend and its colour. A heading has None."""
 
 _MOST_GENE_LABELS = 60
+_TRACK_INCHES = 0.24
 
 _COLUMN_POINTS = 28
 _WILD_TYPE = "#F2F2F2"
@@ -70,8 +71,9 @@ _MUTATION_COLOURS = {
 @shared_parameters
 def heatmap(
     cohort: AnnData,
-    genes: Sequence[str] | Mapping[str, Sequence[str]],
+    genes: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
     *,
+    key: str | None = None,
     groupby: GroupBy | None = None,
     annotations: Sequence[str] = (),
     cluster_samples: bool = True,
@@ -87,6 +89,9 @@ def heatmap(
         Its `X` is z-scored by gene.
     genes
         A list, or named blocks. Those that the cohort lacks are named below the map.
+    key
+        Draw this table of `obsm`, such as `signatures`, in place of `X`. `genes` then names its
+        columns, and is all of them by default.
     {groupby}
         The groups stand side by side.
     annotations
@@ -108,15 +113,19 @@ def heatmap(
     >>> ucb.pl.heatmap(cohort, ["CXCL9", "CD8A", "IFNG"], groupby="responder")
     """
     check_if_cohort(cohort)
+    source = cohort if key is None else _table_as_genes(cohort, key)
+    if genes is None and key is None:
+        raise InputError(f"Name the genes to draw, or a table of `obsm` as {option('key')}.")
+    genes = source.var_names.tolist() if genes is None else genes
     named = genes if isinstance(genes, Mapping) else {"": genes}
     listed = {name: [block] if isinstance(block, str) else block for name, block in named.items()}
-    blocks = {name: match_genes(block, cohort.var_names) for name, block in listed.items()}
+    blocks = {name: match_genes(block, source.var_names) for name, block in listed.items()}
     rows = [(name, gene) for name, found in blocks.items() for gene in found.values()]
     absent = sorted({g for name, block in listed.items() for g in block if g not in blocks[name]})
     if not rows:
         raise InputError(f"The cohort has none of the genes {some(absent)}. Check the symbols.")
     block_of, names = np.array(rows, dtype=object).T
-    x = pd.DataFrame(gene_matrix(cohort, names.tolist()))
+    x = pd.DataFrame(gene_matrix(source, names.tolist()))
     z = standardise(x.to_numpy(dtype=float))
 
     group = np.zeros(cohort.n_obs, dtype=int)
@@ -141,16 +150,25 @@ def heatmap(
         ax.axvline(edge, color="black", linewidth=0.8)
     for edge in _boundaries(block_of.tolist()):
         ax.axhline(edge, color="black", linewidth=0.8)
-    _label_genes(ax, names[down], block_of)
+    _label_genes(ax, names[down], block_of, key is not None or len(names) <= _MOST_GENE_LABELS)
     lacking = f"; not measured: {some(absent, 3)}" if absent else ""
-    ax.set_xlabel(plain(f"{cohort.n_obs:,} samples, {len(set(names)):,} genes{lacking}"))
-    entries, top = _draw_tracks(ax, tracks.iloc[across], 0.032)
+    counted = "" if key else f", {len(set(names)):,} genes"
+    ax.set_xlabel(plain(f"{cohort.n_obs:,} samples{counted}{lacking}"))
+    row = _TRACK_INCHES / ax.figure.bbox.height * ax.figure.dpi
+    entries, top = _draw_tracks(ax, tracks.iloc[across], row, cohort.uns)
     _draw_trees(ax, trees, top, cohort.n_obs)
     _draw_legend(ax, entries, 10, top + 0.1 if trees else top)
     bar = ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.15, 0.02)), orientation="horizontal")
     bar.ax.tick_params(labelsize=8)
     bar.set_label("z-score", size=8)
     return ax
+
+
+def _table_as_genes(cohort: AnnData, key: str) -> AnnData:
+    if not isinstance(table := cohort.obsm.get(key), pd.DataFrame):
+        tables = [name for name, each in cohort.obsm.items() if isinstance(each, pd.DataFrame)]
+        raise InputError(f"obsm['{key}'] is not a table. Choose one of these: {some(tables, 10)}.")
+    return AnnData(table.astype(float))
 
 
 def _order(z: Floats, group: np.ndarray, cluster: bool) -> tuple[list[int], dict[int, Floats]]:
@@ -187,8 +205,7 @@ def _draw_trees(ax: Axes, trees: dict[int, Floats], bottom: float, n_samples: in
     _hide_frame(above)
 
 
-def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
-    labels_fit = len(names) <= _MOST_GENE_LABELS
+def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray, labels_fit: bool) -> None:
     labels = [plain(name) for name in names] if labels_fit else []
     ax.set_yticks(range(len(labels)), labels, fontsize=7)
     for block in filter(None, dict.fromkeys(block_of)):
@@ -212,7 +229,7 @@ def oncoprint(
     groupby: GroupBy | None = None,
     annotations: Sequence[str] = (),
     n_genes: int = 20,
-    kinds: Sequence[str] = MUTATED,
+    kinds: Sequence[str] = ALTERED,
     ax: Axes | None = None,
 ) -> Axes:
     """Genes by sequenced patients. A cell shows its most disruptive call.
@@ -225,7 +242,7 @@ def oncoprint(
     cohort
         Imported with its mutations.
     genes
-        Genes, or named groups of them; by default the most mutated.
+        Genes, or named groups of them; by default the most often altered.
     {groupby}
         Each group gets its frequencies, with the p-value of `tl.mutation_frequency`.
     annotations
@@ -233,7 +250,7 @@ def oncoprint(
     n_genes
         How many to draw if `genes` is not given.
     kinds
-        The kinds of call that count.
+        The kinds of call that count: by default mutations, amplifications and deep deletions.
     {ax}
 
     Returns
@@ -285,7 +302,7 @@ def oncoprint(
 
     tracks = _track_table(cohort.obs, groupby, annotations)
     row = 1 / max(n_rows, 8)
-    levels, top = _draw_tracks(ax, tracks.loc[groups.index], 0.8 * row)
+    levels, top = _draw_tracks(ax, tracks.loc[groups.index], 0.8 * row, cohort.uns)
     top = _draw_load(ax, cohort, groups.index, top, 3 * row)
     right = _write_frequencies(
         ax, table, pd.Index([]) if groupby is None else groups.cat.categories
@@ -347,7 +364,9 @@ def _track_table(
     return pd.DataFrame(strips, index=obs.index)
 
 
-def _draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[Entry], float]:
+def _draw_tracks(
+    ax: Axes, obs: pd.DataFrame, row_height: float, uns: Mapping[str, Any]
+) -> tuple[list[Entry], float]:
     """Draw a strip per column above `ax`. Returns the legend's lines, and where the strips end."""
     columns = list(obs)
     if not columns:
@@ -355,7 +374,7 @@ def _draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[E
     entries: list[Entry] = []
     strips = []
     for number, name in enumerate(columns):
-        colours, levels = _colours(obs[name], number)
+        colours, levels = _colours(obs[name], number, uns.get(f"{name}_colors", ()))
         colours[obs[name].isna().to_numpy()] = to_rgba(MISSING)
         strips.append(colours)
         entries += [(name, None), *levels]
@@ -370,7 +389,10 @@ def _draw_tracks(ax: Axes, obs: pd.DataFrame, row_height: float) -> tuple[list[E
     return entries, 1.01 + height
 
 
-def _colours(column: pd.Series, number: int) -> tuple[np.ndarray, list[Entry]]:
+def _colours(
+    column: pd.Series, number: int, chosen: Sequence[str]
+) -> tuple[np.ndarray, list[Entry]]:
+    """`chosen` has a colour for each category, as scanpy keeps them in `uns`, or is empty."""
     if column.dtype.kind in "iuf" and column.notna().any():
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         levels = np.unique(numbers[~np.isnan(numbers)])
@@ -391,6 +413,9 @@ def _colours(column: pd.Series, number: int) -> tuple[np.ndarray, list[Entry]]:
             f"Column '{column.name}' has {len(names)} values, too many to colour. Merge them."
         )
     palette = _PALETTES[number % len(_PALETTES)]
+    every = column.astype("category").cat.categories
+    if len(chosen) == len(every) > 0:
+        palette = [chosen[at] for at in every.get_indexer(names)]
     if len(names) > len(palette):
         palette = colormaps["tab20"](range(_MOST_LEVELS))
     shades = np.array([to_rgba(shade) for shade in palette])

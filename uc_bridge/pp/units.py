@@ -38,7 +38,8 @@ def has_centred_genes(x: Floats) -> bool:
     The genes' means are then near zero, compared with how much a gene varies between samples. That
     holds in a subset of the samples too.
     """
-    if (np.array(x.shape) < _MIN_TO_SEE_CENTRING).any():
+    # Genes that are silent in most samples have means near zero too, but no negative values.
+    if (np.array(x.shape) < _MIN_TO_SEE_CENTRING).any() or not (x < 0).any():
         return False
     levels = np.nanmean(x, axis=0)
     # The median, so that a few failed samples do not decide.

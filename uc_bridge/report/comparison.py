@@ -8,6 +8,7 @@ from uc_bridge.report import background, clinical, curves, methods, performance
 from uc_bridge.report.answer import answer
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.performance import overview
+from uc_bridge.report.quality import quality
 from uc_bridge.report.wording import ENDPOINT_NAMES, Titles, baseline_name
 
 
@@ -50,7 +51,7 @@ def _findings(result: Evaluation) -> list[Section]:
 def _record(result: Evaluation, summary: Answer) -> list[Section]:
     return [
         clinical.patients(clinical.comparison_flows(result)),
-        background.quality(result),
+        quality(result.quality, result.components),
         background.notes(result, summary),
         methods.methods(result),
         background.software_and_inputs(result.run),

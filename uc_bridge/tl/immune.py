@@ -36,7 +36,7 @@ from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.io.tables.table import Source
 from uc_bridge.io.tables.text import labelled
 from uc_bridge.pp.scales import amounts
-from uc_bridge.pp.units import GENOME_WIDE, MILLION
+from uc_bridge.pp.units import GENOME_WIDE, MILLION, has_centred_genes
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.cmeans import cmeans
 from uc_bridge.r.adapters.deseq2 import fit_vst
@@ -52,7 +52,7 @@ _RARE_TREGS = 0.02
 
 _MARKERS_KEY = "cell_markers"
 # The markers of a cell type were chosen for being correlated, so half of them are enough.
-_MIN_SHARE_OF_MARKERS = 0.5
+MIN_SHARE_OF_MARKERS = 0.5
 _MIN_CELL_TYPES = 2
 # The clustering has failed if every membership is this close to one half.
 _MIN_MEMBERSHIP_MARGIN = 0.01
@@ -112,7 +112,7 @@ def deconvolve(
                 "MCP-counter has its own markers, and gives no fractions. Leave out "
                 f"{option('signature')} and {option('relative')}."
             )
-        share = _MIN_SHARE_OF_MARKERS if min_coverage is None else min_coverage
+        share = MIN_SHARE_OF_MARKERS if min_coverage is None else min_coverage
         return _mcp_counter(cohort, share, key or MCP_COUNTER_KEY)
     if method != "quantiseq":
         raise InputError(f"{option('method')} is 'quantiseq' or 'mcp-counter', not {method!r}.")
@@ -174,6 +174,11 @@ def _cell_fractions(
         raise InputError(
             f"The {len(found)} signature genes that cohort '{name}' has cannot tell the "
             f"{profiles.shape[1]} cell types apart. Merge or remove cell types of the same profile."
+        )
+    if has_centred_genes(gene_matrix(cohort, list(found.values()))):
+        raise InputError(
+            f"The genes of cohort '{name}' all have an average near zero, so they were centred. "
+            "Deconvolution needs expression levels. Import the values as they were before that."
         )
     mixtures = amounts(cohort, list(found.values()))
     if not relative:
@@ -336,7 +341,7 @@ def _measured_markers(cohort: AnnData) -> dict[str, list[str]]:
     for cell, genes in _markers().items():
         named = match_genes(genes, cohort.var_names).values()
         found = [gene for gene in named if np.isfinite(gene_matrix(cohort, [gene])).any()]
-        if len(found) >= _MIN_SHARE_OF_MARKERS * len(genes):
+        if len(found) >= MIN_SHARE_OF_MARKERS * len(genes):
             measured[cell] = found
     return measured
 

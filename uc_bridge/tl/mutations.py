@@ -12,11 +12,14 @@ from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.mutations import (
+    ALTERED,
+    COPY_NUMBER,
     KEY,
     LOAD,
     MUTATED,
     PANEL,
     SEQUENCED,
+    UNTESTED,
     Genes,
     called_genes,
     kind_bits,
@@ -27,7 +30,11 @@ from uc_bridge.genes.mutations import mutation_codes as mutation_codes
 from uc_bridge.genes.mutations import mutation_groups as mutation_groups
 from uc_bridge.genes.mutations import mutation_status as mutation_status
 from uc_bridge.stats.groups import NO_TEST, proportions_test
+from uc_bridge.stats.intervals import wilson
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
+
+_ALTERATIONS = {"mutated": MUTATED, "amplified": ("amplification",), "deleted": ("deletion",)}
+NOT_ALTERED = "not altered"
 
 
 @shared_parameters
@@ -149,6 +156,39 @@ def mutation_frequency(
     tested = table["p_value"].dropna()
     table["p_adjusted"] = pd.Series(stats.false_discovery_control(tested), tested.index, float)
     return table
+
+
+def alteration_table(cohort: AnnData, genes: Sequence[str]) -> pd.DataFrame:
+    """By gene: patients tested (`n`) and `altered`, their `frequency` with its limits, and how.
+
+    The columns `amplified` and `deleted` are there only if the file had such calls.
+    """
+    counts = mutation_frequency(cohort, genes, kinds=ALTERED)
+    table = counts[["n", "mutated", "frequency"]].rename(columns={"mutated": "altered"})
+    limits = [
+        wilson(row.frequency, row.n) if row.n else (np.nan,) * 2 for row in table.itertuples()
+    ]
+    table[["low", "high"]] = limits
+    if cohort.uns[KEY].get("copy_number") or (cohort.obsm[KEY].data & kind_bits(COPY_NUMBER)).any():
+        for name, kinds in _ALTERATIONS.items():
+            table[name] = mutation_frequency(cohort, genes, kinds=kinds)["mutated"]
+    return table
+
+
+def fgfr3_status(cohort: AnnData) -> pd.Series:
+    """`mutated`, else `amplified`, else `deleted`, else `not altered`; missing where unknown."""
+    kind = pd.CategoricalDtype([*_ALTERATIONS, NOT_ALTERED])
+    status = pd.Series(None, cohort.obs_names, kind, "fgfr3")
+    try:
+        codes = mutation_codes(cohort, "FGFR3", ALTERED)["FGFR3"].reindex(
+            cohort.obs_names, fill_value=UNTESTED
+        )
+    except InputError:  # There are no calls, or no panel tests the gene.
+        return status
+    status[codes == 0] = NOT_ALTERED
+    for name, kinds in reversed(_ALTERATIONS.items()):
+        status[(codes > 0) & (codes & kind_bits(kinds) > 0)] = name
+    return status
 
 
 def mutation_load(cohort: AnnData, *, megabases: float | None = None) -> pd.Series:

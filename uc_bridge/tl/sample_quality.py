@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from uc_bridge.cohort import (
     Floats,
     check_if_cohort,
+    fold_groups,
     info,
     library_sizes,
     members,
@@ -21,6 +23,7 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.pp.patients import exact_copies, near_copies
 from uc_bridge.pp.scales import SEQUENCING_SCALES, SharedGenes, moments, standardise
 
 _Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y")
@@ -146,17 +149,36 @@ def _flags(part: pd.DataFrame) -> list[str]:
     return ["; ".join(raised.columns[row]) for row in raised.to_numpy()]
 
 
+def likely_copies(cohort: AnnData) -> pd.DataFrame:
+    """Pairs of samples that seem to be one tumour: `sample`, `other_sample` and their `likeness`."""
+    names, owners = cohort.obs_names, patients(cohort)
+    groups = pd.Series(names).groupby(fold_groups(cohort)).indices.values()
+    suspected = [
+        (a, b) for own in groups for a, b in combinations(own, 2) if owners[a] != owners[b]
+    ]
+    found: dict[tuple[str, ...], str] = {}
+    for likeness, pairs in (
+        ("identical", exact_copies(cohort)),
+        ("nearly identical", near_copies(cohort)),
+        ("may be one patient", suspected),
+    ):
+        for pair in pairs:
+            found.setdefault(tuple(sorted(names[list(pair)])), likeness)
+    rows = sorted((*pair, likeness) for pair, likeness in found.items())
+    return pd.DataFrame(rows, columns=["sample", "other_sample", "likeness"])
+
+
 @dataclass(frozen=True)
 class Components:
     scores: Floats
-    """The first two, for the cohorts' samples one after another."""
+    """A column for each component, and the cohorts' samples one after another."""
     explained: Floats
     genes: int
     standardised: bool
     """True when the cohorts share no unit, so that each was z-scored by itself."""
 
 
-def components(cohorts: Sequence[AnnData]) -> Components | None:
+def components(cohorts: Sequence[AnnData], count: int = 2) -> Components | None:
     """On the most variable shared genes, in time linear in the data. None with too little."""
     shared = SharedGenes.of(cohorts)
     # A shift between platforms stays in, because it is what the components should show.
@@ -169,7 +191,9 @@ def components(cohorts: Sequence[AnnData]) -> Components | None:
     if min(x.shape) < 3:
         return None
     centred = np.nan_to_num(x - moments(x)[0])
-    vectors, lengths, _ = randomized_svd(centred, 2, n_iter=7, random_state=0)
+    vectors, lengths, _ = randomized_svd(
+        centred, min(count, min(x.shape) - 1), n_iter=7, random_state=0
+    )
     return Components(
         vectors * lengths, lengths**2 / np.square(centred).sum(), len(chosen), units_differ
     )

@@ -22,6 +22,7 @@ from uc_bridge.cohort import (
     numeric,
     outcome,
 )
+from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import gene_matrix
@@ -63,6 +64,8 @@ _FEW_GENES_SHARE = 0.5
 
 _MIN_GENES_TO_CORRELATE = 3
 MIN_CORRELATION = 0.2
+CLOSE_CALL = 0.2
+"""Reports call a class uncertain below this separation. The authors set no such limit."""
 
 
 class ConsensusClass(NamedTuple):
@@ -458,7 +461,8 @@ def subtype_logistic(
         The class.
     {groupby}
     covariates
-        Columns of `obs`. `tmb` and `tnb` enter as log10(value + 1).
+        Columns of `obs`, or names such as `FGFR3_mutated`. `tmb` and `tnb` enter as
+        log10(value + 1).
     firth
         As for `logistic`.
 
@@ -469,8 +473,10 @@ def subtype_logistic(
     Writes no slot.
     """
     check_if_cohort(cohort)
+    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    cohort = with_columns(cohort, names, strict=True)
     terms = pd.DataFrame(index=cohort.obs_names)
-    for name in [covariates] if isinstance(covariates, str) else covariates:
+    for name in names:
         if name in cohort.obs and name != "sex" and is_category(cohort, cohort.obs[name]):
             terms[name] = variable(cohort, name)
             continue

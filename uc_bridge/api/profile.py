@@ -174,7 +174,7 @@ def _batches(cohort: AnnData, batch: str | None) -> pd.Series | None:
 
 
 def _without_results(cohort: AnnData) -> AnnData:
-    """The cohort's data with no earlier result, so that the parts overwrite nothing of the user's."""
+    """The cohort's data without earlier results, so that the parts overwrite none of them."""
     ours = cohort.uns.get(_RECORD, {}).get("obs", ())
     bare = with_obs(cohort, cohort.obs.drop(columns=[*OBS_COLUMNS, *ours], errors="ignore"))
     return AnnData(

@@ -377,8 +377,9 @@ def _study_copy_number(folder: Path, sequenced: set[str], notes: list[str]) -> p
         levels = table.apply(pd.to_numeric).to_numpy(dtype=float)
     except ValueError as error:
         raise InputError(
-            f"{files[0]} cannot be read ({error}). It needs tabs between the column Hugo_Symbol and "
-            "a column of numbers from -2 to 2 for each sample. Correct it, or move it elsewhere."
+            f"{files[0]} cannot be read ({error}). It needs tabs between the column Hugo_Symbol "
+            "and a column of numbers from -2 to 2 for each sample. Correct it, or move it "
+            "elsewhere."
         ) from error
     genes, samples = np.nonzero(np.abs(levels) == 2)
     kinds = np.where(levels[genes, samples] > 0, "amplification", "deletion")

@@ -150,15 +150,15 @@ def heatmap(
         ax.axvline(edge, color="black", linewidth=0.8)
     for edge in _boundaries(block_of.tolist()):
         ax.axhline(edge, color="black", linewidth=0.8)
-    _label_genes(ax, names[down], block_of, key is not None or len(names) <= _MOST_GENE_LABELS)
+    (_label_genes if key is None else _label_scores)(ax, names[down], block_of)
     lacking = f"; not measured: {some(absent, 3)}" if absent else ""
     counted = "" if key else f", {len(set(names)):,} genes"
     ax.set_xlabel(plain(f"{cohort.n_obs:,} samples{counted}{lacking}"))
     row = _TRACK_INCHES / ax.figure.bbox.height * ax.figure.dpi
     entries, top = _draw_tracks(ax, tracks.iloc[across], row, cohort.uns)
     _draw_trees(ax, trees, top, cohort.n_obs)
-    _draw_legend(ax, entries, 10, top + 0.1 if trees else top)
-    bar = ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.15, 0.02)), orientation="horizontal")
+    _draw_legend(ax, entries, 16, top + 0.1 if trees else top)
+    bar = ax.figure.colorbar(image, ax.inset_axes((1.1, 0, 0.2, 0.02)), orientation="horizontal")
     bar.ax.tick_params(labelsize=8)
     bar.set_label("z-score", size=8)
     return ax
@@ -205,7 +205,18 @@ def _draw_trees(ax: Axes, trees: dict[int, Floats], bottom: float, n_samples: in
     _hide_frame(above)
 
 
-def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray, labels_fit: bool) -> None:
+def _label_scores(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
+    """Every row is named. The names are long, so those of the blocks go on the right."""
+    ax.set_yticks(range(len(names)), map(plain, names), fontsize=7)
+    for block in filter(None, dict.fromkeys(block_of)):
+        place = (1.01, np.flatnonzero(block_of == block).mean())
+        ax.annotate(
+            plain(block), place, xycoords=ax.get_yaxis_transform(), rotation=-90, va="center", size=7
+        )
+
+
+def _label_genes(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
+    labels_fit = len(names) <= _MOST_GENE_LABELS
     labels = [plain(name) for name in names] if labels_fit else []
     ax.set_yticks(range(len(labels)), labels, fontsize=7)
     for block in filter(None, dict.fromkeys(block_of)):

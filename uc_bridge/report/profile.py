@@ -78,8 +78,8 @@ _METHODS = {
     "patient and none known to be taken on treatment. Scores were ranked, and their ratios compare "
     "the upper with the lower quartile. Merged cohorts were ranked apart and were strata. The "
     "square root of the likelihood-ratio statistic was compared with a t distribution, intervals "
-    "are from the profile likelihood, and both were widened where two patients may be one. P-values "
-    "were adjusted over all features and outcomes by Benjamini and Hochberg's method.",
+    "are from the profile likelihood, and both were widened where two patients may be one. "
+    "P-values were adjusted over all features and outcomes by Benjamini and Hochberg's method.",
 }
 _CREDIT = (
     "The centroids are from consensusMIBC (GPL-2.0-or-later), TIL10 is from quantiseqr (GPL-3.0), "
@@ -233,14 +233,14 @@ class ProfilePage:
             sure = "a close call" if row["separation"] < CLOSE_CALL else "a clear call"
             return (
                 f"That is {sure}. The tumour's expression has a correlation of "
-                f"{row['correlation']:.2f} with this class, and of {row[second]:.2f} with the next, "
-                f"{CONSENSUS_CLASSES[second].title}. Its separation is {row['separation']:.2f}, "
+                f"{row['correlation']:.2f} with this class, and of {row[second]:.2f} with the "
+                f"next, {CONSENSUS_CLASSES[second].title}. Its separation is {row['separation']:.2f}, "
                 "where 0 is halfway between two classes and 1 is typical of one."
             )
         close = int((called["separation"] < CLOSE_CALL).sum())
         words = (
-            "These are among the six consensus classes of muscle-invasive bladder cancer. The class "
-            f"is clear for {len(called) - close:,} of the {len(table):,} tumours"
+            "These are among the six consensus classes of muscle-invasive bladder cancer. The "
+            f"class is clear for {len(called) - close:,} of the {len(table):,} tumours"
         )
         if close:
             words += f", and a close call between two classes for {close:,}"
@@ -305,8 +305,8 @@ class ProfilePage:
         if row["part"] == Part.CONSENSUS:
             feature = f"the {feature.lower()}"
         return (
-            f"{opening} {len(passed):,} {'is' if len(passed) == 1 else 'are'} significant once their "
-            f"number is allowed for. The clearest is that {feature} goes with {_direction(row)}: "
+            f"{opening} {len(passed):,} {'is' if len(passed) == 1 else 'are'} significant once "
+            f"their number is allowed for. The clearest is that {feature} goes with {_direction(row)}: "
             f"{ratio_name(row['endpoint'])} {interval(row, 'ratio', 1)}, adjusted "
             f"{p_equals(row['p_adjusted'])}. These links do not allow for stage or other clinical "
             "factors, and need confirming in another cohort."
@@ -413,7 +413,8 @@ class ProfilePage:
         rows = []
         for name, about in CONSENSUS_CLASSES.items():
             own = table[table["class"] == name]
-            row = {"Class": f"{about.title.capitalize()} ({name})", "Patients": len(own)}
+            title = name if name.lower() == about.title else f"{about.title.capitalize()} ({name})"
+            row: dict[str, object] = {"Class": title, "Patients": len(own)}
             if len(table) > 1:
                 row["Share (95% CI)"] = _share(len(own), len(table))
                 row["Close calls"] = int((own["separation"] < CLOSE_CALL).sum())
@@ -474,11 +475,12 @@ class ProfilePage:
         yield Text(
             f"{_counted(scores.shape[1], 'published signature')} could be scored. Each keeps its "
             "published direction, so a high score means response for some and resistance for "
-            "others. The file signatures.tsv has every sample."
+            "others. The heat map shows the two kinds apart. The file signatures.tsv has every "
+            "sample."
         )
         blocks: dict[str, list[str]] = {}
         for name in sorted(scores, key=lambda name: known[name].high_means == "resistance"):
-            blocks.setdefault(f"High in {known[name].high_means}", []).append(known[name].title)
+            blocks.setdefault(known[name].high_means.capitalize(), []).append(known[name].title)
         yield self._scores(Part.SIGNATURES, blocks)
         reasons = self.found.cohort.uns["signatures"]["not_run"]
         left = [
@@ -531,11 +533,12 @@ class ProfilePage:
         table = self.found.tables[Part.OUTCOMES]
         yield Text(
             f"Each feature was tested by itself, which makes {_counted(len(table), 'test')}. The "
-            "adjusted p-value allows for that number: of the links that it calls significant, about "
-            "5% are expected to be chance. The intervals are not adjusted, and the strongest links "
-            "are likely to be weaker in new patients. A ratio compares patients in a class, or with "
-            "an alteration, with the others. For a score it compares a patient at the upper quartile "
-            "with one at the lower. Each part's section has its tests, and outcomes.tsv has all."
+            "adjusted p-value allows for that number: of the links that it calls significant, "
+            "about 5% are expected to be chance. The intervals are not adjusted, and the strongest "
+            "links are likely to be weaker in new patients. A ratio compares patients in a class, "
+            "or with an alteration, with the others. For a score it compares a patient at the "
+            "upper quartile with one at the lower. Each part's section has its tests, and "
+            "outcomes.tsv has all."
         )
         for endpoint, name in ENDPOINT_NAMES.items():
             if len(rows := table[table["endpoint"] == endpoint].head(_LINKS_DRAWN)):
@@ -573,9 +576,9 @@ class ProfilePage:
             Copyable([" ".join([opening, *steps, "Shares have Wilson's 95% intervals."])]),
             Text(_CREDIT),
             Text(
-                "Beside this report, cohort.h5ad is the whole cohort with these results, for scanpy. "
-                "It holds every column of the clinical table, so check it before you share the "
-                "folder. run.json has the versions of the software."
+                "Beside this report, cohort.h5ad is the whole cohort with these results, for "
+                "scanpy. It holds every column of the clinical table, so check it before you share "
+                "the folder. run.json has the versions of the software."
             ),
         ]
         if found.notes:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib import colormaps
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from uc_bridge import pl
 from uc_bridge.categories import level_text
@@ -26,7 +26,7 @@ _CLASS_COLOURS = {name: about.colour for name, about in CONSENSUS_CLASSES.items(
 _CLASS_TITLES = [about.title.capitalize() for about in CONSENSUS_CLASSES.values()]
 TRACK_COLOURS = {
     "Class_colors": list(_CLASS_COLOURS.values()),
-    "Response_colors": ["#C9B8DD", "#4B1E78"],
+    "Response_colors": ["#B795DB", "#4B1E78"],
     "Survival_colors": ["#A9BCC6", "#222222"],
 }
 _UNKNOWN = "#CCCCCC"
@@ -88,7 +88,8 @@ def class_certainty(classes: pd.DataFrame) -> Picture:
         for name, own in classes.groupby("class", observed=True)
     }
     ax.axhline(CLOSE_CALL, color=GREY, linestyle=":", linewidth=0.8)
-    ax.set(xlabel="Correlation with its class", ylabel="Separation", ylim=(0, 1.02))
+    ax.set(xlabel="Correlation with its class", ylabel="Separation", ylim=(-0.02, 1.02))
+    ax.locator_params(axis="x", nbins=5)
     legend_above(ax, drawn)
     caption = "A point for each patient. Those under the dotted line are close to a second class."
     points = classes[["class", "correlation", "separation"]].rename_axis("sample").reset_index()
@@ -188,15 +189,18 @@ def links(rows: pd.DataFrame, numbers: pd.DataFrame) -> Picture:
     fill = np.where(rows["p_adjusted"] < SIGNIFICANCE, COLOURS[0], "white")
     ax.scatter(ends["ratio"], places, 18, fill, edgecolors=COLOURS[0], zorder=3)
     ax.axvline(1, color=GREY, linewidth=0.8)
-    ax.set_xscale("log", base=2)
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+    ax.set_xscale("log")
+    span = ends["high"].max() / ends["low"].min()
+    steps = (1,) if span > 200 else (1, 2, 5) if span > 6 else (1, 1.5, 2, 3, 5, 7)
+    ax.xaxis.set_major_locator(LogLocator(subs=steps))
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_yticks(places, [plain(short(label, 48)) for label in rows["label"]])
     above = "more responses" if endpoint == "response" else "worse survival"
     ax.set(xlabel=f"{ratio_name(endpoint).capitalize()} (above 1: {above})", ylim=(len(rows), -1))
     caption = (
-        f"The {len(rows)} features with the smallest p-values, with 95% intervals. A filled point is "
-        "significant once the number of tests is allowed for."
+        f"The {len(rows)} features with the smallest p-values, with 95% intervals. A filled point "
+        "is significant once the number of tests is allowed for."
     )
     return Picture(f"Links with {ENDPOINT_NAMES[endpoint]}", figure, caption, numbers)
 

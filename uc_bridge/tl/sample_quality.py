@@ -150,7 +150,7 @@ def _flags(part: pd.DataFrame) -> list[str]:
 
 
 def likely_copies(cohort: AnnData) -> pd.DataFrame:
-    """Pairs of samples that seem to be one tumour: `sample`, `other_sample` and their `likeness`."""
+    """Pairs that seem to be one tumour: `sample`, `other_sample` and their `likeness`."""
     names, owners = cohort.obs_names, patients(cohort)
     groups = pd.Series(names).groupby(fold_groups(cohort)).indices.values()
     suspected = [

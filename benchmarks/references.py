@@ -41,6 +41,9 @@ def as_in_2017(tpm: pd.DataFrame, sources: Path) -> pd.DataFrame:
     renamed = [gene for gene in tpm if gene not in approved and gene in quantiseq_symbols()]
     # Outside the signature, a gene's name only decides whether it counts in the total.
     free = approved.difference(tpm.columns).difference(til10().profiles.index)
+    # R takes minutes to look for all the unknown symbols, so it gets only the most expressed.
+    unknown = tpm.columns.difference([*quantiseq_symbols(), *til10().profiles.index])
+    tpm = tpm.drop(columns=tpm[unknown].mean().sort_values().index[:-100])
     return tpm.rename(columns=dict(zip(renamed, free, strict=False)))
 
 

@@ -54,7 +54,8 @@ def predict(
     output
         A TSV file to write.
     pages
-        A folder in which to write a printable page for each sample, named after it.
+        A folder in which to write a printable page for each sample, named after it. A page also
+        gives the consensus class and FGFR3 status, where the cohort's data show them.
     overwrite
         Replace an `output` or pages that uc_bridge did not write, or that were changed since.
 
@@ -121,8 +122,10 @@ def predict(
     if pages is not None:
         # Figures' libraries take long to load, and a plain prediction needs none.
         from uc_bridge.report import patient_pages
+        from uc_bridge.tl.profile import tumour_facts
 
-        rendered = patient_pages.render_pages(prediction, why, response_rate)
+        tumours = tumour_facts(prediction.aligned.source)
+        rendered = patient_pages.render_pages(prediction, why, response_rate, tumours)
         patient_pages.check_pages(rendered, Path(pages), overwrite=overwrite)
     if output is not None:
         save_table(table, Path(output), overwrite=overwrite)

@@ -14,7 +14,7 @@ from anndata import AnnData
 from uc_bridge import io, r
 from uc_bridge.api.arguments import CohortSource, load
 from uc_bridge.categories import column_of
-from uc_bridge.cohort import MEMBER_COLUMN, UNS_KEY, layers, merged_by, with_obs
+from uc_bridge.cohort import MEMBER_COLUMN, UNS_KEY, merged_by
 from uc_bridge.evaluate import subgroups
 from uc_bridge.evaluate.provenance import describe_cohort
 from uc_bridge.genes.mutations import KEY as MUTATIONS_KEY
@@ -22,9 +22,14 @@ from uc_bridge.report import profile as report
 from uc_bridge.report.page import journal_style, notebook_html
 from uc_bridge.runtime.fingerprints import python_software
 from uc_bridge.runtime.output import check_folder, results_folder, write_table
-from uc_bridge.tl.profile import OBS_COLUMNS, Findings, Part, describe_tumours
-
-_RECORD = "profile"
+from uc_bridge.tl.profile import (
+    OBS_COLUMNS,
+    RECORD,
+    Findings,
+    Part,
+    describe_tumours,
+    without_results,
+)
 
 
 @dataclass(repr=False)
@@ -141,10 +146,10 @@ def profile(
         selected = subgroups.subset(selected, wanted)
     genes = [genes] if isinstance(genes, str) else None if genes is None else list(genes)
     batches = _batches(selected, batch)
-    bare = _without_results(selected)
+    bare = without_results(selected)
     run = {
         "inputs": [describe_cohort("cohort", bare)],
-        "methods": {_RECORD: {}},
+        "methods": {RECORD: {}},
         "parameters": {"genes": genes, "batch": batch, "subset": wanted},
     }
     if output is not None:
@@ -173,23 +178,9 @@ def _batches(cohort: AnnData, batch: str | None) -> pd.Series | None:
     return None if batch is None else column_of(cohort.obs, batch)
 
 
-def _without_results(cohort: AnnData) -> AnnData:
-    """The cohort's data without earlier results, so that the parts overwrite none of them."""
-    ours = cohort.uns.get(_RECORD, {}).get("obs", ())
-    bare = with_obs(cohort, cohort.obs.drop(columns=[*OBS_COLUMNS, *ours], errors="ignore"))
-    return AnnData(
-        bare.X,
-        bare.obs,
-        bare.var,
-        {key: bare.uns[key] for key in (UNS_KEY, MUTATIONS_KEY) if key in bare.uns},
-        obsm={key: bare.obsm[key] for key in (MUTATIONS_KEY,) if key in bare.obsm},
-        layers=layers(bare),
-    )
-
-
 def _annotate(cohort: AnnData, found: Findings) -> None:
     """Copy the results to the cohort. They replace an earlier profile's, and nothing else."""
-    earlier, written = cohort.uns.pop(_RECORD, {}), {}
+    earlier, written = cohort.uns.pop(RECORD, {}), {}
     new = {
         "obs": [name for name in OBS_COLUMNS if name in found.cohort.obs],
         "obsm": [name for name in found.cohort.obsm if name != MUTATIONS_KEY],
@@ -216,7 +207,7 @@ def _annotate(cohort: AnnData, found: Findings) -> None:
             if own not in getattr(cohort, slot):
                 getattr(cohort, slot)[own] = getattr(found.cohort, slot)[name]
                 written[slot].append(own)
-    cohort.uns[_RECORD] = written
+    cohort.uns[RECORD] = written
     found.notes += [
         f"The cohort has its own '{name}', so the profile's is called 'profile_{name}'."
         for name in clashes

@@ -211,7 +211,12 @@ def _label_scores(ax: Axes, names: np.ndarray, block_of: np.ndarray) -> None:
     for block in filter(None, dict.fromkeys(block_of)):
         place = (1.01, np.flatnonzero(block_of == block).mean())
         ax.annotate(
-            plain(block), place, xycoords=ax.get_yaxis_transform(), rotation=-90, va="center", size=7
+            plain(block),
+            place,
+            xycoords=ax.get_yaxis_transform(),
+            rotation=-90,
+            va="center",
+            size=7,
         )
 
 

@@ -7,7 +7,7 @@ values, and never a note, an option, or the name of a file, a cohort or another 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -28,6 +28,7 @@ from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import Prediction
 from uc_bridge.saved.shap import MISSING, OTHER, Explanation
 from uc_bridge.saved.training import input_label
+from uc_bridge.tl.subtype_assignment import CLOSE_CALL, CONSENSUS_CLASSES
 
 _FEATURES_SHOWN = 10
 _SURVIVAL = {"os": "overall", "pfs": "progression-free", "dss": "disease-specific"}
@@ -64,7 +65,10 @@ class _Input:
 
 
 def render_pages(
-    prediction: Prediction, why: Explanation | None, response_rate: float | None
+    prediction: Prediction,
+    why: Explanation | None,
+    response_rate: float | None,
+    tumours: pd.DataFrame,
 ) -> dict[str, str]:
     """By file name, the page of each row of `predict`'s table."""
     model, aligned, _, table = prediction
@@ -95,6 +99,7 @@ def render_pages(
             **shared,
             patient={key: None if pd.isna(value) else value for key, value in row.items()},
             inputs=shown,
+            tumour=list(_about_the_tumour(tumours.loc[row["sample"]])),
             longest=max((abs(each.effect) for each in shown if each.effect), default=1),
             tests=integrated.validation_results(inputs.used(at), on_tpm=not aligned.scaled_by)
             if is_ready
@@ -103,6 +108,18 @@ def render_pages(
             only_tmb=inputs.used(at) == ["tmb"],
         )
     return pages
+
+
+def _about_the_tumour(facts: pd.Series) -> Iterator[tuple[str, str]]:
+    if pd.notna(name := facts["class"]):
+        sure = "close to a second class" if facts["separation"] < CLOSE_CALL else "a clear call"
+        yield (
+            "Consensus class of muscle-invasive bladder cancer",
+            f"{CONSENSUS_CLASSES[name].title}, {sure} (separation {facts['separation']:.2f} on a "
+            "scale from 0 to 1)",
+        )
+    if pd.notna(status := facts["fgfr3"]):
+        yield "FGFR3", f"{status}; fusions were not assessed"
 
 
 def _trained_on(model: Model) -> str:

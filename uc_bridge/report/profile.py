@@ -27,7 +27,7 @@ from uc_bridge.report.page import (
     write_page,
 )
 from uc_bridge.report.quality import quality
-from uc_bridge.report.wording import ENDPOINT_NAMES, interval, listed, p_equals, p_value, ratio_name
+from uc_bridge.report.wording import ENDPOINT_NAMES, listed, p_equals, p_value, ratio_name
 from uc_bridge.stats.intervals import wilson
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.tl.immune import OTHER_CELLS
@@ -75,10 +75,10 @@ _METHODS = {
     "patients who were tested for the gene.",
     Part.OUTCOMES: "Each feature was tested by itself against response by logistic regression "
     "(Firth's under separation) and against survival by Cox regression, with one sample for each "
-    "patient and none known to be taken on treatment. Scores were ranked, and their ratios compare "
-    "the upper with the lower quartile. Merged cohorts were ranked apart and were strata. The "
-    "square root of the likelihood-ratio statistic was compared with a t distribution, intervals "
-    "are from the profile likelihood, and both were widened where two patients may be one. "
+    "patient and none known to be taken on treatment. Scores were ranked, and their ratios are per "
+    "standard deviation of the ranks. The cohorts of a merge were ranked apart and were strata. "
+    "The square root of the likelihood-ratio statistic was compared with a t distribution, and "
+    "intervals are from the profile likelihood. Both allow for patients suspected to be one. "
     "P-values were adjusted over all features and outcomes by Benjamini and Hochberg's method.",
 }
 _CREDIT = (
@@ -86,6 +86,7 @@ _CREDIT = (
     "and the markers are from MCP-counter (CC0). Some signatures are from IMvigor210CoreBiologies "
     "(CC BY 3.0). Please cite their papers."
 )
+_LONG_GENES = ("TTN", "MUC16")  # Often mutated for their length alone, so no finding.
 _FEW_FOR_A_MAP = 5
 _LINKS_DRAWN = 20
 
@@ -126,6 +127,15 @@ def _direction(row: Any) -> str:
     return f"{'shorter' if row['ratio'] > 1 else 'longer'} {ENDPOINT_NAMES[row['endpoint']]}"
 
 
+def _ratio(row: Any, label: str = "") -> str:
+    """Where one group has no event, a ratio or a limit has no useful size."""
+    ratio, low, high = (
+        "over 100" if value > 100 else "under 0.01" if value < 0.01 else f"{value:.2f}"
+        for value in (row["ratio"], row["low"], row["high"])
+    )
+    return f"{ratio} ({label}{low} to {high})"
+
+
 def _link_table(rows: pd.DataFrame) -> pd.DataFrame:
     records = rows.to_dict("records")
     return pd.DataFrame(
@@ -133,7 +143,7 @@ def _link_table(rows: pd.DataFrame) -> pd.DataFrame:
             "Tested feature": [_feature(row) for row in records],
             "Outcome tested": [ENDPOINT_NAMES[name].capitalize() for name in rows["endpoint"]],
             "Patients": rows["n"].to_numpy(),
-            "Odds or hazard ratio (95% CI)": [interval(row, "ratio", 1) for row in records],
+            "Odds or hazard ratio (95% CI)": [_ratio(row) for row in records],
             "Goes with": [
                 _direction(row) if row["p_adjusted"] < SIGNIFICANCE else "inconclusive"
                 for row in records
@@ -234,13 +244,15 @@ class ProfilePage:
             return (
                 f"That is {sure}. The tumour's expression has a correlation of "
                 f"{row['correlation']:.2f} with this class, and of {row[second]:.2f} with the "
-                f"next, {CONSENSUS_CLASSES[second].title}. Its separation is {row['separation']:.2f}, "
-                "where 0 is halfway between two classes and 1 is typical of one."
+                f"next, {CONSENSUS_CLASSES[second].title}. Its separation is "
+                f"{row['separation']:.2f}, where 0 is halfway between two classes and 1 is typical "
+                "of one."
             )
         close = int((called["separation"] < CLOSE_CALL).sum())
+        clear = "all" if len(called) - close == len(table) else f"{len(called) - close:,} of the"
         words = (
             "These are among the six consensus classes of muscle-invasive bladder cancer. The "
-            f"class is clear for {len(called) - close:,} of the {len(table):,} tumours"
+            f"class is clear for {clear} {len(table):,} tumours"
         )
         if close:
             words += f", and a close call between two classes for {close:,}"
@@ -263,7 +275,7 @@ class ProfilePage:
 
     def _mutation_words(self) -> str:
         table = self.found.tables[Part.MUTATIONS]
-        others = table.drop(index="FGFR3", errors="ignore").query("altered > 0")
+        others = table.drop(index=["FGFR3", *_LONG_GENES], errors="ignore").query("altered > 0")
         has_fgfr3 = "FGFR3" in table.index and table["frequency"].notna()["FGFR3"]
         if (n := len(self.found.sequenced)) == 1:
             words = (
@@ -281,8 +293,8 @@ class ProfilePage:
         if has_fgfr3:
             row = table.loc["FGFR3"]
             words.append(
-                f"FGFR3 is altered in {row['altered']:.0f} of {row['n']:.0f} ({row['frequency']:.0%}"
-                f"; 95% interval {row['low']:.0%} to {row['high']:.0%})."
+                f"FGFR3 is altered in {row['altered']:.0f} of {row['n']:.0f} "
+                f"({row['frequency']:.0%}; 95% interval {row['low']:.0%} to {row['high']:.0%})."
             )
         if "deleted" not in table:
             words.append("No deletion or amplification is on record, so only mutations count.")
@@ -301,15 +313,19 @@ class ProfilePage:
                 f"rule out a link: {table['n'].max():,} patients can only show strong ones."
             )
         row = passed.iloc[0]
-        feature = _feature(row) if row["is_group"] else f"a high value of {_feature(row)}"
-        if row["part"] == Part.CONSENSUS:
-            feature = f"the {feature.lower()}"
+        if not row["is_group"]:
+            subject = f"for {_feature(row)}, where a high value"
+        elif row["part"] == Part.CONSENSUS:
+            subject = f"that the {_feature(row).lower()}"
+        else:
+            subject = f"that an alteration of {row['feature']}"
+        verb = "is" if len(passed) == 1 else "are"
         return (
-            f"{opening} {len(passed):,} {'is' if len(passed) == 1 else 'are'} significant once "
-            f"their number is allowed for. The clearest is that {feature} goes with {_direction(row)}: "
-            f"{ratio_name(row['endpoint'])} {interval(row, 'ratio', 1)}, adjusted "
-            f"{p_equals(row['p_adjusted'])}. These links do not allow for stage or other clinical "
-            "factors, and need confirming in another cohort."
+            f"{opening} {len(passed):,} {verb} significant once their number is allowed for. The "
+            f"clearest link is {subject} goes with {_direction(row)}. Its "
+            f"{ratio_name(row['endpoint'])} is {_ratio(row, '95% interval ')}, with an adjusted "
+            f"{p_equals(row['p_adjusted'])}. The tests do not allow for stage or other clinical "
+            "factors, so a link needs confirming in another cohort."
         )
 
     def _quality_words(self) -> str:
@@ -535,10 +551,10 @@ class ProfilePage:
             f"Each feature was tested by itself, which makes {_counted(len(table), 'test')}. The "
             "adjusted p-value allows for that number: of the links that it calls significant, "
             "about 5% are expected to be chance. The intervals are not adjusted, and the strongest "
-            "links are likely to be weaker in new patients. A ratio compares patients in a class, "
-            "or with an alteration, with the others. For a score it compares a patient at the "
-            "upper quartile with one at the lower. Each part's section has its tests, and "
-            "outcomes.tsv has all."
+            "links are likely to be weaker in new patients. A ratio compares the patients in a "
+            "class, or with an alteration, with the others. For a score it is per standard "
+            "deviation of the patients' ranks. Each part's section has its tests, and the file "
+            "outcomes.tsv has them all."
         )
         for endpoint, name in ENDPOINT_NAMES.items():
             if len(rows := table[table["endpoint"] == endpoint].head(_LINKS_DRAWN)):

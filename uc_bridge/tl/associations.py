@@ -22,8 +22,8 @@ def associations(
 
     `features` has a row for each sample, and a column for each (part, feature). A missing value
     leaves that sample out, and a patient counts once, by the first `usable` one left. A column of
-    True and False compares two groups. Any other is ranked, and its ratio compares the upper with
-    the lower quartile. The cohorts of a merged one are ranked apart, and are strata.
+    True and False compares two groups. Any other is ranked, and its ratio is per standard
+    deviation of the ranks. The cohorts of a merged one are ranked apart, and are strata.
     """
     origin, clusters = members(cohort).to_numpy(), fold_groups(cohort)
     rows = []
@@ -47,9 +47,9 @@ def _strata(
 ) -> Iterator[Stratum]:
     for name in np.unique(origin):
         own = origin == name
-        # Ranks run from 0 to 2, so that the two quartiles lie 1 apart.
-        score = x[own] if is_group else 2 * rankdata(x[own]) / own.sum()
-        stratum = Stratum(score, np.empty((own.sum(), 0)), observed[own], clusters[own])
+        rest = (np.empty((own.sum(), 0)), observed[own], clusters[own])
+        # Ranks, since a few tumours often have many times the others' value.
+        stratum = Stratum(x[own], *rest) if is_group else Stratum.of(rankdata(x[own]), *rest)
         if stratum.obstacle is None:
             yield stratum
 

@@ -1,6 +1,8 @@
 """Describing a cohort: each part that its data allow, and the reason for each that they do not."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -10,14 +12,17 @@ from anndata import AnnData
 
 from uc_bridge.cohort import (
     ENDPOINTS,
+    UNS_KEY,
     check_within_life,
     count_patients,
     info,
+    layers,
     merged_by,
     numeric,
     one_per_patient,
     outcome,
     patients,
+    with_obs,
 )
 from uc_bridge.errors import InputError, option
 from uc_bridge.genes.matching import MIN_COVERAGE
@@ -41,6 +46,8 @@ from uc_bridge.tl.sample_quality import Components, components, likely_copies, q
 from uc_bridge.tl.signatures import score_signatures
 from uc_bridge.tl.subtype_assignment import consensus_subtypes, is_urothelial_tumour
 
+RECORD = "profile"
+"""The key of `uns` that lists the slots which a profile wrote."""
 IMMUNE_FRACTION, FGFR3 = "immune_fraction", "fgfr3"
 OBS_COLUMNS = (
     "consensus",
@@ -110,6 +117,30 @@ def describe_tumours(cohort: AnnData, genes: Sequence[str] | None) -> Findings:
         except (InputError, RError) as error:
             found.not_run[part.value] = str(error)
     return found
+
+
+def tumour_facts(cohort: AnnData) -> pd.DataFrame:
+    """For a patient's page: each sample's `class`, `separation` and `fgfr3`, where known."""
+    own = without_results(cohort)
+    facts = pd.DataFrame(None, cohort.obs_names, ["class", "separation"])
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with suppress(InputError):
+            facts = consensus_subtypes(own)[["class", "separation"]]
+        return facts.assign(fgfr3=fgfr3_status(own))
+
+
+def without_results(cohort: AnnData) -> AnnData:
+    """The cohort's data without earlier results, so that the parts overwrite none of them."""
+    ours = cohort.uns.get(RECORD, {}).get("obs", ())
+    bare = with_obs(cohort, cohort.obs.drop(columns=[*OBS_COLUMNS, *ours], errors="ignore"))
+    return AnnData(
+        bare.X,
+        bare.obs,
+        bare.var,
+        {key: bare.uns[key] for key in (UNS_KEY, MUTATIONS_KEY) if key in bare.uns},
+        obsm={key: bare.obsm[key] for key in (MUTATIONS_KEY,) if key in bare.obsm},
+        layers=layers(bare),
+    )
 
 
 def _is_on_treatment(cohort: AnnData) -> np.ndarray:
@@ -228,6 +259,8 @@ def _quality(found: Findings) -> pd.DataFrame:
 def _outcomes(found: Findings, is_tumour: np.ndarray, is_on_treatment: np.ndarray) -> pd.DataFrame:
     cohort, usable = found.cohort, is_tumour & ~is_on_treatment
     endpoints = [name for name in ENDPOINTS if outcome(cohort, name).known.any()]
+    if "os" in endpoints and "dss" in endpoints:  # Nearly the same tests would only cost power.
+        endpoints.remove("dss")
     if not endpoints:
         raise InputError("The cohort has no response or survival data.")
     if not usable.any():

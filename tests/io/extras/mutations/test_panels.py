@@ -107,3 +107,30 @@ def test_the_oncoprint_marks_what_was_not_tested(study):
     colours = pd.DataFrame(ax.images[0].get_array()[0]).value_counts()
     assert sorted(colours) == [2, 2, 4]
     assert "50%" in [text.get_text() for text in ax.texts]
+
+
+def test_a_study_brings_its_amplifications_and_deep_deletions(study):
+    levels = pd.DataFrame([[-2, -1, 2, 1, 0, 0, None]], ["RB1"], SAMPLES[:7])
+    levels.to_csv(study / "data_cna.txt", sep="\t", index_label="Hugo_Symbol", na_rep="NA")
+    cohort = samples()
+    add_mutations(cohort, study)
+    for kind, sample in {"deletion": "s0", "amplification": "s2", "missense": "s5"}.items():
+        assert mutation_status(cohort, "RB1", kinds=[kind]).query("RB1").index.tolist() == [sample]
+    assert cohort.obs["mutation_load"].tolist()[:3] == [1, 1, 1]
+    assert any("no copy number" in line and "s7" in line for line in ucb.cohort.info(cohort).log)
+
+
+def test_a_bare_deletion_is_of_the_whole_gene_only_beside_amplifications():
+    calls = CALLS.assign(Variant_Classification=["Del", "Amp", *["Missense_Mutation"] * 9])
+    assert ucb.io.read_maf(calls).variants["kind"].tolist()[:2] == ["deletion", "amplification"]
+    with pytest.raises(InputError, match="Deep_Deletion"):
+        ucb.io.read_maf(calls.drop(index=1))
+
+
+def test_one_gene_that_no_panel_tests_does_not_stop_the_table(study):
+    cohort = samples()
+    add_mutations(cohort, study)
+    with pytest.warns(UserWarning, match="does not cover 'FGFR3'"):
+        table = mutation_frequency(cohort, ["TP53", "FGFR3"], groupby="subtype")
+    assert table["n"].tolist() == [8, 0]
+    assert table["frequency"].isna().tolist() == [False, True]

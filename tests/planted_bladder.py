@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+import uc_bridge as ucb
 from uc_bridge.cohort import Info, set_info
 from uc_bridge.io.references import consensus_centroids, mcp_counter_markers, til10
 
@@ -26,4 +27,17 @@ def bladder(n=60, classes=COMMON, seed=0):
     tpm = (shares @ immune.T).combine_first(tpm)
     cohort = AnnData(np.log2(tpm + 1), obs=obs, layers={"tpm": tpm.to_numpy()})
     set_info(cohort, Info("planted", "tpm", "log2-tpm", panel=True))
+    return cohort
+
+
+def with_mutations(cohort):
+    """The first 50 are sequenced. 10 have FGFR3 mutated; 2 have CDKN2A mutated and 7 deleted."""
+    names = cohort.obs_names
+    calls = [(name, "FGFR3", "Missense_Mutation") for name in names[:10]]
+    calls += [(name, "CDKN2A", "Nonsense_Mutation") for name in names[10:12]]
+    calls += [(name, "CDKN2A", "Deep_Deletion") for name in names[12:19]]
+    calls += [(names[19], "FGFR3", "Amplification")]
+    calls = pd.DataFrame(calls, columns=["sample", "Hugo_Symbol", "Variant_Classification"])
+    read = ucb.io.read_maf(calls, sequenced=names[:50], panel=["FGFR3", "CDKN2A", "TP53"])
+    ucb.io.add_mutations(cohort, read)
     return cohort

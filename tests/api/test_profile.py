@@ -8,7 +8,7 @@ import scanpy as sc
 from anndata import AnnData
 
 import uc_bridge as ucb
-from tests.planted_bladder import bladder
+from tests.planted_bladder import bladder, with_mutations
 from tests.report.pages import unexplained_columns
 from uc_bridge import cli
 from uc_bridge.cohort import Info, set_info
@@ -24,19 +24,6 @@ def without_r():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parts, "unavailable", lambda *_: "R is not installed")
         yield
-
-
-def with_mutations(cohort):
-    """The first 50 are sequenced. 10 have FGFR3 mutated; 2 have CDKN2A mutated and 7 deleted."""
-    names = cohort.obs_names
-    calls = [(name, "FGFR3", "Missense_Mutation") for name in names[:10]]
-    calls += [(name, "CDKN2A", "Nonsense_Mutation") for name in names[10:12]]
-    calls += [(name, "CDKN2A", "Deep_Deletion") for name in names[12:19]]
-    calls += [(names[19], "FGFR3", "Amplification")]
-    calls = pd.DataFrame(calls, columns=["sample", "Hugo_Symbol", "Variant_Classification"])
-    read = ucb.io.read_maf(calls, sequenced=names[:50], panel=["FGFR3", "CDKN2A", "TP53"])
-    ucb.io.add_mutations(cohort, read)
-    return cohort
 
 
 @pytest.fixture(scope="module")

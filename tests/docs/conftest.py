@@ -12,6 +12,7 @@ from matplotlib import pyplot
 
 import uc_bridge as ucb
 from tests.datasets.test_geo import ANNOTATION, PLATFORM, SERIES, matrix
+from tests.planted_bladder import bladder, with_mutations
 from uc_bridge.models.risk import WEIGHTS
 
 PRIMUS_GENES = ["PTPRC", "IGHG1", "IGHA1", "IGHA2", "KLRC2", "KLRC3", "KLRC4", "IL21", "GNLY"]
@@ -79,6 +80,7 @@ def users_files(tmp_path_factory):
         simulated("other", 30, seed=1)
         simulated("imvigor210", 40, seed=2)
         simulated("tcga", 60, seed=3)
+        ucb.io.write_cohort(with_mutations(bladder()), "bladder.h5ad")
         write_tables(trial)
         write_side_files(trial)
     return folder

@@ -116,7 +116,7 @@ def _feature(row: Any) -> str:
         Part.FRACTIONS: "{} (quanTIseq)",
         Part.MCP_COUNTER: "{} (MCP-counter)",
         Part.PATHWAYS: "{} pathway",
-        Part.MUTATIONS: "{} altered" if row["is_group"] else "{}",
+        Part.MUTATIONS: "{} alteration" if row["is_group"] else "{}",
     }
     return forms.get(row["part"], "{}").format(_label(row["part"], row["feature"]))
 
@@ -195,10 +195,8 @@ class ProfilePage:
         }
         sentences = [self._headline()]
         sentences += [words() for part, words in said.items() if part in found.tables]
-        reasons = pd.Series(found.not_run, dtype=object)
-        parts = reasons.index.map(_TITLES).to_series(reasons.index)
-        rows = parts.groupby(reasons, sort=False).agg(", ".join)
-        left = pd.DataFrame({"Not run": rows.to_numpy(), "Why": rows.index})
+        reasons = [(_TITLES[Part(part)], reason) for part, reason in found.not_run.items()]
+        left = pd.DataFrame(reasons, columns=["Not run", "Why"])
         return Answer(
             [sentence for sentence in sentences if sentence],
             list(self._cautions()),
@@ -226,11 +224,13 @@ class ProfilePage:
         )
         if Part.CONSENSUS in self.found.tables:
             return f"No tumour of {who} is close to any consensus class of bladder cancer."
-        ran = [_TITLES[part] for part in Part if part in self.found.tables]
-        if not ran:
-            return f"These data allow no part of a profile of {who}."
-        names = listed(name[0].lower() + name[1:].split(" (")[0] for name in ran)
-        return f"For {who}, these data allow a profile of {names}."
+        if (tests := self.found.tables.get(Part.OUTCOMES)) is None:
+            ran = len(Part) - len(self.found.not_run)
+            return f"The data of {who} allow {ran} of the profile's {len(Part)} parts."
+        if (first := tests.iloc[0])["p_adjusted"] >= SIGNIFICANCE:
+            return f"Among {who}, no feature of the tumours is clearly linked with the outcomes."
+        endpoint = ENDPOINT_NAMES[first["endpoint"]]
+        return f"Among {who}, the clearest link is between {_feature(first)} and {endpoint}."
 
     def _class_words(self) -> str:
         table = self._classes
@@ -279,10 +279,13 @@ class ProfilePage:
         has_fgfr3 = "FGFR3" in table.index and table["frequency"].notna()["FGFR3"]
         if (n := len(self.found.sequenced)) == 1:
             words = (
-                [f"Its altered genes include {listed(others.index[:6])}."] if len(others) else []
+                [f"The sequenced tumour has alterations in {listed(others.index, 6)}."]
+                if len(others)
+                else []
             )
             if has_fgfr3:
-                words.append(f"FGFR3 is {self.found.cohort.obs[FGFR3][self.found.sequenced[0]]}.")
+                status = self.found.cohort.obs[FGFR3][self.found.sequenced[0]]
+                words.append(f"FGFR3 is {status}. Fusions were not assessed.")
             return " ".join(words)
         top = others["frequency"].dropna().nlargest(3)
         shares = listed(
@@ -310,7 +313,7 @@ class ProfilePage:
         if passed.empty:
             return (
                 f"{opening} none is significant once their number is allowed for. That does not "
-                f"rule out a link: {table['n'].max():,} patients can only show strong ones."
+                f"rule out a link: with {table['n'].max():,} patients, a weak one would be missed."
             )
         row = passed.iloc[0]
         if not row["is_group"]:
@@ -335,7 +338,7 @@ class ProfilePage:
         flagged = int((flags != "").sum())
         words = f"Quality checks flag {flagged or 'none'} of the {len(flags):,} samples"
         if len(copies):
-            words += f", and {_counted(len(copies), 'pair')} may be one tumour measured twice"
+            words += f", and {_counted(len(copies), 'pair')} may come from one tumour"
         return f"{words}. No sample was removed." if flagged or len(copies) else f"{words}."
 
     def _cautions(self) -> Iterator[str]:

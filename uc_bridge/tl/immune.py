@@ -519,7 +519,9 @@ def pathway_activity(
             "expression under gene symbols, or lower `min_coverage`."
         )
     if not covered.all():
-        warnings.warn(f"Left out {some(table.index[~covered], 14)}: each {reason}.", stacklevel=2)
+        warnings.warn(
+            f"Left out {some(table.index[~covered], 14)}: each pathway {reason}.", stacklevel=2
+        )
     used = expression[list(found.values())].set_axis(list(found), axis="columns")
     # R would spread a missing value to every pathway, through the weights of zero.
     unknown = used.isna() @ members.loc[used.columns]

@@ -229,7 +229,9 @@ def _signatures(cohort: AnnData) -> pd.DataFrame:
 
 def _mutations(found: Findings, genes: Sequence[str] | None) -> pd.DataFrame:
     if found.sequenced.empty:
-        raise InputError(f"No tumour has mutation calls. Import them with {option('mutations')}.")
+        raise InputError(
+            f"The cohort has no mutation calls. Import it with {option('mutations', 'FILE')}."
+        )
     sequenced = found.cohort[found.sequenced]
     if genes is None:
         genes = frequent_genes(sequenced, min_frequency=0, kinds=ALTERED)[:_GENES_SHOWN]

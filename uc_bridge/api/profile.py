@@ -19,6 +19,7 @@ from uc_bridge.evaluate import subgroups
 from uc_bridge.evaluate.provenance import describe_cohort
 from uc_bridge.genes.mutations import KEY as MUTATIONS_KEY
 from uc_bridge.report import profile as report
+from uc_bridge.report.clinical import PatientFlow
 from uc_bridge.report.page import journal_style, notebook_html
 from uc_bridge.runtime.fingerprints import python_software
 from uc_bridge.runtime.output import check_folder, results_folder, write_table
@@ -141,9 +142,8 @@ def profile(
     >>> found = ucb.profile(cohort)
     >>> found.tables["outcomes"].head()
     """
-    selected, wanted = load(cohort, output), subgroups.conditions(subset)
-    if wanted:
-        selected = subgroups.subset(selected, wanted)
+    whole, wanted = load(cohort, output), subgroups.conditions(subset)
+    selected = subgroups.subset(whole, wanted) if wanted else whole
     genes = [genes] if isinstance(genes, str) else None if genes is None else list(genes)
     batches = _batches(selected, batch)
     bare = without_results(selected)
@@ -159,11 +159,9 @@ def profile(
         found = describe_tumours(bare, genes)
     said = [str(each.message) for each in caught if each.category is UserWarning]
     found.notes[:] = dict.fromkeys([*found.notes, *said])
-    is_callers = isinstance(cohort, AnnData) and not wanted
-    annotated = cohort if is_callers else selected
-    assert isinstance(annotated, AnnData)
+    annotated = cohort if isinstance(cohort, AnnData) and not wanted else selected
     _annotate(annotated, found)
-    page = report.ProfilePage(found, batches)
+    page = report.ProfilePage(found, batches, PatientFlow.of(whole, bare))
     result = Profile(annotated, found.tables, found.not_run, found.notes, page, run)
     if output is not None:
         result.write(output, overwrite=overwrite)

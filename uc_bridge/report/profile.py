@@ -12,6 +12,7 @@ from anndata import AnnData
 from uc_bridge.cohort import count_patients, fold_groups, info, members, merged_by, numeric, outcome
 from uc_bridge.genes.signatures import with_variants
 from uc_bridge.pp import specimens
+from uc_bridge.report import clinical
 from uc_bridge.report import profile_figures as figures
 from uc_bridge.report.page import (
     Answer,
@@ -87,7 +88,7 @@ _CREDIT = (
     "(CC BY 3.0). Please cite their papers."
 )
 _LONG_GENES = ("TTN", "MUC16")  # Often mutated for their length alone, so no finding.
-_FEW_FOR_A_MAP = 5
+_SMALLEST_GROUP = 5
 _LINKS_DRAWN = 20
 
 
@@ -158,13 +159,17 @@ def _link_table(rows: pd.DataFrame) -> pd.DataFrame:
 class ProfilePage:
     found: Findings
     batches: pd.Series | None
+    flow: clinical.PatientFlow
 
     def write(self, folder: Path, run: Mapping[str, Any]) -> None:
         with journal_style():
+            # Table 1 of a few patients would show each one's values.
+            is_group = len(self.found.described) >= _SMALLEST_GROUP
+            patients = [clinical.patients([self.flow])] if is_group else []
             write_page(
                 folder,
                 f"Profile of {info(self.found.cohort).title}",
-                [*map(self._section, Part), self._methods(run)],
+                [*map(self._section, Part), *patients, self._methods(run)],
                 answer=self.answer(),
                 picture=self.overview(),
             )
@@ -317,7 +322,8 @@ class ProfilePage:
             )
         row = passed.iloc[0]
         if not row["is_group"]:
-            subject = f"for {_feature(row)}, where a high value"
+            kind = "the signature " if row["part"] == Part.SIGNATURES else ""
+            subject = f"for {kind}{_feature(row)}, where a high value"
         elif row["part"] == Part.CONSENSUS:
             subject = f"that the {_feature(row).lower()}"
         else:
@@ -395,7 +401,7 @@ class ProfilePage:
         if len(rows := table[table["part"] == part]):
             passed = int((rows["p_adjusted"] < SIGNIFICANCE).sum())
             caption = (
-                f"Against outcomes: {passed} of {len(rows)} tests are significant once adjusted"
+                f"Tests against outcomes: {len(rows)}, with {passed} significant once adjusted"
             )
             yield TableBlock(_link_table(rows), caption, folded=True)
 
@@ -445,7 +451,7 @@ class ProfilePage:
                 )
             rows.append(row | {"Typical features": about.typically})
         yield TableBlock(pd.DataFrame(rows))
-        if table["class"].count() >= _FEW_FOR_A_MAP:
+        if table["class"].count() >= _SMALLEST_GROUP:
             yield figures.class_certainty(table)
         if Part.OUTCOMES in self.found.tables:
             classes = table["class"].reindex(self.found.tested.intersection(table.index))
@@ -515,7 +521,7 @@ class ProfilePage:
 
     def _scores(self, part: Part, blocks: Mapping[str, list[str]] | None = None) -> Block:
         scores = self.found.tables[part].rename(columns=lambda name: _label(part, name))
-        if len(scores) >= _FEW_FOR_A_MAP:
+        if len(scores) >= _SMALLEST_GROUP:
             return figures.score_map(_TITLES[part], scores, self._tracks(), blocks)
         table = pd.DataFrame({"Scored": scores.columns, "Median score": scores.median().to_numpy()})
         return TableBlock(table, "There are too few samples for a heat map.")

@@ -195,7 +195,7 @@ def links(rows: pd.DataFrame, numbers: pd.DataFrame) -> Picture:
     ax.xaxis.set_major_locator(LogLocator(subs=steps))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set_yticks(places, [plain(short(label, 48)) for label in rows["label"]])
+    ax.set_yticks(places, [plain(short(label, 56)) for label in rows["label"]])
     above = "more responses" if endpoint == "response" else "worse survival"
     ax.set(xlabel=f"{ratio_name(endpoint).capitalize()} (above 1: {above})", ylim=(len(rows), -1))
     caption = (

@@ -24,10 +24,10 @@ def result(cohort):
 
 def test_the_flow_counts_samples_and_then_patients(cohort):
     flow = clinical.PatientFlow.of(cohort, endpoint="response")
-    assert [(step.count, step.left_out) for step in flow.steps()] == [(120, 0), (110, 10), (98, 12)]
+    assert [(step.n, step.left_out) for step in flow.steps()] == [(120, 0), (110, 10), (98, 12)]
     responders = cohort.obs["responder"][:110].sum()
-    assert [step.count for step in flow.outcomes()] == [responders, 98 - responders]
-    assert [step.count for step in clinical.PatientFlow.of(cohort).steps()] == [120, 110]
+    assert [step.n for step in flow.outcomes()] == [responders, 98 - responders]
+    assert [step.n for step in clinical.PatientFlow.of(cohort).steps()] == [120, 110]
 
 
 def test_the_flow_of_a_comparison_ends_with_the_patients_that_it_scored(cohort, result):
@@ -35,7 +35,7 @@ def test_the_flow_of_a_comparison_ends_with_the_patients_that_it_scored(cohort, 
     for flow, site in zip(clinical.comparison_flows(result), "AB", strict=True):
         part = kept[kept["site"] == site]
         analysed = part.dropna(subset="responder")["patient"].nunique()
-        counts = [step.count for step in flow.steps()]
+        counts = [step.n for step in flow.steps()]
         assert (counts[:3], counts[-1]) == ([120, len(kept), len(part)], analysed)
 
 

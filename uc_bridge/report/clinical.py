@@ -61,7 +61,7 @@ _PREDICTIVE_VALUES = (
 class Step(NamedTuple):
     """A box of the flow diagram, and those who leave before it."""
 
-    count: int
+    n: int
     what: str
     left_out: int = 0
     why: str = ""
@@ -111,7 +111,7 @@ class PatientFlow:
             stages.append((known, "patients analysed", why))
         steps = [Step(self.imported, "samples imported")]
         for count, what, why in stages:
-            if (left_out := steps[-1].count - count) or what.startswith("patients"):
+            if (left_out := steps[-1].n - count) or what.startswith("patients"):
                 steps.append(Step(count, what, left_out, why if left_out else ""))
         return steps
 
@@ -188,7 +188,7 @@ def _flow_diagram(flow: PatientFlow) -> Picture:
     ax.set_axis_off()
     spine = 0.26
     for at, (step, depth) in enumerate(zip(steps, depths, strict=True)):
-        _box(ax, spine, depth, f"{step.count:,} {step.what}")
+        _box(ax, spine, depth, f"{step.n:,} {step.what}")
         if at:
             _arrow(ax, (spine, depths[at - 1]), (spine, depth - 0.3))
         if step.left_out:
@@ -196,12 +196,12 @@ def _flow_diagram(flow: PatientFlow) -> Picture:
             _box(ax, 0.54, depth - 1, f"{step.why}: {step.left_out:,}", side=True)
     for step, x in zip(outcomes, (0.16, 0.58), strict=False):
         _arrow(ax, (spine, depths[-1]), (x, bottom - 0.3))
-        _box(ax, x, bottom, f"{step.count:,} {step.what}")
+        _box(ax, x, bottom, f"{step.n:,} {step.what}")
     rows = []
     for step in (*steps, *outcomes):
         if step.left_out:
             rows.append((step.why, step.left_out))
-        rows.append((step.what.capitalize(), step.count))
+        rows.append((step.what.capitalize(), step.n))
     caption = "Each box holds those in the box above it, less those who leave to the right."
     numbers = pd.DataFrame(rows, columns=["Stage", "Count"])
     return Picture(

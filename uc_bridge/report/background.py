@@ -1,18 +1,16 @@
-"""The sections on what a run rests on: patients, features, notes and software."""
+"""The sections on what a run rests on: the models' features, notes, and software."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
-from anndata import AnnData
 
-from uc_bridge import tl
-from uc_bridge.cohort import count_patients, info, merged_by, outcome
+from uc_bridge.cohort import info, merged_by
 from uc_bridge.evaluate.evaluation import SET_SIZES, Evaluation
 from uc_bridge.evaluate.fitting import MAX_FEATURES_KEPT
 from uc_bridge.pl.genes import enrichment_dots
 from uc_bridge.pl.models import importance, stability
-from uc_bridge.pl.style import GREY, plain, short
+from uc_bridge.pl.style import GREY, METRIC_LABELS, plain, short
 from uc_bridge.report.page import (
     COLUMN,
     PAGE,
@@ -26,96 +24,38 @@ from uc_bridge.report.page import (
     Text,
     new_figure,
 )
-from uc_bridge.report.performance import follow_up
-from uc_bridge.report.wording import (
-    ENDPOINT_NAMES,
-    FIELD_NAMES,
-    Featured,
-    cohort_endpoints,
-    listed,
-    rows_of,
-)
-
-_GROUPS = {"all": "All", "responder no": "Non-responders", "responder yes": "Responders"}
+from uc_bridge.report.wording import Featured, Titles, listed
 
 _FEATURE_PANELS = 3
 _FEATURE_BARS = 10
 _STABLE_SHARE = 0.8
 _FEATURES_INTRODUCTION = (
-    "Each fit chooses and weighs its features on its own training patients. Those overlap between "
-    "fits, so a feature can be chosen often by chance: judge a method by its held-out performance, "
-    "and read this as a description. features.tsv lists the features of every method."
+    "A feature is a gene, or another input of a model. Each model was fitted many times in the "
+    "cross-validation, and chose and weighed its features afresh each time. The fits share most of "
+    "their patients, so a feature can be chosen again and again by chance. This section therefore "
+    "describes the models, and is no evidence that they predict. The file features.tsv lists every "
+    "feature."
 )
 _FEATURES_CAPTION = (
-    "The leading methods that learn their features. Weights are averaged over fits, with 0 where a "
-    "feature was not used; their scale is each method's own. Hollow features lower the score. Tree "
-    "importances have no sign."
+    "The features that count most in the leading models. A weight is the mean over all fits, and "
+    "is 0 in a fit that did not use the feature. A hollow mark means that the feature lowers the "
+    "score; models made of trees give no direction. Each model has its own scale, so do not "
+    "compare weights between models."
 )
 
 _FDR = 0.05
 _GENE_SETS_SHOWN = 10
 _NAMED_GENES = 12
 _ENRICHMENT_INTRODUCTION = (
-    "The genes that a method chose in half of its fits or more, tested against the genes that it "
-    "could have chosen: a one-sided Fisher test for each gene set with {} to {} of those, adjusted "
-    "by Benjamini and Hochberg. Genes that are expressed together tend to be chosen together, even "
-    "by chance, so this describes a method's genes and is no evidence that it predicts."
+    "Do the genes that a model keeps choosing share a function? Those that it chose in at least "
+    "half of its fits are compared with all the genes that it could have chosen. Each gene set "
+    "with {} to {} of those genes gets a one-sided Fisher test, adjusted for the number of sets by "
+    "Benjamini and Hochberg's method. Genes that are expressed together tend to be chosen "
+    "together, even by chance, so an enriched set is no evidence that the model predicts."
 ).format(*SET_SIZES)
 
-
-def patients(result: Evaluation) -> Section:
-    featured = Featured.of(result)
-    endpoints = dict(reversed(list(cohort_endpoints(result))))
-    columns = {c: dict(_flow(result, c, endpoints[c], featured)) for c in result.patients}
-    flow = pd.DataFrame({c: pd.Series(steps, dtype=object) for c, steps in columns.items()})
-    flow = flow.reindex(next(iter(columns.values()))).dropna(how="all")
-    record, made = info(result.cohort), "merged" if merged_by(result.cohort) else "imported"
-    blocks: list[Block] = [
-        Heading("Flow of patients"),
-        TableBlock(flow.rename_axis(" ").reset_index(), sortable=False),
-        Text(f"{record.name} has {result.cohort.n_vars:,} genes, {made} as {record.unit}."),
-    ]
-    if record.log:
-        log = pd.DataFrame({"Step": record.log})
-        blocks.append(TableBlock(log, "Its import log", folded=True, sortable=False))
-    for cohort, obs in result.everyone.items():
-        blocks += [Heading(f"Table 1: {cohort}"), TableBlock(_table_one(obs), sortable=False)]
-    return Section("Patients", blocks, "Table 1, and their flow from import to each analysis")
-
-
-def _flow(
-    result: Evaluation, cohort: str, endpoint: str, featured: Featured
-) -> Iterator[tuple[str, object]]:
-    everyone = AnnData(obs=result.everyone[cohort])
-    observed = outcome(everyone, endpoint)
-    yield "Samples imported", result.flow.at[cohort, "imported"]
-    yield "Samples selected", everyone.n_obs
-    yield "Their patients", count_patients(everyone)
-    yield "With the outcome", count_patients(everyone, observed.known)
-    events = count_patients(everyone, observed.known & (observed.event == 1))
-    kind = "Responders" if result.endpoint == "response" else "Events"
-    yield f"{kind} among them", events if endpoint == result.endpoint else f"{events} events"
-    scored = rows_of(result.headline, cohort, endpoint).set_index("method")["n"]
-    for method in featured.drawn:
-        yield f"Scored by {method}", scored.get(method, 0)
-    for method in featured.in_detail:
-        count = len(follow_up(result, cohort, endpoint, method))
-        yield f"In the survival curves of {method}", count or None
-    with_baseline = None
-    if design := result.designs.get(cohort):
-        complete = everyone.obs_names.isin(design.values.index)
-        with_baseline = count_patients(everyone, observed.known & complete)
-    yield "With the whole baseline of added value", with_baseline
-    yield "Patients elsewhere who trained its models", result.flow.at[cohort, "trained_on"]
-
-
-def _table_one(obs: pd.DataFrame) -> pd.DataFrame:
-    cohort = AnnData(obs=obs)
-    by_response = pd.Series(outcome(cohort, "response").event).nunique() == 2
-    table = tl.describe(cohort, "responder" if by_response else None, test=False).reset_index()
-    names = FIELD_NAMES | {key: name.capitalize() for key, name in ENDPOINT_NAMES.items()}
-    table["variable"] = table["variable"].replace(names) + ": " + table.pop("level")
-    return table.rename(columns={"variable": "Characteristic", **_GROUPS})
+_STATUSES = {"not-run": "not run"}
+_INPUT_ROLES = {"cohort": "Main cohort", "validation": "Validation cohort"}
 
 
 def features(result: Evaluation) -> Section:
@@ -126,7 +66,8 @@ def features(result: Evaluation) -> Section:
     learned = {method: tables[method] for method in ranked if method in tables}
     if not learned:
         return Section("Features")
-    summary = pd.DataFrame([_feature_summary(*item) for item in learned.items()])
+    title = Titles.of(result).method
+    summary = pd.DataFrame([_feature_summary(title(name), own) for name, own in learned.items()])
     blocks: list[Block] = [Text(_FEATURES_INTRODUCTION), TableBlock(summary)]
     featured = Featured.of(result)
     order = dict.fromkeys([*featured.leading, *learned])
@@ -145,12 +86,12 @@ def features(result: Evaluation) -> Section:
                 _weights(own), top=_FEATURE_BARS, xlabel="Mean weight", colour=ink, ax=column[-1]
             )
             column[-1].locator_params(axis="x", nbins=3)
-            column[0].set_title(plain(short(method, 18)))
+            column[0].set_title(plain(short(title(method), 28)))
         numbers = pd.concat(_drawn_features(learned[method]) for method in drawn)
         blocks.append(
             Picture("Stability and importance of features", figure, _FEATURES_CAPTION, numbers)
         )
-    return Section("Features", blocks, "what the learned methods rely on")
+    return Section("Features", blocks, "the genes and other inputs that the models rely on")
 
 
 def _drawn_features(table: pd.DataFrame) -> pd.DataFrame:
@@ -175,8 +116,8 @@ def _feature_summary(method: str, table: pd.DataFrame) -> dict[str, object]:
     }
 
 
-def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
-    """From the table and the reason that `enrich_features` returns.
+def enrichment(table: pd.DataFrame, reason: str = "", title: Callable[[str], str] = str) -> Section:
+    """From the table and the reason that `enrich_features` returns, and the methods' titles.
 
     Figures are slow to write, so only the most enriched method and LogitDA can get one.
     """
@@ -184,19 +125,24 @@ def enrichment(table: pd.DataFrame, reason: str = "") -> Section:
     methods = table.sort_values(["p_adjusted", "p_value", "method"]).groupby("method", sort=False)
     for at, (method, rows) in enumerate(methods):
         leading = rows.nsmallest(_GENE_SETS_SHOWN, "p_value")
-        blocks += [Heading(str(method)), Text(_enrichment_finding(rows))]
+        name = title(str(method))
+        blocks += [Heading(name), Text(_enrichment_finding(rows))]
         if (at == 0 or method == "logitda") and (leading["p_adjusted"] < _FDR).any():
             figure = new_figure(PAGE, 1 + 0.28 * len(leading))
             enrichment_dots(leading, fdr=_FDR, ax=figure.subplots())
-            caption = f"The gene sets with the smallest p-values among the genes of {method}."
+            caption = f"{name}: the gene sets with the smallest p-values."
             blocks.append(
                 Picture(f"Enrichment {method}", figure, caption, _gene_set_table(leading))
             )
         else:
             blocks.append(
-                TableBlock(_gene_set_table(leading), f"Leading gene sets of {method}", folded=True)
+                TableBlock(
+                    _gene_set_table(leading),
+                    "The gene sets with the smallest p-values",
+                    folded=True,
+                )
             )
-    gist = "gene sets among the chosen genes"
+    gist = "whether the chosen genes share a function"
     return Section("Enrichment", [*blocks, Text(reason)] if reason else blocks, gist)
 
 
@@ -204,8 +150,8 @@ def _enrichment_finding(rows: pd.DataFrame) -> str:
     first, passed = rows.iloc[0], int((rows["p_adjusted"] < _FDR).sum())
     sets = {0: "No gene set is", 1: "One gene set is"}.get(passed, f"{passed:,} gene sets are")
     return (
-        f"{first['selected']:,} genes of {first['background']:,}. "
-        f"{sets} enriched at a false discovery rate of {_FDR:.0%}."
+        f"It kept choosing {first['selected']:,} of the {first['background']:,} genes open to it. "
+        f"{sets} enriched among them, at a false discovery rate of {_FDR:.0%}."
     )
 
 
@@ -227,32 +173,45 @@ def _gene_list(genes: list[str]) -> str:
 
 
 def notes(result: Evaluation, answer: Answer) -> Section:
-    blocks: list[Block] = []
+    blocks: list[Block] = [Heading("How the data were handled")]
+    record, made = info(result.cohort), "merged" if merged_by(result.cohort) else "imported"
+    if genes := result.cohort.n_vars:
+        blocks.append(Text(f"{record.title} has {genes:,} genes, {made} as {record.unit}."))
     if rest := [note for note in result.notes if note not in answer.warnings]:
-        blocks += [Heading("How the data were handled"), Bullets(rest)]
+        blocks.append(Bullets(rest))
+    if record.log:
+        log = pd.DataFrame({"Step": record.log})
+        blocks.append(TableBlock(log, f"How it was {made}", folded=True))
     rows = result.metrics[result.metrics["status"] != "ok"]
-    whole = rows["metric"].isin(["roc_auc", "c_index"])
-    if len(rows):
-        what = rows["method"].where(whole, rows["method"] + ": " + rows["metric"])
-        table = rows.assign(method=what).groupby(["method", "status", "note"], sort=False)["cohort"]
-        shown = table.agg(lambda cohorts: ", ".join(cohorts.unique())).reset_index()
-        shown = shown.set_axis(["Method", "Status", "Why", "Where"], axis=1)
-        blocks += [Heading("What was not run"), TableBlock(shown)]
-    left = rows.loc[whole & rows["cohort"].isin(list(result.patients)), "method"].nunique()
-    gist = "how the data were handled"
-    if left:
-        gist += f"; {left} of the methods did not run everywhere"
+    is_whole = rows["metric"].isin(["roc_auc", "c_index"])
+    titles, gist = Titles.of(result), "how the data were handled"
+    if is_whole.any():
+        blocks += [Heading("Methods with no result"), TableBlock(_reasons(rows[is_whole], titles))]
+        gist += ", and why some methods have no result"
+    if not is_whole.all():
+        table = _reasons(rows[~is_whole], titles, by_metric=True)
+        blocks.append(TableBlock(table, "Measures that could not be calculated", folded=True))
     return Section("Notes", blocks, gist)
 
 
+def _reasons(rows: pd.DataFrame, titles: Titles, *, by_metric: bool = False) -> pd.DataFrame:
+    """A row for each method and reason, with the cohorts that it applies to."""
+    what = rows["method"].map(titles.method)
+    if by_metric:
+        what += ": " + rows["metric"].replace(METRIC_LABELS)
+    named = rows.assign(method=what, status=rows["status"].replace(_STATUSES))
+    cohorts = named.groupby(["method", "status", "note"], sort=False)["cohort"].agg(titles.cohorts)
+    return cohorts.reset_index().set_axis(["Method", "Status", "Why", "Where"], axis=1)
+
+
 def software_and_inputs(run: Mapping[str, Any]) -> Section:
-    software = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
-    inputs = pd.DataFrame(run["inputs"])[["role", "name", "sha256"]]
+    software = listed(f"{name} {version}" for name, version in run["versions"].items())
+    text = (
+        f"This analysis used {software}. The random seed was {run['parameters']['seed']}. The file "
+        "run.json records every setting, so that the analysis can be repeated."
+    )
+    inputs = pd.DataFrame(run["inputs"])[["role", "name", "sha256"]].replace({"role": _INPUT_ROLES})
+    table = inputs.set_axis(["Input", "Name", "SHA-256 of its content"], axis=1)
     return Section(
-        "Versions",
-        [
-            Text(f"{software}. Seed {run['parameters']['seed']}. run.json has the rest."),
-            TableBlock(inputs.set_axis(["Input", "Name", "SHA-256 of its content"], axis=1)),
-        ],
-        "software, and checksums of the inputs",
+        "Versions", [Text(text), TableBlock(table)], "the software and inputs that were used"
     )

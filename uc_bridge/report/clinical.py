@@ -81,6 +81,8 @@ class PatientFlow:
     """As `Info.field_units`."""
     set_apart: int = 0
     """Selected samples that are not in `obs` because they are in another part of the cohort."""
+    in_other_cohorts: int = 0
+    """Imported samples that were dropped first, since a validation cohort has their patients."""
     more: Sequence[Block] = ()
     """Shown after the diagram."""
 
@@ -101,6 +103,11 @@ class PatientFlow:
         cohort, samples = self.cohort, len(self.obs)
         everyone = count_patients(cohort)
         stages = [
+            (
+                self.imported - self.in_other_cohorts,
+                "samples not shared",
+                "Also in a validation cohort",
+            ),
             (samples + self.set_apart, "samples selected", "Conditions not met, or value missing"),
             (samples, "samples in this part", "In another part of the cohort"),
             (everyone, "patients", "Further samples of the same patients"),
@@ -137,7 +144,7 @@ def patients(flows: Sequence[PatientFlow]) -> Section:
         blocks.append(Heading(f"Table 1: {flow.title}"))
         if sentence := follow_up_sentence(flow.cohort):
             blocks.append(Text(sentence))
-        blocks.append(TableBlock(table_one(flow), _TABLE_ONE_NOTE, sortable=False))
+        blocks.append(TableBlock(table_one(flow), _TABLE_ONE_NOTE))
     return Section("Patients", blocks, "flow diagram, median follow-up and Table 1")
 
 
@@ -237,6 +244,7 @@ def comparison_flows(result: Evaluation) -> list[PatientFlow]:
             endpoint,
             row["units"],
             set_apart=int(row["selected"]) - len(obs),
+            in_other_cohorts=int(row.get("in_other_cohorts", 0)),
         )
         flows.append(replace(flow, more=list(_analyses(result, label, flow, titles))))
     return flows

@@ -44,7 +44,7 @@ def _findings(result: Evaluation) -> list[Section]:
         curves.survival_curves(result),
         curves.decisions(result),
         background.features(result),
-        background.enrichment(*result.feature_enrichment),
+        background.enrichment(*result.feature_enrichment, Titles.of(result).method),
     ]
 
 

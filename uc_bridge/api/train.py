@@ -25,6 +25,7 @@ from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.integrated import NAME as READY_MODEL
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.supplied import SavedModel
+from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.fitting import Training, Validation, require_savable
 from uc_bridge.saved.formula import Formula, formula_of
@@ -110,6 +111,8 @@ def train(
         check_free(Path(output), overwrite=overwrite)
     whole, target = load(cohort), None if target is None else load(target)
     spec = _one_savable(method, about, whole.var_names)
+    if has_fingerprints(spec.derived_from):
+        whole = with_fingerprints(whole)  # A target may leave it fewer genes.
     endpoint = endpoint or spec.estimator.endpoint
     (selected,), notes = screen([whole], conditions(subset), [spec.needs], all_visits=all_visits)
     training = Training.of(spec, endpoint, whole, selected, target)
@@ -181,7 +184,7 @@ def formula(
     given = list(offered) if given is None else given
     if not given or not set(given) <= set(offered):
         raise InputError(
-            f"{name} reads {some(offered, 12)}. Give one or more of those as {option('inputs')}."
+            f"{name} reads {some(offered, 12)}. Name some, as in {option('inputs', min(offered))}."
         )
     without = [each for key, names in offered.items() if key not in given for each in names]
     if (found := formula_of(method, read, without)) is None:
@@ -196,7 +199,9 @@ def fit_on_all(training: Training, min_coverage: float, seed: int) -> tuple[Meth
     """The method fitted on every training patient, and what it reads of new ones."""
     spec, endpoint = training.spec, training.endpoint
     training.check_needs(min_coverage)
-    require_outcomes(training.usable, endpoint, INNER_FOLDS if spec.learns == "outcomes" else 1)
+    least = INNER_FOLDS if spec.learns == "outcomes" else 1
+    remedy = "Those are the folds that tune the method, so it takes more patients."
+    require_outcomes(training.usable, endpoint, least, remedy=remedy)
     given, given_target = _given_to(spec, training.usable, outcomes=True), None
     if training.adapts_to is not None:
         given_target = _given_to(spec, training.adapts_to, outcomes=False)
@@ -207,8 +212,12 @@ def fit_on_all(training: Training, min_coverage: float, seed: int) -> tuple[Meth
 def _one_savable(method: Any, about: About, measured: pd.Index) -> MethodSpec:
     spec = choose_one(method, "response", about, measured)
     if isinstance(spec.estimator, SavedModel) and not spec.unsavable:
-        refitted = MethodSpec.of(spec.name, spec.estimator.model.method, spec.summary)
-        spec = replace(refitted, derived_from=spec.derived_from)
+        model = spec.estimator.model
+        origin = spec.derived_from
+        if origin == model.derived_from:
+            # A new fit keeps nothing of the patients who trained the old one.
+            origin = model.training.get("method_derived_from", origin)
+        spec = replace(MethodSpec.of(spec.name, model.method, spec.summary), derived_from=origin)
     require_savable(spec)
     return spec
 

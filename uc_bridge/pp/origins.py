@@ -322,6 +322,11 @@ def has_fingerprints(origin: str | None) -> bool:
     return any(map(_MARK.fullmatch, _items(origin)))
 
 
+def has_sample_digests(origin: str | None) -> bool:
+    """Whether it recognises single samples, and not only a cohort as a whole."""
+    return bool(_sample_marks(origin))
+
+
 def origin_in_words(origin: str | None) -> str:
     """The cohorts of a `derived_from`, for a reader."""
     names = [*origin_names(origin), *_marks(origin, "patients-of")]

@@ -21,6 +21,7 @@ from uc_bridge.errors import InputError, UcBridgeError, option
 from uc_bridge.genes.signatures import known_genes
 from uc_bridge.models.base import Method
 from uc_bridge.models.registry import MethodSpec, registry
+from uc_bridge.pp.origins import joined_origins, origin_of
 from uc_bridge.pp.overlap import overlap
 from uc_bridge.pp.scales import (
     PANEL,
@@ -122,9 +123,13 @@ class Training:
         validation: "Validation",
         settings: dict[str, Any],
         *,
-        keep_ids: bool,
+        keep_ids: bool = False,
+        recognise_samples: bool = False,
     ) -> Model:
-        """The finished model. `settings` holds `repeats`, `folds`, `notes` and `versions`."""
+        """The finished model. `settings` holds `repeats`, `folds`, `notes` and `versions`.
+
+        With `recognise_samples` it keeps a digest of each training sample, besides the cohort's.
+        """
         known = outcome(self.selected, self.endpoint).known
         aliases = self._training_samples_in_target(known)
         notes = [*settings["notes"], *validation.notes]
@@ -140,9 +145,16 @@ class Training:
             training_ids=ids,
             training=record,
             performance=validation.performance,
-            derived_from=self.spec.derived_from,
+            derived_from=self._origin(known, samples=recognise_samples),
             calibration=calibration,
         )
+
+    def _origin(self, known: NDArray[np.bool_], *, samples: bool) -> str | None:
+        """Where the method came from and, if it learned from their outcomes, these patients."""
+        if self.spec.learns != "outcomes":
+            return self.spec.derived_from
+        used = self.whole.obs_names.isin(self.selected.obs_names[known])
+        return joined_origins(self.spec.derived_from, origin_of(self.whole, used, samples=samples))
 
     def _description(self, known: NDArray[np.bool_]) -> dict[str, Any]:
         cohort, response_rate = self.selected, None
@@ -157,6 +169,7 @@ class Training:
             "response_is_recist": _response_is_recist(cohort),
             "response_rate": response_rate,
             "simulated": info(cohort).simulated,
+            "method_derived_from": self.spec.derived_from,
             "values_digest": values_digest(cohort),
             "target": None if self.target is None else info(self.target).name,
         }

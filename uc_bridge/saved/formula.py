@@ -45,6 +45,7 @@ _CODES = {
     "liver_mets": "1 for yes and 0 for no",
     "pdl1_ic": "the level, from 0 for IC0",
     "pdl1_tc": "the level, from 0 for TC0",
+    "ecog": "the grade, from 0 to 4",
     "age": "years",
 }
 _CHECK_PATIENTS, _BATCH = 24, 500

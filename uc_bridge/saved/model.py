@@ -17,7 +17,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.models.base import Method
 from uc_bridge.models.state import stored_objects
 from uc_bridge.pp import specimens
-from uc_bridge.pp.origins import has_fingerprints
+from uc_bridge.pp.origins import has_sample_digests
 from uc_bridge.pp.scales import BURDEN_UNITS, PANEL, SEQUENCING_SCALES, TPM
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.pp.units import GENOME_WIDE, MILLION
@@ -77,7 +77,7 @@ class Model:
     performance
         Cross-validated metrics of the method on the training cohort; empty if that was skipped.
     derived_from
-        The cohort on which a published method was derived.
+        The cohorts that made it, where it is not judged: by name, or by digests that hold no ID.
     calibration
         The chance of response at each score, from held-out patients; or None.
     from_version_1
@@ -184,7 +184,7 @@ class Model:
             held.append(in_method)
         if self.training_ids is not None and self.training_ids.digests:
             held.append("hashes of sample and patient IDs, which anyone can recover by trying IDs")
-        if has_fingerprints(self.derived_from):
+        if has_sample_digests(self.derived_from):
             held.append("one-way digests that recognise the training samples, and hold no IDs")
         return "; ".join(held) or None
 

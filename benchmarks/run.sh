@@ -86,6 +86,11 @@ growth() {
     python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 5000 --peers \
         --skip 'uc-bridge [cd]*' 'reproduce*' 'train omc*' 'train logitda-*' 'train automl' 'pl.shap*'
 }
+discovery() {
+    python "$here/discovery.py" defaults recovery shuffled speed
+    timed discover panel_z.h5ad -o discovered
+    uc-bridge benchmark discovered/signature.csv -o discovered_in_public --overwrite
+}
 platform_shift() { python "$here/platform_shift.py" "$data"; }
 error_rates() { python "$here/error_rates.py"; }
 ready_model() { python "$here/ready_model.py" "$data" && python "$here/model_card.py" "$data"; }

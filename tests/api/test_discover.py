@@ -17,6 +17,7 @@ from tests.saved.cohorts import simulated, z_scored
 from uc_bridge import cli
 from uc_bridge.cohort import Info, info, set_info
 from uc_bridge.models import SignatureSearch
+from uc_bridge.report.clinical import comparison_flows
 
 QUICK = {"repeats": 1, "folds": 3, "jobs": 1, "progress": False}
 TRUE = [f"G{number:04d}" for number in range(10)]
@@ -74,7 +75,7 @@ def test_the_answer_gives_the_honest_figure_and_the_flattering_one_once():
     folds = held_out(result).groupby("fold")
     honest = np.mean([roc_auc_score(rows["outcome"], rows["score"]) for _, rows in folds])
     text = str(result)
-    assert f"The honest ROC-AUC in planted is {honest:.2f}" in text
+    assert f"The honest ROC-AUC is {honest:.2f}" in text
     assert text.count(f"{result.flattering:.2f}") == text.count("flattering") == 1
     control = next(spec for spec in result.comparison.specs if spec.name == "random-genes")
     assert control.estimator.n_genes == len(result.signature)
@@ -85,6 +86,12 @@ def test_it_is_the_method_that_train_saves():
     trained = ucb.train(planted(), "discover", repeats=0)
     assert trained.method.importances().to_dict() == found().signature.to_dict()
     assert trained.threshold == found().model.threshold
+    # It knows its cohort as a whole, and a new fit of it does not inherit that.
+    assert trained.patient_values is None
+    assert "digests" in found().model.patient_values
+    assert ucb.models.is_origin(planted(), trained.derived_from)
+    refitted = ucb.train(planted(seed=1), trained, repeats=0)
+    assert not ucb.models.is_origin(planted(), refitted.derived_from)
 
 
 def test_where_nothing_is_found_it_says_so_first():
@@ -157,6 +164,7 @@ def test_validation_tests_the_written_signature_on_shared_genes_and_other_patien
     assert set(result.genes.index) <= set(other.var_names)
     assert result.model.training["patients"] == 105
     assert "15 patients of 'planted' are, or may be, also in 'other'" in str(result)
+    assert [step.count for step in comparison_flows(result.comparison)[0].steps()][:2] == [120, 105]
     assert "this held in other" in str(result)
     without = SignatureSearch().fit(cohort[15:, 1:150].copy()).importances()
     assert result.signature.to_dict() == pytest.approx(without.to_dict())
@@ -210,6 +218,7 @@ def test_candidates_limit_the_search_and_may_not_come_from_these_patients():
         ({"max_genes": 0}, "whole number"),
         ({"candidates": ["CXCL9", "G0001"]}, "has 1 of the 2 candidate genes"),
         ({"baseline": "responder"}, "cannot be in the baseline"),
+        ({"subset": "tmb>22"}, "takes more patients"),
         ({"endpoint": "pfs"}, "has no pfs outcome"),
         ({"validate": simulated()}, "has 0 of the genes"),
         ({"validate": planted()}, "validates nothing"),

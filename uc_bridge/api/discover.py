@@ -15,11 +15,11 @@ from uc_bridge.api.compare import compare
 from uc_bridge.api.results import FILES, Comparison, write_tables
 from uc_bridge.api.train import fit_on_all
 from uc_bridge.cohort import count_patients, fold_groups, info, one_per_patient, outcome
-from uc_bridge.errors import InputError, option, some
+from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate import provenance, subgroups
 from uc_bridge.evaluate.added_value import Baseline
 from uc_bridge.evaluate.screening import screen
-from uc_bridge.evaluate.splits import require_outcomes, shared_patients
+from uc_bridge.evaluate.splits import shared_patients
 from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
 from uc_bridge.genes.signatures import known_genes, with_variants
@@ -34,7 +34,6 @@ from uc_bridge.pp.origins import (
     from_origin,
     joined_origins,
     origin_column,
-    origin_of,
     with_fingerprints,
 )
 from uc_bridge.pp.overlap import overlap
@@ -222,7 +221,6 @@ def discover(
     base = base.narrowed(selected, endpoint)
     if held:
         selected = subgroups.hold_out(selected, held)[0]
-    require_outcomes(selected, endpoint, folds)
     pool.refuse_if_chosen_on(selected)
     spec = _search(max_genes, pool, base, endpoint)
     with_all_genes = _with_genes_of(imported, selected)
@@ -251,6 +249,7 @@ def discover(
     cautions = [*_shared_patient_cautions(imported, apart, in_both), *pool.cautions(training)]
     comparison = replace(
         comparison,
+        flow=_from_import(comparison.flow, imported.n_obs),
         overlap=in_both if len(in_both) else comparison.overlap,
         notes=[*cautions, *comparison.notes],
         cautions=dict.fromkeys(cautions) | comparison.cautions,
@@ -259,13 +258,12 @@ def discover(
     settings = {"repeats": repeats, "folds": folds, "notes": [*notes, *cautions]}
     settings["versions"] = comparison.run["versions"]
     validation = _cross_validated(comparison, spec)
-    model = training.model(fitted, inputs, validation, settings, keep_ids=False)
+    model = training.model(fitted, inputs, validation, settings, recognise_samples=True)
     known = outcome(selected, endpoint).known
-    origin = joined_origins(origin_of(with_all_genes, known), pool.derived_from)
     scores = pd.Series(fitted.score_samples(selected), selected.obs_names)
     result = Discovery(
-        signature=_as_signature(weights, endpoint, origin),
-        model=replace(model, derived_from=origin),
+        signature=_as_signature(weights, endpoint, model.derived_from),
+        model=model,
         comparison=comparison,
         flattering=_concordance(scores[known], selected[known], endpoint),
         resemblance=_resemblance(scores, weights.index, with_all_genes),
@@ -306,7 +304,7 @@ class _Candidates:
             raise InputError(
                 f"The candidate genes were chosen on patients of '{info(cohort).name}', so every "
                 "held-out patient would already have helped, and no figure would be honest. Leave "
-                f"out {option('candidates')}: the search picks genes by itself, inside each fold."
+                "out the candidates: the search picks genes by itself, inside each fold."
             )
 
     def cautions(self, training: Training) -> list[str]:
@@ -326,7 +324,7 @@ class _Candidates:
                 f"The candidate genes look as if they were picked on these patients: "
                 f"{among_leading} of the {len(own)} are among the {len(leading)} genes that follow "
                 "the outcome most closely here. If they were, even the cross-validated figure "
-                f"flatters them. Run again without {option('candidates')}."
+                "flatters them. Run again without candidates."
             ]
         return [
             "The cross-validated figure is honest only if the candidate genes were picked without "
@@ -385,7 +383,7 @@ def _genes_in_all(cohort: AnnData, others: Sequence[AnnData]) -> pd.Index:
         if len(genes) < 2:
             raise InputError(
                 f"'{info(other).name}' has {len(genes)} of the genes that a signature could use, "
-                f"so none could be tested there. Leave it out of {option('validate')}, or import "
+                f"so none could be tested there. Validate on another cohort, or import "
                 "it with its expression and gene symbols."
             )
     return genes
@@ -408,6 +406,15 @@ def _shared_patient_cautions(imported: AnnData, apart: AnnData, pairs: pd.DataFr
         f"are, or may be, also in {some(pairs['cohort'].unique())}. They took no part in the "
         "search. overlap.tsv lists them."
     ]
+
+
+def _from_import(flow: pd.DataFrame, imported: int) -> pd.DataFrame:
+    """The flow of patients, with the samples that were left out before `compare` saw the cohort."""
+    flow = flow.assign(in_other_cohorts=0)
+    first = flow.index[0]
+    flow.loc[first, "in_other_cohorts"] = imported - flow.at[first, "imported"]
+    flow.loc[first, "imported"] = imported
+    return flow
 
 
 def _cross_validated(comparison: Comparison, spec: MethodSpec) -> Validation:

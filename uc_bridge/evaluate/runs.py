@@ -237,7 +237,8 @@ def execute(
     cohorts, queue = _queued(to_fit, seed)
     # The markers alone are no answer.
     early = {run.spec.name for run in runs if run.quick and not run.lacking} - set(BENCHMARKS)
-    staged = bool(progress and answer and early)
+    is_search = any(run.spec.frozen for run in runs)  # A search has no answer until it ends.
+    staged = bool(progress and answer and early) and not is_search
     if staged:
         queue.sort(key=lambda entry: not entry[0].quick)
     slow = [run for run, _ in queue if not run.quick]

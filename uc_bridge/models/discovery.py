@@ -1,5 +1,6 @@
 """Finding a small weighted signature: an elastic net that may keep only a few genes."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +15,7 @@ from scipy.special import expit, logit
 import uc_bridge.r as r
 from uc_bridge._docs import shared_parameters
 from uc_bridge.cohort import ENDPOINTS, Floats, Outcome, outcome
-from uc_bridge.errors import InputError, option, some
+from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import match_genes
 from uc_bridge.models.base import Needs
 from uc_bridge.models.features import LINEAR_STATE, LinearMethod, Scaled, field_matrix, usable_genes
@@ -50,18 +51,21 @@ def choose_weights(
     """
     n_genes = z.shape[1]
     x = pd.DataFrame(z if baseline is None else np.hstack([z, baseline]), copy=False)
-    fit = r.glmnet(
-        x,
-        observed.event,
-        time=observed.time,
-        alpha=mixing,
-        folds=folds,
-        n_lambda=_N_PENALTIES,
-        lambda_min_ratio=_SMALLEST_PENALTY,
-        standardize=False,
-        max_features=max_genes + x.shape[1] - n_genes,
-        unpenalised=list(x.columns[n_genes:]),
-    )
+    with warnings.catch_warnings():
+        # The answer says in plain words when a class is small.
+        warnings.filterwarnings("ignore", ".*dangerous ground")
+        fit = r.glmnet(
+            x,
+            observed.event,
+            time=observed.time,
+            alpha=mixing,
+            folds=folds,
+            n_lambda=_N_PENALTIES,
+            lambda_min_ratio=_SMALLEST_PENALTY,
+            standardize=False,
+            max_features=max_genes + x.shape[1] - n_genes,
+            unpenalised=list(x.columns[n_genes:]),
+        )
     path = fit.path[fit.path.index < n_genes]
     path = path.where(path.abs() > _ROUNDING, 0.0)
     sizes = np.count_nonzero(path, axis=0)
@@ -158,7 +162,7 @@ class SignatureSearch(LinearMethod):
         if len(features.genes) < 2:
             raise InputError(
                 f"Only {len(features.genes)} of the genes to choose among vary and are expressed, "
-                f"so there is nothing to choose. Give more {option('candidates')}, or none."
+                "so there is nothing to choose. Give more candidate genes, or none."
             )
         z, observed = features.matrix(cohort), outcome(cohort, self.endpoint)
         rows, baseline = self._baseline(cohort)

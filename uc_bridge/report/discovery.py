@@ -1,7 +1,7 @@
 """The report of a discovery: whether anything was found, the signature, and then its comparison."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ from uc_bridge.models.discovery import MIXING
 from uc_bridge.pl.models import stability
 from uc_bridge.pl.performance import forest
 from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, short
+from uc_bridge.pp.scales import SEQUENCING_SCALES
 from uc_bridge.report import comparison
+from uc_bridge.report.findings import against_chance, given_baseline
 from uc_bridge.report.page import (
     COLUMN,
     Answer,
@@ -36,18 +38,18 @@ from uc_bridge.report.page import (
 )
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
+    Titles,
     baseline_name,
     cohort_endpoints,
     interval,
     limits,
     listed,
-    p_equals,
-    ratio_name,
     rows_of,
     with_verdicts,
 )
 from uc_bridge.saved.model import Model
 from uc_bridge.stats.folds import INNER_FOLDS
+from uc_bridge.stats.ratios import TOO_FEW
 
 DISCOVERED, RANDOM_GENES = "discovered", "random-genes"
 _RIVALS = {"tmb": "TMB", RANDOM_GENES: "random genes"}
@@ -124,6 +126,7 @@ def _first(rows: pd.DataFrame, method: str = DISCOVERED) -> Row | None:
 def _tests(findings: Findings) -> list[_Test]:
     """The cross-validation, and then each validation cohort on its first endpoint."""
     result, tests = findings.comparison, dict[str, _Test]()
+    titles = Titles.of(result)
     as_ratio = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high"}
     for key in cohort_endpoints(result):
         added = None
@@ -131,14 +134,9 @@ def _tests(findings: Findings) -> list[_Test]:
             rows = rows_of(result.added_value, *key).drop(columns=list(as_ratio.values()))
             added = _first(rows.rename(columns=as_ratio))
         own = _first(with_verdicts(result, *key))
-        test = _Test(_title(result, key[0]), key[1], own, added, result.baseline.asked, key)
+        test = _Test(titles.cohort(key[0]), key[1], own, added, result.baseline.asked, key)
         tests.setdefault(key[0], test)
     return list(tests.values())
-
-
-def _title(result: Evaluation, cohort: str) -> str:
-    record = info(result.cohort)
-    return record.title if cohort == record.name else cohort
 
 
 def _validation(findings: Findings) -> _Test | None:
@@ -159,13 +157,15 @@ def answer(findings: Findings) -> Answer:
     sentences = [
         _conclusion(findings, search, validation),
         *_validation_result(findings, validation),
-        " ".join([*_honest_figure(findings, search), *_beside_rivals(result, search)]),
+        " ".join(_honest_figure(findings, search)),
+        " ".join(_beside_rivals(result, search)),
         f"The flattering figure is {findings.flattering:.2f}. That is the signature's "
         f"{search.metric} on the very patients that it was fitted to. Do not report it.",
         " ".join(_about_the_genes(findings, validation)),
     ]
     warnings = list(_warnings(findings, search))
-    return Answer(sentences, warnings, result.run["simulated"], [_by_cohort(findings)])
+    tables = [_by_cohort(findings)] if len(result.patients) > 1 else []
+    return Answer(sentences, warnings, result.run["simulated"], tables)
 
 
 def _conclusion(findings: Findings, search: _Test, validation: _Test | None) -> str:
@@ -176,6 +176,9 @@ def _conclusion(findings: Findings, search: _Test, validation: _Test | None) -> 
     if result.baseline.asked:
         baseline = baseline_name(result)
         does, do = (f"{verb} to {baseline} in predicting {endpoint}" for verb in ("adds", "add"))
+    if validation and validation.endpoint != result.endpoint:
+        place = f"{validation.place}, judged on {ENDPOINT_NAMES[validation.endpoint]}"
+        validation = replace(validation, place=place)
     if validation and validation.succeeded:
         if search.succeeded:
             return f"{subject} {does} in {search.place}, and this held in {validation.place}."
@@ -200,11 +203,11 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _figure(row: Row) -> str:
-    return f"{row['estimate']:.2f} (95% interval {limits(row, 0.5)}; 0.5 is chance)"
-
-
 def _validation_result(findings: Findings, test: _Test | None) -> Iterator[str]:
+    result = findings.comparison
+    if test is None and len(result.patients) > 1:
+        question = f"What it adds to {baseline_name(result)}" if result.baseline.asked else "It"
+        yield f"{question} could not be tested in any validation cohort."
     if test is None or test.own is None:
         return
     metric = test.metric
@@ -212,17 +215,15 @@ def _validation_result(findings: Findings, test: _Test | None) -> Iterator[str]:
         metric += f" for {ENDPOINT_NAMES[test.endpoint]}"
     opening = (
         f"In {test.place}, the finished signature was tested once, on {test.own['n']} patients. "
-        f"Its {metric} there is {_figure(test.own)}."
+        f"Its {metric} there is {test.own['estimate']:.2f} (95% CI {limits(test.own, 0.5)})."
     )
     yield " ".join([opening, *_added_value(findings.comparison, test)])
 
 
 def _honest_figure(findings: Findings, search: _Test) -> Iterator[str]:
     assert search.own is not None
-    yield (
-        f"The honest {search.metric} in {search.place} is {_figure(search.own)}. Each of its "
-        f"{search.own['n']} patients was scored by a search that had not seen them."
-    )
+    yield f"In {search.place}, each patient was scored by a search that had not seen them."
+    yield against_chance(search.own, primary_metric(search.endpoint), "The honest")
     yield from _added_value(findings.comparison, search)
 
 
@@ -233,11 +234,7 @@ def _added_value(result: Evaluation, test: _Test) -> Iterator[str]:
         why = f" ({row['verdict']})" if row else ""
         yield f"What it adds to {baseline_name(result)} could not be tested there{why}."
         return
-    yield (
-        f"Among {row['n']} patients with {baseline_name(result)} allowed for, its "
-        f"{ratio_name(test.endpoint)} per standard deviation is {row['estimate']:.2f} (95% "
-        f"interval {limits(row, 1)}; {p_equals(row['p_adjusted'])})."
-    )
+    yield given_baseline(row, test.endpoint)
 
 
 def _differences(result: Evaluation, test: _Test) -> list[Row]:
@@ -250,14 +247,20 @@ def _differences(result: Evaluation, test: _Test) -> list[Row]:
 
 def _beside_rivals(result: Evaluation, search: _Test) -> Iterator[str]:
     assert search.key is not None
+    assert search.own is not None
     rows = with_verdicts(result, *search.key)
     pairs = {pair["method_b"]: pair for pair in _differences(result, search)}
     subjects = {"tmb": "TMB reaches", RANDOM_GENES: "Random genes of the same number reach"}
-    verdicts = {"better": "the signature is better", "worse": "the signature is worse"}
+    verdicts = {
+        "better": "the signature is better",
+        "worse": "the signature is worse",
+        TOO_FEW: "there are too few patients to compare the two",
+    }
     for rival, subject in subjects.items():
         if (row := _first(rows, rival)) and rival in pairs:
             verdict = verdicts.get(pairs[rival]["verdict"], "the difference may be chance")
-            yield f"{subject} {row['estimate']:.2f}, and {verdict}."
+            who = f" in the {row['n']} who have it" if row["n"] < search.own["n"] else ""
+            yield f"{subject} {row['estimate']:.2f}{who}, and {verdict}."
     if "tmb" not in pairs:
         yield "There are no TMB values to compare it with."
 
@@ -278,7 +281,7 @@ def _about_the_genes(findings: Findings, validation: _Test | None) -> Iterator[s
     else:
         yield f"None of its genes was {often}, so other patients would give another list."
     yield from _closest(findings)
-    if validation is None:
+    if len(findings.comparison.patients) == 1:
         yield "It has not yet been tested in another cohort."
 
 
@@ -308,8 +311,8 @@ def _warnings(findings: Findings, search: _Test) -> Iterator[str]:
         kind = "responders" if result.endpoint == "response" else "events"
         yield (
             f"With only {events} {kind}, a search through many genes misses most real signatures. "
-            "Testing a published signature, or searching a short list of "
-            f"{option('candidates')}, needs fewer patients."
+            "It takes fewer patients to test a published signature, or to search a short list, "
+            f"as with {option('candidates', 'genes.txt')}."
         )
     if search.own["estimate"] >= _SUSPICIOUS:
         yield (
@@ -320,29 +323,24 @@ def _warnings(findings: Findings, search: _Test) -> Iterator[str]:
 
 
 def _by_cohort(findings: Findings) -> TableBlock:
-    result, rows = findings.comparison, []
-    for test in _tests(findings):
+    result, tests, rows = findings.comparison, _tests(findings), []
+    for test in tests:
         assert test.key is not None
-        place = test.place
+        row: Row = {"Cohort": test.place}
         if test.endpoint != result.endpoint:
-            place += f" ({test.endpoint.upper()} C-index)"
-        row: Row = {"Cohort": place, "Tested": "frozen" if rows else "in folds"}
-        if test.is_judged or (test.own and pd.notna(test.own["verdict"])):
-            assert test.own is not None
+            row["Cohort"] += f" ({test.endpoint.upper()} C-index)"
+        if test.own and pd.notna(test.own["verdict"]):
             figures = with_verdicts(result, *test.key)
             row |= {"Patients": str(test.own["n"]), "Signature": interval(test.own, null=0.5)}
-            for rival, title in _RIVALS.items():
+            for rival, title in (("tmb", "TMB"), (RANDOM_GENES, "Random genes")):
                 found = _first(figures, rival)
-                row[title[0].upper() + title[1:]] = f"{found['estimate']:.2f}" if found else "none"
+                row[title] = f"{found['estimate']:.2f}" if found else "none"
         else:
             row["Patients"] = Reason(result.unranked[test.key][DISCOVERED].value)
         rows.append(row)
-    key = {
-        "Tested": "In folds: the whole search was repeated without the patients that it then "
-        "scored. Frozen: the finished signature scored patients who had no part in it.",
-        "Signature": "Its ROC-AUC or C-index, with the 95% interval.",
-    }
-    return TableBlock(pd.DataFrame(rows), f"{_tests(findings)[0].metric} in each cohort", key=key)
+    caption = f"{tests[0].metric}: cross-validated in the first cohort, and frozen in the rest"
+    key = {"Signature": "Its ROC-AUC or C-index, with the 95% CI."}
+    return TableBlock(pd.DataFrame(rows), caption, key=key)
 
 
 def overview(findings: Findings) -> Picture:
@@ -386,7 +384,7 @@ def overview(findings: Findings) -> Picture:
         }
     )
     caption = (
-        f"{metric} with its 95% interval, on patients who had no part in choosing the genes that "
+        f"{metric} with its 95% CI, on patients who had no part in choosing the genes that "
         "score them. An interval that crosses the line at 0.5 is not shown to beat chance."
     )
     return Picture("Honest performance", figure, caption, numbers)
@@ -500,9 +498,10 @@ def _use(findings: Findings) -> Section:
 def _procedure(findings: Findings) -> Section:
     result, given = findings.comparison, findings.run["parameters"]
     is_response = result.endpoint == "response"
-    pool = "the genes that varied and were expressed"
-    if given["candidates"]:
-        pool = f"those of {len(given['candidates'])} candidate genes that varied and were expressed"
+    pool = f"the {len(given['candidates'])} candidate genes" if given["candidates"] else "all genes"
+    pool += " that varied and were known in 80% of the samples"
+    if info(result.cohort).scale in SEQUENCING_SCALES and not info(result.cohort).panel:
+        pool += ", and that passed 1 per million in a tenth of them"
     sentences = [
         f"We searched for a signature among {pool}, after standardising each gene.",
         f"A {'logistic' if is_response else 'Cox'} elastic net (glmnet, alpha = {MIXING}; Zou and "

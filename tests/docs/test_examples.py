@@ -19,6 +19,7 @@ TUTORIALS = {
     "my-cohort.md": (),
     "compare.md": (),
     "several-cohorts.md": (),
+    "discover.md": (),
     "ready-model.md": (),
     "scanpy.md": (),
     "check-a-paper.md": (),

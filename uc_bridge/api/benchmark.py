@@ -2,8 +2,9 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -242,15 +243,13 @@ def _datasets(cohorts: str | Sequence[str] | None, cancer: str | None) -> list[D
 
 
 def _public(dataset: Dataset, all_treatments: bool, *, named: bool) -> Study:
-    other_treatment = dataset.treatment != Treatment.PD1
-    is_asked_for = named or (all_treatments and other_treatment)
+    is_asked_for = named or (all_treatments and dataset.treatment != Treatment.PD1)
     return Study(
         dataset.name,
         dataset.title,
         dataset.cancer or NOT_STATED,
-        partial(load_for_pool, dataset),
+        _load_public,
         left_out="" if is_asked_for else dataset.left_out,
-        other_treatment=other_treatment,
         may_share_with=dataset.shares_patients_with,
         facts={
             "treatment": str(dataset.treatment),
@@ -259,6 +258,18 @@ def _public(dataset: Dataset, all_treatments: bool, *, named: bool) -> Study:
             "terms": dataset.terms,
         },
     )
+
+
+def _load_public(study: Study) -> tuple[Study, AnnData]:
+    with warnings.catch_warnings():
+        # The answer itself names the cohorts that stood in.
+        warnings.simplefilter("ignore", UserWarning)
+        cohort = load_for_pool(find(study.label))
+    if (read := find(info(cohort).name)).name == study.label:
+        return study, cohort
+    facts = {**study.facts, "terms": read.terms}
+    changed = replace(study, label=read.name, title=read.title, facts=facts)
+    return replace(changed, stands_in_for=study.label), cohort
 
 
 def _screened(
@@ -300,8 +311,8 @@ def _users(own: Sequence[AnnData], public: Sequence[Study]) -> Iterator[Study]:
         record = info(cohort)
         labels.add(label := unused(record.name, labels))
         titles.add(title := unused(f"{record.title} (yours)", titles))
-        yield Study(label, title, cancer_of(cohort), partial(_itself, cohort), is_users=True)
+        yield Study(label, title, cancer_of(cohort), partial(_loaded, cohort), is_users=True)
 
 
-def _itself(cohort: AnnData) -> AnnData:
-    return cohort
+def _loaded(cohort: AnnData, study: Study) -> tuple[Study, AnnData]:
+    return study, cohort

@@ -4,7 +4,7 @@ Cohorts are scored one at a time and then let go, so that memory holds few at on
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -60,11 +60,12 @@ class Study:
     label: str
     title: str
     cancer: str
-    load: Callable[[], AnnData]
+    load: Callable[["Study"], tuple["Study", AnnData]]
+    """Gives the cohort, and what is then known of it, since another may have stood in."""
     left_out: str = ""
     """Why it is judged but not pooled, as a sentence."""
-    other_treatment: bool = False
-    """True unless its patients had anti-PD-(L)1 alone."""
+    stands_in_for: str = ""
+    """The study that could not be read, of which this is a part or another copy."""
     is_users: bool = False
     may_share_with: Sequence[str] = ()
     """The studies in which to look for its patients. A user's are looked for in all."""
@@ -151,12 +152,12 @@ class Benchmarking:
         """Score each study. One whose source fails is recorded, and the others go on."""
         self.studies = list(studies)
         held: dict[str, AnnData] = {}
-        for at, study in enumerate(studies):
-            announce(study)
+        for at, wanted in enumerate(studies):
+            announce(wanted)
             try:
-                cohort = study.load()
+                study, cohort = wanted.load(wanted)
             except UcBridgeError as error:
-                self.failed[study.label] = " ".join(str(error).split())
+                self.failed[wanted.label] = " ".join(str(error).split())
                 continue
             self.judged[study.label] = self._judged(study, cohort)
             self.sources[study.label] = dict(info(cohort).sources)
@@ -168,12 +169,6 @@ class Benchmarking:
                 for label, each in (held | {study.label: cohort}).items()
                 if any(_may_share(self.judged[label].study, later) for later in studies[at + 1 :])
             }
-        for judged in self.judged.values():
-            study = judged.study
-            # A cohort that is left out for repeating another's patients stands in for that one.
-            is_a_repeat = study.may_share_with and not study.other_treatment
-            if is_a_repeat and not self.judged.keys() & set(study.may_share_with):
-                judged.study = replace(study, left_out="")
 
     def _judged(self, study: Study, cohort: AnnData) -> _Judged:
         others = [*self.tmb, *self.rivals]
@@ -371,7 +366,7 @@ class Benchmarking:
                 "title": study.title,
                 "cancer": study.cancer,
                 "yours": study.is_users,
-                "other_treatment": study.other_treatment,
+                "stands_in_for": study.stands_in_for,
                 "pooled": study.label in self.judged and not study.left_out,
                 "left_out": study.left_out,
                 "failure": self.failed.get(study.label, ""),
@@ -392,7 +387,7 @@ def _names(specs: Iterable[MethodSpec]) -> list[str]:
 
 
 def _may_share(a: Study, b: Study) -> bool:
-    if a.label in b.may_share_with or b.label in a.may_share_with:
+    if any((x.stands_in_for or x.label) in y.may_share_with for x, y in ((a, b), (b, a))):
         return True
     same_cancer = a.cancer == b.cancer or not {a.cancer, b.cancer}.isdisjoint((NOT_STATED, ACROSS))
     return (a.is_users or b.is_users) and same_cancer

@@ -352,6 +352,12 @@ def _warnings(found: Findings) -> Iterator[str]:
             f"{counted(len(failed), 'cohort')} could not be read, so the figures are without "
             f"{listed(failed['title'], 30)}. cohorts.tsv and the report give the reasons."
         )
+    if len(spares := cohorts[(cohorts["stands_in_for"] != "") & cohorts["pooled"]]):
+        yield " ".join(
+            f"The usual source of {row.stands_in_for} could not be read, so its place is taken by "
+            f"{row.title}, with {counted(row.patients, 'patient')}."
+            for row in spares.itertuples()
+        )
     rows = result.headline
     rows = rows[rows["cohort"].isin(cohorts.loc[cohorts["pooled"], "cohort"])]
     untested = [spec.name for spec in result.yours if spec.name not in found.yours]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from uc_bridge import __version__
 from uc_bridge.evaluate.added_value import ADDS, REVERSED
@@ -15,7 +14,6 @@ from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ADDED_VALUE, ratio_metric
 from uc_bridge.evaluate.random_genes import DRAWS
 from uc_bridge.evaluate.runs import Unranked
-from uc_bridge.pl.performance import forest
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain, short
 from uc_bridge.pp.origins import origin_in_words
 from uc_bridge.report.benchmark_answer import (
@@ -46,6 +44,7 @@ from uc_bridge.report.page import (
     new_figure,
     write_page,
 )
+from uc_bridge.report.performance import column_forest
 from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_value, ratio_name
 
 _ROW_INCHES = 0.135
@@ -82,21 +81,6 @@ def overview(result: BenchmarkTables) -> Picture | None:
     return None if result.yours or not found.main_pools() else _leaders(found)
 
 
-def _new_forest(rows: pd.DataFrame, xlabel: str) -> Figure:
-    groups = rows["group"].nunique() if "group" in rows else 0
-    figure = new_figure(COLUMN, 0.5 + _ROW_INCHES * (len(rows) + 1.4 * groups))
-    ax = forest(
-        rows.drop(columns="n", errors="ignore"),
-        label="name",
-        xlabel=xlabel,
-        null=0.5,
-        groupby="group" if groups else None,
-        ax=figure.subplots(),
-    )
-    ax.locator_params(axis="x", nbins=4, steps=[1, 2, 2.5, 5])
-    return figure
-
-
 def _forest(found: Findings, method: str, endpoint: str) -> Picture | None:
     """Each cohort's part in the pool, under its cancer, and the pooled figures."""
     parts = found.result.pooled_from
@@ -109,7 +93,7 @@ def _forest(found: Findings, method: str, endpoint: str) -> Picture | None:
         group = {"group": opening(cancer_title(cancer))}
         for row in new:
             rows.append(
-                row | group | {"title": found.cohort_titles[row["cohort"]], "pooled": False}
+                row | group | {"label": found.cohort_titles[row["cohort"]], "pooled": False}
             )
         repeats_a_pool = not new and any(r["pooled"] and r["cohorts"] == len(own) for r in rows)
         if (
@@ -117,28 +101,24 @@ def _forest(found: Findings, method: str, endpoint: str) -> Picture | None:
             and not repeats_a_pool
             and (total := found.pooled(method, cancer, endpoint))
         ):
-            rows.append(total | group | {"cohort": "", "title": "Pooled", "pooled": True})
+            rows.append(total | group | {"cohort": "", "label": "Pooled", "pooled": True})
     if not rows:
         return None
-    table = pd.DataFrame(rows)[["group", "title", "n", "estimate", "low", "high", "pooled"]]
-    names = [
-        f"{short(title, 20)} ({n:,})" for title, n in zip(table["title"], table["n"], strict=True)
-    ]
+    table = pd.DataFrame(rows)[["group", "label", "n", "estimate", "low", "high", "pooled"]]
     outcome = ENDPOINT_NAMES[endpoint]
-    figure = _new_forest(table.assign(name=names), f"{measure(endpoint)} for {outcome}")
+    figure = column_forest(table, f"{measure(endpoint)} for {outcome}", 0.5, None)
     caption = (
-        f"How well {found.titles[method]} predicts {outcome} in each cohort, with the number of "
-        "patients in brackets. Lines are 95% CIs, diamonds are pooled figures, and the dashed line "
-        "is chance."
+        f"How well {found.titles[method]} predicts {outcome} in each cohort. Lines are 95% CIs, "
+        "diamonds are pooled figures, and the dashed line is chance."
     )
-    points = table.rename(columns={"group": "cancer", "title": "cohort"})
+    points = table.rename(columns={"group": "cancer", "label": "cohort"})
     return Picture(f"{method} {endpoint}", figure, caption, points=points, aggregate=True)
 
 
 def _leaders(found: Findings) -> Picture:
     cancer = found.cancers[-1]
     rows = found.ranked(cancer).dropna(subset="rank").head(_LEADERS_DRAWN)
-    rows = rows.assign(name=[short(found.titles[name], 22) for name in rows["method"]])
+    drawn = rows.assign(label=rows["method"].map(found.titles), group=opening(cancer_title(cancer)))
     label = f"Pooled {measure(found.endpoint)}"
     caption = (
         f"The {len(rows)} leading signatures for {ENDPOINT_NAMES[found.endpoint]} in "
@@ -146,7 +126,7 @@ def _leaders(found: Findings) -> Picture:
         "each pair only in the cohorts that both are judged in, so it can differ from that of the "
         "figures."
     )
-    figure = _new_forest(rows[["name", "estimate", "low", "high"]], label)
+    figure = column_forest(drawn, label, 0.5, None)
     return Picture("leaderboard", figure, caption, points=rows, aggregate=True)
 
 
@@ -304,7 +284,7 @@ def _genes(found: Findings) -> Iterator[Block]:
         drawn = widest.loc[(widest["estimate"] - 0.5).abs().nlargest(_GENES_DRAWN).index]
         drawn = drawn.sort_values("estimate", ascending=False)
         sides = {True: "Counted towards response", False: "Counted against response"}
-        drawn = drawn.assign(name=drawn["gene"], group=(drawn["weight"] > 0).map(sides))
+        drawn = drawn.assign(label=drawn["gene"], group=(drawn["weight"] > 0).map(sides))
         drawn = drawn.sort_values("group", ascending=False, kind="stable")
         strongest = f" These are the {len(drawn)} strongest." if len(drawn) < len(widest) else ""
         caption = (
@@ -318,9 +298,7 @@ def _genes(found: Findings) -> Iterator[Block]:
             | {f"In {cancer_title(cancer)}": cells.get((gene, cancer), "") for cancer in pools}
             for gene, weight in zip(widest["gene"], widest["weight"], strict=True)
         )
-        figure = _new_forest(
-            drawn[["name", "group", "estimate", "low", "high"]], "AUC for response"
-        )
+        figure = column_forest(drawn, "ROC-AUC for response", 0.5, None)
         yield from (*heading, Picture(f"{method} genes", figure, caption, numbers))
 
 

@@ -7,14 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from uc_bridge.evaluate.added_value import ADDS, REVERSED
 from uc_bridge.evaluate.benchmarking import TMB, BenchmarkTables
 from uc_bridge.evaluate.fixed_scores import ENDPOINTS
 from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
 from uc_bridge.evaluate.runs import Unranked
-from uc_bridge.pl.style import short
+from uc_bridge.pl.style import METRIC_LABELS, short
 from uc_bridge.pp.specimens import UROTHELIAL
+from uc_bridge.report.findings import (
+    addition_clause,
+    against_chance,
+    in_other_cohorts,
+    prediction_clause,
+)
 from uc_bridge.report.page import Answer, Reason, TableBlock
 from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_equals
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
@@ -22,18 +27,18 @@ from uc_bridge.stats.multiplicity import SIGNIFICANCE
 Row = dict[str, Any]
 _LEADERS = 10
 _NAMED_WITHOUT_CANCER = ("melanoma", "glioma", "lymphoma", "leukaemia", "sarcoma", "mesothelioma")
-_VERDICTS = {"better": "predicts", "worse": "reversed"}
+_VERDICTS = {"better": "predicts", "worse": "opposite direction"}
 
 
 def cancer_title(cancer: str) -> str:
     """A pool's name, as it reads after "in"."""
     if cancer in (ACROSS, NOT_STATED):
-        return "all cancers" if cancer == ACROSS else "cohorts of unstated cancer"
+        return "all cancers" if cancer == ACROSS else "your cohorts of unstated cancer"
     return cancer if cancer in _NAMED_WITHOUT_CANCER or "cancer" in cancer else f"{cancer} cancer"
 
 
 def measure(endpoint: str) -> str:
-    return "AUC" if endpoint == "response" else "C-index"
+    return METRIC_LABELS[primary_metric(endpoint)]
 
 
 def counted(number: int, thing: str) -> str:
@@ -139,41 +144,32 @@ def answer(result: BenchmarkTables) -> Answer:
 def _about_yours(found: Findings, method: str) -> Iterator[str]:
     pools, endpoint, name = found.main_pools(method), found.endpoint, found.titles[method]
     rows = {cancer: row for cancer in pools if (row := found.pooled(method, cancer, endpoint))}
-    yield _conclusion(name, endpoint, rows)
-    figures = [
-        f"{_with_limits(row, 0.5)} in {cancer_title(cancer)} ({_evidence(row)})"
-        for cancer, row in rows.items()
-    ]
-    several = len(found.result.yours) > 1
-    best = f"It did best of your {len(found.result.yours)} signatures. " if several else ""
-    meaning = (
-        "how often a responder scores better than a non-responder"
-        if endpoint == "response"
-        else "how often the patient with the better score fares better"
+    yield " ".join(
+        f"{_in(cancer)}, {prediction_clause(row, 'it' if at else name, endpoint)}"
+        for at, (cancer, row) in enumerate(rows.items())
     )
-    yield (
-        f"{best}Its {measure(endpoint)} is {', and '.join(figures)}. The {measure(endpoint)} is "
-        f"{meaning}, so 0.5 is chance."
-    )
-    yield " ".join(filter(None, (_against_tmb(found, method, cancer) for cancer in pools))) or (
-        "" if method == TMB else "No cohort in which it was tested has TMB to compare it with."
-    )
+    yield " ".join(filter(None, _figures(found, rows)))
+    yield " ".join(_against_tmb(found, method))
     yield " ".join(filter(None, [_among_rivals(found, method), _among_random(found, method)]))
 
 
-def _conclusion(name: str, endpoint: str, rows: dict[str, Row]) -> str:
-    outcome = ENDPOINT_NAMES[endpoint]
-    phrases = {
-        "predicts": f"predicts {outcome}",
-        "reversed": f"predicts {outcome} the wrong way round",
-        "inconclusive": f"is not shown to predict {outcome}",
-    }
-    where: dict[str, list[str]] = {}
-    for cancer, row in rows.items():
-        place = "over all cancers together" if cancer == ACROSS else f"in {cancer_title(cancer)}"
-        where.setdefault(phrases[verdict_word(row)], []).append(place)
-    clauses = [f"{phrase} {' and '.join(places)}" for phrase, places in where.items()]
-    return f"{name} {', but '.join(clauses)}."
+def _in(cancer: str) -> str:
+    return "Over all cancers" if cancer == ACROSS else f"In {cancer_title(cancer)}"
+
+
+def _figures(found: Findings, rows: dict[str, Row]) -> Iterator[str]:
+    if (count := len(found.result.yours)) > 1:
+        yield f"It did best of your {count} signatures."
+    for at, (cancer, row) in enumerate(rows.items()):
+        where = f"{_in(cancer)} ({counted(row['cohorts'], 'cohort')}),"
+        if at:
+            yield f"{where} it is {_with_limits(row, 0.5)} in {counted(row['n'], 'patient')}."
+        else:
+            yield against_chance(row, row["metric"], f"{where} its")
+    widest = list(rows.values())[-1]
+    may_not_carry_over = widest["verdict"] == "better" and widest["random_low"] <= 0.5
+    if may_not_carry_over or widest["i2"] >= 0.5:
+        yield in_other_cohorts(widest, measure(found.endpoint), 0.5)
 
 
 def _with_limits(row: Row, null: float) -> str:
@@ -184,27 +180,28 @@ def _evidence(row: Row) -> str:
     return f"{counted(row['cohorts'], 'cohort')}, {counted(row['n'], 'patient')}"
 
 
-def _against_tmb(found: Findings, method: str, cancer: str) -> str:
-    endpoint = found.endpoint
-    if not (gap := found.against_tmb(method, cancer, endpoint)):
-        return ""
-    of_first = found.against_tmb(method, found.main_pools(method)[0], endpoint)
-    if of_first is not gap and of_first and of_first["cohorts"] == gap["cohorts"]:
-        return ""
-    verdict = {"better": "does better than TMB", "worse": "does worse than TMB"}.get(
-        gap["verdict"], "is not clearly better or worse than TMB"
-    )
-    text = (
-        f"In {cancer_title(cancer)} it {verdict} in the {counted(gap['n'], 'patient')} who have "
-        f"both: the difference in {measure(endpoint)} is {gap['estimate']:+z.2f} "
-        f"({limits(gap, 0, sign='+')})."
-    )
-    if added := found.pooled(method, cancer, endpoint, ADDED_VALUE):
-        adds = {ADDS: "adds to TMB", REVERSED: "adds to TMB, but the wrong way round"}.get(
-            added["verdict"], "is not shown to add to TMB"
+def _against_tmb(found: Findings, method: str) -> Iterator[str]:
+    endpoint, said = found.endpoint, set()
+    for cancer in found.main_pools(method):
+        gap = found.against_tmb(method, cancer, endpoint)
+        if gap is None or gap["cohorts"] in said:
+            continue
+        said.add(gap["cohorts"])
+        verdict = {"better": "it beats TMB", "worse": "TMB does better"}.get(
+            gap["verdict"], "it is not clearly better or worse than TMB"
         )
-        text += f" It {adds} ({p_equals(added['p_adjusted'])})."
-    return text
+        text = (
+            f"{_in(cancer)}, {verdict}: in the {counted(gap['n'], 'patient')} who have both, its "
+            f"{measure(endpoint)} less that of TMB is {gap['estimate']:+z.2f} "
+            f"({limits(gap, 0, sign='+')})."
+        )
+        if added := found.pooled(method, cancer, endpoint, ADDED_VALUE):
+            clause = addition_clause(added["verdict"], "it", "TMB", endpoint).removesuffix(".")
+            p = p_equals(added["p_adjusted"], adjusted=added["family_size"] > 1)
+            text += f" {opening(clause)} ({p})."
+        yield text
+    if not said and method != TMB:
+        yield "No cohort in which it was tested has TMB to compare it with."
 
 
 def ordinal(number: int) -> str:
@@ -245,7 +242,9 @@ def _among_random(found: Findings, method: str) -> str:
     if not (row := found.row_of(found.result.random_genes, method, cancer, found.endpoint)):
         return ""
     as_good = round(row["p_value"] * (row["draws"] + 1)) - 1
-    verdict = "does better than" if row["p_value"] < SIGNIFICANCE else "is not shown to beat"
+    verdict = (
+        "does better than" if row["p_value"] < SIGNIFICANCE else "does not clearly do better than"
+    )
     return (
         f"It {verdict} random genes: {as_good or 'none'} of {row['draws']} random signatures did "
         f"as well in {cancer_title(cancer)} ({p_equals(row['p_value'])})."

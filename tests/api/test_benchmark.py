@@ -113,7 +113,7 @@ def test_a_formula_is_pooled_exactly_as_compare_pools_it(trials, quick):
 
 def test_urothelial_cancer_comes_first_and_all_cancers_last(result):
     assert result.pooled["cancer"].unique().tolist() == ["urothelial", "melanoma", ALL]
-    assert "In urothelial cancer, mine predicts response better than chance." in result.summary()
+    assert "Both in urothelial cancer and across all cancers, mine predicts" in result.summary()
 
 
 def test_the_rank_counts_the_rivals_that_do_better_on_shared_cohorts(result):

@@ -1,5 +1,6 @@
 """The command `benchmark`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -57,8 +58,13 @@ def benchmark(
     overwrite: Overwrite = False,
 ) -> None:
     """Test a signature on the public immunotherapy cohorts, and write a report."""
+    # Libraries make many objects and no garbage. Searching them again and again takes a second.
+    gc.disable()
     from uc_bridge.api.benchmark import benchmark
     from uc_bridge.report.benchmark_answer import answer
+
+    gc.freeze()
+    gc.enable()
 
     result = benchmark(
         ",".join(signatures) if signatures else None,

@@ -190,7 +190,7 @@ class Benchmarking:
             for name, scored in scores.scored.get("response", {}).items()
             if name in self.weights
         }
-        is_drawn_from = self.weights and not info(cohort).panel
+        is_drawn_from = self.weights and not (study.left_out or info(cohort).panel)
         return _Judged(
             study,
             scores,
@@ -387,10 +387,10 @@ def _names(specs: Iterable[MethodSpec]) -> list[str]:
 
 
 def _may_share(a: Study, b: Study) -> bool:
-    if any((x.stands_in_for or x.label) in y.may_share_with for x, y in ((a, b), (b, a))):
-        return True
-    same_cancer = a.cancer == b.cancer or not {a.cancer, b.cancer}.isdisjoint((NOT_STATED, ACROSS))
-    return (a.is_users or b.is_users) and same_cancer
+    if a.is_users or b.is_users:
+        return a.cancer == b.cancer or not {a.cancer, b.cancer}.isdisjoint((NOT_STATED, ACROSS))
+    declared = any((x.stands_in_for or x.label) in y.may_share_with for x, y in ((a, b), (b, a)))
+    return declared and not (a.left_out or b.left_out)
 
 
 def _of_one_trial(a: AnnData, b: AnnData, found: pd.DataFrame) -> pd.DataFrame:

@@ -96,10 +96,19 @@ def join_people(
     people: Mapping[str, pd.Series], earlier: str, later: str, pairs: pd.DataFrame
 ) -> None:
     """In every cohort of `people`, give one name to the patients of each pair of samples."""
-    for a, b in pairs[["sample_a", "sample_b"]].to_numpy():
-        kept, dropped = people[earlier][a], people[later][b]
-        for names in people.values():
-            names[names.to_numpy() == dropped] = kept
+    renamed: dict[str, str] = {}
+
+    def present(name: str) -> str:
+        while name in renamed:
+            name = renamed[name]
+        return name
+
+    ours, theirs = people[earlier][pairs["sample_a"]], people[later][pairs["sample_b"]]
+    for kept, dropped in zip(ours, theirs, strict=True):
+        if present(kept) != present(dropped):
+            renamed[present(dropped)] = present(kept)
+    for names in people.values():
+        names[:] = list(map(present, names))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,13 @@
 """The report of a benchmark: its figures, tables and methods paragraph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import blended_transform_factory
 
 from uc_bridge import __version__
 from uc_bridge.evaluate.added_value import ADDS, REVERSED
@@ -27,10 +30,9 @@ from uc_bridge.report.benchmark_answer import (
     opening,
     place,
     verdict_word,
+    where,
 )
 from uc_bridge.report.page import (
-    COLUMN,
-    PAGE,
     Block,
     Bullets,
     Copyable,
@@ -41,13 +43,12 @@ from uc_bridge.report.page import (
     TableBlock,
     Text,
     journal_style,
-    new_figure,
     write_page,
 )
 from uc_bridge.report.performance import column_forest
 from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_value, ratio_name
 
-_ROW_INCHES = 0.135
+_ROW_INCHES, _LETTER_INCHES, _NAME_LETTERS = 0.135, 0.06, 32
 _IN_DETAIL = 3
 """How many of the user's signatures get figures of their own."""
 _NEAREST, _GENES_DRAWN, _LEADERS_DRAWN = 8, 40, 20
@@ -121,8 +122,8 @@ def _leaders(found: Findings) -> Picture:
     drawn = rows.assign(label=rows["method"].map(found.titles), group=opening(cancer_title(cancer)))
     label = f"Pooled {measure(found.endpoint)}"
     caption = (
-        f"The {len(rows)} leading signatures for {ENDPOINT_NAMES[found.endpoint]} in "
-        f"{cancer_title(cancer)}. The CIs allow for the number of signatures. The order compares "
+        f"The {len(rows)} leading signatures for {ENDPOINT_NAMES[found.endpoint]} "
+        f"{where(cancer)}. The CIs allow for the number of signatures. The order compares "
         "each pair only in the cohorts that both are judged in, so it can differ from that of the "
         "figures."
     )
@@ -151,7 +152,7 @@ def _ranks(found: Findings) -> Iterator[Block]:
             yield from (*heading, picture)
     for cancer in found.cancers:
         if len(table := leaderboard(found, cancer)):
-            caption = f"Leaderboard for {ENDPOINT_NAMES[found.endpoint]} in {cancer_title(cancer)}"
+            caption = f"Leaderboard for {ENDPOINT_NAMES[found.endpoint]} {where(cancer)}"
             yield TableBlock(table, caption, folded=True)
 
 
@@ -174,6 +175,30 @@ def _tidy(found: Findings, table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="Signature") if len(found.result.yours) == 1 else table
 
 
+def _row_chart(
+    names: Sequence[str], width: float, *, above: float, below: float, panels: int = 1
+) -> tuple[Figure, list[Axes]]:
+    """Panels with a named row for each signature. Sizes are in inches.
+
+    Ticks and automatic layout take about a second for sixty rows, so neither is used.
+    """
+    names = [short(name, _NAME_LETTERS) for name in names]
+    left = 0.15 + _LETTER_INCHES * max(map(len, names))
+    width, height = left + width, above + _ROW_INCHES * len(names) + below
+    figure = Figure(figsize=(width, height))
+    margins = {"left": left / width, "right": 1 - 0.1 / width, "wspace": 0.12}
+    margins |= {"top": 1 - above / height, "bottom": below / height}
+    found = list(figure.subplots(1, panels, sharex=True, squeeze=False, gridspec_kw=margins)[0])
+    for ax in found:
+        ax.set(yticks=[], ylim=(len(names) - 0.5, -0.5))
+    beside = blended_transform_factory(figure.dpi_scale_trans, found[0].transData)
+    for row, name in enumerate(names):
+        figure.text(
+            left - 0.05, row, plain(name), transform=beside, ha="right", va="center_baseline"
+        )
+    return figure, found
+
+
 def _against_rivals(found: Findings, method: str) -> Picture | None:
     gaps, endpoint = found.result.differences, found.endpoint
     gaps = gaps[(gaps["method_a"] == method) & (gaps["endpoint"] == endpoint)]
@@ -181,8 +206,8 @@ def _against_rivals(found: Findings, method: str) -> Picture | None:
     if not pools:
         return None
     order = gaps[gaps["cancer"] == pools[-1]].sort_values("difference")["method_b"].tolist()
-    figure = new_figure(COLUMN + 1.6 * (len(pools) - 1), 0.8 + _ROW_INCHES * len(order))
-    panels = figure.subplots(1, len(pools), sharex=True, squeeze=False)[0]
+    names = [found.titles[name] for name in order]
+    figure, panels = _row_chart(names, 1.5 * len(pools), above=0.25, below=0.45, panels=len(pools))
     for ax, cancer in zip(panels, pools, strict=True):
         own = gaps[gaps["cancer"] == cancer].set_index("method_b").reindex(order)
         inks = own["verdict"].map({"better": COLOURS[0], "worse": COLOURS[1]}).fillna(GREY).tolist()
@@ -190,11 +215,9 @@ def _against_rivals(found: Findings, method: str) -> Picture | None:
         axes(ax).hlines(heights, own["low"], own["high"], inks, linewidth=1)
         ax.scatter(own["difference"], heights, 9, inks, zorder=3)
         ax.axvline(0, color="black", linestyle="--", linewidth=0.8)
-        ax.set(ylim=(len(order) - 0.4, -0.6), yticks=[], title=opening(cancer_title(cancer)))
+        ax.set_title(short(opening(cancer_title(cancer)), 24), y=1)
         ax.set_xlabel(f"Lead in {measure(endpoint)}")
         ax.locator_params(axis="x", nbins=4)
-    panels[0].set_yticks(heights, [plain(short(found.titles[name], 32)) for name in order])
-    panels[0].tick_params(axis="y", length=0)
     caption = (
         f"The lead of {found.titles[method]} over each published signature, on the patients that "
         "they share. To the right of the dashed line it does better. Blue is clearly better and "
@@ -221,33 +244,36 @@ def _heat_map(found: Findings) -> Iterator[Block]:
         wide = rows.pivot(index="method", columns="cohort", values=column)
         return wide.reindex(index=methods, columns=cohorts["cohort"])
 
-    width = min(PAGE, 2.9 + 0.17 * len(cohorts))
-    figure = new_figure(max(width, COLUMN), 1.7 + _ROW_INCHES * len(methods))
-    ax = figure.subplots()
-    ax.set_facecolor("#BBBBBB")
-    image = ax.imshow(grid("estimate").to_numpy(float), "RdBu", aspect="auto", interpolation="none")
-    image.set_clim(*_HEAT_RANGE)
+    titles = [short(row.title, 24) + ("" if row.pooled else " *") for row in cohorts.itertuples()]
+    above, width = 0.15 + _LETTER_INCHES * max(map(len, titles)), max(0.17 * len(cohorts), 1.5)
+    figure, (ax,) = _row_chart([found.titles[m] for m in methods], width, above=above, below=0.65)
+    ax.set(facecolor="#BBBBBB", xticks=[])
+    low, high = _HEAT_RANGE
+    figures = grid("estimate")
+    image = ax.imshow(
+        figures.to_numpy(float), "RdBu", aspect="auto", interpolation="none", vmin=low, vmax=high
+    )
     row_at, column_at = np.nonzero(grid("derived_here").eq(True).to_numpy())
     ax.scatter(column_at, row_at, s=14, c="black", marker="x", linewidths=0.8)
-    titles = [short(row.title, 24) + ("" if row.pooled else " *") for row in cohorts.itertuples()]
-    ax.set_xticks(range(len(cohorts)), map(plain, titles), rotation=90)
-    ax.set_yticks(range(len(methods)), [plain(short(found.titles[name], 32)) for name in methods])
-    ax.tick_params(length=0, labeltop=True, labelbottom=False)
+    for column, title in enumerate(titles):
+        ax.text(column, -0.8, plain(title), rotation=90, ha="center", va="bottom")
     groups = cohorts["cancer"].where(cohorts["pooled"], "")
-    ax.vlines(
-        np.flatnonzero(groups != groups.shift())[1:] - 0.5, *ax.get_ylim(), "black", linewidth=0.6
-    )
+    borders = np.flatnonzero(groups != groups.shift())[1:] - 0.5
+    ax.vlines(borders, -0.5, len(methods) - 0.5, "black", linewidth=0.6)
     if found.yours:
         ax.axhline(len(found.yours[:_GENES_DRAWN]) - 0.5, color="black", linewidth=0.6)
-    shrink = min(1.0, 14 / len(methods))
-    figure.colorbar(image, label=measure(endpoint), shrink=shrink, anchor=(0, 1), extend="both")
+    box, inch = ax.get_position(), 1 / figure.get_figheight()
+    bar = figure.add_axes((box.x0, 0.42 * inch, box.width, 0.1 * inch))
+    figure.colorbar(
+        image, bar, orientation="horizontal", label=measure(endpoint), ticks=[low, 0.5, high]
+    )
     caption = (
         f"{measure(endpoint)} for {ENDPOINT_NAMES[endpoint]}. Blue is better than chance and red "
         "worse. Grey: not scored, usually for lack of genes. A cross: the signature was derived "
         "from that cohort, so the figure is optimistic and is not pooled. Lines part the cancers, "
         "and * marks a cohort that is not pooled."
     )
-    points = grid("estimate").reset_index()
+    points = figures.reset_index()
     yield Picture("signatures by cohorts", figure, caption, points=points, aggregate=True)
 
 
@@ -288,21 +314,21 @@ def _genes(found: Findings) -> Iterator[Block]:
         drawn = drawn.sort_values("group", ascending=False, kind="stable")
         strongest = f" These are the {len(drawn)} strongest." if len(drawn) < len(widest) else ""
         caption = (
-            f"Each gene as a score of its own, pooled over {cancer_title(pools[-1])}. Above 0.5, "
+            f"Each gene as a score of its own, pooled {where(pools[-1])}. Above 0.5, "
             "responders have more of it, so a gene that counts against response should lie below "
             f"0.5. The 95% CIs allow for the number of genes.{strongest}"
         )
         cells = {(r["gene"], r["cancer"]): interval(r, null=0.5) for r in genes.to_dict("records")}
         numbers = pd.DataFrame(
             {"Gene": gene, "Weight": weight}
-            | {f"In {cancer_title(cancer)}": cells.get((gene, cancer), "") for cancer in pools}
+            | {opening(where(cancer)): cells.get((gene, cancer), "") for cancer in pools}
             for gene, weight in zip(widest["gene"], widest["weight"], strict=True)
         )
         figure = column_forest(drawn, "ROC-AUC for response", 0.5, None)
         yield from (*heading, Picture(f"{method} genes", figure, caption, numbers))
 
 
-def _where(found: Findings, row: Row) -> Row:
+def _row_start(found: Findings, row: Row) -> Row:
     return {
         "Signature": found.titles[row["method"]],
         "Outcome": opening(ENDPOINT_NAMES[row["endpoint"]]),
@@ -319,7 +345,7 @@ def _random(found: Findings) -> Iterator[Block]:
         yield Text("This test needs a signature of genes, and cohorts that measured all genes.")
         return
     table = pd.DataFrame(
-        _where(found, row)
+        _row_start(found, row)
         | {
             "With its own genes": f"{row['estimate']:.2f}",
             "With random genes": f"{row['random_low']:.2f} to {row['random_high']:.2f}",
@@ -346,7 +372,7 @@ def _tmb(found: Findings) -> Iterator[Block]:
         keys = own["method"], own["cancer"], own["endpoint"]
         if not (gap := found.against_tmb(*keys)):
             continue
-        row = _where(found, gap) | {
+        row = _row_start(found, gap) | {
             "Lead over TMB": f"{gap['estimate']:+z.2f} ({limits(gap, 0, sign='+')})",
             "Against TMB": gap["verdict"]
             if gap["verdict"] in ("better", "worse")
@@ -384,7 +410,7 @@ def _pooled_table(found: Findings) -> TableBlock:
         )
         spread = {name: row[f"random_{name}"] for name in ("estimate", "low", "high")}
         rows.append(
-            _where(found, row)
+            _row_start(found, row)
             | {
                 "AUC or C-index": interval(row, null=0.5),
                 "Verdict": verdict_word(row),

@@ -27,6 +27,11 @@ from uc_bridge.stats.multiplicity import SIGNIFICANCE
 Row = dict[str, Any]
 _LEADERS = 10
 _NAMED_WITHOUT_CANCER = ("melanoma", "glioma", "lymphoma", "leukaemia", "sarcoma", "mesothelioma")
+_AGAINST_TMB = {
+    "better": "It beats TMB",
+    "worse": "TMB does better",
+    "": "It is not clearly better or worse than TMB",
+}
 _VERDICTS = {"better": "predicts", "worse": "opposite direction"}
 
 
@@ -35,6 +40,10 @@ def cancer_title(cancer: str) -> str:
     if cancer in (ACROSS, NOT_STATED):
         return "all cancers" if cancer == ACROSS else "your cohorts of unstated cancer"
     return cancer if cancer in _NAMED_WITHOUT_CANCER or "cancer" in cancer else f"{cancer} cancer"
+
+
+def where(cancer: str) -> str:
+    return "across all cancers" if cancer == ACROSS else f"in {cancer_title(cancer)}"
 
 
 def measure(endpoint: str) -> str:
@@ -144,28 +153,33 @@ def answer(result: BenchmarkTables) -> Answer:
 def _about_yours(found: Findings, method: str) -> Iterator[str]:
     pools, endpoint, name = found.main_pools(method), found.endpoint, found.titles[method]
     rows = {cancer: row for cancer in pools if (row := found.pooled(method, cancer, endpoint))}
-    yield " ".join(
-        f"{_in(cancer)}, {prediction_clause(row, 'it' if at else name, endpoint)}"
-        for at, (cancer, row) in enumerate(rows.items())
-    )
-    yield " ".join(filter(None, _figures(found, rows)))
+    clauses = [prediction_clause(row, name, endpoint) for row in rows.values()]
+    if len(set(clauses)) < len(clauses):
+        yield f"Both {' and '.join(map(where, rows))}, {clauses[0]}"
+    else:
+        yield " ".join(
+            f"{opening(where(cancer))}, {prediction_clause(row, 'it' if at else name, endpoint)}"
+            for at, (cancer, row) in enumerate(rows.items())
+        )
+    yield " ".join([*_figures(found, rows), *_survival(found, method, pools[-1])])
     yield " ".join(_against_tmb(found, method))
     yield " ".join(filter(None, [_among_rivals(found, method), _among_random(found, method)]))
 
 
-def _in(cancer: str) -> str:
-    return "Over all cancers" if cancer == ACROSS else f"In {cancer_title(cancer)}"
+def _survival(found: Findings, method: str, cancer: str) -> Iterator[str]:
+    if found.endpoint == "response" and (row := found.pooled(method, cancer, "os")):
+        yield f"There, {prediction_clause(row, 'it', 'os')}"
 
 
 def _figures(found: Findings, rows: dict[str, Row]) -> Iterator[str]:
     if (count := len(found.result.yours)) > 1:
         yield f"It did best of your {count} signatures."
     for at, (cancer, row) in enumerate(rows.items()):
-        where = f"{_in(cancer)} ({counted(row['cohorts'], 'cohort')}),"
+        scope = f"{opening(where(cancer))} ({counted(row['cohorts'], 'cohort')}),"
         if at:
-            yield f"{where} it is {_with_limits(row, 0.5)} in {counted(row['n'], 'patient')}."
+            yield f"{scope} it is {_with_limits(row, 0.5)} in {counted(row['n'], 'patient')}."
         else:
-            yield against_chance(row, row["metric"], f"{where} its")
+            yield against_chance(row, row["metric"], f"{scope} its")
     widest = list(rows.values())[-1]
     may_not_carry_over = widest["verdict"] == "better" and widest["random_low"] <= 0.5
     if may_not_carry_over or widest["i2"] >= 0.5:
@@ -181,26 +195,31 @@ def _evidence(row: Row) -> str:
 
 
 def _against_tmb(found: Findings, method: str) -> Iterator[str]:
-    endpoint, said = found.endpoint, set()
+    """Pools with the same verdict share a sentence."""
+    endpoint, sizes = found.endpoint, set()
+    leads: dict[str, list[str]] = {}
+    additions: dict[str, list[str]] = {}
     for cancer in found.main_pools(method):
         gap = found.against_tmb(method, cancer, endpoint)
-        if gap is None or gap["cohorts"] in said:
+        if gap is None or gap["cohorts"] in sizes:
             continue
-        said.add(gap["cohorts"])
-        verdict = {"better": "it beats TMB", "worse": "TMB does better"}.get(
-            gap["verdict"], "it is not clearly better or worse than TMB"
-        )
-        text = (
-            f"{_in(cancer)}, {verdict}: in the {counted(gap['n'], 'patient')} who have both, its "
-            f"{measure(endpoint)} less that of TMB is {gap['estimate']:+z.2f} "
-            f"({limits(gap, 0, sign='+')})."
+        sizes.add(gap["cohorts"])
+        leads.setdefault(_AGAINST_TMB.get(gap["verdict"], _AGAINST_TMB[""]), []).append(
+            f"{gap['estimate']:+z.2f} ({limits(gap, 0, sign='+')}) {where(cancer)} "
+            f"({counted(gap['n'], 'patient')})"
         )
         if added := found.pooled(method, cancer, endpoint, ADDED_VALUE):
             clause = addition_clause(added["verdict"], "it", "TMB", endpoint).removesuffix(".")
             p = p_equals(added["p_adjusted"], adjusted=added["family_size"] > 1)
-            text += f" {opening(clause)} ({p})."
-        yield text
-    if not said and method != TMB:
+            additions.setdefault(clause, []).append(f"{where(cancer)} ({p})")
+    for verdict, figures in leads.items():
+        yield (
+            f"{verdict}: in the patients who have both, its {measure(endpoint)} minus that of TMB "
+            f"is {', and '.join(figures)}."
+        )
+    for clause, places in additions.items():
+        yield f"{opening(clause)} {' and '.join(places)}."
+    if not leads and method != TMB:
         yield "No cohort in which it was tested has TMB to compare it with."
 
 
@@ -219,7 +238,7 @@ def place(row: Row | None) -> str:
 def _among_rivals(found: Findings, method: str) -> str:
     result, endpoint, pools = found.result, found.endpoint, found.main_pools(method)
     places = [
-        f"{own} in {cancer_title(cancer)}"
+        f"{own} {where(cancer)}"
         for cancer in pools
         if (own := place(found.row_of(result.ranking, method, cancer, endpoint)))
     ]
@@ -230,7 +249,7 @@ def _among_rivals(found: Findings, method: str) -> str:
     stronger = gaps[gaps["verdict"] == "worse"].sort_values("difference")["method_b"]
     beaten = (gaps["verdict"] == "better").sum()
     lost = f"clearly worse than {listed(stronger.map(found.titles), 3)}" if len(stronger) else ""
-    scope = f"In {cancer_title(pools[-1])} it" if len(places) > 1 else "It"
+    scope = f"{opening(where(pools[-1]))} it" if len(places) > 1 else "It"
     return (
         f"Among the published signatures it ranks {' and '.join(places)}. {scope} is clearly "
         f"better than {beaten or 'none'} of them, and {lost or 'clearly worse than none'}."
@@ -247,7 +266,7 @@ def _among_random(found: Findings, method: str) -> str:
     )
     return (
         f"It {verdict} random genes: {as_good or 'none'} of {row['draws']} random signatures did "
-        f"as well in {cancer_title(cancer)} ({p_equals(row['p_value'])})."
+        f"as well {where(cancer)} ({p_equals(row['p_value'])})."
     )
 
 
@@ -285,7 +304,7 @@ def _by_signature(found: Findings) -> TableBlock:
         row = {"Signature": short(found.titles[method], 30)}
         for cancer in found.main_pools():
             own = found.pooled(method, cancer, found.endpoint)
-            row[f"In {cancer_title(cancer)}"] = interval(own, null=0.5) if own else ""
+            row[opening(where(cancer))] = interval(own, null=0.5) if own else ""
         ranked = found.row_of(found.result.ranking, method, found.cancers[-1], found.endpoint)
         rows.append(row | {"Rank": place(ranked)})
     untested = [spec.name for spec in found.result.yours if spec.name not in found.yours]
@@ -306,7 +325,7 @@ def _about_leaders(found: Findings) -> Iterator[str]:
         rows = found.ranked(cancer).dropna(subset="rank")
         best, shown = rows.iloc[0].to_dict(), (rows["verdict"] == "better").sum()
         conclusion = (
-            f"In {cancer_title(cancer)}, {shown or 'none'} of {len(rows)} published signatures "
+            f"{opening(where(cancer))}, {shown or 'none'} of {len(rows)} published signatures "
             f"clearly {'predicts' if shown < 2 else 'predict'} {outcome}."
         )
         leader = (
@@ -325,7 +344,7 @@ def _about_leaders(found: Findings) -> Iterator[str]:
 def _leaders(found: Findings) -> TableBlock:
     cancer = found.cancers[-1]
     rows = leaderboard(found, cancer).head(_LEADERS).drop(columns="Verdict")
-    return TableBlock(rows, f"The leading signatures in {cancer_title(cancer)}.")
+    return TableBlock(rows, f"The leading signatures {where(cancer)}.")
 
 
 def leaderboard(found: Findings, cancer: str) -> pd.DataFrame:
@@ -348,14 +367,13 @@ def _warnings(found: Findings) -> Iterator[str]:
     result, cohorts = found.result, found.result.cohorts
     if len(failed := cohorts[cohorts["failure"] != ""]):
         yield (
-            f"{counted(len(failed), 'cohort')} could not be read, so the figures are without "
-            f"{listed(failed['title'], 30)}. cohorts.tsv and the report give the reasons."
+            f"{counted(len(failed), 'cohort')} could not be read, and the figures are without "
+            f"them: {'; '.join(failed['title'])}. cohorts.tsv and the report give the reasons."
         )
     if len(spares := cohorts[(cohorts["stands_in_for"] != "") & cohorts["pooled"]]):
-        yield " ".join(
-            f"The usual source of {row.stands_in_for} could not be read, so its place is taken by "
-            f"{row.title}, with {counted(row.patients, 'patient')}."
-            for row in spares.itertuples()
+        yield (
+            "The usual files of some cohorts could not be read, so other copies stand in for "
+            f"them: {'; '.join(spares['title'])}."
         )
     rows = result.headline
     rows = rows[rows["cohort"].isin(cohorts.loc[cohorts["pooled"], "cohort"])]

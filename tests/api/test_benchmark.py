@@ -130,6 +130,14 @@ def test_the_rank_counts_the_rivals_that_do_better_on_shared_cohorts(result):
     assert pooled(result).at["roc_auc", "family_size"] == 1
 
 
+def test_a_signature_that_few_patients_can_judge_is_not_ranked(trials, quick):
+    made_it, small = trials[1].copy(), trial("small", "urothelial", 20, 5)
+    made_it.obs[PUBLIC_COHORT] = "imvigor210"
+    rows = quick(None, [made_it, small]).ranking.query("endpoint == 'os'").set_index("method")
+    assert rows["n"].to_dict().items() >= {"cyt": 110, "tge8": 20}.items()
+    assert rows["rank"].dropna().to_dict() == {"cyt": 1}
+
+
 def test_genes_and_correlations_are_those_of_the_plain_values(result, trials):
     skin = trials[0][trials[0].obs["responder"].notna()]
     genes = result.genes.query("cancer == 'melanoma'").set_index("gene")

@@ -35,6 +35,8 @@ from uc_bridge.pp.specimens import UROTHELIAL
 from uc_bridge.stats.intervals import central_range, permutation_p
 
 TMB = "tmb"
+LEAST_SHARE_TO_RANK = 0.25
+"""A published signature with a smaller share of the others' patients would often lead by luck."""
 RANKING_COLUMNS = [
     "cancer", "endpoint", "method", "rank", "rivals", "estimate", "low", "high", "cohorts", "n",
     "p_chance", "p_chance_adjusted", "verdict", "family_size",
@@ -277,7 +279,9 @@ class Benchmarking:
         # These are on the very same patients, even where one score has gaps.
         for each in filter(len, leads):
             lead.loc[each["method_a"].iloc[0], each["method_b"]] = each["difference"].to_numpy()
-        lead = lead.loc[:, lead.columns.isin(_names(self.rivals))]
+        sizes = rows.set_index("method")["n"].filter(_names(self.rivals))
+        rivals = sizes.index[sizes >= LEAST_SHARE_TO_RANK * sizes.max()]
+        lead = lead.loc[lead.index.isin([*_names(self.yours), *rivals]), rivals]
         places = pd.DataFrame({"rank": 1 + (lead < 0).sum(axis=1), "rivals": lead.count(axis=1)})
         table = rows.rename(columns={"p_value": "p_chance", "p_adjusted": "p_chance_adjusted"})
         table = table.join(places.astype("Int64"), on="method")

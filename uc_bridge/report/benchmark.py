@@ -11,7 +11,7 @@ from matplotlib.transforms import blended_transform_factory
 
 from uc_bridge import __version__
 from uc_bridge.evaluate.added_value import ADDS, REVERSED
-from uc_bridge.evaluate.benchmarking import BenchmarkTables
+from uc_bridge.evaluate.benchmarking import TMB, BenchmarkTables
 from uc_bridge.evaluate.fixed_scores import ENDPOINTS, signature_of
 from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ADDED_VALUE, ratio_metric
@@ -48,7 +48,7 @@ from uc_bridge.report.page import (
 from uc_bridge.report.performance import column_forest
 from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_value, ratio_name
 
-_ROW_INCHES, _LETTER_INCHES, _NAME_LETTERS = 0.135, 0.06, 32
+_ROW_INCHES, _LETTER_INCHES, _NAME_LETTERS = 0.135, 0.055, 48
 _IN_DETAIL = 3
 """How many of the user's signatures get figures of their own."""
 _NEAREST, _GENES_DRAWN, _LEADERS_DRAWN = 8, 40, 20
@@ -143,7 +143,8 @@ def _ranks(found: Findings) -> Iterator[Block]:
     yield Text(
         "Two signatures are compared only in the cohorts where both are judged, which leaves out "
         "those that made either one and those that lack their genes. A signature's rank is 1 plus "
-        "the number of published signatures that do better than it in that comparison."
+        "the number of published signatures that do better than it in that comparison. A published "
+        "signature that is judged on under a quarter as many patients as the others is not ranked."
     )
     if found.yours:
         yield _places(found)
@@ -232,19 +233,21 @@ def _heat_map(found: Findings) -> Iterator[Block]:
         return
     result, endpoint = found.result, found.endpoint
     rows = result.headline[result.headline["endpoint"] == endpoint]
-    methods = [*found.yours[:_GENES_DRAWN], *found.ranked(found.cancers[-1])["method"]]
+    methods = [*found.yours[:_GENES_DRAWN], *found.ranked(found.cancers[-1])["method"], TMB]
     yours = {spec.name for spec in result.yours}
     methods = [
         m for m in dict.fromkeys(methods) if m not in yours or m in found.yours[:_GENES_DRAWN]
     ]
-    cohorts = result.cohorts[result.cohorts["cohort"].isin(rows["cohort"])]
+    cohorts = result.cohorts[
+        result.cohorts["cohort"].isin(rows.dropna(subset="estimate")["cohort"])
+    ]
     cohorts = cohorts.sort_values("pooled", ascending=False, kind="stable")
 
     def grid(column: str) -> pd.DataFrame:
         wide = rows.pivot(index="method", columns="cohort", values=column)
         return wide.reindex(index=methods, columns=cohorts["cohort"])
 
-    titles = [short(row.title, 24) + ("" if row.pooled else " *") for row in cohorts.itertuples()]
+    titles = [short(row.title, 36) + ("" if row.pooled else " *") for row in cohorts.itertuples()]
     above, width = 0.15 + _LETTER_INCHES * max(map(len, titles)), max(0.17 * len(cohorts), 1.5)
     figure, (ax,) = _row_chart([found.titles[m] for m in methods], width, above=above, below=0.65)
     ax.set(facecolor="#BBBBBB", xticks=[])

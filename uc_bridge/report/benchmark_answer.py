@@ -113,8 +113,11 @@ class Findings:
         return next((name for name in ENDPOINTS if name in set(rows["endpoint"])), "response")
 
     def ranked(self, cancer: str) -> pd.DataFrame:
+        """The signatures, the best first."""
         rows = self.result.ranking
-        return rows[(rows["cancer"] == cancer) & (rows["endpoint"] == self.endpoint)]
+        rows = rows[(rows["cancer"] == cancer) & (rows["endpoint"] == self.endpoint)]
+        is_yours = TMB in (spec.name for spec in self.result.yours)
+        return rows if is_yours else rows[rows["method"] != TMB]
 
     @cached_property
     def yours(self) -> list[str]:
@@ -322,7 +325,7 @@ def _by_signature(found: Findings) -> TableBlock:
 def _about_leaders(found: Findings) -> Iterator[str]:
     outcome, name = ENDPOINT_NAMES[found.endpoint], measure(found.endpoint)
     for at, cancer in enumerate(reversed(found.main_pools())):
-        rows = found.ranked(cancer).dropna(subset="rank")
+        rows = found.ranked(cancer)
         best, shown = rows.iloc[0].to_dict(), (rows["verdict"] == "better").sum()
         conclusion = (
             f"{opening(where(cancer))}, {shown or 'none'} of {len(rows)} published signatures "
@@ -351,14 +354,14 @@ def leaderboard(found: Findings, cancer: str) -> pd.DataFrame:
     """Every signature that is pooled for this cancer, the best first."""
     return pd.DataFrame(
         {
-            "Rank": row["rank"],
+            "Rank": "" if pd.isna(row["rank"]) else row["rank"],
             "Signature": found.titles[row["method"]],
             f"{measure(found.endpoint)} (95% CI)": interval(row, null=0.5),
             "Cohorts": row["cohorts"],
             "Patients": row["n"],
             "Verdict": verdict_word(row),
         }
-        for row in found.ranked(cancer).dropna(subset="rank").to_dict("records")
+        for row in found.ranked(cancer).to_dict("records")
     )
 
 

@@ -50,13 +50,6 @@ def text(result: ucb.Benchmark) -> str:
             f"{row.title.removesuffix(' (yours)')}, n = {row.patients}" for row in own.itertuples()
         ]
         lines.append(f"- In {cancer_title(cancer)}: {'; '.join(names)}.")
-    if (
-        shared := result.shared_patients[["cohort_a", "cohort_b"]]
-        .isin(list(pooled["cohort"]))
-        .all(axis=1)
-        .sum()
-    ):
-        lines += ["", f"Patients who are in two of these count once ({shared} such overlap)."]
     if len(failed):
         lines += [
             "",

@@ -81,6 +81,11 @@ speed() {
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz" --ties
 }
 
+public() {
+    python "$here/leaderboard.py" "$here/../docs"
+    python "$here/public_speed.py" public
+}
+
 full_size() { python "$here/speed.py" "$data" full_size --sizes trial --calls 'uc-bridge compare' --jobs 2; }
 growth() {
     python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 5000 --peers \

@@ -14,7 +14,8 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 # What `make test-fast` leaves out, with every test on real data. Each takes several seconds.
 SLOW = """
     api/test_adding_value api/test_chosen_methods api/test_merging api/test_own_signatures
-    api/test_benchmark api/test_clinical_comparators api/test_discover api/test_profile saved/test_formula
+    api/test_benchmark
+    api/test_clinical_comparators api/test_discover api/test_profile saved/test_formula
     api/test_predict api/test_result api/test_scales_agree api/test_sharing api/test_validation
     cli/test_cohort_files cli/test_cohorts cli/test_comparing cli/test_setup docs/
     evaluate/test_error_rates evaluate/test_feature_enrichment evaluate/test_pooling

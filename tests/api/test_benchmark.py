@@ -142,7 +142,7 @@ def test_genes_and_correlations_are_those_of_the_plain_values(result, trials):
     skin = trials[0][trials[0].obs["responder"].notna()]
     genes = result.genes.query("cancer == 'melanoma'").set_index("gene")
     for gene, weight in WEIGHTS.items():
-        auc = roc_auc_score(skin.obs["responder"].astype(bool), skin.to_df()[gene])
+        auc = roc_auc_score(skin.obs["responder"].astype(bool), skin.to_df("tpm")[gene])
         assert genes.loc[gene, ["estimate", "weight"]].tolist() == pytest.approx([auc, weight])
     each = [
         score(c).corr(ucb.tl.score_signatures(c.copy(), "cyt")["cyt"], "spearman") for c in trials
@@ -189,7 +189,7 @@ def test_no_patient_counts_twice_and_a_copy_of_the_origin_is_the_origin(trials, 
     signatures, about = {"mine": WEIGHTS, "made": ["IFNG"]}, {"made": {"derived_from": "part"}}
     found = quick(signatures, [copy_of(a, "part", slice(40)), a, b], about=about)
     alone = quick(signatures, [a, b])
-    columns = ["estimate", "low", "high", "n", "cohorts"]
+    columns = ["estimate", "p_value", "n", "cohorts"]
     pd.testing.assert_frame_equal(
         *(pooled(r, cancer="urothelial")[columns] for r in (found, alone))
     )
@@ -212,10 +212,10 @@ def test_a_known_trial_counts_once_even_with_too_few_genes_to_match_its_patients
 
 def test_a_signature_of_resistance_and_missing_genes(trials, quick):
     lacking = trials[2][:, trials[2].var_names != "CXCL9"].copy()
-    about = {"down": {"high_means": "resistance"}}
-    found = quick({"up": ["CXCL9"], "down": ["CXCL9"]}, [trials[1], lacking], about=about)
+    about = {"bad": {"high_means": "resistance"}}
+    found = quick({"good": ["CXCL9"], "bad": ["CXCL9"]}, [trials[1], lacking], about=about)
     for endpoint in ("response", "os"):
-        up, down = (pooled(found, name, "urothelial", endpoint) for name in ("up", "down"))
+        up, down = (pooled(found, name, "urothelial", endpoint) for name in ("good", "bad"))
         assert up["estimate"].iloc[0] == pytest.approx(1 - down["estimate"].iloc[0])
     assert f"b (yours) ({Unranked.GENES})" in found.summary()
 

@@ -47,6 +47,17 @@ def result(cohorts, patients):
     return compared(cohorts, patients, "tmb,ridge")
 
 
+def test_a_cohort_that_shares_patients_with_a_validation_origin_is_not_pooled():
+    origin, part = other(1, n=60), other(1, n=60)[:30].copy()
+    part.obs_names = [f"P{number}" for number in range(30)]
+    part.obs = part.obs.drop(columns="patient", errors="ignore")
+    set_info(part, replace(info(part), name="part"))
+    about = {"mine": {"derived_from": info(origin).name}}
+    options = {"validate": [origin, part], "about": about, **QUICK}
+    rows = ucb.compare(TRAIN, {"mine": ["CXCL9", "IFNG"]}, **options).headline
+    assert rows["derived_here"].tolist() == [False, True, True]
+
+
 def mine(result):
     return result.pooled.query("method == 'mine'").set_index("metric")
 

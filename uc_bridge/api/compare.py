@@ -209,7 +209,8 @@ def compare(
         tables = tabulate(runs, groups, to_pool)
         of_pools = pooling_cautions(to_pool) if len(tables.pooled) else []
         cautions = dict.fromkeys(screening_notes + plan.cautions() + of_pools)
-        cautions |= shortened_lists(runs) | unmatched_origins(runs)
+        derived = {run.spec.name for run in runs if run.derived_here}
+        cautions |= shortened_lists(runs) | unmatched_origins((run.spec for run in runs), derived)
         return Comparison(
             **vars(tables),
             cohort=part,

@@ -25,7 +25,7 @@ from uc_bridge.evaluate.fixed_scores import (
 from uc_bridge.evaluate.metrics import Scored, primary_metric
 from uc_bridge.evaluate.pooling import ACROSS, NOT_STATED, Figures, Pool, Source
 from uc_bridge.evaluate.random_genes import RandomSignatures, Standardised, linear_weights
-from uc_bridge.evaluate.runs import Unranked, absent_genes_note
+from uc_bridge.evaluate.runs import Unranked, absent_genes_note, unmatched_origins
 from uc_bridge.evaluate.tables import METRIC_COLUMNS, stack
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
@@ -240,6 +240,7 @@ class Benchmarking:
                 ranks.append(self._ranking(pool, rows, leads).assign(**where))
                 draws.append(pd.DataFrame(self._among_random(pool, random)).assign(**where))
         pooled_from = stack(parts, ["endpoint", *pooling.PART_COLUMNS])
+        derived = {name for judged in self.judged.values() for name in judged.derived}
         return BenchmarkTables(
             metrics=self._metrics(pooled_from),
             pooled=stack(pooled, ["endpoint", *pooling.COLUMNS]),
@@ -253,7 +254,11 @@ class Benchmarking:
             shared_patients=pd.DataFrame(self.shared, columns=["cohort_a", "cohort_b", "patients"]),
             yours=self.yours,
             rivals=self.rivals,
-            notes=[*self._absent_genes(in_order), *self.notes],
+            notes=[
+                *self._absent_genes(in_order),
+                *unmatched_origins(self.yours, derived),
+                *self.notes,
+            ],
             run=run,
         )
 

@@ -17,10 +17,11 @@ from uc_bridge.evaluate.runs import Run, Unranked
 from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.evaluate.supplied import score_saved_models
 from uc_bridge.evaluate.tables import Entry, metric_rows
-from uc_bridge.genes.signatures import Signature, gene_columns
+from uc_bridge.genes.signatures import Signature
 from uc_bridge.models.base import in_name_order
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import SignatureMethod
+from uc_bridge.pp.scales import read_genes
 from uc_bridge.tl.signatures import score_collection
 
 ENDPOINTS = ("response", "os", "pfs")
@@ -146,7 +147,7 @@ def single_genes(cohort: AnnData, genes: Sequence[str], like: Scored) -> dict[st
 
     High expression is taken to predict response, whatever the gene's weight.
     """
-    x = gene_columns(cohort, genes)[cohort.obs_names.get_indexer(like.samples)]
+    x = read_genes(cohort, genes)[cohort.obs_names.get_indexer(like.samples)]
     found = {}
     for gene, column in zip(genes, x.T, strict=True):
         if (known := ~np.isnan(column)).any():

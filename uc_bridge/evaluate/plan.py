@@ -72,6 +72,8 @@ class Plan:
         """The labels of the values that were left out."""
         self._shared_with_first: dict[str, Overlap] = {}
         """For each validation cohort, its samples that the first cohort has too."""
+        self._shared_between: dict[tuple[str, str], Overlap] = {}
+        """The same for each pair of validation cohorts."""
         self._n_excluded: dict[str, int] = {}
         """The training patients that were left out of a cohort's models."""
 
@@ -87,8 +89,22 @@ class Plan:
         self.tested[label] = scheme, other
         shared = shared_patients(self.train, found, label)
         self._overlaps.append(shared.pairs)
+        self._relate(self.cv.label, whole, label, found)
+        for earlier in self._shared_with_first:
+            cohort = self.tested[earlier][1]
+            self._shared_between[earlier, label] = between = overlap(cohort, other)
+            self._relate(earlier, cohort, label, between)
         self._shared_with_first[label] = found
         self._n_excluded[label] = count_patients(self.train, shared.in_both)
+
+    def _relate(self, earlier: str, cohort: AnnData, later: str, found: Overlap) -> None:
+        """Tell two schemes which of their patients are also in the other's cohort."""
+        (first, own), (second, other) = self.tested[earlier], self.tested[later]
+        pairs = found.pairs[found.pairs["sample_a"].isin(own.obs_names)]
+        if len(pairs):
+            first.elsewhere.append((other, other.obs_names.isin(pairs["sample_b"])))
+        if len(found.pairs):
+            second.elsewhere.append((cohort, cohort.obs_names.isin(found.pairs["sample_a"])))
 
     def leave_out(self, column: str) -> None:
         """Score each value of the column with models fitted on the other samples."""
@@ -191,12 +207,7 @@ class Plan:
         for earlier, later in combinations(cohorts, 2):
             if later not in self._shared_with_first:
                 continue
-            is_file = earlier in self._shared_with_first
-            found = (
-                overlap(cohorts[earlier], cohorts[later])
-                if is_file
-                else self._shared_with_first[later]
-            )
+            found = self._shared_between.get((earlier, later), self._shared_with_first[later])
             pairs = pd.concat([found.pairs, found.possible])
             join_people(
                 people, earlier, later, pairs[pairs["sample_a"].isin(people[earlier].index)]
@@ -241,11 +252,12 @@ class Plan:
         return notes
 
     def cautions(self) -> list[str]:
-        note = (
-            "Cross-validation mixes the cohorts, so a method can gain by telling them apart; "
-            f"with {option('leave_out', MEMBER_COLUMN)} it cannot."
-        )
-        return [note] if merged_by(self.train) and members(self.train).nunique() > 1 else []
+        if not (merged_by(self.train) and members(self.train).nunique() > 1):
+            return []
+        note = "Cross-validation mixes the cohorts, so a method can gain by telling them apart"
+        if self._left_out_column == MEMBER_COLUMN:
+            return [f"{note}. Go by the cohorts that were left out, and their pooled figures."]
+        return [f"{note}; with {option('leave_out', MEMBER_COLUMN)} it cannot."]
 
     def flow(self) -> pd.DataFrame:
         """A row per scheme, as `Evaluation.flow` describes it."""

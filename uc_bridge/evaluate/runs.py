@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -22,7 +22,7 @@ from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import Marker, SignatureMethod
-from uc_bridge.pp.origins import from_origin, is_known_origin, unknown_origin
+from uc_bridge.pp.origins import is_known_origin, origin_names, unknown_origin
 from uc_bridge.runtime.executor import derive_seed
 
 _COSTS = ("hours", "minutes", "seconds", "instant")
@@ -100,10 +100,7 @@ class Run:
 
     @cached_property
     def derived_here(self) -> bool:
-        scheme = self.scheme
-        # Patients that the cohorts share were found by their values, and may have other IDs.
-        shared = scheme.shares_patients and any(from_origin(scheme.train, self.spec.derived_from))
-        return shared or scheme.made(self.spec)
+        return self.scheme.made(self.spec)
 
     @property
     def reference(self) -> dict[str, AnnData]:
@@ -194,14 +191,19 @@ def _is_users(spec: MethodSpec) -> bool:
     return not (registry.is_built_in(spec.name) or is_baseline_model(spec))
 
 
-def unmatched_origins(runs: Sequence[Run]) -> dict[str, str]:
-    """A note for each `derived_from` that matches no cohort here, with its method."""
-    matched = {run.spec.name for run in runs if run.derived_here}
-    note = "{} is said to come from '{}', which is none of these cohorts, so it is ranked in all."
+def unmatched_origins(specs: Iterable[MethodSpec], matched: Container[str]) -> dict[str, str]:
+    """A note for each `derived_from` that names no cohort here, with its method.
+
+    `matched` has the methods that some cohort here did make.
+    """
     return {
-        note.format(spec.name, spec.derived_from): spec.name
-        for spec in (run.spec for run in runs if not is_baseline_model(run.spec))
-        if spec.derived_from and not is_known_origin(spec.derived_from) and spec.name not in matched
+        (
+            f"{spec.title} is said to come from {some(origin_names(spec.derived_from))}, which is "
+            "none of these cohorts, so it is ranked in all."
+        ): spec.name
+        for spec in specs
+        if spec.derived_from and not is_known_origin(spec.derived_from)
+        if spec.name not in matched and not is_baseline_model(spec)
     }
 
 

@@ -68,8 +68,8 @@ class ValidationScheme:
     usable_genes: tuple[str, ...] = ()
     """Those of them that a method on all genes learns from."""
     ids_collide: bool = False
-    shares_patients: bool = False
-    """True when patients of the test cohort had to be taken out of the training cohort."""
+    elsewhere: list[tuple[AnnData, NDArray[np.bool_]]] = field(default_factory=list)
+    """Each other cohort that has some of the test patients, and which of its samples they are."""
     notes: list[str] = field(default_factory=list)
     unjudged: AnnData | None = None
     """In a cross-validation, the samples without an outcome, which still help to scale genes."""
@@ -146,6 +146,10 @@ class ValidationScheme:
 
     def made(self, spec: MethodSpec) -> bool:
         """Whether some of the test patients helped to make the method."""
+        # Shared patients were found by their values, so only the other cohort may be recognised.
+        for cohort, shared in self.elsewhere:
+            if (shared & from_origin(cohort, spec.derived_from)).any():
+                return True
         if not isinstance(spec.estimator, SignatureMethod):
             return spec.was_made_with(self._recognised)
         return spec.derived_from is not None and self._has_origin(spec.derived_from)
@@ -296,7 +300,6 @@ def validation(
         all_genes=train.var_names,
         usable_genes=tuple(usable_genes(train)),
         ids_collide=found.ids_collide,
-        shares_patients=bool(found.pairs["sample_a"].isin(train.obs_names).any()),
         notes=pair.notes + shared.notes,
         as_given=test,
     )

@@ -32,6 +32,14 @@ from uc_bridge.report.benchmark_answer import (
     verdict_word,
     where,
 )
+from uc_bridge.report.methods import (
+    DELONG,
+    ELTEREN,
+    HARRELL,
+    MAX_T,
+    random_effects,
+    wilson_intervals,
+)
 from uc_bridge.report.page import (
     Block,
     Bullets,
@@ -426,10 +434,10 @@ def _pooled_table(found: Findings) -> TableBlock:
 
 
 def _by_cohort(found: Findings, method: str) -> TableBlock:
-    headline = found.result.headline
+    headline, cohorts = found.result.headline, found.result.cohorts
     own = headline[headline["method"] == method].groupby("cohort")
     rows = []
-    for cohort in found.result.cohorts.query("failure == ''").itertuples():
+    for cohort in cohorts[cohorts["cohort"].isin(headline["cohort"])].itertuples():
         row = {"Cohort": cohort.title, "Patients": cohort.patients}
         figures = {r["endpoint"]: r for r in own.get_group(cohort.cohort).to_dict("records")}
         first = next(iter(figures.values()))
@@ -496,6 +504,10 @@ def _rivals(found: Findings) -> TableBlock:
     return TableBlock(pd.DataFrame(rows))
 
 
+def _cite(reference: str) -> str:
+    return f" ({reference})"
+
+
 def _methods(found: Findings) -> Iterator[str]:
     result = found.result
     pooled = result.cohorts[result.cohorts["pooled"]]
@@ -515,17 +527,19 @@ def _methods(found: Findings) -> Iterator[str]:
         "counted once."
     )
     yield (
-        "Response was judged by the area under the ROC curve (AUC), and survival by Harrell's "
-        "C-index. Their 95% confidence intervals are Wilson's, at the sample size that corresponds "
-        "to DeLong's variance or its analogue for the C-index, and no more than the variance under "
-        "random ranks allows. Cohorts were pooled by a stratified estimate, which compares "
-        "patients only within their cohort and weights each cohort by its comparable pairs per "
-        "patient. From three cohorts up, a random-effects estimate on the logit scale is also "
-        "given (Paule-Mandel variance, Knapp-Hartung interval). Signatures were compared with each "
-        "other and with tumour mutational burden (TMB) by the paired, stratified difference on the "
-        "patients whom both score, with a t distribution. Where several signatures or genes were "
-        "tested together, intervals and p-values were adjusted by the single-step max-T method "
-        "(Hothorn et al. 2008)."
+        "Response was judged by the area under the ROC curve (ROC-AUC), with DeLong's variance"
+        f"{_cite(DELONG)}. Survival was judged by Harrell's C-index{_cite(HARRELL)}, with the "
+        f"infinitesimal jackknife's variance. {wilson_intervals(_cite)}"
+    )
+    yield (
+        "Cohorts were pooled by a stratified estimate, which compares patients only within their "
+        f"cohort and weights each cohort by its comparable pairs per patient{_cite(ELTEREN)}. "
+        f"{random_effects(_cite)} Signatures were compared with each other and with tumour "
+        "mutational burden (TMB) by a t test of the paired, stratified difference, in the patients "
+        "who had both. Where several signatures or genes were tested together, intervals and "
+        f"p-values were adjusted by the single-step max-T method{_cite(MAX_T)}. A signature's rank "
+        "is 1 plus the number of published signatures that did better in the cohorts that they "
+        "shared. All tests were two-sided at the 5% level, except that against random genes."
     )
     if result.yours:
         yield (

@@ -26,13 +26,13 @@ from uc_bridge.report.wording import (
 )
 from uc_bridge.stats.intervals import LEAST_UNPADDED
 
-_DELONG = "DeLong, DeLong and Clarke-Pearson 1988, Biometrics 44:837"
-_HARRELL = "Harrell et al. 1982, JAMA 247:2543"
+DELONG = "DeLong, DeLong and Clarke-Pearson 1988, Biometrics 44:837"
+HARRELL = "Harrell et al. 1982, JAMA 247:2543"
 _WILSON = "Wilson 1927, J Am Stat Assoc 22:209"
 _WELCH = "Welch 1947, Biometrika 34:28"
-_MAX_T = "Hothorn, Bretz and Westfall 2008, Biom J 50:346"
+MAX_T = "Hothorn, Bretz and Westfall 2008, Biom J 50:346"
 _FIRTH = "Firth 1993, Biometrika 80:27"
-_ELTEREN = "van Elteren 1960, Bull Int Stat Inst 37:351"
+ELTEREN = "van Elteren 1960, Bull Int Stat Inst 37:351"
 _PAULE = "Paule and Mandel 1982, J Res Natl Bur Stand 87:377"
 _KNAPP = "Knapp and Hartung 2003, Stat Med 22:2693"
 _ALWAYS_USED = ("uc_bridge", "Python", "numpy", "pandas", "scipy", "scikit-learn", "lifelines")
@@ -232,11 +232,11 @@ def _estimates(result: Evaluation, scored: list[Scored], cite: _Cite) -> Iterato
     if result.endpoint == "response":
         yield (
             "Performance was measured by the area under the ROC curve (AUC), with DeLong's "
-            f"variance{cite(_DELONG)}."
+            f"variance{cite(DELONG)}."
         )
     if any(each.endpoint != "response" for each in scored):
         yield (
-            f"For survival, performance was measured by Harrell's C-index{cite(_HARRELL)}, with "
+            f"For survival, performance was measured by Harrell's C-index{cite(HARRELL)}, with "
             "the infinitesimal jackknife's variance."
         )
     if any(each.refitted for each in scored):
@@ -246,13 +246,7 @@ def _estimates(result: Evaluation, scored: list[Scored], cite: _Cite) -> Iterato
         )
     if any(len(set(each.clusters)) < len(each.samples) for each in scored):
         yield "Samples that are, or may be, from one patient formed one cluster in every variance."
-    yield (
-        f"The 95% confidence intervals are Wilson intervals{cite(_WILSON)}, with the effective "
-        "sample size implied by that variance. To protect small samples, the variance of an "
-        "estimate A was at least 4A(1 - A) times the null variance of the Mann-Whitney statistic. "
-        "With ties, this minimum was multiplied by min(1, t + |2A - 1| + 3/m), where t is the "
-        "usual tie correction and m is the number of patients in the smaller outcome group."
-    )
+    yield wilson_intervals(cite)
     if result.endpoint == "response":
         yield "Predictive values and response rates have Wilson intervals."
     if any("os_months" in obs or "pfs_months" in obs for obs in result.everyone.values()):
@@ -295,7 +289,7 @@ def _tests(result: Evaluation, featured: Featured, cite: _Cite) -> Iterator[str]
         questions = listed(["chance", *markers, "each other"])
         yield (
             "Tests and intervals were adjusted for multiple comparisons by the single-step max-T "
-            f"method{cite(_MAX_T)}. The family-wise error rate was 5%, separately for the "
+            f"method{cite(MAX_T)}. The family-wise error rate was 5%, separately for the "
             f"comparisons with {questions}."
         )
         if primary:
@@ -403,7 +397,7 @@ def _pooling(result: Evaluation, cite: _Cite) -> Iterator[str]:
     own = "intercept" if result.endpoint == "response" else "baseline hazard"
     yield (
         "Conclusions rest on stratified estimates. For performance and its differences, each "
-        f"cohort had the weight {weight} / patients{cite(_ELTEREN)}. The tests above were applied "
+        f"cohort had the weight {weight} / patients{cite(ELTEREN)}. The tests above were applied "
         "to the weighted mean, with m and the degrees of freedom taken over all cohorts. Ratios "
         f"came from one model in which each cohort had its own {own} and its own slopes for "
         "any adjustment."
@@ -414,11 +408,25 @@ def _pooling(result: Evaluation, cite: _Cite) -> Iterator[str]:
             "error was also multiplied by √2."
         )
     if pooled["tau2"].notna().any():
-        yield (
-            "With three or more cohorts, random-effects models were also fitted to the logit of "
-            f"performance, to differences and to log ratios{cite(_PAULE)}. Their intervals are by "
-            f"Knapp and Hartung{cite(_KNAPP)}, and never narrower than the unadjusted t interval."
-        )
+        yield random_effects(cite)
+
+
+def wilson_intervals(cite: _Cite) -> str:
+    return (
+        f"The 95% confidence intervals are Wilson intervals{cite(_WILSON)}, with the effective "
+        "sample size implied by that variance. To protect small samples, the variance of an "
+        "estimate A was at least 4A(1 - A) times the null variance of the Mann-Whitney statistic. "
+        "With ties, this minimum was multiplied by min(1, t + |2A - 1| + 3/m), where t is the "
+        "usual tie correction and m is the number of patients in the smaller outcome group."
+    )
+
+
+def random_effects(cite: _Cite) -> str:
+    return (
+        "With three or more cohorts, random-effects models were also fitted to the logit of "
+        f"performance, to differences and to log ratios{cite(_PAULE)}. Their intervals are by "
+        f"Knapp and Hartung{cite(_KNAPP)}, and never narrower than the unadjusted t interval."
+    )
 
 
 def _software(result: Evaluation, scored: list[Scored]) -> str:

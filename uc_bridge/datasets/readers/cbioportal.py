@@ -40,8 +40,8 @@ def read_cbioportal(dataset: Dataset, supply: Supply) -> Parts:
             f"{given} has no clinical files of cBioPortal. Give {option('path')} the study's "
             f"archive or folder, from {archive.url}"
         )
-    for file in portals.cbioportal_clinical_files(folder):
-        supply.record(file.stem.removeprefix("data_"), file)
+    for table in portals.cbioportal_clinical_files(folder):
+        supply.record(table.stem.removeprefix("data_"), table)
     mutations = folder if any(folder.glob("data_mutations*.txt")) else None
     if (file := _expression(dataset, folder) if study.is_dir() else study) is None:
         return Parts(None, folder, mutations=mutations, needs_mutations=False)
@@ -110,7 +110,7 @@ def _digests(archive: Path) -> dict[str, str]:
             path = PurePosixPath(member.name)
             if member.isfile() and len(path.parts) <= 2 and _CHECKED.fullmatch(path.name):
                 content = tar.extractfile(member)
-                found[path.name] = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+                found[path.name] = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
     return found
 
 

@@ -178,7 +178,7 @@ def _batches(cohort: AnnData, batch: str | None) -> pd.Series | None:
 
 def _annotate(cohort: AnnData, found: Findings) -> None:
     """Copy the results to the cohort. They replace an earlier profile's, and nothing else."""
-    earlier, written = cohort.uns.pop(RECORD, {}), {}
+    earlier, written = cohort.uns.pop(RECORD, {}), dict[str, list[str]]()
     new = {
         "obs": [name for name in OBS_COLUMNS if name in found.cohort.obs],
         "obsm": [name for name in found.cohort.obsm if name != MUTATIONS_KEY],

@@ -372,7 +372,11 @@ def _study_copy_number(folder: Path, sequenced: set[str], notes: list[str]) -> p
         return None
     # Read as numbers, since a genome-wide table has millions of cells.
     try:
-        table = pd.read_csv(files[0], sep="\t", comment="#", index_col="Hugo_Symbol")
+        table = pd.read_csv(files[0], sep="\t", comment="#")
+        if "Hugo_Symbol" not in table:
+            notes.append(f"Left out the copy number in {files[0].name}: it has no Hugo_Symbol.")
+            return None
+        table = table.set_index("Hugo_Symbol")
         table = table.loc[table.index.notna(), table.columns.isin(sequenced)]
         levels = table.apply(pd.to_numeric).to_numpy(dtype=float)
     except ValueError as error:
@@ -389,7 +393,11 @@ def _study_copy_number(folder: Path, sequenced: set[str], notes: list[str]) -> p
             f"{len(lacking):,} sequenced samples have no copy number, so only their mutations "
             f"count: {some(lacking, 3)}."
         )
-    calls = {"sample": table.columns[samples], "gene": table.index[genes], "kind": kinds}
+    calls = {
+        "sample": table.columns[samples],
+        "gene": table.index[genes].astype(str).str.strip(),
+        "kind": kinds,
+    }
     return pd.DataFrame(calls).assign(change="", site="")
 
 

@@ -428,7 +428,7 @@ def _colours(
         raise InputError(
             f"Column '{column.name}' has {len(names)} values, too many to colour. Merge them."
         )
-    palette = _PALETTES[number % len(_PALETTES)]
+    palette: Any = _PALETTES[number % len(_PALETTES)]
     every = column.astype("category").cat.categories
     if len(chosen) == len(every) > 0:
         palette = [chosen[at] for at in every.get_indexer(names)]

@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from uc_bridge.cohort import count_patients, fold_groups, info, members, merged_by, numeric, outcome
+from uc_bridge.cohort import (
+    PUBLIC_COHORT,
+    count_patients,
+    fold_groups,
+    info,
+    members,
+    merged_by,
+    numeric,
+    outcome,
+)
 from uc_bridge.genes.signatures import with_variants
 from uc_bridge.pp import specimens
 from uc_bridge.report import clinical
@@ -329,12 +338,13 @@ class ProfilePage:
         else:
             subject = f"that an alteration of {row['feature']}"
         verb = "is" if len(passed) == 1 else "are"
+        ratio = ratio_name(row["endpoint"]) + ("" if row["is_group"] else " per standard deviation")
         return (
             f"{opening} {len(passed):,} {verb} significant once their number is allowed for. The "
-            f"clearest link is {subject} goes with {_direction(row)}. Its "
-            f"{ratio_name(row['endpoint'])} is {_ratio(row, '95% interval ')}, with an adjusted "
-            f"{p_equals(row['p_adjusted'])}. The tests do not allow for stage or other clinical "
-            "factors, so a link needs confirming in another cohort."
+            f"clearest link is {subject} goes with {_direction(row)}. Its {ratio} is "
+            f"{_ratio(row, '95% interval ')}, with an adjusted {p_equals(row['p_adjusted'])}. The "
+            "tests do not allow for stage or other clinical factors, so a link needs confirming in "
+            "another cohort."
         )
 
     def _quality_words(self) -> str:
@@ -350,6 +360,12 @@ class ProfilePage:
     def _cautions(self) -> Iterator[str]:
         cohort = self.found.cohort
         if Part.CONSENSUS in self.found.tables:
+            is_public = cohort.obs.filter([PUBLIC_COHORT]).notna().any(axis=1)
+            if (specimens.cancers(cohort).isna() & ~is_public).all():
+                yield (
+                    "The cohort does not record its cancer. The classes mean nothing unless it is "
+                    "bladder cancer."
+                )
             if early := count_patients(cohort, numeric(cohort, "stage") < 2):
                 yield (
                     "The classes were made for muscle-invasive tumours, and may not suit the "

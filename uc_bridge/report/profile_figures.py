@@ -115,7 +115,7 @@ def class_survival(
         colours=_CLASS_COLOURS,
         ax=figure.subplots(),
     )
-    ax.get_legend().remove()  # The numbers at risk name the curves.
+    ax.legend().remove()  # The numbers at risk name the curves.
     caption = f"{name} in each class of {MIN_GROUP} patients or more, with 95% bands."
     points = table.drop(columns="cluster").rename_axis("sample").reset_index()
     yield Picture(f"{name} by class", figure, caption, points=points)

@@ -210,7 +210,7 @@ def _mcp_counter(cohort: AnnData) -> pd.DataFrame:
 def _pathways(cohort: AnnData) -> pd.DataFrame:
     _require_expression(cohort)
     if unavailable("progeny"):
-        raise InputError("It needs R and its package progeny. `uc-bridge doctor` says what to do.")
+        raise InputError("It needs R and its package progeny. Run uc-bridge doctor for help.")
     try:
         return pathway_activity(cohort)
     except InputError as error:

@@ -324,7 +324,7 @@ def _correlations(
     shared = match_genes(sorted(centroids.index), cohort.var_names)
     x = gene_matrix(cohort, list(shared.values()))
     is_measured = ~np.isnan(x).all(axis=0)
-    x, genes = x[:, is_measured], list(compress(shared, is_measured))
+    x, genes = x[:, is_measured], list(compress(shared, np.ravel(is_measured)))
     if len(genes) < max(min_coverage * len(centroids), _MIN_GENES_TO_CORRELATE):
         raise InputError(
             f"Assignment needs {min_coverage:.0%} of the {len(centroids)} genes of the centroids, "

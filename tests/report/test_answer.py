@@ -88,7 +88,7 @@ def test_each_cohort_has_a_row_with_a_figure_or_a_reason(tmp_path):
     assert table.at["Origin", "Patients"].startswith("it was derived from these patients")
     assert table.at["Panel", "Patients"] == "too many of its genes are missing"
     assert table["Patients"].iloc[2:].tolist() == [40, 40, 80]
-    assert str(result).count("Across 2 urothelial cohorts") == 1
+    assert str(result).count("Across the 2 urothelial cohorts that can test it") == 1
     assert "It can be compared with TMB only in Fourth." in str(result)
     assert '<td colspan="4"' in result._repr_html_()
     report = result.write(tmp_path)

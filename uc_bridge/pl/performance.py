@@ -113,7 +113,7 @@ def forest(
         ax.set_xscale("log")
         least, most = ax.get_xlim()
         ax.xaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 5) if most < 1000 * least else (1,), numticks=7),
+            major_locator=LogLocator(subs=(1, 2, 5) if most < 50 * least else (1,), numticks=7),
             major_formatter=FormatStrFormatter("%g"),
             minor_formatter=NullFormatter(),
         )

@@ -132,9 +132,14 @@ class _Performance:
             markers[BENCHMARKS[marker] + (f" (in {where})" if where else "")] = pair
         if self.pool:
             clause = findings.prediction_clause(row, who, self.result.endpoint, markers)
-            return f"{_across(row)}, {clause}"
+            return f"{self._across_all(row)}, {clause}"
         clause = findings.prediction_clause(row, who, self.lead[1], markers)
         return self._with_the_other_cohorts(clause, "better")
+
+    def _across_all(self, pool: Row) -> str:
+        if len(self.judged) < len(self.keys):
+            return f"Across the {_cohorts_of(pool)} that can test it"
+        return f"Across {_cohorts_of(pool)}"
 
     def _with_the_other_cohorts(self, clause: str, favourable: str) -> str:
         """The conclusion in the leading cohort, and whether the others agree."""
@@ -179,7 +184,7 @@ class _Performance:
         }
 
     def _pooled_pairs(self, pool: Row) -> dict[str, Row]:
-        pairs = {}
+        pairs: dict[str, Row] = {}
         for marker in BENCHMARKS:
             rows = self.result.pooled[self.result.pooled["metric"] == self.metric + MINUS + marker]
             rows = rows[rows["method"] == pool["method"]]
@@ -497,7 +502,7 @@ class _AddedValue(_Performance):
         if self.pool:
             baseline = baseline_name(result, self._pooled_cohorts())
             clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
-            yield f"{_across(row)}, {clause}"
+            yield f"{self._across_all(row)}, {clause}"
         else:
             baseline = baseline_name(result, [self.lead[0]])
             clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
@@ -527,7 +532,7 @@ class _AddedValue(_Performance):
         pooled = self.result.pooled[self.result.pooled["metric"] == ADDED_VALUE]
         others = self.tested[self.tested["method"] != self.method]
         pooled = pooled[pooled["method"] != self.method]
-        found = [(row, _across(row).lower()) for row in _records(pooled)]
+        found = [(row, f"across {_cohorts_of(row)}") for row in _records(pooled)]
         for row in _records(others):
             key = (row["cohort"], row["endpoint"])
             found.append((row, f"in {self._place(key)}" if len(self.keys) > 1 else ""))
@@ -577,10 +582,10 @@ class _AddedValue(_Performance):
         return "too few patients have the baseline" if verdict == TOO_FEW else verdict_text(verdict)
 
 
-def _across(pool: Row) -> str:
+def _cohorts_of(pool: Row) -> str:
     kind = "" if pool["cancer"] in (NOT_STATED, ACROSS) else f" {pool['cancer']}"
     mixed = " of any cancer type" if pool["cancer"] == ACROSS else ""
-    return f"Across {pool['cohorts']}{kind} cohorts{mixed}"
+    return f"{pool['cohorts']}{kind} cohorts{mixed}"
 
 
 def _table(rows: Iterable[dict[str, object]], caption: str) -> TableBlock:

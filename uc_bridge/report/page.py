@@ -343,6 +343,6 @@ def _cell(value: Any) -> Cell:
     if isinstance(value, bool | np.bool_):
         return Cell("yes" if value else "no")
     if isinstance(value, float | np.floating):
-        text = f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+        text = f"{value:,.0f}" if 999.5 <= abs(float(value)) < 1e9 else f"{value:.3g}"
         return Cell(text, float(value) if np.isfinite(value) else None)
     return Cell(str(value), is_reason=isinstance(value, Reason))

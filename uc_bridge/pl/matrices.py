@@ -30,7 +30,7 @@ from uc_bridge.genes.mutations import (
     Genes,
 )
 from uc_bridge.genes.signatures import gene_matrix
-from uc_bridge.pl.style import COLOURS, GREY, axes, plain
+from uc_bridge.pl.style import COLOURS, GREY, axes, level_names, plain
 from uc_bridge.pp.scales import standardise
 from uc_bridge.tl.mutations import (
     frequent_genes,
@@ -435,7 +435,9 @@ def _colours(
     if len(names) > len(palette):
         palette = colormaps["tab20"](range(_MOST_LEVELS))
     shades = np.array([to_rgba(shade) for shade in palette])
-    return shades[groups.cat.codes], list(zip(map(str, names), shades, strict=False))
+    is_flag = names.inferred_type == "boolean"
+    labels = level_names(names, column.name) if is_flag else list(map(str, names))
+    return shades[groups.cat.codes], list(zip(labels, shades, strict=False))
 
 
 def _draw_legend(ax: Axes, entries: Sequence[Entry], points: float, top: float) -> None:

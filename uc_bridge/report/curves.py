@@ -292,7 +292,7 @@ def _survival_picture(
         }
         for name, own in rows.groupby(groups, observed=True)
     )
-    name = f"Kaplan-Meier, {short(where)}, {shown}, {title}"
+    name = f"Kaplan-Meier, {where}, {shown}, {title}"
     return Picture(name, figure, caption, numbers, points(ax, "group"))
 
 

@@ -22,6 +22,7 @@ from uc_bridge.report.wording import (
     baseline_name,
     cohort_endpoints,
     listed,
+    listed_apart,
     ratio_name,
 )
 from uc_bridge.stats.intervals import LEAST_UNPADDED
@@ -87,18 +88,18 @@ def _patients(
     sizes = {c: rows["patient"].nunique() for c, rows in result.predictions.groupby("cohort")}
     titles, named = Titles.of(result), [*featured.leading, *featured.markers]
     cohorts = (f"{titles.cohort(c)} ({sizes.get(c, 0)} patients)" for c in result.patients)
-    described = (
-        f"{titles.in_sentence(name)} ({_as_parenthesis(ran.at[name, 'summary'])})"
+    described = [
+        _described(titles.in_sentence(name), ran.at[name, "summary"])
         + cite(ran.at[name, "reference"])
         for name in named
-    )
+    ]
     count = len(ran.index.difference(featured.models))
     what = "one predictor" if count == 1 else f"{count} predictors"
-    what += f" of {ENDPOINT_NAMES[result.endpoint]} in {listed(cohorts)}"
+    what += f" of {ENDPOINT_NAMES[result.endpoint]} in {listed_apart(list(cohorts))}"
     yield f"We evaluated {what}."
     if named:
         verb = "They included" if count > len(named) else "It was" if count == 1 else "They were"
-        yield f"{verb} {listed(described)}."
+        yield f"{verb} {listed_apart(described)}."
     definitions: dict[str, list[str]] = {}
     for cohort, endpoint in cohort_endpoints(result):
         if endpoint == "response":
@@ -130,6 +131,11 @@ def _response(obs: pd.DataFrame) -> str:
         )
     defined = f"a RECIST best response of {listed(yes, last='or')}, against {listed(no, last='or')}"
     return defined + (", or as recorded where there was none" if recist.isna().any() else "")
+
+
+def _described(title: str, summary: object) -> str:
+    """A title that ends in brackets already says what it is."""
+    return title if title.endswith(")") else f"{title} ({_as_parenthesis(str(summary))})"
 
 
 def _as_parenthesis(summary: str) -> str:

@@ -10,7 +10,6 @@ from uc_bridge.evaluate.added_value import ADDS, REVERSED
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ADDED_VALUE, LEAST_FOR_RANDOM_EFFECTS, MINUS
-from uc_bridge.evaluate.survival_by_call import follow_up as follow_up
 from uc_bridge.evaluate.verdicts import BENCHMARKS, PLANNED, against
 from uc_bridge.pl.performance import forest, pooled_axis
 from uc_bridge.pl.style import METRIC_LABELS, short

@@ -129,6 +129,13 @@ def listed(names: Iterable[str], limit: int | None = None, *, last: str = "and")
     return f" {last} ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
 
 
+def listed_apart(names: list[str]) -> str:
+    """As `listed`, but with semicolons if a name has a comma of its own."""
+    if len(names) > 2 and any(", " in name for name in names):
+        return f"{'; '.join(names[:-1])}; and {names[-1]}"
+    return listed(names)
+
+
 def rows_of(table: pd.DataFrame, cohort: str, endpoint: str) -> pd.DataFrame:
     return table[(table["cohort"] == cohort) & (table["endpoint"] == endpoint)]
 
@@ -218,7 +225,7 @@ class Titles:
         return listed(map(self.in_sentence, dict.fromkeys(names)), limit)
 
     def cohorts(self, labels: Iterable[str]) -> str:
-        return listed(map(self.cohort, dict.fromkeys(labels)))
+        return listed_apart([self.cohort(label) for label in dict.fromkeys(labels)])
 
 
 def _distinct(titles: dict[Any, str]) -> dict[str, str]:

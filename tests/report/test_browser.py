@@ -145,7 +145,7 @@ def test_columns_and_terms_have_a_key(page):
     assert "<b>Any</b> number." in section.text
     terms = opened(page, "Terms").text
     assert "how often a responder scores higher" in terms
-    assert "C-index" not in terms
+    assert "Random effects" not in terms
 
 
 def test_a_column_without_a_key_is_found(tmp_path):

@@ -137,6 +137,10 @@ class _Performance:
         return self._with_the_other_cohorts(clause, "better")
 
     def _across_all(self, pool: Row) -> str:
+        first = self.keys[0]
+        is_trained = first in self.judged and self.result.scored[first][self.method].refitted
+        if is_trained and not self.result.run["parameters"]["leave_out"]:
+            return f"When validated in {_cohorts_of(pool)}"
         if len(self.judged) < len(self.keys):
             return f"Across the {_cohorts_of(pool)} that can test it"
         return f"Across {_cohorts_of(pool)}"
@@ -261,13 +265,13 @@ class _Performance:
     def _other_methods(self) -> Iterator[str]:
         result, names = self.result, self.titles.methods
         if self.pool:
-            rows, where = widest_pool(result, self.metric), " over the cohorts"
+            rows, where = widest_pool(result, self.metric), " when pooled"
         else:
             rows = rows_of(result.ranking, *self.lead)
             where = f" in {self.titles.cohort(self.lead[0])}" if len(self.keys) > 1 else ""
         rows = rows[~rows["method"].isin([self.method, *BENCHMARKS])]
         if len(control := rows[rows["method"] == CONTROL]):
-            yield f"Random genes reach {control['estimate'].item():.2f}{where}."
+            yield f"As a control, random genes reach {control['estimate'].item():.2f}{where}."
         if (rows := rows[rows["method"] != CONTROL]).empty:
             return
         best = _records(rows.sort_values("estimate"))[-1]
@@ -342,7 +346,8 @@ class _Performance:
         """A cohort with a figure of its own may still be no part of the pool."""
         has_figure = pd.notna(self.judged.get(key, {}).get("estimate"))
         if self.pool and has_figure and key[0] not in self._pooled_cohorts():
-            return f"{self._place(key)}, not pooled"
+            why = "training, " if self.result.scored[key][self.method].refitted else ""
+            return f"{self._place(key)} ({why}not pooled)"
         return self._place(key)
 
     def _pooled_cohorts(self) -> list[str]:

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import uc_bridge as ucb
 from uc_bridge.cohort import Outcome
+from uc_bridge.stats import ridge
 from uc_bridge.stats.ridge import fit_ridge
 
 
@@ -32,6 +33,20 @@ def test_the_penalty_is_on_glmnets_scale():
     expected = ucb.r.glmnet(pd.DataFrame(z).add_prefix("g"), y, alpha=0, lambdas=[1, 0.2])
     found = fit_ridge(z, Outcome(y), penalty=0.2)
     np.testing.assert_allclose(found.weights, expected.path.iloc[:, -1], atol=1e-4)
+
+
+@pytest.mark.parametrize(("p", "effect"), [(60, 2.0), (400, 2.0), (400, 0.0)])
+@pytest.mark.parametrize("is_cox", [False, True])
+def test_the_solver_for_large_problems_gives_the_same_fit(p, effect, is_cox, monkeypatch):
+    z, event, time = data(p, effect, n=150)
+    z = zscore(z + z[:, [0]])  # Genes that move together, as real ones do.
+    observed, folds = Outcome(event, time if is_cox else None), np.arange(150) % 5
+    expected = fit_ridge(z, observed, folds=folds)
+    monkeypatch.setattr(ridge, "_MOST_COMPONENTS", 50)
+    found = fit_ridge(z, observed, folds=folds)
+    assert found.penalty == pytest.approx(expected.penalty, rel=1e-9)
+    np.testing.assert_allclose(found.weights, expected.weights, atol=1e-7)
+    assert found.intercept == pytest.approx(expected.intercept, abs=1e-7)
 
 
 def test_cox_equals_lifelines():

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from tests.models.test_no_leaks import shuffled
+from tests.report.pages import unexplained_columns
 from tests.saved.cohorts import simulated, z_scored
 from uc_bridge import cli
 from uc_bridge.cohort import Info, info, set_info
@@ -124,6 +125,7 @@ def test_the_signature_does_not_see_held_out_outcomes_or_genes():
 def test_the_files_remember_their_patients_and_rank_as_the_model_does(endpoint, tmp_path):
     cohort, other = planted(), planted(60, seed=1, name="other")
     result = ucb.discover(cohort, endpoint=endpoint, output=tmp_path, **QUICK)
+    assert unexplained_columns(tmp_path / "report.html") == []
     with zipfile.ZipFile(tmp_path / "model.ucb") as archive:
         written = b"".join(map(archive.read, archive.namelist()))
     for name in ("signature.csv", "report.html"):

@@ -105,6 +105,7 @@ class Discovery(Findings):
         -------
         The path of `report.html`.
         """
+        findings: Findings = self
         record = {**self.run, "notes": self.comparison.notes}
         table = self.signature.reset_index()
         table["derived_from"] = origin_column(self.model.derived_from, len(table))
@@ -113,7 +114,7 @@ class Discovery(Findings):
             write_table(table, draft / "signature.csv", sep=",")
             self.model.save(draft / "model.ucb")
             public = write_tables(self.comparison, draft, own_tables)
-            report.write_report(Findings(**vars(self) | {"comparison": public}), draft)
+            report.write_report(replace(findings, comparison=public), draft)
         return Path(folder) / "report.html"
 
 
@@ -362,7 +363,7 @@ def _apart_from(cohort: AnnData, others: Sequence[AnnData]) -> tuple[AnnData, pd
     `compare` looks for shared patients again, and must find none, since the signature is frozen by
     then. What it finds depends on the genes and patients, so what is left is checked again.
     """
-    pairs = []
+    pairs: list[pd.DataFrame] = []
     genes = _genes_in_all(cohort, others)
     while True:
         shared = [

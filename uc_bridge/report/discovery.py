@@ -258,7 +258,9 @@ def _beside_rivals(result: Evaluation, search: _Test) -> Iterator[str]:
     }
     for rival, subject in subjects.items():
         if (row := _first(rows, rival)) and rival in pairs:
-            verdict = verdicts.get(pairs[rival]["verdict"], "the difference may be chance")
+            verdict = verdicts.get(
+                pairs[rival]["verdict"], "the gap to the signature may be chance"
+            )
             who = f" in the {row['n']} who have it" if row["n"] < search.own["n"] else ""
             yield f"{subject} {row['estimate']:.2f}{who}, and {verdict}."
     if "tmb" not in pairs:
@@ -339,7 +341,11 @@ def _by_cohort(findings: Findings) -> TableBlock:
             row["Patients"] = Reason(result.unranked[test.key][DISCOVERED].value)
         rows.append(row)
     caption = f"{tests[0].metric}: cross-validated in the first cohort, and frozen in the rest"
-    key = {"Signature": "Its ROC-AUC or C-index, with the 95% CI."}
+    key = {
+        "Signature": "Its ROC-AUC or C-index, with the 95% CI.",
+        "Random genes": "As many genes as the signature has, drawn anew for each fold. A "
+        "validation cohort gets only one draw, so its figure is rough.",
+    }
     return TableBlock(pd.DataFrame(rows), caption, key=key)
 
 
@@ -352,7 +358,7 @@ def overview(findings: Findings) -> Picture:
         "pdl1": "PD-L1 (immune cells)",
         RANDOM_GENES: _count(len(findings.signature), "random gene"),
     }
-    parts = []
+    parts: list[pd.DataFrame] = []
     for test in _tests(findings):
         assert test.key is not None
         rows = with_verdicts(result, *test.key).dropna(subset="verdict").set_index("method")
@@ -467,9 +473,9 @@ def _resemblance(findings: Findings) -> Section:
         f"{' '.join(_closest(findings))} Two signatures can measure the same biology with no gene "
         f"in common. resemblance.tsv has all {len(findings.resemblance)} that could be scored here."
     )
-    return Section(
-        "What it resembles", [text, TableBlock(table, key=key)], closest["title"].iloc[0]
-    )
+    nearest = closest.iloc[0]
+    gist = nearest["title"] if abs(nearest["correlation"]) >= _ALIKE else "nothing closely"
+    return Section("What it resembles", [text, TableBlock(table, key=key)], gist)
 
 
 def _use(findings: Findings) -> Section:

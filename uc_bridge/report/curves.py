@@ -38,6 +38,7 @@ from uc_bridge.stats.survival import median_survival
 LEAST_FOR_A_CURVE, LEAST_FOR_RATES = 10, 20
 """Of responders and of non-responders, or of events. Rates within parts of a cohort need more."""
 _LEAST_IN_A_GROUP = 5
+_LEGEND_LINE_INCHES = 0.17
 
 _CURVE_KINDS: dict[str, tuple[Callable[..., Axes], int, list[str], str]] = {
     "ROC curves": (
@@ -128,6 +129,11 @@ def _response_pictures(
         for text, row in zip(legend.get_texts(), rows.loc[methods].itertuples(), strict=True):
             area = "" if draw is calibration else f": {row.estimate:.2f}"
             text.set_text(text.get_text() + area + (" (optimistic)" if row.derived_here else ""))
+        if draw is precision_recall:
+            # These curves can pass through any corner, so the legend stands above them.
+            legend.set_loc("lower left")
+            legend.set(bbox_to_anchor=(0, 1), frame_on=False)
+            figure.set_figheight(COLUMN + _LEGEND_LINE_INCHES * len(methods))
         numbers = metric_table(metrics[metrics["metric"].isin(shown)], methods, titles)
         lines = points(ax, "method")
         yield Picture(f"{name}, {where}", figure, f"{name} in {where}. {caption}", numbers, lines)

@@ -1,5 +1,6 @@
 """The sections on how well methods did: forest plots, and the tables of their tests."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -92,11 +93,14 @@ def column_forest(
     """
     table = pd.DataFrame({"derived_here": False}, index=range(len(rows)))
     table = table.assign(**rows.reset_index(drop=True))
-    same_size = table.groupby("group")["n"].transform("nunique") == 1
+    # A size that most of a group's rows share is given once, in its heading.
+    alike = table.groupby(["group", "n"])["n"].transform("size")
+    is_usual = alike > table.groupby("group")["n"].transform("size") / 2
     size = table["n"].map(", n\xa0=\xa0{:,.0f}".format)
-    labels = table["label"].map(lambda text: short(text, 56)) + size.mask(same_size, "")
-    table["label"] = labels.map(lambda text: textwrap.fill(text, _LABEL_WIDTH))
-    table["group"] = table["group"].map(lambda text: short(text, 44)) + size.where(same_size, "")
+    usual = size.where(is_usual, "").groupby(table["group"]).transform("max")
+    labels = table["label"].map(lambda text: short(text, 56)) + size.mask(is_usual, "")
+    table["label"] = labels.map(_wrapped)
+    table["group"] = table["group"].map(lambda text: short(text, 44)) + usual
     lines = len(table) + 0.8 * table["label"].str.count("\n").sum() + 1.4 * table["group"].nunique()
     figure = new_figure(COLUMN, 0.5 + _ROW_INCHES * lines)
     ax = forest(
@@ -115,6 +119,12 @@ def column_forest(
     return figure
 
 
+def _wrapped(label: str) -> str:
+    """A citation in brackets stays on one line."""
+    kept = re.sub(r"\([^()]{1,20}\)", lambda found: found[0].replace(" ", "\xa0"), label)
+    return textwrap.fill(kept, _LABEL_WIDTH, break_on_hyphens=False)
+
+
 def _forest_picture(
     result: Evaluation, name: str, rows: pd.DataFrame, xlabel: str, null: float, caption: str
 ) -> Picture:
@@ -129,11 +139,12 @@ def _forest_picture(
         drawn = rows.assign(group=places, label=methods)
     figure = column_forest(drawn, xlabel, null, Featured.of(result).colours)
     caption += " Lines are 95% confidence intervals"
-    if (rows.get("family_size", pd.Series([1])) > 1).any():
-        caption += ", widened for the number of comparisons"
+    if (sizes := rows["family_size"].astype("Float64")).gt(1).any():
+        only_pools = sizes[~rows["pooled"]].isna().all()
+        caption += f", widened{' where pooled' if only_pools else ''} for the number of comparisons"
     meaning = {0.5: "chance", 0: "no difference", 1: "no effect"}[null]
     caption += f", and the dashed line is {meaning}."
-    if "pooled" in rows and rows["pooled"].any():
+    if rows["pooled"].any():
         caption += " A diamond pools the cohorts."
     if rows["derived_here"].any():
         caption += " A hollow point is optimistic: the method was derived from that cohort."
@@ -154,7 +165,7 @@ def _stacked(parts: Sequence[pd.DataFrame], methods: Sequence[str]) -> pd.DataFr
     rows = pd.concat(filled, ignore_index=True)
     for flag in ("derived_here", "pooled"):
         rows[flag] = rows[flag].eq(True) if flag in rows else False
-    rows = rows.reindex(columns=rows.columns.union(["endpoint"], sort=False))
+    rows = rows.reindex(columns=rows.columns.union(["endpoint", "family_size"], sort=False))
     rows = rows[rows["method"].isin(methods)]
     return rows.sort_values("method", key=lambda names: names.map(methods.index), kind="stable")
 

@@ -41,7 +41,7 @@ def test_a_results_folder(cohort, tmp_path):
         compare(tmp_path / "cohort.h5ad", output=tmp_path, overwrite=True)
     ucb.compare(cohort, "lasso-cox", jobs=1, output=tmp_path, overwrite=True)
     left = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert left == {"mine", "01-components-and-library-sizes"}
+    assert left == {"mine", "01-flow-of-patients-in-simulated", "02-components-and-library-sizes"}
     assert [path.read_text() for path in own_files] == ["mine", "mine"]
 
 

@@ -160,7 +160,8 @@ def test_a_model_leaves_no_columns_in_the_result(model, tmp_path):
     result = ucb.compare(NEW, [model, "ucb-response"], output=tmp_path, **QUICK)
     written = ucb.io.load_cohort(tmp_path / "cohort.h5ad")
     for obs in (result.cohort.obs, written.obs, *result.patients.values()):
-        assert set(obs) <= set(NEW.obs)
+        # The fingerprint is how the model would know its own patients.
+        assert set(obs) <= {*NEW.obs, ucb.cohort.FINGERPRINT}
 
 
 def test_a_model_tells_apart_cohorts_with_one_name_and_the_same_ids(model):

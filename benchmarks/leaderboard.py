@@ -13,7 +13,7 @@ import pandas as pd
 import uc_bridge as ucb
 from uc_bridge.pp.specimens import UROTHELIAL
 from uc_bridge.report.benchmark_answer import Findings, cancer_title, place
-from uc_bridge.report.wording import interval, listed
+from uc_bridge.report.wording import interval
 
 START, END = "<!-- leaderboard: written by benchmarks/leaderboard.py -->", "<!-- end -->"
 
@@ -44,7 +44,7 @@ def table(found: Findings) -> pd.DataFrame:
 def text(result: ucb.Benchmark) -> str:
     found, cohorts = Findings(result), result.cohorts
     pooled, failed = cohorts[cohorts["pooled"]], cohorts[cohorts["failure"] != ""]
-    lines = [f"It rests on {len(pooled)} cohorts with {pooled['patients'].sum():,} patients:", ""]
+    lines = ["It rests on these cohorts. A patient who is in two of them counts once.", ""]
     for cancer, own in pooled.groupby("cancer", sort=False):
         names = [
             f"{row.title.removesuffix(' (yours)')}, n = {row.patients}" for row in own.itertuples()
@@ -53,8 +53,9 @@ def text(result: ucb.Benchmark) -> str:
     if len(failed):
         lines += [
             "",
-            f"The files of {listed(failed['title'])} were not to hand when this was run. Your own "
-            "run will include them, so its figures will differ.",
+            "These cohorts' whole files were not to hand when it was made: "
+            f"{'; '.join(failed['title'])}. Your own run will include them, so its figures will "
+            "differ.",
         ]
     rows = table(found)
     cells = [list(rows), ["---"] * rows.shape[1], *rows.astype(str).to_numpy()]

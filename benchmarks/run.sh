@@ -82,7 +82,12 @@ speed() {
 }
 
 public() {
-    python "$here/leaderboard.py" "$here/../docs"
+    uc-bridge import "$trial/panel_log2tpm.tsv.gz" --clinical "$trial/clinical.csv" \
+        --unit log2-tpm --cancer urothelial --name "IMvigor210 gene panel" -o imvigor210_panel.h5ad
+    uc-bridge import "$data/gse176307/log2tpm.tsv" --clinical "$data/gse176307/clinical.tsv" \
+        --unit log2-tpm --cancer urothelial --name "Rose 2021 gene panel" --map tmb_per_mb=tmb \
+        -o rose_panel.h5ad
+    python "$here/leaderboard.py" "$here/../docs" imvigor210_panel.h5ad rose_panel.h5ad
     python "$here/public_speed.py" public
 }
 

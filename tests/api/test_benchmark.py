@@ -122,10 +122,14 @@ def test_the_rank_counts_the_rivals_that_do_better_on_shared_cohorts(result):
     sizes = result.cohorts.set_index("cohort")
     weight = sizes["responders"] * (1 - sizes["responders"] / sizes["with_response"])
     ranks = result.ranking.query("cancer == @ALL and endpoint == 'response'").set_index("method")
-    for method in auc.index:
-        rivals = auc.drop([method, "mine"])
-        ahead = ((rivals - auc.loc[method]) * weight.astype(float)).sum(axis=1) > 1e-12
-        assert ranks.loc[method, ["rank", "rivals"]].tolist() == [1 + ahead.sum(), len(rivals)]
+    ahead = {
+        method: (((auc.drop("mine") - auc.loc[method]) @ weight.astype(float)) > 1e-12).sum()
+        for method in auc.index
+    }
+    assert ranks.loc["mine", ["rank", "rivals"]].tolist() == [1 + ahead["mine"], len(auc) - 1]
+    published = ranks.drop(["mine", "tmb"])
+    assert published["rank"].tolist() == list(range(1, len(auc)))
+    assert published.index.map(ahead).is_monotonic_increasing
     assert len(auc) > 5
     assert pooled(result).at["roc_auc", "family_size"] == 1
 

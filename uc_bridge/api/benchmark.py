@@ -78,7 +78,7 @@ class Benchmark(BenchmarkTables):
         -------
         The path of `report.html`.
         """
-        record = {**self.run, "notes": self.notes}
+        record = {**self.run, "notes": [*self.cautions, *self.notes]}
         with results_folder(Path(folder), record, overwrite=overwrite) as draft:
             for name in _TABLES:
                 write_table(getattr(self, name), draft / f"{name}.tsv")
@@ -181,7 +181,7 @@ def benchmark(
         check_folder(Path(output), run, overwrite=overwrite, names=names)
 
     work = Benchmarking(yours, rivals, min_coverage)
-    own, work.notes = _screened(own, kept, yours, all_visits=all_visits)
+    own, work.cautions = _screened(own, kept, yours, all_visits=all_visits)
     public = [_public(each, all_treatments, named=cohorts is not None) for each in datasets]
     studies = [*_users(own, public), *public]
     work.judge(studies, _announcer(studies) if progress else lambda _: None)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -101,7 +102,12 @@ class BenchmarkTables:
     """The pairs of cohorts that share patients, who count once in each pooled figure."""
     yours: Sequence[MethodSpec]
     rivals: Sequence[MethodSpec]
+    absent_genes: dict[str, dict[str, list[str]]]
+    """By cohort and each of yours that was scored there, the genes that it went without."""
+    cautions: list[str]
+    """What the answer warns of."""
     notes: list[str]
+    """Doubts that do not change the answer."""
     run: dict[str, Any]
     """Inputs, parameters and versions, as in `run.json`."""
 
@@ -148,6 +154,7 @@ class Benchmarking:
         self.sources: dict[str, dict[str, str]] = {}
         """By cohort, the files that it was read from."""
         self.shared: list[tuple[str, str, int]] = []
+        self.cautions: list[str] = []
         self.notes: list[str] = []
 
     def judge(self, studies: Sequence[Study], announce: Callable[[Study], None]) -> None:
@@ -175,7 +182,7 @@ class Benchmarking:
     def _judged(self, study: Study, cohort: AnnData) -> _Judged:
         others = [*self.tmb, *self.rivals]
         scores = score_fixed(cohort, study.label, self.yours, others, self.min_coverage)
-        self.notes += scores.notes
+        self.cautions += scores.notes
         if study.is_users:
             origins = {spec.derived_from for spec in self.yours if spec.name not in scores.derived}
             doubts = (unknown_origin(cohort, origin) for origin in sorted(filter(None, origins)))
@@ -207,7 +214,7 @@ class Benchmarking:
     def _join_patients(self, first: str, a: AnnData, second: str, b: AnnData) -> None:
         found = overlap(a, b)
         pairs = pd.concat([found.pairs, found.possible])
-        if found.could_miss:
+        if found.could_miss or len(found.possible):
             pairs = pd.concat([pairs, _of_one_trial(a, b, pairs)])
         if pairs.empty:
             return
@@ -254,10 +261,12 @@ class Benchmarking:
             shared_patients=pd.DataFrame(self.shared, columns=["cohort_a", "cohort_b", "patients"]),
             yours=self.yours,
             rivals=self.rivals,
-            notes=[
+            absent_genes={label: j.scores.absent_genes for label, j in self.judged.items()},
+            notes=self.notes,
+            cautions=[
                 *self._absent_genes(in_order),
                 *unmatched_origins(self.yours, derived),
-                *self.notes,
+                *self.cautions,
             ],
             run=run,
         )
@@ -279,7 +288,10 @@ class Benchmarking:
         yield from pool.ratios(yours)
 
     def _ranking(self, pool: Pool, rows: pd.DataFrame, leads: list[pd.DataFrame]) -> pd.DataFrame:
-        """A rank is 1, plus the rivals that do better in the cohorts that both share."""
+        """Yours has rank 1, plus the rivals that do better in the cohorts that both share.
+
+        The rivals are put in order by that same count.
+        """
         lead = pool.leads([*_names(self.yours), *_names(self.rivals)])
         # These are on the very same patients, even where one score has gaps.
         for each in filter(len, leads):
@@ -290,7 +302,12 @@ class Benchmarking:
         places = pd.DataFrame({"rank": 1 + (lead < 0).sum(axis=1), "rivals": lead.count(axis=1)})
         table = rows.rename(columns={"p_value": "p_chance", "p_adjusted": "p_chance_adjusted"})
         table = table.join(places.astype("Int64"), on="method")
-        return table.sort_values(["rank", "estimate"], ascending=[True, False])
+        table = table.sort_values(["rank", "estimate"], ascending=[True, False])
+        # Pairs share different cohorts, so the counts can tie, and the best may still lose once.
+        is_rival = table["method"].isin(rivals)
+        table.loc[is_rival, "rank"] = np.arange(is_rival.sum()) + 1
+        order = table.assign(is_rival=is_rival).sort_values(["rank", "is_rival"], kind="stable")
+        return order.drop(columns="is_rival")
 
     def _among_random(self, pool: Pool, random: RandomSignatures) -> Iterator[dict[str, Any]]:
         """On the cohorts that measured enough genes to draw from."""
@@ -403,7 +420,7 @@ def _may_share(a: Study, b: Study) -> bool:
 
 
 def _of_one_trial(a: AnnData, b: AnnData, found: pd.DataFrame) -> pd.DataFrame:
-    """Pair off the samples that are known to be from one trial, where expression cannot say how.
+    """Pair off the samples that are known to be from one trial, where expression leaves doubt.
 
     Who is paired with whom is arbitrary, so as many as could be there twice count only once.
     """

@@ -117,7 +117,7 @@ def _runs(
         else:
             lacking = spec.needs.lacking(cohort, min_coverage)
         if lacking:
-            kind = Unranked.lacking(spec.needs, cohort, min_coverage)
+            kind = Unranked.lacking(spec, cohort, min_coverage)
             yield Run(scheme, spec, lacking, lacks=kind)
         elif signature_of(spec):
             median = median_of_known(columns[spec.name])

@@ -19,9 +19,9 @@ from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.evaluate.verdicts import BENCHMARKS
 from uc_bridge.genes.signatures import gene_matrix, known_genes, lacking_genes, lacking_scale
 from uc_bridge.models import registry
-from uc_bridge.models.base import Needs
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import Marker, SignatureMethod
+from uc_bridge.models.supplied import SavedModel
 from uc_bridge.pp.origins import is_known_origin, origin_names, unknown_origin
 from uc_bridge.runtime.executor import derive_seed
 
@@ -36,6 +36,7 @@ class Unranked(StrEnum):
     GENES = "too many of its genes are missing"
     UNIT = "expression is not in the unit that it needs"
     FIELD = "a value that it needs was not recorded"
+    NO_SCORE = "the model cannot score these patients"
     NOT_RUN = "it could not be run"
     FAILED = "it failed"
     TOO_FEW = "too few patients"
@@ -43,8 +44,11 @@ class Unranked(StrEnum):
     COUNTED = "its patients count in another cohort"
 
     @classmethod
-    def lacking(cls, needs: Needs, cohort: AnnData, min_coverage: float) -> "Unranked":
+    def lacking(cls, spec: MethodSpec, cohort: AnnData, min_coverage: float) -> "Unranked":
         """For a method that did not run, the first of its inputs that the cohort lacks."""
+        if isinstance(spec.estimator, SavedModel):
+            return cls.NO_SCORE
+        needs = spec.needs
         if any(np.isnan(numeric(cohort, name)).all() for name in needs.fields):
             return cls.FIELD
         if lacking_scale(cohort, needs.scale):
@@ -156,7 +160,7 @@ def enrol(scheme: ValidationScheme, specs: Sequence[MethodSpec], min_coverage: f
         run = Run(own, spec, own.lacking(spec, min_coverage))
         runs.append(run)
         if run.lacking:
-            run.lacks = Unranked.lacking(spec.needs, own.test, min_coverage)
+            run.lacks = Unranked.lacking(spec, own.test, min_coverage)
         if run.lacking and spec.fallback:
             reduced = registry.get(spec.fallback)
             if reason := scheme.lacking(reduced, min_coverage):

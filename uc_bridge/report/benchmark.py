@@ -54,12 +54,21 @@ from uc_bridge.report.page import (
     write_page,
 )
 from uc_bridge.report.performance import column_forest
-from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_value, ratio_name
+from uc_bridge.report.wording import (
+    ENDPOINT_NAMES,
+    interval,
+    limit_text,
+    limits,
+    listed,
+    p_value,
+    ratio_name,
+)
 
-_ROW_INCHES, _LETTER_INCHES, _NAME_LETTERS = 0.135, 0.055, 48
+_ROW_INCHES, _LETTER_INCHES, _NAME_LETTERS = 0.135, 0.058, 54
 _IN_DETAIL = 3
 """How many of the user's signatures get figures of their own."""
 _NEAREST, _GENES_DRAWN, _LEADERS_DRAWN = 8, 40, 20
+_LARGEST_RATIO = 1000
 _HEAT_RANGE = (0.2, 0.8)
 
 
@@ -150,9 +159,10 @@ def _ranks(found: Findings) -> Iterator[Block]:
         return
     yield Text(
         "Two signatures are compared only in the cohorts where both are judged, which leaves out "
-        "those that made either one and those that lack their genes. A signature's rank is 1 plus "
-        "the number of published signatures that do better than it in that comparison. A published "
-        "signature that is judged on under a quarter as many patients as the others is not ranked."
+        "those that made either one and those that lack their genes. Your signature's rank is 1 "
+        "plus the number of published signatures that do better than it in that comparison. The "
+        "published ones are put in order by the same count, unless one is judged on under a "
+        "quarter as many patients as the others."
     )
     if found.yours:
         yield _places(found)
@@ -377,6 +387,13 @@ def _pooled_rows(found: Findings, methods: list[str]) -> Iterator[Row]:
             yield from filter(None, (found.pooled(method, c, endpoint) for c in found.cancers))
 
 
+def _ratio(row: Row) -> str:
+    """A few patients can leave a ratio's limit in the millions, which would only be noise."""
+    if row["high"] < _LARGEST_RATIO:
+        return interval(row, null=1)
+    return f"{row['estimate']:.2f} ({limit_text(row['low'], 1)} to over {_LARGEST_RATIO:,})"
+
+
 def _tmb(found: Findings) -> Iterator[Block]:
     rows = []
     for own in _pooled_rows(found, found.yours):
@@ -391,7 +408,7 @@ def _tmb(found: Findings) -> Iterator[Block]:
         }
         if added := found.pooled(*keys, ADDED_VALUE):
             adds = {ADDS: "yes", REVERSED: "the wrong way round"}.get(added["verdict"])
-            row |= {"Ratio given TMB": interval(added, null=1), "Adds to TMB": adds or "not shown"}
+            row |= {"Ratio given TMB": _ratio(added), "Adds to TMB": adds or "not shown"}
         rows.append(row)
     if rows:
         yield Text(
@@ -425,7 +442,7 @@ def _pooled_table(found: Findings) -> TableBlock:
             | {
                 "AUC or C-index": interval(row, null=0.5),
                 "Verdict": verdict_word(row),
-                "Ratio per SD": interval(ratio, null=1) if ratio else "",
+                "Ratio per SD": _ratio(ratio) if ratio else "",
                 "Random effects": interval(spread, null=0.5),
                 "I²": "" if pd.isna(row["i2"]) else f"{row['i2']:.0%}",
             }
@@ -446,7 +463,10 @@ def _by_cohort(found: Findings, method: str) -> TableBlock:
         if first["status"] != "ok" and not any(cells):
             cells[0], note = Reason(f"Not scored: {first['note']}"), ""
         row |= zip(("Response AUC", "OS C-index", "PFS C-index"), cells, strict=True)
-        rows.append(row | {"Why it is not pooled": opening(note)})
+        absent = found.result.absent_genes[cohort.cohort].get(method, [])
+        rows.append(
+            row | {"Scored without": listed(absent, 4), "Why it is not pooled": opening(note)}
+        )
     table = pd.DataFrame(rows)
     caption = f"{found.titles[method]} in each cohort, with 95% CI"
     return TableBlock(table, caption, folded=len(found.result.yours) > 1)
@@ -477,6 +497,8 @@ def _cohorts(found: Findings) -> Iterator[Block]:
         for row in found.result.shared_patients.itertuples()
     ]:
         yield Bullets(shared)
+    if found.result.notes:
+        yield Bullets(found.result.notes)
     if len(failed := cohorts[cohorts["failure"] != ""]):
         yield Heading("Cohorts that could not be read")
         yield Bullets([f"{row.title}: {row.failure}" for row in failed.itertuples()])

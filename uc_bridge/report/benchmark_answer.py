@@ -150,6 +150,11 @@ def answer(result: BenchmarkTables) -> Answer:
         sentences, tables = [f"{names} could not be tested in any cohort that is pooled."], []
     else:
         sentences, tables = list(_about_leaders(found)), [_leaders(found)]
+    if others := len(result.cohorts.query("left_out != '' and failure == ''")):
+        sentences.append(
+            f"The report also scores {counted(others, 'cohort')} outside the pool, and says why "
+            "each is left out. Another treatment is the usual reason."
+        )
     return Answer(sentences, list(_warnings(found)), result.run["simulated"], tables)
 
 
@@ -304,7 +309,7 @@ def _by_cancer(found: Findings) -> TableBlock:
 def _by_signature(found: Findings) -> TableBlock:
     rows: list[Row] = []
     for method in found.yours[:_LEADERS]:
-        row = {"Signature": short(found.titles[method], 30)}
+        row = {"Signature": short(found.titles[method], 40)}
         for cancer in found.main_pools():
             own = found.pooled(method, cancer, found.endpoint)
             row[opening(where(cancer))] = interval(own, null=0.5) if own else ""
@@ -313,7 +318,9 @@ def _by_signature(found: Findings) -> TableBlock:
     untested = [spec.name for spec in found.result.yours if spec.name not in found.yours]
     for method in untested[:_LEADERS]:
         first, second, *_ = rows[0]
-        rows.append({first: short(found.titles[method], 30), second: Reason("not tested")})
+        own = found.result.headline.query("method == @method").drop_duplicates("cohort")
+        why = Reason(f"not pooled anywhere: in most cohorts, {own['reason'].mode().iloc[0]}")
+        rows.append({first: short(found.titles[method], 30), second: why})
     shown = f" The first {_LEADERS} are shown." if len(found.yours) > _LEADERS else ""
     caption = (
         f"Pooled {measure(found.endpoint)} for {ENDPOINT_NAMES[found.endpoint]}, with a 95% CI "
@@ -381,7 +388,7 @@ def _warnings(found: Findings) -> Iterator[str]:
     rows = result.headline
     rows = rows[rows["cohort"].isin(cohorts.loc[cohorts["pooled"], "cohort"])]
     untested = [spec.name for spec in result.yours if spec.name not in found.yours]
-    for method in [*found.yours[:1], *untested[:3]]:
+    for method in found.yours[:1] or untested[:1]:
         own = rows[rows["method"] == method].drop_duplicates("cohort")
         reasons = [
             f"{listed(group['cohort'].map(found.cohort_titles), 6)} ({reason})"
@@ -399,4 +406,4 @@ def _warnings(found: Findings) -> Iterator[str]:
             f"No cancer is stated for {listed(unstated['title'])}, so the other cohorts are "
             "pooled with that only under all cancers. State it when you import the cohort."
         )
-    yield from result.notes
+    yield from result.cautions

@@ -3,7 +3,8 @@
 #
 # The comparison favours it. Every signature gets its quickest score, the weighted mean, from a
 # matrix that holds only that signature's genes. It draws no figure, and tests neither TMB nor
-# random genes.
+# random genes. Its manual gives it the whole matrix, which it filters again for each signature.
+# That is timed for one signature, and the seconds are written to whole_matrix.txt.
 suppressPackageStartupMessages({
   library(PredictioR)
   library(survival)
@@ -13,6 +14,8 @@ setwd(commandArgs(trailingOnly = TRUE)[1])
 cohorts <- read.csv("cohorts.csv")
 signatures <- read.csv("signatures.csv")
 signatures <- split(signatures, signatures$signature)
+
+whole_matrix <- new.env()
 
 associations <- function(study, cancer) {
   given <- read.csv(paste0(study, ".csv"))
@@ -24,6 +27,10 @@ associations <- function(study, cancer) {
     survival_time_os = given$os_months, event_occurred_os = given$os_event,
     survival_time_pfs = given$pfs_months, event_occurred_pfs = given$pfs_event
   )
+  whole_matrix[[study]] <- sum(system.time(try(
+    PredictioR::geneSigMean(as.data.frame(x), signatures$mine, "mine", 0.5, 0.001, 3, 0.5, study),
+    silent = TRUE
+  ))[1:2])
   rows <- lapply(names(signatures), function(name) {
     own <- x[genes %in% signatures[[name]]$gene_name, , drop = FALSE]
     own <- own[apply(own, 1, sd) > 0, , drop = FALSE]
@@ -57,4 +64,5 @@ pooled <- lapply(Filter(function(d) nrow(d) >= 3, pools), function(d) {
     feature = d$Gene[1]
   )$meta_summery
 })
+writeLines(format(sum(unlist(as.list(whole_matrix)))), "whole_matrix.txt")
 message(nrow(found), " associations in the pool, ", length(pooled), " meta-analyses")

@@ -75,7 +75,11 @@ def main(out: Path, own: list[str]) -> None:
         return
     write_for_r(out / "for_r", cohorts, own)
     theirs, _ = cost("Rscript", Path(__file__).with_name("predictior_loop.R"), out / "for_r")
+    once = float((out / "for_r/whole_matrix.txt").read_text())
+    theirs -= once
     print(f"PredictioR     {theirs:6.1f} s, {theirs / ours:.1f} times the benchmark")
+    whole = theirs + once * (len(signatures()) + 1)
+    print(f"  on whole matrices, from one signature: {whole:.0f} s, {whole / ours:.0f} times")
 
 
 if __name__ == "__main__":

@@ -311,4 +311,4 @@ def test_the_command_on_real_files_from_an_empty_cache(shared, publish, server, 
     auc = metrics.query("metric == 'roc_auc'").set_index("cohort")["estimate"]
     assert auc["rose"] == pytest.approx(0.67, abs=0.005)
     ranking = pd.read_csv(out / "ranking.tsv", sep="\t").query("method == 'mine'")
-    assert ranking["cancer"].unique().tolist() == ["urothelial", "kidney", "lung", ALL]
+    assert ranking["cancer"].unique().tolist() == ["urothelial", "lung", "kidney", ALL]

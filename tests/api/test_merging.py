@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import zscore
+from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from tests.twice_measured import PLANTED, renamed, two_cohorts, without
@@ -199,3 +200,21 @@ def test_the_commands(cohorts, tmp_path, monkeypatch, capsys):
     assert pd.read_csv("out/quality.tsv", sep="\t")["library_size"].count() == 140
     page = (tmp_path / "out/report.html").read_text()
     assert all(title in page for title in ("Sample quality", "Features", "left out: cohort="))
+
+
+def test_a_score_that_only_tells_the_cohorts_apart_gains_nothing():
+    rng, parts = np.random.default_rng(0), {}
+    for seed, (name, rate) in enumerate({"high": 0.7, "low": 0.1}.items()):
+        parts[name] = cohort = ucb.datasets.simulate(100, 30, seed=seed)
+        cohort.obs = cohort.obs[["tmb"]].assign(responder=rng.random(100) < rate)
+    merged = ucb.merge(parts)
+    score = (merged.obs["cohort"] == "high") * 10 + pd.Series(rng.random(200), merged.obs_names)
+    result = ucb.compare(merged, "tmb", scores=score.rename("site"), baseline="tmb", **QUICK)
+    within = [
+        (roc_auc_score(own["responder"].astype(int), score[own.index]), own["responder"].sum())
+        for _, own in merged.obs.groupby("cohort", observed=True)
+    ]
+    expected = np.average([auc for auc, _ in within], weights=[n * (100 - n) for _, n in within])
+    assert roc_auc_score(merged.obs["responder"].astype(int), score) > 0.75
+    assert result.headline.set_index("method").loc["site", "estimate"] == pytest.approx(expected)
+    assert result.added_value.set_index("method").loc["site", "p_value"] > 0.05

@@ -208,7 +208,7 @@ def compare(
     def result_of(runs: Sequence[Run]) -> Comparison:
         tables = tabulate(runs, groups, to_pool)
         of_pools = pooling_cautions(to_pool) if len(tables.pooled) else []
-        cautions = dict.fromkeys(screening_notes + plan.cautions() + of_pools)
+        cautions = dict.fromkeys(screening_notes + of_pools)
         derived = {run.spec.name for run in runs if run.derived_here}
         cautions |= shortened_lists(runs) | unmatched_origins((run.spec for run in runs), derived)
         return Comparison(

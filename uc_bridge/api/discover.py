@@ -18,6 +18,7 @@ from uc_bridge.cohort import count_patients, fold_groups, info, one_per_patient,
 from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate import provenance, subgroups
 from uc_bridge.evaluate.added_value import Baseline
+from uc_bridge.evaluate.metrics import member_codes
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.splits import shared_patients
 from uc_bridge.evaluate.subgroups import Condition
@@ -442,7 +443,8 @@ def _as_signature(weights: pd.Series, endpoint: str, origin: str | None) -> pd.S
 def _concordance(scores: pd.Series, cohort: AnnData, endpoint: str) -> float:
     one_fold = np.zeros((1, len(scores)), dtype=int)
     observed = outcome(cohort, endpoint)
-    found = concordance(scores.to_numpy()[None], one_fold, observed, fold_groups(cohort))
+    groups, strata = fold_groups(cohort), member_codes(cohort)
+    found = concordance(scores.to_numpy()[None], one_fold, observed, groups, strata)
     return np.nan if found is None else found.value
 
 

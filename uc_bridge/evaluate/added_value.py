@@ -389,6 +389,8 @@ def with_fields(scored: Scored, fields: pd.DataFrame | None) -> Scored:
 def stratum(scored: Scored, fields: pd.DataFrame | None) -> Stratum:
     """The score as the normal quantiles of its ranks, so that neither skew nor unit matters."""
     x = np.empty((len(scored.samples), 0)) if fields is None else fields.loc[scored.samples]
+    if scored.strata is not None:
+        x = np.c_[x, scored.strata[:, None] == np.unique(scored.strata)[1:]]
     score = ndtri(scored.quantiles()).mean(axis=0)
     return Stratum.of(score, np.asarray(x), scored.outcome, scored.clusters)
 

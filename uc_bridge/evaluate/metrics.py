@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from uc_bridge.cohort import Floats, Outcome, one_per_patient
+from uc_bridge.cohort import Floats, Outcome, members, merged_by, one_per_patient
 from uc_bridge.evaluate.fitting import Fit
 from uc_bridge.evaluate.splits import ValidationScheme
 from uc_bridge.models.registry import MethodSpec
@@ -35,6 +35,14 @@ HORIZON_METRICS = {f"time_auc_{months}m": months for months in (12, 24, 36)}
 
 def primary_metric(endpoint: str) -> str:
     return "roc_auc" if endpoint == "response" else "c_index"
+
+
+def member_codes(cohort: AnnData) -> NDArray[np.int_] | None:
+    """A number for each sample's member of a merged cohort, or None if there is only one."""
+    if not merged_by(cohort):
+        return None
+    names, codes = np.unique(members(cohort).to_numpy(dtype=str), return_inverse=True)
+    return codes if len(names) > 1 else None
 
 
 def _favoured_by(endpoint: str) -> str:
@@ -65,6 +73,9 @@ class Scored:
     """True when `score` is the negative of the score as it was defined."""
     own_values: bool = False
     """True when a fixed formula read another cohort as given, and was split at its median."""
+    strata: NDArray[np.int_] | None = None
+    """In a merged cohort, each sample's member. Patients are ranked only within their own, since a
+    score could otherwise gain just by telling the members apart."""
 
     @classmethod
     def gather(
@@ -97,6 +108,7 @@ class Scored:
             scheme.fold_groups,
             turned,
             scheme.splits_at_own_median(spec),
+            member_codes(test),
         )
         return everyone.only(observed.known & ~np.isnan(score).any(axis=0))
 
@@ -112,6 +124,7 @@ class Scored:
             call=self.call[:, keep],
             fold=self.fold[:, keep],
             groups=self.clusters[keep],
+            strata=None if self.strata is None else self.strata[keep],
         )
 
     def among(self, samples: pd.Index) -> Self:
@@ -175,7 +188,7 @@ class Scored:
     def primary(self) -> Estimate | None:
         repeats = len(self.score) if self.spec.learns == "outcomes" else 1
         score, fold = self.score[:repeats], self.comparable[:repeats]
-        return concordance(score, fold, self.outcome, self.clusters)
+        return concordance(score, fold, self.outcome, self.clusters, self.strata)
 
     def influence_by(self, all_clusters: NDArray[np.str_]) -> Floats:
         """The influence on `primary` of each of these sorted clusters, which include its own."""
@@ -184,7 +197,10 @@ class Scored:
         return np.bincount(place, self.primary.influence, len(all_clusters)).astype(float)
 
     def quantiles(self) -> Floats:
-        return np.array(list(map(fold_quantiles, self.score, self.comparable)))
+        found = list(map(fold_quantiles, self.score, self.comparable))
+        if self.strata is not None:
+            found = [fold_quantiles(row, self.strata) for row in found]
+        return np.array(found)
 
     def metrics(self) -> dict[str, tuple[float, float, float] | None]:
         """Each metric with its 95% limits; None where these patients do not determine it."""
@@ -242,7 +258,10 @@ class Scored:
         }
 
     def _at_horizons(self) -> dict[str, Estimate | None]:
-        found = {name: at.auc(self.score, self.comparable) for name, at in self._horizons.items()}
+        groups = self.comparable
+        if self.strata is not None:
+            groups = groups * (self.strata.max() + 1) + self.strata
+        found = {name: at.auc(self.score, groups) for name, at in self._horizons.items()}
         return {name: auc and with_largest_variance_if_few(auc) for name, auc in found.items()}
 
     def why_no_auc(self) -> dict[str, str]:

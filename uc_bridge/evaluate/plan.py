@@ -244,20 +244,19 @@ class Plan:
             f"The cohorts were merged by {CORRECTIONS[method]}. The test patients' expression, "
             "but not their outcomes, therefore shaped the scale of every gene."
         )
+        if members(self.train).nunique() > 1 and self._left_out_column != MEMBER_COLUMN:
+            notes.append(
+                "ROC-AUCs, C-indices and added value compare patients only within their own "
+                "cohort. Figures at a cut-off, such as sensitivity, are over all the cohorts. To "
+                "test a model on a cohort that it has never seen, give "
+                f"{option('leave_out', MEMBER_COLUMN)}."
+            )
         if fields := relative_fields(self.train):
             notes.append(
                 f"The merge scaled {' and '.join(fields)} by each cohort's median, so the test "
                 "patients' values, but not their outcomes, shaped that scale."
             )
         return notes
-
-    def cautions(self) -> list[str]:
-        if not (merged_by(self.train) and members(self.train).nunique() > 1):
-            return []
-        note = "Cross-validation mixes the cohorts, so a method can gain by telling them apart"
-        if self._left_out_column == MEMBER_COLUMN:
-            return [f"{note}. Go by the cohorts that were left out, and their pooled figures."]
-        return [f"{note}; with {option('leave_out', MEMBER_COLUMN)} it cannot."]
 
     def flow(self) -> pd.DataFrame:
         """A row per scheme, as `Evaluation.flow` describes it."""

@@ -30,12 +30,17 @@ _AMPLE_CASES, _AMPLE_CONTROLS = 60, 30
 
 
 def concordance(
-    scores: Floats, folds: NDArray[np.int_], outcome: Outcome, patients: ArrayLike | None = None
+    scores: Floats,
+    folds: NDArray[np.int_],
+    outcome: Outcome,
+    patients: ArrayLike | None = None,
+    strata: NDArray[np.int_] | None = None,
 ) -> Estimate | None:
     """ROC-AUC, or Harrell's C for survival, within each fold and averaged.
 
     `scores` and `folds` have a row per repeat. A fold with no comparable pair is passed over.
-    For ROC-AUC the influences are DeLong's placements, averaged per sample.
+    Samples of different `strata` are never compared. For ROC-AUC the influences are DeLong's
+    placements, averaged per sample.
     """
     won, as_case, as_control, place = np.zeros((4, scores.shape[1]))
     by_fold, squares = [], 0.0
@@ -44,6 +49,8 @@ def concordance(
         for rows in (np.flatnonzero(fold == label) for label in np.unique(fold)):
             cases = rows[outcome.event[rows] == 1]
             comparable = _comparable(outcome, cases, rows)
+            if strata is not None:
+                comparable = comparable & (strata[cases, None] == strata[rows])
             if not (pairs := comparable.sum()):
                 continue
             weight = comparable / pairs

@@ -24,7 +24,8 @@ SLOW = """
     models/risk/test_discovery models/test_no_leaks papers/test_gsp786 papers/test_logitda
     papers/test_own papers/test_primus papers/test_risk8 pp/test_immune r/adapters/ r/estimators/
     r/test_bioconductor r/test_blocks r/test_conversion r/test_experiments r/test_figures
-    r/test_magic r/test_objects r/test_tutorial report/test_browser report/test_patient_pages
+    r/test_magic r/test_objects r/test_tutorial report/test_answer report/test_browser
+    report/test_patient_pages
     runtime/test_cluster runtime/test_paging saved/test_each_patient_alone saved/test_every_method
     saved/test_ready_model test_windows tl/enrichment/ tl/immune/test_pathways tl/test_edges_in_r
     tl/test_groupby tl/test_signature_formulas

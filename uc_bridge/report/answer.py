@@ -405,7 +405,7 @@ class _Performance:
                 "Why": Reason(self._why_not(key, method)),
             }
             for key in self.keys
-            for method in self.result.unranked.get(key, {})
+            for method in rows_of(self.result.headline, *key)["method"]
             if method not in self.featured.models
         ]
         table = pd.DataFrame(rows, columns=["Cohort", "Method", "Why"])
@@ -447,6 +447,9 @@ class _Performance:
         lacking = rows[rows["status"] == "not-run"].drop_duplicates("method")
         for note, own in lacking.groupby("note", sort=False):
             yield f"Could not run {self.titles.methods(own['method'])}: {str(note).rstrip('.')}."
+        scored = set(result.headline.dropna(subset="estimate")["method"])
+        if absent := [method for method in featured.shown if method not in scored]:
+            yield f"The figures cannot show {self.titles.methods(absent)}, for lack of a result."
         derived = rows.loc[rows["derived_here"] & rows["estimate"].notna(), "method"]
         if len(derived) and (len(self.keys) > 1 or not self.judged):
             yield (
@@ -595,6 +598,8 @@ def _cohorts_of(pool: Row) -> str:
 
 def _table(rows: Iterable[dict[str, object]], caption: str) -> TableBlock:
     table = pd.DataFrame(list(rows), dtype=object)
+    if len(table.columns) == 2:
+        table = table.rename(columns={"Patients": "Why there is no figure"})
     markers = [f"Against {name}" for name in BENCHMARKS.values() if f"Against {name}" in table]
     table = table[[*table.columns.drop(markers), *markers]]
     for column in markers:

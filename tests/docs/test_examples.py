@@ -26,6 +26,8 @@ TUTORIALS = {
 }
 # install_tests runs these, in environments of its own.
 INSTALLING = re.compile(r"make |\w+=\w+ pip install |uc-bridge setup-r")
+# These would download real cohorts. Their own tests run them against a mirror.
+DOWNLOADING = re.compile(r"uc-bridge (benchmark|reproduce) \S+ -o \w+$")
 
 
 @pytest.fixture
@@ -55,7 +57,7 @@ def run(monkeypatch, capsys):
             check(block.code)
         elif block.language == "sh":
             for line in block.code.replace("\\\n", " ").splitlines():
-                if not INSTALLING.match(line):
+                if not (INSTALLING.match(line) or DOWNLOADING.match(line)):
                     command(line)
                     check(line)
         elif file := re.search(r"Save .*? as `(.+?)`", block.before):

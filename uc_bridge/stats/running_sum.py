@@ -101,7 +101,7 @@ def _null_scores(weights: Floats, sizes: Places, draws: int, rng: np.random.Gene
     scores, places = np.empty((len(sizes), draws)), np.empty(sizes[-1], np.int64)
     genes = np.arange(len(weights))
     for draw in range(draws):
-        held = np.int64(0)
+        held = 0
         for row, size in enumerate(sizes):
             _grow(places[:size], held, genes, rng)
             high, low, _, _ = _walk(weights, places[:size])
@@ -158,7 +158,7 @@ def _tail(weights: Floats, size: int, scores: Floats, rng: np.random.Generator) 
 @_compiled
 def _draw(particles: Places, genes: Places, rng: np.random.Generator) -> None:
     for row in range(len(particles)):
-        _grow(particles[row], np.int64(0), genes, rng)
+        _grow(particles[row], 0, genes, rng)
 
 
 @_compiled

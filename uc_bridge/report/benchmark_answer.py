@@ -176,7 +176,9 @@ def _about_yours(found: Findings, method: str) -> Iterator[str]:
 
 def _survival(found: Findings, method: str, cancer: str) -> Iterator[str]:
     if found.endpoint == "response" and (row := found.pooled(method, cancer, "os")):
-        yield f"There, {prediction_clause(row, 'it', 'os')}"
+        clause = prediction_clause(row, "it", "os")
+        is_only_pool = len(found.main_pools(method)) == 1
+        yield opening(clause) if is_only_pool else f"{opening(where(cancer))}, {clause}"
 
 
 def _figures(found: Findings, rows: dict[str, Row]) -> Iterator[str]:
@@ -256,11 +258,14 @@ def _among_rivals(found: Findings, method: str) -> str:
     gaps = result.differences[(keys == [method, pools[-1], endpoint]).all(axis=1)]
     stronger = gaps[gaps["verdict"] == "worse"].sort_values("difference")["method_b"]
     beaten = (gaps["verdict"] == "better").sum()
-    lost = f"clearly worse than {listed(stronger.map(found.titles), 3)}" if len(stronger) else ""
     scope = f"{opening(where(pools[-1]))} it" if len(places) > 1 else "It"
+    rank = f"Among the published signatures it ranks {' and '.join(places)}."
+    if not (beaten or len(stronger)):
+        return f"{rank} {scope} is not clearly better or worse than any of them."
+    ahead = listed(stronger.map(found.titles), 3) or "none"
     return (
-        f"Among the published signatures it ranks {' and '.join(places)}. {scope} is clearly "
-        f"better than {beaten or 'none'} of them, and {lost or 'clearly worse than none'}."
+        f"{rank} {scope} is clearly better than {beaten or 'none'} of them, and clearly worse than "
+        f"{ahead}."
     )
 
 

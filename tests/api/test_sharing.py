@@ -55,3 +55,11 @@ def test_patients_are_numbered_and_keep_their_folds(cohort, tmp_path):
     assert stored.obs["patient"].nunique() == 39
     assert written["patient"].tolist() == again["patient"].tolist()
     assert again["score"].tolist() == pytest.approx(result.predictions["score"].tolist())
+
+
+def test_a_report_names_no_sample_even_in_its_warnings(tmp_path):
+    cohort = ucb.datasets.simulate(40, 30)
+    cohort.obs["possible_patient"] = pd.Categorical(["a", "a", *[None] * 38])
+    page = ucb.compare(cohort, "tmb", repeats=1, jobs=1).write(tmp_path).read_text("utf-8")
+    assert "may each be one patient" in page
+    assert not any(sample in page for sample in cohort.obs_names)

@@ -319,11 +319,11 @@ def suspicion_notes(cohort: AnnData) -> list[str]:
     suspected = owners.groupby(groups := fold_groups(cohort)).transform("nunique") > 1
     if not suspected.any():
         return []
-    members = owners.index[suspected].to_series().groupby(groups[suspected])
-    listed = some(sorted(" + ".join(sorted(samples)) for _, samples in members), 3)
+    # A report may be sent on, so it names no sample.
     return [
-        f"In '{info(cohort).name}', {suspected.sum()} samples form {members.ngroups} groups that "
-        f"may each be one patient: {listed}. {_consequence(POSSIBLE_PATIENT)}"
+        f"In '{info(cohort).name}', {suspected.sum()} samples form {len(set(groups[suspected]))} "
+        f"groups that may each be one patient, marked in the cohort's column '{POSSIBLE_PATIENT}'. "
+        f"{_consequence(POSSIBLE_PATIENT)}"
     ]
 
 

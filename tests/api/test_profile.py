@@ -58,7 +58,13 @@ def test_deletions_count_and_a_gene_that_was_not_sequenced_stops_nothing(profile
     assert table.loc["CDKN2A", "frequency"] == 0.18
     assert np.isnan(table.loc["BRCA1", "frequency"])
     counts = cohort.obs["fgfr3"].value_counts().to_dict()
-    assert counts == {"not altered": 39, "mutated": 10, "amplified": 1, "deleted": 0}
+    assert counts == {
+        "not altered": 39,
+        "mutated": 10,
+        "amplified": 1,
+        "deleted": 0,
+        "not mutated": 0,
+    }
 
 
 def test_the_page_explains_its_columns_and_names_no_sample(profiled):
@@ -179,3 +185,16 @@ def test_a_patients_page_has_the_class_and_fgfr3(tmp_path):
     assert "basal/squamous, a clear call" in sequenced
     assert "FGFR3:</strong> mutated" in sequenced
     assert "FGFR3" not in other
+
+
+def test_normal_tissue_changes_no_tumours_signature_scores():
+    cohort = bladder(30)
+    cohort.obs["tissue"] = ["Tumor"] * 20 + ["Normal"] * 10
+    alone = ucb.profile(cohort[:20].copy()).tables["signatures"]
+    pd.testing.assert_frame_equal(ucb.profile(cohort).tables["signatures"].iloc[:20], alone)
+
+
+def test_two_samples_get_counts_and_no_clean_bill_of_health():
+    summary = " ".join(ucb.profile(bladder(2)).summary().split())
+    assert summary.startswith("Of 2 patients' tumours, 1 is ")
+    assert "too few samples or genes to look for outliers" in summary

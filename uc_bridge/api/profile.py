@@ -133,7 +133,8 @@ def profile(
     `obsm["pathways"]`, `obsm["signatures"]`
         PROGENy's activities, and the published signatures.
     `obs["fgfr3"]`
-        `mutated`, `amplified`, `deleted` or `not altered`; missing where it was not sequenced.
+        `mutated`, `amplified`, `deleted` or `not altered`, which without copy-number data is
+        `not mutated`. It is missing where the gene was not sequenced.
     `obs["quality_flags"]`, `obsm["X_pca"]`
         The reasons to look at a sample, and up to 50 principal components.
 

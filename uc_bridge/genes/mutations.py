@@ -15,6 +15,8 @@ from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes
 
 KEY, SEQUENCED, LOAD, PANEL = "mutations", "sequenced", "mutation_load", "mutation_panel"
+HAS_COPY_NUMBER = "has_copy_number"
+"""The column of `obs` that says which samples have copy-number data, where only some have."""
 EXOME = "exome"
 """The panel of a sample in which every gene was sequenced."""
 
@@ -34,8 +36,8 @@ STORED_KINDS = (*KINDS, UNCLASSIFIED)
 Genes = str | Sequence[str] | Mapping[str, Sequence[str]]
 """Symbols, or named groups of symbols. A group is mutated when any of its genes is."""
 
-UNCLEAR, UNTESTED = -1, -2
-"""The codes of an unknown status: a call of unclear effect, or a gene off the panel."""
+UNCLEAR, UNTESTED, NO_COPY_NUMBER = -1, -2, -3
+"""An unknown status: a call of unclear effect, a gene off the panel, or no copy-number data."""
 
 
 def mutation_groups() -> dict[str, list[str]]:
@@ -64,7 +66,9 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     -------
     Samples by genes or groups, with bit i set for a call of `KINDS[i]`. A cell is `UNCLEAR`
     where the only calls are of unclear effect, and `UNTESTED` where the panel lacks a gene.
-    `attrs["unlisted"]` names the genes that a panel with no list may or may not test.
+    Where `kinds` includes copy number and only some samples have it, the others' cells are
+    `NO_COPY_NUMBER`. `attrs["unlisted"]` names the genes that a panel with no list may or may not
+    test.
     """
     called = called_genes(cohort)
     mask = kind_bits(kinds)
@@ -78,6 +82,7 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
     tested, panel_of = panel_coverage(cohort)
     codes, covered, without_calls, unlisted = {}, {}, [], []
     is_unlisted = unlisted_panels(cohort)
+    is_half_tested = lacks_copy_number(cohort, kinds)[rows]
     for name, listed in genes.items():
         members = [listed] if isinstance(listed, str) else listed
         covered[name] = len(match_genes(members, known))
@@ -94,6 +99,8 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
         is_tested = np.asarray(tested[:, columns].all(axis=1))
         is_tested[:-1] &= len(columns) == covered[name]
         code = np.where(bits & mask, bits & mask, UNCLEAR * is_unclear)
+        # Likewise a sample with no copy number is unknown even if it has a mutation.
+        code = np.where(is_half_tested, NO_COPY_NUMBER, code)
         codes[name] = np.where(is_tested[panel_of[rows]], code, UNTESTED)
         if (is_unlisted & ~is_tested)[panel_of[rows]].any():
             unlisted.append(name)
@@ -119,9 +126,31 @@ def mutation_codes(cohort: AnnData, genes: Genes, kinds: Sequence[str]) -> pd.Da
             f"lists in {option('panels')} when you add the mutations.",
             stacklevel=3,
         )
+    if is_half_tested.any():
+        warnings.warn(
+            f"{is_half_tested.sum():,} of {rows.sum():,} sequenced samples have no copy-number "
+            "data, so they are left out wherever amplifications and deletions count.",
+            stacklevel=3,
+        )
     table = pd.DataFrame(codes, index=cohort.obs_names[rows])
     table.attrs = {"genes_covered": covered, "unlisted": unlisted}
     return table
+
+
+def has_copy_number(cohort: AnnData) -> np.ndarray:
+    """For each sample, whether its amplifications and deletions were looked for."""
+    sequenced = cohort.obs[SEQUENCED].to_numpy(dtype=bool)
+    if HAS_COPY_NUMBER in cohort.obs:
+        return sequenced & cohort.obs[HAS_COPY_NUMBER].to_numpy(dtype=bool)
+    has_calls = (cohort.obsm[KEY].data & kind_bits(COPY_NUMBER)).any()
+    return sequenced & bool(cohort.uns[KEY].get("copy_number") or has_calls)
+
+
+def lacks_copy_number(cohort: AnnData, kinds: Sequence[str]) -> np.ndarray:
+    """The sequenced samples in which some of `kinds` were not looked for, though in others."""
+    measured = has_copy_number(cohort)
+    counts = bool(kind_bits(kinds) & ~kind_bits(MUTATED)) and measured.any()
+    return cohort.obs[SEQUENCED].to_numpy(dtype=bool) & ~measured & counts
 
 
 def panel_coverage(cohort: AnnData) -> tuple[np.ndarray, np.ndarray]:
@@ -157,8 +186,9 @@ def mutation_status(
     Returns
     -------
     True, False, or missing where the sample was not sequenced, its panel lacks the gene (or any of
-    the group's that another sample was tested for), or its only call is of unclear effect. Writes
-    no slot.
+    the group's that another sample was tested for), or its only call is of unclear effect. Where
+    `kinds` includes copy number, so is a sample that lacks the data which others have. Writes no
+    slot.
     """
     return _status(mutation_codes(cohort, genes, kinds)).reindex(cohort.obs_names)
 

@@ -34,6 +34,8 @@ class _Formula(NamedTuple):
     words: str
     least_genes: int = 0
     """For a score that places its genes among all the others, how many a cohort must have."""
+    compares_genes: bool = False
+    """Whether it sets one gene's level against another's, which centring the genes would hide."""
 
 
 # A panel is chosen for its subject, so a gene's place within it says little about the gene.
@@ -43,10 +45,16 @@ _FORMULAS = {
     "mean": _Formula("log", "Mean of log2 expression"),
     "exp-mean": _Formula("log", "Exponential of the mean of log2 expression"),
     "over-housekeeping": _Formula("log", "Weighted sum of log2 expression over housekeeping genes"),
-    "over-background": _Formula("log", "Mean of log2 expression over genes of similar level"),
-    "pairs": _Formula("log", "Number of pairs in which the first gene is the higher"),
-    "ssgsea": _Formula("log", "ssGSEA", _TRANSCRIPTOME),
-    "within-sample": _Formula("log", "Weighted mean of z-scores within the sample", _TRANSCRIPTOME),
+    "over-background": _Formula(
+        "log", "Mean of log2 expression over genes of similar level", compares_genes=True
+    ),
+    "pairs": _Formula(
+        "log", "Number of pairs in which the first gene is the higher", compares_genes=True
+    ),
+    "ssgsea": _Formula("log", "ssGSEA", _TRANSCRIPTOME, compares_genes=True),
+    "within-sample": _Formula(
+        "log", "Weighted mean of z-scores within the sample", _TRANSCRIPTOME, compares_genes=True
+    ),
     # For GSVA, whose time grows with the square of the number of samples.
     "z-over-all": _Formula("any", "Mean of z-scores, minus that of all genes", _TRANSCRIPTOME),
     # The divisor must be on a scale that starts at zero.
@@ -67,6 +75,13 @@ _FORMULAS = {
 FORMULA_SCALES = {name: formula.scale for name, formula in _FORMULAS.items()}
 
 _Z_SCORES = "zscore"
+
+# In any tissue these lie far above the typical gene, by 5 or more in log2 for RNA-seq.
+_ABUNDANT = ("ACTB", "EEF1A1", "GAPDH", "PPIA", "RPL13A", "RPLP0", "RPS18", "TPT1", "UBC")
+_MIN_ABUNDANT = 3
+_NEAR_ZERO = 1.5
+_MIN_TO_SEE_CENTRING = (3, 50)  # samples, genes
+_GENES_SAMPLED = 1000
 
 
 @dataclass(frozen=True)
@@ -117,6 +132,12 @@ class Signature:
     @property
     def least_genes(self) -> int:
         return _FORMULAS[self.formula].least_genes
+
+    def lacking_background(self, cohort: AnnData) -> str | None:
+        """Why the cohort cannot show where these genes stand among others, if that is needed."""
+        if _FORMULAS[self.formula].compares_genes and (reason := lacking_levels(cohort)):
+            return reason
+        return lacking_transcriptome(cohort, self.least_genes)
 
     @property
     def genes(self) -> list[str]:
@@ -302,6 +323,34 @@ def lacking_scale(cohort: AnnData, scale: Scale) -> str | None:
     if scale.startswith("log2") and scale != info(cohort).scale:
         return f"needs {scale} values, and has {info(cohort).scale}"
     return None
+
+
+def lacking_levels(cohort: AnnData) -> str | None:
+    """Why one gene cannot be compared with another within a sample, or None if it can."""
+    if reason := lacking_scale(cohort, "log"):
+        return reason
+    if "tpm" not in cohort.layers and _has_centred_genes(cohort):
+        return "needs expression levels, and each gene has been centred on zero"
+    return None
+
+
+def _has_centred_genes(cohort: AnnData) -> bool:
+    """Whether each gene's mean or median was taken away, as is often done to array data."""
+    x = values(cohort)[:, :: cohort.n_vars // _GENES_SAMPLED + 1]
+    # Genes that are silent in most samples lie near zero too, but have no negative values.
+    if not (x < 0).any():
+        return False
+    x = x[np.ix_(~np.isnan(x).all(axis=1), ~np.isnan(x).all(axis=0))]
+    abundant = gene_matrix(cohort, list(known_genes(cohort, _ABUNDANT).values()))
+    # This shows in a single sample, which has no average to go by.
+    if abundant.shape[1] >= _MIN_ABUNDANT and x.shape[1] >= _MIN_TO_SEE_CENTRING[1]:
+        return bool(max(abs(np.nanmedian(abundant)), abs(np.nanmedian(x))) < _NEAR_ZERO)
+    if (np.array(x.shape) < _MIN_TO_SEE_CENTRING).any():
+        return False
+    levels = np.nanmean(x, axis=0)
+    # The median, so that a few failed samples do not decide.
+    within_genes = np.median(np.nanstd(x - levels, axis=1))
+    return bool(np.sqrt(np.mean(levels**2)) < within_genes / 2)
 
 
 def lacking_transcriptome(cohort: AnnData, least_genes: int) -> str | None:

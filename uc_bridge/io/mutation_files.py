@@ -132,6 +132,8 @@ class Mutations:
     """The genes of the panels that the study describes."""
     patients: dict[str, str] = field(default_factory=dict)
     """The patient of each sample, where the file names it."""
+    with_copy_number: list[str] | None = None
+    """The samples with copy-number data, where the file tells them from the others."""
     drivers_only: bool = False
     """True when only likely drivers are listed, so that their number is no mutation load."""
     notes: list[str] = field(default_factory=list)
@@ -197,11 +199,13 @@ def read_maf(
             "passes if its filter is PASS or empty."
         )
     panel_of, panels, copy_number = dict[str, str](), dict[str, list[str]](), None
+    with_copy_number = None
     if not isinstance(source, pd.DataFrame) and _STUDY_FILE.fullmatch(Path(source).name):
         profiled, panel_of, panels = _study_panels(Path(source).parent)
         listed.update(profiled)
         panel_of = dict.fromkeys(listed, EXOME) | panel_of if panel_of else {}
-        copy_number = _study_copy_number(Path(source).parent, listed, notes)
+        if study := _study_copy_number(Path(source).parent, listed, notes):
+            copy_number, with_copy_number = study
     for column in labelled(cells, PANEL_LABELS)[:1]:
         named = cells[column] != ""
         panel_of |= dict(zip(sample[named], cells[column][named].map(panel_name), strict=True))
@@ -214,6 +218,7 @@ def read_maf(
         None if panel is None else sorted(set(panel)),
         panel_of,
         panels,
+        with_copy_number=with_copy_number,
         notes=notes,
     )
 
@@ -365,8 +370,10 @@ def _study_panels(folder: Path) -> tuple[list[str], dict[str, str], dict[str, li
     return sequenced, named, _panel_files(folder)
 
 
-def _study_copy_number(folder: Path, sequenced: set[str], notes: list[str]) -> pd.DataFrame | None:
-    """The calls of 2 and -2 in a cBioPortal study's table of genes by samples, if it has one."""
+def _study_copy_number(
+    folder: Path, sequenced: set[str], notes: list[str]
+) -> tuple[pd.DataFrame, list[str]] | None:
+    """The calls of 2 and -2 in a cBioPortal study's table of copy number, and its samples."""
     files = [path for path in sorted(folder.iterdir()) if _STUDY_COPY_NUMBER.fullmatch(path.name)]
     if not files:
         return None
@@ -388,17 +395,18 @@ def _study_copy_number(folder: Path, sequenced: set[str], notes: list[str]) -> p
     genes, samples = np.nonzero(np.abs(levels) == 2)
     kinds = np.where(levels[genes, samples] > 0, "amplification", "deletion")
     notes.append(f"Read {len(kinds):,} amplifications and deep deletions from {files[0].name}.")
-    if lacking := sorted(sequenced - set(table.columns) - {""}):
+    measured = table.columns[~np.isnan(levels).all(axis=0)].tolist()
+    if lacking := sorted(sequenced - {*measured, ""}):
         notes.append(
-            f"{len(lacking):,} sequenced samples have no copy number, so only their mutations "
-            f"count: {some(lacking, 3)}."
+            f"{len(lacking):,} sequenced samples have no copy number, so their amplifications and "
+            f"deletions are unknown: {some(lacking, 3)}."
         )
     calls = {
         "sample": table.columns[samples],
         "gene": table.index[genes].astype(str).str.strip(),
         "kind": kinds,
     }
-    return pd.DataFrame(calls).assign(change="", site="")
+    return pd.DataFrame(calls).assign(change="", site=""), measured
 
 
 def tested_genes(

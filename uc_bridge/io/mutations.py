@@ -14,6 +14,7 @@ from uc_bridge.genes.matching import by_symbol, match_genes
 from uc_bridge.genes.mutations import (
     COPY_NUMBER,
     EXOME,
+    HAS_COPY_NUMBER,
     KEY,
     LOAD,
     PANEL,
@@ -65,12 +66,13 @@ def add_mutations(
     Returns
     -------
     Nothing. Writes `obs["sequenced"]`, `obs["mutation_load"]` (protein-changing calls; missing
-    unless sequenced), `obs["mutation_panel"]` (where panels are named), `obsm["mutations"]`
-    (sparse, a bit for each kind of call) and `uns["mutations"]` (its genes, kinds and panels).
+    unless sequenced), `obs["mutation_panel"]` (where panels are named), `obs["has_copy_number"]`
+    (where only some samples have it), `obsm["mutations"]` (sparse, a bit for each kind of call)
+    and `uns["mutations"]` (its genes, kinds and panels).
     What was renamed or did not join is counted in the cohort's log.
     """
     record = info(cohort)
-    written = (SEQUENCED, LOAD, PANEL)
+    written = (SEQUENCED, LOAD, PANEL, HAS_COPY_NUMBER)
     if KEY not in cohort.uns and (taken := [name for name in written if name in cohort.obs]):
         raise InputError(f"The cohort's columns {some(taken)} would be lost. Rename them first.")
     calls = source if isinstance(source, Mutations) else _read(source)
@@ -107,13 +109,16 @@ def add_mutations(
     cohort.obsm[KEY] = csr_matrix((bits, cells), shape=(cohort.n_obs, len(genes)))
     cohort.obs[SEQUENCED] = sequenced
     cohort.obs[LOAD] = np.where(sequenced & (not calls.drivers_only), load, np.nan)
-    cohort.obs = cohort.obs.drop(columns=PANEL, errors="ignore")
+    cohort.obs = cohort.obs.drop(columns=[PANEL, HAS_COPY_NUMBER], errors="ignore")
+    measured = np.isin(np.arange(cohort.n_obs), _rows_with_copy_number(calls, pairs))
+    if 0 < measured.sum() < sequenced.sum():
+        cohort.obs[HAS_COPY_NUMBER] = measured
     cohort.uns[KEY] = {
         "genes": genes.tolist(),
         "kinds": list(STORED_KINDS),
         "panel": is_targeted,
         "source": calls.label,
-        "copy_number": bool(calls.variants["kind"].isin(COPY_NUMBER).any()),
+        "copy_number": bool(measured.any()),
     }
     if panel_of.nunique() > 1 or unlisted:
         cohort.obs[PANEL] = pd.Categorical(panel_of.reindex(range(cohort.n_obs)))
@@ -129,6 +134,14 @@ def add_mutations(
     if outside := sorted(set(variants["gene"][~is_tested]).difference(NO_GENE)):
         log.append(f"Calls in {some(outside)} are outside the panel, and count only in the load.")
     set_info(cohort, replace(record, log=(*record.log, *log)))
+
+
+def _rows_with_copy_number(calls: Mutations, pairs: pd.DataFrame) -> pd.Series:
+    """A table of calls that has any amplification or deletion is taken to list everyone's."""
+    samples = calls.with_copy_number
+    if samples is None:
+        samples = calls.samples if calls.variants["kind"].isin(COPY_NUMBER).any() else []
+    return pairs.loc[pairs["sample"].isin(samples), "row"]
 
 
 def _symbols(names: set[str], log: list[str]) -> dict[str, str]:

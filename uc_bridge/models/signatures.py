@@ -1,7 +1,5 @@
 """Fixed scores as methods: the markers in clinical use, and gene signatures."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -10,7 +8,6 @@ from uc_bridge.cohort import ENDPOINTS, info, numeric
 from uc_bridge.genes.signatures import (
     Meaning,
     Signature,
-    lacking_transcriptome,
     signatures,
     with_variants,
 )
@@ -84,14 +81,13 @@ class SignatureMethod(Method):
         return self.signature.high_means
 
     def needs(self) -> Needs:
-        least = self.signature.least_genes
         return Needs(
             all_genes=self.signature.formula in READ_ALL,
             gene_lists={part.name: part.genes for part in self.signature.lists},
             scale=self.signature.scale,
             layers=() if self.signature.formula in READ_X else ("tpm",),
             gene_weights=self.signature.gene_weights,
-            check=partial(lacking_transcriptome, least_genes=least) if least else None,
+            check=self.signature.lacking_background,
         )
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:

@@ -23,11 +23,14 @@ from uc_bridge.genes.mutations import (
     ALTERED,
     KINDS,
     LOAD,
+    MUTATED,
+    NO_COPY_NUMBER,
     PANEL,
     SEQUENCED,
     UNCLEAR,
     UNTESTED,
     Genes,
+    has_copy_number,
 )
 from uc_bridge.genes.signatures import gene_matrix
 from uc_bridge.pl.style import COLOURS, GREY, axes, level_names, plain
@@ -36,6 +39,7 @@ from uc_bridge.tl.mutations import (
     frequent_genes,
     mutation_codes,
     mutation_frequency,
+    sequenced_tumours,
 )
 from uc_bridge.tl.variables import group_labels, patient_groups
 
@@ -53,7 +57,11 @@ _TRACK_INCHES = 0.24
 
 _COLUMN_POINTS = 28
 _WILD_TYPE = "#F2F2F2"
-_UNKNOWN_STATUS = {UNCLEAR: ("unclear effect", "#BBDDEE"), UNTESTED: ("not tested", "#D9CBA8")}
+_UNKNOWN_STATUS = {
+    UNCLEAR: ("unclear effect", "#BBDDEE"),
+    UNTESTED: ("not tested", "#D9CBA8"),
+    NO_COPY_NUMBER: ("no mutation; copy\nnumber unknown", "#D5D5E3"),
+}
 _MUTATION_COLOURS = {
     "nonsense": "#000000",
     "frameshift": "#882255",
@@ -251,7 +259,8 @@ def oncoprint(
     """Genes by sequenced patients. A cell shows its most disruptive call.
 
     Above is the mutation load, or else TMB. Beside each row is its frequency among the patients who
-    were tested for it.
+    were tested for it. With copy-number data there are two: "Altered" among the patients who have
+    such data, and "Mutated" among all, which is what `tl.mutation_frequency` gives by default.
 
     Parameters
     ----------
@@ -260,7 +269,7 @@ def oncoprint(
     genes
         Genes, or named groups of them; by default the most often altered.
     {groupby}
-        Each group gets its frequencies, with the p-value of `tl.mutation_frequency`.
+        Each group gets its frequencies, with the p-value of `tl.mutation_frequency` for `kinds`.
     annotations
         Further columns of `obs` to show as strips.
     n_genes
@@ -282,7 +291,14 @@ def oncoprint(
             f"There is no mutated gene or sequenced patient to draw. Give {option('genes')}."
         )
     table = mutation_frequency(cohort, genes, groupby=groupby, kinds=kinds)
-    sequenced = cohort.obs[SEQUENCED]
+    overall = {"All": table["frequency"]}
+    short_kinds = [kind for kind in np.atleast_1d(kinds) if kind in MUTATED]
+    if has_copy_number(cohort).any() and 0 < len(short_kinds) < np.size(kinds):
+        mutations = mutation_codes(cohort, genes, short_kinds)
+        codes = codes.mask((codes == NO_COPY_NUMBER) & (mutations != 0), mutations)
+        mutated = mutation_frequency(cohort, genes, groupby=groupby, kinds=short_kinds)
+        overall = {"Mutated": mutated["frequency"], "Altered": table["frequency"]}
+    sequenced = sequenced_tumours(cohort)
     if groupby is None:
         shown = cohort.obs_names[one_per_patient(cohort, sequenced)]
         groups = pd.Series("", index=shown, dtype="category")
@@ -311,9 +327,8 @@ def oncoprint(
     ax.vlines(_boundaries(groups.tolist()), -0.5, n_rows - 0.5, "black", ":", linewidth=0.8)
     ax.set_yticks(range(n_rows), map(plain, table.index), fontsize=8)
     _hide_frame(ax)
-    unsequenced = (
-        "" if sequenced.all() else f"; not sequenced, and not shown: {(~sequenced).sum():,}"
-    )
+    left_out = (~cohort.obs[SEQUENCED]).sum()
+    unsequenced = f"; not sequenced, and not shown: {left_out:,}" if left_out else ""
     ax.set_xlabel(f"{n_patients:,} patients{unsequenced}")
 
     tracks = _track_table(cohort.obs, groupby, annotations)
@@ -321,7 +336,7 @@ def oncoprint(
     levels, top = _draw_tracks(ax, tracks.loc[groups.index], 0.8 * row, cohort.uns)
     top = _draw_load(ax, cohort, groups.index, top, 3 * row)
     right = _write_frequencies(
-        ax, table, pd.Index([]) if groupby is None else groups.cat.categories
+        ax, overall, table, pd.Index([]) if groupby is None else groups.cat.categories
     )
     _draw_legend(ax, [*entries, *levels], right, top)
     return ax
@@ -348,9 +363,11 @@ def _percent(share: float) -> str:
     return "" if np.isnan(share) else f"{share:.0%}"
 
 
-def _write_frequencies(ax: Axes, table: pd.DataFrame, groups: pd.Index) -> float:
+def _write_frequencies(
+    ax: Axes, overall: Mapping[str, pd.Series], table: pd.DataFrame, groups: pd.Index
+) -> float:
     """A small table to the right of the grid. Returns its width in points."""
-    columns = [("All", table["frequency"].map(_percent))]
+    columns = [(name, shares.map(_percent)) for name, shares in overall.items()]
     columns += [(name, table[f"frequency: {name}"].map(_percent)) for name in groups]
     if len(groups):
         p_values = table["p_value"].map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
@@ -361,7 +378,7 @@ def _write_frequencies(ax: Axes, table: pd.DataFrame, groups: pd.Index) -> float
         for y, text in enumerate(texts):
             ax.annotate(text, (1, y), (x, 0), ("axes fraction", "data"), va="center", **style)
         heading = plain(name).split(" (")[0]
-        turn = 90 if len(groups) else 0
+        turn = 90 if len(columns) > 1 else 0
         ax.annotate(heading, (1, 1), (x, 3), "axes fraction", va="bottom", rotation=turn, **style)
     return (len(columns) + 0.5) * _COLUMN_POINTS
 

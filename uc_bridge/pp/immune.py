@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from uc_bridge.cohort import Floats, info
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.genes.signatures import known_genes, lacking_genes, lacking_scale
+from uc_bridge.genes.signatures import known_genes, lacking_genes, lacking_levels
 from uc_bridge.pp.scales import amount_unit, amounts
 
 ANCHOR = "PTPRC"
@@ -152,7 +152,7 @@ class ImmuneNormaliser(BaseEstimator):
         Why it cannot be normalised, or None if it can.
         """
         given = self._given()
-        if reason := lacking_scale(cohort, "log"):
+        if reason := lacking_levels(cohort):
             return reason
         if not known_genes(cohort, given or [ANCHOR]) or given == []:
             return f"needs {some(given or [ANCHOR])} for immune normalisation"

@@ -32,12 +32,14 @@ from uc_bridge.cohort import (
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.mutations import (
     EXOME,
+    HAS_COPY_NUMBER,
     KEY,
     LOAD,
     PANEL,
     SEQUENCED,
     STORED_KINDS,
     called_genes,
+    has_copy_number,
     panel_coverage,
     unlisted_panels,
 )
@@ -181,11 +183,14 @@ def _merge_mutations(cohorts: Mapping[str, AnnData], merged: AnnData, log: list[
     called = {name: cohort for name, cohort in cohorts.items() if KEY in cohort.uns}
     others = (cohort for name, cohort in cohorts.items() if name not in called)
     # Columns of these names that are a user's own must not be overwritten.
-    if not called or any({SEQUENCED, PANEL} & set(cohort.obs) for cohort in others):
+    if not called or any(
+        {SEQUENCED, PANEL, HAS_COPY_NUMBER} & set(cohort.obs) for cohort in others
+    ):
         return
     genes = pd.Index(sorted({gene for cohort in called.values() for gene in called_genes(cohort)}))
     blocks, tested, listed = [], {}, {}
     panel_of = pd.Series(None, merged.obs_names, dtype=object)
+    measured = np.zeros(merged.n_obs, dtype=bool)
     for name, cohort in cohorts.items():
         if name not in called:
             blocks.append(csr_matrix((cohort.n_obs, len(genes)), dtype=np.uint16))
@@ -202,9 +207,12 @@ def _merge_mutations(cohorts: Mapping[str, AnnData], merged: AnnData, log: list[
             tested[panel], listed[panel] = genes.isin(own[covers]), not is_unlisted
         of_sample = np.where(cohort.obs[SEQUENCED], np.array(panels, dtype=object)[rows], None)
         panel_of[merged.obs[MEMBER_COLUMN] == name] = of_sample
+        measured[merged.obs[MEMBER_COLUMN] == name] = has_copy_number(cohort)
     targeted = sorted(set(panel_of.dropna()) - {EXOME})
     merged.obsm[KEY] = vstack(blocks, format="csr")
     merged.obs[SEQUENCED], merged.obs[PANEL] = panel_of.notna(), panel_of.astype("category")
+    if measured.any() or HAS_COPY_NUMBER in merged.obs:
+        merged.obs[HAS_COPY_NUMBER] = measured
     if LOAD not in merged.obs:
         merged.obs[LOAD] = np.nan
     merged.uns[KEY] = {

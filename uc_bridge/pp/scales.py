@@ -51,7 +51,7 @@ from uc_bridge.cohort import (
 )
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import match_genes, shared_genes
-from uc_bridge.genes.signatures import gene_columns, gene_matrix, lacking_scale
+from uc_bridge.genes.signatures import gene_columns, gene_matrix, lacking_levels
 from uc_bridge.pp.units import MILLION, per_million
 
 TPM, PANEL = "log2-tpm", "log2-panel-cpm"
@@ -693,7 +693,7 @@ def _dominate_panel(cohort: AnnData, x: Floats) -> bool:
 def amount_unit(cohort: AnnData) -> str:
     """What `amounts` gives for this cohort: `tpm`, `cpm`, `panel-cpm`, `fpkm` or `unlogged`."""
     scale = best_scale(cohort)
-    if scale != TPM and (reason := lacking_scale(cohort, "log")):
+    if scale != TPM and (reason := lacking_levels(cohort)):
         raise InputError(
             f"Cohort '{info(cohort).name}': a ratio of genes {reason}. Import it as counts or TPM."
         )

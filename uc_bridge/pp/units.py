@@ -29,23 +29,6 @@ _LARGEST_LOG = 25
 
 _MIN_SHARE_WITH_LENGTH = 0.9
 
-_MIN_TO_SEE_CENTRING = (3, 50)  # samples, genes
-
-
-def has_centred_genes(x: Floats) -> bool:
-    """Whether each gene's mean or median was taken away, as is often done to array data.
-
-    The genes' means are then near zero, compared with how much a gene varies between samples. That
-    holds in a subset of the samples too.
-    """
-    # Genes that are silent in most samples have means near zero too, but no negative values.
-    if (np.array(x.shape) < _MIN_TO_SEE_CENTRING).any() or not (x < 0).any():
-        return False
-    levels = np.nanmean(x, axis=0)
-    # The median, so that a few failed samples do not decide.
-    within_genes = np.median(np.nanstd(x[~np.isnan(x).all(axis=1)] - levels, axis=1))
-    return bool(np.sqrt(np.mean(levels**2)) < within_genes / 2)
-
 
 class _Evidence:
     """The few facts about a matrix that tell units apart."""

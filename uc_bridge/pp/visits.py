@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from uc_bridge.categories import level_text
 from uc_bridge.cohort import FIELDS, MEMBER_COLUMN, fold_groups, merged_by, patients
 from uc_bridge.errors import InputError, some
+from uc_bridge.pp import specimens
 from uc_bridge.pp.patients import exact_copies, near_copies
 from uc_bridge.pp.specimens import phase_of
 
@@ -36,6 +37,25 @@ def check_one_visit(cohort: AnnData, usable: NDArray[np.bool_]) -> None:
             f"({some(sorted(visit_labels(part, mixed[0]).dropna()))}), and each counts once. "
             f"{SHOWS_RESPONSE}. Select one visit first, as in cohort[cohort.obs[COLUMN] == VALUE]."
         )
+
+
+def on_treatment(cohort: AnnData) -> NDArray[np.bool_]:
+    """For each sample, whether it is known to have been taken on treatment."""
+    is_during = specimens.visits(cohort) == specimens.DURING
+    for column in visit_columns(cohort):
+        phases = phases_of(visit_labels(cohort, column))
+        is_during |= phases.reindex(cohort.obs_names) == specimens.DURING
+    return is_during.to_numpy()
+
+
+def earliest_tumours(cohort: AnnData, among: ArrayLike = True) -> NDArray[np.bool_]:
+    """The samples that may stand for a patient: tumours, before treatment if there is a choice."""
+    usable = (specimens.tissues(cohort) != specimens.NORMAL).to_numpy() & np.asarray(among, bool)
+    owners = patients(cohort)
+    if pd.Index(owners[usable]).is_unique:
+        return usable
+    is_during = on_treatment(cohort)
+    return usable & ~(is_during & np.isin(owners, owners[usable & ~is_during]))
 
 
 def visit_labels(cohort: AnnData, column: str) -> pd.Series:

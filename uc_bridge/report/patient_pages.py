@@ -28,7 +28,7 @@ from uc_bridge.saved.model import Model
 from uc_bridge.saved.scoring import Prediction
 from uc_bridge.saved.shap import MISSING, OTHER, Explanation
 from uc_bridge.saved.training import input_label
-from uc_bridge.tl.mutations import NOT_ALTERED
+from uc_bridge.tl.mutations import NOT_ALTERED, NOT_MUTATED
 from uc_bridge.tl.subtype_assignment import CLOSE_CALL, CONSENSUS_CLASSES
 
 _FEATURES_SHOWN = 10
@@ -120,8 +120,9 @@ def _about_the_tumour(facts: pd.Series) -> Iterator[tuple[str, str]]:
             "scale from 0 to 1)",
         )
     if pd.notna(status := facts["fgfr3"]):
-        found = "no alteration was found" if status == NOT_ALTERED else status
-        yield "FGFR3", f"{found}; fusions were not assessed"
+        words = {NOT_ALTERED: "no alteration was found", NOT_MUTATED: "no mutation was found"}
+        unassessed = "copy number and fusions" if status == NOT_MUTATED else "fusions"
+        yield "FGFR3", f"{words.get(status, status)}; {unassessed} were not assessed"
 
 
 def _trained_on(model: Model) -> str:

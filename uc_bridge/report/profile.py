@@ -19,6 +19,7 @@ from uc_bridge.cohort import (
     numeric,
     outcome,
 )
+from uc_bridge.genes.mutations import ALTERED, lacks_copy_number
 from uc_bridge.genes.signatures import with_variants
 from uc_bridge.pp import specimens
 from uc_bridge.report import clinical
@@ -42,6 +43,7 @@ from uc_bridge.stats.intervals import wilson
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.tl.immune import OTHER_CELLS
 from uc_bridge.tl.profile import ALL_IMMUNE, FGFR3, Findings, Part
+from uc_bridge.tl.signatures import SCORED_ALONE
 from uc_bridge.tl.subtype_assignment import (
     CLOSE_CALL,
     CONSENSUS_CLASSES,
@@ -82,7 +84,7 @@ _METHODS = {
     Part.SIGNATURES: "Published signatures were scored wherever 80% of their genes were measured.",
     Part.MUTATIONS: "A gene counted as altered if it had a protein-changing mutation, a hotspot "
     "mutation of the TERT promoter, an amplification or a deep deletion. Frequencies are among the "
-    "patients who were tested for the gene.",
+    "patients who were tested for the gene, and for copy number wherever that counts.",
     Part.OUTCOMES: "Each feature was tested by itself against response by logistic regression "
     "(Firth's under separation) and against survival by Cox regression, with one sample for each "
     "patient and none known to be taken on treatment. Scores were ranked, and their ratios are per "
@@ -98,6 +100,7 @@ _CREDIT = (
 )
 _LONG_GENES = ("TTN", "MUC16")  # Often mutated for their length alone, so no finding.
 _SMALLEST_GROUP = 5
+_FEWEST_FOR_PERCENT = 10
 _LINKS_DRAWN = 20
 
 
@@ -196,6 +199,11 @@ class ProfilePage:
         table = self._described(Part.CONSENSUS)
         return table[is_urothelial_tumour(self.found.cohort)[table.index]]
 
+    @property
+    def _without_copy_number(self) -> int:
+        """How many sequenced patients lack the copy-number data that others have."""
+        return int(lacks_copy_number(self.found.cohort[self.found.sequenced], ALTERED).sum())
+
     # The first screen
 
     def answer(self) -> Answer:
@@ -222,17 +230,18 @@ class ProfilePage:
         cohort, n = self.found.cohort, len(self.found.described)
         if Part.CONSENSUS in self.found.tables and self._classes["class"].notna().any():
             counts = self._classes["class"].value_counts()
-            total, (first, second) = len(self._classes), counts.index[:2]
+            total, first = len(self._classes), counts.index[0]
             title = CONSENSUS_CLASSES[first].title
             if total == 1:
                 whose = "This tumour" if self._is_one else "The one bladder tumour"
                 return f"{whose} is in the {title} class ({first}) of bladder cancer."
-            headline = f"Of {total:,} patients' tumours, {counts[first] / total:.0%} are {title}"
-            if counts[second]:
-                headline += (
-                    f" and {counts[second] / total:.0%} are {CONSENSUS_CLASSES[second].title}"
-                )
-            return f"{headline}."
+            shares = [
+                f"{count / total:.0%} are {CONSENSUS_CLASSES[name].title}"
+                if total >= _FEWEST_FOR_PERCENT
+                else f"{count} {'is' if count == 1 else 'are'} {CONSENSUS_CLASSES[name].title}"
+                for name, count in counts[counts > 0].head(2).items()
+            ]
+            return f"Of {total:,} patients' tumours, {listed(shares)}."
         who = (
             _counted(n, "patient") if n else f"{_counted(cohort.n_obs, 'sample')} of normal tissue"
         )
@@ -306,7 +315,10 @@ class ProfilePage:
             f"{gene} is altered in {share:.0%}" if at == 0 else f"{gene} in {share:.0%}"
             for at, (gene, share) in enumerate(top.items())
         )
-        words = [f"Of the {n:,} patients whose tumours were sequenced, {shares}."] if shares else []
+        who = f"{n:,} patients whose tumours were sequenced"
+        if lacking := self._without_copy_number:
+            who = f"{_counted(n - lacking, 'patient')} with both mutation and copy-number data"
+        words = [f"Of the {who}, {shares}."] if shares else []
         if has_fgfr3:
             row = table.loc["FGFR3"]
             words.append(
@@ -315,6 +327,11 @@ class ProfilePage:
             )
         if "deleted" not in table:
             words.append("No deletion or amplification is on record, so only mutations count.")
+        if lacking:
+            words.append(
+                f"Copy number is unknown for another {lacking:,}. The section on mutations counts "
+                "their mutations too."
+            )
         return " ".join(words)
 
     def _outcome_words(self) -> str:
@@ -355,6 +372,8 @@ class ProfilePage:
         words = f"Quality checks flag {flagged or 'none'} of the {len(flags):,} samples"
         if len(copies):
             words += f", and {_counted(len(copies), 'pair')} may come from one tumour"
+        if self.found.tables[Part.QUALITY]["distance_z"].isna().all():
+            words += ". There are too few samples or genes to look for outliers"
         return f"{words}. No sample was removed." if flagged or len(copies) else f"{words}."
 
     def _cautions(self) -> Iterator[str]:
@@ -519,6 +538,12 @@ class ProfilePage:
             "others. The heat map shows the two kinds apart. The file signatures.tsv has every "
             "sample."
         )
+        if relative := sum(known[name].formula not in SCORED_ALONE for name in scores):
+            yield Text(
+                f"For {relative} of them, each gene is compared with the cohort's other tumours. "
+                "Those scores change when samples are added or left out, so do not compare them "
+                "between two profiles."
+            )
         blocks: dict[str, list[str]] = {}
         for name in sorted(scores, key=lambda name: known[name].high_means == "resistance"):
             blocks.setdefault(known[name].high_means.capitalize(), []).append(known[name].title)
@@ -556,6 +581,11 @@ class ProfilePage:
             + " Very long genes, such as TTN and MUC16, are often mutated by chance. Gene fusions "
             "are not assessed, so an FGFR3 fusion would be missed."
         )
+        if lacking := self._without_copy_number:
+            yield Text(
+                f"Copy number is unknown for {lacking:,} of them. They count under Mutated, and "
+                "not under Tested, Altered, Amplified, Deleted or Share."
+            )
         drawn = table.index[table["frequency"].notna()].tolist()
         if len(found.sequenced) > 1 and drawn:
             yield figures.oncoprint(found.cohort[found.sequenced], drawn, self._tracks())
@@ -563,6 +593,11 @@ class ProfilePage:
         shown = pd.DataFrame({"Gene": table.index, "Tested": table["n"].astype("Int64")})
         for column in table.columns.intersection(["altered", "mutated", "amplified", "deleted"]):
             shown[column.capitalize()] = table[column].astype("Int64").where(table["n"] != 0)
+        if "n_sequenced" in table:
+            shown["Mutated"] = [
+                f"{row.mutated:.0f} of {row.n_sequenced:.0f}" if row.n_sequenced > 0 else ""
+                for row in table.itertuples()
+            ]
         if len(found.sequenced) > 1:
             shown["Share (95% CI)"] = [
                 _share(row["altered"], row["n"]) if known[gene] else "not known to be sequenced"

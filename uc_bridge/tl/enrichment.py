@@ -24,7 +24,7 @@ from uc_bridge.cohort import UNS_KEY, Floats, check_if_cohort, info, values
 from uc_bridge.datasets import named
 from uc_bridge.errors import InputError, some
 from uc_bridge.genes.matching import by_symbol, match_genes
-from uc_bridge.genes.signatures import lacking_scale
+from uc_bridge.genes.signatures import lacking_levels
 from uc_bridge.genes.symbols import symbols_of_ids
 from uc_bridge.io.gene_sets import read_gene_sets
 from uc_bridge.pp.quantiles import zero_is_undetected
@@ -276,7 +276,7 @@ def ssgsea(
     as `.h5ad` needs.
     """
     check_if_cohort(cohort)
-    if reason := lacking_scale(cohort, "log"):
+    if reason := lacking_levels(cohort):
         raise InputError(
             f"Cohort '{info(cohort).name}': ssGSEA {reason}. Import it as counts or TPM."
         )

@@ -21,7 +21,13 @@ from uc_bridge.categories import GroupBy
 from uc_bridge.cohort import Floats, check_if_cohort, info, outcome, values
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
-from uc_bridge.genes.signatures import gene_matrix, known_genes, lacking_genes, lacking_scale
+from uc_bridge.genes.signatures import (
+    gene_matrix,
+    known_genes,
+    lacking_genes,
+    lacking_levels,
+    lacking_scale,
+)
 from uc_bridge.genes.symbols import standard_spelling
 from uc_bridge.io.clonotypes import Sources, read_clonotypes
 from uc_bridge.io.references import (
@@ -36,7 +42,7 @@ from uc_bridge.io.tables.samples import match_samples
 from uc_bridge.io.tables.table import Source
 from uc_bridge.io.tables.text import labelled
 from uc_bridge.pp.scales import amounts
-from uc_bridge.pp.units import GENOME_WIDE, MILLION, has_centred_genes
+from uc_bridge.pp.units import GENOME_WIDE, MILLION
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.cmeans import cmeans
 from uc_bridge.r.adapters.deseq2 import fit_vst
@@ -159,8 +165,8 @@ def _cell_fractions(
     cohort: AnnData, signature: SignatureMatrix, relative: bool, min_coverage: float, key: str
 ) -> pd.DataFrame:
     name = info(cohort).name
-    if reason := lacking_scale(cohort, "log" if relative else "tpm"):
-        advice = "" if lacking_scale(cohort, "log") else f", or use {option('relative', True)}"
+    if reason := lacking_levels(cohort) if relative else lacking_scale(cohort, "tpm"):
+        advice = "" if lacking_levels(cohort) else f", or use {option('relative', True)}"
         raise InputError(f"Cohort '{name}': deconvolution {reason}. Import it as TPM{advice}.")
     genes = signature.profiles.index
     if reason := lacking_genes(cohort, {"the signature matrix": list(genes)}, min_coverage):
@@ -174,11 +180,6 @@ def _cell_fractions(
         raise InputError(
             f"The {len(found)} signature genes that cohort '{name}' has cannot tell the "
             f"{profiles.shape[1]} cell types apart. Merge or remove cell types of the same profile."
-        )
-    if has_centred_genes(gene_matrix(cohort, list(found.values()))):
-        raise InputError(
-            f"The genes of cohort '{name}' all have an average near zero, so they were centred. "
-            "Deconvolution needs expression levels. Import the values as they were before that."
         )
     mixtures = amounts(cohort, list(found.values()))
     if not relative:

@@ -1,5 +1,6 @@
 """Mutation frequency and load. What was not sequenced is missing, and never wild type."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,28 +14,36 @@ from uc_bridge.cohort import check_if_cohort, numeric, one_per_patient
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.mutations import (
     ALTERED,
-    COPY_NUMBER,
     KEY,
     LOAD,
     MUTATED,
     PANEL,
     SEQUENCED,
-    UNTESTED,
     Genes,
     called_genes,
+    has_copy_number,
     kind_bits,
+    lacks_copy_number,
     panel_coverage,
     unlisted_panels,
 )
 from uc_bridge.genes.mutations import mutation_codes as mutation_codes
 from uc_bridge.genes.mutations import mutation_groups as mutation_groups
 from uc_bridge.genes.mutations import mutation_status as mutation_status
+from uc_bridge.pp.visits import earliest_tumours
 from uc_bridge.stats.groups import NO_TEST, proportions_test
 from uc_bridge.stats.intervals import wilson
 from uc_bridge.tl.variables import independent, independent_note, patient_groups
 
 _ALTERATIONS = {"mutated": MUTATED, "amplified": ("amplification",), "deleted": ("deletion",)}
 NOT_ALTERED = "not altered"
+NOT_MUTATED = "not mutated"
+"""All that can be said of a sample with no copy-number data."""
+
+
+def sequenced_tumours(cohort: AnnData) -> pd.Series:
+    """The samples that may stand for a patient in a frequency, whichever function counts it."""
+    return pd.Series(earliest_tumours(cohort, cohort.obs[SEQUENCED]), cohort.obs_names)
 
 
 @shared_parameters
@@ -59,13 +68,16 @@ def frequent_genes(
     called = called_genes(cohort)
     if not 0 <= min_frequency <= 1:
         raise InputError(f"{option('min_frequency')} is a share such as 0.05, not {min_frequency}.")
-    rows = one_per_patient(cohort, cohort.obs[SEQUENCED])
+    rows = one_per_patient(cohort, sequenced_tumours(cohort))
+    is_complete = ~lacks_copy_number(cohort, kinds)[rows]
     tested, panel_of = panel_coverage(cohort)
     tested = tested | unlisted_panels(cohort)[:, None]
-    sizes = np.bincount(panel_of[rows] % len(tested), minlength=len(tested)) @ tested
+    sizes = np.bincount(panel_of[rows[is_complete]] % len(tested), minlength=len(tested)) @ tested
     calls = cohort.obsm[KEY][rows].tocoo()
-    counts = np.bincount(calls.col[(calls.data & kind_bits(kinds)) > 0], minlength=len(called))
-    is_frequent = (counts > 0) & (counts / np.maximum(sizes, 1) >= min_frequency)
+    is_hit = (calls.data & kind_bits(kinds)) > 0
+    counts = np.bincount(calls.col[is_hit], minlength=len(called))
+    in_complete = np.bincount(calls.col[is_hit & is_complete[calls.row]], minlength=len(called))
+    is_frequent = (counts > 0) & (in_complete / np.maximum(sizes, 1) >= min_frequency)
     # Sorted by count, not frequency, so that one call on a rarely used panel does not come first.
     return (
         pd.Series(counts, called)[is_frequent]
@@ -85,6 +97,9 @@ def mutation_frequency(
     seed: int = 0,
 ) -> pd.DataFrame:
     """How often each gene or group is mutated, among the patients whose status is known.
+
+    By default only mutations count, as in the column "Mutated" of `pl.oncoprint`. A patient counts
+    once, by a tumour sample taken before treatment where there is a choice.
 
     Parameters
     ----------
@@ -114,7 +129,7 @@ def mutation_frequency(
     if genes is None:
         genes = frequent_genes(cohort, min_frequency=min_frequency, kinds=kinds)
     codes = mutation_codes(cohort, genes, kinds)
-    sequenced = cohort.obs[SEQUENCED]
+    sequenced = sequenced_tumours(cohort)
     groups = None if groupby is None else patient_groups(cohort, groupby, sequenced)
     counted = (
         cohort.obs_names[one_per_patient(cohort, sequenced)] if groups is None else groups.index
@@ -161,7 +176,8 @@ def mutation_frequency(
 def alteration_table(cohort: AnnData, genes: Sequence[str]) -> pd.DataFrame:
     """By gene: patients tested (`n`) and `altered`, their `frequency` with its limits, and how.
 
-    The columns `amplified` and `deleted` are there only if the file had such calls.
+    The columns `mutated`, `amplified` and `deleted` are there only with copy-number data. If some
+    patients have none, they count only in `mutated`, which is then out of `n_sequenced`.
     """
     counts = mutation_frequency(cohort, genes, kinds=ALTERED)
     table = counts[["n", "mutated", "frequency"]].rename(columns={"mutated": "altered"})
@@ -169,25 +185,31 @@ def alteration_table(cohort: AnnData, genes: Sequence[str]) -> pd.DataFrame:
         wilson(row.frequency, row.n) if row.n else (np.nan,) * 2 for row in table.itertuples()
     ]
     table[["low", "high"]] = limits
-    if cohort.uns[KEY].get("copy_number") or (cohort.obsm[KEY].data & kind_bits(COPY_NUMBER)).any():
-        for name, kinds in _ALTERATIONS.items():
-            table[name] = mutation_frequency(cohort, genes, kinds=kinds)["mutated"]
+    if has_copy_number(cohort).any():
+        by_kind = {
+            name: mutation_frequency(cohort, genes, kinds=kinds)
+            for name, kinds in _ALTERATIONS.items()
+        }
+        if lacks_copy_number(cohort, ALTERED).any():
+            table["n_sequenced"] = by_kind["mutated"]["n"]
+        for name, own in by_kind.items():
+            table[name] = own["mutated"]
     return table
 
 
 def fgfr3_status(cohort: AnnData) -> pd.Series:
-    """`mutated`, else `amplified`, else `deleted`, else `not altered`; missing where unknown."""
-    kind = pd.CategoricalDtype([*_ALTERATIONS, NOT_ALTERED])
+    """`mutated`, else `amplified`, `deleted`, `not altered` or `not mutated`; or missing."""
+    kind = pd.CategoricalDtype([*_ALTERATIONS, NOT_ALTERED, NOT_MUTATED])
     status = pd.Series(None, cohort.obs_names, kind, "fgfr3")
     try:
-        codes = mutation_codes(cohort, "FGFR3", ALTERED)["FGFR3"].reindex(
-            cohort.obs_names, fill_value=UNTESTED
-        )
+        is_mutated = mutation_status(cohort, "FGFR3")["FGFR3"]
     except InputError:  # There are no calls, or no panel tests the gene.
         return status
-    status[codes == 0] = NOT_ALTERED
-    for name, kinds in reversed(_ALTERATIONS.items()):
-        status[(codes > 0) & (codes & kind_bits(kinds) > 0)] = name
+    status[is_mutated.notna()] = NOT_MUTATED
+    status[is_mutated.notna() & has_copy_number(cohort)] = NOT_ALTERED
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Nobody is left out here.
+        for name, kinds in reversed(_ALTERATIONS.items()):
+            status[mutation_status(cohort, "FGFR3", kinds=kinds)["FGFR3"].fillna(False)] = name
     return status
 
 
@@ -247,7 +269,9 @@ def load_by_group(
     load = pd.Series(numeric(cohort, column), cohort.obs_names) if column else mutation_load(cohort)
     if load.isna().all() or (load < 0).any():
         raise InputError(f"'{column}' is absent or has negative values. Name a column of loads.")
-    groups = patient_groups(cohort, groupby, load.notna())
+    groups = patient_groups(
+        cohort, groupby, pd.Series(earliest_tumours(cohort, load.notna()), load.index)
+    )
     load = load[groups.index]
     table = load.groupby(groups, observed=True).agg(n="size", median="median", mean="mean")
     tested_samples = independent(cohort, groups.index)

@@ -9,6 +9,7 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import ArrayLike
 
 from uc_bridge.cohort import (
     ENDPOINTS,
@@ -21,7 +22,6 @@ from uc_bridge.cohort import (
     numeric,
     one_per_patient,
     outcome,
-    patients,
     with_obs,
 )
 from uc_bridge.errors import InputError, option
@@ -32,7 +32,7 @@ from uc_bridge.genes.signatures import known_genes, with_variants
 from uc_bridge.io.references import consensus_centroids, mcp_counter_markers, til10
 from uc_bridge.pp import specimens
 from uc_bridge.pp.origins import from_origin
-from uc_bridge.pp.visits import mixed_columns, phases_of, visit_columns, visit_labels
+from uc_bridge.pp.visits import earliest_tumours, mixed_columns, on_treatment, visit_columns
 from uc_bridge.r.errors import RError
 from uc_bridge.r.installation import unavailable
 from uc_bridge.tl.associations import MIN_GROUP, associations
@@ -95,12 +95,9 @@ class Findings:
 
 def describe_tumours(cohort: AnnData, genes: Sequence[str] | None) -> Findings:
     """Run every part. Each writes its slots in `cohort`, which must have none of them yet."""
-    is_on_treatment = _is_on_treatment(cohort)
-    is_tumour = (specimens.tissues(cohort) != specimens.NORMAL).to_numpy()
-    found = Findings(cohort, _one_each(cohort, is_tumour, is_on_treatment))
+    found = Findings(cohort, _one_each(cohort))
     if SEQUENCED in cohort.obs and MUTATIONS_KEY in cohort.uns:
-        is_sequenced = is_tumour & cohort.obs[SEQUENCED].to_numpy(dtype=bool)
-        found.sequenced = _one_each(cohort, is_sequenced, is_on_treatment)
+        found.sequenced = _one_each(cohort, cohort.obs[SEQUENCED])
     steps: dict[Part, Callable[[], pd.DataFrame]] = {
         Part.CONSENSUS: lambda: _consensus(cohort),
         Part.FRACTIONS: lambda: _fractions(cohort),
@@ -108,7 +105,7 @@ def describe_tumours(cohort: AnnData, genes: Sequence[str] | None) -> Findings:
         Part.PATHWAYS: lambda: _pathways(cohort),
         Part.SIGNATURES: lambda: _signatures(cohort),
         Part.MUTATIONS: lambda: _mutations(found, genes),
-        Part.OUTCOMES: lambda: _outcomes(found, is_tumour, is_on_treatment),
+        Part.OUTCOMES: lambda: _outcomes(found),
         Part.QUALITY: lambda: _quality(found),
     }
     for part, step in steps.items():
@@ -116,6 +113,12 @@ def describe_tumours(cohort: AnnData, genes: Sequence[str] | None) -> Findings:
             found.tables[part.value] = step()
         except (InputError, RError) as error:
             found.not_run[part.value] = str(error)
+    for part in (Part.MCP_COUNTER, Part.PATHWAYS, Part.SIGNATURES):
+        if part in found.tables and (gaps := found.tables[part].isna()).any(axis=None):
+            found.notes.append(
+                f"{gaps.to_numpy().sum():,} of the {gaps.size:,} scores in {part}.tsv are missing, "
+                "because a sample has no value for genes that the score needs."
+            )
     return found
 
 
@@ -143,18 +146,8 @@ def without_results(cohort: AnnData) -> AnnData:
     )
 
 
-def _is_on_treatment(cohort: AnnData) -> np.ndarray:
-    is_during = specimens.visits(cohort) == specimens.DURING
-    for column in visit_columns(cohort):
-        phases = phases_of(visit_labels(cohort, column))
-        is_during |= phases.reindex(cohort.obs_names) == specimens.DURING
-    return is_during.to_numpy()
-
-
-def _one_each(cohort: AnnData, among: np.ndarray, is_on_treatment: np.ndarray) -> pd.Index:
-    owners = patients(cohort)
-    has_earlier = np.isin(owners, owners[among & ~is_on_treatment])
-    return cohort.obs_names[one_per_patient(cohort, among & ~(is_on_treatment & has_earlier))]
+def _one_each(cohort: AnnData, among: ArrayLike = True) -> pd.Index:
+    return cohort.obs_names[one_per_patient(cohort, earliest_tumours(cohort, among))]
 
 
 def _require_expression(cohort: AnnData, *, levels: bool = True) -> None:
@@ -219,7 +212,10 @@ def _pathways(cohort: AnnData) -> pd.DataFrame:
 
 def _signatures(cohort: AnnData) -> pd.DataFrame:
     _require_expression(cohort, levels=False)
-    table = score_signatures(cohort)
+    # Normal tissue must not set the scale on which the tumours are scored.
+    is_tumour = (specimens.tissues(cohort) != specimens.NORMAL).to_numpy()
+    is_mixed = 0 < is_tumour.sum() < cohort.n_obs
+    table = score_signatures(cohort, reference=cohort[is_tumour] if is_mixed else None)
     if table.empty:
         raise InputError(
             "No signature has enough of its genes here, or enough samples to be scaled."
@@ -230,7 +226,8 @@ def _signatures(cohort: AnnData) -> pd.DataFrame:
 def _mutations(found: Findings, genes: Sequence[str] | None) -> pd.DataFrame:
     if found.sequenced.empty:
         raise InputError(
-            f"The cohort has no mutation calls. Import it with {option('mutations', 'FILE')}."
+            "The cohort has no mutation calls. Add them with import's --mutations FILE, or with "
+            "ucb.io.add_mutations."
         )
     sequenced = found.cohort[found.sequenced]
     if genes is None:
@@ -258,8 +255,11 @@ def _quality(found: Findings) -> pd.DataFrame:
     return table
 
 
-def _outcomes(found: Findings, is_tumour: np.ndarray, is_on_treatment: np.ndarray) -> pd.DataFrame:
-    cohort, usable = found.cohort, is_tumour & ~is_on_treatment
+def _outcomes(found: Findings) -> pd.DataFrame:
+    cohort = found.cohort
+    is_tumour = (specimens.tissues(cohort) != specimens.NORMAL).to_numpy()
+    is_on_treatment = on_treatment(cohort)
+    usable = is_tumour & ~is_on_treatment
     endpoints = [name for name in ENDPOINTS if outcome(cohort, name).known.any()]
     if "os" in endpoints and "dss" in endpoints:  # Nearly the same tests would only cost power.
         endpoints.remove("dss")
@@ -313,7 +313,8 @@ def _features(found: Findings) -> pd.DataFrame:
         parts[Part.SIGNATURES] = _without_own_patients(found)
     if Part.MUTATIONS in tables:
         genes = tables[Part.MUTATIONS]["frequency"].dropna().index.tolist()
-        parts[Part.MUTATIONS] = mutation_status(cohort, genes, kinds=ALTERED)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said already.
+            parts[Part.MUTATIONS] = mutation_status(cohort, genes, kinds=ALTERED)
     if not np.isnan(tmb := numeric(cohort, "tmb")).all():
         burden = pd.DataFrame({"TMB": tmb}, cohort.obs_names)
         parts[Part.MUTATIONS] = pd.concat([parts.get(Part.MUTATIONS), burden], axis=1)

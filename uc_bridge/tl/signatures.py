@@ -25,7 +25,6 @@ from uc_bridge.genes.signatures import (
     is_sum,
     lacking_among,
     lacking_scale,
-    lacking_transcriptome,
     take_columns,
     with_variants,
 )
@@ -330,8 +329,7 @@ class _Expression:
 
     def unfit_for(self, signature: Signature) -> str | None:
         """Why the formula cannot be used here, whichever genes it is given."""
-        unit = self._lacking_scale(signature.scale)
-        return unit or lacking_transcriptome(self.cohort, signature.least_genes)
+        return self._lacking_scale(signature.scale) or signature.lacking_background(self.cohort)
 
     def lacking(self, signature: Signature, min_coverage: float) -> str | None:
         if signature.formula not in SCORED_ALONE and self.patients < _MIN_REFERENCE:

@@ -25,12 +25,11 @@ from uc_bridge.cohort import (
 from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.genes.matching import MIN_COVERAGE, match_genes
-from uc_bridge.genes.signatures import gene_matrix
+from uc_bridge.genes.signatures import gene_matrix, lacking_levels
 from uc_bridge.io.references import consensus_centroids, read_centroids
 from uc_bridge.io.tables.table import Source
 from uc_bridge.pp import specimens
 from uc_bridge.pp.scales import shift_text, unit_of, varies
-from uc_bridge.pp.units import has_centred_genes
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.r.adapters.pamr import PamFit
 from uc_bridge.stats.groups import fisher_p_value
@@ -316,10 +315,11 @@ def _correlations(
 ) -> pd.DataFrame:
     """Samples by classes. `attrs` has the `genes` used, their `coverage`, and `centre`."""
     name, needs_levels = info(cohort).name, not centre and not _is_centred(centroids)
-    if needs_levels and info(cohort).scale == "zscore":
+    if needs_levels and (reason := lacking_levels(cohort)):
         raise InputError(
-            f"Cohort '{name}' holds z-scores, and these centroids are expression levels. Classes "
-            "from z-scores differ for a quarter of tumours or more. Import the counts or TPM."
+            f"Cohort '{name}': assignment by these centroids {reason}. Classes from z-scores or "
+            "centred genes differ for a quarter of tumours or more. Import the counts, TPM or "
+            "array intensities."
         )
     shared = match_genes(sorted(centroids.index), cohort.var_names)
     x = gene_matrix(cohort, list(shared.values()))
@@ -330,12 +330,6 @@ def _correlations(
             f"Assignment needs {min_coverage:.0%} of the {len(centroids)} genes of the centroids, "
             f"and at least {_MIN_GENES_TO_CORRELATE}. Cohort '{name}' has {len(genes)}. Use "
             f"genome-wide expression under gene symbols, or lower {option('min_coverage')}."
-        )
-    if needs_levels and has_centred_genes(x):
-        raise InputError(
-            f"The genes of cohort '{name}' all have an average near zero, so they were centred "
-            "or standardised. These centroids need expression levels. Import the values as they "
-            "were before that step."
         )
     table = centroids.loc[genes].to_numpy()
     if centre:

@@ -1,5 +1,7 @@
 """A gene that a sample's panel does not test is unknown, and not wild type."""
 
+import warnings
+
 import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
@@ -115,9 +117,12 @@ def test_a_study_brings_its_amplifications_and_deep_deletions(study):
     cohort = samples()
     add_mutations(cohort, study)
     for kind, sample in {"deletion": "s0", "amplification": "s2", "missense": "s5"}.items():
-        assert mutation_status(cohort, "RB1", kinds=[kind]).query("RB1").index.tolist() == [sample]
+        with warnings.catch_warnings(action="ignore"):
+            status = mutation_status(cohort, "RB1", kinds=[kind])
+        assert status.query("RB1").index.tolist() == [sample]
     assert cohort.obs["mutation_load"].tolist()[:3] == [1, 1, 1]
     assert any("no copy number" in line and "s7" in line for line in ucb.cohort.info(cohort).log)
+    assert cohort.obs["has_copy_number"].tolist() == [True] * 6 + [False] * 2
 
 
 def test_a_bare_deletion_is_of_the_whole_gene_only_beside_amplifications():

@@ -6,7 +6,7 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.errors import InputError
-from uc_bridge.genes.signatures import lacking_levels, published
+from uc_bridge.genes.signatures import lacking_levels, with_variants
 from uc_bridge.models.signatures import SignatureMethod
 
 
@@ -33,14 +33,10 @@ def test_they_are_refused_in_any_number_of_samples(centred, samples):
 
 
 def test_only_signatures_that_compare_genes_are_left_out(centred):
-    scored = {
-        published()[name].formula
-        for name in ucb.tl.score_signatures(centred)
-        if name in published()
-    }
+    scored = {with_variants()[name].formula for name in ucb.tl.score_signatures(centred)}
     assert {"mean", "z-mean"} <= scored
     assert not scored & {"pairs", "ssgsea", "within-sample", "over-background"}
-    assert "centred on zero" in SignatureMethod(published()["impres"]).needs.check(centred)
+    assert "centred on zero" in SignatureMethod(with_variants()["impres"]).needs().check(centred)
 
 
 def test_levels_that_were_only_shifted_are_accepted(levels):

@@ -1,13 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info, set_info
 from uc_bridge.report.quality import quality
-from uc_bridge.tl.sample_quality import components
+from uc_bridge.tl.sample_quality import components, likely_copies
 
 
 @pytest.fixture
@@ -67,3 +68,10 @@ def test_components_equal_an_exact_pca(cohort):
     exact = PCA(2, svd_solver="full").fit(x)
     np.testing.assert_allclose(abs(found.scores), abs(exact.transform(x)), atol=1e-3)
     np.testing.assert_allclose(found.explained, exact.explained_variance_ratio_, rtol=1e-5)
+
+
+def test_scattered_gaps_make_no_copies(shared):
+    path = shared / "data/imvigor210/genome_log2tpm_86.tsv.gz"
+    levels = np.log2(2 ** pd.read_csv(path, sep="\t", index_col=0, usecols=range(41)) + 1)
+    gaps = np.random.default_rng(0).random(levels.shape) < 0.05
+    assert likely_copies(ucb.io.read_cohort(levels.mask(gaps), unit="log2")).empty

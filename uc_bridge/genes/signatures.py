@@ -133,12 +133,6 @@ class Signature:
     def least_genes(self) -> int:
         return _FORMULAS[self.formula].least_genes
 
-    def lacking_background(self, cohort: AnnData) -> str | None:
-        """Why the cohort cannot show where these genes stand among others, if that is needed."""
-        if _FORMULAS[self.formula].compares_genes and (reason := lacking_levels(cohort)):
-            return reason
-        return lacking_transcriptome(cohort, self.least_genes)
-
     @property
     def genes(self) -> list[str]:
         return list(dict.fromkeys(gene for part in self.lists for gene in part.genes))
@@ -325,11 +319,11 @@ def lacking_scale(cohort: AnnData, scale: Scale) -> str | None:
     return None
 
 
-def lacking_levels(cohort: AnnData) -> str | None:
-    """Why one gene cannot be compared with another within a sample, or None if it can."""
+def lacking_levels(cohort: AnnData, *, in_x: bool = False) -> str | None:
+    """Why genes cannot be compared within a sample: in `X`, or by default in TPM if it is kept."""
     if reason := lacking_scale(cohort, "log"):
         return reason
-    if "tpm" not in cohort.layers and _has_centred_genes(cohort):
+    if (in_x or "tpm" not in cohort.layers) and _has_centred_genes(cohort):
         return "needs expression levels, and each gene has been centred on zero"
     return None
 
@@ -351,6 +345,13 @@ def _has_centred_genes(cohort: AnnData) -> bool:
     # The median, so that a few failed samples do not decide.
     within_genes = np.median(np.nanstd(x - levels, axis=1))
     return bool(np.sqrt(np.mean(levels**2)) < within_genes / 2)
+
+
+def lacking_background(cohort: AnnData, signature: Signature) -> str | None:
+    """Why the cohort cannot show where a signature's genes stand among others, if it must."""
+    if _FORMULAS[signature.formula].compares_genes and (reason := lacking_levels(cohort)):
+        return reason
+    return lacking_transcriptome(cohort, signature.least_genes)
 
 
 def lacking_transcriptome(cohort: AnnData, least_genes: int) -> str | None:

@@ -1,5 +1,7 @@
 """Fixed scores as methods: the markers in clinical use, and gene signatures."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -8,6 +10,7 @@ from uc_bridge.cohort import ENDPOINTS, info, numeric
 from uc_bridge.genes.signatures import (
     Meaning,
     Signature,
+    lacking_background,
     signatures,
     with_variants,
 )
@@ -87,7 +90,7 @@ class SignatureMethod(Method):
             scale=self.signature.scale,
             layers=() if self.signature.formula in READ_X else ("tpm",),
             gene_weights=self.signature.gene_weights,
-            check=self.signature.lacking_background,
+            check=partial(lacking_background, signature=self.signature),
         )
 
     def _fit(self, cohort: AnnData, target: AnnData | None) -> None:

@@ -37,6 +37,7 @@ from uc_bridge.errors import InputError, option, some
 _MOST_GENES, _FEWEST_GENES, _VALUES, _BLOCK = 2000, 300, 2_000_000, 500
 _ROUNDING = 0.01  # root mean square, in log2 units; printing two decimals gives 0.003
 _MIN_DISTINCT_VALUES = 5
+_MOST_MISSING = 0.2
 # A near copy's squared distance, as a share of that to the sixth nearest sample.
 # In public cohorts, two patients come as close as 0.11, and closer the fewer the genes.
 _NEAR_GENES, _NEAR, _NEIGHBOUR = (20, 100), (0.05, 0.1), 6
@@ -176,9 +177,14 @@ def _distinct_pairs(found: list[Pairs]) -> Pairs:
 def _most_expressed_genes(x: Floats, count: int | None = None) -> Floats:
     """The most expressed genes that vary. Counting adds the least noise to them."""
     count = count or int(np.clip(_VALUES // max(len(x), 1), _FEWEST_GENES, _MOST_GENES))
-    x = x[:, np.argsort(-x.sum(axis=0))[:count]]  # Genes with missing values sort last.
+    # A gene with a few gaps keeps its place, or scattered gaps would leave only silent genes.
+    totals = x.sum(axis=0)
+    gappy = np.flatnonzero(np.isnan(totals))
+    gappy = gappy[np.isnan(x[:, gappy]).mean(axis=0) <= _MOST_MISSING]
+    totals[gappy] = np.nanmean(x[:, gappy], axis=0) * len(x)
+    x = x[:, np.argsort(-totals)[:count]]
     if np.isnan(x).any():
-        x = x[:, np.isnan(x).mean(axis=0) <= 0.2]
+        x = x[:, np.isnan(x).mean(axis=0) <= _MOST_MISSING]
         x = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
     return x[:, (x != x[:1]).any(axis=0)]
 

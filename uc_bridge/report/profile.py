@@ -504,6 +504,12 @@ class ProfilePage:
             "types. The rest are mostly tumour and stromal cells. The file quantiseq.tsv has every "
             "sample."
         )
+        if info(self.found.cohort).default_lengths:
+            yield Text(
+                "The counts came without gene lengths, so their TPM rests on default lengths. That "
+                "can move a tumour's immune share by several percentage points. To avoid it, "
+                "import the TPM, or give the lengths with --genes."
+            )
         if table.empty:
             return
         percent = table.assign(**{ALL_IMMUNE: table.sum(axis=1)}).quantile([0.5, 0.25, 0.75]).T
@@ -586,10 +592,14 @@ class ProfilePage:
                 f"Copy number is unknown for {lacking:,} of them. They count under Mutated, and "
                 "not under Tested, Altered, Amplified, Deleted or Share."
             )
-        drawn = table.index[table["frequency"].notna()].tolist()
+        if "TERT" in table.index:
+            yield Text("Exomes mostly miss TERT's promoter, so they understate its mutations.")
+        is_sequenced = table.get("n_sequenced", table["n"]) > 0
+        drawn = table.index[is_sequenced].tolist()
         if len(found.sequenced) > 1 and drawn:
             yield figures.oncoprint(found.cohort[found.sequenced], drawn, self._tracks())
         known = table["frequency"].notna()
+        why_not = is_sequenced.map({True: "no copy number", False: "not known to be sequenced"})
         shown = pd.DataFrame({"Gene": table.index, "Tested": table["n"].astype("Int64")})
         for column in table.columns.intersection(["altered", "mutated", "amplified", "deleted"]):
             shown[column.capitalize()] = table[column].astype("Int64").where(table["n"] != 0)
@@ -600,7 +610,7 @@ class ProfilePage:
             ]
         if len(found.sequenced) > 1:
             shown["Share (95% CI)"] = [
-                _share(row["altered"], row["n"]) if known[gene] else "not known to be sequenced"
+                _share(row["altered"], row["n"]) if known[gene] else why_not[gene]
                 for gene, row in table.iterrows()
             ]
         yield TableBlock(shown)

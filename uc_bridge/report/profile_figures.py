@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from uc_bridge import pl
 from uc_bridge.categories import level_text
 from uc_bridge.cohort import Outcome
+from uc_bridge.genes.mutations import ALTERED, lacks_copy_number
 from uc_bridge.pl.style import COLOURS, GREY, axes, plain, short
 from uc_bridge.report.page import COLUMN, PAGE, Picture, new_figure
 from uc_bridge.report.quality import legend_above
@@ -177,6 +178,8 @@ def oncoprint(sequenced: AnnData, genes: list[str], tracks: AnnData) -> Picture:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The notes have them.
         pl.oncoprint(drawn, genes, annotations=list(strips), ax=figure.subplots())
     caption = "A column for each sequenced patient. A cell shows the gene's most disruptive change."
+    if lacks_copy_number(sequenced, ALTERED).any():
+        caption += " The altered share is only among the patients who have copy-number data."
     return Picture("Oncoprint", figure, caption)
 
 

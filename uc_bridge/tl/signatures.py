@@ -24,6 +24,7 @@ from uc_bridge.genes.signatures import (
     gene_matrix,
     is_sum,
     lacking_among,
+    lacking_background,
     lacking_scale,
     take_columns,
     with_variants,
@@ -329,7 +330,7 @@ class _Expression:
 
     def unfit_for(self, signature: Signature) -> str | None:
         """Why the formula cannot be used here, whichever genes it is given."""
-        return self._lacking_scale(signature.scale) or signature.lacking_background(self.cohort)
+        return self._lacking_scale(signature.scale) or lacking_background(self.cohort, signature)
 
     def lacking(self, signature: Signature, min_coverage: float) -> str | None:
         if signature.formula not in SCORED_ALONE and self.patients < _MIN_REFERENCE:

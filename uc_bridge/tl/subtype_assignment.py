@@ -315,7 +315,7 @@ def _correlations(
 ) -> pd.DataFrame:
     """Samples by classes. `attrs` has the `genes` used, their `coverage`, and `centre`."""
     name, needs_levels = info(cohort).name, not centre and not _is_centred(centroids)
-    if needs_levels and (reason := lacking_levels(cohort)):
+    if needs_levels and (reason := lacking_levels(cohort, in_x=True)):
         raise InputError(
             f"Cohort '{name}': assignment by these centroids {reason}. Classes from z-scores or "
             "centred genes differ for a quarter of tumours or more. Import the counts, TPM or "

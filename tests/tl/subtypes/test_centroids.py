@@ -32,7 +32,7 @@ def test_levels_and_centred_values_are_never_mixed():
     assert agreement(cohort) == 1
     x = cohort.to_df()
     z = cohort_of((x - x.mean()) / x.std(), scale="zscore", truth=cohort.obs["truth"])
-    with pytest.raises(InputError, match="holds z-scores, and these centroids are expression"):
+    with pytest.raises(InputError, match="needs expression levels, and the values are z-scores"):
         assign_by_centroids(z, TABLE.add(5 * np.arange(len(TABLE)), axis=0))
     assign_by_centroids(z, TABLE.sub(TABLE.mean(axis=1), axis=0))
     assert agreement(z) == 1

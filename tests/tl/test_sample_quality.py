@@ -70,8 +70,10 @@ def test_components_equal_an_exact_pca(cohort):
     np.testing.assert_allclose(found.explained, exact.explained_variance_ratio_, rtol=1e-5)
 
 
-def test_scattered_gaps_make_no_copies(shared):
-    path = shared / "data/imvigor210/genome_log2tpm_86.tsv.gz"
-    levels = np.log2(2 ** pd.read_csv(path, sep="\t", index_col=0, usecols=range(41)) + 1)
-    gaps = np.random.default_rng(0).random(levels.shape) < 0.05
-    assert likely_copies(ucb.io.read_cohort(levels.mask(gaps), unit="log2")).empty
+def test_scattered_gaps_make_no_copies():
+    rng = np.random.default_rng(0)
+    x = np.hstack([rng.normal(10, 1, (40, 2000)), rng.exponential(0.05, (40, 2000))])
+    x[:2, 2000:] += rng.exponential(1, 2000)  # Stray DNA lifts the silent genes of two libraries.
+    x[rng.integers(40, size=2000), np.arange(2000)] = np.nan
+    table = pd.DataFrame(x.T).add_prefix("G", axis=0).add_prefix("S", axis=1)
+    assert likely_copies(ucb.io.read_cohort(table, unit="log2")).empty

@@ -17,15 +17,15 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 import uc_bridge as ucb
 from uc_bridge.datasets.catalogue import find
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.models.risk import WEIGHTS
+from uc_bridge.papers.catalogue import IATLAS
 from uc_bridge.tl.subtypes import MARKERS
 
-IATLAS = "cbioportal:blca_iatlas_imvigor210_2017"
-IMMUNOGLOBULINS = ["IGHG1", "IGHA1", "IGHA2"]
 CLASSES = {
     1: {"cell cycle": -1, "HLA": 1, "EMT": -1},
     2: {"HLA": -1, "FGFR3-CCND1": 1, "immune": -1},
@@ -111,6 +111,7 @@ class Sources:
         self.gene_sets()
         self.string()
         self.controlled_cohorts()
+        self.easier()
 
     # The simulation.
 
@@ -223,6 +224,11 @@ class Sources:
         remote = find(dataset).remote(role, platform)
         self.put(self.path(remote.url), text, packed=remote.name.endswith(".gz"))
 
+    def pack(self, folder: Path, name: str, url: str) -> None:
+        with tarfile.open(self.path(url), "w:gz", compresslevel=1) as archive:
+            archive.add(folder, name)
+        shutil.rmtree(folder)
+
     @staticmethod
     def put(path: Path, text: str, *, packed: bool = False) -> None:
         path.write_bytes(gzip.compress(text.encode(), 1) if packed else text.encode())
@@ -259,9 +265,9 @@ class Sources:
         subprocess.run(["Rscript", "-e", _WRITE_COUNTS, *files], check=True, capture_output=True)
         for name in ("fmone.RData", "human_gene_signatures.RData"):
             shutil.copyfile(real / name, package / "data" / name)
-        tarball = self.path(find("imvigor210").remote("expression").url)
-        with tarfile.open(tarball, "w:gz", compresslevel=1) as archive:
-            archive.add(package / "data", f"{package.name}/data")
+        self.pack(
+            package / "data", f"{package.name}/data", find("imvigor210").remote("expression").url
+        )
         shutil.rmtree(package)
 
     def iatlas(self) -> None:
@@ -274,10 +280,11 @@ class Sources:
         for name in ("data_clinical_patient.txt", "data_clinical_sample.txt"):
             table = self.table(f"formats/cbioportal_imvigor210/{name}", dtype=str)
             files[name] = _tsv(table[table["PATIENT_ID"].isin(samples.index)])
-        self.cbioportal(files)
-
-    def cbioportal(self, files: dict[str, str]) -> None:
-        pass
+        study = self.folder / IATLAS.partition(":")[2]
+        study.mkdir(exist_ok=True)
+        for name, text in files.items():
+            self.put(study / name, text)
+        self.pack(study, study.name, find(IATLAS).remote("archive").url)
 
     def snyder(self) -> None:
         clinical = self.table("snyder2017/clinical.csv", dtype={"patient_id": str})
@@ -443,7 +450,9 @@ class Sources:
         with gzip.open(self.data / "resources/reactome.gmt.gz", "rt") as file:
             reactome = [line.split("\t", 2) for line in file]
         spelt = pd.Series([line[0] for line in reactome]).str.upper().str.partition("%")[0]
-        names = "REACTOME_" + spelt.str.replace(r"\W+", "_", regex=True).str.removeprefix("REACTOME_")
+        names = "REACTOME_" + spelt.str.replace(r"\W+", "_", regex=True).str.removeprefix(
+            "REACTOME_"
+        )
         real = {name: f"{name}\t\t{line[2]}" for name, line in zip(names, reactome, strict=True)}
         terms = ["MHC_CLASS_II_ANTIGEN_PRESENTATION", "ABERRANT_REGULATION_OF_MITOTIC_EXIT"]
         terms += ["CHEMOKINE_RECEPTORS_BIND_CHEMOKINES", "ADAPTIVE_IMMUNE_SYSTEM", "CELL_CYCLE"]
@@ -469,7 +478,8 @@ class Sources:
         rng, genes = generator("string"), self.symbols[:19_699]
         proteins = np.array([f"9606.ENSP{number:011d}" for number in range(len(genes))], object)
         count = 8_000 if self.small else 13_700_000
-        first, second = (pd.Categorical.from_codes(rng.integers(len(genes), size=count), proteins) for _ in range(2))  # fmt: skip
+        ends = rng.integers(len(genes), size=(2, count))
+        first, second = (pd.Categorical.from_codes(end, proteins) for end in ends)
         score = (150 + rng.exponential(400 if self.small else 125, count)).clip(max=999).astype(int)
         links = pd.DataFrame({"protein1": first, "protein2": second, "combined_score": score})
         names = pd.DataFrame({"#string_protein_id": proteins, "preferred_name": genes})
@@ -478,7 +488,64 @@ class Sources:
             path = self.path(f"https://stringdb-downloads.org/download/{name}/9606.{name}.txt.gz")
             self.put(path, text, packed=True)
 
-    # What is under controlled access.
+    def easier(self) -> None:
+        """A library with the tests' stand-ins for easier and the R packages that it reads."""
+        tests = Path(__file__).parents[1] / "tests/r/adapters/easier"
+        progeny = 'getModel <- function(...) matrix(1, dimnames = list("CD8A"))'
+        contents = {
+            "easier": ("R/code.R", (tests / "stand_in.R").read_text()),
+            "easierData": ("R/code.R", (tests / "stand_in_data.R").read_text()),
+            "progeny": ("R/code.R", progeny),
+            "quantiseqr": ("inst/extdata/TIL10_signature.txt", "ID\tB\nCD8A\t1\nCCL3\t2\n"),
+        }
+        root = self.folder / "private"
+        for name, (path, text) in contents.items():
+            (root / name / path).parent.mkdir(parents=True, exist_ok=True)
+            self.put(root / name / path, text)
+            self.put(root / name / "NAMESPACE", 'exportPattern(".")\n')
+            self.put(root / name / "DESCRIPTION", f"Package: {name}\nVersion: 0.0.1\n")
+        (root / "library").mkdir(exist_ok=True)
+        command = ["R", "CMD", "INSTALL", "-l", "library", "--no-docs", "--no-test-load"]
+        subprocess.run(
+            [*command, "--no-byte-compile", *contents], cwd=root, check=True, capture_output=True
+        )
+
+    # What is under controlled access, or in a paper's supplement.
+
+    def complete(self, name: str, cohort: AnnData) -> None:
+        """Add to a downloaded cohort what a user with every source would."""
+        rng, samples = generator(f"more of {name}"), cohort.obs_names
+        fractions = self.table("imvigor210/cibersort.tsv", index_col=0)
+        if name == "imvigor210":
+            ucb.io.add_cell_fractions(cohort, fractions)
+        if name == "tcga-blca":
+            # More CD8 T cells where more of the tumour is leukocytes.
+            weights = np.ones((len(samples), fractions.shape[1]))
+            leukocytes = cohort.obs_vector("PTPRC")
+            weights[
+                leukocytes > np.median(leukocytes), fractions.columns.get_loc("T_cells_CD8")
+            ] = 12
+            shares = pd.DataFrame(map(rng.dirichlet, weights), samples, fractions.columns)
+            ucb.io.add_cell_fractions(cohort, shares)
+            subtypes = self.table("tcga_blca/clinical.tsv", index_col="patient")["mrna_subtype"]
+            cohort.obs["mrna_subtype"] = subtypes.reindex(cohort.obs["patient"]).to_numpy()
+            cohort.obs["histologic_subtype"] = rng.choice(
+                ["Papillary", "Non-Papillary"], len(samples)
+            )
+        if name in ("tcga-blca", IATLAS):
+            cohort.obs["igh_clonality"] = np.where(
+                rng.random(len(samples)) < 0.8, rng.random(len(samples)), np.nan
+            )
+        if name == "uromol":
+            genes = rng.choice(["TP53", "FGFR3", "TTN"], len(samples))
+            calls = pd.DataFrame({"Tumor_Sample_Barcode": samples, "Hugo_Symbol": genes})
+            ucb.io.add_mutations(cohort, calls.assign(Variant_Classification="Missense_Mutation"))
+        for endpoint in (
+            ("dss", "pfs") if name.startswith(("GSE120736", "GSE19915", "GSE32894")) else ()
+        ):
+            if f"{endpoint}_months" not in cohort.obs:
+                cohort.obs[f"{endpoint}_months"] = rng.uniform(0.1, 1, len(samples))
+                cohort.obs[f"{endpoint}_event"] = 1.0 * (rng.random(len(samples)) < 0.5)
 
     def controlled_cohorts(self) -> None:
         """LogitDA's test cohort and its two renal cohorts, as tables for `uc-bridge import`."""

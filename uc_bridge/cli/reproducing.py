@@ -6,17 +6,21 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from uc_bridge.cli.options import Cache, Jobs, Output, Overwrite, RTimeout, Scheduler, Seed
+from uc_bridge.cli.options import Cache, Jobs, Output, Overwrite, RTimeout, Scheduler, Seed, wrapped
 from uc_bridge.errors import InputError
 from uc_bridge.papers.catalogue import papers
 
 
 def reproduce(
     paper: Annotated[str, Argument(help="One of the papers above, or your own .toml file.")],
-    cohort: Annotated[
-        list[str], Option(metavar="ROLE=FILE", help="A cohort and its role; repeatable.")
-    ],
     output: Output,
+    cohort: Annotated[
+        list[str] | None, Option(metavar="ROLE=FILE", help="A cohort and its role; repeatable.")
+    ] = None,
+    download: Annotated[
+        bool | None,
+        Option(help="Fetch what is public and was not given. [default: if a cohort is missing]"),
+    ] = None,
     quick: Annotated[bool, Option("--quick", help="Fewer repeats and shuffles.")] = False,
     cut: Annotated[
         list[str] | None,
@@ -37,7 +41,7 @@ def reproduce(
     overwrite: Overwrite = False,
 ) -> None:
     files: dict[str, Path] = {}
-    for entry in cohort:
+    for entry in cohort or ():
         role, _, file = entry.partition("=")
         if not file or role.lower() in files:
             raise InputError(f"--cohort {entry}: write ROLE=FILE, and give each role once.")
@@ -50,6 +54,7 @@ def reproduce(
         result = reproduce(
             paper,
             files,
+            download=download,
             quick=quick,
             cut=cut or (),
             only=only or (),
@@ -59,7 +64,7 @@ def reproduce(
             output=output,
             overwrite=overwrite,
         )
-    typer.echo(f"{result.summary()}\n\nReport: {output / 'report.html'}")
+    typer.echo(f"{wrapped(result.summary())}\n\nReport: {output / 'report.html'}")
 
 
 def _reproduce_help() -> str:
@@ -67,13 +72,16 @@ def _reproduce_help() -> str:
     roles = [
         "\n".join(
             [
-                f"\b\n{paper.name}: {paper.reference}",
-                *(f"  {name:<12}{role.what}" for name, role in paper.roles.items()),
+                f"\b\n{paper.name}: {paper.title}",
+                *(f"  {name:<18}{role.what}" for name, role in paper.roles.items()),
             ]
         )
         for paper in papers().values()
     ]
-    intro = "An analysis whose cohort is not given is reported as not run. The roles are:"
+    intro = (
+        "The public cohorts that you do not give are downloaded. A claim whose cohort cannot be "
+        "had is reported as not run, with the reason. The roles are:"
+    )
     return "\n\n".join(["Run a paper's analyses, and judge its claims.", intro, *roles])
 
 

@@ -554,7 +554,7 @@ def logitda_as_published(
         folds = repeated_folds(cohort, repeats, model.seed)
     held_out = run_tasks(_held_out, (model, features.matrix(cohort), y), list(folds), jobs=jobs)
     rows = [
-        _summary(*result, y, 0 * fold if leave_one_out else fold)
+        summarise_calls(*result, y, 0 * fold if leave_one_out else fold)
         for result, fold in zip(held_out, folds, strict=True)
     ]
     scores, calls = (
@@ -577,9 +577,10 @@ def _held_out(
     return scores, calls
 
 
-def _summary(
+def summarise_calls(
     scores: Floats, calls: NDArray[np.bool_], y: Floats, folds: NDArray[np.int_]
 ) -> dict[str, float]:
+    """The paper's measures of one round of cross-validation. Its AUC is the mean of the folds'."""
     tests = [folds == fold for fold in np.unique(folds)]
     tn, fp, fn, tp = np.bincount((2 * y + calls).astype(int), minlength=4).tolist()
     return {
@@ -589,7 +590,7 @@ def _summary(
     } | {"tp": tp, "tn": tn, "fp": fp, "fn": fn}
 
 
-_PAPER = "LogitDA: Front Immunol 2025, doi:10.3389/fimmu.2025.1607222"
+_PAPER = "Langfelder et al. 2025, Front Immunol 16:1607222"
 
 
 def _entry(

@@ -512,7 +512,7 @@ def _entry(learner: str, label: str, cost: Literal["seconds", "minutes", "hours"
         summary=f"{label} of RECIST on the k best genes, with k chosen by MCC",
         cost=cost,
         default=learner in ("cart", "rf"),
-        reference="Optimal model complexity (OMC) for atezolizumab response in IMvigor210",
+        reference="Piyawajanusorn et al. 2025, npj Precis Oncol 9:170",
     )
 
 

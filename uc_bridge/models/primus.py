@@ -432,7 +432,8 @@ class PublishedPrimus:
     model: Primus
     """Fitted on the training part."""
     predictions: pd.DataFrame
-    """By sample: `part` (train or holdout), `score`, `call` and `responder`."""
+    """By sample: `part` (train or holdout), `score`, `call` and `responder`; and `out_of_fold`,
+    the score by a model that was not fitted on that sample."""
     metrics: pd.DataFrame
     """`roc_auc`, `f1` and `n` for `train` and `holdout`, and `gap`, the check for overfitting."""
     nested: pd.DataFrame
@@ -482,7 +483,11 @@ def primus_holdout(
 
 
 def primus_as_published(
-    cohort: AnnData, method: Primus | None = None, *, holdout: pd.Series | None = None
+    cohort: AnnData,
+    method: Primus | None = None,
+    *,
+    holdout: pd.Series | None = None,
+    leak_free: bool = False,
 ) -> PublishedPrimus:
     """Fit and judge PRIMUS as the paper did.
 
@@ -496,13 +501,15 @@ def primus_as_published(
         By default the full model.
     holdout
         True, by sample ID, for those to hold out; by default `primus_holdout` at the method's seed.
+    leak_free
+        Learn the features from each fit's own training patients. Nothing else changes.
 
     Returns
     -------
     A `PublishedPrimus`. No slot is written.
     """
     method = method or Primus()
-    given = method.learn_features(cohort)
+    given = None if leak_free else method.learn_features(cohort)
     holdout = primus_holdout(cohort, seed=method.seed) if holdout is None else holdout
     known = in_name_order(cohort[outcome(cohort, "response").known].copy())
     marked = holdout.reindex(known.obs_names).eq(True).fillna(False).to_numpy(bool)
@@ -511,17 +518,19 @@ def primus_as_published(
         raise InputError("The holdout must be true, by sample ID, for some patients but not all.")
 
     def fitted(training: AnnData) -> Primus:
+        if given is None:
+            return clone(method).fit(training)
         model = _OnGivenFeatures(**method.get_params())
         model.given_ = given
         return model.fit(training)
 
     train = known[~held].copy()
     folds = cohort_folds(train, "response", _OUTER_FOLDS, method.seed)
-    nested = {
-        fold + 1: _judge(fitted(train[folds != fold].copy()), train[folds == fold].copy())
-        for fold in np.unique(folds)
-    }
     model = fitted(train)
+    nested, out_of_fold = {}, pd.Series(model.score_samples(known), known.obs_names)
+    for fold in np.unique(folds):
+        own, test = fitted(train[folds != fold].copy()), train[folds == fold].copy()
+        nested[fold + 1], out_of_fold[test.obs_names] = _judge(own, test), own.score_samples(test)
     parts = {"train": _judge(model, train), "holdout": _judge(model, known[held].copy())}
     metrics = pd.DataFrame.from_dict(parts, orient="index")
     metrics.loc["gap"] = (metrics.loc["train"] - metrics.loc["holdout"]).drop("n")
@@ -531,6 +540,7 @@ def primus_as_published(
             "score": model.score_samples(known),
             "call": model.predict(known),
             "responder": outcome(known, "response").event == 1,
+            "out_of_fold": out_of_fold,
         }
     )
     by_fold = pd.DataFrame.from_dict(nested, orient="index").rename_axis("fold")
@@ -549,10 +559,12 @@ def _judge(model: Primus, cohort: AnnData) -> dict[str, float]:
     }
 
 
-def primus_transfer(cohort: AnnData, other: AnnData, method: Primus | None = None) -> pd.Series:
+def primus_transfer(
+    cohort: AnnData, other: AnnData, method: Primus | None = None, *, leak_free: bool = False
+) -> pd.Series:
     """Score another cohort, after quantile normalisation of both and a refit.
 
-    It is transductive: every sample of `other` shapes the common distribution.
+    As published, every sample of `other` shapes the common distribution.
 
     Parameters
     ----------
@@ -562,6 +574,8 @@ def primus_transfer(cohort: AnnData, other: AnnData, method: Primus | None = Non
         The patients to score.
     method
         By default the full model.
+    leak_free
+        Take that distribution from the training patients alone.
 
     Returns
     -------
@@ -576,7 +590,10 @@ def primus_transfer(cohort: AnnData, other: AnnData, method: Primus | None = Non
     both = [amounts(cohort, list(shared))]
     both.append(amounts(other, list(shared.values()), amount_unit(cohort)))
     complete = ~np.isnan(np.vstack(both)).any(axis=0)
-    normalised = np.split(_quantile_normalise(np.vstack(both)[:, complete]), [cohort.n_obs])
+    x = np.vstack(both)[:, complete]
+    normalised = np.split(
+        _quantile_normalise(x, x[: cohort.n_obs] if leak_free else x), [cohort.n_obs]
+    )
     genes = pd.DataFrame(index=pd.Index(list(shared))[complete])
     train, test = (
         _holding(each, x, genes) for each, x in zip((cohort, other), normalised, strict=True)
@@ -585,9 +602,9 @@ def primus_transfer(cohort: AnnData, other: AnnData, method: Primus | None = Non
     return pd.Series(scores, index=other.obs_names, name="score")
 
 
-def _quantile_normalise(x: Floats) -> Floats:
-    """Every row gets the mean distribution, with ties at their mean rank, as in limma."""
-    target = np.sort(x, axis=1).mean(axis=0)
+def _quantile_normalise(x: Floats, reference: Floats) -> Floats:
+    """Every row gets the reference's mean distribution, and ties their mean rank, as in limma."""
+    target = np.sort(reference, axis=1).mean(axis=0)
     return np.array([np.interp(rankdata(row) - 1, np.arange(len(row)), target) for row in x])
 
 
@@ -600,10 +617,7 @@ def _holding(source: AnnData, x: Floats, genes: pd.DataFrame) -> AnnData:
     return cohort
 
 
-_REFERENCE = (
-    "Dyugay et al., Accounting for B-cell behavior and sampling bias predicts anti-PD-L1 response "
-    "in bladder cancer"
-)
+_REFERENCE = "Dyugay et al. 2022, Cancer Immunol Res 10:343"
 
 METHODS = [
     MethodSpec(

@@ -32,6 +32,7 @@ from uc_bridge.papers.recipe import (
     proportion,
     remarks,
     responses,
+    shared_samples,
 )
 from uc_bridge.pp.origins import from_origin
 from uc_bridge.saved.scoring import predicted
@@ -60,6 +61,7 @@ class RoleEntry(_StrictModel):
     what: str
     patients: int = Field(0, gt=0)
     source: str = ""
+    controlled: bool = False
 
 
 class SignatureEntry(_StrictModel):
@@ -191,6 +193,12 @@ _METRICS = {
     "hazard_ratio": ("Hazard ratio, high against low score", "hazard"),
     "c_index": ("C-index", "auc"),
 }
+_IN_WORDS = {
+    "auc": "predicts response with a ROC-AUC of {value:g}",
+    "accuracy": "calls response correctly for {value:.0%} of the patients",
+    "hazard_ratio": "has a hazard ratio of {value:g} for {outcome}, high against low",
+    "c_index": "predicts {outcome} with a C-index of {value:g}",
+}
 _Value: TypeAlias = Interval | pd.Series
 _MOST_HEADLINES = 6
 _NAME = "model"
@@ -199,7 +207,10 @@ _TRAINED_HERE = "no leak-free value, as these patients shaped the score"
 
 def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRecipe]]:
     file = read_file(path)
-    roles = {name: Role(role.what, source=role.source) for name, role in file.roles.items()}
+    roles = {
+        name: Role(role.what, source=role.source, controlled=role.controlled)
+        for name, role in file.roles.items()
+    }
     marked = any(entry.headline for entry in file.claims)
     claims: dict[str, list[Claim]] = {}
     for number, entry in enumerate(file.claims):
@@ -218,11 +229,22 @@ def read_paper(path: Path) -> tuple[Paper, list[Analysis], Callable[..., BaseRec
             place=entry.place,
             roles=list(dict.fromkeys([*needed, entry.role])),
             inputs=_inputs(file.method),
-            headline=entry.headline if marked else number < _MOST_HEADLINES,
         )
+        if entry.headline if marked else number < _MOST_HEADLINES:
+            claim = replace(claim, statement=_statement(entry, claim))
         claims.setdefault(entry.role, []).append(claim)
     steps = [Analysis(role, roles[role].what, "", own) for role, own in claims.items()]
     return Paper(path.name, file.title, file.reference, roles), steps, partial(Recipe, file=file)
+
+
+def _statement(entry: ClaimEntry, claim: Claim) -> str:
+    """The claim as a sentence, unless the file has its own words for it."""
+    if entry.what:
+        return claim.label
+    measure = _IN_WORDS[entry.metric].format(value=entry.value, outcome=entry.outcome.upper())
+    how = " in cross-validation" if entry.cross_validated else ""
+    place = f" ({entry.place})" if entry.place else ""
+    return f"In {claim.cohort}, the score {measure}{how}{place}."
 
 
 def _inputs(method: str | None) -> Literal["genome", "genes", "clinical"]:
@@ -245,7 +267,7 @@ class _Scores:
     responds: pd.Series
     notes: Sequence[str] = ()
 
-    def without(self, samples: pd.Series) -> "_Scores":
+    def without(self, samples: pd.Index) -> "_Scores":
         return replace(self, score=self.score.drop(samples, errors="ignore"))
 
 
@@ -375,8 +397,7 @@ class Recipe(BaseRecipe):
         if training not in self.cohorts:
             sought = f"were not sought ({option('cohorts', {training: 'FILE'})})"
             return value, f"patients shared with the training cohort {sought}"
-        found = ucb.overlap(self.cohort(training), scores.cohort)
-        seen = pd.concat([found.pairs, found.possible])["sample_b"].drop_duplicates()
+        seen = shared_samples(scores.cohort, self.cohort(training))
         if seen.empty:
             return value, ""
         try:

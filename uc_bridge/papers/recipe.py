@@ -3,24 +3,28 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
-from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from uc_bridge.cohort import info
+from uc_bridge.datasets.catalogue import find
 from uc_bridge.errors import InputError, UcBridgeError, option
-from uc_bridge.papers.catalogue import Analysis, Claim, Paper, Role
+from uc_bridge.papers.catalogue import IATLAS, Analysis, Claim, Paper, Reason, Role
+from uc_bridge.papers.planning import Downloads
 from uc_bridge.pp.origins import is_origin
 from uc_bridge.pp.scales import TPM, has_scale
 from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, TableBlock, Text, new_figure
+from uc_bridge.stats.intervals import TRAINING_INFLATION, Estimate
+from uc_bridge.stats.metrics import call_metrics, concordance
 
 _ROWS_SHOWN = 25
 _FIGURE_SCALE = 0.75  # The recipes give sizes for 10-point type, and a report's is 7.5.
@@ -39,6 +43,10 @@ class MissingCohort(InputError):
         self.role = role
 
 
+class NoResult(InputError):
+    """The data are all there, and the paper's steps, as far as it gives them, lead nowhere."""
+
+
 @dataclass
 class BaseRecipe:
     """A recipe has a method per analysis of `claims.toml`, which takes a `Sheet`."""
@@ -52,6 +60,7 @@ class BaseRecipe:
     """The user's gene sets for enrichment."""
     cut: Sequence[str] = ()
     """The slow learners whose search is to be short."""
+    downloads: Downloads = field(default_factory=Downloads)
     cuts: dict[str, str] = field(default_factory=dict)
     """What `quick` or `cut` shortened, in words for the report."""
 
@@ -75,6 +84,11 @@ class BaseRecipe:
         """What to test for enrichment: the user's gene sets, or GO's biological processes."""
         return self.gene_sets or ["go-bp"]
 
+    def downloaded(self, *names: str) -> list[Any]:
+        return [
+            self.downloads.resources[name] for name in names if name in self.downloads.resources
+        ]
+
     def departures(self, claim: Claim) -> Iterator[str]:
         """How a claim's input is not the paper's. This never looks at the value obtained."""
         roles, cohorts = self.paper.roles, self.cohorts
@@ -88,6 +102,8 @@ class BaseRecipe:
                 continue
             if cohort.n_obs < role.samples:
                 yield f"{name} has {cohort.n_obs} of the paper's {role.samples} samples"
+            if claim.inputs != "clinical" and record.name == find(IATLAS).name:
+                yield f"{name} has iAtlas's own quantification of the trial's reads"
             if claim.inputs == "genome" and record.panel:
                 yield f"{name} is a panel of {cohort.n_vars:,} genes"
             if claim.inputs != "clinical" and role.scales:
@@ -111,6 +127,7 @@ class Obtained:
     departures: list[str]
     remarks: list[str]
     conclusive: bool
+    effect: str
 
 
 @dataclass
@@ -123,8 +140,12 @@ class Sheet:
     not_run: dict[str, str] = field(default_factory=dict)
     missing_roles: dict[str, str] = field(default_factory=dict)
     """For a claim that did not run for lack of a cohort, that cohort's role."""
+    reasons: dict[str, Reason] = field(default_factory=dict)
+    """For a claim that did not run, the reason that its error implies."""
     baseline_and_auc: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Shown with each accuracy: that of always calling the majority class, and the ROC-AUC."""
+    variant: str = ""
+    """The reduced method that ran in place of the paper's, if one did."""
     blocks: list[Block] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -137,23 +158,28 @@ class Sheet:
         approximate: Remarks = "",
         note: Remarks = "",
         conclusive: bool = False,
+        effect: str = "",
     ) -> None:
         """Record a claim's value by the paper's protocol, and with nothing learned from the test.
 
-        A Series is a row of `Comparison.metrics`. `approximate` names a way in which the input is
-        not the paper's, beyond what the cohorts themselves show. `conclusive` says that a part
-        of the paper's cohorts is enough to settle the claim.
+        `leak_free` changes only the leak: it has the same method, cut-off and statistic. Where
+        that cannot be had, it is left out. A Series is a row of `Comparison.metrics`.
+
+        `approximate` names a way in which the input is not the paper's, beyond what the cohorts
+        themselves show. `conclusive` says that a part of the paper's cohorts is enough to settle
+        the claim. `effect` is the estimate and interval behind a p-value.
         """
         value = _interval(as_published)
         if math.isnan(value[0]):
             self.not_run[id] = _why(as_published) or sentence(note) or "these data give no value"
+            self.reasons[id] = Reason.UNPUBLISHED
             return
         leak_free_value = None if leak_free is None else _interval(leak_free)
         if leak_free_value and math.isnan(leak_free_value[0]):
             why = _why(leak_free) or "these data give none"
             leak_free_value, note = None, remarks(f"no leak-free value: {why}", note)
         self.obtained[id] = Obtained(
-            value, leak_free_value, remarks(approximate), remarks(note), conclusive
+            value, leak_free_value, remarks(approximate), remarks(note), conclusive, effect
         )
 
     @contextmanager
@@ -171,6 +197,10 @@ class Sheet:
                 self.not_run[id] = reason
                 if isinstance(error, MissingCohort):
                     self.missing_roles[id] = error.role
+                elif isinstance(error, NoResult):
+                    self.reasons[id] = Reason.UNPUBLISHED
+                elif isinstance(error, RUnavailable):
+                    self.reasons[id] = Reason.PUBLIC
             if not ids:  # Otherwise the claims' table says so.
                 self.text(f"Not run: {reason}")
 
@@ -239,6 +269,24 @@ def with_response(cohort: AnnData) -> AnnData:
     return cohort[responder.index].copy()
 
 
+def one_per_patient(cohort: AnnData, values: pd.Series) -> pd.Series:
+    """The known values, with only the first sample by name of each patient."""
+    rows = ucb.cohort.one_per_patient(cohort, cohort.obs_names.isin(values.dropna().index))
+    return values[cohort.obs_names[rows]]
+
+
+def patient_responses(cohort: AnnData) -> pd.Series:
+    """True for a responder, for each patient whose response is known."""
+    event = pd.Series(ucb.cohort.outcome(cohort, "response").event, index=cohort.obs_names)
+    if event.nunique() < 2:
+        raise ucb.InputError("needs responders and non-responders")
+    return one_per_patient(cohort, event) == 1
+
+
+def scores_of(model: ucb.models.Method, cohort: AnnData) -> pd.Series:
+    return pd.Series(model.score_samples(cohort), cohort.obs_names)
+
+
 def majority_accuracy(responder: pd.Series) -> float:
     """The accuracy of always calling the majority class."""
     return float(max(responder.mean(), 1 - responder.mean()))
@@ -264,18 +312,85 @@ def patient_count(hits: pd.Series, *, cross_validated: bool = False) -> Interval
     return estimate * len(hits), low * len(hits), high * len(hits)
 
 
-def model_measures(model: ucb.models.Method, cohort: AnnData) -> dict[str, float]:
-    """A fitted model's measures in the patients that it can score."""
-    scores = pd.Series(model.score_samples(cohort), cohort.obs_names).dropna()
+def concordance_of(
+    cohort: AnnData,
+    score: pd.Series,
+    *,
+    endpoint: str = "response",
+    value: float | None = None,
+    cross_validated: bool = False,
+) -> Interval:
+    """The ROC-AUC or C-index of these samples' scores. Their outcome must be known.
+
+    With `value`, such as a mean over folds, the interval is put around that instead.
+    """
+    cohort = cohort[score.dropna().index]
+    found = _concordance(cohort, score, endpoint)
+    patients = ucb.cohort.patients(cohort)
+    return _around(found, value, patients, cross_validated) if found else NO_VALUE
+
+
+def auc_difference(cohort: AnnData, score: pd.Series, other: pd.Series) -> Interval:
+    """One score's ROC-AUC minus another's, in the same patients."""
+    cohort = cohort[(score + other).dropna().index]
+    first, second = (_concordance(cohort, each, "response") for each in (score, other))
+    if first is None or second is None:
+        return NO_VALUE
+    gain = Estimate(first.value - second.value, first.influence - second.influence, kind="real")
+    return replace(gain, count=first.count).interval(ucb.cohort.patients(cohort))
+
+
+def _concordance(cohort: AnnData, score: pd.Series, endpoint: str) -> Estimate | None:
+    scores = score[cohort.obs_names].to_numpy(dtype=float)[None]
+    observed, patients = ucb.cohort.outcome(cohort, endpoint), ucb.cohort.patients(cohort)
+    return concordance(scores, np.zeros(scores.shape, dtype=int), observed, patients)
+
+
+def call_metric(
+    name: str,
+    responder: pd.Series,
+    call: pd.Series,
+    *,
+    value: float | None = None,
+    cross_validated: bool = False,
+) -> Interval:
+    """The `mcc` or `f1` of these samples' calls. `value` is as for `concordance_of`."""
+    truth = responder[call.index].to_numpy(dtype=float)
+    found = call_metrics(call.to_numpy(dtype=float), truth)[name]
+    return _around(found, value, np.arange(len(call)), cross_validated)
+
+
+def _around(found: Estimate, value: float | None, patients: Any, cross_validated: bool) -> Interval:
+    centred = found if value is None else replace(found, value=value)
+    return centred.interval(patients, TRAINING_INFLATION if cross_validated else 1.0)
+
+
+def with_limits(what: str, interval: Interval) -> str:
+    return "{} {:.2f} ({:.2f} to {:.2f})".format(what, *interval)
+
+
+def model_measures(model: ucb.models.Method, cohort: AnnData) -> dict[str, Interval]:
+    """A fitted model's `MEASURES` in the patients that it can score."""
+    scores = scores_of(model, cohort).dropna()
     truth, call = responses(cohort)[scores.index], scores > model.threshold_
     if truth.nunique() < 2:
         name = ucb.cohort.info(cohort).name
         raise ucb.InputError(f"needs the model's inputs for both response groups of '{name}'")
-    tp, tn = (call & truth).sum(), (~call & ~truth).sum()
-    fp, fn = (call & ~truth).sum(), (~call & truth).sum()
-    auc, accuracy = roc_auc_score(truth, scores), (tp + tn) / len(truth)
-    values = (auc, accuracy, 2 * tp / (2 * tp + fp + fn), tp, tn, fp, fn)
-    return dict(zip(MEASURES, values, strict=True))
+    return {
+        "auc": concordance_of(cohort, scores),
+        "accuracy": proportion(call == truth),
+        "f1": call_metric("f1", truth, call),
+        "tp": patient_count(call[truth]),
+        "tn": patient_count(~call[~truth]),
+        "fp": patient_count(call[~truth]),
+        "fn": patient_count(~call[truth]),
+    }
+
+
+def shared_samples(cohort: AnnData, other: AnnData) -> pd.Index:
+    """The samples of `cohort` whose patients are, or may be, in `other` too."""
+    found = ucb.overlap(other, cohort)
+    return pd.Index(pd.concat([found.pairs, found.possible])["sample_b"].unique())
 
 
 def metric(result: ucb.Comparison, name: str, *, within: str = "") -> pd.Series:
@@ -325,22 +440,6 @@ class HeldOut:
             patient_count(hits[group], cross_validated=not self.external), _INTERVAL_COLUMNS
         )
 
-    def aucs(self) -> pd.DataFrame:
-        """A table for `pl.forest`, of the methods that ran."""
-        metrics = self.rows(self.result.metrics)
-        return metrics[metrics["metric"] == "roc_auc"].dropna(subset="estimate")
-
-    def auc_difference(self, method: str, other: str) -> Interval:
-        """One method's AUC minus another's, in the same patients."""
-        pairs = self.result.differences
-        pairs = pairs[pairs["cohort"].isin(self.predictions()["cohort"].unique())]
-        for pair in pairs.to_dict("records"):
-            if (pair["method_a"], pair["method_b"]) == (method, other):
-                return pair["difference"], pair["unadjusted_low"], pair["unadjusted_high"]
-            if (pair["method_a"], pair["method_b"]) == (other, method):
-                return -pair["difference"], -pair["unadjusted_high"], -pair["unadjusted_low"]
-        return NO_VALUE
-
 
 def directional_p(p: float, as_claimed: bool, *, one_sided: bool = True) -> tuple[float, str]:
     """The value to judge for a two-sided `p`, and a note if the effect runs against the claim.
@@ -367,33 +466,51 @@ def observed_over_expected(samples: pd.DataFrame) -> pd.Series:
     return member[died].sum() / expected
 
 
+def roc(ax: Axes, cohort: AnnData, scores: Mapping[str, pd.Series]) -> None:
+    """A curve for each set of scores, on the patients that it holds."""
+    curves = [
+        pd.DataFrame(
+            {"quantile": one_per_patient(cohort, values), "outcome": patient_responses(cohort)}
+        )
+        .dropna()
+        .astype(float)
+        .assign(method=name, cohort="", endpoint="response")
+        for name, values in scores.items()
+    ]
+    ucb.pl.roc(pd.concat(curves), ax=ax)
+
+
 def show_optimism(
     sheet: Sheet,
     name: str,
     caption: str,
     published: float,
-    nested: pd.Series,
-    nulls: Sequence[tuple[float, float]],
+    leak_free: Interval | pd.Series,
+    nulls: Sequence[tuple[float, ...]],
     *,
     metric: str = "ROC-AUC",
     chance: float = 0.5,
 ) -> None:
-    """Draw the paper's estimate and the nested one, each against its shuffled-label null.
+    """Draw the paper's estimate and the leak-free one, each against its shuffled-label null.
 
-    `nested` is a row of metrics, and `nulls` has both estimates for each shuffle.
-    A shuffle in which the paper's protocol selects nothing is NaN. It is counted, not averaged.
+    `nulls` has the first estimate, or both, for each shuffle. A shuffle in which the paper's
+    protocol selects nothing is NaN. It is counted, not averaged.
     """
-    if np.isnan(nested["estimate"]):
-        raise ucb.InputError(f"the nested cross-validation gave no value: {nested['note']}")
-    interval = nested[["estimate", "low", "high"]].tolist()
-    shuffled = pd.DataFrame(nulls, columns=["as_published", "nested"], dtype=float)
+    interval = _interval(leak_free)
+    if np.isnan(interval[0]):
+        raise NoResult(f"without the leak there is no value. {_why(leak_free)}".strip())
+    shuffled = pd.DataFrame(nulls, columns=["as_published", "nested"][: len(nulls[0])], dtype=float)
     null = shuffled["as_published"].dropna()
     sheet.text(
         f"{name}: the {metric} is {published:.2f} as published, and {interval[0]:.2f} "
-        f"({interval[1]:.2f} to {interval[2]:.2f}) nested. {_on_shuffles(null, len(shuffled))}"
+        f"({interval[1]:.2f} to {interval[2]:.2f}) without the leak. "
+        f"{_on_shuffles(null, len(shuffled))}"
     )
     ax = sheet.figure(name, caption, (6.5, 3.2)).subplots()
-    published_null, nested_null = shuffled["as_published"].tolist(), shuffled["nested"].tolist()
+    published_null, nested_null = (
+        shuffled["as_published"].tolist(),
+        list(shuffled.get("nested", ())),
+    )
     ucb.pl.optimism(
         published, published_null, interval, nested_null, metric=metric, chance=chance, ax=ax
     )

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from uc_bridge.errors import option
-from uc_bridge.papers.catalogue import Analysis, Paper
+from uc_bridge.papers.catalogue import Analysis, Paper, Reason
 from uc_bridge.papers.recipe import Sheet, sentence
 from uc_bridge.papers.verdicts import TOLERANCES
 from uc_bridge.report.background import software_and_inputs
@@ -23,30 +23,58 @@ from uc_bridge.report.page import (
     notebook_html,
     write_page,
 )
+from uc_bridge.report.wording import listed
 from uc_bridge.runtime.output import results_folder, write_table
 
 VERDICTS = {
-    "Reproduced": "the paper's input and protocol give its value, within the tolerance",
-    "Differs": "they give another value",
-    "Agrees on other input": "other input, such as a gene panel, gives the published value",
+    "Reproduced": "the paper's data and steps give its value, within the tolerance",
+    "Compatible": "they give another value, but its 95% interval includes the paper's",
+    "Differs": "they give another value, and no interval reaches the paper's",
+    "Agrees on other input": "other input, such as a gene panel, gives the paper's value",
+    "Compatible on other input": "it gives another value, whose interval includes the paper's",
     "Differs on other input": "it gives another value, which does not refute the paper",
-    "Not run": "data or software is missing",
+    "Not run": "something is missing: a public download, controlled access, or a detail that the "
+    "paper does not publish",
 }
+REASONS = {
+    Reason.PUBLIC: "a public download",
+    Reason.CONTROLLED: "controlled access",
+    Reason.UNPUBLISHED: "what the paper does not publish",
+}
+"""What a claim needs, for each reason why it did not run."""
+PAPER, FOUND, LEAK_FREE = "In the paper", "Found here", "Without the leak"
+KEY = {
+    "Claim": "What the paper says, of which patients, and where in the paper.",
+    PAPER: "The value that the paper prints. 'Our reading' marks one that it gives only in words.",
+    FOUND: "The value by the paper's own steps, with its 95% interval. Those steps may learn from "
+    "the patients that they are tested on.",
+    LEAK_FREE: "The same method and statistic, when nothing is learned from the test patients' "
+    "outcomes. It is the better guide to new patients.",
+    "Verdict": "Whether the value found here is the paper's. 'How to read this' has the rules.",
+    "Note": "How the data or the steps differ from the paper's. Numbers refer to the caveats.",
+}
+_SIMULATED = "This run used simulated values, so it says nothing about the paper."
 _SHORT_REMARK = 25  # Up to this many characters, a remark is repeated and not numbered.
 
 
 def verdict_labels(claims: pd.DataFrame) -> pd.Series:
     """Each claim's key of `VERDICTS`."""
-    reproduced, differs, agrees_elsewhere, differs_elsewhere, not_run = VERDICTS
-    names = {
-        "reproduced": reproduced,
-        "differs": differs,
-        "approximate": differs_elsewhere,
-        "not-run": not_run,
-    }
-    named = claims["verdict"].map(names)
-    is_close = (claims["verdict"] == "approximate") & claims["agrees"].isin([True])
-    return named.mask(is_close, agrees_elsewhere)
+    labels = claims["verdict"].str.capitalize().replace("Not-run", "Not run")
+    elsewhere = claims["verdict"] == "approximate"
+    labels[elsewhere] = "Differs on other input"
+    labels[elsewhere & _is(claims, "compatible")] = "Compatible on other input"
+    labels[elsewhere & _is(claims, "agrees")] = "Agrees on other input"
+    return labels
+
+
+def _is(claims: pd.DataFrame, flag: str) -> pd.Series:
+    return claims[flag].isin([True])
+
+
+def lost_without_leak(claims: pd.DataFrame) -> pd.Series:
+    """The claims that agree, but whose leak-free value and its interval both miss the paper's."""
+    still_holds = _is(claims, "leak_free_agrees") | _is(claims, "leak_free_compatible")
+    return _is(claims, "agrees") & claims["leak_free"].notna() & ~still_holds
 
 
 def verdict_counts(claims: pd.DataFrame) -> pd.Series:
@@ -57,34 +85,74 @@ def tally(claims: pd.DataFrame) -> str:
     """The counts as a clause, without those that are zero."""
     verbs = [
         ("is reproduced", "are reproduced"),
+        ("is compatible with the paper", "are compatible with the paper"),
         ("differs on the paper's input", "differ on the paper's input"),
         ("agrees on other input", "agree on other input"),
+        ("is compatible on other input", "are compatible on other input"),
         ("differs on other input", "differ on other input"),
         ("did not run", "did not run"),
     ]
-    *first, last = (
-        f"{count} {singular if count == 1 else plural}"
-        for count, (singular, plural) in zip(verdict_counts(claims), verbs, strict=True)
-        if count
+    pairs = zip(verdict_counts(claims), verbs, strict=True)
+    return listed([_counted(count, *verb) for count, verb in pairs if count])
+
+
+def _counted(count: int, singular: str, plural: str) -> str:
+    return f"{count} {singular if count == 1 else plural}"
+
+
+def what_holds(claims: pd.DataFrame) -> list[str]:
+    """What was found of the paper's main claims, and then how sure that is."""
+    main = claims[claims["headline"]]
+    ran = main[main["verdict"] != "not-run"]
+    if main.empty:
+        return []
+    total = _claims(len(main), "main ")
+    if ran.empty:
+        return [f"Of the paper's {total}, none could be tested with these data."]
+    agreeing = _is(ran, "agrees")
+    tested = "all" if len(ran) == len(main) > 1 else len(ran)
+    conclusion = (
+        f"Of the paper's {total}, {tested} could be tested here, and {agreeing.sum() or 'none'} "
+        "came out as the paper says."
     )
-    return f"{', '.join(first)} and {last}" if first else last
+    details = []
+    if count := (~agreeing & _is(ran, "compatible")).sum():
+        details.append(
+            f"{_counted(count, 'is', 'are')} too uncertain to tell: the value is another, but its "
+            "95% interval includes the paper's."
+        )
+    if count := (~agreeing & ~_is(ran, "compatible")).sum():
+        details.append(f"{count} came out differently.")
+    if count := lost_without_leak(ran).sum():
+        details.append(
+            f"Of those that agree, {_counted(count, 'no longer does', 'no longer do')} when "
+            "nothing is learned from the patients used for testing."
+        )
+    return [conclusion, " ".join([*details, _how_sure(ran)])]
 
 
-def what_holds(claims: pd.DataFrame) -> str:
-    """One sentence on the headline claims."""
-    headlines = claims[claims["headline"]]
-    if headlines.empty:
-        return ""
-    said = f"Of {_claims(len(headlines), 'headline ')}, {tally(headlines)}"
-    agreeing = headlines[headlines["agrees"].isin([True])]
-    if lost := agreeing["leak_free_agrees"].isin([False]).sum():
-        said += f"; {lost} no longer {'agrees' if lost == 1 else 'agree'} when nothing leaks"
-    return f"{said}."
+def _how_sure(ran: pd.DataFrame) -> str:
+    elsewhere = (~_is(ran, "papers_input")).sum()
+    if not elsewhere:
+        return "The data were the paper's own."
+    which = "None" if elsewhere == len(ran) else f"Only {len(ran) - elsewhere}"
+    others = "these results" if elsewhere == len(ran) else "the other results"
+    return (
+        f"{which} of the tests had exactly the paper's data and tools, so {others} neither confirm "
+        "nor refute it."
+    )
 
 
 def overall(claims: pd.DataFrame) -> str:
-    """A sentence on all the claims, unless that on the headline claims has said it."""
-    return "" if claims["headline"].all() else f"Of all {_claims(len(claims))}, {tally(claims)}."
+    """A paragraph on all the claims, and on what those that did not run need."""
+    said = [] if claims["headline"].all() else [f"Of all {_claims(len(claims))}, {tally(claims)}."]
+    counts = claims["reason"].value_counts()
+    needs = [
+        f"{_counted(counts[reason], 'needs', 'need')} {what}"
+        for reason, what in REASONS.items()
+        if reason in counts
+    ]
+    return " ".join([*said, f"Of those that did not run, {listed(needs)}."] if needs else said)
 
 
 def _claims(count: int, kind: str = "") -> str:
@@ -106,30 +174,48 @@ def shared_caveats(claims: pd.DataFrame) -> dict[str, int]:
 
 def printed_claims(claims: pd.DataFrame, numbered: dict[str, int]) -> pd.DataFrame:
     """The claims as they are printed, with the `numbered` caveats by their numbers."""
-    rows = claims.assign(label=verdict_labels(claims))
-    columns = ["Claim", "Published", "As published", "Leak-free", "Verdict", "Note"]
-    return pd.DataFrame([_cells(row, numbered) for _, row in rows.iterrows()], columns=columns)
+    rows = claims.assign(label=verdict_labels(claims), is_lost=lost_without_leak(claims))
+    return pd.DataFrame([_cells(row, numbered) for _, row in rows.iterrows()], columns=list(KEY))
+
+
+def printed_headlines(claims: pd.DataFrame) -> pd.DataFrame:
+    """The main claims, each as a sentence."""
+    main = claims[claims["headline"]]
+    return printed_claims(main.assign(claim=main["statement"]), {}).drop(columns="Note")
 
 
 def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
-    as_published, leak_free = _number_text(row["as_published"]), _number_text(row["leak_free"])
-    if pd.notna(row["low"]):
-        interval = f" ({_number_text(row['low'])} to {_number_text(row['high'])})"
-        if leak_free:
-            leak_free += interval
-        else:
-            as_published += interval
-    for name, value in (("AUC", row["auc"]), ("one call for all", row["baseline"])):
-        if pd.notna(value):
-            as_published = sentence(as_published, f"{name} {value:.2f}")
+    published = _number_text(row["published"])
+    if row["our_reading"]:
+        published += " (our reading)"
+    found = _with_interval(*row[["as_published", "as_published_low", "as_published_high"]])
+    found = sentence(found, _text(row["effect"]))
+    if pd.notna(row["auc"]):
+        found = sentence(found, f"AUC {row['auc']:.2f}")
+    if pd.notna(row["baseline"]):
+        found = sentence(found, f"one call for everyone gives {row['baseline']:.2f}")
+    if variant := _text(row["variant"]):
+        found = sentence(found, f"by {variant}")
+    leak_free = _with_interval(*row[["leak_free", "low", "high"]])
     verdict = row["label"]
-    if pd.notna(row["leak_free_agrees"]) and row["agrees"] and not row["leak_free_agrees"]:
-        verdict += ", but not leak-free"
+    if row["is_lost"]:
+        verdict += ", but not without the leak"
+    if row["verdict"] == "not-run":
+        verdict += f": needs {REASONS[Reason(row['reason'])]}"
     notes = [remark for remark in row["remarks"] if remark not in numbered]
     if numbers := sorted(numbered[remark] for remark in row["remarks"] if remark in numbered):
         notes.append(f"caveats {', '.join(map(str, numbers))}")
-    published = _number_text(row["published"])
-    return [row["claim"], published, as_published, leak_free, verdict, sentence(notes)]
+    return [row["claim"], published, found, leak_free, verdict, sentence(notes)]
+
+
+def _text(cell: object) -> str:
+    return cell if isinstance(cell, str) else ""
+
+
+def _with_interval(value: float, low: float, high: float) -> str:
+    if pd.isna(value) or pd.isna(low):
+        return _number_text(value)
+    return f"{_number_text(value)} ({_number_text(low)} to {_number_text(high)})"
 
 
 def _number_text(value: float | str) -> str:
@@ -140,10 +226,11 @@ def _number_text(value: float | str) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-FLAGS = ["agrees", "papers_input", "leak_free_agrees"]
+FLAGS = ["agrees", "papers_input", "leak_free_agrees", "compatible", "leak_free_compatible"]
 COLUMNS = [
     "claim", "published", "as_published", "leak_free", "low", "high", "verdict", "note",
-    "headline", *FLAGS, "baseline", "auc",
+    "headline", *FLAGS[:3], "baseline", "auc", *FLAGS[3:], "as_published_low", "as_published_high",
+    "effect", "variant", "reason", "statement", "our_reading", "id",
 ]  # fmt: skip
 
 
@@ -158,7 +245,8 @@ class Reproduction:
     claims
         A row per claim: its `analysis`, and the columns of `claims.tsv`. `agrees` says whether
         `as_published` is within the tolerance of `published`, and `papers_input` whether the input
-        was the paper's. Both are missing where the claim did not run.
+        was the paper's. Both are missing where the claim did not run, and `reason` then says
+        why: `public-download`, `controlled-access` or `not-published`.
     sheets
         Each analysis, with its figures and `tables`.
     run
@@ -175,14 +263,17 @@ class Reproduction:
 
         Returns
         -------
-        The verdicts on the headline claims and on all, and the data that would unlock the most.
+        What was found, a line on each main claim, and the data that would unlock the most.
         """
-        return "\n".join(filter(None, [str(self._answer()), self.run["most_wanted"]]))
+        claims = with_remarks(self.claims, self.run)
+        lines = [_in_a_line(row) for _, row in printed_headlines(claims).iterrows()]
+        parts = [str(self._answer()), "\n".join(lines), overall(claims), self.run["most_wanted"]]
+        return "\n\n".join(filter(None, parts))
 
     __repr__ = summary
 
     def _repr_html_(self) -> str:
-        return notebook_html(self._answer(), None)
+        return notebook_html(replace(self._answer(), tables=self._headline_table()), None)
 
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write `claims.tsv`, `run.json`, and the report with its figures and tables.
@@ -200,7 +291,7 @@ class Reproduction:
         """
         tables = [table for _, sheet in self.sheets for table in sheet.tables.items()]
         with results_folder(Path(folder), self.run, overwrite=overwrite) as draft:
-            write_table(self.claims[COLUMNS], draft / "claims.tsv")
+            write_table(self.claims[[*COLUMNS, "analysis"]], draft / "claims.tsv")
             (draft / "tables").mkdir()
             for number, (name, rows) in enumerate(tables, start=1):
                 write_table(rows, draft / "tables" / f"{number:02d}-{file_stem(name)}.tsv")
@@ -209,32 +300,34 @@ class Reproduction:
         return Path(folder) / "report.html"
 
     def _answer(self) -> Answer:
-        sentences = [what_holds(self.claims), overall(self.claims)]
+        sentences = what_holds(self.claims)
+        if not sentences:
+            ran = (self.claims["verdict"] != "not-run").sum()
+            sentences = [f"These analyses hold none of the paper's main claims; {ran} others ran."]
+        if self.run["simulated"]:
+            sentences.append(_SIMULATED)
         warnings = [*self.run["notes"]]
         if cuts := self.run["quick_cuts"]:
             warnings.append(f"This run was cut short. {sentence(cuts)}.")
-        said = [*filter(None, sentences)] or ["These analyses have no numeric claim."]
-        return Answer(said, warnings, self.run["simulated"])
+        return Answer(sentences, warnings, self.run["simulated"])
+
+    def _headline_table(self) -> list[TableBlock]:
+        rows = printed_headlines(with_remarks(self.claims, self.run))
+        return [TableBlock(_without_empty_columns(rows), key=KEY)] if len(rows) else []
 
     def _opening(self) -> Iterator[Text | TableBlock]:
-        claims = with_remarks(self.claims, self.run)
-        if len(headlines := claims[claims["headline"]]):
-            yield TableBlock(printed_claims(headlines, {}).drop(columns="Note"), sortable=False)
-            yield Text(
-                "'As published' follows the paper's protocol. 'Leak-free' learns nothing from the "
-                "patients that it is judged on. Intervals are 95%."
-            )
+        yield from self._headline_table()
         if departure := sentence(self.run["other_input"]):
-            yield Text(f"Other input neither confirms nor refutes a claim. Here, {departure}.")
-        if self.run["most_wanted"]:
-            yield Text(self.run["most_wanted"])
+            yield Text(f"How the input of these tests differs from the paper's: {departure}.")
+        yield from map(Text, filter(None, [overall(self.claims), self.run["most_wanted"]]))
 
     def _sections(self) -> Iterator[Section]:
         claims = with_remarks(self.claims, self.run)
         numbered = shared_caveats(claims)
         caveats = pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})
-        listed = [TableBlock(caveats, sortable=False)] if numbered else []
-        yield Section("Caveats", listed, "how the input and protocol differ from the paper's")
+        key = {"Number": "As in the claims' notes.", "Caveat": "What several claims share."}
+        table = [TableBlock(caveats, key=key)] if numbered else []
+        yield Section("Caveats", table, "how the input and protocol differ from the paper's")
         for analysis, sheet in self.sheets:
             own = claims[claims["analysis"] == analysis.id]
             where = f"In the paper: {analysis.place}. " if analysis.place else ""
@@ -246,23 +339,32 @@ class Reproduction:
         rules = pd.DataFrame([(t.what, t.rule) for t in TOLERANCES.values()])
         paper = [Text(f"The paper: {self.paper.reference}.")] if self.paper.reference else []
         meanings = Bullets([f"{name}: {meaning}." for name, meaning in VERDICTS.items()])
-        rules_table = TableBlock(rules.set_axis(["Kind of claim", "Agrees if"], axis=1))
+        key = {
+            "Kind of claim": "What is measured.",
+            "Agrees if": "How near the paper's it must be.",
+        }
+        rules_table = TableBlock(rules.set_axis(list(key), axis=1), key=key)
         yield Section(
             "How to read this", [*paper, meanings, rules_table], "verdicts and tolerances"
         )
         yield software_and_inputs(self.run)
 
 
+def _in_a_line(row: pd.Series) -> str:
+    values = [f"{name.lower()}: {row[name]}" for name in (PAPER, FOUND, LEAK_FREE) if row[name]]
+    return f"- {row['Claim']} {row['Verdict']} [{' | '.join(values)}]."
+
+
+def _without_empty_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.loc[:, (rows != "").any()]
+
+
 def _claim_tables(claims: pd.DataFrame, numbered: dict[str, int]) -> Iterator[TableBlock]:
     """Those that ran, then the others folded under their reason."""
     ran = claims["verdict"] != "not-run"
     if ran.any():
-        yield TableBlock(printed_claims(claims[ran], numbered))
-    for reason, rows in claims[~ran].groupby("note", sort=False):
+        yield TableBlock(_without_empty_columns(printed_claims(claims[ran], numbered)), key=KEY)
+    for why, rows in claims[~ran].groupby("note", sort=False):
         count = "One claim" if len(rows) == 1 else f"{len(rows)} claims"
-        columns = ["Claim", "Published"]
-        if rows["baseline"].notna().any():
-            columns.append("As published")
-        yield TableBlock(
-            printed_claims(rows, {})[columns], f"{count} not run: {reason}", folded=True
-        )
+        table = _without_empty_columns(printed_claims(rows, {}).drop(columns="Note"))
+        yield TableBlock(table, f"{count} not run: {why}", folded=True, key=KEY)

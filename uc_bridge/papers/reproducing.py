@@ -13,10 +13,12 @@ from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, load, whole
 from uc_bridge.api.compare import RESULTS_FORMAT_VERSION
 from uc_bridge.cohort import info
-from uc_bridge.errors import InputError, option, some
+from uc_bridge.datasets.named import COLLECTIONS
+from uc_bridge.errors import InputError, UcBridgeError, option, some
 from uc_bridge.evaluate import provenance
 from uc_bridge.papers.catalogue import Analysis, Paper, analyses, paper_named
 from uc_bridge.papers.own_paper import read_paper
+from uc_bridge.papers.planning import plan_downloads, time_needed
 from uc_bridge.papers.recipe import BaseRecipe, Sheet, remarks
 from uc_bridge.papers.report import COLUMNS, FLAGS, Reproduction
 from uc_bridge.papers.verdicts import claim_row, most_wanted
@@ -30,12 +32,16 @@ from uc_bridge.pp.visits import (
 from uc_bridge.report.page import Picture, journal_style
 from uc_bridge.runtime.output import check_folder, sha256
 
+# GO comes with R's packages.
+_MSIGDB = [name for name in COLLECTIONS if not name.startswith("go-")]
+
 
 @shared_parameters
 def reproduce(
     paper: str | Path,
-    cohorts: Mapping[str, CohortSource],
+    cohorts: Mapping[str, CohortSource] | None = None,
     *,
+    download: bool | None = None,
     quick: bool = False,
     cut: Sequence[str] = (),
     only: Sequence[str] = (),
@@ -56,6 +62,10 @@ def reproduce(
     cohorts
         A cohort or its path for each role that you have. They are not changed. Where patients have
         samples from several visits, those from before treatment are taken.
+    download
+        By default, the public cohorts that were not given are downloaded, with the gene sets and
+        the protein network that the paper uses. A run that lacks no public cohort stays offline.
+        False downloads nothing, and True gets the gene sets and the network in any case.
     quick
         Fewer repeats and shuffles. The report lists what was cut.
     cut
@@ -68,7 +78,8 @@ def reproduce(
     {seed}
     {jobs}
     progress
-        Name each analysis on standard error as it starts.
+        Say on standard error what is downloaded, how long the run will take, and each analysis as
+        it starts.
     output
         A folder to write the results to. It is checked before any fitting.
     {overwrite}
@@ -80,16 +91,13 @@ def reproduce(
     Examples
     --------
     >>> cohorts = {"imvigor210": ucb.datasets.simulate(60, 50)}
-    >>> result = ucb.reproduce("omc", cohorts, only=["patients"])
+    >>> result = ucb.reproduce("omc", cohorts, only=["patients"], download=False)
     >>> result.claims[["claim", "published", "as_published", "agrees", "papers_input"]]
     """
     entry, steps, recipe_type = _paper(paper)
-    if not cohorts or set(cohorts) - set(entry.roles):
-        raise InputError(
-            f"{entry.name} takes cohorts in the roles {some(entry.roles, 10)}, and was given "
-            f"{some(cohorts) or 'none'}. Give {option('cohorts', {'ROLE': 'FILE'})} "
-            "for each that you have."
-        )
+    cohorts = cohorts or {}
+    if set(cohorts) - set(entry.roles):
+        raise _wrong_roles(entry, cohorts)
     if unknown := set(only) - {step.id for step in steps}:
         raise InputError(
             f"{entry.name} has no analysis {some(sorted(unknown))}. "
@@ -100,7 +108,36 @@ def reproduce(
         remedy = f"Choose among {choices}" if choices else f"Leave {option('cut')} out"
         raise InputError(f"{entry.name} has no slow learner {some(sorted(unknown))}. {remedy}.")
     steps = [step for step in steps if not only or step.id in only]
-    loaded = {role: load(cohorts[role], output) for role in entry.roles if role in cohorts}
+    seed, cut = whole("seed", seed, 0), sorted(set(cut))
+    if download is False and (named := [s for s in map(str, gene_sets) if s.casefold() in _MSIGDB]):
+        raise InputError(
+            f"The gene sets {some(named)} are a download, and {option('download', False)} was "
+            f"given. Give their GMT files with {option('gene_sets')}."
+        )
+    downloads = plan_downloads(
+        entry, steps, cohorts, download=download, has_gene_sets=bool(gene_sets)
+    )
+    if not cohorts and not downloads.roles:
+        raise _wrong_roles(entry, cohorts)
+
+    def say(text: str) -> None:
+        if progress and text:
+            print(text, file=sys.stderr)
+
+    # The user's own files first, so that a mistake in one does not wait for the downloads.
+    loaded = {role: load(source, output) for role, source in cohorts.items()}
+    expected = {*cohorts, *downloads.roles}
+    expected |= {name for name, role in entry.roles.items() if role.default in expected}
+    say(downloads.announcement())
+    say(time_needed(entry, steps, expected, cut, quick))
+    downloads.fetch(say)
+    for role, cohort in downloads.cohorts.items():
+        if cohort is not downloads.cohorts.get(entry.roles[role].default):
+            loaded[role] = load(cohort)
+    if not loaded:
+        remedy = f"Try again, or give your own files with {option('cohorts', {'ROLE': 'FILE'})}."
+        raise UcBridgeError("\n".join(["No cohort could be fetched.", *downloads.failures, remedy]))
+    loaded = {role: loaded[role] for role in entry.roles if role in loaded}
     run: dict[str, Any] = {
         "format_version": RESULTS_FORMAT_VERSION,
         "inputs": [provenance.describe_cohort(role, cohort) for role, cohort in loaded.items()],
@@ -108,33 +145,22 @@ def reproduce(
             "paper": entry.name,
             **({"paper_sha256": sha256(Path(paper))} if _is_file(paper) else {}),
             "quick": quick,
-            **({"cut": sorted(set(cut))} if cut else {}),
+            **({"cut": cut} if cut else {}),
+            **({"downloaded": sorted(downloads.resources)} if downloads.resources else {}),
             "only": list(only),
             "gene_sets": [sha256(Path(s)) if Path(s).is_file() else str(s) for s in gene_sets],
-            "seed": whole("seed", seed, 0),
+            "seed": seed,
         },
         "simulated": any(info(cohort).simulated for cohort in loaded.values()),
     }
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=["claims.tsv"])
-    prepared, notes = {}, []
-    for role, cohort in loaded.items():
-        kept = _before_treatment(cohort)
-        if not kept.all():
-            notes.append(f"{role}: the {kept.sum()} samples from before treatment were taken.")
-        # Analyses annotate their cohorts, so those that the caller holds are copied.
-        needs_copy = cohort is cohorts[role] or not kept.all()
-        prepared[role] = cohort[kept].copy() if needs_copy else cohort
-    for name, part in entry.roles.items():
-        if part.default in prepared:
-            prepared.setdefault(name, prepared[part.default])
-    recipe = recipe_type(
-        entry, prepared, quick, seed, jobs, gene_sets, entry.slow if quick else cut
-    )
+    prepared, notes = _prepared(entry, loaded, cohorts)
+    shortened = entry.slow if quick else cut
+    recipe = recipe_type(entry, prepared, quick, seed, jobs, gene_sets, shortened, downloads)
     sheets = []
     for number, step in enumerate(steps, start=1):
-        if progress:
-            print(f"{number}/{len(steps)} {step.title}", file=sys.stderr)
+        say(f"{number}/{len(steps)} {step.title}")
         with journal_style():
             sheets.append((step, _run(recipe, step)))
     rows = [
@@ -146,12 +172,38 @@ def reproduce(
     run["remarks"] = [row["remarks"] for row in rows]
     claims = pd.DataFrame(rows, columns=["analysis", *COLUMNS])
     claims = claims.astype({"headline": bool} | dict.fromkeys(FLAGS, "boolean"))
-    run |= {"quick_cuts": list(recipe.cuts.values()), "notes": notes}
+    run |= {"quick_cuts": list(recipe.cuts.values()), "notes": [*downloads.failures, *notes]}
     run |= {"most_wanted": most_wanted(sheets, recipe), "versions": provenance.versions(())}
     result = Reproduction(entry, claims, sheets, run)
     if output is not None:
         result.write(output, overwrite=overwrite)
     return result
+
+
+def _wrong_roles(paper: Paper, given: Mapping[str, CohortSource]) -> InputError:
+    return InputError(
+        f"{paper.name} takes cohorts in the roles {some(paper.roles, 10)}, and was given "
+        f"{some(given) or 'none'}. Give {option('cohorts', {'ROLE': 'FILE'})} "
+        "for each that you have."
+    )
+
+
+def _prepared(
+    paper: Paper, loaded: Mapping[str, AnnData], given: Mapping[str, CohortSource]
+) -> tuple[dict[str, AnnData], list[str]]:
+    """The cohorts by role, as the recipe may change them, and notes on what was left out."""
+    prepared, notes = {}, []
+    for role, cohort in loaded.items():
+        kept = _before_treatment(cohort)
+        if not kept.all():
+            notes.append(f"{role}: the {kept.sum()} samples from before treatment were taken.")
+        # Analyses annotate their cohorts, so those that the caller holds are copied.
+        needs_copy = cohort is given.get(role) or not kept.all()
+        prepared[role] = cohort[kept].copy() if needs_copy else cohort
+    for name, part in paper.roles.items():
+        if part.default in prepared:
+            prepared.setdefault(name, prepared[part.default])
+    return prepared, notes
 
 
 def _is_file(paper: str | Path) -> bool:
@@ -183,9 +235,6 @@ def _before_treatment(cohort: AnnData) -> pd.Series:
 
 def _run(recipe: BaseRecipe, step: Analysis) -> Sheet:
     sheet = Sheet({claim.id: claim.value for claim in step.claims})
-    if step.missing:
-        sheet.text(f"Not run: it needs {step.missing}.")
-        return sheet
     with sheet.attempt(*(claim.id for claim in step.claims)):
         recipe.run(step, sheet)
     if unlisted := {*sheet.obtained, *sheet.not_run} - {claim.id for claim in step.claims}:

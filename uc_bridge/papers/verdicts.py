@@ -11,8 +11,17 @@ from typing import Any
 
 from uc_bridge.cohort import info
 from uc_bridge.errors import option
-from uc_bridge.papers.catalogue import Analysis, Claim
-from uc_bridge.papers.recipe import BaseRecipe, Obtained, Sheet, remarks, sentence, stands_in
+from uc_bridge.papers.catalogue import Analysis, Claim, Reason
+from uc_bridge.papers.planning import absent_genes
+from uc_bridge.papers.recipe import (
+    BaseRecipe,
+    Interval,
+    Obtained,
+    Sheet,
+    remarks,
+    sentence,
+    stands_in,
+)
 
 _ALPHA = 0.05
 
@@ -68,24 +77,36 @@ def _exceeds_bound(claim: Claim, obtained: float) -> bool:
     return str(claim.value).startswith("<") and obtained >= float(str(claim.value)[1:])
 
 
+def is_compatible(claim: Claim, interval: Interval) -> bool:
+    """Whether the paper's value lies within this 95% interval."""
+    return not isinstance(claim.value, str) and interval[1] <= claim.value <= interval[2]
+
+
 def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     """A claim's row of `claims.tsv`, with the lists `departures` and `remarks` behind its note."""
     baseline, auc = sheet.baseline_and_auc.get(claim.id, (math.nan, math.nan))
-    row = {"claim": claim.label, "published": claim.value, "headline": claim.headline}
-    row |= {"baseline": baseline, "auc": auc}
+    row = {"id": claim.id, "claim": claim.label, "published": claim.value}
+    row |= {"headline": claim.headline, "statement": claim.statement}
+    row |= {"our_reading": claim.our_reading, "baseline": baseline, "auc": auc}
     if claim.missing or claim.id not in sheet.obtained:
-        reason = f"needs {claim.missing}" if claim.missing else sheet.not_run[claim.id]
-        return row | {"verdict": "not-run", "departures": [], "remarks": [reason], "note": reason}
+        why = f"needs {claim.missing}" if claim.missing else sheet.not_run[claim.id]
+        row |= {"verdict": "not-run", "reason": _reason(claim, sheet, recipe).value}
+        return row | {"departures": [], "remarks": [why], "note": why}
     if claim.kind == "accuracy" and claim.id not in sheet.baseline_and_auc:
         raise LookupError(f"The accuracy {claim.id} needs its baseline and AUC.")
     obtained = sheet.obtained[claim.id]
     value, low, high = obtained.as_published
-    is_close = agrees(claim, value)
+    is_close, compatible = agrees(claim, value), is_compatible(claim, obtained.as_published)
     departures = _departures(claim, obtained, recipe)
-    verdict = "reproduced" if is_close else "differs"
     if departures:
         verdict = "approximate"
-    row |= {"verdict": verdict, "agrees": is_close, "papers_input": not departures}
+    elif is_close:
+        verdict = "reproduced"
+    else:
+        verdict = "compatible" if compatible else "differs"
+    row |= {"verdict": verdict, "agrees": is_close, "compatible": compatible}
+    row |= {"papers_input": not departures, "effect": obtained.effect, "variant": sheet.variant}
+    row |= {"as_published": value, "as_published_low": low, "as_published_high": high}
 
     notes = []
     if is_close and _exceeds_bound(claim, value):
@@ -93,17 +114,35 @@ def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     if claim.inferred:
         notes.append(f"protocol inferred: {claim.inferred}")
     if obtained.leak_free:
-        if obtained.leak_free != obtained.as_published and not math.isnan(low):
-            notes.append(f"as published, 95% interval {low:.3g} to {high:.3g}")
         leak_free, low, high = obtained.leak_free
         row |= {"leak_free": leak_free, "leak_free_agrees": agrees(claim, leak_free)}
+        row["leak_free_compatible"] = is_compatible(claim, obtained.leak_free)
         if leaks := list(recipe.remaining_leaks(claim)):
             notes.append(f"even in the leak-free value, {', and '.join(leaks)}")
     elif claim.predictive and not obtained.remarks:
         raise LookupError(f"The claim {claim.id} needs a leak-free value, or a note on why not.")
     notes = remarks(departures, notes, obtained.remarks)
-    row |= {"as_published": value, "low": low, "high": high}
+    row |= {"low": low, "high": high}
     return row | {"departures": departures, "remarks": notes, "note": sentence(notes)}
+
+
+def _reason(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> Reason:
+    """What it would take to run a claim. Of several obstacles, the hardest counts."""
+    if claim.missing:
+        return Reason.UNPUBLISHED
+    roles, downloads = recipe.paper.roles, recipe.downloads
+    lacking = _lacking_roles(claim, sheet, recipe)
+    if any(roles[name].controlled for name in lacking):
+        return Reason.CONTROLLED
+    if claim.reason:
+        return claim.reason
+    if lacking:
+        return Reason.CONTROLLED if lacking & downloads.not_public else Reason.PUBLIC
+    if claim.id in sheet.reasons:
+        return sheet.reasons[claim.id]
+    # Something is absent from a cohort. If that is its whole public download, it was not deposited.
+    was_downloaded = all(name in downloads.cohorts for name in claim.roles)
+    return Reason.UNPUBLISHED if was_downloaded and downloads.cohorts else Reason.PUBLIC
 
 
 def _departures(claim: Claim, obtained: Obtained, recipe: BaseRecipe) -> list[str]:
@@ -141,10 +180,12 @@ def most_wanted(sheets: Iterable[tuple[Analysis, Sheet]], recipe: BaseRecipe) ->
 
 
 def _obstacles(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> set[str]:
-    """The roles that a claim lacks or, if there are none, the reason why it did not run.
+    """The roles that a claim lacks or, if there are none, why it did not run."""
+    return _lacking_roles(claim, sheet, recipe) or {sheet.not_run[claim.id]}
 
-    A claim on expression also lacks a role that was given as a stand-in or a gene panel.
-    """
+
+def _lacking_roles(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> set[str]:
+    """A claim on expression also lacks a role that is a stand-in, or is without its genes."""
     lacking = set()
     if claim.id in sheet.missing_roles:
         lacking.add(sheet.missing_roles[claim.id])
@@ -153,7 +194,7 @@ def _obstacles(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> set[str]:
         if cohort is None:
             lacking.add(role.default or name)
             continue
-        is_substitute = info(cohort).panel or stands_in(cohort, role)
+        is_substitute = info(cohort).panel or stands_in(cohort, role) or absent_genes(cohort, role)
         if is_substitute and claim.inputs != "clinical" and role.source:
             lacking.add(name)
-    return lacking or {sheet.not_run[claim.id]}
+    return lacking

@@ -15,6 +15,7 @@ from uc_bridge.papers.recipe import (
     BaseRecipe,
     Interval,
     MissingCohort,
+    NoResult,
     Remarks,
     Sheet,
     directional_p,
@@ -22,6 +23,7 @@ from uc_bridge.papers.recipe import (
     proportion,
     remarks,
     show_optimism,
+    with_limits,
     with_response,
 )
 
@@ -162,6 +164,10 @@ class Recipe(BaseRecipe):
                 self.record(sheet, size, inside.sum())
                 is_invasive = pd.concat([tcga_invasive, invasive(self.cohort("uromol"))])
                 self.record_share(sheet, id, is_invasive.filter(inside.index[inside]) == wanted)
+        inside = pd.concat([self.members(role, "class 1") for role in ("tcga", "uromol")])
+        is_invasive = pd.concat([tcga_invasive, invasive(self.cohort("uromol"))])
+        counted = inside.index[inside].intersection(is_invasive.index[is_invasive])
+        self.record_share(sheet, "papillary_1", papillary(self.cohort("tcga")).filter(counted))
 
     def other_cohorts(self, sheet: Sheet) -> None:
         for role in ("yush", "uhl", "ssh"):
@@ -190,9 +196,9 @@ class Recipe(BaseRecipe):
                 is_invasive = invasive(self.cohort(role))
                 early = self.classified(role)[is_invasive.index[~is_invasive]]
                 self.curves(sheet, f"Figure 2{panel}", role, early, "pfs")
-                p, more_events = self.class_3_against_rest(role, early, "pfs")
+                p, more_events, effect = self.class_3_against_rest(role, early, "pfs")
                 note = f"{early.n_obs} non-muscle-invasive tumours"
-                self.record_p(sheet, role, p, as_claimed=more_events, note=note)
+                self.record_p(sheet, role, p, as_claimed=more_events, note=note, effect=effect)
 
     def mutations(self, sheet: Sheet) -> None:
         frequent = ucb.tl.frequent_genes(self.cohort("tcga"))
@@ -212,7 +218,7 @@ class Recipe(BaseRecipe):
             loads = ucb.tl.load_by_group(cohort, groupby=KEY)
             sheet.table("Mutation load by class", loads.rename_axis("class").reset_index())
             if not self.members("tcga", "class 3").any() or "class 3" not in loads.index:
-                raise ucb.InputError("no sequenced patient falls in class 3")
+                raise NoResult("no sequenced patient falls in class 3")
             row = loads.loc["class 3"]
             note = f"its median is {row['median']:g}"
             self.record_p(
@@ -224,13 +230,32 @@ class Recipe(BaseRecipe):
                 inside = self.members("tcga", f"class {number}")
                 self.record_share(sheet, f"tp53_{number}", tp53[inside.index[inside]])
 
+        self._between_pairs(sheet, "fgfr3", "tcga", "FGFR3", more_in="1-2")
+
+    def _between_pairs(self, sheet: Sheet, id: str, role: str, gene: str, *, more_in: str) -> None:
+        """Claim that a gene is mutated more often in classes 1 and 2, or in 3 and 4."""
+        cohort = self.classified(role)
         self.require_classes(*CLASSES)
-        early = self.members("tcga", "class 1", "class 2")
+        early = self.members(role, "class 1", "class 2")
         cohort.obs["gsp_pair"] = pd.Series(np.where(early, "1-2", "3-4"), early.index)
-        row = ucb.tl.mutation_frequency(cohort, "FGFR3", groupby="gsp_pair").iloc[0]
+        row = ucb.tl.mutation_frequency(cohort, gene, groupby="gsp_pair").iloc[0]
         first, second = row["frequency: 1-2"], row["frequency: 3-4"]
         note = f"{first:.0%} against {second:.0%}"
-        self.record_p(sheet, "fgfr3", row["p_value"], as_claimed=first > second, note=note)
+        as_claimed = (first > second) == (more_in == "1-2")
+        self.record_p(sheet, id, row["p_value"], as_claimed=as_claimed, note=note)
+
+    def uromol_mutations(self, sheet: Sheet) -> None:
+        if "sequenced" not in self.cohort("uromol").obs:
+            raise ucb.InputError(
+                "needs UROMOL's variant calls, which are under controlled access at the EGA "
+                "(`uc-bridge import --mutations`)"
+            )
+        self._between_pairs(sheet, "tp53", "uromol", "TP53", more_in="3-4")
+        cohort, inside = self.classified("uromol"), self.members("uromol", "class 1")
+        mutated = ucb.tl.mutation_status(cohort, "FGFR3")["FGFR3"]
+        self.record_share(sheet, "fgfr3_1", mutated[inside.index[inside]])
+        table = ucb.tl.mutation_frequency(cohort, "FGFR3", groupby=KEY, seed=self.seed)
+        self.record(sheet, "fgfr3", table["p_value"].iloc[0])
 
     def response(self, sheet: Sheet) -> None:
         cohort = self.classified("imvigor210")
@@ -245,15 +270,22 @@ class Recipe(BaseRecipe):
         sheet.table("Response by class", rows, "Each class is tested against the rest.")
         with sheet.attempt("fisher"):
             if not self.members("imvigor210", "class 3").any():
-                raise ucb.InputError("no patient of IMvigor210 falls in class 3")
+                raise NoResult("no patient of IMvigor210 falls in class 3")
             row = rates.loc["class 3"]
             note = [f"{row['responders']:.0f} of {row['n']:.0f} respond", _NO_REFIT]
             self.record_p(
-                sheet, "fisher", row["p_value"], as_claimed=row["odds_ratio"] > 1, note=note
+                sheet,
+                "fisher",
+                row["p_value"],
+                as_claimed=row["odds_ratio"] > 1,
+                note=note,
+                effect=with_limits("response rate", tuple(row[["rate", "low", "high"]])),
             )
         self.curves(sheet, "Figure 4c", "imvigor210", cohort, "os")
-        p, more_deaths = self.class_3_against_rest("imvigor210", cohort, "os")
-        self.record_p(sheet, "survival", p, as_claimed=not more_deaths, note=_NO_REFIT)
+        p, more_deaths, effect = self.class_3_against_rest("imvigor210", cohort, "os")
+        self.record_p(
+            sheet, "survival", p, as_claimed=not more_deaths, note=_NO_REFIT, effect=effect
+        )
 
     def tgf_beta(self, sheet: Sheet) -> None:
         inside = self.members("imvigor210", "class 3").map({True: "class 3", False: "rest"})
@@ -285,7 +317,12 @@ class Recipe(BaseRecipe):
             if id in ("tmb", "subtype"):
                 note = note or "more responders at a higher TMB"
                 self.record_p(
-                    sheet, f"{id}_p_value", row["p_value"], as_claimed=row["z"] > 0, note=note
+                    sheet,
+                    f"{id}_p_value",
+                    row["p_value"],
+                    as_claimed=row["z"] > 0,
+                    note=note,
+                    effect=with_limits("odds ratio", tuple(np.exp(interval))),
                 )
             else:
                 self.record(sheet, f"{id}_p_value", row["p_value"])
@@ -404,12 +441,19 @@ class Recipe(BaseRecipe):
         """A claim on one of the paper's classes is never read off another cluster."""
         for name in names:
             if name not in self.subtypes.pam.classes:
-                raise ucb.InputError(
+                raise NoResult(
                     f"in '{self.name('discovery')}', no class matches the paper's {name}"
                 )
 
     def record(
-        self, sheet: Sheet, id: str, value: float | Interval, *, on: str = "", note: Remarks = ""
+        self,
+        sheet: Sheet,
+        id: str,
+        value: float | Interval,
+        *,
+        on: str = "",
+        note: Remarks = "",
+        effect: str = "",
     ) -> None:
         """A claim that rests on the classifier. `on` is the role whose patients were counted."""
         departure = []
@@ -419,16 +463,18 @@ class Recipe(BaseRecipe):
             departure.append(f"no cluster matches {' or '.join(absent)}")
         if on == "validation":
             departure.append(f"the classes were carried over to '{self.name(on)}'")
-        sheet.claim(id, value, approximate=departure, note=note)
+        sheet.claim(id, value, approximate=departure, note=note, effect=effect)
 
-    def record_p(self, sheet: Sheet, id: str, p: float, *, as_claimed: bool, note: Remarks) -> None:
+    def record_p(
+        self, sheet: Sheet, id: str, p: float, *, as_claimed: bool, note: Remarks, effect: str = ""
+    ) -> None:
         p, against = directional_p(p, as_claimed)
-        self.record(sheet, id, p, note=remarks(note, against))
+        self.record(sheet, id, p, note=remarks(note, against), effect=effect)
 
     def record_share(self, sheet: Sheet, id: str, holds: pd.Series, *, on: str = "") -> None:
         count, total = int(holds.sum()), int(holds.count())
         if not total:
-            raise ucb.InputError("no patient is in the group that this share is taken of")
+            raise NoResult("no patient is in the group that this share is taken of")
         self.record(sheet, id, proportion(holds.dropna()), on=on, note=f"{count} of {total}")
 
     def heat_map(self, sheet: Sheet, name: str, role: str, *annotations: str) -> None:
@@ -467,10 +513,14 @@ class Recipe(BaseRecipe):
             observed_over_expected(groups.samples.assign(groupby=short)).idxmin()
         )
 
-    def class_3_against_rest(self, role: str, cohort: AnnData, endpoint: str) -> tuple[float, bool]:
-        """The log-rank p-value, and whether class 3 has more events than expected."""
+    def class_3_against_rest(
+        self, role: str, cohort: AnnData, endpoint: str
+    ) -> tuple[float, bool, str]:
+        """The log-rank p-value, whether class 3 has excess events, and its hazard ratio."""
         groups = ucb.tl.kaplan_meier(cohort, self.members(role, "class 3"), endpoint=endpoint)
-        return groups.p_value, bool(observed_over_expected(groups.samples).iloc[1] > 1)
+        hazard = groups.table.iloc[1][["hazard_ratio", "low", "high"]]
+        effect = with_limits("hazard ratio", tuple(hazard)) if hazard.notna().all() else ""
+        return groups.p_value, bool(observed_over_expected(groups.samples).iloc[1] > 1), effect
 
 
 def _mean_fold_auc(predictions: pd.DataFrame, cohort: AnnData) -> float:
@@ -504,6 +554,18 @@ def invasive(cohort: AnnData) -> pd.Series:
         if (known := label.isin(["NMIBC", "MIBC"])).any():
             return (label[known] == "MIBC").astype(bool)
     return t_stage(cohort).isin(["2", "3", "4"])
+
+
+def papillary(cohort: AnnData) -> pd.Series:
+    """Whether each tumour of known histology is papillary."""
+    for name in cohort.obs.filter(regex=r"(?i)(histolog\w*|diagnosis).subtype"):
+        text = cohort.obs[name].astype("string").str.lower().dropna()
+        if len(known := text[text.str.contains("papillary")]):
+            return ~known.str.contains("non").astype(bool)
+    raise ucb.InputError(
+        "needs TCGA's papillary histology, from Table S1 of Robertson et al. 2017 (a column "
+        "histologic_subtype: Papillary or Non-Papillary)"
+    )
 
 
 def high_grade_t1(cohort: AnnData) -> pd.Index:

@@ -3,38 +3,52 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import stats
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
 from uc_bridge.errors import option, some
 from uc_bridge.genes.matching import MIN_COVERAGE
-from uc_bridge.models.logitda import PublishedGrid
+from uc_bridge.models.logitda import Balanced, PublishedGrid, summarise_calls
+from uc_bridge.models.logitda_fitting import repeated_folds
 from uc_bridge.papers.catalogue import Claim
 from uc_bridge.papers.recipe import (
     MEASURES,
     BaseRecipe,
-    HeldOut,
+    Interval,
+    NoResult,
+    Remarks,
     Sheet,
+    auc_difference,
+    concordance_of,
     directional_p,
     majority_accuracy,
     model_measures,
-    patient_count,
     proportion,
     remarks,
     responses,
+    roc,
+    scores_of,
     sentence,
+    shared_samples,
     show_optimism,
+    with_limits,
     with_response,
 )
 from uc_bridge.pp.scales import log_expression
+from uc_bridge.r.installation import software
+from uc_bridge.runtime.executor import run_tasks
+from uc_bridge.stats.intervals import Z95
 
 LOGITDA = "LogitDA"
 _NO_GENE_SELECTED = "the paper's protocol selects no gene in this cohort"
@@ -51,7 +65,12 @@ _STAND_INS = {
     "pdl1": "the paper does not say which PD-L1 score it used, or how it was coded",
 }
 _TIED = "with one feature every lambda has the same AUC, and the largest is taken"
-_RESELECTED = "the leak-free model chooses its own genes in place of the 49"
+_RESELECTED = (
+    "the 49 genes came from these patients, so the leak-free value chooses genes in each fold"
+)
+_NO_LEAVE_ONE_OUT = (
+    "no leak-free value, as that would choose the genes again for every patient left out"
+)
 _CHANGED = ("GABRA3", "MAST1", "CXCL9", "NUF2", "LURAP1")
 _PROGNOSTIC = ("LYRM1", "RFC4", "CENPL", "SPAG5", "CACYBP")
 _SIGNS_NOTE = (
@@ -98,11 +117,8 @@ class Comparator:
         genes = [*self.genes, "logitda49"] if self.genes49 else [*self.genes]
         return ucb.models.SignatureRidge(genes, fields=self.fields, seed=seed)
 
-    def leak_free(self) -> ucb.models.Method:
-        selected = logitda() if self.genes49 else None
-        if selected is not None and self.name == LOGITDA:
-            return selected
-        return ucb.models.SignatureRidge(self.genes, fields=self.fields, selected=selected)
+    def with_genes(self, chosen: Sequence[str], seed: int) -> ucb.models.SignatureRidge:
+        return ucb.models.SignatureRidge([*self.genes, *chosen], fields=self.fields, seed=seed)
 
     def require(self, *cohorts: AnnData) -> None:
         for genes in (self.genes49, self.genes):
@@ -113,19 +129,31 @@ class Comparator:
         return remarks(_STAND_INS.get(self.id, ""), *lists)
 
 
+@dataclass(frozen=True)
+class Refitted:
+    """As a `PublishedGrid`, but with every step inside the folds."""
+
+    repeats: pd.DataFrame
+    scores: pd.DataFrame
+    calls: pd.DataFrame
+    models: list[Balanced]
+
+
 class Recipe(BaseRecipe):
     # The analyses, in the paper's order.
 
     def patients(self, sheet: Sheet) -> None:
-        for role, prefix in (("clinical", ""), ("validation", "test_")):
+        for role, prefix in (("clinical", ""), ("validation", "test_"), ("immotion150", "renal_")):
             ids = [prefix + name for name in ("known", "responders", "others", "pdl1")]
-            with sheet.attempt(*ids):
+            with sheet.attempt(*(id for id in ids if id in sheet.published)):
                 cohort = self.cohort(role)
                 responder = responses(cohort)
                 pdl1 = ucb.cohort.numeric(cohort[responder.index], "pdl1_ic")
                 counts = len(responder), responder.sum(), (~responder).sum()
                 for id, count in zip(ids, counts, strict=False):
                     sheet.claim(id, count)
+                if ids[-1] not in sheet.published:
+                    continue
                 if np.isnan(pdl1).all():
                     raise ucb.InputError("needs 'pdl1_ic'")
                 sheet.claim(ids[-1], np.isfinite(pdl1).sum())
@@ -138,42 +166,46 @@ class Recipe(BaseRecipe):
         sheet.claim("all", cohort.n_obs, approximate=departure, note="samples are counted")
 
     def classifiers(self, sheet: Sheet) -> None:
-        names = {"ridge": LOGITDA, "lasso": "Lasso", "svm": "SVM", "rf": "Random forest"}
-        others = {
-            name: logitda(kind, seed=self.seed) for kind, name in names.items() if name != LOGITDA
-        }
-        published, nested, rows = self.published, self.nested(others), []
-        for kind, name in names.items():
-            held_out = self.nested_logitda if name == LOGITDA else nested
-            found = (
-                published
-                if name == LOGITDA
-                else self.as_published(others[name], target=self.target)
-            )
-            means, auc = found.repeats.mean(), held_out.measure(name, "auc")
-            rows.append(
-                {"classifier": name, **means, "nested_auc": auc["estimate"], **auc[["low", "high"]]}
-            )
-            sheet.baseline_and_auc[f"{kind}_accuracy"] = (
-                majority_accuracy(responses(self.train)),
-                means["auc"],
-            )
-            for measure in ("auc", "accuracy") if kind in ("ridge", "lasso") else ():
+        with sheet.attempt("renal_ridge", "renal_svm"):
+            renal = self.renal_recipe
+            for kind in ("ridge", "svm"):
+                found, refitted = renal.both_ways(kind)
                 sheet.claim(
-                    f"{kind}_{measure}",
-                    means[measure],
-                    leak_free=held_out.measure(name, measure),
+                    f"renal_{kind}",
+                    auc_of(renal.train, found),
+                    leak_free=auc_of(renal.train, refitted),
+                    approximate=renal._selection_departures,
+                )
+        names = {"ridge": LOGITDA, "lasso": "Lasso", "svm": "SVM", "rf": "Random forest"}
+        rows = []
+        for kind, name in names.items():
+            found, refitted = self.both_ways(kind)
+            means, (auc, low, high) = found.repeats.mean(), auc_of(self.train, refitted)
+            rows.append({"classifier": name, **means, "nested_auc": auc, "low": low, "high": high})
+            if kind not in ("ridge", "lasso"):
+                continue
+            baseline = majority_accuracy(responses(self.train))
+            sheet.baseline_and_auc[f"{kind}_accuracy"] = baseline, means["auc"]
+            for id, measure in ((f"{kind}_auc", auc_of), (f"{kind}_accuracy", accuracy_of)):
+                sheet.claim(
+                    id,
+                    measure(self.train, found),
+                    leak_free=measure(self.train, refitted),
                     approximate=self._selection_departures,
                 )
         caption = "Means over the repeats of the paper's protocol, and the nested AUC."
         sheet.table("Supplementary Table S1", pd.DataFrame(rows), caption)
 
     def optimism(self, sheet: Sheet) -> None:
-        published = self.published.auc
-        shuffles = self.amount("Shuffles of the labels", full=20, quick=10)
-        both = partial(_both_aucs, target=self.target, repeats=self.repeats, seed=self.seed)
+        published, leak_free = self.published.auc, auc_of(self.train, self.refitted_logitda)
+        shuffles = self.amount("Shuffles of the labels", full=20, quick=3)
+        if self.quick:
+            self.cuts["null"] = "The shuffles get no leak-free estimate"
+        protocols = partial(
+            _on_shuffled, target=self.target, repeats=self.repeats, seed=self.seed, quick=self.quick
+        )
         nulls = ucb.shuffled_null(
-            self.train, both, shuffles=shuffles, seed=self.seed, jobs=self.jobs
+            self.train, protocols, shuffles=shuffles, seed=self.seed, jobs=self.jobs
         )
         caption = (
             "The paper's protocol, as inferred, chooses genes on all patients and then "
@@ -181,18 +213,17 @@ class Recipe(BaseRecipe):
         )
         if self._selection_departures:
             caption += f" Unlike the paper: {sentence(self._selection_departures)}."
-        nested = self.nested_logitda.measure(LOGITDA, "auc")
-        show_optimism(sheet, "Optimism of LogitDA", caption, published, nested, nulls)
+        show_optimism(sheet, "Optimism of LogitDA", caption, published, leak_free, nulls)
 
     def selection(self, sheet: Sheet) -> None:
-        test, model, departure = self.test, self._model, self._selection_departures
+        self.cohort("validation")
+        model, departure = self._model, self._selection_departures
         common = len(ucb.genes.match_genes(self.genes49, pd.Index(model.genes_)))
         note = f"{common} of them are among the paper's 49"
         sheet.claim("genes", len(model.genes_), approximate=departure, note=note)
         sheet.claim("alpha", model.alpha_, approximate=departure)
         sheet.claim("penalty", model.setting_["penalty"], approximate=departure)
-        auc = self.validated({LOGITDA: logitda()}, sheet).measure(LOGITDA, "auc")
-        sheet.claim("auc", model_measures(model, test)["auc"], leak_free=auc, approximate=departure)
+        self.claim_tested(sheet, model, {"auc": "auc"}, departure)
         sheet.table("Figure 1A", model.candidates().reset_index(), "Each step's evidence, by gene.")
 
     def signatures(self, sheet: Sheet) -> None:
@@ -211,9 +242,15 @@ class Recipe(BaseRecipe):
                 row.require(cohort)
                 found = self.as_published(row.published(self.seed), cohort)
                 departure = row.departures(cohort)
-                auc = self.nested({row.label: row.leak_free()}, cohort).measure(row.label, "auc")
+                auc = auc_of(cohort, self.refitted_comparator(row, cohort))
                 penalty, features = found.model.setting_["penalty"], found.model.features_.names
-                sheet.claim(ids[0], found.auc, leak_free=auc, approximate=departure, note=row.note)
+                sheet.claim(
+                    ids[0],
+                    auc_of(cohort, found),
+                    leak_free=auc,
+                    approximate=departure,
+                    note=row.note,
+                )
                 tied = _TIED if len(features) == 1 else ""
                 sheet.claim(ids[1], penalty, approximate=departure, note=tied)
                 if sizes:
@@ -221,7 +258,7 @@ class Recipe(BaseRecipe):
                 lines.append(
                     {"signature": row.label, "features": len(features), "lambda": penalty}
                     | {"auc": found.auc, "sd_over_repeats": found.repeats["auc"].std()}
-                    | {"nested_auc": auc["estimate"], "low": auc["low"], "high": auc["high"]}
+                    | dict(zip(("nested_auc", "low", "high"), auc, strict=True))
                 )
         if lines:
             sheet.table(f"{table}, cross-validation", pd.DataFrame(lines))
@@ -233,38 +270,32 @@ class Recipe(BaseRecipe):
             ax.plot(drawn["auc"], ax.get_yticks(), "x", color="black")
 
     def signatures_tested(self, sheet: Sheet) -> None:
-        held_out = self._test_externally(sheet, self._single_signatures, "Table 1")
-        curves = held_out.predictions()
-        caption = "Leak-free ROC curves and AUCs in the test cohort."
+        if not (scores := self._test_externally(sheet, self._single_signatures, "Table 1")):
+            return
+        caption = "ROC curves and AUCs in the test cohort."
         left, right = sheet.figure("Figure 1C", caption, (10, 4.2)).subplots(1, 2)
-        if len(shown := curves[curves["method"].isin([LOGITDA, "PD-L1"])]):
-            ucb.pl.roc(shown, ax=left)
-        ucb.pl.forest(held_out.aucs(), xlabel="ROC-AUC", null=0.5, ax=right)
+        roc(left, self.test, {name: scores[name] for name in (LOGITDA, "PD-L1") if name in scores})
+        aucs = {name: concordance_of(self.test, score) for name, score in scores.items()}
+        table = pd.DataFrame(aucs, ["estimate", "low", "high"]).T.reset_index(names="signature")
+        ucb.pl.forest(table, label="signature", xlabel="ROC-AUC", null=0.5, ax=right)
 
-    def _test_externally(self, sheet: Sheet, rows: list[Comparator], table: str) -> HeldOut:
-        held_out, lines = self.validated({row.label: row.leak_free() for row in rows}, sheet), []
+    def _test_externally(
+        self, sheet: Sheet, rows: list[Comparator], table: str
+    ) -> dict[str, pd.Series]:
+        """Claim each model's measures in the test cohort, and return its scores there."""
+        scores, lines = {}, []
         for row in rows:
-            with sheet.attempt(*(f"{row.id}_{name}" for name in MEASURES)):
-                row.require(self.train, self.test)
+            ids = {f"{row.id}_{name}": name for name in MEASURES}
+            with sheet.attempt(*ids):
+                row.require(self.test, self.train)
                 model = row.published(self.seed).set_params(repeats=self.repeats, jobs=self.jobs)
-                found = model_measures(model.fit(self.train, self.test), self.test)
-                scored = pd.notna(model.score_samples(self.test))
-                sheet.baseline_and_auc[f"{row.id}_accuracy"] = (
-                    majority_accuracy(responses(self.test)[scored]),
-                    found["auc"],
-                )
-                for name, value in found.items():
-                    sheet.claim(
-                        f"{row.id}_{name}",
-                        value,
-                        leak_free=held_out.measure(row.label, name),
-                        approximate=row.departures(self.train, self.test),
-                        note=row.note,
-                    )
-                lines.append({"signature": row.label, **found})
+                model.fit(self.train, self.test)
+                found = self.claim_tested(sheet, model, ids, row.departures(self.train, self.test))
+                scores[row.label] = scores_of(model, self.test)
+                lines.append({"signature": row.label} | {k: v[0] for k, v in found.items()})
         if lines:
             sheet.table(f"{table}, test cohort", pd.DataFrame(lines), "By the paper's protocol.")
-        return held_out
+        return scores
 
     def combined(self, sheet: Sheet) -> None:
         self._cross_validate(sheet, _known_signatures(self.genes49), "Table 2", sizes=True)
@@ -284,7 +315,9 @@ class Recipe(BaseRecipe):
                 p, against = directional_p(table["p_adjusted"][gene], as_claimed, one_sided=False)
                 sheet.claim(f"{gene}_p", p, approximate=departure, note=against)
                 if has_change:
-                    sheet.claim(f"{gene}_change", change, approximate=departure)
+                    margin = Z95 * table["se"][gene]
+                    interval = change, change - margin, change + margin
+                    sheet.claim(f"{gene}_change", interval, approximate=departure)
                 else:
                     sheet.not_run[f"{gene}_change"] = "needs values that are not z-scores"
         caption = f"{len(table)} of the 49 genes, in responders against the rest."
@@ -347,7 +380,7 @@ class Recipe(BaseRecipe):
                 ucb.tl.over_representation(
                     genes, sets, background=self.train, min_size=5, max_size=self.train.n_vars
                 )
-                for sets in self.collections
+                for sets in (*self.collections, *self.downloaded("reactome", "kegg"))
             ).sort_values("p_value", kind="stable")
             caption = f"{len(genes)} genes."
             rows = tables[name].query("overlap > 0")
@@ -370,20 +403,14 @@ class Recipe(BaseRecipe):
             domain_adaptation=False, repeats=self.repeats, seed=self.seed, jobs=self.jobs
         ).fit(self.train, self.target)
         sheet.claim("genes", len(model.genes_), approximate=departure)
+        self.cohort("validation")
         if not model.genes_:
-            raise ucb.InputError(_NO_GENE_SELECTED)
-        without = model_measures(model, self.test)["auc"]
-        methods = {LOGITDA: logitda(), "No filter": model.set_params(repeats=1, jobs=1)}
-        held_out = self.validated(methods, sheet)
-        auc = held_out.measure("No filter", "auc")
-        sheet.claim("auc", without, leak_free=auc, approximate=departure)
-        gain = model_measures(self._model, self.test)["auc"] - without
-        sheet.claim(
-            "gain",
-            gain,
-            leak_free=held_out.auc_difference(LOGITDA, "No filter"),
-            approximate=departure,
-        )
+            raise NoResult(_NO_GENE_SELECTED)
+        self.claim_tested(sheet, model, {"auc": "auc"}, departure)
+        scores = [scores_of(each, self.test) for each in (self._model, model)]
+        gain = auc_difference(self.test, *scores)
+        leak_free = auc_difference(self.test, *(score.drop(self.seen) for score in scores))
+        sheet.claim("gain", gain, leak_free=leak_free, approximate=departure)
 
     def tmb(self, sheet: Sheet) -> None:
         alone = Comparator("alone", "TMB", fields=["tmb"])
@@ -395,43 +422,44 @@ class Recipe(BaseRecipe):
             self.as_published(alone.published(self.seed), leave_one_out=True).calls[0],
             self._leave_one_out(sheet, both, self.train),
         ]
-        nested = self.nested({row.label: row.leak_free() for row in (alone, both)})
         departure = both.departures(self.train)
         table = ucb.tl.reclassification(self.train, before=calls[0], after=calls[1])
-        held_out = nested.predictions().pivot(
-            index=["sample", "repeat"], columns="method", values="call"
-        )
-        held_out = held_out.reindex(columns=[alone.label, both.label]).dropna().astype(bool)
-        responder = responses(self.train)
-        for id, group, truth in (
-            ("r_to_nr", "non-responder", False),
-            ("nr_to_r", "responder", True),
+        for id, group, other in (
+            ("r_to_nr", "non-responder", "nr_to_r"),
+            ("nr_to_r", "responder", "r_to_nr"),
         ):
-            corrected = (held_out[alone.label] != truth) & (held_out[both.label] == truth)
-            corrected = corrected.groupby("sample").mean()
-            leak_free = patient_count(
-                corrected[responder[corrected.index] == truth], cross_validated=True
-            )
-            turned_wrong = table["r_to_nr" if truth else "nr_to_r"][group]
-            note = remarks(
-                f"as published, {turned_wrong} other calls in this group turn wrong", both.note
-            )
-            sheet.claim(id, table[id][group], leak_free=leak_free, approximate=departure, note=note)
+            note = [
+                f"{table[other][group]} other calls in this group turn wrong",
+                _NO_LEAVE_ONE_OUT,
+            ]
+            sheet.claim(id, table[id][group], approximate=departure, note=note)
         caption = "Leave-one-out calls by TMB, and by TMB with the genes."
         sheet.table("Supplementary Table S4", table.reset_index(names="truth"), caption)
 
     def _leave_one_out(self, sheet: Sheet, row: Comparator, cohort: AnnData) -> pd.Series:
         found = self.as_published(row.published(self.seed), cohort, leave_one_out=True)
-        auc = self.nested({row.label: row.leak_free()}, cohort).measure(row.label, "auc")
+        five_fold = with_limits("an AUC of", auc_of(cohort, self.refitted_comparator(row, cohort)))
         used = (
             f"{len(found.calls)} of the {cohort.n_obs} patients have a TMB, and the paper does not "
             "say which patients it used"
         )
-        note = remarks(used, row.note)
-        sheet.claim(row.id, found.auc, leak_free=auc, approximate=row.departures(cohort), note=note)
+        note = remarks(
+            used,
+            _NO_LEAVE_ONE_OUT if row.genes49 else "no leak-free value by leaving one out",
+            f"five folds without the leak, which is another statistic, give {five_fold}",
+        )
+        sheet.claim(row.id, auc_of(cohort, found), approximate=row.departures(cohort), note=note)
         return found.calls[0]
 
     def cell_types(self, sheet: Sheet) -> None:
+        with sheet.attempt("lm22"):
+            files = [sets for sets in self.gene_sets if Path(sets).is_file()]
+            if not (lm22 := [s["LM22"] for s in map(ucb.io.read_gene_sets, files) if "LM22" in s]):
+                raise ucb.InputError(
+                    "needs the genes of CIBERSORT's licensed matrix, as a gene set named LM22 "
+                    f"({option('gene_sets')})"
+                )
+            sheet.claim("lm22", len(ucb.genes.match_genes(self.genes49, pd.Index(lm22[0]))))
         if "cell_fractions" not in self.train.obsm:
             raise ucb.InputError("needs CIBERSORT's fractions (`uc-bridge import --fractions`)")
         fractions = pd.DataFrame(self.train.obsm["cell_fractions"])
@@ -461,12 +489,12 @@ class Recipe(BaseRecipe):
         groups = groups.astype(pd.CategoricalDtype(["CR/PR", "SD", "PD"]))
         require_most(self.genes49, self.train)
         model = ucb.models.LogitDA49().fit(self.train)
-        held_out = self.nested_logitda.predictions().groupby("sample")["quantile"].mean()
+        held_out = self.refitted_logitda.scores[0]
         scores = {
             "Score by the published weights": pd.Series(
                 model.score_samples(self.train), groups.index
             ),
-            "Nested score, as a rank in its fold": held_out.reindex(groups.index),
+            "Score with the genes chosen in each fold": held_out.reindex(groups.index),
         }
         tests = ucb.tl.compare_groups(pd.DataFrame(scores), groups, pairwise=True)
         tests["pair"] = [{*pair} for pair in zip(tests["first"], tests["second"], strict=True)]
@@ -481,7 +509,9 @@ class Recipe(BaseRecipe):
                 value,
                 leak_free=(leak_free, math.nan, math.nan),
                 approximate=coverage_note(self.genes49, self.train),
-                note=remarks(against, leak_free_against and f"leak-free: {leak_free_against}"),
+                note=remarks(
+                    _RESELECTED, against, leak_free_against and f"leak-free: {leak_free_against}"
+                ),
             )
         caption = f"The paper's score, and that of {LOGITDA} with genes chosen in each fold."
         axes = sheet.figure("Scores by RECIST", caption, (9, 4.2)).subplots(1, 2)
@@ -489,7 +519,16 @@ class Recipe(BaseRecipe):
             if score.notna().any():
                 ucb.pl.boxes(score, groups, ylabel=name, ax=ax)
 
+    def renal(self, sheet: Sheet) -> None:
+        self.cohort("renal_validation")
+        renal = self.renal_recipe
+        sheet.claim("genes", len(renal._model.genes_), approximate=renal.deseq2_departure)
+        ids = {"auc": "auc", "accuracy": "accuracy"}
+        renal.claim_tested(sheet, renal._model, ids, renal.deseq2_departure)
+
     def other_cohorts(self, sheet: Sheet) -> None:
+        with sheet.attempt("immotion150"):
+            self._published_model(sheet, "immotion150", with_response(self.cohort("immotion150")))
         for role in ("gse176307", "gse111636", "gse91061"):
             with sheet.attempt(f"{role}_patients", role):
                 everyone, cohort = self.cohort(role), with_response(self.cohort(role))
@@ -506,12 +545,11 @@ class Recipe(BaseRecipe):
         right = (model.predict(cohort) == responses(cohort)).dropna()
         sheet.baseline_and_auc[role] = (
             majority_accuracy(responses(cohort)[right.index]),
-            model_measures(model, cohort)["auc"],
+            model_measures(model, cohort)["auc"][0],
         )
         leak_free, note = None, "no leak-free value: shared patients need imvigor210 to be found"
         if "imvigor210" in self.cohorts:
-            found = ucb.overlap(self.cohort("imvigor210"), cohort)
-            seen = right.index.isin(pd.concat([found.pairs, found.possible])["sample_b"])
+            seen = right.index.isin(shared_samples(cohort, self.cohort("imvigor210")))
             leak_free = proportion(right[~seen])
             note = ""
             if seen.any():
@@ -561,7 +599,8 @@ class Recipe(BaseRecipe):
     # The cohorts, fits and helpers that several analyses share.
 
     def remaining_leaks(self, claim: Claim) -> Iterator[str]:
-        if claim.inputs != "clinical":
+        is_cross_validated = claim.cohort == "IMvigor210" or claim.id.startswith("renal_")
+        if claim.inputs != "clinical" and not is_cross_validated:
             yield "the test patients' expression, but no outcome, helps to scale or filter genes"
         if claim.id.startswith("tge8") and claim.cohort == "IMvigor210":
             yield "tGE8's genes come from an earlier study of IMvigor210"
@@ -603,41 +642,72 @@ class Recipe(BaseRecipe):
             cohort, method, repeats=self.repeats, jobs=self.jobs, **options
         )
         if found.repeats.empty:
-            raise ucb.InputError(_NO_GENE_SELECTED)
+            raise NoResult(_NO_GENE_SELECTED)
         return found
 
     @cached_property
     def published(self) -> PublishedGrid:
         return self.as_published(logitda(seed=self.seed), target=self.target)
 
-    def _compare(
-        self, cohort: AnnData, methods: Mapping[str, Any], **options: Any
-    ) -> ucb.Comparison:
-        return ucb.compare(
-            cohort, methods, seed=self.seed, jobs=self.jobs, progress=False, **options
-        )
+    @cached_property
+    def renal_recipe(self) -> "Recipe":
+        """The same steps, with the renal cohorts in the places of the urothelial ones."""
+        cohorts = {"imvigor210": self.cohort("immotion150")}
+        if "renal_validation" in self.cohorts:
+            cohorts["validation"] = self.cohorts["renal_validation"]
+        return replace(self, cohorts=cohorts)
 
-    def nested(
-        self, methods: Mapping[str, Any], cohort: AnnData | None = None, **options: Any
-    ) -> HeldOut:
-        repeats = self.amount("Repeats of nested cross-validation", full=5, quick=1)
-        cohort = self.train if cohort is None else cohort
-        return HeldOut(self._compare(cohort, methods, **{"repeats": repeats} | options))
+    @property
+    def refitted_repeats(self) -> int:
+        return self.amount("Repeats of the leak-free cross-validation", full=5, quick=1)
+
+    def refitted(
+        self, cohort: AnnData, methods: Sequence[Balanced], target: AnnData | None = None
+    ) -> Refitted:
+        return refit_in_folds(cohort, methods, target, self.refitted_repeats, self.seed, self.jobs)
 
     @cached_property
-    def nested_logitda(self) -> HeldOut:
-        return self.nested({LOGITDA: logitda()})
+    def refitted_logitda(self) -> Refitted:
+        return self.refitted(self.train, [logitda(seed=self.seed)], self.target)
 
-    def validated(self, methods: Mapping[str, Any], sheet: Sheet) -> HeldOut:
-        # Only the external rows are read, so cross-validation is minimal.
-        result = self._compare(self.train, methods, validate=self.test, repeats=1, folds=2)
-        if shared := result.overlap["sample_b"].nunique():
-            sheet.text(
-                f"{shared} of the {self.test.n_obs} test samples are, or may be, of patients in "
-                "the training cohort. The as-published models were fitted on them too, and the "
-                "leak-free ones were not."
+    def both_ways(self, classifier: str) -> tuple[PublishedGrid, Refitted]:
+        if classifier == "ridge":
+            return self.published, self.refitted_logitda
+        method = logitda(classifier, seed=self.seed)
+        found = self.as_published(method, target=self.target)
+        return found, self.refitted(self.train, [method], self.target)
+
+    def refitted_comparator(self, row: Comparator, cohort: AnnData) -> Refitted:
+        """In place of the 49 genes, each fold takes those that LogitDA chose in it."""
+        if not row.genes49:
+            return self.refitted(cohort, [row.published(self.seed)])
+        if not (row.genes or row.fields):
+            return self.refitted_logitda
+        chosen = [model.features_.names for model in self.refitted_logitda.models]
+        return self.refitted(cohort, [row.with_genes(genes, self.seed) for genes in chosen])
+
+    @cached_property
+    def seen(self) -> pd.Index:
+        """The test samples whose patients are, or may be, in the training cohort."""
+        return shared_samples(self.test, self.train)
+
+    def claim_tested(
+        self, sheet: Sheet, model: Balanced, ids: Mapping[str, str], departure: Remarks
+    ) -> dict[str, Interval]:
+        """Claim measures in the test cohort. Only patients who were trained on can leak there."""
+        found = leak_free = model_measures(model, self.test)
+        note = ""
+        if len(self.seen):
+            leak_free = model_measures(model, self.test[self.test.obs_names.drop(self.seen)])
+            note = f"the leak-free value leaves out {len(self.seen)} samples of training patients"
+        baseline = majority_accuracy(responses(self.test)[scores_of(model, self.test).notna()])
+        for id, name in ids.items():
+            sheet.claim(
+                id, found[name], leak_free=leak_free[name], approximate=departure, note=note
             )
-        return HeldOut(result, external=True)
+            if name == "accuracy":
+                sheet.baseline_and_auc[id] = baseline, found["auc"][0]
+        return found
 
     def measured(self, genes: Iterable[str]) -> pd.DataFrame:
         """log2(TPM + 1), or else `X`, for those of the genes that the training cohort has."""
@@ -707,13 +777,64 @@ def coverage_note(genes: Sequence[str], *cohorts: AnnData) -> str:
     return f"{len(found)} of the {len(genes)} genes are measured" if set(genes) - found else ""
 
 
-def _both_aucs(
-    cohort: AnnData, *, target: AnnData | None, repeats: int, seed: int
-) -> tuple[float, float]:
+def refit_in_folds(
+    cohort: AnnData,
+    methods: Sequence[Balanced],
+    target: AnnData | None,
+    repeats: int,
+    seed: int,
+    jobs: int | None,
+) -> Refitted:
+    """The first rounds of the paper's folds. `methods` has one method for all, or one for each.
+
+    As in the paper's cross-validation, genes are filtered against `target` and never against the
+    held-out fold, and that fold is scaled as the training patients are.
+    """
+    folds = repeated_folds(cohort, repeats, seed)
+    tests = [(r, own == fold) for r, own in enumerate(folds) for fold in np.unique(own)]
+    tasks = [(method, test) for method, (_, test) in zip(cycle(methods), tests)]
+    models = run_tasks(_fit_without, (cohort, target), tasks, jobs=jobs, software=software)
+    scores = pd.DataFrame(np.nan, cohort.obs_names, range(repeats))
+    calls = scores > 0
+    for model, (repeat, test) in zip(models, tests, strict=True):
+        scores.loc[test, repeat] = own = model.score_samples(cohort[test])
+        calls.loc[test, repeat] = own > model.threshold_
+    used, y = scores.notna().all(axis=1).to_numpy(), responses(cohort).to_numpy(dtype=float)
+    scores, calls = scores[used], calls[used]
+    rows = [
+        summarise_calls(scores[r].to_numpy(), calls[r].to_numpy(), y[used], folds[r][used])
+        for r in range(repeats)
+    ]
+    return Refitted(pd.DataFrame(rows), scores, calls, models)
+
+
+def _fit_without(
+    shared: tuple[AnnData, AnnData | None], task: tuple[Balanced, np.ndarray]
+) -> Balanced:
+    (cohort, target), (method, test) = shared, task
+    model: Balanced = clone(method).fit(cohort[~test].copy(), target)
+    model.features_ = model.training_features_
+    return model
+
+
+def auc_of(cohort: AnnData, found: PublishedGrid | Refitted) -> Interval:
+    mean = float(found.repeats["auc"].mean())
+    return concordance_of(cohort, found.scores[0], value=mean, cross_validated=True)
+
+
+def accuracy_of(cohort: AnnData, found: PublishedGrid | Refitted) -> Interval:
+    is_right = found.calls.eq(responses(cohort)[found.calls.index], axis=0)
+    return proportion(is_right.mean(axis=1), cross_validated=True)
+
+
+def _on_shuffled(
+    cohort: AnnData, *, target: AnnData | None, repeats: int, seed: int, quick: bool
+) -> tuple[float, ...]:
     method = logitda(seed=seed)
     found = ucb.models.logitda_as_published(cohort, method, target=target, repeats=repeats, jobs=1)
-    nested = ucb.compare(cohort, {LOGITDA: method}, repeats=1, seed=seed, jobs=1, progress=False)
-    return found.auc, HeldOut(nested).measure(LOGITDA, "auc")["estimate"]
+    if quick:
+        return (found.auc,)
+    return found.auc, refit_in_folds(cohort, [method], target, 1, seed, 1).repeats["auc"].item()
 
 
 def _known_signatures(genes49: Sequence[str] = ()) -> list[Comparator]:

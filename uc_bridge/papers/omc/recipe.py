@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.cluster import hierarchy
 from sklearn import metrics
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 import uc_bridge as ucb
@@ -18,9 +19,20 @@ from uc_bridge.errors import option
 from uc_bridge.models.base import Method
 from uc_bridge.models.omc import OMC, PublishedSearch, omc_as_published
 from uc_bridge.papers.catalogue import Claim
-from uc_bridge.papers.recipe import Z_SCORED, BaseRecipe, Sheet, remarks, show_optimism
+from uc_bridge.papers.planning import STRING
+from uc_bridge.papers.recipe import (
+    Z_SCORED,
+    BaseRecipe,
+    Interval,
+    Sheet,
+    call_metric,
+    remarks,
+    shared_samples,
+    show_optimism,
+)
 from uc_bridge.pl.style import COLOURS, GREY
 from uc_bridge.pp.scales import TPM, has_scale, standardise
+from uc_bridge.runtime.executor import run_tasks
 
 LEARNERS = {
     "cart": "CART",
@@ -59,6 +71,7 @@ _NAMED_SETS = {
     "interferon": "type ii interferon signaling",
     "membrane": "external side of plasma membrane",
 }
+_CANCER_SETS = re.compile("wikipathways?.cancer")
 _CLUSTERS = 4
 BEST = {"lgbm": GENES, "cart": WITH_CLINICAL}
 """The paper's best learners on the merged cohorts, and their features."""
@@ -121,19 +134,20 @@ class Recipe(BaseRecipe):
 
     def _eight_learners(self, sheet: Sheet, features: str, claimed: list[str]) -> pd.Series:
         sheet.claim("chance", 1 - responded(self.cohort("snyder")).mean())
-        runs = pd.concat(self._validation_runs(learner, features) for learner in LEARNERS)
+        by_learner = {name: self._validation_runs(name, features) for name in LEARNERS}
+        runs = pd.concat(by_learner.values())
         medians = runs.groupby("Model")["MCC"].median()
-        leak_free = self._external_leak_free(
-            {name: self.method(name, features) for name in claimed}
-        )
         for name in claimed:
-            departure = self.model_departures(name, features)
+            leak_free = self._validation_runs(name, features, leak_free=True)
             sheet.claim(
-                name, medians[LEARNERS[name]], leak_free=leak_free[name], approximate=departure
+                name,
+                mcc_of(by_learner[name], "median"),
+                leak_free=mcc_of(leak_free, "median"),
+                approximate=self.model_departures(name, features),
             )
         sheet.text(
-            "The leak-free values leave the validation patients out of training, and rank the "
-            "features again in each inner fold. A model that calls nobody a responder has an MCC "
+            "The leak-free values come from the same search, without the discovery patients who "
+            "are also in the validation cohort. A model that calls nobody a responder has an MCC "
             "of 0."
         )
         chance = chance_levels(self.validation_responder)
@@ -174,9 +188,8 @@ class Recipe(BaseRecipe):
 
     def biomarkers(self, sheet: Sheet) -> None:
         cart = self._validation_runs("cart", GENES)
-        # A fit's seed follows its name, so the name is the one that Figure 2 uses.
-        leak_free = self._external_leak_free({"cart": self.method("cart")})["cart"]
-        sheet.claim("cart", cart["MCC"].max(), leak_free=leak_free, note=f"runs: {len(cart)}")
+        leak_free = mcc_of(self._validation_runs("cart", GENES, leak_free=True), "max")
+        sheet.claim("cart", mcc_of(cart, "max"), leak_free=leak_free, note=f"runs: {len(cart)}")
         shown = [cart.assign(Model="CART, genes")]
         shown.append(
             self._validation_runs("lr", WITH_CLINICAL).assign(Model="Linear, genes+clinical")
@@ -184,14 +197,16 @@ class Recipe(BaseRecipe):
         for id, label in {"clinical": "All clinical data", **_MARKERS}.items():
             with sheet.attempt(id):
                 method = OMC("lr", features="clinical", clinical=id if id in _MARKERS else None)
-                run = self._on_validation(ucb.models.omc_as_published(self.discovery, method).model)
+                run, unshared = (
+                    pd.DataFrame([self._on_validation(omc_as_published(training, method).model)])
+                    for training in (self.discovery, self.unshared)
+                )
                 if id == "clinical":
                     departure = self.model_departures("lr", "clinical")
                 else:
                     departure = [_BURDEN_CODING] if id in _BURDEN_LABELS else []
-                leak_free = self._external_leak_free({"line": method})["line"]
-                sheet.claim(id, run["MCC"], leak_free=leak_free, approximate=departure)
-                shown.append(pd.DataFrame([{"Model": label} | run]))
+                sheet.claim(id, mcc_of(run), leak_free=mcc_of(unshared), approximate=departure)
+                shown.append(run.assign(Model=label))
         runs, chance = pd.concat(shown), chance_levels(self.validation_responder)
         draw_runs(sheet, "Figure 3, against single markers", _AS_PUBLISHED, runs, chance)
 
@@ -266,17 +281,54 @@ class Recipe(BaseRecipe):
         counts = pd.crosstab(both.obs["cluster"], both.obs["cohort"].astype(str) + known)
         sheet.table("Patients in each cluster", counts.rename_axis(columns=None).reset_index())
 
+    def network(self, sheet: Sheet) -> None:
+        if STRING not in self.downloads.resources:
+            raise ucb.InputError(f"needs STRING's network ({option('download', True)})")
+        genes, links = self.search("cart").features, self.downloads.resources[STRING]
+        found = ucb.tl.gene_network(genes, links)
+        departure = "STRING 12.0 in place of 11.5"
+        sheet.claim("nodes", len({*found.nodes.index, "CD274"}), approximate=departure)
+        sheet.claim("edges", len(found.edges), approximate=departure)
+        connected = {*found.edges["gene_a"], *found.edges["gene_b"]}
+        sheet.claim("connected", len(connected), approximate=departure)
+        sheet.claim("partners", len(found.neighbours()), approximate=departure)
+        draws = self.amount("Random gene sets for the network", full=20_000, quick=1000)
+        chance = ucb.tl.network_enrichment(
+            [*found.nodes.index, "CD274"],
+            links,
+            background=self.discovery,
+            draws=draws,
+            seed=self.seed,
+        )
+        test = "random genes with as many partners stand in for STRING's own test"
+        sheet.claim("p", chance.loc["edges", "p_value"], approximate=[departure, test])
+        figure = sheet.figure(
+            "Figure S5, interactions", "The kept genes, and CD274 (PD-L1).", (7, 6)
+        )
+        ucb.pl.network(found, ax=figure.subplots())
+
     def enrichment(self, sheet: Sheet) -> None:
         genes = self.search("cart").features
         if not self.gene_sets and (reason := ucb.r.unavailable("org.Hs.eg.db", "GO.db")):
             raise ucb.InputError(f"needs {option('gene_sets')}, or GO: {reason}")
-        found = pd.concat(
+        wikipathways = self.downloaded("wikipathways")
+        tables = [
             ucb.tl.over_representation(genes, sets, background=self.discovery)
-            for sets in self.gene_sets or ("go-bp", "go-mf", "go-cc")
-        ).sort_values("p_value", kind="stable", ignore_index=True)
-        source = "your gene sets" if self.gene_sets else "all of GO"
+            for sets in self.gene_sets or ("go-bp", "go-mf", "go-cc", *wikipathways)
+        ]
+        found = pd.concat(tables).sort_values("p_value", kind="stable", ignore_index=True)
+        source = "GO and WikiPathways" if wikipathways else "all of GO"
+        source = "your gene sets" if self.gene_sets else source
         departure = f"{source} in place of WebGestalt's collections"
         sheet.claim("enriched", (found["p_adjusted"] <= 0.05).sum(), approximate=departure)
+        with sheet.attempt("cancer"):
+            files = [Path(sets).name.lower() for sets in self.gene_sets]
+            if not (places := [at for at, name in enumerate(files) if _CANCER_SETS.search(name)]):
+                raise ucb.InputError(
+                    "needs WebGestalt's cancer subset of WikiPathways "
+                    f"({option('gene_sets', ['wikipathway_cancer.gmt'])})"
+                )
+            sheet.claim("cancer", (tables[places[0]]["p_adjusted"] <= 0.05).sum())
         names = found["gene_set"].map(lambda name: re.sub(r"[\W_]+", " ", name.lower()))
         for id, name in _NAMED_SETS.items():
             with sheet.attempt(id):
@@ -297,16 +349,18 @@ class Recipe(BaseRecipe):
         burdens = self.stacked.obs.reindex(index=responder.index, columns=["tmb", "tnb"])
         sheet.claim("chance_burdens", 1 - responder[burdens.notna().all(axis=1)].mean())
         for learner, features in BEST.items():
-            mcc = self.nested_runs(learner, features)["MCC"]
-            leak_free = self.nested_leak_free(learner)
-            departure = self.model_departures(learner, features)
-            note = f"runs: {len(mcc)}"
-            sheet.claim(learner, mcc.max(), leak_free=leak_free, approximate=departure, note=note)
-            if learner in self.cut:  # Its k would be our limit, not the paper's choice.
-                reason = f"needs {LEARNERS[learner]}'s whole search, which this run cut"
-                sheet.not_run |= dict.fromkeys([f"{learner}_k", f"{learner}_shared"], reason)
-                continue
-            kept = self.merged_searches[learner].features
+            runs = self.nested_runs(learner, features)
+            sheet.claim(
+                learner,
+                mcc_of(runs, "max"),
+                leak_free=mcc_of(self.nested_runs(learner, features, leak_free=True), "max"),
+                approximate=self.model_departures(learner, features),
+                note=f"runs: {len(runs)}",
+            )
+            # Never cut short, or its k would be our limit and not the paper's choice.
+            departure = self._feature_departures(features)
+            whole = OMC(learner).set_params(features=features)
+            kept = omc_as_published(self.stacked, whole).features
             earlier = self.search("cart") if features == GENES else self.search("lr", features)
             sheet.claim(f"{learner}_k", len(kept), approximate=departure)
             shared = set(kept) & set(earlier.features)
@@ -314,16 +368,20 @@ class Recipe(BaseRecipe):
             table = pd.DataFrame({"Feature": kept})
             table["In the discovery model"] = _yes_if_among(kept, earlier.features)
             sheet.table(f"Table S5, {LEARNERS[learner]} on {features}", table)
-        genes = self.stacked.var_names.isin(self.merged_searches["cart"].features).sum()
-        sheet.claim("cart_genes", genes, approximate=self.model_departures("cart", WITH_CLINICAL))
-        self._all_learners(sheet, responder)
+            if learner == "cart":
+                genes = self.stacked.var_names.isin(kept).sum()
+                sheet.claim("cart_genes", genes, approximate=departure)
+        sheet.text(
+            "As published, the two samples of a patient who is in both cohorts may be in different "
+            "folds. The leak-free values keep them in one fold, and change nothing else."
+        )
 
-    def _all_learners(self, sheet: Sheet, responder: pd.Series) -> None:
+    def all_learners(self, sheet: Sheet) -> None:
+        responder = responded(self.stacked)
         models = [(name, features) for features in (GENES, WITH_CLINICAL) for name in LEARNERS]
         caption = (
             "As published: a shared patient's two samples may be in different folds, and pooled "
-            "predictions are cut at the middle of their range. The leak-free values keep each "
-            "patient in one fold, and cut at a predicted RECIST of 2."
+            "predictions are cut at the middle of their range."
         )
         if self.quick:
             every = len(models)
@@ -369,44 +427,88 @@ class Recipe(BaseRecipe):
     def _variant(self, sheet: Sheet, learner: str, variant: str) -> pd.DataFrame:
         label, names = _VARIANTS[variant]
         blocks = {name: self._block(name) for name in names}
-        parts = list(blocks.values())
-        if variant != "blocks":
-            kept = self.merged_searches[learner].model.features_.matrix(self.stacked)
-            parts.insert(0, pd.DataFrame(kept, self.stacked.obs_names))
-        runs = self._standard_folds(learner, pd.concat(parts, axis=1))
+        added = [block.to_numpy() for block in blocks.values()]
+        runs = self._standard_folds(learner, added, with_kept=variant != "blocks")
         runs.insert(0, "Model", f"{LEARNERS[learner]}, {label}")
         if (id := f"{learner}_{variant}") in _UNCLAIMED:
             return runs
         departure = self.model_departures(learner, BEST[learner]) if variant != "blocks" else []
         if "scores" in blocks and tuple(blocks["scores"]) != _IMMUNE_SCORES:
             departure.append(f"the immune scores are {', '.join(blocks['scores'])}")
-        if variant == "blocks":
-            leak_free, note = None, "no leak-free value: OMC chooses no feature in this model"
-        else:
-            self.merged.obsm.update(blocks)
-            leak_free = self.nested_leak_free(learner, names)
-            note = "added features come from the whole cohort, without outcomes" if names else ""
-        sheet.claim(id, runs["MCC"].median(), leak_free=leak_free, approximate=departure, note=note)
+        leak_free = self._standard_folds(
+            learner, added, with_kept=variant != "blocks", leak_free=True
+        )
+        sheet.claim(
+            id,
+            mcc_of(runs, "median"),
+            leak_free=mcc_of(leak_free, "median"),
+            approximate=departure,
+            note="added features come from the whole cohort, without outcomes" if names else "",
+        )
         return runs
 
-    def _standard_folds(self, learner: str, features: pd.DataFrame) -> pd.DataFrame:
-        """Ten-fold cross-validation on features that are given, a row per run."""
+    def _standard_folds(
+        self, learner: str, added: list[np.ndarray], *, with_kept: bool, leak_free: bool = False
+    ) -> pd.DataFrame:
+        """Cross-validation on the kept features and those added, a row per run.
+
+        Without the leak, features are kept by a search in each fold, and no patient is divided.
+        """
         from lightgbm import LGBMRegressor
 
-        responder = responded(self.stacked)
-        y = ucb.cohort.numeric(self.stacked[responder.index], "recist")
-        x = features.loc[responder.index]
+        responder, recist = responded(self.stacked), ucb.cohort.numeric(self.stacked, "recist")
         rows = []
-        for seed in range(self.seed, self.seed + self.runs):
+        for seed, folds in self._folds(leak_free).items():
             model = (
                 DecisionTreeRegressor(random_state=seed)
                 if learner == "cart"
                 else LGBMRegressor(n_jobs=1, verbose=-1, force_col_wise=True)
             )
-            folds = KFold(10, shuffle=True, random_state=seed)
-            predicted = cross_val_predict(model, x.to_numpy(), y, cv=folds)
-            rows.append(measures(responder, pd.Series(-predicted, responder.index)))
+            predicted = pd.Series(np.nan, self.stacked.obs_names)
+            for fold in np.unique(folds[folds >= 0]):
+                kept = [self._kept(learner, leak_free)[seed, fold]] if with_kept else []
+                x, train, test = (
+                    np.hstack([*kept, *added]),
+                    (folds >= 0) & (folds != fold),
+                    folds == fold,
+                )
+                predicted[test] = model.fit(x[train], recist[train]).predict(x[test])
+            rows.append(measures(responder, -predicted, cross_validated=True))
         return pd.DataFrame(rows)
+
+    def _folds(self, leak_free: bool) -> dict[int, np.ndarray]:
+        """By seed, each sample's fold, or -1 if it has no RECIST."""
+        graded = np.flatnonzero(self.stacked.obs_names.isin(responded(self.stacked).index))
+        patients = ucb.cohort.patients(self.merged)[graded]
+        found = {}
+        for seed in range(self.seed, self.seed + self.runs):
+            found[seed] = folds = np.full(self.stacked.n_obs, -1)
+            splits = KFold(self.outer_folds, shuffle=True, random_state=seed).split(graded)
+            for fold, (_, test) in enumerate(splits):
+                folds[graded[test]] = fold
+            if leak_free:
+                folds[graded] = pd.Series(folds[graded]).groupby(patients).transform("first")
+        return found
+
+    @cached_property
+    def _kept_features(self) -> dict[tuple[str, bool], dict[tuple[int, int], np.ndarray]]:
+        return {}
+
+    def _kept(self, learner: str, leak_free: bool) -> dict[tuple[int, int], np.ndarray]:
+        """By seed and fold, every sample's values of the features that the search keeps."""
+        if (learner, leak_free) not in self._kept_features:
+            shared = self.stacked, self.method(learner, BEST[learner])
+            training = {
+                (seed, fold): folds != fold
+                for seed, folds in self._folds(leak_free).items()
+                for fold in range(self.outer_folds)
+            }
+            if leak_free:
+                kept = run_tasks(_kept_by, shared, list(training.values()), jobs=self.jobs)
+            else:
+                kept = [_kept_by(shared, np.ones(self.stacked.n_obs, dtype=bool))] * len(training)
+            self._kept_features[learner, leak_free] = dict(zip(training, kept, strict=True))
+        return self._kept_features[learner, leak_free]
 
     def automl(self, sheet: Sheet) -> None:
         departure = "automl stands in for JADBio, and is judged in outer folds grouped by patient"
@@ -416,28 +518,24 @@ class Recipe(BaseRecipe):
             with sheet.attempt(id, f"{id}_size"):
                 method = ucb.models.AutoML(clinical=clinical, seed=self.seed)
                 result = self._nested(self.merged, method, repeats=1)
-                run = self._by_run(result).iloc[0]
-                leak_free = row_of(result, _MODEL_NAME, "nested-cv")
-                sheet.claim(id, run["MCC"], leak_free=leak_free, approximate=departure)
+                run = self._by_run(result)
+                sheet.claim(id, mcc_of(run), leak_free=mcc_of(run), approximate=departure)
                 size = len(method.fit(self.merged).importances())
                 sheet.claim(f"{id}_size", size, approximate="automl stands in for JADBio")
                 label = f"automl, {WITH_CLINICAL if clinical else GENES}"
-                rows.append({"Model": label, **run, "Leak-free MCC": leak_free["estimate"]})
+                rows.append({"Model": label, **run.iloc[0], "Leak-free MCC": run["MCC"].iloc[0]})
         for learner, best in self.best_runs().items():
-            rows.append({**best, "Leak-free MCC": self.nested_leak_free(learner)["estimate"]})
-        caption = (
-            "For OMC, the run with the highest MCC. Leak-free calls use each method's own cut-off: "
-            "a predicted RECIST of 2 for OMC, and the best one in the inner folds for automl."
-        )
+            leak_free = self.nested_runs(learner, BEST[learner], leak_free=True)
+            rows.append({**best, "Leak-free MCC": leak_free["MCC"].max()})
+        caption = "For OMC, the run with the highest MCC."
         sheet.table("Table 3, against automl", pd.DataFrame(rows), caption)
 
     # The cohorts, fits and helpers that several analyses share.
 
     def remaining_leaks(self, claim: Claim) -> Iterator[str]:
-        if claim.cohort == "merged":
+        has_counts = all("counts" in self.cohort(role).layers for role in ROLES)
+        if claim.inputs != "clinical" and (not has_counts or claim.id in ("genes", "clinical")):
             yield Z_SCORED
-        else:
-            yield from super().remaining_leaks(claim)
         if claim.id.split("_")[0] in LEARNERS:
             yield "the learner is one that the paper singled out by its result in these patients"
 
@@ -456,6 +554,20 @@ class Recipe(BaseRecipe):
             _set_log_counts(both, np.vstack([_counts(part, both.var_names) for part in parts]))
         return both
 
+    @cached_property
+    def grouped(self) -> AnnData:
+        """As `stacked`, but a patient who is in both cohorts is one patient."""
+        both = self.stacked.copy()
+        both.obs["patient"] = self.merged.obs["patient"]
+        return both
+
+    @cached_property
+    def unshared(self) -> AnnData:
+        """The discovery patients who are not in the validation cohort."""
+        own = self.cohort("imvigor210")
+        is_shared = own.obs_names.isin(shared_samples(own, self.cohort("snyder")))
+        return self.discovery[~is_shared].copy()
+
     def part(self, role: str) -> AnnData:
         return self.stacked[self.stacked.obs["cohort"] == role].copy()
 
@@ -472,6 +584,10 @@ class Recipe(BaseRecipe):
     def runs(self) -> int:
         return self.amount("Runs with different seeds", full=5, quick=2)
 
+    @cached_property
+    def outer_folds(self) -> int:
+        return self.amount("Folds of cross-validation on the merged cohorts", full=10, quick=5)
+
     def method(self, learner: str, features: str = GENES, **options: object) -> OMC:
         """An OMC model that searches as far as this run allows."""
         if learner in self.cut:
@@ -482,9 +598,11 @@ class Recipe(BaseRecipe):
 
     def model_departures(self, learner: str, features: str = GENES) -> list[str]:
         """How a model here is not the paper's."""
-        found = []
-        if learner in self.cut:
-            found.append(f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}")
+        cut = f"this run stopped {LEARNERS[learner]} at k = {_CUT_K}" if learner in self.cut else ""
+        return remarks(cut, self._feature_departures(features))
+
+    def _feature_departures(self, features: str) -> list[str]:
+        found: list[str] = []
         if features != GENES:
             found += _CLINICAL_DEPARTURES
         if "snyder" not in self.cohorts:
@@ -492,17 +610,20 @@ class Recipe(BaseRecipe):
         return found
 
     @cached_property
-    def _searches(self) -> dict[tuple[str, str, int], PublishedSearch]:
+    def _searches(self) -> dict[tuple[str, str, int, bool], PublishedSearch]:
         return {}
 
-    def search(self, learner: str, features: str = GENES, run: int = 0) -> PublishedSearch:
+    def search(
+        self, learner: str, features: str = GENES, run: int = 0, *, leak_free: bool = False
+    ) -> PublishedSearch:
         """The authors' search on the discovery cohort. Their seed reaches only the learner."""
-        if (key := (learner, features, run)) not in self._searches:
+        if (key := (learner, features, run, leak_free)) not in self._searches:
             seed = self.seed + run if run else AUTHORS_SEED
             method = self.method(learner, features, seed=seed)
             if learner == "cart":
                 method.set_params(learner=DecisionTreeRegressor())
-            self._searches[key] = omc_as_published(self.discovery, method)
+            training = self.unshared if leak_free else self.discovery
+            self._searches[key] = omc_as_published(training, method)
         return self._searches[key]
 
     @cached_property
@@ -512,10 +633,12 @@ class Recipe(BaseRecipe):
     def _cut_departures(self) -> list[str]:
         return remarks(*map(self.model_departures, self.paper.slow))
 
-    def _validation_runs(self, learner: str, features: str) -> pd.DataFrame:
+    def _validation_runs(
+        self, learner: str, features: str, *, leak_free: bool = False
+    ) -> pd.DataFrame:
         self.cohort("snyder")  # Stop before the slow search if there is nobody to test on.
         runs = range(self.runs if learner in _SEEDED else 1)
-        found = [self.search(learner, features, run) for run in runs]
+        found = [self.search(learner, features, run, leak_free=leak_free) for run in runs]
         return pd.DataFrame(
             {"Model": LEARNERS[learner], "k": each.k, "MCC in the search": each.mcc[each.k]}
             | self._on_validation(each.model)
@@ -528,40 +651,16 @@ class Recipe(BaseRecipe):
             self.validation_responder, pd.Series(model.score_samples(test), test.obs_names), cut=-2
         )
 
-    def _external_leak_free(self, methods: Mapping[str, OMC]) -> dict[str, pd.Series]:
-        # Only the external rows are read, so cross-validation is minimal.
-        result = ucb.compare(
-            self.cohort("imvigor210"),
-            methods,
-            validate=self.cohort("snyder"),
-            folds=2,
-            repeats=1,
-            seed=self.seed,
-            jobs=self.jobs,
-        )
-        return {name: row_of(result, name, "external") for name in methods}
-
-    @cached_property
-    def merged_searches(self) -> dict[str, PublishedSearch]:
-        """Each best model's search on all the merged patients."""
-        return {
-            learner: ucb.models.omc_as_published(self.stacked, self.method(learner, features))
-            for learner, features in BEST.items()
-        }
-
     def best_runs(self) -> dict[str, pd.Series]:
         runs = {learner: self.nested_runs(learner, features) for learner, features in BEST.items()}
         return {learner: each.loc[each["MCC"].idxmax()] for learner, each in runs.items()}
 
-    def nested_runs(self, learner: str, features: str) -> pd.DataFrame:
+    def nested_runs(self, learner: str, features: str, *, leak_free: bool = False) -> pd.DataFrame:
         """The paper's measures in each run of nested cross-validation."""
-        runs = self._by_run(self._nested(self.stacked, self.method(learner, features)))
+        cohort = self.grouped if leak_free else self.stacked
+        runs = self._by_run(self._nested(cohort, self.method(learner, features)))
         runs.insert(0, "Model", f"{LEARNERS[learner]}, {features}")
         return runs
-
-    def nested_leak_free(self, learner: str, blocks: tuple[str, ...] = ()) -> pd.Series:
-        method = self.method(learner, BEST[learner], obsm=blocks)
-        return row_of(self._nested(self.merged, method), _MODEL_NAME, "nested-cv")
 
     @cached_property
     def _nested_results(self) -> dict[tuple[int, str], ucb.Comparison]:
@@ -572,7 +671,7 @@ class Recipe(BaseRecipe):
             self._nested_results[key] = ucb.compare(
                 cohort,
                 {_MODEL_NAME: method},
-                folds=self.amount("Outer folds of nested cross-validation", full=10, quick=5),
+                folds=self.outer_folds,
                 repeats=repeats or self.amount("Runs of nested cross-validation", full=5, quick=1),
                 seed=self.seed,
                 jobs=self.jobs,
@@ -584,7 +683,8 @@ class Recipe(BaseRecipe):
             raise ucb.InputError(row["note"])
         responder, scores = responded(self.stacked), result.predictions.set_index("sample")
         return pd.DataFrame(
-            measures(responder, run) for _, run in scores.groupby("repeat")["score"]
+            measures(responder, run, cross_validated=True)
+            for _, run in scores.groupby("repeat")["score"]
         )
 
     def _block(self, name: str) -> pd.DataFrame:
@@ -642,10 +742,17 @@ def responded(cohort: AnnData) -> pd.Series:
     return recist <= 2
 
 
-def measures(responder: pd.Series, score: pd.Series, cut: float | None = None) -> dict[str, float]:
-    """The paper's three measures. Its PR-AUC is trapezoidal, and for non-response.
+def measures(
+    responder: pd.Series,
+    score: pd.Series,
+    cut: float | None = None,
+    *,
+    cross_validated: bool = False,
+) -> dict[str, float]:
+    """The paper's three measures, and the MCC's limits.
 
-    A score of `cut` or more is a responder; by default, from the middle of the scores' range.
+    Its PR-AUC is trapezoidal, and for non-response. A score of `cut` or more is a responder; by
+    default, from the middle of the scores' range.
     """
     score = score.reindex(responder.index).dropna()
     responder = responder[score.index]
@@ -653,11 +760,27 @@ def measures(responder: pd.Series, score: pd.Series, cut: float | None = None) -
         raise ucb.InputError("needs scores for both responders and non-responders")
     cut = (score.min() + score.max()) / 2 if cut is None else cut
     precision, recall, _ = metrics.precision_recall_curve(~responder, -score)
+    mcc, low, high = call_metric("mcc", responder, score >= cut, cross_validated=cross_validated)
     return {
-        "MCC": metrics.matthews_corrcoef(responder, score >= cut),
+        "MCC": mcc,
+        "MCC, lower limit": low,
+        "MCC, upper limit": high,
         "ROC-AUC": metrics.roc_auc_score(responder, score),
         "PR-AUC": metrics.auc(recall, precision),
     }
+
+
+def mcc_of(runs: pd.DataFrame, statistic: str = "max") -> Interval:
+    """The highest or the median MCC of the runs, with the interval of the run nearest to it."""
+    value = float(runs["MCC"].agg(statistic))
+    nearest = runs.iloc[np.abs(runs["MCC"].to_numpy() - value).argmin()]
+    shift = value - nearest["MCC"]
+    return value, nearest["MCC, lower limit"] + shift, nearest["MCC, upper limit"] + shift
+
+
+def _kept_by(shared: tuple[AnnData, OMC], training: np.ndarray) -> np.ndarray:
+    cohort, method = shared
+    return omc_as_published(cohort[training].copy(), method).model.features_.matrix(cohort)
 
 
 def row_of(result: ucb.Comparison, method: str, protocol: str, metric: str = "mcc") -> pd.Series:

@@ -1,29 +1,35 @@
 """Dyugay et al.: B-cell behaviour, immune normalisation and the PRIMUS forest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from scipy.stats import kruskal, mannwhitneyu
+from scipy.stats import kruskal
 
 import uc_bridge as ucb
 from uc_bridge.models.primus import PublishedPrimus
 from uc_bridge.papers.catalogue import Claim
 from uc_bridge.papers.recipe import (
     BaseRecipe,
+    Interval,
     Remarks,
     Sheet,
+    call_metric,
+    concordance_of,
     directional_p,
-    metric,
     observed_over_expected,
+    one_per_patient,
+    patient_responses,
     remarks,
+    roc,
+    scores_of,
     sentence,
     show_optimism,
+    with_limits,
 )
 
 RAW, NORMALISED = "raw CD8", "normalised CD8"
@@ -39,6 +45,7 @@ _CHOSEN_ANEW = "the leak-free value chooses the four CD8 genes anew in each fold
 _DESERTS_HELD_OUT = 41
 _MANY_TIES = 0.25
 SUBTYPES = ("basal_squamous", "luminal_papillary", "luminal_infiltrated", "luminal", "neuronal")
+_PATHOLOGY = ("immune_phenotype", "pdl1_ic", "lund2")
 PHENOTYPES = ("desert", "excluded", "inflamed")
 
 
@@ -52,10 +59,12 @@ class Association:
     """Whether a high value goes with response or longer survival."""
     best: str = ""
     """Of more than two groups, the one that lives longest."""
+    estimate: str = ""
+    """The size of the effect, with its interval."""
 
     def against_claim(self, favourable: bool | None) -> "Association":
         p, against = directional_p(self.p, favourable in (None, self.favourable))
-        return Association(p, remarks(self.effect, against), self.favourable)
+        return replace(self, p=p, effect=remarks(self.effect, against))
 
     def best_in(self, group: str) -> "Association":
         """The test of crossed markers, where the paper says which group lives longest."""
@@ -108,17 +117,21 @@ class Recipe(BaseRecipe):
     def tcga_isotypes(self, sheet: Sheet) -> None:
         tcga, ratio = self.cohort("tcga"), self.ratio("tcga")
         survival(sheet, "Figure S1, all patients", "TCGA-BLCA by IgG1/IgA.", tcga, ratio)
+        with sheet.attempt("basal_squamous"):
+            found = survival(
+                sheet, "Figure 1B, basal squamous", "By IgG1/IgA.", tcga, ratio[self.tcga_basal]
+            )
+            record(sheet, "basal_squamous", found, favourable=True)
         groups = subtypes(tcga)
         logged = np.log2(one_per_patient(tcga, ratio[ratio > 0])).rename("log2 IgG1/IgA")
         names = groups.cat.rename_categories(lambda name: name.replace("_", " "))
         figure = sheet.figure("Figure 1A, IgG1/IgA", "By subtype, where above zero.", (7, 4.8))
         ucb.pl.boxes(logged, names[logged.index], ax=figure.add_subplot())
-        for subtype in SUBTYPES:
-            claimed = [subtype] if subtype in ("basal_squamous", "luminal_infiltrated") else []
-            place, name = "1B" if subtype == "basal_squamous" else "S1", subtype.replace("_", " ")
+        for subtype in SUBTYPES[1:]:
+            claimed = [subtype] if subtype == "luminal_infiltrated" else []
             with sheet.attempt(*claimed):
-                own = ratio[among(groups, subtype)]
-                found = survival(sheet, f"Figure {place}, {name}", "By IgG1/IgA.", tcga, own)
+                own, name = ratio[among(groups, subtype)], subtype.replace("_", " ")
+                found = survival(sheet, f"Figure S1, {name}", "By IgG1/IgA.", tcga, own)
                 if claimed:
                     record(sheet, subtype, found, favourable=True)
 
@@ -129,7 +142,7 @@ class Recipe(BaseRecipe):
         record(
             sheet, "all", survival(sheet, "Figure S2A, clonality", "All patients.", tcga, clones)
         )
-        clones, caption = clones[basal(tcga)], "Basal squamous tumours."
+        clones, caption = clones[self.tcga_basal], "Basal squamous tumours."
         sheet.claim("basal_patients", len(one_per_patient(tcga, clones)))
         record(sheet, "basal", survival(sheet, "Figure S2B, clonality", caption, tcga, clones))
         name = "Figure 1C, IgG1/IgA and clonality"
@@ -139,7 +152,7 @@ class Recipe(BaseRecipe):
     def tertile_genes(self, sheet: Sheet) -> None:
         tcga = self.cohort("tcga")
         with sheet.attempt("basal_size", "basal_low", "basal_high", "named"):
-            genes = self._tertiles(sheet, "basal", "basal squamous", basal(tcga))
+            genes = self._tertiles(sheet, "basal", "basal squamous", self.tcga_basal)
             named = genes.reindex(list(_NAMED_GENES))
             higher = _is_higher(named)
             sheet.table("Table S1, the named genes", named.reset_index(), "Basal squamous tumours.")
@@ -183,7 +196,7 @@ class Recipe(BaseRecipe):
 
     def tcga_cd8(self, sheet: Sheet) -> None:
         tcga, caption = self.cohort("tcga"), "Basal squamous tumours."
-        raw = self.marker("tcga", RAW)[basal(tcga)]
+        raw = self.marker("tcga", RAW)[self.tcga_basal]
         found = survival(sheet, "Figure 1D, raw CD8", caption, tcga, raw)
         record(sheet, "raw", found, favourable=True)
         cd8 = self.marker("tcga", NORMALISED)[raw.index]
@@ -281,17 +294,15 @@ class Recipe(BaseRecipe):
         self, sheet: Sheet, id: str, name: str, place: str, approximate: str, caveat: str = ""
     ) -> None:
         fit, title = self.published(name), f"{place}, {self.label(name)}"
-        f1, nested = fit.nested["f1"], self.nested(name)
-        note = remarks(f"± {f1.std():.2f} over the five outer folds", caveat)
-        sheet.claim(
-            id, f1.mean(), leak_free=metric(nested, "f1"), approximate=approximate, note=note
-        )
+        leak_free = self.leak_free(name)
+        note = remarks(f"± {fit.nested['f1'].std():.2f} over the five outer folds", caveat)
+        sheet.claim(id, f1_of(fit), leak_free=f1_of(leak_free), approximate=approximate, note=note)
         rows = pd.concat([fit.nested.rename(index="outer fold {}".format), fit.metrics])
         sheet.table(title, rows.reset_index(names="part"), "By the paper's protocol.")
         with sheet.attempt():
-            curves = {part: rows["score"] for part, rows in fit.predictions.groupby("part")}
-            curves["all, leak-free"] = held_out_scores(nested)
-            caption = "The paper's 85/15 split, and cross-validation on all patients."
+            curves = {str(part): rows["score"] for part, rows in fit.predictions.groupby("part")}
+            curves["all, leak-free"] = leak_free.predictions["out_of_fold"]
+            caption = "The paper's 85/15 split, and every patient by a model that did not see them."
             roc(sheet.figure(title, caption, (4.8, 4.8)).subplots(), self.trial, curves)
 
     def refinement(self, sheet: Sheet) -> None:
@@ -322,21 +333,30 @@ class Recipe(BaseRecipe):
         sheet.claim("inflation", share, approximate=self.expression_departure, note=note)
 
     def forest(self, sheet: Sheet) -> None:
+        sheet.variant = self.variant
         for name, place in (("primus", "Figure 4G to I"), ("svm", "Check for overfitting")):
             self._nested_f1(sheet, name, name, place, self.model_departure, _CHOSEN_ANEW)
-            parts = self.published(name).metrics
-            note = f"from one random holdout of {parts.loc['holdout', 'n']:.0f} samples"
-            for kind in ("roc_auc", "f1"):
-                gap = parts.loc["gap", kind]
+            fit = self.published(name)
+            held = fit.predictions.query("part == 'holdout'").dropna(subset="score")
+            in_holdout = {
+                "roc_auc": concordance_of(self.trial, held["score"]),
+                "f1": call_metric("f1", held["responder"], held["call"]),
+            }
+            note = f"from one random holdout of {len(held)} samples, which sets the interval"
+            for kind, (value, low, high) in in_holdout.items():
+                trained = fit.metrics.loc["train", kind]
+                gap = trained - value, trained - high, trained - low
                 sheet.claim(f"{name}_{kind}", gap, approximate=self.model_departure, note=note)
 
     def against_pdl1(self, sheet: Sheet) -> None:
-        label, model = self.label("primus"), self.published("primus").model
-        score = pd.Series(model.score_samples(self.trial), self.trial.obs_names, name="score")
-        held_out = held_out_scores(self.nested("primus"))
+        sheet.variant = self.variant
+        label, leak_free = self.label("primus"), self.leak_free("primus")
+        score = scores_of(self.published("primus").model, self.trial).rename("score")
+        held_out = scores_of(leak_free.model, self.trial).rename("score")
+        held_out.update(leak_free.predictions["out_of_fold"])
         caption = f"{label}, on all patients, those that it was trained on too."
         found = survival(sheet, "Figure 3D, as published", caption, self.trial, score)
-        caption = f"{label}, from cross-validation on the patients whose response is known."
+        caption = f"{label}, with each patient scored by a model that did not see them."
         leak_free_test = survival(sheet, "Figure 3D, leak-free", caption, self.trial, held_out)
         record(
             sheet,
@@ -346,28 +366,19 @@ class Recipe(BaseRecipe):
             leak_free=leak_free_test,
             approximate=self.model_departure,
         )
-        level = self.pdl1_level
-        curves = {label: held_out, "PD-L1": level}
-        curves[self.label(NORMALISED)] = held_out_scores(self.nested(NORMALISED))
+        curves = {label: held_out, "PD-L1": self.pdl1_level}
+        curves[self.label(NORMALISED)] = self.leak_free(NORMALISED).predictions["out_of_fold"]
         figure = sheet.figure("Figure 3B and C, response", "Held-out scores.", (4.8, 4.8))
         roc(figure.subplots(), self.trial, curves)
-        repeats = self.nested("primus").run["parameters"]["repeats"]
-        pdl1 = ucb.compare(
-            self.trial, ["pdl1"], repeats=repeats, seed=self.seed, jobs=self.jobs, progress=False
-        )
-        rows = pd.DataFrame(
-            metric(result, name)
-            for name in ("roc_auc", "f1", "sensitivity", "specificity")
-            for result in (self.nested("primus"), self.nested(NORMALISED), pdl1)
-        ).filter(["metric", "method", "estimate", "low", "high", "n"])
-        caption = "Cross-validated, with 95% intervals. Cut-offs come from the training folds."
-        sheet.table("Figure 3B and C, held-out metrics", rows, caption)
+        self._auc_table(sheet, "Figure 3B and C, held-out scores", pd.DataFrame(curves))
 
     def optimism(self, sheet: Sheet) -> None:
-        method = self.method("primus", refine=True)
-        published = _published_auc(method, self.trial)
-        nested = metric(self.nested("primus"), "roc_auc")
-        shuffles = self.amount("Label shuffles", full=40, quick=5)
+        method, fit = self.method("primus", refine=True), self.leak_free("primus")
+        published = _nested_auc(method, self.trial)
+        scores = fit.predictions.query("part == 'train'")["out_of_fold"]
+        mean = fit.nested["roc_auc"].mean()
+        nested = concordance_of(self.trial, scores, value=mean, cross_validated=True)
+        shuffles = self.amount("Label shuffles", full=40, quick=3)
         null = ucb.shuffled_null(
             self.trial,
             partial(_both_aucs, method),
@@ -385,6 +396,7 @@ class Recipe(BaseRecipe):
         show_optimism(sheet, name, caption, published, nested, null)
 
     def shap(self, sheet: Sheet) -> None:
+        sheet.variant = self.variant
         noisy = self.method("primus").set_params(noise=3).fit(self.trial)
         explained = ucb.shap_values(self.trial, noisy, interactions=True)
         weight = explained.importance()
@@ -415,38 +427,24 @@ class Recipe(BaseRecipe):
         axes[0].set_ylabel("SHAP value")
 
     def deserts(self, sheet: Sheet) -> None:
+        sheet.variant = self.variant
         groups = phenotypes(self.trial)
         deserts = among(groups, "desert")
         with sheet.attempt("all"):
             score = self.published("primus").predictions["score"].reindex(deserts)
-            nested = self.nested("primus")
-            held_out = held_out_scores(nested).reindex(deserts)
-            auc = metric(nested, "roc_auc", within="=desert]")
-            self._in_deserts(sheet, "all", "Figure 6A, all deserts", score, held_out, auc)
+            held_out = self.leak_free("primus").predictions["out_of_fold"].reindex(deserts)
+            self._in_deserts(sheet, "all", "Figure 6A, all deserts", score, held_out)
         held = ucb.models.primus_holdout(
             self.trial, size=_DESERTS_HELD_OUT, among=groups == "desert", seed=self.seed
         )
-        fit = ucb.models.primus_as_published(self.trial, self.method("primus"), holdout=held)
-        score = fit.predictions.query("part == 'holdout'")["score"]
-        self.trial.obs["desert_holdout"] = held.map({True: "yes", False: "no"})
-        external = self.compare("primus", holdout="desert_holdout=yes", repeats=1, folds=2)
-        held_out = held_out_scores(external, "external")
-        auc = metric(external, "roc_auc", within="[desert_holdout=yes]")
-        self._in_deserts(sheet, "held_out", "Figure 6B, 41 deserts held out", score, held_out, auc)
+        fits = (self._fit("primus", leak_free, holdout=held) for leak_free in (False, True))
+        score, held_out = (fit.predictions.query("part == 'holdout'")["score"] for fit in fits)
+        self._in_deserts(sheet, "held_out", "Figure 6B, 41 deserts held out", score, held_out)
 
     def _in_deserts(
-        self,
-        sheet: Sheet,
-        id: str,
-        name: str,
-        score: pd.Series,
-        held_out: pd.Series,
-        auc: pd.Series,
+        self, sheet: Sheet, id: str, name: str, score: pd.Series, held_out: pd.Series
     ) -> None:
-        found = by_response(self.trial, score)
-        leak_free_test = replace(
-            by_response(self.trial, held_out), effect=with_interval("ROC-AUC", auc)
-        )
+        found, leak_free_test = by_response(self.trial, score), by_response(self.trial, held_out)
         record(
             sheet,
             id,
@@ -460,20 +458,12 @@ class Recipe(BaseRecipe):
         roc(right, self.trial, {"as published": score, "leak-free": held_out})
 
     def transfer(self, sheet: Sheet) -> None:
-        tcga, label = self.cohort("tcga"), self.label("primus")
-        score = ucb.models.primus_transfer(self.trial, tcga, self.method("primus"))
-        # Without responses, `compare` judges survival: a call is a risk above the training median.
-        tcga.obs = tcga.obs.drop(columns=["responder", "recist"], errors="ignore")
-        frozen = self.compare("primus", validate=tcga, repeats=1, folds=2)
-        rows = frozen.predictions.query("protocol == 'external' and endpoint == 'os'")
-        held_out = rows.set_index("sample")["call"].map({1: "low", 0: "high"}).rename("score")
-        held_out = held_out.astype(pd.CategoricalDtype(["low", "high"]))
-        rows = frozen.metrics.query("protocol == 'external'")
-        rows = rows[(rows["metric"] == "c_index") | (rows["status"] != "ok")]
-        shown = ["endpoint", "metric", "estimate", "low", "high", "n", "note"]
-        sheet.table("Figure S5, leak-free", rows[shown], "The model frozen on IMvigor210.")
+        tcga, label, method = self.cohort("tcga"), self.label("primus"), self.method("primus")
+        sheet.variant = self.variant
+        score = ucb.models.primus_transfer(self.trial, tcga, method)
+        held_out = ucb.models.primus_transfer(self.trial, tcga, method, leak_free=True)
         for id, who in (("all", "all patients"), ("basal", "basal squamous")):
-            samples = basal(tcga) if id == "basal" else tcga.obs_names
+            samples = self.tcga_basal if id == "basal" else tcga.obs_names
             caption = f"{label}, after quantile normalisation of both cohorts together."
             found = survival(sheet, f"Figure S5, {who}", caption, tcga, score[samples])
             if (tied := score[samples].value_counts(normalize=True).max()) > _MANY_TIES:
@@ -482,12 +472,8 @@ class Recipe(BaseRecipe):
                     "outside the range that the forest was trained on"
                 )
                 found = replace(found, effect=remarks(ties, found.effect))
-            if held_out.reindex(samples).nunique() < 2:
-                why = "no leak-free value: the frozen model gives these patients no two groups"
-                found, leak_free_test = replace(found, effect=remarks(why, found.effect)), None
-            else:
-                name, caption = f"Figure S5, {who}, leak-free", "Model and cut-off from IMvigor210."
-                leak_free_test = survival(sheet, name, caption, tcga, held_out.reindex(samples))
+            name, caption = f"Figure S5, {who}, leak-free", "Quantiles from IMvigor210 alone."
+            leak_free_test = survival(sheet, name, caption, tcga, held_out[samples])
             record(
                 sheet,
                 id,
@@ -504,6 +490,8 @@ class Recipe(BaseRecipe):
         uses_tpm = "tcga" in claim.roles and claim.inputs != "clinical"
         if uses_tpm and ucb.cohort.info(self.cohort("tcga")).unit == "counts":
             yield "tcga's TPM came from counts and gene lengths, not from the portal's FPKM-UQ"
+        if "TCGA basal" in claim.cohort and not _has_subtypes(self.cohort("tcga")):
+            yield "the consensus class Ba/Sq stands in for TCGA's basal squamous subtype"
         for role in claim.roles if claim.inputs == "genome" else ():
             if list(self.normaliser(role).genes_) == ["PTPRC"]:
                 yield f"the paper's steps find no immune set in {role}, so PTPRC alone stands in"
@@ -517,9 +505,24 @@ class Recipe(BaseRecipe):
         else:
             yield "the features besides CD8 are those that the paper kept after seeing IMvigor210"
 
-    @property
+    @cached_property
     def trial(self) -> AnnData:
-        return self.cohort("imvigor210")
+        """IMvigor210. A requantified copy takes its missing pathology from the clinical table."""
+        trial, clinical = self.cohort("imvigor210"), self.cohort("clinical")
+        if all(ucb.models.is_origin(each, "imvigor210") for each in (trial, clinical)):
+            wanted = _snake_case(clinical.obs.columns.to_series()).isin(_PATHOLOGY).to_numpy()
+            table = clinical.obs.loc[:, wanted & ~clinical.obs.columns.isin(trial.obs.columns)]
+            table = table.set_axis(ucb.cohort.patients(clinical))
+            table = table[~table.index.duplicated()].reindex(ucb.cohort.patients(trial))
+            trial.obs = trial.obs.join(table.set_axis(trial.obs_names))
+        return trial
+
+    @cached_property
+    def tcga_basal(self) -> pd.Index:
+        """TCGA's own subtypes are in no download, so the consensus class may stand in."""
+        if _has_subtypes(tcga := self.cohort("tcga")):
+            return basal(tcga)
+        return among(ucb.tl.consensus_subtypes(tcga, key="primus_consensus")["class"], "Ba/Sq")
 
     @cached_property
     def normaliser(self) -> Callable[[str], "ucb.pp.ImmuneNormaliser"]:
@@ -555,6 +558,10 @@ class Recipe(BaseRecipe):
     def reduced(self) -> bool:
         return bool(ucb.models.Primus().needs().lacking(self.trial))
 
+    @property
+    def variant(self) -> str:
+        return "primus-reduced" if self.reduced else ""
+
     @cached_property
     def model_departure(self) -> str:
         """How the model that can run here falls short of PRIMUS."""
@@ -577,25 +584,17 @@ class Recipe(BaseRecipe):
 
     @cached_property
     def published(self) -> Callable[[str], PublishedPrimus]:
-        return cache(lambda name: ucb.models.primus_as_published(self.trial, self.method(name)))
+        return cache(partial(self._fit, leak_free=False))
 
     @cached_property
-    def nested(self) -> Callable[[str], "ucb.Comparison"]:
-        """Cross-validation in which the immune set, components and CD8 genes are learned anew."""
-        return cache(self._nested)
+    def leak_free(self) -> Callable[[str], PublishedPrimus]:
+        """The same split and folds, with the features and the CD8 genes learned in each."""
+        return cache(partial(self._fit, leak_free=True))
 
-    def _nested(self, name: str) -> "ucb.Comparison":
-        try:
-            self.trial.obs["phenotype_group"], by = phenotypes(self.trial), "phenotype_group"
-        except ucb.InputError:
-            by = None
-        repeats = self.amount("Repeats of cross-validation", full=5, quick=2)
-        return self.compare(name, repeats=repeats, by=by)
-
-    def compare(self, name: str, **options: Any) -> "ucb.Comparison":
-        methods = {self.label(name): self.method(name, refine=True)}
-        return ucb.compare(
-            self.trial, methods, seed=self.seed, jobs=self.jobs, progress=False, **options
+    def _fit(self, name: str, leak_free: bool, holdout: pd.Series | None = None) -> PublishedPrimus:
+        method = self.method(name, refine=leak_free)
+        return ucb.models.primus_as_published(
+            self.trial, method, holdout=holdout, leak_free=leak_free
         )
 
     @property
@@ -606,31 +605,24 @@ class Recipe(BaseRecipe):
         return pd.Series(level, index=self.trial.obs_names, name="PD-L1")
 
 
-def held_out_scores(result: "ucb.Comparison", protocol: str = "nested-cv") -> pd.Series:
-    """Each sample's quantile among those scored by the same model, averaged over the repeats."""
-    rows = result.predictions[result.predictions["protocol"] == protocol]
-    if rows.empty:
-        raise ucb.InputError(f"no held-out scores: {result.metrics['note'].iloc[-1]}")
-    return rows.groupby("sample")["quantile"].mean().rename("held-out score")
-
-
-def with_interval(what: str, row: pd.Series) -> str:
-    if pd.isna(row["estimate"]):
-        return f"no {what}: {row['note']}"
-    return f"{what} {row['estimate']:.2f} ({row['low']:.2f} to {row['high']:.2f})"
+def f1_of(fit: PublishedPrimus) -> Interval:
+    """The mean F1 of the outer folds."""
+    rows = fit.predictions.query("part == 'train'").dropna(subset="out_of_fold")
+    call, mean = rows["out_of_fold"] > fit.model.threshold_, fit.nested["f1"].mean()
+    return call_metric("f1", rows["responder"], call, value=mean, cross_validated=True)
 
 
 def _is_higher(genes: pd.DataFrame) -> pd.Series:
     return (genes["p_adjusted"] < _FDR) & (genes["log2_fold_change"] > 0)
 
 
-def _published_auc(method: "ucb.models.Primus", cohort: AnnData) -> float:
-    return float(ucb.models.primus_as_published(cohort, method).nested["roc_auc"].mean())
+def _nested_auc(method: "ucb.models.Primus", cohort: AnnData, leak_free: bool = False) -> float:
+    fit = ucb.models.primus_as_published(cohort, method, leak_free=leak_free)
+    return float(fit.nested["roc_auc"].mean())
 
 
 def _both_aucs(method: "ucb.models.Primus", cohort: AnnData) -> tuple[float, float]:
-    nested = ucb.compare(cohort, [method], repeats=1, seed=method.seed, jobs=1, progress=False)
-    return _published_auc(method, cohort), metric(nested, "roc_auc")["estimate"]
+    return _nested_auc(method, cohort), _nested_auc(method, cohort, leak_free=True)
 
 
 def _snake_case(texts: pd.Series) -> pd.Series:
@@ -653,6 +645,10 @@ def subtypes(cohort: AnnData) -> pd.Series:
     return labels(cohort, "mrna_subtype", SUBTYPES)
 
 
+def _has_subtypes(cohort: AnnData) -> bool:
+    return bool((_snake_case(cohort.obs.columns.to_series()) == "mrna_subtype").any())
+
+
 def phenotypes(cohort: AnnData) -> pd.Series:
     return labels(cohort, "immune_phenotype", PHENOTYPES)
 
@@ -665,20 +661,6 @@ def among(groups: pd.Series, level: str) -> pd.Index:
 
 def basal(cohort: AnnData) -> pd.Index:
     return among(subtypes(cohort), "basal_squamous")
-
-
-def one_per_patient(cohort: AnnData, values: pd.Series) -> pd.Series:
-    """The known values, with only the first sample by name of each patient."""
-    rows = ucb.cohort.one_per_patient(cohort, cohort.obs_names.isin(values.dropna().index))
-    return values[cohort.obs_names[rows]]
-
-
-def patient_responses(cohort: AnnData) -> pd.Series:
-    """True for a responder, for each patient whose response is known."""
-    event = pd.Series(ucb.cohort.outcome(cohort, "response").event, index=cohort.obs_names)
-    if event.nunique() < 2:
-        raise ucb.InputError("needs responders and non-responders")
-    return one_per_patient(cohort, event) == 1
 
 
 def clonality(cohort: AnnData) -> pd.Series:
@@ -704,7 +686,7 @@ def record(
     """`favourable` is the direction that the paper claims, if it claims one."""
     found = found.against_claim(favourable)
     if leak_free is None:
-        sheet.claim(id, found.p, approximate=approximate, note=found.effect)
+        sheet.claim(id, found.p, approximate=approximate, note=found.effect, effect=found.estimate)
         return
     leak_free = leak_free.against_claim(favourable)
     sheet.claim(
@@ -712,7 +694,8 @@ def record(
         found.p,
         leak_free=(leak_free.p, np.nan, np.nan),
         approximate=approximate,
-        note=remarks(found.effect, f"leak-free: {sentence(leak_free.effect)}"),
+        note=remarks(found.effect, f"leak-free: {sentence(leak_free.estimate, leak_free.effect)}"),
+        effect=found.estimate,
     )
 
 
@@ -732,9 +715,9 @@ def survival(sheet: Sheet, name: str, caption: str, cohort: AnnData, *by: pd.Ser
         died = table["events"] / table["n"]
         effect = f"{died.iloc[1]:.0%} died in the high group, and {died.iloc[0]:.0%} in the low"
         return Association(groups.p_value, effect, bool(deaths.iloc[1] < 1))
-    effect = f"hazard ratio of high to low {ratio:.2f} ({low:.2f} to {high:.2f})"
-    effect += f", {table['n'].iloc[1]} against {table['n'].iloc[0]} patients"
-    return Association(groups.p_value, effect, bool(ratio < 1))
+    estimate = with_limits("hazard ratio of high to low", (ratio, low, high))
+    sizes = f"{table['n'].iloc[1]} against {table['n'].iloc[0]} patients"
+    return Association(groups.p_value, sizes, bool(ratio < 1), estimate=estimate)
 
 
 def cox(sheet: Sheet, name: str, cohort: AnnData, *markers: pd.Series) -> list[Association]:
@@ -751,7 +734,7 @@ def cox(sheet: Sheet, name: str, cohort: AnnData, *markers: pd.Series) -> list[A
     }
     sheet.table(name, pd.concat(rows, names=["model"]).reset_index(), "Cox models of survival.")
     return [
-        Association(p, f"hazard ratio {ratio:.2f} ({low:.2f} to {top:.2f})", ratio < 1)
+        Association(p, "", ratio < 1, estimate=with_limits("hazard ratio", (ratio, low, top)))
         for ratio, low, top, p in models["both"].table[shown].itertuples(index=False)
     ]
 
@@ -762,26 +745,12 @@ def by_response(cohort: AnnData, values: pd.Series) -> Association:
     if responder.nunique() < 2 or values.nunique() < 2:
         raise ucb.InputError(f"needs responders and non-responders who vary in {values.name}")
     yes, no = values[responder], values[~responder]
-    auc = mannwhitneyu(yes, no).statistic / (len(yes) * len(no))
-    effect = f"ROC-AUC {auc:.2f} in {len(yes)} responders and {len(no)} others"
-    return Association(float(kruskal(yes, no).pvalue), effect, bool(auc >= 0.5))
+    auc, sizes = concordance_of(cohort, values), f"{len(yes)} responders and {len(no)} others"
+    p = float(kruskal(yes, no).pvalue)
+    return Association(p, sizes, auc[0] >= 0.5, estimate=with_limits("ROC-AUC", auc))
 
 
 def response_boxes(ax: Axes, cohort: AnnData, values: pd.Series) -> None:
     responder = patient_responses(cohort).map({False: "No response", True: "Response"})
     values, responder = values.dropna().align(responder, join="inner")
     ucb.pl.boxes(values, responder, ax=ax)
-
-
-def roc(ax: Axes, cohort: AnnData, scores: Mapping[str, pd.Series]) -> None:
-    """A curve for each set of scores, on the patients that it holds."""
-    curves = [
-        pd.DataFrame(
-            {"quantile": one_per_patient(cohort, values), "outcome": patient_responses(cohort)}
-        )
-        .dropna()
-        .astype(float)
-        .assign(method=name, cohort="", endpoint="response")
-        for name, values in scores.items()
-    ]
-    ucb.pl.roc(pd.concat(curves), ax=ax)

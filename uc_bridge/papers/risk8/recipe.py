@@ -19,22 +19,31 @@ from uc_bridge.errors import option
 from uc_bridge.models.features import usable_genes
 from uc_bridge.papers.catalogue import Claim
 from uc_bridge.papers.recipe import (
+    NO_VALUE,
     BaseRecipe,
     Interval,
+    NoResult,
     Remarks,
     Sheet,
+    concordance_of,
     directional_p,
     metric,
     observed_over_expected,
     remarks,
     sentence,
     show_optimism,
+    with_limits,
 )
 from uc_bridge.runtime.executor import page_out
+from uc_bridge.stats.intervals import Z95
 from uc_bridge.tl.immune import marker_genes
 
 _COHORT_NAMES = {"tcga": "TCGA", "imvigor210": "IMvigor210"}
 _NOT_TRAINED_HERE = "none of these patients shaped the score, so the two values are one"
+_TRAINED_HERE = (
+    "no leak-free value: the published weights were fitted on three quarters of these patients, "
+    "and the paper does not say which. Its own held-out hazard ratio is 2.56"
+)
 _GO = "GO's immune terms stand in for ImmPort and InnateDB"
 _SPLIT = "the paper's split is not published, so this is another"
 _STEPS = {
@@ -161,9 +170,11 @@ class Recipe(BaseRecipe):
         model = ucb.tl.cox(cohort, [table[gene] for gene in table])
         departure = "fitted on all patients, as the paper's training set is not published"
         for gene, row in model.table.iterrows():
-            sheet.claim(f"{gene}_weight", row["coefficient"], approximate=departure)
+            weight, margin = row["coefficient"], Z95 * row["se"]
+            interval = weight, weight - margin, weight + margin
+            sheet.claim(f"{gene}_weight", interval, approximate=departure)
             sheet.claim(f"{gene}_hr", hazard_interval(row), approximate=departure)
-            hazard_p(sheet, str(gene), row["p_value"], row["coefficient"] > 0, departure)
+            hazard_p(sheet, str(gene), row["p_value"], weight > 0, departure, hazard_interval(row))
         ax = sheet.figure("Table 1", "The eight genes in one Cox model.", (8, 3.8)).subplots()
         ucb.pl.cox_forest(model, ax=ax)
 
@@ -175,6 +186,11 @@ class Recipe(BaseRecipe):
             "figures judge the signature that the previous analysis found."
         )
         parts = {"training": self.training, "test": cohort.obs_names.difference(self.training)}
+        leak_free = {"training": self.cross_validated(), "test": self.in_test_set(parts["test"])}
+        notes = {
+            "training": "the leak-free value repeats every step in folds of the training set",
+            "test": "the leak-free value screens the genes in the training set alone",
+        }
         for (part, samples), panel in zip(parts.items(), "AB", strict=True):
             figure = sheet.figure(f"Figure 3{panel}", f"The {part} set.", (11, 5))
             left, right = figure.subplots(1, 2)
@@ -185,9 +201,9 @@ class Recipe(BaseRecipe):
                 above(risk[samples], self.discovered.cut_off),
                 left,
                 f"TCGA {part} set",
-                leak_free=self.held_out("hazard_ratio"),
+                leak_free=leak_free[part],
                 approximate=remarks(self.cells_departure, _GO, _SPLIT),
-                note=self.held_out_note,
+                note=notes[part],
             )
             time_roc(cohort, risk[samples], [12, 36, 60], right)
 
@@ -205,9 +221,9 @@ class Recipe(BaseRecipe):
             scored.group,
             left,
             _COHORT_NAMES[role],
-            leak_free=self.held_out("hazard_ratio") if role == "tcga" else True,
+            leak_free=role != "tcga",
             approximate=scored.group_departures,
-            note=self.held_out_note if role == "tcga" else _NOT_TRAINED_HERE,
+            note=_TRAINED_HERE if role == "tcga" else _NOT_TRAINED_HERE,
         )
         time_roc(scored.cohort, scored.risk, horizons, right)
 
@@ -217,20 +233,16 @@ class Recipe(BaseRecipe):
     def independence(self, sheet: Sheet) -> None:
         scored = self.scored("tcga")
         cohort, factors = scored.cohort, ["age", "sex", "stage"]
-        ranks = self.nested.predictions.groupby("sample")["quantile"].mean().rename("risk score")
-        note = f"leak-free is the p-value of held-out ranks from {self.refitted}"
         for id, others in (("alone", []), ("adjusted", factors)):
             with sheet.attempt(id):
-                p, against = _risk_p(ucb.tl.cox(cohort, [scored.risk, *others]).table)
-                held_out = math.nan
-                if ranks.nunique() > 1:
-                    held_out, _ = _risk_p(ucb.tl.cox(cohort, [ranks, *others]).table)
+                row = ucb.tl.cox(cohort, [scored.risk, *others]).table.loc["risk score"]
+                p, against = directional_p(row["p_value"], row["coefficient"] > 0, one_sided=False)
                 sheet.claim(
                     id,
                     p,
-                    leak_free=(held_out, math.nan, math.nan),
                     approximate=scored.score_departure,
-                    note=remarks(against, note),
+                    note=remarks(against, _TRAINED_HERE),
+                    effect=with_limits("hazard ratio per unit", hazard_interval(row)),
                 )
         models = {
             "alone": pd.concat(ucb.tl.cox(cohort, [t]).table for t in (scored.risk, *factors)),
@@ -337,9 +349,9 @@ class Recipe(BaseRecipe):
                 scored.group.where(tmb == half),
                 figure.add_subplot(1, 3, place),
                 f"By risk, at {half} TMB",
-                leak_free=self.held_out("hazard_ratio", half) if role == "tcga" else True,
+                leak_free=role != "tcga",
                 approximate=remarks(scored.group_departures, departure),
-                note=self.held_out_note if role == "tcga" else _NOT_TRAINED_HERE,
+                note=_TRAINED_HERE if role == "tcga" else _NOT_TRAINED_HERE,
             )
 
     def treated_tmb(self, sheet: Sheet) -> None:
@@ -357,7 +369,7 @@ class Recipe(BaseRecipe):
             sheet.claim(
                 f"{id}_hr", hazard, leak_free=hazard, approximate=departure, note=_NOT_TRAINED_HERE
             )
-            hazard_p(sheet, id, row["p_value"], row["coefficient"] > 0, departure)
+            hazard_p(sheet, id, row["p_value"], row["coefficient"] > 0, departure, hazard)
         ucb.pl.cox_forest(model, ax=sheet.figure("Table 2", "IMvigor210.", (8, 2.2)).subplots())
 
     def enrichment(self, sheet: Sheet) -> None:
@@ -398,26 +410,27 @@ class Recipe(BaseRecipe):
         sheet.table("ROC-AUC for response", rows, "Above 0.5, responders have the lower risk.")
 
     def optimism(self, sheet: Sheet) -> None:
-        cohort, nested = self.search_cohort, self.held_out("c_index")
-        if math.isnan(nested["estimate"]):
-            raise ucb.InputError(f"immune-risk gave no nested estimate: {nested['note']}")
-        published = _test_c_index(cohort, self.signature, self.training)
-        both = partial(_both_c_indices, self.training, self.folds[[0]], self.seed, self.by_limma)
+        cohort = self.search_cohort
+        published = _test_c_index(cohort, self.signature, self.training)[0]
+        leak_free = _test_c_index(cohort, self.from_training_alone, self.training)
+        both = partial(_both_c_indices, self.training, self.seed)
         null = ucb.shuffled_null(
             cohort,
             both,
             endpoint="os",
-            shuffles=self.amount("Shuffles", full=20, quick=4),
+            shuffles=self.amount("Shuffles", full=20, quick=3),
             seed=self.seed,
             jobs=self.jobs,
         )
         caption = (
             "The paper does not say that its screen saw only the training set. As inferred, genes "
             "are screened in all patients and the signature is judged on a quarter of them. "
-            "Nested, every step is repeated within each fold. "
+            "Nested, they are screened in the other three quarters alone. "
             f"{sentence(_GO, self.cells_departure)}."
         )
-        show_optimism(sheet, "Optimism in TCGA", caption, published, nested, null, metric="C-index")
+        show_optimism(
+            sheet, "Optimism in TCGA", caption, published, leak_free, null, metric="C-index"
+        )
 
     # The cohorts, fits and helpers that several analyses share.
 
@@ -480,61 +493,45 @@ class Recipe(BaseRecipe):
     @property
     def signature(self) -> ucb.models.RiskSignature:
         if self.discovered.weights.empty:
-            raise ucb.InputError("the paper's protocol selects no gene in this cohort")
+            raise NoResult("the paper's protocol selects no gene in this cohort")
         return self.discovered
 
     @cached_property
-    def folds(self) -> pd.DataFrame:
-        """Folds drawn without outcomes, so that shuffles reuse each fold's cached DESeq2."""
-        samples, rng = self.with_survival("tcga").obs_names, np.random.default_rng(self.seed)
-        count = self.amount("Folds of the nested estimate", full=5, quick=3)
-        repeats = range(self.amount("Repeats of the nested estimate", full=3, quick=1))
-        return pd.DataFrame({r: rng.permutation(len(samples)) % count for r in repeats}, samples)
+    def from_training_alone(self) -> ucb.models.RiskSignature:
+        training = self.search_cohort[self.training].copy()
+        return ucb.models.discover_risk_signature(training, seed=self.seed, jobs=self.jobs)
+
+    def in_test_set(self, samples: pd.Index) -> Interval:
+        """The hazard ratio of the signature that never saw these patients."""
+        cohort, found = self.search_cohort, self.from_training_alone
+        group = above(found.score(cohort)[samples], found.cut_off)
+        if group.nunique() < 2:
+            return NO_VALUE
+        return hazard_interval(ucb.tl.kaplan_meier(cohort, group).table.iloc[1])
+
+    def cross_validated(self) -> pd.Series:
+        """The hazard ratio in the training set, with each patient grouped by a fit without them."""
+        result = ucb.compare(
+            self.search_cohort[self.training].copy(),
+            "immune-risk",
+            endpoint="os",
+            folds=self.amount("Folds of the training set", full=5, quick=3),
+            repeats=1,
+            seed=self.seed,
+            jobs=self.jobs,
+        )
+        return metric(result, "hazard_ratio")
 
     @cached_property
     def search_cohort(self) -> AnnData:
         """TCGA without the genes and layers that no fold can use, to save memory."""
         cohort = self.with_survival("tcga")
-        # A fold trains on two thirds of the patients or more.
-        wanted = {*usable_genes(cohort, lenience=0.5), *marker_genes(cohort)}
+        # A fold trains on half of the patients or more.
+        wanted = {*usable_genes(cohort, lenience=0.45), *marker_genes(cohort)}
         view = cohort[:, cohort.var_names.isin(wanted)]
         counts = {name: view.layers[name].copy() for name in {"counts"} & set(view.layers)}
         parts = (view.X, view.obs, view.var, view.uns)
         return AnnData(*(each.copy() for each in parts), obsm=dict(cohort.obsm), layers=counts)
-
-    @cached_property
-    def by_limma(self) -> bool:
-        """Whether the folds use limma in place of DESeq2, as they do in a quick run."""
-        replaced = self.quick and "counts" in self.cohort("tcga").layers
-        if replaced:
-            self.cuts["nested"] = "Genes of the nested estimate: by limma, not DESeq2"
-        return replaced
-
-    @cached_property
-    def nested(self) -> ucb.Comparison:
-        cohort = self.search_cohort
-        try:
-            tmb = self.tmb("tcga")
-            cohort.obs["tmb_half"], by = above(tmb, tmb.median()), "tmb_half"
-        except ucb.InputError:
-            by = None
-        return _nested(cohort, self.folds, self.seed, self.jobs, self.by_limma, by)
-
-    def held_out(self, name: str, tmb_half: str = "") -> pd.Series:
-        return metric(self.nested, name, within=tmb_half and f"[tmb_half={tmb_half}]")
-
-    @property
-    def held_out_note(self) -> str:
-        return f"leak-free is {self.refitted}, split at the training median"
-
-    @property
-    def refitted(self) -> str:
-        stand_ins = "GO's immune genes"
-        if self.by_limma:
-            stand_ins = f"limma, {stand_ins}"
-        if self.cells_departure:
-            stand_ins += " and marker scores"
-        return f"the pipeline refitted in each fold, with {stand_ins}"
 
     @property
     def cells_departure(self) -> str:
@@ -570,13 +567,13 @@ def survival_claims(
     ax: Axes,
     title: str,
     *,
-    leak_free: pd.Series | bool = False,
+    leak_free: Interval | pd.Series | bool = False,
     approximate: Remarks = "",
     note: str = "",
 ) -> None:
     """Draw high against low, and claim `ID_hr` and `ID_p`.
 
-    `leak_free` is a row of metrics, or True if this hazard ratio is itself leak-free.
+    `leak_free` is that value, or True if this hazard ratio is itself leak-free.
     """
     with sheet.attempt(f"{id}_hr", f"{id}_p"):
         groups = ucb.tl.kaplan_meier(cohort, group)
@@ -586,28 +583,31 @@ def survival_claims(
         ucb.pl.kaplan_meier(**groups.samples, ylabel="Overall survival", ax=ax)
         ax.set_title(f"{title}: HR {hazard[0]:.2f}", size=10)
         held_out: Interval | pd.Series | None = None
-        if isinstance(leak_free, pd.Series):
+        if not isinstance(leak_free, bool):
             held_out = leak_free
         elif leak_free:
             held_out = hazard
         sheet.claim(f"{id}_hr", hazard, leak_free=held_out, approximate=approximate, note=note)
         worse = observed_over_expected(groups.samples).iloc[1] > 1
-        hazard_p(sheet, id, groups.p_value, worse, approximate)
+        hazard_p(sheet, id, groups.p_value, worse, approximate, hazard)
 
 
-def hazard_p(sheet: Sheet, id: str, p: float, worse: bool, approximate: Remarks) -> None:
+def hazard_p(
+    sheet: Sheet, id: str, p: float, worse: bool, approximate: Remarks, hazard: Interval
+) -> None:
     """Claim `ID_p`. Where the paper's is significant, the hazard must go the way of `ID_hr`."""
     printed = sheet.published[f"{id}_p"]
     has_direction = isinstance(printed, str) or printed < 0.05
     as_claimed = not has_direction or worse == (float(sheet.published[f"{id}_hr"]) > 1)
-    claim_p(sheet, f"{id}_p", p, as_claimed, approximate)
+    effect = "" if math.isnan(hazard[0]) else with_limits("hazard ratio", hazard)
+    claim_p(sheet, f"{id}_p", p, as_claimed, approximate, effect)
 
 
 def claim_p(
-    sheet: Sheet, id: str, p: float, as_claimed: bool, approximate: Remarks, note: str = ""
+    sheet: Sheet, id: str, p: float, as_claimed: bool, approximate: Remarks, effect: str = ""
 ) -> None:
     p, against = directional_p(p, as_claimed, one_sided=False)
-    sheet.claim(id, p, approximate=approximate, note=remarks(note, against))
+    sheet.claim(id, p, approximate=approximate, note=against, effect=effect)
 
 
 def time_roc(cohort: AnnData, risk: pd.Series, horizons: list[int], ax: Axes) -> None:
@@ -615,41 +615,17 @@ def time_roc(cohort: AnnData, risk: pd.Series, horizons: list[int], ax: Axes) ->
     ucb.pl.time_roc(time, event, risk, horizons=horizons, ax=ax)
 
 
-def _nested(
-    cohort: AnnData,
-    folds: pd.DataFrame,
-    seed: int,
-    jobs: int | None,
-    by_limma: bool,
-    by: str | None = None,
-) -> ucb.Comparison:
-    if by_limma:
-        cohort = AnnData(cohort.X, cohort.obs, cohort.var, cohort.uns, obsm=cohort.obsm)
-    return ucb.compare(
-        cohort, "immune-risk", endpoint="os", folds=folds, by=by, seed=seed, jobs=jobs
-    )
-
-
-def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd.Index) -> float:
+def _test_c_index(cohort: AnnData, found: ucb.models.RiskSignature, training: pd.Index) -> Interval:
     if found.weights.empty:
-        return math.nan
-    risk = found.score(cohort).drop(training)
-    return ucb.tl.c_index(cohort.obs["os_months"], cohort.obs["os_event"], risk)
+        return NO_VALUE
+    return concordance_of(cohort, found.score(cohort).drop(training), endpoint="os")
 
 
-def _both_c_indices(
-    training: pd.Index, folds: pd.DataFrame, seed: int, by_limma: bool, cohort: AnnData
-) -> tuple[float, float]:
-    found = ucb.models.discover_risk_signature(cohort, fit_on=list(training), seed=seed, jobs=1)
-    nested = metric(_nested(cohort, folds, seed, 1, by_limma), "c_index")
-    if math.isnan(nested["estimate"]):
-        raise ucb.InputError(f"immune-risk gave no estimate on shuffled labels: {nested['note']}")
-    return _test_c_index(cohort, found, training), nested["estimate"]
-
-
-def _risk_p(model: pd.DataFrame) -> tuple[float, str]:
-    row = model.loc["risk score"]
-    return directional_p(row["p_value"], row["coefficient"] > 0, one_sided=False)
+def _both_c_indices(training: pd.Index, seed: int, cohort: AnnData) -> tuple[float, ...]:
+    """The clusters owe nothing to outcomes, so every shuffle finds their DESeq2 in the cache."""
+    discover = partial(ucb.models.discover_risk_signature, seed=seed, jobs=1)
+    found = discover(cohort, fit_on=list(training)), discover(cohort[training].copy())
+    return tuple(_test_c_index(cohort, each, training)[0] for each in found)
 
 
 def _panel(sheet: Sheet, number: str, by: str) -> Axes:

@@ -121,7 +121,7 @@ def time_needed(
         return ""
 
     def can_run(step: Analysis) -> bool:
-        needs = [claim.roles for claim in step.claims] or [step.roles]
+        needs = [claim.roles for claim in step.claims] or [list(step.roles)]
         return any(all(name in roles for name in own) for own in needs)
 
     steps = [step for step in steps if can_run(step)]

@@ -4,10 +4,10 @@ Usage: python -m benchmarks.rehearsal DATA OUT [PAPER]... [--small] [--plain] [-
 
 Each paper runs from an empty cache, and downloads its cohorts from a mirror on this machine. The
 values are simulated, so only the times, the memory and which claims ran mean anything.
+OUT/PAPER.toml has each analysis's CPU seconds, which run.sh gathers in papers/timings.toml.
 """
 
 import argparse
-import json
 import os
 import tempfile
 import threading
@@ -113,7 +113,7 @@ def rehearse(paper: str, sources: Any, options: argparse.Namespace) -> dict[str,
 
 
 def slow_searches(sources: Any) -> dict[str, float]:
-    """The CPU seconds of one whole search by each of OMC's slow learners, from a fifth of its folds."""
+    """The CPU seconds of a whole search by each slow learner, from every fifth k of one fold."""
     import numpy as np
 
     from uc_bridge.models.omc_learners import make_learner
@@ -131,7 +131,7 @@ def slow_searches(sources: Any) -> dict[str, float]:
 
 @contextmanager
 def shrunk() -> Iterator[None]:
-    """For the small setting: every loop runs twice at most, and a few hundred genes are a genome."""
+    """For the small setting: loops run twice at most, and a few hundred genes are a genome."""
     from uc_bridge.pp import units
 
     # Before any other module has read it.
@@ -187,7 +187,8 @@ def main() -> None:
             print(f"{paper}: {wall:.0f} s, {cpu:.0f} s of CPU, {peak / 1e9:.2f} GB", flush=True)
             if paper == "omc" and not options.small:
                 seconds |= slow_searches(sources)
-            (options.out / f"{paper}.json").write_text(json.dumps(seconds), encoding="utf-8")
+            lines = [f"\n[{paper}]", *(f"{name} = {value}" for name, value in seconds.items())]
+            (options.out / f"{paper}.toml").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

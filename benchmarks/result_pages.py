@@ -16,6 +16,18 @@ from uc_bridge.papers.catalogue import papers
 from uc_bridge.papers.report import FLAGS
 from uc_bridge.report.wording import interval
 
+# What run.sh gives each paper.
+INPUTS = {
+    "gsp786": "TCGA-BLCA in place of the discovery cohort, 468 genes of GSE13507, and a panel of "
+    "2,029 genes of IMvigor210. TCGA-BLCA has no class 3.",
+    "logitda": "a panel of 2,029 genes of IMvigor210, with limma in place of DESeq2 and without "
+    "domain adaptation; GSE91061, which is melanoma; and the clinical data of GSE176307.",
+    "omc": "a panel of 2,029 genes of IMvigor210, and 25 patients of Snyder 2017.",
+    "primus": "TCGA-BLCA, and a panel of 1,768 genes of IMvigor210. That panel lacks three of the "
+    "six features, so the model is `primus-reduced`, not PRIMUS.",
+    "risk8": "TCGA-BLCA, and 86 patients of IMvigor210 as TPM.",
+}
+
 
 def markdown(table: pd.DataFrame) -> str:
     rows = [table.columns, ["---"] * table.shape[1], *table.fillna("").to_numpy()]
@@ -45,53 +57,62 @@ def leaderboard(results: Path) -> pd.DataFrame:
 
 def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
     ran, numbered = claims["verdict"] != "not-run", report.shared_caveats(claims)
-    absent = claims[~ran].groupby("note", sort=False).size()
+    absent = claims[~ran].groupby(["reason", "note"], sort=False).size().reset_index(name="claims")
+    absent = absent.assign(reason=absent["reason"].map(report.REASONS))[
+        ["claims", "reason", "note"]
+    ]
     parts = [
         f"# Claims: {papers()[name].title}",
-        f"{papers()[name].reference}. Written by `make bench`. The run: {extent(run)}. "
-        "[Results](../results.md#the-papers) has the cohorts and the headline claims, and "
-        "[Reproducing a paper](../reproduce.md) explains the columns.",
-        f"{report.what_holds(claims)} {report.overall(claims)}",
+        f"{papers()[name].reference}.",
+        " ".join(report.what_holds(claims)),
+        markdown(report.printed_headlines(claims)),
+        f"These figures come from {INPUTS[name]} The run was {extent(run)}, and `make bench` "
+        "repeats it. [Reproducing a paper](../reproduce.md#reading-the-report) explains the columns.",
+        "## Every claim that ran",
+        report.overall(claims),
         markdown(report.printed_claims(claims[ran], numbered)),
         "## Caveats",
         markdown(pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})),
         "## Not run",
-        markdown(pd.DataFrame({"Claims": absent.to_numpy(), "Why": absent.index})),
+        markdown(absent.set_axis(["Claims", "They need", "In detail"], axis=1)),
     ]
     return "\n\n".join(parts) + "\n"
 
 
 def extent(run: dict[str, Any]) -> str:
     if run["parameters"]["quick"]:
-        return "`--quick`"
+        return "made with `--quick`"
     cut = " ".join(f"--cut {learner}" for learner in run["parameters"].get("cut", ()))
     return f"whole but for `{cut}`" if cut else "whole"
 
 
+def read_claims(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+    run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
+    if run["simulated"]:
+        sys.exit(f"{folder} was made from simulated values, which are never published as results.")
+    types = {"published": "str"} | dict.fromkeys(FLAGS, "boolean")
+    return report.with_remarks(pd.read_csv(folder / "claims.tsv", sep="\t", dtype=types), run), run
+
+
+def fill(page: Path, key: str, table: pd.DataFrame) -> None:
+    start, end = f"<!-- {key} -->", f"<!-- /{key} -->"
+    filled, text = f"{start}\n{markdown(table)}\n{end}", page.read_text(encoding="utf-8")
+    text = re.sub(f"{start}.*{end}", lambda _: filled, text, flags=re.DOTALL)
+    page.write_text(text, encoding="utf-8")
+
+
 def main(results: Path, docs: Path) -> None:
-    counts, headlines = [], []
-    (docs / "claims").mkdir(exist_ok=True)
-    for name in papers():
-        types = {"published": "str"} | dict.fromkeys(FLAGS, "boolean")
-        claims = pd.read_csv(results / name / "claims.tsv", sep="\t", dtype=types)
-        run = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
-        claims = report.with_remarks(claims, run)
+    found = []
+    for name, paper in papers().items():
+        claims, run = read_claims(results / name)
         page = claims_page(name, claims, run)
         (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
-        link = f"[`{name}`](claims/{name}.md)"
-        counts.append({"Paper": link, "Run": extent(run), **report.verdict_counts(claims)})
-        top = report.printed_claims(claims[claims["headline"]], {}).drop(columns="Note")
-        top.insert(0, "Paper", f"`{name}`")
-        headlines.append(top)
-    tables = {"headlines": pd.concat(headlines), "verdicts": pd.DataFrame(counts)}
+        ran = f"{(claims['verdict'] != 'not-run').sum()} of {len(claims)}"
+        found.append((f"[{paper.title}](claims/{name}.md)", report.what_holds(claims)[0], ran))
+    columns = ["Paper", "What was found", "Claims that ran"]
+    fill(docs / "reproduce.md", "findings", pd.DataFrame(found, columns=columns))
     if (results / "leaderboard").exists():
-        tables["leaderboard"] = leaderboard(results)
-    page = (docs / "results.md").read_text(encoding="utf-8")
-    for key, table in tables.items():
-        start, end = f"<!-- {key} -->", f"<!-- /{key} -->"
-        filled = f"{start}\n{markdown(table)}\n{end}"
-        page = re.sub(f"{start}.*{end}", lambda _, filled=filled: filled, page, flags=re.DOTALL)
-    (docs / "results.md").write_text(page, encoding="utf-8")
+        fill(docs / "results.md", "leaderboard", leaderboard(results))
 
 
 if __name__ == "__main__":

@@ -60,16 +60,24 @@ pooling() {
 }
 
 papers() {
-    timed reproduce gsp786 --cohort discovery=tcga.h5ad --cohort validation=gse13507.h5ad \
+    timed reproduce --no-download gsp786 --cohort discovery=tcga.h5ad --cohort validation=gse13507.h5ad \
         --cohort tcga=tcga.h5ad --cohort imvigor210=panel_z.h5ad -o gsp786
-    timed reproduce primus --cohort tcga=tcga.h5ad --cohort imvigor210=panel_log2tpm.h5ad \
+    timed reproduce --no-download primus --cohort tcga=tcga.h5ad --cohort imvigor210=panel_log2tpm.h5ad \
         --cohort clinical=clinical.h5ad -o primus
-    timed reproduce logitda --cohort imvigor210=panel_z.h5ad --cohort gse91061=gse91061.h5ad \
+    timed reproduce --no-download logitda --cohort imvigor210=panel_z.h5ad --cohort gse91061=gse91061.h5ad \
         --cohort gse176307=gse176307.h5ad -o logitda
-    timed reproduce risk8 --cohort tcga=tcga.h5ad --cohort imvigor210=genome_log2tpm_86.h5ad \
+    timed reproduce --no-download risk8 --cohort tcga=tcga.h5ad --cohort imvigor210=genome_log2tpm_86.h5ad \
         --cohort clinical=clinical.h5ad -o risk8
-    timed reproduce omc --cohort imvigor210=panel_z.h5ad --cohort snyder=snyder.h5ad \
+    timed reproduce --no-download omc --cohort imvigor210=panel_z.h5ad --cohort snyder=snyder.h5ad \
         --cut xgb --cut lgbm -o omc
+}
+
+rehearsal() {
+    out=$PWD/rehearsal
+    (cd "$here/.." && python -m benchmarks.rehearsal "$data" "$out")
+    { head -n 2 "$here/../uc_bridge/papers/timings.toml" && cat "$out"/*.toml; } >timings.toml
+    mv timings.toml "$here/../uc_bridge/papers/timings.toml"
+    (cd "$here/.." && python -m benchmarks.rehearsal "$data" "$out/plain" --small --plain --no-report)
 }
 
 speed() {

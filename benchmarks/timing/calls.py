@@ -179,7 +179,7 @@ MODELS = {
     "merge": lambda halves: ucb.merge(halves),
     "merge combat": lambda halves: ucb.merge(halves, method="combat"),
     "reproduce risk8": lambda h5ad, jobs: ucb.reproduce(
-        "risk8", {"tcga": h5ad}, quick=True, jobs=jobs, **QUIET
+        "risk8", {"tcga": h5ad}, download=False, quick=True, jobs=jobs, **QUIET
     ),
 }
 FIGURES = {

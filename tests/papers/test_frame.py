@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import uc_bridge as ucb
+from tests.papers.running import offline
 from uc_bridge.cli import main
 from uc_bridge.papers.catalogue import Claim, analyses, papers
 from uc_bridge.papers.verdicts import TOLERANCES, agrees
@@ -20,10 +21,10 @@ def test_there_are_five():
 
 
 @pytest.mark.parametrize("paper", papers())
-def test_every_analysis_has_code_in_the_papers_order_or_names_what_is_missing(paper):
+def test_every_analysis_has_code_in_the_papers_order(paper):
     recipe = importlib.import_module(f"uc_bridge.papers.{paper}.recipe").Recipe
     steps = analyses(paper)
-    with_code = [step.id for step in steps if not step.missing]
+    with_code = [step.id for step in steps]
     assert [name for name in vars(recipe) if name in with_code] == with_code
     claims = [claim for step in steps for claim in step.claims]
     assert len({claim.label for claim in claims}) == len(claims)
@@ -33,6 +34,7 @@ def test_every_analysis_has_code_in_the_papers_order_or_names_what_is_missing(pa
         assert claim.what.startswith("Hazard ratio") == (claim.kind == "hazard")
         assert ("accuracy" in claim.what.lower()) == (claim.kind == "accuracy")
     assert 3 <= sum(claim.headline for claim in claims) <= 6
+    assert all(step.claims or step.all_roles for step in steps)
     assert all(role.source for role in papers()[paper].roles.values())
 
 
@@ -63,7 +65,7 @@ def test_tolerances(kind, published, obtained, expected):
 
 def command(capsys, *arguments):
     with pytest.raises(SystemExit) as end:
-        main(["reproduce", *map(str, arguments)])
+        main(["reproduce", "--no-download", *map(str, arguments)])
     printed = capsys.readouterr()
     return end.value.code, printed.out + printed.err
 
@@ -122,7 +124,7 @@ def trial(samples, name="imvigor210"):
     ],
 )
 def test_agreement_and_input_are_kept_apart(samples, verdicts, said):
-    result = ucb.reproduce("omc", {"imvigor210": trial(samples)}, only=["patients"])
+    result = offline("omc", {"imvigor210": trial(samples)}, only=["patients"])
     graded_and_responders = result.claims.iloc[1:3]
     assert graded_and_responders["verdict"].tolist() == verdicts
     assert graded_and_responders["agrees"].tolist() == [False, True]
@@ -134,7 +136,7 @@ def test_agreement_and_input_are_kept_apart(samples, verdicts, said):
 def test_a_shared_remark_is_one_caveat_even_with_a_semicolon_in_it(tmp_path):
     cohort = trial(165, "gse13507")
     cohort.obs["t_stage"] = np.resize(["Ta", "T2"], 165)
-    result = ucb.reproduce("gsp786", {"discovery": cohort}, only=["patients"], output=tmp_path)
+    result = offline("gsp786", {"discovery": cohort}, only=["patients"], output=tmp_path)
     (remark,) = set(result.claims.query("verdict == 'approximate'")["note"])
     assert "; " in remark
     page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
@@ -144,9 +146,7 @@ def test_a_shared_remark_is_one_caveat_even_with_a_semicolon_in_it(tmp_path):
 
 def test_the_data_that_most_claims_wait_for_is_named():
     only = ["patients", "progression"]
-    said = ucb.reproduce("gsp786", {"tcga": trial(80)}, only=only, progress=False).run[
-        "most_wanted"
-    ]
+    said = offline("gsp786", {"tcga": trial(80)}, only=only, progress=False).run["most_wanted"]
     # Five claims need UROMOL, but some of those need this one too.
     assert said.startswith("Most wanted, by 4 of the 18 claims that did not run: GSE13507")
     assert "uc-bridge fetch GSE13507" in said
@@ -156,14 +156,14 @@ def test_only_samples_from_before_treatment_are_taken():
     cohort = trial(100)
     cohort.obs = cohort.obs.iloc[np.arange(100) // 2].set_axis(cohort.obs_names)
     cohort.obs["visit"] = ["On", "Pre"] * 50
-    result = ucb.reproduce("omc", {"imvigor210": cohort}, only=["patients"])
+    result = offline("omc", {"imvigor210": cohort}, only=["patients"])
     assert result.claims["as_published"].iloc[0] == 50
     assert "50 samples from before treatment" in result.summary()
     cohort.obs["visit"] = ["V1", "V2"] * 50
     with pytest.raises(ucb.InputError, match="none reads as before treatment"):
-        ucb.reproduce("omc", {"imvigor210": cohort}, only=["patients"])
+        offline("omc", {"imvigor210": cohort}, only=["patients"])
 
 
 def test_only_a_slow_learner_can_be_cut():
     with pytest.raises(ucb.InputError, match="Choose among xgb"):
-        ucb.reproduce("omc", {"imvigor210": trial(80)}, cut=["cart"])
+        offline("omc", {"imvigor210": trial(80)}, cut=["cart"])

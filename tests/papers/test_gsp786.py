@@ -8,6 +8,7 @@ from lifelines.statistics import logrank_test
 from scipy import stats
 
 import uc_bridge as ucb
+from tests.papers.running import offline
 from tests.planted_subtypes import LEVELS, cohort_of, planted
 from uc_bridge.papers.catalogue import analyses
 from uc_bridge.papers.gsp786.recipe import high_grade_t1, invasive
@@ -15,9 +16,7 @@ from uc_bridge.papers.gsp786.recipe import high_grade_t1, invasive
 
 def run(cohorts, *only, **options):
     """The claims, indexed by analysis and claim, and each analysis's sheet."""
-    result = ucb.reproduce(
-        "gsp786", cohorts, only=only, quick=True, jobs=1, progress=False, **options
-    )
+    result = offline("gsp786", cohorts, only=only, quick=True, jobs=1, progress=False, **options)
     ids = [f"{a.id}.{c.id}" for a in analyses("gsp786") if a.id in only for c in a.claims]
     return result.claims.set_axis(ids), {step.id: sheet for step, sheet in result.sheets}
 
@@ -121,7 +120,7 @@ def test_no_claim_is_read_off_another_class(cohorts):
     claims, _ = run(given, "classes", "survival", "response", "logistic")
     lacking = claims.filter(regex=r"^response|^logistic|(size|share)_3|survival.cnuh", axis=0)
     assert len(lacking) == 21
-    assert set(lacking["verdict"]) == {"not-run"}
+    assert set(lacking["reason"]) == {"public-download"}  # The discovery cohort is a stand-in.
     assert lacking["note"].str.contains("no class matches the paper's class 3").all()
     assert claims.loc["classes.size_4", "as_published"] == 20
 

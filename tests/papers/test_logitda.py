@@ -6,8 +6,16 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import uc_bridge as ucb
-from uc_bridge.papers.logitda.recipe import Recipe, _responders_rank_higher
-from uc_bridge.papers.recipe import HeldOut, model_measures
+from tests.papers.running import offline
+from uc_bridge.papers.catalogue import papers
+from uc_bridge.papers.logitda.recipe import (
+    Comparator,
+    Recipe,
+    _responders_rank_higher,
+    logitda,
+    refit_in_folds,
+)
+from uc_bridge.papers.recipe import HeldOut, Sheet, auc_difference, model_measures, scores_of
 
 WEIGHTS = ucb.models.LogitDA49.weights()
 RULES = ["NCOA3", "HSP90AA1", "EZH2", "PDCD1", "CD69"]
@@ -60,13 +68,13 @@ def result(train, other, tmp_path_factory):
     sets.write_text("\t".join(["REACTOME_CELL_CYCLE", "made up", *down, *RULES[:2]]) + "\n")
     only = ["patients", "prognosis", "pathways", "cell_types", "other_cohorts", "recent_signatures"]
     cohorts = {"imvigor210": train, "gse176307": other}
-    return ucb.reproduce("logitda", cohorts, only=only, gene_sets=[sets], jobs=1, progress=False)
+    return offline("logitda", cohorts, only=only, gene_sets=[sets], jobs=1, progress=False)
 
 
 def test_the_test_cohort_is_named_as_controlled_access(train):
     only = ["selection", "signatures_tested", "combined_tested"]
-    claims = ucb.reproduce("logitda", {"imvigor210": train}, only=only, progress=False).claims
-    assert set(claims["verdict"]) == {"not-run"}
+    claims = offline("logitda", {"imvigor210": train}, only=only, progress=False).claims
+    assert set(claims["reason"]) == {"controlled-access"}
     assert claims["note"].str.contains("controlled-access.*PCD4989g").all()
 
 
@@ -130,13 +138,37 @@ def test_both_ways_to_the_test_cohort_s_measures_agree(train, other):
     for name, method in methods.items():
         found = model_measures(method.fit(train, other), other)
         aucs[name] = roc_auc_score(responder(other), method.score_samples(other))
-        assert found["fp"] == (method.predict(other) & ~responder(other)).sum()
+        assert found["fp"][0] == pytest.approx((method.predict(other) & ~responder(other)).sum())
         for measure, value in found.items():
-            assert held_out.measure(name, measure)["estimate"] == pytest.approx(value)
+            assert held_out.measure(name, measure)["estimate"] == pytest.approx(value[0])
     for first, second in (("few", "many"), ("many", "few")):
-        auc_difference, low, high = held_out.auc_difference(first, second)
-        assert low < auc_difference < high
-        assert auc_difference == pytest.approx(aucs[first] - aucs[second])
+        scores = (scores_of(methods[name], other) for name in (first, second))
+        gain, low, high = auc_difference(other, *scores)
+        assert low < gain < high
+        assert gain == pytest.approx(aucs[first] - aucs[second])
+
+
+def test_a_model_with_nothing_to_choose_has_the_same_value_without_the_leak(train):
+    method = ucb.models.SignatureRidge(RULES[:1], penalties=[0.1])
+    published = ucb.models.logitda_as_published(train, method, repeats=2, jobs=1)
+    refitted = refit_in_folds(train, [method], None, repeats=2, seed=0, jobs=1)
+    assert refitted.repeats["auc"].tolist() == pytest.approx(published.repeats["auc"].tolist())
+
+
+def test_the_leak_free_value_adapts_to_no_cohort_that_the_papers_does_not(train):
+    found = refit_in_folds(train, [logitda()], None, repeats=1, seed=0, jobs=1)
+    assert all(model.genes_ and model.alpha_ == 0 for model in found.models)
+
+
+def test_in_the_test_cohort_only_training_patients_can_leak(train, other):
+    rows = [Comparator("ours", "LogitDA", genes49=list(WEIGHTS.index))]
+    recipe = Recipe(papers()["logitda"], {"imvigor210": train, "validation": other}, True, 0, 1)
+    recipe._test_externally(sheet := Sheet({}), rows, "Table 1")
+    assert all(found.leak_free == found.as_published for found in sheet.obtained.values())
+    recipe.seen = other.obs_names[:10]
+    recipe._test_externally(sheet := Sheet({}), rows, "Table 1")
+    counts = [sheet.obtained[f"ours_{cell}"].leak_free[0] for cell in ("tp", "tn", "fp", "fn")]
+    assert sum(counts) == pytest.approx(other.n_obs - 10)
 
 
 def test_a_gene_goes_down_by_its_expression_and_not_by_its_weight(result):
@@ -149,7 +181,7 @@ def test_a_gene_goes_down_by_its_expression_and_not_by_its_weight(result):
 def test_the_published_model_is_not_run_on_27_of_its_genes(train, other):
     cohorts = {"imvigor210": train[:, :27].copy(), "gse176307": other[:, :27].copy()}
     only = ["combined", "pathways", "recist", "other_cohorts"]
-    result = ucb.reproduce("logitda", cohorts, only=only, jobs=1, progress=False)
+    result = offline("logitda", cohorts, only=only, jobs=1, progress=False)
     assert result.claims.query("verdict != 'not-run'")["claim"].tolist() == [
         "Patients (GSE176307; Discussion)"
     ]
@@ -161,7 +193,7 @@ def test_the_published_model_is_not_run_on_27_of_its_genes(train, other):
 def test_shuffles_that_select_nothing_get_no_figure(train, monkeypatch):
     monkeypatch.setattr(Recipe, "amount", lambda *_, **__: 2)
     cohort = train[:, :10].copy()
-    result = ucb.reproduce("logitda", {"imvigor210": cohort}, only=["optimism"], jobs=1)
+    result = offline("logitda", {"imvigor210": cohort}, only=["optimism"], jobs=1)
     sheet = result.sheets[0][1]
     assert "In 2 of 2 shuffles the protocol selects nothing." in sheet.blocks[0].text
     assert sheet.tables["Optimism of LogitDA"]["as_published"].notna().tolist() == [1, 0, 0]
@@ -169,8 +201,10 @@ def test_shuffles_that_select_nothing_get_no_figure(train, monkeypatch):
 
 def test_tmb_alone_takes_every_patient_of_the_clinical_table(train):
     cohorts = {"imvigor210": train[:40, :5].copy(), "clinical": train[:, :0].copy()}
-    result = ucb.reproduce("logitda", cohorts, only=["tmb"], quick=True, jobs=1)
+    result = offline("logitda", cohorts, only=["tmb"], quick=True, jobs=1)
     assert f"of the {train.n_obs} patients have a TMB" in row(result, "TMB, leave").note
+    # Five folds are another statistic than leaving one out, so they are no leak-free value of it.
+    assert np.isnan(row(result, "TMB, leave").leak_free)
 
 
 def test_gse91061_before_treatment(shared):
@@ -178,7 +212,7 @@ def test_gse91061_before_treatment(shared):
     cohort = ucb.io.read_cohort(
         folder / "counts.csv.gz", clinical=folder / "clinical.tsv", name="GSE91061"
     )
-    result = ucb.reproduce("logitda", {"gse91061": cohort}, only=["other_cohorts"])
+    result = offline("logitda", {"gse91061": cohort}, only=["other_cohorts"])
     assert row(result, "Patients with a response (GSE91061").verdict == "reproduced"
     found = row(result, "Accuracy of the published model (GSE91061")
     assert (found.as_published, found.baseline) == pytest.approx((32 / 49, 39 / 49))

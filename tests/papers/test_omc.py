@@ -9,15 +9,18 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
 import uc_bridge as ucb
-from uc_bridge.cohort import info, numeric, set_info, values
+from tests.papers.running import offline
+from uc_bridge.cohort import count_patients, info, numeric, set_info, values
 from uc_bridge.papers.catalogue import papers
+from uc_bridge.papers.omc import recipe as omc
 from uc_bridge.papers.omc.recipe import Recipe
+from uc_bridge.papers.recipe import Sheet
 
 SHARED_PATIENTS = 6
 
 
 def reproduce(cohorts, *only):
-    return ucb.reproduce("omc", cohorts, only=only, quick=True, jobs=1, progress=False)
+    return offline("omc", cohorts, only=only, quick=True, jobs=1, progress=False)
 
 
 def sheet(result, analysis):
@@ -117,6 +120,49 @@ def test_patients_in_parts_of_both_cohorts_refute_their_independence(cohorts, sh
 
 def test_patients_that_stand_ins_share_refute_nothing(result):
     assert result.claims.query("analysis == 'independence'")["verdict"].iloc[0] == "approximate"
+
+
+def test_without_shared_patients_nothing_leaks_into_the_validation_cohort(cohorts):
+    apart = cohorts | {"snyder": cohorts["snyder"][SHARED_PATIENTS:].copy()}
+    claims = reproduce(apart, "biomarkers").claims
+    assert claims["as_published"].nunique() > 1
+    assert claims["leak_free"].tolist() == claims["as_published"].tolist()
+
+
+def test_on_the_merged_cohorts_only_the_folds_of_shared_patients_change(cohorts, monkeypatch):
+    monkeypatch.setattr(Recipe, "amount", lambda *_, **__: 3)
+    monkeypatch.setattr(omc, "BEST", {"cart": omc.GENES})
+    recipe = Recipe(papers()["omc"], cohorts, quick=True, seed=0, jobs=1)
+    found = Sheet({})
+    recipe.merged_cohorts(found)
+    assert count_patients(recipe.stacked) - count_patients(recipe.grouped) == SHARED_PATIENTS
+    np.testing.assert_array_equal(recipe.stacked.X, recipe.grouped.X)
+    predictions = ucb.compare(
+        recipe.grouped, {"model": ucb.models.OMC("cart")}, folds=3, repeats=3, jobs=1
+    ).predictions.dropna(subset="outcome")
+    # The paper's statistic: the best run, with each cut at the middle of its range.
+    runs = [
+        matthews_corrcoef(run["outcome"], run["score"] >= run["score"].agg(["min", "max"]).mean())
+        for _, run in predictions.groupby("repeat")
+    ]
+    assert max(runs) > np.mean(runs)
+    assert found.obtained["cart"].leak_free[0] == pytest.approx(max(runs))
+
+
+def test_the_kept_genes_of_figure_5_flatter_noise_until_they_are_chosen_in_each_fold():
+    noise = ucb.datasets.simulate(70, 2000, effect=0)
+    parts = {"imvigor210": noise[:50].copy(), "snyder": noise[50:].copy()}
+    recipe = Recipe(papers()["omc"], parts, quick=True, seed=0, jobs=1)
+    leaky, leak_free = (
+        recipe._standard_folds("cart", [], with_kept=True, leak_free=each)["ROC-AUC"].mean()
+        for each in (False, True)
+    )
+    assert leak_free < 0.6
+    assert leaky > leak_free + 0.1
+
+
+def test_no_shared_patients_is_our_reading_and_not_the_papers_number(result):
+    assert "in the paper: 0 (our reading)" in result.summary()
 
 
 def test_a_cut_shortens_that_learner_alone(cohorts):

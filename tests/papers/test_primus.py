@@ -7,6 +7,7 @@ from sklearn.metrics import f1_score
 
 import uc_bridge as ucb
 from tests.models.primus.cohorts import CYTOTOXIC, LEUKOCYTE, immune_cohort
+from tests.papers.running import offline
 from uc_bridge.papers.catalogue import analyses
 
 ISOTYPES = ["IGHG1", "IGHA1", "IGHA2"]
@@ -34,7 +35,7 @@ def planted(n=120, seed=0):
 
 
 def run(only, **cohorts):
-    result = ucb.reproduce("primus", cohorts, only=only, quick=True, jobs=1, progress=False)
+    result = offline("primus", cohorts, only=only, quick=True, jobs=1, progress=False)
     ids = [f"{a.id}.{c.id}" for a in analyses("primus") if a.id in only for c in a.claims]
     return result.claims.set_axis(ids)
 
@@ -110,29 +111,51 @@ def test_the_trials_markers_match_a_direct_computation(cohort):
 def test_what_a_cohort_lacks_is_named(cohort):
     bare = cohort[:, ~cohort.var_names.isin(ISOTYPES)].copy()
     del bare.obs["igh_clonality"]
-    rows = run(["trial_isotypes", "trial_clonality", "shap"], imvigor210=bare)
+    rows = run(["trial_isotypes", "trial_clonality"], imvigor210=bare)
     assert "IGHG1" in rows.loc["trial_isotypes.survival", "note"]
     assert "ucb.tl.clonality" in rows.loc["trial_clonality.crossed", "note"]
     assert set(rows.filter(like="trial_", axis=0)["verdict"]) == {"not-run"}
-    assert "primus-reduced" in rows.loc["shap.cd8_rank", "note"]
 
 
-def test_the_frozen_model_is_judged_on_the_other_cohorts_survival(cohort):
+def test_a_row_that_rests_on_the_reduced_model_says_so(cohort):
+    bare = cohort[:, ~cohort.var_names.isin(ISOTYPES)].copy()
+    result = offline("primus", {"imvigor210": bare}, only=["baselines", "forest"], jobs=1)
+    assert result.claims["variant"].tolist() == [""] * 2 + ["primus-reduced"] * 6
+    assert "by primus-reduced" in result.summary()
+
+
+def test_without_the_leak_the_other_cohort_shapes_nothing_and_is_cut_as_published(cohort):
     tcga = planted(80, seed=1)
     row = run(["transfer"], imvigor210=cohort, tcga=tcga).loc["transfer.all"]
-    tcga.obs = tcga.obs.drop(columns="responder")
-    method = {"PRIMUS": ucb.models.RefinedPrimus("forest")}
-    frozen = ucb.compare(cohort, method, validate=tcga, repeats=1, folds=2, jobs=1)
-    risk = frozen.predictions.query("protocol == 'external'").set_index("sample")
-    # A high PRIMUS score is a low risk.
-    high, low = (tcga.obs.loc[risk.index[risk["call"] == call]] for call in (0, 1))
-    assert risk.loc[high.index, "score"].max() < risk.loc[low.index, "score"].min()
-    # Four patients tie at the training median, and "high" means above it.
-    assert (risk["score"] == risk.loc[low.index, "score"].min()).sum() == 4
-    assert (len(high), len(low)) == (36, 44)
-    expected = logrank_test(high["os_months"], low["os_months"], high["os_event"], low["os_event"])
-    assert row["leak_free"] == pytest.approx(expected.p_value)
-    assert "leak-free: hazard ratio of high to low 0." in row["note"]
+    score = ucb.models.primus_transfer(cohort, tcga, leak_free=True)
+    part = ucb.models.primus_transfer(cohort, tcga[:10].copy(), leak_free=True)
+    assert part.tolist() == score[:10].tolist()
+    p = log_rank(tcga, score)
+    assert row["leak_free"] in (pytest.approx(p), pytest.approx(1 - p / 2))
+
+
+def test_with_nothing_to_learn_the_leak_free_split_and_folds_are_the_papers(cohort):
+    method = ucb.models.Primus(features=["igg1-iga", "tgfb1-raw"])
+    fits = [
+        ucb.models.primus_as_published(cohort, method, leak_free=each) for each in (False, True)
+    ]
+    pd.testing.assert_frame_equal(fits[0].nested, fits[1].nested)
+    rows = fits[1].predictions
+    same = (rows["out_of_fold"] == rows["score"]).groupby(rows["part"]).all()
+    assert same.to_dict() == {"holdout": True, "train": False}
+
+
+def test_a_requantified_trial_takes_its_phenotypes_from_the_clinical_table(cohort):
+    clinical = cohort[::-1, :0].copy()
+    clinical.obs["patient"] = clinical.obs_names
+    clinical.obs_names = "SAM" + clinical.obs_names
+    requantified = cohort.copy()
+    requantified.obs = cohort.obs.drop(columns="Immune.phenotype").assign(patient=cohort.obs_names)
+    for each in (clinical, requantified):
+        each.obs["public_cohort"] = "imvigor210"
+    joined = run(["trial_isotypes"], imvigor210=requantified, clinical=clinical)
+    whole = run(["trial_isotypes"], imvigor210=cohort)
+    assert joined["as_published"].tolist() == whole["as_published"].tolist()
 
 
 def test_the_full_model_runs_on_a_cohort_with_its_genes(cohort):

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from lifelines import CoxPHFitter
 
 import uc_bridge as ucb
+from tests.papers.running import offline
 from tests.rscript import rscript
 from uc_bridge.papers.catalogue import papers
 from uc_bridge.papers.risk8.recipe import Recipe, _test_c_index
@@ -52,7 +54,7 @@ def planted():
 @pytest.fixture(scope="module")
 def claims(planted):
     cohorts = dict.fromkeys(("tcga", "imvigor210"), planted[0])
-    return ucb.reproduce("risk8", cohorts, only=ANALYSES, jobs=1).claims
+    return offline("risk8", cohorts, only=ANALYSES, jobs=1).claims
 
 
 def rows(claims, analysis, start):
@@ -86,7 +88,7 @@ def test_the_cut_off_is_not_used_on_another_scale(planted):
     cohort = planted[0].copy()
     ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), scale="log2-tpm"))
     only = ["treated_survival", "tcga_survival"]
-    claims = ucb.reproduce("risk8", {"imvigor210": cohort}, only=only).claims
+    claims = offline("risk8", {"imvigor210": cohort}, only=only).claims
     assert claims["verdict"].tolist() == ["not-run"] * 2 + ["approximate"] * 2
     assert "split at the median" in claims["note"].iloc[-1]
 
@@ -123,7 +125,7 @@ def test_a_significant_hazard_in_the_other_direction_is_no_agreement(planted):
     noise = np.random.default_rng(1).exponential(size=cohort.n_obs)
     turned.obs["os_months"], turned.obs["os_event"] = noise * np.exp(4 * (risk - 1)), 1.0
     only = ["weights", "treated_survival", "joint_model"]
-    found = ucb.reproduce("risk8", dict.fromkeys(("tcga", "imvigor210"), turned), only=only).claims
+    found = offline("risk8", dict.fromkeys(("tcga", "imvigor210"), turned), only=only).claims
     tests = [("treated_survival", "Log-rank"), ("joint_model", "P-value of the score")]
     for analysis, start in [*tests, ("weights", "P-value of KLRK1")]:
         (row,) = rows(found, analysis, start).itertuples()
@@ -139,14 +141,14 @@ def test_patients_without_survival_make_it_a_part_of_the_cohort(with_survival, v
     cohort.obs["public_cohort"] = "tcga-blca"
     cohort.obs["os_months"] = np.where(np.arange(408) < with_survival, 10.0, np.nan)
     cohort.obs["os_event"] = np.where(np.arange(408) < with_survival, 1.0, np.nan)
-    claims = ucb.reproduce("risk8", {"tcga": cohort}, only=["patients"]).claims
+    claims = offline("risk8", {"tcga": cohort}, only=["patients"]).claims
     assert claims["verdict"].iloc[0] == verdict
 
 
 def test_a_claim_without_expression_takes_every_patient_of_the_clinical_table(planted, claims):
     everyone = planted[0]
     cohorts = {"imvigor210": everyone[:60].copy(), "clinical": everyone[:, :1].copy()}
-    found = ucb.reproduce("risk8", cohorts, only=["patients", "treated_tmb"]).claims
+    found = offline("risk8", cohorts, only=["patients", "treated_tmb"]).claims
     assert rows(found, "patients", "Samples")["as_published"].item() == 120
     whole, part = (
         rows(c, "treated_tmb", "Hazard")["as_published"].tolist() for c in (claims, found)
@@ -161,19 +163,32 @@ def test_an_empty_signature_has_no_c_index(planted):
     found = ucb.models.discover_risk_signature(
         cohort, immune_genes=list(cohort.var_names), screen_p=1e-30
     )
-    assert np.isnan(_test_c_index(cohort, found, cohort.obs_names[:90]))
+    assert np.isnan(_test_c_index(cohort, found, cohort.obs_names[:90])[0])
 
 
-def test_leaving_out_silent_genes_and_deseq2_is_all_that_a_quick_run_changes():
-    cohort = ucb.datasets.simulate(150, 200, effect=2)
-    ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), scale="log2-cpm", panel=False))
-    rare = np.random.default_rng(0).random((150, 100)) < np.linspace(0, 0.15, 100)
-    cohort.X[:, 100:] *= rare
-    recipe = Recipe(papers()["risk8"], {"tcga": cohort}, quick=True, seed=0, jobs=1)
-    assert 150 < recipe.search_cohort.n_vars < 190
-    found = recipe.nested.predictions.query("cohort == 'simulated'")["score"]
-    assert "limma" in recipe.cuts["nested"]
+@pytest.fixture(scope="module")
+def recipe():
+    cohort = ucb.datasets.simulate(200, 200, effect=2)
     del cohort.layers["counts"]
-    whole = ucb.compare(cohort, "immune-risk", endpoint="os", folds=recipe.folds, jobs=1)
-    assert found.nunique() > 100
-    np.testing.assert_allclose(found, whole.predictions["score"])
+    ucb.cohort.set_info(cohort, replace(ucb.cohort.info(cohort), scale="log2-cpm", panel=False))
+    rare = np.random.default_rng(0).random((200, 100)) < np.linspace(0, 0.15, 100)
+    cohort.X[:, 100:] *= rare
+    return Recipe(papers()["risk8"], {"tcga": cohort}, quick=True, seed=0, jobs=1)
+
+
+def test_without_the_leak_the_same_test_set_is_cut_by_a_signature_that_never_saw_it(recipe):
+    cohort = recipe.cohort("tcga")
+    assert recipe.search_cohort.n_vars < 190
+    found = ucb.models.discover_risk_signature(cohort[recipe.training].copy(), jobs=1)
+    test = cohort[cohort.obs_names.drop(recipe.training)]
+    d = test.obs[["os_months", "os_event"]].assign(high=found.score(test) > found.cut_off)
+    expected = CoxPHFitter().fit(d.astype(float), "os_months", "os_event").hazard_ratios_.item()
+    assert recipe.in_test_set(test.obs_names)[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_our_rebuild_is_no_leak_free_value_of_the_published_weights(planted):
+    only = ["tcga_survival", "tcga_tmb"]
+    claims = offline("risk8", {"tcga": planted[0]}, only=only).claims
+    of_the_score = claims[claims["id"].isin(["risk_hr", "high_hr", "low_hr"])]
+    assert of_the_score["leak_free"].isna().tolist() == [True] * 3
+    assert of_the_score["note"].str.contains("own held-out hazard ratio is 2.56").all()

@@ -67,7 +67,7 @@ def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
         " ".join(report.what_holds(claims)),
         markdown(report.printed_headlines(claims)),
         f"These figures come from {INPUTS[name]} The run was {extent(run)}, and `make bench` "
-        "repeats it. [Reproducing a paper](../reproduce.md#reading-the-report) explains the columns.",
+        "repeats it. [The manual](../reproduce.md#reading-the-report) explains the columns.",
         "## Every claim that ran",
         report.overall(claims),
         markdown(report.printed_claims(claims[ran], numbered)),

@@ -21,6 +21,15 @@ def memory() -> int:
     return total
 
 
+def resident_memory() -> int:
+    """As `memory`, but shared pages count in each process. It costs far less to read."""
+    total = 0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total
+
+
 def cpu_seconds() -> float:
     """Used so far by this process and its descendants, running or ended, less this thread's."""
     total = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -37,7 +46,7 @@ class Usage(NamedTuple):
     peak: int
 
 
-def usage(work: Callable[[], Any]) -> Usage:
+def usage(work: Callable[[], Any], memory: Callable[[], int] = memory) -> Usage:
     """The work runs in a thread of its own, while this one reads the memory every second."""
     start, used, peak = time.perf_counter(), cpu_seconds(), 0
     with ThreadPoolExecutor(1) as pool:

@@ -9,6 +9,7 @@ OUT/PAPER.toml has each analysis's CPU seconds, which run.sh gathers in papers/t
 
 import argparse
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -22,7 +23,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks.measuring import cpu_seconds, usage
+from benchmarks.measuring import cpu_seconds, resident_memory, usage
 
 PAPERS = ("gsp786", "primus", "risk8", "logitda", "omc")
 CONTROLLED_NAMES = {
@@ -85,6 +86,7 @@ def rehearse(paper: str, sources: Any, options: argparse.Namespace) -> dict[str,
         start = cpu_seconds() + time.thread_time()
         sheet = run(recipe, step)
         seconds[step.id] = round(cpu_seconds() + time.thread_time() - start, 1)
+        print(f"{step.id}: {seconds[step.id]} s of CPU", file=sys.stderr)
         return sheet
 
     cohorts, gene_sets = {}, []
@@ -183,7 +185,9 @@ def main() -> None:
                     os.environ["UC_BRIDGE_R_LIBS"] = str(sources.folder / "private" / "library")
                     os.environ["STAND_IN_DOWNLOADS"] = os.devnull
                     ucb.r.stop()
-                seconds, wall, cpu, peak = usage(partial(rehearse, paper, sources, options))
+                seconds, wall, cpu, peak = usage(
+                    partial(rehearse, paper, sources, options), resident_memory
+                )
             print(f"{paper}: {wall:.0f} s, {cpu:.0f} s of CPU, {peak / 1e9:.2f} GB", flush=True)
             if paper == "omc" and not options.small:
                 seconds |= slow_searches(sources)

@@ -133,22 +133,29 @@ def slow_searches(sources: Any) -> dict[str, float]:
 
 @contextmanager
 def shrunk() -> Iterator[None]:
-    """For the small setting: loops run twice at most, and a few hundred genes are a genome."""
+    """For the small setting: loops and grids are tiny, and a few hundred genes are a genome."""
     from uc_bridge.pp import units
 
     # Before any other module has read it.
     units.GENOME_WIDE = SMALL_GENOME
+
+    from uc_bridge.models import logitda_fitting as grid
+
+    # Before they become the defaults of LogitDA's parameters.
+    grid.TOP_P, grid.ALPHAS, grid.PENALTIES = (15, 40), (0.2,), (1.0, 0.1)
 
     from uc_bridge.models import primus
     from uc_bridge.papers.omc import recipe as omc
     from uc_bridge.papers.recipe import BaseRecipe
 
     def amount(_: Any, what: str, *, full: int, quick: int) -> int:
-        return min(quick, 2) if quick < 20 else quick
+        return quick if quick >= 20 else min(quick, 2)
 
     with (
         patch.object(BaseRecipe, "amount", amount),
         patch.multiple(primus, N_TREES=8, MIN_LEAVES=(5,), SVM_COSTS=(1.0,)),
+        patch.multiple(primus, INNER_FOLDS=2, _OUTER_FOLDS=2),
+        patch.multiple(grid, INNER_FOLDS=2, _TREES=30, _SVM_COSTS=(1.0,), _SVM_GAMMAS=(1.0,)),
         patch.object(omc, "_CUT_K", 3),
     ):
         yield

@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,7 @@ def rehearse(paper: str, sources: Any, options: argparse.Namespace) -> dict[str,
     """Run one paper, and return the CPU seconds of each analysis."""
     import uc_bridge as ucb
     from uc_bridge.papers import reproducing
+    from uc_bridge.papers.catalogue import analyses
 
     private, seconds = sources.folder / "private", {}
     fetch, run = ucb.datasets.fetch, reproducing._run
@@ -103,8 +104,11 @@ def rehearse(paper: str, sources: Any, options: argparse.Namespace) -> dict[str,
         gene_sets = ["wikipathways", private / "wikipathways_cancer.gmt", private / "other.gmt"]
     elif options.small and not options.plain:
         gene_sets = [private / "other.gmt"]
+    only = [step.id for step in analyses(paper) if step.claims and options.no_report]
     with patch.object(ucb.datasets, "fetch", fetched), patch.object(reproducing, "_run", timed):
-        result = ucb.reproduce(paper, cohorts, quick=not options.whole, gene_sets=gene_sets, jobs=1)
+        result = ucb.reproduce(
+            paper, cohorts, quick=not options.whole, only=only, gene_sets=gene_sets, jobs=1
+        )
     if not options.no_report:
         result.write(options.out / paper, overwrite=True)
     result.claims.to_csv(options.out / f"{paper}.tsv", sep="\t", index=False)
@@ -144,9 +148,12 @@ def shrunk() -> Iterator[None]:
     # Before they become the defaults of LogitDA's parameters.
     grid.TOP_P, grid.ALPHAS, grid.PENALTIES = (15, 40), (0.2,), (1.0, 0.1)
 
-    from uc_bridge.models import primus
+    import uc_bridge as ucb
+    from uc_bridge.models import automl, primus
     from uc_bridge.papers.omc import recipe as omc
     from uc_bridge.papers.recipe import BaseRecipe
+
+    fetch_once = cache(ucb.datasets.fetch)
 
     def amount(_: Any, what: str, *, full: int, quick: int) -> int:
         return quick if quick >= 20 else min(quick, 2)
@@ -157,6 +164,8 @@ def shrunk() -> Iterator[None]:
         patch.multiple(primus, INNER_FOLDS=2, _OUTER_FOLDS=2),
         patch.multiple(grid, INNER_FOLDS=2, _TREES=30, _SVM_COSTS=(1.0,), _SVM_GAMMAS=(1.0,)),
         patch.object(omc, "_CUT_K", 3),
+        patch.object(automl, "N_TREES", 3),
+        patch.object(ucb.datasets, "fetch", lambda name: fetch_once(name).copy()),
     ):
         yield
 
@@ -169,7 +178,7 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="a few patients and genes")
     parser.add_argument("--plain", action="store_true", help="only what a plain download has")
     parser.add_argument("--whole", action="store_true", help="without --quick, which takes hours")
-    parser.add_argument("--no-report", action="store_true", help="write only the claims")
+    parser.add_argument("--no-report", action="store_true", help="run and write only the claims")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -185,9 +194,9 @@ def main() -> None:
             written.touch()
         stack.enter_context(mirror(sources.folder / "mirror"))
         for paper in options.papers:
-            with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ):
+            with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ):
                 os.environ.pop("UC_BRIDGE_NO_CACHE", None)
-                os.environ["UC_BRIDGE_CACHE"] = cache
+                os.environ["UC_BRIDGE_CACHE"] = empty
                 if paper == "omc" and not options.plain:
                     os.environ["UC_BRIDGE_R_LIBS"] = str(sources.folder / "private" / "library")
                     os.environ["STAND_IN_DOWNLOADS"] = os.devnull

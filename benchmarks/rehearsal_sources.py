@@ -180,7 +180,9 @@ class Sources:
         log += np.array(list(planted.values()), dtype=float).T @ effects[list(planted)].T.to_numpy()
         rows = self.symbols.get_indexer(symbols)
         log = np.where(rows >= 0, log[:, rows], -7).T
-        amounts = np.exp2(log + generator(source).normal(0, 0.15, log.shape))
+        # Snyder's biopsies are other pieces of the trial's tumours, and far from copies.
+        spread = 0.7 if source == "snyder" else 0.15
+        amounts = np.exp2(log + generator(source).normal(0, spread, log.shape))
         return amounts * 1e6 / amounts.sum(axis=0)
 
     def counts(self, samples: pd.DataFrame, symbols: pd.Series, source: str) -> pd.DataFrame:
@@ -491,7 +493,7 @@ class Sources:
     def easier(self) -> None:
         """A library with the tests' stand-ins for easier and the R packages that it reads."""
         tests = Path(__file__).parents[1] / "tests/r/adapters/easier"
-        progeny = 'getModel <- function(...) matrix(1, dimnames = list("CD8A"))'
+        progeny = 'getModel <- function(...) matrix(1, 2, dimnames = list(c("CD8A", "PRF1")))'
         contents = {
             "easier": ("R/code.R", (tests / "stand_in.R").read_text()),
             "easierData": ("R/code.R", (tests / "stand_in_data.R").read_text()),

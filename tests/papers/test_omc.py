@@ -129,7 +129,6 @@ def test_without_shared_patients_nothing_leaks_into_the_validation_cohort(cohort
     assert claims["leak_free"].tolist() == claims["as_published"].tolist()
 
 
-@pytest.mark.filterwarnings("ignore:.*same expression are one patient")
 def test_on_the_merged_cohorts_only_the_folds_of_shared_patients_change(cohorts, monkeypatch):
     monkeypatch.setattr(Recipe, "amount", lambda *_, **__: 3)
     monkeypatch.setattr(omc, "BEST", {"cart": omc.GENES})
@@ -148,6 +147,7 @@ def test_on_the_merged_cohorts_only_the_folds_of_shared_patients_change(cohorts,
     ]
     assert max(runs) > np.mean(runs)
     assert found.obtained["cart"].leak_free[0] == pytest.approx(max(runs))
+    assert "kept in one fold even as published" in found.obtained["cart"].departures[0]
 
 
 def test_without_the_leak_no_held_out_outcome_reaches_the_kept_genes_of_figure_5(cohorts):
@@ -155,14 +155,14 @@ def test_without_the_leak_no_held_out_outcome_reaches_the_kept_genes_of_figure_5
         recipe = Recipe(papers()["omc"], cohorts, quick=True, seed=0, jobs=1)
         recipe.runs, recipe.outer_folds = 1, 2
         folds = recipe._folds(leak_free)[0]
-        recipe.stacked.obs.loc[folds == 0, "recist"] = held_out_recist
+        recipe.stacked.obs.loc[folds == 0, "recist"] = np.resize(held_out_recist, sum(folds == 0))
         patients = recipe.merged.obs["patient"].to_numpy()
         is_divided = bool(set(patients[folds == 0]) & set(patients[folds == 1]))
         assert is_divided != leak_free
         return recipe._kept("cart", leak_free)[0, 0]
 
-    assert np.array_equal(kept(True, "CR"), kept(True, "PD"))
-    assert not np.array_equal(kept(False, "CR"), kept(False, "PD"))
+    assert np.array_equal(kept(True, ["CR", "PD"]), kept(True, ["PD", "CR"]))
+    assert not np.array_equal(kept(False, ["CR", "PD"]), kept(False, ["PD", "CR"]))
 
 
 def test_no_shared_patients_is_our_reading_and_not_the_papers_number(result):

@@ -1,6 +1,7 @@
 """Optimal model complexity (OMC) for atezolizumab response."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -354,7 +355,9 @@ class Recipe(BaseRecipe):
                 learner,
                 mcc_of(runs, "max"),
                 leak_free=mcc_of(self.nested_runs(learner, features, leak_free=True), "max"),
-                approximate=self.model_departures(learner, features),
+                approximate=remarks(
+                    self._look_alikes(learner), self.model_departures(learner, features)
+                ),
                 note=f"runs: {len(runs)}",
             )
             # Never cut short, or its k would be our limit and not the paper's choice.
@@ -651,6 +654,13 @@ class Recipe(BaseRecipe):
             self.validation_responder, pd.Series(model.score_samples(test), test.obs_names), cut=-2
         )
 
+    def _look_alikes(self, learner: str) -> str:
+        """`compare` never divides samples that are near copies, although the paper may have."""
+        judged = self._nested(self.stacked, self.method(learner, BEST[learner])).cohort
+        if len(set(ucb.cohort.fold_groups(judged))) == judged.n_obs:
+            return ""
+        return "samples that look like one tumour's were kept in one fold even as published"
+
     def best_runs(self) -> dict[str, pd.Series]:
         runs = {learner: self.nested_runs(learner, features) for learner, features in BEST.items()}
         return {learner: each.loc[each["MCC"].idxmax()] for learner, each in runs.items()}
@@ -668,14 +678,18 @@ class Recipe(BaseRecipe):
 
     def _nested(self, cohort: AnnData, method: Method, repeats: int = 0) -> ucb.Comparison:
         if (key := (id(cohort), repr(method))) not in self._nested_results:
-            self._nested_results[key] = ucb.compare(
-                cohort,
-                {_MODEL_NAME: method},
-                folds=self.outer_folds,
-                repeats=repeats or self.amount("Runs of nested cross-validation", full=5, quick=1),
-                seed=self.seed,
-                jobs=self.jobs,
-            )
+            repeats = repeats or self.amount("Runs of nested cross-validation", full=5, quick=1)
+            with warnings.catch_warnings():
+                # Its advice on shared patients is for a user's own cohort, not for this merge.
+                warnings.filterwarnings("ignore", "Cohort 'merged': ")
+                self._nested_results[key] = ucb.compare(
+                    cohort,
+                    {_MODEL_NAME: method},
+                    folds=self.outer_folds,
+                    repeats=repeats,
+                    seed=self.seed,
+                    jobs=self.jobs,
+                )
         return self._nested_results[key]
 
     def _by_run(self, result: ucb.Comparison) -> pd.DataFrame:

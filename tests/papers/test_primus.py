@@ -71,6 +71,18 @@ def test_markers_are_tested_within_the_subtype(cohort):
     assert got["tcga_clonality.basal"] == pytest.approx(log_rank(cohort, clones[basal]))
 
 
+def test_without_tcgas_subtypes_the_consensus_class_stands_in(cohort, monkeypatch):
+    bare = cohort.copy()
+    del bare.obs["mRNA subtype"]
+    classes = pd.DataFrame({"class": np.resize(["Ba/Sq", "LumP", "LumU"], 120)}, bare.obs_names)
+    monkeypatch.setattr(ucb.tl, "consensus_subtypes", lambda *_, **__: classes)
+    rows = run(["tcga_isotypes"], tcga=bare)
+    row = rows.loc["tcga_isotypes.basal_squamous"]
+    assert row["as_published"] == pytest.approx(log_rank(bare, ratio(bare)[::3]))
+    assert "Ba/Sq stands in" in row["note"]
+    assert rows.loc["tcga_isotypes.luminal_infiltrated", "reason"] == "public-download"
+
+
 def test_an_effect_in_the_other_direction_does_not_confirm_a_claim(cohort):
     turned = cohort.copy()
     turned.obs["os_months"] = 1 / turned.obs["os_months"]

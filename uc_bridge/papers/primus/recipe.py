@@ -629,7 +629,7 @@ def _snake_case(texts: pd.Series) -> pd.Series:
     return texts.astype("string").str.strip().str.lower().str.replace(r"\W+", "_", regex=True)
 
 
-def labels(cohort: AnnData, column: str, levels: tuple[str, ...]) -> pd.Series:
+def labels(cohort: AnnData, column: str, levels: tuple[str, ...], source: str = "") -> pd.Series:
     """A column with these levels. Case and punctuation do not count, in it or in its name."""
     named = cohort.obs.columns[_snake_case(cohort.obs.columns.to_series()) == column]
     for name in named:
@@ -637,12 +637,14 @@ def labels(cohort: AnnData, column: str, levels: tuple[str, ...]) -> pd.Series:
             return found.where(found.isin(levels)).astype(pd.CategoricalDtype(levels))
     raise ucb.InputError(
         f"needs a clinical column '{column}' in cohort '{ucb.cohort.info(cohort).name}', "
-        f"with the values {', '.join(levels)}"
+        f"with the values {sentence(', '.join(levels), source)}"
     )
 
 
 def subtypes(cohort: AnnData) -> pd.Series:
-    return labels(cohort, "mrna_subtype", SUBTYPES)
+    return labels(
+        cohort, "mrna_subtype", SUBTYPES, "TCGA's are in Table S1 of Robertson et al. 2017"
+    )
 
 
 def _has_subtypes(cohort: AnnData) -> bool:

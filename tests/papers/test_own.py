@@ -79,7 +79,7 @@ def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     ]
     assert claims.loc[1, ["baseline", "auc"]].tolist() == pytest.approx(baseline_and_auc, abs=1e-3)
     page = Path("mine/report.html").read_text(encoding="utf-8")
-    assert "3 main claims, all could be tested here" in page
+    assert "three main claims, all could be tested here" in page
     assert "the score calls response correctly for" in page
     assert "Of all" not in page
     assert "discovery has 60 patients, and the paper 298" in page.split("<main>")[0]

@@ -63,7 +63,7 @@ def test_a_p_value_is_shown_with_the_effect_behind_it():
     claims = judged(
         "risk8", "split_survival", "test_p", (0.0515, math.nan, math.nan), effect=effect
     )
-    assert report.printed_claims(claims, {})["Found here"].item() == f"0.0515; {effect}"
+    assert report.printed_claims(claims, {})["Found here"].item() == f"p = 0.0515; {effect}"
 
 
 @pytest.mark.parametrize("paper", papers())

@@ -213,11 +213,16 @@ class Sheet:
         self.blocks.append(Picture(name, figure, f"{name}. {caption}"))
         return figure
 
-    def table(self, name: str, rows: pd.DataFrame, caption: str = "") -> None:
-        """Show a table's first rows, without its index, and write it whole under `tables/`."""
+    def table(self, name: str, rows: pd.DataFrame, caption: str = "", **options: Any) -> None:
+        """Show a table's first rows, without its index, and write it whole under `tables/`.
+
+        `options` are those of a `TableBlock`.
+        """
         self.tables[name] = rows
         cut = f" The first {_ROWS_SHOWN} of {len(rows):,} rows." if len(rows) > _ROWS_SHOWN else ""
-        self.blocks.append(TableBlock(rows.head(_ROWS_SHOWN), f"{name}. {caption}{cut}".strip()))
+        self.blocks.append(
+            TableBlock(rows.head(_ROWS_SHOWN), f"{name}. {caption}{cut}".strip(), **options)
+        )
 
 
 def remarks(*parts: Remarks) -> list[str]:

@@ -1,5 +1,6 @@
 """The result of `reproduce`, and its claims in words for the report and the manual."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from uc_bridge.papers.verdicts import TOLERANCES
 from uc_bridge.report.background import software_and_inputs
 from uc_bridge.report.page import (
     Answer,
+    Block,
     Bullets,
     Section,
     TableBlock,
@@ -53,7 +55,6 @@ KEY = {
     "Verdict": "Whether the value found here is the paper's. 'How to read this' has the rules.",
     "Note": "How the data or the steps differ from the paper's. Numbers refer to the caveats.",
 }
-_SIMULATED = "This run used simulated values, so it says nothing about the paper."
 _SHORT_REMARK = 25  # Up to this many characters, a remark is repeated and not numbered.
 
 
@@ -106,46 +107,60 @@ def what_holds(claims: pd.DataFrame) -> list[str]:
     ran = main[main["verdict"] != "not-run"]
     if main.empty:
         return []
-    total = _claims(len(main), "main ")
+    total = f"{_in_words(len(main))} main {'claim' if len(main) == 1 else 'claims'}"
     if ran.empty:
         return [f"Of the paper's {total}, none could be tested with these data."]
     agreeing = _is(ran, "agrees")
-    tested = "all" if len(ran) == len(main) > 1 else len(ran)
+    tested = "all" if len(ran) == len(main) > 1 else _in_words(len(ran))
     conclusion = (
-        f"Of the paper's {total}, {tested} could be tested here, and {agreeing.sum() or 'none'} "
+        f"Of the paper's {total}, {tested} could be tested here, and {_in_words(agreeing.sum())} "
         "came out as the paper says."
     )
     details = []
     if count := (~agreeing & _is(ran, "compatible")).sum():
         details.append(
-            f"{_counted(count, 'is', 'are')} too uncertain to tell: the value is another, but its "
-            "95% interval includes the paper's."
+            f"For {_in_words(count)} it is too uncertain to tell: the value is not the paper's, "
+            "but its 95% interval includes it."
         )
     if count := (~agreeing & ~_is(ran, "compatible")).sum():
-        details.append(f"{count} came out differently.")
+        details.append(f"{_in_words(count).capitalize()} came out differently.")
     if count := lost_without_leak(ran).sum():
         details.append(
-            f"Of those that agree, {_counted(count, 'no longer does', 'no longer do')} when "
-            "nothing is learned from the patients used for testing."
+            f"Of those that agree, {_in_words(count)} no longer {'does' if count == 1 else 'do'} "
+            "when nothing is learned from the patients used for testing."
         )
     return [conclusion, " ".join([*details, _how_sure(ran)])]
 
 
+def _in_words(count: int) -> str:
+    words = ("none", "one", "two", "three", "four", "five", "six")
+    return words[count] if count < len(words) else str(count)
+
+
 def _how_sure(ran: pd.DataFrame) -> str:
-    elsewhere = (~_is(ran, "papers_input")).sum()
-    if not elsewhere:
+    own = _is(ran, "papers_input").sum()
+    if _is(ran, "simulated").any():
+        return "The values were simulated, so these results say nothing about the paper."
+    if own == len(ran):
         return "The data were the paper's own."
-    which = "None" if elsewhere == len(ran) else f"Only {len(ran) - elsewhere}"
-    others = "these results" if elsewhere == len(ran) else "the other results"
+    if not own:
+        return (
+            "No test had exactly the paper's data and tools, so these results neither confirm nor "
+            "refute it."
+        )
     return (
-        f"{which} of the tests had exactly the paper's data and tools, so {others} neither confirm "
-        "nor refute it."
+        f"Only {_in_words(own)} of the tests had the paper's own data and tools. The other results "
+        "neither confirm nor refute it."
     )
 
 
 def overall(claims: pd.DataFrame) -> str:
     """A paragraph on all the claims, and on what those that did not run need."""
-    said = [] if claims["headline"].all() else [f"Of all {_claims(len(claims))}, {tally(claims)}."]
+    said = (
+        []
+        if claims["headline"].all()
+        else [f"Of all {_counted(len(claims), 'claim', 'claims')}, {tally(claims)}."]
+    )
     counts = claims["reason"].value_counts()
     needs = [
         f"{_counted(counts[reason], 'needs', 'need')} {what}"
@@ -153,10 +168,6 @@ def overall(claims: pd.DataFrame) -> str:
         if reason in counts
     ]
     return " ".join([*said, f"Of those that did not run, {listed(needs)}."] if needs else said)
-
-
-def _claims(count: int, kind: str = "") -> str:
-    return f"{count} {kind}{'claim' if count == 1 else 'claims'}"
 
 
 def with_remarks(claims: pd.DataFrame, run: Mapping[str, Any]) -> pd.DataFrame:
@@ -185,10 +196,11 @@ def printed_headlines(claims: pd.DataFrame) -> pd.DataFrame:
 
 
 def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
-    published = _number_text(row["published"])
+    as_text = _p_text if row["kind"] == "p" else _with_interval
+    published = as_text(row["published"])
     if row["our_reading"]:
         published += " (our reading)"
-    found = _with_interval(*row[["as_published", "as_published_low", "as_published_high"]])
+    found = as_text(*row[["as_published", "as_published_low", "as_published_high"]])
     found = sentence(found, _text(row["effect"]))
     if pd.notna(row["auc"]):
         found = sentence(found, f"AUC {row['auc']:.2f}")
@@ -196,7 +208,7 @@ def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
         found = sentence(found, f"one call for everyone gives {row['baseline']:.2f}")
     if variant := _text(row["variant"]):
         found = sentence(found, f"by {variant}")
-    leak_free = _with_interval(*row[["leak_free", "low", "high"]])
+    leak_free = as_text(*row[["leak_free", "low", "high"]])
     verdict = row["label"]
     if row["is_lost"]:
         verdict += ", but not without the leak"
@@ -212,7 +224,15 @@ def _text(cell: object) -> str:
     return cell if isinstance(cell, str) else ""
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
+def _p_text(p: float | str, *_: float) -> str:
+    if isinstance(p, str) and p[0] in "<>":
+        return f"p {p[0]} {p[1:]}"
+    if pd.isna(p):
+        return ""
+    return "p < 0.0001" if float(p) < 0.0001 else f"p = {float(p):.3g}"
+
+
+def _with_interval(value: float | str, low: float = math.nan, high: float = math.nan) -> str:
     if pd.isna(value) or pd.isna(low):
         return _number_text(value)
     return f"{_number_text(value)} ({_number_text(low)} to {_number_text(high)})"
@@ -230,7 +250,7 @@ FLAGS = ["agrees", "papers_input", "leak_free_agrees", "compatible", "leak_free_
 COLUMNS = [
     "claim", "published", "as_published", "leak_free", "low", "high", "verdict", "note",
     "headline", *FLAGS[:3], "baseline", "auc", *FLAGS[3:], "as_published_low", "as_published_high",
-    "effect", "variant", "reason", "statement", "our_reading", "id",
+    "effect", "variant", "reason", "statement", "our_reading", "kind", "simulated", "id",
 ]  # fmt: skip
 
 
@@ -304,11 +324,9 @@ class Reproduction:
         if not sentences:
             ran = (self.claims["verdict"] != "not-run").sum()
             sentences = [f"These analyses hold none of the paper's main claims; {ran} others ran."]
-        if self.run["simulated"]:
-            sentences.append(_SIMULATED)
         warnings = [*self.run["notes"]]
-        if cuts := self.run["quick_cuts"]:
-            warnings.append(f"This run was cut short. {sentence(cuts)}.")
+        if self.run["quick_cuts"]:
+            warnings.append("This run was cut short to save time. The report's caveats say how.")
         return Answer(sentences, warnings, self.run["simulated"])
 
     def _headline_table(self) -> list[TableBlock]:
@@ -326,7 +344,9 @@ class Reproduction:
         numbered = shared_caveats(claims)
         caveats = pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})
         key = {"Number": "As in the claims' notes.", "Caveat": "What several claims share."}
-        table = [TableBlock(caveats, key=key)] if numbered else []
+        table: list[Block] = [TableBlock(caveats, key=key)] if numbered else []
+        if cuts := self.run["quick_cuts"]:
+            table += [Text("This run was cut short:"), Bullets(cuts)]
         yield Section("Caveats", table, "how the input and protocol differ from the paper's")
         for analysis, sheet in self.sheets:
             own = claims[claims["analysis"] == analysis.id]

@@ -164,7 +164,7 @@ def reproduce(
         with journal_style():
             sheets.append((step, _run(recipe, step)))
     rows = [
-        {"analysis": step.id} | claim_row(claim, sheet, recipe)
+        {"analysis": step.id, "simulated": run["simulated"]} | claim_row(claim, sheet, recipe)
         for step, sheet in sheets
         for claim in step.claims
     ]

@@ -85,7 +85,7 @@ def is_compatible(claim: Claim, interval: Interval) -> bool:
 def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     """A claim's row of `claims.tsv`, with the lists `departures` and `remarks` behind its note."""
     baseline, auc = sheet.baseline_and_auc.get(claim.id, (math.nan, math.nan))
-    row = {"id": claim.id, "claim": claim.label, "published": claim.value}
+    row = {"id": claim.id, "claim": claim.label, "published": claim.value, "kind": claim.kind}
     row |= {"headline": claim.headline, "statement": claim.statement}
     row |= {"our_reading": claim.our_reading, "baseline": baseline, "auc": auc}
     if claim.missing or claim.id not in sheet.obtained:

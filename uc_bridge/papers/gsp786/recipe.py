@@ -100,7 +100,10 @@ class Recipe(BaseRecipe):
         core = found.clusters[found.clusters["core"]].groupby("name")["silhouette"]
         table = core.agg(["size", "mean"]).set_axis(["core samples", "mean silhouette"], axis=1)
         table = found.markers.join(table).reset_index()
-        sheet.table("Markers of each class", table, "Mean z-scores; empty if too few are measured.")
+        key = dict.fromkeys(found.markers, "The class's mean z-score over this programme's genes.")
+        sheet.table(
+            "Markers of each class", table, "Empty where too few genes are measured.", key=key
+        )
         caption = "PAM's error. The same samples gave the clusters and genes, so it is optimistic."
         ax = sheet.figure("Supplementary Figure 3d", caption, (7, 4.5)).subplots()
         ucb.pl.pam_error(found.pam, ax=ax)
@@ -220,9 +223,14 @@ class Recipe(BaseRecipe):
             if not self.members("tcga", "class 3").any() or "class 3" not in loads.index:
                 raise NoResult("no sequenced patient falls in class 3")
             row = loads.loc["class 3"]
-            note = f"its median is {row['median']:g}"
+            effect = f"a median of {row['median']:g} mutations"
             self.record_p(
-                sheet, "load_3", row["p_value"], as_claimed=row["statistic"] > 0, note=note
+                sheet,
+                "load_3",
+                row["p_value"],
+                as_claimed=row["statistic"] > 0,
+                note="",
+                effect=effect,
             )
         tp53 = ucb.tl.mutation_status(cohort, "TP53")["TP53"]
         for number in (3, 4):
@@ -499,7 +507,8 @@ class Recipe(BaseRecipe):
             if column in obs
         ]
         table = pd.concat(parts, axis=1).rename_axis("class").reset_index()
-        sheet.table(f"Classes of {role}", table, f"Samples of '{self.name(role)}'.")
+        key = dict.fromkeys(table.columns[2:], "How many of the class's samples have this value.")
+        sheet.table(f"Classes of {role}", table, f"Samples of '{self.name(role)}'.", key=key)
 
     def curves(
         self, sheet: Sheet, name: str, role: str, cohort: AnnData, endpoint: str

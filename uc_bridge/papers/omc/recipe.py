@@ -111,7 +111,8 @@ class Recipe(BaseRecipe):
                 columns[role] = _characteristics(cohort[responder.index])
         if columns:
             table = pd.DataFrame(columns).fillna("").rename_axis("Characteristic").reset_index()
-            sheet.table("Table 1, the patients", table, "Those with known response.")
+            key = dict.fromkeys(columns, "The patients of this cohort.")
+            sheet.table("Table 1, the patients", table, "Those with known response.", key=key)
         sheet.text(
             "Figure 1 is a diagram of the steps below. The Methods also name five folds and "
             "leave-one-out, for which the text gives no result; OMC(folds=) runs either."
@@ -127,7 +128,7 @@ class Recipe(BaseRecipe):
         if len(found.pairs):
             pairs = found.pairs.set_axis(["Validation", "Discovery", "Evidence"], axis=1)
             caption = "The as-published models are trained and tested on these patients."
-            sheet.table("Patients in both cohorts", pairs, caption)
+            sheet.table("Patients in both cohorts", pairs, caption, per_sample=True)
 
     def expression(self, sheet: Sheet) -> None:
         medians = self._eight_learners(sheet, GENES, ["cart", "xgb", "svm-linear", "lgbm"])
@@ -280,7 +281,10 @@ class Recipe(BaseRecipe):
         )
         known = both.obs["recist"].notna().map({True: ", known response", False: ", unknown"})
         counts = pd.crosstab(both.obs["cluster"], both.obs["cohort"].astype(str) + known)
-        sheet.table("Patients in each cluster", counts.rename_axis(columns=None).reset_index())
+        key = dict.fromkeys(counts, "How many of the cluster are of this cohort and kind.")
+        sheet.table(
+            "Patients in each cluster", counts.rename_axis(columns=None).reset_index(), key=key
+        )
 
     def network(self, sheet: Sheet) -> None:
         if STRING not in self.downloads.resources:

@@ -8,7 +8,8 @@ from sklearn.metrics import f1_score
 import uc_bridge as ucb
 from tests.models.primus.cohorts import CYTOTOXIC, LEUKOCYTE, immune_cohort
 from tests.papers.running import offline
-from uc_bridge.papers.catalogue import analyses
+from uc_bridge.papers.catalogue import analyses, papers
+from uc_bridge.papers.primus.recipe import Recipe
 
 ISOTYPES = ["IGHG1", "IGHA1", "IGHA2"]
 
@@ -181,6 +182,15 @@ def test_the_full_model_runs_on_a_cohort_with_its_genes(cohort):
     assert 0.25 < own["low"] < own["leak_free"] < own["high"]
     assert not rows["note"].str.contains("reduced").any()
     assert "kept after seeing IMvigor210" in own["note"]
+
+
+def test_leaving_out_the_genes_that_no_fit_can_use_changes_no_score(cohort):
+    recipe = Recipe(
+        papers()["primus"], dict.fromkeys(("imvigor210", "clinical"), cohort), True, 0, 1
+    )
+    assert recipe.modelled.n_vars < cohort.n_vars
+    whole = ucb.models.primus_as_published(cohort, ucb.models.RefinedPrimus(), leak_free=True)
+    pd.testing.assert_frame_equal(recipe.leak_free("primus").predictions, whole.predictions)
 
 
 def test_the_cd8_genes_are_chosen_from_the_training_responses(monkeypatch):

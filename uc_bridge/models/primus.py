@@ -589,11 +589,12 @@ def primus_transfer(
     shared = match_genes(sorted(ours), theirs)
     both = [amounts(cohort, list(shared))]
     both.append(amounts(other, list(shared.values()), amount_unit(cohort)))
-    complete = ~np.isnan(np.vstack(both)).any(axis=0)
-    x = np.vstack(both)[:, complete]
-    normalised = np.split(
-        _quantile_normalise(x, x[: cohort.n_obs] if leak_free else x), [cohort.n_obs]
-    )
+    x = np.vstack(both)
+    del both
+    complete = ~np.isnan(x).any(axis=0)
+    x = x.compress(complete, axis=1)
+    _quantile_normalise(x, x[: cohort.n_obs] if leak_free else x)
+    normalised = np.split(x, [cohort.n_obs])
     genes = pd.DataFrame(index=pd.Index(list(shared))[complete])
     train, test = (
         _holding(each, x, genes) for each, x in zip((cohort, other), normalised, strict=True)
@@ -602,10 +603,11 @@ def primus_transfer(
     return pd.Series(scores, index=other.obs_names, name="score")
 
 
-def _quantile_normalise(x: Floats, reference: Floats) -> Floats:
-    """Every row gets the reference's mean distribution, and ties their mean rank, as in limma."""
-    target = np.sort(reference, axis=1).mean(axis=0)
-    return np.array([np.interp(rankdata(row) - 1, np.arange(len(row)), target) for row in x])
+def _quantile_normalise(x: Floats, reference: Floats) -> None:
+    """Give each row the reference's mean distribution. Ties take their mean rank, as in limma."""
+    target = sum(np.sort(row) for row in reference) / len(reference)
+    for row in x:
+        row[:] = np.interp(rankdata(row) - 1, np.arange(len(row)), target)
 
 
 def _holding(source: AnnData, x: Floats, genes: pd.DataFrame) -> AnnData:

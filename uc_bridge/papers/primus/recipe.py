@@ -44,6 +44,8 @@ _MAX_INFLATION = 5
 _CHOSEN_ANEW = "the leak-free value chooses the four CD8 genes anew in each fold"
 _DESERTS_HELD_OUT = 41
 _MANY_TIES = 0.25
+# A gene with a lower correlation to PTPRC in all patients does not reach 0.9 in a random half.
+_FAR_FROM_IMMUNE = 0.4
 SUBTYPES = ("basal_squamous", "luminal_papillary", "luminal_infiltrated", "luminal", "neuronal")
 _PATHOLOGY = ("immune_phenotype", "pdl1_ic", "lund2")
 PHENOTYPES = ("desert", "excluded", "inflamed")
@@ -374,13 +376,13 @@ class Recipe(BaseRecipe):
 
     def optimism(self, sheet: Sheet) -> None:
         method, fit = self.method("primus", refine=True), self.leak_free("primus")
-        published = _nested_auc(method, self.trial)
+        published = _nested_auc(method, self.modelled)
         scores = fit.predictions.query("part == 'train'")["out_of_fold"]
         mean = fit.nested["roc_auc"].mean()
         nested = concordance_of(self.trial, scores, value=mean, cross_validated=True)
         shuffles = self.amount("Label shuffles", full=40, quick=3)
         null = ucb.shuffled_null(
-            self.trial,
+            self.modelled,
             partial(_both_aucs, method),
             shuffles=shuffles,
             seed=self.seed,
@@ -518,6 +520,17 @@ class Recipe(BaseRecipe):
         return trial
 
     @cached_property
+    def modelled(self) -> AnnData:
+        """The trial without the genes that no fit can use, to save time and memory."""
+        trial, normaliser = self.trial, ucb.pp.ImmuneNormaliser(min_correlation=_FAR_FROM_IMMUNE)
+        named = [*self.method("primus", refine=True).named_genes(), "PTPRC"]
+        wanted = {
+            *normaliser.fit(trial).candidates_.index,
+            *ucb.genes.match_genes(named, trial.var_names).values(),
+        }
+        return trial[:, trial.var_names.isin(wanted)].copy()
+
+    @cached_property
     def tcga_basal(self) -> pd.Index:
         """TCGA's own subtypes are in no download, so the consensus class may stand in."""
         if _has_subtypes(tcga := self.cohort("tcga")):
@@ -594,7 +607,7 @@ class Recipe(BaseRecipe):
     def _fit(self, name: str, leak_free: bool, holdout: pd.Series | None = None) -> PublishedPrimus:
         method = self.method(name, refine=leak_free)
         return ucb.models.primus_as_published(
-            self.trial, method, holdout=holdout, leak_free=leak_free
+            self.modelled, method, holdout=holdout, leak_free=leak_free
         )
 
     @property

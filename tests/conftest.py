@@ -23,6 +23,7 @@ SLOW = """
     io/expression/test_gene_naming io/test_rds models/logitda/test_selection models/omc/test_trees
     models/risk/test_discovery models/test_no_leaks papers/test_gsp786 papers/test_logitda
     papers/test_own papers/test_primus papers/test_risk8 pp/test_immune r/adapters/ r/estimators/
+    papers/test_downloads
     r/test_bioconductor r/test_blocks r/test_conversion r/test_experiments r/test_figures
     r/test_magic r/test_objects r/test_tutorial report/test_answer report/test_browser
     report/test_patient_pages

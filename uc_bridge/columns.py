@@ -47,7 +47,8 @@ _FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE]-?\d+)?")
 _CALL = re.compile(r"(\w*)\s*\((.*)\)", re.DOTALL)
-_COMPARISON = r"<=|>=|!=|==|<|>"
+_PRINTED_SIGNS = {"\u2264": "<=", "\u2265": ">=", "\u2260": "!="}
+_COMPARISON = "|".join(["<=", ">=", "!=", "==", "<", ">", *_PRINTED_SIGNS])
 # A sign that follows a value, so not that of `-1` or `1e-3`.
 _SUM = r"(?<=[\w)`])(?<!\b\d[eE])\s*[+-]"
 _MUTATED = re.compile(r"(?i)([\w.-]+)_mutated")
@@ -122,8 +123,10 @@ def check_no_bounds(values: pd.Series) -> None:
 
 def comparison(text: str) -> tuple[str, str, str] | None:
     """The two sides of `age>=65` and the sign between them, or None if it compares nothing."""
-    found = next(_outside(text, _COMPARISON), None)
-    return found and (text[: found.start()].strip(), found[0], text[found.end() :].strip())
+    if not (found := next(_outside(text, _COMPARISON), None)):
+        return None
+    sign = _PRINTED_SIGNS.get(found[0], found[0])
+    return text[: found.start()].strip(), sign, text[found.end() :].strip()
 
 
 def equals(values: pd.Series, wanted: str) -> pd.Series:
@@ -220,7 +223,14 @@ class _Reader:
             is_equal = equals(values, wanted)
             if not is_equal.any():
                 raise no_such_value(self.cohort, values, wanted)
-            return (is_equal == (sign == "==")).astype("boolean").mask(values.isna())
+            is_unknown = values.isna()
+            if left in MARKERS and left in self.cohort.obs and _NUMBER.fullmatch(wanted):
+                # A bound such as `>=10` does not say whether the value is 10.
+                low, high = bounds(self.cohort, left)
+                is_unknown |= (low < high) & (low <= float(wanted)) & (float(wanted) <= high)
+            return (is_equal == (sign == "==")).astype("boolean").mask(is_unknown)
+        if left in ("pdl1_ic", "pdl1_tc"):
+            right = right.upper().removeprefix(left[-2:].upper())  # IC2 is the level 2.
         if not _NUMBER.fullmatch(right):
             raise InputError(
                 f"'{left}{sign}{right}' must compare a column with one number, as in age>=65. For "
@@ -248,6 +258,8 @@ class _Reader:
             return np.full(self.cohort.n_obs, float(text))
         values = self._named(text)
         if values is None:
+            if text.startswith("-"):  # As in R, -age^2 is the negative of the square.
+                return self._numbers(f"0 - {text[1:]}")
             for pattern, place in ((_SUM, -1), (r"[*/]", -1), (r"\^", 0)):
                 if signs := list(_outside(text, pattern)):
                     sign = signs[place]

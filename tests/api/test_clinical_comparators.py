@@ -223,3 +223,17 @@ def test_a_merge_keeps_mutations_and_who_was_tested_for_them(cohort, tmp_path):
     np.testing.assert_array_equal(status["FGFR3"].astype(float), unknown + planted + unknown)
     tp53 = [1] * 5 + [0] * 15 + [0] * 140 + [np.nan] * 10 + unknown
     np.testing.assert_array_equal(status["TP53"].astype(float), tp53)
+
+
+def test_terms_as_people_write_them(cohort):
+    obs = cohort.obs
+    assert column(cohort, "age \u2265 65").tolist() == (obs["age"] >= 65).tolist()
+    assert column(cohort, "pdl1_ic>=IC2").equals(column(cohort, "pdl1-ic23"))
+    assert np.allclose(column(cohort, "I(-age^2 + 2 * -age)"), -(obs["age"] ** 2) - 2 * obs["age"])
+    others = subset(cohort, conditions("pdl1_cps!=10"))
+    assert set(others.obs["pdl1_cps"]) == {"<1", "5", "35"}
+
+
+def test_the_answer_says_that_a_subset_left_the_validation_cohort_whole(cohort):
+    result = ucb.compare(cohort, "tmb-10", subset="age>=60", validate=with_markers(40, 1), **QUICK)
+    assert "age>=60 selects only in" in result.summary()

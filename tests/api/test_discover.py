@@ -166,7 +166,7 @@ def test_validation_tests_the_written_signature_on_shared_genes_and_other_patien
     assert set(result.genes.index) <= set(other.var_names)
     assert result.model.training["patients"] == 105
     assert "15 patients of 'planted' are, or may be, also in 'other'" in str(result)
-    assert [step.count for step in comparison_flows(result.comparison)[0].steps()][:2] == [120, 105]
+    assert [step.n for step in comparison_flows(result.comparison)[0].steps()][:2] == [120, 105]
     assert "this held in other" in str(result)
     without = SignatureSearch().fit(cohort[15:, 1:150].copy()).importances()
     assert result.signature.to_dict() == pytest.approx(without.to_dict())
@@ -239,3 +239,13 @@ def test_the_command_refuses_a_folder_of_other_results_before_it_fits(tmp_path, 
         cli.main(["discover", str(tmp_path / "trial.h5ad"), "-o", str(tmp_path / "found")])
     assert "--overwrite" in capsys.readouterr().err
     assert (tmp_path / "found" / "signature.csv").read_text() == "mine"
+
+
+def test_the_model_is_judged_on_its_hold_out_and_beside_rivals():
+    cohort = planted()
+    cohort.obs["site"] = np.resize(["A", "A", "B"], cohort.n_obs)
+    result = ucb.discover(cohort, holdout="site=B", **QUICK)
+    assert "In planted (site=B), TMB reaches" in result.summary()
+    for site, was_used in (("A", True), ("B", False)):
+        again = ucb.compare(cohort, {"model": result.model}, subset=f"site={site}", **QUICK)
+        assert again.headline["derived_here"].item() == was_used

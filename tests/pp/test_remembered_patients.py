@@ -6,6 +6,7 @@ import pytest
 
 import uc_bridge as ucb
 from uc_bridge.cohort import values
+from uc_bridge.io.signatures import own_signatures
 from uc_bridge.pp.origins import from_origin, joined_origins, origin_column, origin_of
 
 TRIAL, OTHER = (ucb.datasets.simulate(60, 300, seed=seed) for seed in (0, 1))
@@ -84,3 +85,46 @@ def test_a_differential_table_is_not_judged_where_it_was_made(tmp_path):
 def test_a_signature_table_may_name_its_cohort():
     table = pd.DataFrame({"gene": ["CXCL9", "IFNG"], "weight": [1, 2], "Derived from": "simulated"})
     assert ucb.compare(TRIAL, {"mine": table}, repeats=1, jobs=1).headline["derived_here"].item()
+
+
+def test_a_patient_is_known_by_a_biopsy_that_was_not_used():
+    paired = TRIAL.copy()
+    paired.obs["patient"] = [f"P{number % 30}" for number in range(60)]
+    origin = origin_of(paired, np.arange(60) < 20)
+    assert from_origin(paired[30:], origin) == [True] * 20 + [False] * 10
+
+
+def test_a_cohort_without_survival_is_known_after_other_genes_are_imported():
+    responses = TRIAL.obs[["responder"]].rename_axis("sample").reset_index()
+    x = values(TRIAL)
+    origin = origin_of(imported(x, "log2", responses))
+    z_scores = (x - x.mean(axis=0)) / x.std(axis=0)
+    assert all(from_origin(imported(z_scores, "zscore", responses), origin))
+    others = responses.assign(responder=OTHER.obs["responder"].to_numpy())
+    assert not any(from_origin(imported(values(OTHER), "log2", others), origin))
+
+
+@pytest.mark.parametrize("group", [True, False])
+def test_a_differential_table_of_response_gives_its_own_direction(group):
+    top = ucb.tl.differential(TRIAL, "responder", method="welch", group=group).head(10)
+    for table in (top, top.rename(columns={"log2_fold_change": "z_difference"})):
+        (signature,) = own_signatures(table)
+        assert signature.high_means == ("response" if group else "resistance")
+    by_sex = ucb.tl.differential(TRIAL, "sex", method="welch").head(10)
+    for unclear in (top.assign(log2_fold_change=-top["log2_fold_change"]), by_sex):
+        with pytest.raises(ucb.errors.InputError, match="direction"):
+            own_signatures(unclear)
+
+
+def test_a_bare_list_of_the_top_genes_gets_a_caution_whose_advice_works():
+    def top_genes(cohort):
+        return list(ucb.tl.differential(cohort, "responder", method="welch").index[:10])
+
+    lists = {"picked": top_genes(TRIAL), "fixed": list(TRIAL.var_names[-10:])}
+    result = ucb.compare(TRIAL, lists, repeats=1, jobs=1)
+    ((caution, method),) = (item for item in result.cautions.items() if "picked in" in item[0])
+    about = {"picked": {"derived_from": "simulated"}}
+    assert method == "picked"
+    assert f"about={about}" in caution
+    told = ucb.compare(TRIAL, lists, about=about, repeats=1, jobs=1)
+    assert told.headline.query("derived_here")["method"].tolist() == ["picked"]

@@ -14,6 +14,7 @@ from uc_bridge.cohort import info, outcome
 from uc_bridge.evaluate import provenance, subgroups
 from uc_bridge.evaluate.added_value import Baseline
 from uc_bridge.evaluate.chosen_methods import About, Methods, choose
+from uc_bridge.evaluate.picked_genes import picked_lists
 from uc_bridge.evaluate.plan import Plan, baseline_specs, pooling_cautions
 from uc_bridge.evaluate.pooling import ADDED_VALUE
 from uc_bridge.evaluate.runs import (
@@ -201,6 +202,7 @@ def compare(
     quality, components = assess(plan.cohorts())
     specs, model_notes = score_saved_models(specs, plan.files, min_coverage)
     runs = plan.runs(specs, min_coverage, permutations)
+    picked = picked_lists(specs, part, endpoint)
     # The fits use the schemes' copies. A cohort that the caller holds is left as it is.
     loaded = zip((main, *others), (cohort, *sources), strict=True)
     page_out(*(each for each, source in loaded if each is not source))
@@ -208,7 +210,7 @@ def compare(
     def result_of(runs: Sequence[Run]) -> Comparison:
         tables = tabulate(runs, groups, to_pool)
         of_pools = pooling_cautions(to_pool) if len(tables.pooled) else []
-        cautions = dict.fromkeys(screening_notes + of_pools)
+        cautions = dict.fromkeys(screening_notes + of_pools) | picked
         derived = {run.spec.name for run in runs if run.derived_here}
         cautions |= shortened_lists(runs) | unmatched_origins((run.spec for run in runs), derived)
         return Comparison(

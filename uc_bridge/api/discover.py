@@ -19,6 +19,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate import provenance, subgroups
 from uc_bridge.evaluate.added_value import Baseline
 from uc_bridge.evaluate.metrics import member_codes
+from uc_bridge.evaluate.picked_genes import association, signs_of_picking
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.splits import shared_patients
 from uc_bridge.evaluate.subgroups import Condition
@@ -28,7 +29,6 @@ from uc_bridge.io.signatures import scored_as_written
 from uc_bridge.models import registry
 from uc_bridge.models.base import Needs
 from uc_bridge.models.discovery import MAX_GENES, FrozenSignature, SignatureSearch
-from uc_bridge.models.features import Scaled, usable_genes
 from uc_bridge.models.penalised import RandomGenes
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.pp.origins import (
@@ -45,7 +45,6 @@ from uc_bridge.report.page import journal_style, notebook_html
 from uc_bridge.runtime.output import check_folder, results_folder, write_table
 from uc_bridge.saved.fitting import Training, Validation
 from uc_bridge.stats.metrics import concordance
-from uc_bridge.stats.ridge import residuals
 from uc_bridge.tl.signatures import score_collection
 
 _OWN_FILES = ("signature.csv", "model.ucb", "genes.tsv", "resemblance.tsv")
@@ -313,20 +312,11 @@ class _Candidates:
         """A bare list does not say where it came from."""
         if self.genes is None or self.derived_from:
             return []
-        cohort = training.usable[outcome(training.usable, training.endpoint).known]
-        usable = usable_genes(cohort)
-        z = Scaled.learn(cohort, usable).matrix(cohort)
-        strength = pd.Series(np.abs(residuals(outcome(cohort, training.endpoint)) @ z), usable)
-        own = strength.index.intersection(list(match_genes(self.genes, strength.index).values()))
-        leading = strength.nlargest(2 * len(own)).index
-        among_leading = len(own.intersection(leading))
-        # Only a short list among many genes can stand out in this way.
-        if len(leading) < len(usable) / 4 and among_leading > len(own) / 2:
+        if signs := signs_of_picking(self.genes, association(training.usable, training.endpoint)):
             return [
-                f"The candidate genes look as if they were picked on these patients: "
-                f"{among_leading} of the {len(own)} are among the {len(leading)} genes that follow "
-                "the outcome most closely here. If they were, even the cross-validated figure "
-                "flatters them. Run again without candidates."
+                f"The candidate genes look as if they were picked on these patients: {signs}. If "
+                "they were, even the cross-validated figure flatters them. Run again without "
+                "candidates."
             ]
         return [
             "The cross-validated figure is honest only if the candidate genes were picked without "

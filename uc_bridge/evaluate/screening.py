@@ -336,6 +336,12 @@ def one_visit(
             )
         else:
             raise _refusal(part, mixed[0])
+    # A validation cohort with one visit needs no condition on it.
+    if len(cohorts) > 1 and (rest := {c: ours[c] for c in ours if not subgroups.is_visit(main, c)}):
+        notes.append(
+            f"The subset {subgroups.describe(rest)} selects only in '{info(main).title}', and was "
+            f"not applied to {some(info(cohort).title for cohort in cohorts[1:])}."
+        )
     return parts, notes
 
 

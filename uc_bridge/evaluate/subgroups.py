@@ -88,7 +88,7 @@ def subset_notes(cohort: AnnData, wanted: Wanted) -> list[str]:
                 f"{spared.sum()} of those samples."
             )
         kept = members(cohort)[_meets(cohort, column, allowed) | spared]
-        if (lost := sorted(set(members(cohort)) - set(kept))) and _is_visit(cohort, column):
+        if (lost := sorted(set(members(cohort)) - set(kept))) and is_visit(cohort, column):
             notes.append(f"No sample of {some(lost)} has {label}, so none of them is analysed.")
     return notes
 
@@ -183,13 +183,14 @@ def _some_samples(keep: NDArray[np.bool_], wanted: Wanted) -> NDArray[np.bool_]:
     return keep
 
 
-def _is_visit(cohort: AnnData, condition: str) -> bool:
+def is_visit(cohort: AnnData, condition: str) -> bool:
+    """Whether a condition is on a column that tells visits apart."""
     return tells_visits(cohort, compared_column(cohort, condition))
 
 
 def _records_no_visit(cohort: AnnData, condition: str) -> NDArray[np.bool_]:
     """For a condition on the visit, the samples of the merged cohorts that lack its column."""
-    if not (merged_by(cohort) and _is_visit(cohort, condition)):
+    if not (merged_by(cohort) and is_visit(cohort, condition)):
         return np.zeros(cohort.n_obs, dtype=bool)
     is_recorded = cohort.obs[compared_column(cohort, condition)].notna()
     return ~is_recorded.groupby(members(cohort)).transform("any").to_numpy(dtype=bool)

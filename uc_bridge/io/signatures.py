@@ -155,7 +155,8 @@ def _read(source: Any, name: str | None) -> Mapping[str, Stated]:
     if isinstance(source, str | os.PathLike):
         return read_signatures(Path(source))
     if isinstance(source, pd.DataFrame):
-        return from_table(read_table(source, "signature table"), name or "signature")
+        table = read_table(_with_contrast(source), "signature table")
+        return from_table(table, name or "signature")
     if isinstance(source, pd.Series) and _is_by_gene(source):
         # A Series' name is the heading of the column that it was cut from.
         stated = _from_pairs(name or "signature", source.items())
@@ -168,6 +169,19 @@ def _read(source: Any, name: str | None) -> Mapping[str, Stated]:
     lists = zip(source.values(), sides, strict=True)
     pairs = [(gene, own) for genes, own in lists if len(genes) for gene in _symbols(name, genes)]
     return {name: by_side(f"Signature '{name}'", pairs)}
+
+
+def _with_contrast(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of `tl.differential` for response, with its changes headed by their direction."""
+    changes = table.columns.intersection(["log2_fold_change", "z_difference"])
+    if table.attrs.get("groupby") != "responder" or "group" not in table or len(changes) != 1:
+        return table
+    # Changes that were turned round since then no longer agree with their statistic.
+    if "statistic" in table and (table[changes[0]] * table["statistic"] <= 0).all():
+        return table
+    headings = {("True",): "log2FC (R vs NR)", ("False",): "log2FC (NR vs R)"}
+    heading = headings.get(tuple(table["group"].astype(str).unique()))
+    return table.rename(columns={changes[0]: heading}) if heading else table
 
 
 def _is_by_gene(series: pd.Series) -> bool:

@@ -34,7 +34,7 @@ from uc_bridge.cohort import (
     set_info,
     with_obs,
 )
-from uc_bridge.pp.sample_digests import DIGITS, digest, fingerprints, survival_digests
+from uc_bridge.pp.sample_digests import DIGITS, cohort_digests, digest, fingerprints
 from uc_bridge.pp.sample_digests import with_fingerprints as with_fingerprints
 from uc_bridge.pp.specimens import cohort_cancers
 
@@ -256,17 +256,18 @@ def from_origin(cohort: AnnData, origin: str | None) -> list[bool]:
 def origin_of(cohort: AnnData, among: ArrayLike | None = None, *, samples: bool = True) -> str:
     """A `derived_from` that stands for these patients, and holds none of their IDs or values.
 
-    `among` is True for each sample that counts. Without `samples`, the text has no digest of any
-    single sample, and knows the cohort only as a whole.
+    `among` is True for each sample that was used. Those patients' other samples count too. Without
+    `samples`, the text has no digest of any single sample, and knows the cohort only as a whole.
     """
     among = np.ones(cohort.n_obs, dtype=bool) if among is None else np.asarray(among, dtype=bool)
+    among = np.isin(owner := patients(cohort), owner[among])
     public = public_patients(cohort)[among]
     cohort = with_fingerprints(cohort)[among]
     tables, own = fingerprints(cohort)
     marks = [
         *(f"patients-of:{name}" for name in sorted(set(public.dropna()))),
         *(f"table:{table}" for table in sorted(set(tables))),
-        *(f"survival:{each}" for each in sorted(survival_digests(cohort))),
+        *(f"survival:{each}" for each in sorted(cohort_digests(cohort))),
     ]
     if samples and any(own):
         marks.append("samples:" + "".join(sorted(set(own))))
@@ -325,6 +326,14 @@ def has_fingerprints(origin: str | None) -> bool:
 def has_sample_digests(origin: str | None) -> bool:
     """Whether it recognises single samples, and not only a cohort as a whole."""
     return bool(_sample_marks(origin))
+
+
+def in_origins_table(cohort: AnnData, origin: str | None) -> Flags:
+    """The samples of the table that an origin came from. For them, `from_origin` is certain."""
+    if not has_sample_digests(origin):
+        return np.zeros(cohort.n_obs, dtype=bool)
+    tables, own = fingerprints(cohort)
+    return np.asarray(np.isin(tables, _marks(origin, "table")) & (own != ""))
 
 
 def origin_in_words(origin: str | None) -> str:
@@ -395,7 +404,7 @@ def _marked(cohort: AnnData, origin: str, *, relatives: bool) -> Flags:
     """The samples that `origin_of` was given, and their patients' other samples."""
     tables, own = fingerprints(cohort)
     found = np.isin(own, _sample_marks(origin))
-    for each, among in survival_digests(cohort).items():
+    for each, among in cohort_digests(cohort).items():
         if each in _marks(origin, "survival"):
             found |= among
     # In the very table that was used, the other samples are a true hold-out. In another version of

@@ -5,6 +5,7 @@ same data can compute them again.
 """
 
 import hashlib
+import math
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from uc_bridge.cohort import (
     members,
     numeric,
     one_per_patient,
+    patients,
     values,
     with_obs,
 )
@@ -28,7 +30,7 @@ _HIGHEST_GENES = 32
 # Among fewer genes, two tumours could have the same order, so the values themselves are digested.
 _FEWEST_GENES_TO_ORDER = 100
 # The digest of fewer values than these could be undone by trying every one.
-_FEWEST_GENES, _FEWEST_TIMES = 4, 10
+_FEWEST_GENES, _FEWEST_TIMES, _FEWEST_PATTERNS = 4, 10, 16**DIGITS
 
 
 def digest(text: str) -> str:
@@ -94,14 +96,21 @@ def _symbols(genes: NDArray[np.object_]) -> list[str]:
     return [current.get(gene, gene) for gene in genes.tolist()]
 
 
-def survival_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:
-    """Digests of a whole cohort's survival, each with the samples that it stands for.
+def cohort_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:
+    """Digests of a whole cohort's outcomes, each with the samples that it stands for.
 
-    They hold whatever the unit of expression is. A merged cohort has some for each member.
+    They hold whatever the genes and their unit are. A merged cohort has some for each member.
     """
     member = members(cohort).to_numpy()
     found: dict[str, NDArray[np.bool_]] = {}
-    has_response = ~np.isnan(numeric(cohort, "responder"))
+    responded = numeric(cohort, "responder")
+    has_response = ~np.isnan(responded)
+    for among in ((member == name) & has_response for name in np.unique(member)):
+        # Responses tell cohorts apart only together with the IDs.
+        rows = one_per_patient(cohort, among)
+        if math.comb(len(rows), int(responded[rows].sum())) >= _FEWEST_PATTERNS:
+            records = sorted(map("{} {:.0f}".format, patients(cohort)[rows], responded[rows]))
+            found[digest(" ".join(records))] = among
     for endpoint in ("os", "pfs"):
         months, event = (numeric(cohort, f"{endpoint}_{part}") for part in ("months", "event"))
         for own in (member == name for name in np.unique(member)):

@@ -119,6 +119,8 @@ class PatientFlow:
         steps = [Step(self.imported, "samples imported")]
         for count, what, why in stages:
             if (left_out := steps[-1].n - count) or what.startswith("patients"):
+                if not left_out and steps[-1].what == "patients" and not steps[-1].left_out:
+                    steps.pop()  # It would only repeat the number.
                 steps.append(Step(count, what, left_out, why if left_out else ""))
         return steps
 

@@ -217,7 +217,8 @@ def _validation_result(findings: Findings, test: _Test | None) -> Iterator[str]:
         f"In {test.place}, the finished signature was tested once, on {test.own['n']} patients. "
         f"Its {metric} there is {test.own['estimate']:.2f} (95% CI {limits(test.own, 0.5)})."
     )
-    yield " ".join([opening, *_added_value(findings.comparison, test)])
+    rivals = _beside_rivals(result, test) if test.key else ()
+    yield " ".join([opening, *_added_value(result, test), *rivals])
 
 
 def _honest_figure(findings: Findings, search: _Test) -> Iterator[str]:
@@ -245,12 +246,13 @@ def _differences(result: Evaluation, test: _Test) -> list[Row]:
     return [row for rows in found if (row := _first(rows))]
 
 
-def _beside_rivals(result: Evaluation, search: _Test) -> Iterator[str]:
-    assert search.key is not None
-    assert search.own is not None
-    rows = with_verdicts(result, *search.key)
-    pairs = {pair["method_b"]: pair for pair in _differences(result, search)}
-    subjects = {"tmb": "TMB reaches", RANDOM_GENES: "Random genes of the same number reach"}
+def _beside_rivals(result: Evaluation, test: _Test) -> Iterator[str]:
+    assert test.key is not None
+    assert test.own is not None
+    rows = with_verdicts(result, *test.key)
+    pairs = {pair["method_b"]: pair for pair in _differences(result, test)}
+    where = f"In {test.place}, " if len(result.patients) > 1 else ""
+    subjects = {"tmb": f"{where}TMB reaches", RANDOM_GENES: "Random genes of the same number reach"}
     verdicts = {
         "better": "the signature is better",
         "worse": "the signature is worse",
@@ -261,10 +263,10 @@ def _beside_rivals(result: Evaluation, search: _Test) -> Iterator[str]:
             verdict = verdicts.get(
                 pairs[rival]["verdict"], "the gap to the signature may be chance"
             )
-            who = f" in the {row['n']} who have it" if row["n"] < search.own["n"] else ""
+            who = f" in the {row['n']} who have it" if row["n"] < test.own["n"] else ""
             yield f"{subject} {row['estimate']:.2f}{who}, and {verdict}."
     if "tmb" not in pairs:
-        yield "There are no TMB values to compare it with."
+        yield f"There are no TMB values in {test.place} to compare it with."
 
 
 def _about_the_genes(findings: Findings, validation: _Test | None) -> Iterator[str]:

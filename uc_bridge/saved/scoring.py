@@ -16,7 +16,7 @@ from uc_bridge.models import integrated
 from uc_bridge.models.base import Scoring, View, scoring
 from uc_bridge.models.features import field_matrix
 from uc_bridge.models.integrated import Integrated
-from uc_bridge.pp.origins import from_origin
+from uc_bridge.pp.origins import from_origin, in_origins_table
 from uc_bridge.pp.scales import (
     MANY_GENES,
     mapping_advice,
@@ -333,4 +333,4 @@ def seen_in_training(model: Model, cohort: AnnData) -> pd.Series:
         return origin | np.array(model.training_ids.holds(cohort))
     if values_digest(cohort) == model.training.get("values_digest"):
         origin |= outcome(cohort, model.endpoint).known
-    return origin.where(origin)
+    return origin.where(origin | in_origins_table(cohort, model.derived_from))

@@ -143,6 +143,8 @@ def differential(
     table = table.assign(derived_from=origin_column(origin, len(table)))
     table.attrs = {"patients": groups.value_counts(sort=False).to_dict(), "covariates": covariates}
     table.attrs["derived_from"] = origin
+    if isinstance(groupby, str):
+        table.attrs["groupby"] = groupby
     table.attrs |= {name: text for name, text in notes.items() if text}
     return table
 

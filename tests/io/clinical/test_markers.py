@@ -57,6 +57,8 @@ def test_markers_are_read_as_people_save_them(columns, field, expected):
         ({"Hb (mg/dL)": [9.9, 13]}, "may hold haemoglobin"),
         ({"Hb (g/dL)": ["9.9", "130 g/L"]}, "two units"),
         ({"pdl1_cps": [0, 1] * 3}, "as codes for low and high do"),
+        ({"pdl1_cps": [0, 1, 2] * 3}, "--recode pdl1_cps:2=NEW"),
+        ({"pdl1_tps": [1, 2, 3] * 3}, "as codes for low and high do"),
         ({"pdl1_tps": ["<1%", 0.05, 0.5]}, "as fractions do"),
         ({"CPS": ["positive", "5"]}, "--recode pdl1_cps:positive=NEW"),
     ],

@@ -40,8 +40,9 @@ _NOT_MEASURED = re.compile(
     r"qns|not(tested|performed|measured|determined)|(insufficient|inadequate|no)(tissue|tumou?r)"
     r"|insufficient|indeterminate|failed|pending"
 )
-_LEAST_CODED = 6
-"""From this many samples on, a score that is only ever 0 or 1 is a code for low and high."""
+_SAMPLES_PER_CODE = 3
+"""With this many samples for each value, a score that is only ever 0, 1 or 2 is a code."""
+_CODES = [set(range(first, first + count)) for first in (0, 1) for count in (2, 3, 4)]
 
 
 @dataclass(frozen=True)
@@ -280,13 +281,13 @@ def _check_values(column: _Column, cells: pd.Series, spans: pd.Series, *, is_rec
             f"holds {some(fractions, 3)} and no number above 1, as fractions do. A spreadsheet "
             "stores 5% as 0.05. Write values from 0 to 100."
         )
-    is_coded = set(bare) in ({0, 1}, {1, 2}) and len(bare) == len(spans) >= _LEAST_CODED
+    is_coded = set(bare) in _CODES and len(bare) == len(spans) >= _SAMPLES_PER_CODE * bare.nunique()
     if is_coded and not is_recoded:
-        low, high = (f"{code:g}" for code in sorted(set(numbers)))
-        meanings = {low: f"<{marker.cut_off:g}", high: f">={marker.cut_off:g}"}
+        codes = [f"{code:g}" for code in sorted(set(bare))]
+        template = option("recode", {target: dict.fromkeys(codes, "NEW")})
         raise InputError(
-            f"holds only {low} and {high}, as codes for low and high do. Say what they mean, as in "
-            f"{option('recode', {target: meanings})}."
+            f"holds only {some(codes)}, as codes for low and high do. Say what each means with "
+            f"{template}, where NEW is a number, or a bound such as <{marker.cut_off:g}."
         )
 
 
@@ -321,6 +322,10 @@ def _note_absence(request: Request, target: str, *, is_recoded: bool) -> None:
     name = "haemoglobin" if target == HAEMOGLOBIN else target
     if is_recoded:
         request.refuse(f" gives no {target} to recode. Name it with {map_option(name, 'COLUMN')}.")
-    elif likely := [column for column in request.unused() if says(column, _LABELS[target])]:
+    elif likely := [
+        column
+        for column in request.unused()
+        if says(column, _LABELS[target]) and "a1c" not in key(column)  # HbA1c measures sugar.
+    ]:
         advice = map_option(name, likely[0] if len(likely) == 1 else "COLUMN")
         request.log.append(f"Not read: {some(likely)} may hold {target}. If so, give {advice}.")

@@ -208,7 +208,7 @@ def test_candidates_limit_the_search_and_may_not_come_from_these_patients():
         ucb.discover(cohort, candidates=table, **QUICK)
     result = ucb.discover(cohort, candidates=list(table.index), **QUICK)
     assert set(result.genes.index) <= set(table.index)
-    assert "look as if they were picked on these patients" in str(result)
+    assert "look as if they were picked in 'planted'" in str(result)
     # Found elsewhere, they are allowed, and the signature remembers that cohort too.
     elsewhere = ucb.discover(planted(seed=1, name="other"), candidates=table, **QUICK)
     assert ucb.models.is_origin(cohort, elsewhere.signature.attrs["derived_from"])

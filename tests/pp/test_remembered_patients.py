@@ -128,3 +128,5 @@ def test_a_bare_list_of_the_top_genes_gets_a_caution_whose_advice_works():
     assert f"about={about}" in caution
     told = ucb.compare(TRIAL, lists, about=about, repeats=1, jobs=1)
     assert told.headline.query("derived_here")["method"].tolist() == ["picked"]
+    elsewhere = ucb.compare(OTHER, lists, validate=TRIAL, repeats=1, jobs=1)
+    assert sum("picked in" in note for note in elsewhere.notes) == 1

@@ -202,7 +202,7 @@ def compare(
     quality, components = assess(plan.cohorts())
     specs, model_notes = score_saved_models(specs, plan.files, min_coverage)
     runs = plan.runs(specs, min_coverage, permutations)
-    picked = picked_lists(specs, part, endpoint)
+    picked = picked_lists(specs, [part, *validation_parts], endpoint)
     # The fits use the schemes' copies. A cohort that the caller holds is left as it is.
     loaded = zip((main, *others), (cohort, *sources), strict=True)
     page_out(*(each for each, source in loaded if each is not source))

@@ -19,7 +19,7 @@ from uc_bridge.errors import InputError, some
 from uc_bridge.evaluate import provenance, subgroups
 from uc_bridge.evaluate.added_value import Baseline
 from uc_bridge.evaluate.metrics import member_codes
-from uc_bridge.evaluate.picked_genes import association, signs_of_picking
+from uc_bridge.evaluate.picked_genes import signs_of_picking
 from uc_bridge.evaluate.screening import screen
 from uc_bridge.evaluate.splits import shared_patients
 from uc_bridge.evaluate.subgroups import Condition
@@ -218,7 +218,8 @@ def discover(
     imported = with_fingerprints(imported)
     apart, in_both = _apart_from(imported, others)
     needs = [Needs(all_genes=True, optional_fields=base.columns if base.asked else ())]
-    (selected, *_), notes = screen([apart, *others], kept, needs, all_visits=all_visits)
+    parts, notes = screen([apart, *others], kept, needs, all_visits=all_visits)
+    selected, *validation_parts = parts
     base = base.narrowed(selected, endpoint)
     if held:
         selected = subgroups.hold_out(selected, held)[0]
@@ -247,7 +248,8 @@ def discover(
         jobs=jobs,
         progress=progress,
     )
-    cautions = [*_shared_patient_cautions(imported, apart, in_both), *pool.cautions(training)]
+    cautions = _shared_patient_cautions(imported, apart, in_both)
+    cautions += pool.cautions([selected, *validation_parts], endpoint)
     comparison = replace(
         comparison,
         flow=_from_import(comparison.flow, imported.n_obs),
@@ -308,19 +310,18 @@ class _Candidates:
                 "out the candidates: the search picks genes by itself, inside each fold."
             )
 
-    def cautions(self, training: Training) -> list[str]:
+    def cautions(self, cohorts: Sequence[AnnData], endpoint: str) -> list[str]:
         """A bare list does not say where it came from."""
         if self.genes is None or self.derived_from:
             return []
-        if signs := signs_of_picking(self.genes, association(training.usable, training.endpoint)):
-            return [
-                f"The candidate genes look as if they were picked on these patients: {signs}. If "
-                "they were, even the cross-validated figure flatters them. Run again without "
-                "candidates."
-            ]
+        picked = signs_of_picking({"candidates": self.genes}, cohorts, endpoint)
         return [
-            "The cross-validated figure is honest only if the candidate genes were picked without "
-            "these patients' outcomes."
+            f"The candidate genes {signs}. If they were, no figure there is honest, not even a "
+            "cross-validated one. Run again without candidates."
+            for _, _, signs in picked
+        ] or [
+            "These figures are honest only if the candidate genes were picked without these "
+            "patients' outcomes."
         ]
 
 

@@ -1,6 +1,6 @@
 """Gene lists that do not say where they came from, and look as if they were picked here."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -19,49 +19,56 @@ from uc_bridge.stats.ridge import residuals
 _FEWEST_GENES = 5
 
 
-def association(cohort: AnnData, endpoint: str) -> pd.Series:
+def signs_of_picking(
+    lists: Mapping[str, Collection[str]], cohorts: Iterable[AnnData], endpoint: str
+) -> Iterator[tuple[str, AnnData, str]]:
+    """Each list whose genes are mostly a cohort's best, with the cohort and the evidence."""
+    for cohort in cohorts if lists else ():
+        strength = _association(cohort, endpoint)
+        for name, genes in lists.items():
+            own = set(match_genes(genes, strength.index).values())
+            leading = strength.nlargest(2 * len(own)).index
+            among_leading = len(own.intersection(leading))
+            # Only a short list among many genes can stand out in this way.
+            if len(leading) < len(strength) / 4 and among_leading > len(own) / 2:
+                signs = (
+                    f"look as if they were picked in '{info(cohort).title}': {among_leading} of "
+                    f"the {len(own)} are among the {len(leading)} genes that follow the outcome "
+                    "most closely there"
+                )
+                yield name, cohort, signs
+
+
+def _association(cohort: AnnData, endpoint: str) -> pd.Series:
     """For each usable gene, how closely it follows the outcome, in either direction."""
     known = outcome(cohort, endpoint).known
+    if not (cohort.n_vars and known.any()):
+        return pd.Series(dtype=float, index=pd.Index([], dtype=object))
     cohort = cohort if known.all() else cohort[known]
     usable = usable_genes(cohort)
     z = Scaled.learn(cohort, usable).matrix(cohort)
-    return pd.Series(np.abs(residuals(outcome(cohort, endpoint)) @ z), usable)
+    strength = pd.Series(np.abs(residuals(outcome(cohort, endpoint)) @ z), usable)
+    return strength[strength > 0]
 
 
-def signs_of_picking(genes: Iterable[str], strength: pd.Series) -> str | None:
-    """The evidence, in words, if most of the genes are at the top of `association`."""
-    own = strength.index.intersection(list(match_genes(genes, strength.index).values()))
-    leading = strength.nlargest(2 * len(own)).index
-    among_leading = len(own.intersection(leading))
-    # Only a short list among many genes can stand out in this way.
-    if len(leading) >= len(strength) / 4 or among_leading <= len(own) / 2:
-        return None
-    return (
-        f"{among_leading} of the {len(own)} are among the {len(leading)} genes that follow the "
-        "outcome most closely here"
-    )
-
-
-def picked_lists(specs: Iterable[MethodSpec], cohort: AnnData, endpoint: str) -> dict[str, str]:
+def picked_lists(
+    specs: Iterable[MethodSpec], cohorts: Iterable[AnnData], endpoint: str
+) -> dict[str, str]:
     """A caution for each of the user's signatures that looks picked here, with its method."""
     lists = {
         spec.name: spec.estimator.signature.genes
         for spec in specs
         if isinstance(spec.estimator, SignatureMethod)
         and not (spec.derived_from or registry.is_built_in(spec.name))
-        and _FEWEST_GENES <= len(spec.estimator.signature.genes) < cohort.n_vars / 8
+        and len(spec.estimator.signature.genes) >= _FEWEST_GENES
     }
-    if not lists:
-        return {}
-    strength, cautions = association(cohort, endpoint), {}
-    origin = info(cohort).part_of or info(cohort).name
-    for name, genes in lists.items():
-        if signs := signs_of_picking(genes, strength):
-            caution = (
-                f"The genes of {name} look as if they were picked in '{info(cohort).title}': "
-                f"{signs}. If they were, its figures there mean nothing. Say so with "
-                f"{option('about', {name: {'derived_from': origin}})}, and use `discover` to pick "
-                "genes and test them fairly."
-            )
-            cautions[caution] = name
+    cautions = {}
+    for name, cohort, signs in signs_of_picking(lists, cohorts, endpoint):
+        origin = info(cohort).part_of or info(cohort).name
+        caution = (
+            f"The genes of {name} {signs}. If they were, its figures there mean nothing. Say so "
+            f"with {option('about', {name: {'derived_from': origin}})}, and use `discover` to "
+            "pick genes and test them fairly."
+        )
+        cautions[caution] = name
     return cautions

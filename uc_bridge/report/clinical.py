@@ -300,12 +300,13 @@ def _rate_row(rates: pd.DataFrame, scored: Scored, titles: Titles) -> dict[str, 
     if rates["derived_here"].any():
         name += " (derived from these patients, so optimistic)"
     groups = {row.group: row for row in rates.itertuples()}
+    unit = " samples" if len(set(scored.patients)) < len(scored.samples) else ""
     high, low = groups.get("predicted responders"), groups.get("predicted non-responders")
     return {
         "Method": name,
-        "Responded, of those predicted to": _responders_in(high),
+        "Responded, of those predicted to": _responders_in(high, unit),
         "Their response rate (PPV)": _percent(high.rate, high.low, high.high) if high else "",
-        "Responded, of the rest": _responders_in(low),
+        "Responded, of the rest": _responders_in(low, unit),
         "Their response rate": _percent(low.rate, low.low, low.high) if low else "",
         "NPV": _percent(1 - low.rate, 1 - low.high, 1 - low.low) if low else "",
         "Cut-off": _cut_off_source(scored),
@@ -320,10 +321,10 @@ def _cut_off_source(scored: Scored) -> str:
     return "fixed" if is_given else "learned"
 
 
-def _responders_in(group: Any) -> str:
+def _responders_in(group: Any, unit: str) -> str:
     if group is None:
         return "nobody"
-    return f"{round(group.responders, 1):g} of {round(group.n, 1):g}"
+    return f"{round(group.responders, 1):g} of {round(group.n, 1):g}{unit}"
 
 
 def _percent(value: float, low: float, high: float) -> str:

@@ -245,7 +245,10 @@ def test_the_model_is_judged_on_its_hold_out_and_beside_rivals():
     cohort = planted()
     cohort.obs["site"] = np.resize(["A", "A", "B"], cohort.n_obs)
     result = ucb.discover(cohort, holdout="site=B", **QUICK)
-    assert "In planted (site=B), TMB reaches" in result.summary()
+    _, in_hold_out, _, in_search, *_ = result.summary().split("\n\n")
+    assert in_hold_out.startswith("In planted (site=B)")
+    assert "TMB reaches" in in_hold_out
+    assert in_search.startswith("In planted (not site=B), TMB reaches")
     for site, was_used in (("A", True), ("B", False)):
         again = ucb.compare(cohort, {"model": result.model}, subset=f"site={site}", **QUICK)
         assert again.headline["derived_here"].item() == was_used

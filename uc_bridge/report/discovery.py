@@ -158,7 +158,7 @@ def answer(findings: Findings) -> Answer:
         _conclusion(findings, search, validation),
         *_validation_result(findings, validation),
         " ".join(_honest_figure(findings, search)),
-        " ".join(_beside_rivals(result, search)),
+        " ".join(_beside_rivals(result, search, stands_alone=True)),
         f"The flattering figure is {findings.flattering:.2f}. That is the signature's "
         f"{search.metric} on the very patients that it was fitted to. Do not report it.",
         " ".join(_about_the_genes(findings, validation)),
@@ -246,12 +246,12 @@ def _differences(result: Evaluation, test: _Test) -> list[Row]:
     return [row for rows in found if (row := _first(rows))]
 
 
-def _beside_rivals(result: Evaluation, test: _Test) -> Iterator[str]:
+def _beside_rivals(result: Evaluation, test: _Test, *, stands_alone: bool = False) -> Iterator[str]:
     assert test.key is not None
     assert test.own is not None
     rows = with_verdicts(result, *test.key)
     pairs = {pair["method_b"]: pair for pair in _differences(result, test)}
-    where = f"In {test.place}, " if len(result.patients) > 1 else ""
+    where = f"In {test.place}, " if stands_alone and len(result.patients) > 1 else ""
     subjects = {"tmb": f"{where}TMB reaches", RANDOM_GENES: "Random genes of the same number reach"}
     verdicts = {
         "better": "the signature is better",

@@ -1,6 +1,7 @@
 """What `reproduce` fetches, and why a claim did not run."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -109,6 +110,13 @@ def test_each_claim_that_did_not_run_has_one_of_three_reasons():
     assert reasons["selection.auc"] == "controlled-access"
     assert reasons["separation.onset"] == "not-published"
     assert "5 need controlled access and 1 needs what the paper does not" in result.summary()
+
+
+def test_a_laptop_runs_no_more_jobs_than_its_memory_holds(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 10)
+    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 4e6, "SC_PAGE_SIZE": 4000}.get)
+    whole, panel = (SimpleNamespace(n_obs=348, n_vars=genes) for genes in (31_286, 2000))
+    assert [planning.jobs_that_fit([each]) for each in (whole, panel)] == [4, 10]
 
 
 @pytest.mark.parametrize("paper", papers())

@@ -1,7 +1,8 @@
-"""What a run downloads, and how long it will take."""
+"""What a run downloads, how long it will take, and how many processes fit in memory."""
 
+import os
 import tomllib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
@@ -13,7 +14,11 @@ from uc_bridge.datasets.catalogue import find
 from uc_bridge.errors import UcBridgeError, option
 from uc_bridge.papers.catalogue import Analysis, Paper, Role
 from uc_bridge.report.wording import listed
+from uc_bridge.runtime.executor import job_count
 
+# Measured on whole transcriptomes of 350 to 400 patients: a worker with its R, and the run itself.
+_GB_PER_JOB, _GB_BESIDES = 2.5, 6
+_LARGE_VALUES = 5_000_000
 STRING = "string"
 _RESOURCE_TITLES = {
     STRING: "STRING's protein network",
@@ -110,6 +115,15 @@ def plan_downloads(
         return Downloads()
     names = dict.fromkeys(name for step in steps for name in step.downloads)
     return Downloads(roles, [name for name in names if name == STRING or not has_gene_sets])
+
+
+def jobs_that_fit(cohorts: Iterable[AnnData]) -> int:
+    """All cores, unless the cohorts are so large that the machine's memory would not hold them."""
+    is_small = all(cohort.n_obs * cohort.n_vars < _LARGE_VALUES for cohort in cohorts)
+    if is_small or not hasattr(os, "sysconf"):  # Windows has none.
+        return job_count(None)
+    spare = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9 - _GB_BESIDES
+    return max(1, min(job_count(None), int(spare / _GB_PER_JOB)))
 
 
 def time_needed(

@@ -398,11 +398,10 @@ def shared_samples(cohort: AnnData, other: AnnData) -> pd.Index:
     return pd.Index(pd.concat([found.pairs, found.possible])["sample_b"].unique())
 
 
-def metric(result: ucb.Comparison, name: str, *, within: str = "") -> pd.Series:
-    """A one-method comparison's metric, in the first cohort whose label ends in `within`."""
-    rows = result.metrics[result.metrics["cohort"].str.endswith(within)]
-    found = rows[rows["metric"] == name]
-    return found.iloc[0] if len(found) else _no_value(rows)
+def metric(result: ucb.Comparison, name: str) -> pd.Series:
+    """A one-method comparison's metric."""
+    found = result.metrics[result.metrics["metric"] == name]
+    return found.iloc[0] if len(found) else _no_value(result.metrics)
 
 
 def _no_value(metrics: pd.DataFrame) -> pd.Series:

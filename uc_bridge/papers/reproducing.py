@@ -18,7 +18,7 @@ from uc_bridge.errors import InputError, UcBridgeError, option, some
 from uc_bridge.evaluate import provenance
 from uc_bridge.papers.catalogue import Analysis, Paper, analyses, paper_named
 from uc_bridge.papers.own_paper import read_paper
-from uc_bridge.papers.planning import plan_downloads, time_needed
+from uc_bridge.papers.planning import jobs_that_fit, plan_downloads, time_needed
 from uc_bridge.papers.recipe import BaseRecipe, Sheet, remarks
 from uc_bridge.papers.report import COLUMNS, FLAGS, Reproduction
 from uc_bridge.papers.verdicts import claim_row, most_wanted
@@ -76,7 +76,8 @@ def reproduce(
     gene_sets
         GMT files or named collections for enrichment, in place of GO.
     {seed}
-    {jobs}
+    jobs
+        Processes to use. By default all cores, or as many as the machine's memory can hold.
     progress
         Say on standard error what is downloaded, how long the run will take, and each analysis as
         it starts.
@@ -156,6 +157,7 @@ def reproduce(
     if output is not None:
         check_folder(Path(output), run, overwrite=overwrite, names=["claims.tsv"])
     prepared, notes = _prepared(entry, loaded, cohorts)
+    jobs = jobs_that_fit(prepared.values()) if jobs is None else jobs
     shortened = entry.slow if quick else cut
     recipe = recipe_type(entry, prepared, quick, seed, jobs, gene_sets, shortened, downloads)
     sheets = []

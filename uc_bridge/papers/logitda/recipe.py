@@ -793,7 +793,11 @@ def refit_in_folds(
     folds = repeated_folds(cohort, repeats, seed)
     tests = [(r, own == fold) for r, own in enumerate(folds) for fold in np.unique(own)]
     tasks = [(method, test) for method, (_, test) in zip(cycle(methods), tests)]
-    models = run_tasks(_fit_without, (cohort, target), tasks, jobs=jobs, software=software)
+    # Only repeated choices of genes take long enough to count.
+    label = "Fitting" if isinstance(methods[0], ucb.models.LogitDA) and repeats > 1 else None
+    models = run_tasks(
+        _fit_without, (cohort, target), tasks, jobs=jobs, progress=label, software=software
+    )
     scores = pd.DataFrame(np.nan, cohort.obs_names, range(repeats))
     calls = scores > 0
     for model, (repeat, test) in zip(models, tests, strict=True):

@@ -100,6 +100,20 @@ def test_primus_takes_iatlas_where_it_has_the_genes(monkeypatch, iatlas, used, r
     assert claim["reason"] == reason if reason else "iAtlas's own quantification" in claim["note"]
 
 
+def test_what_a_second_source_lacks_is_still_public(monkeypatch):
+    def fetch(name):
+        if name != IATLAS:
+            raise ucb.UcBridgeError("The server is down.")
+        cohort = ucb.datasets.simulate(40, 20)
+        cohort.obs = cohort.obs.drop(columns="pdl1_ic").assign(public_cohort="imvigor210")
+        return cohort
+
+    monkeypatch.setattr(ucb.datasets, "fetch", fetch)
+    result = ucb.reproduce("logitda", only=["patients"], progress=False)
+    assert by_id(result).loc["patients.pdl1", "reason"] == "public-download"
+    assert "IMvigor210 (iAtlas) was used in its place" in result.summary()
+
+
 def test_each_claim_that_did_not_run_has_one_of_three_reasons():
     only = ["other_cohorts", "separation", "selection"]
     result = offline("logitda", {"gse111636": ucb.datasets.simulate(30, 20)}, only=only)

@@ -72,6 +72,8 @@ class Downloads:
                     continue
                 self.cohorts[name] = cohort
                 if not absent_genes(cohort, role):
+                    if dataset.name != find(role.datasets[0]).name:
+                        self.failures.append(f"{dataset.title} was used in its place.")
                     break
                 self.failures.append(f"{dataset.title} lacks {listed(absent_genes(cohort, role))}.")
             else:

@@ -141,8 +141,9 @@ def _reason(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> Reason:
     if claim.id in sheet.reasons:
         return sheet.reasons[claim.id]
     # Something is absent from a cohort. If that is its whole public download, it was not deposited.
-    was_downloaded = all(name in downloads.cohorts for name in claim.roles)
-    return Reason.UNPUBLISHED if was_downloaded and downloads.cohorts else Reason.PUBLIC
+    is_whole = bool(downloads.cohorts) and not downloads.failures
+    is_whole &= all(name in downloads.cohorts for name in claim.roles)
+    return Reason.UNPUBLISHED if is_whole else Reason.PUBLIC
 
 
 def _departures(claim: Claim, obtained: Obtained, recipe: BaseRecipe) -> list[str]:

@@ -59,7 +59,7 @@ class Paper:
 _CLINICAL = Role(
     "all 348 samples of IMvigor210, for claims that need no expression",
     origins=["imvigor210"],
-    datasets=["imvigor210"],
+    datasets=["imvigor210", IATLAS],
     source="uc-bridge import --clinical FILE makes it from the trial's clinical table.",
     default="imvigor210",
 )

@@ -174,7 +174,7 @@ def reproduce(
     run["remarks"] = [row["remarks"] for row in rows]
     claims = pd.DataFrame(rows, columns=["analysis", *COLUMNS])
     claims = claims.astype({"headline": bool} | dict.fromkeys(FLAGS, "boolean"))
-    run |= {"quick_cuts": list(recipe.cuts.values()), "notes": [*downloads.failures, *notes]}
+    run |= {"quick_cuts": list(recipe.cuts.values()), "notes": remarks(downloads.failures, notes)}
     run |= {"most_wanted": most_wanted(sheets, recipe), "versions": provenance.versions(())}
     result = Reproduction(entry, claims, sheets, run)
     if output is not None:

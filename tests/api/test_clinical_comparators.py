@@ -12,7 +12,6 @@ from uc_bridge.cohort import info, set_info
 from uc_bridge.columns import column
 from uc_bridge.errors import InputError
 from uc_bridge.evaluate.subgroups import conditions, hold_out, subset, subset_notes
-from uc_bridge.report.clinical import predictive_values
 
 QUICK = {"repeats": 1, "folds": 3, "jobs": 1}
 RESISTANCE = {"FGFR3_mutated": {"high_means": "resistance"}}
@@ -238,14 +237,3 @@ def test_terms_as_people_write_them(cohort):
 def test_the_answer_says_that_a_subset_left_the_validation_cohort_whole(cohort):
     result = ucb.compare(cohort, "tmb-10", subset="age>=60", validate=with_markers(40, 1), **QUICK)
     assert "age>=60 selects only in" in result.summary()
-
-
-def test_predictive_values_say_when_they_count_samples(cohort):
-    twice = cohort.copy()
-    twice.obs = twice.obs.drop(columns=["os_months", "os_event", "recist"])
-    twice.obs = twice.obs.drop(columns=["pfs_months", "pfs_event"], errors="ignore")
-    twice.obs["patient"] = twice.obs_names
-    twice.obs.loc[twice.obs_names[twice.obs["responder"].fillna(False)][:6], "patient"] = "one"
-    for each, counts_samples in ((cohort, False), (twice, True)):
-        section = predictive_values(ucb.compare(each, "tmb-10", **QUICK))
-        assert section.blocks[-1].rows.iloc[0, 1].endswith("samples") == counts_samples

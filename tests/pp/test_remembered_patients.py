@@ -130,3 +130,9 @@ def test_a_bare_list_of_the_top_genes_gets_a_caution_whose_advice_works():
     assert told.headline.query("derived_here")["method"].tolist() == ["picked"]
     elsewhere = ucb.compare(OTHER, lists, validate=TRIAL, repeats=1, jobs=1)
     assert sum("picked in" in note for note in elsewhere.notes) == 1
+
+
+def test_two_cohorts_that_list_their_responders_first_are_not_taken_for_one():
+    responses = pd.DataFrame({"sample": TRIAL.obs_names, "responder": np.arange(60) < 25})
+    first, second = (imported(values(each), "log2", responses) for each in (TRIAL, OTHER))
+    assert not any(from_origin(second, origin_of(first)))

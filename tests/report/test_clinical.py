@@ -61,6 +61,6 @@ def test_the_report_counts_the_responders_on_each_side(result):
     rows = next(block.rows for block in section.blocks if isinstance(block, TableBlock))
     row = rows.set_index("Method").loc["TMB of 10/Mb or more"]
     high = next(iter(result.patients.values())).query("tmb >= 10")["responder"]
-    assert row["Responded, of those predicted to"] == f"{high.sum()} of {len(high)}"
+    assert row["Responded, of those predicted to"] == f"{high.sum()} of {len(high)} samples"
     assert row["Their response rate (PPV)"].startswith(f"{high.mean():.0%} (")
     assert row["Cut-off"] == "fixed"

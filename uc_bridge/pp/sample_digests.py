@@ -19,7 +19,6 @@ from uc_bridge.cohort import (
     members,
     numeric,
     one_per_patient,
-    patients,
     values,
     with_obs,
 )
@@ -106,11 +105,12 @@ def cohort_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:
     responded = numeric(cohort, "responder")
     has_response = ~np.isnan(responded)
     for among in ((member == name) & has_response for name in np.unique(member)):
-        # Responses tell cohorts apart only together with the IDs.
+        # The IDs give only the order. One that groups the responders is not particular to a cohort.
         rows = one_per_patient(cohort, among)
-        if math.comb(len(rows), int(responded[rows].sum())) >= _FEWEST_PATTERNS:
-            records = sorted(map("{} {:.0f}".format, patients(cohort)[rows], responded[rows]))
-            found[digest(" ".join(records))] = among
+        pattern = responded[rows[cohort.obs_names[rows].argsort()]].astype(int)
+        changes = np.count_nonzero(np.diff(pattern))
+        if math.comb(len(pattern), int(changes)) >= _FEWEST_PATTERNS:
+            found[digest("".join(map(str, pattern)))] = among
     for endpoint in ("os", "pfs"):
         months, event = (numeric(cohort, f"{endpoint}_{part}") for part in ("months", "event"))
         for own in (member == name for name in np.unique(member)):

@@ -5,7 +5,7 @@ PYTHON ?= python3
 # For example --no-optional, to skip compiling timeROC and easier.
 SETUP_R_FLAGS ?=
 DATA ?= ../shared/data
-PARTS ?= cohorts ready_model manual error_rates pooling platform_shift comparisons papers pages discovery public speed full_size growth
+PARTS ?= cohorts ready_model manual error_rates pooling platform_shift comparisons papers rehearsal pages discovery public speed full_size growth
 
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

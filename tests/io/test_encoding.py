@@ -26,7 +26,7 @@ def test_an_unknown_encoding_is_named(encoding):
 @pytest.mark.parametrize(
     ("content", "kind"),
     [
-        (gzip.compress(b"X\n\0\0\0\3\0\4\2\2"), "an R data file"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4\2\2", mtime=0), "an R data file"),
         (b"RDX3\nX\n\0\0\0\3", "an R data file"),
         (b"\x89HDF\r\n\x1a\n\0\0", "an HDF5 file"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0", "an old Office file"),

@@ -43,7 +43,8 @@ def test_the_rest_of_a_public_cohort_is_a_hold_out_only_in_the_same_table():
     public.obs["public_cohort"] = "imvigor210"
     origin = origin_of(public, np.arange(60) < 30)
     assert from_origin(public, origin) == [True] * 30 + [False] * 30
-    requantified = OTHER[:, :200].copy()
+    requantified = imported(values(OTHER, "counts"), "counts")
+    requantified.var_names = TRIAL.var_names
     requantified.obs["public_cohort"] = "imvigor210"
     assert all(from_origin(requantified, origin))
 

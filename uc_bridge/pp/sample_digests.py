@@ -58,10 +58,12 @@ def fingerprints(cohort: AnnData) -> tuple[NDArray[np.str_], NDArray[np.str_]]:
 def _table_digest(cohort: AnnData) -> str:
     """The same for every subset of one cohort's samples."""
     record = info(cohort)
-    file = record.sources.get("expression", "").rpartition(":")[2]
+    files = sorted(text.partition(" sha256:")[2] for text in record.sources.values())
+    # Tables that were never files can be told apart only by name.
+    source = "".join(files) or record.part_of or record.name
     # The letters of the genes' names are counted, so that their order does not matter.
     letters = np.frombuffer(" ".join(cohort.var_names.tolist()).encode(), np.uint8)
-    return digest(f"{record.scale} {file} {np.bincount(letters).tolist()}")
+    return digest(f"{record.scale} {source} {np.bincount(letters).tolist()}")
 
 
 def _sample_digests(cohort: AnnData) -> list[str]:

@@ -332,7 +332,10 @@ class _Performance:
         featured = self.featured
         asked = [marker for marker in BENCHMARKS if marker in {s.name for s in self.result.specs}]
         first = [self.method, *featured.own[:_MOST_METHODS_IN_TABLE], *featured.leading]
-        return list(dict.fromkeys([*first, *asked]))
+        every = rows_of(self.result.headline, *self.keys[0])["method"]
+        every = every[~every.isin(list(featured.models))]
+        rest = list(every) if len(every) <= _MOST_METHODS_IN_TABLE else []
+        return list(dict.fromkeys([*first, *asked, *rest]))
 
     def _by_cohort(self) -> TableBlock:
         rows = [

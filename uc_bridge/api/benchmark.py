@@ -31,7 +31,7 @@ from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.report.benchmark import overview, write_report
 from uc_bridge.report.benchmark_answer import answer
-from uc_bridge.report.page import journal_style, notebook_html
+from uc_bridge.report.page import Answer, Picture, Result
 from uc_bridge.runtime.output import check_folder, results_folder, write_table
 
 RESULTS_FORMAT_VERSION = 1
@@ -43,26 +43,17 @@ _TABLES = (
 
 
 @dataclass(frozen=True, repr=False)
-class Benchmark(BenchmarkTables):
+class Benchmark(Result, BenchmarkTables):
     """The result of `benchmark`: tidy tables, whose columns docs/benchmark.md describes.
 
     Printing it gives the answer in plain words; a notebook adds the forest plot.
     """
 
-    def summary(self) -> str:
-        """The answer in plain words, as the report opens with it.
+    def _answer(self) -> Answer:
+        return answer(self)
 
-        Returns
-        -------
-        The pooled verdicts and their figures, and the cohorts that they leave out.
-        """
-        return str(answer(self))
-
-    __repr__ = summary
-
-    def _repr_html_(self) -> str:
-        with journal_style():
-            return notebook_html(answer(self), overview(self))
+    def _overview(self) -> Picture | None:
+        return overview(self)
 
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write the report, tables and figures. None of them has a row for a patient.

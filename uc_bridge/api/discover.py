@@ -41,7 +41,7 @@ from uc_bridge.pp.overlap import overlap
 from uc_bridge.pp.scales import SharedGenes
 from uc_bridge.report import discovery as report
 from uc_bridge.report.discovery import DISCOVERED, RANDOM_GENES, Findings
-from uc_bridge.report.page import journal_style, notebook_html
+from uc_bridge.report.page import Answer, Picture, Result
 from uc_bridge.runtime.output import check_folder, results_folder, write_table
 from uc_bridge.saved.fitting import Training, Validation
 from uc_bridge.stats.metrics import concordance
@@ -51,7 +51,7 @@ _OWN_FILES = ("signature.csv", "model.ucb", "genes.tsv", "resemblance.tsv")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Discovery(Findings):
+class Discovery(Result, Findings):
     """The result of `discover`. Printing it says whether anything was found, and how sure that is.
 
     Attributes
@@ -76,20 +76,11 @@ class Discovery(Findings):
 
     comparison: Comparison
 
-    def summary(self) -> str:
-        """The answer in plain words, as the report opens with it.
+    def _answer(self) -> Answer:
+        return report.answer(self)
 
-        Returns
-        -------
-        Whether anything was found, the honest figures, and the warnings that change them.
-        """
-        return str(report.answer(self))
-
-    __repr__ = summary
-
-    def _repr_html_(self) -> str:
-        with journal_style():
-            return notebook_html(report.answer(self), report.overview(self))
+    def _overview(self) -> Picture | None:
+        return report.overview(self)
 
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write `signature.csv`, `model.ucb`, the report, and the comparison's tables.

@@ -20,7 +20,7 @@ from uc_bridge.evaluate.provenance import describe_cohort
 from uc_bridge.genes.mutations import KEY as MUTATIONS_KEY
 from uc_bridge.report import profile as report
 from uc_bridge.report.clinical import PatientFlow
-from uc_bridge.report.page import journal_style, notebook_html
+from uc_bridge.report.page import Answer, Picture, Result
 from uc_bridge.runtime.fingerprints import python_software
 from uc_bridge.runtime.output import check_folder, results_folder, write_table
 from uc_bridge.tl.profile import (
@@ -34,7 +34,7 @@ from uc_bridge.tl.profile import (
 
 
 @dataclass(repr=False)
-class Profile:
+class Profile(Result):
     """The result of `profile`. Printing it gives the findings in plain words."""
 
     cohort: AnnData
@@ -48,20 +48,11 @@ class Profile:
     _page: report.ProfilePage
     _run: dict[str, Any] = field(default_factory=dict)
 
-    def summary(self) -> str:
-        """The findings in plain words, as the report opens with them.
+    def _answer(self) -> Answer:
+        return self._page.answer()
 
-        Returns
-        -------
-        A few paragraphs, and the reason for each part that did not run.
-        """
-        return self._page.answer().as_text(100)
-
-    __repr__ = summary
-
-    def _repr_html_(self) -> str:
-        with journal_style():
-            return notebook_html(self._page.answer(), self._page.overview())
+    def _overview(self) -> Picture | None:
+        return self._page.overview()
 
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write the report, its tables and figures, and the annotated cohort.

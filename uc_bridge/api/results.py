@@ -18,7 +18,7 @@ from uc_bridge.evaluate.sharing import pseudonyms, shared_cohort
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.report.answer import answer
 from uc_bridge.report.comparison import write_report
-from uc_bridge.report.page import Section, journal_style, notebook_html
+from uc_bridge.report.page import Answer, Picture, Result, Section
 from uc_bridge.report.performance import overview
 from uc_bridge.runtime.output import results_folder, write_table
 
@@ -42,26 +42,17 @@ FILES = ("cohort.h5ad", *(f"{name}.tsv" for name in _TABLES))
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Evaluation):
+class Comparison(Result, Evaluation):
     """The result of `compare`: tidy tables, whose columns docs/compare.md describes.
 
     Printing it gives the answer in plain words; a notebook adds the report's first figure.
     """
 
-    def summary(self) -> str:
-        """The answer in plain words, as the report opens with it.
+    def _answer(self) -> Answer:
+        return answer(self)
 
-        Returns
-        -------
-        The verdicts and their figures, with the warnings that change them. `notes` has the rest.
-        """
-        return str(answer(self))
-
-    __repr__ = summary
-
-    def _repr_html_(self) -> str:
-        with journal_style():
-            return notebook_html(answer(self), overview(self))
+    def _overview(self) -> Picture | None:
+        return overview(self)
 
     @shared_parameters
     def write(

@@ -11,6 +11,7 @@ import io
 import re
 import textwrap
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -229,6 +230,31 @@ def write_page(
     terms = glossary.terms_in(html.unescape(re.sub(r"<[^>]*>", " ", body)))
     page = environment.get_template("page.html").render(title=title, body=body, terms=terms)
     (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+class Result(ABC):
+    """What prints its answer, and in a notebook shows the first screen of its report."""
+
+    @abstractmethod
+    def _answer(self) -> Answer: ...
+
+    @abstractmethod
+    def _overview(self) -> Picture | None: ...
+
+    def summary(self) -> str:
+        """The answer in plain words, as the report opens with it.
+
+        Returns
+        -------
+        What was found and how sure that is, with the warnings that change it.
+        """
+        return str(self._answer())
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        with journal_style():
+            return notebook_html(self._answer(), self._overview())
 
 
 def notebook_html(answer: Answer, picture: Picture | None) -> str:

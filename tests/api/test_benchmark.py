@@ -11,10 +11,14 @@ from tests.report.pages import unexplained_columns
 from tests.rscript import rscript
 from uc_bridge import cli
 from uc_bridge.api import benchmark as api
+from uc_bridge.cli.benchmark import benchmark as command
 from uc_bridge.cohort import PUBLIC_COHORT, Outcome, info, set_info
 from uc_bridge.datasets.catalogue import find
+from uc_bridge.evaluate.chosen_methods import choose
 from uc_bridge.evaluate.runs import Unranked
 from uc_bridge.models import registry
+from uc_bridge.pp.origins import origin_of
+from uc_bridge.report.benchmark_answer import Findings, leaderboard
 from uc_bridge.stats.metrics import concordance_values
 
 WEIGHTS = {"CXCL9": 1.2, "IFNG": 0.5, "TGFB1": -0.8}
@@ -212,6 +216,79 @@ def test_a_known_trial_counts_once_even_with_too_few_genes_to_match_its_patients
     assert pooled(found, cancer="urothelial", endpoint="os").at["c_index", "n"] == whole.n_obs
     # The trial's own signature is not pooled over it.
     assert "tge8" not in set(found.pooled["method"])
+
+
+def test_a_copy_under_another_name_for_its_cancer_counts_once(trials, quick):
+    skin = copy_of(trials[0], "copy")
+    skin.obs["cancer"] = "skin"
+    found = quick({"mine": WEIGHTS}, [trials[0], skin, trials[2]])
+    assert found.shared_patients.to_numpy().tolist() == [["skin", "copy", 70]]
+    assert pooled(found, endpoint="os").at["c_index", "n"] == 70 + 60
+
+
+@pytest.fixture
+def public(monkeypatch, trials, quick):
+    """A benchmark on two public cohorts, which are simulated."""
+    cohorts = {"riaz2017": trials[1].copy(), "hugo2016": trials[2].copy()}
+    for name, cohort in cohorts.items():
+        cohort.obs[PUBLIC_COHORT] = name
+        set_info(cohort, replace(info(cohort), name=name))
+    monkeypatch.setattr(api, "load_for_pool", lambda dataset: cohorts[dataset.name])
+    return lambda signatures, **more: ucb.benchmark(signatures, cohorts=list(cohorts), **more)
+
+
+def test_what_was_made_on_part_of_a_public_cohort_is_not_pooled_over_it(trials, public):
+    part = copy_of(trials[1], "part", slice(40))
+    part.obs[PUBLIC_COHORT] = "riaz2017"
+    found = public(
+        replace(registry.get("cyt"), name="m", derived_from=origin_of(part, samples=False))
+    )
+    assert set(found.pooled_from.query("method == 'm'")["cohort"]) == {"hugo2016"}
+    assert "The figures assume" not in found.summary()
+
+
+def test_an_origin_goes_by_any_name_that_fetch_takes_and_a_near_one_is_refused(public):
+    def from_(name):
+        return public({"mine": WEIGHTS}, about={"mine": {"derived_from": name}})
+
+    assert set(from_("GSE91061").pooled_from.query("method == 'mine'")["cohort"]) == {"hugo2016"}
+    for near, meant in {"riaz.h5ad": "riaz2017", "Mariathasan 2018": "imvigor210"}.items():
+        with pytest.raises(ucb.InputError, match=f"'derived_from': '{meant}'"):
+            from_(near)
+    assert "none of these cohorts, so" in from_("our trial").summary()
+
+
+def test_a_nearly_perfect_figure_is_doubted_and_the_advice_leaves_its_cohort_out(trials, quick):
+    home = trials[2].copy()
+    home.layers["tpm"][:, home.var_names.get_loc("IFNG")] = 1 + home.obs["responder"].fillna(
+        False
+    ).to_numpy(float)
+    home.X = np.log2(home.layers["tpm"] + 1)
+    about = {"mine": {"derived_from": "b"}}
+    doubted, followed = (
+        quick({"mine": ["IFNG"]}, [trials[1], home], about=a) for a in (None, about)
+    )
+    assert f"then too high. If it was, give about={about}." in doubted.summary()
+    assert "too high" not in followed.summary()
+
+
+def test_the_answer_says_what_it_assumes_and_no_rank_is_given_twice(result):
+    assert "assume that none of these cohorts helped to make mine" in result.summary()
+    board = leaderboard(Findings(result), ALL).set_index("Signature")["Rank"]
+    assert board.drop("mine (yours)").tolist() == list(range(1, len(board)))
+    assert (
+        board.index.get_loc("mine (yours)") + 1
+        == Findings(result).ranked(ALL).set_index("method").at["mine", "rank"]
+    )
+
+
+def test_each_argument_of_the_command_is_a_signature(monkeypatch, tmp_path):
+    def stop(signatures, **_):
+        raise ucb.InputError(" | ".join(spec.name for spec in choose(signatures, "response")))
+
+    monkeypatch.setattr(api, "benchmark", stop)
+    with pytest.raises(ucb.InputError, match=r"^CXCL9\+IFNG \| TGFB1\+FAP \| cyt \| tmb$"):
+        command(tmp_path, ["CXCL9,IFNG", "TGFB1,FAP", "cyt,tmb"])
 
 
 def test_a_signature_of_resistance_and_missing_genes(trials, quick):

@@ -4,9 +4,11 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from string import digits
 from typing import Any
 
 from anndata import AnnData
@@ -14,7 +16,7 @@ from anndata import AnnData
 from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, check_coverage, load, whole
 from uc_bridge.cohort import info, members, outcome
-from uc_bridge.datasets.catalogue import Dataset, Treatment, checkpoint_cohorts, find
+from uc_bridge.datasets.catalogue import Dataset, Treatment, checkpoint_cohorts, find, names
 from uc_bridge.datasets.fetching import load_for_pool
 from uc_bridge.errors import InputError, UcBridgeError, option, some
 from uc_bridge.evaluate import provenance, subgroups
@@ -27,7 +29,15 @@ from uc_bridge.evaluate.subgroups import Condition
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import collection_specs
-from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
+from uc_bridge.pp.origins import (
+    NamedOrigin,
+    has_fingerprints,
+    is_origin,
+    letters,
+    origin_names,
+    public_cohort,
+    with_fingerprints,
+)
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.report.benchmark import overview, write_report
 from uc_bridge.report.benchmark_answer import answer
@@ -148,7 +158,7 @@ def benchmark(
     own = [load(source, output) for source in sources]
     if not (own or datasets):
         raise InputError(f"There is no cohort to test on. Give one with {option('also')}.")
-    yours = _fixed_scores(signatures, about, own)
+    yours = _fixed_scores(signatures, _with_public_names(about, own), own)
     if any(has_fingerprints(spec.derived_from) for spec in yours):
         own = list(map(with_fingerprints, own))
     taken = {spec.name for spec in yours}
@@ -168,8 +178,8 @@ def benchmark(
         "simulated": any(info(each).simulated for each in own),
     }
     if output is not None:
-        names = [f"{name}.tsv" for name in _TABLES]
-        check_folder(Path(output), run, overwrite=overwrite, names=names)
+        files = [f"{name}.tsv" for name in _TABLES]
+        check_folder(Path(output), run, overwrite=overwrite, names=files)
 
     work = Benchmarking(yours, rivals, min_coverage)
     own, work.cautions = _screened(own, kept, yours, all_visits=all_visits)
@@ -196,6 +206,41 @@ def _announcer(studies: Sequence[Study]) -> Callable[[Study], None]:
     return announce
 
 
+def _with_public_names(about: About, own: Sequence[AnnData]) -> About:
+    """Any name that `fetch` takes for a public cohort also says that a signature was made on it."""
+    found = {signature: dict(facts) for signature, facts in (about or {}).items()}
+    for signature, facts in found.items():
+        for name in origin_names(facts.get("derived_from")):
+            is_known = public_cohort(name) or any(is_origin(c, NamedOrigin(name)) for c in own)
+            if not is_known and (public := _public_name(name, signature)):
+                facts["derived_from"] += f", {public}"
+    return found
+
+
+def _public_name(name: str, signature: str) -> str | None:
+    """None for a cohort that is not public. A name that only resembles a public one is refused."""
+    stem = Path(name).name.removesuffix(".h5ad")
+    with suppress(InputError):
+        return find(stem).public_name
+    # An author's name, or a cohort's name without its number.
+    word = letters(stem).rstrip(digits)
+    similar = [
+        each.public_name
+        for each in map(find, names())
+        if word
+        and word in (letters(each.name).rstrip(digits), letters(each.study.split(" et al")[0]))
+        if each.public_name
+    ]
+    if not similar:
+        return None
+    raise InputError(
+        f"'{name}' is not the name of a cohort here, but resembles {some(dict.fromkeys(similar))}. "
+        f"If {signature} was made there, give "
+        f"{option('about', {signature: {'derived_from': similar[0]}})}. If it was made on none of "
+        "these cohorts, leave its origin out."
+    )
+
+
 def _fixed_scores(signatures: Methods, about: About, own: Sequence[AnnData]) -> list[MethodSpec]:
     if signatures is None and not about:
         return []
@@ -215,13 +260,13 @@ def _datasets(cohorts: str | Sequence[str] | None, cancer: str | None) -> list[D
     chosen = list(usable.values())
     if cohorts is not None:
         words = cohorts.split(",") if isinstance(cohorts, str) else cohorts
-        names = dict.fromkeys(find(word.strip()).name for word in words if word.strip())
-        if others := [name for name in names if name not in usable]:
+        asked = dict.fromkeys(find(word.strip()).name for word in words if word.strip())
+        if others := [name for name in asked if name not in usable]:
             raise InputError(
                 f"{some(others)} has no expression of patients on a checkpoint inhibitor. Choose "
                 f"from {', '.join(usable)}."
             )
-        chosen = [usable[name] for name in names]
+        chosen = [usable[name] for name in asked]
     if cancer is None:
         return chosen
     if of_cancer := [each for each in chosen if each.cancer == cancer_named(cancer)]:

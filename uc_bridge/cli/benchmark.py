@@ -67,7 +67,7 @@ def benchmark(
     gc.enable()
 
     result = benchmark(
-        ",".join(signatures) if signatures else None,
+        signatures[0] if signatures and len(signatures) == 1 else signatures or None,
         cancer=cancer,
         also=also,
         cohorts=",".join(cohort) if cohort else None,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from uc_bridge.cli.options import CohortFile, Output, Overwrite, Subset
+from uc_bridge.cli.options import CohortFile, Output, Overwrite, Subset, wrapped
 
 
 def profile(
@@ -28,7 +28,7 @@ def profile(
     found = ucb.profile(
         cohort, genes=named, batch=batch, subset=subset, output=output, overwrite=overwrite
     )
-    typer.echo(f"{found}\n\nThe report is {output / 'report.html'}.")
+    typer.echo(f"{wrapped(found.summary())}\n\nThe report is {output / 'report.html'}.")
 
 
 COMMANDS = {"profile": profile}

@@ -4,7 +4,7 @@ Cohorts are scored one at a time and then let go, so that memory holds few at on
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -30,7 +30,14 @@ from uc_bridge.evaluate.runs import Unranked, absent_genes_note, unmatched_origi
 from uc_bridge.evaluate.tables import METRIC_COLUMNS, stack
 from uc_bridge.models import registry
 from uc_bridge.models.registry import MethodSpec
-from uc_bridge.pp.origins import origin_names, public_cohort, public_patients, unknown_origin
+from uc_bridge.pp.origins import (
+    from_origin,
+    origin_names,
+    public_cohort,
+    public_origins,
+    public_patients,
+    unknown_origin,
+)
 from uc_bridge.pp.overlap import overlap
 from uc_bridge.pp.specimens import UROTHELIAL
 from uc_bridge.stats.intervals import central_range, permutation_p
@@ -187,6 +194,8 @@ class Benchmarking:
             origins = {spec.derived_from for spec in self.yours if spec.name not in scores.derived}
             doubts = (unknown_origin(cohort, origin) for origin in sorted(filter(None, origins)))
             self.notes += filter(None, doubts)
+        else:
+            scores = replace(scores, derived=scores.derived | self._made_on_a_copy(cohort))
         response = outcome(cohort, "response")
         counts = {
             "patients": count_patients(cohort),
@@ -211,9 +220,20 @@ class Benchmarking:
             set(scores.derived),
         )
 
+    def _made_on_a_copy(self, cohort: AnnData) -> set[str]:
+        """A whole public cohort is never a hold-out for what was made on some copy of it."""
+        origins = {spec.name: ",".join(public_origins(spec.derived_from)) for spec in self.yours}
+        return {
+            name for name, origin in origins.items() if any(from_origin(cohort, origin or None))
+        }
+
     def _join_patients(self, first: str, a: AnnData, second: str, b: AnnData) -> None:
         found = overlap(a, b)
-        pairs = pd.concat([found.pairs, found.possible])
+        # Between two cancers, a mere resemblance is chance. Only a sure match overrules the labels.
+        in_doubt = len(found.pairs) or _cancers_agree(
+            self.judged[first].study, self.judged[second].study
+        )
+        pairs = pd.concat([found.pairs, found.possible]) if in_doubt else found.pairs
         if found.could_miss or len(found.possible):
             pairs = pd.concat([pairs, _of_one_trial(a, b, pairs)])
         if pairs.empty:
@@ -412,9 +432,14 @@ def _names(specs: Iterable[MethodSpec]) -> list[str]:
     return [spec.name for spec in specs]
 
 
+def _cancers_agree(a: Study, b: Study) -> bool:
+    return a.cancer == b.cancer or not {a.cancer, b.cancer}.isdisjoint((NOT_STATED, ACROSS))
+
+
 def _may_share(a: Study, b: Study) -> bool:
     if a.is_users or b.is_users:
-        return a.cancer == b.cancer or not {a.cancer, b.cancer}.isdisjoint((NOT_STATED, ACROSS))
+        # A user may call melanoma "skin", and all cancers are pooled together in the end.
+        return _cancers_agree(a, b) or not (a.left_out or b.left_out)
     declared = any((x.stands_in_for or x.label) in y.may_share_with for x, y in ((a, b), (b, a)))
     return declared and not (a.left_out or b.left_out)
 

@@ -49,6 +49,7 @@ def choose(
         items: Sequence[Any] = ("default" if methods is None else methods).split(",")
     else:
         items = methods if isinstance(methods, Sequence) else [methods]
+    items = [part for item in items for part in _parts(item, measured)]
     if _is_gene_list(items, measured):
         items = [[word for word in items if word.strip()]]
     about = dict(about or {})
@@ -76,6 +77,14 @@ def choose(
             name = unused(f"user-{spec.name}" if spec.name in built_in else spec.name, chosen)
             chosen[name] = replace(spec, name=name)
     return list(chosen.values())
+
+
+def _parts(item: Any, measured: Container[str]) -> list[Any]:
+    """Among several items, `CXCL9,IFNG` is a signature of its own, and `cyt,tmb` is two methods."""
+    if not isinstance(item, str) or "," not in item or Path(item).is_file():
+        return [item]
+    words = [word.strip() for word in item.split(",") if word.strip()]
+    return [("+".join(words), words)] if _is_gene_list(words, measured) else words
 
 
 def _is_resized_control(spec: MethodSpec, specs: Sequence[MethodSpec]) -> bool:
@@ -241,7 +250,7 @@ def _built_in(word: str) -> MethodSpec:
     try:
         return registry.get(word.lower())
     except InputError as error:
-        raise InputError(f"{error} Nor is '{word}' a gene of the cohort.") from None
+        raise InputError(f"{error} Nor is '{word}' a known gene.") from None
 
 
 def _name_of(estimator: Any) -> str:

@@ -318,6 +318,11 @@ def origin_names(origin: str | None) -> list[str]:
     return [item for item in _items(origin) if not _MARK.fullmatch(item)]
 
 
+def public_origins(origin: str | None) -> list[str]:
+    """The public cohorts whose patients `origin_of` recognised."""
+    return _marks(origin, "patients-of")
+
+
 def has_fingerprints(origin: str | None) -> bool:
     """Whether matching it takes all of a cohort's genes, or else `with_fingerprints`."""
     return any(map(_MARK.fullmatch, _items(origin)))

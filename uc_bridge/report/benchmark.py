@@ -127,7 +127,8 @@ def _forest(found: Findings, method: str, endpoint: str) -> Picture | None:
     figure = column_forest(table, f"{measure(endpoint)} for {outcome}", 0.5, None)
     caption = (
         f"How well {found.titles[method]} predicts {outcome} in each cohort. Lines are 95% CIs, "
-        "diamonds are pooled figures, and the dashed line is chance."
+        "diamonds are pooled figures, and the dashed line is chance. n counts the patients "
+        "whose outcome is known."
     )
     points = table.rename(columns={"group": "cancer", "label": "cohort"})
     return Picture(f"{method} {endpoint}", figure, caption, points=points, aggregate=True)
@@ -169,6 +170,11 @@ def _ranks(found: Findings) -> Iterator[Block]:
     for method, heading in _each_in_detail(found):
         if picture := _against_rivals(found, method):
             yield from (*heading, picture)
+    if found.yours:
+        yield Text(
+            "In each leaderboard, yours stands at the place that it would take. The intervals of "
+            "the published signatures are wider, because they allow for so many being tested."
+        )
     for cancer in found.cancers:
         if len(table := leaderboard(found, cancer)):
             caption = f"Leaderboard for {ENDPOINT_NAMES[found.endpoint]} {where(cancer)}"
@@ -275,7 +281,8 @@ def _heat_map(found: Findings) -> Iterator[Block]:
         figures.to_numpy(float), "RdBu", aspect="auto", interpolation="none", vmin=low, vmax=high
     )
     row_at, column_at = np.nonzero(grid("derived_here").eq(True).to_numpy())
-    ax.scatter(column_at, row_at, s=14, c="black", marker="x", linewidths=0.8)
+    # These cells tend to be the darkest, so the cross needs an outline.
+    ax.scatter(column_at, row_at, s=34, c="black", marker="X", edgecolors="white", linewidths=0.6)
     for column, title in enumerate(titles):
         ax.text(column, -0.8, plain(title), rotation=90, ha="center", va="bottom")
     groups = cohorts["cancer"].where(cohorts["pooled"], "")

@@ -7,12 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from uc_bridge.errors import option
 from uc_bridge.evaluate.benchmarking import TMB, BenchmarkTables
 from uc_bridge.evaluate.fixed_scores import ENDPOINTS
 from uc_bridge.evaluate.metrics import primary_metric
 from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
 from uc_bridge.evaluate.runs import Unranked
+from uc_bridge.models import registry
 from uc_bridge.pl.style import METRIC_LABELS, short
+from uc_bridge.pp.origins import origin_names
 from uc_bridge.pp.specimens import UROTHELIAL
 from uc_bridge.report.findings import (
     addition_clause,
@@ -26,6 +29,8 @@ from uc_bridge.stats.multiplicity import SIGNIFICANCE
 
 Row = dict[str, Any]
 _LEADERS = 10
+# A signature seldom reaches this ROC-AUC among so many patients, unless it was made on them.
+_TOO_GOOD, _ENOUGH_TO_DOUBT = 0.95, 20
 _NAMED_WITHOUT_CANCER = ("melanoma", "glioma", "lymphoma", "leukaemia", "sarcoma", "mesothelioma")
 _AGAINST_TMB = {
     "better": "It beats TMB",
@@ -152,10 +157,29 @@ def answer(result: BenchmarkTables) -> Answer:
         sentences, tables = list(_about_leaders(found)), [_leaders(found)]
     if others := len(result.cohorts.query("left_out != '' and failure == ''")):
         sentences.append(
-            f"The report also scores {counted(others, 'cohort')} outside the pool, and says why "
-            "each is left out. Another treatment is the usual reason."
+            f"The pooled figures leave out {counted(others, 'other cohort')} on purpose. The "
+            "report's section on cohorts says why."
         )
+    sentences += _assumed_independence(found)
     return Answer(sentences, list(_warnings(found)), result.run["simulated"], tables)
+
+
+def _assumed_independence(found: Findings) -> Iterator[str]:
+    """A signature need not remember its patients, and not every copy of a cohort is recognised."""
+    headline = found.result.headline
+    placed = {*headline.loc[headline["derived_here"], "method"], *registry.registry()}
+    unplaced = [
+        spec.name
+        for spec in found.result.yours
+        if spec.name in found.yours and spec.name not in placed
+        if not origin_names(spec.derived_from)
+    ]
+    if unplaced:
+        titles = listed((found.titles[name] for name in unplaced), 3)
+        yield (
+            f"The figures assume that none of these cohorts helped to make {titles}. If one did, "
+            f"say so with {option('about', {unplaced[0]: {'derived_from': 'COHORT'}})}."
+        )
 
 
 def _about_yours(found: Findings, method: str) -> Iterator[str]:
@@ -363,11 +387,16 @@ def _leaders(found: Findings) -> TableBlock:
 
 
 def leaderboard(found: Findings, cancer: str) -> pd.DataFrame:
-    """Every signature that is pooled for this cancer, the best first."""
+    """Every signature that is pooled for this cancer, the best first.
+
+    The user's own stand where they would rank, and take no number from a published one.
+    """
+    yours = {spec.name for spec in found.result.yours}
     return pd.DataFrame(
         {
-            "Rank": "" if pd.isna(row["rank"]) else row["rank"],
-            "Signature": found.titles[row["method"]],
+            "Rank": "" if pd.isna(row["rank"]) or row["method"] in yours else row["rank"],
+            "Signature": found.titles[row["method"]]
+            + (" (yours)" if row["method"] in yours else ""),
             f"{measure(found.endpoint)} (95% CI)": interval(row, null=0.5),
             "Cohorts": row["cohorts"],
             "Patients": row["n"],
@@ -382,8 +411,9 @@ def _warnings(found: Findings) -> Iterator[str]:
     result, cohorts = found.result, found.result.cohorts
     if len(failed := cohorts[cohorts["failure"] != ""]):
         yield (
-            f"{counted(len(failed), 'cohort')} could not be read, and the figures are without "
-            f"them: {'; '.join(failed['title'])}. cohorts.tsv and the report give the reasons."
+            f"The figures are without {counted(len(failed), 'cohort')} that could not be read: "
+            f"{'; '.join(failed['title'])}. The report's section on cohorts says why. Each run "
+            "tries again."
         )
     if len(spares := cohorts[(cohorts["stands_in_for"] != "") & cohorts["pooled"]]):
         yield (
@@ -408,7 +438,22 @@ def _warnings(found: Findings) -> Iterator[str]:
     unstated = cohorts[(cohorts["cancer"] == NOT_STATED) & cohorts["pooled"]]
     if len(unstated) and ACROSS in found.cancers:
         yield (
-            f"No cancer is stated for {listed(unstated['title'])}, so the other cohorts are "
-            "pooled with that only under all cancers. State it when you import the cohort."
+            f"No cancer is stated for {listed(unstated['title'])}. Such a cohort joins the others "
+            f"only under all cancers. To pool it with its own cancer, import it with "
+            f"{option('cancer')}."
         )
+    yield from _too_good(found, rows)
     yield from result.cautions
+
+
+def _too_good(found: Findings, rows: pd.DataFrame) -> Iterator[str]:
+    """The only sign of a copy that has neither the IDs nor the survival of its public cohort."""
+    rows = rows[rows["method"].isin(found.yours) & (rows["reason"] == "")]
+    rows = rows[(rows["metric"] == "roc_auc") & (rows["n"] >= _ENOUGH_TO_DOUBT)]
+    for row in rows[rows["estimate"] >= _TOO_GOOD].head(3).itertuples():
+        yield (
+            f"{found.titles[row.method]} has a ROC-AUC of {row.estimate:.2f} in "
+            f"{found.cohort_titles[row.cohort]}. So high a figure usually means that it was made "
+            "on those patients, and the pooled figures are then too high. If it was, give "
+            f"{option('about', {row.method: {'derived_from': row.cohort}})}."
+        )

@@ -260,13 +260,15 @@ def test_an_origin_goes_by_any_name_that_fetch_takes_and_a_near_one_is_refused(p
 
 def test_a_nearly_perfect_figure_is_doubted_and_the_advice_leaves_its_cohort_out(trials, quick):
     home = trials[2].copy()
-    home.layers["tpm"][:, home.var_names.get_loc("IFNG")] = 1 + home.obs["responder"].fillna(
-        False
-    ).to_numpy(float)
+    responded = home.obs["responder"].fillna(False).to_numpy(float)
+    noise = np.random.default_rng(0).normal(size=(home.n_obs, 3))
+    home.layers["tpm"][:, home.var_names.get_indexer(list(WEIGHTS))] = 2 ** (
+        4 + 1.8 * responded[:, None] + noise
+    )
     home.X = np.log2(home.layers["tpm"] + 1)
     about = {"mine": {"derived_from": "b"}}
     doubted, followed = (
-        quick({"mine": ["IFNG"]}, [trials[1], home], about=a) for a in (None, about)
+        quick({"mine": list(WEIGHTS)}, [trials[1], home], about=a) for a in (None, about)
     )
     assert f"then too high. If it was, give about={about}." in doubted.summary()
     assert "too high" not in followed.summary()
@@ -307,6 +309,16 @@ def test_a_saved_model_is_tested_everywhere_but_on_its_training_patients(trials,
     assert set(found.pooled_from.query("method == 'saved'")["cohort"]) == {"b"}
     with pytest.raises(ucb.InputError, match="'ridge' must first be trained"):
         quick("ridge", trials)
+
+
+def test_a_model_that_knows_no_cancer_says_why_it_scores_no_melanoma(trials, quick):
+    unstated = trials[1].copy()
+    del unstated.obs["cancer"]
+    model = ucb.train(unstated, "ridge", repeats=1, jobs=1, progress=False)
+    assert "import that cohort with cancer= and train again" in quick(model, trials[0]).summary()
+    # An origin that the user adds does not make it forget its own.
+    (spec,) = choose({"m": model}, "response", about={"m": {"derived_from": "hugo2016"}})
+    assert model.derived_from in spec.derived_from
 
 
 def test_the_folder_names_no_patient_and_explains_its_columns(result, trials, tmp_path):

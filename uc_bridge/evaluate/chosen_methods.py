@@ -27,7 +27,7 @@ from uc_bridge.models.clinical_rules import mutation_spec
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import collection_specs, signature_spec
 from uc_bridge.models.supplied import SavedModel
-from uc_bridge.pp.origins import NamedOrigin
+from uc_bridge.pp.origins import NamedOrigin, joined_origins
 from uc_bridge.saved.model import Model, load_model
 
 Methods: TypeAlias = str | Path | Sequence[Any] | Mapping[str, Any] | pd.Series | Model | None
@@ -196,7 +196,9 @@ class _Chooser:
 
 
 def _with_origin(spec: MethodSpec, cohort: str | None) -> MethodSpec:
-    return replace(spec, derived_from=NamedOrigin(cohort)) if cohort else spec
+    """What the user says is added to what the method remembers."""
+    origin = joined_origins(spec.derived_from, cohort)
+    return replace(spec, derived_from=NamedOrigin(origin)) if cohort else spec
 
 
 def _is_named_pair(item: Any) -> bool:

@@ -24,7 +24,7 @@ from uc_bridge.pp.scales import (
 from uc_bridge.pp.specimens import DURING, phase_of, visits
 from uc_bridge.pp.visits import SAMPLE_ID, SHOWS_RESPONSE, visit_labels
 from uc_bridge.saved.alignment import Aligned, align, scale
-from uc_bridge.saved.model import NOT_IN_UNIT, Model, load_model, obstacles
+from uc_bridge.saved.model import NOT_IN_UNIT, OTHER_CANCER, Model, load_model, obstacles
 from uc_bridge.saved.published import PUBLISHED
 from uc_bridge.saved.training import FAR_MARGIN, FAR_Z, input_label, values_digest
 from uc_bridge.stats.intervals import Z95
@@ -64,6 +64,11 @@ def predicted(
                 "themselves, and were left out of it."
             )
     found = obstacles(cohort, trained_on, reads_genes=reads_genes, reference=reference)
+    if found[OTHER_CANCER].any() and isinstance(model, Model) and not trained_on.get("cancer"):
+        notes.append(
+            "The model's training cohort stated no cancer, so it is taken to be urothelial. If it "
+            f"was another, import that cohort with {option('cancer')} and train again."
+        )
     if isinstance(model, str):
         model, aligned = PUBLISHED[model](cohort, reference, min_coverage)
     else:

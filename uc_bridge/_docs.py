@@ -103,6 +103,12 @@ PARAMETERS = {
     overwrite
         Replace other results in `output`.
     """,
+    "results_folder": """
+    folder
+        Where to write. Other files in it are left alone.
+    overwrite
+        Replace the results of another run.
+    """,
     # Analyses
     "time": """
     time

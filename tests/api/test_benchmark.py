@@ -117,7 +117,7 @@ def test_a_formula_is_pooled_exactly_as_compare_pools_it(trials, quick):
 
 def test_urothelial_cancer_comes_first_and_all_cancers_last(result):
     assert result.pooled["cancer"].unique().tolist() == ["urothelial", "melanoma", ALL]
-    assert "Both in urothelial cancer and across all cancers, mine predicts" in result.summary()
+    assert "cancer and in the pool of all cancers, 'mine' predicts" in result.summary()
 
 
 def test_the_rank_counts_the_rivals_that_do_better_on_shared_cohorts(result):
@@ -275,7 +275,7 @@ def test_a_nearly_perfect_figure_is_doubted_and_the_advice_leaves_its_cohort_out
 
 
 def test_the_answer_says_what_it_assumes_and_no_rank_is_given_twice(result):
-    assert "assume that none of these cohorts helped to make mine" in result.summary()
+    assert "assume that none of these cohorts helped to make 'mine'" in result.summary()
     board = leaderboard(Findings(result), ALL).set_index("Signature")["Rank"]
     assert board.drop("mine (yours)").tolist() == list(range(1, len(board)))
     assert (

@@ -65,15 +65,13 @@ class Benchmark(Result, BenchmarkTables):
     def _overview(self) -> Picture | None:
         return overview(self)
 
+    @shared_parameters
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write the report, tables and figures. None of them has a row for a patient.
 
         Parameters
         ----------
-        folder
-            Where to write. Other files in it are left alone.
-        overwrite
-            Replace the results of another run.
+        {results_folder}
 
         Returns
         -------

@@ -82,15 +82,13 @@ class Discovery(Result, Findings):
     def _overview(self) -> Picture | None:
         return report.overview(self)
 
+    @shared_parameters
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write `signature.csv`, `model.ucb`, the report, and the comparison's tables.
 
         Parameters
         ----------
-        folder
-            Where to write. Other files in it are left alone.
-        overwrite
-            Replace the results of another run.
+        {results_folder}
 
         Returns
         -------

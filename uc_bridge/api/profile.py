@@ -12,6 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from uc_bridge import io, r
+from uc_bridge._docs import shared_parameters
 from uc_bridge.api.arguments import CohortSource, load
 from uc_bridge.categories import column_of
 from uc_bridge.cohort import MEMBER_COLUMN, UNS_KEY, merged_by
@@ -54,15 +55,13 @@ class Profile(Result):
     def _overview(self) -> Picture | None:
         return self._page.overview()
 
+    @shared_parameters
     def write(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write the report, its tables and figures, and the annotated cohort.
 
         Parameters
         ----------
-        folder
-            Where to write. Other files in it are left alone.
-        overwrite
-            Replace the results of another run.
+        {results_folder}
 
         Returns
         -------

@@ -68,10 +68,7 @@ class Comparison(Result, Evaluation):
 
         Parameters
         ----------
-        folder
-            Where to write. Other files in it are left alone.
-        overwrite
-            Replace the results of another run.
+        {results_folder}
         sections
             Added to the report.
         tables

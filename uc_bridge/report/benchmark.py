@@ -29,6 +29,7 @@ from uc_bridge.report.benchmark_answer import (
     measure,
     opening,
     place,
+    scope,
     verdict_word,
     where,
 )
@@ -87,7 +88,7 @@ def write_report(result: BenchmarkTables, folder: Path) -> None:
             Section("Published signatures", [_rivals(found)], "formulas and references"),
             Section("Methods", [Copyable(list(_methods(found)))], "to copy into a manuscript"),
         ]
-        names = listed((found.titles[spec.name] for spec in result.yours), 3)
+        names = listed((found.quoted(spec.name) for spec in result.yours), 3)
         title = f"Benchmark of {names or 'published signatures'}"
         write_page(folder, title, sections, answer=answer(result), picture=overview(result))
 
@@ -126,7 +127,7 @@ def _forest(found: Findings, method: str, endpoint: str) -> Picture | None:
     outcome = ENDPOINT_NAMES[endpoint]
     figure = column_forest(table, f"{measure(endpoint)} for {outcome}", 0.5, None)
     caption = (
-        f"How well {found.titles[method]} predicts {outcome} in each cohort. Lines are 95% CIs, "
+        f"How well {found.quoted(method)} predicts {outcome} in each cohort. Lines are 95% CIs, "
         "diamonds are pooled figures, and the dashed line is chance. n counts the patients "
         "whose outcome is known."
     )
@@ -244,7 +245,7 @@ def _against_rivals(found: Findings, method: str) -> Picture | None:
         ax.set_xlabel(f"Lead in {measure(endpoint)}")
         ax.locator_params(axis="x", nbins=4)
     caption = (
-        f"The lead of {found.titles[method]} over each published signature, on the patients that "
+        f"The lead of {found.quoted(method)} over each published signature, on the patients that "
         "they share. To the right of the dashed line it does better. Blue is clearly better and "
         "orange clearly worse; the 95% CIs allow for the number of rivals."
     )
@@ -322,7 +323,7 @@ def _nearest(found: Findings) -> Iterator[Block]:
             for row in own.to_dict("records")
         )
         caption = (
-            f"The published signatures that order patients most as {found.titles[method]} does. "
+            f"The published signatures that order patients most as {found.quoted(method)} does. "
             "Above about 0.8, the two measure much the same thing."
         )
         yield from (*heading, TableBlock(table, caption))
@@ -342,14 +343,14 @@ def _genes(found: Findings) -> Iterator[Block]:
         drawn = drawn.sort_values("group", ascending=False, kind="stable")
         strongest = f" These are the {len(drawn)} strongest." if len(drawn) < len(widest) else ""
         caption = (
-            f"Each gene as a score of its own, pooled {where(pools[-1])}. Above 0.5, "
+            f"Each gene as a score of its own, {where(pools[-1])}. Above 0.5, "
             "responders have more of it, so a gene that counts against response should lie below "
             f"0.5. The 95% CIs allow for the number of genes.{strongest}"
         )
         cells = {(r["gene"], r["cancer"]): interval(r, null=0.5) for r in genes.to_dict("records")}
         numbers = pd.DataFrame(
             {"Gene": gene, "Weight": weight}
-            | {opening(where(cancer)): cells.get((gene, cancer), "") for cancer in pools}
+            | {scope(cancer): cells.get((gene, cancer), "") for cancer in pools}
             for gene, weight in zip(widest["gene"], widest["weight"], strict=True)
         )
         figure = column_forest(drawn, "ROC-AUC for response", 0.5, None)
@@ -475,7 +476,7 @@ def _by_cohort(found: Findings, method: str) -> TableBlock:
             row | {"Scored without": listed(absent, 4), "Why it is not pooled": opening(note)}
         )
     table = pd.DataFrame(rows)
-    caption = f"{found.titles[method]} in each cohort, with 95% CI"
+    caption = f"{found.quoted(method)} in each cohort, with 95% CI"
     return TableBlock(table, caption, folded=len(found.result.yours) > 1)
 
 

@@ -19,12 +19,11 @@ from uc_bridge.pp.origins import origin_names
 from uc_bridge.pp.specimens import UROTHELIAL
 from uc_bridge.report.findings import (
     addition_clause,
-    against_chance,
     in_other_cohorts,
     prediction_clause,
 )
 from uc_bridge.report.page import Answer, Reason, TableBlock
-from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_equals
+from uc_bridge.report.wording import ENDPOINT_NAMES, interval, limits, listed, p_equals, ratio_name
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 
 Row = dict[str, Any]
@@ -37,6 +36,10 @@ _AGAINST_TMB = {
     "worse": "TMB does better",
     "": "It is not clearly better or worse than TMB",
 }
+_MEANINGS = {
+    "roc_auc": "how often it ranks a responder ahead of a non-responder",
+    "c_index": "how often it tells which of two patients fares better",
+}
 _VERDICTS = {"better": "predicts", "worse": "opposite direction"}
 
 
@@ -48,7 +51,12 @@ def cancer_title(cancer: str) -> str:
 
 
 def where(cancer: str) -> str:
-    return "across all cancers" if cancer == ACROSS else f"in {cancer_title(cancer)}"
+    return "in the pool of all cancers" if cancer == ACROSS else f"in {cancer_title(cancer)}"
+
+
+def scope(cancer: str) -> str:
+    """`where`, to open a sentence or head a column."""
+    return "Pooled over all cancers" if cancer == ACROSS else opening(where(cancer))
 
 
 def measure(endpoint: str) -> str:
@@ -78,6 +86,10 @@ class Findings:
         """By method."""
         specs = [*self.result.rivals, *self.result.yours]
         return {TMB: "TMB"} | {spec.name: short(spec.title, 60) for spec in specs}
+
+    def quoted(self, method: str) -> str:
+        """For a sentence, in which a name such as mine would read as a word."""
+        return self.titles[method] if method in registry.registry() else f"'{self.titles[method]}'"
 
     @cached_property
     def cohort_titles(self) -> dict[str, str]:
@@ -151,13 +163,13 @@ def answer(result: BenchmarkTables) -> Answer:
         sentences = list(filter(None, _about_yours(found, found.yours[0])))
         tables = [_by_signature(found) if len(result.yours) > 1 else _by_cancer(found)]
     elif result.yours or not found.main_pools():
-        names = listed(found.titles[spec.name] for spec in result.yours) or "The signatures"
+        names = listed(found.quoted(spec.name) for spec in result.yours) or "The signatures"
         sentences, tables = [f"{names} could not be tested in any cohort that is pooled."], []
     else:
         sentences, tables = list(_about_leaders(found)), [_leaders(found)]
     if others := len(result.cohorts.query("left_out != '' and failure == ''")):
         sentences.append(
-            f"The pooled figures leave out {counted(others, 'other cohort')} on purpose. The "
+            f"The pooled figures leave out {counted(others, 'further cohort')} on purpose. The "
             "report's section on cohorts says why."
         )
     sentences += _assumed_independence(found)
@@ -175,7 +187,7 @@ def _assumed_independence(found: Findings) -> Iterator[str]:
         if not origin_names(spec.derived_from)
     ]
     if unplaced:
-        titles = listed((found.titles[name] for name in unplaced), 3)
+        titles = listed(map(found.quoted, unplaced), 3)
         yield (
             f"The figures assume that none of these cohorts helped to make {titles}. If one did, "
             f"say so with {option('about', {unplaced[0]: {'derived_from': 'COHORT'}})}."
@@ -183,41 +195,53 @@ def _assumed_independence(found: Findings) -> Iterator[str]:
 
 
 def _about_yours(found: Findings, method: str) -> Iterator[str]:
-    pools, endpoint, name = found.main_pools(method), found.endpoint, found.titles[method]
+    pools, endpoint, name = found.main_pools(method), found.endpoint, found.quoted(method)
     rows = {cancer: row for cancer in pools if (row := found.pooled(method, cancer, endpoint))}
     clauses = [prediction_clause(row, name, endpoint) for row in rows.values()]
     if len(set(clauses)) < len(clauses):
         yield f"Both {' and '.join(map(where, rows))}, {clauses[0]}"
     else:
         yield " ".join(
-            f"{opening(where(cancer))}, {prediction_clause(row, 'it' if at else name, endpoint)}"
+            f"{scope(cancer)}, {prediction_clause(row, 'it' if at else name, endpoint)}"
             for at, (cancer, row) in enumerate(rows.items())
         )
-    yield " ".join([*_figures(found, rows), *_survival(found, method, pools[-1])])
-    yield " ".join(_against_tmb(found, method))
-    yield " ".join(filter(None, [_among_rivals(found, method), _among_random(found, method)]))
+    yield from _figures(found, rows)
+    yield from _survival(found, method, pools[-1])
+    yield from _against_tmb(found, method)
+    yield _among_rivals(found, method)
+    yield _among_random(found, method)
 
 
 def _survival(found: Findings, method: str, cancer: str) -> Iterator[str]:
     if found.endpoint == "response" and (row := found.pooled(method, cancer, "os")):
         clause = prediction_clause(row, "it", "os")
         is_only_pool = len(found.main_pools(method)) == 1
-        yield opening(clause) if is_only_pool else f"{opening(where(cancer))}, {clause}"
+        yield opening(clause) if is_only_pool else f"{scope(cancer)}, {clause}"
 
 
 def _figures(found: Findings, rows: dict[str, Row]) -> Iterator[str]:
-    if (count := len(found.result.yours)) > 1:
-        yield f"It did best of your {count} signatures."
+    count, name = len(found.result.yours), measure(found.endpoint)
+    sentences = [f"It did best of your {count} signatures."] if count > 1 else []
     for at, (cancer, row) in enumerate(rows.items()):
-        scope = f"{opening(where(cancer))} ({counted(row['cohorts'], 'cohort')}),"
+        start = f"{scope(cancer)} ({counted(row['cohorts'], 'cohort')}),"
+        patients = f"{counted(row['n'], 'patient')}"
         if at:
-            yield f"{scope} it is {_with_limits(row, 0.5)} in {counted(row['n'], 'patient')}."
+            sentences.append(f"{start} it is {_with_limits(row, 0.5)} in {patients}.")
         else:
-            yield against_chance(row, row["metric"], f"{scope} its")
+            sentences.append(
+                f"{start} its {name} is {_with_limits(row, 0.5)} in the {patients} whose "
+                f"{ENDPOINT_NAMES[found.endpoint]} is known."
+            )
     widest = list(rows.values())[-1]
+    yield " ".join(
+        [
+            *sentences,
+            f"The {name} is {_MEANINGS[widest['metric']]}: 0.5 is chance and 1 is perfect.",
+        ]
+    )
     may_not_carry_over = widest["verdict"] == "better" and widest["random_low"] <= 0.5
     if may_not_carry_over or widest["i2"] >= 0.5:
-        yield in_other_cohorts(widest, measure(found.endpoint), 0.5)
+        yield in_other_cohorts(widest, name, 0.5)
 
 
 def _with_limits(row: Row, null: float) -> str:
@@ -245,14 +269,20 @@ def _against_tmb(found: Findings, method: str) -> Iterator[str]:
         if added := found.pooled(method, cancer, endpoint, ADDED_VALUE):
             clause = addition_clause(added["verdict"], "it", "TMB", endpoint).removesuffix(".")
             p = p_equals(added["p_adjusted"], adjusted=added["family_size"] > 1)
-            additions.setdefault(clause, []).append(f"{where(cancer)} ({p})")
+            ratio = f"{ratio_name(endpoint)} {added['estimate']:.2f} per standard deviation"
+            evidence = f"{ratio}, {counted(added['n'], 'patient')}, {p}"
+            additions.setdefault(clause, []).append(f"{where(cancer)} ({evidence})")
     for verdict, figures in leads.items():
         yield (
             f"{verdict}: in the patients who have both, its {measure(endpoint)} minus that of TMB "
             f"is {', and '.join(figures)}."
         )
-    for clause, places in additions.items():
-        yield f"{opening(clause)} {' and '.join(places)}."
+    if additions:
+        found_to_add = (f"{opening(c)} {' and '.join(places)}." for c, places in additions.items())
+        yield (
+            "Another question is whether it tells apart patients with the same TMB. A signature "
+            f"can do that even if it is weak alone. {' '.join(found_to_add)}"
+        )
     if not leads and method != TMB:
         yield "No cohort in which it was tested has TMB to compare it with."
 
@@ -278,19 +308,22 @@ def _among_rivals(found: Findings, method: str) -> str:
     ]
     if not places:
         return ""
-    keys = result.differences[["method_a", "cancer", "endpoint"]]
-    gaps = result.differences[(keys == [method, pools[-1], endpoint]).all(axis=1)]
-    stronger = gaps[gaps["verdict"] == "worse"].sort_values("difference")["method_b"]
-    beaten = (gaps["verdict"] == "better").sum()
-    scope = f"{opening(where(pools[-1]))} it" if len(places) > 1 else "It"
-    rank = f"Among the published signatures it ranks {' and '.join(places)}."
-    if not (beaten or len(stronger)):
-        return f"{rank} {scope} is not clearly better or worse than any of them."
-    ahead = listed(stronger.map(found.titles), 3) or "none"
-    return (
-        f"{rank} {scope} is clearly better than {beaten or 'none'} of them, and clearly worse than "
-        f"{ahead}."
-    )
+    gaps = result.differences.query("method_a == @method and endpoint == @endpoint")
+    sentences = [f"Among the published signatures it ranks {' and '.join(places)}."]
+    for cancer in pools:
+        own_gaps = gaps[gaps["cancer"] == cancer]
+        if own_gaps.empty:
+            continue
+        stronger = own_gaps[own_gaps["verdict"] == "worse"].sort_values("difference")["method_b"]
+        beaten = (own_gaps["verdict"] == "better").sum()
+        subject = f"{scope(cancer)}, it" if len(places) > 1 else "It"
+        if beaten or len(stronger):
+            ahead = listed(stronger.map(found.titles), 3) or "none"
+            standing = f"is clearly better than {beaten or 'none'}, and clearly worse than {ahead}"
+        else:
+            standing = "is not clearly better or worse than any of them, so that rank means little"
+        sentences.append(f"{subject} {standing}.")
+    return " ".join(sentences)
 
 
 def _among_random(found: Findings, method: str) -> str:
@@ -332,7 +365,7 @@ def _by_cancer(found: Findings) -> TableBlock:
         "Pooled for response, overall survival (OS) and progression-free survival (PFS), with 95% "
         "CI. 0.5 is chance."
     )
-    return TableBlock(_without_empty_columns(rows), caption)
+    return TableBlock(_without_empty_columns(rows).replace("", "no data"), caption)
 
 
 def _by_signature(found: Findings) -> TableBlock:
@@ -341,7 +374,7 @@ def _by_signature(found: Findings) -> TableBlock:
         row = {"Signature": short(found.titles[method], 40)}
         for cancer in found.main_pools():
             own = found.pooled(method, cancer, found.endpoint)
-            row[opening(where(cancer))] = interval(own, null=0.5) if own else ""
+            row[scope(cancer)] = interval(own, null=0.5) if own else ""
         ranked = found.row_of(found.result.ranking, method, found.cancers[-1], found.endpoint)
         rows.append(row | {"Rank": place(ranked)})
     untested = [spec.name for spec in found.result.yours if spec.name not in found.yours]
@@ -364,7 +397,7 @@ def _about_leaders(found: Findings) -> Iterator[str]:
         rows = found.ranked(cancer)
         best, shown = rows.iloc[0].to_dict(), (rows["verdict"] == "better").sum()
         conclusion = (
-            f"{opening(where(cancer))}, {shown or 'none'} of {len(rows)} published signatures "
+            f"{scope(cancer)}, {shown or 'none'} of {len(rows)} published signatures "
             f"clearly {'predicts' if shown < 2 else 'predict'} {outcome}."
         )
         leader = (
@@ -430,7 +463,7 @@ def _warnings(found: Findings) -> Iterator[str]:
             for reason, group in own[own["reason"] != ""].groupby("reason", sort=False)
         ]
         if reasons:
-            yield f"{found.titles[method]} is not pooled over {'; '.join(reasons)}."
+            yield f"{found.quoted(method)} is not pooled over {'; '.join(reasons)}."
         if method in untested and len(lacking := own[own["reason"] != Unranked.DERIVED]):
             first = lacking.iloc[0]
             if first["note"]:
@@ -452,7 +485,7 @@ def _too_good(found: Findings, rows: pd.DataFrame) -> Iterator[str]:
     rows = rows[(rows["metric"] == "roc_auc") & (rows["n"] >= _ENOUGH_TO_DOUBT)]
     for row in rows[rows["estimate"] >= _TOO_GOOD].head(3).itertuples():
         yield (
-            f"{found.titles[row.method]} has a ROC-AUC of {row.estimate:.2f} in "
+            f"{found.quoted(row.method)} has a ROC-AUC of {row.estimate:.2f} in "
             f"{found.cohort_titles[row.cohort]}. So high a figure usually means that it was made "
             "on those patients, and the pooled figures are then too high. If it was, give "
             f"{option('about', {row.method: {'derived_from': row.cohort}})}."

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from uc_bridge.papers import report
-from uc_bridge.papers.catalogue import papers
+from uc_bridge.papers.catalogue import analyses, papers
 from uc_bridge.papers.report import FLAGS
 from uc_bridge.report.wording import interval
 
@@ -66,10 +66,10 @@ def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
         f"{papers()[name].reference}.",
         " ".join(report.what_holds(claims)),
         markdown(report.printed_headlines(claims)),
-        f"These figures come from {INPUTS[name]} The run was {extent(run)}, and `make bench` "
-        "repeats it. [The manual](../reproduce.md#reading-the-report) explains the columns.",
+        f"These figures come from {INPUTS[name]} {extent(run)} `make bench` "
+        "repeats the run. [The manual](../reproduce.md#reading-the-report) explains the columns.",
         "## Every claim that ran",
-        report.overall(claims),
+        f"{report.overall(claims)} {left_out(name, claims)}".strip(),
         markdown(report.printed_claims(claims[ran], numbered)),
         "## Caveats",
         markdown(pd.DataFrame({"Number": list(numbered.values()), "Caveat": list(numbered)})),
@@ -79,11 +79,22 @@ def claims_page(name: str, claims: pd.DataFrame, run: dict[str, Any]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def left_out(name: str, claims: pd.DataFrame) -> str:
+    """A sentence on the analyses with claims that the run did not include."""
+    steps = [
+        step for step in analyses(name) if step.claims and step.id not in set(claims["analysis"])
+    ]
+    if not steps:
+        return ""
+    count, titles = sum(len(step.claims) for step in steps), "; ".join(step.title for step in steps)
+    return f"The paper's other {count} claims were left out of this run, and have no figure here: {titles}."
+
+
 def extent(run: dict[str, Any]) -> str:
     if run["parameters"]["quick"]:
-        return "made with `--quick`"
+        return "They were made with `--quick`."
     cut = " ".join(f"--cut {learner}" for learner in run["parameters"].get("cut", ()))
-    return f"whole but for `{cut}`" if cut else "whole"
+    return f"Nothing was cut short but `{cut}`." if cut else "Nothing was cut short."
 
 
 def read_claims(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -107,7 +118,7 @@ def main(results: Path, docs: Path) -> None:
         claims, run = read_claims(results / name)
         page = claims_page(name, claims, run)
         (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
-        ran = f"{(claims['verdict'] != 'not-run').sum()} of {len(claims)}"
+        ran = f"{(claims['verdict'] != 'not-run').sum()} of {sum(len(s.claims) for s in analyses(name))}"
         found.append((f"[{paper.title}](claims/{name}.md)", report.what_holds(claims)[0], ran))
     columns = ["Paper", "What was found", "Claims that ran"]
     fill(docs / "reproduce.md", "findings", pd.DataFrame(found, columns=columns))

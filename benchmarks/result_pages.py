@@ -87,7 +87,7 @@ def left_out(name: str, claims: pd.DataFrame) -> str:
     if not steps:
         return ""
     count, titles = sum(len(step.claims) for step in steps), "; ".join(step.title for step in steps)
-    return f"The paper's other {count} claims were left out of this run, and have no figure here: {titles}."
+    return f"The paper's other {count} claims were not part of this run ({titles})."
 
 
 def extent(run: dict[str, Any]) -> str:
@@ -118,7 +118,8 @@ def main(results: Path, docs: Path) -> None:
         claims, run = read_claims(results / name)
         page = claims_page(name, claims, run)
         (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
-        ran = f"{(claims['verdict'] != 'not-run').sum()} of {sum(len(s.claims) for s in analyses(name))}"
+        every = sum(len(step.claims) for step in analyses(name))
+        ran = f"{(claims['verdict'] != 'not-run').sum()} of {every}"
         found.append((f"[{paper.title}](claims/{name}.md)", report.what_holds(claims)[0], ran))
     columns = ["Paper", "What was found", "Claims that ran"]
     fill(docs / "reproduce.md", "findings", pd.DataFrame(found, columns=columns))

@@ -164,6 +164,14 @@ def test_only_samples_from_before_treatment_are_taken():
         offline("omc", {"imvigor210": cohort}, only=["patients"])
 
 
+@pytest.mark.parametrize(("name", "is_the_papers"), [("GSE176307", True), ("another", False)])
+def test_an_imported_cohort_that_cannot_be_recognised_is_known_by_its_name(name, is_the_papers):
+    cohort = trial(89, name)
+    del cohort.obs["public_cohort"]
+    claims = offline("logitda", {"gse176307": cohort}, only=["other_cohorts"]).claims
+    assert claims["papers_input"].iloc[0] == is_the_papers
+
+
 def test_only_a_slow_learner_can_be_cut():
     with pytest.raises(ucb.InputError, match="Choose among xgb"):
         offline("omc", {"imvigor210": trial(80)}, cut=["cart"])

@@ -19,7 +19,7 @@ from uc_bridge.datasets.catalogue import find
 from uc_bridge.errors import InputError, UcBridgeError, option
 from uc_bridge.papers.catalogue import IATLAS, Analysis, Claim, Paper, Reason, Role
 from uc_bridge.papers.planning import Downloads
-from uc_bridge.pp.origins import is_origin
+from uc_bridge.pp.origins import NamedOrigin, is_origin, public_cohort
 from uc_bridge.pp.scales import TPM, has_scale
 from uc_bridge.r.errors import RUnavailable
 from uc_bridge.report.page import Block, Picture, TableBlock, Text, new_figure
@@ -253,7 +253,15 @@ def _why(value: object) -> str:
 
 
 def stands_in(cohort: AnnData, role: Role) -> bool:
-    return bool(role.origins) and not any(is_origin(cohort, origin) for origin in role.origins)
+    origins = map(_as_recognised, role.origins)
+    return bool(role.origins) and not any(is_origin(cohort, origin) for origin in origins)
+
+
+def _as_recognised(origin: str) -> str:
+    """A public cohort whose patients cannot be recognised is also known by its name."""
+    entry = public_cohort(origin)
+    marks = entry and (entry.sample_pattern or entry.sample_digests or entry.outcome_digests)
+    return origin if marks else NamedOrigin(origin)
 
 
 MEASURES = ("auc", "accuracy", "f1", "tp", "tn", "fp", "fn")

@@ -112,9 +112,12 @@ def what_holds(claims: pd.DataFrame) -> list[str]:
         return [f"Of the paper's {total}, none could be tested with these data."]
     agreeing = _is(ran, "agrees")
     tested = "all" if len(ran) == len(main) > 1 else _in_words(len(ran))
+    agreed = _in_words(agreeing.sum())
+    if agreeing.all():
+        agreed = {1: "it", 2: "both"}.get(len(ran), "all of them")
     conclusion = (
-        f"Of the paper's {total}, {tested} could be tested here, and {_in_words(agreeing.sum())} "
-        "came out as the paper says."
+        f"Of the paper's {total}, {tested} could be tested here, and {agreed} came out as the "
+        "paper says."
     )
     details = []
     if count := (~agreeing & _is(ran, "compatible")).sum():

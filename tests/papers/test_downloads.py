@@ -37,7 +37,7 @@ def test_one_command_says_what_it_fetches_and_goes_on_without_what_fails(tmp_pat
     assert estimate.startswith("This should take about")
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "could not be fetched" in page
-    assert "1 differs on other input" in " ".join(printed.out.split())
+    assert "1 of 7 claims ran" in " ".join(printed.out.split())
 
 
 def test_a_run_that_lacks_nothing_public_or_is_told_not_to_stays_offline(server):

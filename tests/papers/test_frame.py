@@ -119,8 +119,8 @@ def trial(samples, name="imvigor210"):
 @pytest.mark.parametrize(
     ("samples", "verdicts", "said"),
     [
-        (348, ["differs", "reproduced"], "3 are reproduced, 1 differs on the paper's input and 4"),
-        (299, ["approximate"] * 2, "2 agree on other input, 2 differ on other input and 4"),
+        (348, ["differs", "reproduced"], "3 agree with the paper and 1 differs. 4 of them had"),
+        (299, ["approximate"] * 2, "2 agree with the paper and 2 differ. None of them"),
     ],
 )
 def test_agreement_and_input_are_kept_apart(samples, verdicts, said):

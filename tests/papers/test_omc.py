@@ -166,7 +166,7 @@ def test_without_the_leak_no_held_out_outcome_reaches_the_kept_genes_of_figure_5
 
 
 def test_no_shared_patients_is_our_reading_and_not_the_papers_number(result):
-    assert "in the paper: 0 (our reading)" in result.summary()
+    assert "in the paper: Shared patients: 0 (our reading)" in result.summary()
 
 
 def test_a_cut_shortens_that_learner_alone(cohorts):

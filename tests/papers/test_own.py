@@ -81,7 +81,7 @@ def test_the_manuals_example(cohorts, tmp_path, monkeypatch):
     page = Path("mine/report.html").read_text(encoding="utf-8")
     assert "three main claims, all could be tested here" in page
     assert "the score calls response correctly for" in page
-    assert "Of all" not in page
+    assert "Counting the minor" not in page
     assert "discovery has 60 patients, and the paper 298" in page.split("<main>")[0]
     assert "<b>three" not in page
 

@@ -11,7 +11,7 @@ from tests.docs.pages import ROOT
 from uc_bridge.genes.signatures import signatures
 from uc_bridge.papers import report
 from uc_bridge.papers.catalogue import analyses, papers
-from uc_bridge.papers.recipe import BaseRecipe, Sheet
+from uc_bridge.papers.recipe import BaseRecipe, Sheet, directional_p
 from uc_bridge.papers.verdicts import claim_row
 
 
@@ -33,8 +33,8 @@ def judged(paper, analysis, id, value, **options):
 @pytest.mark.parametrize(
     ("interval", "other_input", "verdict"),
     [
-        ((1.81, 0.99, 3.31), "", "Compatible"),
-        ((1.81, 0.99, 3.31), "another split", "Compatible on other input"),
+        ((1.81, 0.99, 3.31), "", "Too uncertain to tell"),
+        ((1.81, 0.99, 3.31), "another split", "Too uncertain to tell (not the paper's exact data)"),
         ((1.81, 1.5, 2.2), "", "Differs"),
     ],
 )
@@ -55,7 +55,7 @@ def test_a_claim_differs_only_if_its_interval_misses_the_papers_value(
 )
 def test_the_leak_is_blamed_only_if_the_interval_without_it_misses_too(leak_free, is_blamed):
     claims = judged("omc", "merged_cohorts", "lgbm", (0.299, 0.1, 0.5), leak_free=leak_free)
-    assert ("without the leak" in report.printed_headlines(claims)["Verdict"].item()) == is_blamed
+    assert ("no longer" in report.printed_headlines(claims)["Verdict"].item()) == is_blamed
 
 
 def test_a_p_value_is_shown_with_the_effect_behind_it():
@@ -64,6 +64,19 @@ def test_a_p_value_is_shown_with_the_effect_behind_it():
         "risk8", "split_survival", "test_p", (0.0515, math.nan, math.nan), effect=effect
     )
     assert report.printed_claims(claims, {})["Found here"].item() == f"p = 0.0515; {effect}"
+
+
+def test_an_effect_the_other_way_is_not_shown_as_a_p_value():
+    p, against = directional_p(0.001, as_claimed=False)
+    claims = judged("risk8", "split_survival", "test_p", p, note=against)
+    assert (
+        report.printed_claims(claims, {})["Found here"].item() == "The effect goes the opposite way"
+    )
+
+
+def test_a_run_on_simulated_values_keeps_no_score():
+    claims = judged("omc", "chosen_genes", "k", 29).assign(simulated=True)
+    assert report.what_holds(claims)[0].endswith("so it says nothing about the paper.")
 
 
 @pytest.mark.parametrize("paper", papers())

@@ -105,6 +105,8 @@ class Claim:
     predictive: bool = False
     statement: str = ""
     """For one of the few claims that the paper rests on, what it says, as a sentence."""
+    measure: str = ""
+    """What to call its number, where the statement does not."""
     our_reading: bool = False
     """True where the paper says it in words, and `value` is how we read them."""
     inferred: str = ""

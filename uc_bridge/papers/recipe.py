@@ -76,7 +76,7 @@ class BaseRecipe:
     def amount(self, what: str, *, full: int, quick: int) -> int:
         """How many repeats, shuffles or the like to run. The report says what `quick` cut."""
         if self.quick and quick != full:
-            self.cuts[what] = f"{what}: {quick}, not {full}"
+            self.cuts[what] = f"{what}: this run has {quick}, where a whole run has {full}"
         return quick if self.quick else full
 
     @property
@@ -453,6 +453,12 @@ class HeldOut:
         )
 
 
+class Opposite(str):
+    """The remark that an effect runs against the claim."""
+
+    __slots__ = ()
+
+
 def directional_p(p: float, as_claimed: bool, *, one_sided: bool = True) -> tuple[float, str]:
     """The value to judge for a two-sided `p`, and a note if the effect runs against the claim.
 
@@ -463,8 +469,9 @@ def directional_p(p: float, as_claimed: bool, *, one_sided: bool = True) -> tupl
         return p, ""
     against = f"the effect runs against the claim (two-sided p = {p:.2g})"
     if one_sided:
-        return 1 - p / 2, f"{against}, so the value is the one-sided p in the claim's direction"
-    return 1.0, f"{against}, so it is counted as 1"
+        rule = "so the value is the one-sided p in the claim's direction"
+        return 1 - p / 2, Opposite(f"{against}, {rule}")
+    return 1.0, Opposite(f"{against}, so it is counted as 1")
 
 
 def observed_over_expected(samples: pd.DataFrame) -> pd.Series:

@@ -28,13 +28,13 @@ from uc_bridge.report.page import (
 from uc_bridge.report.wording import listed
 from uc_bridge.runtime.output import results_folder, write_table
 
+_UNCERTAIN, _INEXACT = "Too uncertain to tell", " (not the paper's exact data)"
 VERDICTS = {
     "Reproduced": "the paper's data and steps give its value, within the tolerance",
-    "Compatible": "they give another value, but its 95% interval includes the paper's",
+    _UNCERTAIN: "they give another value, but its 95% interval includes the paper's",
     "Differs": "they give another value, and no interval reaches the paper's",
-    "Agrees on other input": "other input, such as a gene panel, gives the paper's value",
-    "Compatible on other input": "it gives another value, whose interval includes the paper's",
-    "Differs on other input": "it gives another value, which does not refute the paper",
+    "Not the paper's exact data": "the data or a tool were others, such as a gene panel, so the "
+    "verdict neither confirms nor refutes the paper",
     "Not run": "something is missing: a public download, controlled access, or a detail that the "
     "paper does not publish",
 }
@@ -44,14 +44,15 @@ REASONS = {
     Reason.UNPUBLISHED: "what the paper does not publish",
 }
 """What a claim needs, for each reason why it did not run."""
-PAPER, FOUND, LEAK_FREE = "In the paper", "Found here", "Without the leak"
+PAPER, FOUND = "In the paper", "Found here"
+LEAK_FREE = "With nothing learned from test patients"
 KEY = {
     "Claim": "What the paper says, of which patients, and where in the paper.",
     PAPER: "The value that the paper prints. 'Our reading' marks one that it gives only in words.",
     FOUND: "The value by the paper's own steps, with its 95% interval. Those steps may learn from "
     "the patients that they are tested on.",
-    LEAK_FREE: "The same method and statistic, when nothing is learned from the test patients' "
-    "outcomes. It is the better guide to new patients.",
+    LEAK_FREE: "The 'leak-free' value: the same method and statistic, when nothing is learned from "
+    "the test patients' outcomes. It is the better guide to new patients.",
     "Verdict": "Whether the value found here is the paper's. 'How to read this' has the rules.",
     "Note": "How the data or the steps differ from the paper's. Numbers refer to the caveats.",
 }
@@ -59,13 +60,13 @@ _SHORT_REMARK = 25  # Up to this many characters, a remark is repeated and not n
 
 
 def verdict_labels(claims: pd.DataFrame) -> pd.Series:
-    """Each claim's key of `VERDICTS`."""
-    labels = claims["verdict"].str.capitalize().replace("Not-run", "Not run")
-    elsewhere = claims["verdict"] == "approximate"
-    labels[elsewhere] = "Differs on other input"
-    labels[elsewhere & _is(claims, "compatible")] = "Compatible on other input"
-    labels[elsewhere & _is(claims, "agrees")] = "Agrees on other input"
-    return labels
+    """Each claim's verdict in words."""
+    labels = pd.Series("Differs", claims.index)
+    labels[_is(claims, "compatible")] = _UNCERTAIN
+    labels[_is(claims, "agrees")] = "Agrees"
+    labels[claims["verdict"] == "approximate"] += _INEXACT
+    labels[claims["verdict"] == "reproduced"] = "Reproduced"
+    return labels.mask(claims["verdict"] == "not-run", "Not run")
 
 
 def _is(claims: pd.DataFrame, flag: str) -> pd.Series:
@@ -78,23 +79,17 @@ def lost_without_leak(claims: pd.DataFrame) -> pd.Series:
     return _is(claims, "agrees") & claims["leak_free"].notna() & ~still_holds
 
 
-def verdict_counts(claims: pd.DataFrame) -> pd.Series:
-    return verdict_labels(claims).value_counts().reindex(list(VERDICTS), fill_value=0)
-
-
 def tally(claims: pd.DataFrame) -> str:
     """The counts as a clause, without those that are zero."""
-    verbs = [
-        ("is reproduced", "are reproduced"),
-        ("is compatible with the paper", "are compatible with the paper"),
-        ("differs on the paper's input", "differ on the paper's input"),
-        ("agrees on other input", "agree on other input"),
-        ("is compatible on other input", "are compatible on other input"),
-        ("differs on other input", "differ on other input"),
-        ("did not run", "did not run"),
+    ran, agreeing = claims["verdict"] != "not-run", _is(claims, "agrees")
+    uncertain = ~agreeing & _is(claims, "compatible")
+    counts = [
+        (agreeing.sum(), "agrees with the paper", "agree with the paper"),
+        (uncertain.sum(), "is too uncertain to tell", "are too uncertain to tell"),
+        ((ran & ~agreeing & ~uncertain).sum(), "differs", "differ"),
+        ((~ran).sum(), "did not run", "did not run"),
     ]
-    pairs = zip(verdict_counts(claims), verbs, strict=True)
-    return listed([_counted(count, *verb) for count, verb in pairs if count])
+    return listed([_counted(*each) for each in counts if each[0]])
 
 
 def _counted(count: int, singular: str, plural: str) -> str:
@@ -108,6 +103,11 @@ def what_holds(claims: pd.DataFrame) -> list[str]:
     if main.empty:
         return []
     total = f"{_in_words(len(main))} main {'claim' if len(main) == 1 else 'claims'}"
+    if _is(main, "simulated").any():
+        return [
+            "This run used simulated values, so it says nothing about the paper.",
+            f"It shows only what can be computed: {_in_words(len(ran))} of the paper's {total}.",
+        ]
     if ran.empty:
         return [f"Of the paper's {total}, none could be tested with these data."]
     agreeing = _is(ran, "agrees")
@@ -142,28 +142,28 @@ def _in_words(count: int) -> str:
 
 def _how_sure(ran: pd.DataFrame) -> str:
     own = _is(ran, "papers_input").sum()
-    if _is(ran, "simulated").any():
-        return "The values were simulated, so these results say nothing about the paper."
     if own == len(ran):
         return "The data were the paper's own."
     if not own:
         return (
-            "No test had exactly the paper's data and tools, so these results neither confirm nor "
-            "refute it."
+            "None of these main claims was tested with exactly the paper's data and tools, so the "
+            "results neither confirm nor refute it."
         )
     return (
-        f"Only {_in_words(own)} of the tests had the paper's own data and tools. The other results "
-        "neither confirm nor refute it."
+        f"Only {_in_words(own)} of these main claims had exactly the paper's data and tools. The "
+        "other results neither confirm nor refute it."
     )
 
 
 def overall(claims: pd.DataFrame) -> str:
     """A paragraph on all the claims, and on what those that did not run need."""
-    said = (
-        []
-        if claims["headline"].all()
-        else [f"Of all {_counted(len(claims), 'claim', 'claims')}, {tally(claims)}."]
-    )
+    ran, said = claims[claims["verdict"] != "not-run"], []
+    if len(ran) and not claims["headline"].all():
+        exact = _is(ran, "papers_input").sum() or "None"
+        said.append(
+            f"Counting the minor ones, {len(ran)} of {len(claims)} claims ran: {tally(ran)}. "
+            f"{exact} of them had exactly the paper's data."
+        )
     counts = claims["reason"].value_counts()
     needs = [
         f"{_counted(counts[reason], 'needs', 'need')} {what}"
@@ -188,7 +188,11 @@ def shared_caveats(claims: pd.DataFrame) -> dict[str, int]:
 
 def printed_claims(claims: pd.DataFrame, numbered: dict[str, int]) -> pd.DataFrame:
     """The claims as they are printed, with the `numbered` caveats by their numbers."""
-    rows = claims.assign(label=verdict_labels(claims), is_lost=lost_without_leak(claims))
+    rows = claims.assign(
+        label=verdict_labels(claims),
+        is_lost=lost_without_leak(claims),
+        is_opposite=_is(claims, "opposite"),
+    )
     return pd.DataFrame([_cells(row, numbered) for _, row in rows.iterrows()], columns=list(KEY))
 
 
@@ -200,21 +204,23 @@ def printed_headlines(claims: pd.DataFrame) -> pd.DataFrame:
 
 def _cells(row: pd.Series, numbered: dict[str, int]) -> list[str]:
     as_text = _p_text if row["kind"] == "p" else _with_interval
-    published = as_text(row["published"])
+    published = f"{_text(row['measure'])} {as_text(row['published'])}".strip()
     if row["our_reading"]:
         published += " (our reading)"
     found = as_text(*row[["as_published", "as_published_low", "as_published_high"]])
+    if row["is_opposite"]:
+        found = "The effect goes the opposite way"
     found = sentence(found, _text(row["effect"]))
     if pd.notna(row["auc"]):
         found = sentence(found, f"AUC {row['auc']:.2f}")
     if pd.notna(row["baseline"]):
         found = sentence(found, f"one call for everyone gives {row['baseline']:.2f}")
     if variant := _text(row["variant"]):
-        found = sentence(found, f"by {variant}")
+        found = sentence(found, f"by {variant}, which lacks some features")
     leak_free = as_text(*row[["leak_free", "low", "high"]])
     verdict = row["label"]
     if row["is_lost"]:
-        verdict += ", but not without the leak"
+        verdict += ", but no longer when nothing is learned from test patients"
     if row["verdict"] == "not-run":
         verdict += f": needs {REASONS[Reason(row['reason'])]}"
     notes = [remark for remark in row["remarks"] if remark not in numbered]
@@ -253,7 +259,8 @@ FLAGS = ["agrees", "papers_input", "leak_free_agrees", "compatible", "leak_free_
 COLUMNS = [
     "claim", "published", "as_published", "leak_free", "low", "high", "verdict", "note",
     "headline", *FLAGS[:3], "baseline", "auc", *FLAGS[3:], "as_published_low", "as_published_high",
-    "effect", "variant", "reason", "statement", "our_reading", "kind", "simulated", "id",
+    "effect", "variant", "reason", "statement", "our_reading", "measure", "opposite", "kind",
+    "simulated", "id",
 ]  # fmt: skip
 
 

@@ -17,6 +17,7 @@ from uc_bridge.papers.recipe import (
     BaseRecipe,
     Interval,
     Obtained,
+    Opposite,
     Sheet,
     remarks,
     sentence,
@@ -86,7 +87,7 @@ def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     """A claim's row of `claims.tsv`, with the lists `departures` and `remarks` behind its note."""
     baseline, auc = sheet.baseline_and_auc.get(claim.id, (math.nan, math.nan))
     row = {"id": claim.id, "claim": claim.label, "published": claim.value, "kind": claim.kind}
-    row |= {"headline": claim.headline, "statement": claim.statement}
+    row |= {"headline": claim.headline, "statement": claim.statement, "measure": claim.measure}
     row |= {"our_reading": claim.our_reading, "baseline": baseline, "auc": auc}
     if claim.missing or claim.id not in sheet.obtained:
         why = f"needs {claim.missing}" if claim.missing else sheet.not_run[claim.id]
@@ -107,6 +108,7 @@ def claim_row(claim: Claim, sheet: Sheet, recipe: BaseRecipe) -> dict[str, Any]:
     row |= {"verdict": verdict, "agrees": is_close, "compatible": compatible}
     row |= {"papers_input": not departures, "effect": obtained.effect, "variant": sheet.variant}
     row |= {"as_published": value, "as_published_low": low, "as_published_high": high}
+    row["opposite"] = any(isinstance(remark, Opposite) for remark in obtained.remarks)
 
     notes = []
     if is_close and _exceeds_bound(claim, value):

@@ -120,7 +120,9 @@ def main(results: Path, docs: Path) -> None:
         (docs / "claims" / f"{name}.md").write_text(page, encoding="utf-8")
         every = sum(len(step.claims) for step in analyses(name))
         ran = f"{(claims['verdict'] != 'not-run').sum()} of {every}"
-        found.append((f"[{paper.title}](claims/{name}.md)", report.what_holds(claims)[0], ran))
+        found.append(
+            (f"[{paper.title}](claims/{name}.md)", " ".join(report.what_holds(claims)), ran)
+        )
     columns = ["Paper", "What was found", "Claims that ran"]
     fill(docs / "reproduce.md", "findings", pd.DataFrame(found, columns=columns))
     if (results / "leaderboard").exists():

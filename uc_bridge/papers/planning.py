@@ -12,7 +12,7 @@ from anndata import AnnData
 import uc_bridge as ucb
 from uc_bridge.datasets.catalogue import find
 from uc_bridge.errors import UcBridgeError, option
-from uc_bridge.papers.catalogue import Analysis, Paper, Role
+from uc_bridge.papers.catalogue import Analysis, Paper, Role, analyses
 from uc_bridge.report.wording import listed
 from uc_bridge.runtime.executor import job_count
 
@@ -140,10 +140,13 @@ def time_needed(
         needs = [claim.roles for claim in step.claims] or [list(step.roles)]
         return any(all(name in roles for name in own) for own in needs)
 
+    is_part = len(steps) < len(analyses(paper.name))
     steps = [step for step in steps if can_run(step)]
     quick_seconds = sum(measured[step.id] for step in steps)
     basis = "on simulated cohorts of the paper's size"
     rest = "It leaves out downloading. More cores, smaller cohorts and cached fits shorten it."
+    if is_part:
+        rest += " It may be longer, as these analyses share fits with those that are left out."
     if quick:
         return (
             f"This should take about {_duration(quick_seconds)} on one core, as measured {basis}. "
@@ -156,10 +159,11 @@ def time_needed(
         for learner, count in step.searches.items()
         if learner not in cut
     )
+    whole, short = _duration(seconds), _duration(quick_seconds)
+    otherwise = f", or {short} with {option('quick', True)}" if short != whole else ""
     return (
-        f"This should take about {_duration(seconds)} on one core, or {_duration(quick_seconds)} "
-        f"with {option('quick', True)}. The quick run was timed {basis}, and the whole one is "
-        f"scaled from it by its number of fits. {rest}"
+        f"This should take about {whole} on one core{otherwise}. A quick run was timed {basis}, "
+        f"and the whole one is scaled from it by its number of fits. {rest}"
     )
 
 

@@ -115,10 +115,8 @@ def what_holds(claims: pd.DataFrame) -> list[str]:
     agreed = _in_words(agreeing.sum())
     if agreeing.all():
         agreed = {1: "it", 2: "both"}.get(len(ran), "all of them")
-    conclusion = (
-        f"Of the paper's {total}, {tested} could be tested here, and {agreed} came out as the "
-        "paper says."
-    )
+    conclusion = f"Of the paper's {total}, {tested} could be tested here"
+    conclusion += f", and {agreed} came out as the paper says." if agreeing.any() else "."
     details = []
     if count := (~agreeing & _is(ran, "compatible")).sum():
         details.append(

@@ -43,7 +43,7 @@ def leaderboard(results: Path) -> pd.DataFrame:
     )
     auc = rows.query("metric == 'roc_auc'").set_index("method")
     auc = auc.sort_values(["derived_here", "estimate"], ascending=[True, False])
-    note = auc["transductive"].map({True: "Transductive", False: ""})
+    note = auc["transductive"].map({True: "Scaled on the whole cohort", False: ""})
     return pd.DataFrame(
         {
             "Method": [f"`{name}`" for name in auc.index],

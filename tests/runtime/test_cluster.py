@@ -73,7 +73,7 @@ def test_each_worker_gets_the_data_once_and_runs_one_task_on_one_thread(cluster)
 @pytest.mark.parametrize(
     "work",
     [
-        lambda cohort: ucb.compare(cohort, "tmb", repeats=1),
+        lambda cohort: ucb.compare(cohort, "ridge", repeats=1),
         lambda cohort: ucb.shuffled_null(cohort, len, shuffles=2),
     ],
 )

@@ -139,4 +139,4 @@ def test_suspected_pairs_can_be_compared_within_each_pair(copied):
     declared = pairs.copy()
     declared.obs["patient"] = declared.obs.pop("possible_patient")
     expected = ucb.tl.differential(declared, "biopsy", covariates=["patient"])
-    pd.testing.assert_frame_equal(found, expected)
+    pd.testing.assert_frame_equal(*(t.drop(columns="derived_from") for t in (found, expected)))

@@ -23,7 +23,7 @@ from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.signatures import Marker, SignatureMethod
 from uc_bridge.models.supplied import SavedModel
 from uc_bridge.pp.origins import is_known_origin, origin_names, unknown_origin
-from uc_bridge.runtime.executor import derive_seed
+from uc_bridge.runtime.executor import derive_seed, job_count
 
 _COSTS = ("hours", "minutes", "seconds", "instant")
 _SECONDS_BEFORE_A_PARTIAL_ANSWER = 15
@@ -235,6 +235,7 @@ def execute(
 
     With `progress`, the `answer` from the quick runs is printed if the slow ones take long.
     """
+    job_count(jobs)  # Refuses a wrong number, even where no worker is needed.
     formulas = [run for run in runs if not run.lacking and run.is_formula]
     for run in formulas:
         cohorts, queue = _queued([run], seed)

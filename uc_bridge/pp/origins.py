@@ -135,7 +135,7 @@ def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
     for name in np.unique(member):
         left = [entry for entry in public_cohorts().values() if entry.outcome_digests]
         while left and (among := (member == name) & found.isna().to_numpy()).any():
-            evidence = {entry: outcome_evidence(cohort, entry, among) for entry in left}
+            evidence = outcome_evidence(cohort, left, among)
             # Some patients are in two of these cohorts. They are assigned to the better match.
             entry = min(left, key=lambda each: evidence[each].p_value)
             if not (best := evidence[entry]).is_convincing:
@@ -169,38 +169,38 @@ def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
     return np.array([not digests.isdisjoint(map(digest, own)) for own in parts], dtype=bool)
 
 
-def outcome_evidence(cohort: AnnData, entry: PublicCohort, among: Flags | None = None) -> Evidence:
+def outcome_evidence(
+    cohort: AnnData, entries: list[PublicCohort], among: Flags | None = None
+) -> dict[PublicCohort, Evidence]:
     """Match patients by overall survival, and by response and sex where they are recorded."""
     among = np.ones(cohort.n_obs, dtype=bool) if among is None else among
     months, died = numeric(cohort, "os_months"), numeric(cohort, "os_event")
     rows = one_per_patient(cohort, among & (months >= 0) & np.isin(died, (0, 1)))
-    best = Evidence(np.zeros(cohort.n_obs, dtype=bool), len(rows))
+    best = dict.fromkeys(entries, Evidence(np.zeros(cohort.n_obs, dtype=bool), len(rows)))
     if not len(rows):
         return best
     # The last index on the axes of sex and response means unknown, and matches either.
     male, responded = (numeric(cohort, name)[rows] for name in ("sex", "responder"))
     kind = (died[rows], *(np.where(np.isin(v, (0, 1)), v, 2) for v in (male, responded)))
-    known_days = _known_days(entry)[tuple(np.array(kind, dtype=int))]
+    place = tuple(np.array(kind, dtype=int)[:, :, None, None])
     owner = pd.factorize(patients(cohort))[0]
     for error, slack in product(_MONTH_ERRORS, _SLACK_DAYS):
-        days = months[rows] * DAYS_PER_MONTH * error
-        matched = _matches(known_days, days, slack)
-        by_chance = np.mean([_matches(known_days, days + by, slack).sum() for by in _SHIFTS])
-        # The chance rate is smoothed, because in a small cohort its estimate may be zero.
-        p_value = float(bdtrc(matched.sum() - 1, len(rows), (by_chance + 1) / (len(rows) + 2)))
-        theirs = among & np.isin(owner, owner[rows[matched]])
-        found = Evidence(theirs, len(rows), int(matched.sum()), float(by_chance), p_value)
-        is_first = error == 1 and not slack
-        if is_first or (found.is_convincing and (not best.is_convincing or p_value < best.p_value)):
-            best = found
+        # Patients, by their time and each shift of it, by the whole days that it may stand for.
+        days = (months[rows, None] * DAYS_PER_MONTH * error + np.array([0, *_SHIFTS]))[..., None]
+        near = np.rint(days).astype(int) + np.arange(-2, 3)
+        allowed = (abs(near - days) <= max(slack, 0.5)) & (near >= 0)
+        for entry in entries:
+            known = _known_days(entry)[*place, near.clip(0, entry.longest_days - 1)]
+            hits = (known & allowed & (near < entry.longest_days)).any(axis=2)
+            count, by_chance = int(hits[:, 0].sum()), float(hits[:, 1:].sum(axis=0).mean())
+            # The chance rate is smoothed, because in a small cohort its estimate may be zero.
+            p_value = float(bdtrc(count - 1, len(rows), (by_chance + 1) / (len(rows) + 2)))
+            theirs = among & np.isin(owner, owner[rows[hits[:, 0]]])
+            found, held = Evidence(theirs, len(rows), count, by_chance, p_value), best[entry]
+            is_better = found.is_convincing and (not held.is_convincing or p_value < held.p_value)
+            if is_better or (error == 1 and not slack):
+                best[entry] = found
     return best
-
-
-def _matches(known_days: Flags, days: Floats, slack: float) -> Flags:
-    near, longest = np.rint(days)[:, None] + np.arange(-2, 3), known_days.shape[1]
-    allowed = (abs(near - days[:, None]) <= max(slack, 0.5)) & (near >= 0) & (near < longest)
-    places = near.clip(0, longest - 1).astype(int)
-    return np.asarray((np.take_along_axis(known_days, places, axis=1) & allowed).any(axis=1))
 
 
 @cache
@@ -361,7 +361,7 @@ def unknown_origin(cohort: AnnData, origin: str) -> str | None:
     entry = next((entry for entry in entries if entry and _may_hide(cohort, entry)), None)
     if not entry or record.simulated or any(from_origin(cohort, origin)):
         return None
-    found = outcome_evidence(cohort, entry)
+    found = outcome_evidence(cohort, [entry])[entry]
     why = "it has no overall survival to recognise them by"
     if found.tested:
         why = (

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,7 +75,7 @@ def test_good_markers_and_sparse_genes_in_a_tiny_cohort_pass(n):
     refuse_outcome_copies(cohort, [Needs(all_genes=True)])
     marker = pd.Series(cohort.X[:, 50], cohort.obs_names, name="mine")
     summary = ucb.compare(cohort, "tmb", scores=marker, folds=2, **QUICK).summary()
-    assert "mine is far above published" in summary or "mine and tmb is far above" in summary
+    assert re.search(r"mine'?( and TMB)? is far above published", summary)
 
 
 def test_no_marker_parts_a_large_cohort_fully():

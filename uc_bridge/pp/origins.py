@@ -24,7 +24,6 @@ from scipy.special import bdtrc
 from uc_bridge.cohort import (
     DAYS_PER_MONTH,
     PUBLIC_COHORT,
-    Floats,
     count_patients,
     info,
     members,

@@ -124,13 +124,13 @@ def test_a_failing_or_unfit_method_stops_no_other(cohort):
     assert "mapping={'tnb': 'COLUMN'}" in rows.loc["tnb", "note"]
     assert "3 of 3 fits failed: RuntimeError: no luck" in rows.loc["broken", "note"]
     assert rows["estimate"].notna().sum() == 1
-    assert "An error stopped broken" in result.summary()
+    assert "An error stopped 'broken'" in result.summary()
 
 
 def test_the_genes_that_a_list_goes_without_are_named(cohort):
     result = ucb.compare(cohort, {"mine": [*cohort.var_names[:5], "gzmb"]}, **QUICK)
     assert result.headline["note"].iloc[0].startswith("5 of 6 genes (absent: 'gzmb')")
-    assert "mine was scored without 'gzmb'" in result.summary()
+    assert "'mine' was scored without 'gzmb'" in result.summary()
 
 
 def test_differences_are_paired_on_common_patients_and_corrected(cohort):

@@ -76,8 +76,8 @@ def test_the_answer_gives_the_honest_figure_and_the_flattering_one_once():
     folds = held_out(result).groupby("fold")
     honest = np.mean([roc_auc_score(rows["outcome"], rows["score"]) for _, rows in folds])
     text = str(result)
-    assert f"The honest ROC-AUC is {honest:.2f}" in text
-    assert text.count(f"{result.flattering:.2f}") == text.count("flattering") == 1
+    assert f"cross-validated ROC-AUC is {honest:.2f}" in text
+    assert text.count(f"{result.flattering:.2f}") == text.count("too optimistic to report") == 1
     control = next(spec for spec in result.comparison.specs if spec.name == "random-genes")
     assert control.estimator.n_genes == len(result.signature)
     assert set(result.comparison.ranking["family_size"]) == {1}
@@ -167,7 +167,7 @@ def test_validation_tests_the_written_signature_on_shared_genes_and_other_patien
     assert result.model.training["patients"] == 105
     assert "15 patients of 'planted' are, or may be, also in 'other'" in str(result)
     assert [step.n for step in comparison_flows(result.comparison)[0].steps()][:2] == [120, 105]
-    assert "this held in other" in str(result)
+    assert "this held in 'other'" in str(result)
     without = SignatureSearch().fit(cohort[15:, 1:150].copy()).importances()
     assert result.signature.to_dict() == pytest.approx(without.to_dict())
     predicted = ucb.predict(other, result.model).set_index("sample")
@@ -197,7 +197,10 @@ def test_genes_that_only_stand_in_for_the_baseline_do_not_add_to_it():
     result = ucb.discover(cohort, baseline="tmb", **QUICK)
     assert TRUE[0] not in result.signature
     assert not result.found
-    assert "are not shown to add to TMB" in str(result).splitlines()[0]
+    assert (
+        "no clear evidence that the genes chosen in 'planted' add to TMB"
+        in str(result).splitlines()[0]
+    )
     assert not result.model.inputs.fields
 
 

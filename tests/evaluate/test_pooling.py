@@ -212,7 +212,7 @@ def test_a_patient_of_two_cohorts_counts_once_for_each_method():
     counts = result.pooled.query("metric == 'roc_auc'").set_index("method")["n"]
     # The first cohort is not in ridge's pool, so its patients count where they were held out.
     assert counts.to_dict() == {"ifny": 450, "ridge": 340}
-    assert "40 patients of second are, or may be, in an earlier cohort" in " ".join(result.notes)
+    assert "40 patients of 'second' are, or may be, also in '" in " ".join(result.notes)
 
 
 def test_left_out_parts_are_pooled_with_each_patient_once():

@@ -131,7 +131,7 @@ def test_on_z_scores_of_imvigor210_it_says_so_and_is_called_optimistic(new):
     result = ucb.compare(new, "integrated-rna", endpoint="os", repeats=1, jobs=1)
     assert "from z-scores" in result.headline["note"].item()
     assert result.headline["estimate"].item() > 0.55
-    assert "it was derived from these patients" in result.summary()
+    assert "the method was derived from these patients" in result.summary()
 
 
 def test_on_another_platform_it_validates_on_each_cohorts_z_scores_and_says_so(new):

@@ -51,7 +51,7 @@ def test_it_is_about_the_users_method_even_where_another_wins():
     mine = pd.concat([planted(first, 0.5), planted(second, 0.8)]).rename("mine")
     result = ucb.compare(first, "tmb,tnb,ifny", scores=mine, validate=second, **QUICK)
     assert answer(result).sentences[0] == (
-        "Across 2 urothelial cohorts, mine predicts response better than chance, but less well "
+        "Across 2 urothelial cohorts, 'mine' predicts response better than chance, but less well "
         "than TMB."
     )
     table, auc = first_table(result), roc_auc_score(first.obs["responder"].astype(int), mine[:150])
@@ -85,8 +85,8 @@ def test_each_cohort_has_a_row_with_a_figure_or_a_reason(tmp_path):
     )
     table = first_table(result)
     assert list(table.index) == ["Origin", "Panel", "Third", "Fourth", "Pooled"]
-    assert table.at["Origin", "Patients"].startswith("it was derived from these patients")
-    assert table.at["Panel", "Patients"] == "too many of its genes are missing"
+    assert table.at["Origin", "Patients"].startswith("the method was derived from these patients")
+    assert table.at["Panel", "Patients"] == "too many of the method's genes are missing"
     assert table["Patients"].iloc[2:].tolist() == [40, 40, 80]
     assert str(result).count("Across the 2 urothelial cohorts that can test it") == 1
     assert "It can be compared with TMB only in Fourth." in str(result)
@@ -126,7 +126,7 @@ def test_the_method_that_holds_over_the_cohorts_leads():
         "steady": pd.concat([planted(c, 0.7) for c in (first, *others)]),
     }
     result = ucb.compare(first, "tmb", scores=pd.DataFrame(scores), validate=others, **QUICK)
-    assert "steady predicts response better than chance" in answer(result).sentences[0]
+    assert "'steady' predicts response better than chance" in answer(result).sentences[0]
 
 
 def test_a_model_is_answered_for_by_its_validation():
@@ -134,15 +134,15 @@ def test_a_model_is_answered_for_by_its_validation():
     second.obs["responder"] = second.obs["responder"].sample(frac=1, random_state=1).array
     del second.obs["recist"]
     conclusion = answer(ucb.compare(first, "clinical", validate=second, **QUICK)).sentences[0]
-    assert conclusion.startswith("When validated in simulated-1, ")
+    assert conclusion.startswith("When validated in 'simulated-1', ")
     assert "better than chance" not in conclusion
 
 
 @pytest.mark.parametrize(
     ("n", "auc", "wanted"),
     [
-        (40, 0.6, ["no clear evidence that mine predicts", "would take about", "only 10 resp"]),
-        (900, 0.5, ["mine predicts response weakly, if at all"]),
+        (40, 0.6, ["no clear evidence that 'mine' predicts", "would take about", "only 10 resp"]),
+        (900, 0.5, ["'mine' predicts response weakly, if at all"]),
         (150, 0.25, ["in the opposite direction"]),
     ],
 )
@@ -181,7 +181,7 @@ def test_rounding_never_hides_on_which_side_a_limit_lies():
 @pytest.mark.parametrize(
     ("given", "wanted"),
     [
-        ({"methods": {"mine": ["NO1", "NO2"], "tmb": "tmb"}}, "Could not run mine: needs"),
+        ({"methods": {"mine": ["NO1", "NO2"], "tmb": "tmb"}}, "Could not run 'mine': needs"),
         ({"methods": "lasso-cox"}, "No method could be tested"),
     ],
 )
@@ -193,7 +193,7 @@ def test_added_value_answers_for_the_users_score():
     (cohort,) = cohorts(1)
     found = ucb.added_value(cohort, "ifny", scores=planted(cohort, 0.82).rename("mine"), **QUICK)
     ratio = found.table.set_index("method").at["mine", "ratio"]
-    assert "In simulated, mine adds to TMB, PD-L1 on immune cells, ECOG" in str(found)
+    assert "In 'simulated', 'mine' adds to TMB, PD-L1 on immune cells, ECOG" in str(found)
     assert f"Its adjusted odds ratio is {ratio:.2f}" in str(found)
     assert "<img" in found._repr_html_()
 
@@ -205,7 +205,7 @@ def test_added_value_names_every_method_that_adds_anywhere():
     found = ucb.added_value(
         first, "tnb", baseline="age", scores=pd.DataFrame(scores), validate=second, **QUICK
     )
-    assert "Of the other methods, late adds in simulated-1." in str(found)
+    assert "Of the other methods, 'late' adds to age in 'simulated-1'." in str(found)
     assert [name for name in scores if name not in str(found)] == []
     assert set(scores) <= set(overview(found.comparison).numbers["Method"])
 
@@ -215,7 +215,38 @@ def test_a_cohort_that_is_given_twice_is_no_replication():
     result = ucb.compare(first, "tmb", validate=[*others, others[0]], **QUICK)
     assert "Across 4 urothelial cohorts" in str(result)
     assert first_table(result).at["Pooled", "Patients"] == result.ranking["n"].iloc[:4].sum()
-    assert "in an earlier cohort" in str(result)
+    assert "are, or may be, also in 'simulated-1'." in str(result)
+
+
+def test_cohorts_that_disagree_are_in_the_headline():
+    first, *others = every = cohorts(3, 120)
+
+    def headline(*aucs):
+        mine = pd.concat(map(planted, every, aucs)).rename("mine")
+        result = ucb.compare(first, "tmb", scores=mine, validate=others, **QUICK)
+        assert "different cohorts" not in overview(result).caption
+        return answer(result).sentences[0]
+
+    assert "differ widely" in headline(0.9, 0.5, 0.7)
+    assert "differ widely" not in headline(0.7, 0.7, 0.7)
+
+
+def test_a_cohort_that_shares_patients_with_the_origin_says_so():
+    origin, *others = cohorts(3, 60)
+    part = origin[:40].copy()
+    set_info(part, replace(info(part), name="part"))
+    result = ucb.compare(
+        origin,
+        {"mine": list(origin.var_names[:5]), "tmb": "tmb"},
+        validate=[part, *others],
+        about={"mine": {"derived_from": "simulated"}},
+        **QUICK,
+    )
+    reasons, caption = first_table(result)["Patients"], overview(result).caption
+    assert reasons["simulated"].startswith("the method was derived from these patients")
+    assert "also in simulated, where the method was derived" in reasons["part"]
+    assert "rest on different cohorts" in caption
+    assert "is in no pool" in caption
 
 
 def test_the_user_chooses_the_methods_in_the_figures(tmp_path):

@@ -102,7 +102,7 @@ def test_users_text_stays_text(page):
     assert "site=<b>north</b>" in opened(page, "Subgroups").text
     assert page.find_elements(By.TAG_NAME, "b") == []
     assert len(page.find_elements(By.TAG_NAME, "script")) == 1
-    assert page.title == "Predicting response in simulated"
+    assert page.title == "Predicting response in 'simulated'"
 
 
 def test_a_table_sorts_by_number_and_goes_back(page):

@@ -49,7 +49,7 @@ def test_a_page_says_what_the_table_does(clinic, tmp_path):
         f"{date.today()} · model ucb-response · uc_bridge {ucb.__version__}",
     ):
         assert text in usual
-    assert "Tumour mutation burden Missing, and not used" in lacking
+    assert "Tumour mutation burden Not recorded, so not used" in lacking
     assert f"No probability {table['reason'][1]}" in far
     assert "900 mutations per Mb" in far
     assert not re.search(r"Score|interval|Effect", far)
@@ -62,6 +62,7 @@ def test_a_page_gives_the_tests_of_its_own_inputs_beside_tmb(clinic, tmp_path):
     page = words(tmp_path / f"{one.obs_names[0]}.html")
     assert re.search(r"Rose 2021 87 0\.79 \(.{12}\) 0\.77 ", page)
     assert "not shown to do better" in page
+    assert re.search(r"from 2 of the model.{1,5}s 8 inputs", page)
     assert "local response rate of 40%" in page
     assert "untested in independent" not in page
 

@@ -298,21 +298,22 @@ def baseline_specs(
 
 def pooling_cautions(sources: Mapping[str, Source]) -> list[str]:
     """Notes on cohorts that share patients with an earlier one, or that state no cancer type."""
-    seen: set[str] = set()
+    first_seen: dict[str, str] = {}
     repeats, notes = [], []
     for source in sources.values():
-        if twice := seen & set(source.people):
-            repeats.append(f"{len(twice)} patients of {source.title}")
-        seen |= set(source.people)
+        title = f"'{source.title}'" if source.title == source.label else source.title
+        if earlier := [first_seen[one] for one in source.people.unique() if one in first_seen]:
+            who = f"{len(earlier)} patients of {title} are"
+            if len(earlier) == 1:
+                who = f"One patient of {title} is"
+            repeats.append(f"{who}, or may be, also in {' or '.join(dict.fromkeys(earlier))}.")
+        first_seen = dict.fromkeys(source.people, title) | first_seen
     if repeats:
-        notes.append(
-            f"{' and '.join(repeats)} are, or may be, in an earlier cohort. They count once in "
-            "each pooled figure."
-        )
+        notes.append(f"{' '.join(repeats)} No patient counts twice in a pooled figure.")
     unstated = [source.title for source in sources.values() if source.cancer == NOT_STATED]
     if 0 < len(unstated) < len(sources):
         notes.append(
             f"No cancer type is stated for {some(unstated)}, so the other cohorts are pooled with "
-            f"that only across types. State it on import, with {option('cancer', 'TYPE')}."
+            f"that only across types. State it on import (option {option('cancer', 'TYPE')})."
         )
     return notes

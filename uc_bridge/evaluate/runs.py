@@ -32,13 +32,13 @@ _SECONDS_BEFORE_A_PARTIAL_ANSWER = 15
 class Unranked(StrEnum):
     """Why a method has no place in a cohort's ranking, or in a pool. The value suits a table."""
 
-    DERIVED = "it was derived from these patients"
-    GENES = "too many of its genes are missing"
-    UNIT = "expression is not in the unit that it needs"
-    FIELD = "a value that it needs was not recorded"
+    DERIVED = "the method was derived from these patients"
+    GENES = "too many of the method's genes are missing"
+    UNIT = "expression is not in the unit that the method needs"
+    FIELD = "a value that the method needs was not recorded"
     NO_SCORE = "the model cannot score these patients"
-    NOT_RUN = "it could not be run"
-    FAILED = "it failed"
+    NOT_RUN = "the method could not be run"
+    FAILED = "the method failed"
     TOO_FEW = "too few patients"
     LEFT_OUT = "the cohort is not in the pool"
     COUNTED = "its patients count in another cohort"
@@ -180,8 +180,9 @@ def shortened_lists(runs: Sequence[Run]) -> dict[str, str]:
         is_judged = run.status == "ok" and run.scheme.permutation is None
         if _is_users(run.spec) and is_judged and (absent := run.absent_genes):
             cohorts = places.setdefault(run.spec.name, {}).setdefault(some(absent, 3), [])
-            cohorts.append(run.scheme.title)
-    titles = {run.spec.name: run.spec.title for run in runs}
+            title = run.scheme.title
+            cohorts.append(f"'{title}'" if title == run.scheme.label else title)
+    titles = {run.spec.name: run.spec.display_name or f"'{run.spec.name}'" for run in runs}
     return {absent_genes_note(titles[name], found): name for name, found in places.items()}
 
 

@@ -15,6 +15,7 @@ from uc_bridge.evaluate.pooling import ACROSS, ADDED_VALUE, MINUS, NOT_STATED
 from uc_bridge.evaluate.runs import Unranked
 from uc_bridge.evaluate.verdicts import BENCHMARKS, against, family_of
 from uc_bridge.pl.style import METRIC_LABELS
+from uc_bridge.pp.origins import has_fingerprints, origin_names
 from uc_bridge.report import findings
 from uc_bridge.report.findings import Row
 from uc_bridge.report.page import Answer, Reason, TableBlock
@@ -122,7 +123,8 @@ class _Performance:
         yield _joined([*self._other_methods(), *self._reach()])
 
     def _opening(self) -> str:
-        return "Its" if len(self.judged) == 1 else f"In {self.titles.cohort(self.lead[0])}, its"
+        where = self.titles.cohort_in_sentence(self.lead[0])
+        return "Its" if len(self.judged) == 1 else f"In {where}, its"
 
     def _conclusion(self, row: Row, pairs: dict[str, Row]) -> str:
         who = self.titles.in_sentence(self.method)
@@ -132,9 +134,15 @@ class _Performance:
             markers[BENCHMARKS[marker] + (f" (in {where})" if where else "")] = pair
         if self.pool:
             clause = findings.prediction_clause(row, who, self.result.endpoint, markers)
-            return f"{self._across_all(row)}, {clause}"
+            return self._over_the_pool(row, clause)
         clause = findings.prediction_clause(row, who, self.lead[1], markers)
         return self._with_the_other_cohorts(clause, "better")
+
+    def _over_the_pool(self, pool: Row, clause: str) -> str:
+        text = f"{self._across_all(pool)}, {clause}"
+        if findings.differ_widely(pool):
+            text += " Its results differ widely from one cohort to another."
+        return text
 
     def _across_all(self, pool: Row) -> str:
         first = self.keys[0]
@@ -147,7 +155,7 @@ class _Performance:
 
     def _with_the_other_cohorts(self, clause: str, favourable: str) -> str:
         """The conclusion in the leading cohort, and whether the others agree."""
-        where = self.titles.cohort(self.lead[0])
+        where = self.titles.cohort_in_sentence(self.lead[0])
         if self.lead == self.keys[0] or len(self.judged) == 1:
             text = f"In {where}, {clause}"
         else:
@@ -155,7 +163,7 @@ class _Performance:
         by_verdict: dict[str, list[str]] = {}
         for key, row in self.judged.items():
             if key != self.lead:
-                by_verdict.setdefault(row["verdict"], []).append(self._place(key))
+                by_verdict.setdefault(row["verdict"], []).append(self._place_in_sentence(key))
         outcomes = {
             "better": "It beats chance in {}.",
             ADDS: "It adds in {}.",
@@ -169,8 +177,13 @@ class _Performance:
         return text
 
     def _place(self, key: Key) -> str:
-        title = self.titles.cohort(key[0])
-        return title if key[1] == self.result.endpoint else f"{title} ({ENDPOINT_NAMES[key[1]]})"
+        return self.titles.cohort(key[0]) + self._other_endpoint(key)
+
+    def _place_in_sentence(self, key: Key) -> str:
+        return self.titles.cohort_in_sentence(key[0]) + self._other_endpoint(key)
+
+    def _other_endpoint(self, key: Key) -> str:
+        return "" if key[1] == self.result.endpoint else f" ({ENDPOINT_NAMES[key[1]]})"
 
     def _standing(self, key: Key, method: str) -> Row | None:
         rows = rows_of(self.result.ranking, *key)
@@ -216,7 +229,7 @@ class _Performance:
         """Where a marker was compared, if not in all that the conclusion rests on."""
         if "cohort" in pair:
             is_elsewhere = self.pool or pair["cohort"] != self.lead[0]
-            return self.titles.cohort(pair["cohort"]) if is_elsewhere else ""
+            return self.titles.cohort_in_sentence(pair["cohort"]) if is_elsewhere else ""
         is_fewer = self.pool and pair["cohorts"] < self.pool["cohorts"]
         return f"{pair['cohorts']} of the cohorts" if is_fewer else ""
 
@@ -268,7 +281,7 @@ class _Performance:
             rows, where = widest_pool(result, self.metric), " when pooled"
         else:
             rows = rows_of(result.ranking, *self.lead)
-            where = f" in {self.titles.cohort(self.lead[0])}" if len(self.keys) > 1 else ""
+            where = f" in {self.titles.cohorts([self.lead[0]])}" if len(self.keys) > 1 else ""
         rows = rows[~rows["method"].isin([self.method, *BENCHMARKS])]
         if len(control := rows[rows["method"] == CONTROL]):
             yield f"As a control, random genes reach {control['estimate'].item():.2f}{where}."
@@ -305,7 +318,7 @@ class _Performance:
             yield f"With only {count} {kind}, these figures are very uncertain."
         if len(self.keys) == 1:
             advice = option("validate", "OTHER.h5ad")
-            yield f"This is one cohort: to see whether the result holds in another, add {advice}."
+            yield f"This is one cohort, so the result needs checking in another (option {advice})."
 
     @cached_property
     def _events(self) -> dict[str, int]:
@@ -396,8 +409,19 @@ class _Performance:
     def _why_not(self, key: Key, method: str) -> str:
         reason = self.result.unranked.get(key, {}).get(method, Unranked.NOT_RUN)
         rows = rows_of(self.result.headline, *key).dropna(subset="estimate")
+        text = self._reason_text(reason, key, method)
         if len(own := rows[rows["method"] == method]):
-            return f"{reason}, so its {own['estimate'].item():.2f} here is optimistic"
+            return f"{text}, so the {own['estimate'].item():.2f} here is optimistic"
+        return text
+
+    def _reason_text(self, reason: Unranked, key: Key, method: str) -> str:
+        """A cohort that is not the method's origin may still share patients with it."""
+        origin = next((s.derived_from for s in self.result.specs if s.name == method), None)
+        names, others = origin_names(origin), set(self.result.patients) - {key[0]}
+        is_elsewhere = names and others.issuperset(names) and not has_fingerprints(origin)
+        if reason == Unranked.DERIVED and is_elsewhere and key[0] in self.result.patients:
+            where = listed(map(self.titles.cohort, names), last="or")
+            return f"patients here are, or may be, also in {where}, where the method was derived"
         return str(reason)
 
     def _reasons(self) -> TableBlock:
@@ -457,7 +481,7 @@ class _Performance:
         if len(derived) and (len(self.keys) > 1 or not self.judged):
             yield (
                 f"To test {self.titles.methods(derived)}, add a cohort that played no part in its "
-                f"derivation, with {option('validate', 'OTHER.h5ad')}."
+                f"derivation (option {option('validate', 'OTHER.h5ad')})."
             )
 
     def _derivation_advice(self) -> Iterator[str]:
@@ -472,8 +496,9 @@ class _Performance:
         ):
             advice = option("about", {spec.name: {"derived_from": result.run["inputs"][0]["name"]}})
             yield (
-                f"If you derived {spec.title} from {self.titles.cohort(first)}, the pooled result "
-                f"is optimistic. Leave that cohort out of it with {advice}."
+                f"If you derived {self.titles.in_sentence(spec.name)} from "
+                f"{self.titles.cohort_in_sentence(first)}, the pooled result is optimistic, and "
+                f"that cohort should be left out of it (option {advice})."
             )
 
 
@@ -503,6 +528,10 @@ class _AddedValue(_Performance):
         by_key = {(row["cohort"], row["endpoint"]): row for row in rows}
         return {key: by_key[key] for key in self.keys if key in by_key}
 
+    def _factor_or(self, several: str) -> str:
+        """The baseline's name if it is one column. A list is too long to repeat."""
+        return baseline_name(self.result) if len(self.result.baseline.columns) == 1 else several
+
     def paragraphs(self) -> Iterator[str]:
         result = self.result
         if not self.judged:
@@ -513,13 +542,14 @@ class _AddedValue(_Performance):
         if self.pool:
             baseline = baseline_name(result, self._pooled_cohorts())
             clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
-            yield f"{self._across_all(row)}, {clause}"
+            yield self._over_the_pool(row, clause)
         else:
             baseline = baseline_name(result, [self.lead[0]])
             clause = findings.addition_clause(row["verdict"], who, baseline, endpoint)
             yield self._with_the_other_cohorts(clause, ADDS)
         if pd.notna(row["estimate"]):
-            yield _joined([findings.given_baseline(row, endpoint), *self._selection(row)])
+            ratio = findings.given_baseline(row, endpoint, self._factor_or("those factors"))
+            yield _joined([ratio, *self._selection(row)])
         if self.pool:
             other_cohorts = findings.in_other_cohorts(row, ratio_name(endpoint), 1)
             yield _joined([*self._cancer_types(), other_cohorts])
@@ -530,13 +560,18 @@ class _AddedValue(_Performance):
     def _gain(self, row: Row) -> Iterator[str]:
         name = METRIC_LABELS[row["metric"]]
         if pd.notna(row["gain"]):
+            before, after = f"{row['baseline']:.2f}", f"{row['with_score']:.2f}"
+            change = "leaves that unchanged" if after == before else f"takes that to {after}"
             yield (
-                f"A model of the baseline has a held-out {name} of {row['baseline']:.2f} without "
-                f"the score and {row['with_score']:.2f} with it (0.5 is chance)."
+                f"A model of {self._factor_or('those factors')} alone has a {name} of {before} in "
+                f"patients that it was not fitted to (0.5 is chance). Adding the score {change}."
             )
         scored = self.result.scored[self.lead][self.method].n
         if (lacking := scored - row["n"]) > 0:
-            yield f"The test leaves out {lacking} of {scored} patients, who lack a baseline value."
+            yield (
+                f"Of the {scored} patients, {lacking} could not be included, for lack of a value "
+                f"for {self._factor_or('one of those factors')}."
+            )
 
     def _others_that_add(self) -> Iterator[str]:
         """Every other method that added anywhere, however many they are."""
@@ -546,7 +581,7 @@ class _AddedValue(_Performance):
         found = [(row, f"across {_cohorts_of(row)}") for row in _records(pooled)]
         for row in _records(others):
             key = (row["cohort"], row["endpoint"])
-            found.append((row, f"in {self._place(key)}" if len(self.keys) > 1 else ""))
+            found.append((row, f"in {self._place_in_sentence(key)}" if len(self.keys) > 1 else ""))
         places: dict[tuple[str, str], list[str]] = {}
         for row, place in found:
             if row["verdict"] in (ADDS, REVERSED):
@@ -554,14 +589,18 @@ class _AddedValue(_Performance):
         groups: dict[tuple[str, str], list[str]] = {}
         for (method, verdict), where in places.items():
             groups.setdefault((verdict, listed(where)), []).append(method)
+        baseline = self._factor_or("those factors")
         for (verdict, where_listed), methods in groups.items():
             verb = "adds" if len(methods) == 1 else "add"
             how = ", in the opposite direction to the one expected" if verdict == REVERSED else ""
-            text = f"Of the other methods, {self.titles.methods(methods)} {verb} {where_listed}"
-            yield f"{text.rstrip()}{how}."
-        if not groups and (count := others.loc[others["verdict"] == NOT_SHOWN, "method"].nunique()):
-            which = "the other method" if count == 1 else f"any of the {count} other methods"
-            yield f"There is no clear evidence that {which} tested adds."
+            text = f"{self.titles.methods(methods)} {verb} to {baseline} {where_listed}"
+            yield f"Of the other methods, {text.rstrip()}{how}."
+        unproven = others.loc[others["verdict"] == NOT_SHOWN, "method"].unique()
+        if not groups and len(unproven):
+            which = listed(map(self.titles.in_sentence, unproven), last="or")
+            if len(unproven) > 3:
+                which = f"any of the {len(unproven)} other methods"
+            yield f"There is no clear evidence that {which} adds to {baseline}."
 
     def _tabulated(self) -> list[str]:
         adding = self.tested.loc[self.tested["verdict"].isin([ADDS, REVERSED]), "method"]
@@ -585,12 +624,14 @@ class _AddedValue(_Performance):
 
     def _why_not(self, key: Key, method: str) -> str:
         if reason := self.result.unranked.get(key, {}).get(method):
-            return str(reason)
+            return self._reason_text(reason, key, method)
         if key[0] not in self.result.designs:
-            return "the baseline was not recorded"
+            return f"{self._factor_or('a factor to adjust for')} was not recorded"
         rows = rows_of(self.ratios, *key)
         verdict = next(iter(rows.loc[rows["method"] == method, "verdict"]), NOT_RUN)
-        return "too few patients have the baseline" if verdict == TOO_FEW else verdict_text(verdict)
+        if verdict == TOO_FEW:
+            return f"too few patients have a value for {self._factor_or('every factor')}"
+        return verdict_text(verdict)
 
 
 def _cohorts_of(pool: Row) -> str:

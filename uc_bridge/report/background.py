@@ -24,7 +24,7 @@ from uc_bridge.report.page import (
     Text,
     new_figure,
 )
-from uc_bridge.report.wording import Featured, Titles, listed
+from uc_bridge.report.wording import Featured, Titles, listed, listed_apart
 
 _FEATURE_PANELS = 3
 _FEATURE_BARS = 10
@@ -200,7 +200,9 @@ def _reasons(rows: pd.DataFrame, titles: Titles, *, by_metric: bool = False) -> 
     if by_metric:
         what += ": " + rows["metric"].replace(METRIC_LABELS)
     named = rows.assign(method=what, status=rows["status"].replace(_STATUSES))
-    cohorts = named.groupby(["method", "status", "note"], sort=False)["cohort"].agg(titles.cohorts)
+    cohorts = named.groupby(["method", "status", "note"], sort=False)["cohort"].agg(
+        lambda labels: listed_apart([titles.cohort(label) for label in labels.unique()])
+    )
     return cohorts.reset_index().set_axis(["Method", "Status", "Why", "Where"], axis=1)
 
 

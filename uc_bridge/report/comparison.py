@@ -9,7 +9,7 @@ from uc_bridge.report.answer import answer
 from uc_bridge.report.page import Answer, Section, journal_style, write_page
 from uc_bridge.report.performance import overview
 from uc_bridge.report.quality import quality
-from uc_bridge.report.wording import ENDPOINT_NAMES, Titles, baseline_name
+from uc_bridge.report.wording import ENDPOINT_NAMES, Titles, baseline_name, cohort_heading
 
 
 def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()) -> None:
@@ -20,8 +20,13 @@ def write_report(result: Evaluation, folder: Path, extra: Sequence[Section] = ()
 
 
 def _title(result: Evaluation) -> str:
-    cohorts = list(result.patients)
-    where = Titles.of(result).cohorts(cohorts) if len(cohorts) <= 2 else f"{len(cohorts)} cohorts"
+    titles, (first, *others) = Titles.of(result), result.patients
+    if not others:
+        where = cohort_heading(first, titles.cohort(first), result.patients[first])
+    elif len(others) == 1:
+        where = titles.cohorts(result.patients)
+    else:
+        where = f"{len(result.patients)} cohorts"
     beyond = f" beyond {baseline_name(result)}," if result.baseline.asked else ""
     return f"Predicting {ENDPOINT_NAMES[result.endpoint]}{beyond} in {where}"
 

@@ -1,5 +1,6 @@
 """The report of a discovery: whether anything was found, the signature, and then its comparison."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +17,10 @@ from uc_bridge.evaluate.pooling import ADDED_VALUE
 from uc_bridge.evaluate.verdicts import against
 from uc_bridge.models.discovery import MIXING
 from uc_bridge.pl.models import stability
-from uc_bridge.pl.performance import forest
 from uc_bridge.pl.style import COLOURS, GREY, METRIC_LABELS, short
 from uc_bridge.pp.scales import SEQUENCING_SCALES
 from uc_bridge.report import comparison
-from uc_bridge.report.findings import against_chance, given_baseline
+from uc_bridge.report.findings import against_chance, given_baseline, prediction_clause
 from uc_bridge.report.page import (
     COLUMN,
     Answer,
@@ -36,14 +36,17 @@ from uc_bridge.report.page import (
     new_figure,
     write_page,
 )
+from uc_bridge.report.performance import column_forest
 from uc_bridge.report.wording import (
     ENDPOINT_NAMES,
     Titles,
     baseline_name,
     cohort_endpoints,
+    cohort_heading,
     interval,
     limits,
     listed,
+    p_equals,
     rows_of,
     with_verdicts,
 )
@@ -60,7 +63,7 @@ _ALIKE = 0.5
 # With fewer responders or events than this, planted signatures are nearly always missed.
 _FEW_EVENTS = 30
 _SUSPICIOUS = 0.85
-_GENES_DRAWN, _SIGNATURES_SHOWN = 25, 10
+_GENES_NAMED, _GENES_DRAWN, _SIGNATURES_SHOWN = 10, 25, 10
 
 Row = dict[str, Any]
 
@@ -94,6 +97,7 @@ class _Test:
     """The signature in one cohort, or pooled over several."""
 
     place: str
+    """As a sentence names it."""
     endpoint: str
     own: Row | None
     """Its ROC-AUC or C-index, with the verdict against chance."""
@@ -134,7 +138,8 @@ def _tests(findings: Findings) -> list[_Test]:
             rows = rows_of(result.added_value, *key).drop(columns=list(as_ratio.values()))
             added = _first(rows.rename(columns=as_ratio))
         own = _first(with_verdicts(result, *key))
-        test = _Test(titles.cohort(key[0]), key[1], own, added, result.baseline.asked, key)
+        place = titles.cohort_in_sentence(key[0])
+        test = _Test(place, key[1], own, added, result.baseline.asked, key)
         tests.setdefault(key[0], test)
     return list(tests.values())
 
@@ -157,10 +162,11 @@ def answer(findings: Findings) -> Answer:
     sentences = [
         _conclusion(findings, search, validation),
         *_validation_result(findings, validation),
-        " ".join(_honest_figure(findings, search)),
-        " ".join(_beside_rivals(result, search, stands_alone=True)),
-        f"The flattering figure is {findings.flattering:.2f}. That is the signature's "
-        f"{search.metric} on the very patients that it was fitted to. Do not report it.",
+        " ".join(_cross_validation(findings, search)),
+        " ".join(_beside_rivals(findings, search, stands_alone=True)),
+        f"On the very patients that it was fitted to, the signature's {search.metric} is "
+        f"{findings.flattering:.2f}. Such a figure is too optimistic to report. It is shown only "
+        "so that you can see how much the search overfits.",
         " ".join(_about_the_genes(findings, validation)),
     ]
     warnings = list(_warnings(findings, search))
@@ -170,7 +176,8 @@ def answer(findings: Findings) -> Answer:
 
 def _conclusion(findings: Findings, search: _Test, validation: _Test | None) -> str:
     result = findings.comparison
-    subject = f"A signature of {_count(len(findings.signature), 'gene')}"
+    signature = f"signature of {_count(len(findings.signature), 'gene')}"
+    subject = f"A {signature}"
     endpoint = ENDPOINT_NAMES[result.endpoint]
     does, do = (f"{verb} {endpoint} better than chance" for verb in ("predicts", "predict"))
     if result.baseline.asked:
@@ -187,16 +194,18 @@ def _conclusion(findings: Findings, search: _Test, validation: _Test | None) -> 
             f"signature passed its test in {validation.place}."
         )
     if not search.succeeded:
-        return f"Nothing was found. The genes chosen in {search.place} are not shown to {do}."
+        return (
+            "Nothing was found. There is no clear evidence that the genes chosen in "
+            f"{search.place} {do}."
+        )
     if validation:
         return f"{subject} {does} in {search.place}, but was not confirmed in {validation.place}."
-    unbeaten = [
-        _RIVALS[pair["method_b"]]
-        for pair in _differences(result, search)
-        if pair["verdict"] != "better" and not result.baseline.asked
-    ]
-    but = f", but is not shown to beat {listed(unbeaten, last='or')}" if unbeaten else ""
-    return f"{subject} {does} in {search.place}{but}."
+    if result.baseline.asked:
+        return f"{subject} {does} in {search.place}."
+    assert search.own is not None
+    rivals = {_RIVALS[pair["method_b"]]: pair for pair in _differences(result, search)}
+    clause = prediction_clause(search.own, f"a {signature}", result.endpoint, rivals)
+    return f"In {search.place}, {clause}"
 
 
 def _count(number: int, noun: str) -> str:
@@ -217,14 +226,18 @@ def _validation_result(findings: Findings, test: _Test | None) -> Iterator[str]:
         f"In {test.place}, the finished signature was tested once, on {test.own['n']} patients. "
         f"Its {metric} there is {test.own['estimate']:.2f} (95% CI {limits(test.own, 0.5)})."
     )
-    rivals = _beside_rivals(result, test) if test.key else ()
+    rivals = _beside_rivals(findings, test) if test.key else ()
     yield " ".join([opening, *_added_value(result, test), *rivals])
 
 
-def _honest_figure(findings: Findings, search: _Test) -> Iterator[str]:
+def _cross_validation(findings: Findings, search: _Test) -> Iterator[str]:
     assert search.own is not None
-    yield f"In {search.place}, each patient was scored by a search that had not seen them."
-    yield against_chance(search.own, primary_metric(search.endpoint), "The honest")
+    yield (
+        f"In {search.place}, the search for genes was repeated {_searches(findings)} times, each "
+        "time with some patients set aside to test the result."
+    )
+    opening = "The signature's cross-validated"
+    yield against_chance(search.own, primary_metric(search.endpoint), opening)
     yield from _added_value(findings.comparison, search)
 
 
@@ -235,7 +248,7 @@ def _added_value(result: Evaluation, test: _Test) -> Iterator[str]:
         why = f" ({row['verdict']})" if row else ""
         yield f"What it adds to {baseline_name(result)} could not be tested there{why}."
         return
-    yield given_baseline(row, test.endpoint)
+    yield given_baseline(row, test.endpoint, baseline_name(result))
 
 
 def _differences(result: Evaluation, test: _Test) -> list[Row]:
@@ -246,27 +259,38 @@ def _differences(result: Evaluation, test: _Test) -> list[Row]:
     return [row for rows in found if (row := _first(rows))]
 
 
-def _beside_rivals(result: Evaluation, test: _Test, *, stands_alone: bool = False) -> Iterator[str]:
+def _beside_rivals(findings: Findings, test: _Test, *, stands_alone: bool = False) -> Iterator[str]:
+    result = findings.comparison
     assert test.key is not None
     assert test.own is not None
     rows = with_verdicts(result, *test.key)
     pairs = {pair["method_b"]: pair for pair in _differences(result, test)}
     where = f"In {test.place}, " if stands_alone and len(result.patients) > 1 else ""
-    subjects = {"tmb": f"{where}TMB reaches", RANDOM_GENES: "Random genes of the same number reach"}
-    verdicts = {
-        "better": "the signature is better",
-        "worse": "the signature is worse",
-        TOO_FEW: "there are too few patients to compare the two",
+    subjects = {
+        "tmb": f"{where}TMB",
+        RANDOM_GENES: f"A model of {_count(len(findings.signature), 'gene')} picked at random",
     }
     for rival, subject in subjects.items():
         if (row := _first(rows, rival)) and rival in pairs:
-            verdict = verdicts.get(
-                pairs[rival]["verdict"], "the gap to the signature may be chance"
-            )
-            who = f" in the {row['n']} who have it" if row["n"] < test.own["n"] else ""
-            yield f"{subject} {row['estimate']:.2f}{who}, and {verdict}."
+            who = f" in the {row['n']} patients who have it" if row["n"] < test.own["n"] else ""
+            yield f"{subject} reaches {row['estimate']:.2f}{who}, {_standing(pairs[rival])}."
+    if stands_alone and RANDOM_GENES in pairs:
+        yield (
+            "Random genes can be a harder test than chance, because they share in a tumour's "
+            "broad patterns of expression."
+        )
     if "tmb" not in pairs:
-        yield f"There are no TMB values in {test.place} to compare it with."
+        yield f"There are no TMB values in {test.place} to compare the signature with."
+
+
+def _standing(pair: Row) -> str:
+    """To follow a rival's figure."""
+    if pair["verdict"] == TOO_FEW or pd.isna(pair["p_adjusted"]):
+        return "but there are too few patients to compare it with the signature"
+    p = p_equals(pair["p_adjusted"], adjusted=pair["family_size"] > 1)
+    if pair["verdict"] in ("better", "worse"):
+        return f"and the signature is significantly {pair['verdict']} ({p})"
+    return f"which is not significantly different from the signature ({p})"
 
 
 def _about_the_genes(findings: Findings, validation: _Test | None) -> Iterator[str]:
@@ -278,15 +302,20 @@ def _about_the_genes(findings: Findings, validation: _Test | None) -> Iterator[s
         )
         return
     steady = genes.index[genes["share_of_fits"] >= _STEADY]
-    often = f"chosen in {_STEADY:.0%} or more of the {_searches(findings)} searches"
+    searches = _searches(findings)
+    least = math.ceil(round(_STEADY * searches, 6))
+    how_many = "each" if least == searches else f"at least {least}"
+    often = f"chosen in {how_many} of the {searches} searches"
     if len(steady):
         were = "was" if len(steady) == 1 else "were"
-        yield f"Of its genes, {listed(steady, 6)} {were} {often}."
+        among = ", among them" if len(steady) > _GENES_NAMED else ":"
+        names = listed(steady[:_GENES_NAMED])
+        yield f"Of the signature's genes, {len(steady)} {were} {often}{among} {names}."
     else:
-        yield f"None of its genes was {often}, so other patients would give another list."
+        yield f"No gene of the signature was {often}, so other patients would give another list."
     yield from _closest(findings)
     if len(findings.comparison.patients) == 1:
-        yield "It has not yet been tested in another cohort."
+        yield "The new signature has not yet been tested in another cohort."
 
 
 def _searches(findings: Findings) -> int:
@@ -298,7 +327,7 @@ def _closest(findings: Findings) -> Iterator[str]:
     for row in findings.resemblance.head(1).to_dict("records"):
         opening = "No published signature is close to it. The nearest is"
         if abs(row["correlation"]) >= _ALIKE:
-            opening = "Of the published signatures, it most resembles"
+            opening = "Of the published signatures, the new one most resembles"
         turned = "the reverse of " if row["correlation"] < 0 else ""
         yield (
             f"{opening} {turned}{row['title']}, with a rank correlation of "
@@ -315,13 +344,13 @@ def _warnings(findings: Findings, search: _Test) -> Iterator[str]:
         kind = "responders" if result.endpoint == "response" else "events"
         yield (
             f"With only {events} {kind}, a search through many genes misses most real signatures. "
-            "It takes fewer patients to test a published signature, or to search a short list, "
-            f"as with {option('candidates', 'genes.txt')}."
+            "It takes fewer patients to test a published signature, or to search a short list "
+            f"(option {option('candidates', 'genes.txt')})."
         )
     if search.own["estimate"] >= _SUSPICIOUS:
         yield (
-            "The honest figure is far above published results, which are near 0.70. Check whether "
-            "the outcome follows a batch, or the time of the biopsy."
+            "The cross-validated figure is far above published results, which are near 0.70. Check "
+            "whether the outcome follows a batch, or the time of the biopsy."
         )
     yield from (note for note, method in result.cautions.items() if method in (None, DISCOVERED))
 
@@ -330,7 +359,7 @@ def _by_cohort(findings: Findings) -> TableBlock:
     result, tests, rows = findings.comparison, _tests(findings), []
     for test in tests:
         assert test.key is not None
-        row: Row = {"Cohort": test.place}
+        row: Row = {"Cohort": Titles.of(result).cohort(test.key[0])}
         if test.endpoint != result.endpoint:
             row["Cohort"] += f" ({test.endpoint.upper()} C-index)"
         if test.own and pd.notna(test.own["verdict"]):
@@ -352,7 +381,7 @@ def _by_cohort(findings: Findings) -> TableBlock:
 
 
 def overview(findings: Findings) -> Picture:
-    """The honest figures, beside the markers and random genes."""
+    """The signature on new patients, beside the markers and random genes."""
     result = findings.comparison
     names = {
         DISCOVERED: "Signature",
@@ -368,40 +397,36 @@ def overview(findings: Findings) -> Picture:
         how = "validation" if parts else "cross-validated"
         if test.endpoint != result.endpoint:
             how = f"{test.endpoint.upper()} C-index"
-        parts.append(rows.assign(group=f"{short(test.place, 22)}, {how}"))
+        parts.append(
+            rows.assign(group=f"{short(Titles.of(result).cohort(test.key[0]), 22)}, {how}")
+        )
     table = pd.concat(parts, ignore_index=True)
-    table["name"] = table["method"].map(names)
-    figure = new_figure(COLUMN, 0.6 + 0.2 * (len(table) + 1.4 * len(parts)))
+    table["label"] = table["method"].map(names)
     metric = _tests(findings)[0].metric
-    ax = forest(
-        table[["method", "name", "estimate", "low", "high", "group"]],
-        label="name",
-        xlabel=metric,
-        null=0.5,
-        groupby="group",
-        colours={DISCOVERED: COLOURS[0], "tmb": "#000000", "pdl1": COLOURS[3], RANDOM_GENES: GREY},
-        ax=figure.subplots(),
-    )
-    ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5])
+    colours = {DISCOVERED: COLOURS[0], "tmb": "#000000", "pdl1": COLOURS[3], RANDOM_GENES: GREY}
+    drawn = table[["method", "label", "estimate", "low", "high", "n", "group"]]
+    figure = column_forest(drawn, metric, 0.5, colours)
     numbers = pd.DataFrame(
         {
             "Cohort": table["group"],
-            "Method": table["name"],
+            "Method": table["label"],
             "Patients": table["n"],
             metric: [interval(row, null=0.5) for row in table.to_dict("records")],
         }
     )
     caption = (
         f"{metric} with its 95% CI, on patients who had no part in choosing the genes that "
-        "score them. An interval that crosses the line at 0.5 is not shown to beat chance."
+        "score them. The dashed line is chance. A marker is judged only in the patients who have "
+        "it, so the rows' numbers of patients (n) can differ."
     )
-    return Picture("Honest performance", figure, caption, numbers)
+    return Picture("Overview", figure, caption, numbers)
 
 
 def write_report(findings: Findings, folder: Path) -> None:
     result, summary = findings.comparison, answer(findings)
-    title = f"Searching {_tests(findings)[0].place} for a signature of "
-    title += ENDPOINT_NAMES[result.endpoint]
+    first, obs = next(iter(result.patients.items()))
+    where = cohort_heading(first, Titles.of(result).cohort(first), obs)
+    title = f"Searching {where} for a signature of {ENDPOINT_NAMES[result.endpoint]}"
     with journal_style():
         own = [_signature(findings), _resemblance(findings), _use(findings), _procedure(findings)]
         sections = [*own, *comparison.sections(result, summary)]
@@ -436,7 +461,7 @@ def _signature(findings: Findings) -> Section:
         Text(
             "The signature comes from one search on all patients. The cross-validation's searches "
             "share most of their patients, so even a gene that is noise can be chosen often. Judge "
-            "the signature by the honest figure, and read this as a description."
+            "the signature by the cross-validated figure, and read this as a description."
         ),
         TableBlock(table, key=key),
         Picture(

@@ -119,7 +119,7 @@ def addition_clause(verdict: str, who: str, baseline: str, endpoint: str) -> str
     }[verdict]
 
 
-def given_baseline(row: Row, endpoint: str) -> str:
+def given_baseline(row: Row, endpoint: str, baseline: str = "the factors adjusted for") -> str:
     """An odds or hazard ratio that is adjusted for the baseline, with its meaning."""
     what = "the odds of response change" if endpoint == "response" else "the risk changes"
     ratio, p = (
@@ -129,7 +129,7 @@ def given_baseline(row: Row, endpoint: str) -> str:
     text = (
         f"Its adjusted {ratio_name(endpoint)} is {ratio} (95% CI {limits(row, 1)}; {p}) in "
         f"{_patients(row)}. That is the factor by which {what} with each standard deviation of "
-        "the score, among patients with the same baseline: 1 means that it adds nothing."
+        f"the score, among patients who are alike in {baseline}: 1 means that it adds nothing."
     )
     if row["verdict"] != NOT_SHOWN:
         return text
@@ -137,7 +137,8 @@ def given_baseline(row: Row, endpoint: str) -> str:
     end = row["high" if rises else "low"]
     if not 0 < end < np.inf:
         return text
-    text += f" The interval allows both no added value and a ratio of {end:.2f}."
+    side = "high" if rises else "low"
+    text += f" The score may add nothing, or its true ratio may be as {side} as {end:.2f}."
     ratios = (r if rises else 1 / r for r in _USEFUL_RATIOS if np.log(r) < abs(np.log(end)))
     return text + _to_settle(row, ratios, np.log, "a true ratio of {:.2f}")
 
@@ -154,9 +155,17 @@ def in_other_cohorts(row: Row, name: str, null: float) -> str:
     is_decided = not row["low"] <= null <= row["high"]
     if is_decided and row["random_low"] <= null <= row["random_high"]:
         text += ", so the finding may not carry over to them"
-    if row["i2"] >= 0.5:
-        return f"The cohorts' results vary widely (I² = {row['i2']:.0%}). {text}."
+    if differ_widely(row):
+        return (
+            f"An estimated {row['i2']:.0%} of the variation between the cohorts' results is more "
+            f"than chance would give (I²). {text}."
+        )
     return text + "."
+
+
+def differ_widely(pool: Row) -> bool:
+    """Whether a pooled figure hides much disagreement between its cohorts."""
+    return bool(pd.notna(pool["random_low"]) and pool["i2"] >= 0.5)
 
 
 def _patients(row: Row) -> str:

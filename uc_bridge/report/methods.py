@@ -87,7 +87,9 @@ def _patients(
 ) -> Iterator[str]:
     sizes = {c: rows["patient"].nunique() for c, rows in result.predictions.groupby("cohort")}
     titles, named = Titles.of(result), [*featured.leading, *featured.markers]
-    cohorts = (f"{titles.cohort(c)} ({sizes.get(c, 0)} patients)" for c in result.patients)
+    cohorts = (
+        f"{titles.cohort_in_sentence(c)} ({sizes.get(c, 0)} patients)" for c in result.patients
+    )
     described = [
         _described(titles.in_sentence(name), ran.at[name, "summary"])
         + cite(ran.at[name, "reference"])
@@ -155,7 +157,7 @@ def _names(scored: list[Scored], wanted: Callable[[Scored], object]) -> list[str
 
 def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> Iterator[str]:
     titles = Titles.of(result)
-    given, first = result.run["parameters"], titles.cohort(next(iter(result.patients)))
+    given, first = result.run["parameters"], titles.cohort_in_sentence(next(iter(result.patients)))
     rounds = "one round" if given["repeats"] == 1 else f"{given['repeats']} rounds"
     own_folds = any(each["role"] == "folds" for each in result.run["inputs"])
     yield (
@@ -175,7 +177,7 @@ def _fitting(result: Evaluation, featured: Featured, scored: list[Scored]) -> It
     derived = rows[rows["derived_here"]]
     for cohort, own in derived.groupby("cohort", sort=False):
         yield (
-            f"Patients of {titles.cohort(str(cohort))} had been used to derive "
+            f"Patients of {titles.cohort_in_sentence(str(cohort))} had been used to derive "
             f"{titles.methods(own['method'], 5)}, so those results are optimistic and were "
             "excluded from all tests and pooled estimates."
         )

@@ -313,7 +313,7 @@ class _Files:
             offered = None
         if offered is not None:
             write_table(offered, tsv)
-            downloads["Numbers"] = _download(tsv)
+            downloads["Data (TSV)"] = _download(tsv)
         if offered is whole:
             return _SavedFigure(downloads, "")
         write_table(whole, tsv)

@@ -62,7 +62,7 @@ class _Input:
     value: str = ""
     effect: float | None = None
     remark: str = ""
-    """Shown in place of an effect."""
+    """Shown in place of an effect, and of a value that is absent."""
 
 
 def render_pages(
@@ -100,6 +100,8 @@ def render_pages(
             **shared,
             patient={key: None if pd.isna(value) else value for key, value in row.items()},
             inputs=shown,
+            inputs_used=len(inputs.used(at)),
+            inputs_possible=0 if inputs.z is None else len(inputs.z.columns),
             tumour=list(_about_the_tumour(tumours.loc[row["sample"]])),
             longest=max((abs(each.effect) for each in shown if each.effect), default=1),
             tests=integrated.validation_results(inputs.used(at), on_tpm=not aligned.scaled_by)
@@ -197,7 +199,8 @@ class _Inputs:
                 input_label(name), "measured", remark="Not used: needs reference patients"
             )
         if name not in self.used(at):
-            return _Input(input_label(name), value, remark="Missing, and not used")
+            absent = "Not recorded, so not used" if is_field else "Not measured, so not used"
+            return _Input(input_label(name), value, remark="Not used" if value else absent)
         if effects is None:
             return _Input(input_label(name), value or "measured")
         return _Input(input_label(name), value or self._programme(name, at), effects[name])
@@ -208,7 +211,7 @@ class _Inputs:
         for name, value in self.fields.iloc[at].items():
             if pd.isna(value):
                 stood_in = ", so a typical value stood in" if is_scored else ""
-                rows.append(_Input(input_label(name), remark=f"Missing{stood_in}"))
+                rows.append(_Input(input_label(name), remark=f"Not recorded{stood_in}"))
             else:
                 effect = None if effects is None else effects.get(name)
                 rows.append(_Input(input_label(name), self._field(name, value), effect))

@@ -72,13 +72,14 @@ _PAIRED_INTRODUCTION = (
     "results folder, has every pair."
 )
 _ADDED_VALUE_INTRODUCTION = (
-    "Does a score still predict the outcome among patients with the same baseline? Each ratio is "
-    "for one standard deviation more of the score, in the patients who have every value of the "
-    "baseline. Intervals and verdicts allow for the number of scores tried."
+    "Does a score still predict the outcome among patients who are alike in what is already "
+    "known? Each ratio is for one standard deviation more of the score, in the patients who have "
+    "every factor that it is adjusted for. Intervals and verdicts allow for the number of scores "
+    "tried."
 )
-_OWN_INPUTS = " Methods that themselves use the baseline's values are left out."
+_OWN_INPUTS = " Methods that themselves use those factors are left out."
 _GAIN_CAPTION = (
-    "The cross-validated {} of a model of the baseline, without and with the score. A real added "
+    "The cross-validated {} of a model of those factors, without and with the score. A real added "
     "value often moves this very little, so the verdict rests on the ratio above."
 )
 
@@ -141,13 +142,19 @@ def _forest_picture(
     caption += " Lines are 95% confidence intervals"
     if (sizes := rows["family_size"].astype("Float64")).gt(1).any():
         only_pools = sizes[~rows["pooled"]].isna().all()
-        caption += f", widened{' where pooled' if only_pools else ''} for the number of comparisons"
+        caption += f", corrected for multiple testing{' where pooled' if only_pools else ''}"
     meaning = {0.5: "chance", 0: "no difference", 1: "no effect"}[null]
     caption += f", and the dashed line is {meaning}."
     if rows["pooled"].any():
         caption += " A diamond pools the cohorts."
+        if _pools_differ(result, rows[rows["pooled"]]):
+            caption += " The methods' diamonds rest on different cohorts, so do not compare them."
     if rows["derived_here"].any():
-        caption += " A hollow point is optimistic: the method was derived from that cohort."
+        unpooled = ", and is in no pool" if rows["pooled"].any() else ""
+        caption += (
+            f" A hollow point is optimistic{unpooled}: the method was derived from patients who "
+            "are, or may be, in that cohort."
+        )
     numbers = pd.DataFrame(
         {
             "Method": methods,
@@ -157,6 +164,12 @@ def _forest_picture(
         }
     )
     return Picture(name, figure, caption, numbers, rows[_DRAWN_COLUMNS], aggregate=True)
+
+
+def _pools_differ(result: Evaluation, pools: pd.DataFrame) -> bool:
+    """Whether some of these methods were pooled over other cohorts than the rest."""
+    parts = result.pooled_from.merge(pools[["method", "metric", "cancer"]])
+    return len({frozenset(own) for _, own in parts.groupby("method")["cohort"]}) > 1
 
 
 def _stacked(parts: Sequence[pd.DataFrame], methods: Sequence[str]) -> pd.DataFrame:
@@ -414,7 +427,7 @@ def _added_value_tables(result: Evaluation, rows: pd.DataFrame) -> Iterator[Tabl
         "Adjusted p": rows["p_adjusted"].map(p_value),
         "Verdict": rows["verdict"].where(rows["status"] != "failed", "failed").map(verdict_text),
     }
-    yield TableBlock(pd.DataFrame(tests), f"The baseline is {baseline_name(result, [cohort])}.")
+    yield TableBlock(pd.DataFrame(tests), f"Adjusted for {baseline_name(result, [cohort])}.")
     if len(rows := rows.dropna(subset="gain")):
         limits = rows.assign(low=rows["gain_low"], high=rows["gain_high"])
         gains = {

@@ -38,7 +38,14 @@ from uc_bridge.report.page import (
     write_page,
 )
 from uc_bridge.report.quality import quality
-from uc_bridge.report.wording import ENDPOINT_NAMES, listed, p_equals, p_value, ratio_name
+from uc_bridge.report.wording import (
+    ENDPOINT_NAMES,
+    cohort_heading,
+    listed,
+    p_equals,
+    p_value,
+    ratio_name,
+)
 from uc_bridge.stats.intervals import wilson
 from uc_bridge.stats.multiplicity import SIGNIFICANCE
 from uc_bridge.tl.immune import OTHER_CELLS
@@ -60,6 +67,14 @@ _TITLES = {
     Part.MUTATIONS: "Mutations",
     Part.OUTCOMES: "Links with outcomes",
     Part.QUALITY: "Sample quality",
+}
+_KINDS = {
+    Part.CONSENSUS: "consensus classes",
+    Part.FRACTIONS: "cell types",
+    Part.MCP_COUNTER: "cell types",
+    Part.PATHWAYS: "pathways",
+    Part.SIGNATURES: "published signatures",
+    Part.MUTATIONS: "measures of mutation",
 }
 _CELLS = {
     "B.cells": "B cells",
@@ -174,13 +189,14 @@ class ProfilePage:
     flow: clinical.PatientFlow
 
     def write(self, folder: Path, run: Mapping[str, Any]) -> None:
+        record = info(self.found.cohort)
         with journal_style():
             # Table 1 of a few patients would show each one's values.
             is_group = len(self.found.described) >= _SMALLEST_GROUP
             patients = [clinical.patients([self.flow])] if is_group else []
             write_page(
                 folder,
-                f"Profile of {info(self.found.cohort).title}",
+                f"Profile of {cohort_heading(record.name, record.title, self.found.cohort.obs)}",
                 [*map(self._section, Part), *patients, self._methods(run)],
                 answer=self.answer(),
                 picture=self.overview(),
@@ -223,7 +239,7 @@ class ProfilePage:
             [sentence for sentence in sentences if sentence],
             list(self._cautions()),
             info(found.cohort).simulated,
-            [TableBlock(left)] if len(left) else [],
+            [TableBlock(left, "Parts of the profile that could not be run:")] if len(left) else [],
         )
 
     def _headline(self) -> str:
@@ -292,8 +308,9 @@ class ProfilePage:
         if not self._is_one:
             where = f"the typical tumour ({low:.0%} to {high:.0%} in the middle half of patients)"
         return (
-            f"Immune cells make up about {middle:.0%} of {where}, and CD8 T cells "
-            f"{table['T.cells.CD8'].median():.1%}. These are estimates from RNA, not counted cells."
+            f"Immune cells make up about {middle:.0%} of {where}. CD8 T cells are "
+            f"{table['T.cells.CD8'].median():.1%} of all its cells. These are estimates from RNA, "
+            "not counted cells."
         )
 
     def _mutation_words(self) -> str:
@@ -340,11 +357,17 @@ class ProfilePage:
         outcomes = listed(
             name for key, name in ENDPOINT_NAMES.items() if key in set(table["endpoint"])
         )
-        opening = f"Of {_counted(len(table), 'test')} against {outcomes},"
+        kinds = table["part"].map(_KINDS)
+        tested = listed(kind for kind in dict.fromkeys(_KINDS.values()) if kind in set(kinds))
+        opening = (
+            f"{tested.capitalize()} were tested for a link with {outcomes}. Of "
+            f"{_counted(len(table), 'test')},"
+        )
         if passed.empty:
             return (
-                f"{opening} none is significant once their number is allowed for. That does not "
-                f"rule out a link: with {table['n'].max():,} patients, a weak one would be missed."
+                f"{opening} none is significant once corrected for multiple testing. That does "
+                f"not rule out a link: with {table['n'].max():,} patients, a weak one would be "
+                "missed."
             )
         row = passed.iloc[0]
         if not row["is_group"]:
@@ -356,12 +379,17 @@ class ProfilePage:
             subject = f"that an alteration of {row['feature']}"
         verb = "is" if len(passed) == 1 else "are"
         ratio = ratio_name(row["endpoint"]) + ("" if row["is_group"] else " per standard deviation")
+        rest = passed["part"].iloc[1:].map(_KINDS).value_counts()
+        others = listed(f"{kind} ({count})" for kind, count in rest.items())
+        if others:
+            which = "link is" if len(passed) == 2 else "links are"
+            others = f"The other {which} among the {others}. "
         return (
-            f"{opening} {len(passed):,} {verb} significant once their number is allowed for. The "
-            f"clearest link is {subject} goes with {_direction(row)}. Its {ratio} is "
-            f"{_ratio(row, '95% interval ')}, with an adjusted {p_equals(row['p_adjusted'])}. The "
-            "tests do not allow for stage or other clinical factors, so a link needs confirming in "
-            "another cohort."
+            f"{opening} {len(passed):,} {verb} significant once corrected for multiple testing. "
+            f"The clearest link is {subject} goes with {_direction(row)}. Its {ratio} is "
+            f"{_ratio(row, '95% interval ')}, with an adjusted {p_equals(row['p_adjusted'])}. "
+            f"{others}The tests do not allow for stage or other clinical factors, so a link needs "
+            "confirming in another cohort."
         )
 
     def _quality_words(self) -> str:

@@ -44,11 +44,14 @@ def _share_bars(names: list[str], rows: pd.DataFrame, colours: list[str], label:
     ax.barh(places, share, color=colours)
     ax.hlines(places, low, high, color="black", linewidth=0.8)
     for place, end, count in zip(places, high, rows["count"], strict=True):
-        ax.annotate(f"{count:,.0f}", (end, place), (3, 0), textcoords="offset points", va="center")
+        text = f"n = {count:,.0f}"
+        ax.annotate(text, (end, place), (3, 0), textcoords="offset points", va="center")
     ax.set_yticks(places, map(plain, names))
-    ax.set(xlabel="Share of patients", xlim=(0, 1.12 * high.max()), ylim=(len(names) - 0.4, -0.6))
+    ax.set(xlabel="Share of patients", xlim=(0, 1.3 * high.max()), ylim=(len(names) - 0.4, -0.6))
+    ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5])
+    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(1, ax.get_xlim()[1])])
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    caption = f"{label}. The lines are 95% intervals, and the numbers count patients."
+    caption = f"{label}. The lines are 95% intervals, and n is the number of patients."
     points = rows.assign(share=share, low=low, high=high).rename_axis("name").reset_index()
     return Picture(label, figure, caption, points=points, aggregate=True)
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 from matplotlib.axes import Axes
 
+from uc_bridge.cohort import PUBLIC_COHORT
 from uc_bridge.evaluate.added_value import ADDS, DERIVED, NOT_SHOWN, REVERSED, Stacked
 from uc_bridge.evaluate.evaluation import Evaluation
 from uc_bridge.evaluate.metrics import primary_metric
@@ -18,6 +19,7 @@ from uc_bridge.evaluate.verdicts import BENCHMARKS, UNDECIDED
 from uc_bridge.models.penalised import BASELINE, REDUCED_BASELINE
 from uc_bridge.models.registry import is_built_in
 from uc_bridge.pl.style import METRIC_LABELS
+from uc_bridge.pp.origins import public_cohort
 from uc_bridge.stats.ratios import CONSTANT, NOTHING_NEW
 
 Key = tuple[str, str]
@@ -63,7 +65,7 @@ _VERDICT_TEXTS = {
     NOT_SHOWN: "inconclusive",
     REVERSED: "adds, in the opposite direction",
     DERIVED: "derived from these patients",
-    NOTHING_NEW: "it is already in the baseline",
+    NOTHING_NEW: "already adjusted for",
     CONSTANT: "every patient has the same score",
 }
 _TAKES_AN_ARTICLE = re.compile(r"\b(model|score|signature|classifier|search|profile)\b")
@@ -102,6 +104,15 @@ def baseline_name(result: Evaluation, cohorts: Iterable[str] = ()) -> str:
         names = [*map(_column_name, baseline.required), "the clinical fields that each one has"]
         return listed(names)
     return listed(map(_column_name, used.pop() if used else baseline.columns))
+
+
+def cohort_heading(name: str, title: str, obs: pd.DataFrame) -> str:
+    """For a page's title. A user's own name is followed by the public cohort that it is from."""
+    if title != name:
+        return title
+    sources = obs.reindex(columns=[PUBLIC_COHORT])[PUBLIC_COHORT].unique()
+    public = public_cohort(str(sources[0])) if len(sources) == 1 else None
+    return f"'{name}' (patients of {public.title})" if public else f"'{name}'"
 
 
 def _column_name(column: str) -> str:
@@ -218,14 +229,21 @@ class Titles:
         return self.of_cohorts.get(label, label)
 
     def in_sentence(self, name: str) -> str:
+        """A user's own name is quoted, since one such as "mine" would read as a word."""
         title = self.method(name)
-        return f"the {title}" if is_built_in(name) and _TAKES_AN_ARTICLE.search(title) else title
+        if is_built_in(name):
+            return f"the {title}" if _TAKES_AN_ARTICLE.search(title) else title
+        return f"'{name}'" if title == name else title
+
+    def cohort_in_sentence(self, label: str) -> str:
+        title = self.cohort(label)
+        return f"'{label}'" if title == label else title
 
     def methods(self, names: Iterable[str], limit: int | None = None) -> str:
         return listed(map(self.in_sentence, dict.fromkeys(names)), limit)
 
     def cohorts(self, labels: Iterable[str]) -> str:
-        return listed_apart([self.cohort(label) for label in dict.fromkeys(labels)])
+        return listed_apart([self.cohort_in_sentence(label) for label in dict.fromkeys(labels)])
 
 
 def _distinct(titles: dict[Any, str]) -> dict[str, str]:

@@ -226,8 +226,8 @@ def _signatures(cohort: AnnData) -> pd.DataFrame:
 def _mutations(found: Findings, genes: Sequence[str] | None) -> pd.DataFrame:
     if found.sequenced.empty:
         raise InputError(
-            "The cohort has no mutation calls. Add them with import's --mutations FILE, or with "
-            "ucb.io.add_mutations."
+            "The cohort has no mutation calls (to add them: import's --mutations FILE, or "
+            "ucb.io.add_mutations)."
         )
     sequenced = found.cohort[found.sequenced]
     if genes is None:

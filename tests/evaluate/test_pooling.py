@@ -180,7 +180,7 @@ def test_a_method_is_pooled_over_the_cohorts_that_it_learned_nothing_from(
     assert ucb.compare(TRAIN, "tmb", holdout="ecog=0", **QUICK).pooled.empty
 
     about = {"mine": {"derived_from": "simulated"}}
-    assert f"out of it with about={about}" in str(result)
+    assert f"out of it (option about={about})" in str(result)
     options = {"scores": patients["mine"], "about": about, "validate": cohorts[1:]}
     assert set(ucb.compare(TRAIN, [], **options, **QUICK).pooled["cohorts"]) == {3}
 

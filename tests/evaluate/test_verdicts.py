@@ -118,7 +118,7 @@ def test_two_responders_allow_no_verdict_even_for_a_perfect_score():
     assert best["p_chance"] == pytest.approx(expected.pvalue)
     yours = result.ranking.query("family == 'yours'")
     assert {*yours["verdict"], *result.differences["verdict"]} == {"too few patients"}
-    assert "too few patients to tell whether perfect predicts" in result.summary()
+    assert "too few patients to tell whether 'perfect' predicts" in result.summary()
 
 
 def test_no_difference_comes_with_what_could_have_been_shown():

@@ -233,7 +233,7 @@ def test_cohorts_that_disagree_are_in_the_headline():
 
 def test_a_cohort_that_shares_patients_with_the_origin_says_so():
     origin, *others = cohorts(3, 60)
-    part = origin[:40].copy()
+    part = origin[:25].copy()
     set_info(part, replace(info(part), name="part"))
     result = ucb.compare(
         origin,

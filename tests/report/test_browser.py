@@ -76,7 +76,7 @@ def opened(page, title):
 def test_it_opens_with_the_printed_answer(page, result):
     on_screen = page.find_element(By.ID, "answer").text.replace("What the columns mean", "")
     assert on_screen.split() == str(result).split()
-    assert f"{HOSTILE} predicts response" in page.find_element(By.CLASS_NAME, "verdict").text
+    assert f"'{HOSTILE}' predicts response" in page.find_element(By.CLASS_NAME, "verdict").text
     assert "Simulated data" in page.find_element(By.CLASS_NAME, "banner").text
 
 
@@ -159,7 +159,7 @@ def test_a_figure_downloads_from_the_page_alone(page, report, tmp_path):
     where = {"behavior": "allow", "downloadPath": str(tmp_path)}
     page.execute_cdp_cmd("Browser.setDownloadBehavior", where)
     links = page.find_elements(By.CSS_SELECTOR, "#first a[download]")
-    assert [link.text for link in links] == ["SVG", "PDF", "Numbers"]
+    assert [link.text for link in links] == ["SVG", "PDF", "Data (TSV)"]
     for link in links:
         link.click()
         file = tmp_path / link.get_attribute("download")
@@ -176,7 +176,7 @@ def test_rows_of_single_samples_stay_in_the_folder(tmp_path):
         TableBlock(rows),
         TableBlock(unnamed, per_sample=True),
         Picture("Points", Figure(), "", totals, unnamed),
-        Picture("Numbers", Figure(), "", rows),
+        Picture("Data (TSV)", Figure(), "", rows),
         Picture("Mistaken", Figure(), "", points=rows, aggregate=True),
     ]
     write_page(tmp_path, "A title", [Section("A", blocks)], answer=Answer(["Yes."]))

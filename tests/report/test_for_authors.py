@@ -34,7 +34,7 @@ def blocks(section, kind):
 
 def test_survival_curves_include_patients_without_a_response(result, other):
     *_, picture, _ = blocks(curves.survival_curves(result), Picture)
-    assert "by mine: 100 patients, 12 of them with no recorded response" in picture.caption
+    assert "by 'mine': 100 patients, 12 of them with no recorded response" in picture.caption
     rows = pd.concat([result.predictions, result.unjudged.astype({"call": "Int8"})])
     call = rows.query("method == 'mine' and cohort == 'simulated-1'").set_index("sample")["call"]
     data = other.obs[["os_months", "os_event"]].join(call).astype(float)
@@ -68,12 +68,12 @@ def test_the_methods_follow_the_run(result):
     text = paragraphs(result)
     wanted = (
         "one round of 3-fold",
-        "simulated-1 (88 patients)",
+        "'simulated-1' (88 patients)",
         f"pandas {pd.__version__}",
-        "mine (a weighted sum",
+        "'mine' (a weighted sum",
         "CR or PR, against SD or PD",
-        "In simulated-1, response was as recorded",
-        "played no part in choosing mine",
+        "In 'simulated-1', response was as recorded",
+        "played no part in choosing 'mine'",
         "Welch's degrees of freedom",
         "on complete cases",
         "stratified estimates",

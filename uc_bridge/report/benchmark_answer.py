@@ -18,6 +18,7 @@ from uc_bridge.pl.style import METRIC_LABELS, short
 from uc_bridge.pp.origins import origin_names
 from uc_bridge.pp.specimens import UROTHELIAL
 from uc_bridge.report.findings import (
+    MEANINGS,
     addition_clause,
     in_other_cohorts,
     prediction_clause,
@@ -35,10 +36,6 @@ _AGAINST_TMB = {
     "better": "It beats TMB",
     "worse": "TMB does better",
     "": "It is not clearly better or worse than TMB",
-}
-_MEANINGS = {
-    "roc_auc": "how often it ranks a responder ahead of a non-responder",
-    "c_index": "how often it tells which of two patients fares better",
 }
 _VERDICTS = {"better": "predicts", "worse": "opposite direction"}
 
@@ -236,7 +233,7 @@ def _figures(found: Findings, rows: dict[str, Row]) -> Iterator[str]:
     yield " ".join(
         [
             *sentences,
-            f"The {name} is {_MEANINGS[widest['metric']]}: 0.5 is chance and 1 is perfect.",
+            f"The {name} is {MEANINGS[widest['metric']]}: 0.5 is chance and 1 is perfect.",
         ]
     )
     may_not_carry_over = widest["verdict"] == "better" and widest["random_low"] <= 0.5

@@ -27,7 +27,7 @@ from uc_bridge.stats.ratios import CONSTANT, NOTHING_NEW, TOO_FEW
 
 Row = Mapping[Any, Any]
 
-_MEANINGS = {
+MEANINGS = {
     "roc_auc": "how often it ranks a responder ahead of a non-responder",
     "c_index": "how often it correctly tells which of two patients fares better",
 }
@@ -76,7 +76,7 @@ def against_chance(row: Row, metric: str, opening: str = "Its") -> str:
     name = METRIC_LABELS[metric]
     text = (
         f"{opening} {name} is {row['estimate']:.2f} (95% CI {limits(row, 0.5)}) in "
-        f"{_patients(row)}. That is {_MEANINGS[metric]}: 0.5 is chance and 1 is perfect."
+        f"{_patients(row)}. That is {MEANINGS[metric]}: 0.5 is chance and 1 is perfect."
     )
     if row["verdict"] in ("better", "worse"):
         return text

@@ -247,7 +247,7 @@ def _with_interval(value: float | str, low: float = math.nan, high: float = math
 
 def _number_text(value: float | str) -> str:
     if isinstance(value, str):
-        return value
+        return value.removesuffix(".0")  # As read back from claims.tsv.
     if pd.isna(value):
         return ""
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

@@ -35,6 +35,7 @@ from uc_bridge.runtime.fingerprints import SCRIPTS
 
 _POLL_SECONDS = 0.1
 _SECONDS_TO_OBEY = 5.0
+_SECONDS_BEFORE_AN_INTERRUPT = 0.15
 _SECONDS_BETWEEN_INTERRUPTS = 1.0
 _SOCKET_BYTES = 1 << 20
 # Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
@@ -184,9 +185,9 @@ class _Worker:
         if not (self.ready and self.is_waiting):
             return False
         self.deadline = time.monotonic() + _SECONDS_TO_OBEY
-        self.next_interrupt = time.monotonic() + _SECONDS_BETWEEN_INTERRUPTS
+        # A short call is left to end. R may be reading or answering it, which a signal would break.
+        self.next_interrupt = time.monotonic() + _SECONDS_BEFORE_AN_INTERRUPT
         try:
-            os.killpg(self.process.pid, signal.SIGINT)
             self.reply(listener)
         except (OSError, EOFError, KeyboardInterrupt):
             return False

@@ -279,9 +279,10 @@ class ProfilePage:
         if len(table) == 1:
             row = called.iloc[0]
             second = row[list(CONSENSUS_CLASSES)].astype(float).nlargest(2).index[1]
-            sure = "a close call" if row["separation"] < CLOSE_CALL else "a clear call"
+            # The separation is relative, so it can be high where most classes fit alike.
+            sure = "That is a close call. " if row["separation"] < CLOSE_CALL else ""
             return (
-                f"That is {sure}. The tumour's expression has a correlation of "
+                f"{sure}The tumour's expression has a correlation of "
                 f"{row['correlation']:.2f} with this class, and of {row[second]:.2f} with the "
                 f"next, {CONSENSUS_CLASSES[second].title}. Its separation is "
                 f"{row['separation']:.2f}, where 0 is halfway between two classes and 1 is typical "

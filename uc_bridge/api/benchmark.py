@@ -36,8 +36,8 @@ from uc_bridge.pp.origins import (
     letters,
     origin_names,
     public_cohort,
-    with_fingerprints,
 )
+from uc_bridge.pp.sample_digests import with_fingerprints
 from uc_bridge.pp.specimens import cancer_named
 from uc_bridge.report.benchmark import overview, write_report
 from uc_bridge.report.benchmark_answer import answer

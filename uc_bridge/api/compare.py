@@ -32,7 +32,8 @@ from uc_bridge.evaluate.tables import assess, tabulate
 from uc_bridge.genes.matching import MIN_COVERAGE
 from uc_bridge.models.base import Needs
 from uc_bridge.models.penalised import BASELINE
-from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
+from uc_bridge.pp.origins import has_fingerprints
+from uc_bridge.pp.sample_digests import with_fingerprints
 from uc_bridge.runtime.executor import page_out
 from uc_bridge.runtime.output import check_folder
 from uc_bridge.runtime.settings import running

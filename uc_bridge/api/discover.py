@@ -35,9 +35,9 @@ from uc_bridge.pp.origins import (
     from_origin,
     joined_origins,
     origin_column,
-    with_fingerprints,
 )
 from uc_bridge.pp.overlap import overlap
+from uc_bridge.pp.sample_digests import with_fingerprints
 from uc_bridge.pp.scales import SharedGenes
 from uc_bridge.report import discovery as report
 from uc_bridge.report.discovery import DISCOVERED, RANDOM_GENES, Findings

@@ -25,7 +25,8 @@ from uc_bridge.models.base import Method, name_order
 from uc_bridge.models.integrated import NAME as READY_MODEL
 from uc_bridge.models.registry import MethodSpec
 from uc_bridge.models.supplied import SavedModel
-from uc_bridge.pp.origins import has_fingerprints, with_fingerprints
+from uc_bridge.pp.origins import has_fingerprints
+from uc_bridge.pp.sample_digests import with_fingerprints
 from uc_bridge.runtime.output import check_free
 from uc_bridge.saved.fitting import Training, Validation, require_savable
 from uc_bridge.saved.formula import Formula, formula_of

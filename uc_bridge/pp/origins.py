@@ -33,8 +33,13 @@ from uc_bridge.cohort import (
     set_info,
     with_obs,
 )
-from uc_bridge.pp.sample_digests import DIGITS, cohort_digests, digest, fingerprints
-from uc_bridge.pp.sample_digests import with_fingerprints as with_fingerprints
+from uc_bridge.pp.sample_digests import (
+    DIGITS,
+    cohort_digests,
+    digest,
+    fingerprints,
+    with_fingerprints,
+)
 from uc_bridge.pp.specimens import cohort_cancers
 
 Flags = NDArray[np.bool_]
@@ -408,8 +413,9 @@ def _marked(cohort: AnnData, origin: str, *, relatives: bool) -> Flags:
     """The samples that `origin_of` was given, and their patients' other samples."""
     tables, own = fingerprints(cohort)
     found = np.isin(own, _sample_marks(origin))
+    remembered = _marks(origin, "survival")
     for each, among in cohort_digests(cohort).items():
-        if each in _marks(origin, "survival"):
+        if each in remembered:
             found |= among
     # In the very table that was used, the other samples are a true hold-out. In another version of
     # a public cohort, the two cannot be told apart.

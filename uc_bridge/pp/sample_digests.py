@@ -108,8 +108,7 @@ def cohort_digests(cohort: AnnData) -> dict[str, NDArray[np.bool_]]:
     has_response = ~np.isnan(responded)
     for among in ((member == name) & has_response for name in np.unique(member)):
         # The IDs give only the order. One that groups the responders is not particular to a cohort.
-        rows = one_per_patient(cohort, among)
-        pattern = responded[rows[cohort.obs_names[rows].argsort()]].astype(int)
+        pattern = responded[one_per_patient(cohort, among)].astype(int)
         changes = np.count_nonzero(np.diff(pattern))
         if math.comb(len(pattern), int(changes)) >= _FEWEST_PATTERNS:
             found[digest("".join(map(str, pattern)))] = among

@@ -87,7 +87,6 @@ class TableBlock:
     caption: str = ""
     folded: bool = False
     """True to show only the caption until it is clicked."""
-    sortable: bool = True
     key: Mapping[str, str] = field(default_factory=dict)
     """The meaning of columns that the glossary cannot know, such as those named by the data."""
     per_sample: bool = False

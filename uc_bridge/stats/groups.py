@@ -39,7 +39,7 @@ def rank_sum_z(group: Floats, reference: Floats) -> tuple[Floats, Floats, Floats
     """Mann-Whitney's asymptotic test of each column: z, p, and the difference of the medians.
 
     Gaps are left out. z and p are NaN without two values on each side, or if all are equal. This is
-    four times as fast as SciPy's test, because the medians and the ranks share one sort.
+    faster than SciPy's test with medians beside it, because the two share one sort.
     """
     blocks = (slice(at, at + _COLUMNS_AT_ONCE) for at in range(0, group.shape[1], _COLUMNS_AT_ONCE))
     parts = [_rank_sums(group[:, block].T.copy(), reference[:, block].T.copy()) for block in blocks]

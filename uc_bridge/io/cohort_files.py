@@ -21,6 +21,7 @@ from scipy.sparse import csr_matrix
 
 from uc_bridge.cohort import UNS_KEY, check_format, layers, values
 from uc_bridge.errors import InputError, is_out_of_memory, some
+from uc_bridge.io.packed_matrices import pack, read_h5ad
 from uc_bridge.r.conversion import encode
 from uc_bridge.r.experiments import sorted_uns, to_anndata, typed_columns, unpacked
 from uc_bridge.r.objects import ask
@@ -54,15 +55,20 @@ def write_cohort(cohort: AnnData, path: str | os.PathLike[str]) -> None:
         "var": storable(cohort.raw.var),
         "varm": storable(cohort.raw.varm),
     }
-    stored = AnnData(cohort.X, obs=obs, var=var, uns=uns, raw=raw, **slots)
-    blocks = [block for slot in slots.values() for block in slot.values()]
-    blocks += [cohort.X, obs, var, *([] if cohort.raw is None else [cohort.raw.X])]
+    packed = pack({"X": cohort.X} | {f"layers/{k}": v for k, v in slots["layers"].items()})
+    slots["layers"] = {k: v for k, v in slots["layers"].items() if f"layers/{k}" not in packed}
+    x = None if "X" in packed else cohort.X
+    stored = AnnData(x, obs=obs, var=var, uns=uns, raw=raw, **slots)
+    blocks = [block for slot in (packed, *slots.values()) for block in slot.values()]
+    blocks += [x, obs, var, *([] if cohort.raw is None else [cohort.raw.X])]
     with staged(Path(path)) as draft:
         # HDF5 does not recover from a failed write: the process crashes when it ends.
         check_room(draft, _OVERHEAD_BYTES + sum(map(_bytes, blocks)))
         with _writing(path):
             stored.write_h5ad(draft, convert_strings_to_categoricals=False)
-            with h5py.File(draft) as file:
+            with h5py.File(draft, "r+") as file:
+                for name, matrix in packed.items():
+                    matrix.write(file, name)
                 for name in ("obs", "var", "uns", "obsm", "varm"):
                     anndata.io.read_elem(file[name])
 
@@ -153,7 +159,7 @@ def read_anndata(path: str | os.PathLike[str]) -> AnnData:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*names are not unique")  # `check` refuses these
-            cohort = anndata.read_h5ad(path)
+            cohort = read_h5ad(path)
     except Exception as error:  # h5py and anndata raise many kinds for a file that is not theirs
         if is_out_of_memory(error):
             raise MemoryError(f"reading {path}") from error

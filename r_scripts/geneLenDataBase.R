@@ -5,6 +5,7 @@ longest_transcripts <- function(track) {
   name <- paste0("hg19.", track, ".LENGTH")
   utils::data(list = name, package = "geneLenDataBase", envir = loaded)
   transcripts <- loaded[[name]]
-  longest <- vapply(split(as.numeric(transcripts$Length), transcripts$Gene), max, 0)
-  data.frame(gene = names(longest), length = unname(longest))
+  longest_first <- transcripts[order(transcripts$Length, decreasing = TRUE), c("Gene", "Length")]
+  longest <- longest_first[!duplicated(longest_first$Gene) & !is.na(longest_first$Gene), ]
+  data.frame(gene = as.character(longest$Gene), length = as.numeric(longest$Length))
 }

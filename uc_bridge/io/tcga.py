@@ -10,6 +10,7 @@ import numpy as np
 from uc_bridge.errors import InputError, option, some
 from uc_bridge.io.expression.source import Expression
 from uc_bridge.io.tables.table import Table
+from uc_bridge.pp.units import sample_totals
 
 _JOIN_COLUMN = "tcga_barcode"
 
@@ -41,7 +42,7 @@ def one_tumour_each(source: Expression, log: list[str]) -> Expression:
 
     Between files with the same barcode, the one with more reads is kept.
     """
-    depth = np.nansum(source.values, axis=1)
+    depth = sample_totals(source.values)
     codes = {at: code for at, name in enumerate(source.samples) if (code := barcode(name))}
     bare = Counter(code for code in codes.values() if not code[_SAMPLE_TYPE])
     # R and pandas add a number to a name that repeats.

@@ -30,6 +30,14 @@ _LARGEST_LOG = 25
 _MIN_SHARE_WITH_LENGTH = 0.9
 
 
+def sample_totals(x: Floats) -> Floats:
+    """As `np.nansum` of each row, which would copy the whole matrix."""
+    totals = x.sum(axis=1)
+    has_gaps = np.isnan(totals)
+    totals[has_gaps] = np.nansum(x[has_gaps], axis=1)
+    return np.asarray(totals)
+
+
 class _Evidence:
     """The few facts about a matrix that tell units apart."""
 
@@ -37,7 +45,7 @@ class _Evidence:
         self.x = x
         self.samples, self.genes = x.shape
         self.low, self.high = float(np.nanmin(x)), float(np.nanmax(x))
-        self.totals = np.nansum(x, axis=1)
+        self.totals = sample_totals(x)
         self.total = float(np.median(self.totals))
         self.nonzero = int(np.count_nonzero(x > 0) + np.count_nonzero(x < 0))
         # Undoing a logarithm leaves a count not quite whole.
@@ -295,8 +303,13 @@ def per_million(amounts: Floats) -> Floats:
     -------
     A new matrix. Gaps stay gaps, and a sample of zeros stays so.
     """
+    return amounts * _to_a_million(amounts)
+
+
+def _to_a_million(amounts: Floats) -> Floats:
+    """A column of factors."""
     totals = np.array([np.nansum(np.sort(sample)) for sample in amounts])
-    return amounts * (MILLION / np.where(totals > 0, totals, 1))[:, None]
+    return (MILLION / np.where(totals > 0, totals, 1))[:, None]
 
 
 def merge_genes(x: Floats, names: Sequence[str], *, average: bool = False) -> Floats:
@@ -388,4 +401,6 @@ def _tpm(counts: Floats, lengths: Floats, panel: bool, log: list[str]) -> Floats
             f"TPM is missing for {(~known).sum():,} rows with no length, which hold "
             f"{1 - share:.1%} of the reads."
         )
-    return per_million(counts / lengths)
+    rates = counts / lengths
+    rates *= _to_a_million(rates)
+    return rates

@@ -1,6 +1,7 @@
 """Reading a large table of numbers, row by row."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -40,6 +41,7 @@ from uc_bridge.io.tables.text import (
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _CHROMOSOME = re.compile(r"[1-9]|1\d|2[0-2]|[XY]|MT?")
 _POSITIONS = re.compile(r"\d+(;\d+)+")
+_ROWS_TRIED = 10
 
 
 class TextAmongNumbers(InputError):
@@ -87,7 +89,10 @@ def read_located(layout: Layout, text: list[int]) -> Matrix:
             "column and values in the others, separated by tabs, commas or semicolons."
         )
     labels: dict[str, list[str]] = {}
-    described, values = _read_plain(layout, text) or _read_values(layout, text, numeric, labels)
+    # Whole numbers are read twice as fast, in half the memory.
+    seem_whole = all(row[at].isdecimal() for row in layout.head[:_ROWS_TRIED] for at in numeric)
+    plain = (seem_whole and _read_plain(layout, text, np.int32)) or _read_plain(layout, text, float)
+    described, values = plain or _read_values(layout, text, numeric, labels)
     names = [header[at] for at in text]
     if any(names) or any(map(any, described)):
         rows = build_table(label, names, described, layout.notes, layout.delimiter)
@@ -156,7 +161,9 @@ def _add_label_row(labels: dict[str, list[str]], names: Iterable[str], cells: li
     labels[name if name and name not in labels else f"{name or 'row'}_{len(labels) + 1}"] = cells
 
 
-def _read_plain(layout: Layout, text: list[int]) -> tuple[list[list[str]], Floats] | None:
+def _read_plain(
+    layout: Layout, text: list[int], kind: type
+) -> tuple[list[list[str]], Floats] | None:
     """The fast path for a regular file, through NumPy. None if it must be read cell by cell."""
     count, described = len(text), []
     if text != list(range(count)) or layout.delimiter == " ":
@@ -180,13 +187,20 @@ def _read_plain(layout: Layout, text: list[int]) -> tuple[list[list[str]], Float
             yield values
 
     try:
-        values = np.loadtxt(values_of_lines(), delimiter=layout.delimiter, comments=None, ndmin=2)
+        # Before version 2.3, NumPy cuts 1.5 to the whole number 1, and only warns.
+        with warnings.catch_warnings(action="error", category=DeprecationWarning):
+            values: np.ndarray = np.loadtxt(
+                values_of_lines(), kind, comments=None, delimiter=layout.delimiter, ndmin=2
+            )
     except ValueError:
         return None
     numeric = list(range(count, len(layout.header)))
     if values.shape != (len(described), len(numeric)) or np.isinf(values).any():
         return None
-    return None if has_point and _mark(layout, numeric) != "." else (described, values)
+    if has_point and _mark(layout, numeric) != ".":
+        return None
+    # Columns are usually samples. Turning the matrix now frees this one before others are made.
+    return described, np.asfortranarray(values, dtype=np.float64)
 
 
 def _read_values(

@@ -3,17 +3,17 @@
 import codecs
 import csv
 import datetime
-import gzip
 import io
 import math
 import re
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
+
+from isal import igzip, isal_zlib
 
 from uc_bridge.errors import InputError, option, some
 
@@ -201,7 +201,7 @@ def lines(path: Path, errors: str = "strict") -> Iterator[str]:
     encoding = _ENCODING.get()
     try:
         with path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            stream = igzip.IGzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             start = stream.peek(_START)[:_START]
             with io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline="") as file:
                 while line := file.readline(MAX_LINE):
@@ -215,7 +215,7 @@ def lines(path: Path, errors: str = "strict") -> Iterator[str]:
                     yield line.removeprefix("\ufeff")
     except UnicodeError as error:
         raise _not_text(path, start, encoding) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise InputError(f"{path} is damaged or cut short. Copy or download it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

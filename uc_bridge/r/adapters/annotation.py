@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,25 +73,33 @@ def go_sets(ontology: str) -> dict[str, list[str]]:
     These are the members that `go_genes` gives. They are read from the packages' SQLite files,
     without starting R, and kept in the cache for as long as the versions stay the same.
     """
-    require(*GO_PACKAGES)
-    versions = "-".join(str(installed_version(package)) for package in GO_PACKAGES)
-    name = f"go-{ontology}-{versions}.json"
-    with suppress(OSError, ValueError, UcBridgeError):
-        return dict(json.loads((cache_folder("gene-sets") / name).read_text(encoding="utf-8")))
+    return _kept(f"go-{ontology}", GO_PACKAGES, partial(_read_go_sets, ontology))
+
+
+def _read_go_sets(ontology: str) -> dict[str, list[str]]:
     terms = dict(_query("GO.db", "SELECT go_id, term FROM go_term"))
     grouped = (
         f"SELECT go_id, group_concat(symbol, ' ') FROM {_MEMBER_TABLES[ontology]} "
         "JOIN gene_info USING (_id) GROUP BY go_id"
     )
-    sets = {
+    return {
         f"{terms[term]} ({term})": sorted(set(genes.split()))
         for term, genes in _query("org.Hs.eg.db", grouped)
         if term in terms
     }
+
+
+def _kept(name: str, packages: Sequence[str], read: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """What `read` takes from these packages, from the cache while their versions stay the same."""
+    require(*packages)
+    file = "-".join([name, *(str(installed_version(package)) for package in packages)]) + ".json"
+    with suppress(OSError, ValueError, UcBridgeError):
+        return dict(json.loads((cache_folder("gene-sets") / file).read_text(encoding="utf-8")))
+    found = read()
     # A cache that cannot be written costs only time.
-    with suppress(UcBridgeError), staged(cache_folder("gene-sets") / name) as draft:
-        draft.write_text(json.dumps(sets), encoding="utf-8")
-    return sets
+    with suppress(UcBridgeError), staged(cache_folder("gene-sets") / file) as draft:
+        draft.write_text(json.dumps(found), encoding="utf-8")
+    return found
 
 
 def _query(package: str, statement: str) -> list[tuple[str, str]]:
@@ -116,5 +125,10 @@ def _look_up(terms: tuple[str, ...] | None, ontology: str | None) -> pd.DataFram
 @cache
 def longest_transcripts(track: str) -> Mapping[str, float]:
     """Bases by gene: by Ensembl ID in `ensGene`, Entrez ID in `knownGene`, or in `geneSymbol`."""
-    table = call_package_script(LENGTH_PACKAGE, "longest_transcripts", track)
-    return dict(zip(table["gene"].tolist(), table["length"].tolist(), strict=True))
+
+    def read() -> dict[str, float]:
+        table = call_package_script(LENGTH_PACKAGE, "longest_transcripts", track)
+        return dict(zip(table["gene"].tolist(), table["length"].tolist(), strict=True))
+
+    # In name order, since the first of two names for one gene gives its length.
+    return dict(sorted(_kept(f"lengths-{track}", [LENGTH_PACKAGE], read).items()))

@@ -81,15 +81,44 @@ contrast_results <- function(dds, contrast, ...) {
   table
 }
 
+# As `apply(x, 1, mean, trim = trim)`: the sum of each row held between two of its order statistics.
+row_trimmed_means <- function(x, trim) {
+  cut <- floor(ncol(x) * trim)
+  low <- matrixStats::rowOrderStats(x, which = cut + 1)
+  high <- matrixStats::rowOrderStats(x, which = ncol(x) - cut)
+  held <- .rowSums(pmin.int(pmax.int(x, low), high), nrow(x), ncol(x))
+  (held - cut * (low + high)) / (ncol(x) - 2 * cut)
+}
+
+# Copies of DESeq2's own testing steps, which find two quicker helpers before its namespace. The
+# search for outliers takes trimmed means gene by gene, and Wald's test has no use for likelihoods.
+testing_steps <- function(is_wald) {
+  steps <- new.env(parent = asNamespace("DESeq2"))
+  callers <- c(
+    "nbinomWaldTest", "nbinomLRT", "fitNbinomGLMs", "refitWithoutOutliers", "replaceOutliers",
+    "calculateCooksDistance", "robustMethodOfMomentsDisp", "trimmedCellVariance"
+  )
+  for (name in intersect(callers, ls(asNamespace("DESeq2")))) {
+    steps[[name]] <- `environment<-`(get(name, steps), steps)
+  }
+  steps$apply <- function(x, margin, fun, ...) {
+    is_mean <- identical(fun, get("mean", steps)) && identical(...names(), "trim")
+    if (is_mean && identical(margin, 1)) row_trimmed_means(x, ...) else apply(x, margin, fun, ...)
+  }
+  if (is_wald) steps[["nbinomLogLike"]] <- function(counts, ...) numeric(nrow(counts))
+  steps
+}
+
 test_block <- function(block, prior_variance, contrast, reduced) {
+  steps <- testing_steps(is.null(reduced))
   block <- DESeq2::estimateDispersionsMAP(block, dispPriorVar = prior_variance, quiet = TRUE)
   block <- if (is.null(reduced)) {
-    DESeq2::nbinomWaldTest(block, quiet = TRUE)
+    steps$nbinomWaldTest(block, quiet = TRUE)
   } else {
-    DESeq2::nbinomLRT(block, reduced = as_formula(reduced), quiet = TRUE)
+    steps$nbinomLRT(block, reduced = as_formula(reduced), quiet = TRUE)
   }
   if (any(DESeq2:::nOrMoreInCell(attr(block, "modelMatrix"), 7))) {
-    block <- DESeq2:::refitWithoutOutliers(
+    block <- steps$refitWithoutOutliers(
       block,
       test = attr(block, "test"), betaPrior = FALSE, full = DESeq2::design(block),
       reduced = as_formula(reduced), quiet = TRUE, minReplicatesForReplace = 7,
@@ -118,16 +147,23 @@ as_reply <- function(table, factors, dds) {
 differential <- function(counts, samples, terms, contrast, reduced = NULL,
                          size_factor_type = "ratio", alpha = 0.1, fit_type = "parametric",
                          jobs = 1, block_cells = 8e5) {
+  # Compiling DESeq2's methods takes longer than their few calls do.
+  compiling <- compiler::enableJIT(0)
+  on.exit(compiler::enableJIT(compiling))
   factors <- size_factors(counts, size_factor_type)
   # Between the two passes the blocks wait on disk, as their fitted means outweigh the counts.
   folder <- tempfile()
   dir.create(folder)
-  on.exit(unlink(folder, recursive = TRUE))
+  on.exit(unlink(folder, recursive = TRUE), add = TRUE)
   keep <- function(block, i) saveRDS(block, file.path(folder, i), compress = FALSE)
   fit <- gene_dispersions(counts, samples, terms, factors, jobs, block_cells, keep)
   dds <- DESeq2::estimateDispersionsFit(fit$dds, fitType = fit_type, quiet = TRUE)
   model <- stats::model.matrix(stats::reformulate(terms), samples)
   prior_variance <- DESeq2::estimateDispersionsPriorVar(dds, modelMatrix = model)
+  # The blocks were checked when they were made, and would be again at every step.
+  was_unchecked <- S4Vectors:::disableValidity()
+  on.exit(S4Vectors:::disableValidity(was_unchecked), add = TRUE)
+  S4Vectors:::disableValidity(TRUE)
   tables <- across_cores(seq_along(fit$blocks), jobs, function(i) {
     block <- readRDS(file.path(folder, i))
     S4Vectors::mcols(block) <- S4Vectors::mcols(dds)[fit$blocks[[i]], ]

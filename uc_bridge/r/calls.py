@@ -26,7 +26,7 @@ from uc_bridge.runtime.fingerprints import SCRIPTS, fingerprint
 from uc_bridge.runtime.settings import current
 
 # A step on this many values takes about a gigabyte, which R never gives back. Restarting R frees
-# it, and is quick compared with the step.
+# it. Loading Bioconductor again takes ten seconds, so that is not done between the folds of a run.
 _LARGE_STEP_VALUES = 4_000_000
 
 
@@ -187,7 +187,8 @@ def call_expensive_step(package: str, function: str, /, *args: Any, **kwargs: An
         key = fingerprint(software(), package, function, deciding)
     step = Function(function, SCRIPTS / f"{package}.R")
     value = invoke(step, args, kwargs, wanted="bare", label=package, cache_key=key)
-    if any(getattr(argument, "size", 0) >= _LARGE_STEP_VALUES for argument in args):
+    is_large = any(getattr(argument, "size", 0) >= _LARGE_STEP_VALUES for argument in args)
+    if is_large and not current().in_task:
         session.stop()
     return value
 

@@ -40,6 +40,8 @@ _SECONDS_BETWEEN_INTERRUPTS = 1.0
 _SOCKET_BYTES = 1 << 20
 # Filling a large new vector is five times as fast in huge pages. numpy asks for them itself.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# R grows its heap in small steps, each after a full collection, which is slow with Bioconductor.
+_FAST_GROWTH = {"R_GC_MEM_GROW": "3"}
 _STATE_IS_GONE = "The session's state is gone: its variables, packages and options."
 
 
@@ -103,7 +105,10 @@ class _Worker:
         try:
             self.process = subprocess.Popen(
                 list(map(str, command)),
-                env=_HUGE_PAGES | installation.clean_environment(r.home) | environment,
+                env=_HUGE_PAGES
+                | _FAST_GROWTH
+                | installation.clean_environment(r.home)
+                | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self.console,
                 stderr=self.console,

@@ -22,6 +22,8 @@ class Settings:
     scheduler: Any = None
     cache: bool = True
     r_timeout: float = 3600.0
+    in_task: bool = False
+    """True within one of the executor's tasks, which more of its kind usually follow."""
 
 
 _DEFAULTS = Settings()

@@ -96,6 +96,37 @@ def test_blocks_and_cores_change_nothing(cohort, plain):
     pd.testing.assert_frame_equal(parallel["table"], serial["table"], check_exact=True)
 
 
+def test_outliers_are_replaced_as_in_plain_r_and_r_is_left_as_it_was():
+    rng = np.random.default_rng(1)
+    means = rng.lognormal(6, 1, 200) * rng.uniform(0.5, 2, (50, 1))
+    counts = rng.negative_binomial(2, 2 / (2 + means))
+    counts[rng.integers(50, size=40), np.arange(40)] += 500_000
+    obs = pd.DataFrame({"arm": ["a"] * 34 + ["b"] * 16}, [f"s{at}" for at in range(50)])
+    cohort = AnnData(np.log2(counts + 1), obs, layers={"counts": counts})
+    plain = rscript(
+        """
+        library(DESeq2)
+        fit <- DESeq(DESeqDataSetFromMatrix(t(counts), data.frame(arm = factor(obs$arm)), ~ arm))
+        list(table = results(fit), replaced = sum(mcols(fit)$replace, na.rm = TRUE))
+        """,
+        counts=cohort.to_df("counts"),
+        obs=obs,
+    )
+    assert np.ravel(plain["replaced"])[0] >= 30
+    state = "c(S4Vectors:::disableValidity(), compiler::enableJIT(-1))"
+    before = r.run(state)
+    assert_equal(r.deseq2(cohort, design="~ arm", contrast=("arm", "b", "a")), plain["table"])
+    np.testing.assert_array_equal(r.run(state), before)
+
+
+def test_trimmed_means_equal_rs_own():
+    rng = np.random.default_rng(0)
+    for size, trim in ((3, 1 / 3), (7, 0.2), (4, 0.2), (23, 0.25), (100, 0.125)):
+        x = rng.poisson(rng.lognormal(1, 3, (30, 1)), (30, size)) / 1.1
+        found = call_package_script("DESeq2", "row_trimmed_means", x, trim)
+        np.testing.assert_allclose(found, r.run("apply(x, 1, mean, trim = t)", x=x, t=trim), 1e-13)
+
+
 def test_estimated_counts_are_rounded_and_that_is_recorded(cohort, groups):
     estimated = cohort.copy()
     estimated.layers["counts"] = sparse.csr_matrix(np.abs(cohort.layers["counts"] - 0.3))

@@ -9,6 +9,7 @@ from tests.rscript import rscript
 from uc_bridge.errors import InputError
 from uc_bridge.r import calls
 from uc_bridge.r.adapters.samr import samr
+from uc_bridge.runtime.executor import run_tasks
 
 AWKWARD = ["HLA-DRA", "7SK", "0040", "NA"]
 
@@ -130,5 +131,7 @@ def test_only_a_large_step_ends_its_r(monkeypatch, table):
     run(made())
     assert calls.call("Sys.getpid") == before
     monkeypatch.setattr(calls, "_LARGE_STEP_VALUES", 100)
+    run_tasks(lambda *_: run(made()), None, [0], jobs=1)
+    assert calls.call("Sys.getpid") == before, "the next fold would load its packages again"
     pd.testing.assert_frame_equal(run(made()), table)
     assert calls.call("Sys.getpid") != before

@@ -1,8 +1,10 @@
 import importlib
+import os
 import sys
 
 import uc_bridge as ucb
 from uc_bridge.r import session
+from uc_bridge.runtime import executor
 from uc_bridge.runtime.executor import run_tasks
 
 MODULE = """import os
@@ -47,3 +49,22 @@ def test_the_seed_of_r_reaches_shuffles_in_workers():
     with ucb.r.using(seed=7):
         seeds = ucb.shuffled_null(ucb.datasets.simulate(40, 30), seed_in_use, shuffles=2, jobs=2)
     assert seeds == [7, 7]
+
+
+def square_and_process(offset, task):
+    return task**2 + offset, os.getpid()
+
+
+def test_brief_tasks_move_to_workers_only_when_that_pays(monkeypatch):
+    monkeypatch.setattr(executor, "job_count", lambda jobs: jobs or 2)
+
+    def run_here(**options):
+        found = run_tasks(square_and_process, 1, range(6), brief=True, **options)
+        assert [value for value, _ in found] == [1, 2, 5, 10, 17, 26]
+        return [process == os.getpid() for _, process in found]
+
+    assert all(run_here())
+    assert not any(run_here(jobs=2))
+    monkeypatch.setattr(executor, "_SECONDS_TO_JUDGE_PACE", 0)
+    monkeypatch.setattr(executor, "_SECONDS_TO_START_WORKERS", 0)
+    assert run_here() == [True, *[False] * 5]

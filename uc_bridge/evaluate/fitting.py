@@ -278,12 +278,14 @@ def fit_all(
     *,
     jobs: int | None,
     progress: bool,
+    brief: bool,
     first: int,
     meanwhile: Callable[[list[Fit]], None],
 ) -> list[Fit]:
     """Each task's fit, from the cache where it is there. Failures are tried again every time.
 
     The `first` tasks end before the rest begin, and `meanwhile` gets their fits during that wait.
+    `brief` is as for `run_tasks`.
     """
     keys = _keys(cohorts, tasks, software()) if tasks and current().cache else [None] * len(tasks)
     stored = [key and cache.load(_CACHE_KIND, key) for key in keys]
@@ -310,6 +312,7 @@ def fit_all(
                 cohorts,
                 [tasks[at] for at in todo],
                 jobs=jobs,
+                brief=brief,
                 progress=label if progress else None,
                 finished=partial(keep, todo),
                 copied=lambda: page_out(*cohorts.values()),

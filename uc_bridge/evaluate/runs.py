@@ -271,7 +271,13 @@ def execute(
     tasks = [task for _, task in queue]
     first = len(queue) - len(slow) if staged else 0
     fits = fit_all(
-        cohorts, tasks, jobs=jobs, progress=progress, first=first, meanwhile=answer_once_due
+        cohorts,
+        tasks,
+        jobs=jobs,
+        progress=progress,
+        brief=not slow,
+        first=first,
+        meanwhile=answer_once_due,
     )
     fill(fits)
 

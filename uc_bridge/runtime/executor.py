@@ -44,6 +44,7 @@ from uc_bridge.runtime.settings import Settings, applied, current, reserve_blas
 _LARGE_BYTES = 50_000_000
 
 _SECONDS_BETWEEN_LINES = 60
+_SECONDS_TO_START_WORKERS, _SECONDS_TO_JUDGE_PACE = 3.0, 0.5
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -58,6 +59,7 @@ def run_tasks(
     tasks: Sequence[Task],
     *,
     jobs: int | None = None,
+    brief: bool = False,
     progress: str | None = None,
     finished: Callable[[int, Result], None] | None = None,
     copied: Callable[[], None] = lambda: None,
@@ -75,6 +77,9 @@ def run_tasks(
         What differs between the calls.
     jobs
         Processes to use; all cores by default.
+    brief
+        True if each task takes seconds at most. Unless `jobs` is given, they then begin in this
+        process, and workers start only if that would end them sooner.
     progress
         The label of a count of the tasks, or None for no count.
     finished
@@ -89,10 +94,13 @@ def run_tasks(
     The results, in the tasks' order.
     """
     settings = current()
-    work = partial(_with_settings, replace(settings, scheduler=None), current_wording(), function)
+    within = replace(settings, scheduler=None, in_task=True)
+    work = partial(_with_settings, within, current_wording(), function)
     workers = min(job_count(jobs), len(tasks))
     if settings.scheduler is not None and tasks:
         arriving = on_cluster(work, shared, tasks, settings.scheduler, software)
+    elif workers > 1 and brief and jobs is None:
+        arriving = _here_at_first(work, shared, tasks, workers, copied)
     elif workers > 1:
         arriving = _in_processes(work, shared, tasks, workers, copied)
     else:
@@ -105,6 +113,26 @@ def run_tasks(
             if finished:
                 finished(at, result)
     return [results[at] for at in range(len(tasks))]
+
+
+def _here_at_first(
+    work: Callable[[Any, Any], Any],
+    shared: Any,
+    tasks: Sequence[Any],
+    workers: int,
+    copied: Callable[[], None],
+) -> Generator[tuple[int, Any], None, None]:
+    start, done = time.monotonic(), 0
+    with closing(_here(work, shared, tasks)) as arriving:
+        for done, numbered in enumerate(arriving, 1):
+            yield numbered
+            spent = time.monotonic() - start
+            saving = spent / done * (len(tasks) - done) * (1 - 1 / workers)
+            if spent >= _SECONDS_TO_JUDGE_PACE and saving > _SECONDS_TO_START_WORKERS:
+                break
+    if rest := tasks[done:]:
+        with closing(_in_processes(work, shared, rest, workers, copied)) as arriving:
+            yield from ((done + at, result) for at, result in arriving)
 
 
 def _in_processes(

@@ -4,7 +4,7 @@ from typing import Any
 
 import lazy_loader
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 
 # Each namespace lists its names in `__init__.pyi` and loads them on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

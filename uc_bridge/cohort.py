@@ -236,9 +236,9 @@ def patients(cohort: AnnData) -> NDArray[np.str_]:
     -------
     A name for each sample.
     """
-    samples = cohort.obs_names.to_series()
-    recorded = cohort.obs["patient"].astype(object) if "patient" in cohort.obs else samples
-    return recorded.where(recorded.notna(), samples).to_numpy(dtype=str)
+    samples = cohort.obs_names.to_numpy(dtype=object)
+    recorded = cohort.obs["patient"].to_numpy(dtype=object) if "patient" in cohort.obs else samples
+    return np.where(pd.isna(recorded), samples, recorded).astype(str)
 
 
 def count_patients(cohort: AnnData, among: ArrayLike | None = None) -> int:

@@ -3,6 +3,8 @@
 A command imports what it needs when it runs, so that `--help` loads nothing heavy.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -16,6 +18,8 @@ from uc_bridge import __version__
 from uc_bridge.cli.options import as_flags
 from uc_bridge.errors import OUT_OF_MEMORY, UcBridgeError, is_out_of_memory, options_worded
 from uc_bridge.runtime.settings import reserve_blas
+
+_COLLECTION_THRESHOLDS = (20_000, 50, 1)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,6 +57,9 @@ def assembled() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Libraries make many objects and no garbage. Searching them again and again takes a second.
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         assembled()(arguments, prog_name="uc-bridge")

@@ -1,6 +1,5 @@
 """The command `benchmark`."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +17,7 @@ from uc_bridge.cli.options import (
     Seed,
     WeightsUnit,
     about,
+    wrapped,
 )
 
 
@@ -58,13 +58,7 @@ def benchmark(
     overwrite: Overwrite = False,
 ) -> None:
     """Test a signature on the public immunotherapy cohorts, and write a report."""
-    # Libraries make many objects and no garbage. Searching them again and again takes a second.
-    gc.disable()
     from uc_bridge.api.benchmark import benchmark
-    from uc_bridge.report.benchmark_answer import answer
-
-    gc.freeze()
-    gc.enable()
 
     result = benchmark(
         signatures[0] if signatures and len(signatures) == 1 else signatures or None,
@@ -80,7 +74,7 @@ def benchmark(
         output=output,
         overwrite=overwrite,
     )
-    typer.echo(f"{answer(result).as_text(100)}\n\nReport: {output / 'report.html'}")
+    typer.echo(f"{wrapped(result.summary())}\n\nReport: {output / 'report.html'}")
 
 
 COMMANDS = {"benchmark": benchmark}

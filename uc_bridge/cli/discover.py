@@ -23,6 +23,7 @@ from uc_bridge.cli.options import (
     Subset,
     Validate,
     declared,
+    wrapped,
 )
 
 
@@ -64,7 +65,6 @@ def discover(
 ) -> None:
     """Find a small gene signature, and measure it on patients that it has not seen."""
     from uc_bridge.api.discover import discover
-    from uc_bridge.report.discovery import answer
     from uc_bridge.runtime.settings import running
 
     with running(scheduler=scheduler, cache=cache, r_timeout=r_timeout):
@@ -85,7 +85,7 @@ def discover(
             output=output,
             overwrite=overwrite,
         )
-    typer.echo(answer(found).as_text(100))
+    typer.echo(wrapped(found.summary()))
     typer.echo(f"\nSignature: {output / 'signature.csv'}")
     typer.echo(f"Model: {output / 'model.ucb'}")
     typer.echo(f"Report: {output / 'report.html'}")

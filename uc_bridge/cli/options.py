@@ -102,10 +102,8 @@ def declared(
 
 def wrapped(text: str) -> str:
     """An indented line is a table's row, and stays whole."""
-    return "\n".join(
-        line if line.startswith("  ") else textwrap.fill(line, 100, break_on_hyphens=False)
-        for line in text.splitlines()
-    )
+    fill = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False).fill
+    return "\n".join(line if line.startswith("  ") else fill(line) for line in text.splitlines())
 
 
 def about(

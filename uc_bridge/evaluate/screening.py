@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import special, stats
+from scipy.stats.contingency import crosstab
 
 from uc_bridge.cohort import ENDPOINTS, FIELDS, Floats, info, one_per_patient, outcome, values
 from uc_bridge.columns import with_columns
@@ -108,8 +109,9 @@ def batch_notes(cohort: AnnData) -> list[str]:
         if name in fields or not 2 <= column.nunique() <= column.count() / _PATIENTS_PER_VALUE:
             continue
         labels = column.astype(object).map(str, na_action="ignore")
-        table = pd.crosstab(labels.to_numpy(), observed.event[rows])
-        if table.shape[1] < 2 or _records_outcome(str(name), table.index):
+        known = labels.notna().to_numpy()
+        (levels, _), table = crosstab(labels[known].to_numpy(), observed.event[rows][known])
+        if table.shape[1] < 2 or _records_outcome(str(name), levels):
             continue
         test, n = stats.chi2_contingency(table, correction=False), column.count()
         # The share of the variance, less what that many values explain by chance.
@@ -123,7 +125,7 @@ def batch_notes(cohort: AnnData) -> list[str]:
     return [note] if found else []
 
 
-def _records_outcome(name: str, labels: pd.Index) -> bool:
+def _records_outcome(name: str, labels: np.ndarray) -> bool:
     """Whether a column's name, or half of its values, are words for an outcome."""
     worded = [bool(_OUTCOME_WORDS.search(text.lower().replace("_", " "))) for text in labels]
     return sum(worded) >= len(worded) / 2 or bool(_OUTCOME_WORDS.search(name.lower()))

@@ -172,6 +172,7 @@ def registry() -> dict[str, MethodSpec]:
     modules = [
         importlib.import_module(f"{__package__}.{module.name}")
         for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+        if module.name != "tree_kernel"  # It has no method, and numba is slow to load.
     ]
     specs = [spec for module in modules for spec in getattr(module, "METHODS", ())]
     return {

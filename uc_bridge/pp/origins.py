@@ -38,7 +38,6 @@ from uc_bridge.pp.sample_digests import (
     cohort_digests,
     digest,
     fingerprints,
-    with_fingerprints,
 )
 from uc_bridge.pp.specimens import cohort_cancers
 
@@ -130,8 +129,9 @@ def mark_public_patients(cohort: AnnData) -> AnnData:
 
 def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
     found, log = pd.Series(None, cohort.obs_names, dtype=object), []
+    ids = _SampleIds(cohort.obs_names.tolist())
     for entry in public_cohorts().values():
-        if (known := _known_ids(cohort, entry) & found.isna().to_numpy()).any():
+        if (known := ids.known_to(entry) & found.isna().to_numpy()).any():
             found[known] = entry.name
             log.append(f"{known.sum()} samples are {entry.title}'s, by their IDs.")
     # Each member of a merged cohort is judged alone, or its chance matches would pass too.
@@ -158,19 +158,25 @@ def _recognise(cohort: AnnData) -> tuple[pd.Series, list[str]]:
     return found, log
 
 
-def _known_ids(cohort: AnnData, entry: PublicCohort) -> Flags:
-    ids = cohort.obs_names
-    if numbers := set(entry.number_digests.split()):
-        found = np.array([digest(sample.lstrip("X0")) in numbers for sample in ids], dtype=bool)
-        # Plain numbers match easily, so at least half of the cohort's numeric IDs must match.
-        numbered = sum(sample.removeprefix("X").isdecimal() for sample in ids)
-        return found & (found.sum() >= max(_FEWEST_NUMBERS, numbered / 2))
-    if entry.sample_pattern:
-        return np.array([bool(re.match(entry.sample_pattern, s.upper())) for s in ids], dtype=bool)
-    if not (digests := set(entry.sample_digests.split())):
-        return np.zeros(cohort.n_obs, dtype=bool)
-    parts = ({sample, *re.split(r"[\W_]+", sample)} for sample in ids)
-    return np.array([not digests.isdisjoint(map(digest, own)) for own in parts], dtype=bool)
+class _SampleIds:
+    """A cohort's sample IDs, digested once for all the public cohorts."""
+
+    def __init__(self, ids: list[str]) -> None:
+        self.ids = ids
+        self.as_numbers = [digest(sample.lstrip("X0")) for sample in ids]
+        self.numbered = sum(sample.removeprefix("X").isdecimal() for sample in ids)
+        self.parts = [set(map(digest, {sample, *re.split(r"[\W_]+", sample)})) for sample in ids]
+
+    def known_to(self, entry: PublicCohort) -> Flags:
+        if numbers := set(entry.number_digests.split()):
+            found = np.array([own in numbers for own in self.as_numbers], dtype=bool)
+            # Plain numbers match easily, so at least half of the cohort's numeric IDs must match.
+            return found & (found.sum() >= max(_FEWEST_NUMBERS, self.numbered / 2))
+        if entry.sample_pattern:
+            matches = re.compile(entry.sample_pattern).match
+            return np.array([bool(matches(sample.upper())) for sample in self.ids], dtype=bool)
+        digests = set(entry.sample_digests.split())
+        return np.array([not digests.isdisjoint(own) for own in self.parts], dtype=bool)
 
 
 def outcome_evidence(
@@ -211,12 +217,16 @@ def outcome_evidence(
 def _known_days(entry: PublicCohort) -> Flags:
     """By death, sex, response and day, whether a patient of that cohort has this record."""
     digests = set(entry.outcome_digests.split())
-    records = product((0, 1), "FM", (0, 1), range(entry.longest_days))
-    known = np.array([outcome_digest(*record) in digests for record in records])
-    known = known.reshape(2, 2, 2, entry.longest_days)
+    by_day = [own in digests for day in range(entry.longest_days) for own in _digests_of_day(day)]
+    known = np.transpose(np.reshape(by_day, (-1, 2, 2, 2)), (1, 2, 3, 0))
     for axis in (1, 2):
         known = np.concatenate([known, known.any(axis=axis, keepdims=True)], axis=axis)
     return known
+
+
+@cache
+def _digests_of_day(days: int) -> list[str]:
+    return [outcome_digest(*record, days) for record in product((0, 1), "FM", (0, 1))]
 
 
 def outcome_digest(died: int, sex: str, responded: int, days: int) -> str:
@@ -266,12 +276,11 @@ def origin_of(cohort: AnnData, among: ArrayLike | None = None, *, samples: bool 
     among = np.ones(cohort.n_obs, dtype=bool) if among is None else np.asarray(among, dtype=bool)
     among = np.isin(owner := patients(cohort), owner[among])
     public = public_patients(cohort)[among]
-    cohort = with_fingerprints(cohort)[among]
-    tables, own = fingerprints(cohort)
+    tables, own = (marks[among] for marks in fingerprints(cohort))
     marks = [
         *(f"patients-of:{name}" for name in sorted(set(public.dropna()))),
         *(f"table:{table}" for table in sorted(set(tables))),
-        *(f"survival:{each}" for each in sorted(cohort_digests(cohort))),
+        *(f"survival:{each}" for each in sorted(cohort_digests(cohort[among]))),
     ]
     if samples and any(own):
         marks.append("samples:" + "".join(sorted(set(own))))

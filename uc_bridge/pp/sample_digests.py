@@ -40,8 +40,7 @@ def with_fingerprints(cohort: AnnData) -> AnnData:
     """The cohort with its fingerprints in `obs`, where they outlast a change of genes or scale."""
     if FINGERPRINT in cohort.obs:
         return cohort
-    table = _table_digest(cohort)
-    marks = [f"{table}-{sample}" for sample in _sample_digests(cohort)]
+    marks = ["-".join(pair) for pair in zip(*fingerprints(cohort), strict=True)]
     return with_obs(cohort, cohort.obs.assign(**{FINGERPRINT: pd.Categorical(marks)}))
 
 
@@ -50,7 +49,9 @@ def fingerprints(cohort: AnnData) -> tuple[NDArray[np.str_], NDArray[np.str_]]:
 
     The second is empty for a sample with too few values.
     """
-    marks = with_fingerprints(cohort).obs[FINGERPRINT].to_numpy(dtype=str)
+    if FINGERPRINT not in cohort.obs:
+        return np.full(cohort.n_obs, _table_digest(cohort)), np.array(_sample_digests(cohort), str)
+    marks = cohort.obs[FINGERPRINT].to_numpy(dtype=str)
     parts = np.char.partition(marks, "-").reshape(-1, 3)
     return parts[:, 0], parts[:, 2]
 

@@ -718,6 +718,12 @@ def varies(x: Floats) -> NDArray[np.bool_]:
     return np.asarray(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
 
 
+def known_counts(x: Floats) -> NDArray[np.int_]:
+    """How many of each column's values are not missing."""
+    gaps = np.isnan(x)
+    return np.asarray(len(x) - gaps.sum(axis=0)) if gaps.any() else np.full(x.shape[1:], len(x))
+
+
 def moments(x: Floats, ddof: int = 1) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation, without gaps. A constant's is exactly 0."""
     known = ~np.isnan(x)

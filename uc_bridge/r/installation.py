@@ -106,7 +106,8 @@ def _home_on_path(path: str | None) -> Path:
 
 @cache
 def _inspect(home: Path, _cache_key: tuple[str | None, ...]) -> Installation:
-    command = [str(home / "bin" / "Rscript"), "--vanilla", str(SCRIPTS / "installation.R")]
+    options = ("--vanilla", "--default-packages=NULL")  # R then starts in half the time.
+    command = [str(home / "bin" / "Rscript"), *options, str(SCRIPTS / "installation.R")]
     version, personal, *libraries = _output(command, clean_environment(home))
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_R:
         raise RError(

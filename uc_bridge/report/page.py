@@ -9,7 +9,6 @@ import hashlib
 import html
 import io
 import re
-import textwrap
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -145,19 +144,8 @@ class Answer:
     """Small ones, which a terminal can show."""
 
     def __str__(self) -> str:
-        return self.as_text()
-
-    def as_text(self, width: int | None = None) -> str:
-        """With a `width`, paragraphs are wrapped to it."""
-
-        def wrapped(text: str) -> str:
-            if width is None:
-                return text
-            return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
-
         opening = [SIMULATED, *self.sentences] if self.simulated else self.sentences
-        parts = [*map(wrapped, opening), *map(str, self.tables), *map(wrapped, self.warnings)]
-        return "\n\n".join(parts)
+        return "\n\n".join([*opening, *map(str, self.tables), *self.warnings])
 
 
 class Cell(NamedTuple):

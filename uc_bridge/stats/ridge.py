@@ -178,14 +178,14 @@ def _solve(
 ) -> Floats:
     """The intercept and weights that minimise the mean loss plus penalty / 2 * |weights|^2."""
     # The components are uncorrelated, so this scaling makes the problem nearly spherical.
-    step = 1 / np.sqrt(np.r_[0.2, 0.2 * variances + penalty])
+    step = 1 / np.sqrt(np.concatenate([[0.2], 0.2 * variances + penalty]))
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         solution = scaled * step
         weights = solution[1:]
         value, slope = loss(solution[0] + x @ weights)
         gradient = np.empty_like(solution)
-        gradient[0], gradient[1:] = slope.mean(), slope @ x / len(x) + penalty * weights
+        gradient[0], gradient[1:] = slope.sum() / len(x), slope @ x / len(x) + penalty * weights
         return value / len(x) + penalty / 2 * weights @ weights, gradient * step
 
     options = {"gtol": tolerance, "ftol": 0}

@@ -14,7 +14,7 @@ from uc_bridge.cohort import Floats, check_if_cohort, info, one_per_patient, pat
 from uc_bridge.columns import with_columns
 from uc_bridge.errors import InputError, some
 from uc_bridge.pp.origins import origin_column, origin_of
-from uc_bridge.pp.scales import SEQUENCING_SCALES, moments, varies
+from uc_bridge.pp.scales import SEQUENCING_SCALES, known_counts, moments, varies
 from uc_bridge.pp.visits import check_one_visit
 from uc_bridge.stats.groups import rank_sum_z
 from uc_bridge.tl.variables import independent, independent_note, suspected_clusters, variable
@@ -126,7 +126,9 @@ def differential(
         for name, other in _contrasts(groups, group, reference):
             inside = _contrast_membership(cohort, groups, name, other, covariates)
             tested = tested.union(inside.index)
-            expression = _expression(cohort, inside, expressed_only)
+            expression = _expression(
+                cohort, inside, expressed_only, by_name=method in _LINEAR_MODELS
+            )
             found = _test(cohort, expression, inside, method, covariates, shrink, jobs)
             notes["procedure"] = found.attrs.get("procedure", "")
             labels = {"group": name, "reference": other or _REST, "method": method}
@@ -198,18 +200,29 @@ def _check_options(cohort: AnnData, method: str, covariates: list[str], *, named
         )
 
 
-def _expression(cohort: AnnData, groups: pd.Series, expressed_only: bool) -> pd.DataFrame:
-    """The patients' values for the genes worth testing, in name order."""
+def _expression(
+    cohort: AnnData, groups: pd.Series, expressed_only: bool, *, by_name: bool = True
+) -> pd.DataFrame:
+    """The patients' values for the genes worth testing.
+
+    Where genes affect each other, `by_name` keeps the file's order from changing a number. Without
+    it the copy is quicker, and has the last group first, so that each group is a slice.
+    """
     if (smallest := groups.value_counts().min()) < 2:
         raise InputError(
             f"A group of '{groups.name}' has one patient, and a test needs two. "
             "Merge that group with another, or leave it out."
         )
+    groups = groups if by_name else groups.sort_values(ascending=False, kind="stable")
     x, rows = values(cohort), cohort.obs_names.get_indexer(groups.index)
     columns, record = np.arange(cohort.n_vars), info(cohort)
     if expressed_only and record.scale in SEQUENCING_SCALES and not record.panel:
-        columns = columns[(x > 1)[rows].sum(axis=0, dtype=np.int32) >= smallest / 2]
-    columns = columns[cohort.var_names[columns].argsort()]
+        above = np.zeros(cohort.n_vars, dtype=np.min_scalar_type(len(rows)))
+        for row in rows:
+            above += x[row] > 1
+        columns = columns[above >= smallest / 2]
+    if by_name:
+        columns = columns[cohort.var_names[columns].argsort()]
     chosen = np.empty((len(rows), len(columns)))
     for row, own in zip(rows, chosen, strict=True):
         x[row].take(columns, out=own, mode="clip")
@@ -230,13 +243,7 @@ def _test(
 ) -> pd.DataFrame:
     if method in ("welch", "mann-whitney"):
         test = welch if method == "welch" else _mann_whitney
-        # numpy copies whole rows, where pandas would go gene by gene.
-        x, is_in = expression.to_numpy(), inside[expression.index].to_numpy(dtype=bool)
-        sides = (
-            pd.DataFrame(x[rows], columns=expression.columns, copy=False)
-            for rows in (is_in, ~is_in)
-        )
-        return test(*sides)
+        return test(expression.iloc[: inside.sum()], expression.iloc[inside.sum() :])
     obs = cohort.obs.loc[inside.index, covariates].join(inside)
     part = AnnData(expression.to_numpy(), obs=obs, var=pd.DataFrame(index=expression.columns))
     part.uns[DECLARED] = cohort.uns.get(DECLARED, {})
@@ -264,7 +271,7 @@ def welch(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     x1, x2 = group.to_numpy(dtype=float), reference.to_numpy(dtype=float)
     mean1, sd1 = moments(x1)
     mean2, sd2 = moments(x2)
-    n1, n2 = (~np.isnan(x1)).sum(axis=0), (~np.isnan(x2)).sum(axis=0)
+    n1, n2 = known_counts(x1), known_counts(x2)
     with np.errstate(divide="ignore", invalid="ignore"):
         t, p = stats.ttest_ind_from_stats(mean1, sd1, n1, mean2, sd2, n2, equal_var=False)
         t = np.where(np.minimum(n1, n2) >= 2, t, np.nan)
@@ -280,7 +287,7 @@ def _mann_whitney(group: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     x1, x2 = group.to_numpy(dtype=float), reference.to_numpy(dtype=float)
     z, p, change = rank_sum_z(x1, x2)
     totals = sum(np.sum(x, axis=0, where=~np.isnan(x)) for x in (x1, x2))
-    counts = sum((~np.isnan(x)).sum(axis=0) for x in (x1, x2))
+    counts = known_counts(x1) + known_counts(x2)
     mean = totals / np.where(counts, counts, np.nan)
     return _adjusted(z, p, group.columns).assign(base_mean=mean, log2_fold_change=change)
 

@@ -133,8 +133,8 @@ def _background_genes(background: Iterable[object] | AnnData) -> pd.Index:
             seen &= x != 0
         background = background.var_names[seen.any(axis=0)]
     elif isinstance(background, pd.DataFrame) and "p_value" in background:
-        background = background.dropna(subset="p_value")
-    return gene_names(background, "background")
+        background = background.index[background["p_value"].notna()]
+    return gene_names(background, "background", in_order=False)
 
 
 def overlap_tests(
@@ -334,8 +334,8 @@ def _load_sets(given: GeneSets) -> Mapping[str, Iterable[object]]:
     return read_gene_sets(given)
 
 
-def gene_names(genes: Iterable[object] | AnnData, role: str) -> pd.Index:
-    """The distinct names in a list, a cohort, or the index of a table, sorted."""
+def gene_names(genes: Iterable[object] | AnnData, role: str, *, in_order: bool = True) -> pd.Index:
+    """The distinct names in a list, a cohort, or the index of a table."""
     if isinstance(genes, str):
         raise InputError(f"`{role}` is one text. Give a list of genes.")
     if isinstance(genes, AnnData):
@@ -343,7 +343,8 @@ def gene_names(genes: Iterable[object] | AnnData, role: str) -> pd.Index:
     elif isinstance(genes, pd.DataFrame):
         genes = genes.index
     names = genes.tolist() if isinstance(genes, pd.Index) else genes
-    return pd.Index(sorted(set(map(str, names))), dtype=object)
+    distinct = pd.Index(list(map(str, names)), dtype=object).unique()
+    return distinct.sort_values() if in_order else distinct
 
 
 def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object, str]:
@@ -362,7 +363,7 @@ def measured_names(wanted: Iterable[object], measured: pd.Index) -> dict[object,
 
 def measured_sets(given: GeneSets, measured: pd.Index) -> dict[str, frozenset[str]]:
     """Each set's measured genes, under the names that `measured` has for them."""
-    sets = {str(name): list(genes) for name, genes in _load_sets(given).items()}
+    sets = {str(name): tuple(genes) for name, genes in _load_sets(given).items()}
     members = set().union(*sets.values())
     if not (found := measured_names(members, measured)):
         raise InputError(

@@ -5,7 +5,8 @@ PYTHON ?= python3
 # For example --no-optional, to skip compiling timeROC and easier.
 SETUP_R_FLAGS ?=
 DATA ?= ../shared/data
-PARTS ?= cohorts ready_model manual error_rates pooling platform_shift comparisons papers rehearsal pages discovery public speed full_size growth
+# Or some of those in benchmarks/run.sh, such as "cohorts everyday".
+PARTS ?= all
 
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -67,9 +68,10 @@ test-oldest: setup test-tools
 	$(BIN)/uv pip install --quiet --python build/oldest -e '.[dev]'
 	$(ONE_THREAD) build/oldest/bin/pytest -n 2 --dist loadfile
 
-# Every figure in the docs; several hours on two cores. See docs/results.md.
+# Every figure in the docs; two hours on two cores. See docs/results.md.
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m compileall -q uc_bridge
 	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run.sh "$(DATA)" build/bench $(PARTS)
 
 # A broken link fails the build.
@@ -94,8 +96,10 @@ test-tools:
 $(BIN)/pip: | system
 	$(PYTHON) -m venv .venv
 
+# pip compiles what it installs, but not an editable package.
 .venv/.python-packages: pyproject.toml constraints.txt | $(BIN)/pip
 	RPY2_CFFI_MODE=ABI $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,cluster]'
+	$(BIN)/python -m compileall -q uc_bridge
 	@touch $@
 
 # The demo needs only what Debian has, so a package that is out of reach does not stop it.

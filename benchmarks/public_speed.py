@@ -6,7 +6,6 @@ It uses the public cohorts that can be read, and any that are given. Times are C
 files cached. PredictioR is timed if R finds it and `meta`, on the same cohorts and signatures.
 """
 
-import compileall
 import os
 import subprocess
 import sys
@@ -56,7 +55,6 @@ def main(out: Path, own: list[str]) -> None:
     pd.Series(MINE, name="weight").rename_axis("gene").to_csv(out / "mine.csv")
     also = [word for path in own for word in ("--also", path)]
     command = ["uc-bridge", "benchmark", out / "mine.csv", *also, "-o", out / "mine", "--overwrite"]
-    compileall.compile_dir(Path(ucb.__file__).parent, quiet=1)  # As pip does, and did for scanpy.
     cost(*command)
     rounds = [(cost(sys.executable, "-c", "import scanpy"), cost(*command)) for _ in range(ROUNDS)]
     scanpy, ours = (median(each[side][0] for each in rounds) for side in (0, 1))

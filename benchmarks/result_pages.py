@@ -1,6 +1,6 @@
 """Write the leaderboard and the claims tables of the docs. Usage: result_pages.py RESULTS DOCS
 
-RESULTS is the folder in which run.sh has run `papers` and, for the leaderboard, `comparisons`.
+RESULTS is the folder in which run.sh has run the five papers and the part `comparisons`.
 """
 
 import json

@@ -1,6 +1,7 @@
 #!/bin/sh
 # The figures in the docs. Usage: run.sh DATA OUT PART...
 # DATA holds the public cohorts, as docs/results.md describes. `make bench` runs every part.
+# Each part's output goes to OUT/PART.log. A part that fails does not stop the others.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 data=$(cd "$1" && pwd)
@@ -33,9 +34,6 @@ cohorts() {
         --clinical "$data/snyder2017/clinical.csv" -o snyder.h5ad
     uc-bridge import "$data/gse13507/expression.tsv.gz" --unit log2 \
         --clinical "$data/gse13507/clinical.tsv" -o gse13507.h5ad
-    python "$here/measuring.py" uc-bridge import "$data/tcga_blca/counts.tsv.gz" \
-        --clinical "$data/tcga_blca/clinical.tsv" -o tcga_without_gene_table.h5ad
-    rm tcga_without_gene_table.h5ad
     uc-bridge import "$data/tcga_blca/counts.tsv.gz" --clinical "$data/tcga_blca/clinical.tsv" \
         --genes "$data/tcga_blca/genes.tsv.gz" --mutations "$data/tcga_blca/mutations.maf.gz" \
         -o tcga.h5ad
@@ -59,18 +57,28 @@ pooling() {
         --methods ifny -o melanoma
 }
 
-papers() {
-    timed reproduce --no-download gsp786 --cohort discovery=tcga.h5ad --cohort validation=gse13507.h5ad \
-        --cohort tcga=tcga.h5ad --cohort imvigor210=panel_z.h5ad -o gsp786
-    timed reproduce --no-download primus --cohort tcga=tcga.h5ad --cohort imvigor210=panel_log2tpm.h5ad \
-        --cohort clinical=clinical.h5ad -o primus
-    timed reproduce --no-download logitda --cohort imvigor210=panel_z.h5ad --cohort gse91061=gse91061.h5ad \
-        --cohort gse176307=gse176307.h5ad -o logitda
-    timed reproduce --no-download risk8 --cohort tcga=tcga.h5ad --cohort imvigor210=genome_log2tpm_86.h5ad \
-        --cohort clinical=clinical.h5ad -o risk8
-    timed reproduce --no-download omc --cohort imvigor210=panel_z.h5ad --cohort snyder=snyder.h5ad \
-        --cut xgb --cut lgbm -o omc
+reproduce() {
+    paper=$1
+    shift
+    timed reproduce --no-download "$paper" "$@" -o "$paper"
 }
+gsp786() {
+    reproduce gsp786 --cohort discovery=tcga.h5ad --cohort validation=gse13507.h5ad \
+        --cohort tcga=tcga.h5ad --cohort imvigor210=panel_z.h5ad
+}
+primus() {
+    reproduce primus --cohort tcga=tcga.h5ad --cohort imvigor210=panel_log2tpm.h5ad \
+        --cohort clinical=clinical.h5ad
+}
+logitda() {
+    reproduce logitda --cohort imvigor210=panel_z.h5ad --cohort gse91061=gse91061.h5ad \
+        --cohort gse176307=gse176307.h5ad
+}
+risk8() {
+    reproduce risk8 --cohort tcga=tcga.h5ad --cohort imvigor210=genome_log2tpm_86.h5ad \
+        --cohort clinical=clinical.h5ad
+}
+omc() { reproduce omc --cohort imvigor210=panel_z.h5ad --cohort snyder=snyder.h5ad --cut xgb --cut lgbm; }
 
 rehearsal() {
     out=$PWD/rehearsal
@@ -80,13 +88,26 @@ rehearsal() {
     (cd "$here/.." && python -m benchmarks.rehearsal "$data" "$out/plain" --small --plain --no-report)
 }
 
+# R's own methods take the same time from any caller, so a middling cohort will do for them.
 speed() {
-    python "$here/speed.py" "$data" speed --skip 'uc-bridge compare'
+    python "$here/speed.py" "$data" speed/large --sizes tcga --skip 'r.*' 'reproduce*' \
+        'uc-bridge compare' 'uc-bridge demo' 'train logitda-*' 'train omc-lgbm' 'train omc-xgb'
+    python "$here/speed.py" "$data" speed/in_r --sizes riaz2017 --calls 'r.*'
+    python "$here/speed.py" "$data" speed/small --sizes small --peers gseapy lifelines scanpy \
+        --skip 'uc-bridge compare'
+}
+
+kernels() {
     python "$here/conversion_speed.py"
     python "$here/signature_speed.py"
     python "$here/logitda_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz"
     python "$here/omc_speed.py" "$trial/panel_z.tsv.gz" --ties
+    if [ -n "${AUTHORS_CODE:-}" ]; then
+        python "$here/references.py" tcga.h5ad "$AUTHORS_CODE"
+    else
+        echo "AUTHORS_CODE names no folder, so references.py was left out."
+    fi
 }
 
 public() {
@@ -99,10 +120,13 @@ public() {
     python "$here/public_speed.py" public
 }
 
+everyday() { python "$here/everyday.py" "$data"; }
 full_size() { python "$here/speed.py" "$data" full_size --sizes trial --calls 'uc-bridge compare' --jobs 2; }
 growth() {
     python "$here/speed.py" "$data" growth --sizes tcga tcga-x10 --genes 5000 --peers \
-        --skip 'uc-bridge [cd]*' 'reproduce*' 'train omc*' 'train logitda-*' 'train automl' 'pl.shap*'
+        --calls 'io.*' 'pp.*' 'tl.*' 'train ridge' 'train clinical' 'train integrated-rna' \
+        'predict ridge' 'predict ucb*' profile compare added_value benchmark overlap 'merge*' \
+        --skip '*rds' '*clon*' 'tl.train_subtypes' 'tl.transfer_subtypes'
 }
 discovery() {
     python "$here/discovery.py" defaults recovery shuffled speed
@@ -115,7 +139,39 @@ ready_model() { python "$here/ready_model.py" "$data" && python "$here/model_car
 manual() { python "$here/manual/run.py" "$data"; }
 pages() { python "$here/result_pages.py" . "$here/../docs"; }
 
+if [ -n "${BENCH_PART:-}" ]; then
+    "$BENCH_PART"
+    exit
+fi
+
+# Runs those of the wanted parts that are listed, so many at a time.
+stage() {
+    at_once=$1
+    shift
+    for part in "$@"; do
+        case " $wanted " in *" $part "* | " all ") echo "$part" ;; esac
+    done | xargs -P "$at_once" -I PART sh -c '
+        start=$(date +%s)
+        if BENCH_PART=PART "$0" "$1" . >PART.log 2>&1; then end=done; else end=FAILED; fi
+        echo "PART: $end after $(($(date +%s) - start)) s"
+        [ $end = done ]' "$here/run.sh" "$data" || status=1
+}
+
+first="cohorts ready_model"
+# Their wall time counts, so they have the machine to themselves.
+alone="everyday full_size"
+# The longest first, so that no core is left with a long part at the end.
+shared="speed omc rehearsal error_rates growth kernels public risk8 logitda comparisons discovery
+    primus platform_shift manual gsp786 pooling"
+wanted=$* status=0
 for part in "$@"; do
-    echo "== $part"
-    "$part"
+    case " $(echo all $first $alone $shared pages) " in
+    *" $part "*) ;;
+    *) echo "Unknown part '$part'. Choose among: all" $first $alone $shared pages >&2 && exit 2 ;;
+    esac
 done
+stage 1 $first $alone
+export LOKY_MAX_CPU_COUNT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+stage 2 $shared
+stage 1 pages
+exit $status

@@ -1,7 +1,8 @@
 """Time every public function and command, beside its peers.
 
 Times are CPU seconds, child processes included, with nothing cached. A call of under a second is
-run again, and its second time counts. A call with R as its peer starts R afresh, as Rscript does.
+repeated, and the mean of the repeats counts. A call with R as its peer starts R afresh, as
+Rscript does.
 """
 
 import argparse
@@ -10,7 +11,9 @@ import inspect
 import os
 import pstats
 import sys
+import traceback
 import warnings
+from collections import deque
 from contextlib import chdir
 from fnmatch import fnmatch
 from functools import partial
@@ -30,6 +33,7 @@ import uc_bridge as ucb
 from uc_bridge import cli
 
 NAMESPACES = ("", "io", "pp", "tl", "pl", "r", "datasets", "genes")
+BRIEFEST, MOST_ROUNDS = 0.2, 200
 
 
 def public_calls():
@@ -52,9 +56,14 @@ def drawn(plot):
     plt.close("all")
 
 
-def timed(work, again=True):
+def timed(work, seconds):
+    """A brief call is repeated for about so many seconds."""
     first = usage(work)
-    return usage(work) if again and first.cpu < 1 else first
+    if not seconds or first.cpu >= 1:
+        return first
+    rounds = int(np.clip(seconds / first.cpu, 1, MOST_ROUNDS))
+    found = usage(lambda: deque((work() for _ in range(rounds)), maxlen=1).pop())
+    return found._replace(wall=found.wall / rounds, cpu=found.cpu / rounds)
 
 
 def rows_of(name, study, peers, profile):
@@ -67,12 +76,14 @@ def rows_of(name, study, peers, profile):
         return
     if fresh := "Rscript" in PEERS.get(name, ()):
         ucb.r.stop()
-    ours = timed(work, again=not fresh)
+    # A race is timed for longer, since its ratio is published.
+    seconds = 5 * BRIEFEST if peers and name in PEERS else BRIEFEST
+    ours = timed(work, 0 if fresh else seconds)
     yield {"seconds": ours.cpu, "gb": ours.peak / 1e9}
     for peer, prepare in PEERS.get(name, {}).items():
         if any(fnmatch(peer, pattern) for pattern in peers):
             race = with_inputs(prepare, study, ours=ours.result)()
-            theirs = timed(race.run, again=not fresh)
+            theirs = timed(race.run, 0 if fresh else seconds)
             pair = (np.asarray(each, dtype=float).ravel() for each in (theirs.result, race.ours))
             seconds, gap = theirs.cpu * race.scale, np.nanmax(abs(np.subtract(*pair)))
             yield {"peer": peer, "seconds": seconds, "ratio": seconds / ours.cpu, "gap": gap}
@@ -100,7 +111,7 @@ def main():
             print(f"{name} has no entry in calls.py")
     chosen = [name for name in CALLS if any(fnmatch(name, each) for each in options.calls)]
     chosen = [name for name in chosen if not any(fnmatch(name, each) for each in options.skip)]
-    rows = []
+    rows, failed = [], []
     for size in options.sizes:
         (folder := top / f"{size}-{options.genes or 'all'}").mkdir(parents=True, exist_ok=True)
         study = Study(data, folder, size, options.genes, options.jobs)
@@ -113,6 +124,9 @@ def main():
                         print(f"{size:9}{name:31}", *shown, sep="  ", flush=True)
             except ucb.UcBridgeError as error:  # A method may lack its genes in this cohort.
                 print(f"{size:9}{name:31}  refused: {error}", flush=True)
+            except Exception:  # The other calls are still timed.
+                failed.append(f"{name} ({size})")
+                traceback.print_exc()
     if rows:
         table = pd.DataFrame(rows)
         table.to_csv(top / "speed.tsv", sep="\t", index=False)
@@ -120,6 +134,8 @@ def main():
             own = table.dropna(subset="gb").set_index(["size", "call"])[["seconds", "gb"]]
             growth = (own.loc["tcga-x10"] / own.loc["tcga"]).sort_values("seconds")
             print(f"Ten times the patients, as a ratio:\n{growth.round(1).to_string()}")
+    if failed:
+        sys.exit(f"These calls failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

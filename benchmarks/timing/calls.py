@@ -12,7 +12,7 @@ from uc_bridge.models.registry import registry
 SEX = {"design": "~ sex", "contrast": ("sex", "M", "F")}
 TERMS, HORIZONS = ["tmb", "ecog", "sex", "CXCL9"], [6, 12]
 QUICK, QUIET = ["tmb", "pdl1", "tge8", "clinical", "ridge"], {"progress": False}
-# They download, install or only set an option. The part `papers` of run.sh times `reproduce`.
+# They download, install or only set an option. run.sh times `reproduce` itself.
 UNTIMED = ("datasets.", "download", "send_genes", "fetch", "setup-r", "running", "using", "r.stop")
 
 
@@ -215,7 +215,7 @@ FIGURES = {
 COMMANDS = {
     **{
         f"uc-bridge {line}": partial(command, *line.split())
-        for line in ("--help", "methods", "doctor", "cache list")
+        for line in ("--help", "methods", "signatures", "doctor", "cache list")
     },
     "uc-bridge import": lambda files: command(
         "import",

@@ -1,10 +1,12 @@
-"""Rebuild the weights of `ucb-response` and its scale for TPM, and write them into the package.
+"""Rebuild the weights of `ucb-response` and its scale for TPM, and show how they differ.
 
-It also prints what that scale and the limit on reads cost. No outcome shapes the scale.
+The shipped files are frozen, so they are only compared. It also prints what that scale and the
+limit on reads cost. No outcome shapes the scale.
 
 Usage: ready_model.py DATA
 """
 
+import difflib
 import json
 import sys
 from pathlib import Path
@@ -154,6 +156,15 @@ def probabilities(cohort: AnnData) -> np.ndarray:
     return integrated.on_tpm().score_samples(AnnData(x, uns=cohort.uns))
 
 
+def print_changes(shipped: Path, text: str) -> None:
+    old, new = (
+        [line for line in each.splitlines() if not line.startswith("#")]
+        for each in (shipped.read_text(encoding="utf-8"), text)
+    )
+    changes = difflib.unified_diff(old, new, shipped.name, "rebuilt", n=0, lineterm="")
+    print("\n".join(changes) or f"{shipped.name} is rebuilt exactly.")
+
+
 def print_costs(cohorts: dict[str, AnnData]) -> None:
     def show(what: str, found: np.ndarray, expected: np.ndarray) -> None:
         error = 100 * np.abs(found - expected)
@@ -171,8 +182,8 @@ def print_costs(cohorts: dict[str, AnnData]) -> None:
 
 if __name__ == "__main__":
     data = Path(sys.argv[1])
-    SHIPPED.write_text(rebuilt(data), encoding="utf-8")
+    print_changes(SHIPPED, rebuilt(data))
     cohorts = tcga(data)
     scale = rebuilt_scale(trial_levels(data), cohorts)
-    SHIPPED.with_name("ucb_response_scale.toml").write_text(scale, encoding="utf-8")
+    print_changes(SHIPPED.with_name("ucb_response_scale.toml"), scale)
     print_costs(cohorts)

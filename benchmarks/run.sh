@@ -150,11 +150,11 @@ stage() {
     shift
     for part in "$@"; do
         case " $wanted " in *" $part "* | " all ") echo "$part" ;; esac
-    done | xargs -P "$at_once" -I PART sh -c '
+    done | xargs -P "$at_once" -I {} sh -c '
         start=$(date +%s)
-        if BENCH_PART=PART "$0" "$1" . >PART.log 2>&1; then end=done; else end=FAILED; fi
-        echo "PART: $end after $(($(date +%s) - start)) s"
-        [ $end = done ]' "$here/run.sh" "$data" || status=1
+        if BENCH_PART=$2 "$0" "$1" . >"$2.log" 2>&1; then end=done; else end=FAILED; fi
+        echo "$2: $end after $(($(date +%s) - start)) s"
+        [ $end = done ]' "$here/run.sh" "$data" {} || status=1
 }
 
 first="cohorts ready_model"

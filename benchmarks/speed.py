@@ -1,6 +1,6 @@
 """Time every public function and command, beside its peers.
 
-Times are CPU seconds, child processes included, with nothing cached. A call of under a second is
+Times are CPU seconds, child processes included, with nothing cached. A brief call is
 repeated, and the mean of the repeats counts. A call with R as its peer starts R afresh, as
 Rscript does.
 """
@@ -59,7 +59,7 @@ def drawn(plot):
 def timed(work, seconds):
     """A brief call is repeated for about so many seconds."""
     first = usage(work)
-    if not seconds or first.cpu >= 1:
+    if not seconds or first.cpu >= 4 * seconds:
         return first
     rounds = int(np.clip(seconds / first.cpu, 1, MOST_ROUNDS))
     found = usage(lambda: deque((work() for _ in range(rounds)), maxlen=1).pop())

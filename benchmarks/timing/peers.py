@@ -46,7 +46,8 @@ def rscript(job, layer, pick):
 def _scored_sets(cohort, sets, n_samples=40):
     """The first samples' TPM as ranks, since peers break ties by order, and `ssgsea` of those."""
     part = cohort[:n_samples].copy()
-    part.layers["tpm"] = part.to_df("tpm").rank(axis="columns", method="first").to_numpy()
+    levels = part.to_df("tpm" if "tpm" in part.layers else None)
+    part.layers["tpm"] = levels.rank(axis="columns", method="first").to_numpy()
     tpm = part.to_df("tpm").dropna(axis="columns")
     kept = sized(measured_sets(sets, tpm.columns), tpm.shape[1], 10, 500)
     named = {str(at): sorted(genes) for at, genes in enumerate(kept.values())}

@@ -24,7 +24,7 @@ from uc_bridge.stats.ridge import subsets
 
 SHIPPED = Path(ucb.__file__).parent / "models/ucb_response.toml"
 TEMPLATE = """\
-# ucb-response: `integrated` on IMvigor210 (Mariathasan et al. 2018). Written by `make bench`.
+# ucb-response: `integrated` on IMvigor210 (Mariathasan et al. 2018). `make bench` checks it.
 #
 # A programme is the mean over its genes of (z-score in the cohort - the number under [genes]).
 # tmb is log2(mutations per megabase + 1), and pdl1_ic stops at top_ic. Each input is standardised
@@ -45,7 +45,7 @@ information = [
 {genes}
 """
 SCALE_TEMPLATE = """\
-# The scale on which ucb-response reads genes with no reference. Written by `make bench`.
+# The scale on which ucb-response reads genes with no reference. `make bench` checks it.
 #
 # `mean` and `deviation` are of log2(TPM + 1) in the {samples} IMvigor210 tumours with public TPM.
 # A programme is the mean over its genes of (log2(TPM + 1) - mean) / divisor. Its genes share one

@@ -1,10 +1,9 @@
 """Large matrices in an `.h5ad` file, compressed row by row with HDF5's standard gzip filter.
 
-Any HDF5 reader opens them. Here ISA-L packs and unpacks the rows, on all cores: HDF5's own zlib
-takes seven times as long to write TCGA-BLCA, and three times as long to read it.
+Any HDF5 reader opens them. Here ISA-L packs and unpacks the rows, in threads: HDF5's own zlib
+takes four times as long to write TCGA-BLCA, and nearly twice as long to read it.
 """
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ _SMALLEST_BYTES = 16 << 20
 # Counts shrink to a sixth. Values with no zeros or ties hardly shrink, and would only load slower.
 _LARGEST_SHARE = 2 / 3
 _ROWS_TRIED = 8
+_THREADS = 4
 _INDEX_BYTES = 128  # More than HDF5 takes to list a row.
 
 
@@ -46,7 +46,7 @@ class Packed:
 
 def pack(matrices: Mapping[str, Any]) -> dict[str, Packed]:
     """Those of the matrices that are large and shrink well, under the same names."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(_THREADS) as pool:
         return {
             name: Packed(x.shape, x.dtype, list(pool.map(_compress, x)))
             for name, x in matrices.items()
@@ -98,6 +98,6 @@ def _read(stored: Any) -> Any:
 
     # Only this thread calls h5py, since the caller may hold its lock.
     chunks = (stored.id.read_direct_chunk((at, 0)) for at in range(len(x)))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(unpack, x, chunks))
     return x

@@ -323,7 +323,7 @@ def _shipped(name: str) -> dict[str, Any]:
 
 
 def frozen() -> dict[str, Any]:
-    """The weights, as `benchmarks/ready_model.py` wrote them."""
+    """The weights, which `benchmarks/ready_model.py` rebuilds and compares."""
     return _shipped("ucb_response.toml")
 
 

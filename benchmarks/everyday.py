@@ -3,7 +3,7 @@
 Usage: everyday.py DATA, in the folder in which run.sh has run the part `cohorts`.
 
 Times are wall-clock seconds, so the machine should be idle. The contenders take turns, and the
-median counts. Every command starts from an empty cache.
+median counts. Every command starts from an empty cache, unless its name says `again`.
 """
 
 import os
@@ -28,21 +28,21 @@ anndata.AnnData(counts.T, clinical.reindex(counts.columns)).write_h5ad(sys.argv[
 Command = list[str | Path]
 
 
-def seconds(command: Command) -> float:
-    with tempfile.TemporaryDirectory() as cache:
-        start = time.perf_counter()
-        settings = os.environ | {"UC_BRIDGE_CACHE": cache}
-        subprocess.run(command, check=True, capture_output=True, env=settings)
-        return time.perf_counter() - start
+def seconds(command: Command, cache: Path) -> float:
+    start, settings = time.perf_counter(), os.environ | {"UC_BRIDGE_CACHE": str(cache)}
+    subprocess.run(command, check=True, capture_output=True, env=settings)
+    return time.perf_counter() - start
 
 
 def race(commands: dict[str, Command], out: Path) -> None:
     """The first command is the baseline. Each writes to `out`."""
     times: dict[str, list[float]] = {name: [] for name in commands}
-    sizes = {}
+    sizes, cache = {}, out.with_name("cache").resolve()
     for _ in range(ROUNDS):
         for name, command in commands.items():
-            times[name].append(seconds(command))
+            if "again" not in name:
+                shutil.rmtree(cache, ignore_errors=True)
+            times[name].append(seconds(command, cache))
             sizes[name] = f"{out.stat().st_size / 1e6:.0f} MB" if out.is_file() else ""
             shutil.rmtree(out, ignore_errors=True)
             out.unlink(missing_ok=True)
@@ -73,7 +73,8 @@ def main(data: Path, scratch: Path) -> None:
     ours: Command = ["uc-bridge", "import", counts, "--clinical", clinical, "-o", out]
     plain: Command = [sys.executable, "-c", PLAIN_IMPORT, counts, clinical, out]
     with_genes = [*ours, "--genes", genes]
-    race({"pandas and anndata": plain, "import": ours, "import --genes": with_genes}, out)
+    imports = {"import": ours, "import again": ours, "import --genes": with_genes}
+    race({"pandas and anndata": plain, **imports}, out)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ speed() {
         'uc-bridge compare' 'uc-bridge demo' 'train logitda-*' 'train omc-lgbm' 'train omc-xgb'
     python "$here/speed.py" "$data" speed/in_r --sizes riaz2017 --calls 'r.*'
     python "$here/speed.py" "$data" speed/small --sizes small --peers gseapy lifelines scanpy \
-        --skip 'uc-bridge compare'
+        --skip 'uc-bridge compare' 'reproduce*'
 }
 
 kernels() {

@@ -137,7 +137,7 @@ def bundled() -> Catalogue:
         "the built-in synonyms",
         frozenset({*table.values(), *later}),
         _grouped(renamed("previous").items()),
-        _grouped(table.items()),
+        {name: (symbol,) for name, symbol in table.items()},
     )
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
-from sklearn.tree import DecisionTreeRegressor
 
 from uc_bridge.cohort import (
     OUTCOME_FIELDS,
@@ -369,6 +368,8 @@ class OMC(Method):
         if self.features_.names:
             x = self.features_.matrix(graded)
             self.predictor_ = learner.fit(x, y)
+            from sklearn.tree import DecisionTreeRegressor  # Slow to load.
+
             if type(self.predictor_) is DecisionTreeRegressor:
                 # The authors' learner. As plain arrays it has importances and exact SHAP values.
                 self.predictor_ = TreeEnsemble.from_sklearn(self.predictor_)

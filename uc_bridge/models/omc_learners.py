@@ -11,8 +11,6 @@ from scipy.linalg import qr, solve_triangular
 from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dpotrf, dpotrs
 from sklearn.base import BaseEstimator, clone, is_regressor
-from sklearn.linear_model import LinearRegression
-from sklearn.svm import SVR
 
 from uc_bridge.cohort import Floats
 from uc_bridge.errors import InputError
@@ -61,6 +59,8 @@ class LeastSquares:
         return np.column_stack([shared, *rest])
 
     def fit(self, x: Floats, y: Floats) -> Linear:
+        from sklearn.linear_model import LinearRegression  # Slow to load, as is SVR.
+
         return Linear.from_sklearn(LinearRegression().fit(x, y))
 
 
@@ -91,6 +91,8 @@ class RadialSvm:
     """Squared distances accumulate over the features; libsvm solves each k."""
 
     def sweep(self, x: Floats, y: Floats, test: Floats, ks: range) -> Floats:
+        from sklearn.svm import SVR
+
         n, both, predictions = len(x), np.vstack([x, test]), []
         summed = np.zeros((len(both), n))
         for k, column in enumerate(both.T[: ks[-1]], start=1):
@@ -105,6 +107,8 @@ class RadialSvm:
         return np.column_stack(predictions)
 
     def fit(self, x: Floats, y: Floats) -> KernelMachine:
+        from sklearn.svm import SVR
+
         return KernelMachine.from_sklearn(SVR().fit(x, y))
 
 

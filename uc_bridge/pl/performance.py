@@ -12,7 +12,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import blended_transform_factory
-from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from uc_bridge._docs import shared_parameters
@@ -297,6 +296,8 @@ def calibration(
     """
 
     def fifths(rows: pd.DataFrame) -> tuple[np.ndarray, ...]:
+        from sklearn.calibration import calibration_curve  # It loads many models.
+
         return calibration_curve(
             rows["outcome"], rows["score"], n_bins=_CALIBRATION_BINS, strategy="quantile"
         )[::-1]

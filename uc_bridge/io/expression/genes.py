@@ -256,7 +256,7 @@ def _log_changes(
 ) -> None:
     for how, origin in _RENAMED_FROM.items():
         if (rows := (found["how"] == how) & (given != names)).any():
-            changes = some(sorted(given[rows] + " to " + names[rows]), 3)
+            changes = some(sorted(map("{} to {}".format, given[rows], names[rows])), 3)
             log.append(f"Named {rows.sum():,} rows from {origin}, by {catalogue.label}: {changes}.")
     for how, reason in (
         ("ambiguous", "several genes fit"),

@@ -233,7 +233,7 @@ COMMANDS = {
     "uc-bridge predict": lambda h5ad, model: writing("predict", model, h5ad, "-o", "scores.tsv"),
     "uc-bridge profile": lambda h5ad: writing("profile", h5ad, "-o", "profile"),
     "uc-bridge formula": lambda model: command("formula", model),
-    "uc-bridge discover": lambda h5ad, jobs: writing("discover", h5ad, "-o", "found", jobs=jobs),
+    "uc-bridge discover": lambda h5ad, jobs: writing("discover", h5ad, "-o", "genes", jobs=jobs),
     "uc-bridge added-value": lambda h5ad, jobs: writing(
         "added-value", h5ad, "--methods", "tge8", "-o", "gain", jobs=jobs
     ),

@@ -130,7 +130,7 @@ def test_a_laptop_runs_no_more_jobs_than_its_memory_holds(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 10)
     monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 4e6, "SC_PAGE_SIZE": 4000}.get)
     whole, panel = (SimpleNamespace(n_obs=348, n_vars=genes) for genes in (31_286, 2000))
-    assert [planning.jobs_that_fit([each]) for each in (whole, panel)] == [4, 10]
+    assert [planning.jobs_that_fit([each]) for each in (whole, panel)] == [3, 10]
 
 
 @pytest.mark.parametrize("paper", papers())

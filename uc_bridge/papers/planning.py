@@ -17,7 +17,7 @@ from uc_bridge.report.wording import listed
 from uc_bridge.runtime.executor import job_count
 
 # Measured on whole transcriptomes of 350 to 400 patients: a worker with its R, and the run itself.
-_GB_PER_JOB, _GB_BESIDES = 2.5, 6
+_GB_PER_JOB, _GB_BESIDES = 2.5, 7.5
 _LARGE_VALUES = 5_000_000
 STRING = "string"
 _RESOURCE_TITLES = {

@@ -68,7 +68,7 @@ test-oldest: setup test-tools
 	$(BIN)/uv pip install --quiet --python build/oldest -e '.[dev]'
 	$(ONE_THREAD) build/oldest/bin/pytest -n 2 --dist loadfile
 
-# Every figure in the docs; two hours on two cores. See docs/results.md.
+# Every figure in the docs; an hour and a half on two cores. See docs/results.md.
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m compileall -q uc_bridge

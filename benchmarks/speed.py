@@ -77,13 +77,14 @@ def rows_of(name, study, peers, profile):
     if fresh := "Rscript" in PEERS.get(name, ()):
         ucb.r.stop()
     # A race is timed for longer, since its ratio is published.
-    seconds = 5 * BRIEFEST if peers and name in PEERS else BRIEFEST
-    ours = timed(work, 0 if fresh else seconds)
+    is_race = peers and name in PEERS
+    repeat_for = 0 if fresh else 5 * BRIEFEST if is_race else BRIEFEST
+    ours = timed(work, repeat_for)
     yield {"seconds": ours.cpu, "gb": ours.peak / 1e9}
     for peer, prepare in PEERS.get(name, {}).items():
         if any(fnmatch(peer, pattern) for pattern in peers):
             race = with_inputs(prepare, study, ours=ours.result)()
-            theirs = timed(race.run, 0 if fresh else seconds)
+            theirs = timed(race.run, repeat_for)
             pair = (np.asarray(each, dtype=float).ravel() for each in (theirs.result, race.ours))
             seconds, gap = theirs.cpu * race.scale, np.nanmax(abs(np.subtract(*pair)))
             yield {"peer": peer, "seconds": seconds, "ratio": seconds / ours.cpu, "gap": gap}
